@@ -1,0 +1,9 @@
+/* The whole public interface of libopscope. */
+#ifndef OPSCOPE_OPSCOPE_H
+#define OPSCOPE_OPSCOPE_H
+
+#include <opscope/common.h>
+#include <opscope/profile.h>
+#include <opscope/record.h>
+
+#endif

@@ -1,0 +1,169 @@
+/* Reading, querying and exporting profiles.
+ *
+ * A profile may be used from several threads at once, except by the functions that take it
+ * without `const`. Pointers into it are valid until it is closed. */
+#ifndef OPSCOPE_PROFILE_H
+#define OPSCOPE_PROFILE_H
+
+#include <opscope/common.h>
+
+typedef struct opscope_profile opscope_profile;
+
+#define OPSCOPE_NONE UINT32_MAX
+
+/* Called on the caller's thread during long work. Returning false cancels it with ECANCELED. */
+struct opscope_progress {
+    bool (*report)(void *context, const char *stage, uint64_t done, uint64_t total);
+    void *context;
+};
+
+/* Lists the profiles at `path`: itself if it is one, else those in the folders below it. Finding
+ * none is an error. The list ends with NULL. */
+OPSCOPE_API opscope_error *opscope_find_profiles(const char *path, char ***paths);
+OPSCOPE_API void opscope_free_paths(char **paths);
+
+/* The part of a capture that began between two results of opscope_record_moment(). 0 is no bound.
+ */
+struct opscope_source {
+    const char *path;
+    uint64_t from, to;
+};
+
+struct opscope_open_options {
+    size_t size;
+    bool salvage; /* read what is intact in a damaged input, and count the rest */
+    struct opscope_progress progress;
+};
+
+/* `options` may be NULL, here and below. Inputs are only read, and may still be recording. */
+OPSCOPE_API opscope_error *opscope_profile_open(const char *path,
+                                                const struct opscope_open_options *options,
+                                                opscope_profile **profile);
+/* Joins several sources into one profile. */
+OPSCOPE_API opscope_error *opscope_profile_open_sources(const struct opscope_source *sources,
+                                                        size_t count,
+                                                        const struct opscope_open_options *options,
+                                                        opscope_profile **profile);
+OPSCOPE_API void opscope_profile_close(opscope_profile *profile);
+
+OPSCOPE_API opscope_error *opscope_profile_set_metadata(opscope_profile *profile, const char *key,
+                                                        const char *json);
+/* Returns false past the last entry. */
+OPSCOPE_API bool opscope_profile_metadata(const opscope_profile *profile, size_t index,
+                                          const char **key, const char **json);
+
+/* Counters of what was lost or odd. Returns false past the last one. */
+struct opscope_health {
+    size_t size;
+    const char *name;
+    const char *meaning; /* completes a sentence that starts with the count */
+    uint64_t count;
+};
+OPSCOPE_API bool opscope_profile_health(const opscope_profile *profile, size_t index,
+                                        struct opscope_health *health);
+
+/* Exports. Files appear complete or not at all, and missing folders are created. */
+
+enum opscope_format {
+    OPSCOPE_FORMAT_BY_SUFFIX = 0, /* .json, .json.gz, .json.zst or .folded */
+    OPSCOPE_FORMAT_CHROME,        /* compressed if the name ends in .gz or .zst, like the rest */
+    OPSCOPE_FORMAT_STACKS,
+    OPSCOPE_FORMAT_MEMORY_TIMELINE, /* JSON, raw.json, .html or .svg */
+};
+
+struct opscope_export_options {
+    size_t size;
+    uint32_t format;
+    const char *device; /* of the memory timeline, such as "cpu" or "cuda:0" */
+    struct opscope_progress progress;
+};
+
+OPSCOPE_API opscope_error *opscope_profile_export(const opscope_profile *profile, const char *path,
+                                                  const struct opscope_export_options *options);
+/* Writes the table set into `folder`. Of the options, only `progress` applies. */
+OPSCOPE_API opscope_error *
+opscope_profile_write_tables(const opscope_profile *profile, const char *folder,
+                             const struct opscope_export_options *options);
+
+/* Queries. Texts, stacks and input lists are referred to by id; id 0 is the empty one. */
+
+/* Valid UTF-8 with a terminator; it may also hold NUL characters. `length` may be NULL. */
+OPSCOPE_API const char *opscope_profile_text(const opscope_profile *profile, uint32_t text,
+                                             size_t *length);
+/* Returns the text of the innermost frame, and replaces `stack` by that of its caller. */
+OPSCOPE_API uint32_t opscope_profile_pop_frame(const opscope_profile *profile, uint32_t *stack);
+OPSCOPE_API const struct opscope_input *opscope_profile_inputs(const opscope_profile *profile,
+                                                               uint32_t inputs, size_t *count);
+OPSCOPE_API int64_t opscope_profile_start_ns(const opscope_profile *profile);
+
+#define OPSCOPE_FLOPS_UNKNOWN (-1)
+#define OPSCOPE_FLOPS_ELSEWHERE (-2) /* counted in a range above or below this one */
+
+/* What one event or a group of them cost. Memory is bytes allocated less bytes freed. */
+struct opscope_cost {
+    int64_t total_ns, self_ns;
+    int64_t host_bytes, self_host_bytes;
+    int64_t device_bytes, self_device_bytes;
+    int64_t flops;
+};
+
+/* Events are the ranges as torch.profiler lists them: an only child with its parent's name is
+ * merged into that parent, and each allocation or free outside all ranges is a "[memory]" event. */
+struct opscope_event {
+    size_t size;
+    uint32_t id, parent;
+    uint32_t name, key; /* the key is the name with step numbers replaced by '*' */
+    uint32_t overload, inputs, stack, module;
+    uint32_t scope;
+    uint32_t pid, tid, thread, forward_thread;
+    int64_t start_ns; /* Unix time */
+    int64_t sequence; /* -1 if none */
+    int64_t step;     /* the N of the ProfilerStep#N in which it starts; -1 if none */
+    bool is_async, is_open, is_call;
+    struct opscope_cost cost;
+    /* For a collective; else `operation` is 0. */
+    struct {
+        uint32_t operation, group, type, group_size, rank;
+        uint64_t elements_in, elements_out, bytes, sequence;
+    } collective;
+};
+
+/* Gives the next event, parents before children. `cursor` starts at 0. */
+OPSCOPE_API bool opscope_profile_next_event(const opscope_profile *profile, size_t *cursor,
+                                            struct opscope_event *event);
+
+struct opscope_average_options {
+    size_t size;
+    bool by_input_shape, by_overload, by_module;
+    bool include_calls; /* Python calls and garbage collections get rows too */
+    uint32_t by_stack_depth;
+};
+
+/* Called per group, in order of first appearance, with its first event. Returning false stops. */
+typedef bool opscope_average_visitor(void *context, const struct opscope_event *first,
+                                     uint64_t count, const struct opscope_cost *sum);
+
+OPSCOPE_API opscope_error *opscope_profile_averages(const opscope_profile *profile,
+                                                    const struct opscope_average_options *options,
+                                                    opscope_average_visitor *visit, void *context);
+
+struct opscope_block {
+    int64_t bytes, allocated_ns;
+    uint64_t address;
+    uint32_t owner, stack, module; /* of the operator that allocated it */
+    const char *category;
+};
+
+struct opscope_peak {
+    size_t size;
+    int64_t time_ns, bytes;
+    char device[32];
+};
+
+/* Finds the moment at which the blocks allocated in this profile took the most space, and visits
+ * those alive then. With no `device`, an accelerator is preferred to the CPU. */
+OPSCOPE_API opscope_error *opscope_profile_memory_peak(
+    const opscope_profile *profile, const char *device, struct opscope_peak *peak,
+    bool (*visit)(void *context, const struct opscope_block *block), void *context);
+
+#endif

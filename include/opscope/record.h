@@ -1,0 +1,117 @@
+/* Recording. A process has at most one recording, which any thread may start, feed and stop.
+ *
+ * The functions that record events never fail: outside a recording they do nothing, and what
+ * cannot be stored is counted. They preserve errno and are not async-signal-safe. A forked child
+ * is not recording until it starts a recording of its own. */
+#ifndef OPSCOPE_RECORD_H
+#define OPSCOPE_RECORD_H
+
+#include <opscope/common.h>
+
+struct opscope_record_options {
+    size_t size;
+    /* The capture folder, created if missing. Processes that share it share a timeline. */
+    const char *folder;
+    /* Events are dropped once the file has this size. 0 is no limit. */
+    uint64_t max_bytes;
+    /* Write through buffers and not a shared mapping, as is always done on network file systems.
+     * A crash then loses each thread's last buffer. */
+    bool buffered;
+};
+
+/* Fails with EBUSY if the process is already recording. */
+OPSCOPE_API opscope_error *opscope_record_start(const struct opscope_record_options *options);
+/* Completes the file. Does nothing if the process is not recording. */
+OPSCOPE_API opscope_error *opscope_record_stop(void);
+/* Makes all that was recorded so far visible to readers of the file. */
+OPSCOPE_API void opscope_record_flush(void);
+/* While paused, only the ends of open ranges and metadata are recorded. */
+OPSCOPE_API void opscope_record_pause(bool paused);
+/* Whether a range that began now would be recorded. */
+OPSCOPE_API bool opscope_record_is_on(void);
+/* The present moment on the recorder's clock, for reading only part of a capture. */
+OPSCOPE_API uint64_t opscope_record_moment(void);
+/* Events lost by the current or last recording. `cause` may be NULL; it receives an errno value,
+ * EFBIG for the size limit. */
+OPSCOPE_API uint64_t opscope_record_dropped(int *cause);
+/* Adds a top-level key to exported traces. `json` is one JSON value. */
+OPSCOPE_API void opscope_record_metadata(const char *key, const char *json);
+
+/* Ranges */
+
+/* Identifies an open range. All zeros is no range, and ending it does nothing. */
+typedef struct {
+    uint64_t ordinal;
+    uint64_t stream;
+} opscope_range;
+
+struct opscope_range_info {
+    size_t size;
+    const char *name; /* any bytes; copied */
+    size_t name_length;
+    const char *overload;
+    uint32_t scope;
+    bool is_async;     /* the range is not part of its thread's nesting */
+    bool has_sequence; /* `sequence` links a forward operator and its backward node */
+    uint64_t sequence;
+    uint32_t thread;         /* the framework's number for the calling thread */
+    uint32_t forward_thread; /* for a backward node, that number of its forward operator */
+    const struct opscope_input *inputs;
+    size_t input_count;
+};
+
+/* Begins a user range. */
+OPSCOPE_API opscope_range opscope_range_begin(const char *name);
+OPSCOPE_API opscope_range opscope_range_begin_with(const struct opscope_range_info *info);
+/* Ranges may end in any order, on any thread, and after their recording has stopped. */
+OPSCOPE_API void opscope_range_end(opscope_range range);
+
+struct opscope_collective_info {
+    size_t size;
+    const char *operation;
+    const char *group;
+    const char *type; /* of the elements */
+    uint32_t group_size;
+    uint32_t rank;
+    uint64_t elements_in, elements_out, bytes;
+    bool is_point_to_point;
+    bool has_sequence; /* if not, readers number the group's collectives in order */
+    uint64_t sequence;
+};
+
+/* Marks the innermost open range of the calling thread as a collective. */
+OPSCOPE_API void opscope_record_collective(const struct opscope_collective_info *info);
+
+/* Memory */
+
+struct opscope_memory_info {
+    size_t size;
+    uint64_t address;
+    int64_t bytes; /* negative for a free */
+    uint64_t total_allocated, total_reserved;
+    struct opscope_device device;
+    bool failed; /* the allocator was out of memory */
+};
+
+OPSCOPE_API void opscope_record_memory(const struct opscope_memory_info *info);
+
+/* Call stacks. Each thread has a stack of frames, and a range gets the stack that it began in. */
+
+/* Valid on every thread until the recording stops. */
+typedef uint32_t opscope_frame;
+
+struct opscope_frame_info {
+    size_t size;
+    const char *name;
+    const char *module; /* the path of the module that this frame enters, if any */
+    bool is_garbage_collection;
+};
+
+OPSCOPE_API opscope_frame opscope_frame_define(const struct opscope_frame_info *info);
+/* A timed call is also an event on the timeline; an untimed one only shows in stacks. */
+OPSCOPE_API void opscope_call_enter(opscope_frame frame, bool timed);
+OPSCOPE_API void opscope_call_leave(void);
+/* Leaves all calls of all threads, for a tracer that stops before the recording does. */
+OPSCOPE_API void opscope_call_leave_everywhere(void);
+
+#endif

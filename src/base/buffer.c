@@ -1,0 +1,34 @@
+#include "base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+char *buffer_grow(struct buffer *buffer, size_t extra) {
+    size_t capacity = (buffer->length + extra) * 2 + 64;
+    if (extra > SIZE_MAX / 4 || !array_resize(&buffer->bytes, capacity, 1)) {
+        buffer->failed = true;
+        return NULL;
+    }
+    buffer->capacity = capacity;
+    return buffer->bytes + buffer->length;
+}
+
+void buffer_free(struct buffer *buffer) {
+    free(buffer->bytes);
+    *buffer = (struct buffer){0};
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...) {
+    va_list arguments;
+    char *text;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        buffer->failed = true;
+        return;
+    }
+    buffer_add(buffer, text, (size_t)length);
+    free(text);
+}

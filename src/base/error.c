@@ -1,0 +1,86 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct opscope_error {
+    int code;
+    char *message;
+};
+
+static opscope_error out_of_memory = {ENOMEM, "out of memory"};
+
+opscope_error *error_no_memory(void) {
+    return &out_of_memory;
+}
+
+static opscope_error *take_message(int code, char *message) {
+    opscope_error *error = message ? malloc(sizeof *error) : NULL;
+    if (!error) {
+        free(message);
+        return &out_of_memory;
+    }
+    *error = (opscope_error){code, message};
+    return error;
+}
+
+static char *format_message(const char *format, va_list arguments) {
+    char *message;
+    return vasprintf(&message, format, arguments) < 0 ? NULL : message;
+}
+
+opscope_error *error_new(int code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *message = format_message(format, arguments);
+    va_end(arguments);
+    return take_message(code, message);
+}
+
+static const char *remedy(int code) {
+    switch (code) {
+    case EACCES:
+    case EPERM:
+        return "; change its permissions or use another path";
+    case EROFS:
+    case ENOTDIR:
+    case EISDIR:
+        return "; use another path";
+    case ENOSPC:
+    case EDQUOT:
+        return "; free some space or use another disk";
+    case ENOENT:
+        return "; check the path";
+    default:
+        return "";
+    }
+}
+
+opscope_error *error_system(int code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *what = format_message(format, arguments);
+    va_end(arguments);
+    if (!what)
+        return &out_of_memory;
+    opscope_error *error = error_new(code, "%s: %s%s", what, strerror(code), remedy(code));
+    free(what);
+    return error;
+}
+
+const char *opscope_error_message(const opscope_error *error) {
+    return error->message;
+}
+
+int opscope_error_code(const opscope_error *error) {
+    return error->code;
+}
+
+void opscope_error_free(opscope_error *error) {
+    if (error && error != &out_of_memory) {
+        free(error->message);
+        free(error);
+    }
+}

@@ -1,0 +1,46 @@
+/* Paths, folders, and files that appear whole or not at all. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/array.h"
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* The caller frees it. NULL if there is no memory. */
+char *path_join(const char *folder, const char *name);
+bool path_is_folder(const char *path);
+
+/* Creates the folder and its missing parents. */
+opscope_error *folder_create(const char *path);
+/* Also checks that files can be made in it. */
+opscope_error *folder_create_writable(const char *path);
+
+struct paths {
+    char **items;
+    size_t count, capacity;
+};
+
+/* Takes ownership of `path`, which may be NULL after a failed allocation. */
+opscope_error *paths_take(struct paths *paths, char *path);
+void paths_free(struct paths *paths);
+/* Appends the paths of the folder's entries in name order, without those starting with a dot. */
+opscope_error *folder_list(const char *folder, struct paths *paths);
+
+/* Returns the bytes read, fewer only at the end of the file; or -1, with errno set. */
+ssize_t file_read_at(int fd, void *bytes, size_t length, uint64_t offset);
+/* Returns 0 or an errno value. */
+int file_write_at(int fd, const void *bytes, size_t length, uint64_t offset);
+
+struct output_file {
+    int fd;
+    char *path;
+    char *temporary; /* NULL when writing straight to a device or a pipe */
+};
+
+opscope_error *output_open(struct output_file *file, const char *path);
+opscope_error *output_write(struct output_file *file, const void *bytes, size_t length);
+/* Publishes the file, or discards it if `error` is set. Returns the first error. */
+opscope_error *output_close(struct output_file *file, opscope_error *error);
+
+#endif

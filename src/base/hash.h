@@ -1,0 +1,32 @@
+/* Hashing for in-memory tables. The values are never stored. */
+#ifndef BASE_HASH_H
+#define BASE_HASH_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline uint64_t hash_word(uint64_t word) {
+    __uint128_t product = (__uint128_t)(word ^ 0x5851f42d4c957f2dU) * 0x9e3779b97f4a7c15U;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static inline uint64_t load_word(const void *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+static inline uint64_t hash_bytes(const char *bytes, size_t length) {
+    uint64_t hash = length;
+    if (length < 8) {
+        for (size_t at = 0; at < length; at++)
+            hash = hash << 8 | (uint8_t)bytes[at];
+        return hash_word(hash);
+    }
+    for (size_t at = 0; at + 8 < length; at += 8)
+        hash = hash_word(hash ^ load_word(bytes + at));
+    return hash_word(hash ^ load_word(bytes + length - 8));
+}
+
+#endif

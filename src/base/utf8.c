@@ -1,0 +1,40 @@
+#include "base/utf8.h"
+
+/* 0 for a sequence that is cut off, overlong, a surrogate or past U+10FFFF. */
+static size_t sequence_length(const char *text, size_t available) {
+    const uint8_t *bytes = (const uint8_t *)text;
+    uint8_t lead = bytes[0];
+    if (lead < 0x80)
+        return 1;
+    size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+    if (lead < 0xc2 || lead > 0xf4 || length > available)
+        return 0;
+    uint8_t lowest = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+    uint8_t highest = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+    if (bytes[1] < lowest || bytes[1] > highest)
+        return 0;
+    for (size_t at = 2; at < length; at++)
+        if ((bytes[at] & 0xc0) != 0x80)
+            return 0;
+    return length;
+}
+
+bool utf8_is_valid(struct text text) {
+    for (size_t at = 0, length; at < text.length; at += length) {
+        length = sequence_length(text.bytes + at, text.length - at);
+        if (!length)
+            return false;
+    }
+    return true;
+}
+
+void utf8_add_repaired(struct buffer *out, struct text text) {
+    for (size_t at = 0; at < text.length;) {
+        size_t length = sequence_length(text.bytes + at, text.length - at);
+        if (length)
+            buffer_add(out, text.bytes + at, length);
+        else
+            buffer_add_string(out, "\xef\xbf\xbd");
+        at += length ? length : 1;
+    }
+}

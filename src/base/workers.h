@@ -1,0 +1,13 @@
+/* Running one function on several cores. */
+#ifndef BASE_WORKERS_H
+#define BASE_WORKERS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Runs `work` on the calling thread and on further threads, up to `wanted` in all and one per
+ * usable core, and waits for them. Threads may fail to start, so `work` shares out the job itself.
+ */
+void workers_run(size_t wanted, void (*work)(void *context, bool is_caller), void *context);
+
+#endif

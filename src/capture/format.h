@@ -1,0 +1,125 @@
+/* The layout of a capture file. docs/capture-format.md describes it in full. */
+#ifndef CAPTURE_FORMAT_H
+#define CAPTURE_FORMAT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "captures are little-endian");
+
+#define CAPTURE_MAGIC "OPSCOPE\x1a"
+#define CAPTURE_SUFFIX ".opscope"
+
+enum {
+    CAPTURE_VERSION = 1,
+    CAPTURE_MAGIC_BYTES = 8,
+    CAPTURE_ALIGNMENT = 4096, /* of chunk offsets and sizes */
+    CHUNK_MAGIC = 0x4b4e4843, /* "CHNK" */
+    CHUNK_MAX_BYTES = 1 << 30,
+};
+
+enum capture_clock {
+    CAPTURE_CLOCK_MONOTONIC,
+    CAPTURE_CLOCK_X86_TSC,
+    CAPTURE_CLOCK_ARM_COUNTER,
+};
+
+/* The tick counter and CLOCK_MONOTONIC, read at the same moment. */
+struct clock_snapshot {
+    uint64_t ticks;
+    int64_t ns;
+};
+
+struct capture_header {
+    char magic[CAPTURE_MAGIC_BYTES];
+    uint32_t version;
+    uint32_t first_chunk; /* offset */
+    uint32_t pid;
+    uint32_t clock;
+    struct clock_snapshot calibration; /* well before `start`, so that the rate is always known */
+    struct clock_snapshot start;
+    int64_t unix_offset_ns; /* Unix time less monotonic time, at the start */
+    char process_name[16];
+    char host_name[68];
+    uint32_t start_checksum; /* of all that is above */
+
+    uint64_t dropped_events;
+    struct clock_snapshot stop;
+    uint64_t final_size;
+    uint32_t drop_cause;    /* an errno value */
+    uint32_t stop_checksum; /* of all that is above; 0 until the recording has stopped */
+};
+_Static_assert(sizeof(struct capture_header) == 192, "the file header is part of the format");
+
+/* A chunk has one writer. The chunks of one thread, in order of `index`, are its stream. */
+struct chunk_header {
+    uint32_t magic;
+    uint32_t size; /* with this header */
+    uint32_t stream;
+    uint32_t index;
+    struct clock_snapshot opened;
+    char thread_name[16];
+    uint32_t tid;
+    uint32_t committed; /* bytes of complete records */
+    uint64_t seal;      /* final length of the records, with their checksum in the high half */
+};
+_Static_assert(sizeof(struct chunk_header) == 64, "the chunk header is part of the format");
+
+/* A record is its kind, its payload's length, and the payload. The length is one byte, or
+ * RECORD_LONG and four bytes. Readers skip kinds, and ends of payloads, that they do not know. */
+enum record_kind {
+    RECORD_NAME = 1,
+    RECORD_TYPE,
+    RECORD_THREAD,
+    RECORD_BEGIN,
+    RECORD_END,
+    RECORD_FOREIGN_END,
+    RECORD_FRAME,
+    RECORD_CALL,
+    RECORD_RETURN,
+    RECORD_STACK,
+    RECORD_MEMORY,
+    RECORD_COLLECTIVE,
+    RECORD_METADATA,
+};
+
+enum {
+    RECORD_LONG = 255,
+    RECORD_SHORT_PREFIX = 2,
+    RECORD_LONG_PREFIX = 6,
+};
+
+enum begin_flag {
+    BEGIN_SEQUENCE = 1 << 0,
+    BEGIN_INPUTS = 1 << 1,
+    BEGIN_FORWARD_THREAD = 1 << 2,
+    BEGIN_OVERLOAD = 1 << 3,
+    BEGIN_ASYNC = 1 << 4,
+    BEGIN_SCOPE_SHIFT = 5,
+    BEGIN_SCOPE_MASK = 15,
+};
+
+/* An input opens with a byte: its opscope_input_kind and these flags. */
+enum input_flag {
+    INPUT_KIND_MASK = 15,
+    INPUT_HAS_SIZES = 1 << 4,
+    INPUT_HAS_STRIDES = 1 << 5,
+};
+
+enum {
+    FRAME_GARBAGE_COLLECTION = 1,
+    MEMORY_FAILED = 1,
+    COLLECTIVE_POINT_TO_POINT = 1,
+    COLLECTIVE_HAS_SEQUENCE = 2,
+};
+
+/* Never 0. Chains through `seed`. */
+uint32_t capture_checksum(uint32_t seed, const void *bytes, size_t length);
+
+static inline uint64_t chunk_seal(const struct chunk_header *header, const void *records,
+                                  uint32_t length) {
+    uint32_t checksum = capture_checksum(0, header, offsetof(struct chunk_header, committed));
+    return (uint64_t)capture_checksum(checksum, records, length) << 32 | length;
+}
+
+#endif

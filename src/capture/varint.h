@@ -1,0 +1,44 @@
+/* The variable-length integers of a capture.
+ *
+ * The trailing zeros of the first byte give the number of further bytes, so that neither side
+ * loops or branches on the value. A first byte of 0 is followed by all 64 bits. */
+#ifndef CAPTURE_VARINT_H
+#define CAPTURE_VARINT_H
+
+#include "base/array.h"
+#include "base/hash.h"
+
+/* The most that a varint takes, and that writing or reading any varint touches. */
+#define VARINT_MAX ((size_t)9)
+
+static inline uint8_t *varint_put(uint8_t *out, uint64_t value) {
+    if (UNLIKELY(value >> 56)) {
+        *out = 0;
+        memcpy(out + 1, &value, 8);
+        return out + VARINT_MAX;
+    }
+    unsigned further = (unsigned)(63 - __builtin_clzll(value | 1)) / 7;
+    uint64_t word = (value << 1 | 1) << further;
+    memcpy(out, &word, 8);
+    return out + further + 1;
+}
+
+static inline const uint8_t *varint_get(const uint8_t *in, uint64_t *value) {
+    if (UNLIKELY(!*in)) {
+        *value = load_word(in + 1);
+        return in + VARINT_MAX;
+    }
+    unsigned length = (unsigned)__builtin_ctz(*in) + 1;
+    *value = load_word(in) << (64 - 8 * length) >> (64 - 7 * length);
+    return in + length;
+}
+
+static inline uint64_t zigzag(int64_t value) {
+    return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
+}
+
+static inline int64_t unzigzag(uint64_t value) {
+    return (int64_t)(value >> 1) ^ -(int64_t)(value & 1);
+}
+
+#endif

@@ -1,0 +1,83 @@
+#include "record/clock.h"
+
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Snapshots are good to some 20 ns, so this gives the rate to 1 part in 50,000. */
+enum {
+    CALIBRATION_NS = 1000000
+};
+
+enum capture_clock clock_kind;
+
+/* The kernel uses a counter only if it is steady and agrees between cores. */
+static bool kernel_clock_is(const char *name) {
+    char current[32] = {0};
+    int fd = open("/sys/devices/system/clocksource/clocksource0/current_clocksource",
+                  O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = file_read_at(fd, current, sizeof current - 1, 0);
+    close(fd);
+    current[strcspn(current, "\n")] = 0;
+    return length > 0 && strcmp(current, name) == 0;
+}
+
+static enum capture_clock choose_clock(void) {
+    const char *wanted = getenv("OPSCOPE_CLOCK");
+    if (wanted && strcmp(wanted, "monotonic") == 0)
+        return CAPTURE_CLOCK_MONOTONIC;
+#if defined(__aarch64__)
+    return kernel_clock_is("arch_sys_counter") ? CAPTURE_CLOCK_ARM_COUNTER
+                                               : CAPTURE_CLOCK_MONOTONIC;
+#else
+    return kernel_clock_is("tsc") ? CAPTURE_CLOCK_X86_TSC : CAPTURE_CLOCK_MONOTONIC;
+#endif
+}
+
+static uint64_t unix_ns(void) {
+    return (uint64_t)clock_ns(CLOCK_REALTIME);
+}
+
+/* Of several tries, the one whose two readings lie closest was not interrupted. */
+static struct clock_snapshot pair_with_monotonic(uint64_t (*read_other)(void)) {
+    struct clock_snapshot best = {0};
+    uint64_t narrowest = UINT64_MAX;
+    for (int attempt = 0; attempt < 4; attempt++) {
+        uint64_t before = read_other();
+        int64_t ns = clock_ns(CLOCK_MONOTONIC);
+        uint64_t width = read_other() - before;
+        if (width <= narrowest) {
+            narrowest = width;
+            best = (struct clock_snapshot){before + width / 2, ns};
+        }
+    }
+    return best;
+}
+
+struct clock_snapshot clock_take_snapshot(void) {
+    if (clock_kind != CAPTURE_CLOCK_MONOTONIC)
+        return pair_with_monotonic(clock_ticks);
+    int64_t ns = clock_ns(CLOCK_MONOTONIC);
+    return (struct clock_snapshot){(uint64_t)ns, ns};
+}
+
+int64_t clock_unix_offset_ns(void) {
+    struct clock_snapshot pair = pair_with_monotonic(unix_ns);
+    return (int64_t)pair.ticks - pair.ns;
+}
+
+struct clock_snapshot clock_prepare(void) {
+    static struct clock_snapshot first;
+    if (!first.ns) {
+        clock_kind = choose_clock();
+        first = clock_take_snapshot();
+    }
+    while (clock_ns(CLOCK_MONOTONIC) - first.ns < CALIBRATION_NS)
+        nanosleep(&(struct timespec){.tv_nsec = CALIBRATION_NS}, NULL);
+    return first;
+}

@@ -1,0 +1,40 @@
+/* The cheapest steady clock of this machine. Readers turn its ticks into nanoseconds. */
+#ifndef RECORD_CLOCK_H
+#define RECORD_CLOCK_H
+
+#include "base/array.h"
+#include "capture/format.h"
+
+#include <time.h>
+
+/* Set once by clock_prepare(), before any thread records. */
+extern enum capture_clock clock_kind;
+
+static inline int64_t clock_ns(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline uint64_t clock_ticks(void) {
+#if defined(__x86_64__)
+    if (LIKELY(clock_kind == CAPTURE_CLOCK_X86_TSC))
+        return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+    if (LIKELY(clock_kind == CAPTURE_CLOCK_ARM_COUNTER)) {
+        uint64_t ticks;
+        __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+        return ticks;
+    }
+#endif
+    return (uint64_t)clock_ns(CLOCK_MONOTONIC);
+}
+
+/* Chooses the clock, and returns a snapshot that is old enough to give the tick rate together with
+ * any later one. The first call waits for that. Calls must not overlap. */
+struct clock_snapshot clock_prepare(void);
+struct clock_snapshot clock_take_snapshot(void);
+/* Unix time less monotonic time. */
+int64_t clock_unix_offset_ns(void);
+
+#endif

@@ -1,0 +1,161 @@
+/* Recording the begins and ends of ranges, with their inputs. This is the hot path. */
+#include "base/sized.h"
+#include "record/calls.h"
+#include "record/writer.h"
+
+/* Types are in static storage, so their address identifies them. 0 is an unknown type. */
+static inline size_t known_type_id(const struct writer *writer, const char *type) {
+    for (size_t at = 0; at < writer->type_count; at++)
+        if (writer->types[at] == type)
+            return at + 1;
+    return 0;
+}
+
+/* Defines the inputs' types, and returns the most that put_inputs() can write. */
+static size_t prepare_inputs(struct writer *writer, const struct opscope_input *inputs,
+                             size_t count) {
+    size_t most = count + VARINT_MAX;
+    for (const struct opscope_input *input = inputs; input < inputs + count; input++) {
+        most += VARINT_MAX;
+        if (input->kind == OPSCOPE_INPUT_TEXT)
+            most += input->count;
+        if (input->kind != OPSCOPE_INPUT_TENSOR)
+            continue;
+        most += (1 + 2 * (size_t)input->count) * VARINT_MAX;
+        const char *type = input->as.tensor.type;
+        if (UNLIKELY(!known_type_id(writer, type)) && type && writer->type_count < MAX_TYPES &&
+            writer_add_text_record(writer, RECORD_TYPE, text_of(type)))
+            writer->types[writer->type_count++] = type;
+    }
+    return most;
+}
+
+static inline uint8_t *put_numbers(uint8_t *out, const int64_t *numbers, size_t count) {
+    for (size_t at = 0; numbers && at < count; at++)
+        out = varint_put(out, (uint64_t)numbers[at]);
+    return out;
+}
+
+static uint8_t *put_inputs(const struct writer *writer, uint8_t *out,
+                           const struct opscope_input *inputs, size_t count) {
+    out = varint_put(out, count);
+    for (const struct opscope_input *input = inputs; input < inputs + count; input++) {
+        uint8_t *tag = out++;
+        *tag = (uint8_t)input->kind;
+        switch (input->kind) {
+        case OPSCOPE_INPUT_TENSOR:
+            *tag |= (input->as.tensor.sizes ? INPUT_HAS_SIZES : 0) |
+                    (input->as.tensor.strides ? INPUT_HAS_STRIDES : 0);
+            out = varint_put(out, known_type_id(writer, input->as.tensor.type));
+            out = varint_put(out, input->count);
+            out = put_numbers(out, input->as.tensor.sizes, input->count);
+            out = put_numbers(out, input->as.tensor.strides, input->count);
+            break;
+        case OPSCOPE_INPUT_TENSOR_LIST:
+        case OPSCOPE_INPUT_SCALAR_LIST:
+            out = varint_put(out, input->count);
+            break;
+        case OPSCOPE_INPUT_INTEGER:
+        case OPSCOPE_INPUT_BOOLEAN:
+        case OPSCOPE_INPUT_REAL: /* as its bits */
+            out = varint_put(out, zigzag(input->as.integer));
+            break;
+        case OPSCOPE_INPUT_TEXT:
+            out = put_text(out, (struct text){input->count ? input->as.text : "", input->count});
+            break;
+        case OPSCOPE_INPUT_SCALAR:
+            break;
+        default:
+            *tag = OPSCOPE_INPUT_OTHER;
+        }
+    }
+    return out;
+}
+
+static void write_framework_thread(struct writer *writer, uint32_t thread) {
+    uint8_t *out = writer_reserve(writer, VARINT_MAX);
+    if (out)
+        writer_commit(writer, RECORD_THREAD, VARINT_MAX, varint_put(out, thread));
+    writer->framework_thread = thread;
+}
+
+static inline bool write_begin(struct writer *writer, const struct opscope_range_info *info) {
+    if (UNLIKELY(info->thread && !writer->framework_thread))
+        write_framework_thread(writer, info->thread);
+    calls_publish(writer);
+
+    uint64_t name, overload = 0;
+    unsigned flags = (info->scope & BEGIN_SCOPE_MASK) << BEGIN_SCOPE_SHIFT |
+                     (info->has_sequence ? BEGIN_SEQUENCE : 0) |
+                     (info->input_count ? BEGIN_INPUTS : 0) |
+                     (info->forward_thread ? BEGIN_FORWARD_THREAD : 0) |
+                     (info->overload ? BEGIN_OVERLOAD : 0) | (info->is_async ? BEGIN_ASYNC : 0);
+    struct text text = info->name ? (struct text){info->name, info->name_length} : text_of(NULL);
+    if (!writer_name_id(writer, text, &name) ||
+        (info->overload && !writer_name_id(writer, text_of(info->overload), &overload)))
+        return false;
+    size_t most = 6 * VARINT_MAX;
+    if (info->input_count)
+        most += prepare_inputs(writer, info->inputs, info->input_count);
+    uint8_t *out = writer_reserve(writer, most);
+    if (UNLIKELY(!out))
+        return false;
+
+    out = writer_put_time(writer, out, clock_ticks());
+    out = varint_put(out, name);
+    out = varint_put(out, flags);
+    if (info->has_sequence)
+        out = varint_put(out, info->sequence);
+    if (info->forward_thread)
+        out = varint_put(out, info->forward_thread);
+    if (info->overload)
+        out = varint_put(out, overload);
+    if (info->input_count)
+        out = put_inputs(writer, out, info->inputs, info->input_count);
+    writer_commit(writer, RECORD_BEGIN, most, out);
+    return true;
+}
+
+opscope_range opscope_range_begin_with(const struct opscope_range_info *info) {
+    struct writer *writer = writer_behind(&accepting_recording);
+    if (!writer)
+        return (opscope_range){0};
+    struct opscope_range_info widened;
+    if (UNLIKELY(info->size < sizeof *info)) {
+        sized_copy_in(&widened, sizeof widened, info);
+        info = &widened;
+    }
+    if (LIKELY(write_begin(writer, info)))
+        return (opscope_range){writer->range_count++, writer->stream};
+    storage_count_dropped(1, 0);
+    return (opscope_range){0};
+}
+
+opscope_range opscope_range_begin(const char *name) {
+    return opscope_range_begin_with(&(struct opscope_range_info){
+        .size = sizeof(struct opscope_range_info),
+        .name = name,
+        .name_length = text_of(name).length,
+        .scope = OPSCOPE_SCOPE_USER,
+    });
+}
+
+void opscope_range_end(opscope_range range) {
+    struct writer *writer = range.stream ? writer_behind(&running_recording) : NULL;
+    if (!writer)
+        return;
+    uint64_t ticks = clock_ticks();
+    uint32_t stream = 0;
+    bool is_own = range.stream == writer->stream;
+    if (UNLIKELY(!is_own) && !session_stream_number(range.stream, &stream))
+        return;
+    uint8_t *out = writer_reserve_end(writer, 3 * VARINT_MAX);
+    if (UNLIKELY(!out))
+        return;
+    out = writer_put_time(writer, out, ticks);
+    if (LIKELY(is_own))
+        out = varint_put(out, writer->range_count - range.ordinal);
+    else
+        out = varint_put(varint_put(out, stream), range.ordinal);
+    writer_commit(writer, is_own ? RECORD_END : RECORD_FOREIGN_END, 3 * VARINT_MAX, out);
+}

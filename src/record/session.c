@@ -1,0 +1,160 @@
+/* The life of a recording and of its threads' writers: start, stop, thread exit and fork. */
+#include "base/sized.h"
+#include "record/calls.h"
+#include "record/writer.h"
+
+#include <stdlib.h>
+
+_Atomic uint64_t running_recording, accepting_recording;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken before any writer's lock */
+static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
+static pthread_key_t exit_key;
+static int hooks_error;
+static struct writer *writers;
+static uint64_t recording_count, stream_count;
+static _Atomic uint64_t first_stream; /* of the current recording */
+
+static void retire_writer(void *argument) {
+    struct writer *writer = argument;
+    pthread_mutex_lock(&lock);
+    chunk_finish(&writer->chunk, false);
+    if ((*writer->link = writer->next))
+        writer->next->link = writer->link;
+    pthread_mutex_unlock(&lock);
+    thread_writer = NULL;
+    writer_clear(writer);
+    pthread_mutex_destroy(&writer->lock);
+    free(writer);
+}
+
+static struct writer *add_writer(void) {
+    struct writer *writer = calloc(1, sizeof *writer);
+    if (!writer || pthread_setspecific(exit_key, writer) != 0) {
+        free(writer);
+        return NULL;
+    }
+    pthread_mutex_init(&writer->lock, NULL);
+    if ((writer->next = writers))
+        writers->link = &writer->next;
+    writer->link = &writers;
+    return writers = thread_writer = writer;
+}
+
+struct writer *session_join(uint64_t recording) {
+    int saved_errno = errno;
+    struct writer *writer = NULL;
+    pthread_mutex_lock(&lock);
+    if (atomic_load(&running_recording) == recording) {
+        writer = thread_writer ? thread_writer : add_writer();
+        if (writer) {
+            writer_clear(writer);
+            writer->recording = recording;
+            writer->stream = ++stream_count;
+            writer->last_ticks = storage_start_ticks();
+        } else {
+            storage_count_dropped(1, ENOMEM);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    errno = saved_errno;
+    return writer;
+}
+
+bool session_stream_number(uint64_t stream, uint32_t *number) {
+    uint64_t first = atomic_load(&first_stream);
+    *number = (uint32_t)(stream - first);
+    return stream >= first;
+}
+
+static void before_fork(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void after_fork_in_parent(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+/* The writers are left as they are: other threads may have been changing them, and their chunks
+ * are not mapped here. */
+static void after_fork_in_child(void) {
+    accepting_recording = running_recording = 0;
+    writers = thread_writer = NULL;
+    pthread_setspecific(exit_key, NULL);
+    storage_abandon();
+    pthread_mutex_unlock(&lock);
+}
+
+static void install_hooks(void) {
+    hooks_error = pthread_key_create(&exit_key, retire_writer);
+    if (!hooks_error)
+        hooks_error = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+opscope_error *opscope_record_start(const struct opscope_record_options *given) {
+    struct opscope_record_options options;
+    RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
+    if (!options.folder || !*options.folder)
+        return error_new(EINVAL, "a recording needs a folder; set it in the options");
+    pthread_once(&hooks_once, install_hooks);
+    if (hooks_error)
+        return error_system(hooks_error, "cannot follow the exits and forks of threads");
+
+    pthread_mutex_lock(&lock);
+    opscope_error *error =
+        running_recording ? error_new(EBUSY, "this process is already recording; stop it first")
+                          : storage_open(&options);
+    if (!error) {
+        first_stream = stream_count + 1;
+        calls_restart_frames();
+        accepting_recording = running_recording = ++recording_count;
+    }
+    pthread_mutex_unlock(&lock);
+    return error;
+}
+
+opscope_error *opscope_record_stop(void) {
+    opscope_error *error = NULL;
+    pthread_mutex_lock(&lock);
+    if (running_recording) {
+        accepting_recording = running_recording = 0;
+        for (struct writer *writer = writers; writer; writer = writer->next) {
+            pthread_mutex_lock(&writer->lock);
+            chunk_finish(&writer->chunk, true);
+            pthread_mutex_unlock(&writer->lock);
+        }
+        error = storage_close();
+    }
+    pthread_mutex_unlock(&lock);
+    return error;
+}
+
+void opscope_record_flush(void) {
+    pthread_mutex_lock(&lock);
+    if (running_recording) {
+        for (struct writer *writer = writers; writer; writer = writer->next) {
+            pthread_mutex_lock(&writer->lock);
+            chunk_flush(&writer->chunk);
+            pthread_mutex_unlock(&writer->lock);
+        }
+        storage_flush_header();
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void opscope_record_pause(bool paused) {
+    pthread_mutex_lock(&lock);
+    accepting_recording = paused ? 0 : running_recording;
+    pthread_mutex_unlock(&lock);
+}
+
+bool opscope_record_is_on(void) {
+    return atomic_load_explicit(&accepting_recording, memory_order_relaxed) != 0;
+}
+
+uint64_t opscope_record_moment(void) {
+    pthread_mutex_lock(&lock); /* the first start chooses the clock */
+    uint64_t ticks = clock_ticks();
+    pthread_mutex_unlock(&lock);
+    return ticks;
+}

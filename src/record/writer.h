@@ -1,0 +1,146 @@
+/* One thread's way into the capture. Only that thread uses it, except where `lock` says otherwise.
+ *
+ * A record is written in place and then committed by one store, so recording an ordinary event
+ * takes no lock, allocation or system call. Only moving to the next chunk does. */
+#ifndef RECORD_WRITER_H
+#define RECORD_WRITER_H
+
+#include "base/pool.h"
+#include "capture/varint.h"
+#include "record/clock.h"
+#include "record/storage.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum {
+    MAX_TYPES = 64,
+    /* Each chunk keeps this much for ends, so that the ranges that are open when the file stops
+     * growing still get their true lengths. */
+    END_RESERVE_BYTES = 2048,
+};
+
+struct open_call {
+    opscope_frame frame;
+    bool is_timed; /* its CALL record was written */
+};
+
+struct writer {
+    uint64_t recording; /* the number of the recording that the members below belong to */
+    uint64_t stream;    /* unique in the process, over all recordings */
+    uint8_t *cursor;
+    ptrdiff_t room; /* bytes after the cursor, less the reserve */
+    uint64_t last_ticks;
+    uint64_t range_count;
+    uint32_t framework_thread;
+
+    /* The names defined lately. The first has the id `first_name`. */
+    struct pool names;
+    size_t name_bytes;
+    uint64_t first_name;
+
+    ARRAY(struct open_call) calls;
+    size_t calls_written; /* how many of them, from the outermost, a reader knows */
+    size_t reader_depth;  /* a reader's depth, with frames that have been left since */
+    size_t calls_lost;    /* entered while there was no memory to remember them */
+    uint64_t call_epoch;
+
+    bool is_dropping;
+    uint32_t chunk_count;
+    struct chunk chunk;
+    /* Held to change `chunk`, and by other threads to flush or finish it. */
+    pthread_mutex_t lock;
+    struct writer *next, **link; /* guarded by the session's lock */
+
+    size_t type_count;
+    const char *types[MAX_TYPES];
+};
+
+extern _Thread_local struct writer *thread_writer;
+/* The number of the current recording, or 0. The second is also 0 during a pause. */
+extern _Atomic uint64_t running_recording, accepting_recording;
+
+struct writer *session_join(uint64_t recording);
+/* The stream's number in the file; false if it belongs to an earlier recording. */
+bool session_stream_number(uint64_t stream, uint32_t *number);
+
+/* The calling thread's writer, or NULL if `gate` is closed. */
+static inline struct writer *writer_behind(_Atomic uint64_t *gate) {
+    /* Relaxed: a thread's first event of a recording takes the session's lock. */
+    uint64_t recording = atomic_load_explicit(gate, memory_order_relaxed);
+    if (!recording)
+        return NULL;
+    struct writer *writer = thread_writer;
+    return LIKELY(writer && writer->recording == recording) ? writer : session_join(recording);
+}
+
+/* Forgets all of the last recording. */
+void writer_clear(struct writer *writer);
+bool writer_next_chunk(struct writer *writer, size_t bytes);
+
+static inline size_t record_prefix(size_t most_payload) {
+    return most_payload < RECORD_LONG ? RECORD_SHORT_PREFIX : RECORD_LONG_PREFIX;
+}
+
+/* Where to write a payload of up to `most` bytes, or NULL if it cannot be stored. */
+static inline uint8_t *writer_reserve(struct writer *writer, size_t most) {
+    size_t bytes = record_prefix(most) + most;
+    if (UNLIKELY((ptrdiff_t)bytes > writer->room) && !writer_next_chunk(writer, bytes))
+        return NULL;
+    return writer->cursor + record_prefix(most);
+}
+
+/* The same for an end, which may use the reserve. */
+static inline uint8_t *writer_reserve_end(struct writer *writer, size_t most) {
+    uint8_t *payload = writer_reserve(writer, most);
+    if (LIKELY(payload) || !writer->cursor)
+        return payload;
+    const uint8_t *chunk_end = (const uint8_t *)writer->chunk.header + writer->chunk.size;
+    size_t left = (size_t)(chunk_end - writer->cursor);
+    return record_prefix(most) + most <= left ? writer->cursor + record_prefix(most) : NULL;
+}
+
+/* `most` is what was reserved, and `end` is where the payload ends. */
+static inline void writer_commit(struct writer *writer, enum record_kind kind, size_t most,
+                                 uint8_t *end) {
+    uint8_t *record = writer->cursor;
+    uint32_t length = (uint32_t)((size_t)(end - record) - record_prefix(most));
+    record[0] = (uint8_t)kind;
+    record[1] = most < RECORD_LONG ? (uint8_t)length : RECORD_LONG;
+    if (most >= RECORD_LONG)
+        memcpy(record + RECORD_SHORT_PREFIX, &length, sizeof length);
+    writer->cursor = end;
+    writer->room -= end - record;
+    struct chunk_header *header = writer->chunk.header;
+    /* Release: pairs with the acquire in committed_bytes(), and with readers of the file. */
+    __atomic_store_n(&header->committed, (uint32_t)(end - (uint8_t *)(header + 1)),
+                     __ATOMIC_RELEASE);
+}
+
+/* Writes the ticks since this thread's last timed record. */
+static inline uint8_t *writer_put_time(struct writer *writer, uint8_t *out, uint64_t ticks) {
+    if (UNLIKELY(ticks < writer->last_ticks))
+        ticks = writer->last_ticks;
+    out = varint_put(out, ticks - writer->last_ticks);
+    writer->last_ticks = ticks;
+    return out;
+}
+
+static inline uint8_t *put_text(uint8_t *out, struct text text) {
+    out = varint_put(out, text.length);
+    memcpy(out, text.bytes, text.length);
+    return out + text.length;
+}
+
+/* Writes a record whose payload is one text. */
+bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct text text);
+
+bool writer_define_name(struct writer *writer, struct text name, uint64_t *id);
+
+static inline bool writer_name_id(struct writer *writer, struct text name, uint64_t *id) {
+    uint32_t known = pool_find(&writer->names, name.bytes, name.length);
+    *id = writer->first_name + known;
+    return LIKELY(known != NO_ROW) || writer_define_name(writer, name, id);
+}
+
+#endif
