@@ -1,0 +1,23 @@
+#include "analyse/analyse.h"
+
+bool analyse_modules(struct model *model) {
+    for (size_t id = 1; id < model->stacks.count; id++) {
+        struct stack *stack = &model->stacks.items[id];
+        uint32_t own = model->frames.items[stack->frame].module;
+        stack->module = own ? own : model->stacks.items[stack->caller].module;
+    }
+    return true;
+}
+
+opscope_error *analyse(struct model *model) {
+    static bool (*const passes[])(struct model *) = {
+        analyse_nesting,     analyse_steps,  analyse_autograd, analyse_modules,
+        analyse_collectives, analyse_memory, analyse_flops,
+    };
+    if (model->start > model->end)
+        model->start = model->end;
+    for (size_t at = 0; at < COUNT_OF(passes); at++)
+        if (!passes[at](model))
+            return error_no_memory();
+    return NULL;
+}

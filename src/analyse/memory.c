@@ -1,0 +1,199 @@
+/* Who allocated what, when it was freed, and the peaks. */
+#include "analyse/memory.h"
+
+#include "analyse/analyse.h"
+#include "model/device.h"
+
+#include <strings.h>
+
+const char *const memory_category_names[MEMORY_CATEGORY_COUNT] = {
+    "parameter",  "optimizer state", "input",           "temporary",
+    "activation", "gradient",        "autograd detail", "unknown",
+};
+
+static int compare_times(const void *a, const void *b) {
+    const struct memory_event *left = a, *right = b;
+    return left->time != right->time ? COMPARE(left->time, right->time)
+                                     : COMPARE(left->thread, right->thread);
+}
+
+static void sort_by_time(struct model *model) {
+    const struct memory_event *events = model->memory.items;
+    for (size_t at = 1; at < model->memory.count; at++) {
+        if (events[at].time < events[at - 1].time) {
+            array_sort(model->memory.items, model->memory.count, sizeof *events, compare_times);
+            return;
+        }
+    }
+}
+
+static uint32_t find_heap(struct model *model, struct map *heap_ids,
+                          const struct memory_event *event) {
+    uint32_t pid = model->threads.items[event->thread].pid;
+    uint32_t device = (uint32_t)(uint16_t)event->device.type << 16 | (uint16_t)event->device.index;
+    uint32_t heap = map_get(heap_ids, pid, device);
+    if (heap != NO_ROW)
+        return heap;
+    heap = (uint32_t)model->heaps.count;
+    struct heap fresh = {.pid = pid, .device = event->device, .peak_event = NO_ROW};
+    return ARRAY_PUSH(model->heaps, fresh) && map_put(heap_ids, pid, device, heap) ? heap : NO_ROW;
+}
+
+/* `latest` has the last allocation at each address. An allocation at an address that is in use
+ * shows that a free went unseen, and ends the old block too. */
+static bool match_event(struct model *model, struct map *latest, uint32_t row) {
+    struct memory_event *events = model->memory.items, *event = &events[row];
+    struct heap *heap = &model->heaps.items[event->heap];
+    uint32_t previous = event->failed ? NO_ROW : map_get(latest, event->address, event->heap);
+    event->releases = event->released_by = NO_ROW;
+    if (previous != NO_ROW && events[previous].released_by == NO_ROW) {
+        events[previous].released_by = row;
+        event->releases = previous;
+        heap->live_bytes -= events[previous].bytes;
+    }
+    if (memory_is_allocation(event)) {
+        heap->live_bytes += event->bytes;
+        if (heap->live_bytes > heap->peak_bytes) {
+            heap->peak_bytes = heap->live_bytes;
+            heap->peak_event = row;
+        }
+    }
+    /* PyTorch's own CPU total keeps the blocks that were freed between two recordings. */
+    if (device_is_host(event->device))
+        event->total_allocated = heap->live_bytes;
+    return !memory_is_allocation(event) || map_put(latest, event->address, event->heap, row);
+}
+
+static void charge_owner(struct model *model, struct memory_event *event) {
+    event->owner = nesting_range_at(model, event->thread, event->time);
+    if (event->owner == NO_ROW || event->failed)
+        return;
+    struct range_memory *memory = &model->ranges.memory[event->owner];
+    *(device_is_host(event->device) ? &memory->self_host : &memory->self_device) += event->bytes;
+}
+
+static void add_up_ranges(struct ranges *ranges) {
+    for (size_t row = ranges->count; row--;) {
+        struct range_memory *memory = &ranges->memory[row];
+        memory->host += memory->self_host;
+        memory->device += memory->self_device;
+        if (ranges->parent[row] != NO_ROW) {
+            ranges->memory[ranges->parent[row]].host += memory->host;
+            ranges->memory[ranges->parent[row]].device += memory->device;
+        }
+    }
+}
+
+bool analyse_memory(struct model *model) {
+    if (!model->memory.count)
+        return true;
+    model->ranges.memory = array_new(model->ranges.count, sizeof(struct range_memory));
+    if (!model->ranges.memory)
+        return false;
+    sort_by_time(model);
+    struct map heap_ids = {0}, latest = {0};
+    bool has_memory = true;
+    for (uint32_t row = 0; has_memory && row < model->memory.count; row++) {
+        struct memory_event *event = &model->memory.items[row];
+        charge_owner(model, event);
+        event->heap = find_heap(model, &heap_ids, event);
+        has_memory = event->heap != NO_ROW && match_event(model, &latest, row);
+    }
+    map_free(&heap_ids);
+    map_free(&latest);
+    add_up_ranges(&model->ranges);
+    return has_memory;
+}
+
+static bool name_starts_with(const struct model *model, uint32_t row, const char *prefix) {
+    return text_starts_with(model_text(model, model->ranges.name[row]), prefix);
+}
+
+enum memory_category memory_categorise(const struct model *model,
+                                       const struct memory_event *allocation) {
+    const struct ranges *ranges = &model->ranges;
+    int64_t freed = allocation->released_by == NO_ROW
+                        ? INT64_MAX
+                        : model->memory.items[allocation->released_by].time;
+    bool is_differentiated = false;
+    for (uint32_t row = allocation->owner; row != NO_ROW; row = ranges->parent[row]) {
+        bool has_outlived = freed > ranges->end[row];
+        if (ranges->scope[row] == OPSCOPE_SCOPE_BACKWARD)
+            return has_outlived ? MEMORY_GRADIENT : MEMORY_AUTOGRAD_DETAIL;
+        if (name_starts_with(model, row, "Optimizer.step#"))
+            return has_outlived ? MEMORY_OPTIMIZER_STATE : MEMORY_TEMPORARY;
+        if (name_starts_with(model, row, "enumerate(DataLoader)"))
+            return has_outlived ? MEMORY_INPUT : MEMORY_TEMPORARY;
+        if (!has_outlived && name_starts_with(model, row, "aten::"))
+            return MEMORY_TEMPORARY;
+        is_differentiated |= ranges->sequence[row] >= 0 && !ranges->forward_thread[row];
+    }
+    return is_differentiated ? MEMORY_ACTIVATION : MEMORY_UNKNOWN;
+}
+
+uint32_t memory_requester(const struct model *model, const struct memory_event *allocation) {
+    const struct ranges *ranges = &model->ranges;
+    uint32_t row = allocation->owner;
+    while (row != NO_ROW && ranges->parent[row] != NO_ROW &&
+           ranges->scope[ranges->parent[row]] != OPSCOPE_SCOPE_USER &&
+           (name_starts_with(model, row, "aten::empty") ||
+            name_starts_with(model, row, "aten::resize_")))
+        row = ranges->parent[row];
+    return row;
+}
+
+static bool is_named(struct opscope_device device, const char *name) {
+    struct opscope_device any_index = {device.type, -1};
+    return strcasecmp(device_name(device).text, name) == 0 ||
+           strcasecmp(device_name(any_index).text, name) == 0;
+}
+
+static bool is_better(const struct heap *heap, const struct heap *other) {
+    bool is_host = device_is_host(heap->device);
+    return is_host != device_is_host(other->device) ? !is_host
+                                                    : heap->peak_bytes > other->peak_bytes;
+}
+
+opscope_error *memory_choose_heap(const struct model *model, const char *device, uint32_t *chosen) {
+    const struct heap *heaps = model->heaps.items;
+    *chosen = NO_ROW;
+    if (!model->heaps.count)
+        return error_new(EINVAL, "the profile has no memory events; record with profile_memory");
+    for (uint32_t at = 0; at < model->heaps.count; at++)
+        if ((!device || is_named(heaps[at].device, device)) &&
+            (*chosen == NO_ROW || is_better(&heaps[at], &heaps[*chosen])))
+            *chosen = at;
+    if (*chosen == NO_ROW)
+        return error_new(EINVAL, "the profile has no memory events on %s; it has some on %s",
+                         device, device_name(heaps[0].device).text);
+    return NULL;
+}
+
+static void replay_block(struct memory_replay *replay, const struct memory_event *allocation,
+                         int sign) {
+    replay->bytes[memory_categorise(replay->model, allocation)] += sign * allocation->bytes;
+    replay->total += sign * allocation->bytes;
+}
+
+const struct memory_event *memory_replay_next(struct memory_replay *replay) {
+    const struct memory_event *events = replay->model->memory.items;
+    while (replay->next < replay->model->memory.count) {
+        const struct memory_event *event = &events[replay->next++];
+        if (event->heap != replay->heap ||
+            (event->releases == NO_ROW && !memory_is_allocation(event)))
+            continue;
+        if (event->releases != NO_ROW)
+            replay_block(replay, &events[event->releases], -1);
+        if (memory_is_allocation(event))
+            replay_block(replay, event, 1);
+        return event;
+    }
+    return NULL;
+}
+
+bool memory_is_alive_at_peak(const struct model *model, uint32_t heap, size_t row) {
+    const struct memory_event *event = &model->memory.items[row];
+    uint32_t peak = model->heaps.items[heap].peak_event;
+    return event->heap == heap && memory_is_allocation(event) && row <= peak &&
+           event->released_by > peak;
+}

@@ -1,0 +1,51 @@
+/* Questions about an analysed model's memory. */
+#ifndef ANALYSE_MEMORY_H
+#define ANALYSE_MEMORY_H
+
+#include "model/model.h"
+
+/* In the order of torch.profiler's memory timeline. */
+enum memory_category {
+    MEMORY_PARAMETER,
+    MEMORY_OPTIMIZER_STATE,
+    MEMORY_INPUT,
+    MEMORY_TEMPORARY,
+    MEMORY_ACTIVATION,
+    MEMORY_GRADIENT,
+    MEMORY_AUTOGRAD_DETAIL,
+    MEMORY_UNKNOWN,
+    MEMORY_CATEGORY_COUNT,
+};
+
+extern const char *const memory_category_names[MEMORY_CATEGORY_COUNT];
+
+static inline bool memory_is_allocation(const struct memory_event *event) {
+    return event->bytes > 0 && !event->failed;
+}
+
+/* Judged by the ranges in which the block was allocated, and by whether it outlived them. */
+enum memory_category memory_categorise(const struct model *model,
+                                       const struct memory_event *allocation);
+
+/* The operator that asked for a block: the innermost range that does more than allocate. */
+uint32_t memory_requester(const struct model *model, const struct memory_event *allocation);
+
+/* The heap with the highest peak on `device`, which may be NULL to prefer an accelerator. */
+opscope_error *memory_choose_heap(const struct model *model, const char *device, uint32_t *heap);
+
+/* The blocks that are alive in one heap, followed from event to event. Set the first two members
+ * and zero the rest. */
+struct memory_replay {
+    const struct model *model;
+    uint32_t heap;
+    size_t next;
+    int64_t total;
+    int64_t bytes[MEMORY_CATEGORY_COUNT];
+};
+
+/* Applies the next event that changes the heap and returns it; NULL after the last. */
+const struct memory_event *memory_replay_next(struct memory_replay *replay);
+
+bool memory_is_alive_at_peak(const struct model *model, uint32_t heap, size_t event);
+
+#endif

@@ -1,0 +1,127 @@
+/* The tree of ranges on each thread, self times, and lanes for the ranges that fit no tree. */
+#include "analyse/analyse.h"
+
+#include <stdlib.h>
+
+/* Looking at only some lanes keeps thousands of overlapping ranges from taking quadratic time. */
+enum {
+    LANES_TRIED = 64
+};
+
+struct lanes {
+    size_t first; /* in the model's list */
+    ARRAY(int64_t) ends;
+    size_t next_to_try;
+};
+
+static bool assign_lane(struct model *model, struct lanes *lanes, uint32_t row) {
+    const struct ranges *ranges = &model->ranges;
+    size_t count = lanes->ends.count, lane = count;
+    size_t from = count > LANES_TRIED ? lanes->next_to_try : 0;
+    for (size_t tried = 0; tried < count && tried < LANES_TRIED && lane == count; tried++) {
+        size_t candidate = (from + tried) % count;
+        lanes->next_to_try = candidate + 1;
+        if (lanes->ends.items[candidate] <= ranges->start[row])
+            lane = candidate;
+    }
+    if (lane == count &&
+        !(ARRAY_PUSH(lanes->ends, 0) && ARRAY_PUSH(model->lane_threads, ranges->thread[row])))
+        return false;
+    lanes->ends.items[lane] = ranges->end[row];
+    return map_put(&model->range_lanes, row, 0, (uint32_t)(lanes->first + lane));
+}
+
+/* torch.profiler shows an operator that only calls itself, as with a scalar overload, as one. */
+static void note_child(struct ranges *ranges, uint32_t parent, uint32_t child, uint32_t sibling) {
+    if (sibling == NO_ROW && ranges->name[child] == ranges->name[parent]) {
+        ranges->flags[child] |= RANGE_MERGED;
+        ranges->flags[parent] |= RANGE_ABSORBS;
+    } else if (sibling != NO_ROW) {
+        ranges->flags[sibling] &= (uint8_t)~RANGE_MERGED;
+        ranges->flags[parent] &= (uint8_t)~RANGE_ABSORBS;
+    }
+}
+
+static bool nest_thread(struct model *model, const struct thread *thread) {
+    struct ranges *ranges = &model->ranges;
+    struct lanes lanes = {.first = model->lane_threads.count};
+    uint32_t last = NO_ROW; /* the latest range in the tree */
+    bool has_memory = true;
+    for (uint32_t row = thread->first_range;
+         has_memory && row < thread->first_range + thread->range_count; row++) {
+        uint32_t parent = last, sibling = NO_ROW;
+        while (parent != NO_ROW && ranges->end[parent] <= ranges->start[row]) {
+            sibling = parent;
+            parent = ranges->parent[parent];
+        }
+        if (ranges->flags[row] & RANGE_ASYNC ||
+            (parent != NO_ROW && ranges->end[row] > ranges->end[parent])) {
+            ranges->flags[row] |= RANGE_DETACHED;
+            ranges->parent[row] = NO_ROW;
+            has_memory = assign_lane(model, &lanes, row);
+            continue;
+        }
+        int64_t duration = ranges->end[row] - ranges->start[row];
+        ranges->parent[row] = parent;
+        ranges->self[row] = duration;
+        if (parent != NO_ROW) {
+            ranges->self[parent] -= duration;
+            note_child(ranges, parent, row, sibling);
+        }
+        last = row;
+    }
+    free(lanes.ends.items);
+    return has_memory;
+}
+
+bool analyse_nesting(struct model *model) {
+    struct ranges *ranges = &model->ranges;
+    ranges->parent = array_new(ranges->count, sizeof *ranges->parent);
+    ranges->self = array_new(ranges->count, sizeof *ranges->self);
+    if (!ranges->parent || !ranges->self)
+        return false;
+    for (size_t at = 0; at < model->threads.count; at++)
+        if (!nest_thread(model, &model->threads.items[at]))
+            return false;
+    return true;
+}
+
+uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t time) {
+    const struct ranges *ranges = &model->ranges;
+    uint32_t first = model->threads.items[thread].first_range, after = first;
+    for (uint32_t count = model->threads.items[thread].range_count; count;) {
+        uint32_t half = count / 2;
+        bool has_begun = ranges->start[after + half] <= time;
+        after += has_begun ? half + 1 : 0;
+        count = has_begun ? count - half - 1 : half;
+    }
+    while (after > first && ranges->flags[after - 1] & RANGE_DETACHED)
+        after--;
+    uint32_t row = after > first ? after - 1 : NO_ROW;
+    while (row != NO_ROW && ranges->end[row] <= time)
+        row = ranges->parent[row];
+    return row;
+}
+
+static void keep_longer(struct interval *longest, int64_t start, int64_t end) {
+    if (end - start > longest->end - longest->start)
+        *longest = (struct interval){start, end};
+}
+
+struct interval nesting_fit_call(const struct model *model, const struct call *call) {
+    const struct ranges *ranges = &model->ranges;
+    struct interval longest = {call->start, call->start}, rest = {call->start, call->end};
+    /* Cut at the ends of the ranges that it begins in, and the starts of those that it ends in. */
+    for (uint32_t row = nesting_range_at(model, call->thread, call->start);
+         row != NO_ROW && ranges->end[row] < call->end; row = ranges->parent[row]) {
+        keep_longer(&longest, rest.start, ranges->end[row]);
+        rest.start = ranges->end[row];
+    }
+    for (uint32_t row = nesting_range_at(model, call->thread, call->end);
+         row != NO_ROW && ranges->start[row] > call->start; row = ranges->parent[row]) {
+        keep_longer(&longest, ranges->start[row], rest.end);
+        rest.end = ranges->start[row];
+    }
+    keep_longer(&longest, rest.start, rest.end);
+    return longest;
+}

@@ -1,0 +1,37 @@
+/* Choosing a writer. */
+#include "api/profile.h"
+#include "base/sized.h"
+#include "codec/compress.h"
+#include "write/write.h"
+
+static const struct {
+    const char *suffix; /* NULL if the format must be asked for */
+    model_writer *write;
+} formats[] = {
+    [OPSCOPE_FORMAT_CHROME] = {".json", write_chrome_trace},
+    [OPSCOPE_FORMAT_STACKS] = {".folded", write_stacks},
+    [OPSCOPE_FORMAT_MEMORY_TIMELINE] = {NULL, write_memory_timeline},
+};
+
+opscope_error *opscope_profile_export(const opscope_profile *profile, const char *path,
+                                      const struct opscope_export_options *given) {
+    struct opscope_export_options options;
+    RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
+    for (uint32_t format = 0; !options.format && format < COUNT_OF(formats); format++)
+        if (formats[format].suffix &&
+            text_ends_with(compression_strip_suffix(path), formats[format].suffix))
+            options.format = format;
+    if (!options.format || options.format >= COUNT_OF(formats))
+        return error_new(EINVAL,
+                         "cannot tell which format to write to %s; end its name with .json, "
+                         ".json.gz, .json.zst or .folded",
+                         path);
+    return formats[options.format].write(&profile->model, path, &options);
+}
+
+opscope_error *opscope_profile_write_tables(const opscope_profile *profile, const char *folder,
+                                            const struct opscope_export_options *given) {
+    struct opscope_export_options options;
+    RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
+    return write_table_set(&profile->model, folder, &options);
+}

@@ -1,0 +1,72 @@
+/* Finding, opening and closing profiles. */
+#include "analyse/analyse.h"
+#include "api/profile.h"
+#include "base/sized.h"
+#include "codec/json.h"
+#include "read/read.h"
+
+#include <stdlib.h>
+
+const char *opscope_version(void) {
+    return OPSCOPE_VERSION;
+}
+
+opscope_error *opscope_find_profiles(const char *path, char ***paths) {
+    struct paths found = {0};
+    opscope_error *error = read_find_profiles(path, &found);
+    if (!error && !ARRAY_PUSH(found, NULL))
+        error = error_no_memory();
+    if (error)
+        paths_free(&found);
+    *paths = found.items;
+    return error;
+}
+
+void opscope_free_paths(char **paths) {
+    for (char **path = paths; path && *path; path++)
+        free(*path);
+    free(paths);
+}
+
+opscope_error *opscope_profile_open_sources(const struct opscope_source *sources, size_t count,
+                                            const struct opscope_open_options *given,
+                                            opscope_profile **opened) {
+    struct opscope_open_options options;
+    *opened = NULL;
+    RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
+    opscope_profile *profile = malloc(sizeof *profile);
+    if (!profile)
+        return error_no_memory();
+    opscope_error *error = model_init(&profile->model);
+    for (size_t at = 0; !error && at < count; at++)
+        error = read_source(&sources[at], &options, &profile->model);
+    if (!error) {
+        profile->event_names = events_intern_names(&profile->model);
+        error = profile->model.out_of_memory ? error_no_memory() : analyse(&profile->model);
+    }
+    if (error)
+        opscope_profile_close(profile);
+    else
+        *opened = profile;
+    return error;
+}
+
+opscope_error *opscope_profile_open(const char *path, const struct opscope_open_options *options,
+                                    opscope_profile **profile) {
+    return opscope_profile_open_sources(&(struct opscope_source){.path = path}, 1, options,
+                                        profile);
+}
+
+void opscope_profile_close(opscope_profile *profile) {
+    if (profile)
+        model_free(&profile->model);
+    free(profile);
+}
+
+opscope_error *opscope_profile_set_metadata(opscope_profile *profile, const char *key,
+                                            const char *json) {
+    if (!json_is_valid(text_of(json)))
+        return error_new(EINVAL, "the metadata for '%s' is not valid JSON", key);
+    model_set_metadata(&profile->model, text_of(key), text_of(json));
+    return profile->model.out_of_memory ? error_no_memory() : NULL;
+}

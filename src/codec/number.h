@@ -1,0 +1,18 @@
+/* Numbers as text. Integers and times never pass through a double, and no locale applies. */
+#ifndef CODEC_NUMBER_H
+#define CODEC_NUMBER_H
+
+#include "base/buffer.h"
+
+void number_add_unsigned(struct buffer *out, uint64_t value);
+void number_add_integer(struct buffer *out, int64_t value);
+/* Microseconds with three decimals: 1500 gives 1.500. */
+void number_add_microseconds(struct buffer *out, int64_t ns);
+/* The same without trailing zeros, as Python prints a float: 1.5, 2.0. */
+void number_add_short_microseconds(struct buffer *out, int64_t ns);
+/* value / 2^shift, exactly. `shift` is at most 40. */
+void number_add_binary_fraction(struct buffer *out, int64_t value, unsigned shift);
+/* The shortest text that reads back as `value`. */
+void number_add_real(struct buffer *out, double value);
+
+#endif

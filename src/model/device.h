@@ -1,0 +1,16 @@
+/* The names of PyTorch's devices. */
+#ifndef MODEL_DEVICE_H
+#define MODEL_DEVICE_H
+
+#include <opscope/common.h>
+
+struct device_name {
+    char text[32];
+};
+
+/* As PyTorch writes it: "cpu", "cuda:0". */
+struct device_name device_name(struct opscope_device device);
+/* Whether its memory is the host's. */
+bool device_is_host(struct opscope_device device);
+
+#endif

@@ -1,0 +1,21 @@
+/* The named counters of all that was lost or odd in a profile. */
+#ifndef MODEL_HEALTH_H
+#define MODEL_HEALTH_H
+
+enum health_counter {
+    HEALTH_DROPPED_EVENTS,
+    HEALTH_DAMAGED_PARTS,
+    HEALTH_UNFINISHED_CAPTURES,
+    HEALTH_OPEN_RANGES,
+    HEALTH_REPAIRED_TEXTS,
+    HEALTH_COUNT,
+};
+
+struct health_description {
+    const char *name;
+    const char *meaning; /* follows the count */
+};
+
+extern const struct health_description health_descriptions[HEALTH_COUNT];
+
+#endif

@@ -1,0 +1,88 @@
+#include "model/model.h"
+
+#include "base/utf8.h"
+
+#include <stdlib.h>
+
+#define RECORDED_COLUMNS(X)                                                                        \
+    X(start)                                                                                       \
+    X(end)                                                                                         \
+    X(sequence) X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(scope)        \
+        X(flags)
+
+opscope_error *model_init(struct model *model) {
+    *model = (struct model){.start = INT64_MAX};
+    bool is_ready = pool_intern(&model->texts, "", 0) == 0 &&
+                    ARRAY_PUSH(model->frames, (struct frame){0}) &&
+                    ARRAY_PUSH(model->stacks, (struct stack){0}) &&
+                    ARRAY_PUSH(model->input_lists, (struct input_list){0});
+    return is_ready ? NULL : error_no_memory();
+}
+
+void model_free(struct model *model) {
+#define FREE_COLUMN(column) free(model->ranges.column);
+    RECORDED_COLUMNS(FREE_COLUMN)
+    void *arrays[] = {
+        model->ranges.parent,      model->ranges.self,       model->ranges.memory,
+        model->ranges.flops,       model->threads.items,     model->calls.items,
+        model->frames.items,       model->stacks.items,      model->input_lists.items,
+        model->memory.items,       model->collectives.items, model->metadata.items,
+        model->steps.items,        model->heaps.items,       model->autograd_links.items,
+        model->lane_threads.items,
+    };
+    for (size_t at = 0; at < COUNT_OF(arrays); at++)
+        free(arrays[at]);
+    map_free(&model->stack_ids);
+    map_free(&model->range_lanes);
+    pool_free(&model->texts);
+    arena_free(&model->arena);
+}
+
+bool model_grow_ranges(struct model *model) {
+    struct ranges *ranges = &model->ranges;
+    size_t capacity = ranges->capacity ? ranges->capacity * 2 : 1024;
+    bool has_room = capacity < NO_ROW;
+#define GROW_COLUMN(column)                                                                        \
+    has_room = has_room && array_resize(&ranges->column, capacity, sizeof *ranges->column);
+    RECORDED_COLUMNS(GROW_COLUMN)
+    if (has_room)
+        ranges->capacity = capacity;
+    model->out_of_memory |= !has_room;
+    return has_room;
+}
+
+uint32_t model_intern(struct model *model, struct text text) {
+    struct buffer repaired = {0};
+    if (!utf8_is_valid(text)) {
+        utf8_add_repaired(&repaired, text);
+        text = buffer_text(&repaired);
+        model->health[HEALTH_REPAIRED_TEXTS]++;
+    }
+    uint32_t id = repaired.failed ? NO_ROW : pool_intern(&model->texts, text.bytes, text.length);
+    buffer_free(&repaired);
+    model->out_of_memory |= id == NO_ROW;
+    return id == NO_ROW ? 0 : id;
+}
+
+uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame) {
+    uint32_t id = map_get(&model->stack_ids, stack, frame);
+    if (LIKELY(id != NO_ROW))
+        return id;
+    id = (uint32_t)model->stacks.count;
+    if (ARRAY_PUSH(model->stacks, (struct stack){.caller = stack, .frame = frame}) &&
+        map_put(&model->stack_ids, stack, frame, id))
+        return id;
+    model->out_of_memory = true;
+    return 0;
+}
+
+void model_set_metadata(struct model *model, struct text key, struct text json) {
+    struct metadata entry = {model_intern(model, key), model_intern(model, json)};
+    for (size_t at = 0; at < model->metadata.count; at++) {
+        if (model->metadata.items[at].key == entry.key) {
+            model->metadata.items[at] = entry;
+            return;
+        }
+    }
+    model->out_of_memory |= !ARRAY_PUSH(model->metadata, entry);
+}

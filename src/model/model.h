@@ -1,0 +1,182 @@
+/* What every reader fills, and all that analyses and writers know of a profile.
+ *
+ * Times are Unix nanoseconds. Texts, stacks and input lists are ids, and id 0 is the empty one.
+ * Members marked "derived" are filled by analyse/. */
+#ifndef MODEL_MODEL_H
+#define MODEL_MODEL_H
+
+#include "base/error.h"
+#include "base/map.h"
+#include "base/pool.h"
+#include "model/health.h"
+
+#include <opscope/profile.h>
+
+/* The ranges of a thread are adjacent and in order of start, outer ones first; so are its calls. A
+ * thread that appears in several sources has an entry for each. */
+struct thread {
+    uint32_t pid, tid;
+    uint32_t framework_thread; /* PyTorch's number for it, or 0 */
+    uint32_t name, process_name;
+    uint32_t first_range, range_count;
+};
+
+enum range_flag {
+    RANGE_OPEN = 1 << 0,  /* had not ended when the capture did */
+    RANGE_ASYNC = 1 << 1, /* declared so, or ended on another thread */
+    /* Derived: */
+    RANGE_DETACHED = 1 << 2, /* outside its thread's tree: async, or it outlives its parent */
+    RANGE_MERGED = 1 << 3,   /* an only child with its parent's name */
+    RANGE_ABSORBS = 1 << 4,  /* the parent of such a child */
+    RANGE_STEP = 1 << 5,
+    RANGE_COLLECTIVE = 1 << 6,
+};
+
+struct range_memory {
+    int64_t host, self_host, device, self_device;
+};
+
+/* Operators and user ranges, a column each. */
+struct ranges {
+    size_t count, capacity;
+    int64_t *start, *end;
+    int64_t *sequence; /* -1 if none */
+    uint32_t *thread, *forward_thread;
+    uint32_t *name, *overload, *inputs, *stack;
+    uint8_t *scope, *flags;
+    /* Derived: */
+    uint32_t *parent;
+    int64_t *self;
+    struct range_memory *memory; /* NULL without memory events */
+    int64_t *flops;              /* NULL without inputs */
+};
+
+struct frame {
+    uint32_t name, module;
+    bool is_garbage_collection;
+};
+
+/* A frame on top of a shorter stack, whose id is lower. */
+struct stack {
+    uint32_t caller, frame;
+    uint32_t module; /* derived: that of the innermost frame that has one */
+};
+
+/* A Python call or a garbage collection. The calls of a thread nest. */
+struct call {
+    int64_t start, end;
+    uint32_t thread, parent;
+    uint32_t stack; /* with the call's own frame on top */
+};
+
+struct input_list {
+    const struct opscope_input *items; /* its texts are valid UTF-8, and types are never NULL */
+    size_t count;
+};
+
+struct memory_event {
+    int64_t time;
+    int64_t bytes; /* negative for a free */
+    uint64_t address;
+    int64_t total_allocated, total_reserved;
+    uint32_t thread;
+    struct opscope_device device;
+    bool failed;
+    /* Derived: */
+    uint32_t heap;
+    uint32_t owner;       /* the innermost range around it */
+    uint32_t releases;    /* the allocation that this event ends */
+    uint32_t released_by; /* for an allocation, the reverse */
+};
+
+/* The memory of one device in one process. */
+struct heap {
+    uint32_t pid;
+    struct opscope_device device;
+    int64_t live_bytes, peak_bytes; /* of the blocks allocated in this profile */
+    uint32_t peak_event;
+};
+
+struct collective {
+    uint32_t range;
+    uint32_t operation, group, type, group_size, rank;
+    uint64_t elements_in, elements_out, bytes;
+    uint64_t sequence; /* derived unless `has_sequence` */
+    bool has_sequence, is_point_to_point;
+};
+
+struct step {
+    int64_t number, start, end;
+};
+
+struct autograd_link {
+    uint32_t forward, backward;
+};
+
+struct metadata {
+    uint32_t key, json; /* the value is as it was given, and may not be valid */
+};
+
+struct model {
+    struct pool texts;
+    struct arena arena;
+    int64_t start, end;
+    ARRAY(struct thread) threads;
+    struct ranges ranges;
+    ARRAY(struct call) calls;
+    ARRAY(struct frame) frames;
+    ARRAY(struct stack) stacks;
+    struct map stack_ids; /* (caller, frame) to stack */
+    ARRAY(struct input_list) input_lists;
+    ARRAY(struct memory_event) memory;    /* in order of time, once analysed */
+    ARRAY(struct collective) collectives; /* in order of range, once analysed */
+    ARRAY(struct metadata) metadata;
+    uint64_t health[HEALTH_COUNT];
+    /* Set by the functions that return an id, which is then 0. Check it once, after many calls. */
+    bool out_of_memory;
+
+    /* Derived: */
+    ARRAY(struct step) steps; /* in order of start */
+    ARRAY(struct autograd_link) autograd_links;
+    ARRAY(struct heap) heaps;
+    ARRAY(uint32_t) lane_threads; /* detached ranges are drawn on extra lanes of their threads */
+    struct map range_lanes;
+};
+
+opscope_error *model_init(struct model *model);
+void model_free(struct model *model);
+
+/* Invalid UTF-8 is repaired and counted, so every text in the model is valid. */
+uint32_t model_intern(struct model *model, struct text text);
+uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame);
+void model_set_metadata(struct model *model, struct text key, struct text json);
+bool model_grow_ranges(struct model *model);
+
+static inline struct text model_text(const struct model *model, uint32_t id) {
+    return model->texts.texts.items[id];
+}
+
+static inline const struct frame *model_top_frame(const struct model *model, uint32_t stack) {
+    return &model->frames.items[model->stacks.items[stack].frame];
+}
+
+/* A new row whose columns are not yet set, or NO_ROW. */
+static inline uint32_t model_add_range(struct model *model) {
+    if (UNLIKELY(model->ranges.count == model->ranges.capacity) && !model_grow_ranges(model))
+        return NO_ROW;
+    return (uint32_t)model->ranges.count++;
+}
+
+/* The entry after an input and its elements. */
+static inline const struct opscope_input *input_next(const struct opscope_input *input) {
+    bool is_list =
+        input->kind == OPSCOPE_INPUT_TENSOR_LIST || input->kind == OPSCOPE_INPUT_SCALAR_LIST;
+    return input + 1 + (is_list ? input->count : 0);
+}
+
+#define FOR_EACH_ARGUMENT(argument, list)                                                          \
+    for (const struct opscope_input *argument = (list).items;                                      \
+         (list).count && (argument) < (list).items + (list).count;                                 \
+         (argument) = input_next(argument))
+
+#endif

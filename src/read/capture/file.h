@@ -1,0 +1,40 @@
+/* One capture file: its header, where its chunks are, and their checked bytes. */
+#ifndef READ_CAPTURE_FILE_H
+#define READ_CAPTURE_FILE_H
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "capture/format.h"
+
+struct chunk_place {
+    uint64_t offset;
+    struct chunk_header header; /* as first seen; a live writer may have added records since */
+};
+
+struct capture_file {
+    const char *path;
+    int fd;
+    bool salvage;
+    bool is_finished;
+    uint64_t size;
+    uint64_t damaged_parts; /* passed over while salvaging */
+    struct capture_header header;
+    ARRAY(struct chunk_place) chunks; /* by stream, then index */
+};
+
+/* Whether it has the suffix or the magic of a capture. */
+bool capture_file_recognise(const char *path);
+
+/* Close the file even if this fails. */
+opscope_error *capture_file_open(struct capture_file *file, const char *path, bool salvage);
+void capture_file_close(struct capture_file *file);
+
+/* The error for damage at `offset`. When salvaging there is none, and the damage is counted. */
+opscope_error *capture_file_damage(struct capture_file *file, uint64_t offset, const char *what);
+
+/* Replaces `records` by those of the chunk, followed by enough padding to read a varint at any of
+ * them. `is_whole` is false if some were lost, so that later chunks of the stream make no sense. */
+opscope_error *capture_file_load(struct capture_file *file, const struct chunk_place *place,
+                                 struct buffer *records, bool *is_whole);
+
+#endif

@@ -1,0 +1,51 @@
+/* Taking values from a record's payload, without ever leaving it. */
+#ifndef READ_CAPTURE_PAYLOAD_H
+#define READ_CAPTURE_PAYLOAD_H
+
+#include "base/buffer.h"
+#include "capture/varint.h"
+
+/* A read past the end, or a value out of range, gives 0 and sets `is_bad`. */
+struct payload {
+    const uint8_t *at, *end; /* VARINT_MAX readable bytes follow the end */
+    bool is_bad;
+};
+
+static inline size_t payload_left(const struct payload *payload) {
+    return (size_t)(payload->end - payload->at);
+}
+
+static inline uint64_t payload_reject(struct payload *payload) {
+    payload->is_bad = true;
+    payload->at = payload->end;
+    return 0;
+}
+
+static inline uint64_t payload_number(struct payload *payload) {
+    uint64_t value;
+    payload->at = varint_get(payload->at, &value);
+    return LIKELY(payload->at <= payload->end) ? value : payload_reject(payload);
+}
+
+static inline uint64_t payload_below(struct payload *payload, uint64_t limit) {
+    uint64_t value = payload_number(payload);
+    return LIKELY(value < limit) ? value : payload_reject(payload);
+}
+
+static inline uint32_t payload_u32(struct payload *payload) {
+    return (uint32_t)payload_below(payload, (uint64_t)UINT32_MAX + 1);
+}
+
+/* A number of things that follow, each of at least one byte. */
+static inline uint32_t payload_count(struct payload *payload) {
+    uint64_t count = payload_number(payload);
+    return (uint32_t)(count <= payload_left(payload) ? count : payload_reject(payload));
+}
+
+static inline struct text payload_text(struct payload *payload) {
+    size_t length = payload_count(payload);
+    payload->at += length;
+    return (struct text){(const char *)payload->at - length, length};
+}
+
+#endif

@@ -1,0 +1,216 @@
+/* Reading opscope's own captures: a file, or a folder with a file for each process. */
+#include "base/progress.h"
+#include "codec/json.h"
+#include "read/capture/stream.h"
+#include "read/read.h"
+
+#include <stdlib.h>
+
+/* What ends from other threads need to know of a stream that has been read. */
+struct stream_rows {
+    uint32_t thread;
+    uint64_t skipped_ranges;
+};
+
+struct file_reader {
+    struct capture_file file;
+    struct capture_state state;
+    struct buffer records;
+    const struct opscope_progress *progress;
+    ARRAY(struct stream_rows) streams;
+    struct map stream_numbers; /* to rows of `streams` */
+};
+
+static uint32_t intern_field(struct model *model, const char *field, size_t size) {
+    /* The kernel cuts names at a byte, which may be inside a character. */
+    size_t length = strnlen(field, size);
+    while (length == size - 1 && length && (uint8_t)field[length - 1] >= 0x80)
+        size = length--;
+    return model_intern(model, (struct text){field, length});
+}
+
+static opscope_error *decode_chunks(struct file_reader *reader, struct stream *stream, size_t first,
+                                    size_t end) {
+    struct capture_file *file = &reader->file;
+    bool is_whole = true;
+    for (size_t at = first; at < end && is_whole; at++) {
+        const struct chunk_place *place = &file->chunks.items[at];
+        /* A running job may have begun a chunk just after the search for chunks passed it. */
+        if (place->header.index != at - first)
+            return file->is_finished && !file->header.dropped_events
+                       ? capture_file_damage(file, place->offset, "the chunk before it is missing")
+                       : NULL;
+        RETURN_IF_ERROR(progress_report(reader->progress, "reading", at, file->chunks.count));
+        RETURN_IF_ERROR(capture_file_load(file, place, &reader->records, &is_whole));
+        size_t decoded = stream_decode(stream, buffer_text(&reader->records));
+        if (reader->state.model->out_of_memory)
+            return error_no_memory();
+        if (is_whole && decoded < reader->records.length)
+            return capture_file_damage(file, place->offset + sizeof place->header + decoded,
+                                       "the record is malformed");
+    }
+    return NULL;
+}
+
+static opscope_error *read_stream(struct file_reader *reader, size_t first, size_t end) {
+    struct model *model = reader->state.model;
+    const struct capture_header *header = &reader->file.header;
+    const struct chunk_header *chunk = &reader->file.chunks.items[end - 1].header;
+    struct thread thread = {
+        .pid = header->pid,
+        .tid = chunk->tid,
+        .name = intern_field(model, chunk->thread_name, sizeof chunk->thread_name),
+        .process_name = intern_field(model, header->process_name, sizeof header->process_name),
+        .first_range = (uint32_t)model->ranges.count,
+    };
+    struct stream stream = {.capture = &reader->state,
+                            .thread = (uint32_t)model->threads.count,
+                            .ticks = header->start.ticks};
+    if (!ARRAY_PUSH(model->threads, thread))
+        return error_no_memory();
+    opscope_error *error = decode_chunks(reader, &stream, first, end);
+    struct stream_rows rows = {stream.thread, stream.skipped_ranges};
+    stream_free(&stream);
+    if (!error &&
+        !(map_put(&reader->stream_numbers, chunk->stream, 0, (uint32_t)reader->streams.count) &&
+          ARRAY_PUSH(reader->streams, rows)))
+        return error_no_memory();
+    return error;
+}
+
+static void apply_foreign_ends(struct file_reader *reader) {
+    struct model *model = reader->state.model;
+    struct ranges *ranges = &model->ranges;
+    for (size_t at = 0; at < reader->state.foreign_ends.count; at++) {
+        struct foreign_end end = reader->state.foreign_ends.items[at];
+        uint32_t stream = map_get(&reader->stream_numbers, end.stream, 0);
+        if (stream >= reader->streams.count)
+            continue;
+        const struct thread *thread = &model->threads.items[reader->streams.items[stream].thread];
+        uint64_t index = end.ordinal - reader->streams.items[stream].skipped_ranges;
+        size_t row = thread->first_range + index;
+        if (index < thread->range_count && ranges->end[row] == NOT_ENDED) {
+            ranges->end[row] = end.time > ranges->start[row] ? end.time : ranges->start[row];
+            ranges->flags[row] |= RANGE_ASYNC;
+        }
+    }
+}
+
+static void end_what_is_open(struct model *model, size_t first_range, size_t first_call,
+                             int64_t time) {
+    for (size_t row = first_range; row < model->ranges.count; row++) {
+        if (model->ranges.end[row] == NOT_ENDED) {
+            model->ranges.end[row] = time;
+            model->ranges.flags[row] |= RANGE_OPEN;
+            model->health[HEALTH_OPEN_RANGES]++;
+        }
+    }
+    for (size_t row = first_call; row < model->calls.count; row++)
+        if (model->calls.items[row].end == NOT_ENDED)
+            model->calls.items[row].end = time;
+}
+
+static void add_host_name(struct model *model, const struct capture_header *header) {
+    struct buffer json = {0};
+    uint32_t name = intern_field(model, header->host_name, sizeof header->host_name);
+    json_add_string(&json, model_text(model, name));
+    model_set_metadata(model, text_of("host_name"), buffer_text(&json));
+    model->out_of_memory |= json.failed;
+    buffer_free(&json);
+}
+
+static int64_t time_at(const struct file_reader *reader, uint64_t ticks) {
+    size_t segment = 0;
+    uint64_t start = reader->file.header.start.ticks;
+    return timebase_ns(&reader->state.timebase, &segment, ticks > start ? ticks : start);
+}
+
+static opscope_error *read_streams(struct file_reader *reader,
+                                   const struct opscope_source *source) {
+    const struct capture_file *file = &reader->file;
+    struct capture_state *state = &reader->state;
+    struct model *model = state->model;
+    size_t first_range = model->ranges.count, first_call = model->calls.count;
+    if (source->to && source->to < file->header.start.ticks)
+        return NULL;
+    state->last_time = state->from = time_at(reader, source->from);
+    state->to = source->to ? time_at(reader, source->to) : NOT_ENDED;
+    add_host_name(model, &file->header);
+
+    for (size_t first = 0, end = 0; first < file->chunks.count; first = end) {
+        while (end < file->chunks.count &&
+               file->chunks.items[end].header.stream == file->chunks.items[first].header.stream)
+            end++;
+        RETURN_IF_ERROR(read_stream(reader, first, end));
+    }
+    apply_foreign_ends(reader);
+
+    int64_t stop = file->is_finished ? time_at(reader, file->header.stop.ticks)
+                   : source->to      ? state->to
+                                     : state->last_time;
+    stop = stop < state->to ? stop : state->to;
+    stop = stop > state->last_time ? stop : state->last_time;
+    end_what_is_open(model, first_range, first_call, stop);
+    model->start = state->from < model->start ? state->from : model->start;
+    model->end = stop > model->end ? stop : model->end;
+    model->health[HEALTH_DROPPED_EVENTS] += file->header.dropped_events;
+    model->health[HEALTH_DAMAGED_PARTS] += file->damaged_parts;
+    model->health[HEALTH_UNFINISHED_CAPTURES] += !file->is_finished && !source->to;
+    return NULL;
+}
+
+static opscope_error *read_file(const char *path, const struct opscope_source *source,
+                                const struct opscope_open_options *options, struct model *model) {
+    struct file_reader reader = {.state.model = model, .progress = &options->progress};
+    opscope_error *error = capture_file_open(&reader.file, path, options->salvage);
+    if (!error)
+        error = timebase_init(&reader.state.timebase, &reader.file);
+    if (!error)
+        error = read_streams(&reader, source);
+    capture_file_close(&reader.file);
+    buffer_free(&reader.records);
+    map_free(&reader.stream_numbers);
+    map_free(&reader.state.frames);
+    free(reader.streams.items);
+    free(reader.state.foreign_ends.items);
+    free(reader.state.timebase.segments.items);
+    return error;
+}
+
+static opscope_error *list_files(const char *path, struct paths *files) {
+    struct paths entries = {0};
+    opscope_error *error =
+        path_is_folder(path) ? folder_list(path, &entries) : paths_take(&entries, strdup(path));
+    for (size_t at = 0; !error && at < entries.count; at++)
+        if (capture_file_recognise(entries.items[at]))
+            error = paths_take(files, strdup(entries.items[at]));
+    paths_free(&entries);
+    return error;
+}
+
+static bool recognises(const char *path) {
+    struct paths files = {0};
+    opscope_error_free(list_files(path, &files));
+    bool has_files = files.count > 0;
+    paths_free(&files);
+    return has_files;
+}
+
+static opscope_error *read_capture(const struct opscope_source *source,
+                                   const struct opscope_open_options *options,
+                                   struct model *model) {
+    struct paths files = {0};
+    opscope_error *error = list_files(source->path, &files);
+    for (size_t at = 0; !error && at < files.count; at++) {
+        error = read_file(files.items[at], source, options, model);
+        if (error && options->salvage && files.count > 1 && opscope_error_code(error) == EBADMSG) {
+            model->health[HEALTH_DAMAGED_PARTS]++;
+            opscope_error_free(error);
+            error = NULL;
+        }
+    }
+    paths_free(&files);
+    return error;
+}
+
+const struct reader capture_reader = {recognises, read_capture};

@@ -1,0 +1,313 @@
+#include "read/capture/stream.h"
+
+#include <stdlib.h>
+
+static struct thread *stream_thread(const struct stream *stream) {
+    return &stream->capture->model->threads.items[stream->thread];
+}
+
+static uint32_t current_stack(const struct stream *stream) {
+    return stream->stack.count ? stream->stack.items[stream->stack.count - 1].stack : 0;
+}
+
+static void open_call(struct stream *stream, struct stack_entry *entry, int64_t time) {
+    struct model *model = stream->capture->model;
+    struct call call = {time, NOT_ENDED, stream->thread, stream->open_call - 1, entry->stack};
+    if (!ARRAY_PUSH(model->calls, call)) {
+        model->out_of_memory = true;
+        return;
+    }
+    stream->open_call = (uint32_t)model->calls.count;
+    entry->call = stream->open_call - 1;
+}
+
+/* Advances the stream's time, and tells whether it is inside the window. */
+static inline bool take_time(struct stream *stream, struct payload *payload) {
+    struct capture_state *capture = stream->capture;
+    stream->ticks += payload_below(payload, UINT64_MAX - stream->ticks);
+    int64_t time = timebase_ns(&capture->timebase, &stream->time_segment, stream->ticks);
+    /* No two records of a thread share a time, so times alone give their nesting. */
+    stream->time = time > stream->time ? time : stream->time + 1;
+    if (UNLIKELY(stream->time < capture->from))
+        return false;
+    if (UNLIKELY(!stream->has_reached_window)) {
+        stream->has_reached_window = true;
+        stream->skipped_ranges = stream->range_count;
+        for (size_t at = 0; at < stream->stack.count; at++)
+            if (stream->stack.items[at].is_timed)
+                open_call(stream, &stream->stack.items[at], capture->from);
+    }
+    if (UNLIKELY(stream->time > capture->to))
+        return false;
+    if (stream->time > capture->last_time)
+        capture->last_time = stream->time;
+    return true;
+}
+
+static inline uint32_t take_name(struct stream *stream, struct payload *payload) {
+    uint64_t id = payload_below(payload, stream->names.count);
+    return payload->is_bad ? 0 : stream->names.items[id];
+}
+
+static uint32_t take_text(struct stream *stream, struct payload *payload) {
+    return model_intern(stream->capture->model, payload_text(payload));
+}
+
+/* A frame may be defined in a stream that has not been read yet. */
+static uint32_t take_frame(struct stream *stream, struct payload *payload) {
+    struct capture_state *capture = stream->capture;
+    struct model *model = capture->model;
+    uint32_t id = payload_u32(payload), frame = map_get(&capture->frames, id, 0);
+    if (LIKELY(frame != NO_ROW))
+        return frame;
+    frame = (uint32_t)model->frames.count;
+    struct frame unknown = {.name = model_intern(model, text_of("<unknown>"))};
+    if (ARRAY_PUSH(model->frames, unknown) && map_put(&capture->frames, id, 0, frame))
+        return frame;
+    model->out_of_memory = true;
+    return 0;
+}
+
+static void decode_begin(struct stream *stream, struct payload *payload) {
+    struct model *model = stream->capture->model;
+    bool is_wanted = take_time(stream, payload);
+    uint32_t name = take_name(stream, payload);
+    uint64_t flags = payload_number(payload);
+    int64_t sequence = flags & BEGIN_SEQUENCE ? (int64_t)payload_number(payload) : -1;
+    uint32_t forward_thread = flags & BEGIN_FORWARD_THREAD ? payload_u32(payload) : 0;
+    uint32_t overload = flags & BEGIN_OVERLOAD ? take_name(stream, payload) : 0;
+    uint32_t inputs =
+        is_wanted && flags & BEGIN_INPUTS ? inputs_decode(&stream->inputs, payload, model) : 0;
+    stream->range_count++;
+    uint32_t row = is_wanted && !payload->is_bad ? model_add_range(model) : NO_ROW;
+    if (row == NO_ROW)
+        return;
+    struct ranges *ranges = &model->ranges;
+    stream_thread(stream)->range_count++;
+    ranges->start[row] = stream->time;
+    ranges->end[row] = NOT_ENDED;
+    ranges->sequence[row] = sequence;
+    ranges->thread[row] = stream->thread;
+    ranges->forward_thread[row] = forward_thread;
+    ranges->name[row] = name;
+    ranges->overload[row] = overload;
+    ranges->inputs[row] = inputs;
+    ranges->stack[row] = current_stack(stream);
+    ranges->scope[row] = flags >> BEGIN_SCOPE_SHIFT & BEGIN_SCOPE_MASK;
+    ranges->flags[row] = flags & BEGIN_ASYNC ? RANGE_ASYNC : 0;
+}
+
+static void decode_end(struct stream *stream, struct payload *payload) {
+    bool is_wanted = take_time(stream, payload);
+    uint64_t index = stream->range_count - payload_number(payload) - stream->skipped_ranges;
+    const struct thread *thread = stream_thread(stream);
+    if (!is_wanted || payload->is_bad || index >= thread->range_count)
+        return;
+    int64_t *end = &stream->capture->model->ranges.end[thread->first_range + index];
+    if (*end == NOT_ENDED)
+        *end = stream->time;
+}
+
+static void decode_foreign_end(struct stream *stream, struct payload *payload) {
+    bool is_wanted = take_time(stream, payload);
+    struct foreign_end end = {.time = stream->time, .stream = payload_u32(payload)};
+    end.ordinal = payload_number(payload);
+    if (is_wanted && !payload->is_bad && !ARRAY_PUSH(stream->capture->foreign_ends, end))
+        stream->capture->model->out_of_memory = true;
+}
+
+static void decode_frame(struct stream *stream, struct payload *payload) {
+    uint32_t id = take_frame(stream, payload);
+    struct frame frame = {.is_garbage_collection =
+                              payload_number(payload) & FRAME_GARBAGE_COLLECTION};
+    frame.name = take_text(stream, payload);
+    frame.module = take_text(stream, payload);
+    if (id && !payload->is_bad)
+        stream->capture->model->frames.items[id] = frame;
+}
+
+static struct stack_entry *push_frame(struct stream *stream, struct payload *payload,
+                                      bool is_timed) {
+    struct model *model = stream->capture->model;
+    uint32_t stack = model_push_frame(model, current_stack(stream), take_frame(stream, payload));
+    if (payload->is_bad)
+        return NULL;
+    if (ARRAY_PUSH(stream->stack, (struct stack_entry){stack, NO_ROW, is_timed}))
+        return &stream->stack.items[stream->stack.count - 1];
+    model->out_of_memory = true;
+    return NULL;
+}
+
+static void pop_frame(struct stream *stream) {
+    struct capture_state *capture = stream->capture;
+    uint32_t row = stream->stack.items[--stream->stack.count].call;
+    if (row == NO_ROW)
+        return;
+    struct call *call = &capture->model->calls.items[row];
+    if (stream->time <= capture->to)
+        call->end = stream->time;
+    stream->open_call = call->parent + 1;
+}
+
+static void decode_call(struct stream *stream, struct payload *payload) {
+    bool is_wanted = take_time(stream, payload);
+    struct stack_entry *entry = push_frame(stream, payload, true);
+    if (entry && is_wanted)
+        open_call(stream, entry, stream->time);
+}
+
+static void decode_return(struct stream *stream, struct payload *payload) {
+    take_time(stream, payload);
+    if (stream->stack.count)
+        pop_frame(stream);
+    else
+        payload_reject(payload);
+}
+
+static void decode_stack(struct stream *stream, struct payload *payload) {
+    uint64_t kept = payload_below(payload, stream->stack.count + 1);
+    while (!payload->is_bad && stream->stack.count > kept)
+        pop_frame(stream);
+    while (payload_left(payload))
+        push_frame(stream, payload, false);
+}
+
+static void decode_memory(struct stream *stream, struct payload *payload) {
+    bool is_wanted = take_time(stream, payload);
+    struct memory_event event = {.time = stream->time, .thread = stream->thread};
+    event.failed = payload_number(payload) & MEMORY_FAILED;
+    event.address = payload_number(payload);
+    event.bytes = unzigzag(payload_number(payload));
+    event.total_allocated = (int64_t)payload_number(payload);
+    event.total_reserved = (int64_t)payload_number(payload);
+    event.device.type = (int16_t)unzigzag(payload_number(payload));
+    event.device.index = (int16_t)unzigzag(payload_number(payload));
+    struct model *model = stream->capture->model;
+    if (is_wanted && !payload->is_bad && !ARRAY_PUSH(model->memory, event))
+        model->out_of_memory = true;
+}
+
+/* A collective has few children, so the search for it is kept short. */
+static uint32_t innermost_open_range(const struct stream *stream) {
+    enum {
+        FARTHEST = 1 << 16
+    };
+    const struct thread *thread = stream_thread(stream);
+    for (uint32_t back = 1; back <= thread->range_count && back <= FARTHEST; back++) {
+        uint32_t row = thread->first_range + thread->range_count - back;
+        const struct ranges *ranges = &stream->capture->model->ranges;
+        if (ranges->end[row] == NOT_ENDED && !(ranges->flags[row] & RANGE_ASYNC))
+            return row;
+    }
+    return NO_ROW;
+}
+
+static void decode_collective(struct stream *stream, struct payload *payload) {
+    uint64_t flags = payload_number(payload);
+    struct collective collective = {
+        .range = innermost_open_range(stream),
+        .has_sequence = flags & COLLECTIVE_HAS_SEQUENCE,
+        .is_point_to_point = flags & COLLECTIVE_POINT_TO_POINT,
+    };
+    collective.operation = take_text(stream, payload);
+    collective.group = take_text(stream, payload);
+    collective.type = take_text(stream, payload);
+    collective.group_size = payload_u32(payload);
+    collective.rank = payload_u32(payload);
+    collective.elements_in = payload_number(payload);
+    collective.elements_out = payload_number(payload);
+    collective.bytes = payload_number(payload);
+    collective.sequence = payload_number(payload);
+    struct model *model = stream->capture->model;
+    if (collective.range != NO_ROW && stream->time <= stream->capture->to && !payload->is_bad &&
+        !ARRAY_PUSH(model->collectives, collective))
+        model->out_of_memory = true;
+}
+
+static void decode_metadata(struct stream *stream, struct payload *payload) {
+    take_time(stream, payload);
+    struct text key = payload_text(payload), json = payload_text(payload);
+    if (!payload->is_bad && stream->time <= stream->capture->to)
+        model_set_metadata(stream->capture->model, key, json);
+}
+
+static void decode_definition(struct stream *stream, struct payload *payload, uint8_t kind) {
+    struct model *model = stream->capture->model;
+    uint32_t text = take_text(stream, payload);
+    model->out_of_memory |= kind == RECORD_NAME
+                                ? !ARRAY_PUSH(stream->names, text)
+                                : !ARRAY_PUSH(stream->inputs.types, model_text(model, text).bytes);
+}
+
+static inline void decode_record(struct stream *stream, uint8_t kind, struct payload *payload) {
+    switch (kind) {
+    case RECORD_NAME:
+    case RECORD_TYPE:
+        decode_definition(stream, payload, kind);
+        break;
+    case RECORD_THREAD:
+        stream_thread(stream)->framework_thread = payload_u32(payload);
+        break;
+    case RECORD_BEGIN:
+        decode_begin(stream, payload);
+        break;
+    case RECORD_END:
+        decode_end(stream, payload);
+        break;
+    case RECORD_FOREIGN_END:
+        decode_foreign_end(stream, payload);
+        break;
+    case RECORD_FRAME:
+        decode_frame(stream, payload);
+        break;
+    case RECORD_CALL:
+        decode_call(stream, payload);
+        break;
+    case RECORD_RETURN:
+        decode_return(stream, payload);
+        break;
+    case RECORD_STACK:
+        decode_stack(stream, payload);
+        break;
+    case RECORD_MEMORY:
+        decode_memory(stream, payload);
+        break;
+    case RECORD_COLLECTIVE:
+        decode_collective(stream, payload);
+        break;
+    case RECORD_METADATA:
+        decode_metadata(stream, payload);
+        break;
+    case 0:
+        payload_reject(payload);
+        break;
+    default:
+        break;
+    }
+}
+
+size_t stream_decode(struct stream *stream, struct text records) {
+    const uint8_t *bytes = (const uint8_t *)records.bytes;
+    size_t done = 0;
+    while (done < records.length && !stream->capture->model->out_of_memory) {
+        const uint8_t *record = bytes + done;
+        uint32_t length = record[1];
+        size_t prefix = length == RECORD_LONG ? RECORD_LONG_PREFIX : RECORD_SHORT_PREFIX;
+        if (UNLIKELY(length == RECORD_LONG))
+            memcpy(&length, record + RECORD_SHORT_PREFIX, sizeof length);
+        if (prefix + length > records.length - done)
+            break;
+        struct payload payload = {record + prefix, record + prefix + length, false};
+        decode_record(stream, record[0], &payload);
+        if (payload.is_bad)
+            break;
+        done += prefix + length;
+    }
+    return done;
+}
+
+void stream_free(struct stream *stream) {
+    free(stream->names.items);
+    free(stream->stack.items);
+    input_decoder_free(&stream->inputs);
+}

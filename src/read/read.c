@@ -1,0 +1,66 @@
+#include "read/read.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_SEARCH_DEPTH = 3
+};
+
+static const struct reader *const readers[] = {
+    &capture_reader,
+};
+
+static const struct reader *find_reader(const char *path) {
+    for (size_t at = 0; at < COUNT_OF(readers); at++)
+        if (readers[at]->recognises(path))
+            return readers[at];
+    return NULL;
+}
+
+static opscope_error *search(const char *path, int depth, struct paths *found) {
+    if (find_reader(path))
+        return paths_take(found, strdup(path));
+    if (depth == MAX_SEARCH_DEPTH || !path_is_folder(path) || access(path, R_OK | X_OK) != 0)
+        return NULL;
+    struct paths entries = {0};
+    opscope_error *error = folder_list(path, &entries);
+    for (size_t at = 0; !error && at < entries.count; at++)
+        error = search(entries.items[at], depth + 1, found);
+    paths_free(&entries);
+    return error;
+}
+
+opscope_error *read_find_profiles(const char *path, struct paths *found) {
+    struct stat status;
+    if (stat(path, &status) != 0 || access(path, R_OK) != 0)
+        return error_system(errno, "cannot read %s", path);
+    RETURN_IF_ERROR(search(path, 0, found));
+    if (found->count)
+        return NULL;
+    if (S_ISDIR(status.st_mode))
+        return error_new(ENOENT,
+                         "no capture in %s: looked for .opscope files, %d folders deep; give the "
+                         "folder that was recorded into",
+                         path, MAX_SEARCH_DEPTH);
+    return error_new(EBADMSG, "%s is %s; give a capture folder or a .opscope file", path,
+                     S_ISREG(status.st_mode) && !status.st_size ? "empty"
+                                                                : "not an opscope capture");
+}
+
+opscope_error *read_source(const struct opscope_source *source,
+                           const struct opscope_open_options *options, struct model *model) {
+    struct paths found = {0};
+    opscope_error *error = read_find_profiles(source->path, &found);
+    if (!error && found.count > 1)
+        error = error_new(EINVAL, "%s holds %zu captures; choose one, such as %s", source->path,
+                          found.count, found.items[found.count - 1]);
+    if (!error) {
+        struct opscope_source chosen = {found.items[0], source->from, source->to};
+        const struct reader *reader = find_reader(chosen.path);
+        error = reader ? reader->read(&chosen, options, model)
+                       : error_system(ENOENT, "cannot read %s", chosen.path);
+    }
+    paths_free(&found);
+    return !error && model->out_of_memory ? error_no_memory() : error;
+}

@@ -1,0 +1,23 @@
+/* Finding profiles, telling their format from their content, and reading them into a model. */
+#ifndef READ_READ_H
+#define READ_READ_H
+
+#include "base/file.h"
+#include "model/model.h"
+
+struct reader {
+    /* Whether the file or folder is one profile in this format, sound or not. */
+    bool (*recognises)(const char *path);
+    /* Adds to what the model already holds. */
+    opscope_error *(*read)(const struct opscope_source *source,
+                           const struct opscope_open_options *options, struct model *model);
+};
+
+extern const struct reader capture_reader;
+
+opscope_error *read_find_profiles(const char *path, struct paths *found);
+/* The source is one profile, or a folder that holds exactly one. */
+opscope_error *read_source(const struct opscope_source *source,
+                           const struct opscope_open_options *options, struct model *model);
+
+#endif

@@ -1,0 +1,207 @@
+/* The Chrome trace, in the shape that Kineto gives it. */
+#include "codec/json.h"
+#include "write/text_file.h"
+#include "write/timeline.h"
+#include "write/write.h"
+
+#include <inttypes.h>
+
+/* Times count from midnight UTC: ranks share that base, and a double holds the rest exactly. */
+#define DAY_NS ((int64_t)86400 * 1000000000)
+
+static void add_numbers(struct buffer *out, const struct opscope_input *input, bool of_strides) {
+    const int64_t *numbers = input->kind != OPSCOPE_INPUT_TENSOR ? NULL
+                             : of_strides                        ? input->as.tensor.strides
+                                                                 : input->as.tensor.sizes;
+    buffer_add_char(out, '[');
+    for (uint32_t at = 0; numbers && at < input->count; at++) {
+        buffer_add_string(out, at ? "," : "");
+        number_add_integer(out, numbers[at]);
+    }
+    for (uint32_t at = 0; input->kind == OPSCOPE_INPUT_TENSOR_LIST && at < input->count; at++) {
+        buffer_add_string(out, at ? "," : "");
+        add_numbers(out, input + 1 + at, of_strides);
+    }
+    buffer_add_char(out, ']');
+}
+
+static void add_value(struct buffer *out, const struct opscope_input *input) {
+    size_t first = out->length;
+    switch (input->kind) {
+    case OPSCOPE_INPUT_INTEGER:
+        number_add_integer(out, input->as.integer);
+        break;
+    case OPSCOPE_INPUT_BOOLEAN:
+        buffer_add_string(out, input->as.integer ? "True" : "False");
+        break;
+    case OPSCOPE_INPUT_REAL:
+        number_add_real(out, input->as.real);
+        while (first < out->length && strchr("-0123456789", out->bytes[first]))
+            first++;
+        buffer_add_string(out, first == out->length ? "." : "");
+        break;
+    case OPSCOPE_INPUT_TEXT:
+        buffer_add(out, input->as.text, input->count);
+        break;
+    case OPSCOPE_INPUT_SCALAR_LIST:
+        buffer_add_char(out, '[');
+        for (uint32_t at = 0; at < input->count; at++) {
+            buffer_add_string(out, at ? ", " : "");
+            add_value(out, input + 1 + at);
+        }
+        buffer_add_char(out, ']');
+        break;
+    default:
+        break;
+    }
+}
+
+enum input_column {
+    VALUES,
+    TYPES,
+    STRIDES,
+    SIZES,
+};
+
+static void render_inputs(const struct model *model, uint32_t id, struct buffer *scratch,
+                          struct buffer *out) {
+    static const char *const openings[] = {
+        [VALUES] = ",\"Concrete Inputs\":[",
+        [TYPES] = ",\"Input type\":[",
+        [STRIDES] = ",\"Input Strides\":[",
+        [SIZES] = ",\"Input Dims\":[",
+    };
+    struct input_list inputs = model->input_lists.items[id];
+    for (size_t column = 0; column < COUNT_OF(openings); column++) {
+        buffer_add_string(out, openings[column]);
+        FOR_EACH_ARGUMENT (input, inputs) {
+            buffer_add_string(out, input == inputs.items ? "" : ",");
+            scratch->length = 0;
+            if (column == VALUES) {
+                add_value(scratch, input);
+                json_add_string(out, buffer_text(scratch));
+            } else if (column == TYPES) {
+                json_add_string(out, text_of(input_type_name(input, "")));
+            } else {
+                add_numbers(out, input, column == STRIDES);
+            }
+        }
+        buffer_add_char(out, ']');
+    }
+}
+
+static void render_module(const struct model *model, uint32_t stack, struct buffer *scratch,
+                          struct buffer *out) {
+    timeline_add_stack(model, stack, NULL, scratch, out);
+}
+
+static void render_stack(const struct model *model, uint32_t stack, struct buffer *scratch,
+                         struct buffer *out) {
+    timeline_add_stack(model, stack, ";", scratch, out);
+}
+
+/* Where the timeline shows the Python calls, each operator need not repeat them. */
+static bool has_python_calls(const struct model *model) {
+    for (size_t row = 0; row < model->calls.count; row++)
+        if (!model_top_frame(model, model->calls.items[row].stack)->is_garbage_collection)
+            return true;
+    return false;
+}
+
+static bool is_our_key(struct text key) {
+    static const char *const ours[] = {"schemaVersion",       "deviceProperties", "displayTimeUnit",
+                                       "baseTimeNanoseconds", "opscope",          "traceEvents"};
+    for (size_t at = 0; at < COUNT_OF(ours); at++)
+        if (strcmp(key.bytes, ours[at]) == 0)
+            return true;
+    return false;
+}
+
+static void add_opening(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct model *model = timeline->model;
+    buffer_add_string(out, "{\n\"schemaVersion\": 1,\n\"deviceProperties\": [],\n");
+    for (size_t at = 0; at < model->metadata.count; at++) {
+        struct metadata entry = model->metadata.items[at];
+        struct text json = model_text(model, entry.json);
+        if (is_our_key(model_text(model, entry.key)))
+            continue;
+        buffer_add_text(out, timeline->texts.by_id[entry.key]);
+        buffer_add_string(out, ": ");
+        buffer_add_text(out, json_is_valid(json) ? json : timeline->texts.by_id[entry.json]);
+        buffer_add_string(out, ",\n");
+    }
+    buffer_add_string(out, "\"opscope\": {\"version\": \"" OPSCOPE_VERSION "\", \"health\": ");
+    health_add_json(out, model);
+    buffer_printf(out,
+                  "},\n\"displayTimeUnit\": \"ms\",\n\"baseTimeNanoseconds\": %" PRId64
+                  ",\n\"traceEvents\": [\n{\"ph\":\"X\",\"cat\":\"Trace\",\"name\":\"PyTorch "
+                  "Profiler (0)\",\"pid\":\"Spans\",\"tid\":\"PyTorch Profiler\"",
+                  timeline->base_ns);
+    timeline_add_time(timeline, out, model->start);
+    buffer_add_string(out, ",\"dur\":");
+    number_add_microseconds(out, model->end - model->start);
+    buffer_printf(out, ",\"args\":{\"Op count\":%zu}}", model->ranges.count);
+    timeline_describe_tracks(timeline, out, (struct track_naming){.has_kineto_thread_names = true});
+}
+
+static void add_range(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct ranges *ranges = &timeline->model->ranges;
+    if (ranges->scope[row] == OPSCOPE_SCOPE_USER)
+        timeline_open_range(timeline, out, "user_annotation", row);
+    else
+        timeline_open_range(timeline, out, "cpu_op", row);
+    buffer_add_string(out, "\"External id\":");
+    number_add_unsigned(out, row + 1);
+    if (ranges->sequence[row] >= 0) {
+        buffer_add_char(out, ',');
+        timeline_add_sequence(timeline, out, row);
+    }
+    timeline_close_range(timeline, out, row);
+}
+
+static void add_integer(struct buffer *out, const char *opening, int64_t value) {
+    buffer_add_string(out, opening);
+    number_add_integer(out, value);
+}
+
+static void add_memory_event(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct memory_event *event = &timeline->model->memory.items[row];
+    buffer_add_string(out, ",\n{\"ph\":\"i\",\"cat\":\"cpu_instant_event\",\"s\":\"t\",\"name\":");
+    buffer_add_string(out, event->failed ? "\"[OutOfMemory]\"" : "\"[memory]\"");
+    buffer_add_text(out, timeline->tracks.by_id[event->thread]);
+    timeline_add_time(timeline, out, event->time);
+    add_integer(out, ",\"args\":{\"Total Reserved\":", event->total_reserved);
+    add_integer(out, ",\"Total Allocated\":", event->total_allocated);
+    add_integer(out, ",\"Bytes\":", event->bytes);
+    add_integer(out, ",\"Addr\":", (int64_t)event->address);
+    add_integer(out, ",\"Device Id\":", event->device.index);
+    add_integer(out, ",\"Device Type\":", event->device.type);
+    buffer_add_string(out, "}}");
+}
+
+static void add_closing(const void *context, size_t row, struct buffer *out) {
+    buffer_add_string(out, "\n]\n}\n");
+}
+
+opscope_error *write_chrome_trace(const struct model *model, const char *path,
+                                  const struct opscope_export_options *options) {
+    struct timeline timeline = {.model = model, .base_ns = model->start / DAY_NS * DAY_NS};
+    const struct section sections[] = {
+        {1, add_opening},
+        {model->ranges.count, add_range},
+        {model->autograd_links.count, timeline_add_autograd_flow},
+        {model->calls.count, timeline_add_call},
+        {model->memory.count, add_memory_event},
+        {1, add_closing},
+    };
+    opscope_error *error =
+        timeline_prepare(&timeline, render_inputs,
+                         has_python_calls(model) ? render_module : render_stack)
+            ? text_file_write(path, sections, COUNT_OF(sections), &timeline, &options->progress)
+            : error_no_memory();
+    timeline_free(&timeline);
+    return error;
+}

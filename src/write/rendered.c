@@ -1,0 +1,87 @@
+#include "write/rendered.h"
+
+#include "codec/csv.h"
+#include "codec/json.h"
+#include "codec/number.h"
+
+#include <stdlib.h>
+
+bool rendered_make(struct rendered *rendered, const struct model *model, size_t count,
+                   const uint32_t *column, renderer *render) {
+    *rendered = (struct rendered){.by_id = array_new(count, sizeof(struct text))};
+    struct buffer scratch = {0}, out = {0};
+    bool has_memory = rendered->by_id != NULL;
+    for (size_t at = 0; has_memory && at < (column ? model->ranges.count : count); at++) {
+        uint32_t id = column ? column[at] : (uint32_t)at;
+        if (rendered->by_id[id].bytes)
+            continue;
+        scratch.length = out.length = 0;
+        render(model, id, &scratch, &out);
+        char *copy = arena_copy(&rendered->arena, out.bytes, out.length);
+        rendered->by_id[id] = (struct text){copy, out.length};
+        has_memory = copy && !scratch.failed && !out.failed;
+    }
+    buffer_free(&scratch);
+    buffer_free(&out);
+    return has_memory;
+}
+
+void rendered_free(struct rendered *rendered) {
+    free(rendered->by_id);
+    arena_free(&rendered->arena);
+}
+
+void render_json_text(const struct model *model, uint32_t id, struct buffer *scratch,
+                      struct buffer *out) {
+    json_add_string(out, model_text(model, id));
+}
+
+void render_csv_text(const struct model *model, uint32_t id, struct buffer *scratch,
+                     struct buffer *out) {
+    csv_add_text(out, model_text(model, id));
+}
+
+const char *input_type_name(const struct opscope_input *input, const char *other) {
+    switch (input->kind) {
+    case OPSCOPE_INPUT_TENSOR:
+        return input->as.tensor.type;
+    case OPSCOPE_INPUT_TENSOR_LIST:
+        return "TensorList";
+    case OPSCOPE_INPUT_SCALAR_LIST:
+        return "ScalarList";
+    case OPSCOPE_INPUT_OTHER:
+    case OPSCOPE_INPUT_TEXT:
+        return other;
+    default:
+        return "Scalar";
+    }
+}
+
+void describe_input_shapes(struct buffer *out, struct input_list inputs) {
+    FOR_EACH_ARGUMENT (input, inputs) {
+        if (input != inputs.items)
+            buffer_add_string(out, TABLE_LIST_SEPARATOR);
+        for (uint32_t at = 0; input->kind == OPSCOPE_INPUT_TENSOR && at < input->count; at++) {
+            if (at)
+                buffer_add_char(out, ',');
+            number_add_integer(out, input->as.tensor.sizes[at]);
+        }
+    }
+}
+
+void describe_input_types(struct buffer *out, struct input_list inputs) {
+    FOR_EACH_ARGUMENT (input, inputs) {
+        if (input != inputs.items)
+            buffer_add_string(out, TABLE_LIST_SEPARATOR);
+        buffer_add_string(out, input_type_name(input, "None"));
+    }
+}
+
+void describe_stack(struct buffer *out, const struct model *model, uint32_t stack,
+                    const char *separator) {
+    while (stack) {
+        buffer_add_text(out, model_text(model, model_top_frame(model, stack)->name));
+        if ((stack = model->stacks.items[stack].caller))
+            buffer_add_string(out, separator);
+    }
+}

@@ -1,0 +1,181 @@
+#include "write/timeline.h"
+
+#include "codec/json.h"
+
+#include <inttypes.h>
+
+/* Lanes take thread ids that Linux never gives out. */
+enum {
+    FIRST_LANE_TID = 10000000
+};
+
+static const struct thread *track_thread(const struct model *model, size_t track) {
+    size_t threads = model->threads.count;
+    return &model->threads
+                .items[track < threads ? track : model->lane_threads.items[track - threads]];
+}
+
+static uint32_t track_tid(const struct model *model, size_t track) {
+    return track < model->threads.count ? track_thread(model, track)->tid
+                                        : (uint32_t)(FIRST_LANE_TID + track - model->threads.count);
+}
+
+static void render_track(const struct model *model, uint32_t track, struct buffer *scratch,
+                         struct buffer *out) {
+    buffer_printf(out, ",\"pid\":%u,\"tid\":%u", track_thread(model, track)->pid,
+                  track_tid(model, track));
+}
+
+bool timeline_prepare(struct timeline *timeline, renderer *render_inputs, renderer *render_stack) {
+    const struct model *model = timeline->model;
+    size_t tracks = model->threads.count + model->lane_threads.count;
+    return rendered_make(&timeline->texts, model, model->texts.texts.count, NULL,
+                         render_json_text) &&
+           rendered_make(&timeline->tracks, model, tracks, NULL, render_track) &&
+           rendered_make(&timeline->inputs, model, model->input_lists.count, NULL, render_inputs) &&
+           rendered_make(&timeline->stacks, model, model->stacks.count,
+                         model->stacks.count > 1 ? model->ranges.stack : NULL, render_stack);
+}
+
+void timeline_free(struct timeline *timeline) {
+    rendered_free(&timeline->texts);
+    rendered_free(&timeline->tracks);
+    rendered_free(&timeline->inputs);
+    rendered_free(&timeline->stacks);
+}
+
+static void add_text_argument(const struct timeline *timeline, struct buffer *out, const char *key,
+                              uint32_t text) {
+    buffer_printf(out, ",\"%s\":", key);
+    buffer_add_text(out, timeline->texts.by_id[text]);
+}
+
+static void add_collective(const struct timeline *timeline, struct buffer *out,
+                           const struct collective *collective) {
+    add_text_argument(timeline, out, "Collective name", collective->operation);
+    add_text_argument(timeline, out, "Process Group Name", collective->group);
+    add_text_argument(timeline, out, "dtype", collective->type);
+    buffer_printf(out,
+                  ",\"Group size\":%u,\"Rank\":%u,\"In msg nelems\":%" PRIu64
+                  ",\"Out msg nelems\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"Seq\":%" PRIu64,
+                  collective->group_size, collective->rank, collective->elements_in,
+                  collective->elements_out, collective->bytes, collective->sequence);
+}
+
+void timeline_close_range(const struct timeline *timeline, struct buffer *out, size_t row) {
+    const struct ranges *ranges = &timeline->model->ranges;
+    if (ranges->inputs[row])
+        buffer_add_text(out, timeline->inputs.by_id[ranges->inputs[row]]);
+    if (ranges->stack[row])
+        buffer_add_text(out, timeline->stacks.by_id[ranges->stack[row]]);
+    if (UNLIKELY(ranges->flags[row] & RANGE_COLLECTIVE))
+        add_collective(timeline, out, collectives_find(timeline->model, (uint32_t)row));
+    if (UNLIKELY(ranges->flags[row] & RANGE_OPEN))
+        buffer_add_string(out, ",\"finished\":false");
+    buffer_add_string(out, "}}");
+}
+
+void timeline_add_stack(const struct model *model, uint32_t stack, const char *separator,
+                        struct buffer *scratch, struct buffer *out) {
+    if (separator) {
+        describe_stack(scratch, model, stack, separator);
+        buffer_add_string(out, ",\"Call stack\":");
+        json_add_string(out, buffer_text(scratch));
+    }
+    if (model->stacks.items[stack].module) {
+        buffer_add_string(out, ",\"Module Hierarchy\":");
+        json_add_string(out, model_text(model, model->stacks.items[stack].module));
+    }
+}
+
+void timeline_add_call(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct call *call = &timeline->model->calls.items[row];
+    timeline_open_slice(
+        timeline, out, "python_function", model_top_frame(timeline->model, call->stack)->name,
+        timeline->tracks.by_id[call->thread], nesting_fit_call(timeline->model, call));
+    buffer_add_string(out, "\"Python id\":");
+    number_add_unsigned(out, row + 1);
+    buffer_add_string(out, ",\"Python parent id\":");
+    if (call->parent == NO_ROW)
+        buffer_add_string(out, "null");
+    else
+        number_add_unsigned(out, call->parent + 1);
+    buffer_add_string(out, "}}");
+}
+
+static void add_flow_end(const struct timeline *timeline, struct buffer *out, const char *opening,
+                         size_t id, uint32_t range) {
+    buffer_add_string(out, opening);
+    buffer_add_string(out, ",\"cat\":\"fwdbwd\",\"name\":\"fwdbwd\",\"id\":");
+    number_add_unsigned(out, id);
+    buffer_add_text(out, timeline_range_track(timeline, range));
+    timeline_add_time(timeline, out, timeline->model->ranges.start[range]);
+    buffer_add_char(out, '}');
+}
+
+void timeline_add_autograd_flow(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    struct autograd_link link = timeline->model->autograd_links.items[row];
+    add_flow_end(timeline, out, ",\n{\"ph\":\"s\"", row + 1, link.forward);
+    add_flow_end(timeline, out, ",\n{\"ph\":\"f\",\"bp\":\"e\"", row + 1, link.backward);
+}
+
+static void open_metadata(const struct timeline *timeline, struct buffer *out, const char *name,
+                          uint64_t pid, uint32_t tid) {
+    buffer_printf(out, ",\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRIu64 ",\"tid\":%u", name, pid,
+                  tid);
+    if (!timeline->quote_times)
+        timeline_add_time(timeline, out, timeline->model->start);
+    buffer_add_string(out, ",\"args\":{");
+}
+
+static void add_name(struct buffer *out, struct text name) {
+    buffer_add_string(out, "\"name\":");
+    json_add_string(out, name);
+    buffer_add_string(out, "}}");
+}
+
+void timeline_describe_process(const struct timeline *timeline, struct buffer *out, uint64_t pid,
+                               struct text name, uint64_t order) {
+    open_metadata(timeline, out, "process_name", pid, 0);
+    add_name(out, name);
+    open_metadata(timeline, out, "process_labels", pid, 0);
+    buffer_add_string(out, "\"labels\":\"CPU\"}}");
+    open_metadata(timeline, out, "process_sort_index", pid, 0);
+    buffer_printf(out, "\"sort_index\":%" PRIu64 "}}", order);
+}
+
+void timeline_describe_thread(const struct timeline *timeline, struct buffer *out, uint64_t pid,
+                              uint32_t tid, struct text name, uint32_t order) {
+    open_metadata(timeline, out, "thread_name", pid, tid);
+    add_name(out, name);
+    open_metadata(timeline, out, "thread_sort_index", pid, tid);
+    buffer_printf(out, "\"sort_index\":%u}}", order);
+}
+
+void timeline_describe_tracks(const struct timeline *timeline, struct buffer *out,
+                              struct track_naming naming) {
+    const struct model *model = timeline->model;
+    struct buffer name = {0};
+    for (size_t track = 0; track < model->threads.count + model->lane_threads.count; track++) {
+        const struct thread *thread = track_thread(model, track);
+        bool is_lane = track >= model->threads.count;
+        if (!is_lane && (!track || thread[-1].pid != thread->pid))
+            timeline_describe_process(timeline, out, thread->pid,
+                                      naming.process_name ? text_of(naming.process_name)
+                                                          : model_text(model, thread->process_name),
+                                      0);
+        name.length = 0;
+        if (naming.has_kineto_thread_names)
+            buffer_printf(&name, "thread %u (%s)", thread->tid,
+                          model_text(model, thread->name).bytes);
+        else
+            buffer_printf(&name, "Thread %u", thread->tid);
+        buffer_add_string(&name, is_lane ? ", overlapping" : "");
+        timeline_describe_thread(timeline, out, thread->pid, track_tid(model, track),
+                                 buffer_text(&name), thread->tid);
+    }
+    out->failed |= name.failed;
+    buffer_free(&name);
+}

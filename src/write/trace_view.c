@@ -1,0 +1,98 @@
+/* trace_view.json: the timeline of the table set, in the shape that torch_npu gives it. */
+#include "codec/json.h"
+#include "write/text_file.h"
+#include "write/timeline.h"
+#include "write/write.h"
+
+#include <inttypes.h>
+
+static void render_inputs(const struct model *model, uint32_t id, struct buffer *scratch,
+                          struct buffer *out) {
+    describe_input_shapes(scratch, model->input_lists.items[id]);
+    buffer_add_string(out, ",\"Input Dims\":");
+    json_add_string(out, buffer_text(scratch));
+    scratch->length = 0;
+    describe_input_types(scratch, model->input_lists.items[id]);
+    buffer_add_string(out, ",\"Input type\":");
+    json_add_string(out, buffer_text(scratch));
+}
+
+static void render_stack(const struct model *model, uint32_t stack, struct buffer *scratch,
+                         struct buffer *out) {
+    timeline_add_stack(model, stack, TABLE_LIST_SEPARATOR, scratch, out);
+}
+
+/* Garbage collections have a process of their own, whose id packs the real one and its order. */
+static uint64_t collector_pid(uint32_t pid) {
+    return (uint64_t)pid << 10 | 1 << 5;
+}
+
+static void describe_collectors(const struct timeline *timeline, struct buffer *out) {
+    const struct model *model = timeline->model;
+    uint32_t described = 0;
+    for (size_t row = 0; row < model->calls.count; row++) {
+        const struct call *call = &model->calls.items[row];
+        uint32_t pid = model->threads.items[call->thread].pid;
+        if (pid == described || !model_top_frame(model, call->stack)->is_garbage_collection)
+            continue;
+        described = pid;
+        timeline_describe_process(timeline, out, collector_pid(pid), text_of("Python GC"), 1);
+        timeline_describe_thread(timeline, out, collector_pid(pid), pid, text_of("Python GC"), pid);
+    }
+}
+
+static void add_opening(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct model *model = timeline->model;
+    buffer_printf(out, "[{\"ph\":\"M\",\"name\":\"opscope_health\",\"pid\":%u,\"tid\":0,\"args\":",
+                  model->threads.count ? model->threads.items[0].pid : 0);
+    health_add_json(out, model);
+    buffer_add_char(out, '}');
+    timeline_describe_tracks(timeline, out, (struct track_naming){.process_name = "Python"});
+    describe_collectors(timeline, out);
+}
+
+static void add_range(const void *timeline, size_t row, struct buffer *out) {
+    timeline_open_range(timeline, out, "cpu_op", row);
+    timeline_add_sequence(timeline, out, row);
+    timeline_close_range(timeline, out, row);
+}
+
+static void add_call(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct call *call = &timeline->model->calls.items[row];
+    if (!model_top_frame(timeline->model, call->stack)->is_garbage_collection) {
+        timeline_add_call(timeline, row, out);
+        return;
+    }
+    uint32_t pid = timeline->model->threads.items[call->thread].pid;
+    buffer_printf(out,
+                  ",\n{\"ph\":\"X\",\"cat\":\"GC\",\"name\":\"GC\",\"pid\":%" PRIu64 ",\"tid\":%u",
+                  collector_pid(pid), pid);
+    timeline_add_time(timeline, out, call->start);
+    buffer_add_string(out, ",\"dur\":");
+    number_add_microseconds(out, call->end - call->start);
+    buffer_add_string(out, ",\"args\":{}}");
+}
+
+static void add_closing(const void *context, size_t row, struct buffer *out) {
+    buffer_add_string(out, "]\n");
+}
+
+opscope_error *write_trace_view(const struct model *model, const char *path,
+                                const struct opscope_export_options *options) {
+    struct timeline timeline = {.model = model, .quote_times = true};
+    const struct section sections[] = {
+        {1, add_opening},
+        {model->ranges.count, add_range},
+        {model->autograd_links.count, timeline_add_autograd_flow},
+        {model->calls.count, add_call},
+        {1, add_closing},
+    };
+    opscope_error *error =
+        timeline_prepare(&timeline, render_inputs, render_stack)
+            ? text_file_write(path, sections, COUNT_OF(sections), &timeline, &options->progress)
+            : error_no_memory();
+    timeline_free(&timeline);
+    return error;
+}
