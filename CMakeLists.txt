@@ -1,0 +1,98 @@
+cmake_minimum_required(VERSION 3.18)
+project(opscope VERSION 0.1.0 LANGUAGES C)
+
+option(OPSCOPE_TESTS "Build the C tests and the example" OFF)
+option(OPSCOPE_WERROR "Treat warnings as errors" OFF)
+option(OPSCOPE_FAST_CODECS "Use ISA-L and libzstd where they are found" ON)
+set(OPSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+find_package(ZLIB)
+if(NOT ZLIB_FOUND)
+  message(FATAL_ERROR "opscope needs zlib's headers: install zlib1g-dev or zlib-devel")
+endif()
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 OPSCOPE_VERSION="${PROJECT_VERSION}")
+# Sums of values from a damaged file may wrap, which must not be undefined.
+add_compile_options(-fwrapv -Wall -Wextra -Wshadow -Wno-unused-parameter)
+include_directories(include src)
+if(OPSCOPE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(OPSCOPE_SANITIZE)
+  add_compile_options(-g -fsanitize=${OPSCOPE_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${OPSCOPE_SANITIZE})
+endif()
+
+file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
+  src/codec/*.c src/capture/*.c src/record/*.c src/model/*.c src/read/*.c src/analyse/*.c
+  src/write/*.c src/api/*.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+
+add_library(core OBJECT ${base_sources} ${core_sources})
+target_compile_options(core PRIVATE -Wconversion)
+target_link_libraries(core PUBLIC Threads::Threads ZLIB::ZLIB)
+
+function(use_if_found name header definition)
+  find_path(${name}_INCLUDE_DIR ${header})
+  find_library(${name}_LIBRARY ${name})
+  if(OPSCOPE_FAST_CODECS AND ${name}_INCLUDE_DIR AND ${name}_LIBRARY)
+    target_compile_definitions(core PRIVATE ${definition})
+    target_include_directories(core SYSTEM PRIVATE ${${name}_INCLUDE_DIR})
+    target_link_libraries(core PUBLIC ${${name}_LIBRARY})
+  else()
+    message(STATUS "Building without ${name}")
+  endif()
+endfunction()
+use_if_found(isal isa-l/igzip_lib.h HAVE_ISAL)
+use_if_found(zstd zstd.h HAVE_ZSTD)
+
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+add_library(opscope SHARED)
+target_link_libraries(opscope PRIVATE core)
+# Threads' exit hooks point into the library, so it is never unloaded.
+target_link_options(opscope PRIVATE -Wl,-z,nodelete -Wl,-Bsymbolic-functions)
+
+add_executable(program ${cli_sources})
+set_target_properties(program PROPERTIES OUTPUT_NAME opscope)
+target_link_libraries(program PRIVATE core)
+
+if(SKBUILD)
+  # The package holds a whole prefix, so that C programs and the bridge can build against it.
+  set(CMAKE_INSTALL_LIBDIR lib)
+  set(prefix opscope/)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  file(GLOB extension_sources CONFIGURE_DEPENDS src/python/*.c)
+  Python_add_library(_core MODULE WITH_SOABI ${extension_sources} src/base/array.c src/base/map.c)
+  target_link_libraries(_core PRIVATE opscope Threads::Threads)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+  install(TARGETS _core DESTINATION opscope)
+  install(DIRECTORY bridge DESTINATION opscope)
+  install(TARGETS program DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  set_target_properties(opscope PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
+
+file(RELATIVE_PATH pc_to_prefix "/p/${CMAKE_INSTALL_LIBDIR}/pkgconfig" /p)
+configure_file(cmake/opscope.pc.in opscope.pc @ONLY)
+install(TARGETS opscope DESTINATION ${prefix}${CMAKE_INSTALL_LIBDIR})
+install(TARGETS program DESTINATION ${prefix}bin)
+install(DIRECTORY include DESTINATION ${prefix}.)
+install(FILES ${PROJECT_BINARY_DIR}/opscope.pc
+  DESTINATION ${prefix}${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(OPSCOPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,53 @@
+/* The verbs of the opscope program, and what they share. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <opscope/profile.h>
+
+#include <getopt.h>
+#include <stdio.h>
+
+#define TABLE_FOLDER "ASCEND_PROFILER_OUTPUT"
+
+enum exit_status {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+};
+
+struct verb {
+    const char *name;
+    const char *arguments;
+    const char *summary;
+    const char *details;
+    /* argv[0] is the verb. Returns the exit status. */
+    int (*run)(int argc, char **argv);
+};
+
+extern const struct verb run_verb, analyse_verb, export_verb;
+
+/* These three return the exit status. */
+int usage_print_help(const struct verb *verb);
+int usage_error(const struct verb *verb, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* For what getopt_long() returned as ':' or '?'. */
+int usage_bad_option(const struct verb *verb, int option, char **argv);
+
+/* Prints text from a profile or a path without letting it control the terminal. Stops after `most`
+ * characters, and returns how many it printed. */
+size_t terminal_print_text(FILE *stream, const char *text, size_t length, size_t most);
+void terminal_print_path(const char *before, const char *path);
+/* Prints and frees the error, if there is one. Returns the exit status. */
+int terminal_report(opscope_error *error);
+void terminal_warn_of_health(const opscope_profile *profile, const char *path);
+/* Draws a bar on a terminal, and makes Ctrl-C and SIGTERM cancel the work cleanly. */
+struct opscope_progress terminal_progress(void);
+void terminal_clear_progress(void);
+bool terminal_was_interrupted(void);
+
+/* Opens a profile with a progress bar, and warns of its health. */
+opscope_error *cli_open(const char *path, bool salvage, opscope_profile **profile);
+opscope_error *cli_write_tables(const opscope_profile *profile, const char *folder);
+opscope_error *cli_print_top_operators(const opscope_profile *profile);
+
+#endif

@@ -1,0 +1,71 @@
+/* The opscope program: choosing a verb, and explaining its use. */
+#include "base/array.h"
+#include "base/error.h"
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+static const struct verb *const verbs[] = {&run_verb, &analyse_verb, &export_verb};
+
+static void print_overview(FILE *stream) {
+    fputs("opscope profiles PyTorch programs.\n\nUsage: opscope VERB [ARGUMENTS]\n\n", stream);
+    for (size_t at = 0; at < COUNT_OF(verbs); at++)
+        fprintf(stream, "  %-10s%s\n", verbs[at]->name, verbs[at]->summary);
+    fputs("\nOptions:\n  -h, --help    show this help, or after a verb, the verb's\n"
+          "  --version     show the version\n\n"
+          "Exit status: 0 done, 1 failed, 2 wrong usage.\n",
+          stream);
+}
+
+int usage_print_help(const struct verb *verb) {
+    printf("Usage: opscope %s %s\n\n%s", verb->name, verb->arguments, verb->details);
+    return EXIT_DONE;
+}
+
+int usage_error(const struct verb *verb, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "opscope %s: ", verb->name);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "\nUsage: opscope %s %s\n", verb->name, verb->arguments);
+    return EXIT_USAGE;
+}
+
+int usage_bad_option(const struct verb *verb, int option, char **argv) {
+    const char *argument = argv[optind - 1];
+    if (option == ':')
+        return usage_error(verb, "%s needs a value", argument);
+    if (optopt && strncmp(argument, "--", 2) != 0)
+        return usage_error(verb, "unknown option -%c", optopt);
+    return usage_error(verb, "unknown option %s", argument);
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        print_overview(stdout);
+        return EXIT_DONE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("opscope %s\n", opscope_version());
+        return EXIT_DONE;
+    }
+    const char *name = strcmp(argv[1], "analyze") == 0 ? "analyse" : argv[1];
+    for (size_t at = 0; at < COUNT_OF(verbs); at++)
+        if (strcmp(name, verbs[at]->name) == 0)
+            return verbs[at]->run(argc - 1, argv + 1);
+    fprintf(stderr, "opscope: unknown verb '%s'; see opscope --help\n", name);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv) {
+    int status = dispatch(argc, argv);
+    if (fflush(stdout) != 0 && status == EXIT_DONE)
+        return terminal_report(error_system(errno, "cannot write the results"));
+    return status;
+}

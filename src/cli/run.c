@@ -1,0 +1,179 @@
+/* opscope run */
+#include "base/buffer.h"
+#include "base/file.h"
+#include "cli/child.h"
+#include "cli/cli.h"
+
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The options that are handed on to opscope._run. */
+enum feature {
+    SHAPES,
+    STACK,
+    MEMORY,
+    MODULES,
+    CHILDREN,
+    FEATURE_COUNT,
+};
+
+static const struct option options[] = {
+    [SHAPES] = {"shapes", no_argument, NULL, 'f'},
+    [STACK] = {"stack", no_argument, NULL, 'f'},
+    [MEMORY] = {"memory", no_argument, NULL, 'f'},
+    [MODULES] = {"modules", no_argument, NULL, 'f'},
+    [CHILDREN] = {"children", no_argument, NULL, 'f'},
+    {"max-size", required_argument, NULL, 'z'},
+    {"output", required_argument, NULL, 'o'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+struct request {
+    const char *output;
+    bool features[FEATURE_COUNT];
+    unsigned long long max_bytes;
+    const char *module;
+    char **arguments; /* with the script first, unless there is a module */
+};
+
+static bool parse_size(const char *text, unsigned long long *bytes) {
+    static const char suffixes[] = "KMGT";
+    char *end;
+    *bytes = strtoull(text, &end, 10);
+    const char *suffix = *end ? strchr(suffixes, *end) : NULL;
+    unsigned shift = suffix ? 10 * (unsigned)(suffix - suffixes + 1) : 0;
+    bool is_valid =
+        *text >= '1' && *text <= '9' && !end[suffix ? 1 : 0] && *bytes <= (1ULL << 62) >> shift;
+    *bytes <<= shift;
+    return is_valid;
+}
+
+/* <host>[_rank<N>]_<pid>_<time>_opscope, as the Python interface names its captures. */
+static char *capture_folder(const char *output) {
+    char host[64] = {0}, moment[32] = {0}, name[192];
+    const char *rank = getenv("RANK");
+    time_t now = time(NULL);
+    gethostname(host, sizeof host - 1);
+    strftime(moment, sizeof moment, "%Y%m%d%H%M%S", localtime(&now));
+    snprintf(name, sizeof name, "%s%s%.16s_%d_%s_opscope", host, rank ? "_rank" : "",
+             rank ? rank : "", getpid(), moment);
+    static const char allowed[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-";
+    for (char *letter = name; *(letter += strspn(letter, allowed));)
+        *letter = '_';
+    return path_join(output, name);
+}
+
+static opscope_error *run_program(const struct request *request, const char *capture, int *status) {
+    struct buffer features = {0};
+    char limit[32];
+    snprintf(limit, sizeof limit, "%llu", request->max_bytes);
+    for (size_t at = 0; at < FEATURE_COUNT; at++)
+        if (request->features[at])
+            buffer_printf(&features, "%s,", options[at].name);
+    buffer_add_char(&features, 0);
+
+    struct paths command = {0};
+    const char *const fixed[] = {"-m",           "opscope._run",
+                                 capture,        features.bytes,
+                                 limit,          request->module ? "module" : "script",
+                                 request->module};
+    opscope_error *error =
+        features.failed ? error_no_memory() : paths_take(&command, child_find_python());
+    for (size_t at = 0; !error && at < COUNT_OF(fixed) && fixed[at]; at++)
+        error = paths_take(&command, strdup(fixed[at]));
+    for (char **argument = request->arguments; !error && *argument; argument++)
+        error = paths_take(&command, strdup(*argument));
+    if (!error)
+        error = ARRAY_PUSH(command, NULL) ? child_run(command.items, status) : error_no_memory();
+    paths_free(&command);
+    buffer_free(&features);
+    return error;
+}
+
+static opscope_error *write_results(const char *capture) {
+    if (rmdir(capture) == 0) {
+        fputs("opscope: warning: nothing was recorded, as PyTorch was never imported\n", stderr);
+        return NULL;
+    }
+    opscope_profile *profile;
+    opscope_error *error = cli_open(capture, true, &profile);
+    if (error && opscope_error_code(error) == ENOENT && path_is_folder(capture)) {
+        /* torch.profiler stood in for the bridge, and the program has printed its table. */
+        opscope_error_free(error);
+        terminal_print_path("\nTimeline in: ", capture);
+        return NULL;
+    }
+    RETURN_IF_ERROR(error);
+    char *tables = path_join(capture, TABLE_FOLDER);
+    error = tables ? cli_write_tables(profile, tables) : error_no_memory();
+    if (!error)
+        error = cli_print_top_operators(profile);
+    terminal_print_path("\nCapture:  ", capture);
+    if (!error) {
+        terminal_print_path("Tables:   ", tables);
+        puts("Timeline: trace_view.json, beside the tables; open it at https://ui.perfetto.dev");
+    }
+    free(tables);
+    opscope_profile_close(profile);
+    return error;
+}
+
+static int profile_program(const struct request *request) {
+    if (!request->module && access(request->arguments[0], R_OK) != 0)
+        return terminal_report(error_system(errno, "cannot read %s", request->arguments[0]));
+    char *capture = capture_folder(request->output);
+    int status = EXIT_DONE;
+    opscope_error *error = capture ? folder_create_writable(request->output) : error_no_memory();
+    if (!error)
+        error = folder_create(capture);
+    if (!error && (error = run_program(request, capture, &status)))
+        rmdir(capture);
+    if (!error)
+        error = write_results(capture);
+    free(capture);
+    int own_status = terminal_report(error);
+    return status ? status : own_status;
+}
+
+static int run(int argc, char **argv) {
+    struct request request = {.output = "opscope-profile"};
+    int option, index;
+    while (!request.module &&
+           (option = getopt_long(argc, argv, "+:o:m:h", options, &index)) != -1) {
+        if (option == 'f')
+            request.features[index] = true;
+        else if (option == 'o')
+            request.output = optarg;
+        else if (option == 'm')
+            request.module = optarg;
+        else if (option == 'h')
+            return usage_print_help(&run_verb);
+        else if (option != 'z')
+            return usage_bad_option(&run_verb, option, argv);
+        else if (!parse_size(optarg, &request.max_bytes))
+            return usage_error(&run_verb, "'%s' is not a size, such as 500M or 2G", optarg);
+    }
+    if (!request.module && optind == argc)
+        return usage_error(&run_verb, "give a SCRIPT, or -m MODULE");
+    request.arguments = argv + optind;
+    return profile_program(&request);
+}
+
+const struct verb run_verb = {
+    .name = "run",
+    .arguments = "[-o DIR] [OPTIONS] SCRIPT|-m MODULE [ARGS]",
+    .summary = "profile an unchanged Python program",
+    .details = "Runs the program, records it from its import of PyTorch to its end, writes the\n"
+               "table set, and prints the top operators. The exit status is the program's.\n\n"
+               "  -o, --output DIR  where the capture folder goes (default: opscope-profile)\n"
+               "  --shapes          record each operator's inputs\n"
+               "  --stack           record Python calls, and each operator's call stack\n"
+               "  --memory          record allocations and frees\n"
+               "  --modules         record each operator's nn.Module\n"
+               "  --children        also record child processes, such as DataLoader workers\n"
+               "  --max-size SIZE   drop events once a process has recorded SIZE, such as 2G\n",
+    .run = run,
+};

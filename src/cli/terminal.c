@@ -1,0 +1,111 @@
+/* Messages and the progress bar. */
+#include "cli/cli.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    BAR_WIDTH = 30,
+    STAGE_WIDTH = 32,
+    REDRAW_MS = 100,
+};
+
+static volatile sig_atomic_t is_interrupted;
+static bool is_bar_shown;
+static int64_t next_draw_ms;
+
+size_t terminal_print_text(FILE *stream, const char *text, size_t length, size_t most) {
+    size_t printed = 0;
+    for (size_t at = 0; at < length; at++) {
+        uint8_t byte = (uint8_t)text[at];
+        bool starts_character = (byte & 0xc0) != 0x80;
+        if (starts_character && printed == most)
+            break;
+        printed += starts_character;
+        bool is_wide_control = byte == 0xc2 && at + 1 < length && (uint8_t)text[at + 1] < 0xa0;
+        at += is_wide_control;
+        fputc(byte < ' ' || byte == 0x7f || is_wide_control ? '?' : byte, stream);
+    }
+    return printed;
+}
+
+static void print_line(FILE *stream, const char *before, const char *text) {
+    terminal_clear_progress();
+    fputs(before, stream);
+    terminal_print_text(stream, text, strlen(text), SIZE_MAX);
+    fputc('\n', stream);
+}
+
+void terminal_print_path(const char *before, const char *path) {
+    print_line(stdout, before, path);
+}
+
+int terminal_report(opscope_error *error) {
+    terminal_clear_progress();
+    if (!error)
+        return EXIT_DONE;
+    print_line(stderr, "opscope: ", opscope_error_message(error));
+    opscope_error_free(error);
+    return EXIT_FAILED;
+}
+
+void terminal_warn_of_health(const opscope_profile *profile, const char *path) {
+    struct opscope_health health = {.size = sizeof health};
+    terminal_clear_progress();
+    for (size_t at = 0; opscope_profile_health(profile, at, &health); at++) {
+        if (!health.count)
+            continue;
+        fputs("opscope: warning: ", stderr);
+        terminal_print_text(stderr, path, strlen(path), SIZE_MAX);
+        fprintf(stderr, ": %" PRIu64 " %s\n", health.count, health.meaning);
+    }
+}
+
+static int64_t now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static bool draw_bar(void *context, const char *stage, uint64_t done, uint64_t total) {
+    if (total && now_ms() >= next_draw_ms && isatty(STDERR_FILENO)) {
+        char bar[BAR_WIDTH + 1] = {0};
+        memset(bar, '.', BAR_WIDTH);
+        memset(bar, '#', done * BAR_WIDTH / total);
+        fprintf(stderr, "\r[%s] %3" PRIu64 "%% ", bar, done * 100 / total);
+        terminal_print_text(stderr, stage, strlen(stage), STAGE_WIDTH);
+        fputs("\033[K", stderr);
+        is_bar_shown = true;
+        next_draw_ms = now_ms() + REDRAW_MS;
+    }
+    return !is_interrupted;
+}
+
+static void note_interruption(int signal_number) {
+    is_interrupted = 1;
+}
+
+struct opscope_progress terminal_progress(void) {
+    if (!next_draw_ms) {
+        next_draw_ms = now_ms() + REDRAW_MS;
+        /* A second signal is not caught, in case the work is stuck. */
+        struct sigaction action = {.sa_handler = note_interruption, .sa_flags = (int)SA_RESETHAND};
+        sigaction(SIGINT, &action, NULL);
+        sigaction(SIGTERM, &action, NULL);
+        signal(SIGXFSZ, SIG_IGN);
+    }
+    return (struct opscope_progress){.report = draw_bar};
+}
+
+void terminal_clear_progress(void) {
+    if (is_bar_shown)
+        fputs("\r\033[K", stderr);
+    is_bar_shown = false;
+}
+
+bool terminal_was_interrupted(void) {
+    return is_interrupted;
+}
