@@ -1,0 +1,36 @@
+// libtorch's hooks, passed on to the recorder. This is compiled on first use against the user's own
+// PyTorch, and opscope/_bridge.py calls the exported functions.
+#pragma once
+
+#include <opscope/record.h>
+
+#include <atomic>
+
+#define BRIDGE_API extern "C" __attribute__((visibility("default")))
+
+namespace bridge {
+
+// Mirrored in opscope/_bridge.py.
+enum Feature : unsigned {
+    kOperators = 1 << 0,
+    kInputs = 1 << 1,
+    kMemory = 1 << 2,
+    kOverloads = 1 << 3,
+};
+
+extern std::atomic<unsigned> features;
+
+inline bool is_on(Feature feature) {
+    return (features.load(std::memory_order_relaxed) & feature) != 0;
+}
+
+} // namespace bridge
+
+// Calls must not overlap. 0 takes the callbacks out of libtorch again.
+BRIDGE_API bool opscope_bridge_configure(unsigned features);
+
+// Frees PyTorch's profiler slot on this thread for another profiler, or lets us have it back.
+BRIDGE_API void opscope_bridge_yield(bool yield);
+
+// Only in builds of PyTorch with torch.distributed. Call it once.
+BRIDGE_API bool opscope_bridge_watch_collectives();

@@ -1,0 +1,154 @@
+// The RecordFunction callback, which sees the operators and user ranges of every thread.
+#include "bridge.h"
+#include "inputs.h"
+#include "profiler_slot.h"
+
+#include <ATen/record_function.h>
+
+#include <cstring>
+#include <pthread.h>
+
+namespace bridge {
+
+std::atomic<unsigned> features;
+
+namespace {
+
+// It has no destructor, so it is usable while other thread-local objects die.
+struct ThreadState {
+    struct Spare {
+        Spare *next;
+    } * spares;
+    unsigned spare_count;
+    bool has_exit_hook;
+    bool has_yielded_slot;
+    std::vector<opscope_input> *inputs;
+};
+
+thread_local ThreadState thread_state;
+
+void free_thread_state(void *) {
+    ThreadState &state = thread_state;
+    while (ThreadState::Spare *spare = state.spares) {
+        state.spares = spare->next;
+        ::operator delete(spare);
+    }
+    delete state.inputs;
+    state = {};
+}
+
+void free_at_thread_exit(ThreadState &state) {
+    static pthread_key_t key;
+    static const bool has_key = pthread_key_create(&key, free_thread_state) == 0;
+    if (!state.has_exit_hook)
+        state.has_exit_hook = has_key && pthread_setspecific(key, &state) == 0;
+}
+
+// libtorch deletes this when the range is over. Its memory is recycled, so that an operator costs
+// no allocation.
+struct OpenRange final : at::ObserverContext {
+    static constexpr unsigned kMostSpares = 256;
+
+    explicit OpenRange(opscope_range begun) : range(begun) {}
+
+    static void *operator new(size_t size) {
+        ThreadState &state = thread_state;
+        ThreadState::Spare *spare = state.spares;
+        if (spare == nullptr) {
+            free_at_thread_exit(state);
+            return ::operator new(size);
+        }
+        state.spares = spare->next;
+        state.spare_count--;
+        return spare;
+    }
+
+    static void operator delete(void *memory) {
+        ThreadState &state = thread_state;
+        if (!state.has_exit_hook || state.spare_count == kMostSpares) {
+            ::operator delete(memory);
+            return;
+        }
+        state.spares = ::new (memory) ThreadState::Spare{state.spares};
+        state.spare_count++;
+    }
+
+    opscope_range range;
+};
+
+void add_inputs(const at::RecordFunction &function, opscope_range_info &info) {
+    ThreadState &state = thread_state;
+    try {
+        if (state.inputs == nullptr) {
+            free_at_thread_exit(state);
+            state.inputs = new std::vector<opscope_input>;
+        }
+        describe_inputs(function.inputs(), *state.inputs);
+    } catch (const std::exception &) {
+        return; // The range is still worth having.
+    }
+    info.inputs = state.inputs->data();
+    info.input_count = state.inputs->size();
+}
+
+std::unique_ptr<at::ObserverContext> begin_range(const at::RecordFunction &function) {
+    const unsigned wanted = features.load(std::memory_order_relaxed);
+    if (wanted == 0)
+        return nullptr;
+    // The slot can only be filled from its own thread, and PyTorch's guards may empty it again.
+    if (!thread_state.has_yielded_slot)
+        fill_slot_if_empty();
+
+    opscope_range_info info{};
+    info.size = sizeof info;
+    info.name = function.name();
+    info.name_length = std::strlen(info.name);
+    info.scope = static_cast<uint32_t>(function.scope());
+    info.is_async = function.isAsync();
+    info.has_sequence = function.seqNr() >= 0;
+    info.sequence = static_cast<uint64_t>(function.seqNr());
+    info.thread = static_cast<uint32_t>(function.threadId());
+    info.forward_thread = static_cast<uint32_t>(function.forwardThreadId());
+    if ((wanted & kOverloads) != 0)
+        info.overload = function.overload_name();
+    if ((wanted & kInputs) != 0 && function.needsInputs())
+        add_inputs(function, info);
+    return std::make_unique<OpenRange>(opscope_range_begin_with(&info));
+}
+
+void end_range(const at::RecordFunction &, at::ObserverContext *context) {
+    if (context != nullptr)
+        opscope_range_end(static_cast<OpenRange *>(context)->range);
+}
+
+void replace_callback(unsigned wanted) {
+    static at::CallbackHandle handle = at::INVALID_CALLBACK_HANDLE;
+    if (handle != at::INVALID_CALLBACK_HANDLE)
+        at::removeCallback(handle);
+    handle = at::INVALID_CALLBACK_HANDLE;
+    if (wanted != 0)
+        handle = at::addGlobalCallback(at::RecordFunctionCallback(begin_range, end_range)
+                                           .needsInputs((wanted & kInputs) != 0));
+}
+
+} // namespace
+} // namespace bridge
+
+bool opscope_bridge_configure(unsigned wanted) try {
+    const unsigned before = bridge::features.exchange(wanted);
+    if (((before ^ wanted) & (bridge::kOperators | bridge::kInputs)) != 0)
+        bridge::replace_callback(wanted);
+    if (wanted == 0)
+        bridge::empty_slot_if_ours();
+    else if (!bridge::thread_state.has_yielded_slot)
+        bridge::fill_slot_if_empty();
+    return true;
+} catch (const std::exception &) {
+    return false;
+}
+
+void opscope_bridge_yield(bool yield) {
+    bridge::thread_state.has_yielded_slot = yield;
+    if (yield)
+        bridge::empty_slot_if_ours();
+}

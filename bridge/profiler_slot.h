@@ -1,0 +1,77 @@
+// PyTorch's thread-local profiler slot. Allocations are reported to whatever fills it, and the
+// ranges of compiled code are only made while something does.
+#pragma once
+
+#include "bridge.h"
+
+#include <c10/util/ThreadLocalDebugInfo.h>
+#include <torch/csrc/profiler/orchestration/observer.h>
+
+#include <memory>
+
+namespace bridge {
+
+// PyTorch casts whatever is in the slot to ProfilerStateBase. With this configuration the rest of
+// it believes that no profiler runs, so a state left behind on a thread does no harm.
+class ProfilerState final : public torch::profiler::impl::ProfilerStateBase {
+  public:
+    ProfilerState()
+        : ProfilerStateBase(torch::profiler::impl::ProfilerConfig(
+              torch::profiler::impl::ProfilerState::Disabled)) {}
+
+    torch::profiler::impl::ActiveProfilerType profilerType() override {
+        return torch::profiler::impl::ActiveProfilerType::NONE;
+    }
+
+    bool memoryProfilingEnabled() const override {
+        return is_on(kMemory);
+    }
+
+    void reportMemoryUsage(void *address, int64_t bytes, size_t allocated, size_t reserved,
+                           c10::Device device) override {
+        record(address, bytes, allocated, reserved, device, false);
+    }
+
+    void reportOutOfMemory(int64_t bytes, size_t allocated, size_t reserved,
+                           c10::Device device) override {
+        record(nullptr, bytes, allocated, reserved, device, true);
+    }
+
+  private:
+    static void record(void *address, int64_t bytes, size_t allocated, size_t reserved,
+                       c10::Device device, bool failed) {
+        if (!is_on(kMemory))
+            return;
+        opscope_memory_info info{};
+        info.size = sizeof info;
+        info.address = reinterpret_cast<uintptr_t>(address);
+        info.bytes = bytes;
+        info.total_allocated = allocated;
+        info.total_reserved = reserved;
+        info.device = {static_cast<int16_t>(device.type()), static_cast<int16_t>(device.index())};
+        info.failed = failed;
+        opscope_record_memory(&info);
+    }
+};
+
+// Never destroyed, since threads may use it while the process exits.
+inline const std::shared_ptr<ProfilerState> &our_state() {
+    static const auto *const state = new std::shared_ptr<ProfilerState>(new ProfilerState);
+    return *state;
+}
+
+inline void fill_slot_if_empty() {
+    if (c10::ThreadLocalDebugInfo::get(c10::DebugInfoKind::PROFILER_STATE) == nullptr)
+        c10::ThreadLocalDebugInfo::_push(c10::DebugInfoKind::PROFILER_STATE, our_state());
+}
+
+inline void empty_slot_if_ours() {
+    try {
+        if (c10::ThreadLocalDebugInfo::get(c10::DebugInfoKind::PROFILER_STATE) == our_state().get())
+            c10::ThreadLocalDebugInfo::_pop(c10::DebugInfoKind::PROFILER_STATE);
+    } catch (const std::exception &) {
+        return; // Something else lies on top of it for now.
+    }
+}
+
+} // namespace bridge

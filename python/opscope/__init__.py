@@ -1,0 +1,59 @@
+"""A fast, crash-safe profiler for PyTorch, with the interface of torch.profiler.
+
+Importing this package does not import PyTorch, and reading a profile does not need it.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from ._annotation import record_function
+from ._core import VERSION as __version__
+from ._core import CaptureError
+from ._enums import DeviceType, ProfilerAction, ProfilerActivity
+from ._event_list import EventList
+from ._events import Collective, FunctionEvent, FunctionEventAvg
+from ._handlers import tensorboard_trace_handler
+from ._install import install, uninstall
+from ._platform import kineto_available, supported_activities
+from ._problems import NotOfferedError, OpscopeWarning
+from ._profiler import profile
+from ._results import Block, MemoryPeak, Profile, load
+from ._schedule import schedule
+
+__all__ = [
+    "Block",
+    "CaptureError",
+    "Collective",
+    "DeviceType",
+    "EventList",
+    "FunctionEvent",
+    "FunctionEventAvg",
+    "MemoryPeak",
+    "NotOfferedError",
+    "OpscopeWarning",
+    "Profile",
+    "ProfilerAction",
+    "ProfilerActivity",
+    "__version__",
+    "install",
+    "kineto_available",
+    "load",
+    "profile",
+    "record_function",
+    "schedule",
+    "supported_activities",
+    "tensorboard_trace_handler",
+    "uninstall",
+]
+
+if TYPE_CHECKING:
+    from torch.profiler import ExecutionTraceObserver as ExecutionTraceObserver
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("ExecutionTraceObserver", "_ExperimentalConfig"):
+            import torch.profiler
+
+            return getattr(torch.profiler, name)
+        if name in ("_KinetoProfile", "_memory_profiler", "_pattern_matcher", "_utils", "itt"):
+            raise NotOfferedError.for_name(f"torch.profiler.{name}")
+        raise AttributeError(f"module 'opscope' has no attribute {name!r}")

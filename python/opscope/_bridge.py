@@ -1,0 +1,112 @@
+"""Loading and steering the bridge to libtorch, and sharing PyTorch with its own profiler."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from . import _core
+from ._bridge_build import BuildError, build
+from ._paths import PACKAGE
+from ._problems import warn_once
+
+
+class Feature(enum.IntFlag):
+    """Mirrors bridge/bridge.h."""
+
+    NONE = 0
+    OPERATORS = 1
+    INPUTS = 2
+    MEMORY = 4
+    OVERLOADS = 8
+
+
+def _open_library(with_collectives: bool) -> ctypes.CDLL:
+    sources = PACKAGE / "bridge"
+    optional = [sources / "collectives.cpp"] if with_collectives else []
+    path = build("bridge", [sources / "operators.cpp"], optional)
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise BuildError(f"{error}; remove {path} to have it built again") from error
+
+
+class Bridge:
+    def __init__(self) -> None:
+        import torch
+
+        has_collectives = torch.distributed.is_available()
+        self._library = _open_library(has_collectives)
+        self._library.opscope_bridge_configure.restype = ctypes.c_bool
+        if has_collectives and not self._watch_collectives():
+            warn_once("collectives are recorded without their group and size in this PyTorch")
+
+        self._torch_profiler: Any = torch.autograd.profiler
+        self._features = Feature.NONE
+        self._has_observer = False
+        self._is_torch_profiling: bool = self._torch_profiler._is_profiler_enabled
+        self._follow("_run_on_profiler_start", True)
+        self._follow("_run_on_profiler_stop", False)
+
+    def _watch_collectives(self) -> bool:
+        watch = getattr(self._library, "opscope_bridge_watch_collectives", None)
+        if watch is None:
+            return False
+        watch.restype = ctypes.c_bool
+        return bool(watch())
+
+    def _follow(self, hook: str, is_starting: bool) -> None:
+        """torch.profiler refuses to start while we fill its slot, so we step aside for it."""
+        original: Callable[[], None] = getattr(self._torch_profiler, hook)
+
+        @functools.wraps(original)
+        def step_aside() -> None:
+            original()
+            self._library.opscope_bridge_yield(ctypes.c_bool(is_starting))
+            self._is_torch_profiling = is_starting
+            self._publish()
+
+        setattr(self._torch_profiler, hook, step_aside)
+
+    def configure(self, features: Feature, has_observer: bool) -> None:
+        """`has_observer` says that something else in PyTorch wants to see our user ranges."""
+        self._features, self._has_observer = features, has_observer
+        if not self._library.opscope_bridge_configure(int(features)):
+            warn_once("PyTorch refused the operator callback, so operators are missing")
+        self._publish()
+
+    def _publish(self) -> None:
+        # Compiled code makes its ranges only while this flag is set.
+        is_on = bool(self._features) or self._is_torch_profiling
+        self._torch_profiler._set_is_profiler_enabled(is_on)
+        _core.route_ranges_through_torch(self._has_observer or self._is_torch_profiling)
+        if self._is_torch_profiling and self._features & Feature.MEMORY:
+            warn_once("while torch.profiler runs, it gets the memory events of its thread")
+
+
+_loading = threading.Lock()
+_loaded: Bridge | BuildError | None = None
+
+
+def load() -> Bridge:
+    """Raises BuildError if there can be no bridge in this process."""
+    global _loaded
+    if _loaded is None:
+        with _loading:
+            if _loaded is None:
+                try:
+                    _loaded = Bridge()
+                except BuildError as error:
+                    _loaded = error
+    if isinstance(_loaded, BuildError):
+        raise BuildError(str(_loaded))
+    return _loaded
+
+
+def reset_after_fork() -> None:
+    global _loading
+    _loading = threading.Lock()

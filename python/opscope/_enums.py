@@ -1,0 +1,58 @@
+"""torch.profiler's enumerations. Each member equals PyTorch's and torch_npu's of the same name."""
+
+from __future__ import annotations
+
+import enum
+from typing import TypeVar
+
+_Member = TypeVar("_Member", bound="_Compatible")
+
+
+class _Compatible(enum.Enum):
+    def __eq__(self, other: object) -> bool:
+        return type(other).__name__ == type(self).__name__ and (
+            getattr(other, "name", None) == self.name
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    @classmethod
+    def _convert(cls: type[_Member], given: object) -> _Member:
+        """Takes a member of any library's enumeration of this name, or a name in any case."""
+        name = getattr(given, "name", None) if type(given).__name__ == cls.__name__ else given
+        for member in cls:
+            if isinstance(name, str) and member.name.lower() == name.lower():
+                return member
+        raise ValueError(f"{given!r} is not a {cls.__name__}; use {', '.join(cls.__members__)}")
+
+
+class ProfilerActivity(_Compatible):
+    CPU = 0
+    XPU = 1
+    CUDA = 2
+    HPU = 3
+    MTIA = 4
+    PrivateUse1 = 5
+    NPU = 6
+
+
+class ProfilerAction(_Compatible):
+    NONE = 0
+    WARMUP = 1
+    RECORD = 2
+    RECORD_AND_SAVE = 3
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # as PyTorch's, which is a plain Python enumeration
+
+
+class DeviceType(_Compatible):
+    CPU = 0
+    CUDA = 1
+    HIP = 6
+    XPU = 12
+    MPS = 13
+    HPU = 15
+    MTIA = 19
+    PrivateUse1 = 20

@@ -1,0 +1,70 @@
+"""Where captures and the compiled bridge live, and what they are called."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import socket
+import tempfile
+import time
+from pathlib import Path
+
+from . import _core, _platform
+
+StrPath = str | os.PathLike[str]
+
+PACKAGE = Path(_core.__file__).parent
+DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def ensure_writable(folder: StrPath) -> None:
+    """Creates the folder. A full disk is not an error here, as it is not one later."""
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        if error.errno not in DISK_IS_FULL:
+            code = errno.ENOTDIR if error.errno == errno.EEXIST else error.errno or errno.EIO
+            cause = f"cannot write in the folder {os.fspath(folder)}: {os.strerror(code)}"
+            raise OSError(code, f"{cause}; choose another folder") from None
+
+
+def _private_folder(folder: Path) -> Path:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.stat()
+    if status.st_uid != os.geteuid() or status.st_mode & 0o022 or not os.access(folder, os.W_OK):
+        raise PermissionError(
+            errno.EACCES,
+            f"{folder} is not a writable folder of this user alone; set XDG_CACHE_HOME to one",
+        )
+    return folder
+
+
+def cache_folder() -> Path:
+    """Code is loaded from here, so no other user may write in it."""
+    try:
+        base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        return _private_folder(Path(base).absolute() / "opscope")
+    except (OSError, RuntimeError):  # no home, or a read-only one
+        return _private_folder(Path(tempfile.gettempdir()) / f"opscope-{os.geteuid()}")
+
+
+def scratch_folder() -> Path:
+    """Holds the captures of profiles that have no output folder."""
+    chosen = os.environ.get("OPSCOPE_DIR")
+    return Path(chosen).absolute() if chosen else cache_folder() / "captures"
+
+
+def worker_name(given: str | None = None) -> str:
+    rank = _platform.rank()
+    default = f"{socket.gethostname()}{'' if rank is None else f'_rank{rank}'}_{os.getpid()}"
+    return re.sub(r"[^A-Za-z0-9_-]", "_", given or default)
+
+
+def new_capture_folder(parent: Path, worker: str | None) -> Path:
+    name = f"{worker_name(worker)}_{os.getpid()}" if worker else worker_name()
+    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+    moment = time.strftime("%Y%m%d%H%M%S", time.localtime(seconds))
+    return parent / f"{name}_{moment}{nanoseconds // 1000:06}_opscope"

@@ -1,0 +1,188 @@
+"""opscope.profile: a recorder that follows a schedule."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from ._annotation import record_function
+from ._enums import ProfilerAction, ProfilerActivity
+from ._handlers import TraceHandler
+from ._platform import supported_activities
+from ._problems import warn
+from ._recorder import Recorder, parse_activities
+from ._schedule import record_always
+
+_Self = TypeVar("_Self", bound="profile")
+_RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
+
+
+class profile(Recorder):
+    """Profiles every thread of the process, with the interface of `torch.profiler.profile`.
+
+    Any thread may start, step, stop and export. Beyond torch.profiler's arguments:
+
+    - `with_stack="ops"` keeps each operator's Python stack, and no events for Python calls.
+    - `max_capture_bytes` limits the capture file; further events are dropped and counted.
+    - `follow_children` also records the child processes that start after `start()`.
+    """
+
+    def __init__(
+        self,
+        *,
+        activities: Iterable[Any] | None = None,
+        schedule: Callable[[int], Any] | None = None,
+        on_trace_ready: Callable[..., Any] | None = None,
+        record_shapes: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool | Literal["ops"] = False,
+        with_flops: bool = False,
+        with_modules: bool | None = False,
+        experimental_config: Any = None,
+        execution_trace_observer: Any = None,
+        acc_events: bool = False,
+        use_cuda: bool | None = None,
+        custom_trace_id_callback: Callable[[], str] | None = None,
+        post_processing_timeout_s: float | None = None,
+        max_capture_bytes: int | None = None,
+        follow_children: bool = False,
+    ) -> None:
+        super().__init__()
+        self.activities = (
+            supported_activities() if activities is None else parse_activities(activities)
+        )
+        if use_cuda:
+            self.activities.add(ProfilerActivity.CUDA)
+        elif use_cuda is not None:
+            self.activities.discard(ProfilerActivity.CUDA)
+        if not self.activities:
+            raise ValueError("there is no activity to profile; leave `activities` out for all")
+        if isinstance(with_stack, str) and with_stack != "ops":
+            raise ValueError(f"with_stack is True, False or 'ops', and not {with_stack!r}")
+        if max_capture_bytes is not None and not (
+            isinstance(max_capture_bytes, int) and 0 < max_capture_bytes < 1 << 63
+        ):
+            raise ValueError(f"max_capture_bytes is a positive integer, not {max_capture_bytes!r}")
+        for name, function in (("schedule", schedule), ("on_trace_ready", on_trace_ready)):
+            if function is not None and not callable(function):
+                raise TypeError(f"{name} must be callable, and {function!r} is not")
+
+        self.record_shapes = record_shapes
+        self.profile_memory = profile_memory
+        self.with_stack = with_stack
+        self.with_flops = with_flops
+        self.with_modules = bool(with_modules)
+        self.experimental_config = experimental_config
+        self.execution_trace_observer = execution_trace_observer
+        self.acc_events = acc_events
+        self.custom_trace_id_callback = custom_trace_id_callback
+        self.post_processing_timeout_s = post_processing_timeout_s
+        self.max_capture_bytes = max_capture_bytes
+        self.follow_children = follow_children
+
+        self.schedule = schedule or record_always
+        self.record_steps = schedule is not None
+        self.on_trace_ready = on_trace_ready
+        self.step_num = 0
+        self.current_action = self._action_at(0)
+        self._adopt()
+
+    def _adopt(self) -> None:
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        self._is_running = False
+        self._has_stepped = False
+        self._step_range: record_function | None = None
+
+    def _action_at(self, step: int) -> ProfilerAction:
+        return ProfilerAction._convert(self.schedule(step))
+
+    def _output(self) -> tuple[Path, str | None] | None:
+        handler = self.on_trace_ready
+        return (handler.folder, handler.worker) if isinstance(handler, TraceHandler) else None
+
+    def __enter__(self: _Self) -> _Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+        if self.execution_trace_observer and self._pid == os.getpid():
+            self.execution_trace_observer.cleanup()
+
+    def start(self) -> None:
+        """Does nothing if the profiler is running. After `stop()` it starts a new cycle."""
+        if self._pid != os.getpid():
+            self._forget_cycles()
+            self._adopt()
+        with self._lock:
+            if not self._is_running:
+                self._begin()
+                self._is_running = True
+                self._enter_step()
+
+    def step(self) -> None:
+        """Tells the profiler that the next step begins."""
+        if self._pid != os.getpid():
+            return  # the recording is the parent's
+        with self._lock:
+            previous, following = self.current_action, self._action_at(self.step_num + 1)
+            self._end_step_range()
+            self.step_num += 1
+            self.current_action = following
+            self._has_stepped = True
+            if not self._is_running:
+                return
+            if previous == ProfilerAction.RECORD_AND_SAVE:
+                self._finish_cycle()
+            elif previous == ProfilerAction.RECORD and following not in _RECORDING:
+                warn(f"the schedule went from RECORD to {following.name}, so nothing is saved")
+                self.stop_trace()
+            elif following == ProfilerAction.NONE:
+                self._discard_prepared()
+            if self._is_running:  # the handler may have stopped it
+                self._enter_step()
+
+    def stop(self) -> None:
+        """Does nothing if the profiler is not running."""
+        if self._pid != os.getpid():
+            return
+        with self._lock:
+            if not self._is_running:
+                return
+            self._is_running = False
+            self._end_step_range()
+            try:
+                self._discard_prepared()
+                self._finish_cycle()
+            finally:
+                self._end()
+            if not self._cycle_count:
+                cause = (
+                    f"it stopped at step {self.step_num}, before the schedule's first active one"
+                    if self._has_stepped
+                    else "it has a schedule, and step() was never called"
+                )
+                warn(f"the profiler recorded nothing: {cause}")
+
+    def _enter_step(self) -> None:
+        if self.current_action != ProfilerAction.NONE and not (self._prepared or self._recording):
+            self.prepare_trace()
+        if self.current_action in _RECORDING and not self._recording:
+            self.start_trace()
+        if self.record_steps:
+            self._step_range = record_function(f"ProfilerStep#{self.step_num}").__enter__()
+
+    def _end_step_range(self) -> None:
+        step_range, self._step_range = self._step_range, None
+        if step_range:
+            step_range.__exit__(None, None, None)
+
+    def _finish_cycle(self) -> None:
+        if self._recording:
+            self.stop_trace()
+            if self.on_trace_ready:
+                self.on_trace_ready(self)

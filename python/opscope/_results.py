@@ -1,0 +1,147 @@
+"""A profile that has been read, and what can be asked of it."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from . import _core
+from ._event_list import CPU_METRIC, EventList, TableStyle, check_metric, make_grouping
+from ._events import FunctionEvent, FunctionEventAvg
+from ._files import write_file
+from ._paths import StrPath
+from ._problems import warn
+from ._rows import Grouping, RowReader
+
+# These mirror enum opscope_format.
+_CHROME, _STACKS, _MEMORY_TIMELINE = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Block:
+    """Allocated memory, with the operator that asked for it."""
+
+    bytes: int
+    address: int
+    allocated_ns: int
+    operator: str
+    module_hierarchy: str
+    stack: list[str]
+    category: str
+
+
+@dataclass(frozen=True)
+class MemoryPeak:
+    """The most that was allocated during the profile and alive at once. Largest blocks first."""
+
+    device: str
+    bytes: int
+    time_ns: int
+    blocks: list[Block]
+
+
+class Profile:
+    """Returned by `opscope.load`. It does not depend on its files once it is open."""
+
+    def __init__(self, core: _core.Profile, notes: Sequence[str] = ()) -> None:
+        self._core = core
+        self._rows = RowReader(core)
+        self._warnings = [f"{count} {meaning}" for _, count, meaning in core.health() if count]
+        asked_for = dict(core.metadata())
+        self._style = TableStyle(
+            has_memory="profile_memory" in asked_for,
+            has_flops="with_flops" in asked_for,
+            notes=(*notes, *(f"Warning: {warning}" for warning in self._warnings)),
+        )
+
+    @property
+    def health(self) -> dict[str, int]:
+        """Counts of what was lost or odd, such as `dropped_events`."""
+        return {name: count for name, count, _ in self._core.health()}
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        def parse(text: str) -> Any:
+            try:
+                return json.loads(text)
+            except ValueError:
+                return text
+
+        return {key: parse(text) for key, text in self._core.metadata()}
+
+    @functools.cached_property
+    def _events(self) -> list[FunctionEvent]:
+        return self._rows.events()
+
+    def events(self) -> EventList[FunctionEvent]:
+        """Every operator and user range as an object, in order of start. This is the slow way."""
+        return EventList._make(self._events, self._style, self)
+
+    def _averages(self, grouping: Grouping) -> EventList[FunctionEventAvg]:
+        return EventList._make(self._rows.averages(grouping), self._style)
+
+    def key_averages(
+        self,
+        group_by_input_shape: bool = False,
+        group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
+        include_python_functions: bool = False,
+        *,
+        group_by_module: bool = False,
+    ) -> EventList[FunctionEventAvg]:
+        """Sums the events by name, and by whatever else is asked for."""
+        return self._averages(
+            make_grouping(
+                group_by_input_shape,
+                group_by_stack_n,
+                group_by_overload_name,
+                include_python_functions,
+                group_by_module,
+            )
+        )
+
+    def export_chrome_trace(self, path: StrPath) -> None:
+        """A name that ends in .gz or .zst is compressed."""
+        self._core.export(path, _CHROME)
+
+    def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
+        """Writes folded stacks for a flame graph."""
+        check_metric(metric)
+        if metric == CPU_METRIC:
+            self._core.export(path, _STACKS)
+        else:
+            write_file(path, [])  # a capture has no device time
+
+    def export_memory_timeline(self, path: StrPath, device: str | None = None) -> None:
+        """Writes .json, .json.gz or raw.json.gz as torch.profiler does; .html or .svg a chart."""
+        self._core.export(path, _MEMORY_TIMELINE, None if device is None else str(device))
+        if dropped := self.health["dropped_events"]:
+            warn(f"{os.fspath(path)} is incomplete: {dropped} events were dropped")
+
+    def export_tables(self, folder: StrPath) -> None:
+        """Writes the table set, as `opscope analyse` does."""
+        self._core.write_tables(folder)
+
+    def memory_peak(self, device: str | None = None) -> MemoryPeak:
+        name, size, time_ns, rows = self._core.memory_peak(None if device is None else str(device))
+        text = self._rows.text
+        blocks = [
+            Block(length, address, when, text(owner), text(module), self._rows.stack(stack), kind)
+            for length, when, address, owner, stack, module, kind in rows
+        ]
+        return MemoryPeak(name, size, time_ns, sorted(blocks, key=lambda block: -block.bytes))
+
+
+def load(path: StrPath, *, salvage: bool = False) -> Profile:
+    """Reads a capture, which may be that of a job that died or is still running.
+
+    Damage raises CaptureError, unless `salvage` asks for what is intact.
+    """
+    profile = Profile(_core.Profile(((os.fsencode(path), 0, 0),), (), salvage))
+    for warning in profile._warnings:
+        warn(f"{os.fspath(path)}: {warning}")
+    return profile

@@ -1,0 +1,144 @@
+"""The process's one recording.
+
+Each profiler holds a window on it. The first window starts the recording and the last one stops
+it; meanwhile it records all that any window asks for. So profilers may nest or overlap.
+"""
+
+from __future__ import annotations
+
+import atexit
+import errno
+import os
+import shutil
+import threading
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import _bridge, _core, _tracing
+from ._bridge import Feature
+from ._problems import warn
+from ._tracing import Detail
+
+
+def _remove_capture(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(eq=False)
+class Capture:
+    """A temporary one is removed with the last object that uses it, and is left by a crash."""
+
+    folder: Path
+    is_temporary: bool
+    max_bytes: int = 0
+
+    def note_complete(self) -> None:
+        if self.is_temporary:
+            weakref.finalize(self, _remove_capture, self.folder, os.getpid())
+
+
+@dataclass(frozen=True)
+class Wishes:
+    features: Feature
+    detail: Detail
+    has_observer: bool = False
+
+
+@dataclass(eq=False)
+class Window:
+    capture: Capture
+    wishes: Wishes
+    opened: int  # moments on the recorder's clock; 0 is the start of the capture
+    closed: int = 0
+    is_paused: bool = False
+
+
+class _Session:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._windows: list[Window] = []
+        self._tracer = _tracing.Tracer()
+
+    def open_window(self, wishes: Wishes, capture: Capture) -> Window:
+        """`capture` is used only if nothing is being recorded yet."""
+        with self._lock:
+            if self._windows:
+                window = Window(self._windows[0].capture, wishes, _core.record_moment())
+            else:
+                is_buffered = os.environ.get("OPSCOPE_BUFFERED") == "1"
+                _core.record_start(capture.folder, capture.max_bytes, is_buffered)
+                _tracing.watch_collections()
+                window = Window(capture, wishes, 0)
+            self._windows.append(window)
+            self._grant_wishes()
+            return window
+
+    def close_window(self, window: Window) -> None:
+        with self._lock:
+            if window not in self._windows:
+                return
+            window.closed = _core.record_moment()
+            self._windows.remove(window)
+            self._grant_wishes()
+            if self._windows:
+                _core.record_flush()
+            else:
+                _tracing.ignore_collections()
+                self._finish(window.capture)
+            self._warn_of_drops()
+
+    def pause_window(self, window: Window, is_paused: bool) -> None:
+        with self._lock:
+            window.is_paused = is_paused
+            if window in self._windows:
+                self._grant_wishes()
+
+    def _grant_wishes(self) -> None:
+        wishes = [window.wishes for window in self._windows if not window.is_paused]
+        features = Feature.NONE
+        for wish in wishes:
+            features |= wish.features
+        if wishes:
+            _core.record_pause(False)
+        self._tracer.configure(max((wish.detail for wish in wishes), default=Detail.OFF))
+        _bridge.load().configure(features, any(wish.has_observer for wish in wishes))
+        _core.record_pause(not wishes)
+
+    @staticmethod
+    def _finish(capture: Capture) -> None:
+        try:
+            _core.record_stop()
+        except OSError as error:
+            warn(error.strerror or str(error))
+        capture.note_complete()
+
+    @staticmethod
+    def _warn_of_drops() -> None:
+        count, cause = _core.record_dropped()
+        if count:
+            reason = "the size limit was reached" if cause == errno.EFBIG else os.strerror(cause)
+            warn(f"{count} events were dropped ({reason}); record fewer steps, or allow more space")
+
+    def reset_after_fork(self) -> None:
+        """The recorder has already let go of the parent's file."""
+        self._lock = threading.RLock()
+        _bridge.reset_after_fork()
+        if self._windows:
+            self._windows = []
+            _tracing.ignore_collections()
+            self._grant_wishes()
+
+    def close_at_exit(self) -> None:
+        for window in self._windows[:]:
+            if window.capture.is_temporary:
+                window.capture.is_temporary = False
+                folder = window.capture.folder
+                warn(f"the profiler was never stopped; run `opscope analyse {folder}`")
+            self.close_window(window)
+
+
+session = _Session()
+os.register_at_fork(after_in_child=session.reset_after_fork)
+atexit.register(session.close_at_exit)

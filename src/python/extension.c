@@ -1,0 +1,44 @@
+#include "python/extension.h"
+
+static PyObject *capture_error;
+
+PyObject *extension_result(opscope_error *error) {
+    if (!error)
+        Py_RETURN_NONE;
+    int code = opscope_error_code(error);
+    PyObject *message = PyUnicode_DecodeFSDefault(opscope_error_message(error));
+    opscope_error_free(error);
+    PyObject *type = code == EINVAL    ? PyExc_ValueError
+                     : code == EBADMSG ? capture_error
+                     : code == ENOMEM  ? PyExc_MemoryError
+                                       : NULL;
+    /* An exception that is already set is the reason that the work was cancelled. */
+    if (message && !PyErr_Occurred()) {
+        PyObject *exception = type ? PyObject_CallOneArg(type, message)
+                                   : PyObject_CallFunction(PyExc_OSError, "iO", code, message);
+        if (exception)
+            PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+        Py_XDECREF(exception);
+    }
+    Py_XDECREF(message);
+    return NULL;
+}
+
+PyObject *extension_encode(PyObject *string) {
+    return PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass");
+}
+
+PyMODINIT_FUNC PyInit__core(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "opscope._core",
+                                     .m_size = -1};
+    PyObject *module = PyModule_Create(&definition);
+    capture_error = PyErr_NewExceptionWithDoc("opscope.CaptureError",
+                                              "The input is damaged, or is not a profile.",
+                                              PyExc_ValueError, NULL);
+    if (!module || PyModule_AddObjectRef(module, "CaptureError", capture_error) < 0 ||
+        PyModule_AddStringConstant(module, "VERSION", opscope_version()) < 0 ||
+        recording_register(module) < 0 || range_register(module) < 0 ||
+        hooks_register(module) < 0 || profile_register(module) < 0)
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,24 @@
+/* opscope._core. Everything here runs with the GIL, which also guards all static state. */
+#ifndef PYTHON_EXTENSION_H
+#define PYTHON_EXTENSION_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <opscope/opscope.h>
+
+/* For a function whose signature is not PyCFunction's. */
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* Raises and frees `error` and returns NULL; with no error, returns None. */
+PyObject *extension_result(opscope_error *error);
+/* A new bytes object with the UTF-8 of a string, lone surrogates included. */
+PyObject *extension_encode(PyObject *string);
+
+/* Each part adds its functions and types to the module. Negative on failure. */
+int recording_register(PyObject *module);
+int range_register(PyObject *module);
+int hooks_register(PyObject *module);
+int profile_register(PyObject *module);
+
+#endif

@@ -1,0 +1,110 @@
+#include "python/frames.h"
+
+#include "base/map.h"
+
+/* A program can make new code without end, so the cache starts again at this size. */
+enum {
+    MAX_CACHED = 1 << 15
+};
+
+static PyObject *path_prefixes;
+static PyObject *cached_code; /* a list that keeps each cached address from being used again */
+static struct map cache;      /* to twice the frame, plus 1 for the compiler's */
+
+/* The ways into torch.compile. Compiling one line makes over a million calls below them. */
+static const struct {
+    const char *in_path, *name_start;
+} compiler_entries[] = {
+    {"/torch/_dynamo/convert_frame.py", ""},
+    {"/torch/_dynamo/backends/common.py", "_wrapped_bw_compiler"},
+    {"/torch/_inductor/compile_fx.py", "bw_compiler"},
+    {"/torch/_inductor/compile_fx.py", "compile_fx"},
+    {"/torch/__init__.py", "compile"},
+    {"/torch/_dynamo/", "<module>"},
+    {"/torch/_inductor/", "<module>"},
+    {"/torch/_functorch/", "<module>"},
+};
+
+static void clear_cache(void) {
+    map_free(&cache);
+    Py_CLEAR(cached_code);
+}
+
+void frames_reset(PyObject *prefixes) {
+    Py_XSETREF(path_prefixes, Py_XNewRef(prefixes));
+    clear_cache();
+}
+
+opscope_frame frames_define(PyObject *name, const char *module) {
+    PyObject *bytes = name ? extension_encode(name) : NULL;
+    struct opscope_frame_info info = {
+        .size = sizeof info, .name = bytes ? PyBytes_AS_STRING(bytes) : NULL, .module = module};
+    opscope_frame frame = bytes ? opscope_frame_define(&info) : 0;
+    Py_XDECREF(bytes);
+    Py_XDECREF(name);
+    PyErr_Clear();
+    return frame;
+}
+
+static bool enters_compiler(const PyCodeObject *code) {
+    const char *path = PyUnicode_AsUTF8(code->co_filename);
+    const char *name = path ? PyUnicode_AsUTF8(code->co_name) : NULL;
+    PyErr_Clear();
+    for (size_t at = 0; name && at < COUNT_OF(compiler_entries); at++) {
+        const char *start = compiler_entries[at].name_start;
+        if (strncmp(name, start, strlen(start)) == 0 && strstr(path, compiler_entries[at].in_path))
+            return true;
+    }
+    return false;
+}
+
+static PyObject *describe_code(const PyCodeObject *code) {
+    Py_ssize_t skipped = 0;
+    for (Py_ssize_t at = 0; path_prefixes && at < PyTuple_GET_SIZE(path_prefixes); at++) {
+        PyObject *prefix = PyTuple_GET_ITEM(path_prefixes, at);
+        if (PyUnicode_Tailmatch(code->co_filename, prefix, 0, PY_SSIZE_T_MAX, -1) == 1 &&
+            PyUnicode_GET_LENGTH(prefix) > skipped)
+            skipped = PyUnicode_GET_LENGTH(prefix);
+    }
+    PyObject *path = PyUnicode_Substring(code->co_filename, skipped, PY_SSIZE_T_MAX);
+    PyObject *name =
+        path ? PyUnicode_FromFormat("%U(%d): %U", path, code->co_firstlineno, code->co_name) : NULL;
+    Py_XDECREF(path);
+    return name;
+}
+
+static uint32_t define_code(PyCodeObject *code) {
+    uint32_t packed = frames_define(describe_code(code), NULL) << 1 | enters_compiler(code);
+    if (cache.count >= MAX_CACHED)
+        clear_cache();
+    if (!cached_code)
+        cached_code = PyList_New(0);
+    if (cached_code && PyList_Append(cached_code, (PyObject *)code) == 0)
+        map_put(&cache, (uintptr_t)code, 0, packed);
+    PyErr_Clear();
+    return packed;
+}
+
+struct code_frame frames_for_code(PyCodeObject *code) {
+    uint32_t packed = map_get(&cache, (uintptr_t)code, 0);
+    if (UNLIKELY(packed == NO_ROW))
+        packed = define_code(code);
+    return (struct code_frame){packed >> 1, packed & 1};
+}
+
+/* Holding a bound method would hold its tensor, so built-ins are known by addresses alone. */
+opscope_frame frames_for_builtin(const PyMethodDef *method, PyTypeObject *owner) {
+    uint32_t subkey = (uint32_t)(((uintptr_t)owner ^ (uintptr_t)method->ml_name) << 1 | 1);
+    uint32_t packed = map_get(&cache, (uintptr_t)method, subkey);
+    if (LIKELY(packed != NO_ROW))
+        return packed >> 1;
+    opscope_frame frame =
+        frames_define(owner ? PyUnicode_FromFormat("<built-in method %s of %s object>",
+                                                   method->ml_name, owner->tp_name)
+                            : PyUnicode_FromFormat("<built-in function %s>", method->ml_name),
+                      NULL);
+    if (cache.count >= MAX_CACHED)
+        clear_cache();
+    map_put(&cache, (uintptr_t)method, subkey, frame << 1);
+    return frame;
+}

@@ -1,0 +1,26 @@
+/* The recorder's frames for Python code, built-in functions and modules, each defined once.
+ *
+ * Nothing here raises or runs Python code, and only code objects are kept alive. */
+#ifndef PYTHON_FRAMES_H
+#define PYTHON_FRAMES_H
+
+#include "python/extension.h"
+
+struct code_frame {
+    opscope_frame frame;
+    bool is_compiler; /* what it calls is not worth recording */
+};
+
+/* `prefixes` is a tuple of the strings to take off file names; NULL after the tracer has stopped.
+ */
+void frames_reset(PyObject *prefixes);
+struct code_frame frames_for_code(PyCodeObject *code);
+/* `owner` is the type of a method's object, and NULL for a function. */
+opscope_frame frames_for_builtin(const PyMethodDef *method, PyTypeObject *owner);
+/* Consumes `name`, which is NULL after a failure. */
+opscope_frame frames_define(PyObject *name, const char *module);
+
+void modules_reset(void);
+opscope_frame modules_frame(PyObject *module);
+
+#endif

@@ -1,0 +1,309 @@
+/* Bindings of an open profile. Rows are tuples of numbers, which opscope/_rows.py names. */
+#include "python/extension.h"
+
+#include "base/array.h"
+
+struct profile_object {
+    PyObject_HEAD
+    opscope_profile *profile;
+};
+
+enum {
+    SIGNAL_CHECK_NS = 50000000
+};
+
+/* Long work runs without the GIL, and takes it now and then so that Ctrl-C can end it. */
+struct released_gil {
+    PyThreadState *thread;
+    int64_t last_check_ns;
+};
+
+static int64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static bool check_signals(void *context, const char *stage, uint64_t done, uint64_t total) {
+    struct released_gil *gil = context;
+    if (now_ns() - gil->last_check_ns < SIGNAL_CHECK_NS)
+        return true;
+    PyEval_RestoreThread(gil->thread);
+    bool goes_on = PyErr_CheckSignals() == 0;
+    *gil = (struct released_gil){PyEval_SaveThread(), now_ns()};
+    return goes_on;
+}
+
+static struct opscope_progress release_gil(struct released_gil *gil) {
+    *gil = (struct released_gil){PyEval_SaveThread(), now_ns()};
+    return (struct opscope_progress){check_signals, gil};
+}
+
+static bool open_sources(struct profile_object *self, PyObject *given, bool salvage) {
+    size_t count = (size_t)PyTuple_GET_SIZE(given);
+    struct opscope_source *sources = array_new(count, sizeof *sources);
+    bool is_sound = sources || PyErr_NoMemory();
+    for (size_t at = 0; sources && is_sound && at < count; at++) {
+        unsigned long long from = 0, to = 0;
+        is_sound = PyArg_Parse(PyTuple_GET_ITEM(given, at), "(yKK)", &sources[at].path, &from, &to);
+        sources[at].from = from;
+        sources[at].to = to;
+    }
+    if (is_sound) {
+        struct released_gil gil;
+        struct opscope_open_options options = {sizeof options, salvage, release_gil(&gil)};
+        opscope_error *error =
+            opscope_profile_open_sources(sources, count, &options, &self->profile);
+        PyEval_RestoreThread(gil.thread);
+        is_sound = !error || extension_result(error);
+    }
+    free(sources);
+    return is_sound;
+}
+
+static bool set_metadata(struct profile_object *self, PyObject *pairs) {
+    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(pairs); at++) {
+        const char *key, *json;
+        if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, at), "(ss)", &key, &json))
+            return false;
+        opscope_error *error = opscope_profile_set_metadata(self->profile, key, json);
+        if (error)
+            return extension_result(error);
+    }
+    return true;
+}
+
+/* A profile never changes after this, so its methods may run on several threads at once. */
+static PyObject *profile_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    PyObject *sources, *metadata;
+    int salvage;
+    if (!PyArg_ParseTuple(arguments, "O!O!p", &PyTuple_Type, &sources, &PyTuple_Type, &metadata,
+                          &salvage))
+        return NULL;
+    struct profile_object *self = (struct profile_object *)type->tp_alloc(type, 0);
+    if (self && !(open_sources(self, sources, salvage) && set_metadata(self, metadata)))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void profile_dealloc(struct profile_object *self) {
+    opscope_profile_close(self->profile);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *write_file(struct profile_object *self, PyObject *arguments,
+                            opscope_error *(*write)(const opscope_profile *, const char *,
+                                                    const struct opscope_export_options *)) {
+    PyObject *path;
+    struct opscope_export_options options = {.size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, "O&|Iz", PyUnicode_FSConverter, &path, &options.format,
+                          &options.device))
+        return NULL;
+    struct released_gil gil;
+    options.progress = release_gil(&gil);
+    opscope_error *error = write(self->profile, PyBytes_AS_STRING(path), &options);
+    PyEval_RestoreThread(gil.thread);
+    Py_DECREF(path);
+    return extension_result(error);
+}
+
+static PyObject *profile_export(struct profile_object *self, PyObject *arguments) {
+    return write_file(self, arguments, opscope_profile_export);
+}
+
+static PyObject *profile_write_tables(struct profile_object *self, PyObject *arguments) {
+    return write_file(self, arguments, opscope_profile_write_tables);
+}
+
+/* Consumes `item`. On a failure the list is dropped, and later calls do nothing. */
+static bool append(PyObject **list, PyObject *item) {
+    if (*list && (!item || PyList_Append(*list, item) < 0))
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+    return *list != NULL;
+}
+
+static PyObject *numbers_tuple(const int64_t *numbers, size_t count) {
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (size_t at = 0; tuple && at < count; at++) {
+        PyObject *number = PyLong_FromLongLong(numbers[at]);
+        if (number)
+            PyTuple_SET_ITEM(tuple, at, number);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *event_row(const struct opscope_event *event, uint64_t count,
+                           const struct opscope_cost *cost) {
+    const int64_t numbers[] = {
+        event->id, event->parent == OPSCOPE_NONE ? -1 : (int64_t)event->parent, event->name,
+        event->key, event->overload, event->inputs, event->stack, event->module, event->scope,
+        event->pid, event->tid, event->thread, event->forward_thread, event->start_ns,
+        event->sequence, event->step, event->is_async, event->is_open, event->is_call,
+        (int64_t)count, cost->total_ns, cost->self_ns, cost->host_bytes, cost->self_host_bytes,
+        cost->device_bytes, cost->self_device_bytes, cost->flops,
+        /* Only a collective has the rest. */
+        event->collective.operation, event->collective.group, event->collective.type,
+        event->collective.group_size, event->collective.rank,
+        (int64_t)event->collective.elements_in, (int64_t)event->collective.elements_out,
+        (int64_t)event->collective.bytes, (int64_t)event->collective.sequence};
+    return numbers_tuple(numbers, COUNT_OF(numbers) - (event->collective.operation ? 0 : 9));
+}
+
+static PyObject *profile_events(struct profile_object *self, PyObject *unused) {
+    PyObject *rows = PyList_New(0);
+    struct opscope_event event = {.size = sizeof event};
+    for (size_t cursor = 0; rows && opscope_profile_next_event(self->profile, &cursor, &event);)
+        append(&rows, event_row(&event, 1, &event.cost));
+    return rows;
+}
+
+static bool add_average(void *rows, const struct opscope_event *first, uint64_t count,
+                        const struct opscope_cost *sum) {
+    return append(rows, event_row(first, count, sum));
+}
+
+static PyObject *finish_list(PyObject *list, opscope_error *error) {
+    if (!error)
+        return list;
+    Py_XDECREF(list);
+    return extension_result(error);
+}
+
+static PyObject *profile_averages(struct profile_object *self, PyObject *arguments) {
+    int shapes, overloads, modules, calls;
+    unsigned depth;
+    if (!PyArg_ParseTuple(arguments, "pIppp", &shapes, &depth, &overloads, &calls, &modules))
+        return NULL;
+    struct opscope_average_options options = {sizeof options, shapes, overloads,
+                                              modules,        calls,  depth};
+    PyObject *rows = PyList_New(0);
+    opscope_error *error =
+        rows ? opscope_profile_averages(self->profile, &options, add_average, &rows) : NULL;
+    return finish_list(rows, error);
+}
+
+static PyObject *text_object(const struct profile_object *self, uint32_t id) {
+    size_t length;
+    const char *text = opscope_profile_text(self->profile, id, &length);
+    return PyUnicode_FromStringAndSize(text, (Py_ssize_t)length);
+}
+
+static PyObject *profile_text(struct profile_object *self, PyObject *argument) {
+    unsigned id;
+    return PyArg_Parse(argument, "I", &id) ? text_object(self, id) : NULL;
+}
+
+static PyObject *profile_stack(struct profile_object *self, PyObject *argument) {
+    unsigned stack;
+    PyObject *texts = PyArg_Parse(argument, "I", &stack) ? PyList_New(0) : NULL;
+    while (texts && stack)
+        append(&texts, PyLong_FromUnsignedLong(opscope_profile_pop_frame(self->profile, &stack)));
+    return texts;
+}
+
+static PyObject *input_value(const struct opscope_input *input) {
+    switch (input->kind) {
+    case OPSCOPE_INPUT_TENSOR:
+        return Py_BuildValue(
+            "sNN", input->as.tensor.type, numbers_tuple(input->as.tensor.sizes, input->count),
+            numbers_tuple(input->as.tensor.strides, input->as.tensor.strides ? input->count : 0));
+    case OPSCOPE_INPUT_TENSOR_LIST:
+    case OPSCOPE_INPUT_SCALAR_LIST:
+        return PyLong_FromUnsignedLong(input->count);
+    case OPSCOPE_INPUT_INTEGER:
+        return PyLong_FromLongLong(input->as.integer);
+    case OPSCOPE_INPUT_BOOLEAN:
+        return PyBool_FromLong(input->as.integer != 0);
+    case OPSCOPE_INPUT_REAL:
+        return PyFloat_FromDouble(input->as.real);
+    case OPSCOPE_INPUT_TEXT:
+        return PyUnicode_FromStringAndSize(input->as.text, input->count);
+    default:
+        Py_RETURN_NONE;
+    }
+}
+
+static PyObject *profile_inputs(struct profile_object *self, PyObject *argument) {
+    unsigned id;
+    if (!PyArg_Parse(argument, "I", &id))
+        return NULL;
+    size_t count;
+    const struct opscope_input *inputs = opscope_profile_inputs(self->profile, id, &count);
+    PyObject *pairs = PyList_New(0);
+    for (size_t at = 0; pairs && at < count; at++)
+        append(&pairs, Py_BuildValue("IN", inputs[at].kind, input_value(&inputs[at])));
+    return pairs;
+}
+
+static PyObject *profile_health(struct profile_object *self, PyObject *unused) {
+    PyObject *rows = PyList_New(0);
+    struct opscope_health health = {.size = sizeof health};
+    for (size_t at = 0; rows && opscope_profile_health(self->profile, at, &health); at++)
+        append(&rows,
+               Py_BuildValue("sKs", health.name, (unsigned long long)health.count, health.meaning));
+    return rows;
+}
+
+static PyObject *profile_metadata(struct profile_object *self, PyObject *unused) {
+    PyObject *pairs = PyList_New(0);
+    const char *key, *json;
+    for (size_t at = 0; pairs && opscope_profile_metadata(self->profile, at, &key, &json); at++)
+        append(&pairs, Py_BuildValue("ss", key, json));
+    return pairs;
+}
+
+static PyObject *profile_start_ns(struct profile_object *self, PyObject *unused) {
+    return PyLong_FromLongLong(opscope_profile_start_ns(self->profile));
+}
+
+static bool add_block(void *rows, const struct opscope_block *block) {
+    return append(rows,
+                  Py_BuildValue("LLKIIIs", (long long)block->bytes, (long long)block->allocated_ns,
+                                (unsigned long long)block->address, block->owner, block->stack,
+                                block->module, block->category));
+}
+
+static PyObject *profile_memory_peak(struct profile_object *self, PyObject *argument) {
+    const char *device;
+    PyObject *blocks = PyArg_Parse(argument, "z", &device) ? PyList_New(0) : NULL;
+    if (!blocks)
+        return NULL;
+    struct opscope_peak peak = {.size = sizeof peak};
+    opscope_error *error =
+        opscope_profile_memory_peak(self->profile, device, &peak, add_block, &blocks);
+    blocks = finish_list(blocks, error);
+    return blocks ? Py_BuildValue("sLLN", peak.device, (long long)peak.bytes,
+                                  (long long)peak.time_ns, blocks)
+                  : NULL;
+}
+
+static PyMethodDef profile_methods[] = {
+    {"export", METHOD(profile_export), METH_VARARGS, NULL},
+    {"write_tables", METHOD(profile_write_tables), METH_VARARGS, NULL},
+    {"events", METHOD(profile_events), METH_NOARGS, NULL},
+    {"averages", METHOD(profile_averages), METH_VARARGS, NULL},
+    {"text", METHOD(profile_text), METH_O, NULL},
+    {"stack", METHOD(profile_stack), METH_O, NULL},
+    {"inputs", METHOD(profile_inputs), METH_O, NULL},
+    {"health", METHOD(profile_health), METH_NOARGS, NULL},
+    {"metadata", METHOD(profile_metadata), METH_NOARGS, NULL},
+    {"start_ns", METHOD(profile_start_ns), METH_NOARGS, NULL},
+    {"memory_peak", METHOD(profile_memory_peak), METH_O, NULL},
+    {0},
+};
+
+static PyTypeObject profile_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "opscope._core.Profile",
+    .tp_basicsize = sizeof(struct profile_object),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = profile_new,
+    .tp_dealloc = (destructor)profile_dealloc,
+    .tp_methods = profile_methods,
+};
+
+int profile_register(PyObject *module) {
+    return PyModule_AddType(module, &profile_type);
+}

@@ -1,0 +1,68 @@
+/* Bindings of the recorder's controls. */
+#include "python/extension.h"
+
+static PyObject *record_start(PyObject *module, PyObject *arguments) {
+    PyObject *folder;
+    unsigned long long max_bytes;
+    int buffered;
+    if (!PyArg_ParseTuple(arguments, "O&Kp", PyUnicode_FSConverter, &folder, &max_bytes, &buffered))
+        return NULL;
+    struct opscope_record_options options = {sizeof options, PyBytes_AS_STRING(folder), max_bytes,
+                                             buffered};
+    PyThreadState *thread = PyEval_SaveThread();
+    opscope_error *error = opscope_record_start(&options);
+    PyEval_RestoreThread(thread);
+    Py_DECREF(folder);
+    return extension_result(error);
+}
+
+static PyObject *record_stop(PyObject *module, PyObject *unused) {
+    PyThreadState *thread = PyEval_SaveThread();
+    opscope_error *error = opscope_record_stop();
+    PyEval_RestoreThread(thread);
+    return extension_result(error);
+}
+
+static PyObject *record_flush(PyObject *module, PyObject *unused) {
+    PyThreadState *thread = PyEval_SaveThread();
+    opscope_record_flush();
+    PyEval_RestoreThread(thread);
+    Py_RETURN_NONE;
+}
+
+static PyObject *record_pause(PyObject *module, PyObject *paused) {
+    opscope_record_pause(paused == Py_True);
+    Py_RETURN_NONE;
+}
+
+static PyObject *record_moment(PyObject *module, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(opscope_record_moment());
+}
+
+static PyObject *record_dropped(PyObject *module, PyObject *unused) {
+    int cause;
+    unsigned long long count = opscope_record_dropped(&cause);
+    return Py_BuildValue("Ki", count, cause);
+}
+
+static PyObject *record_metadata(PyObject *module, PyObject *arguments) {
+    const char *key, *json;
+    if (!PyArg_ParseTuple(arguments, "ss", &key, &json))
+        return NULL;
+    opscope_record_metadata(key, json);
+    Py_RETURN_NONE;
+}
+
+int recording_register(PyObject *module) {
+    static PyMethodDef functions[] = {
+        {"record_start", record_start, METH_VARARGS, NULL},
+        {"record_stop", record_stop, METH_NOARGS, NULL},
+        {"record_flush", record_flush, METH_NOARGS, NULL},
+        {"record_pause", record_pause, METH_O, NULL},
+        {"record_moment", record_moment, METH_NOARGS, NULL},
+        {"record_dropped", record_dropped, METH_NOARGS, NULL},
+        {"record_metadata", record_metadata, METH_VARARGS, NULL},
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions);
+}
