@@ -23,7 +23,7 @@ endif()
 
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 OPSCOPE_VERSION="${PROJECT_VERSION}")
 # Sums of values from a damaged file may wrap, which must not be undefined.
-add_compile_options(-fwrapv -Wall -Wextra -Wshadow -Wno-unused-parameter)
+add_compile_options(-fwrapv -fno-plt -Wall -Wextra -Wshadow -Wno-unused-parameter)
 include_directories(include src)
 if(OPSCOPE_WERROR)
   add_compile_options(-Werror)

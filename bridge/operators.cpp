@@ -5,7 +5,6 @@
 
 #include <ATen/record_function.h>
 
-#include <cstring>
 #include <pthread.h>
 
 namespace bridge {
@@ -20,12 +19,20 @@ struct ThreadState {
         Spare *next;
     } * spares;
     unsigned spare_count;
+    unsigned slot_configuration; // the last in which this thread filled the profiler slot
     bool has_exit_hook;
     bool has_yielded_slot;
     std::vector<opscope_input> *inputs;
 };
 
+// See FAST_THREAD_LOCAL in the recorder.
+#if defined(__x86_64__) && defined(__GLIBC__)
+__attribute__((tls_model("initial-exec")))
+#endif
 thread_local ThreadState thread_state;
+
+// Counts the changes of `features`.
+std::atomic<unsigned> configuration;
 
 void free_thread_state(void *) {
     ThreadState &state = thread_state;
@@ -95,14 +102,18 @@ std::unique_ptr<at::ObserverContext> begin_range(const at::RecordFunction &funct
     const unsigned wanted = features.load(std::memory_order_relaxed);
     if (wanted == 0)
         return nullptr;
-    // The slot can only be filled from its own thread, and PyTorch's guards may empty it again.
-    if (!thread_state.has_yielded_slot)
+    // The slot can only be filled from its own thread. PyTorch's guards may empty it again, which
+    // is worth a look at every operator only if memory events depend on it.
+    const unsigned current = configuration.load(std::memory_order_relaxed);
+    if (((wanted & kMemory) != 0 || thread_state.slot_configuration != current) &&
+        !thread_state.has_yielded_slot) {
+        thread_state.slot_configuration = current;
         fill_slot_if_empty();
+    }
 
     opscope_range_info info{};
     info.size = sizeof info;
     info.name = function.name();
-    info.name_length = std::strlen(info.name);
     info.scope = static_cast<uint32_t>(function.scope());
     info.is_async = function.isAsync();
     info.has_sequence = function.seqNr() >= 0;
@@ -135,6 +146,7 @@ void replace_callback(unsigned wanted) {
 } // namespace bridge
 
 bool opscope_bridge_configure(unsigned wanted) try {
+    bridge::configuration++;
     const unsigned before = bridge::features.exchange(wanted);
     if (((before ^ wanted) & (bridge::kOperators | bridge::kInputs)) != 0)
         bridge::replace_callback(wanted);
@@ -149,6 +161,7 @@ bool opscope_bridge_configure(unsigned wanted) try {
 
 void opscope_bridge_yield(bool yield) {
     bridge::thread_state.has_yielded_slot = yield;
+    bridge::thread_state.slot_configuration = 0;
     if (yield)
         bridge::empty_slot_if_ours();
 }

@@ -47,8 +47,8 @@ typedef struct {
 
 struct opscope_range_info {
     size_t size;
-    const char *name; /* any bytes; copied */
-    size_t name_length;
+    const char *name;   /* any bytes; copied */
+    size_t name_length; /* 0 if the name has a terminator */
     const char *overload;
     uint32_t scope;
     bool is_async;     /* the range is not part of its thread's nesting */

@@ -55,6 +55,7 @@ def compile_flags() -> list[str]:
         "-O2",
         "-DNDEBUG",
         "-fPIC",
+        "-fno-plt",
         "-fvisibility=hidden",
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}",
         f"-I{PACKAGE / 'include'}",

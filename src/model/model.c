@@ -7,8 +7,7 @@
 #define RECORDED_COLUMNS(X)                                                                        \
     X(start)                                                                                       \
     X(end)                                                                                         \
-    X(sequence) X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(scope)        \
-        X(flags)
+    X(sequence) X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(scope) X(flags)
 
 opscope_error *model_init(struct model *model) {
     *model = (struct model){.start = INT64_MAX};

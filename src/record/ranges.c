@@ -90,8 +90,11 @@ static inline bool write_begin(struct writer *writer, const struct opscope_range
                      (info->input_count ? BEGIN_INPUTS : 0) |
                      (info->forward_thread ? BEGIN_FORWARD_THREAD : 0) |
                      (info->overload ? BEGIN_OVERLOAD : 0) | (info->is_async ? BEGIN_ASYNC : 0);
-    struct text text = info->name ? (struct text){info->name, info->name_length} : text_of(NULL);
-    if (!writer_name_id(writer, text, &name) ||
+    bool has_name =
+        info->name_length
+            ? writer_name_id(writer, (struct text){info->name, info->name_length}, &name)
+            : writer_terminated_name_id(writer, info->name ? info->name : "", &name);
+    if (!has_name ||
         (info->overload && !writer_name_id(writer, text_of(info->overload), &overload)))
         return false;
     size_t most = 6 * VARINT_MAX;
@@ -135,7 +138,6 @@ opscope_range opscope_range_begin(const char *name) {
     return opscope_range_begin_with(&(struct opscope_range_info){
         .size = sizeof(struct opscope_range_info),
         .name = name,
-        .name_length = text_of(name).length,
         .scope = OPSCOPE_SCOPE_USER,
     });
 }

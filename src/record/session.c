@@ -29,11 +29,12 @@ static void retire_writer(void *argument) {
 }
 
 static struct writer *add_writer(void) {
-    struct writer *writer = calloc(1, sizeof *writer);
+    struct writer *writer = aligned_alloc(_Alignof(struct writer), sizeof *writer);
     if (!writer || pthread_setspecific(exit_key, writer) != 0) {
         free(writer);
         return NULL;
     }
+    memset(writer, 0, offsetof(struct writer, recent_names));
     pthread_mutex_init(&writer->lock, NULL);
     if ((writer->next = writers))
         writers->link = &writer->next;

@@ -9,7 +9,7 @@ enum {
     MAX_CACHED_NAME_BYTES = 128 << 10,
 };
 
-_Thread_local struct writer *thread_writer;
+FAST_THREAD_LOCAL struct writer *thread_writer;
 
 static void forget_names(struct writer *writer) {
     writer->first_name += writer->names.texts.count;
@@ -23,6 +23,7 @@ void writer_clear(struct writer *writer) {
     free(writer->calls.items);
     memset(writer, 0, offsetof(struct writer, chunk));
     writer->type_count = 0;
+    memset(writer->recent_names, 0, sizeof writer->recent_names);
 }
 
 static bool switch_chunk(struct writer *writer, size_t bytes) {
@@ -63,7 +64,7 @@ bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct
     return out != NULL;
 }
 
-bool writer_define_name(struct writer *writer, struct text name, uint64_t *id) {
+static bool define_name(struct writer *writer, struct text name, uint64_t *id) {
     if (!writer_add_text_record(writer, RECORD_NAME, name))
         return false;
     int saved_errno = errno;
@@ -79,5 +80,23 @@ bool writer_define_name(struct writer *writer, struct text name, uint64_t *id) {
         writer->first_name++;
     }
     errno = saved_errno;
+    return true;
+}
+
+bool writer_name_id(struct writer *writer, struct text name, uint64_t *id) {
+    uint32_t known = pool_find(&writer->names, name.bytes, name.length);
+    *id = writer->first_name + known;
+    return LIKELY(known != NO_ROW) || define_name(writer, name, id);
+}
+
+bool writer_refill_recent_name(struct writer *writer, struct recent_name *slot, const char *name,
+                               uint64_t *id) {
+    struct text text = text_of(name);
+    if (!writer_name_id(writer, text, id))
+        return false;
+    if (text.length < sizeof slot->bytes) {
+        slot->id = *id;
+        memcpy(slot->bytes, name, text.length + 1);
+    }
     return true;
 }

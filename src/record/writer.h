@@ -15,6 +15,7 @@
 
 enum {
     MAX_TYPES = 64,
+    RECENT_NAME_BITS = 9,
     /* Each chunk keeps this much for ends, so that the ranges that are open when the file stops
      * growing still get their true lengths. */
     END_RESERVE_BYTES = 2048,
@@ -23,6 +24,13 @@ enum {
 struct open_call {
     opscope_frame frame;
     bool is_timed; /* its CALL record was written */
+};
+
+/* A name as it was last seen at some address. The address only suggests the slot, since the same
+ * memory may hold another name the next time. It fills one cache line. */
+struct recent_name {
+    uint64_t id;
+    char bytes[56]; /* terminated; empty in an unused slot */
 };
 
 struct writer {
@@ -54,9 +62,18 @@ struct writer {
 
     size_t type_count;
     const char *types[MAX_TYPES];
+    _Alignas(64) struct recent_name recent_names[1 << RECENT_NAME_BITS];
 };
 
-extern _Thread_local struct writer *thread_writer;
+/* This saves a call at each access. Elsewhere the default is already fast, and the space that this
+ * needs is often used up by OpenMP. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define FAST_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) _Thread_local
+#else
+#define FAST_THREAD_LOCAL _Thread_local
+#endif
+
+extern FAST_THREAD_LOCAL struct writer *thread_writer;
 /* The number of the current recording, or 0. The second is also 0 during a pause. */
 extern _Atomic uint64_t running_recording, accepting_recording;
 
@@ -135,12 +152,18 @@ static inline uint8_t *put_text(uint8_t *out, struct text text) {
 /* Writes a record whose payload is one text. */
 bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct text text);
 
-bool writer_define_name(struct writer *writer, struct text name, uint64_t *id);
+/* These define the name in the stream if need be, and return false if it cannot be stored. */
+bool writer_name_id(struct writer *writer, struct text name, uint64_t *id);
+bool writer_refill_recent_name(struct writer *writer, struct recent_name *slot, const char *name,
+                               uint64_t *id);
 
-static inline bool writer_name_id(struct writer *writer, struct text name, uint64_t *id) {
-    uint32_t known = pool_find(&writer->names, name.bytes, name.length);
-    *id = writer->first_name + known;
-    return LIKELY(known != NO_ROW) || writer_define_name(writer, name, id);
+static inline bool writer_terminated_name_id(struct writer *writer, const char *name,
+                                             uint64_t *id) {
+    struct recent_name *slot =
+        &writer->recent_names[(uintptr_t)name * 0x9e3779b97f4a7c15U >> (64 - RECENT_NAME_BITS)];
+    *id = slot->id;
+    return LIKELY(slot->bytes[0] && strcmp(name, slot->bytes) == 0) ||
+           writer_refill_recent_name(writer, slot, name, id);
 }
 
 #endif

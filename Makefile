@@ -1,0 +1,84 @@
+# Every target sets up what it needs. `make help` lists them.
+
+VENV ?= .venv
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+python := $(abspath $(VENV))/bin/python
+pip := $(python) -m pip --disable-pip-version-check install --quiet
+need := PYTHON=$(PYTHON) scripts/system-packages.sh
+c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o -name '*.cpp')
+# Each environment has a build folder of its own.
+wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
+requirements = $(pip) -r requirements/$(1).txt
+
+.PHONY: help install demo test test-c test-python test-versions lint format bench clean
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+$(python):
+	@$(need) build
+	$(PYTHON) -m venv $(VENV)
+
+install: | $(python) ## install opscope, and PyTorch if it is missing, in VENV
+	@$(need) build
+	@$(python) -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || \
+		{ echo "Installing PyTorch, which is several GB"; $(pip) torch; }
+	@$(pip) numpy 'scikit-build-core>=0.10'
+	$(python) -m pip --disable-pip-version-check install --quiet --no-build-isolation \
+		--config-settings build-dir=$(wheel_build) --config-settings install.strip=false .
+
+demo: install ## profile a small transformer
+	$(python) -m opscope run -o build/demo --shapes --memory examples/transformer.py
+
+test: test-c test-python ## run the C and Python tests
+
+# c_tests NAME, CMAKE OPTIONS, CTEST OPTIONS
+define c_tests
+	cmake -S . -B build/$(1) -DOPSCOPE_TESTS=ON -DOPSCOPE_WERROR=ON $(2) >/dev/null
+	cmake --build build/$(1) -j $(JOBS) >/dev/null
+	cd build/$(1) && ctest --output-on-failure -j $(JOBS) $(3)
+endef
+
+test-c: ## run the C tests under ASan with UBSan, and under TSan with zlib alone
+	@$(need) build test
+	$(call c_tests,address,-DCMAKE_BUILD_TYPE=Debug -DOPSCOPE_SANITIZE=address$(comma)undefined)
+	$(call c_tests,thread,-DCMAKE_BUILD_TYPE=Debug -DOPSCOPE_SANITIZE=thread -DOPSCOPE_FAST_CODECS=OFF)
+comma := ,
+
+test-python: install ## run the Python tests; PYTEST takes more arguments
+	@$(need) test
+	@$(call requirements,test)
+	$(python) -m pytest $(PYTEST)
+
+test-versions: ## slow: run the Python tests on another Python and PyTorch, from conda-forge
+	@command -v micromamba >/dev/null || { echo "Install micromamba first" >&2; exit 1; }
+	test -x $(OTHER_ENV)/bin/python || micromamba create -y -q -p $(abspath $(OTHER_ENV)) \
+		-c conda-forge $(OTHER_VERSIONS) pip
+	$(MAKE) test-python VENV=$(OTHER_ENV)
+OTHER_ENV ?= build/other-versions
+OTHER_VERSIONS ?= python=3.12 pytorch-cpu=2.9.1
+
+lint: install ## run clang-format, clang-tidy, ruff and mypy
+	@$(need) test lint
+	@$(call requirements,lint)
+	clang-format --dry-run --Werror $(c_files)
+	$(python) -m ruff format --check
+	$(python) -m ruff check
+	$(python) -m mypy
+	$(python) scripts/tidy.py $(filter-out %.h,$(c_files))
+
+format: | $(python) ## format all code
+	@$(need) lint
+	@$(call requirements,lint)
+	clang-format -i $(c_files)
+	$(python) -m ruff format
+
+bench: install ## slow: measure opscope beside its peers; BENCH takes more arguments
+	@$(call requirements,test)
+	$(python) bench/run.py $(BENCH)
+
+clean: ## remove the build folder
+	rm -rf build

@@ -1,0 +1,122 @@
+"""What the benchmarks share: forked processes, profilers and the report."""
+
+import json
+import multiprocessing
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import opscope
+from workloads import Step
+
+OPERATORS = 1_000_000
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "shapes": {"record_shapes": True},
+    "memory": {"profile_memory": True},
+    "stack": {"with_stack": True},
+    "all three": {"record_shapes": True, "profile_memory": True, "with_stack": True},
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    step: Step
+    operators_per_step: int
+
+
+@dataclass(frozen=True)
+class Row:
+    """A ratio or a difference, with its target: a ceiling, or a floor if `at_least`."""
+
+    workload: str
+    measure: str
+    ours: str
+    peer: str
+    result: float
+    unit: str
+    target: float
+    at_least: bool = False
+
+    @property
+    def is_met(self) -> bool:
+        return self.result >= self.target if self.at_least else self.result <= self.target
+
+    def __str__(self) -> str:
+        result = f"{self.result:.{0 if abs(self.result) >= 100 else 2}f}{self.unit}"
+        target = f"{'>=' if self.at_least else '<='} {self.target:g}{self.unit}"
+        verdict = "met" if self.is_met else "MISSED"
+        return format_line(
+            self.workload, self.measure, self.ours, self.peer, result, target, verdict
+        )
+
+
+def format_line(*cells: str) -> str:
+    return "{:9}{:42}{:>11}{:>11}{:>11}{:>11}  {}".format(*cells)
+
+
+def new_profiler(library: str, options: str) -> Any:
+    profile: Any = opscope.profile if library == "opscope" else torch.profiler.profile
+    return profile(activities=[torch.profiler.ProfilerActivity.CPU], **OPTIONS[options])
+
+
+class Child:
+    """A fork of this process, which has never profiled. So each child makes a first capture."""
+
+    def __init__(self, work: Callable[[Connection], None]) -> None:
+        self.pipe, theirs = multiprocessing.Pipe()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = multiprocessing.get_context("fork").Process(
+            target=self._run, args=(work, theirs), daemon=True
+        )
+        self._process.start()
+        theirs.close()
+
+    def _run(self, work: Callable[[Connection], None], pipe: Connection) -> None:
+        os.dup2(self._log.fileno(), 2)  # Kineto logs each start and stop
+        work(pipe)
+
+    def receive(self) -> Any:
+        try:
+            return self.pipe.recv()
+        except EOFError:
+            self._log.seek(0)
+            raise RuntimeError(f"a benchmark failed:\n{self._log.read().decode()}") from None
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._log.close()
+
+
+def in_child(work: Callable[[], Any]) -> Any:
+    child = Child(lambda pipe: pipe.send(work()))
+    try:
+        return child.receive()
+    finally:
+        child.close()
+
+
+def count_operators(step: Step) -> int:
+    with new_profiler("torch", "plain") as profiler:
+        step()
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder, "trace.json")
+        profiler.export_chrome_trace(str(trace))
+        events = json.loads(trace.read_text())["traceEvents"]
+    return sum(event.get("cat") in ("cpu_op", "user_annotation") for event in events)
+
+
+def memory_mib(field: str) -> float:
+    match = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
+    assert match
+    return int(match[1]) / 1024

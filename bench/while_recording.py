@@ -1,0 +1,99 @@
+"""Time added to each operator.
+
+Every variant is a process that makes one capture of a million operators, in rounds. The processes
+take turns on one core, and a figure is the median of a variant's rounds less the unprofiled ones.
+"""
+
+import ctypes
+import functools
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from harness import OPERATORS, OPTIONS, Child, Row, Workload, new_profiler
+from opscope._bridge_build import build
+
+# Short rounds, so that the machine changes little between the turns of one round.
+OPERATORS_PER_ROUND = 12_000
+TARGETS = {"plain": 0.5, "shapes": 0.6, "memory": 0.7, "stack": 0.7, "all three": 0.7}
+
+
+def _start(library: str, options: str) -> object:
+    profiler = new_profiler(library, options)
+    profiler.start()
+    return profiler
+
+
+def _start_and_stop(workload: Workload) -> None:
+    with new_profiler("opscope", "all three"):
+        workload.step()
+
+
+def _variants(workload: Workload) -> dict[str, Callable[[], object]]:
+    floor = build("empty-callback", [Path(__file__).with_name("empty_callback.cpp")])
+    variants: dict[str, Callable[[], object]] = {
+        "unprofiled": lambda: None,
+        "stopped": lambda: _start_and_stop(workload),
+        "empty": lambda: ctypes.CDLL(str(floor)).add_empty_callback(),
+    }
+    for options in OPTIONS:
+        for library in ("opscope", "torch"):
+            variants[f"{library} {options}"] = functools.partial(_start, library, options)
+    return variants
+
+
+def _steps_per_round(workload: Workload) -> int:
+    return -(-OPERATORS_PER_ROUND // workload.operators_per_step)
+
+
+def _take_turns(workload: Workload, set_up: Callable[[], object], pipe: Connection) -> None:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    steps = _steps_per_round(workload)
+    workload.step()
+    kept_alive = set_up()
+    pipe.send(kept_alive is not None)
+    while pipe.recv():
+        began = time.perf_counter_ns()
+        for _ in range(steps):
+            workload.step()
+        pipe.send((time.perf_counter_ns() - began) / (steps * workload.operators_per_step))
+
+
+def _time_rounds(workload: Workload) -> dict[str, list[float]]:
+    children = {}
+    for name, set_up in _variants(workload).items():
+        children[name] = Child(functools.partial(_take_turns, workload, set_up))
+        children[name].receive()
+    times: dict[str, list[float]] = {name: [] for name in children}
+    order = random.Random(0)
+    for _ in range(-(-OPERATORS // (_steps_per_round(workload) * workload.operators_per_step))):
+        for name in order.sample(list(children), len(children)):
+            children[name].pipe.send(True)
+            times[name].append(children[name].receive())
+    for child in children.values():
+        child.close()
+    return times
+
+
+def measure(workload: Workload) -> Iterator[Row]:
+    times = _time_rounds(workload)
+
+    def added(name: str) -> float:
+        pairs = zip(times[name], times["unprofiled"], strict=True)
+        return statistics.median(slower - base for slower, base in pairs)
+
+    def row(title: str, ours: float, peer: float, result: float, unit: str, most: float) -> Row:
+        return Row(workload.name, title, f"{ours:.0f} ns", f"{peer:.0f} ns", result, unit, most)
+
+    for options, target in TARGETS.items():
+        ours, peer = added(f"opscope {options}"), added(f"torch {options}")
+        yield row(f"added per operator, {options}", ours, peer, ours / peer, "x", target)
+    ours, floor = added("opscope plain"), added("empty")
+    yield row("over an empty callback", ours, floor, ours - floor, " ns", 150)
+    base = statistics.median(times["unprofiled"])
+    stopped = base + added("stopped")
+    yield row("after stop(), against unprofiled", stopped, base, stopped / base, "x", 1.03)

@@ -1,0 +1,44 @@
+"""Runs clang-tidy on the files given, each with the flags that its part is built with."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+
+from opscope._bridge_build import compile_flags
+
+C_FLAGS = [
+    "-std=gnu11",
+    "-D_GNU_SOURCE",
+    '-DOPSCOPE_VERSION="0"',
+    "-Isrc",
+    *("-isystem", sysconfig.get_path("include")),
+]
+
+
+def has_header(name: str) -> bool:
+    source = f"#include <{name}>".encode()
+    return subprocess.run(["cc", "-E", "-"], input=source, capture_output=True).returncode == 0
+
+
+def main(paths: list[str]) -> int:
+    codecs = {"-DHAVE_ISAL": "isa-l/igzip_lib.h", "-DHAVE_ZSTD": "zstd.h"}
+    c_flags = [*C_FLAGS, *(flag for flag, header in codecs.items() if has_header(header))]
+    cpp_flags = compile_flags()
+
+    def check(path: str) -> bool:
+        flags = cpp_flags if path.endswith(".cpp") else c_flags
+        command = ["clang-tidy", "--quiet", path, "--", "-Iinclude", *flags]
+        result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode != 0:
+            print(result.stdout or result.stderr, flush=True)
+        return result.returncode == 0
+
+    slowest_first = sorted(paths, key=lambda path: not path.endswith(".cpp"))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return 0 if all([*pool.map(check, slowest_first)]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
