@@ -15,6 +15,19 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
+class _CompiledAway:
+    """torch.compile leaves ranges out of its graphs, unless it is set to capture them."""
+
+    def __enter__(self) -> _CompiledAway:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        return None
+
+    def __call__(self, function: _Result) -> _Result:
+        return function
+
+
 class record_function(_core.Range):
     """Names a block of code in the profile, as a context manager or a decorator.
 
@@ -31,7 +44,9 @@ class record_function(_core.Range):
                 import torch
 
                 if torch.compiler.is_dynamo_compiling():
-                    return torch.autograd.profiler.record_function(*arguments, **keywords)
+                    if getattr(torch._dynamo.config, "capture_profiler_record_function", False):
+                        return torch.autograd.profiler.record_function(*arguments, **keywords)
+                    return _CompiledAway()
             return _core.Range.__new__(cls)
 
     def __call__(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

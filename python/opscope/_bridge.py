@@ -45,6 +45,8 @@ class Bridge:
         if has_collectives and not self._watch_collectives():
             warn_once("collectives are recorded without their group and size in this PyTorch")
 
+        if not _core.tolerate_unmatched_exit(torch._C._profiler._RecordFunctionFast.__exit__):
+            raise BuildError("this PyTorch is newer than opscope's bridge; upgrade opscope")
         self._torch_profiler: Any = torch.autograd.profiler
         self._features = Feature.NONE
         self._has_observer = False

@@ -20,7 +20,7 @@ def is_present(activity: ProfilerActivity) -> bool:
 
     if activity is ProfilerActivity.CPU:
         return True
-    if activity not in [*torch.autograd._supported_activities()]:
+    if activity.name not in {each.name for each in torch._C._autograd._supported_activities()}:
         return False
     is_custom = activity is ProfilerActivity.PrivateUse1
     name = torch._C._get_privateuse1_backend_name() if is_custom else activity.name.lower()

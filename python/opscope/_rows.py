@@ -87,7 +87,7 @@ class _Inputs(NamedTuple):
 
 def _dimensions(kind: int, value: Any, which: int) -> list[Any]:
     if kind == _TENSOR_LIST:
-        return [_dimensions(*element, which) for element in value]
+        return [_dimensions(element[0], element[1], which) for element in value]
     return list(value[which]) if kind == _TENSOR else []
 
 
@@ -96,7 +96,7 @@ def _decode_inputs(entries: list[tuple[int, Any]]) -> _Inputs:
     remaining = iter(entries)
     for kind, entry in remaining:
         is_list = kind in (_TENSOR_LIST, _SCALAR_LIST)
-        value = list(itertools.islice(remaining, entry)) if is_list else entry
+        value: Any = list(itertools.islice(remaining, entry)) if is_list else entry
         inputs.shapes.append(list(value[1]) if kind == _TENSOR else [])
         inputs.types.append(value[0] if kind == _TENSOR else _TYPE_NAMES.get(kind, "Scalar"))
         if kind == _SCALAR_LIST:
@@ -165,7 +165,8 @@ class RowReader:
                 operation, group, dtype, *sizes = numbers[_ROW_LENGTH:]
                 names = self.text(operation), self.text(group), self.text(dtype)
                 event.collective = Collective(*names, *sizes)
-            event.cpu_children = children = []
+            children: list[FunctionEvent] = []
+            event.cpu_children = children
             families[row.id] = event, children
             if row.parent >= 0:
                 event.cpu_parent, siblings = families[row.parent]

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -49,6 +50,11 @@ def _torch_activities(activities: set[ProfilerActivity] | frozenset[ProfilerActi
     return [getattr(known, each.name) for each in activities if hasattr(known, each.name)]
 
 
+def _suits_kineto(key: str, value: str) -> bool:
+    """Kineto escapes nothing in a key, and changes the backslashes of a value."""
+    return "\\" not in json.dumps(key) + value
+
+
 def _convert(originals: Sequence[Any]) -> list[FunctionEvent]:
     events = {id(original): FunctionEvent() for original in originals}
     for original in originals:
@@ -74,6 +80,7 @@ class TorchCycle(Cycle):
             config = torch._C._profiler._ExperimentalConfig(verbose=True)  # or events get no stack
         self.owner = threading.current_thread()
         self._is_stopped = False
+        self._saved_metadata: dict[str, str] = {}
         self._exporting = threading.Lock()
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self.profiler: Any = torch.profiler.profiler.profile(
@@ -97,8 +104,11 @@ class TorchCycle(Cycle):
             _waiting_for_owner.append(self)
             warn("torch.profiler is collecting, and runs until its own thread next uses opscope")
             return
-        for key, json in self.metadata.items():
-            self.profiler.add_metadata_json(key, json)
+        self._saved_metadata = {
+            key: value for key, value in self.metadata.items() if _suits_kineto(key, value)
+        }
+        for key, value in self._saved_metadata.items():
+            self.profiler.add_metadata_json(key, value)
         self.profiler.stop_trace()
         self._is_stopped = True
 
@@ -123,7 +133,7 @@ class TorchCycle(Cycle):
     def events(self) -> list[FunctionEvent]:
         return _convert(self.profiler.events())
 
-    def trace_file(self) -> Path:
+    def _trace_file(self) -> Path:
         """Kineto can save a trace only once, so exports are copies of that one."""
         with self._exporting:
             if self._scratch is None:
@@ -132,6 +142,16 @@ class TorchCycle(Cycle):
                 self.profiler.export_chrome_trace(os.path.join(scratch.name, "trace.json"))
                 self._scratch = scratch
         return Path(self._scratch.name, "trace.json")
+
+    def trace_pieces(self) -> Iterator[bytes]:
+        with open(self._trace_file(), "rb") as trace:
+            before, brace, rest = trace.read(1 << 20).partition(b"{")
+            yield before + brace
+            for key, value in self.metadata.items():
+                if self._saved_metadata.get(key) != value:
+                    yield f"{json.dumps(key)}: {value},".encode()
+            yield rest
+            yield from iter(lambda: trace.read(1 << 20), b"")
 
 
 class _TorchResults:
@@ -153,8 +173,7 @@ class _TorchResults:
         return self._all_events()._averages(grouping)
 
     def export_chrome_trace(self, path: StrPath) -> None:
-        with open(self._cycles[-1].trace_file(), "rb") as trace:
-            write_file(path, iter(lambda: trace.read(1 << 20), b""))
+        write_file(path, self._cycles[-1].trace_pieces())
 
     def export_stacks(self, path: StrPath, metric: str) -> None:
         self._all_events().export_stacks(path, metric)

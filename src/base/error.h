@@ -15,6 +15,20 @@ ERROR_MAKER opscope_error *error_system(int code, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 ERROR_MAKER opscope_error *error_no_memory(void);
 
+/* clang's analyzer does not read returns_nonnull, and would follow errors that are NULL. */
+#ifdef __clang_analyzer__
+static inline opscope_error *error_is_set(opscope_error *error) {
+    if (!error)
+        __builtin_unreachable();
+    return error;
+}
+#ifndef DEFINING_ERRORS
+#define error_new(...) error_is_set(error_new(__VA_ARGS__))
+#define error_system(...) error_is_set(error_system(__VA_ARGS__))
+#define error_no_memory() error_is_set(error_no_memory())
+#endif
+#endif
+
 #define RETURN_IF_ERROR(call)                                                                      \
     do {                                                                                           \
         opscope_error *returned_error = (call);                                                    \

@@ -73,7 +73,10 @@ opscope_error *cli_print_top_operators(const opscope_profile *profile) {
     for (const struct ranked *row = ranking.rows; row < ranking.rows + ranking.count; row++) {
         size_t length;
         const char *name = opscope_profile_text(profile, row->name, &length);
-        size_t printed = terminal_print_text(stdout, name, length, NAME_WIDTH);
+        size_t printed = terminal_print_text(stdout, name, length,
+                                             length > NAME_WIDTH ? NAME_WIDTH - 3 : NAME_WIDTH);
+        if (length > NAME_WIDTH && printed == NAME_WIDTH - 3)
+            printed += terminal_print_text(stdout, "...", 3, 3);
         printf("%*s%7.1f%%", (int)(NAME_WIDTH - printed), "",
                ranking.all_self_ns ? 100.0 * (double)row->self_ns / (double)ranking.all_self_ns
                                    : 0);

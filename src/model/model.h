@@ -175,7 +175,7 @@ static inline const struct opscope_input *input_next(const struct opscope_input 
 }
 
 #define FOR_EACH_ARGUMENT(argument, list)                                                          \
-    for (const struct opscope_input *argument = (list).items;                                      \
+    for (const struct opscope_input *(argument) = (list).items;                                      \
          (list).count && (argument) < (list).items + (list).count;                                 \
          (argument) = input_next(argument))
 
