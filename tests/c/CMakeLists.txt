@@ -1,0 +1,15 @@
+find_library(CMOCKA cmocka REQUIRED)
+add_library(support OBJECT support.c)
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE core support ${CMOCKA})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()
+
+add_executable(ranges ${PROJECT_SOURCE_DIR}/examples/ranges.c)
+target_link_libraries(ranges PRIVATE opscope)
+add_test(NAME example COMMAND ranges example-capture example.json.gz)

@@ -1,0 +1,110 @@
+"""What the Python tests share."""
+
+import collections
+import csv
+import gzip
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from decimal import Decimal
+from pathlib import Path
+
+import torch
+
+import opscope
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(sys.executable).with_name("opscope")
+CPU = [torch.profiler.ProfilerActivity.CPU]
+csv.field_size_limit(1 << 30)
+
+
+def record(work, library=opscope, **options):
+    with library.profile(activities=CPU, **options) as profiler:
+        work()
+    return profiler
+
+
+def record_both(work, **options):
+    return record(work, **options), record(work, torch.profiler, **options)
+
+
+def negate(times=1):
+    for _ in range(times):
+        torch.ones(2).neg()
+
+
+def counts(profiler):
+    return collections.Counter({row.key: row.count for row in profiler.key_averages()})
+
+
+def named(profiler, name):
+    return [event for event in profiler.events() if event.name == name]
+
+
+def read_json(path):
+    with (gzip.open if str(path).endswith(".gz") else open)(path, "rb") as file:
+        return json.loads(file.read().decode(), parse_float=Decimal)
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file, strict=True))
+
+
+def trace_of(profiler):
+    profiler.export_chrome_trace("trace.json")
+    return read_json("trace.json")
+
+
+def slices(trace, *categories):
+    events = trace["traceEvents"] if isinstance(trace, dict) else trace
+    return [e for e in events if e["ph"] == "X" and (not categories or e.get("cat") in categories)]
+
+
+def assert_strict_nesting(trace):
+    tracks = collections.defaultdict(list)
+    for event in slices(trace):
+        start = Decimal(event["ts"])
+        tracks[event["pid"], event["tid"]].append((start, start + event["dur"], event["name"]))
+    assert tracks
+    for track in tracks.values():
+        ends = []
+        for start, end, name in sorted(track, key=lambda each: (each[0], -each[1])):
+            while ends and ends[-1] <= start:
+                ends.pop()
+            assert not ends or end <= ends[-1], f"{name} overlaps another slice in part"
+            ends.append(end)
+
+
+def run(*command, status=0, env=None):
+    result = subprocess.run(
+        [str(part) for part in command],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=300,
+        env=os.environ | (env or {}),
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def cli(*arguments, **options):
+    return run(PROGRAM, *arguments, **options)
+
+
+def write_script(source, name="script.py"):
+    Path(name).write_text(textwrap.dedent(source))
+    return name
+
+
+def run_script(source, *arguments, **options):
+    return run(sys.executable, write_script(source), *arguments, **options)
+
+
+def only(items):
+    (item,) = items
+    return item

@@ -1,0 +1,194 @@
+"""The rest of torch.profiler's interface."""
+
+import enum
+import gc
+import inspect
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import opscope
+from support import CPU, counts, named, negate, only, record, run_script, trace_of
+
+
+def parameters(function):
+    return list(inspect.signature(function).parameters)
+
+
+@pytest.mark.parametrize(
+    "path", ["profile", "schedule", "tensorboard_trace_handler", "profile.key_averages"]
+)
+def test_every_argument_of_torchs_is_accepted(path):
+    ours, theirs = opscope, torch.profiler
+    for name in path.split("."):
+        ours, theirs = getattr(ours, name), getattr(theirs, name)
+    assert [name for name in parameters(ours) if name in parameters(theirs)] == parameters(theirs)
+
+
+def test_every_public_method_of_torchs_exists():
+    missing = {name for name in dir(torch.profiler.profile) if not name.startswith("_")}
+    assert missing - set(dir(opscope.profile)) <= set(opscope._recorder._PRIVATE_TO_TORCH)
+    assert parameters(opscope.EventList.table) == parameters(
+        torch.autograd.profiler.EventList.table
+    )
+
+
+def test_importing_and_loading_need_no_pytorch():
+    capture = record(negate, on_trace_ready=opscope.tensorboard_trace_handler("logs")).capture_path
+    source = """
+        import sys
+        sys.modules["torch"] = None
+        import opscope
+        print(opscope.load(sys.argv[1]).key_averages().table())
+        """
+    assert "aten::neg" in run_script(source, capture).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"activities": ["TPU"]}, ValueError),
+        ({"activities": []}, ValueError),
+        ({"with_stack": "all"}, ValueError),
+        ({"max_capture_bytes": -1}, ValueError),
+        ({"schedule": 3}, TypeError),
+    ],
+)
+def test_wrong_arguments_raise_at_once(options, error):
+    with pytest.raises(error):
+        opscope.profile(**options)
+
+
+def test_enums_of_other_libraries():
+    foreign = enum.Enum("ProfilerActivity", ["CPU", "NPU"])
+    assert opscope.profile(activities=[foreign.NPU, *CPU]).activities == {
+        opscope.ProfilerActivity.NPU,
+        opscope.ProfilerActivity.CPU,
+    }
+    profiler = record(negate, schedule=lambda step: torch.profiler.ProfilerAction.RECORD)
+    assert profiler.current_action == torch.profiler.ProfilerAction.RECORD
+    assert counts(profiler)["aten::neg"] == 1
+
+
+def test_subclass_and_writable_attributes():
+    class Custom(opscope.profile):
+        def __init__(self):
+            super().__init__(schedule=opscope.schedule(wait=0, warmup=0, active=100))
+
+    with Custom() as profiler:
+        profiler.step_num = 41
+        profiler.step()
+        negate()
+    assert only(named(profiler, "aten::neg")).step == 42
+
+
+def test_private_interface_says_so():
+    profiler = record(negate)
+    for reach in (lambda: profiler.profiler.kineto_results, lambda: opscope._KinetoProfile):
+        with pytest.raises(opscope.NotOfferedError, match=r"private to torch\.profiler"):
+            reach()
+
+
+def test_metadata_and_trace_ids():
+    profiler = opscope.profile(custom_trace_id_callback=lambda: "id-1")
+    profiler.preset_metadata_json("preset", "[1, 2]")
+    with profiler:
+        profiler.add_metadata_json("during", '{"a": true}')
+        with pytest.raises(ValueError, match="not valid JSON"):
+            profiler.add_metadata_json("bad", "{")
+    trace = trace_of(profiler)
+    assert (trace["preset"], trace["during"], trace["trace_id"]) == ([1, 2], {"a": True}, "id-1")
+    assert opscope.load(profiler.capture_path).metadata["during"] == {"a": True}
+    assert record(negate).get_trace_id() != record(negate).get_trace_id()
+
+
+def test_toggle():
+    with opscope.profile(with_stack=True) as profiler, opscope.record_function("around"):
+        negate(1)
+        profiler.toggle_collection_dynamic(False, CPU)
+        negate(10)
+        profiler.toggle_collection_dynamic(True, CPU)
+        negate(2)
+    assert [event.cpu_parent.name for event in named(profiler, "aten::neg")] == ["around"] * 3
+
+
+def test_execution_trace_observer():
+    observer = opscope.ExecutionTraceObserver().register_callback("graph.json")
+    with opscope.profile(execution_trace_observer=observer) as profiler:  # noqa: SIM117
+        with opscope.record_function("ours"):
+            negate()
+    nodes = {node["name"] for node in json.loads(Path("graph.json").read_text())["nodes"]}
+    assert {"ours", "aten::neg"} <= nodes
+    assert counts(profiler)["ours"] == 1
+
+
+def test_edited_and_pickled_lists_still_work(train):
+    events = record(train, record_shapes=True).events()
+    expected = [(row.key, row.count) for row in events.key_averages(group_by_input_shapes=True)]
+    copy = pickle.loads(pickle.dumps(events.key_averages(group_by_input_shapes=True)))
+    assert [(row.key, row.count) for row in copy] == expected
+    by_python = opscope.EventList(events).key_averages(group_by_input_shapes=True)
+    assert [(row.key, row.count) for row in by_python] == expected
+    assert by_python.total_average().count == len(events)
+
+
+def test_table_options(train):
+    averages = record(train).key_averages()
+    table = averages.table(header="Title", time_unit="s", top_level_events_only=True)
+    assert "Title" in table
+    assert "aten::as_strided" not in table
+    assert "ms" not in table
+    assert len(averages.table(row_limit=-1).splitlines()) == len(averages) + 5
+
+
+def test_record_function_as_decorator_and_with_futures():
+    @opscope.record_function("decorated")
+    def recurse(depth):
+        negate()
+        return depth and recurse(depth - 1)
+
+    future = torch.futures.Future()
+    with opscope.profile() as profiler:
+        recurse(2)
+        with opscope.record_function("waiting") as waiting:
+            waiting._call_end_callbacks_on_future(future)
+        negate()
+        future.set_result(1)
+    assert counts(profiler)["decorated"] == 3
+    assert named(profiler, "aten::neg")[-1].cpu_parent.name == "waiting"
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(opscope, torch.profiler), (torch.profiler, opscope)])
+def test_beside_torch_profiler(outer, inner):
+    with outer.profile(activities=CPU) as first:
+        negate()
+        with inner.profile(activities=CPU) as second, opscope.record_function("ours"):
+            negate(2)
+        negate()
+    assert (counts(first)["aten::neg"], counts(first)["ours"]) == (4, 1)
+    assert (counts(second)["aten::neg"], counts(second)["ours"]) == (2, 1)
+
+
+def test_a_temporary_capture_goes_with_its_profiler():
+    profiler = record(negate)
+    capture = profiler.capture_path
+    assert capture.is_dir()
+    del profiler
+    gc.collect()
+    assert not capture.exists()
+
+
+def test_install_and_uninstall(monkeypatch):
+    original = torch.profiler.profile
+    monkeypatch.setattr(sys.modules[__name__], "profile", original, raising=False)
+    opscope.install()
+    opscope.install()
+    try:
+        assert torch.profiler.profile is globals()["profile"] is opscope.profile
+    finally:
+        opscope.uninstall()
+    assert torch.profiler.profile is globals()["profile"] is original

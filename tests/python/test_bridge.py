@@ -1,0 +1,72 @@
+"""Building the bridge, and doing without it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from support import cli, only, read_json, run_script, slices, write_script
+
+
+def without_compiler(tmp_path):
+    return {"XDG_CACHE_HOME": str(tmp_path / "cache"), "CXX": "no-such-compiler"}
+
+
+def test_ranks_that_start_at_once_build_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("CXX", f"sh {tmp_path}/counting")
+    Path("counting").write_text('echo >> calls; exec c++ "$@"')
+    Path("part.cpp").write_text(
+        'extern "C" __attribute__((visibility("default"))) int answer() { return 42; }'
+    )
+    script = write_script(
+        """
+        import ctypes, pathlib, sys
+        from opscope._bridge_build import build
+        sys.exit(ctypes.CDLL(str(build("part", [pathlib.Path("part.cpp")]))).answer())
+        """
+    )
+    ranks = [subprocess.Popen([sys.executable, script]) for _ in range(3)]
+    assert [rank.wait() for rank in ranks] == [42] * 3
+    assert Path("calls").read_text() == "\n" * 2  # one compilation and one link
+
+
+def test_without_a_compiler_the_interface_is_the_same(tmp_path):
+    result = run_script(
+        """
+        import pathlib, torch, opscope
+        schedule = opscope.schedule(wait=1, warmup=1, active=2, repeat=2)
+        handler = opscope.tensorboard_trace_handler("logs", use_gzip=True)
+        with opscope.profile(
+            schedule=schedule, on_trace_ready=handler, acc_events=True, record_shapes=True,
+            with_stack=True, profile_memory=True, with_flops=True,
+        ) as profiler:
+            profiler.add_metadata('a "key"', 'a "value"')
+            for _ in range(8):
+                with opscope.record_function("ours"):
+                    torch.ones(20, 30) @ torch.ones(30, 20)
+                profiler.step()
+        profiler.stop()
+        rows = {row.key: row for row in profiler.key_averages(group_by_input_shape=True)}
+        assert (rows["ours"].count, rows["aten::mm"].flops) == (4, 4 * 24000)
+        assert rows["aten::mm"].input_shapes == [[20, 30], [30, 20]]
+        assert rows["aten::mm"].self_cuda_time_total == 0
+        for _ in range(2):
+            profiler.export_chrome_trace(pathlib.Path("new/trace.json"))
+        profiler.export_stacks("stacks")
+        print(profiler.key_averages().table())
+        """,
+        env=without_compiler(tmp_path),
+    )
+    assert result.stderr.count("no-such-compiler, which was not found") == 1
+    assert "aten::mm" in result.stdout
+    assert "aten::mm" in Path("stacks").read_text()
+    assert len([*Path("logs").glob("*.json.gz")]) == 2
+    trace = read_json("new/trace.json")
+    assert trace['a "key"'] == 'a "value"'
+    assert sum(event["name"] == "ours" for event in slices(trace)) == 2
+
+
+def test_run_without_a_compiler(tmp_path):
+    script = write_script("import torch; torch.empty(1)")
+    assert "aten::empty" in cli("run", script, env=without_compiler(tmp_path)).stdout
+    assert only(Path("opscope-profile").glob("*/trace.json")).stat().st_size

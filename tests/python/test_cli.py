@@ -1,0 +1,160 @@
+"""The opscope program, and the C interface as it is installed."""
+
+import os
+import pty
+import shlex
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import opscope
+from support import (
+    PROGRAM,
+    ROOT,
+    assert_strict_nesting,
+    cli,
+    counts,
+    negate,
+    only,
+    read_csv,
+    read_json,
+    record,
+    run,
+    slices,
+    write_script,
+)
+
+
+@pytest.fixture
+def capture():
+    profiler = record(lambda: negate(3), record_shapes=True)
+    return Path(shutil.copytree(profiler.capture_path, "captures/one"))
+
+
+def test_help_version_and_usage():
+    assert cli("--version").stdout == f"opscope {opscope.__version__}\n"
+    for verb in ("run", "analyse", "export"):
+        assert verb in cli("--help").stdout
+        assert cli(verb, "--help").stdout.startswith(f"Usage: opscope {verb}")
+        assert "Usage" in cli(verb, status=2).stderr
+        assert "unknown option --wrong" in cli(verb, "--wrong", status=2).stderr
+    assert "unknown verb" in cli("wrong", status=2).stderr
+
+
+def test_run_profiles_the_example():
+    script = ROOT / "examples/transformer.py"
+    result = cli("run", "-o", "new/out", "--shapes", "--stack", "--memory", script)
+    tables = only(Path("new/out").glob("*/ASCEND_PROFILER_OUTPUT"))
+    assert "step 20" in result.stdout
+    assert "aten::mm" in result.stdout
+    assert str(tables) in result.stdout
+    rows = read_csv(tables / "operator_details.csv")
+    lookups = [row for row in rows if row["Name"] == "aten::embedding"]
+    assert len(lookups) == 20
+    assert lookups[0]["Input Shapes"].startswith("256,128;\r\n8,64;")
+    assert lookups[0]["Call Stack"].endswith("transformer.py(1): <module>")
+    assert read_csv(tables / "operator_memory.csv")
+    assert_strict_nesting(read_json(tables / "trace_view.json"))
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("raise KeyError('oops')", 1), ("sys.exit(7)", 7), ("os.kill(os.getpid(), 9)", 137)],
+)
+def test_run_writes_results_however_the_script_ends(ending, status):
+    script = write_script(
+        f"import os, sys, torch; print(sys.argv, flush=True)\ntorch.empty(1)\n{ending}"
+    )
+    result = cli("run", script, "--stack", "a b", status=status)
+    assert "['script.py', '--stack', 'a b']" in result.stdout
+    assert "_run.py" not in result.stderr
+    table = only(Path().glob("opscope-profile/*/*/operator_details.csv"))
+    assert only(read_csv(table))["Name"] == "aten::empty"
+
+
+def test_run_passes_on_signals_to_a_module():
+    write_script("import time, torch; torch.empty(1); print(__name__, flush=True); time.sleep(99)")
+    with subprocess.Popen([PROGRAM, "run", "-m", "script"], stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"__main__\n"
+        process.terminate()
+        assert b"aten::empty" in process.stdout.read()
+    assert process.returncode == 128 + signal.SIGTERM
+
+
+def test_run_checks_its_paths_before_it_starts():
+    script = write_script("open('ran', 'w')")
+    assert (
+        "script.py/out: Not a directory"
+        in cli("run", "-o", "script.py/out", script, status=1).stderr
+    )
+    assert "missing.py: No such file" in cli("run", "missing.py", status=1).stderr
+    assert not Path("ran").exists()
+    assert "PyTorch was never imported" in cli("run", script).stderr
+
+
+def test_analyse_leaves_the_input_alone(capture):
+    before = list(capture.iterdir())
+    assert cli("analyse", capture, "-o", "out").stdout == "out\n"
+    assert list(capture.iterdir()) == before
+    assert sum(row["Name"] == "aten::neg" for row in read_csv("out/operator_details.csv")) == 3
+    assert Path("out/analyse.done").exists()
+
+
+def test_one_bad_capture_does_not_stop_the_others(capture):
+    shutil.copytree(capture, "captures/bad")
+    only(Path("captures/bad").iterdir()).write_bytes(b"junk")
+    assert "captures/bad" in cli("analyse", "captures", "-o", "out", status=1).stderr
+    assert Path("out/one/analyse.done").exists()
+    assert "holds 2 captures" in cli("export", "captures", "-o", "trace.json", status=1).stderr
+
+
+def test_export_by_suffix(capture):
+    for name in ("trace.json", "trace.json.gz", "stacks.folded"):
+        cli("export", capture, "-o", name)
+    assert read_json("trace.json") == read_json("trace.json.gz")
+    assert len(slices(read_json("trace.json"), "cpu_op")) == 12
+    assert "aten::ones;aten::empty " in Path("stacks.folded").read_text()
+    assert "end its name with" in cli("export", capture, "-o", "trace.txt", status=2).stderr
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b"", "empty"), (b"\x89PNG" * 99, "is not")])
+def test_foreign_files(content, cause):
+    Path("input").write_bytes(content)
+    message = only(cli("analyse", "input", status=1).stderr.splitlines())
+    assert "input" in message
+    assert cause in message
+    with pytest.raises(opscope.CaptureError, match=cause):
+        opscope.load("input")
+
+
+def test_a_cut_off_capture_can_be_salvaged(capture):
+    file = only(capture.iterdir())
+    file.write_bytes(file.read_bytes()[:-100])
+    assert "--salvage" in cli("analyse", capture, status=1).stderr
+    with pytest.warns(match="damaged"):
+        assert counts(opscope.load(capture, salvage=True))["aten::neg"] == 3
+
+
+def test_progress_shows_only_on_a_terminal():
+    profiler = record(lambda: negate(5000))
+    os.mkfifo("slow.json")
+    screen, terminal = pty.openpty()
+    command = [PROGRAM, "export", profiler.capture_path, "-o", "slow.json"]
+    with subprocess.Popen(command, stderr=terminal, stdout=subprocess.DEVNULL):
+        os.close(terminal)
+        run("sh", "-c", "sleep 0.5; cat slow.json >/dev/null")
+        assert b"% slow.json" in os.read(screen, 4096)
+    os.close(screen)
+    assert cli("export", profiler.capture_path, "-o", "trace.json").stderr == ""
+
+
+def test_the_c_example_builds_with_pkg_config():
+    search = {"PKG_CONFIG_PATH": str(opscope._paths.PACKAGE / "lib/pkgconfig")}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "opscope", env=search).stdout)
+    run("cc", "-std=c11", "-Wall", "-Werror", ROOT / "examples/ranges.c", *flags, "-o", "ranges")
+    run("./ranges", "capture", "trace.json")
+    names = [event["name"] for event in slices(read_json("trace.json"), "user_annotation")]
+    assert names == ["all sizes", *["count primes"] * 3]

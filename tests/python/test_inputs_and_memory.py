@@ -1,0 +1,109 @@
+"""What is recorded of tensors and their memory."""
+
+import gc
+import weakref
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+import opscope
+from support import named, only, read_csv, read_json, record, slices, trace_of
+
+MIB = 1 << 20
+
+
+def test_lists_and_missing_tensors():
+    def work():
+        torch.cat([torch.ones(2, 3), torch.ones(3, 4).t()])
+        torch.nn.functional.linear(torch.ones(1, 2, dtype=torch.float64), torch.ones(3, 2).double())
+
+    profiler = record(work, record_shapes=True)
+    joined = only(named(profiler, "aten::cat"))
+    assert joined.structured_input_shapes[0] == [[2, 3], [4, 3]]
+    assert joined.structured_input_strides[0] == [[3, 1], [1, 4]]
+    assert only(named(profiler, "aten::linear")).input_dtypes == ["double", "double", ""]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_unusual_tensors_are_safe():
+    parts = [torch.ones(2), torch.ones(3)]
+    mode = FakeTensorMode(shape_env=ShapeEnv())
+    tensors = [
+        torch.nested.nested_tensor(parts),
+        torch.nested.nested_tensor(parts, layout=torch.jagged),
+        mode.from_tensor(torch.ones(5, 7), static_shapes=False),
+        torch.eye(2).to_sparse(),
+        torch.eye(2).to_sparse_csr(),
+        torch.ones(2, device="meta"),
+    ]
+
+    def work():
+        for tensor in tensors:
+            tensor.clone()
+        torch.vmap(torch.neg)(torch.ones(2, 2))
+
+    profiler = record(work, record_shapes=True, with_flops=True)
+    assert sum(event["name"] == "aten::clone" for event in slices(trace_of(profiler))) >= 6
+    assert not mode.shape_env.guards
+
+
+def test_no_tensor_or_module_is_kept():
+    with opscope.profile(record_shapes=True, with_stack=True, profile_memory=True):
+        module, tensor = torch.nn.Linear(2, 2), torch.ones(2)
+        torch.stack([module(tensor), tensor.neg()])
+        references = [weakref.ref(module), weakref.ref(tensor), weakref.ref(module.weight)]
+        del module, tensor
+        gc.collect()
+        assert [reference() for reference in references] == [None] * 3
+
+
+@pytest.fixture
+def three_blocks():
+    def work():
+        kept = torch.zeros(MIB, dtype=torch.uint8)
+        torch.ones(2 * MIB, dtype=torch.uint8)
+        work.survivors = kept, torch.empty(MIB // 2, dtype=torch.uint8)
+
+    return record(work, profile_memory=True, with_stack=True)
+
+
+def test_peak_and_what_was_alive(three_blocks):
+    peak = three_blocks.memory_peak()
+    assert (peak.device, peak.bytes) == ("cpu", 3 * MIB)
+    blocks = [(block.operator, block.bytes) for block in peak.blocks]
+    assert blocks == [("aten::ones", 2 * MIB), ("aten::zeros", MIB)]
+    assert any(frame.endswith(": work") for frame in peak.blocks[0].stack)
+
+
+def test_memory_tables(three_blocks):
+    three_blocks.export_tables("tables")
+    blocks = read_csv("tables/operator_memory.csv")
+    assert [(row["Size(KB)"], bool(row["Release Time(us)"])) for row in blocks] == [
+        ("1024.0", False),
+        ("2048.0", True),
+        ("512.0", False),
+    ]
+    totals = [row["Total Allocated(MB)"] for row in read_csv("tables/memory_record.csv")]
+    assert totals == ["1.0", "3.0", "1.0", "1.5"]
+
+
+def test_memory_timeline(three_blocks):
+    for name in ("memory.json.gz", "memory.raw.json.gz", "memory.svg", "memory.html"):
+        three_blocks.export_memory_timeline(name, "cpu")
+    times, sizes = read_json("memory.json.gz")
+    assert times == sorted(times)
+    assert max(map(sum, sizes)) == 3 * MIB
+    assert [row[2] for row in read_json("memory.raw.json.gz")] == [MIB, 2 * MIB, -2 * MIB, MIB // 2]
+    assert "peak 3.0 MiB" in "".join(ElementTree.parse("memory.svg").getroot().itertext())
+    assert "aten::ones" in Path("memory.html").read_text()
+
+
+def test_memory_that_was_not_recorded_is_an_error(three_blocks):
+    with pytest.raises(ValueError, match="profile_memory"):
+        record(lambda: torch.ones(1)).memory_peak()
+    with pytest.raises(ValueError, match="it has some on cpu"):
+        three_blocks.export_memory_timeline("memory.json", "cuda:0")
