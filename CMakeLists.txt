@@ -21,6 +21,11 @@ if(NOT ZLIB_FOUND)
   message(FATAL_ERROR "opscope needs zlib's headers: install zlib1g-dev or zlib-devel")
 endif()
 
+find_package(SQLite3)
+if(NOT SQLite3_FOUND)
+  message(FATAL_ERROR "opscope needs SQLite's headers: install libsqlite3-dev or sqlite-devel")
+endif()
+
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 OPSCOPE_VERSION="${PROJECT_VERSION}")
 # Sums of values from a damaged file may wrap, which must not be undefined.
 add_compile_options(-fwrapv -fno-plt -Wall -Wextra -Wshadow -Wno-unused-parameter)
@@ -41,7 +46,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 
 add_library(core OBJECT ${base_sources} ${core_sources})
 target_compile_options(core PRIVATE -Wconversion)
-target_link_libraries(core PUBLIC Threads::Threads ZLIB::ZLIB)
+target_link_libraries(core PUBLIC Threads::Threads ZLIB::ZLIB SQLite::SQLite3 m ${CMAKE_DL_LIBS})
 
 function(use_if_found name header definition)
   find_path(${name}_INCLUDE_DIR ${header})

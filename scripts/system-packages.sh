@@ -37,6 +37,7 @@ find_missing() {
             need required python3-venv python3-pip "$python" -c 'import ensurepip'
             need required python3-dev python3-devel has_python_headers
             need required zlib1g-dev zlib-devel has_header zlib.h
+            need required libsqlite3-dev sqlite-devel has_header sqlite3.h
             need optional libisal-dev isa-l-devel has_header isa-l/igzip_lib.h
             need optional libzstd-dev libzstd-devel has_header zstd.h
             ;;

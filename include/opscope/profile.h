@@ -62,6 +62,9 @@ struct opscope_health {
 OPSCOPE_API bool opscope_profile_health(const opscope_profile *profile, size_t index,
                                         struct opscope_health *health);
 
+/* Sentences that name a file, and what was lost with it. NULL past the last one. */
+OPSCOPE_API const char *opscope_profile_warning(const opscope_profile *profile, size_t index);
+
 /* Exports. Files appear complete or not at all, and missing folders are created. */
 
 enum opscope_format {
@@ -71,16 +74,22 @@ enum opscope_format {
     OPSCOPE_FORMAT_MEMORY_TIMELINE, /* JSON, raw.json, .html or .svg */
 };
 
+enum opscope_table_export {
+    OPSCOPE_TABLES_TEXT = 1,
+    OPSCOPE_TABLES_DATABASE = 2,
+};
+
 struct opscope_export_options {
     size_t size;
     uint32_t format;
     const char *device; /* of the memory timeline, such as "cpu" or "cuda:0" */
     struct opscope_progress progress;
+    uint32_t tables; /* bits of enum opscope_table_export; 0 for what the capture asked for */
 };
 
 OPSCOPE_API opscope_error *opscope_profile_export(const opscope_profile *profile, const char *path,
                                                   const struct opscope_export_options *options);
-/* Writes the table set into `folder`. Of the options, only `progress` applies. */
+/* Writes the table set into `folder`. Of the options, only `progress` and `tables` apply. */
 OPSCOPE_API opscope_error *
 opscope_profile_write_tables(const opscope_profile *profile, const char *folder,
                              const struct opscope_export_options *options);

@@ -142,6 +142,8 @@ def load(path: StrPath, *, salvage: bool = False) -> Profile:
     Damage raises CaptureError, unless `salvage` asks for what is intact.
     """
     profile = Profile(_core.Profile(((os.fsencode(path), 0, 0),), (), salvage))
+    for warning in profile._core.warnings():
+        warn(warning)
     for warning in profile._warnings:
         warn(f"{os.fspath(path)}: {warning}")
     return profile

@@ -13,11 +13,16 @@ bool analyse_steps(struct model *model);
 bool analyse_autograd(struct model *model);
 bool analyse_modules(struct model *model);
 bool analyse_collectives(struct model *model);
+bool analyse_launches(struct model *model);
+bool analyse_step_times(struct model *model);
 bool analyse_memory(struct model *model);
 bool analyse_flops(struct model *model);
 
 /* The innermost range of the thread's tree with start <= time < end, or NO_ROW. */
 uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t time);
+
+/* The same, over all of the thread's entries. */
+uint32_t nesting_range_in_any_source(const struct model *model, uint32_t thread, int64_t time);
 
 struct interval {
     int64_t start, end;
@@ -29,6 +34,29 @@ struct interval nesting_fit_call(const struct model *model, const struct call *c
 
 /* The number of the step that `time` falls in, or -1. */
 int64_t steps_number_at(const struct model *model, int64_t time);
+/* The same as a row, or NO_ROW. */
+uint32_t steps_row_at(const struct model *model, int64_t time);
+/* The row of the first step whose window on the device holds `time`, or NO_ROW. */
+uint32_t step_times_window_at(const struct model *model, int64_t time);
+
+/* When the host asked for what an API call does: at its enqueue, if it has one. */
+static inline int64_t launches_request_time(const struct model *model,
+                                            const struct api_call *call) {
+    return call->enqueue == NO_ROW ? call->start : model->api_calls.items[call->enqueue].start;
+}
+
+/* The dequeues of each thread, in order of start. Free it even if making it fails. */
+struct dequeues {
+    struct sort_key *keys;
+    size_t *firsts;
+};
+
+bool dequeues_index(const struct model *model, struct dequeues *dequeues);
+/* The API call of the dequeue that the thread is in at `time`, or NO_ROW. */
+uint32_t dequeues_find(const struct model *model, const struct dequeues *dequeues, uint32_t thread,
+                       int64_t time);
+void dequeues_free(struct dequeues *dequeues);
+
 /* For a range with RANGE_COLLECTIVE. */
 const struct collective *collectives_find(const struct model *model, uint32_t range);
 

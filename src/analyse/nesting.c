@@ -74,11 +74,27 @@ static bool nest_thread(struct model *model, const struct thread *thread) {
     return has_memory;
 }
 
+static bool link_twins(struct model *model) {
+    struct thread *threads = model->threads.items;
+    struct map firsts = {0};
+    bool has_memory = true;
+    for (uint32_t row = 0; has_memory && row < model->threads.count; row++) {
+        uint32_t first = map_get(&firsts, threads[row].pid, threads[row].tid);
+        threads[row].twin = first == NO_ROW ? row : threads[first].twin;
+        if (first == NO_ROW)
+            has_memory = map_put(&firsts, threads[row].pid, threads[row].tid, row);
+        else
+            threads[first].twin = row;
+    }
+    map_free(&firsts);
+    return has_memory;
+}
+
 bool analyse_nesting(struct model *model) {
     struct ranges *ranges = &model->ranges;
     ranges->parent = array_new(ranges->count, sizeof *ranges->parent);
     ranges->self = array_new(ranges->count, sizeof *ranges->self);
-    if (!ranges->parent || !ranges->self)
+    if (!ranges->parent || !ranges->self || !link_twins(model))
         return false;
     for (size_t at = 0; at < model->threads.count; at++)
         if (!nest_thread(model, &model->threads.items[at]))
@@ -100,6 +116,15 @@ uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t ti
     uint32_t row = after > first ? after - 1 : NO_ROW;
     while (row != NO_ROW && ranges->end[row] <= time)
         row = ranges->parent[row];
+    return row;
+}
+
+uint32_t nesting_range_in_any_source(const struct model *model, uint32_t thread, int64_t time) {
+    uint32_t entry = thread, row;
+    do {
+        row = nesting_range_at(model, entry, time);
+        entry = model->threads.items[entry].twin;
+    } while (row == NO_ROW && entry != thread);
     return row;
 }
 

@@ -29,14 +29,16 @@ bool analyse_steps(struct model *model) {
         if (number < 0)
             continue;
         ranges->flags[row] |= RANGE_STEP;
-        if (!ARRAY_PUSH(model->steps, (struct step){number, ranges->start[row], ranges->end[row]}))
+        if (!ARRAY_PUSH(model->steps, (struct step){.number = number,
+                                                    .start = ranges->start[row],
+                                                    .end = ranges->end[row]}))
             return false;
     }
     array_sort(model->steps.items, model->steps.count, sizeof(struct step), compare_starts);
     return true;
 }
 
-int64_t steps_number_at(const struct model *model, int64_t time) {
+uint32_t steps_row_at(const struct model *model, int64_t time) {
     size_t begun = 0;
     for (size_t later = model->steps.count; begun < later;) {
         size_t middle = begun + (later - begun) / 2;
@@ -45,6 +47,10 @@ int64_t steps_number_at(const struct model *model, int64_t time) {
         else
             later = middle;
     }
-    const struct step *step = begun ? &model->steps.items[begun - 1] : NULL;
-    return step && time <= step->end ? step->number : -1;
+    return begun && time <= model->steps.items[begun - 1].end ? (uint32_t)begun - 1 : NO_ROW;
+}
+
+int64_t steps_number_at(const struct model *model, int64_t time) {
+    uint32_t row = steps_row_at(model, time);
+    return row == NO_ROW ? -1 : model->steps.items[row].number;
 }

@@ -25,6 +25,12 @@ bool opscope_profile_health(const opscope_profile *profile, size_t index,
     return true;
 }
 
+const char *opscope_profile_warning(const opscope_profile *profile, size_t index) {
+    const struct model *model = &profile->model;
+    return index < model->warnings.count ? model_text(model, model->warnings.items[index]).bytes
+                                         : NULL;
+}
+
 const char *opscope_profile_text(const opscope_profile *profile, uint32_t id, size_t *length) {
     const struct model *model = &profile->model;
     struct text text = model_text(model, id < model->texts.texts.count ? id : 0);

@@ -120,6 +120,17 @@ ssize_t file_read_at(int fd, void *bytes, size_t length, uint64_t offset) {
     return (ssize_t)done;
 }
 
+size_t file_read_opening(const char *path, void *bytes, size_t length) {
+    struct stat status;
+    int fd =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return 0;
+    ssize_t count = file_read_at(fd, bytes, length, 0);
+    close(fd);
+    return count < 0 ? 0 : (size_t)count;
+}
+
 int file_write_at(int fd, const void *bytes, size_t length, uint64_t offset) {
     for (size_t done = 0; done < length;) {
         ssize_t count =

@@ -29,6 +29,8 @@ opscope_error *folder_list(const char *folder, struct paths *paths);
 
 /* Returns the bytes read, fewer only at the end of the file; or -1, with errno set. */
 ssize_t file_read_at(int fd, void *bytes, size_t length, uint64_t offset);
+/* Reads the start of a regular file, and returns how many bytes it got: 0 after any failure. */
+size_t file_read_opening(const char *path, void *bytes, size_t length);
 /* Returns 0 or an errno value. */
 int file_write_at(int fd, const void *bytes, size_t length, uint64_t offset);
 

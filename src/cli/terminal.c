@@ -55,6 +55,8 @@ int terminal_report(opscope_error *error) {
 void terminal_warn_of_health(const opscope_profile *profile, const char *path) {
     struct opscope_health health = {.size = sizeof health};
     terminal_clear_progress();
+    for (size_t at = 0; opscope_profile_warning(profile, at); at++)
+        print_line(stderr, "opscope: warning: ", opscope_profile_warning(profile, at));
     for (size_t at = 0; opscope_profile_health(profile, at, &health); at++) {
         if (!health.count)
             continue;

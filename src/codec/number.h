@@ -15,4 +15,19 @@ void number_add_binary_fraction(struct buffer *out, int64_t value, unsigned shif
 /* The shortest text that reads back as `value`. */
 void number_add_real(struct buffer *out, double value);
 
+/* The readers accept a sign, an exponent, and blanks or tabs around the number. They return false,
+ * and leave the result alone, for any other text and for a value that does not fit. */
+
+/* The number times 10^decimals, with further digits cut off. */
+bool number_read_scaled(struct text text, int decimals, int64_t *value);
+bool number_read_real(struct text text, double *value);
+
+static inline bool number_read_integer(struct text text, int64_t *value) {
+    return number_read_scaled(text, 0, value);
+}
+
+static inline bool number_read_microseconds(struct text text, int64_t *ns) {
+    return number_read_scaled(text, 3, ns);
+}
+
 #endif

@@ -10,4 +10,8 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_OPEN_RANGES] = {"open_ranges", "range(s) were still open, and end with the capture"},
     [HEALTH_REPAIRED_TEXTS] = {"repaired_texts",
                                "name(s) were not valid UTF-8, and have U+FFFD for the bad bytes"},
+    [HEALTH_UNLINKED_KERNELS] =
+        {"unlinked_kernels", "kernel(s) have no launch in the profile, and belong to no operator"},
+    [HEALTH_LAUNCHES_WITHOUT_KERNELS] = {"launches_without_kernels",
+                                         "launch(es) have no kernel in the profile"},
 };

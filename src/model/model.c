@@ -2,16 +2,17 @@
 
 #include "base/utf8.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
-
-#define RECORDED_COLUMNS(X)                                                                        \
-    X(start)                                                                                       \
-    X(end)                                                                                         \
-    X(sequence) X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(scope) X(flags)
+#include <unistd.h>
 
 opscope_error *model_init(struct model *model) {
-    *model = (struct model){.start = INT64_MAX};
+    *model =
+        (struct model){.start = INT64_MAX, .run = {.rank = -1, .world_size = -1}, .database = -1};
     bool is_ready = pool_intern(&model->texts, "", 0) == 0 &&
+                    pool_intern(&model->task_details, &(struct task_detail){0},
+                                sizeof(struct task_detail)) == 0 &&
                     ARRAY_PUSH(model->frames, (struct frame){0}) &&
                     ARRAY_PUSH(model->stacks, (struct stack){0}) &&
                     ARRAY_PUSH(model->input_lists, (struct input_list){0});
@@ -21,12 +22,20 @@ opscope_error *model_init(struct model *model) {
 void model_free(struct model *model) {
 #define FREE_COLUMN(column) free(model->ranges.column);
     RECORDED_COLUMNS(FREE_COLUMN)
+    for (size_t at = 0; at < model->tables.count; at++)
+        table_free(&model->tables.items[at]);
     void *arrays[] = {
-        model->ranges.parent,      model->ranges.self,       model->ranges.memory,
-        model->ranges.flops,       model->threads.items,     model->calls.items,
-        model->frames.items,       model->stacks.items,      model->input_lists.items,
-        model->memory.items,       model->collectives.items, model->metadata.items,
-        model->steps.items,        model->heaps.items,       model->autograd_links.items,
+        model->ranges.device,      model->api_calls.items,     model->tracks.items,
+        model->tasks.items,        model->counter_names.items, model->counter_values.items,
+        model->marks.items,        model->overlaps.items,      model->transfers.items,
+        model->traffic.items,      model->links.items,         model->link_summaries.items,
+        model->other_events.items, model->tables.items,        model->warnings.items,
+        model->step_times.items,   model->step_windows.items,  model->kernel_step_times.items,
+        model->ranges.parent,      model->ranges.self,         model->ranges.memory,
+        model->ranges.flops,       model->threads.items,       model->calls.items,
+        model->frames.items,       model->stacks.items,        model->input_lists.items,
+        model->memory.items,       model->collectives.items,   model->metadata.items,
+        model->steps.items,        model->heaps.items,         model->autograd_links.items,
         model->lane_threads.items,
     };
     for (size_t at = 0; at < COUNT_OF(arrays); at++)
@@ -34,6 +43,10 @@ void model_free(struct model *model) {
     map_free(&model->stack_ids);
     map_free(&model->range_lanes);
     pool_free(&model->texts);
+    pool_free(&model->task_details);
+    packed_free(&model->packed);
+    if (model->database >= 0)
+        close(model->database);
     arena_free(&model->arena);
 }
 
@@ -84,4 +97,26 @@ void model_set_metadata(struct model *model, struct text key, struct text json) 
         }
     }
     model->out_of_memory |= !ARRAY_PUSH(model->metadata, entry);
+}
+
+void model_warn(struct model *model, const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        model->out_of_memory = true;
+        return;
+    }
+    uint32_t warning = model_intern(model, (struct text){text, (size_t)length});
+    model->out_of_memory |= !ARRAY_PUSH(model->warnings, warning);
+    free(text);
+}
+
+const struct table *model_table(const struct model *model, const char *name) {
+    for (size_t at = 0; at < model->tables.count; at++)
+        if (strcmp(model->tables.items[at].name, name) == 0)
+            return &model->tables.items[at];
+    return NULL;
 }

@@ -8,7 +8,12 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "base/pool.h"
+#include "base/sort.h"
 #include "model/health.h"
+#include "model/packed.h"
+#include "model/table.h"
+#include "model/tasks.h"
+#include "model/transfers.h"
 
 #include <opscope/profile.h>
 
@@ -19,6 +24,7 @@ struct thread {
     uint32_t framework_thread; /* PyTorch's number for it, or 0 */
     uint32_t name, process_name;
     uint32_t first_range, range_count;
+    uint32_t twin; /* derived: the next entry for the same thread, in a ring */
 };
 
 enum range_flag {
@@ -43,13 +49,20 @@ struct ranges {
     int64_t *sequence; /* -1 if none */
     uint32_t *thread, *forward_thread;
     uint32_t *name, *overload, *inputs, *stack;
+    uint32_t *extra; /* packed JSON: the arguments that no other column holds */
     uint8_t *scope, *flags;
     /* Derived: */
     uint32_t *parent;
     int64_t *self;
-    struct range_memory *memory; /* NULL without memory events */
-    int64_t *flops;              /* NULL without inputs */
+    struct range_memory *memory;      /* NULL without memory events */
+    int64_t *flops;                   /* NULL without inputs */
+    struct range_device_time *device; /* NULL without tasks */
 };
+
+#define RECORDED_COLUMNS(X)                                                                        \
+    X(start)                                                                                       \
+    X(end) X(sequence) X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(extra) \
+        X(scope) X(flags)
 
 struct frame {
     uint32_t name, module;
@@ -66,7 +79,8 @@ struct stack {
 struct call {
     int64_t start, end;
     uint32_t thread, parent;
-    uint32_t stack; /* with the call's own frame on top */
+    uint32_t stack;  /* with the call's own frame on top */
+    uint32_t number; /* the source's id for it, or NO_ROW */
 };
 
 struct input_list {
@@ -106,7 +120,10 @@ struct collective {
 };
 
 struct step {
-    int64_t number, start, end;
+    int64_t number, start, end; /* on the host */
+    bool has_launches;
+    /* From its first task to the later of its end and its last task's end. */
+    int64_t device_start, device_end;
 };
 
 struct autograd_link {
@@ -115,6 +132,37 @@ struct autograd_link {
 
 struct metadata {
     uint32_t key, json; /* the value is as it was given, and may not be valid */
+};
+
+/* An event of a Chrome trace that is kept for the timelines alone. */
+struct other_event {
+    int64_t start, duration; /* INT64_MIN if it has none */
+    uint32_t members;        /* packed JSON: all but "ts" and "dur" */
+    bool repeats_model;      /* it is the vendor's drawing of a row of the model, or of a link */
+};
+
+/* How much an Ascend capture recorded, which decides on files and columns. */
+enum level {
+    LEVEL_UNKNOWN,
+    LEVEL_NONE,
+    LEVEL_0,
+    LEVEL_1,
+    LEVEL_2,
+};
+
+/* What is known of the job and of how it was recorded. */
+struct run {
+    int64_t rank, world_size; /* -1 if not known */
+    uint32_t platform;        /* "cuda", "rocm", "xpu", "mtia" or "npu"; empty for the host alone */
+    uint32_t host_name;
+    enum level level;
+    unsigned exports;  /* the bits of enum opscope_table_export that it asked for */
+    bool wants_device; /* device activity was asked for */
+    /* A task belongs to the first step whose window on the device it starts in, as on Ascend, and
+     * not to the step that launched it. */
+    bool has_step_windows;
+    /* `other_events` draws all API calls, tasks and overlaps, in the table set's shape. */
+    bool has_vendor_timeline;
 };
 
 struct model {
@@ -131,12 +179,38 @@ struct model {
     ARRAY(struct memory_event) memory;    /* in order of time, once analysed */
     ARRAY(struct collective) collectives; /* in order of range, once analysed */
     ARRAY(struct metadata) metadata;
+    struct run run;
+
+    ARRAY(struct api_call) api_calls;
+    ARRAY(struct track) tracks;
+    ARRAY(struct task) tasks; /* in order of start, once analysed */
+    struct pool task_details;
+    /* Hardware counters are texts. A task that has any has a value for each name. */
+    ARRAY(uint32_t) counter_names, counter_values;
+    ARRAY(struct mark) marks;
+    ARRAY(struct overlap) overlaps;   /* derived, unless a reader supplies them */
+    ARRAY(struct transfer) transfers; /* the same */
+    ARRAY(struct traffic) traffic;
+    ARRAY(struct link) links;
+    ARRAY(struct link) link_summaries; /* derived from `links`, unless a reader supplies them */
+
+    /* Carried from the input to the outputs: */
+    struct packed packed;
+    ARRAY(struct other_event) other_events;
+    ARRAY(struct table) tables;
+    int database; /* an open SQLite file that the table set's database starts from, or -1 */
+
+    ARRAY(uint32_t) warnings; /* texts that name a file, and what was lost with it */
     uint64_t health[HEALTH_COUNT];
     /* Set by the functions that return an id, which is then 0. Check it once, after many calls. */
     bool out_of_memory;
 
     /* Derived: */
     ARRAY(struct step) steps; /* in order of start */
+    /* By device, then step. The first is added up from the overlaps where steps are windows; the
+     * second is always made of the unions of the steps' kernels. */
+    struct step_times step_times, kernel_step_times;
+    ARRAY(struct sort_key) step_windows; /* an index of the steps that have launches */
     ARRAY(struct autograd_link) autograd_links;
     ARRAY(struct heap) heaps;
     ARRAY(uint32_t) lane_threads; /* detached ranges are drawn on extra lanes of their threads */
@@ -150,7 +224,16 @@ void model_free(struct model *model);
 uint32_t model_intern(struct model *model, struct text text);
 uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame);
 void model_set_metadata(struct model *model, struct text key, struct text json);
+void model_warn(struct model *model, const char *format, ...) __attribute__((format(printf, 2, 3)));
 bool model_grow_ranges(struct model *model);
+/* NULL if the model carries none of that name. */
+const struct table *model_table(const struct model *model, const char *name);
+
+static inline const struct task_detail *model_detail(const struct model *model,
+                                                     const struct task *task) {
+    return (const struct task_detail *)(const void *)model->task_details.texts.items[task->detail]
+        .bytes;
+}
 
 static inline struct text model_text(const struct model *model, uint32_t id) {
     return model->texts.texts.items[id];
@@ -160,10 +243,11 @@ static inline const struct frame *model_top_frame(const struct model *model, uin
     return &model->frames.items[model->stacks.items[stack].frame];
 }
 
-/* A new row whose columns are not yet set, or NO_ROW. */
+/* A new row whose columns, but for `extra`, are not yet set; or NO_ROW. */
 static inline uint32_t model_add_range(struct model *model) {
     if (UNLIKELY(model->ranges.count == model->ranges.capacity) && !model_grow_ranges(model))
         return NO_ROW;
+    model->ranges.extra[model->ranges.count] = 0;
     return (uint32_t)model->ranges.count++;
 }
 
@@ -175,7 +259,7 @@ static inline const struct opscope_input *input_next(const struct opscope_input 
 }
 
 #define FOR_EACH_ARGUMENT(argument, list)                                                          \
-    for (const struct opscope_input *(argument) = (list).items;                                      \
+    for (const struct opscope_input *(argument) = (list).items;                                    \
          (list).count && (argument) < (list).items + (list).count;                                 \
          (argument) = input_next(argument))
 

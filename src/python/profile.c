@@ -247,6 +247,13 @@ static PyObject *profile_health(struct profile_object *self, PyObject *unused) {
     return rows;
 }
 
+static PyObject *profile_warnings(struct profile_object *self, PyObject *unused) {
+    PyObject *texts = PyList_New(0);
+    for (size_t at = 0; texts && opscope_profile_warning(self->profile, at); at++)
+        append(&texts, PyUnicode_FromString(opscope_profile_warning(self->profile, at)));
+    return texts;
+}
+
 static PyObject *profile_metadata(struct profile_object *self, PyObject *unused) {
     PyObject *pairs = PyList_New(0);
     const char *key, *json;
@@ -289,6 +296,7 @@ static PyMethodDef profile_methods[] = {
     {"stack", METHOD(profile_stack), METH_O, NULL},
     {"inputs", METHOD(profile_inputs), METH_O, NULL},
     {"health", METHOD(profile_health), METH_NOARGS, NULL},
+    {"warnings", METHOD(profile_warnings), METH_NOARGS, NULL},
     {"metadata", METHOD(profile_metadata), METH_NOARGS, NULL},
     {"start_ns", METHOD(profile_start_ns), METH_NOARGS, NULL},
     {"memory_peak", METHOD(profile_memory_peak), METH_O, NULL},

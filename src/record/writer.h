@@ -6,7 +6,7 @@
 #define RECORD_WRITER_H
 
 #include "base/pool.h"
-#include "capture/varint.h"
+#include "base/varint.h"
 #include "record/clock.h"
 #include "record/storage.h"
 

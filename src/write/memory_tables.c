@@ -14,7 +14,7 @@ enum {
     MB_SHIFT = 20,
 };
 
-struct table {
+struct sheet {
     const struct model *model;
     struct rendered names, devices;
 };
@@ -42,10 +42,10 @@ static void add_totals(struct buffer *out, const struct memory_event *event) {
     }
 }
 
-static void end_row(const struct table *table, struct buffer *out,
+static void end_row(const struct sheet *sheet, struct buffer *out,
                     const struct memory_event *event) {
     buffer_add_string(out, ",,");
-    buffer_add_text(out, table->devices.by_id[event->heap]);
+    buffer_add_text(out, sheet->devices.by_id[event->heap]);
     buffer_add_string(out, CSV_LINE_END);
 }
 
@@ -59,12 +59,12 @@ static void add_block_header(const void *context, size_t row, struct buffer *out
 }
 
 static void add_block(const void *context, size_t row, struct buffer *out) {
-    const struct table *table = context;
-    const struct memory_event *events = table->model->memory.items, *event = &events[row];
+    const struct sheet *sheet = context;
+    const struct memory_event *events = sheet->model->memory.items, *event = &events[row];
     if (!memory_is_allocation(event))
         return;
     if (event->owner != NO_ROW)
-        buffer_add_text(out, table->names.by_id[table->model->ranges.name[event->owner]]);
+        buffer_add_text(out, sheet->names.by_id[sheet->model->ranges.name[event->owner]]);
     buffer_add_char(out, ',');
     number_add_binary_fraction(out, event->bytes, KB_SHIFT);
     add_time(out, event->time);
@@ -81,7 +81,7 @@ static void add_block(const void *context, size_t row, struct buffer *out) {
         add_totals(out, event);
         add_totals(out, release);
     }
-    end_row(table, out, event);
+    end_row(sheet, out, event);
 }
 
 static void add_change_header(const void *context, size_t row, struct buffer *out) {
@@ -90,27 +90,27 @@ static void add_change_header(const void *context, size_t row, struct buffer *ou
 }
 
 static void add_change(const void *context, size_t row, struct buffer *out) {
-    const struct table *table = context;
-    const struct memory_event *event = &table->model->memory.items[row];
+    const struct sheet *sheet = context;
+    const struct memory_event *event = &sheet->model->memory.items[row];
     if (event->failed)
         return;
     buffer_add_string(out, "PTA"); /* the table set's name for PyTorch's allocator */
     add_time(out, event->time);
     add_totals(out, event);
-    end_row(table, out, event);
+    end_row(sheet, out, event);
 }
 
 static opscope_error *write_table(const struct model *model, const char *path,
                                   const struct section sections[2],
                                   const struct opscope_export_options *options) {
-    struct table table = {.model = model};
+    struct sheet sheet = {.model = model};
     bool is_ready =
-        rendered_make(&table.names, model, model->texts.texts.count, NULL, render_csv_text) &&
-        rendered_make(&table.devices, model, model->heaps.count, NULL, render_device);
-    opscope_error *error = is_ready ? text_file_write(path, sections, 2, &table, &options->progress)
+        rendered_make(&sheet.names, model, model->texts.texts.count, NULL, render_csv_text) &&
+        rendered_make(&sheet.devices, model, model->heaps.count, NULL, render_device);
+    opscope_error *error = is_ready ? text_file_write(path, sections, 2, &sheet, &options->progress)
                                     : error_no_memory();
-    rendered_free(&table.names);
-    rendered_free(&table.devices);
+    rendered_free(&sheet.names);
+    rendered_free(&sheet.devices);
     return error;
 }
 

@@ -5,7 +5,7 @@
 #include "write/text_file.h"
 #include "write/write.h"
 
-struct table {
+struct sheet {
     const struct ranges *ranges;
     struct rendered names, shapes, stacks;
 };
@@ -30,15 +30,15 @@ static void add_header(const void *context, size_t row, struct buffer *out) {
 }
 
 static void add_row(const void *context, size_t row, struct buffer *out) {
-    const struct table *table = context;
-    const struct ranges *ranges = table->ranges;
+    const struct sheet *sheet = context;
+    const struct ranges *ranges = sheet->ranges;
     if (ranges->flags[row] & RANGE_STEP)
         return;
-    buffer_add_text(out, table->names.by_id[ranges->name[row]]);
+    buffer_add_text(out, sheet->names.by_id[ranges->name[row]]);
     buffer_add_char(out, ',');
-    buffer_add_text(out, table->shapes.by_id[ranges->inputs[row]]);
+    buffer_add_text(out, sheet->shapes.by_id[ranges->inputs[row]]);
     buffer_add_char(out, ',');
-    buffer_add_text(out, table->stacks.by_id[ranges->stack[row]]);
+    buffer_add_text(out, sheet->stacks.by_id[ranges->stack[row]]);
     buffer_add_char(out, ',');
     number_add_short_microseconds(out, ranges->self[row]);
     buffer_add_char(out, ',');
@@ -50,17 +50,17 @@ static void add_row(const void *context, size_t row, struct buffer *out) {
 opscope_error *write_operator_details(const struct model *model, const char *path,
                                       const struct opscope_export_options *options) {
     const struct ranges *ranges = &model->ranges;
-    struct table table = {.ranges = ranges};
+    struct sheet sheet = {.ranges = ranges};
     const struct section sections[] = {{1, add_header}, {ranges->count, add_row}};
     bool is_ready =
-        rendered_make(&table.names, model, model->texts.texts.count, NULL, render_csv_text) &&
-        rendered_make(&table.shapes, model, model->input_lists.count, NULL, render_shapes) &&
-        rendered_make(&table.stacks, model, model->stacks.count, ranges->stack, render_stack);
+        rendered_make(&sheet.names, model, model->texts.texts.count, NULL, render_csv_text) &&
+        rendered_make(&sheet.shapes, model, model->input_lists.count, NULL, render_shapes) &&
+        rendered_make(&sheet.stacks, model, model->stacks.count, ranges->stack, render_stack);
     opscope_error *error =
-        is_ready ? text_file_write(path, sections, COUNT_OF(sections), &table, &options->progress)
+        is_ready ? text_file_write(path, sections, COUNT_OF(sections), &sheet, &options->progress)
                  : error_no_memory();
-    rendered_free(&table.names);
-    rendered_free(&table.shapes);
-    rendered_free(&table.stacks);
+    rendered_free(&sheet.names);
+    rendered_free(&sheet.shapes);
+    rendered_free(&sheet.stacks);
     return error;
 }

@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "base/utf8.h"
-#include "capture/varint.h"
+#include "base/varint.h"
 #include "codec/csv.h"
 #include "codec/json.h"
 #include "codec/number.h"

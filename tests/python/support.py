@@ -11,6 +11,7 @@ import textwrap
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
 import torch
 
 import opscope
@@ -108,3 +109,11 @@ def run_script(source, *arguments, **options):
 def only(items):
     (item,) = items
     return item
+
+
+def real_profiles(name):
+    """A folder of the real profiles, which are kept outside the project. Only read it."""
+    folder = Path(os.environ.get("OPSCOPE_TEST_PROFILES", ROOT.parent / "shared/profiles"), name)
+    if not folder.exists():
+        pytest.skip(f"no real profile at {folder}; set OPSCOPE_TEST_PROFILES")
+    return folder

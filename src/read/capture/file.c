@@ -1,7 +1,7 @@
 #include "read/capture/file.h"
 
 #include "base/file.h"
-#include "capture/varint.h"
+#include "base/varint.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

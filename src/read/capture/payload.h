@@ -3,7 +3,7 @@
 #define READ_CAPTURE_PAYLOAD_H
 
 #include "base/buffer.h"
-#include "capture/varint.h"
+#include "base/varint.h"
 
 /* A read past the end, or a value out of range, gives 0 and sets `is_bad`. */
 struct payload {

@@ -1,9 +1,9 @@
-/* The variable-length integers of a capture.
+/* Variable-length integers. They are part of the capture format.
  *
  * The trailing zeros of the first byte give the number of further bytes, so that neither side
  * loops or branches on the value. A first byte of 0 is followed by all 64 bits. */
-#ifndef CAPTURE_VARINT_H
-#define CAPTURE_VARINT_H
+#ifndef BASE_VARINT_H
+#define BASE_VARINT_H
 
 #include "base/array.h"
 #include "base/hash.h"

@@ -1,0 +1,221 @@
+/* Links from tasks to the calls that launched them, and from those calls to operators. */
+#include "analyse/analyse.h"
+#include "base/sort.h"
+
+#include <stdlib.h>
+
+static uint32_t pid_of(const struct model *model, const struct api_call *call) {
+    return model->threads.items[call->thread].pid;
+}
+
+static bool is_queued(const struct api_call *call) {
+    return call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
+}
+
+/* Only the ids that tasks ask for are indexed. Of nested calls with one id, the outer one counts.
+ */
+static bool find_launches(struct model *model) {
+    struct map slots = {0};
+    ARRAY(uint32_t) launches = {0};
+    const struct api_call *calls = model->api_calls.items;
+    bool has_memory = true;
+    for (size_t row = 0; has_memory && row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        if (task->launch == NO_ROW && task->correlation >= 0)
+            has_memory = map_put(&slots, (uint64_t)task->correlation,
+                                 model->tracks.items[task->track].pid, (uint32_t)launches.count) &&
+                         ARRAY_PUSH(launches, NO_ROW);
+    }
+    for (uint32_t row = 0; has_memory && launches.count && row < model->api_calls.count; row++) {
+        const uint32_t owners[] = {0, pid_of(model, &calls[row])};
+        for (size_t at = 0; at < COUNT_OF(owners) && !is_queued(&calls[row]); at++) {
+            uint32_t slot = map_get(&slots, (uint64_t)calls[row].correlation, owners[at]);
+            if (slot != NO_ROW && (launches.items[slot] == NO_ROW ||
+                                   calls[row].start < calls[launches.items[slot]].start))
+                launches.items[slot] = row;
+        }
+    }
+    for (size_t row = 0; has_memory && launches.count && row < model->tasks.count; row++) {
+        struct task *task = &model->tasks.items[row];
+        if (task->launch == NO_ROW && task->correlation >= 0)
+            task->launch = launches.items[map_get(&slots, (uint64_t)task->correlation,
+                                                  model->tracks.items[task->track].pid)];
+    }
+    map_free(&slots);
+    free(launches.items);
+    return has_memory;
+}
+
+/* The rows of one side of the queues, by correlation id, which mostly is their order already. */
+static struct sort_key *sort_queued(const struct model *model, enum api_kind kind, size_t *count) {
+    *count = 0;
+    for (size_t row = 0; row < model->api_calls.count; row++)
+        *count += model->api_calls.items[row].kind == kind;
+    struct sort_key *keys = array_new(*count, sizeof *keys), *next = keys;
+    for (uint32_t row = 0; keys && row < model->api_calls.count; row++) {
+        const struct api_call *call = &model->api_calls.items[row];
+        if (call->kind == kind)
+            *next++ = (struct sort_key){call->correlation, row, pid_of(model, call)};
+    }
+    if (keys && sort_keys(keys, *count))
+        return keys;
+    free(keys);
+    return NULL;
+}
+
+static bool match_dequeues(struct model *model) {
+    size_t in_count, out_count;
+    struct sort_key *in = sort_queued(model, API_ENQUEUE, &in_count);
+    struct sort_key *out = sort_queued(model, API_DEQUEUE, &out_count);
+    bool has_memory = in && out;
+    for (size_t at = 0, first = 0; has_memory && at < out_count; at++) {
+        while (first < in_count && in[first].key < out[at].key)
+            first++;
+        /* An id is used once in each process. */
+        size_t match = first, last = first + model->threads.count;
+        while (match < in_count && match < last && in[match].key == out[at].key &&
+               in[match].payload != out[at].payload)
+            match++;
+        if (match < in_count && in[match].key == out[at].key &&
+            in[match].payload == out[at].payload)
+            model->api_calls.items[out[at].row].enqueue = in[match].row;
+    }
+    free(in);
+    free(out);
+    return has_memory;
+}
+
+bool dequeues_index(const struct model *model, struct dequeues *dequeues) {
+    size_t count = 0, threads = model->threads.count;
+    dequeues->keys = sort_queued(model, API_DEQUEUE, &count);
+    dequeues->firsts = array_new(threads + 2, sizeof *dequeues->firsts);
+    struct sort_key *keys = dequeues->keys;
+    if (!keys || !dequeues->firsts)
+        return false;
+    const struct api_call *calls = model->api_calls.items;
+    for (size_t at = 0; at < count; at++) {
+        keys[at].key = calls[keys[at].row].thread;
+        dequeues->firsts[keys[at].key + 1]++;
+    }
+    bool has_memory = sort_keys(keys, count);
+    for (size_t at = 0; at < count; at++)
+        keys[at].key = calls[keys[at].row].start;
+    for (size_t thread = 0; has_memory && thread < threads; thread++) {
+        has_memory = sort_keys(keys + dequeues->firsts[thread], dequeues->firsts[thread + 1]);
+        dequeues->firsts[thread + 1] += dequeues->firsts[thread];
+    }
+    return has_memory;
+}
+
+uint32_t dequeues_find(const struct model *model, const struct dequeues *dequeues, uint32_t thread,
+                       int64_t time) {
+    uint32_t entry = thread;
+    do {
+        const struct sort_key *keys = dequeues->keys + dequeues->firsts[entry];
+        size_t begun =
+            sort_count_up_to(keys, dequeues->firsts[entry + 1] - dequeues->firsts[entry], time);
+        if (begun && time <= model->api_calls.items[keys[begun - 1].row].end)
+            return keys[begun - 1].row;
+        entry = model->threads.items[entry].twin;
+    } while (entry != thread);
+    return NO_ROW;
+}
+
+void dequeues_free(struct dequeues *dequeues) {
+    free(dequeues->keys);
+    free(dequeues->firsts);
+}
+
+static bool find_enqueues(struct model *model) {
+    struct api_call *calls = model->api_calls.items;
+    size_t queued = 0;
+    for (size_t row = 0; row < model->api_calls.count; row++) {
+        calls[row].enqueue = NO_ROW;
+        queued += is_queued(&calls[row]);
+    }
+    if (!queued)
+        return true;
+    if (!match_dequeues(model))
+        return false;
+    if (queued == model->api_calls.count)
+        return true;
+    struct dequeues dequeues;
+    bool has_memory = dequeues_index(model, &dequeues);
+    for (size_t row = 0; has_memory && row < model->api_calls.count; row++) {
+        uint32_t dequeue =
+            is_queued(&calls[row])
+                ? NO_ROW
+                : dequeues_find(model, &dequeues, calls[row].thread, calls[row].start);
+        if (dequeue != NO_ROW)
+            calls[row].enqueue = calls[dequeue].enqueue;
+    }
+    dequeues_free(&dequeues);
+    return has_memory;
+}
+
+static void find_operators(struct model *model) {
+    struct api_call *calls = model->api_calls.items, *end = calls + model->api_calls.count;
+    for (struct api_call *call = calls; call < end; call++)
+        if (call->enqueue == NO_ROW)
+            call->range = nesting_range_in_any_source(model, call->thread, call->start);
+    for (struct api_call *call = calls; call < end; call++)
+        if (call->enqueue != NO_ROW)
+            call->range = calls[call->enqueue].range;
+}
+
+static void charge_operators(struct model *model) {
+    uint32_t cube = pool_find(&model->texts, "AI_CORE", strlen("AI_CORE"));
+    for (size_t row = 0; row < model->tasks.count; row++) {
+        struct task *task = &model->tasks.items[row];
+        struct api_call *launch =
+            task->launch == NO_ROW ? NULL : &model->api_calls.items[task->launch];
+        task->range = launch ? launch->range : NO_ROW;
+        /* With no calls at all, the host was not recorded and nothing is amiss. */
+        model->health[HEALTH_UNLINKED_KERNELS] +=
+            !launch && task_is_kernel(task) && model->api_calls.count;
+        if (launch)
+            launch->has_task = true;
+        if (task->range == NO_ROW)
+            continue;
+        struct range_device_time *time = &model->ranges.device[task->range];
+        bool is_core = model_detail(model, task)->core == cube;
+        time->self += task->end - task->start;
+        time->self_core += is_core ? task->end - task->start : 0;
+        time->has_terms |= SUM_SELF | SUM_TOTAL | (is_core ? SUM_SELF_CORE | SUM_TOTAL_CORE : 0);
+    }
+}
+
+static void add_up_ranges(struct ranges *ranges) {
+    for (size_t row = ranges->count; row--;) {
+        struct range_device_time *time = &ranges->device[row];
+        if (!time->has_terms)
+            continue;
+        time->total += time->self;
+        time->total_core += time->self_core;
+        if (ranges->parent[row] == NO_ROW)
+            continue;
+        struct range_device_time *parent = &ranges->device[ranges->parent[row]];
+        parent->total += time->total;
+        parent->total_core += time->total_core;
+        parent->has_terms |= time->has_terms & (SUM_TOTAL | SUM_TOTAL_CORE);
+    }
+}
+
+bool analyse_launches(struct model *model) {
+    if (!SORT_BY(model->tasks, start) || !find_launches(model) || !find_enqueues(model))
+        return false;
+    if (model->api_calls.count)
+        find_operators(model);
+    if (model->tasks.count) {
+        model->ranges.device = array_new(model->ranges.count, sizeof *model->ranges.device);
+        if (!model->ranges.device)
+            return false;
+        charge_operators(model);
+        add_up_ranges(&model->ranges);
+    }
+    for (size_t row = 0; row < model->api_calls.count; row++) {
+        const struct api_call *call = &model->api_calls.items[row];
+        model->health[HEALTH_LAUNCHES_WITHOUT_KERNELS] += call->expects_task && !call->has_task;
+    }
+    return true;
+}

@@ -1,0 +1,108 @@
+#include "base/sort.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SHORT_RUN = 24
+};
+
+static void insert_each(struct sort_key *keys, size_t count) {
+    for (size_t next = 1; next < count; next++) {
+        struct sort_key moved = keys[next];
+        size_t place = next;
+        for (; place && keys[place - 1].key > moved.key; place--)
+            keys[place] = keys[place - 1];
+        keys[place] = moved;
+    }
+}
+
+/* Only the part of the left half that is out of place is moved, and only until it is used up. */
+static void merge(struct sort_key *keys, size_t half, size_t count, struct sort_key *spare) {
+    size_t out = half;
+    while (out && keys[out - 1].key > keys[half].key)
+        out--;
+    size_t moved = half - out;
+    memcpy(spare, keys + out, moved * sizeof *keys);
+    for (size_t left = 0, right = half; left < moved;)
+        keys[out++] =
+            right < count && keys[right].key < spare[left].key ? keys[right++] : spare[left++];
+}
+
+static void sort_part(struct sort_key *keys, size_t count, struct sort_key *spare) {
+    if (count <= SHORT_RUN) {
+        insert_each(keys, count);
+        return;
+    }
+    sort_part(keys, count / 2, spare);
+    sort_part(keys + count / 2, count - count / 2, spare);
+    merge(keys, count / 2, count, spare);
+}
+
+bool sort_keys(struct sort_key *keys, size_t count) {
+    struct sort_key *spare = reallocarray(NULL, count / 2 + 1, sizeof *spare);
+    if (!spare)
+        return false;
+    sort_part(keys, count, spare);
+    free(spare);
+    return true;
+}
+
+/* Follows the cycles of the permutation, so that no second copy of the items is needed. */
+static bool apply_in_place(char *items, size_t size, const struct sort_key *keys, size_t count) {
+    char *held = malloc(size);
+    bool *is_placed = array_new(count, sizeof *is_placed);
+    bool has_memory = held && is_placed;
+    for (size_t first = 0; has_memory && first < count; first++) {
+        if (is_placed[first] || keys[first].row == first)
+            continue;
+        memcpy(held, items + first * size, size);
+        for (size_t at = first; !is_placed[at]; at = keys[at].row) {
+            is_placed[at] = true;
+            memcpy(items + at * size, keys[at].row == first ? held : items + keys[at].row * size,
+                   size);
+        }
+    }
+    free(held);
+    free(is_placed);
+    return has_memory;
+}
+
+bool sort_apply(void *items, size_t item_size, const struct sort_key *keys, size_t count) {
+    if (item_size != 1 && item_size != 4 && item_size != 8)
+        return apply_in_place(items, item_size, keys, count);
+    void *sorted = reallocarray(NULL, count + 1, item_size);
+    if (!sorted)
+        return false;
+#define GATHER(type)                                                                               \
+    for (size_t at = 0; item_size == sizeof(type) && at < count; at++)                             \
+    ((type *)sorted)[at] = ((const type *)items)[keys[at].row]
+    GATHER(uint8_t);
+    GATHER(uint32_t);
+    GATHER(uint64_t);
+    if (count)
+        memcpy(items, sorted, count * item_size);
+    free(sorted);
+    return true;
+}
+
+static int64_t key_at(const char *member) {
+    int64_t key;
+    memcpy(&key, member, sizeof key);
+    return key;
+}
+
+bool sort_items(void *items, size_t count, size_t item_size, size_t key_offset) {
+    size_t in_order = 1;
+    while (in_order < count && key_at((char *)items + (in_order - 1) * item_size + key_offset) <=
+                                   key_at((char *)items + in_order * item_size + key_offset))
+        in_order++;
+    if (in_order >= count)
+        return true;
+    struct sort_key *keys = array_new(count, sizeof *keys);
+    for (uint32_t row = 0; keys && row < count; row++)
+        keys[row] = (struct sort_key){key_at((char *)items + row * item_size + key_offset), row, 0};
+    bool has_memory = keys && sort_keys(keys, count) && sort_apply(items, item_size, keys, count);
+    free(keys);
+    return has_memory;
+}

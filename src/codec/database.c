@@ -1,0 +1,126 @@
+#include "codec/database.h"
+
+#include "base/file.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool database_has_magic(const char *path) {
+    static const char magic[] = "SQLite format 3";
+    char opening[sizeof magic];
+    return file_read_opening(path, opening, sizeof opening) == sizeof opening &&
+           memcmp(opening, magic, sizeof magic) == 0;
+}
+
+static bool has_write_ahead_log(const char *path) {
+    char *log = sqlite3_mprintf("%s-wal", path);
+    struct stat status;
+    bool exists = log && stat(log, &status) == 0 && status.st_size > 0;
+    sqlite3_free(log);
+    return exists;
+}
+
+/* SQLite makes files beside a database in WAL mode, even to read it, unless it is immutable. That
+ * would hide what a log holds, though. */
+static void add_address(struct buffer *out, const char *path) {
+    buffer_add_string(out, "file:");
+    for (const char *at = path; *at; at++)
+        buffer_printf(out, "%%%02x", (uint8_t)*at);
+    buffer_add_string(out, has_write_ahead_log(path) ? "?mode=ro" : "?immutable=1");
+    buffer_add_char(out, 0);
+}
+
+struct database database_open(const char *path) {
+    struct database database = {.path = path};
+    struct buffer address = {0};
+    add_address(&address, path);
+    int flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
+    if (access(path, R_OK) != 0)
+        database.error = error_system(errno, "cannot read %s", path);
+    else if (address.failed)
+        database.error = error_no_memory();
+    else if (database_check(&database,
+                            sqlite3_open_v2(address.bytes, &database.handle, flags, NULL)))
+        sqlite3_db_config(database.handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    buffer_free(&address);
+    return database;
+}
+
+opscope_error *database_close(struct database *database) {
+    if (database->handle)
+        for (sqlite3_stmt *left; (left = sqlite3_next_stmt(database->handle, NULL));)
+            sqlite3_finalize(left);
+    sqlite3_close(database->handle);
+    opscope_error *error = database->error;
+    *database = (struct database){0};
+    return error;
+}
+
+bool database_check(struct database *database, int code) {
+    if (database->error || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
+        return !database->error;
+    const char *cause = database->handle ? sqlite3_errmsg(database->handle) : sqlite3_errstr(code);
+    if (code == SQLITE_NOMEM)
+        database->error = error_no_memory();
+    else if (database->handle && sqlite3_db_readonly(database->handle, "main") == 0)
+        database->error = code == SQLITE_FULL
+                              ? error_system(ENOSPC, "cannot write %s", database->path)
+                              : error_new(EIO, "cannot write %s: %s", database->path, cause);
+    else
+        database->error = error_new(EBADMSG, "cannot read %s: %s%s", database->path, cause,
+                                    code == SQLITE_CORRUPT ? "; copy or export it again" : "");
+    return false;
+}
+
+sqlite3_stmt *database_query(struct database *database, const char *format, ...) {
+    if (database->error)
+        return NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    char *sql = sqlite3_vmprintf(format, arguments);
+    va_end(arguments);
+    sqlite3_stmt *query = NULL;
+    database_check(database, sql ? sqlite3_prepare_v2(database->handle, sql, -1, &query, NULL)
+                                 : SQLITE_NOMEM);
+    sqlite3_free(sql);
+    return query;
+}
+
+bool database_next(struct database *database, sqlite3_stmt *query) {
+    int code = query && !database->error ? sqlite3_step(query) : SQLITE_DONE;
+    if (code == SQLITE_ROW)
+        return true;
+    database_check(database, code);
+    sqlite3_finalize(query);
+    return false;
+}
+
+static bool has_row(struct database *database, sqlite3_stmt *query) {
+    if (!database_next(database, query))
+        return false;
+    sqlite3_finalize(query);
+    return true;
+}
+
+bool database_has_table(struct database *database, const char *table) {
+    return has_row(
+        database,
+        database_query(
+            database,
+            "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = %Q COLLATE NOCASE",
+            table));
+}
+
+bool database_has_column(struct database *database, const char *table, const char *column) {
+    return has_row(
+        database,
+        database_query(database,
+                       "SELECT 1 FROM pragma_table_info(%Q) WHERE name = %Q COLLATE NOCASE", table,
+                       column));
+}
+
+struct text database_text(sqlite3_stmt *row, int column) {
+    const char *bytes = (const char *)sqlite3_column_text(row, column);
+    return bytes ? (struct text){bytes, (size_t)sqlite3_column_bytes(row, column)} : text_of("");
+}

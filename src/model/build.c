@@ -1,0 +1,152 @@
+#include "model/build.h"
+
+#include "model/order.h"
+
+#include <stdlib.h>
+
+struct builder builder_start(struct model *model) {
+    return (struct builder){
+        .model = model,
+        .first_thread = model->threads.count,
+        .first_range = model->ranges.count,
+        .first_call = model->calls.count,
+        .first_collective = model->collectives.count,
+    };
+}
+
+/* Remembers the row that was just added to an array of `count` rows. */
+static uint32_t remember(struct model *model, struct map *rows, uint64_t key, uint32_t subkey,
+                         size_t count) {
+    model->out_of_memory = model->out_of_memory || !map_put(rows, key, subkey, (uint32_t)count - 1);
+    return model->out_of_memory ? 0 : (uint32_t)count - 1;
+}
+
+uint32_t builder_thread(struct builder *builder, uint32_t pid, uint32_t tid) {
+    uint32_t row = map_get(&builder->threads, pid, tid);
+    if (LIKELY(row != NO_ROW))
+        return row;
+    struct model *model = builder->model;
+    MODEL_PUSH(model, threads, (struct thread){.pid = pid, .tid = tid});
+    return remember(model, &builder->threads, pid, tid, model->threads.count);
+}
+
+uint32_t builder_track(struct builder *builder, uint32_t pid, int32_t device, int64_t stream) {
+    /* Process ids have 22 bits. */
+    uint32_t owner = pid << 10 ^ ((uint32_t)device & 1023);
+    uint32_t row = map_get(&builder->tracks, (uint64_t)stream, owner);
+    if (LIKELY(row != NO_ROW))
+        return row;
+    struct model *model = builder->model;
+    MODEL_PUSH(model, tracks, (struct track){.pid = pid, .device = device, .stream = stream});
+    return remember(model, &builder->tracks, (uint64_t)stream, owner, model->tracks.count);
+}
+
+uint32_t builder_frame(struct builder *builder, struct frame frame) {
+    uint64_t key = (uint64_t)frame.name << 1 | frame.is_garbage_collection;
+    uint32_t row = map_get(&builder->frames, key, frame.module);
+    if (LIKELY(row != NO_ROW))
+        return row;
+    struct model *model = builder->model;
+    MODEL_PUSH(model, frames, frame);
+    return remember(model, &builder->frames, key, frame.module, model->frames.count);
+}
+
+uint32_t builder_add_range(struct builder *builder, const struct new_range *range) {
+    uint32_t row = model_add_range(builder->model);
+    if (row == NO_ROW)
+        return NO_ROW;
+    struct ranges *ranges = &builder->model->ranges;
+#define SET_COLUMN(column) ranges->column[row] = range->column;
+    RECORDED_COLUMNS(SET_COLUMN)
+    if (range->end < range->start)
+        ranges->end[row] = range->start;
+    return row;
+}
+
+void builder_add_call(struct builder *builder, uint32_t thread, uint32_t frame, int64_t start,
+                      int64_t end, uint32_t number) {
+    /* `stack` holds the frame until the calls are nested. */
+    MODEL_PUSH(builder->model, calls,
+               (struct call){.start = start,
+                             .end = end > start ? end : start,
+                             .thread = thread,
+                             .stack = frame,
+                             .number = number});
+}
+
+static void widen(struct model *model, int64_t start, int64_t end) {
+    model->start = start < model->start ? start : model->start;
+    model->end = end > model->end ? end : model->end;
+}
+
+static void widen_to_events(struct model *model) {
+#define WIDEN_TO(array, first, last)                                                               \
+    for (size_t row = 0; row < model->array.count; row++)                                          \
+    widen(model, model->array.items[row].first, model->array.items[row].last)
+    WIDEN_TO(calls, start, end);
+    WIDEN_TO(api_calls, start, end);
+    WIDEN_TO(tasks, start, end);
+    WIDEN_TO(marks, start, end);
+    WIDEN_TO(memory, time, time);
+    for (size_t row = 0; row < model->ranges.count; row++)
+        widen(model, model->ranges.start[row], model->ranges.end[row]);
+}
+
+void builder_finish(struct builder *builder) {
+    struct model *model = builder->model;
+    map_free(&builder->threads);
+    map_free(&builder->tracks);
+    map_free(&builder->frames);
+    if (model->out_of_memory || !order_ranges(builder) || !order_calls(builder))
+        model->out_of_memory = true;
+    widen_to_events(model);
+}
+
+static const int64_t *copy_numbers(struct model *model, const int64_t *numbers, size_t count) {
+    if (!numbers)
+        return NULL;
+    void *copy = arena_copy(&model->arena, numbers, count * sizeof *numbers);
+    model->out_of_memory |= !copy;
+    return copy;
+}
+
+uint32_t model_add_inputs(struct model *model, const struct opscope_input *inputs, size_t count) {
+    if (!count)
+        return 0;
+    struct opscope_input *copy = (void *)arena_copy(&model->arena, inputs, count * sizeof *inputs);
+    model->out_of_memory |= !copy;
+    for (struct opscope_input *input = copy; copy && input < copy + count; input++) {
+        if (input->kind != OPSCOPE_INPUT_TENSOR)
+            continue;
+        input->as.tensor.sizes = copy_numbers(model, input->as.tensor.sizes, input->count);
+        input->as.tensor.strides = copy_numbers(model, input->as.tensor.strides, input->count);
+    }
+    if (!model->out_of_memory)
+        MODEL_PUSH(model, input_lists, (struct input_list){copy, count});
+    return model->out_of_memory ? 0 : (uint32_t)model->input_lists.count - 1;
+}
+
+static uint32_t id_or_empty(struct model *model, uint32_t id) {
+    model->out_of_memory |= id == NO_ROW;
+    return id == NO_ROW ? 0 : id;
+}
+
+uint32_t model_add_detail(struct model *model, const struct task_detail *detail) {
+    return id_or_empty(model, pool_intern(&model->task_details, detail, sizeof *detail));
+}
+
+uint32_t model_pack(struct model *model, struct text members) {
+    return id_or_empty(model, packed_add(&model->packed, members));
+}
+
+void model_take_table(struct model *model, struct table *table) {
+    struct table *known = (struct table *)model_table(model, table->name);
+    if (known && !table->cells.failed) {
+        table_free(known);
+        *known = *table;
+    } else if (table->cells.failed || !ARRAY_PUSH(model->tables, *table)) {
+        model->out_of_memory = true;
+        table_free(table);
+    }
+    *table = (struct table){.name = table->name};
+}

@@ -1,0 +1,81 @@
+#include "model/packed.h"
+
+#include "base/varint.h"
+
+enum {
+    HOLE = 1,
+    ALIGNMENT = 4, /* of entries, so that an id reaches further than an offset would */
+    MAX_DIGITS = 18,
+};
+
+static bool is_digit(char byte) {
+    return (unsigned)(byte - '0') < 10;
+}
+
+/* Leading zeros stay in the pattern, so that each number is written back as it was. */
+static size_t split(struct text json, char *pattern, uint8_t **numbers) {
+    const char *at = json.bytes, *end = at + json.length, *first = pattern;
+    while (at < end) {
+        if (!is_digit(*at) || (*at == '0' && at + 1 < end && is_digit(at[1]))) {
+            *pattern++ = *at++;
+            continue;
+        }
+        uint64_t value = 0;
+        for (int digits = 0; at < end && digits < MAX_DIGITS && is_digit(*at); digits++)
+            value = value * 10 + (uint64_t)(*at++ - '0');
+        *pattern++ = HOLE;
+        *numbers = varint_put(*numbers, value);
+    }
+    return (size_t)(pattern - first);
+}
+
+uint32_t packed_add(struct packed *store, struct text json) {
+    if (!json.length)
+        return 0;
+    /* No number takes more bytes than it has digits. The rest is room for varint_put() to touch. */
+    uint8_t *entry = (uint8_t *)buffer_room(&store->entries, json.length + 4 * VARINT_MAX);
+    char *pattern = buffer_room(&store->pattern, json.length);
+    if (!entry || !pattern || store->entries.length / ALIGNMENT >= NO_ROW - 1)
+        return NO_ROW;
+    uint8_t *end = entry + sizeof(uint32_t);
+    uint32_t shared = pool_intern(&store->patterns, pattern, split(json, pattern, &end));
+    if (shared == NO_ROW)
+        return NO_ROW;
+    memcpy(entry, &shared, sizeof shared);
+    uint32_t id = (uint32_t)(store->entries.length / ALIGNMENT + 1);
+    store->entries.length += ((size_t)(end - entry) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    return id;
+}
+
+static void add_number(struct buffer *out, uint64_t value) {
+    char digits[MAX_DIGITS], *first = digits + MAX_DIGITS;
+    do
+        *--first = (char)('0' + value % 10);
+    while (value /= 10);
+    buffer_add(out, first, (size_t)(digits + MAX_DIGITS - first));
+}
+
+void packed_get(const struct packed *store, uint32_t id, struct buffer *out) {
+    if (!id)
+        return;
+    const uint8_t *entry = (const uint8_t *)store->entries.bytes + (size_t)(id - 1) * ALIGNMENT;
+    uint32_t shared;
+    memcpy(&shared, entry, sizeof shared);
+    entry += sizeof shared;
+    struct text rest = store->patterns.texts.items[shared];
+    for (const char *hole; (hole = memchr(rest.bytes, HOLE, rest.length));) {
+        size_t length = (size_t)(hole - rest.bytes);
+        uint64_t value;
+        entry = varint_get(entry, &value);
+        buffer_add(out, rest.bytes, length);
+        add_number(out, value);
+        rest = (struct text){hole + 1, rest.length - length - 1};
+    }
+    buffer_add_text(out, rest);
+}
+
+void packed_free(struct packed *store) {
+    pool_free(&store->patterns);
+    buffer_free(&store->entries);
+    buffer_free(&store->pattern);
+}

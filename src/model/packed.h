@@ -1,0 +1,23 @@
+/* A compact store for the JSON that readers keep without understanding it.
+ *
+ * Such texts differ mostly in their numbers. Each is stored as a pattern, which is shared, and the
+ * numbers that fill it. Zero-initialise the store. */
+#ifndef MODEL_PACKED_H
+#define MODEL_PACKED_H
+
+#include "base/pool.h"
+
+struct packed {
+    struct pool patterns;
+    struct buffer entries;
+    struct buffer pattern; /* scratch */
+};
+
+/* `json` has no byte 1, which JSON never holds raw. Gives 0 for an empty text, and NO_ROW if there
+ * is no memory or the store has reached 16 GiB. */
+uint32_t packed_add(struct packed *store, struct text json);
+/* Appends the text as it was added. */
+void packed_get(const struct packed *store, uint32_t id, struct buffer *out);
+void packed_free(struct packed *store);
+
+#endif

@@ -1,0 +1,143 @@
+/* The model's rows for work on accelerators, and for the host calls that start it. */
+#ifndef MODEL_TASKS_H
+#define MODEL_TASKS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum api_kind {
+    API_RUNTIME, /* a call into the vendor's runtime, at any `level` */
+    API_DRIVER,
+    /* The two sides of a task queue share a correlation id. What is launched inside the dequeue
+     * belongs to the operator that made the enqueue. */
+    API_ENQUEUE,
+    API_DEQUEUE,
+    API_LAUNCH_POINT, /* no call, but the moment of a launch; it is in no table or timeline */
+};
+
+/* A host call below the operators. These rows are in no particular order. */
+struct api_call {
+    int64_t start, end;
+    int64_t correlation; /* -1 if none */
+    uint32_t thread, name;
+    uint32_t level; /* a text such as "acl" or "node"; empty for the kind's own name */
+    uint32_t extra; /* packed JSON: the arguments that no other member holds */
+    /* Derived: */
+    uint32_t range;   /* the operator on whose behalf it ran, or NO_ROW */
+    uint32_t enqueue; /* the enqueue that led to it, or NO_ROW */
+    uint8_t kind;
+    bool expects_task; /* it launches a kernel, so that having none is a loss */
+    bool has_task;     /* derived */
+};
+
+/* A stream of a device. */
+struct track {
+    uint32_t pid; /* of the process that owns it; 0 if the profile has only one */
+    int32_t device;
+    int64_t stream;
+    uint32_t name;              /* empty for the usual one */
+    int64_t view_pid, view_tid; /* where the vendor's timeline draws it, if the model has one */
+};
+
+enum task_kind {
+    TASK_COMPUTE,
+    TASK_COMMUNICATION,
+    TASK_COPY,
+    TASK_FILL,
+    TASK_OTHER, /* events, waits and the steps of a collective */
+};
+
+/* What many tasks have in common. Every member is a text, which is empty where it is not known. */
+struct task_detail {
+    uint32_t type;   /* the kind of operation, such as MatMulV2 or allreduce */
+    uint32_t core;   /* what runs it, such as AI_CORE */
+    uint32_t binary; /* the compiled kernel's name, if that is not the task's */
+    uint32_t state, model, context, blocks, mix_blocks, hf32, attributes;
+    /* Items are joined by ';' and dimensions by ',', with no quotes. */
+    uint32_t input_shapes, input_types, input_formats;
+    uint32_t output_shapes, output_types, output_formats;
+    uint32_t bytes;
+    /* Of a collective: */
+    uint32_t group, group_size, data_type, elements, algorithm, sequence;
+};
+
+/* A kernel, copy or fill. */
+struct task {
+    int64_t start, end;
+    int64_t correlation; /* -1 if none */
+    uint32_t track, name, detail;
+    uint32_t number;   /* the device's own id for it, or NO_ROW */
+    uint32_t extra;    /* packed JSON: the arguments that no other member holds */
+    uint32_t counters; /* where its values start in `counter_values`, or NO_ROW */
+    uint32_t launch;   /* an API call; if NO_ROW, it is derived from `correlation` */
+    /* Derived: */
+    uint32_t range, step; /* rows, or NO_ROW */
+    uint8_t kind;
+};
+
+static inline bool task_is_kernel(const struct task *task) {
+    return task->kind == TASK_COMPUTE || task->kind == TASK_COMMUNICATION;
+}
+
+/* The time of the tasks that a range launched. Tasks that overlap are added, not merged. */
+struct range_device_time {
+    int64_t self, total;
+    int64_t self_core, total_core; /* of the tasks on an AI_CORE */
+    /* Whether each sum has any term, as the bits of enum device_sum. */
+    uint8_t has_terms;
+};
+
+enum device_sum {
+    SUM_SELF = 1 << 0,
+    SUM_TOTAL = 1 << 1,
+    SUM_SELF_CORE = 1 << 2,
+    SUM_TOTAL_CORE = 1 << 3,
+};
+
+enum mark_kind {
+    MARK_INSTANT,
+    MARK_PUSH_POP,
+    MARK_START_END,
+};
+
+/* An mstx mark or range. One that was put on a stream shares `correlation` with a task. */
+struct mark {
+    int64_t start, end;
+    int64_t correlation; /* -1 if none */
+    uint64_t id;
+    uint32_t thread, end_thread, message, domain;
+    uint8_t kind;
+};
+
+enum overlap_kind {
+    OVERLAP_COMPUTING,
+    OVERLAP_COMMUNICATION,
+    OVERLAP_EXPOSED, /* communication with no computing beside it */
+    OVERLAP_FREE,
+    OVERLAP_KIND_COUNT,
+};
+
+/* A stretch of a device's time. Those of one kind and device do not overlap. */
+struct overlap {
+    int64_t start, end;
+    int32_t device;
+    uint8_t kind;
+};
+
+/* How a device spent a step. */
+struct step_time {
+    int32_t device;
+    uint32_t step; /* a row; NO_ROW for the work outside all steps */
+    int64_t spent[OVERLAP_KIND_COUNT];
+    int64_t bubble;    /* in pipeline receives */
+    int64_t stage;     /* from its first work to its last, less the bubble */
+    int64_t preparing; /* from the step's start on the host to its first kernel */
+};
+
+struct step_times {
+    struct step_time *items;
+    size_t count, capacity;
+};
+
+#endif

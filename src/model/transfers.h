@@ -1,0 +1,48 @@
+/* The model's rows for the analysis of collectives that a vendor supplies. They keep its units:
+ * milliseconds, MB and GB/s. */
+#ifndef MODEL_TRANSFERS_H
+#define MODEL_TRANSFERS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum transfer_time {
+    TRANSFER_ELAPSED,
+    TRANSFER_TRANSIT,
+    TRANSFER_WAIT,
+    TRANSFER_SYNCHRONISATION,
+    TRANSFER_IDLE,
+    TRANSFER_TIME_COUNT,
+};
+
+/* One collective, send or receive. */
+struct transfer {
+    uint32_t name, group;
+    int64_t start;
+    double times[TRANSFER_TIME_COUNT];
+    uint32_t first_traffic, traffic_count;
+    int64_t step; /* its number, or -1; derived unless `has_step` */
+    bool has_step;
+};
+
+/* What a transfer moved over one transport in packets of one size. The rows of one transport are
+ * adjacent, and repeat its first four figures. A transport that is idle has one row, of 0 packets.
+ */
+struct traffic {
+    uint32_t transport;
+    double size, time, bandwidth, large_packet_ratio;
+    double packet_size, packet_count, packet_time;
+};
+
+/* What went between two ranks. */
+struct link {
+    uint32_t name, group; /* of its transfer; in a summary, a name such as allreduce-top1 */
+    uint32_t source, destination, transport; /* texts */
+    double size, time, bandwidth;
+    /* In a summary: */
+    uint32_t transfer_name; /* empty in a total */
+    int64_t step;           /* its number, or -1 */
+    bool is_point_to_point;
+};
+
+#endif
