@@ -12,7 +12,7 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
-.PHONY: help install demo test test-c test-python test-versions lint format bench clean
+.PHONY: help install demo test test-c test-python test-slow test-versions lint format bench clean
 .NOTPARALLEL:
 
 help:
@@ -52,6 +52,11 @@ test-python: install ## run the Python tests; PYTEST takes more arguments
 	@$(need) test
 	@$(call requirements,test)
 	$(python) -m pytest $(PYTEST)
+
+test-slow: install ## slow: run the checks that take long or need large packages
+	@$(need) test
+	@$(call requirements,slow)
+	$(python) -m pytest -m slow $(PYTEST)
 
 test-versions: ## slow: run the Python tests on another Python and PyTorch, from conda-forge
 	@command -v micromamba >/dev/null || { echo "Install micromamba first" >&2; exit 1; }
