@@ -82,6 +82,11 @@ static bool begin_range(struct range_object *self) {
 }
 
 static PyObject *range_enter(struct range_object *self, PyObject *unused) {
+    /* Entering it again ends the earlier range, as in PyTorch; that would otherwise never end. */
+    if (self->range.stream) {
+        opscope_range_end(self->range);
+        self->range = (opscope_range){0};
+    }
     bool is_recording = opscope_record_is_on();
     if (is_recording ? goes_through_torch : is_torch_profiling())
         return enter_stand_in(self) ? Py_NewRef(self) : NULL;

@@ -192,3 +192,14 @@ def test_install_and_uninstall(monkeypatch):
     finally:
         opscope.uninstall()
     assert torch.profiler.profile is globals()["profile"] is original
+
+
+def test_a_range_that_is_entered_again_leaves_nothing_open():
+    shared = opscope.record_function("shared")
+    with opscope.profile() as profiler:
+        with shared, shared:
+            negate()
+        negate()
+    assert counts(profiler)["shared"] == 2
+    assert named(profiler, "aten::neg")[-1].cpu_parent is None
+    assert profiler.health["open_ranges"] == 0
