@@ -7,7 +7,7 @@ workers often start before a schedule's first active step and outlive its last.
 from __future__ import annotations
 
 import contextlib
-import multiprocessing
+import multiprocessing.util
 import os
 import tempfile
 import threading
@@ -93,7 +93,12 @@ class _Guest:
         while self._catch_up():
             time.sleep(_POLL_SECONDS)
 
+    def _close_with_process(self) -> None:
+        """multiprocessing ends a forked child with os._exit, which runs no atexit handler."""
+        multiprocessing.util.Finalize(None, session.close_at_exit, exitpriority=0)
+
     def begin(self) -> None:
+        multiprocessing.util.register_after_fork(self, _Guest._close_with_process)
         with contextlib.suppress(BuildError):
             _bridge.load()
             if self._catch_up():

@@ -94,6 +94,7 @@ def test_ranges_in_dataloader_workers(method):
             with opscope.profile(follow_children=True) as profiler, opscope.record_function("all"):
                 list(loader)
             profiler.export_chrome_trace("trace.json")
+            assert opscope.load(profiler.capture_path).health["unfinished_captures"] == 0
         """,
         method,
     )
