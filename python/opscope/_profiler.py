@@ -97,6 +97,16 @@ class profile(Recorder):
         self._has_stepped = False
         self._step_range: record_function | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the options, and neither the recording nor the results."""
+        own = ("_lock", "_step_range", "_prepared", "_cycles", "_cached", "_children")
+        return {name: value for name, value in vars(self).items() if name not in own}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._forget_cycles()
+        self._adopt()
+
     def _action_at(self, step: int) -> ProfilerAction:
         return ProfilerAction._convert(self.schedule(step))
 

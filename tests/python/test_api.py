@@ -1,5 +1,6 @@
 """The rest of torch.profiler's interface."""
 
+import copy
 import enum
 import gc
 import inspect
@@ -129,8 +130,8 @@ def test_execution_trace_observer():
 def test_edited_and_pickled_lists_still_work(train):
     events = record(train, record_shapes=True).events()
     expected = [(row.key, row.count) for row in events.key_averages(group_by_input_shapes=True)]
-    copy = pickle.loads(pickle.dumps(events.key_averages(group_by_input_shapes=True)))
-    assert [(row.key, row.count) for row in copy] == expected
+    loaded = pickle.loads(pickle.dumps(events.key_averages(group_by_input_shapes=True)))
+    assert [(row.key, row.count) for row in loaded] == expected
     by_python = opscope.EventList(events).key_averages(group_by_input_shapes=True)
     assert [(row.key, row.count) for row in by_python] == expected
     assert by_python.total_average().count == len(events)
@@ -203,3 +204,13 @@ def test_a_range_that_is_entered_again_leaves_nothing_open():
     assert counts(profiler)["shared"] == 2
     assert named(profiler, "aten::neg")[-1].cpu_parent is None
     assert profiler.health["open_ranges"] == 0
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda given: pickle.loads(pickle.dumps(given))])
+def test_a_copy_of_a_profiler_has_its_options(clone):
+    schedule = opscope.schedule(wait=0, warmup=0, active=1)
+    original = record(negate, schedule=schedule, record_shapes=True)
+    with clone(original) as profiler:
+        negate(2)
+    assert [event.input_shapes for event in named(profiler, "aten::neg")] == [[[2]]] * 2
+    assert counts(original)["aten::neg"] == 1
