@@ -131,8 +131,14 @@ class profile(Recorder):
         with self._lock:
             if not self._is_running:
                 self._begin()
+                try:
+                    self._enter_step()
+                except BaseException:  # a `with` block that fails to begin calls no stop()
+                    self._discard_prepared()
+                    self.stop_trace()
+                    self._end()
+                    raise
                 self._is_running = True
-                self._enter_step()
 
     def step(self) -> None:
         """Tells the profiler that the next step begins."""

@@ -189,3 +189,14 @@ def test_a_profiler_that_is_never_stopped_leaves_its_capture():
     result = run_script("import torch, opscope; opscope.profile().start(); torch.empty(1)")
     assert "opscope analyse" in result.stderr
     assert counts(opscope.load("scratch"))["aten::empty"] == 1
+
+
+def test_a_failed_start_leaves_nothing_behind():
+    profiler = opscope.profile(custom_trace_id_callback=lambda: 1 / 0, follow_children=True)
+    with pytest.raises(ZeroDivisionError):
+        profiler.start()
+    assert not os.listdir("scratch")
+    profiler.custom_trace_id_callback = None
+    with profiler:
+        negate()
+    assert counts(profiler)["aten::neg"] == 1
