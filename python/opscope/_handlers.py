@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ._paths import DISK_IS_FULL, StrPath, worker_name
+from ._paths import DISK_IS_FULL, StrPath, local_path, worker_name
 from ._problems import warn
 
 _EXPORTER = "opscope export"
@@ -64,4 +64,4 @@ def tensorboard_trace_handler(
     With `async_mode` the step does not wait for the file; the program's exit does.
     `use_python_export` is accepted for torch.profiler's sake and changes nothing.
     """
-    return TraceHandler(Path(dir_name).absolute(), worker_name, use_gzip, async_mode)
+    return TraceHandler(Path(local_path(dir_name)).absolute(), worker_name, use_gzip, async_mode)

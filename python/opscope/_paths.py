@@ -18,6 +18,14 @@ PACKAGE = Path(_core.__file__).parent
 DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def local_path(path: StrPath) -> str:
+    """Refuses a URL, which would otherwise become a local folder with a name such as "gs:"."""
+    text = os.fsdecode(path).removeprefix("file://")
+    if re.match(r"[A-Za-z][\w+.-]*://", text):
+        raise ValueError(f"cannot write to {text}; give a local path, and upload the files later")
+    return text
+
+
 def ensure_writable(folder: StrPath) -> None:
     """Creates the folder. A full disk is not an error here, as it is not one later."""
     try:

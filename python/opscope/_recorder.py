@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -329,7 +328,7 @@ class Recorder:
 
     def export_chrome_trace(self, path: StrPath, use_python_export: bool = False) -> None:
         """Writes the latest cycle. A name that ends in .gz or .zst is compressed."""
-        self._results(latest_only=True).export_chrome_trace(os.fspath(path))
+        self._results(latest_only=True).export_chrome_trace(_paths.local_path(path))
 
     def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
         """Writes folded stacks for a flame graph."""

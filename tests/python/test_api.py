@@ -214,3 +214,11 @@ def test_a_copy_of_a_profiler_has_its_options(clone):
         negate(2)
     assert [event.input_shapes for event in named(profiler, "aten::neg")] == [[[2]]] * 2
     assert counts(original)["aten::neg"] == 1
+
+
+def test_urls_are_not_taken_for_folders(tmp_path):
+    profiler = record(negate, on_trace_ready=opscope.tensorboard_trace_handler(tmp_path.as_uri()))
+    assert only(tmp_path.glob("*.pt.trace.json"))
+    for write in (opscope.tensorboard_trace_handler, profiler.export_chrome_trace):
+        with pytest.raises(ValueError, match="gs://bucket/trace; give a local path"):
+            write("gs://bucket/trace")
