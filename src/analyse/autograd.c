@@ -84,6 +84,7 @@ static bool add_links(struct model *model, const struct candidates *candidates) 
             continue;
         if (!ARRAY_PUSH(model->autograd_links, link))
             return false;
+        ranges->flags[link.forward] |= RANGE_DIFFERENTIATED;
         inherit_stack(ranges, link);
     }
     return true;

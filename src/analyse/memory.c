@@ -126,7 +126,7 @@ enum memory_category memory_categorise(const struct model *model,
             return has_outlived ? MEMORY_INPUT : MEMORY_TEMPORARY;
         if (!has_outlived && name_starts_with(model, row, "aten::"))
             return MEMORY_TEMPORARY;
-        is_differentiated |= ranges->sequence[row] >= 0 && !ranges->forward_thread[row];
+        is_differentiated |= (ranges->flags[row] & RANGE_DIFFERENTIATED) != 0;
     }
     return is_differentiated ? MEMORY_ACTIVATION : MEMORY_UNKNOWN;
 }

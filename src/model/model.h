@@ -36,6 +36,7 @@ enum range_flag {
     RANGE_ABSORBS = 1 << 4,  /* the parent of such a child */
     RANGE_STEP = 1 << 5,
     RANGE_COLLECTIVE = 1 << 6,
+    RANGE_DIFFERENTIATED = 1 << 7, /* its backward node is in the profile */
 };
 
 struct range_memory {

@@ -107,3 +107,14 @@ def test_memory_that_was_not_recorded_is_an_error(three_blocks):
         record(lambda: torch.ones(1)).memory_peak()
     with pytest.raises(ValueError, match="it has some on cpu"):
         three_blocks.export_memory_timeline("memory.json", "cuda:0")
+
+
+def test_only_what_is_differentiated_is_an_activation():
+    def work():
+        weight = torch.ones(MIB).clone().requires_grad_()
+        result = weight.exp()
+        result.sum().backward()
+
+    peak = record(work, profile_memory=True).memory_peak()
+    categories = {block.operator: block.category for block in peak.blocks}
+    assert (categories["aten::clone"], categories["aten::exp"]) == ("unknown", "activation")
