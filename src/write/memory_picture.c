@@ -110,6 +110,14 @@ static void add_areas(struct buffer *out, const struct chart *chart) {
     }
 }
 
+/* The largest of 1, 2, 5, 10, 20 and so on that is at most `most`, or 1. */
+static int64_t round_step(int64_t most) {
+    int64_t power = 1;
+    while (power <= most / 10)
+        power *= 10;
+    return power * (most / power >= 5 ? 5 : most / power >= 2 ? 2 : 1);
+}
+
 static void add_axes(struct buffer *out, const struct chart *chart) {
     for (int tick = 0; tick <= TICKS; tick++) {
         int y = TOP + PLOT_HEIGHT - PLOT_HEIGHT * tick / TICKS;
@@ -117,9 +125,15 @@ static void add_axes(struct buffer *out, const struct chart *chart) {
                       "<path stroke='#ddd' d='M%d %dh%d'/><text x='%d' y='%d' text-anchor='end'>",
                       LEFT, y, PLOT_WIDTH, LEFT - 8, y + 4);
         add_quantity(out, chart->top_bytes / TICKS * tick, byte_units);
-        buffer_printf(out, "</text><text x='%d' y='%d' text-anchor='middle'>",
-                      LEFT + PLOT_WIDTH * tick / TICKS, TOP + PLOT_HEIGHT + 20);
-        add_quantity(out, chart->span_ns / TICKS * tick, time_units);
+        buffer_add_string(out, "</text>\n");
+    }
+    int64_t step = round_step(chart->span_ns / TICKS);
+    for (int64_t tick = 0; tick <= chart->span_ns / step; tick++) {
+        int x = LEFT + column_of(chart, chart->model->start + tick * step);
+        buffer_printf(out,
+                      "<path stroke='#222' d='M%d %dv5'/><text x='%d' y='%d' text-anchor='middle'>",
+                      x, TOP + PLOT_HEIGHT, x, TOP + PLOT_HEIGHT + 20);
+        add_quantity(out, tick * step, time_units);
         buffer_add_string(out, "</text>\n");
     }
 }

@@ -72,6 +72,10 @@ opscope_error *write_memory_timeline(const struct model *model, const char *path
     struct text name = compression_strip_suffix(path);
     if (text_ends_with(name, ".html") || text_ends_with(name, ".svg"))
         return write_memory_picture(model, path, options);
+    static const char *const other_pictures[] = {".png", ".jpg", ".jpeg", ".pdf"};
+    for (size_t at = 0; at < COUNT_OF(other_pictures); at++)
+        if (text_ends_with(name, other_pictures[at]))
+            return error_new(EINVAL, "cannot draw %s; end its name with .svg or .html", path);
     struct memory_replay replay = {.model = model};
     RETURN_IF_ERROR(memory_choose_heap(model, options->device, &replay.heap));
     struct buffer text = {0};

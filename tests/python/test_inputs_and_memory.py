@@ -1,7 +1,9 @@
 """What is recorded of tensors and their memory."""
 
 import gc
+import re
 import weakref
+from decimal import Decimal
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -100,6 +102,13 @@ def test_memory_timeline(three_blocks):
     assert [row[2] for row in read_json("memory.raw.json.gz")] == [MIB, 2 * MIB, -2 * MIB, MIB // 2]
     assert "peak 3.0 MiB" in "".join(ElementTree.parse("memory.svg").getroot().itertext())
     assert "aten::ones" in Path("memory.html").read_text()
+    labels = re.findall(r"'middle'>([\d.]+) (\S+)<", Path("memory.svg").read_text())
+    units = {"ns": 1, "µs": 10**3, "ms": 10**6, "s": 10**9}
+    ticks = [Decimal(number) * units[unit] for number, unit in labels]
+    assert ticks == [ticks[1] * index for index in range(len(ticks))]
+    assert str(int(ticks[1])).rstrip("0") in ("1", "2", "5")
+    with pytest.raises(ValueError, match=r"\.svg or \.html"):
+        three_blocks.export_memory_timeline("memory.png")
 
 
 def test_memory_that_was_not_recorded_is_an_error(three_blocks):
