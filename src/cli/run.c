@@ -138,6 +138,12 @@ static int profile_program(const struct request *request) {
     return status ? status : own_status;
 }
 
+static bool is_interpreter(const char *path) {
+    const char *name = basename(path);
+    return strncmp(name, "python", 6) == 0 && !name[6 + strspn(name + 6, "0123456789.")] &&
+           !path_is_folder(path);
+}
+
 static int run(int argc, char **argv) {
     struct request request = {.output = "opscope-profile"};
     int option, index;
@@ -158,6 +164,8 @@ static int run(int argc, char **argv) {
     }
     if (!request.module && optind == argc)
         return usage_error(&run_verb, "give a SCRIPT, or -m MODULE");
+    if (!request.module && is_interpreter(argv[optind]))
+        return usage_error(&run_verb, "leave out '%s', or name it in OPSCOPE_PYTHON", argv[optind]);
     request.arguments = argv + optind;
     return profile_program(&request);
 }

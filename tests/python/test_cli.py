@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -91,6 +92,8 @@ def test_run_checks_its_paths_before_it_starts():
         in cli("run", "-o", "script.py/out", script, status=1).stderr
     )
     assert "missing.py: No such file" in cli("run", "missing.py", status=1).stderr
+    for python in ("python", sys.executable):
+        assert f"leave out '{python}'" in cli("run", python, script, status=2).stderr
     assert not Path("ran").exists()
     assert "PyTorch was never imported" in cli("run", script).stderr
 
