@@ -2,13 +2,17 @@
 
 import collections
 import gc
+import inspect
+import itertools
 import re
 import warnings
+from bisect import bisect_left, bisect_right
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.autograd.profiler_util import MemRecordsAcc
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -82,11 +86,31 @@ def test_flows_join_the_same_operators(train):
     assert ours == theirs
 
 
+def recount_memory(profiler):
+    """Charges torch.profiler's allocations to its operators again, by their exact times.
+
+    Older versions pass an operator's bounds through a double, which rounds Unix time to 256 ns.
+    """
+    if "start_us" not in inspect.signature(MemRecordsAcc.in_interval).parameters:
+        return
+    records = profiler.profiler.kineto_results.events()
+    changes = sorted((r.start_ns(), r.nbytes()) for r in records if r.name() == "[memory]")
+    times = [time for time, _ in changes]
+    totals = [0, *itertools.accumulate(size for _, size in changes)]
+    bounds = {r.correlation_id(): r for r in records if r.name() != "[memory]"}
+    for event in operators(profiler):
+        exact = bounds[event.id]
+        first, end = bisect_left(times, exact.start_ns()), bisect_right(times, exact.end_ns())
+        event.cpu_memory_usage = totals[end] - totals[first]
+
+
 def test_memory_per_operator(workload):
     def memory(library):
         gc.collect()
-        events = operators(record(workload, library, profile_memory=True))
-        return [(e.name, e.cpu_memory_usage, e.self_cpu_memory_usage) for e in events]
+        profiler = record(workload, library, profile_memory=True)
+        if library is torch.profiler:
+            recount_memory(profiler)
+        return [(e.name, e.cpu_memory_usage, e.self_cpu_memory_usage) for e in operators(profiler)]
 
     ours, theirs = memory(opscope), memory(torch.profiler)
     assert any(size for _, size, _ in ours)
