@@ -1,4 +1,5 @@
 import functools
+import gc
 
 import pytest
 import torch
@@ -12,6 +13,14 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def shared_scratch_folder(tmp_path_factory):
+    """For fixtures that outlive a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPSCOPE_DIR", str(tmp_path_factory.mktemp("scratch")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -20,15 +29,21 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(opscope._problems, "_already_said", set())
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()  # extensions report what is still frozen at exit as leaks
+
+
 @functools.cache
 def warmed_up(name):
     step = WORKLOADS[name]()
     step()
     step()
+    gc.collect()
+    gc.freeze()  # or each later collection goes through all of transformers
     return step
 
 
-@pytest.fixture(params=list(WORKLOADS))
+@pytest.fixture(scope="module", params=list(WORKLOADS))
 def workload(request):
     return warmed_up(request.param)
 

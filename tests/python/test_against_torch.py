@@ -34,6 +34,12 @@ def in_order(trace):
     return sorted(slices(trace, *OPERATORS), key=lambda event: (event["ts"], -event["dur"]))
 
 
+@pytest.fixture(scope="module")
+def with_shapes(workload):
+    """Several tests share these, as torch.profiler takes seconds to list its events."""
+    return record_both(workload, record_shapes=True, with_flops=True)
+
+
 def test_names_counts_and_parents(workload):
     ours, theirs = record_both(workload)
     assert len(operators(ours)) >= 1000
@@ -47,8 +53,8 @@ def test_self_times_add_up_to_the_roots(workload):
     assert min(event.self_cpu_time_total for event in profiler.events()) >= 0
 
 
-def test_traces_have_the_same_slices_and_inputs(workload):
-    ours, theirs = map(trace_of, record_both(workload, record_shapes=True))
+def test_traces_have_the_same_slices_and_inputs(with_shapes):
+    ours, theirs = map(trace_of, with_shapes)
     assert_strict_nesting(ours)
 
     def described(trace):
@@ -118,12 +124,12 @@ def test_memory_per_operator(workload):
 
 
 @pytest.mark.parametrize("by_shape", [False, True])
-def test_groups(workload, by_shape):
+def test_groups(with_shapes, by_shape):
     def groups(profiler):
         rows = profiler.key_averages(group_by_input_shape=by_shape)
         return [(row.key, str(row.input_shapes), row.count) for row in rows]
 
-    ours, theirs = record_both(workload, record_shapes=True)
+    ours, theirs = with_shapes
     assert groups(ours) == groups(theirs)
 
 
@@ -162,10 +168,10 @@ def test_groups_by_stack():
     assert groups(opscope) == groups(torch.profiler)
 
 
-def test_flops_equal_torchs_where_it_has_them(workload):
+def test_flops_equal_torchs_where_it_has_them(with_shapes):
     ours, theirs = (
         {row.key: row.flops for row in profiler.key_averages() if row.flops}
-        for profiler in record_both(workload, with_flops=True)
+        for profiler in with_shapes
     )
     assert theirs
     assert {name: ours.get(name) for name in theirs} == theirs

@@ -1,10 +1,9 @@
 """Building the bridge, and doing without it."""
 
-import subprocess
-import sys
 from pathlib import Path
 
-from support import cli, only, read_json, run_script, slices, write_script
+from forked import run_forked
+from support import cli, only, read_json, slices, write_script
 
 
 def without_compiler(tmp_path):
@@ -18,20 +17,21 @@ def test_ranks_that_start_at_once_build_once(tmp_path, monkeypatch):
     Path("part.cpp").write_text(
         'extern "C" __attribute__((visibility("default"))) int answer() { return 42; }'
     )
-    script = write_script(
+    run_forked(
         """
-        import ctypes, pathlib, sys
+        import ctypes, os, pathlib
         from opscope._bridge_build import build
-        sys.exit(ctypes.CDLL(str(build("part", [pathlib.Path("part.cpp")]))).answer())
+        for _ in range(3):
+            if not os.fork():
+                os._exit(ctypes.CDLL(str(build("part", [pathlib.Path("part.cpp")]))).answer())
+        assert [os.waitstatus_to_exitcode(os.wait()[1]) for _ in range(3)] == [42] * 3
         """
     )
-    ranks = [subprocess.Popen([sys.executable, script]) for _ in range(3)]
-    assert [rank.wait() for rank in ranks] == [42] * 3
     assert Path("calls").read_text() == "\n" * 2  # one compilation and one link
 
 
 def test_without_a_compiler_the_interface_is_the_same(tmp_path):
-    result = run_script(
+    result = run_forked(
         """
         import pathlib, torch, opscope
         schedule = opscope.schedule(wait=1, warmup=1, active=2, repeat=2)

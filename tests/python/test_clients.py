@@ -6,14 +6,15 @@ import pytest
 import torch
 
 import opscope
-from support import counts, negate, only, read_json, run_script, slices
+from forked import run_forked
+from support import counts, negate, only, read_json, slices
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.mark.parametrize("install_first", [True, False])
 def test_lightning(install_first):
-    run_script(
+    run_forked(
         f"""
         import torch, opscope
         if {install_first}:

@@ -1,10 +1,11 @@
 """Collectives, on two gloo ranks that meet through a file."""
 
-from support import read_json, run_script, slices
+from forked import run_forked
+from support import read_json, slices
 
 
 def test_size_group_and_order():
-    run_script(
+    run_forked(
         """
         import os, torch, opscope
         import torch.distributed as dist

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import opscope
-from support import assert_strict_nesting, counts, read_json, record, run_script, slices
+from forked import run_forked
+from support import assert_strict_nesting, counts, read_json, record, slices
 
 
 def test_record_function_breaks_no_graph():
@@ -38,7 +39,7 @@ def test_ranges_stay_in_graphs_where_pytorch_keeps_its_own():
 
 
 def test_compiling_inside_the_window(tmp_path):
-    run_script(
+    run_forked(
         """
         import torch, opscope
         with opscope.profile(with_stack=True, record_shapes=True) as profiler:
@@ -47,7 +48,13 @@ def test_compiling_inside_the_window(tmp_path):
                 function(torch.ones(8, requires_grad=True)).sum().backward()
         profiler.export_chrome_trace("trace.json")
         """,
-        env={"TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1"},
+        env={
+            "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "cache"),
+            # These spare the C++ compiler most of its work.
+            "TORCHINDUCTOR_COMPILE_THREADS": "1",
+            "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
+            "TORCHINDUCTOR_VEC_ISA_OK": "0",
+        },
     )
     assert (tmp_path / "trace.json").stat().st_size < 20e6
     trace = read_json("trace.json")

@@ -12,6 +12,7 @@ import pytest
 import torch
 
 import opscope
+from forked import run_forked
 from support import (
     assert_strict_nesting,
     cli,
@@ -151,7 +152,7 @@ def test_export_and_averages_while_recording_are_snapshots():
     ],
 )
 def test_death_inside_the_window(death, status):
-    run_script(
+    run_forked(
         f"""
         import ctypes, os, resource, signal, torch, opscope
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -248,7 +249,7 @@ def test_stacks_with_undecodable_names_and_gzip():
 
 
 def test_memory_stays_bounded_in_a_long_window():
-    result = run_script(
+    result = run_forked(
         r"""
         import re, torch, opscope
 
@@ -289,7 +290,7 @@ def test_async_export_is_off_the_step_path(monkeypatch):
 
 
 def test_death_during_export_leaves_no_half_trace():
-    run_script(
+    run_forked(
         """
         import os, resource, signal, opscope
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # other writers block signals

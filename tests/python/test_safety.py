@@ -12,6 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import opscope
+from forked import run_forked
 from support import (
     assert_strict_nesting,
     cli,
@@ -151,7 +152,7 @@ def test_starting_and_stopping_beside_busy_threads():
 
 def test_export_releases_the_gil():
     """Only a Python thread empties the pipe, so an export that held the GIL would never end."""
-    result = run_script(
+    result = run_forked(
         """
         import faulthandler, os, threading, opscope
         with opscope.profile() as profiler:
@@ -169,7 +170,7 @@ def test_export_releases_the_gil():
 
 @pytest.mark.parametrize("setting", ["OPSCOPE_CLOCK=monotonic", "OPSCOPE_BUFFERED=1"])
 def test_portable_clock_and_buffered_writes(setting):
-    result = run_script(
+    result = run_forked(
         """
         import time, opscope
         with opscope.profile() as profiler:
