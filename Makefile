@@ -51,7 +51,7 @@ comma := ,
 test-python: install ## run the Python tests; PYTEST takes more arguments
 	@$(need) test
 	@$(call requirements,test)
-	$(python) -m pytest $(PYTEST)
+	$(python) -m pytest -n $(JOBS) --maxprocesses 4 --dist loadfile $(PYTEST)
 
 test-slow: install ## slow: run the checks that take long or need large packages
 	@$(need) test
