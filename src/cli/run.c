@@ -147,14 +147,15 @@ static bool is_interpreter(const char *path) {
 static int run(int argc, char **argv) {
     struct request request = {.output = "opscope-profile"};
     int option, index;
-    while (!request.module &&
-           (option = getopt_long(argc, argv, "+:o:m:h", options, &index)) != -1) {
+    while ((option = getopt_long(argc, argv, "+:o:m:h", options, &index)) != -1) {
+        if (option == 'm') { /* the rest is the module's */
+            request.module = optarg;
+            break;
+        }
         if (option == 'f')
             request.features[index] = true;
         else if (option == 'o')
             request.output = optarg;
-        else if (option == 'm')
-            request.module = optarg;
         else if (option == 'h')
             return usage_print_help(&run_verb);
         else if (option != 'z')
