@@ -21,6 +21,18 @@ bool path_is_folder(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool folder_has(const char *folder, const char *name) {
+    char *path = path_join(folder, name);
+    bool exists = path && access(path, F_OK) == 0;
+    free(path);
+    return exists;
+}
+
 opscope_error *folder_create(const char *path) {
     if (path_is_folder(path))
         return NULL;

@@ -10,6 +10,9 @@
 /* The caller frees it. NULL if there is no memory. */
 char *path_join(const char *folder, const char *name);
 bool path_is_folder(const char *path);
+/* What follows the last slash. */
+const char *path_name(const char *path);
+bool folder_has(const char *folder, const char *name);
 
 /* Creates the folder and its missing parents. */
 opscope_error *folder_create(const char *path);

@@ -1,5 +1,7 @@
 #include "codec/csv.h"
 
+#include "codec/number.h"
+
 static bool needs_quotes(struct text text) {
     for (size_t at = 0; at < text.length; at++) {
         char byte = text.bytes[at];
@@ -24,4 +26,26 @@ void csv_add_text(struct buffer *out, struct text text) {
     buffer_add_text(out, text);
     if (quoted)
         buffer_add_char(out, '"');
+}
+
+void csv_add_cell(struct buffer *out, struct text cell) {
+    double number;
+    if (cell.length && cell.bytes[0] == '-' && number_read_real(cell, &number))
+        buffer_add_text(out, cell);
+    else
+        csv_add_text(out, cell);
+}
+
+void csv_add_moment(struct buffer *out, int64_t ns) {
+    buffer_add_char(out, ',');
+    number_add_microseconds(out, ns);
+    buffer_add_char(out, '\t');
+}
+
+void csv_add_sum(struct buffer *out, int64_t ns, bool has_terms) {
+    buffer_add_char(out, ',');
+    if (has_terms)
+        number_add_short_microseconds(out, ns);
+    else
+        buffer_add_char(out, '0');
 }

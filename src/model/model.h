@@ -61,7 +61,8 @@ struct ranges {
 
 #define RECORDED_COLUMNS(X)                                                                        \
     X(start)                                                                                       \
-    X(end) X(sequence) X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(extra) \
+    X(end)                                                                                         \
+    X(sequence) X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(extra)        \
         X(scope) X(flags)
 
 struct frame {
@@ -163,6 +164,7 @@ struct run {
     bool has_step_windows;
     /* `other_events` draws all API calls, tasks and overlaps, in the table set's shape. */
     bool has_vendor_timeline;
+    bool has_only_tables; /* the input has lost its timeline */
 };
 
 struct model {

@@ -5,9 +5,12 @@
 #include "write/text_file.h"
 #include "write/write.h"
 
+#include <stdlib.h>
+
 struct sheet {
     const struct ranges *ranges;
     struct rendered names, shapes, stacks;
+    struct sort_key *order; /* by start, over all threads */
 };
 
 static void render_shapes(const struct model *model, uint32_t id, struct buffer *scratch,
@@ -29,8 +32,9 @@ static void add_header(const void *context, size_t row, struct buffer *out) {
                            "Device Total Duration With AICore(us)" CSV_LINE_END);
 }
 
-static void add_row(const void *context, size_t row, struct buffer *out) {
+static void add_row(const void *context, size_t place, struct buffer *out) {
     const struct sheet *sheet = context;
+    size_t row = sheet->order[place].row;
     const struct ranges *ranges = sheet->ranges;
     if (ranges->flags[row] & RANGE_STEP)
         return;
@@ -43,8 +47,21 @@ static void add_row(const void *context, size_t row, struct buffer *out) {
     number_add_short_microseconds(out, ranges->self[row]);
     buffer_add_char(out, ',');
     number_add_short_microseconds(out, ranges->end[row] - ranges->start[row]);
-    /* The model has no kernels, and a sum of none is written as 0. */
-    buffer_add_string(out, ",0,0,0,0" CSV_LINE_END);
+    struct range_device_time device =
+        ranges->device ? ranges->device[row] : (struct range_device_time){0};
+    csv_add_sum(out, device.self, device.has_terms & SUM_SELF);
+    csv_add_sum(out, device.total, device.has_terms & SUM_TOTAL);
+    csv_add_sum(out, device.self_core, device.has_terms & SUM_SELF_CORE);
+    csv_add_sum(out, device.total_core, device.has_terms & SUM_TOTAL_CORE);
+    buffer_add_string(out, CSV_LINE_END);
+}
+
+static bool order_by_start(struct sheet *sheet) {
+    const struct ranges *ranges = sheet->ranges;
+    sheet->order = array_new(ranges->count, sizeof *sheet->order);
+    for (uint32_t row = 0; sheet->order && row < ranges->count; row++)
+        sheet->order[row] = (struct sort_key){ranges->start[row], row, 0};
+    return sheet->order && sort_keys(sheet->order, ranges->count);
 }
 
 opscope_error *write_operator_details(const struct model *model, const char *path,
@@ -53,12 +70,14 @@ opscope_error *write_operator_details(const struct model *model, const char *pat
     struct sheet sheet = {.ranges = ranges};
     const struct section sections[] = {{1, add_header}, {ranges->count, add_row}};
     bool is_ready =
+        order_by_start(&sheet) &&
         rendered_make(&sheet.names, model, model->texts.texts.count, NULL, render_csv_text) &&
         rendered_make(&sheet.shapes, model, model->input_lists.count, NULL, render_shapes) &&
         rendered_make(&sheet.stacks, model, model->stacks.count, ranges->stack, render_stack);
     opscope_error *error =
         is_ready ? text_file_write(path, sections, COUNT_OF(sections), &sheet, &options->progress)
                  : error_no_memory();
+    free(sheet.order);
     rendered_free(&sheet.names);
     rendered_free(&sheet.shapes);
     rendered_free(&sheet.stacks);

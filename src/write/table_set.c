@@ -1,26 +1,89 @@
 /* The table set: the files of Ascend's ASCEND_PROFILER_OUTPUT, from any profile. */
-#include "base/file.h"
+#include "write/kernels.h"
+#include "write/staging.h"
 #include "write/text_file.h"
 #include "write/write.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+
+static bool always(const struct model *model) {
+    return true;
+}
+
+static bool never(const struct model *model) {
+    return false;
+}
+
+/* A capture that has only tables left gets no empty timeline in place of its lost one. */
+static bool has_timeline(const struct model *model) {
+    return !model->run.has_only_tables;
+}
+
+static bool has_operators(const struct model *model) {
+    return model->ranges.count || (!model->tasks.count && has_timeline(model));
+}
+
+static bool has_tasks(const struct model *model) {
+    return model->tasks.count && model->run.level != LEVEL_NONE && has_timeline(model);
+}
+
+static bool has_kernels(const struct model *model) {
+    for (size_t row = 0; row < model->tasks.count; row++)
+        if (task_is_kernel(&model->tasks.items[row]))
+            return true;
+    return false;
+}
+
+static bool wants_kernels(const struct model *model) {
+    return has_kernels(model) ||
+           (model->run.wants_device && model->run.level != LEVEL_NONE && has_timeline(model));
+}
+
+static bool wants_step_times(const struct model *model) {
+    return model->step_times.count || wants_kernels(model);
+}
+
+static bool has_library_calls(const struct model *model) {
+    if (model->run.level == LEVEL_NONE || model->run.level == LEVEL_0)
+        return false;
+    for (size_t row = 0; row < model->api_calls.count; row++)
+        if (kernels_is_library_call(&model->api_calls.items[row]))
+            return true;
+    return false;
+}
 
 static bool has_memory_events(const struct model *model) {
     return model->memory.count > 0;
 }
 
-static const struct {
+static const struct output {
     const char *name;
+    bool (*applies)(const struct model *model);
     model_writer *write;
-    bool (*applies)(const struct model *model); /* NULL for always */
-} tables[] = {
-    {"trace_view.json", write_trace_view, NULL},
-    {"operator_details.csv", write_operator_details, NULL},
-    {"operator_memory.csv", write_operator_memory, has_memory_events},
-    {"memory_record.csv", write_memory_record, has_memory_events},
-    {"opscope_health.json", write_health, NULL},
+    const char *carried; /* the table that is written in its place, if the model has it */
+} text_outputs[] = {
+    {"trace_view.json", has_timeline, write_trace_view, NULL},
+    {"operator_details.csv", has_operators, write_operator_details, "operator_details"},
+    {"kernel_details.csv", wants_kernels, write_kernel_details, NULL},
+    {"op_summary.csv", has_kernels, write_op_summary, NULL},
+    {"step_trace_time.csv", wants_step_times, write_step_trace_time, NULL},
+    {"op_statistic.csv", has_kernels, write_op_statistic, "op_statistic"},
+    {"api_statistic.csv", has_library_calls, write_api_statistic, "api_statistic"},
+    {"task_time.csv", has_tasks, write_task_time, "task_time"},
+    {"operator_memory.csv", has_memory_events, write_operator_memory, NULL},
+    {"memory_record.csv", has_memory_events, write_memory_record, NULL},
+#define ONLY_CARRIED(stem)                                                                         \
+    { stem ".csv", never, NULL, stem }
+    ONLY_CARRIED("npu_module_mem"),
+    ONLY_CARRIED("data_preprocess"),
+    ONLY_CARRIED("l2_cache"),
+    ONLY_CARRIED("soc_pmu"),
+    ONLY_CARRIED("nic"),
+    ONLY_CARRIED("roce"),
+    ONLY_CARRIED("pcie"),
+    ONLY_CARRIED("hccs"),
 };
 
 void health_add_json(struct buffer *out, const struct model *model) {
@@ -30,31 +93,42 @@ void health_add_json(struct buffer *out, const struct model *model) {
     buffer_add_char(out, '}');
 }
 
-opscope_error *write_health(const struct model *model, const char *path,
-                            const struct opscope_export_options *options) {
+static opscope_error *write_health(const struct model *model, const char *path,
+                                   const struct opscope_export_options *options) {
     struct buffer text = {0};
     health_add_json(&text, model);
     buffer_add_char(&text, '\n');
     return text_file_write_buffer(path, &text);
 }
 
+static opscope_error *stage(struct staging *staging, const struct model *model,
+                            const struct output *output,
+                            const struct opscope_export_options *options) {
+    const struct table *carried = output->carried ? model_table(model, output->carried) : NULL;
+    if (!carried && !output->applies(model))
+        return staging_note_absent(staging, output->name);
+    const char *path;
+    RETURN_IF_ERROR(staging_add(staging, output->name, &path));
+    return carried ? write_carried_table(carried, path, options)
+                   : output->write(model, path, options);
+}
+
+static opscope_error *stage_all(struct staging *staging, const struct model *model,
+                                const struct opscope_export_options *options) {
+    for (size_t at = 0; at < COUNT_OF(text_outputs); at++)
+        RETURN_IF_ERROR(stage(staging, model, &text_outputs[at], options));
+    return stage(staging, model, &(struct output){HEALTH_FILE, always, write_health, NULL},
+                 options);
+}
+
 opscope_error *write_table_set(const struct model *model, const char *folder,
                                const struct opscope_export_options *options) {
-    RETURN_IF_ERROR(folder_create(folder));
-    char *marker = path_join(folder, "analyse.done");
-    if (!marker)
-        return error_no_memory();
-    unlink(marker);
-    opscope_error *error = NULL;
-    for (size_t at = 0; !error && at < COUNT_OF(tables); at++) {
-        if (tables[at].applies && !tables[at].applies(model))
-            continue;
-        char *path = path_join(folder, tables[at].name);
-        error = path ? tables[at].write(model, path, options) : error_no_memory();
-        free(path);
-    }
+    struct staging staging;
+    opscope_error *error = staging_open(&staging, folder);
     if (!error)
-        error = text_file_write_buffer(marker, &(struct buffer){0});
-    free(marker);
+        error = stage_all(&staging, model, options);
+    if (!error)
+        error = staging_publish(&staging, model->warnings.count > 0);
+    staging_close(&staging);
     return error;
 }

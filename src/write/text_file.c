@@ -131,12 +131,12 @@ static opscope_error *write_framing(struct job *job, bool is_opening) {
 
 opscope_error *text_file_write(const char *path, const struct section *sections, size_t count,
                                const void *context, const struct opscope_progress *progress) {
-    const char *slash = strrchr(path, '/');
+
     struct job job = {
         .sections = sections,
         .context = context,
         .progress = progress,
-        .stage = slash ? slash + 1 : path,
+        .stage = path_name(path),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_changed = PTHREAD_COND_INITIALIZER,
     };

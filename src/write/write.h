@@ -18,7 +18,20 @@ model_writer write_trace_view;
 model_writer write_operator_details;
 model_writer write_operator_memory;
 model_writer write_memory_record;
-model_writer write_health;
+model_writer write_kernel_details;
+model_writer write_op_summary;
+model_writer write_task_time;
+model_writer write_op_statistic;
+model_writer write_api_statistic;
+model_writer write_step_trace_time;
+opscope_error *write_carried_table(const struct table *table, const char *path,
+                                   const struct opscope_export_options *options);
+
+/* The columns of step_trace_time.csv after the device and the step. */
+enum {
+    STEP_FIGURE_COUNT = 9
+};
+void step_time_figures(const struct step_time *time, int64_t figures[STEP_FIGURE_COUNT]);
 
 /* The health counters as a JSON object. */
 void health_add_json(struct buffer *out, const struct model *model);

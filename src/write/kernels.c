@@ -1,0 +1,265 @@
+/* kernel_details.csv, op_summary.csv and task_time.csv, from the model's tasks. */
+#include "write/kernels.h"
+
+#include "codec/csv.h"
+#include "codec/number.h"
+#include "write/rendered.h"
+#include "write/text_file.h"
+#include "write/write.h"
+
+#include <stdlib.h>
+
+struct text kernels_known(const struct model *model, uint32_t text) {
+    return text ? model_text(model, text) : text_of(NOT_AVAILABLE);
+}
+
+struct text kernels_core(const struct model *model, const struct task *task) {
+    static const char *const by_kind[] = {
+        [TASK_COMPUTE] = NOT_AVAILABLE, [TASK_COMMUNICATION] = "COMMUNICATION",
+        [TASK_COPY] = "MEMCPY_ASYNC",   [TASK_FILL] = "MEMSET",
+        [TASK_OTHER] = NOT_AVAILABLE,
+    };
+    uint32_t core = model_detail(model, task)->core;
+    return core ? model_text(model, core) : text_of(by_kind[task->kind]);
+}
+
+struct text kernels_api_level(const struct model *model, const struct api_call *call) {
+    return call->level ? model_text(model, call->level)
+                       : text_of(call->kind == API_DRIVER ? "driver" : "runtime");
+}
+
+struct text kernels_header(struct text header, bool for_details) {
+    static const char *const pairs[][2] = {
+        {"Op Name", "Name"},
+        {"OP Type", "Type"},
+        {"Task Type", "Accelerator Core"},
+        {"Task Start Time(us)", "Start Time(us)"},
+        {"Task Duration(us)", "Duration(us)"},
+        {"Task Wait Time(us)", "Wait Time(us)"},
+    };
+    for (size_t at = 0; at < COUNT_OF(pairs); at++)
+        if (text_is(header, pairs[at][!for_details]))
+            return text_of(pairs[at][for_details]);
+    return header;
+}
+
+bool kernels_have_steps(const struct model *model) {
+    return model->run.has_step_windows ? model->step_windows.count : model->steps.count;
+}
+
+struct sheet {
+    const struct model *model;
+    struct rendered texts;
+    struct sort_key *rows; /* by device, then start */
+    size_t count;
+    bool for_details, has_steps;
+    bool is_short; /* Level0 */
+    bool has_shapes;
+};
+
+static void add_headers(const struct sheet *sheet, struct buffer *out, const char *list) {
+    for (struct text rest = text_of(list); rest.bytes;) {
+        buffer_add_char(out, ',');
+        buffer_add_text(out, kernels_header(text_take_item(&rest, ','), sheet->for_details));
+    }
+}
+
+static void add_kernel_header(const void *context, size_t row, struct buffer *out) {
+    const struct sheet *sheet = context;
+    const struct model *model = sheet->model;
+    buffer_add_string(out, sheet->has_steps ? "Step Id,Device_id" : "Device_id");
+    add_headers(sheet, out,
+                sheet->is_short ? "Op Name,OP Type"
+                                : "Model ID,Task ID,Stream ID,Op Name,OP Type,OP State");
+    add_headers(sheet, out,
+                "Task Type,Task Start Time(us),Task Duration(us),Task Wait Time(us),Block Num");
+    if (!sheet->is_short)
+        add_headers(sheet, out, "Mix Block Num,HF32 Eligible");
+    if (sheet->has_shapes)
+        add_headers(sheet, out,
+                    "Input Shapes,Input Data Types,Input Formats,Output Shapes,Output Data "
+                    "Types,Output Formats");
+    if (!sheet->is_short)
+        add_headers(sheet, out, "Context ID");
+    for (size_t at = 0; !sheet->is_short && at < model->counter_names.count; at++) {
+        buffer_add_char(out, ',');
+        csv_add_text(out, model_text(model, model->counter_names.items[at]));
+    }
+    buffer_add_string(out, CSV_LINE_END);
+}
+
+static void add_known(const struct sheet *sheet, struct buffer *out, uint32_t text) {
+    buffer_add_char(out, ',');
+    buffer_add_text(out, text ? sheet->texts.by_id[text] : text_of(NOT_AVAILABLE));
+}
+
+static void add_id(struct buffer *out, int64_t id, bool is_known) {
+    buffer_add_char(out, ',');
+    if (is_known)
+        number_add_integer(out, id);
+    else
+        buffer_add_string(out, NOT_AVAILABLE);
+}
+
+/* The quotes are part of the cell, and keep a spreadsheet from reading "1,024" as a number. */
+static void add_shapes(const struct sheet *sheet, struct buffer *out, uint32_t shapes) {
+    if (!shapes) {
+        add_known(sheet, out, 0);
+        return;
+    }
+    struct text cell = sheet->texts.by_id[shapes];
+    bool is_quoted = cell.bytes[0] == '"';
+    buffer_add_string(out, is_quoted ? ",\"\"" : ",\"\"\"");
+    buffer_add_text(out, cell);
+    buffer_add_string(out, is_quoted ? "\"\"" : "\"\"\"");
+}
+
+static void add_times(const struct sheet *sheet, struct buffer *out, size_t row) {
+    const struct task *tasks = sheet->model->tasks.items, *task = &tasks[sheet->rows[row].row];
+    bool has_previous = row && sheet->rows[row - 1].key == sheet->rows[row].key;
+    int64_t wait = has_previous ? task->start - tasks[sheet->rows[row - 1].row].end : 0;
+    csv_add_moment(out, task->start);
+    buffer_add_char(out, ',');
+    number_add_microseconds(out, task->end - task->start);
+    buffer_add_char(out, ',');
+    if (wait > 0)
+        number_add_microseconds(out, wait);
+    else
+        buffer_add_char(out, '0');
+}
+
+static void add_tensors(const struct sheet *sheet, struct buffer *out,
+                        const struct task_detail *detail) {
+    add_shapes(sheet, out, detail->input_shapes);
+    add_known(sheet, out, detail->input_types);
+    add_known(sheet, out, detail->input_formats);
+    add_shapes(sheet, out, detail->output_shapes);
+    add_known(sheet, out, detail->output_types);
+    add_known(sheet, out, detail->output_formats);
+}
+
+static void add_kernel(const void *context, size_t row, struct buffer *out) {
+    const struct sheet *sheet = context;
+    const struct model *model = sheet->model;
+    const struct task *task = &model->tasks.items[sheet->rows[row].row];
+    const struct task_detail *detail = model_detail(model, task);
+    const struct track *track = &model->tracks.items[task->track];
+    if (sheet->has_steps && task->step != NO_ROW)
+        number_add_integer(out, model->steps.items[task->step].number);
+    buffer_add_string(out, sheet->has_steps ? "," : "");
+    number_add_integer(out, track->device);
+    if (!sheet->is_short) {
+        add_known(sheet, out, detail->model);
+        add_id(out, task->number, task->number != NO_ROW);
+        add_id(out, track->stream, kernels_is_on_stream(model, task));
+    }
+    add_known(sheet, out, task->name);
+    add_known(sheet, out, detail->type);
+    if (!sheet->is_short)
+        add_known(sheet, out, detail->state);
+    buffer_add_char(out, ',');
+    csv_add_text(out, kernels_core(model, task));
+    add_times(sheet, out, row);
+    add_known(sheet, out, detail->blocks);
+    if (!sheet->is_short) {
+        add_known(sheet, out, detail->mix_blocks);
+        add_known(sheet, out, detail->hf32);
+    }
+    if (sheet->has_shapes)
+        add_tensors(sheet, out, detail);
+    if (!sheet->is_short)
+        add_known(sheet, out, detail->context);
+    for (size_t at = 0; !sheet->is_short && at < model->counter_names.count; at++)
+        add_known(sheet, out,
+                  task->counters == NO_ROW ? 0 : model->counter_values.items[task->counters + at]);
+    buffer_add_string(out, CSV_LINE_END);
+}
+
+static void render_cell(const struct model *model, uint32_t id, struct buffer *scratch,
+                        struct buffer *out) {
+    csv_add_cell(out, model_text(model, id));
+}
+
+static bool list_kernels(struct sheet *sheet) {
+    const struct model *model = sheet->model;
+    sheet->rows = array_new(model->tasks.count, sizeof *sheet->rows);
+    for (uint32_t row = 0; sheet->rows && row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        if (!task_is_kernel(task))
+            continue;
+        sheet->rows[sheet->count++] =
+            (struct sort_key){model->tracks.items[task->track].device, row, 0};
+        sheet->has_shapes |= model_detail(model, task)->input_shapes != 0;
+    }
+    return sheet->rows && sort_keys(sheet->rows, sheet->count);
+}
+
+static opscope_error *write_kernels(const struct model *model, const char *path, bool for_details,
+                                    const struct opscope_progress *progress) {
+    const struct table *carried = model_table(model, "op_summary");
+    if (carried || (carried = model_table(model, "kernel_details")))
+        return kernels_write_carried(model, carried, path, for_details, progress);
+    bool is_short = for_details && model->run.level == LEVEL_0;
+    struct sheet sheet = {.model = model,
+                          .for_details = for_details,
+                          .has_steps = for_details && kernels_have_steps(model),
+                          .is_short = is_short,
+                          .has_shapes = !is_short};
+    bool is_ready = list_kernels(&sheet) &&
+                    rendered_make(&sheet.texts, model, model->texts.texts.count, NULL, render_cell);
+    const struct section sections[] = {{1, add_kernel_header}, {sheet.count, add_kernel}};
+    opscope_error *error =
+        is_ready ? text_file_write(path, sections, COUNT_OF(sections), &sheet, progress)
+                 : error_no_memory();
+    rendered_free(&sheet.texts);
+    free(sheet.rows);
+    return error;
+}
+
+opscope_error *write_kernel_details(const struct model *model, const char *path,
+                                    const struct opscope_export_options *options) {
+    return write_kernels(model, path, true, &options->progress);
+}
+
+opscope_error *write_op_summary(const struct model *model, const char *path,
+                                const struct opscope_export_options *options) {
+    return write_kernels(model, path, false, &options->progress);
+}
+
+static void add_task_header(const void *context, size_t row, struct buffer *out) {
+    buffer_add_string(out, "Device_id,kernel_name,kernel_type,stream_id,task_id,task_time(us),"
+                           "task_start(us),task_stop(us)" CSV_LINE_END);
+}
+
+static void add_task(const void *context, size_t row, struct buffer *out) {
+    const struct sheet *sheet = context;
+    const struct model *model = sheet->model;
+    const struct task *task = &model->tasks.items[row];
+    const struct task_detail *detail = model_detail(model, task);
+    if (!kernels_is_on_stream(model, task))
+        return;
+    number_add_integer(out, model->tracks.items[task->track].device);
+    add_known(sheet, out, detail->binary ? detail->binary : task->name);
+    buffer_add_char(out, ',');
+    csv_add_text(out, task->kind == TASK_COMPUTE && !detail->core ? text_of("KERNEL")
+                                                                  : kernels_core(model, task));
+    add_id(out, model->tracks.items[task->track].stream, true);
+    add_id(out, task->number, task->number != NO_ROW);
+    buffer_add_char(out, ',');
+    number_add_microseconds(out, task->end - task->start);
+    csv_add_moment(out, task->start);
+    csv_add_moment(out, task->end);
+    buffer_add_string(out, CSV_LINE_END);
+}
+
+opscope_error *write_task_time(const struct model *model, const char *path,
+                               const struct opscope_export_options *options) {
+    struct sheet sheet = {.model = model};
+    const struct section sections[] = {{1, add_task_header}, {model->tasks.count, add_task}};
+    opscope_error *error =
+        rendered_make(&sheet.texts, model, model->texts.texts.count, NULL, render_cell)
+            ? text_file_write(path, sections, COUNT_OF(sections), &sheet, &options->progress)
+            : error_no_memory();
+    rendered_free(&sheet.texts);
+    return error;
+}

@@ -1,0 +1,33 @@
+/* What the kernel tables of the table set have in common. */
+#ifndef WRITE_KERNELS_H
+#define WRITE_KERNELS_H
+
+#include "model/model.h"
+
+#define NOT_AVAILABLE "N/A"
+
+/* What runs the task. Where the source does not say, that is named after the task's kind. */
+struct text kernels_core(const struct model *model, const struct task *task);
+/* The detail's text, or N/A. */
+struct text kernels_known(const struct model *model, uint32_t text);
+/* An API call's level, or else the name of its kind. */
+struct text kernels_api_level(const struct model *model, const struct api_call *call);
+/* Whether it is a call into the vendor's libraries, and no part of a queue. */
+static inline bool kernels_is_library_call(const struct api_call *call) {
+    return call->kind == API_RUNTIME || call->kind == API_DRIVER;
+}
+/* Ascend's collectives span many tasks, and are on no stream themselves. */
+static inline bool kernels_is_on_stream(const struct model *model, const struct task *task) {
+    return task->kind != TASK_COMMUNICATION || !model->run.has_step_windows;
+}
+
+/* The header that a column of op_summary.csv has in kernel_details.csv, or the reverse. */
+struct text kernels_header(struct text header, bool for_details);
+bool kernels_have_steps(const struct model *model);
+
+/* Writes kernel_details.csv or op_summary.csv from a carried table that is either of them. */
+opscope_error *kernels_write_carried(const struct model *model, const struct table *table,
+                                     const char *path, bool for_details,
+                                     const struct opscope_progress *progress);
+
+#endif
