@@ -138,17 +138,24 @@ static int profile_program(const struct request *request) {
     return status ? status : own_status;
 }
 
+static bool is_interpreter(const char *path) {
+    const char *name = basename(path);
+    return strncmp(name, "python", 6) == 0 && !name[6 + strspn(name + 6, "0123456789.")] &&
+           !path_is_folder(path);
+}
+
 static int run(int argc, char **argv) {
     struct request request = {.output = "opscope-profile"};
     int option, index;
-    while (!request.module &&
-           (option = getopt_long(argc, argv, "+:o:m:h", options, &index)) != -1) {
+    while ((option = getopt_long(argc, argv, "+:o:m:h", options, &index)) != -1) {
+        if (option == 'm') { /* the rest is the module's */
+            request.module = optarg;
+            break;
+        }
         if (option == 'f')
             request.features[index] = true;
         else if (option == 'o')
             request.output = optarg;
-        else if (option == 'm')
-            request.module = optarg;
         else if (option == 'h')
             return usage_print_help(&run_verb);
         else if (option != 'z')
@@ -158,6 +165,8 @@ static int run(int argc, char **argv) {
     }
     if (!request.module && optind == argc)
         return usage_error(&run_verb, "give a SCRIPT, or -m MODULE");
+    if (!request.module && is_interpreter(argv[optind]))
+        return usage_error(&run_verb, "leave out '%s', or name it in OPSCOPE_PYTHON", argv[optind]);
     request.arguments = argv + optind;
     return profile_program(&request);
 }

@@ -2,13 +2,17 @@
 
 import collections
 import gc
+import inspect
+import itertools
 import re
 import warnings
+from bisect import bisect_left, bisect_right
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.autograd.profiler_util import MemRecordsAcc
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -30,6 +34,12 @@ def in_order(trace):
     return sorted(slices(trace, *OPERATORS), key=lambda event: (event["ts"], -event["dur"]))
 
 
+@pytest.fixture(scope="module")
+def with_shapes(workload):
+    """Several tests share these, as torch.profiler takes seconds to list its events."""
+    return record_both(workload, record_shapes=True, with_flops=True)
+
+
 def test_names_counts_and_parents(workload):
     ours, theirs = record_both(workload)
     assert len(operators(ours)) >= 1000
@@ -43,8 +53,8 @@ def test_self_times_add_up_to_the_roots(workload):
     assert min(event.self_cpu_time_total for event in profiler.events()) >= 0
 
 
-def test_traces_have_the_same_slices_and_inputs(workload):
-    ours, theirs = map(trace_of, record_both(workload, record_shapes=True))
+def test_traces_have_the_same_slices_and_inputs(with_shapes):
+    ours, theirs = map(trace_of, with_shapes)
     assert_strict_nesting(ours)
 
     def described(trace):
@@ -82,11 +92,31 @@ def test_flows_join_the_same_operators(train):
     assert ours == theirs
 
 
+def recount_memory(profiler):
+    """Charges torch.profiler's allocations to its operators again, by their exact times.
+
+    Older versions pass an operator's bounds through a double, which rounds Unix time to 256 ns.
+    """
+    if "start_us" not in inspect.signature(MemRecordsAcc.in_interval).parameters:
+        return
+    records = profiler.profiler.kineto_results.events()
+    changes = sorted((r.start_ns(), r.nbytes()) for r in records if r.name() == "[memory]")
+    times = [time for time, _ in changes]
+    totals = [0, *itertools.accumulate(size for _, size in changes)]
+    bounds = {r.correlation_id(): r for r in records if r.name() != "[memory]"}
+    for event in operators(profiler):
+        exact = bounds[event.id]
+        first, end = bisect_left(times, exact.start_ns()), bisect_right(times, exact.end_ns())
+        event.cpu_memory_usage = totals[end] - totals[first]
+
+
 def test_memory_per_operator(workload):
     def memory(library):
         gc.collect()
-        events = operators(record(workload, library, profile_memory=True))
-        return [(e.name, e.cpu_memory_usage, e.self_cpu_memory_usage) for e in events]
+        profiler = record(workload, library, profile_memory=True)
+        if library is torch.profiler:
+            recount_memory(profiler)
+        return [(e.name, e.cpu_memory_usage, e.self_cpu_memory_usage) for e in operators(profiler)]
 
     ours, theirs = memory(opscope), memory(torch.profiler)
     assert any(size for _, size, _ in ours)
@@ -94,12 +124,12 @@ def test_memory_per_operator(workload):
 
 
 @pytest.mark.parametrize("by_shape", [False, True])
-def test_groups(workload, by_shape):
+def test_groups(with_shapes, by_shape):
     def groups(profiler):
         rows = profiler.key_averages(group_by_input_shape=by_shape)
         return [(row.key, str(row.input_shapes), row.count) for row in rows]
 
-    ours, theirs = record_both(workload, record_shapes=True)
+    ours, theirs = with_shapes
     assert groups(ours) == groups(theirs)
 
 
@@ -138,10 +168,10 @@ def test_groups_by_stack():
     assert groups(opscope) == groups(torch.profiler)
 
 
-def test_flops_equal_torchs_where_it_has_them(workload):
+def test_flops_equal_torchs_where_it_has_them(with_shapes):
     ours, theirs = (
         {row.key: row.flops for row in profiler.key_averages() if row.flops}
-        for profiler in record_both(workload, with_flops=True)
+        for profiler in with_shapes
     )
     assert theirs
     assert {name: ours.get(name) for name in theirs} == theirs

@@ -12,6 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import opscope
+from forked import run_forked
 from support import (
     assert_strict_nesting,
     cli,
@@ -151,7 +152,7 @@ def test_starting_and_stopping_beside_busy_threads():
 
 def test_export_releases_the_gil():
     """Only a Python thread empties the pipe, so an export that held the GIL would never end."""
-    result = run_script(
+    result = run_forked(
         """
         import faulthandler, os, threading, opscope
         with opscope.profile() as profiler:
@@ -169,7 +170,7 @@ def test_export_releases_the_gil():
 
 @pytest.mark.parametrize("setting", ["OPSCOPE_CLOCK=monotonic", "OPSCOPE_BUFFERED=1"])
 def test_portable_clock_and_buffered_writes(setting):
-    result = run_script(
+    result = run_forked(
         """
         import time, opscope
         with opscope.profile() as profiler:
@@ -189,3 +190,14 @@ def test_a_profiler_that_is_never_stopped_leaves_its_capture():
     result = run_script("import torch, opscope; opscope.profile().start(); torch.empty(1)")
     assert "opscope analyse" in result.stderr
     assert counts(opscope.load("scratch"))["aten::empty"] == 1
+
+
+def test_a_failed_start_leaves_nothing_behind():
+    profiler = opscope.profile(custom_trace_id_callback=lambda: 1 / 0, follow_children=True)
+    with pytest.raises(ZeroDivisionError):
+        profiler.start()
+    assert not os.listdir("scratch")
+    profiler.custom_trace_id_callback = None
+    with profiler:
+        negate()
+    assert counts(profiler)["aten::neg"] == 1
