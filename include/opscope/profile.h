@@ -89,6 +89,9 @@ struct opscope_export_options {
 
 OPSCOPE_API opscope_error *opscope_profile_export(const opscope_profile *profile, const char *path,
                                                   const struct opscope_export_options *options);
+/* The usual name of the table set's folder, inside a capture's. */
+#define OPSCOPE_TABLE_FOLDER "ASCEND_PROFILER_OUTPUT"
+
 /* Writes the table set into `folder`. Of the options, only `progress` and `tables` apply. */
 OPSCOPE_API opscope_error *
 opscope_profile_write_tables(const opscope_profile *profile, const char *folder,

@@ -15,6 +15,7 @@ bool analyse_modules(struct model *model);
 bool analyse_collectives(struct model *model);
 bool analyse_launches(struct model *model);
 bool analyse_step_times(struct model *model);
+bool analyse_transfers(struct model *model);
 bool analyse_memory(struct model *model);
 bool analyse_flops(struct model *model);
 

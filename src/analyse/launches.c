@@ -179,12 +179,20 @@ static void charge_operators(struct model *model) {
             continue;
         struct range_device_time *time = &model->ranges.device[task->range];
         bool is_core = model_detail(model, task)->core == cube;
-        time->self += task->end - task->start;
-        time->self_core += is_core ? task->end - task->start : 0;
+        int64_t fine = (task->end - task->start) * (1 << EXCESS_SHIFT) + task->excess;
+        time->self += fine;
+        time->self_core += is_core ? fine : 0;
         time->has_terms |= SUM_SELF | SUM_TOTAL | (is_core ? SUM_SELF_CORE | SUM_TOTAL_CORE : 0);
     }
 }
 
+static void round_to_nanoseconds(struct range_device_time *time) {
+    int64_t *const sums[] = {&time->self, &time->total, &time->self_core, &time->total_core};
+    for (size_t at = 0; at < COUNT_OF(sums); at++)
+        *sums[at] = (*sums[at] + (1 << (EXCESS_SHIFT - 1))) >> EXCESS_SHIFT;
+}
+
+/* The sums come in the unit of a task's excess. */
 static void add_up_ranges(struct ranges *ranges) {
     for (size_t row = ranges->count; row--;) {
         struct range_device_time *time = &ranges->device[row];
@@ -192,12 +200,13 @@ static void add_up_ranges(struct ranges *ranges) {
             continue;
         time->total += time->self;
         time->total_core += time->self_core;
-        if (ranges->parent[row] == NO_ROW)
-            continue;
-        struct range_device_time *parent = &ranges->device[ranges->parent[row]];
-        parent->total += time->total;
-        parent->total_core += time->total_core;
-        parent->has_terms |= time->has_terms & (SUM_TOTAL | SUM_TOTAL_CORE);
+        if (ranges->parent[row] != NO_ROW) {
+            struct range_device_time *parent = &ranges->device[ranges->parent[row]];
+            parent->total += time->total;
+            parent->total_core += time->total_core;
+            parent->has_terms |= time->has_terms & (SUM_TOTAL | SUM_TOTAL_CORE);
+        }
+        round_to_nanoseconds(time);
     }
 }
 

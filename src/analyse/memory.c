@@ -11,22 +11,6 @@ const char *const memory_category_names[MEMORY_CATEGORY_COUNT] = {
     "activation", "gradient",        "autograd detail", "unknown",
 };
 
-static int compare_times(const void *a, const void *b) {
-    const struct memory_event *left = a, *right = b;
-    return left->time != right->time ? COMPARE(left->time, right->time)
-                                     : COMPARE(left->thread, right->thread);
-}
-
-static void sort_by_time(struct model *model) {
-    const struct memory_event *events = model->memory.items;
-    for (size_t at = 1; at < model->memory.count; at++) {
-        if (events[at].time < events[at - 1].time) {
-            array_sort(model->memory.items, model->memory.count, sizeof *events, compare_times);
-            return;
-        }
-    }
-}
-
 static uint32_t find_heap(struct model *model, struct map *heap_ids,
                           const struct memory_event *event) {
     uint32_t pid = model->threads.items[event->thread].pid;
@@ -45,8 +29,10 @@ static bool match_event(struct model *model, struct map *latest, uint32_t row) {
     struct memory_event *events = model->memory.items, *event = &events[row];
     struct heap *heap = &model->heaps.items[event->heap];
     uint32_t previous = event->failed ? NO_ROW : map_get(latest, event->address, event->heap);
-    event->releases = event->released_by = NO_ROW;
-    if (previous != NO_ROW && events[previous].released_by == NO_ROW) {
+    event->releases = event->released_by = event->reusable_by = NO_ROW;
+    if (previous != NO_ROW && event->is_reusable && events[previous].reusable_by == NO_ROW)
+        events[previous].reusable_by = row;
+    if (previous != NO_ROW && event->bytes && events[previous].released_by == NO_ROW) {
         events[previous].released_by = row;
         event->releases = previous;
         heap->live_bytes -= events[previous].bytes;
@@ -64,8 +50,13 @@ static bool match_event(struct model *model, struct map *latest, uint32_t row) {
     return !memory_is_allocation(event) || map_put(latest, event->address, event->heap, row);
 }
 
-static void charge_owner(struct model *model, struct memory_event *event) {
-    event->owner = nesting_range_at(model, event->thread, event->time);
+static void charge_owner(struct model *model, const struct dequeues *dequeues,
+                         struct memory_event *event) {
+    uint32_t dequeue = dequeues_find(model, dequeues, event->thread, event->time);
+    event->is_queued = dequeue != NO_ROW;
+    event->owner = event->is_queued
+                       ? model->api_calls.items[dequeue].range
+                       : nesting_range_in_any_source(model, event->thread, event->time);
     if (event->owner == NO_ROW || event->failed)
         return;
     struct range_memory *memory = &model->ranges.memory[event->owner];
@@ -85,22 +76,25 @@ static void add_up_ranges(struct ranges *ranges) {
 }
 
 bool analyse_memory(struct model *model) {
+    if (!SORT_BY(model->usage, time) || !SORT_BY(model->memory, time))
+        return false;
     if (!model->memory.count)
         return true;
     model->ranges.memory = array_new(model->ranges.count, sizeof(struct range_memory));
     if (!model->ranges.memory)
         return false;
-    sort_by_time(model);
     struct map heap_ids = {0}, latest = {0};
-    bool has_memory = true;
+    struct dequeues dequeues;
+    bool has_memory = dequeues_index(model, &dequeues);
     for (uint32_t row = 0; has_memory && row < model->memory.count; row++) {
         struct memory_event *event = &model->memory.items[row];
-        charge_owner(model, event);
+        charge_owner(model, &dequeues, event);
         event->heap = find_heap(model, &heap_ids, event);
         has_memory = event->heap != NO_ROW && match_event(model, &latest, row);
     }
     map_free(&heap_ids);
     map_free(&latest);
+    dequeues_free(&dequeues);
     add_up_ranges(&model->ranges);
     return has_memory;
 }
@@ -142,10 +136,10 @@ uint32_t memory_requester(const struct model *model, const struct memory_event *
     return row;
 }
 
-static bool is_named(struct opscope_device device, const char *name) {
+static bool is_named(const struct model *model, struct opscope_device device, const char *name) {
     struct opscope_device any_index = {device.type, -1};
-    return strcasecmp(device_name(device).text, name) == 0 ||
-           strcasecmp(device_name(any_index).text, name) == 0;
+    return strcasecmp(model_device_name(model, device).text, name) == 0 ||
+           strcasecmp(model_device_name(model, any_index).text, name) == 0;
 }
 
 static bool is_better(const struct heap *heap, const struct heap *other) {
@@ -160,12 +154,12 @@ opscope_error *memory_choose_heap(const struct model *model, const char *device,
     if (!model->heaps.count)
         return error_new(EINVAL, "the profile has no memory events; record with profile_memory");
     for (uint32_t at = 0; at < model->heaps.count; at++)
-        if ((!device || is_named(heaps[at].device, device)) &&
+        if ((!device || is_named(model, heaps[at].device, device)) &&
             (*chosen == NO_ROW || is_better(&heaps[at], &heaps[*chosen])))
             *chosen = at;
     if (*chosen == NO_ROW)
         return error_new(EINVAL, "the profile has no memory events on %s; it has some on %s",
-                         device, device_name(heaps[0].device).text);
+                         device, model_device_name(model, heaps[0].device).text);
     return NULL;
 }
 

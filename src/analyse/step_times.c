@@ -250,14 +250,17 @@ static void derive_overlaps(struct model *model) {
 }
 
 bool analyse_step_times(struct model *model) {
-    assign_by_launch(model);
+    if (!model->run.has_only_tables)
+        assign_by_launch(model);
     if (!index_windows(model))
         return false;
     for (size_t row = 0; model->run.has_step_windows && row < model->tasks.count; row++)
         model->tasks.items[row].step = step_times_window_at(model, model->tasks.items[row].start);
     if (!model->overlaps.count)
         derive_overlaps(model);
-    tally_steps(model, &model->step_times, model->run.has_step_windows);
-    tally_steps(model, &model->kernel_step_times, false);
+    if (!model->step_times.count)
+        tally_steps(model, &model->step_times, model->run.has_step_windows);
+    if (!model->kernel_step_times.count)
+        tally_steps(model, &model->kernel_step_times, false);
     return !model->out_of_memory;
 }

@@ -7,7 +7,7 @@
 #include <getopt.h>
 #include <stdio.h>
 
-#define TABLE_FOLDER "ASCEND_PROFILER_OUTPUT"
+#define TABLE_FOLDER OPSCOPE_TABLE_FOLDER
 
 enum exit_status {
     EXIT_DONE = 0,

@@ -12,9 +12,17 @@ enum {
 };
 
 static const char *const type_names[] = {
-    [CPU] = "cpu", [1] = "cuda",  [MKLDNN] = "mkldnn",    [IDEEP] = "ideep",
-    [6] = "hip",   [9] = "xla",   [12] = "xpu",           [13] = "mps",
-    [15] = "hpu",  [19] = "mtia", [20] = "privateuseone",
+    [CPU] = "cpu",
+    [1] = "cuda",
+    [MKLDNN] = "mkldnn",
+    [IDEEP] = "ideep",
+    [6] = "hip",
+    [9] = "xla",
+    [12] = "xpu",
+    [13] = "mps",
+    [15] = "hpu",
+    [19] = "mtia",
+    [DEVICE_PRIVATE_USE] = "privateuseone",
 };
 
 struct device_name device_name(struct opscope_device device) {
@@ -25,6 +33,14 @@ struct device_name device_name(struct opscope_device device) {
                      : snprintf(name.text, sizeof name.text, "device%d", device.type);
     if (device.index >= 0 && device.type != CPU)
         snprintf(name.text + length, sizeof name.text - (size_t)length, ":%d", device.index);
+    return name;
+}
+
+struct device_name model_device_name(const struct model *model, struct opscope_device device) {
+    if (device.type != DEVICE_PRIVATE_USE || !model_is_npu(model))
+        return device_name(device);
+    struct device_name name;
+    snprintf(name.text, sizeof name.text, device.index >= 0 ? "npu:%d" : "npu", device.index);
     return name;
 }
 

@@ -2,7 +2,11 @@
 #ifndef MODEL_DEVICE_H
 #define MODEL_DEVICE_H
 
-#include <opscope/common.h>
+#include "model/model.h"
+
+enum {
+    DEVICE_PRIVATE_USE = 20
+};
 
 struct device_name {
     char text[32];
@@ -10,6 +14,8 @@ struct device_name {
 
 /* As PyTorch writes it: "cpu", "cuda:0". */
 struct device_name device_name(struct opscope_device device);
+/* The same, knowing what PrivateUse1 stands for. */
+struct device_name model_device_name(const struct model *model, struct opscope_device device);
 /* Whether its memory is the host's. */
 bool device_is_host(struct opscope_device device);
 

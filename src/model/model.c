@@ -25,18 +25,24 @@ void model_free(struct model *model) {
     for (size_t at = 0; at < model->tables.count; at++)
         table_free(&model->tables.items[at]);
     void *arrays[] = {
-        model->ranges.device,      model->api_calls.items,     model->tracks.items,
-        model->tasks.items,        model->counter_names.items, model->counter_values.items,
-        model->marks.items,        model->overlaps.items,      model->transfers.items,
-        model->traffic.items,      model->links.items,         model->link_summaries.items,
-        model->other_events.items, model->tables.items,        model->warnings.items,
-        model->step_times.items,   model->step_windows.items,  model->kernel_step_times.items,
-        model->ranges.parent,      model->ranges.self,         model->ranges.memory,
-        model->ranges.flops,       model->threads.items,       model->calls.items,
-        model->frames.items,       model->stacks.items,        model->input_lists.items,
-        model->memory.items,       model->collectives.items,   model->metadata.items,
-        model->steps.items,        model->heaps.items,         model->autograd_links.items,
-        model->lane_threads.items,
+        model->ranges.device,        model->api_calls.items,
+        model->tracks.items,         model->tasks.items,
+        model->counter_names.items,  model->counter_values.items,
+        model->marks.items,          model->overlaps.items,
+        model->transfers.items,      model->traffic.items,
+        model->links.items,          model->link_summaries.items,
+        model->other_events.items,   model->tables.items,
+        model->blocks.items,         model->usage.items,
+        model->warnings.items,       model->step_times.items,
+        model->step_windows.items,   model->kernel_step_times.items,
+        model->ranges.parent,        model->ranges.self,
+        model->ranges.memory,        model->ranges.flops,
+        model->threads.items,        model->calls.items,
+        model->frames.items,         model->stacks.items,
+        model->input_lists.items,    model->memory.items,
+        model->collectives.items,    model->metadata.items,
+        model->steps.items,          model->heaps.items,
+        model->autograd_links.items, model->lane_threads.items,
     };
     for (size_t at = 0; at < COUNT_OF(arrays); at++)
         free(arrays[at]);

@@ -10,6 +10,7 @@
 #include "base/pool.h"
 #include "base/sort.h"
 #include "model/health.h"
+#include "model/memory_rows.h"
 #include "model/packed.h"
 #include "model/table.h"
 #include "model/tasks.h"
@@ -63,8 +64,8 @@ struct ranges {
 #define RECORDED_COLUMNS(X)                                                                        \
     X(start)                                                                                       \
     X(end)                                                                                         \
-    X(sequence) X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(extra)        \
-        X(scope) X(flags)
+    X(sequence)                                                                                    \
+    X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(extra) X(scope) X(flags)
 
 struct frame {
     uint32_t name, module;
@@ -95,14 +96,22 @@ struct memory_event {
     int64_t bytes; /* negative for a free */
     uint64_t address;
     int64_t total_allocated, total_reserved;
+    int64_t total_active, stream; /* if it `has_streams` */
     uint32_t thread;
     struct opscope_device device;
-    bool failed;
+    bool failed : 1;
+    bool has_streams : 1; /* a block that is freed may stay active until a stream is done with it */
+    bool is_workspace : 1; /* from the allocator of kernels' scratch space */
+    /* These two have 0 `bytes`, and only report the totals. */
+    bool is_reusable : 1; /* the block at `address` is no longer active */
+    bool is_lent : 1;     /* a block was lent to another library, or came back */
     /* Derived: */
+    bool is_queued : 1; /* it happened in a dequeue, and `owner` made the enqueue */
     uint32_t heap;
     uint32_t owner;       /* the innermost range around it */
     uint32_t releases;    /* the allocation that this event ends */
     uint32_t released_by; /* for an allocation, the reverse */
+    uint32_t reusable_by; /* for an allocation, the event that ends its being active */
 };
 
 /* The memory of one device in one process. */
@@ -165,7 +174,8 @@ struct run {
     bool has_step_windows;
     /* `other_events` draws all API calls, tasks and overlaps, in the table set's shape. */
     bool has_vendor_timeline;
-    bool has_only_tables; /* the input has lost its timeline */
+    /* The input has lost its timeline. Its reader supplies the steps and their times. */
+    bool has_only_tables;
 };
 
 struct model {
@@ -200,6 +210,8 @@ struct model {
     /* Carried from the input to the outputs: */
     struct packed packed;
     ARRAY(struct other_event) other_events;
+    ARRAY(struct block_row) blocks;
+    ARRAY(struct usage_row) usage; /* in order of time, once analysed */
     ARRAY(struct table) tables;
     int database; /* an open SQLite file that the table set's database starts from, or -1 */
 
@@ -240,6 +252,10 @@ static inline const struct task_detail *model_detail(const struct model *model,
 
 static inline struct text model_text(const struct model *model, uint32_t id) {
     return model->texts.texts.items[id];
+}
+
+static inline bool model_is_npu(const struct model *model) {
+    return text_is(model_text(model, model->run.platform), "npu");
 }
 
 static inline const struct frame *model_top_frame(const struct model *model, uint32_t stack) {

@@ -62,17 +62,23 @@ struct task_detail {
     uint32_t group, group_size, data_type, elements, algorithm, sequence;
 };
 
+enum {
+    EXCESS_SHIFT = 10
+};
+
 /* A kernel, copy or fill. */
 struct task {
     int64_t start, end;
     int64_t correlation; /* -1 if none */
     uint32_t track, name, detail;
-    uint32_t number;   /* the device's own id for it, or NO_ROW */
-    uint32_t extra;    /* packed JSON: the arguments that no other member holds */
-    uint32_t counters; /* where its values start in `counter_values`, or NO_ROW */
-    uint32_t launch;   /* an API call; if NO_ROW, it is derived from `correlation` */
-    /* Derived: */
-    uint32_t range, step; /* rows, or NO_ROW */
+    uint32_t number;      /* the device's own id for it, or NO_ROW */
+    uint32_t extra;       /* packed JSON: the arguments that no other member holds */
+    uint32_t counters;    /* where its values start in `counter_values`, or NO_ROW */
+    uint32_t launch;      /* an API call; if NO_ROW, it is derived from `correlation` */
+    uint32_t range, step; /* derived: rows, or NO_ROW */
+    /* CANN gives durations in fractions of a nanosecond, which add up over many tasks. This is how
+     * much longer than end - start it took, in units of 2^-EXCESS_SHIFT ns. */
+    int16_t excess;
     uint8_t kind;
 };
 
@@ -117,6 +123,8 @@ enum overlap_kind {
     OVERLAP_FREE,
     OVERLAP_KIND_COUNT,
 };
+
+extern const char *const overlap_names[OVERLAP_KIND_COUNT];
 
 /* A stretch of a device's time. Those of one kind and device do not overlap. */
 struct overlap {

@@ -15,6 +15,9 @@ enum transfer_time {
     TRANSFER_TIME_COUNT,
 };
 
+/* Their keys in communication.json. */
+extern const char *const transfer_time_keys[TRANSFER_TIME_COUNT];
+
 /* One collective, send or receive. */
 struct transfer {
     uint32_t name, group;

@@ -9,10 +9,6 @@
 
 #include <stdlib.h>
 
-struct text kernels_known(const struct model *model, uint32_t text) {
-    return text ? model_text(model, text) : text_of(NOT_AVAILABLE);
-}
-
 struct text kernels_core(const struct model *model, const struct task *task) {
     static const char *const by_kind[] = {
         [TASK_COMPUTE] = NOT_AVAILABLE, [TASK_COMMUNICATION] = "COMMUNICATION",
@@ -21,6 +17,11 @@ struct text kernels_core(const struct model *model, const struct task *task) {
     };
     uint32_t core = model_detail(model, task)->core;
     return core ? model_text(model, core) : text_of(by_kind[task->kind]);
+}
+
+struct text kernels_task_type(const struct model *model, const struct task *task) {
+    struct text core = kernels_core(model, task);
+    return task->kind == TASK_COMPUTE && text_is(core, NOT_AVAILABLE) ? text_of("KERNEL") : core;
 }
 
 struct text kernels_api_level(const struct model *model, const struct api_call *call) {
@@ -241,8 +242,7 @@ static void add_task(const void *context, size_t row, struct buffer *out) {
     number_add_integer(out, model->tracks.items[task->track].device);
     add_known(sheet, out, detail->binary ? detail->binary : task->name);
     buffer_add_char(out, ',');
-    csv_add_text(out, task->kind == TASK_COMPUTE && !detail->core ? text_of("KERNEL")
-                                                                  : kernels_core(model, task));
+    csv_add_text(out, kernels_task_type(model, task));
     add_id(out, model->tracks.items[task->track].stream, true);
     add_id(out, task->number, task->number != NO_ROW);
     buffer_add_char(out, ',');

@@ -8,8 +8,8 @@
 
 /* What runs the task. Where the source does not say, that is named after the task's kind. */
 struct text kernels_core(const struct model *model, const struct task *task);
-/* The detail's text, or N/A. */
-struct text kernels_known(const struct model *model, uint32_t text);
+/* The same among tasks of all kinds, where a kernel must be told from the rest. */
+struct text kernels_task_type(const struct model *model, const struct task *task);
 /* An API call's level, or else the name of its kind. */
 struct text kernels_api_level(const struct model *model, const struct api_call *call);
 /* Whether it is a call into the vendor's libraries, and no part of a queue. */

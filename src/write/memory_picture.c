@@ -147,7 +147,7 @@ static void add_svg(struct buffer *out, const struct chart *chart) {
                   "<rect width='100%%' height='100%%' fill='#fff'/>\n"
                   "<text x='%d' y='30' font-size='17'>Memory allocated on %s: peak ",
                   LEFT + PLOT_WIDTH + 150, TOP + PLOT_HEIGHT + 36, LEFT,
-                  device_name(heap->device).text);
+                  model_device_name(model, heap->device).text);
     add_quantity(out, heap->peak_bytes, byte_units);
     if (heap->peak_event != NO_ROW) {
         buffer_add_string(out, " at ");

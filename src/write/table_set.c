@@ -1,4 +1,5 @@
 /* The table set: the files of Ascend's ASCEND_PROFILER_OUTPUT, from any profile. */
+#include "analyse/memory_rows.h"
 #include "write/kernels.h"
 #include "write/staging.h"
 #include "write/text_file.h"
@@ -54,8 +55,12 @@ static bool has_library_calls(const struct model *model) {
     return false;
 }
 
-static bool has_memory_events(const struct model *model) {
-    return model->memory.count > 0;
+static bool has_transfers(const struct model *model) {
+    return model->transfers.count > 0;
+}
+
+static bool has_links(const struct model *model) {
+    return model->link_summaries.count > 0;
 }
 
 static const struct output {
@@ -72,8 +77,10 @@ static const struct output {
     {"op_statistic.csv", has_kernels, write_op_statistic, "op_statistic"},
     {"api_statistic.csv", has_library_calls, write_api_statistic, "api_statistic"},
     {"task_time.csv", has_tasks, write_task_time, "task_time"},
-    {"operator_memory.csv", has_memory_events, write_operator_memory, NULL},
-    {"memory_record.csv", has_memory_events, write_memory_record, NULL},
+    {"operator_memory.csv", memory_rows_have_blocks, write_operator_memory, NULL},
+    {"memory_record.csv", memory_rows_have_usage, write_memory_record, NULL},
+    {"communication.json", has_transfers, write_communication, NULL},
+    {"communication_matrix.json", has_links, write_communication_matrix, NULL},
 #define ONLY_CARRIED(stem)                                                                         \
     { stem ".csv", never, NULL, stem }
     ONLY_CARRIED("npu_module_mem"),
@@ -113,10 +120,31 @@ static opscope_error *stage(struct staging *staging, const struct model *model,
                    : output->write(model, path, options);
 }
 
+/* A capture that asked for text gets the databases too, as it does from current CANN. */
+static unsigned wanted_exports(const struct model *model,
+                               const struct opscope_export_options *options) {
+    if (options->tables)
+        return options->tables;
+    return OPSCOPE_TABLES_DATABASE |
+           (model->run.exports == OPSCOPE_TABLES_DATABASE ? 0 : OPSCOPE_TABLES_TEXT);
+}
+
 static opscope_error *stage_all(struct staging *staging, const struct model *model,
                                 const struct opscope_export_options *options) {
-    for (size_t at = 0; at < COUNT_OF(text_outputs); at++)
+    unsigned wanted = wanted_exports(model, options);
+    for (size_t at = 0; wanted & OPSCOPE_TABLES_TEXT && at < COUNT_OF(text_outputs); at++)
         RETURN_IF_ERROR(stage(staging, model, &text_outputs[at], options));
+    char name[64];
+    snprintf(name, sizeof name,
+             model->run.rank < 0 ? "ascend_pytorch_profiler.db"
+                                 : "ascend_pytorch_profiler_%" PRId64 ".db",
+             model->run.rank);
+    const struct output databases[] = {
+        {name, has_timeline, write_main_database, NULL},
+        {"analysis.db", wants_step_times, write_analysis_database, NULL},
+    };
+    for (size_t at = 0; wanted & OPSCOPE_TABLES_DATABASE && at < COUNT_OF(databases); at++)
+        RETURN_IF_ERROR(stage(staging, model, &databases[at], options));
     return stage(staging, model, &(struct output){HEALTH_FILE, always, write_health, NULL},
                  options);
 }
@@ -129,6 +157,8 @@ opscope_error *write_table_set(const struct model *model, const char *folder,
         error = stage_all(&staging, model, options);
     if (!error)
         error = staging_publish(&staging, model->warnings.count > 0);
+    if (staging.hidden)
+        write_capture_notes(model, folder, error);
     staging_close(&staging);
     return error;
 }

@@ -88,6 +88,21 @@ void timeline_add_stack(const struct model *model, uint32_t stack, const char *s
     }
 }
 
+static uint64_t call_number(const struct model *model, size_t row) {
+    uint32_t number = model->calls.items[row].number;
+    return number == NO_ROW ? row + 1 : number;
+}
+
+/* The name of a module's call ends in the number of its instance. */
+static void add_module_id(struct buffer *out, struct text name) {
+    const char *separator = text_starts_with(name, "nn.Module: ") ? strrchr(name.bytes, '_') : NULL;
+    int64_t id;
+    if (separator && number_read_integer(text_of(separator + 1), &id)) {
+        buffer_add_string(out, ",\"Python module id\":");
+        number_add_integer(out, id);
+    }
+}
+
 void timeline_add_call(const void *context, size_t row, struct buffer *out) {
     const struct timeline *timeline = context;
     const struct call *call = &timeline->model->calls.items[row];
@@ -95,12 +110,14 @@ void timeline_add_call(const void *context, size_t row, struct buffer *out) {
         timeline, out, "python_function", model_top_frame(timeline->model, call->stack)->name,
         timeline->tracks.by_id[call->thread], nesting_fit_call(timeline->model, call));
     buffer_add_string(out, "\"Python id\":");
-    number_add_unsigned(out, row + 1);
+    number_add_unsigned(out, call_number(timeline->model, row));
     buffer_add_string(out, ",\"Python parent id\":");
     if (call->parent == NO_ROW)
-        buffer_add_string(out, "null");
+        buffer_add_string(out, timeline->quote_times ? "0" : "null");
     else
-        number_add_unsigned(out, call->parent + 1);
+        number_add_unsigned(out, call_number(timeline->model, call->parent));
+    add_module_id(out,
+                  model_text(timeline->model, model_top_frame(timeline->model, call->stack)->name));
     buffer_add_string(out, "}}");
 }
 
@@ -137,11 +154,13 @@ static void add_name(struct buffer *out, struct text name) {
 }
 
 void timeline_describe_process(const struct timeline *timeline, struct buffer *out, uint64_t pid,
-                               struct text name, uint64_t order) {
+                               struct text name, struct text label, uint64_t order) {
     open_metadata(timeline, out, "process_name", pid, 0);
     add_name(out, name);
     open_metadata(timeline, out, "process_labels", pid, 0);
-    buffer_add_string(out, "\"labels\":\"CPU\"}}");
+    buffer_add_string(out, "\"labels\":");
+    json_add_string(out, label);
+    buffer_add_string(out, "}}");
     open_metadata(timeline, out, "process_sort_index", pid, 0);
     buffer_printf(out, "\"sort_index\":%" PRIu64 "}}", order);
 }
@@ -165,7 +184,7 @@ void timeline_describe_tracks(const struct timeline *timeline, struct buffer *ou
             timeline_describe_process(timeline, out, thread->pid,
                                       naming.process_name ? text_of(naming.process_name)
                                                           : model_text(model, thread->process_name),
-                                      0);
+                                      text_of("CPU"), 0);
         name.length = 0;
         if (naming.has_kineto_thread_names)
             buffer_printf(&name, "thread %u (%s)", thread->tid,

@@ -79,9 +79,9 @@ void timeline_add_stack(const struct model *model, uint32_t stack, const char *s
 void timeline_add_call(const void *timeline, size_t row, struct buffer *out);
 void timeline_add_autograd_flow(const void *timeline, size_t row, struct buffer *out);
 
-/* Names and orders a process, and labels it "CPU". */
+/* Names, labels and orders a process. */
 void timeline_describe_process(const struct timeline *timeline, struct buffer *out, uint64_t pid,
-                               struct text name, uint64_t order);
+                               struct text name, struct text label, uint64_t order);
 void timeline_describe_thread(const struct timeline *timeline, struct buffer *out, uint64_t pid,
                               uint32_t tid, struct text name, uint32_t order);
 

@@ -1,7 +1,7 @@
 /* trace_view.json: the timeline of the table set, in the shape that torch_npu gives it. */
 #include "codec/json.h"
+#include "write/device_view.h"
 #include "write/text_file.h"
-#include "write/timeline.h"
 #include "write/write.h"
 
 #include <inttypes.h>
@@ -22,9 +22,8 @@ static void render_stack(const struct model *model, uint32_t stack, struct buffe
     timeline_add_stack(model, stack, TABLE_LIST_SEPARATOR, scratch, out);
 }
 
-/* Garbage collections have a process of their own, whose id packs the real one and its order. */
 static uint64_t collector_pid(uint32_t pid) {
-    return (uint64_t)pid << 10 | 1 << 5;
+    return view_pid(pid, LANE_COLLECTOR, 0);
 }
 
 static void describe_collectors(const struct timeline *timeline, struct buffer *out) {
@@ -36,7 +35,8 @@ static void describe_collectors(const struct timeline *timeline, struct buffer *
         if (pid == described || !model_top_frame(model, call->stack)->is_garbage_collection)
             continue;
         described = pid;
-        timeline_describe_process(timeline, out, collector_pid(pid), text_of("Python GC"), 1);
+        timeline_describe_process(timeline, out, collector_pid(pid), text_of("Python GC"),
+                                  text_of("CPU"), LANE_COLLECTOR);
         timeline_describe_thread(timeline, out, collector_pid(pid), pid, text_of("Python GC"), pid);
     }
 }
@@ -75,6 +75,44 @@ static void add_call(const void *context, size_t row, struct buffer *out) {
     buffer_add_string(out, ",\"args\":{}}");
 }
 
+static void add_queued(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct api_call *call = &timeline->model->api_calls.items[row];
+    struct text track = timeline->tracks.by_id[call->thread];
+    struct interval time = {call->start, call->end};
+    if (call->kind == API_ENQUEUE)
+        timeline_open_slice(timeline, out, "enqueue", call->name, track, time);
+    else if (call->kind == API_DEQUEUE)
+        timeline_open_slice(timeline, out, "dequeue", call->name, track, time);
+    else
+        return;
+    buffer_add_string(out, "\"correlation_id\":");
+    number_add_integer(out, call->correlation);
+    buffer_add_string(out, "}},\n{\"ph\":\"");
+    buffer_add_char(out, call->kind == API_ENQUEUE ? 's' : 'f');
+    buffer_add_string(
+        out,
+        "\",\"bp\":\"e\",\"cat\":\"async_task_queue\",\"name\":\"enqueue_to_dequeue\",\"id\":");
+    number_add_integer(out, call->correlation);
+    buffer_add_text(out, track);
+    timeline_add_time(timeline, out, call->start);
+    buffer_add_char(out, '}');
+}
+
+static void add_other_event(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct other_event *event = &timeline->model->other_events.items[row];
+    buffer_add_string(out, ",\n{");
+    packed_get(&timeline->model->packed, event->members, out);
+    if (event->start != INT64_MIN)
+        timeline_add_time(timeline, out, event->start);
+    if (event->duration != INT64_MIN) {
+        buffer_add_string(out, ",\"dur\":");
+        number_add_microseconds(out, event->duration);
+    }
+    buffer_add_char(out, '}');
+}
+
 static void add_closing(const void *context, size_t row, struct buffer *out) {
     buffer_add_string(out, "]\n");
 }
@@ -82,11 +120,21 @@ static void add_closing(const void *context, size_t row, struct buffer *out) {
 opscope_error *write_trace_view(const struct model *model, const char *path,
                                 const struct opscope_export_options *options) {
     struct timeline timeline = {.model = model, .quote_times = true};
+    bool draws_device = !model->run.has_vendor_timeline;
     const struct section sections[] = {
         {1, add_opening},
         {model->ranges.count, add_range},
+        {model->api_calls.count, add_queued},
         {model->autograd_links.count, timeline_add_autograd_flow},
         {model->calls.count, add_call},
+        {draws_device, device_view_add_lanes},
+        {draws_device ? model->marks.count : 0, device_view_add_mark},
+        {draws_device ? model->api_calls.count : 0, device_view_add_api_call},
+        {draws_device ? model->tasks.count : 0, device_view_add_task},
+        {draws_device ? model->overlaps.count : 0, device_view_add_overlap},
+        /* Those of other formats refer to lanes that this timeline does not have. */
+        {model->run.has_step_windows ? model->other_events.count : 0, add_other_event},
+        {model->tasks.count, device_view_add_operator_flow},
         {1, add_closing},
     };
     opscope_error *error =

@@ -24,14 +24,25 @@ model_writer write_task_time;
 model_writer write_op_statistic;
 model_writer write_api_statistic;
 model_writer write_step_trace_time;
+model_writer write_communication;
+model_writer write_communication_matrix;
+model_writer write_main_database;
+model_writer write_analysis_database;
 opscope_error *write_carried_table(const struct table *table, const char *path,
                                    const struct opscope_export_options *options);
+
+/* Writes the log of an analysis that went well, or ended in `failure`. It never fails itself. */
+void write_capture_notes(const struct model *model, const char *folder,
+                         const opscope_error *failure);
 
 /* The columns of step_trace_time.csv after the device and the step. */
 enum {
     STEP_FIGURE_COUNT = 9
 };
 void step_time_figures(const struct step_time *time, int64_t figures[STEP_FIGURE_COUNT]);
+
+/* "step7", or "step" for -1. */
+void communication_add_step_key(struct buffer *out, int64_t step);
 
 /* The health counters as a JSON object. */
 void health_add_json(struct buffer *out, const struct model *model);

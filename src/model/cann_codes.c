@@ -1,0 +1,52 @@
+#include "model/cann_codes.h"
+
+#include "model/tasks.h"
+
+const struct cann_code cann_api_levels[] = {
+    {5000, "runtime"}, {5500, "hccl"}, {5500, "communication"}, {10000, "node"}, {15000, "model"},
+    {20000, "acl"},    {5000, NULL},
+};
+
+const struct cann_code cann_data_types[] = {
+    {0, "INT8"},   {1, "INT16"},  {2, "INT32"},   {3, "FP16"},    {4, "FP32"},
+    {5, "INT64"},  {6, "UINT64"}, {7, "UINT8"},   {8, "UINT16"},  {9, "UINT32"},
+    {10, "FP64"},  {11, "BFP16"}, {12, "INT128"}, {65534, "N/A"}, {65535, "INVALID_TYPE"},
+    {65534, NULL},
+};
+
+const struct cann_code cann_mark_kinds[] = {
+    {MARK_INSTANT, "marker"},
+    {MARK_PUSH_POP, "push/pop"},
+    {MARK_START_END, "start/end"},
+    {MARK_INSTANT, NULL},
+};
+
+int32_t cann_code_of(const struct cann_code *codes, struct text name) {
+    while (codes->name && !text_is(name, codes->name))
+        codes++;
+    return codes->code;
+}
+
+struct text cann_name_of(const struct cann_code *codes, int64_t code) {
+    while (codes->name && codes->code != code)
+        codes++;
+    return text_of(codes->name);
+}
+
+static const char *const core_times[][2] = {{"aicore_time(us)", "aic_total_time"},
+                                            {"aiv_time(us)", "aiv_total_time"}};
+
+struct text cann_counter_name(struct text header) {
+    for (size_t at = 0; at < COUNT_OF(core_times); at++)
+        if (text_is(header, core_times[at][0]))
+            return text_of(core_times[at][1]);
+    return text_take_item(&header, '(');
+}
+
+void cann_add_counter_header(struct buffer *out, struct text name) {
+    for (size_t at = 0; at < COUNT_OF(core_times); at++)
+        if (text_is(name, core_times[at][1]))
+            name = text_of(core_times[at][0]);
+    buffer_add_text(out, name);
+    buffer_add_string(out, text_ends_with(name, "_time") ? "(us)" : "");
+}

@@ -1,0 +1,92 @@
+/* What goes beside the table set: the log, and the file by which Ascend's tools know a rank. */
+#include "base/file.h"
+#include "write/text_file.h"
+#include "write/write.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The capture folder if `folder` is its ASCEND_PROFILER_OUTPUT, else `folder`. The caller frees it.
+ */
+static char *find_home(const char *folder) {
+    char *home = realpath(folder, NULL);
+    if (!home)
+        return strdup(folder);
+    struct text parent = {home, (size_t)(path_name(home) - home)};
+    if (strcmp(path_name(home), OPSCOPE_TABLE_FOLDER) == 0 &&
+        (text_ends_with(parent, "_ascend_pt/") || text_ends_with(parent, "_opscope/")))
+        home[parent.length - 1] = 0;
+    return home;
+}
+
+static opscope_error *write_in(const char *folder, struct buffer *name, struct buffer *text) {
+    buffer_add_char(name, 0);
+    char *path = name->failed ? NULL : path_join(folder, name->bytes);
+    text->failed |= !path;
+    opscope_error *error = text_file_write_buffer(path, text);
+    free(path);
+    buffer_free(name);
+    return error;
+}
+
+static opscope_error *write_log(const struct model *model, const char *home,
+                                const opscope_error *failure) {
+    char moment[32] = {0};
+    time_t now = time(NULL);
+    strftime(moment, sizeof moment, "%Y%m%d%H%M%S", localtime_r(&now, &(struct tm){0}));
+    struct buffer name = {0}, text = {0};
+    buffer_printf(&name, "logs/profiler_%s_%d_opscope.log", moment, getpid());
+    buffer_printf(
+        &text,
+        "opscope " OPSCOPE_VERSION
+        " read %zu operators, %zu Python calls, %zu API calls, %zu tasks and %zu memory events\n",
+        model->ranges.count, model->calls.count, model->api_calls.count, model->tasks.count,
+        model->memory.count);
+    for (size_t at = 0; at < model->warnings.count; at++)
+        buffer_printf(&text, "warning: %s\n", model_text(model, model->warnings.items[at]).bytes);
+    for (size_t at = 0; at < HEALTH_COUNT; at++)
+        if (model->health[at])
+            buffer_printf(&text, "warning: %" PRIu64 " %s\n", model->health[at],
+                          health_descriptions[at].meaning);
+    buffer_printf(&text, "%s%s\n", failure ? "failed: " : "done",
+                  failure ? opscope_error_message(failure) : "");
+    return write_in(home, &name, &text);
+}
+
+static bool has_profiler_info(const char *home) {
+    struct paths entries = {0};
+    opscope_error_free(folder_list(home, &entries));
+    bool has_one = false;
+    for (size_t at = 0; at < entries.count; at++)
+        has_one |= text_starts_with(text_of(path_name(entries.items[at])), "profiler_info");
+    paths_free(&entries);
+    return has_one;
+}
+
+static opscope_error *write_profiler_info(const struct model *model, const char *home) {
+    struct buffer name = {0}, text = {0};
+    int64_t rank = model->run.rank;
+    buffer_printf(&name, rank < 0 ? "profiler_info.json" : "profiler_info_%" PRId64 ".json", rank);
+    buffer_printf(
+        &text,
+        "{\"config\": {\"common_config\": {\"activities\": [\"ProfilerActivity.CPU\"%s]}, "
+        "\"experimental_config\": {\"_profiler_level\": \"Level%d\", \"_export_type\": "
+        "[\"text\"]}}",
+        model->tasks.count ? ", \"ProfilerActivity.NPU\"" : "",
+        model->run.level >= LEVEL_0 ? (int)(model->run.level - LEVEL_0) : 1);
+    buffer_printf(&text, rank < 0 ? "}\n" : ", \"rank_id\": %" PRId64 "}\n", rank);
+    return write_in(home, &name, &text);
+}
+
+void write_capture_notes(const struct model *model, const char *folder,
+                         const opscope_error *failure) {
+    char *home = find_home(folder);
+    if (!home)
+        return;
+    opscope_error_free(write_log(model, home, failure));
+    if (!failure && text_ends_with(text_of(home), "_ascend_pt") && !has_profiler_info(home))
+        opscope_error_free(write_profiler_info(model, home));
+    free(home);
+}

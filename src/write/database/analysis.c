@@ -1,0 +1,114 @@
+/* analysis.db: the steps' times and the analysis of collectives. */
+#include "analyse/transfers.h"
+#include "write/database/inserter.h"
+#include "write/write.h"
+
+static struct value text_at(const struct model *model, uint32_t text) {
+    return text_value(model_text(model, text));
+}
+
+static struct value step_key(struct buffer *scratch, int64_t step) {
+    scratch->length = 0;
+    communication_add_step_key(scratch, step);
+    return text_value(buffer_text(scratch));
+}
+
+static struct value class_name(bool is_point_to_point) {
+    return text_value(text_of(is_point_to_point ? "p2p" : "collective"));
+}
+
+static void add_step_times(struct database *database, const struct model *model) {
+    struct inserter rows = {
+        .database = database,
+        .table = "StepTraceTime",
+        .columns = "deviceId INTEGER, step TEXT, computing NUMERIC, communication_not_overlapped "
+                   "NUMERIC, overlapped NUMERIC, communication NUMERIC, "
+                   "free NUMERIC, stage NUMERIC, bubble NUMERIC, "
+                   "communication_not_overlapped_and_exclude_receive NUMERIC, preparing NUMERIC"};
+    for (size_t row = 0; row < model->kernel_step_times.count; row++) {
+        const struct step_time *time = &model->kernel_step_times.items[row];
+        struct value values[2 + STEP_FIGURE_COUNT] = {
+            integer_value(time->device),
+            time->step == NO_ROW ? NULL_VALUE
+                                 : integer_value(model->steps.items[time->step].number)};
+        int64_t figures[STEP_FIGURE_COUNT];
+        step_time_figures(time, figures);
+        for (size_t at = 0; at < STEP_FIGURE_COUNT; at++)
+            values[2 + at] = real_value((double)figures[at] / 1000);
+        inserter_add(&rows, values, COUNT_OF(values));
+    }
+    inserter_finish(&rows, true);
+}
+
+static void add_transfers(struct database *database, const struct model *model,
+                          struct buffer *scratch) {
+    struct inserter times = {
+        .database = database,
+        .table = "CommAnalyzerTime",
+        .columns = "hccl_op_name TEXT, group_name TEXT, start_timestamp NUMERIC, elapse_time "
+                   "NUMERIC, transit_time NUMERIC, wait_time NUMERIC, "
+                   "synchronization_time NUMERIC, idle_time NUMERIC, step TEXT, type TEXT"};
+    struct inserter bandwidths = {
+        .database = database,
+        .table = "CommAnalyzerBandwidth",
+        .columns = "hccl_op_name TEXT, group_name TEXT, transport_type TEXT, transit_size NUMERIC, "
+                   "transit_time NUMERIC, bandwidth NUMERIC, "
+                   "large_packet_ratio NUMERIC, package_size NUMERIC, count NUMERIC, "
+                   "total_duration NUMERIC, step TEXT, type TEXT"};
+    for (size_t row = 0; row < model->transfers.count; row++) {
+        const struct transfer *transfer = &model->transfers.items[row];
+        struct value name = text_at(model, transfer->name), group = text_at(model, transfer->group),
+                     step = step_key(scratch, transfer->step);
+        struct value type =
+            class_name(transfers_is_point_to_point(model_text(model, transfer->name)));
+        const double *spent = transfer->times;
+        int64_t whole_microseconds = transfer->start / 1000;
+        INSERT(&times, name, group,
+               real_value((double)whole_microseconds + (double)(transfer->start % 1000) / 1000),
+               real_value(spent[TRANSFER_ELAPSED]), real_value(spent[TRANSFER_TRANSIT]),
+               real_value(spent[TRANSFER_WAIT]), real_value(spent[TRANSFER_SYNCHRONISATION]),
+               real_value(spent[TRANSFER_IDLE]), step, type);
+        for (size_t at = 0; at < transfer->traffic_count; at++) {
+            const struct traffic *traffic = &model->traffic.items[transfer->first_traffic + at];
+            if (traffic->size || traffic->time || traffic->packet_count)
+                INSERT(&bandwidths, name, group, text_at(model, traffic->transport),
+                       real_value(traffic->size), real_value(traffic->time),
+                       real_value(traffic->bandwidth), real_value(traffic->large_packet_ratio),
+                       real_value(traffic->packet_size), real_value(traffic->packet_count),
+                       real_value(traffic->packet_time), step, type);
+        }
+    }
+    inserter_finish(&times, false);
+    inserter_finish(&bandwidths, model->transfers.count > 0);
+}
+
+static void add_links(struct database *database, const struct model *model,
+                      struct buffer *scratch) {
+    struct inserter rows = {.database = database,
+                            .table = "CommAnalyzerMatrix",
+                            .columns =
+                                "hccl_op_name TEXT, group_name TEXT, src_rank TEXT, dst_rank TEXT, "
+                                "transport_type TEXT, transit_size NUMERIC, transit_time NUMERIC, "
+                                "bandwidth NUMERIC, step TEXT, type TEXT, op_name TEXT"};
+    for (size_t row = 0; row < model->link_summaries.count; row++) {
+        const struct link *link = &model->link_summaries.items[row];
+        INSERT(&rows, text_at(model, link->name), text_at(model, link->group),
+               text_at(model, link->source), text_at(model, link->destination),
+               text_at(model, link->transport), real_value(link->size), real_value(link->time),
+               real_value(link->bandwidth), step_key(scratch, link->step),
+               class_name(link->is_point_to_point), text_at(model, link->transfer_name));
+    }
+    inserter_finish(&rows, model->transfers.count > 0);
+}
+
+opscope_error *write_analysis_database(const struct model *model, const char *path,
+                                       const struct opscope_export_options *options) {
+    struct database database = database_create(path, -1);
+    struct buffer scratch = {0};
+    add_step_times(&database, model);
+    add_transfers(&database, model, &scratch);
+    add_links(&database, model, &scratch);
+    database_check(&database, scratch.failed ? SQLITE_NOMEM : SQLITE_OK);
+    buffer_free(&scratch);
+    return database_finish(&database);
+}

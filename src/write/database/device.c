@@ -1,0 +1,224 @@
+/* CANN's tables of tasks, collectives, API calls and marks. A task's global id is its row. */
+#include "codec/number.h"
+#include "model/cann_codes.h"
+#include "write/database/main.h"
+#include "write/kernels.h"
+
+#include <stdlib.h>
+
+/* CANN's value for an id that does not apply. */
+#define NO_ID UINT32_MAX
+
+static struct value known(struct main_database *output, uint32_t text) {
+    return text ? main_text(output, text) : main_string(output, text_of(NOT_AVAILABLE));
+}
+
+static struct value number_or(const struct main_database *output, uint32_t text, int64_t number) {
+    number_read_integer(model_text(output->model, text), &number);
+    return integer_value(number);
+}
+
+static struct value connection(int64_t correlation) {
+    return integer_if(correlation >= 0, correlation);
+}
+
+static void add_tasks(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter rows = MAIN_TABLE(output, "TASK",
+                                      "startNs INTEGER, endNs INTEGER, deviceId INTEGER, "
+                                      "connectionId INTEGER, globalTaskId INTEGER, "
+                                      "globalPid INTEGER, taskType INTEGER, contextId INTEGER, "
+                                      "streamId INTEGER, taskId INTEGER, modelId INTEGER");
+    for (uint32_t row = 0; row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        const struct task_detail *detail = model_detail(model, task);
+        const struct track *track = &model->tracks.items[task->track];
+        uint32_t pid =
+            track->pid || !model->threads.count ? track->pid : model->threads.items[0].pid;
+        if (kernels_is_on_stream(model, task))
+            INSERT(&rows, integer_value(task->start), integer_value(task->end),
+                   integer_value(track->device), connection(task->correlation), integer_value(row),
+                   integer_value(pid), main_string(output, kernels_task_type(model, task)),
+                   number_or(output, detail->context, NO_ID), integer_value(track->stream),
+                   integer_value(task->number), number_or(output, detail->model, NO_ID));
+    }
+    inserter_finish(&rows, false);
+}
+
+static struct value shapes(struct main_database *output, uint32_t text, struct buffer *scratch) {
+    if (!text)
+        return known(output, 0);
+    scratch->length = 0;
+    buffer_add_char(scratch, '"');
+    buffer_add_text(scratch, model_text(output->model, text));
+    buffer_add_char(scratch, '"');
+    return main_string(output, buffer_text(scratch));
+}
+
+static void add_kernels(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter rows = MAIN_TABLE(
+        output, "COMPUTE_TASK_INFO",
+        "name INTEGER, globalTaskId INTEGER PRIMARY KEY, blockNum INTEGER, mixBlockNum INTEGER, "
+        "taskType INTEGER, opType INTEGER, inputFormats INTEGER, inputDataTypes INTEGER, "
+        "inputShapes INTEGER, outputFormats INTEGER, "
+        "outputDataTypes INTEGER, outputShapes INTEGER, attrInfo INTEGER, opState INTEGER, "
+        "hf32Eligible INTEGER");
+    struct buffer scratch = {0};
+    for (uint32_t row = 0; row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        const struct task_detail *detail = model_detail(model, task);
+        if (task->kind == TASK_COMPUTE)
+            INSERT(&rows, main_text(output, task->name), integer_value(row),
+                   number_or(output, detail->blocks, 0), number_or(output, detail->mix_blocks, 0),
+                   known(output, detail->core), known(output, detail->type),
+                   known(output, detail->input_formats), known(output, detail->input_types),
+                   shapes(output, detail->input_shapes, &scratch),
+                   known(output, detail->output_formats), known(output, detail->output_types),
+                   shapes(output, detail->output_shapes, &scratch),
+                   known(output, detail->attributes), known(output, detail->state),
+                   known(output, detail->hf32));
+    }
+    database_check(&output->database, scratch.failed ? SQLITE_NOMEM : SQLITE_OK);
+    buffer_free(&scratch);
+    inserter_finish(&rows, false);
+}
+
+struct counter {
+    struct value name;
+    double scale;
+};
+
+static void add_counters(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter rows =
+        MAIN_TABLE(output, "TASK_PMU_INFO", "globalTaskId INTEGER, name INTEGER, value NUMERIC");
+    struct counter *counters = array_new(model->counter_names.count, sizeof *counters);
+    database_check(&output->database, counters ? SQLITE_OK : SQLITE_NOMEM);
+    for (size_t at = 0; counters && at < model->counter_names.count; at++) {
+        struct text header = model_text(model, model->counter_names.items[at]);
+        counters[at] = (struct counter){main_string(output, cann_counter_name(header)),
+                                        text_ends_with(header, "(us)") ? 1000 : 1};
+    }
+    for (uint32_t row = 0; counters && row < model->tasks.count; row++) {
+        uint32_t first = model->tasks.items[row].counters;
+        double value;
+        for (size_t at = 0; first != NO_ROW && at < model->counter_names.count; at++)
+            if (number_read_real(model_text(model, model->counter_values.items[first + at]),
+                                 &value))
+                INSERT(&rows, integer_value(row), counters[at].name,
+                       real_value(value * counters[at].scale));
+    }
+    free(counters);
+    inserter_finish(&rows, false);
+}
+
+static void add_codes(struct main_database *output, const char *table,
+                      const struct cann_code *codes) {
+    struct inserter rows = MAIN_TABLE(output, table, "id INTEGER, name TEXT");
+    for (bool is_wanted = !database_has_table(&output->database, table); is_wanted && codes->name;
+         codes++)
+        INSERT(&rows, integer_value(codes->code), text_value(text_of(codes->name)));
+    inserter_finish(&rows, false);
+}
+
+static void add_collectives(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter rows = MAIN_TABLE(
+        output, "COMMUNICATION_OP",
+        "opName INTEGER, startNs INTEGER, endNs INTEGER, connectionId INTEGER, groupName INTEGER, "
+        "opId INTEGER PRIMARY KEY, relay INTEGER, retry INTEGER, dataType INTEGER, algType "
+        "INTEGER, count NUMERIC, opType INTEGER, deviceId INTEGER, rankSize INTEGER");
+    int64_t count = 0;
+    for (size_t row = 0; row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        const struct task_detail *detail = model_detail(model, task);
+        if (task->kind == TASK_COMMUNICATION)
+            INSERT(
+                &rows, main_text(output, task->name), integer_value(task->start),
+                integer_value(task->end), connection(task->correlation),
+                known(output, detail->group), integer_value(++count), integer_value(0),
+                integer_value(0),
+                integer_value(cann_code_of(cann_data_types, model_text(model, detail->data_type))),
+                known(output, detail->algorithm), number_or(output, detail->elements, 0),
+                known(output, detail->type), integer_value(model->tracks.items[task->track].device),
+                number_or(output, detail->group_size, 0));
+    }
+    inserter_finish(&rows, false);
+    if (count)
+        add_codes(output, "ENUM_HCCL_DATA_TYPE", cann_data_types);
+}
+
+static void add_api_calls(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter rows = MAIN_TABLE(output, "CANN_API",
+                                      "startNs INTEGER, endNs INTEGER, type INTEGER, globalTid "
+                                      "INTEGER, connectionId INTEGER, name INTEGER");
+    for (size_t row = 0; row < model->api_calls.count; row++) {
+        const struct api_call *call = &model->api_calls.items[row];
+        /* Below Level1, the moment is all that is left of a launch. */
+        bool is_bare_launch = call->kind == API_LAUNCH_POINT && call->has_task;
+        if (kernels_is_library_call(call) || is_bare_launch)
+            INSERT(&rows, integer_value(call->start), integer_value(call->end),
+                   integer_value(cann_code_of(cann_api_levels,
+                                              is_bare_launch ? text_of("node")
+                                                             : kernels_api_level(model, call))),
+                   main_thread(output, call->thread), connection(call->correlation),
+                   is_bare_launch ? main_string(output, text_of("launch"))
+                                  : main_text(output, call->name));
+    }
+    inserter_finish(&rows, false);
+    if (rows.width)
+        add_codes(output, "ENUM_API_TYPE", cann_api_levels);
+}
+
+static void add_marks(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter rows = MAIN_TABLE(
+        output, "MSTX_EVENTS",
+        "startNs INTEGER, endNs INTEGER, eventType INTEGER, rangeId INTEGER, category INTEGER, "
+        "message INTEGER, globalTid INTEGER, endGlobalTid INTEGER, domainId INTEGER, connectionId "
+        "INTEGER");
+    for (size_t row = 0; row < model->marks.count; row++) {
+        const struct mark *mark = &model->marks.items[row];
+        INSERT(&rows, integer_value(mark->start), integer_value(mark->end),
+               integer_value(mark->kind), integer_value(NO_ID), integer_value(NO_ID),
+               main_text(output, mark->message), main_thread(output, mark->thread),
+               main_thread(output, mark->end_thread),
+               mark->domain ? main_text(output, mark->domain)
+                            : main_string(output, text_of("default")),
+               connection(mark->correlation));
+    }
+    inserter_finish(&rows, false);
+    if (model->marks.count)
+        add_codes(output, "ENUM_MSTX_EVENT_TYPE", cann_mark_kinds);
+}
+
+static void add_session(struct main_database *output) {
+    struct inserter rows =
+        MAIN_TABLE(output, "SESSION_TIME_INFO", "startTimeNs INTEGER, endTimeNs INTEGER");
+    if (output->model->tasks.count)
+        INSERT(&rows, integer_value(output->model->start), integer_value(output->model->end));
+    inserter_finish(&rows, false);
+}
+
+void main_add_device(struct main_database *output) {
+    static const struct {
+        const char *table;
+        void (*add)(struct main_database *output);
+        bool needs_our_tasks; /* it refers to them by their global ids */
+    } tables[] = {
+        {"TASK", add_tasks, true},
+        {"COMPUTE_TASK_INFO", add_kernels, true},
+        {"TASK_PMU_INFO", add_counters, true},
+        {"COMMUNICATION_OP", add_collectives, true},
+        {"CANN_API", add_api_calls, false},
+        {"MSTX_EVENTS", add_marks, false},
+        {"SESSION_TIME_INFO", add_session, false},
+    };
+    bool has_cann_tasks = database_has_table(&output->database, "TASK");
+    for (size_t at = 0; at < COUNT_OF(tables); at++)
+        if (!(tables[at].needs_our_tasks && has_cann_tasks) &&
+            !database_has_table(&output->database, tables[at].table))
+            tables[at].add(output);
+}

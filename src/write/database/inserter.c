@@ -1,0 +1,137 @@
+#include "write/database/inserter.h"
+
+#include "base/file.h"
+
+#include <stdlib.h>
+
+enum {
+    COPY_BYTES = 1 << 20,
+    BATCHES_PER_REPORT = 256,
+};
+
+static opscope_error *copy_base(const char *path, int base) {
+    struct output_file file;
+    RETURN_IF_ERROR(output_open(&file, path));
+    char *bytes = malloc(COPY_BYTES);
+    opscope_error *error = bytes ? NULL : error_no_memory();
+    ssize_t count = base < 0 ? 0 : COPY_BYTES;
+    for (uint64_t offset = 0; !error && count == COPY_BYTES; offset += COPY_BYTES) {
+        count = file_read_at(base, bytes, COPY_BYTES, offset);
+        error = count < 0 ? error_system(errno, "cannot copy the input's database to %s", path)
+                          : output_write(&file, bytes, (size_t)count);
+    }
+    free(bytes);
+    return output_close(&file, error);
+}
+
+struct database database_create(const char *path, int base) {
+    struct database database = {.path = path, .error = copy_base(path, base)};
+    /* Some builds of SQLite take a name that starts with "file:" for a URI. */
+    char *plain = sqlite3_mprintf("%s%s", *path == '/' ? "" : "./", path);
+    if (!database.error)
+        database_check(&database,
+                       plain ? sqlite3_open_v2(plain, &database.handle,
+                                               SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL)
+                             : SQLITE_NOMEM);
+    sqlite3_free(plain);
+    if (!database.error) {
+        sqlite3_db_config(database.handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+        sqlite3_db_config(database.handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    }
+    database_execute(
+        &database,
+        "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN");
+    return database;
+}
+
+opscope_error *database_finish(struct database *database) {
+    database_execute(database, "COMMIT");
+    return database_close(database);
+}
+
+void database_execute(struct database *database, const char *format, ...) {
+    if (database->error)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    char *sql = sqlite3_vmprintf(format, arguments);
+    va_end(arguments);
+    database_check(database,
+                   sql ? sqlite3_exec(database->handle, sql, NULL, NULL, NULL) : SQLITE_NOMEM);
+    sqlite3_free(sql);
+}
+
+static void create_table(const struct inserter *inserter) {
+    database_execute(inserter->database, "CREATE TABLE IF NOT EXISTS %s (%s)", inserter->table,
+                     inserter->columns);
+}
+
+/* The columns are named, because a table that was there already may have more. OR FAIL spares
+ * SQLite a journal for each statement. */
+static sqlite3_stmt *prepare(const struct inserter *inserter, size_t rows) {
+    struct buffer sql = {0};
+    buffer_printf(&sql, "INSERT OR FAIL INTO %s (", inserter->table);
+    for (struct text rest = text_of(inserter->columns); rest.bytes;) {
+        struct text column = text_take_item(&rest, ',');
+        column = text_after(column, column.bytes[0] == ' ');
+        buffer_add_text(&sql, text_take_item(&column, ' '));
+        buffer_add_string(&sql, rest.bytes ? "," : ") VALUES ");
+    }
+    for (size_t at = 0; at < rows * inserter->width; at++)
+        buffer_add_string(&sql, at % inserter->width ? ",?" : at ? "),(?" : "(?");
+    buffer_add(&sql, ")", sizeof ")");
+    create_table(inserter);
+    database_check(inserter->database, sql.failed ? SQLITE_NOMEM : SQLITE_OK);
+    sqlite3_stmt *statement = database_query(inserter->database, "%s", sql.bytes);
+    buffer_free(&sql);
+    return statement;
+}
+
+static void run(struct inserter *inserter, sqlite3_stmt *statement) {
+    for (int at = 0; statement && at < (int)inserter->count; at++) {
+        const struct value *value = &inserter->values[at];
+        if (value->type == SQLITE_INTEGER)
+            sqlite3_bind_int64(statement, at + 1, value->as.integer);
+        else if (value->type == SQLITE_TEXT)
+            sqlite3_bind_text(statement, at + 1, value->as.text, value->length, SQLITE_STATIC);
+        else if (value->type == SQLITE_FLOAT)
+            sqlite3_bind_double(statement, at + 1, value->as.real);
+    }
+    if (statement && !inserter->database->error)
+        database_check(inserter->database, sqlite3_step(statement));
+    if (statement) {
+        sqlite3_reset(statement);
+        sqlite3_clear_bindings(statement);
+    }
+    inserter->count = 0;
+    arena_free(&inserter->texts);
+}
+
+void inserter_add(struct inserter *inserter, const struct value *row, size_t width) {
+    inserter->width = width;
+    for (size_t at = 0; at < width; at++) {
+        struct value *value = &inserter->values[inserter->count++];
+        *value = row[at];
+        if (value->type == SQLITE_TEXT &&
+            !(value->as.text = arena_copy(&inserter->texts, value->as.text, (size_t)value->length)))
+            database_check(inserter->database, SQLITE_NOMEM);
+    }
+    if (inserter->count + width <= INSERTER_MOST_VALUES)
+        return;
+    if (!inserter->full_batch)
+        inserter->full_batch = prepare(inserter, inserter->count / width);
+    run(inserter, inserter->full_batch);
+    if (++inserter->batches % BATCHES_PER_REPORT == 0 && !inserter->database->error)
+        inserter->database->error = progress_report(inserter->progress, inserter->table, 0, 0);
+}
+
+void inserter_finish(struct inserter *inserter, bool even_if_empty) {
+    if (inserter->count) {
+        sqlite3_stmt *rest = prepare(inserter, inserter->count / inserter->width);
+        run(inserter, rest);
+        sqlite3_finalize(rest);
+    } else if (even_if_empty) {
+        create_table(inserter);
+    }
+    sqlite3_finalize(inserter->full_batch);
+}

@@ -1,0 +1,203 @@
+/* ascend_pytorch_profiler.db: CANN's database, if the input has one, with the framework's tables.
+ */
+#include "write/database/main.h"
+
+#include "analyse/memory_rows.h"
+#include "write/write.h"
+
+#include <stdlib.h>
+
+/* CANN's strings have lower ids. */
+enum {
+    FIRST_STRING = 1 << 28
+};
+
+struct value main_string(struct main_database *output, struct text text) {
+    uint32_t row = pool_intern(&output->strings, text.bytes, text.length);
+    if (row == NO_ROW)
+        database_check(&output->database, SQLITE_NOMEM);
+    return integer_value(output->first_string + row);
+}
+
+struct value main_text(struct main_database *output, uint32_t text) {
+    uint32_t *known = &output->string_of_text[text];
+    if (!*known)
+        *known = (uint32_t)(main_string(output, model_text(output->model, text)).as.integer -
+                            output->first_string + 1);
+    return integer_value(output->first_string + *known - 1);
+}
+
+/* The input may be an earlier result. What is derived from its events is written anew, and the
+ * notes that MindStudio Insight has kept on it no longer hold. */
+static void forget_earlier_results(struct database *database) {
+    static const char *const tables[] = {"PYTORCH_API",   "CONNECTION_IDS",  "PYTORCH_CALLCHAINS",
+                                         "MEMORY_RECORD", "OP_MEMORY",       "GC_RECORD",
+                                         "STEP_TIME",     "RANK_DEVICE_MAP", "status_info"};
+    for (size_t at = 0; at < COUNT_OF(tables); at++)
+        database_execute(database, "DROP TABLE IF EXISTS %s", tables[at]);
+}
+
+/* The strings that are there stay, since the tables that are kept may refer to any of them. */
+static int64_t find_first_string(struct database *database) {
+    int64_t first = FIRST_STRING;
+    if (database_has_table(database, "STRING_IDS"))
+        FOR_EACH_ROW(row, database, "SELECT max(id) FROM STRING_IDS")
+    first = sqlite3_column_int64(row, 0) < first ? first : sqlite3_column_int64(row, 0) + 1;
+    return first;
+}
+
+static void add_ranks(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter rows =
+        MAIN_TABLE(output, "RANK_DEVICE_MAP", "rankId INTEGER, deviceId INTEGER");
+    struct map devices = {0};
+    for (size_t row = 0; row < model->tracks.count; row++) {
+        int32_t device = model->tracks.items[row].device;
+        if (map_get(&devices, (uint32_t)device, 0) != NO_ROW)
+            continue;
+        database_check(&output->database,
+                       map_put(&devices, (uint32_t)device, 0, 0) ? SQLITE_OK : SQLITE_NOMEM);
+        INSERT(&rows, integer_value(model->run.rank), integer_value(device));
+    }
+    if (!model->tracks.count)
+        INSERT(&rows, integer_value(model->run.rank), integer_value(-1));
+    map_free(&devices);
+    inserter_finish(&rows, true);
+}
+
+/* The vendor makes the id from the network addresses of the machine that analyses. Ours comes from
+ * the name of the one that recorded, so that its ranks agree wherever they are analysed. */
+static void add_host(struct main_database *output) {
+    if (database_has_table(&output->database, "HOST_INFO"))
+        return;
+    struct text name = model_text(output->model, output->model->run.host_name);
+    uint32_t id = 0;
+    for (size_t at = 0; at < name.length; at++)
+        id = id * 131 + (uint8_t)name.bytes[at];
+    struct inserter rows = MAIN_TABLE(output, "HOST_INFO", "hostUid TEXT, hostName TEXT");
+    INSERT(&rows, integer_value(id), text_value(name));
+    inserter_finish(&rows, true);
+}
+
+static void add_metadata(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter rows = MAIN_TABLE(output, "META_DATA", "name TEXT, value TEXT");
+    bool has_earlier = database_has_table(&output->database, "META_DATA");
+    for (size_t at = 0; has_earlier && at < model->metadata.count; at++)
+        database_execute(&output->database, "DELETE FROM META_DATA WHERE name = %Q",
+                         model_text(model, model->metadata.items[at].key).bytes);
+    for (size_t at = 0; at < model->metadata.count; at++)
+        INSERT(&rows, text_value(model_text(model, model->metadata.items[at].key)),
+               text_value(model_text(model, model->metadata.items[at].json)));
+    inserter_finish(&rows, true);
+}
+
+static void add_api_types(struct main_database *output) {
+    database_execute(&output->database,
+                     "CREATE TABLE IF NOT EXISTS ENUM_API_TYPE (id INTEGER, name TEXT);"
+                     "DELETE FROM ENUM_API_TYPE WHERE id BETWEEN 50001 AND 50004;"
+                     "INSERT INTO ENUM_API_TYPE (id, name) VALUES (50001, 'op'), (50002, 'queue'), "
+                     "(50003, 'trace'), (50004, 'mstx')");
+}
+
+static struct value figure(int64_t value) {
+    return integer_if(value != NO_FIGURE, value);
+}
+
+/* In the text files, the graph engine's blocks are told apart by a prefix. */
+static struct value block_name(struct main_database *output, uint32_t name) {
+    struct text text = model_text(output->model, name);
+    return text_starts_with(text, GRAPH_ENGINE_PREFIX)
+               ? main_string(output, text_after(text, strlen(GRAPH_ENGINE_PREFIX)))
+               : main_text(output, name);
+}
+
+static void add_blocks(struct main_database *output) {
+    struct inserter rows =
+        MAIN_TABLE(output, "OP_MEMORY",
+                   "name INTEGER, size INTEGER, allocationTime INTEGER, releaseTime INTEGER, "
+                   "activeReleaseTime INTEGER, duration INTEGER, "
+                   "activeDuration INTEGER, allocationTotalAllocated INTEGER, "
+                   "allocationTotalReserved INTEGER, allocationTotalActive INTEGER, "
+                   "releaseTotalAllocated INTEGER, releaseTotalReserved INTEGER, "
+                   "releaseTotalActive INTEGER, streamPtr INTEGER, deviceId INTEGER");
+    struct block_row row;
+    for (size_t place = 0; place < block_rows_places(output->model); place++)
+        if (block_rows_get(output->model, place, &row))
+            INSERT(&rows, block_name(output, row.name), figure(row.bytes), figure(row.allocated),
+                   figure(row.released), figure(row.reusable),
+                   figure(figure_since(row.allocated, row.released)),
+                   figure(figure_since(row.allocated, row.reusable)), figure(row.at_allocation[0]),
+                   figure(row.at_allocation[1]), figure(row.at_allocation[2]),
+                   figure(row.at_release[0]), figure(row.at_release[1]), figure(row.at_release[2]),
+                   figure(row.stream), integer_value(row.device.index));
+    inserter_finish(&rows, false);
+}
+
+static void add_usage(struct main_database *output) {
+    struct inserter rows =
+        MAIN_TABLE(output, "MEMORY_RECORD",
+                   "component INTEGER, timestamp INTEGER, totalAllocated INTEGER, totalReserved "
+                   "INTEGER, totalActive INTEGER, streamPtr INTEGER, deviceId INTEGER");
+    struct usage_rows usage;
+    database_check(&output->database,
+                   usage_rows_make(&usage, output->model) ? SQLITE_OK : SQLITE_NOMEM);
+    for (size_t place = 0; place < usage.places.count; place++) {
+        struct usage_row found[2];
+        for (const struct usage_row *row = found, *end = row + usage_rows_get(&usage, place, found);
+             row < end; row++)
+            if (row->component != COMPONENT_PROCESS)
+                INSERT(&rows, main_string(output, text_of(memory_component_names[row->component])),
+                       figure(row->time), figure(row->totals[TOTAL_ALLOCATED]),
+                       figure(row->totals[TOTAL_RESERVED]),
+                       integer_value(
+                           row->totals[TOTAL_ACTIVE] == NO_FIGURE ? 0 : row->totals[TOTAL_ACTIVE]),
+                       figure(row->stream), integer_value(row->device.index));
+    }
+    free(usage.places.items);
+    inserter_finish(&rows, false);
+}
+
+static void add_steps(struct main_database *output) {
+    struct inserter rows =
+        MAIN_TABLE(output, "STEP_TIME", "id INTEGER, startNs INTEGER, endNs INTEGER");
+    for (size_t row = 0; row < output->model->steps.count; row++) {
+        const struct step *step = &output->model->steps.items[row];
+        INSERT(&rows, integer_value(step->number), integer_value(step->start),
+               integer_value(step->end));
+    }
+    inserter_finish(&rows, false);
+}
+
+static void add_strings(struct main_database *output) {
+    struct inserter rows = MAIN_TABLE(output, "STRING_IDS", "id INTEGER PRIMARY KEY, value TEXT");
+    for (size_t row = 0; row < output->strings.texts.count; row++)
+        INSERT(&rows, integer_value(output->first_string + (int64_t)row),
+               text_value(output->strings.texts.items[row]));
+    inserter_finish(&rows, true);
+}
+
+opscope_error *write_main_database(const struct model *model, const char *path,
+                                   const struct opscope_export_options *options) {
+    static void (*const parts[])(struct main_database *) = {
+        add_ranks,          add_host,   add_metadata, main_add_device, add_api_types,
+        main_add_framework, add_blocks, add_usage,    add_steps,       add_strings,
+    };
+    struct main_database output = {
+        .database = database_create(path, model->database),
+        .model = model,
+        .progress = &options->progress,
+        .string_of_text = array_new(model->texts.texts.count, sizeof(uint32_t)),
+    };
+    database_check(&output.database, output.string_of_text ? SQLITE_OK : SQLITE_NOMEM);
+    forget_earlier_results(&output.database);
+    output.first_string = find_first_string(&output.database);
+    for (size_t at = 0; at < COUNT_OF(parts) && !output.database.error; at++) {
+        output.database.error = progress_report(output.progress, "database", at, COUNT_OF(parts));
+        if (!output.database.error)
+            parts[at](&output);
+    }
+    pool_free(&output.strings);
+    free(output.string_of_text);
+    return database_finish(&output.database);
+}

@@ -1,0 +1,38 @@
+/* What the parts of ascend_pytorch_profiler.db share. */
+#ifndef WRITE_DATABASE_MAIN_H
+#define WRITE_DATABASE_MAIN_H
+
+#include "model/model.h"
+#include "write/database/inserter.h"
+
+struct main_database {
+    struct database database;
+    const struct model *model;
+    const struct opscope_progress *progress;
+    /* Our rows of STRING_IDS, which are written last. */
+    struct pool strings;
+    int64_t first_string;
+    uint32_t *string_of_text; /* by text: its row in `strings` plus one, or 0 */
+};
+
+#define MAIN_TABLE(output, name, definition)                                                       \
+    {                                                                                              \
+        .database = &(output)->database, .progress = (output)->progress, .table = (name),          \
+        .columns = (definition)                                                                    \
+    }
+
+/* The id in STRING_IDS of any text, and of one of the model's. */
+struct value main_string(struct main_database *output, struct text text);
+struct value main_text(struct main_database *output, uint32_t text);
+
+static inline struct value main_thread(const struct main_database *output, uint32_t row) {
+    const struct thread *thread = &output->model->threads.items[row];
+    return integer_value((int64_t)((uint64_t)thread->pid << 32 | thread->tid));
+}
+
+/* PYTORCH_API and the tables that it refers to. */
+void main_add_framework(struct main_database *output);
+/* CANN's tables, where the database does not have them yet. */
+void main_add_device(struct main_database *output);
+
+#endif
