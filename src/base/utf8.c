@@ -1,7 +1,7 @@
 #include "base/utf8.h"
 
 /* 0 for a sequence that is cut off, overlong, a surrogate or past U+10FFFF. */
-static size_t sequence_length(const char *text, size_t available) {
+size_t utf8_sequence_length(const char *text, size_t available) {
     const uint8_t *bytes = (const uint8_t *)text;
     uint8_t lead = bytes[0];
     if (lead < 0x80)
@@ -21,7 +21,7 @@ static size_t sequence_length(const char *text, size_t available) {
 
 bool utf8_is_valid(struct text text) {
     for (size_t at = 0, length; at < text.length; at += length) {
-        length = sequence_length(text.bytes + at, text.length - at);
+        length = utf8_sequence_length(text.bytes + at, text.length - at);
         if (!length)
             return false;
     }
@@ -30,11 +30,20 @@ bool utf8_is_valid(struct text text) {
 
 void utf8_add_repaired(struct buffer *out, struct text text) {
     for (size_t at = 0; at < text.length;) {
-        size_t length = sequence_length(text.bytes + at, text.length - at);
+        size_t length = utf8_sequence_length(text.bytes + at, text.length - at);
         if (length)
             buffer_add(out, text.bytes + at, length);
         else
             buffer_add_string(out, "\xef\xbf\xbd");
         at += length ? length : 1;
     }
+}
+
+void utf8_add_code_point(struct buffer *out, uint32_t point) {
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    point = point >> 11 == 0xd800 >> 11 ? 0xfffd : point;
+    unsigned following = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    buffer_add_char(out, (char)(leads[following] | point >> 6 * following));
+    while (following--)
+        buffer_add_char(out, (char)(0x80 | (point >> 6 * following & 0x3f)));
 }

@@ -7,5 +7,21 @@
 bool utf8_is_valid(struct text text);
 /* Appends `text` with U+FFFD in place of each byte that is not part of a valid sequence. */
 void utf8_add_repaired(struct buffer *out, struct text text);
+/* The length of the valid sequence that starts a text, which is not empty; or 0. */
+size_t utf8_sequence_length(const char *text, size_t available);
+/* Half of a surrogate pair becomes U+FFFD. */
+void utf8_add_code_point(struct buffer *out, uint32_t point);
+
+static inline bool utf16_opens_pair(uint32_t unit) {
+    return unit >> 10 == 0xd800 >> 10;
+}
+
+/* If the two units are a surrogate pair, the first becomes their code point. */
+static inline bool utf16_join_pair(uint32_t *first, uint32_t second) {
+    if (!utf16_opens_pair(*first) || second >> 10 != 0xdc00 >> 10)
+        return false;
+    *first = 0x10000 + ((*first & 0x3ff) << 10 | (second & 0x3ff));
+    return true;
+}
 
 #endif

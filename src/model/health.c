@@ -10,6 +10,15 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_OPEN_RANGES] = {"open_ranges", "range(s) were still open, and end with the capture"},
     [HEALTH_REPAIRED_TEXTS] = {"repaired_texts",
                                "name(s) were not valid UTF-8, and have U+FFFD for the bad bytes"},
+    [HEALTH_REPAIRED_QUOTES] =
+        {"repaired_quotes",
+         "text(s) had quotes, backslashes or control characters that were not escaped"},
+    [HEALTH_REPAIRED_SYNTAX] =
+        {"repaired_syntax",
+         "stray or missing comma(s), or value(s) that are not JSON, were repaired"},
+    [HEALTH_CUT_OFF_FILES] = {"cut_off_files", "file(s) are cut off, and were read up to the cut"},
+    [HEALTH_IMPOSSIBLE_TIMES] =
+        {"impossible_times", "event(s) had an impossible start or duration, which was replaced"},
     [HEALTH_UNLINKED_KERNELS] =
         {"unlinked_kernels", "kernel(s) have no launch in the profile, and belong to no operator"},
     [HEALTH_LAUNCHES_WITHOUT_KERNELS] = {"launches_without_kernels",
