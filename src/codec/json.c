@@ -1,8 +1,6 @@
 #include "codec/json.h"
 
-enum {
-    MAX_DEPTH = 256
-};
+#include "codec/json_read.h"
 
 static void add_escape(struct buffer *out, uint8_t byte) {
     static const char special[] = "\"\\\n\r\t", letters[] = "\"\\nrt", hex[] = "0123456789abcdef";
@@ -28,85 +26,6 @@ void json_add_string(struct buffer *out, struct text text) {
     buffer_add_char(out, '"');
 }
 
-/* The functions below consume the front of `rest`. */
-
-static bool take_one_of(struct text *rest, const char *characters) {
-    if (!rest->length || !*rest->bytes || !strchr(characters, *rest->bytes))
-        return false;
-    *rest = (struct text){rest->bytes + 1, rest->length - 1};
-    return true;
-}
-
-static bool take_run_of(struct text *rest, const char *characters) {
-    size_t before = rest->length;
-    while (take_one_of(rest, characters)) {
-    }
-    return rest->length < before;
-}
-
-static bool take_word(struct text *rest, const char *word) {
-    if (!text_starts_with(*rest, word))
-        return false;
-    *rest = (struct text){rest->bytes + strlen(word), rest->length - strlen(word)};
-    return true;
-}
-
-static bool take_token(struct text *rest, const char *token) {
-    take_run_of(rest, " \t\r\n");
-    return take_word(rest, token);
-}
-
-static bool take_string(struct text *rest) {
-    if (!take_token(rest, "\""))
-        return false;
-    while (!take_word(rest, "\"")) {
-        if (take_word(rest, "\\u")) {
-            for (int digit = 0; digit < 4; digit++)
-                if (!take_one_of(rest, "0123456789abcdefABCDEF"))
-                    return false;
-        } else if (take_word(rest, "\\")) {
-            if (!take_one_of(rest, "\"\\/bfnrt"))
-                return false;
-        } else if (rest->length && (uint8_t)*rest->bytes >= 0x20) {
-            *rest = (struct text){rest->bytes + 1, rest->length - 1};
-        } else {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool take_number(struct text *rest) {
-    static const char digits[] = "0123456789";
-    take_word(rest, "-");
-    if (!take_word(rest, "0") && !take_run_of(rest, digits))
-        return false;
-    if (take_word(rest, ".") && !take_run_of(rest, digits))
-        return false;
-    if (!take_one_of(rest, "eE"))
-        return true;
-    take_one_of(rest, "+-");
-    return take_run_of(rest, digits);
-}
-
-static bool take_value(struct text *rest, int depth) {
-    bool is_object = take_token(rest, "{");
-    if (!is_object && !take_token(rest, "["))
-        return text_starts_with(*rest, "\"")
-                   ? take_string(rest)
-                   : take_word(rest, "true") || take_word(rest, "false") ||
-                         take_word(rest, "null") || take_number(rest);
-    const char *close = is_object ? "}" : "]";
-    if (take_token(rest, close))
-        return true;
-    do {
-        if (depth == MAX_DEPTH || (is_object && !(take_string(rest) && take_token(rest, ":"))) ||
-            !take_value(rest, depth + 1))
-            return false;
-    } while (take_token(rest, ","));
-    return take_token(rest, close);
-}
-
 bool json_is_valid(struct text text) {
-    return take_value(&text, 0) && take_token(&text, "") && !text.length;
+    return json_parse(text).kind != JSON_ABSENT;
 }

@@ -1,0 +1,31 @@
+/* The text of a file, in UTF-8 and without a byte-order mark. Its content tells whether it is
+ * compressed, and whether it is in UTF-16. The UTF-8 is not checked. */
+#ifndef CODEC_INPUT_H
+#define CODEC_INPUT_H
+
+#include "codec/input_bytes.h"
+
+struct input {
+    struct input_bytes bytes; /* has the progress, and how the file ended */
+    /* Private: */
+    enum {
+        ENCODING_UNKNOWN,
+        ENCODING_UTF8,
+        ENCODING_UTF16_LITTLE,
+        ENCODING_UTF16_BIG,
+    } encoding;
+    struct buffer units; /* UTF-16 that is not yet converted */
+};
+
+/* Close it even if this fails. */
+opscope_error *input_open(struct input *input, const char *path);
+/* Appends about `wanted` bytes, which is from 4 to 2^30. Call it until `bytes.ending` is set. */
+opscope_error *input_read(struct input *input, size_t wanted, struct buffer *out);
+void input_close(struct input *input);
+
+/* Appends the whole text. With no `ending`, a stream that is cut off or corrupt is an error. */
+opscope_error *input_read_file(const char *path, struct buffer *out, enum input_ending *ending);
+/* Gives the start of the text, and its length: 0 for a folder, and after any failure. */
+size_t input_peek(const char *path, char *bytes, size_t length);
+
+#endif

@@ -1,0 +1,110 @@
+/* The strict scanner under json_read.h, inline for the readers of large files.
+ *
+ * Each function moves the cursor past what it takes. After a failure the cursor is at most
+ * JSON_LOOKAHEAD bytes before the fault, which tells a text that stops early from a wrong one. */
+#ifndef CODEC_JSON_SCAN_H
+#define CODEC_JSON_SCAN_H
+
+#include "codec/json_read.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+enum {
+    JSON_LOOKAHEAD = 6
+};
+
+static inline bool json_is_blank(char byte) {
+    return (uint8_t)byte <= ' ' && (byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t');
+}
+
+static inline bool json_is_digit(char byte) {
+    return (unsigned)(byte - '0') < 10;
+}
+
+/* Skips blanks, and returns the next byte without taking it; 0 at the end. */
+static inline char json_peek(struct json_cursor *cursor) {
+    const char *at = cursor->at;
+    while (at < cursor->end && json_is_blank(*at))
+        at++;
+    cursor->at = at;
+    return at < cursor->end ? *at : 0;
+}
+
+static inline bool json_take(struct json_cursor *cursor, char byte) {
+    if (json_peek(cursor) != byte)
+        return false;
+    cursor->at++;
+    return true;
+}
+
+/* The first quote, backslash, control character or byte outside ASCII; or `end`. */
+static inline const char *json_skip_plain(const char *at, const char *end) {
+#ifdef __SSE2__
+    for (; end - at >= 16; at += 16) {
+        __m128i bytes = _mm_loadu_si128((const void *)at);
+        int special = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')) |
+                                        _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')) |
+                                        _mm_cmplt_epi8(bytes, _mm_set1_epi8(' ')));
+        if (special)
+            return at + __builtin_ctz((unsigned)special);
+    }
+#elif __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+    for (const uint64_t ones = UINT64_MAX / 255; end - at >= 8; at += 8) {
+        uint64_t word;
+        memcpy(&word, at, sizeof word);
+        /* A borrow can only mark bytes after the first special one. */
+        uint64_t special = (((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones) |
+                            (word - ones * ' ') | word) &
+                           ones * 0x80;
+        if (special)
+            return at + __builtin_ctzll(special) / 8;
+    }
+#endif
+    while (at < end && *at != '"' && *at != '\\' && (signed char)*at >= ' ')
+        at++;
+    return at;
+}
+
+/* The length of the valid escape at a backslash, or 0. */
+size_t json_escape_length(const char *at, const char *end);
+/* Takes a value of any kind, with `depth` levels already open around it. */
+enum json_kind json_scan_any(struct json_cursor *cursor, int depth);
+
+/* The cursor is at the value, not at a blank before it. */
+static inline bool json_scan_value(struct json_cursor *cursor, struct json_value *value) {
+    const char *first = cursor->at, *end = cursor->end, *at = first;
+    enum json_kind kind = JSON_ABSENT;
+    if (at < end && *at == '"') {
+        at = json_skip_plain(at + 1, end);
+        if (at < end && *at++ == '"')
+            kind = JSON_STRING;
+    } else if (at < end && *at >= '1' && *at <= '9') {
+        while (++at < end && json_is_digit(*at)) {
+        }
+        if (at < end && *at != '.' && (*at | ' ') != 'e')
+            kind = JSON_NUMBER;
+    }
+    if (!kind) {
+        /* A copy keeps the caller's cursor in registers. */
+        struct json_cursor copy = *cursor;
+        kind = json_scan_any(&copy, 0);
+        at = copy.at;
+    }
+    cursor->at = at;
+    *value = (struct json_value){kind, {first, (size_t)(at - first)}};
+    return kind;
+}
+
+/* Takes a key and its colon, and stops at the value. */
+static inline bool json_scan_key(struct json_cursor *cursor, struct text *key) {
+    struct json_value string;
+    if (json_peek(cursor) != '"' || !json_scan_value(cursor, &string) || !json_take(cursor, ':'))
+        return false;
+    *key = (struct text){string.raw.bytes + 1, string.raw.length - 2};
+    json_peek(cursor);
+    return true;
+}
+
+#endif
