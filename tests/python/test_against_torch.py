@@ -3,10 +3,10 @@
 import collections
 import gc
 import inspect
-import itertools
 import re
+import sys
 import warnings
-from bisect import bisect_left, bisect_right
+from fractions import Fraction
 
 import pytest
 import torch
@@ -92,31 +92,28 @@ def test_flows_join_the_same_operators(train):
     assert ours == theirs
 
 
-def recount_memory(profiler):
-    """Charges torch.profiler's allocations to its operators again, by their exact times.
+@pytest.fixture
+def exact_bounds(monkeypatch):
+    """Has torch.profiler look for an operator's allocations between its exact times.
 
-    Older versions pass an operator's bounds through a double, which rounds Unix time to 256 ns.
+    Older versions pass the bounds as microseconds in a double, which rounds Unix time to 256 ns.
     """
-    if "start_us" not in inspect.signature(MemRecordsAcc.in_interval).parameters:
-        return
-    records = profiler.profiler.kineto_results.events()
-    changes = sorted((r.start_ns(), r.nbytes()) for r in records if r.name() == "[memory]")
-    times = [time for time, _ in changes]
-    totals = [0, *itertools.accumulate(size for _, size in changes)]
-    bounds = {r.correlation_id(): r for r in records if r.name() != "[memory]"}
-    for event in operators(profiler):
-        exact = bounds[event.id]
-        first, end = bisect_left(times, exact.start_ns()), bisect_right(times, exact.end_ns())
-        event.cpu_memory_usage = totals[end] - totals[first]
+    in_interval = MemRecordsAcc.in_interval
+
+    def exactly(records, *rounded):
+        event = sys._getframe(1).f_locals["kineto_event"]
+        bounds = event.start_ns(), event.end_ns()
+        return in_interval(records, *(Fraction(bound, 1000) for bound in bounds))
+
+    if "start_us" in inspect.signature(in_interval).parameters:
+        monkeypatch.setattr(MemRecordsAcc, "in_interval", exactly)
 
 
-def test_memory_per_operator(workload):
+def test_memory_per_operator(workload, exact_bounds):
     def memory(library):
         gc.collect()
-        profiler = record(workload, library, profile_memory=True)
-        if library is torch.profiler:
-            recount_memory(profiler)
-        return [(e.name, e.cpu_memory_usage, e.self_cpu_memory_usage) for e in operators(profiler)]
+        events = operators(record(workload, library, profile_memory=True))
+        return [(e.name, e.cpu_memory_usage, e.self_cpu_memory_usage) for e in events]
 
     ours, theirs = memory(opscope), memory(torch.profiler)
     assert any(size for _, size, _ in ours)
