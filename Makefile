@@ -12,7 +12,7 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
-.PHONY: help install demo test test-c test-python test-slow test-versions lint format bench clean
+.PHONY: help install demo test test-c test-python test-slow test-versions lint lint-c format bench clean
 .NOTPARALLEL:
 
 help:
@@ -66,14 +66,17 @@ test-versions: ## slow: run the Python tests on another Python and PyTorch, from
 OTHER_ENV ?= build/other-versions
 OTHER_VERSIONS ?= python=3.12 pytorch-cpu=2.9.1
 
-lint: install ## run clang-format, clang-tidy, ruff and mypy
-	@$(need) test lint
-	@$(call requirements,lint)
+lint-c: ## run the linters that need no PyTorch: clang-format, and clang-tidy on the C files
+	@$(need) build test lint
 	clang-format --dry-run --Werror $(c_files)
+	$(PYTHON) scripts/tidy.py $(filter %.c,$(c_files))
+
+lint: lint-c install ## run clang-format, clang-tidy, ruff and mypy
+	@$(call requirements,lint)
 	$(python) -m ruff format --check
 	$(python) -m ruff check
 	$(python) -m mypy
-	$(python) scripts/tidy.py $(filter-out %.h,$(c_files))
+	$(python) scripts/tidy.py $(filter %.cpp,$(c_files))
 
 format: | $(python) ## format all code
 	@$(need) lint

@@ -6,8 +6,6 @@ import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
-from opscope._bridge_build import compile_flags
-
 C_FLAGS = [
     "-std=gnu11",
     "-D_GNU_SOURCE",
@@ -22,10 +20,17 @@ def has_header(name: str) -> bool:
     return subprocess.run(["cc", "-E", "-"], input=source, capture_output=True).returncode == 0
 
 
+def bridge_flags() -> list[str]:
+    """Imports late, so that C files can be checked before opscope and PyTorch are installed."""
+    from opscope._bridge_build import compile_flags
+
+    return compile_flags()
+
+
 def main(paths: list[str]) -> int:
     codecs = {"-DHAVE_ISAL": "isa-l/igzip_lib.h", "-DHAVE_ZSTD": "zstd.h"}
     c_flags = [*C_FLAGS, *(flag for flag, header in codecs.items() if has_header(header))]
-    cpp_flags = compile_flags()
+    cpp_flags = bridge_flags() if any(path.endswith(".cpp") for path in paths) else []
 
     def check(path: str) -> bool:
         flags = cpp_flags if path.endswith(".cpp") else c_flags
