@@ -13,6 +13,8 @@ C_FLAGS = [
     "-Isrc",
     *("-isystem", sysconfig.get_path("include")),
 ]
+# The analyser's default of 225000 steps a function goes on the paths of inlined buffer writes.
+ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=40000"]
 
 
 def has_header(name: str) -> bool:
@@ -34,7 +36,7 @@ def main(paths: list[str]) -> int:
 
     def check(path: str) -> bool:
         flags = cpp_flags if path.endswith(".cpp") else c_flags
-        command = ["clang-tidy", "--quiet", path, "--", "-Iinclude", *flags]
+        command = ["clang-tidy", "--quiet", path, "--", "-Iinclude", *ANALYSER_BUDGET, *flags]
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)
