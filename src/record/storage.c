@@ -121,8 +121,9 @@ static struct capture_header new_header(struct clock_snapshot calibration) {
 opscope_error *storage_open(const struct opscope_record_options *options) {
     struct clock_snapshot calibration = clock_prepare();
     storage.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-    if (storage.header == NULL) storage.header = map_private(storage.page_bytes);
-if (storage.header == NULL)
+    if (storage.header == NULL)
+        storage.header = map_private(storage.page_bytes);
+    if (storage.header == NULL)
         return error_no_memory();
     RETURN_IF_ERROR(folder_create(options->folder));
     RETURN_IF_ERROR(create_file(options->folder));

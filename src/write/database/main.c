@@ -41,8 +41,8 @@ static void forget_earlier_results(struct database *database) {
 static int64_t find_first_string(struct database *database) {
     int64_t first = FIRST_STRING;
     if (database_has_table(database, "STRING_IDS"))
-        FOR_EACH_ROW(row, database, "SELECT max(id) FROM STRING_IDS")
-    first = sqlite3_column_int64(row, 0) < first ? first : sqlite3_column_int64(row, 0) + 1;
+        FOR_EACH_ROW (row, database, "SELECT max(id) FROM STRING_IDS")
+            first = sqlite3_column_int64(row, 0) < first ? first : sqlite3_column_int64(row, 0) + 1;
     return first;
 }
 
