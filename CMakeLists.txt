@@ -29,6 +29,8 @@ endif()
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 OPSCOPE_VERSION="${PROJECT_VERSION}")
 # Sums of values from a damaged file may wrap, which must not be undefined.
 add_compile_options(-fwrapv -fno-plt -Wall -Wextra -Wshadow -Wno-unused-parameter)
+# Some Python's headers may lack a function, whose result would then be cut to an int.
+add_compile_options(-Werror=implicit-function-declaration)
 include_directories(include src)
 if(OPSCOPE_WERROR)
   add_compile_options(-Werror)

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "python/frames.h"
 
+#include <frameobject.h> /* Python.h has all of it only from 3.11 */
 #include <pthread.h>
 
 struct entry {
