@@ -30,7 +30,7 @@ _RESERVED_KEYS = (
 _PRIVATE_TO_TORCH = (
     *("action_map", "mem_tl", "step_rec_fn", "take_pending_cuspy_export", "_finalize"),
     *("_get_distributed_info", "_memory_profile", "_stats", "_stop_collection"),
-    *("_toggle_stack_collection", "_transit_action"),
+    *("_toggle_stack_collection", "_transit_action", "take_pending_cupti_export"),
 )
 
 
