@@ -1,6 +1,7 @@
 """The job goes on, whatever happens to the profile."""
 
 import os
+import sys
 import threading
 import time
 import warnings
@@ -40,6 +41,8 @@ def test_any_name_survives(name):
     assert only(slices(trace_of(profiler), "user_annotation"))["name"] == name
     profiler.export_tables("tables")
     assert only(slices(read_json("tables/trace_view.json"), "cpu_op"))["name"] == name
+    if "\0" in name and sys.version_info < (3, 11):
+        return  # its csv module refuses NUL
     guard = "'" if name.startswith(("=", "+", "-", "@")) else ""
     assert only(read_csv("tables/operator_details.csv"))["Name"] == guard + name
 
