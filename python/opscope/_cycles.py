@@ -129,13 +129,21 @@ class NativeCycle(Cycle):
         if self._window and ProfilerActivity.CPU in activities:
             session.pause_window(self._window, not is_on)
 
+    def _notice_removal(self) -> None:
+        """Jobs clear their log folders, often from one rank while the others already record."""
+        if self.folder and not self._failure and not any(self.folder.glob("*.opscope")):
+            self._failure = f"the capture {self.folder} was removed, and its events are lost"
+            warn(self._failure)
+
     def read(self, earlier: Sequence[Cycle], notes: Sequence[str]) -> Results:
         cycles = [cycle for cycle in [*earlier, self] if isinstance(cycle, NativeCycle)]
+        for cycle in cycles:
+            cycle._notice_removal()
         now = _core.record_moment()
         _core.record_flush()
         sources = tuple(
             (os.fsencode(window.capture.folder), window.opened, window.closed or now)
-            for window in (cycle._window for cycle in cycles)
+            for window in (cycle._window for cycle in cycles if not cycle._failure)
             if window
         )
         failures = [f"Warning: {cycle._failure}" for cycle in cycles if cycle._failure]

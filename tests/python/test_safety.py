@@ -1,6 +1,7 @@
 """The job goes on, whatever happens to the profile."""
 
 import os
+import shutil
 import sys
 import threading
 import time
@@ -204,3 +205,17 @@ def test_a_failed_start_leaves_nothing_behind():
     with profiler:
         negate()
     assert counts(profiler)["aten::neg"] == 1
+
+
+def test_a_folder_that_is_cleared_while_recording_does_not_end_the_job():
+    schedule = opscope.schedule(wait=0, warmup=0, active=1, repeat=2)
+    handler = opscope.tensorboard_trace_handler("logs")
+    with opscope.profile(schedule=schedule, on_trace_ready=handler, acc_events=True) as profiler:
+        negate(1)
+        shutil.rmtree("logs")
+        with pytest.warns(match="was removed"):
+            profiler.step()
+        negate(2)
+        profiler.step()
+    assert counts(profiler)["aten::neg"] == 2
+    assert "was removed" in profiler.key_averages().table()
