@@ -84,6 +84,7 @@ struct call {
     uint32_t thread, parent;
     uint32_t stack;  /* with the call's own frame on top */
     uint32_t number; /* the source's id for it, or NO_ROW */
+    uint32_t extra;  /* packed JSON: the arguments that no other member holds */
 };
 
 struct input_list {
@@ -99,6 +100,7 @@ struct memory_event {
     int64_t total_active, stream; /* if it `has_streams` */
     uint32_t thread;
     struct opscope_device device;
+    uint32_t extra; /* packed JSON: the arguments that no other member holds */
     bool failed : 1;
     bool has_streams : 1; /* a block that is freed may stay active until a stream is done with it */
     bool is_workspace : 1; /* from the allocator of kernels' scratch space */

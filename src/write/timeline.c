@@ -103,12 +103,13 @@ static void add_module_id(struct buffer *out, struct text name) {
     }
 }
 
-void timeline_add_call(const void *context, size_t row, struct buffer *out) {
-    const struct timeline *timeline = context;
+struct interval timeline_open_call(const struct timeline *timeline, struct buffer *out,
+                                   size_t row) {
     const struct call *call = &timeline->model->calls.items[row];
-    timeline_open_slice(
-        timeline, out, "python_function", model_top_frame(timeline->model, call->stack)->name,
-        timeline->tracks.by_id[call->thread], nesting_fit_call(timeline->model, call));
+    struct interval drawn = nesting_fit_call(timeline->model, call);
+    timeline_open_slice(timeline, out, "python_function",
+                        model_top_frame(timeline->model, call->stack)->name,
+                        timeline->tracks.by_id[call->thread], drawn);
     buffer_add_string(out, "\"Python id\":");
     number_add_unsigned(out, call_number(timeline->model, row));
     buffer_add_string(out, ",\"Python parent id\":");
@@ -118,7 +119,26 @@ void timeline_add_call(const void *context, size_t row, struct buffer *out) {
         number_add_unsigned(out, call_number(timeline->model, call->parent));
     add_module_id(out,
                   model_text(timeline->model, model_top_frame(timeline->model, call->stack)->name));
+    return drawn;
+}
+
+void timeline_add_call(const void *timeline, size_t row, struct buffer *out) {
+    timeline_open_call(timeline, out, row);
     buffer_add_string(out, "}}");
+}
+
+void timeline_add_other_event(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct other_event *event = &timeline->model->other_events.items[row];
+    buffer_add_string(out, ",\n{");
+    packed_get(&timeline->model->packed, event->members, out);
+    if (event->start != INT64_MIN)
+        timeline_add_time(timeline, out, event->start);
+    if (event->duration != INT64_MIN) {
+        buffer_add_string(out, ",\"dur\":");
+        number_add_microseconds(out, event->duration);
+    }
+    buffer_add_char(out, '}');
 }
 
 static void add_flow_end(const struct timeline *timeline, struct buffer *out, const char *opening,

@@ -99,20 +99,6 @@ static void add_queued(const void *context, size_t row, struct buffer *out) {
     buffer_add_char(out, '}');
 }
 
-static void add_other_event(const void *context, size_t row, struct buffer *out) {
-    const struct timeline *timeline = context;
-    const struct other_event *event = &timeline->model->other_events.items[row];
-    buffer_add_string(out, ",\n{");
-    packed_get(&timeline->model->packed, event->members, out);
-    if (event->start != INT64_MIN)
-        timeline_add_time(timeline, out, event->start);
-    if (event->duration != INT64_MIN) {
-        buffer_add_string(out, ",\"dur\":");
-        number_add_microseconds(out, event->duration);
-    }
-    buffer_add_char(out, '}');
-}
-
 static void add_closing(const void *context, size_t row, struct buffer *out) {
     buffer_add_string(out, "]\n");
 }
@@ -133,7 +119,7 @@ opscope_error *write_trace_view(const struct model *model, const char *path,
         {draws_device ? model->tasks.count : 0, device_view_add_task},
         {draws_device ? model->overlaps.count : 0, device_view_add_overlap},
         /* Those of other formats refer to lanes that this timeline does not have. */
-        {model->run.has_step_windows ? model->other_events.count : 0, add_other_event},
+        {model->run.has_step_windows ? model->other_events.count : 0, timeline_add_other_event},
         {model->tasks.count, device_view_add_operator_flow},
         {1, add_closing},
     };

@@ -12,8 +12,8 @@ static uint32_t current_stack(const struct stream *stream) {
 
 static void open_call(struct stream *stream, struct stack_entry *entry, int64_t time) {
     struct model *model = stream->capture->model;
-    struct call call = {time,         NOT_ENDED, stream->thread, stream->open_call - 1,
-                        entry->stack, NO_ROW};
+    struct call call = {time,   NOT_ENDED, stream->thread, stream->open_call - 1, entry->stack,
+                        NO_ROW, 0};
     if (!ARRAY_PUSH(model->calls, call)) {
         model->out_of_memory = true;
         return;
