@@ -9,6 +9,7 @@ enum {
 
 static const struct reader *const readers[] = {
     &capture_reader,
+    &kineto_reader,
 };
 
 static const struct reader *find_reader(const char *path) {

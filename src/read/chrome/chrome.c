@@ -163,7 +163,7 @@ static void read_events(struct trace *trace) {
         } else if (scanner->out_of_memory) {
             trace->model->out_of_memory = true;
         } else if (scanner->event.member_count) {
-            trace->model->health[HEALTH_IMPOSSIBLE_TIMES] += scanner->has_impossible_time;
+            trace->model->health[HEALTH_IMPOSSIBLE_TIMES] += scanner->event.has_impossible_time;
             trace->error = trace->visitor->event(trace->visitor->context, &scanner->event);
         }
     }
@@ -296,6 +296,7 @@ bool chrome_recognises(const char *path) {
     bool is_trace = json_take(&opening, '{')
                         ? has_key(opening, "\"traceEvents\"") ||
                               has_key(opening, "\"deviceProperties\"") ||
+                              has_key(opening, "\"baseTimeNanoseconds\"") ||
                               has_key(opening, "\"distributedInfo\"")
                         : json_take(&opening, '[') && has_key(opening, "\"ph\"");
     free(bytes);

@@ -20,7 +20,7 @@ struct chrome_event {
     /* All members but "ts", "dur" and, if it is an object, "args"; and the members of that. */
     const struct json_member *members, *args;
     size_t member_count, arg_count;
-    bool has_args;
+    bool has_args, has_impossible_time;
 };
 
 /* An error that a visit returns ends the reading, and so does the model's `out_of_memory`. */

@@ -14,7 +14,7 @@ static void read_start(struct event_scanner *scanner, struct json_value value) {
     if (json_scaled(value, 3, &start) && start < MAX_START_NS && start > -MAX_START_NS)
         scanner->event.start = start;
     else
-        scanner->has_impossible_time = true;
+        scanner->event.has_impossible_time = true;
 }
 
 static void read_duration(struct event_scanner *scanner, struct json_value value) {
@@ -22,7 +22,7 @@ static void read_duration(struct event_scanner *scanner, struct json_value value
     bool is_possible =
         json_scaled(value, 3, &duration) && duration >= 0 && duration <= MAX_DURATION_NS;
     scanner->event.duration = is_possible ? duration : 0;
-    scanner->has_impossible_time |= !is_possible;
+    scanner->event.has_impossible_time |= !is_possible;
 }
 
 static void take_member(struct event_scanner *scanner, const struct json_member *member) {
@@ -90,7 +90,6 @@ bool event_scan(struct event_scanner *scanner, struct json_cursor *cursor) {
                                    .start = CHROME_NO_TIME,
                                    .duration = CHROME_NO_TIME};
     scanner->members.count = scanner->args.count = 0;
-    scanner->has_impossible_time = false;
     bool is_valid = json_take(cursor, '{') && scan_members(scanner, cursor);
     event->members = scanner->members.items;
     event->member_count = scanner->members.count;

@@ -7,7 +7,7 @@
 /* Zero-initialise it. */
 struct event_scanner {
     struct chrome_event event;
-    bool has_impossible_time, out_of_memory;
+    bool out_of_memory;
     /* Private: */
     ARRAY(struct json_member) members, args;
     struct buffer category, name;

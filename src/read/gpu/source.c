@@ -1,0 +1,115 @@
+#include "read/gpu/source.h"
+
+#include "read/gpu/names.h"
+
+#include <stdlib.h>
+
+struct gpu_source gpu_source_start(struct model *model, const char *path) {
+    return (struct gpu_source){
+        .model = model,
+        .builder = builder_start(model),
+        .path = path,
+        .first_api_call = model->api_calls.count,
+        .first_task = model->tasks.count,
+        .first_track = model->tracks.count,
+        .first_memory = model->memory.count,
+        .first_mark = model->marks.count,
+        .first_other_event = model->other_events.count,
+    };
+}
+
+struct name_facts gpu_learn_name(struct gpu_source *source, uint32_t id) {
+    struct text name = model_text(source->model, id);
+    struct name_facts facts = {model_intern(source->model, kernel_family(name)),
+                               kernel_communicates(name), call_launches_kernels(name)};
+    while (source->facts.count <= id && ARRAY_PUSH(source->facts, (struct name_facts){0})) {
+    }
+    if (id < source->facts.count)
+        source->facts.items[id] = facts;
+    return facts;
+}
+
+void gpu_add_task(struct gpu_source *source, struct task task, struct task_detail detail) {
+    if (task_is_kernel(&task)) {
+        struct name_facts facts = gpu_name_facts(source, task.name);
+        task.kind = facts.communicates ? TASK_COMMUNICATION : task.kind;
+        detail.type = detail.type ? detail.type : facts.family;
+    }
+    task.detail = model_add_detail(source->model, &detail);
+    MODEL_PUSH(source->model, tasks, task);
+}
+
+void gpu_add_api_call(struct gpu_source *source, struct api_call call) {
+    call.expects_task = call.kind <= API_DRIVER && gpu_name_facts(source, call.name).launches;
+    MODEL_PUSH(source->model, api_calls, call);
+}
+
+uint32_t gpu_number_text(struct model *model, int64_t number) {
+    char digits[24], *end = digits + sizeof digits, *first = end;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--first = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (number < 0)
+        *--first = '-';
+    return model_intern(model, (struct text){first, (size_t)(end - first)});
+}
+
+/* 1 for a call that begins the capture of a graph, -1 for one that ends it, else 0. */
+static int capture_change(struct text name) {
+    struct text verb = text_after(name, text_starts_with(name, "cuda")  ? 4
+                                        : text_starts_with(name, "hip") ? 3
+                                        : text_starts_with(name, "cu")  ? 2
+                                                                        : 0);
+    return text_starts_with(verb, "StreamBeginCapture") -
+           text_starts_with(verb, "StreamEndCapture");
+}
+
+/* A launch that is captured into a graph runs no kernel, and nothing is lost with it. */
+static void excuse_captured_launches(struct gpu_source *source) {
+    struct model *model = source->model;
+    struct api_call *calls = model->api_calls.items;
+    ARRAY(struct sort_key) changes = {0};
+    for (size_t row = source->first_api_call; row < model->api_calls.count; row++) {
+        int change = capture_change(model_text(model, calls[row].name));
+        if (change)
+            model->out_of_memory |=
+                !ARRAY_PUSH(changes, (struct sort_key){calls[row].start, 0, change > 0});
+    }
+    model->out_of_memory |= !sort_keys(changes.items, changes.count);
+    /* `row` becomes the number of captures that are open from then on. */
+    for (uint32_t at = 0, open = 0; at < changes.count; at++)
+        changes.items[at].row = open = changes.items[at].payload ? open + 1 : open - (open > 0);
+    for (size_t row = source->first_api_call; changes.count && row < model->api_calls.count;
+         row++) {
+        size_t passed = sort_count_up_to(changes.items, changes.count, calls[row].start);
+        if (passed ? changes.items[passed - 1].row : !changes.items[0].payload)
+            calls[row].expects_task = false;
+    }
+    free(changes.items);
+}
+
+int64_t gpu_source_finish(struct gpu_source *source, int64_t base_ns) {
+    struct model *model = source->model;
+    bool has_device =
+        model->tasks.count > source->first_task || model->api_calls.count > source->first_api_call;
+    if (!model->out_of_memory) {
+        base_ns = gpu_settle_times(source, base_ns);
+        excuse_captured_launches(source);
+        gpu_number_threads(source);
+    }
+    if (has_device && !model->run.platform)
+        model->run.platform = model_intern(model, text_of("cuda"));
+    model->run.wants_device |= has_device;
+    builder_finish(&source->builder);
+    free(source->facts.items);
+    return base_ns;
+}
+
+void gpu_warn_if_empty(const struct gpu_source *source, const char *remedy) {
+    struct model *model = source->model;
+    if (!model->ranges.count && !model->calls.count && !model->api_calls.count &&
+        !model->tasks.count && !model->memory.count && !model->marks.count)
+        model_warn(model, "%s is empty: it has no operators, runtime calls or kernels; %s",
+                   source->path, remedy);
+}

@@ -1,0 +1,92 @@
+/* Runtime and driver calls, kernels, copies and fills. */
+#include "model/detail_keys.h"
+#include "read/kineto/kineto.h"
+
+/* In a trace without operators these ids refer to nothing, and would be taken for those of the
+ * capture that it is joined with. */
+static uint64_t idle_arguments(const struct kineto *kineto) {
+    return kineto->model->ranges.count > kineto->source.builder.first_range
+               ? 0
+               : ARG_BIT(EXTERNAL_ID) | ARG_BIT(OLD_EXTERNAL_ID);
+}
+
+bool kineto_add_api_call(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
+    struct api_call call = {
+        .start = kineto_start(event),
+        .end = kineto_end(event),
+        .correlation = kineto_number(kineto, ARG_CORRELATION, -1),
+        .thread = kineto_thread(kineto, event),
+        .name = kineto_intern(kineto, event->name),
+        .level = kineto_text(kineto, kineto_arg(kineto, ARG_LEVEL)),
+        .extra = kineto_pack_rest(kineto, event,
+                                  ARG_BIT(CORRELATION) | ARG_BIT(LEVEL) | ARG_BIT(OWN_THREAD) |
+                                      idle_arguments(kineto)),
+        .kind = kind,
+    };
+    if (!kineto->platform && text_starts_with(event->name, "hip"))
+        kineto->platform = "rocm";
+    gpu_add_api_call(&kineto->source, call);
+    return true;
+}
+
+static uint32_t count_blocks(struct kineto *kineto) {
+    int64_t blocks = 1;
+    struct json_value grid = kineto_arg(kineto, ARG_GRID);
+    FOR_EACH_ITEM (extent, grid)
+        blocks *= json_integer_or(extent, 0);
+    return grid.kind == JSON_ARRAY && blocks > 0 ? gpu_number_text(kineto->model, blocks) : 0;
+}
+
+static struct task_detail read_detail(struct kineto *kineto, const struct chrome_event *event) {
+    struct task_detail detail = {.type = kineto_text(kineto, kineto_arg(kineto, ARG_COLLECTIVE)),
+                                 .blocks = count_blocks(kineto),
+                                 .bytes = kineto_text(kineto, kineto_arg(kineto, ARG_SIZE))};
+    for (size_t at = 0; at < kineto->arguments.meanings.count; at++) {
+        size_t key = kineto->arguments.meanings.items[at].detail;
+        if (key < DETAIL_KEY_COUNT)
+            *detail_member(&detail, key) = kineto_text(kineto, event->args[at].value);
+    }
+    return detail;
+}
+
+static uint32_t find_track(struct kineto *kineto, const struct chrome_event *event) {
+    struct model *model = kineto->model;
+    int64_t device = kineto_number(kineto, ARG_DEVICE, INT64_MIN);
+    int64_t stream = kineto_number(kineto, ARG_STREAM, INT64_MIN);
+    size_t known = model->tracks.count;
+    uint32_t row =
+        builder_track(&kineto->source.builder, (uint32_t)kineto_number(kineto, ARG_PROCESS, 0),
+                      (int32_t)(device == INT64_MIN ? json_integer_or(event->pid, 0) : device),
+                      stream == INT64_MIN ? json_integer_or(event->tid, 0) : stream);
+    if (model->tracks.count > known) {
+        struct track *track = &model->tracks.items[known];
+        track->view_pid = json_integer_or(event->pid, track->device);
+        track->view_tid = json_integer_or(event->tid, track->stream);
+    }
+    return row;
+}
+
+bool kineto_add_task(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
+    struct task task = BLANK_TASK;
+    task.start = kineto_start(event);
+    task.end = kineto_end(event);
+    task.correlation = kineto_number(kineto, ARG_CORRELATION, -1);
+    task.track = find_track(kineto, event);
+    task.name = kineto_intern(kineto, event->name);
+    task.number = (uint32_t)kineto_number(kineto, ARG_TASK_NUMBER, NO_ROW);
+    task.extra =
+        kineto_pack_rest(kineto, event,
+                         ARG_BIT(CORRELATION) | ARG_BIT(DEVICE) | ARG_BIT(STREAM) |
+                             ARG_BIT(PROCESS) | ARG_BIT(TASK_NUMBER) | idle_arguments(kineto));
+    task.kind =
+        kind == TASK_COMPUTE && kineto_arg(kineto, ARG_COLLECTIVE).kind ? TASK_COMMUNICATION : kind;
+    gpu_add_task(&kineto->source, task, read_detail(kineto, event));
+    return true;
+}
+
+/* All that an MTIA does is in one category. Waiting for an event is not work. */
+bool kineto_add_mtia_event(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
+    return !text_starts_with(event->name, "event_") &&
+           kineto_add_task(kineto, event,
+                           text_starts_with(event->name, "dma_") ? TASK_COPY : TASK_COMPUTE);
+}

@@ -1,0 +1,226 @@
+/* Kineto's Chrome traces: which event is what, and the members around the events. */
+#include "read/kineto/kineto.h"
+#include "read/read.h"
+
+#include <stdlib.h>
+
+/* The model draws these flows itself, from its links. */
+static bool skip(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
+    return true;
+}
+
+static bool note_span(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
+    if (!text_starts_with(event->name, "PyTorch Profiler"))
+        return false;
+    if (kineto->span_start == CHROME_NO_TIME)
+        kineto->span_start = kineto_start(event);
+    kineto->span_end = kineto_end(event);
+    return true;
+}
+
+/* torch.autograd.profiler's own export has no categories. */
+static bool add_legacy_range(struct kineto *kineto, const struct chrome_event *event,
+                             uint8_t scope) {
+    return text_is(event->pid.raw, "\"CPU functions\"") && kineto_add_range(kineto, event, scope);
+}
+
+static const struct category {
+    struct text name;
+    const char *phases;
+    kineto_adder *add;
+    uint8_t kind;
+    const char *platform;
+} categories[] = {
+#define NAMED(name)                                                                                \
+    { name, sizeof(name) - 1 }
+    {NAMED("cpu_op"), "X", kineto_add_range, OPSCOPE_SCOPE_OPERATOR, NULL},
+    {NAMED("ac2g"), "sf", skip, 0, NULL},
+    {NAMED("python_function"), "X", kineto_add_python_call, 0, NULL},
+    {NAMED("cuda_runtime"), "X", kineto_add_api_call, API_RUNTIME, NULL},
+    {NAMED("kernel"), "X", kineto_add_task, TASK_COMPUTE, NULL},
+    {NAMED("cpu_instant_event"), "iI", kineto_add_memory, 0, NULL},
+    {NAMED("fwdbwd"), "sf", skip, 0, NULL},
+    {NAMED("user_annotation"), "X", kineto_add_range, OPSCOPE_SCOPE_USER, NULL},
+    {NAMED("cuda_driver"), "X", kineto_add_api_call, API_DRIVER, NULL},
+    {NAMED("gpu_memcpy"), "X", kineto_add_task, TASK_COPY, NULL},
+    {NAMED("gpu_memset"), "X", kineto_add_task, TASK_FILL, NULL},
+    {NAMED("xpu_runtime"), "X", kineto_add_api_call, API_RUNTIME, "xpu"},
+    {NAMED("xpu_driver"), "X", kineto_add_api_call, API_DRIVER, "xpu"},
+    {NAMED("mtia_runtime"), "X", kineto_add_api_call, API_RUNTIME, "mtia"},
+    {NAMED("mtia_ccp_events"), "X", kineto_add_mtia_event, 0, "mtia"},
+    {NAMED("privateuse1_runtime"), "X", kineto_add_api_call, API_RUNTIME, "privateuse1"},
+    {NAMED("privateuse1_driver"), "X", kineto_add_api_call, API_DRIVER, "privateuse1"},
+    {NAMED("Trace"), "X", note_span, 0, NULL},
+    /* Until 2022: */
+    {NAMED("Operator"), "X", kineto_add_range, OPSCOPE_SCOPE_OPERATOR, NULL},
+    {NAMED("Runtime"), "X", kineto_add_api_call, API_RUNTIME, NULL},
+    {NAMED("Kernel"), "X", kineto_add_task, TASK_COMPUTE, NULL},
+    {NAMED("Memcpy"), "X", kineto_add_task, TASK_COPY, NULL},
+    {NAMED("Memset"), "X", kineto_add_task, TASK_FILL, NULL},
+    {NAMED("async"), "sf", skip, 0, NULL},
+    {NAMED("async_gpu"), "sf", skip, 0, NULL},
+    {NAMED("async_cpu_to_gpu"), "sf", skip, 0, NULL},
+    {NAMED("forward_backward"), "sf", skip, 0, NULL},
+    {NAMED(""), "iI", kineto_add_memory, 0, NULL},
+    {NAMED(""), "X", add_legacy_range, OPSCOPE_SCOPE_OPERATOR, NULL},
+    /* Only in our export: */
+    {NAMED("device_task"), "X", kineto_add_task, TASK_OTHER, NULL},
+    {NAMED("enqueue"), "X", kineto_add_api_call, API_ENQUEUE, NULL},
+    {NAMED("dequeue"), "X", kineto_add_api_call, API_DEQUEUE, NULL},
+    {NAMED("launch_point"), "i", kineto_add_api_call, API_LAUNCH_POINT, NULL},
+    {NAMED("task_queue"), "sf", skip, 0, NULL},
+    {NAMED("mark"), "ibe", kineto_add_mark, 0, NULL},
+};
+
+static const struct category *find_category(const struct chrome_event *event) {
+    if (!event->phase || (event->start == CHROME_NO_TIME && !event->has_impossible_time))
+        return NULL;
+    for (const struct category *each = categories; each < categories + COUNT_OF(categories); each++)
+        if (text_equals(each->name, event->category) &&
+            (event->phase == *each->phases || strchr(each->phases, event->phase)))
+            return each;
+    return NULL;
+}
+
+static opscope_error *visit_event(void *context, const struct chrome_event *event) {
+    struct kineto *kineto = context;
+    const struct category *category = find_category(event);
+    if (category) {
+        if (category->platform && !kineto->platform)
+            kineto->platform = category->platform;
+        kineto_take_arguments(kineto, event);
+        if (category->add(kineto, event, category->kind))
+            return NULL;
+    }
+    if (event->phase == 'M')
+        kineto_add_label(kineto, event);
+    chrome_keep_event(kineto->model, event, false, &kineto->members);
+    return NULL;
+}
+
+/* What an earlier source says stands. */
+static void offer_metadata(struct model *model, struct text key, struct text json) {
+    for (size_t at = 0; at < model->metadata.count; at++)
+        if (text_equals(model_text(model, model->metadata.items[at].key), key))
+            return;
+    model_set_metadata(model, key, json);
+}
+
+/* What was lost before an export stays lost. The other counters are found again. */
+static void read_own_member(struct kineto *kineto, struct json_value value) {
+    struct model *model = kineto->model;
+    struct json_value health = json_get(value, "health");
+    for (size_t at = 0; at < HEALTH_COUNT; at++) {
+        int64_t count = json_integer_or(json_get(health, health_descriptions[at].name), 0);
+        if (count > 0 && at != HEALTH_OPEN_RANGES && at != HEALTH_UNLINKED_KERNELS &&
+            at != HEALTH_LAUNCHES_WITHOUT_KERNELS)
+            model->health[at] += (uint64_t)count;
+    }
+    if (!model->run.platform)
+        model->run.platform = kineto_text(kineto, json_get(value, "platform"));
+    model->run.wants_device |= text_is(json_bare(json_get(value, "wants_device")), "true");
+}
+
+static void read_job(struct kineto *kineto, const struct json_member *member) {
+    struct run *run = &kineto->model->run;
+    if (text_is(member->key, "distributedInfo") && run->rank < 0) {
+        run->rank = json_integer_or(json_get(member->value, "rank"), -1);
+        run->world_size = json_integer_or(json_get(member->value, "world_size"), run->world_size);
+    } else if (text_is(member->key, "host_name") && !run->host_name) {
+        run->host_name = kineto_text(kineto, member->value);
+    } else if (text_is(member->key, "hip_runtime_version") && !kineto->platform) {
+        kineto->platform = "rocm";
+    }
+}
+
+static opscope_error *visit_member(void *context, const struct json_member *member) {
+    struct kineto *kineto = context;
+    if (text_is(member->key, "baseTimeNanoseconds")) {
+        json_integer(member->value, &kineto->base_ns);
+    } else if (text_is(member->key, "opscope")) {
+        read_own_member(kineto, member->value);
+    } else if (!text_is(member->key, "schemaVersion") && !text_is(member->key, "displayTimeUnit")) {
+        read_job(kineto, member);
+        kineto->scratch.length = kineto->members.length = 0;
+        json_add_unescaped(&kineto->scratch, member->key);
+        json_add_compact(&kineto->members, member->value);
+        offer_metadata(kineto->model, buffer_text(&kineto->scratch), buffer_text(&kineto->members));
+    }
+    return NULL;
+}
+
+/* The time in which the profiler was on, if it is anywhere near the events. */
+static void widen_to_span(struct kineto *kineto, int64_t base_ns) {
+    const uint64_t hour_ns = (uint64_t)3600 * 1000000000;
+    struct model *model = kineto->model;
+    int64_t start = kineto->span_start + base_ns, end = kineto->span_end + base_ns;
+    if (kineto->span_start <= 0)
+        return;
+    bool is_empty = model->start > model->end;
+    if (is_empty || (uint64_t)(model->start - start) < hour_ns)
+        model->start = start;
+    if (is_empty || (uint64_t)(end - model->end) < hour_ns)
+        model->end = end;
+}
+
+/* Correlation ids count in each process, so those of a joined trace are kept to its own. */
+static void claim_tracks(struct kineto *kineto) {
+    struct model *model = kineto->model;
+    const struct api_call *calls = model->api_calls.items;
+    uint32_t pid = 0;
+    for (size_t row = kineto->source.first_api_call; row < model->api_calls.count; row++) {
+        uint32_t own = model->threads.items[calls[row].thread].pid;
+        if (pid && own != pid)
+            return;
+        pid = own;
+    }
+    for (size_t row = kineto->source.first_track; row < model->tracks.count; row++)
+        if (!model->tracks.items[row].pid)
+            model->tracks.items[row].pid = pid;
+}
+
+static void finish(struct kineto *kineto) {
+    struct model *model = kineto->model;
+    model->out_of_memory |= kineto->scratch.failed || kineto->members.failed;
+    if (kineto->platform && !model->run.platform)
+        model->run.platform = model_intern(model, text_of(kineto->platform));
+    int64_t base_ns = gpu_source_finish(&kineto->source, kineto->base_ns);
+    if (model->out_of_memory)
+        return;
+    widen_to_span(kineto, base_ns);
+    kineto_rank_collectives(kineto);
+    kineto_find_stacks(kineto);
+    kineto_apply_labels(kineto);
+    if (kineto->source.builder.first_thread)
+        claim_tracks(kineto);
+    if (kineto->lacks_addresses)
+        kineto_invent_addresses(kineto);
+    if (model->memory.count > kineto->source.first_memory)
+        offer_metadata(model, text_of("profile_memory"), text_of("1"));
+    gpu_warn_if_empty(&kineto->source,
+                      "check that PyTorch's profiler wrote it, and that its schedule reached an "
+                      "active step");
+}
+
+static opscope_error *read_trace(const struct opscope_source *source,
+                                 const struct opscope_open_options *options, struct model *model) {
+    struct kineto kineto = {.model = model,
+                            .source = gpu_source_start(model, source->path),
+                            .span_start = CHROME_NO_TIME};
+    struct chrome_visitor visitor = {visit_event, visit_member, &kineto};
+    opscope_error *error = kineto_prepare_arguments(&kineto.arguments)
+                               ? chrome_read(source->path, options, model, &visitor)
+                               : error_no_memory();
+    input_parser_free(&kineto.inputs);
+    pool_free(&kineto.stack_texts);
+    finish(&kineto);
+    kineto_free_arguments(&kineto.arguments);
+    free(kineto.stacks.items);
+    free(kineto.labels.items);
+    free(kineto.layouts.items);
+    buffer_free(&kineto.scratch);
+    buffer_free(&kineto.members);
+    return error;
+}
+
+const struct reader kineto_reader = {.recognises = chrome_recognises, .read = read_trace};
