@@ -1,7 +1,7 @@
 /* The Chrome trace, in the shape that Kineto gives it. */
 #include "codec/json.h"
+#include "write/chrome_device.h"
 #include "write/text_file.h"
-#include "write/timeline.h"
 #include "write/write.h"
 
 #include <inttypes.h>
@@ -109,40 +109,74 @@ static bool has_python_calls(const struct model *model) {
 }
 
 static bool is_our_key(struct text key) {
-    static const char *const ours[] = {"schemaVersion",       "deviceProperties", "displayTimeUnit",
-                                       "baseTimeNanoseconds", "opscope",          "traceEvents"};
+    static const char *const ours[] = {"schemaVersion", "displayTimeUnit", "baseTimeNanoseconds",
+                                       "opscope", "traceEvents"};
     for (size_t at = 0; at < COUNT_OF(ours); at++)
         if (strcmp(key.bytes, ours[at]) == 0)
             return true;
     return false;
 }
 
-static void add_opening(const void *context, size_t row, struct buffer *out) {
-    const struct timeline *timeline = context;
+static void add_metadata(const struct timeline *timeline, struct buffer *out) {
     const struct model *model = timeline->model;
-    buffer_add_string(out, "{\n\"schemaVersion\": 1,\n\"deviceProperties\": [],\n");
+    bool has_devices = false, has_rank = false;
     for (size_t at = 0; at < model->metadata.count; at++) {
         struct metadata entry = model->metadata.items[at];
-        struct text json = model_text(model, entry.json);
-        if (is_our_key(model_text(model, entry.key)))
+        struct text key = model_text(model, entry.key), json = model_text(model, entry.json);
+        if (is_our_key(key))
             continue;
+        has_devices |= text_is(key, "deviceProperties");
+        has_rank |= text_is(key, "distributedInfo");
         buffer_add_text(out, timeline->texts.by_id[entry.key]);
         buffer_add_string(out, ": ");
         buffer_add_text(out, json_is_valid(json) ? json : timeline->texts.by_id[entry.json]);
         buffer_add_string(out, ",\n");
     }
-    buffer_add_string(out, "\"opscope\": {\"version\": \"" OPSCOPE_VERSION "\", \"health\": ");
-    health_add_json(out, model);
+    buffer_add_string(out, has_devices ? "" : "\"deviceProperties\": [],\n");
+    if (has_rank || model->run.rank < 0)
+        return;
+    buffer_printf(out, "\"distributedInfo\": {\"rank\": %" PRId64, model->run.rank);
+    if (model->run.world_size >= 0)
+        chrome_add_integer(out, "world_size", model->run.world_size);
+    buffer_add_string(out, "},\n");
+}
+
+static void add_opening(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct model *model = timeline->model;
+    /* Ours comes first, as the metadata can be longer than a reader looks for the format. */
     buffer_printf(out,
-                  "},\n\"displayTimeUnit\": \"ms\",\n\"baseTimeNanoseconds\": %" PRId64
-                  ",\n\"traceEvents\": [\n{\"ph\":\"X\",\"cat\":\"Trace\",\"name\":\"PyTorch "
-                  "Profiler (0)\",\"pid\":\"Spans\",\"tid\":\"PyTorch Profiler\"",
-                  timeline->base_ns);
+                  "{\n\"schemaVersion\": 1,\n\"baseTimeNanoseconds\": %" PRId64
+                  ",\n\"opscope\": {\"version\": \"" OPSCOPE_VERSION
+                  "\", \"wants_device\": %s, \"platform\": %s, \"health\": ",
+                  timeline->base_ns, model->run.wants_device ? "true" : "false",
+                  timeline->texts.by_id[model->run.platform].bytes);
+    health_add_json(out, model);
+    buffer_add_string(out, "},\n");
+    add_metadata(timeline, out);
+    buffer_add_string(out,
+                      "\"displayTimeUnit\": \"ms\",\n\"traceEvents\": [\n{\"ph\":\"X\",\"cat\":"
+                      "\"Trace\",\"name\":\"PyTorch Profiler (0)\",\"pid\":\"Spans\",\"tid\":"
+                      "\"PyTorch Profiler\"");
     timeline_add_time(timeline, out, model->start);
     buffer_add_string(out, ",\"dur\":");
     number_add_microseconds(out, model->end - model->start);
     buffer_printf(out, ",\"args\":{\"Op count\":%zu}}", model->ranges.count);
     timeline_describe_tracks(timeline, out, (struct track_naming){.has_kineto_thread_names = true});
+    chrome_device_describe_streams(context, out);
+}
+
+static void add_unusual_arguments(const struct timeline *timeline, struct buffer *out, size_t row) {
+    const struct model *model = timeline->model;
+    const struct ranges *ranges = &model->ranges;
+    if (ranges->flags[row] & RANGE_DETACHED)
+        chrome_add_integer(out, "Thread id", model->threads.items[ranges->thread[row]].tid);
+    if (ranges->flags[row] & RANGE_ASYNC)
+        buffer_add_string(out, ",\"Async\":true");
+    if (ranges->overload[row]) {
+        chrome_add_key(out, "Overload name");
+        buffer_add_text(out, timeline->texts.by_id[ranges->overload[row]]);
+    }
 }
 
 static void add_range(const void *context, size_t row, struct buffer *out) {
@@ -152,13 +186,30 @@ static void add_range(const void *context, size_t row, struct buffer *out) {
         timeline_open_range(timeline, out, "user_annotation", row);
     else
         timeline_open_range(timeline, out, "cpu_op", row);
-    buffer_add_string(out, "\"External id\":");
-    number_add_unsigned(out, row + 1);
+    if (!ranges->extra[row] ||
+        !chrome_has_key(out, chrome_add_extra(timeline->model, out, ranges->extra[row]),
+                        "External id"))
+        chrome_add_integer(out, "External id", (int64_t)row + 1);
     if (ranges->sequence[row] >= 0) {
         buffer_add_char(out, ',');
         timeline_add_sequence(timeline, out, row);
     }
+    if (UNLIKELY(ranges->flags[row] & RANGE_DETACHED || ranges->overload[row]))
+        add_unusual_arguments(timeline, out, row);
     timeline_close_range(timeline, out, row);
+}
+
+/* A call that was cut to nest with the ranges says by how much, so that it is read back whole. */
+static void add_call(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct call *call = &timeline->model->calls.items[row];
+    struct interval drawn = timeline_open_call(timeline, out, row);
+    if (drawn.start != call->start)
+        chrome_add_integer(out, "Cut before (ns)", drawn.start - call->start);
+    if (drawn.end != call->end)
+        chrome_add_integer(out, "Cut after (ns)", call->end - drawn.end);
+    chrome_add_extra(timeline->model, out, call->extra);
+    buffer_add_string(out, "}}");
 }
 
 static void add_integer(struct buffer *out, const char *opening, int64_t value) {
@@ -179,7 +230,14 @@ static void add_memory_event(const void *context, size_t row, struct buffer *out
     add_integer(out, ",\"Addr\":", (int64_t)event->address);
     add_integer(out, ",\"Device Id\":", event->device.index);
     add_integer(out, ",\"Device Type\":", event->device.type);
+    chrome_add_extra(timeline->model, out, event->extra);
     buffer_add_string(out, "}}");
+}
+
+static void add_other_event(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    if (!timeline->model->other_events.items[row].repeats_model)
+        timeline_add_other_event(timeline, row, out);
 }
 
 static void add_closing(const void *context, size_t row, struct buffer *out) {
@@ -188,20 +246,27 @@ static void add_closing(const void *context, size_t row, struct buffer *out) {
 
 opscope_error *write_chrome_trace(const struct model *model, const char *path,
                                   const struct opscope_export_options *options) {
-    struct timeline timeline = {.model = model, .base_ns = model->start / DAY_NS * DAY_NS};
+    struct chrome_trace trace = {
+        .timeline = {.model = model, .base_ns = model->start / DAY_NS * DAY_NS}};
     const struct section sections[] = {
         {1, add_opening},
         {model->ranges.count, add_range},
         {model->autograd_links.count, timeline_add_autograd_flow},
-        {model->calls.count, timeline_add_call},
+        {model->calls.count, add_call},
         {model->memory.count, add_memory_event},
+        {model->marks.count, chrome_device_add_mark},
+        {model->api_calls.count, chrome_device_add_api_call},
+        {model->tasks.count, chrome_device_add_task},
+        {model->other_events.count, add_other_event},
         {1, add_closing},
     };
     opscope_error *error =
-        timeline_prepare(&timeline, render_inputs,
-                         has_python_calls(model) ? render_module : render_stack)
-            ? text_file_write(path, sections, COUNT_OF(sections), &timeline, &options->progress)
+        chrome_device_prepare(&trace) &&
+                timeline_prepare(&trace.timeline, render_inputs,
+                                 has_python_calls(model) ? render_module : render_stack)
+            ? text_file_write(path, sections, COUNT_OF(sections), &trace, &options->progress)
             : error_no_memory();
-    timeline_free(&timeline);
+    timeline_free(&trace.timeline);
+    chrome_device_free(&trace);
     return error;
 }

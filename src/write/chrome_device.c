@@ -1,0 +1,198 @@
+#include "write/chrome_device.h"
+
+#include "model/detail_keys.h"
+
+size_t chrome_add_extra(const struct model *model, struct buffer *out, uint32_t extra) {
+    size_t first = out->length;
+    if (extra && first && out->bytes[first - 1] != '{')
+        buffer_add_char(out, ',');
+    packed_get(&model->packed, extra, out);
+    return first;
+}
+
+bool chrome_has_key(const struct buffer *out, size_t first, const char *key) {
+    size_t length = strlen(key);
+    struct text rest = text_after(buffer_text(out), first);
+    const char *start = rest.bytes, *end = rest.bytes + rest.length;
+    for (const char *found; (found = memmem(rest.bytes, rest.length, key, length));) {
+        rest = (struct text){found + length, (size_t)(end - found) - length};
+        if (found > start && found[-1] == '"' && text_starts_with(rest, "\":"))
+            return true;
+    }
+    return false;
+}
+
+/* A range that came from Kineto keeps its id, and so do the calls and tasks that refer to it. */
+static void add_operator_id(const struct model *model, struct buffer *out, size_t first,
+                            uint32_t range) {
+    if (range != NO_ROW && !model->ranges.extra[range] &&
+        !chrome_has_key(out, first, "External id"))
+        chrome_add_integer(out, "External id", (int64_t)range + 1);
+}
+
+static void open_flow(struct buffer *out, char phase, const char *category, int64_t id) {
+    buffer_add_string(out, phase == 's' ? ",\n{\"ph\":\"s\",\"cat\":\""
+                                        : ",\n{\"ph\":\"f\",\"bp\":\"e\",\"cat\":\"");
+    buffer_add_string(out, category);
+    buffer_add_string(out, "\",\"name\":\"");
+    buffer_add_string(out, category);
+    buffer_add_char(out, '"');
+    chrome_add_integer(out, "id", id);
+}
+
+/* Leaves it open inside its "args". */
+static void open_point(const struct timeline *timeline, struct buffer *out, const char *opening,
+                       uint32_t name, uint32_t thread, int64_t time) {
+    buffer_add_string(out, opening);
+    chrome_add_key(out, "name");
+    buffer_add_text(out, timeline->texts.by_id[name]);
+    buffer_add_text(out, timeline->tracks.by_id[thread]);
+    timeline_add_time(timeline, out, time);
+    buffer_add_string(out, ",\"args\":{");
+}
+
+static int64_t call_number(const struct chrome_trace *trace, size_t row) {
+    const struct api_call *call = &trace->timeline.model->api_calls.items[row];
+    bool is_queued = call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
+    return trace->renumbers_calls && !is_queued ? (int64_t)row + 1 : call->correlation;
+}
+
+void chrome_device_add_api_call(const void *context, size_t row, struct buffer *out) {
+    const struct chrome_trace *trace = context;
+    const struct timeline *timeline = &trace->timeline;
+    const struct api_call *call = &timeline->model->api_calls.items[row];
+    const char *const categories[] = {[API_RUNTIME] = trace->runtime_category,
+                                      [API_DRIVER] = trace->driver_category,
+                                      [API_ENQUEUE] = "enqueue",
+                                      [API_DEQUEUE] = "dequeue"};
+    struct text track = timeline->tracks.by_id[call->thread];
+    if (call->kind == API_LAUNCH_POINT)
+        open_point(timeline, out, ",\n{\"ph\":\"i\",\"s\":\"t\",\"cat\":\"launch_point\"",
+                   call->name, call->thread, call->start);
+    else
+        timeline_open_slice(timeline, out, categories[call->kind], call->name, track,
+                            (struct interval){call->start, call->end});
+    add_operator_id(timeline->model, out, chrome_add_extra(timeline->model, out, call->extra),
+                    call->range);
+    int64_t number = call_number(trace, row);
+    if (number >= 0)
+        chrome_add_integer(out, "correlation", number);
+    if (call->level) {
+        chrome_add_key(out, "Level");
+        buffer_add_text(out, timeline->texts.by_id[call->level]);
+    }
+    buffer_add_string(out, "}}");
+    if (call->kind == API_ENQUEUE || call->kind == API_DEQUEUE)
+        open_flow(out, call->kind == API_ENQUEUE ? 's' : 'f', "task_queue", number);
+    else if (call->has_task)
+        open_flow(out, 's', "ac2g", number);
+    else
+        return;
+    buffer_add_text(out, track);
+    timeline_add_time(timeline, out, call->start);
+    buffer_add_char(out, '}');
+}
+
+static bool is_plain_number(struct text text) {
+    return text.length && text.length < 16 && strspn(text.bytes, "0123456789") == text.length &&
+           (*text.bytes != '0' || text.length == 1);
+}
+
+static void add_detail(const struct timeline *timeline, struct buffer *out, size_t first,
+                       const struct task *task) {
+    struct task_detail detail = *model_detail(timeline->model, task);
+    /* The arguments that a GPU's task came with give the rest again. */
+    if (task->extra && !detail.core)
+        return;
+    for (size_t key = 0; key < DETAIL_KEY_COUNT; key++) {
+        uint32_t id = *detail_member(&detail, key);
+        if (!id || (task->extra && chrome_has_key(out, first, detail_keys[key].name)))
+            continue;
+        struct text text = model_text(timeline->model, id);
+        chrome_add_key(out, detail_keys[key].name);
+        buffer_add_text(out, detail_keys[key].is_number && is_plain_number(text)
+                                 ? text
+                                 : timeline->texts.by_id[id]);
+    }
+    if (task->kind == TASK_COMMUNICATION && !chrome_has_key(out, first, "Collective name")) {
+        chrome_add_key(out, "Collective name");
+        buffer_add_text(out, timeline->texts.by_id[detail.type]);
+    }
+}
+
+static const char *task_category(const struct model *model, const struct task *task) {
+    static const char *const by_kind[] = {
+        [TASK_COMPUTE] = "kernel",  [TASK_COMMUNICATION] = "kernel", [TASK_COPY] = "gpu_memcpy",
+        [TASK_FILL] = "gpu_memset", [TASK_OTHER] = "device_task",
+    };
+    bool is_mtia = text_is(model_text(model, model->run.platform), "mtia");
+    return is_mtia &&
+                   (task_is_kernel(task) || text_starts_with(model_text(model, task->name), "dma_"))
+               ? "mtia_ccp_events"
+               : by_kind[task->kind];
+}
+
+static void add_task_arguments(const struct chrome_trace *trace, struct buffer *out,
+                               const struct task *task, int64_t number) {
+    const struct model *model = trace->timeline.model;
+    const struct track *track = &model->tracks.items[task->track];
+    size_t first = chrome_add_extra(model, out, task->extra);
+    add_operator_id(model, out, first, task->range);
+    add_detail(&trace->timeline, out, first, task);
+    chrome_add_integer(out, "device", track->device);
+    chrome_add_integer(out, "stream", track->stream);
+    if (number >= 0)
+        chrome_add_integer(out, "correlation", number);
+    if (task->number != NO_ROW)
+        chrome_add_integer(out, "Task ID", task->number);
+    if (track->pid && trace->renumbers_calls)
+        chrome_add_integer(out, "Process id", track->pid);
+}
+
+void chrome_device_add_task(const void *context, size_t row, struct buffer *out) {
+    const struct chrome_trace *trace = context;
+    const struct timeline *timeline = &trace->timeline;
+    const struct task *task = &timeline->model->tasks.items[row];
+    int64_t number = task->launch != NO_ROW   ? call_number(trace, task->launch)
+                     : trace->renumbers_calls ? -1
+                                              : task->correlation;
+    buffer_add_string(out, ",\n{\"ph\":\"X\",\"cat\":\"");
+    buffer_add_string(out, task_category(timeline->model, task));
+    buffer_add_string(out, "\",\"name\":");
+    buffer_add_text(out, timeline->texts.by_id[task->name]);
+    chrome_device_add_place(trace, out, row);
+    timeline_add_time(timeline, out, task->start);
+    buffer_add_string(out, ",\"dur\":");
+    number_add_microseconds(out, task->end - task->start);
+    buffer_add_string(out, ",\"args\":{");
+    add_task_arguments(trace, out, task, number);
+    buffer_add_string(out, "}}");
+    if (task->launch == NO_ROW)
+        return;
+    open_flow(out, 'f', "ac2g", number);
+    chrome_device_add_place(trace, out, row);
+    timeline_add_time(timeline, out, task->start);
+    buffer_add_char(out, '}');
+}
+
+/* Marked ranges need not nest with anything, so they are asynchronous events. */
+void chrome_device_add_mark(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct mark *mark = &timeline->model->marks.items[row];
+    for (const char *phase = mark->kind == MARK_INSTANT ? "i" : "be"; *phase; phase++) {
+        buffer_printf(out, ",\n{\"ph\":\"%c\",\"cat\":\"mark\",\"id\":%zu", *phase, row + 1);
+        open_point(timeline, out, "", mark->message, mark->thread,
+                   *phase == 'e' ? mark->end : mark->start);
+        chrome_add_key(out, "Domain");
+        buffer_add_text(out, timeline->texts.by_id[mark->domain]);
+        chrome_add_integer(out, "Mark id", (int64_t)mark->id);
+        if (*phase == 'b')
+            chrome_add_integer(out, "Duration (ns)", mark->end - mark->start);
+        if (mark->kind == MARK_START_END)
+            chrome_add_integer(out, "End thread id",
+                               timeline->model->threads.items[mark->end_thread].tid);
+        if (mark->correlation >= 0)
+            chrome_add_integer(out, "correlation", mark->correlation);
+        buffer_add_string(out, "}}");
+    }
+}

@@ -1,0 +1,52 @@
+/* The part of the Chrome trace that shows devices, and the calls that drive them. */
+#ifndef WRITE_CHROME_DEVICE_H
+#define WRITE_CHROME_DEVICE_H
+
+#include "write/timeline.h"
+
+struct stream_view {
+    int64_t pid, tid;
+    uint32_t lane_count;
+};
+
+struct chrome_trace {
+    struct timeline timeline;    /* first, for the rows that take a timeline */
+    struct stream_view *streams; /* by track */
+    uint8_t *lanes;              /* by task; those that overlap on a stream go on further lanes */
+    /* The model's correlation ids do not link all tasks, or repeat between processes. */
+    bool renumbers_calls;
+    const char *runtime_category, *driver_category;
+};
+
+/* Free the trace even if this fails. */
+bool chrome_device_prepare(struct chrome_trace *trace);
+void chrome_device_free(struct chrome_trace *trace);
+void chrome_device_describe_streams(const struct chrome_trace *trace, struct buffer *out);
+/* Where the task is drawn, as "pid" and "tid". */
+void chrome_device_add_place(const struct chrome_trace *trace, struct buffer *out, size_t task);
+
+/* Rows for sections whose context is the trace. */
+void chrome_device_add_api_call(const void *trace, size_t row, struct buffer *out);
+void chrome_device_add_task(const void *trace, size_t row, struct buffer *out);
+void chrome_device_add_mark(const void *trace, size_t row, struct buffer *out);
+
+/* These add members to an object, which `out` is inside. */
+
+static inline void chrome_add_key(struct buffer *out, const char *key) {
+    bool is_first = out->length && out->bytes[out->length - 1] == '{';
+    buffer_add_string(out, is_first ? "\"" : ",\"");
+    buffer_add_string(out, key);
+    buffer_add_string(out, "\":");
+}
+
+static inline void chrome_add_integer(struct buffer *out, const char *key, int64_t value) {
+    chrome_add_key(out, key);
+    number_add_integer(out, value);
+}
+
+/* The members that a reader kept. Returns where they start in `out`. */
+size_t chrome_add_extra(const struct model *model, struct buffer *out, uint32_t extra);
+/* Whether the members from `first` on have the key. */
+bool chrome_has_key(const struct buffer *out, size_t first, const char *key);
+
+#endif

@@ -1,0 +1,154 @@
+/* Where the Chrome trace draws each stream, and each task on it. */
+#include "write/chrome_device.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    MAX_LANES = 64,
+    FIRST_LANE_TID = 15000000,  /* above those of threads and their lanes */
+    FIRST_DEVICE_PID = 5000000, /* above all that Linux gives out */
+};
+
+static int64_t lane_tid(size_t track, uint32_t lane) {
+    return (int64_t)(FIRST_LANE_TID + track * MAX_LANES + lane);
+}
+
+/* As in Kineto, a device's index is its pid and a stream's number its tid, where they are free. */
+static bool place_streams(struct chrome_trace *trace) {
+    const struct model *model = trace->timeline.model;
+    struct map hosts = {0}, taken = {0};
+    bool has_memory = true;
+    for (size_t row = 0; has_memory && row < model->threads.count; row++)
+        if (model->threads.items[row].pid)
+            has_memory = map_put(&hosts, model->threads.items[row].pid, 0, 0);
+    for (size_t row = 0; has_memory && row < model->tracks.count; row++) {
+        const struct track *track = &model->tracks.items[row];
+        struct stream_view *view = &trace->streams[row];
+        *view = (struct stream_view){track->view_pid, track->view_tid, 0};
+        if (model->run.has_vendor_timeline || !(view->pid || view->tid)) {
+            bool is_free =
+                track->device >= 0 && map_get(&hosts, (uint32_t)track->device, 0) == NO_ROW;
+            *view = (struct stream_view){track->device + (is_free ? 0 : FIRST_DEVICE_PID),
+                                         track->stream, 0};
+        }
+        if (view->tid < 0 || view->tid > UINT32_MAX ||
+            map_get(&taken, (uint64_t)view->pid, (uint32_t)view->tid) != NO_ROW)
+            view->tid = lane_tid(row, 0);
+        has_memory = map_put(&taken, (uint64_t)view->pid, (uint32_t)view->tid, 0);
+    }
+    map_free(&hosts);
+    map_free(&taken);
+    return has_memory;
+}
+
+static bool assign_lanes(struct chrome_trace *trace) {
+    const struct model *model = trace->timeline.model;
+    int64_t(*ends)[MAX_LANES] = array_new(model->tracks.count, sizeof *ends);
+    for (size_t row = 0; ends && row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        uint32_t *count = &trace->streams[task->track].lane_count;
+        uint8_t lane = 0;
+        while (lane < *count && lane < MAX_LANES - 1 && ends[task->track][lane] > task->start)
+            lane++;
+        *count += lane == *count;
+        ends[task->track][lane] = task->end;
+        trace->lanes[row] = lane;
+    }
+    free(ends);
+    return ends;
+}
+
+static bool needs_new_numbers(const struct model *model) {
+    for (size_t row = 0; row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        if (model->tracks.items[task->track].pid != model->tracks.items[0].pid ||
+            (task->launch != NO_ROW &&
+             (task->correlation < 0 ||
+              task->correlation != model->api_calls.items[task->launch].correlation)))
+            return true;
+    }
+    return false;
+}
+
+bool chrome_device_prepare(struct chrome_trace *trace) {
+    /* Kineto itself files ROCm's calls under CUDA, the only name that most tools know. */
+    static const char *const categories[][3] = {
+        {"", "cuda_runtime", "cuda_driver"},
+        {"xpu", "xpu_runtime", "xpu_driver"},
+        {"mtia", "mtia_runtime", "cuda_driver"},
+        {"privateuse1", "privateuse1_runtime", "privateuse1_driver"},
+    };
+    const struct model *model = trace->timeline.model;
+    size_t own = COUNT_OF(categories) - 1;
+    while (own && !text_is(model_text(model, model->run.platform), categories[own][0]))
+        own--;
+    trace->runtime_category = categories[own][1];
+    trace->driver_category = categories[own][2];
+    trace->renumbers_calls = needs_new_numbers(model);
+    trace->streams = array_new(model->tracks.count, sizeof *trace->streams);
+    trace->lanes = array_new(model->tasks.count, sizeof *trace->lanes);
+    return trace->streams && trace->lanes && place_streams(trace) && assign_lanes(trace);
+}
+
+void chrome_device_free(struct chrome_trace *trace) {
+    free(trace->streams);
+    free(trace->lanes);
+}
+
+void chrome_device_add_place(const struct chrome_trace *trace, struct buffer *out, size_t task) {
+    uint32_t track = trace->timeline.model->tasks.items[task].track, lane = trace->lanes[task];
+    chrome_add_integer(out, "pid", trace->streams[track].pid);
+    chrome_add_integer(out, "tid", lane ? lane_tid(track, lane) : trace->streams[track].tid);
+}
+
+static void describe_device(const struct chrome_trace *trace, struct buffer *out, size_t row,
+                            struct buffer *label) {
+    const struct model *model = trace->timeline.model;
+    struct text platform = model_text(model, model->run.platform);
+    int32_t device = model->tracks.items[row].device;
+    label->length = 0;
+    buffer_printf(label, "%s %d",
+                  text_is(platform, "npu")    ? "NPU"
+                  : text_is(platform, "mtia") ? "MTIA"
+                                              : "GPU",
+                  device);
+    timeline_describe_process(&trace->timeline, out, (uint64_t)trace->streams[row].pid,
+                              buffer_text(label), buffer_text(label),
+                              FIRST_DEVICE_PID + (uint32_t)device);
+}
+
+static void describe_lane(const struct chrome_trace *trace, struct buffer *out, size_t row,
+                          uint32_t lane, struct buffer *name) {
+    const struct model *model = trace->timeline.model;
+    const struct track *track = &model->tracks.items[row];
+    const struct stream_view *view = &trace->streams[row];
+    name->length = 0;
+    if (track->name)
+        buffer_add_text(name, model_text(model, track->name));
+    else
+        buffer_printf(name, "stream %" PRId64, track->stream);
+    if (!track->name && track->pid && trace->renumbers_calls)
+        buffer_printf(name, " of process %u", track->pid);
+    buffer_add_string(name, lane ? ", overlapping" : "");
+    timeline_describe_thread(&trace->timeline, out, (uint64_t)view->pid,
+                             (uint32_t)(lane ? lane_tid(row, lane) : view->tid), buffer_text(name),
+                             (uint32_t)view->tid);
+}
+
+void chrome_device_describe_streams(const struct chrome_trace *trace, struct buffer *out) {
+    struct buffer text = {0};
+    struct map described = {0};
+    for (size_t row = 0; row < trace->timeline.model->tracks.count; row++) {
+        const struct stream_view *view = &trace->streams[row];
+        if (view->lane_count && map_get(&described, (uint64_t)view->pid, 0) == NO_ROW) {
+            out->failed |= !map_put(&described, (uint64_t)view->pid, 0, 0);
+            describe_device(trace, out, row, &text);
+        }
+        for (uint32_t lane = 0; lane < view->lane_count; lane++)
+            describe_lane(trace, out, row, lane, &text);
+    }
+    out->failed |= text.failed;
+    buffer_free(&text);
+    map_free(&described);
+}
