@@ -84,7 +84,8 @@ struct opscope_export_options {
     uint32_t format;
     const char *device; /* of the memory timeline, such as "cpu" or "cuda:0" */
     struct opscope_progress progress;
-    uint32_t tables; /* bits of enum opscope_table_export; 0 for what the capture asked for */
+    uint32_t tables;     /* bits of enum opscope_table_export; 0 for what the capture asked for */
+    bool by_device_time; /* stacks end in kernels, and are weighed by their time */
 };
 
 OPSCOPE_API opscope_error *opscope_profile_export(const opscope_profile *profile, const char *path,
@@ -106,7 +107,14 @@ OPSCOPE_API const char *opscope_profile_text(const opscope_profile *profile, uin
 OPSCOPE_API uint32_t opscope_profile_pop_frame(const opscope_profile *profile, uint32_t *stack);
 OPSCOPE_API const struct opscope_input *opscope_profile_inputs(const opscope_profile *profile,
                                                                uint32_t inputs, size_t *count);
+/* The arguments that an event has in its source and no member here holds, as a JSON object. The
+ * caller frees it with free(). NULL if there is no memory. */
+OPSCOPE_API char *opscope_profile_arguments(const opscope_profile *profile, uint32_t event);
 OPSCOPE_API int64_t opscope_profile_start_ns(const opscope_profile *profile);
+/* "cuda", "rocm", "xpu", "mtia", "npu" or "privateuse1"; empty for the host alone. */
+OPSCOPE_API const char *opscope_profile_platform(const opscope_profile *profile);
+/* -1 if the profile does not say. */
+OPSCOPE_API int64_t opscope_profile_rank(const opscope_profile *profile);
 
 #define OPSCOPE_FLOPS_UNKNOWN (-1)
 #define OPSCOPE_FLOPS_ELSEWHERE (-2) /* counted in a range above or below this one */
@@ -117,10 +125,23 @@ struct opscope_cost {
     int64_t host_bytes, self_host_bytes;
     int64_t device_bytes, self_device_bytes;
     int64_t flops;
+    int64_t device_ns, self_device_ns; /* of the work that it launched, or its own on a device */
+};
+
+enum opscope_event_kind {
+    OPSCOPE_EVENT_HOST = 0, /* a range, a Python call or a memory event */
+    OPSCOPE_EVENT_RUNTIME,  /* a call into a device's runtime or driver */
+    OPSCOPE_EVENT_KERNEL,
+    OPSCOPE_EVENT_COMMUNICATION, /* a kernel that communicates */
+    OPSCOPE_EVENT_COPY,
+    OPSCOPE_EVENT_FILL,
+    OPSCOPE_EVENT_DEVICE_OTHER,
 };
 
 /* Events are the ranges as torch.profiler lists them: an only child with its parent's name is
- * merged into that parent, and each allocation or free outside all ranges is a "[memory]" event. */
+ * merged into that parent, and each allocation or free outside all ranges is a "[memory]" event.
+ * Runtime calls are children of their operators. Work on a device has no parent and no host time.
+ */
 struct opscope_event {
     size_t size;
     uint32_t id, parent;
@@ -138,6 +159,12 @@ struct opscope_event {
         uint32_t operation, group, type, group_size, rank;
         uint64_t elements_in, elements_out, bytes, sequence;
     } collective;
+    uint32_t kind;
+    int64_t correlation; /* shared by a runtime call and the work that it launched; -1 if none */
+    /* For work on a device: */
+    uint32_t launcher; /* the id of its operator, or OPSCOPE_NONE */
+    int32_t device;
+    int64_t stream;
 };
 
 /* Gives the next event, parents before children. `cursor` starts at 0. */

@@ -167,7 +167,8 @@ class EventList(list[_Item]):
             return origin.export_stacks(path, metric)
         totals: dict[str, float] = collections.defaultdict(float)
         for item in self:
-            if not item.is_python_function:
+            # An operator's device time is that of kernels, which may be in the list too.
+            if not item.is_python_function and not getattr(item, "launched_by", None):
                 frames = [re.sub(r"[\0- ;]", "_", f) for f in [*reversed(item.stack), item.key]]
                 totals[";".join(frames)] += getattr(item, metric)
         lines = (f"{stack} {round(total)}\n" for stack, total in totals.items() if round(total) > 0)
@@ -179,12 +180,16 @@ class EventList(list[_Item]):
         slices = [
             {
                 "ph": "X",
-                "cat": "user_annotation" if event.is_user_annotation else "cpu_op",
+                "cat": event.activity_type,
                 "name": event.trace_name or event.key,
-                "pid": event.pid or os.getpid(),
+                "pid": (event.pid or os.getpid())
+                if event.device_type.name == "CPU"
+                else event.device_index,
                 "tid": event.device_resource_id,
                 "ts": event.time_range.start,
-                "dur": event.cpu_time_total,
+                "dur": event.cpu_time_total
+                if event.device_type.name == "CPU"
+                else event.device_time_total,
             }
             for event in self
             if isinstance(event, FunctionEvent)

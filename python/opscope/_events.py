@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ._enums import DeviceType
 
-DEVICE_ALIASES = ("cuda", "xpu", "npu", "privateuse1")
+DEVICE_ALIASES = ("cuda", "xpu", "npu", "mtia", "privateuse1")
 SUMMED = (
     "count",
     "cpu_time_total",
@@ -56,9 +57,9 @@ def format_time(microseconds: float, unit: str | None = None) -> str:
     return f"{microseconds / scales[unit]:.3f}{unit}"
 
 
-def cpu_device_type() -> Any:
+def device_type_named(name: str) -> Any:
     """PyTorch's enumeration equals only itself, so it is used where it is loaded."""
-    return getattr(sys.modules.get("torch.autograd"), "DeviceType", DeviceType).CPU
+    return getattr(sys.modules.get("torch.autograd"), "DeviceType", DeviceType).__members__[name]
 
 
 class Interval(NamedTuple):
@@ -67,6 +68,14 @@ class Interval(NamedTuple):
 
     def elapsed_us(self) -> float:
         return self.end - self.start
+
+
+class Kernel(NamedTuple):
+    """A kernel, copy or fill, as the operator that launched it lists it."""
+
+    name: str
+    device: int
+    duration: float
 
 
 @dataclass(frozen=True)
@@ -150,7 +159,10 @@ class Measured:
 
 
 class FunctionEvent(Measured):
-    """One operator or user range. Events with equal inputs or stacks share those lists."""
+    """One operator, user range, runtime call, or piece of work on a device.
+
+    Events with equal inputs or stacks share those lists.
+    """
 
     count = 1
     id: int = 0
@@ -169,7 +181,17 @@ class FunctionEvent(Measured):
     concrete_inputs: Sequence[Any] = ()
     structured_input_shapes: Sequence[Any] = ()
     structured_input_strides: Sequence[Any] = ()
-    kernels: Sequence[Any] = ()
+    kernels: Sequence[Kernel] = ()
+    activity_type: str = "cpu_op"
+    is_communication: bool = False
+    correlation_id: int | None = None
+    launched_by: FunctionEvent | None = None
+    _arguments: str = "{}"
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """What else its source says of it, such as a kernel's `grid`."""
+        return dict(json.loads(self._arguments))
 
     @property
     def kwinputs(self) -> dict[str, Any]:

@@ -12,13 +12,14 @@ from typing import Any
 from . import _core
 from ._event_list import CPU_METRIC, EventList, TableStyle, check_metric, make_grouping
 from ._events import FunctionEvent, FunctionEventAvg
-from ._files import write_file
+from ._frames import Tables
 from ._paths import StrPath
 from ._problems import warn
 from ._rows import Grouping, RowReader
 
 # These mirror enum opscope_format.
 _CHROME, _STACKS, _MEMORY_TIMELINE = 1, 2, 3
+_TEXT_TABLES = 1
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,28 @@ class Profile:
 
         return {key: parse(text) for key, text in self._core.metadata()}
 
+    @property
+    def platform(self) -> str:
+        """One of cuda, rocm, xpu, mtia, npu and privateuse1; or cpu for the host alone."""
+        return self._core.job()[0] or "cpu"
+
+    @property
+    def rank(self) -> int:
+        """0 if the profile names none, as that of a single process does not."""
+        return max(self._core.job()[1], 0)
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        """The table set's CSV files as pandas frames, such as `tables["kernel_details"]`."""
+        core = self._core
+        return Tables(lambda folder: core.write_tables(folder, 0, None, False, _TEXT_TABLES))
+
     @functools.cached_property
     def _events(self) -> list[FunctionEvent]:
         return self._rows.events()
 
     def events(self) -> EventList[FunctionEvent]:
-        """Every operator and user range as an object, in order of start. This is the slow way."""
+        """Every range, runtime call and kernel as an object, by start. This is the slow way."""
         return EventList._make(self._events, self._style, self)
 
     def _averages(self, grouping: Grouping) -> EventList[FunctionEventAvg]:
@@ -109,12 +126,9 @@ class Profile:
         self._core.export(path, _CHROME)
 
     def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
-        """Writes folded stacks for a flame graph."""
+        """Writes folded stacks for a flame graph. By device time, they end in kernels."""
         check_metric(metric)
-        if metric == CPU_METRIC:
-            self._core.export(path, _STACKS)
-        else:
-            write_file(path, [])  # a capture has no device time
+        self._core.export(path, _STACKS, None, metric != CPU_METRIC)
 
     def export_memory_timeline(self, path: StrPath, device: str | None = None) -> None:
         """Writes .json, .json.gz or raw.json.gz as torch.profiler does; .html or .svg a chart."""
@@ -137,7 +151,7 @@ class Profile:
 
 
 def load(path: StrPath, *, salvage: bool = False) -> Profile:
-    """Reads a capture, which may be that of a job that died or is still running.
+    """Reads a profile in any format. A capture may be that of a job that died or still runs.
 
     Damage raises CaptureError, unless `salvage` asks for what is intact.
     """

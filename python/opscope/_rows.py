@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from . import _core
 from ._events import (
@@ -14,8 +14,9 @@ from ._events import (
     FunctionEvent,
     FunctionEventAvg,
     Interval,
+    Kernel,
     Measured,
-    cpu_device_type,
+    device_type_named,
 )
 
 # These mirror include/opscope.
@@ -23,6 +24,25 @@ _TENSOR, _TENSOR_LIST, _SCALAR_LIST, _TEXT = 1, 2, 3, 7
 _TYPE_NAMES = {0: "", _TENSOR_LIST: "TensorList", _SCALAR_LIST: "ScalarList", _TEXT: ""}
 _USER_SCOPE = 7
 _FLOPS_UNKNOWN = -1
+_FIRST_DEVICE_KIND, _COMMUNICATION = 2, 3
+# By enum opscope_event_kind, under the names of Kineto's categories.
+_ACTIVITIES = (
+    "cpu_op",
+    "cuda_runtime",
+    "kernel",
+    "kernel",
+    "gpu_memcpy",
+    "gpu_memset",
+    "device_task",
+)
+# By platform: what PyTorch calls the device, and its DeviceType.
+_DEVICES = {
+    "": (None, "CUDA"),
+    "cuda": ("cuda", "CUDA"),
+    "rocm": ("cuda", "CUDA"),
+    "xpu": ("xpu", "XPU"),
+    "mtia": ("mtia", "MTIA"),
+}
 
 
 class _Row(NamedTuple):
@@ -55,6 +75,13 @@ class _Row(NamedTuple):
     device_bytes: int
     self_device_bytes: int
     flops: int
+    device_ns: int
+    self_device_ns: int
+    kind: int
+    correlation: int
+    launcher: int
+    device: int
+    stream: int
 
 
 _ROW_LENGTH = len(_Row._fields)
@@ -108,10 +135,16 @@ def _decode_inputs(entries: list[tuple[int, Any]]) -> _Inputs:
     return inputs
 
 
+def _start_of(event: FunctionEvent) -> float:
+    return event.time_range.start
+
+
 class RowReader:
     def __init__(self, profile: _core.Profile) -> None:
         self._profile = profile
-        self._device_type = cpu_device_type()
+        platform, _ = profile.job()
+        self._use_device, device_type = _DEVICES.get(platform, (platform, "PrivateUse1"))
+        self._device_types = device_type_named("CPU"), device_type_named(device_type)
         text = self.text = functools.cache(profile.text)
         self.stack = functools.cache(lambda stack: [text(frame) for frame in profile.stack(stack)])
         self._inputs = functools.cache(lambda inputs: _decode_inputs(profile.inputs(inputs)))
@@ -123,11 +156,14 @@ class RowReader:
         measured.input_shapes = self._inputs(row.inputs).shapes
         measured.stack = self.stack(row.stack)
         measured.scope = row.scope
-        measured.device_type = self._device_type
+        measured.device_type = self._device_types[row.kind >= _FIRST_DEVICE_KIND]
+        measured.use_device = self._use_device
         measured.is_async = bool(row.is_async)
         measured.is_user_annotation = row.scope == _USER_SCOPE
         measured.cpu_time_total = row.total_ns / 1000
         measured.self_cpu_time_total = row.self_ns / 1000
+        measured.device_time_total = row.device_ns / 1000
+        measured.self_device_time_total = row.self_device_ns / 1000
         measured.cpu_memory_usage = row.host_bytes
         measured.self_cpu_memory_usage = row.self_host_bytes
         measured.device_memory_usage = row.device_bytes
@@ -137,12 +173,21 @@ class RowReader:
     def _event(self, row: _Row, origin_ns: int) -> FunctionEvent:
         event = FunctionEvent()
         self._fill(event, row)
-        event.id = row.id + 1  # the trace's "External id"
+        event.id = row.id + 1  # in the trace of a capture, its "External id"
         event.trace_name = self.text(row.name)
         start_ns = row.start_ns - origin_ns
-        event.time_range = Interval(start_ns / 1000, (start_ns + row.total_ns) / 1000)
-        event.pid = event.device_index = row.pid
-        event.device_resource_id = row.tid
+        is_on_device = row.kind >= _FIRST_DEVICE_KIND
+        end_ns = start_ns + (row.device_ns if is_on_device else row.total_ns)
+        event.time_range = Interval(start_ns / 1000, end_ns / 1000)
+        event.pid = row.pid
+        event.device_index = row.device if is_on_device else row.pid
+        event.device_resource_id = row.stream if is_on_device else row.tid
+        event.activity_type = (
+            "user_annotation" if event.is_user_annotation else _ACTIVITIES[row.kind]
+        )
+        event.is_communication = row.kind == _COMMUNICATION
+        event.correlation_id = row.correlation if row.correlation >= 0 else None
+        event._arguments = self._profile.arguments(row.id)
         event.thread = row.thread or row.tid
         event.fwd_thread = row.forward_thread
         event.sequence_nr = row.sequence
@@ -166,13 +211,18 @@ class RowReader:
                 names = self.text(operation), self.text(group), self.text(dtype)
                 event.collective = Collective(*names, *sizes)
             children: list[FunctionEvent] = []
-            event.cpu_children = children
+            event.cpu_children, event.kernels = children, []
             families[row.id] = event, children
             if row.parent >= 0:
                 event.cpu_parent, siblings = families[row.parent]
                 siblings.append(event)
-        events = (event for event, _ in families.values())
-        return sorted(events, key=lambda event: event.time_range.start)
+            if row.launcher >= 0:
+                event.launched_by, _ = families[row.launcher]
+                kernel = Kernel(event.key, row.device, event.device_time_total)
+                cast("list[Kernel]", event.launched_by.kernels).append(kernel)
+        for _, children in families.values():
+            children.sort(key=_start_of)
+        return sorted((event for event, _ in families.values()), key=_start_of)
 
     def averages(self, grouping: Grouping) -> list[FunctionEventAvg]:
         averages = []

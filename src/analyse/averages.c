@@ -7,6 +7,7 @@ enum group_kind {
     GROUP_OPERATOR,
     GROUP_USER_RANGE,
     GROUP_CALL,
+    GROUP_DEVICE,
 };
 
 struct group_key {
@@ -93,13 +94,15 @@ static void add_cost(struct group *group, const struct opscope_cost *cost) {
     sum->self_host_bytes += cost->self_host_bytes;
     sum->device_bytes += cost->device_bytes;
     sum->self_device_bytes += cost->self_device_bytes;
+    sum->device_ns += cost->device_ns;
+    sum->self_device_ns += cost->self_device_ns;
     if (cost->flops >= 0)
         sum->flops = (sum->flops > 0 ? sum->flops : 0) + cost->flops;
     else if (sum->flops == OPSCOPE_FLOPS_UNKNOWN)
         sum->flops = cost->flops;
 }
 
-static bool add_ranges(struct grouping *grouping, const struct event_names *names) {
+static bool add_ranges(struct grouping *grouping, const struct event_index *index) {
     const struct model *model = grouping->model;
     const struct ranges *ranges = &model->ranges;
     for (size_t row = 0; row < ranges->count; row++) {
@@ -107,7 +110,7 @@ static bool add_ranges(struct grouping *grouping, const struct event_names *name
             continue;
         struct group_key key = {
             .kind = ranges->scope[row] == OPSCOPE_SCOPE_USER ? GROUP_USER_RANGE : GROUP_OPERATOR,
-            .name = events_range_key(model, names, row),
+            .name = events_range_key(model, index, row),
             .overload = ranges->overload[row],
             .shapes = ranges->inputs[row],
             .stack = ranges->stack[row],
@@ -116,15 +119,17 @@ static bool add_ranges(struct grouping *grouping, const struct event_names *name
         if (!group)
             return false;
         if (ranges->start[row] < group->first.start_ns)
-            group->first = events_from_range(model, names, row);
-        struct opscope_cost cost = events_range_cost(model, row);
+            group->first = events_from_range(model, index, row);
+        struct opscope_cost cost = events_range_cost(model, index, row);
         add_cost(group, &cost);
     }
     return true;
 }
 
 static bool add_event(struct grouping *grouping, const struct opscope_event *event) {
-    struct group_key key = {.kind = event->is_call ? GROUP_CALL : GROUP_OPERATOR,
+    struct group_key key = {.kind = event->is_call                        ? GROUP_CALL
+                                    : event->kind >= OPSCOPE_EVENT_KERNEL ? GROUP_DEVICE
+                                                                          : GROUP_OPERATOR,
                             .name = event->key,
                             .stack = event->stack};
     struct group *group = find_group(grouping, key);
@@ -136,10 +141,11 @@ static bool add_event(struct grouping *grouping, const struct opscope_event *eve
     return true;
 }
 
-static bool add_loose_memory(struct grouping *grouping, const struct event_names *names) {
+/* Memory events outside all ranges, API calls and tasks. */
+static bool add_the_rest(struct grouping *grouping, const struct event_index *index) {
     struct opscope_event event;
     for (size_t cursor = grouping->model->ranges.count;
-         events_next(grouping->model, names, &cursor, &event);)
+         events_next(grouping->model, index, &cursor, &event);)
         if (!add_event(grouping, &event))
             return false;
     return true;
@@ -166,7 +172,7 @@ static int compare_first_starts(const void *a, const void *b) {
                    ((const struct group *)b)->first.start_ns);
 }
 
-opscope_error *events_average(const struct model *model, const struct event_names *names,
+opscope_error *events_average(const struct model *model, const struct event_index *index,
                               const struct opscope_average_options *options,
                               opscope_average_visitor *visit, void *context) {
     struct grouping grouping = {.model = model, .options = options};
@@ -176,7 +182,7 @@ opscope_error *events_average(const struct model *model, const struct event_name
         grouping.stack_numbers = number_alike(&grouping, model->stacks.count, describe_stack_top);
     bool has_memory = (grouping.shape_numbers || !options->by_input_shape) &&
                       (grouping.stack_numbers || !options->by_stack_depth) &&
-                      add_ranges(&grouping, names) && add_loose_memory(&grouping, names) &&
+                      add_ranges(&grouping, index) && add_the_rest(&grouping, index) &&
                       (!options->include_calls || add_calls(&grouping));
 
     struct group *groups = grouping.groups.items;

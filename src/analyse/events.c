@@ -3,24 +3,19 @@
 #include "analyse/analyse.h"
 #include "model/device.h"
 
-struct event_names events_intern_names(struct model *model) {
-    return (struct event_names){
-        .step = model_intern(model, text_of("ProfilerStep*")),
-        .memory = model_intern(model, text_of("[memory]")),
-        .out_of_memory = model_intern(model, text_of("[OutOfMemory]")),
-    };
-}
-
-struct opscope_cost events_range_cost(const struct model *model, size_t row) {
+struct opscope_cost events_range_cost(const struct model *model, const struct event_index *index,
+                                      size_t row) {
     const struct ranges *ranges = &model->ranges;
     struct opscope_cost cost = {
         .total_ns = ranges->end[row] - ranges->start[row],
         .host_bytes = ranges->memory ? ranges->memory[row].host : 0,
         .device_bytes = ranges->memory ? ranges->memory[row].device : 0,
         .flops = ranges->flops ? ranges->flops[row] : OPSCOPE_FLOPS_UNKNOWN,
+        .device_ns = ranges->device ? ranges->device[row].total : 0,
     };
     for (;;) {
-        cost.self_ns += ranges->self[row];
+        cost.self_ns += ranges->self[row] - (index->in_api_calls ? index->in_api_calls[row] : 0);
+        cost.self_device_ns += ranges->device ? ranges->device[row].self : 0;
         if (ranges->memory) {
             cost.self_host_bytes += ranges->memory[row].self_host;
             cost.self_device_bytes += ranges->memory[row].self_device;
@@ -35,7 +30,8 @@ struct opscope_cost events_range_cost(const struct model *model, size_t row) {
 
 static struct opscope_event blank_event(const struct model *model, uint32_t thread_row,
                                         int64_t start, uint32_t stack) {
-    const struct thread *thread = &model->threads.items[thread_row];
+    static const struct thread none;
+    const struct thread *thread = thread_row == NO_ROW ? &none : &model->threads.items[thread_row];
     return (struct opscope_event){
         .size = sizeof(struct opscope_event),
         .parent = OPSCOPE_NONE,
@@ -48,20 +44,20 @@ static struct opscope_event blank_event(const struct model *model, uint32_t thre
         .sequence = -1,
         .step = steps_number_at(model, start),
         .cost.flops = OPSCOPE_FLOPS_UNKNOWN,
+        .correlation = -1,
+        .launcher = OPSCOPE_NONE,
     };
 }
 
-struct opscope_event events_from_range(const struct model *model, const struct event_names *names,
+struct opscope_event events_from_range(const struct model *model, const struct event_index *index,
                                        size_t row) {
     const struct ranges *ranges = &model->ranges;
     struct opscope_event event =
         blank_event(model, ranges->thread[row], ranges->start[row], ranges->stack[row]);
     event.id = (uint32_t)row;
-    event.parent = ranges->parent[row];
-    while (event.parent != NO_ROW && ranges->flags[event.parent] & RANGE_MERGED)
-        event.parent = ranges->parent[event.parent];
+    event.parent = events_range_id(model, ranges->parent[row]);
     event.name = ranges->name[row];
-    event.key = events_range_key(model, names, row);
+    event.key = events_range_key(model, index, row);
     event.overload = ranges->overload[row];
     event.inputs = ranges->inputs[row];
     event.scope = ranges->scope[row];
@@ -69,7 +65,7 @@ struct opscope_event events_from_range(const struct model *model, const struct e
     event.sequence = ranges->sequence[row];
     event.is_async = ranges->flags[row] & RANGE_DETACHED;
     event.is_open = ranges->flags[row] & RANGE_OPEN;
-    event.cost = events_range_cost(model, row);
+    event.cost = events_range_cost(model, index, row);
     if (ranges->flags[row] & RANGE_COLLECTIVE) {
         const struct collective *collective = collectives_find(model, event.id);
         event.collective.operation = collective->operation;
@@ -89,19 +85,19 @@ struct opscope_event events_from_call(const struct model *model, size_t row) {
     const struct call *call = &model->calls.items[row];
     struct opscope_event event =
         blank_event(model, call->thread, call->start, model->stacks.items[call->stack].caller);
-    event.id = (uint32_t)(model->ranges.count + model->memory.count + row);
+    event.id = (uint32_t)(events_first_call(model) + row);
     event.name = event.key = model_top_frame(model, call->stack)->name;
     event.is_call = true;
     event.cost.total_ns = event.cost.self_ns = call->end - call->start;
     return event;
 }
 
-static struct opscope_event from_memory(const struct model *model, const struct event_names *names,
+static struct opscope_event from_memory(const struct model *model, const struct event_index *index,
                                         size_t row) {
     const struct memory_event *memory = &model->memory.items[row];
     struct opscope_event event = blank_event(model, memory->thread, memory->time, 0);
     event.id = (uint32_t)(model->ranges.count + row);
-    event.name = event.key = memory->failed ? names->out_of_memory : names->memory;
+    event.name = event.key = memory->failed ? index->out_of_memory : index->memory;
     if (device_is_host(memory->device))
         event.cost.host_bytes = event.cost.self_host_bytes = memory->bytes;
     else
@@ -109,21 +105,81 @@ static struct opscope_event from_memory(const struct model *model, const struct 
     return event;
 }
 
-bool events_next(const struct model *model, const struct event_names *names, size_t *cursor,
+static struct opscope_event from_api_call(const struct model *model,
+                                          const struct event_index *index, size_t row) {
+    const struct api_call *call = &model->api_calls.items[row];
+    struct opscope_event event = blank_event(model, call->thread, call->start, 0);
+    event.id = (uint32_t)(events_first_api_call(model) + row);
+    event.parent = index->api_calls[row].parent;
+    event.name = event.key = call->name;
+    event.kind = OPSCOPE_EVENT_RUNTIME;
+    event.correlation = call->correlation;
+    event.cost.total_ns = call->end - call->start;
+    event.cost.self_ns = index->api_calls[row].self;
+    return event;
+}
+
+static struct opscope_event from_task(const struct model *model, size_t row) {
+    static const uint32_t kinds[] = {
+        [TASK_COMPUTE] = OPSCOPE_EVENT_KERNEL,
+        [TASK_COMMUNICATION] = OPSCOPE_EVENT_COMMUNICATION,
+        [TASK_COPY] = OPSCOPE_EVENT_COPY,
+        [TASK_FILL] = OPSCOPE_EVENT_FILL,
+        [TASK_OTHER] = OPSCOPE_EVENT_DEVICE_OTHER,
+    };
+    const struct task *task = &model->tasks.items[row];
+    uint32_t thread = task->launch == NO_ROW ? NO_ROW : model->api_calls.items[task->launch].thread;
+    struct opscope_event event = blank_event(model, thread, task->start, 0);
+    event.id = (uint32_t)(events_first_task(model) + row);
+    event.name = event.key = task->name;
+    event.step = task->step == NO_ROW ? -1 : model->steps.items[task->step].number;
+    event.kind = kinds[task->kind];
+    event.correlation = task->correlation;
+    event.launcher = events_range_id(model, task->range);
+    event.device = model->tracks.items[task->track].device;
+    event.stream = model->tracks.items[task->track].stream;
+    event.cost.device_ns = event.cost.self_device_ns = task->end - task->start;
+    return event;
+}
+
+uint32_t events_extra(const struct model *model, size_t id) {
+    if (id < model->ranges.count)
+        return model->ranges.extra[id];
+    if (id < events_first_api_call(model))
+        return model->memory.items[id - model->ranges.count].extra;
+    if (id < events_first_task(model))
+        return model->api_calls.items[id - events_first_api_call(model)].extra;
+    if (id < events_first_call(model))
+        return model->tasks.items[id - events_first_task(model)].extra;
+    id -= events_first_call(model);
+    return id < model->calls.count ? model->calls.items[id].extra : 0;
+}
+
+bool events_next(const struct model *model, const struct event_index *index, size_t *cursor,
                  struct opscope_event *event) {
     while (*cursor < model->ranges.count) {
         size_t row = (*cursor)++;
         if (!(model->ranges.flags[row] & RANGE_MERGED)) {
-            *event = events_from_range(model, names, row);
+            *event = events_from_range(model, index, row);
             return true;
         }
     }
     while (*cursor - model->ranges.count < model->memory.count) {
         size_t row = (*cursor)++ - model->ranges.count;
         if (model->memory.items[row].owner == NO_ROW || model->memory.items[row].failed) {
-            *event = from_memory(model, names, row);
+            *event = from_memory(model, index, row);
             return true;
         }
     }
-    return false;
+    while (*cursor < events_first_task(model)) {
+        size_t place = (*cursor)++ - events_first_api_call(model);
+        if (place < index->api_order_count) {
+            *event = from_api_call(model, index, index->api_order[place]);
+            return true;
+        }
+    }
+    if (*cursor >= events_first_call(model))
+        return false;
+    *event = from_task(model, (*cursor)++ - events_first_task(model));
+    return true;
 }

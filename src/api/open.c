@@ -34,16 +34,16 @@ opscope_error *opscope_profile_open_sources(const struct opscope_source *sources
     struct opscope_open_options options;
     *opened = NULL;
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
-    opscope_profile *profile = malloc(sizeof *profile);
+    opscope_profile *profile = calloc(1, sizeof *profile);
     if (!profile)
         return error_no_memory();
     opscope_error *error = model_init(&profile->model);
     for (size_t at = 0; !error && at < count; at++)
         error = read_source(&sources[at], &options, &profile->model);
-    if (!error) {
-        profile->event_names = events_intern_names(&profile->model);
-        error = profile->model.out_of_memory ? error_no_memory() : analyse(&profile->model);
-    }
+    if (!error)
+        error = analyse(&profile->model);
+    if (!error && !events_index(&profile->model, &profile->events))
+        error = error_no_memory();
     if (error)
         opscope_profile_close(profile);
     else
@@ -58,8 +58,10 @@ opscope_error *opscope_profile_open(const char *path, const struct opscope_open_
 }
 
 void opscope_profile_close(opscope_profile *profile) {
-    if (profile)
-        model_free(&profile->model);
+    if (!profile)
+        return;
+    model_free(&profile->model);
+    events_free_index(&profile->events);
     free(profile);
 }
 

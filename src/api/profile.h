@@ -6,7 +6,7 @@
 
 struct opscope_profile {
     struct model model;
-    struct event_names event_names;
+    struct event_index events;
 };
 
 #endif

@@ -58,10 +58,28 @@ int64_t opscope_profile_start_ns(const opscope_profile *profile) {
     return profile->model.start;
 }
 
+const char *opscope_profile_platform(const opscope_profile *profile) {
+    return model_text(&profile->model, profile->model.run.platform).bytes;
+}
+
+int64_t opscope_profile_rank(const opscope_profile *profile) {
+    return profile->model.run.rank;
+}
+
+char *opscope_profile_arguments(const opscope_profile *profile, uint32_t event) {
+    struct buffer json = {0};
+    buffer_add_char(&json, '{');
+    packed_get(&profile->model.packed, events_extra(&profile->model, event), &json);
+    buffer_add(&json, "}", sizeof "}");
+    if (json.failed)
+        buffer_free(&json);
+    return json.bytes;
+}
+
 bool opscope_profile_next_event(const opscope_profile *profile, size_t *cursor,
                                 struct opscope_event *given) {
     struct opscope_event event;
-    if (!events_next(&profile->model, &profile->event_names, cursor, &event))
+    if (!events_next(&profile->model, &profile->events, cursor, &event))
         return false;
     sized_copy_out(given, &event, sizeof event);
     return true;
@@ -72,7 +90,7 @@ opscope_error *opscope_profile_averages(const opscope_profile *profile,
                                         opscope_average_visitor *visit, void *context) {
     struct opscope_average_options options;
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
-    return events_average(&profile->model, &profile->event_names, &options, visit, context);
+    return events_average(&profile->model, &profile->events, &options, visit, context);
 }
 
 static struct opscope_block describe_block(const struct model *model,

@@ -96,9 +96,11 @@ static PyObject *write_file(struct profile_object *self, PyObject *arguments,
                                                     const struct opscope_export_options *)) {
     PyObject *path;
     struct opscope_export_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "O&|Iz", PyUnicode_FSConverter, &path, &options.format,
-                          &options.device))
+    int by_device_time = false;
+    if (!PyArg_ParseTuple(arguments, "O&|IzpI", PyUnicode_FSConverter, &path, &options.format,
+                          &options.device, &by_device_time, &options.tables))
         return NULL;
+    options.by_device_time = by_device_time;
     struct released_gil gil;
     options.progress = release_gil(&gil);
     opscope_error *error = write(self->profile, PyBytes_AS_STRING(path), &options);
@@ -143,7 +145,10 @@ static PyObject *event_row(const struct opscope_event *event, uint64_t count,
         event->pid, event->tid, event->thread, event->forward_thread, event->start_ns,
         event->sequence, event->step, event->is_async, event->is_open, event->is_call,
         (int64_t)count, cost->total_ns, cost->self_ns, cost->host_bytes, cost->self_host_bytes,
-        cost->device_bytes, cost->self_device_bytes, cost->flops,
+        cost->device_bytes, cost->self_device_bytes, cost->flops, cost->device_ns,
+        cost->self_device_ns, event->kind, event->correlation,
+        event->launcher == OPSCOPE_NONE ? -1 : (int64_t)event->launcher, event->device,
+        event->stream,
         /* Only a collective has the rest. */
         event->collective.operation, event->collective.group, event->collective.type,
         event->collective.group_size, event->collective.rank,
@@ -266,6 +271,21 @@ static PyObject *profile_start_ns(struct profile_object *self, PyObject *unused)
     return PyLong_FromLongLong(opscope_profile_start_ns(self->profile));
 }
 
+static PyObject *profile_job(struct profile_object *self, PyObject *unused) {
+    return Py_BuildValue("sL", opscope_profile_platform(self->profile),
+                         (long long)opscope_profile_rank(self->profile));
+}
+
+static PyObject *profile_arguments(struct profile_object *self, PyObject *argument) {
+    unsigned event;
+    if (!PyArg_Parse(argument, "I", &event))
+        return NULL;
+    char *json = opscope_profile_arguments(self->profile, event);
+    PyObject *text = json ? PyUnicode_FromString(json) : PyErr_NoMemory();
+    free(json);
+    return text;
+}
+
 static bool add_block(void *rows, const struct opscope_block *block) {
     return append(rows,
                   Py_BuildValue("LLKIIIs", (long long)block->bytes, (long long)block->allocated_ns,
@@ -299,6 +319,8 @@ static PyMethodDef profile_methods[] = {
     {"warnings", METHOD(profile_warnings), METH_NOARGS, NULL},
     {"metadata", METHOD(profile_metadata), METH_NOARGS, NULL},
     {"start_ns", METHOD(profile_start_ns), METH_NOARGS, NULL},
+    {"job", METHOD(profile_job), METH_NOARGS, NULL},
+    {"arguments", METHOD(profile_arguments), METH_O, NULL},
     {"memory_peak", METHOD(profile_memory_peak), METH_O, NULL},
     {0},
 };

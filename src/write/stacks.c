@@ -1,5 +1,5 @@
 /* Folded stacks, for flame graphs: Python frames, then operators, then self time in microseconds.
- */
+ * By device time, the kernels come on top of their operators. */
 #include "codec/number.h"
 #include "write/text_file.h"
 #include "write/write.h"
@@ -17,6 +17,7 @@ struct tree {
     const struct model *model;
     ARRAY(struct node) nodes;
     struct map children;
+    bool by_device_time;
 };
 
 static uint32_t find_child(struct tree *tree, uint32_t parent, uint32_t name) {
@@ -49,7 +50,20 @@ static bool add_nodes(struct tree *tree, uint32_t *of_stack, uint32_t *of_range)
         of_range[row] = is_hidden ? above : find_child(tree, above, ranges->name[row]);
         if (of_range[row] == NO_ROW)
             return false;
-        tree->nodes.items[of_range[row]].self_ns += ranges->self[row];
+        tree->nodes.items[of_range[row]].self_ns += tree->by_device_time ? 0 : ranges->self[row];
+    }
+    return true;
+}
+
+static bool add_tasks(struct tree *tree, const uint32_t *of_range) {
+    const struct model *model = tree->model;
+    for (size_t row = 0; row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        uint32_t node =
+            find_child(tree, task->range == NO_ROW ? 0 : of_range[task->range], task->name);
+        if (node == NO_ROW)
+            return false;
+        tree->nodes.items[node].self_ns += task->end - task->start;
     }
     return true;
 }
@@ -91,11 +105,12 @@ static void add_dropped(const void *context, size_t row, struct buffer *out) {
 
 opscope_error *write_stacks(const struct model *model, const char *path,
                             const struct opscope_export_options *options) {
-    struct tree tree = {.model = model};
+    struct tree tree = {.model = model, .by_device_time = options->by_device_time};
     uint32_t *of_stack = array_new(model->stacks.count, sizeof *of_stack);
     uint32_t *of_range = array_new(model->ranges.count, sizeof *of_range);
     bool is_ready = of_stack && of_range && ARRAY_PUSH(tree.nodes, (struct node){0}) &&
-                    add_nodes(&tree, of_stack, of_range);
+                    add_nodes(&tree, of_stack, of_range) &&
+                    (!tree.by_device_time || add_tasks(&tree, of_range));
     const struct section sections[] = {
         {tree.nodes.count, add_line},
         {model->health[HEALTH_DROPPED_EVENTS] > 0, add_dropped},
