@@ -8,6 +8,13 @@ static uint32_t pid_of(const struct model *model, const struct api_call *call) {
     return model->threads.items[call->thread].pid;
 }
 
+/* Where CANN has drawn the links, there are no others. The steps of one of its collectives have the
+ * collective's id, and would be counted twice. */
+static bool needs_launch(const struct model *model, const struct task *task) {
+    return task->launch == NO_ROW && task->correlation >= 0 && !model->run.has_vendor_timeline &&
+           !(model->run.has_step_windows && task->kind == TASK_OTHER);
+}
+
 static bool is_queued(const struct api_call *call) {
     return call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
 }
@@ -21,7 +28,7 @@ static bool find_launches(struct model *model) {
     bool has_memory = true;
     for (size_t row = 0; has_memory && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
-        if (task->launch == NO_ROW && task->correlation >= 0)
+        if (needs_launch(model, task))
             has_memory = map_put(&slots, (uint64_t)task->correlation,
                                  model->tracks.items[task->track].pid, (uint32_t)launches.count) &&
                          ARRAY_PUSH(launches, NO_ROW);
@@ -37,7 +44,7 @@ static bool find_launches(struct model *model) {
     }
     for (size_t row = 0; has_memory && launches.count && row < model->tasks.count; row++) {
         struct task *task = &model->tasks.items[row];
-        if (task->launch == NO_ROW && task->correlation >= 0)
+        if (needs_launch(model, task))
             task->launch = launches.items[map_get(&slots, (uint64_t)task->correlation,
                                                   model->tracks.items[task->track].pid)];
     }

@@ -57,6 +57,8 @@ static void charge_owner(struct model *model, const struct dequeues *dequeues,
     event->owner = event->is_queued
                        ? model->api_calls.items[dequeue].range
                        : nesting_range_in_any_source(model, event->thread, event->time);
+    if (event->is_standing)
+        event->owner = NO_ROW;
     if (event->owner == NO_ROW || event->failed)
         return;
     struct range_memory *memory = &model->ranges.memory[event->owner];
@@ -106,6 +108,8 @@ static bool name_starts_with(const struct model *model, uint32_t row, const char
 enum memory_category memory_categorise(const struct model *model,
                                        const struct memory_event *allocation) {
     const struct ranges *ranges = &model->ranges;
+    if (allocation->is_standing)
+        return allocation->standing_category;
     int64_t freed = allocation->released_by == NO_ROW
                         ? INT64_MAX
                         : model->memory.items[allocation->released_by].time;

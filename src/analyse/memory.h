@@ -4,19 +4,6 @@
 
 #include "model/model.h"
 
-/* In the order of torch.profiler's memory timeline. */
-enum memory_category {
-    MEMORY_PARAMETER,
-    MEMORY_OPTIMIZER_STATE,
-    MEMORY_INPUT,
-    MEMORY_TEMPORARY,
-    MEMORY_ACTIVATION,
-    MEMORY_GRADIENT,
-    MEMORY_AUTOGRAD_DETAIL,
-    MEMORY_UNKNOWN,
-    MEMORY_CATEGORY_COUNT,
-};
-
 extern const char *const memory_category_names[MEMORY_CATEGORY_COUNT];
 
 static inline bool memory_is_allocation(const struct memory_event *event) {

@@ -5,7 +5,8 @@
 
 /* Ascend's tables are of the device alone. */
 static bool is_listed(const struct model *model, const struct memory_event *event) {
-    return !event->failed && !(device_is_host(event->device) && model_is_npu(model));
+    return !event->failed && !event->is_standing &&
+           !(device_is_host(event->device) && model_is_npu(model));
 }
 
 static bool name_is(const struct model *model, uint32_t range, const char *name) {

@@ -70,6 +70,9 @@ bool model_grow_ranges(struct model *model) {
 }
 
 uint32_t model_intern(struct model *model, struct text text) {
+    uint32_t known = pool_find(&model->texts, text.bytes, text.length);
+    if (LIKELY(known != NO_ROW))
+        return known;
     struct buffer repaired = {0};
     if (!utf8_is_valid(text)) {
         utf8_add_repaired(&repaired, text);

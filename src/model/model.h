@@ -92,6 +92,19 @@ struct input_list {
     size_t count;
 };
 
+/* In the order of torch.profiler's memory timeline. */
+enum memory_category {
+    MEMORY_PARAMETER,
+    MEMORY_OPTIMIZER_STATE,
+    MEMORY_INPUT,
+    MEMORY_TEMPORARY,
+    MEMORY_ACTIVATION,
+    MEMORY_GRADIENT,
+    MEMORY_AUTOGRAD_DETAIL,
+    MEMORY_UNKNOWN,
+    MEMORY_CATEGORY_COUNT,
+};
+
 struct memory_event {
     int64_t time;
     int64_t bytes; /* negative for a free */
@@ -107,6 +120,8 @@ struct memory_event {
     /* These two have 0 `bytes`, and only report the totals. */
     bool is_reusable : 1; /* the block at `address` is no longer active */
     bool is_lent : 1;     /* a block was lent to another library, or came back */
+    bool is_standing : 1; /* no event, but a tensor that was there before the first one */
+    uint8_t standing_category;
     /* Derived: */
     bool is_queued : 1; /* it happened in a dequeue, and `owner` made the enqueue */
     uint32_t heap;

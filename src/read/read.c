@@ -9,6 +9,7 @@ enum {
 
 static const struct reader *const readers[] = {
     &capture_reader,
+    &ascend_reader,
     &kineto_reader,
 };
 

@@ -14,6 +14,7 @@ struct reader {
 };
 
 extern const struct reader capture_reader;
+extern const struct reader ascend_reader;
 extern const struct reader kineto_reader;
 
 opscope_error *read_find_profiles(const char *path, struct paths *found);

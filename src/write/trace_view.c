@@ -44,17 +44,28 @@ static void describe_collectors(const struct timeline *timeline, struct buffer *
 static void add_opening(const void *context, size_t row, struct buffer *out) {
     const struct timeline *timeline = context;
     const struct model *model = timeline->model;
-    buffer_printf(out, "[{\"ph\":\"M\",\"name\":\"opscope_health\",\"pid\":%u,\"tid\":0,\"args\":",
-                  model->threads.count ? model->threads.items[0].pid : 0);
+    uint32_t pid = model->threads.count ? model->threads.items[0].pid : 0;
+    buffer_printf(out,
+                  "[{\"ph\":\"M\",\"name\":\"opscope_health\",\"pid\":%u,\"tid\":0,\"args\":", pid);
     health_add_json(out, model);
-    buffer_add_char(out, '}');
+    buffer_printf(out,
+                  "},\n{\"ph\":\"M\",\"name\":\"opscope_run\",\"pid\":%u,\"tid\":0,\"args\":{"
+                  "\"rank\":%" PRId64 ",\"step_windows\":%d,\"platform\":%s}}",
+                  pid, model->run.rank, model->run.has_step_windows,
+                  timeline->texts.by_id[model->run.platform].bytes);
     timeline_describe_tracks(timeline, out, (struct track_naming){.process_name = "Python"});
     describe_collectors(timeline, out);
 }
 
-static void add_range(const void *timeline, size_t row, struct buffer *out) {
+static void add_range(const void *context, size_t row, struct buffer *out) {
+    const struct timeline *timeline = context;
+    const struct model *model = timeline->model;
     timeline_open_range(timeline, out, "cpu_op", row);
     timeline_add_sequence(timeline, out, row);
+    if (UNLIKELY(model->ranges.extra[row]) && model->run.has_step_windows) {
+        buffer_add_char(out, ',');
+        packed_get(&model->packed, model->ranges.extra[row], out);
+    }
     timeline_close_range(timeline, out, row);
 }
 
@@ -119,7 +130,8 @@ opscope_error *write_trace_view(const struct model *model, const char *path,
         {draws_device ? model->tasks.count : 0, device_view_add_task},
         {draws_device ? model->overlaps.count : 0, device_view_add_overlap},
         /* Those of other formats refer to lanes that this timeline does not have. */
-        {model->run.has_step_windows ? model->other_events.count : 0, timeline_add_other_event},
+        {model->run.has_step_windows || !draws_device ? model->other_events.count : 0,
+         timeline_add_other_event},
         {model->tasks.count, device_view_add_operator_flow},
         {1, add_closing},
     };

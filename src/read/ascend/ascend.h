@@ -1,0 +1,133 @@
+/* What the readers of an Ascend capture's many files share. */
+#ifndef READ_ASCEND_ASCEND_H
+#define READ_ASCEND_ASCEND_H
+
+#include "base/file.h"
+#include "codec/json_read.h"
+#include "model/build.h"
+
+#define CANN_EXPORT_FOLDER "mindstudio_profiler_output"
+
+/* Turns the framework's raw times into Unix time. */
+struct ascend_clock {
+    bool is_counter;
+    double ns_per_tick;
+    int64_t first_tick, first_ns; /* read at the same moment */
+    int64_t unix_offset;
+};
+
+static inline int64_t ascend_time(const struct ascend_clock *clock, int64_t raw) {
+    if (!clock->is_counter)
+        return raw + clock->unix_offset;
+    double since = (double)(raw - clock->first_tick) * clock->ns_per_tick;
+    return (since > -0x1p62 && since < 0x1p62 ? (int64_t)since : 0) + clock->first_ns +
+           clock->unix_offset;
+}
+
+/* Texts that have been parsed, each with the id that it gave. */
+struct parsed_texts {
+    struct pool texts;
+    ARRAY(uint32_t) ids;
+    struct buffer key; /* scratch */
+};
+
+struct ascend {
+    struct model *model;
+    struct builder builder;
+    const struct opscope_open_options *options;
+    /* Each is NULL if the capture has none. */
+    char *home;           /* holds profiler_info.json and FRAMEWORK */
+    char *cann;           /* PROF_* */
+    char *results;        /* ASCEND_PROFILER_OUTPUT */
+    bool skips_framework; /* the results were asked for by name */
+    struct ascend_clock clock;
+    struct buffer scratch[2];
+    struct parsed_texts inputs, stacks;
+    opscope_error *first_damage;
+};
+
+/* Which rows to take from a file that has both kinds. */
+enum ascend_side {
+    SIDE_HOST = 1,
+    SIDE_DEVICE = 2,
+};
+
+/* Turns a file's failure into a warning that says what was `lost`. Only a lack of memory and an
+ * interruption are returned. */
+opscope_error *ascend_tolerate(struct ascend *capture, opscope_error *error, const char *lost);
+
+/* The entries of `folder` whose names have that start and end, in order of the numbers in them. A
+ * NULL or missing folder has none. */
+opscope_error *ascend_find(const char *folder, const char *prefix, const char *suffix,
+                           struct paths *found);
+/* The first of them, which the caller frees; or NULL. */
+char *ascend_find_first(const char *folder, const char *prefix, const char *suffix);
+
+/* The slices of one of CANN's exported files. */
+opscope_error *ascend_find_exported(const char *folder, const char *stem, const char *suffix,
+                                    struct paths *found);
+/* `object` points into `text`. */
+opscope_error *ascend_read_object(const char *path, struct buffer *text, struct json_value *object);
+/* Takes the rank from the end of a file's name, unless it is known. */
+void ascend_take_rank(struct model *model, const char *path);
+
+/* profiler_info.json, profiler_metadata.json, and the clocks. */
+opscope_error *ascend_read_info(struct ascend *capture);
+
+/* The lists of the framework's files, which may have a line end after each ';'. */
+uint32_t ascend_inputs(struct ascend *capture, struct text types, struct text shapes);
+uint32_t ascend_stack(struct ascend *capture, struct text frames, struct text module);
+/* Results do not keep a range's scope, so it is told from the rest. */
+uint8_t ascend_guess_scope(const struct model *model, const struct new_range *range);
+void ascend_add_collection(struct ascend *capture, uint32_t *thread, uint32_t pid, int64_t start,
+                           int64_t end);
+/* The text's id, or 0 for N/A. Quotes around it are taken off. */
+uint32_t ascend_known_text(struct model *model, struct text text);
+/* `type` is CANN's task type or core type. */
+enum task_kind ascend_task_kind(struct text name, struct text type);
+
+/* The files of FRAMEWORK, by their paths. */
+opscope_error *ascend_read_ranges(struct ascend *capture, const char *path);
+opscope_error *ascend_read_queue(struct ascend *capture, const char *path);
+opscope_error *ascend_read_memory(struct ascend *capture, const char *path);
+opscope_error *ascend_read_parameters(struct ascend *capture, const char *path);
+opscope_error *ascend_read_collections(struct ascend *capture, const char *path);
+opscope_error *ascend_read_calls(struct ascend *capture, const char *path);
+opscope_error *ascend_read_old_calls(struct ascend *capture, const char *path);
+
+/* trace_view.json, or the slices of CANN's timeline. `sides` are bits of enum ascend_side. */
+opscope_error *ascend_read_timeline(struct ascend *capture, const struct paths *files,
+                                    unsigned sides);
+bool ascend_is_timeline(const char *path);
+
+/* ascend_pytorch_profiler.db or CANN's msprof.db. Our database will start from it. */
+opscope_error *ascend_read_database(struct ascend *capture, const char *path, unsigned sides);
+opscope_error *ascend_keep_database(struct ascend *capture, const char *path);
+bool ascend_is_database(const char *path);
+
+/* The CSV files of CANN's export, and those of earlier results. */
+opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder);
+opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides);
+
+/* Fills in the tasks from the model's table of kernels, or makes them if there is no timeline. */
+void ascend_join_kernels(struct ascend *capture);
+void ascend_take_step_times(struct ascend *capture, const struct table *table);
+/* Turns CANN's carried memory tables, or those of earlier results, into the model's rows. */
+void ascend_take_cann_memory(struct ascend *capture);
+void ascend_take_result_memory(struct ascend *capture, const struct table *blocks,
+                               const struct table *usage, unsigned sides);
+
+/* Keeps the row if its component is on one of the `sides`. */
+void ascend_add_usage(struct model *model, struct text component, struct usage_row usage,
+                      unsigned sides);
+
+/* communication.json and its matrix, or else the database of either kind, in `folder`. */
+opscope_error *ascend_read_communication(struct ascend *capture, const char *folder,
+                                         bool is_result);
+
+/* Reads the device's side from `cann`, if there is a way to. */
+opscope_error *ascend_decode(struct ascend *capture, bool *has_read);
+/* Runs CANN's msprof on the folder. `has_run` is false if there is none on PATH. */
+opscope_error *ascend_run_msprof(struct ascend *capture, bool *has_run);
+
+#endif

@@ -1,0 +1,212 @@
+/* The main database: its strings, its description of the run, and its calls on the host. */
+#include "read/ascend/database.h"
+
+#include "base/progress.h"
+#include "model/cann_codes.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+enum {
+    TYPE_QUEUE = 50002,
+    TYPE_PYTHON = 50003,
+    FIRST_CONNECTION = 5 << 28, /* added to the queue's ids from release 7.2.0 */
+};
+
+static void read_strings(struct database_reader *reader) {
+    FOR_EACH_ROW (row, &reader->database, "SELECT id, value FROM STRING_IDS")
+        reader->model->out_of_memory |=
+            !map_put(&reader->strings, (uint64_t)sqlite3_column_int64(row, 0), 0,
+                     model_intern(reader->model, database_text(row, 1)));
+}
+
+static void read_run(struct database_reader *reader) {
+    struct model *model = reader->model;
+    if (model->run.rank < 0 && has_table(reader, "RANK_DEVICE_MAP"))
+        FOR_EACH_ROW (row, &reader->database, "SELECT rankId FROM RANK_DEVICE_MAP LIMIT 1")
+            model->run.rank = database_integer_or(row, 0, -1);
+    if (has_table(reader, "HOST_INFO"))
+        FOR_EACH_ROW (row, &reader->database, "SELECT hostName FROM HOST_INFO LIMIT 1")
+            model->run.host_name = model_intern(model, database_text(row, 0));
+    if (!model->metadata.count && has_table(reader, "META_DATA"))
+        FOR_EACH_ROW (row, &reader->database,
+                      "SELECT name, value FROM META_DATA WHERE name NOT LIKE 'SCHEMA_VERSION%%'")
+            model_set_metadata(model, database_text(row, 0), database_text(row, 1));
+}
+
+static void read_chains(struct database_reader *reader, struct map *stacks) {
+    if (!has_table(reader, "PYTORCH_CALLCHAINS"))
+        return;
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT id, stack FROM PYTORCH_CALLCHAINS ORDER BY id, stackDepth DESC") {
+        uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
+        uint32_t caller = map_get(stacks, id, 0);
+        uint32_t frame = builder_frame(&reader->capture->builder,
+                                       (struct frame){.name = string_at(reader, row, 1)});
+        reader->model->out_of_memory |= !map_put(
+            stacks, id, 0, model_push_frame(reader->model, caller == NO_ROW ? 0 : caller, frame));
+    }
+}
+
+static void add_range(struct database_reader *reader, sqlite3_stmt *row, const struct map *stacks) {
+    struct model *model = reader->model;
+    uint32_t stack = map_get(stacks, (uint64_t)database_integer_or(row, 9, -1), 0);
+    struct new_range range = {
+        .start = sqlite3_column_int64(row, 0),
+        .end = sqlite3_column_int64(row, 1),
+        .sequence = database_integer_or(row, 5, -1),
+        .thread = thread_at(reader, row, 2),
+        .forward_thread = (uint32_t)sqlite3_column_int64(row, 6),
+        .name = string_at(reader, row, 3),
+        .inputs = ascend_inputs(reader->capture, model_text(model, string_at(reader, row, 7)),
+                                model_text(model, string_at(reader, row, 8))),
+        .stack = stack == NO_ROW ? 0 : stack,
+    };
+    range.scope = ascend_guess_scope(model, &range);
+    builder_add_range(&reader->capture->builder, &range);
+}
+
+static void read_operators(struct database_reader *reader) {
+    struct builder *builder = &reader->capture->builder;
+    struct map stacks = {0};
+    read_chains(reader, &stacks);
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT startNs, endNs, globalTid, name, type, sequenceNumber, fwdThreadId, "
+                  "inputDtypes, inputShapes, callchainId "
+                  "FROM PYTORCH_API WHERE type IS NOT %d",
+                  TYPE_QUEUE) {
+        if (sqlite3_column_int64(row, 4) != TYPE_PYTHON)
+            add_range(reader, row, &stacks);
+        else
+            builder_add_call(
+                builder, thread_at(reader, row, 2),
+                builder_frame(builder, (struct frame){.name = string_at(reader, row, 3)}),
+                sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), NO_ROW);
+    }
+    map_free(&stacks);
+}
+
+static void read_queue(struct database_reader *reader) {
+    struct model *model = reader->model;
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT startNs, endNs, globalTid, name, c.connectionId FROM PYTORCH_API a "
+                  "JOIN CONNECTION_IDS c ON c.id = a.connectionId WHERE type = %d",
+                  TYPE_QUEUE) {
+        int64_t id = sqlite3_column_int64(row, 4);
+        struct api_call call = {.start = sqlite3_column_int64(row, 0),
+                                .end = sqlite3_column_int64(row, 1),
+                                .correlation = id >= FIRST_CONNECTION ? id - FIRST_CONNECTION : id,
+                                .thread = thread_at(reader, row, 2),
+                                .name = string_at(reader, row, 3)};
+        call.kind =
+            text_starts_with(model_text(model, call.name), "Dequeue") ? API_DEQUEUE : API_ENQUEUE;
+        MODEL_PUSH(model, api_calls, call);
+    }
+}
+
+static void read_collections(struct database_reader *reader) {
+    uint32_t thread = NO_ROW;
+    FOR_EACH_ROW (row, &reader->database, "SELECT startNs, endNs, globalTid >> 32 FROM GC_RECORD")
+        ascend_add_collection(reader->capture, &thread, (uint32_t)sqlite3_column_int64(row, 2),
+                              sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1));
+}
+
+static void read_api_calls(struct database_reader *reader) {
+    struct model *model = reader->model;
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT startNs, endNs, globalTid, name, connectionId, type FROM CANN_API")
+        MODEL_PUSH(model, api_calls,
+                   (struct api_call){
+                       .start = sqlite3_column_int64(row, 0),
+                       .end = sqlite3_column_int64(row, 1),
+                       .correlation = database_integer_or(row, 4, -1),
+                       .thread = thread_at(reader, row, 2),
+                       .name = string_at(reader, row, 3),
+                       .level = model_intern(
+                           model, cann_name_of(cann_api_levels, sqlite3_column_int64(row, 5)))});
+}
+
+static void read_marks(struct database_reader *reader) {
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT startNs, coalesce(endNs, startNs), globalTid, coalesce(endGlobalTid, "
+                  "globalTid), message, domainId, connectionId, eventType FROM MSTX_EVENTS") {
+        int64_t kind = sqlite3_column_int64(row, 7);
+        struct mark mark = {.start = sqlite3_column_int64(row, 0),
+                            .end = sqlite3_column_int64(row, 1),
+                            .correlation = database_integer_or(row, 6, -1),
+                            .thread = thread_at(reader, row, 2),
+                            .message = string_at(reader, row, 4),
+                            .domain = string_at(reader, row, 5),
+                            .kind = kind == MARK_PUSH_POP || kind == MARK_START_END ? (uint8_t)kind
+                                                                                    : MARK_INSTANT};
+        mark.end_thread = thread_at(reader, row, 3);
+        MODEL_PUSH(reader->model, marks, mark);
+    }
+}
+
+opscope_error *ascend_keep_database(struct ascend *capture, const char *path) {
+    if (capture->model->database >= 0)
+        return NULL;
+    struct database database = database_open(path);
+    FOR_EACH_ROW (row, &database, "PRAGMA quick_check(1)")
+        if (!text_is(database_text(row, 0), "ok") && !database.error)
+            database.error = error_new(EBADMSG, "%s is damaged", path);
+    opscope_error *error = database_close(&database);
+    if (!error && (capture->model->database = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+        error = error_system(errno, "cannot read %s", path);
+    return ascend_tolerate(capture, error,
+                           "CANN's own tables are not carried into the new database");
+}
+
+opscope_error *ascend_read_database(struct ascend *capture, const char *path, unsigned sides) {
+    static const struct {
+        unsigned sides;
+        const char *table;
+        void (*read)(struct database_reader *reader);
+    } parts[] = {
+        {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", read_strings},
+        {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", read_run},
+        {SIDE_HOST, "PYTORCH_API", read_operators},
+        {SIDE_HOST, "CONNECTION_IDS", read_queue},
+        {SIDE_HOST, "GC_RECORD", read_collections},
+        {SIDE_DEVICE, "CANN_API", read_api_calls},
+        {SIDE_DEVICE, "MSTX_EVENTS", read_marks},
+        {SIDE_DEVICE, "STRING_IDS", database_read_tasks},
+        {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", database_read_memory},
+    };
+    struct database_reader reader = {.capture = capture,
+                                     .model = capture->model,
+                                     .database = database_open(path),
+                                     .sides = sides};
+    opscope_error *error = NULL;
+    /* A damaged table does not keep the others from being read, unless the file cannot be at all.
+     */
+    bool is_readable = has_table(&reader, "STRING_IDS");
+    if (!is_readable && !reader.database.error)
+        reader.database.error = error_new(EBADMSG, "%s has no table STRING_IDS", path);
+    for (size_t at = 0;
+         is_readable && !error && at < COUNT_OF(parts) && !capture->model->out_of_memory; at++) {
+        if (sides & parts[at].sides && has_table(&reader, parts[at].table))
+            parts[at].read(&reader);
+        error = ascend_tolerate(capture, reader.database.error, "rows of that table are missing");
+        reader.database.error = NULL;
+        if (!error)
+            error =
+                progress_report(&capture->options->progress, path_name(path), at, COUNT_OF(parts));
+    }
+    map_free(&reader.strings);
+    opscope_error *unreadable = database_close(&reader.database);
+    return error        ? error
+           : unreadable ? ascend_tolerate(capture, unreadable, "its events are missing")
+                        : ascend_keep_database(capture, path);
+}
+
+bool ascend_is_database(const char *path) {
+    if (!database_has_magic(path))
+        return false;
+    struct database database = database_open(path);
+    bool is_ascend = database_has_table(&database, "STRING_IDS") &&
+                     database_has_table(&database, "ENUM_API_TYPE");
+    opscope_error_free(database_close(&database));
+    return is_ascend;
+}

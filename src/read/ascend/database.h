@@ -1,0 +1,41 @@
+/* What the readers of the main database's tables share. */
+#ifndef READ_ASCEND_DATABASE_H
+#define READ_ASCEND_DATABASE_H
+
+#include "codec/database.h"
+#include "read/ascend/ascend.h"
+
+struct database_reader {
+    struct ascend *capture;
+    struct model *model;
+    struct database database;
+    struct map strings; /* from STRING_IDS to the model's texts */
+    unsigned sides;
+};
+
+/* The text that a column refers to; empty for NULL and for an id that has no row. */
+static inline uint32_t string_at(const struct database_reader *reader, sqlite3_stmt *row,
+                                 int column) {
+    uint32_t text = map_get(&reader->strings, (uint64_t)database_integer_or(row, column, -1), 0);
+    return text == NO_ROW ? 0 : text;
+}
+
+static inline uint32_t thread_at(struct database_reader *reader, sqlite3_stmt *row, int column) {
+    uint64_t both = (uint64_t)sqlite3_column_int64(row, column);
+    return builder_thread(&reader->capture->builder, (uint32_t)(both >> 32), (uint32_t)both);
+}
+
+static inline bool has_table(struct database_reader *reader, const char *table) {
+    return database_has_table(&reader->database, table);
+}
+
+/* The column's name if the table has it, for a query that must work on every schema. */
+static inline const char *column_or(struct database_reader *reader, const char *table,
+                                    const char *column, const char *otherwise) {
+    return database_has_column(&reader->database, table, column) ? column : otherwise;
+}
+
+void database_read_tasks(struct database_reader *reader);
+void database_read_memory(struct database_reader *reader);
+
+#endif

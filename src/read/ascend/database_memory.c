@@ -1,0 +1,157 @@
+/* The main database's memory tables: the framework's, and CANN's samples. */
+#include "codec/number.h"
+#include "model/device.h"
+#include "read/ascend/database.h"
+
+#include <stdlib.h>
+
+static int64_t figure_at(sqlite3_stmt *row, int column) {
+    return database_integer_or(row, column, NO_FIGURE);
+}
+
+static struct opscope_device device_at(sqlite3_stmt *row, int column) {
+    int16_t index = (int16_t)sqlite3_column_int(row, column);
+    return (struct opscope_device){(int16_t)(index < 0 ? 0 : DEVICE_PRIVATE_USE), index};
+}
+
+static struct text text_at(struct database_reader *reader, sqlite3_stmt *row, int column) {
+    return model_text(reader->model, string_at(reader, row, column));
+}
+
+static uint32_t engine_name(struct database_reader *reader, struct text name) {
+    struct buffer *prefixed = &reader->capture->scratch[0];
+    prefixed->length = 0;
+    buffer_add_string(prefixed, GRAPH_ENGINE_PREFIX);
+    buffer_add_text(prefixed, name);
+    return model_intern(reader->model, buffer_text(prefixed));
+}
+
+/* The graph engine's blocks are those without an active total. */
+static void read_blocks(struct database_reader *reader, unsigned sides) {
+    FOR_EACH_ROW (
+        row, &reader->database,
+        "SELECT * FROM OP_MEMORY") { /* its columns have had other names, in the same order */
+        bool is_engine = figure_at(row, 9) == NO_FIGURE;
+        struct block_row block = {
+            .name = is_engine ? engine_name(reader, text_at(reader, row, 0))
+                              : string_at(reader, row, 0),
+            .device = device_at(row, 14),
+            .bytes = figure_at(row, 1),
+            .allocated = figure_at(row, 2),
+            .released = figure_at(row, 3),
+            .reusable = figure_at(row, 4),
+            .stream = figure_at(row, 13),
+            .at_allocation = {figure_at(row, 7), figure_at(row, 8), figure_at(row, 9)},
+            .at_release = {figure_at(row, 10), figure_at(row, 11), figure_at(row, 12)},
+        };
+        if (sides & (is_engine ? SIDE_DEVICE : SIDE_HOST))
+            MODEL_PUSH(reader->model, blocks, block);
+    }
+}
+
+static void read_usage(struct database_reader *reader, unsigned sides) {
+    FOR_EACH_ROW (row, &reader->database, "SELECT * FROM MEMORY_RECORD")
+        ascend_add_usage(
+            reader->model, text_at(reader, row, 0),
+            (struct usage_row){.time = figure_at(row, 1),
+                               .stream = figure_at(row, 5),
+                               .totals = {figure_at(row, 2), figure_at(row, 3), figure_at(row, 4)},
+                               .device = device_at(row, 6)},
+            sides);
+}
+
+/* Blocks that were released come first, in that order. */
+static void keep_engine_blocks(struct model *model, struct block_row *blocks, size_t count) {
+    model->out_of_memory |=
+        !sort_items(blocks, count, sizeof *blocks, offsetof(struct block_row, released));
+    size_t open = 0;
+    while (open < count && blocks[open].released == NO_FIGURE)
+        open++;
+    for (size_t at = 0; at < count; at++)
+        MODEL_PUSH(model, blocks, blocks[(open + at) % count]);
+}
+
+static void read_engine_events(struct database_reader *reader) {
+    struct model *model = reader->model;
+    ARRAY(struct block_row) blocks = {0};
+    struct map latest = {0};
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT operatorName, addr, type, size, timestampNs, totalAllocate, "
+                  "totalReserve, deviceId FROM NPU_OP_MEM") {
+        struct usage_row usage = {.time = figure_at(row, 4),
+                                  .stream = NO_FIGURE,
+                                  .totals = {figure_at(row, 5), figure_at(row, 6), NO_FIGURE},
+                                  .device = device_at(row, 7)};
+        ascend_add_usage(model, text_of(memory_component_names[COMPONENT_GRAPH_ENGINE]), usage,
+                         SIDE_DEVICE);
+        uint32_t name = engine_name(reader, text_at(reader, row, 0));
+        uint64_t address = (uint64_t)sqlite3_column_int64(row, 1) ^ (uint64_t)usage.device.index
+                                                                        << 56;
+        uint32_t known = map_get(&latest, address, name);
+        if (!text_is(text_at(reader, row, 2), "release")) {
+            struct block_row block = {.name = name,
+                                      .device = usage.device,
+                                      .bytes = figure_at(row, 3),
+                                      .allocated = usage.time,
+                                      .released = NO_FIGURE,
+                                      .reusable = NO_FIGURE,
+                                      .stream = NO_FIGURE,
+                                      .at_release = {NO_FIGURE, NO_FIGURE, NO_FIGURE}};
+            memcpy(block.at_allocation, usage.totals, sizeof usage.totals);
+            model->out_of_memory |= !ARRAY_PUSH(blocks, block) ||
+                                    !map_put(&latest, address, name, (uint32_t)blocks.count - 1);
+        } else if (known < blocks.count && blocks.items[known].released == NO_FIGURE) {
+            blocks.items[known].released = usage.time;
+            memcpy(blocks.items[known].at_release, usage.totals, sizeof usage.totals);
+        }
+    }
+    keep_engine_blocks(model, blocks.items, blocks.count);
+    free(blocks.items);
+    map_free(&latest);
+}
+
+static void read_process_usage(struct database_reader *reader) {
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT type, timestampNs, ddr + hbm, deviceId FROM NPU_MEM")
+        if (text_is(text_at(reader, row, 0), "app"))
+            MODEL_PUSH(reader->model, usage,
+                       (struct usage_row){.time = figure_at(row, 1),
+                                          .stream = NO_FIGURE,
+                                          .totals = {NO_FIGURE, figure_at(row, 2), NO_FIGURE},
+                                          .device = device_at(row, 3),
+                                          .component = COMPONENT_PROCESS});
+}
+
+static void read_module_usage(struct database_reader *reader) {
+    static const char *const headers[] = {"Device_id", "Component", "Timestamp(us)",
+                                          "Total Reserved(KB)", "Device"};
+    struct table table = {.name = "npu_module_mem"};
+    for (size_t at = 0; at < COUNT_OF(headers); at++)
+        table_add_cell(&table, text_of(headers[at]));
+    table_end_row(&table);
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT deviceId, name, printf('%%d.%%03d\t', timestampNs / 1000, timestampNs %% "
+                  "1000), totalReserved / 1024.0, "
+                  "'NPU:' || deviceId FROM NPU_MODULE_MEM JOIN ENUM_MODULE ON id = moduleId") {
+        for (int at = 0; at < (int)COUNT_OF(headers); at++)
+            table_add_cell(&table, database_text(row, at));
+        table_end_row(&table);
+    }
+    model_take_table(reader->model, &table);
+}
+
+void database_read_memory(struct database_reader *reader) {
+    bool wants_device = reader->sides & SIDE_DEVICE,
+         has_engine_events = has_table(reader, "NPU_OP_MEM");
+    unsigned sides = reader->sides & (has_engine_events ? SIDE_HOST : SIDE_HOST | SIDE_DEVICE);
+    if (has_table(reader, "OP_MEMORY"))
+        read_blocks(reader, sides);
+    if (has_table(reader, "MEMORY_RECORD"))
+        read_usage(reader, sides);
+    if (wants_device && has_engine_events)
+        read_engine_events(reader);
+    if (wants_device && has_table(reader, "NPU_MEM"))
+        read_process_usage(reader);
+    if (wants_device && has_table(reader, "NPU_MODULE_MEM") && has_table(reader, "ENUM_MODULE"))
+        read_module_usage(reader);
+}

@@ -1,0 +1,182 @@
+/* The main database's tasks, collectives and hardware counters. */
+#include "codec/number.h"
+#include "model/cann_codes.h"
+#include "read/ascend/database.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static uint32_t known_at(struct database_reader *reader, sqlite3_stmt *row, int column) {
+    return ascend_known_text(reader->model,
+                             model_text(reader->model, string_at(reader, row, column)));
+}
+
+static uint32_t number_at(struct database_reader *reader, sqlite3_stmt *row, int column) {
+    return model_intern(reader->model, database_text(row, column));
+}
+
+/* What describes each global id: a task with nothing set but its name, detail and counters. */
+struct descriptions {
+    struct map rows;
+    ARRAY(struct task) tasks;
+};
+
+static void read_descriptions(struct database_reader *reader, struct descriptions *descriptions) {
+    const char *table = "COMPUTE_TASK_INFO";
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT globalTaskId, name, opType, taskType, %s, %s, inputShapes, "
+                  "inputDataTypes, inputFormats, "
+                  "outputShapes, outputDataTypes, outputFormats, %s, %s, %s FROM %s",
+                  column_or(reader, table, "blockNum", "blockDim"),
+                  column_or(reader, table, "mixBlockNum", "mixBlockDim"),
+                  column_or(reader, table, "opState", "NULL"),
+                  column_or(reader, table, "hf32Eligible", "NULL"),
+                  column_or(reader, table, "attrInfo", "NULL"), table) {
+        struct task_detail detail = {
+            .type = known_at(reader, row, 2),
+            .core = known_at(reader, row, 3),
+            .blocks = number_at(reader, row, 4),
+            .mix_blocks = number_at(reader, row, 5),
+            .input_shapes = known_at(reader, row, 6),
+            .input_types = known_at(reader, row, 7),
+            .input_formats = known_at(reader, row, 8),
+            .output_shapes = known_at(reader, row, 9),
+            .output_types = known_at(reader, row, 10),
+            .output_formats = known_at(reader, row, 11),
+            .state = known_at(reader, row, 12),
+            .hf32 = known_at(reader, row, 13),
+            .attributes = known_at(reader, row, 14),
+        };
+        struct task task = BLANK_TASK;
+        task.name = string_at(reader, row, 1);
+        task.detail = model_add_detail(reader->model, &detail);
+        reader->model->out_of_memory |=
+            !ARRAY_PUSH(descriptions->tasks, task) ||
+            !map_put(&descriptions->rows, (uint64_t)sqlite3_column_int64(row, 0), 0,
+                     (uint32_t)descriptions->tasks.count - 1);
+    }
+}
+
+static void read_counter_names(struct database_reader *reader, struct map *columns) {
+    struct model *model = reader->model;
+    struct buffer *header = &reader->capture->scratch[0];
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT name FROM TASK_PMU_INFO GROUP BY name ORDER BY min(rowid) LIMIT %d",
+                  TABLE_MAX_COLUMNS / 2) {
+        header->length = 0;
+        cann_add_counter_header(header, model_text(model, string_at(reader, row, 0)));
+        MODEL_PUSH(model, counter_names, model_intern(model, buffer_text(header)));
+        model->out_of_memory =
+            model->out_of_memory || !map_put(columns, (uint64_t)sqlite3_column_int64(row, 0), 0,
+                                             (uint32_t)model->counter_names.count - 1);
+    }
+}
+
+/* With three decimals, as op_summary.csv has them. */
+static uint32_t counter_text(struct database_reader *reader, uint32_t column, double value) {
+    struct model *model = reader->model;
+    struct buffer *text = &reader->capture->scratch[0];
+    bool is_time = text_ends_with(model_text(model, model->counter_names.items[column]), "(us)");
+    text->length = 0;
+    number_add_real(text, nearbyint(is_time ? value : value * 1000) / 1000);
+    return model_intern(model, buffer_text(text));
+}
+
+static void read_counters(struct database_reader *reader, struct descriptions *descriptions) {
+    struct model *model = reader->model;
+    struct map columns = {0};
+    read_counter_names(reader, &columns);
+    FOR_EACH_ROW (row, &reader->database, "SELECT globalTaskId, name, value FROM TASK_PMU_INFO") {
+        uint32_t described =
+            map_get(&descriptions->rows, (uint64_t)sqlite3_column_int64(row, 0), 0);
+        uint32_t column = map_get(&columns, (uint64_t)sqlite3_column_int64(row, 1), 0);
+        if (described == NO_ROW || column == NO_ROW || model->out_of_memory)
+            continue;
+        struct task *task = &descriptions->tasks.items[described];
+        if (task->counters == NO_ROW) {
+            task->counters = (uint32_t)model->counter_values.count;
+            for (size_t at = 0; at < model->counter_names.count; at++)
+                MODEL_PUSH(model, counter_values, 0);
+        }
+        if (!model->out_of_memory)
+            model->counter_values.items[task->counters + column] =
+                counter_text(reader, column, sqlite3_column_double(row, 2));
+    }
+    map_free(&columns);
+}
+
+/* Every query opens with the start, the end, the connection and the device. */
+static void add_task(struct database_reader *reader, sqlite3_stmt *row, struct task task,
+                     const struct task_detail *detail, int64_t stream) {
+    task.start = sqlite3_column_int64(row, 0);
+    task.end =
+        sqlite3_column_int64(row, 1) > task.start ? sqlite3_column_int64(row, 1) : task.start;
+    task.correlation = database_integer_or(row, 2, -1);
+    task.track = builder_track(&reader->capture->builder, 0, sqlite3_column_int(row, 3), stream);
+    task.detail = model_add_detail(reader->model, detail);
+    MODEL_PUSH(reader->model, tasks, task);
+}
+
+static void read_stream_tasks(struct database_reader *reader,
+                              const struct descriptions *descriptions) {
+    struct model *model = reader->model;
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT startNs, endNs, connectionId, deviceId, globalTaskId, taskType, "
+                  "streamId, taskId, modelId, "
+                  "nullif(contextId, 4294967295) FROM TASK") {
+        uint32_t described =
+            map_get(&descriptions->rows, (uint64_t)sqlite3_column_int64(row, 4), 0);
+        struct task task = described == NO_ROW ? BLANK_TASK : descriptions->tasks.items[described];
+        struct task_detail detail = *model_detail(model, &task);
+        if (described == NO_ROW) {
+            task.name = detail.core = string_at(reader, row, 5);
+            task.kind =
+                ascend_task_kind(model_text(model, task.name), model_text(model, task.name));
+        }
+        task.number = (uint32_t)sqlite3_column_int64(row, 7);
+        detail.model = number_at(reader, row, 8);
+        detail.context = number_at(reader, row, 9);
+        add_task(reader, row, task, &detail, sqlite3_column_int64(row, 6));
+    }
+}
+
+static void read_collectives(struct database_reader *reader) {
+    struct model *model = reader->model;
+    const char *table = "COMMUNICATION_OP";
+    FOR_EACH_ROW (
+        row, &reader->database,
+        "SELECT startNs, endNs, connectionId, %s, opName, groupName, %s, %s, %s, %s, %s FROM %s",
+        column_or(reader, table, "deviceId",
+                  has_table(reader, "TASK") ? "(SELECT deviceId FROM TASK LIMIT 1)" : "0"),
+        column_or(reader, table, "opType", "NULL"), column_or(reader, table, "algType", "NULL"),
+        column_or(reader, table, "dataType", "NULL"), column_or(reader, table, "count", "NULL"),
+        column_or(reader, table, "rankSize", "NULL"), table) {
+        struct task_detail detail = {
+            .group = known_at(reader, row, 5),
+            .type = known_at(reader, row, 6),
+            .algorithm = known_at(reader, row, 7),
+            .data_type = ascend_known_text(
+                model, cann_name_of(cann_data_types, database_integer_or(row, 8, -1))),
+            .elements = number_at(reader, row, 9),
+            .group_size = number_at(reader, row, 10),
+        };
+        struct task task = BLANK_TASK;
+        task.name = string_at(reader, row, 4);
+        task.kind = TASK_COMMUNICATION;
+        add_task(reader, row, task, &detail, -1 - (int64_t)detail.group);
+    }
+}
+
+void database_read_tasks(struct database_reader *reader) {
+    struct descriptions descriptions = {0};
+    if (has_table(reader, "COMPUTE_TASK_INFO"))
+        read_descriptions(reader, &descriptions);
+    if (has_table(reader, "TASK_PMU_INFO") && !reader->model->counter_names.count)
+        read_counters(reader, &descriptions);
+    if (has_table(reader, "TASK") && !reader->model->out_of_memory)
+        read_stream_tasks(reader, &descriptions);
+    if (has_table(reader, "COMMUNICATION_OP"))
+        read_collectives(reader);
+    map_free(&descriptions.rows);
+    free(descriptions.tasks.items);
+}

@@ -1,0 +1,48 @@
+/* Finding a capture's files by their names. */
+#include "read/ascend/ascend.h"
+
+#include <stdlib.h>
+
+static int compare_numbered(const void *a, const void *b) {
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+opscope_error *ascend_find(const char *folder, const char *prefix, const char *suffix,
+                           struct paths *found) {
+    struct paths entries = {0};
+    opscope_error *error = folder && path_is_folder(folder) ? folder_list(folder, &entries) : NULL;
+    array_sort(entries.items, entries.count, sizeof(char *), compare_numbered);
+    for (size_t at = 0; !error && at < entries.count; at++) {
+        struct text name = text_of(path_name(entries.items[at]));
+        if (text_starts_with(name, prefix) && text_ends_with(name, suffix))
+            error = paths_take(found, strdup(entries.items[at]));
+    }
+    paths_free(&entries);
+    return error;
+}
+
+char *ascend_find_first(const char *folder, const char *prefix, const char *suffix) {
+    struct paths found = {0};
+    opscope_error_free(ascend_find(folder, prefix, suffix, &found));
+    char *first = found.count ? strdup(found.items[0]) : NULL;
+    paths_free(&found);
+    return first;
+}
+
+/* stem_<time>.csv, or stem_slice_<number>_<time>.csv */
+static bool is_exported_as(const char *path, const char *stem) {
+    const char *rest = path_name(path) + strlen(stem);
+    return rest[0] == '_' &&
+           ((rest[1] >= '0' && rest[1] <= '9') || strncmp(rest, "_slice_", strlen("_slice_")) == 0);
+}
+
+opscope_error *ascend_find_exported(const char *folder, const char *stem, const char *suffix,
+                                    struct paths *found) {
+    struct paths all = {0};
+    opscope_error *error = ascend_find(folder, stem, suffix, &all);
+    for (size_t at = 0; !error && at < all.count; at++)
+        if (is_exported_as(all.items[at], stem))
+            error = paths_take(found, strdup(all.items[at]));
+    paths_free(&all);
+    return error;
+}

@@ -1,0 +1,229 @@
+/* What op_summary.csv, kernel_details.csv and step_trace_time.csv add to the model. */
+#include "read/ascend/ascend.h"
+#include "read/ascend/row.h"
+
+#include <stdlib.h>
+
+/* The headers in CANN's export, then in the results and in older releases. */
+static const struct {
+    const char *headers[2];
+    size_t member;
+} descriptions[] = {
+#define DESCRIBED(member, ...)                                                                     \
+    { {__VA_ARGS__}, offsetof(struct task_detail, member) }
+    DESCRIBED(type, "OP Type", "Type"),
+    DESCRIBED(core, "Task Type", "Accelerator Core"),
+    DESCRIBED(state, "OP State"),
+    DESCRIBED(model, "Model ID"),
+    DESCRIBED(context, "Context ID"),
+    DESCRIBED(blocks, "Block Num", "Block Dim"),
+    DESCRIBED(mix_blocks, "Mix Block Num", "Mix Block Dim"),
+    DESCRIBED(hf32, "HF32 Eligible"),
+    DESCRIBED(input_shapes, "Input Shapes"),
+    DESCRIBED(input_types, "Input Data Types"),
+    DESCRIBED(input_formats, "Input Formats"),
+    DESCRIBED(output_shapes, "Output Shapes"),
+    DESCRIBED(output_types, "Output Data Types"),
+    DESCRIBED(output_formats, "Output Formats"),
+};
+
+struct join {
+    struct ascend *capture;
+    struct row row;
+    uint32_t name, start, duration, described[COUNT_OF(descriptions)]; /* columns */
+    ARRAY(uint32_t) counters;                                          /* the same */
+    struct sort_key *kernels;                                          /* tasks, by start */
+    size_t kernel_count;
+};
+
+static uint32_t either_column(const struct table *table, const char *first, const char *second) {
+    uint32_t column = table_column(table, first);
+    return column == NO_ROW && second ? table_column(table, second) : column;
+}
+
+/* Counters are the columns that start in lower case. */
+static void find_columns(struct join *join) {
+    const struct table *table = join->row.table;
+    struct model *model = join->capture->model;
+    join->name = either_column(table, "Op Name", "Name");
+    join->start = either_column(table, "Task Start Time(us)", "Start Time(us)");
+    join->duration = either_column(table, "Task Duration(us)", "Duration(us)");
+    for (size_t at = 0; at < COUNT_OF(descriptions); at++)
+        join->described[at] =
+            either_column(table, descriptions[at].headers[0], descriptions[at].headers[1]);
+    size_t width = model->counter_names.count ? 0 : table_row(table, 0, join->row.headers);
+    for (uint32_t column = 0; column < width; column++) {
+        if (join->row.headers[column].bytes[0] < 'a')
+            continue;
+        MODEL_PUSH(model, counter_names, model_intern(model, join->row.headers[column]));
+        model->out_of_memory |= !ARRAY_PUSH(join->counters, column);
+    }
+}
+
+static void describe(struct join *join, struct task *task) {
+    struct model *model = join->capture->model;
+    struct task_detail detail = *model_detail(model, task);
+    for (size_t at = 0; at < COUNT_OF(descriptions); at++) {
+        uint32_t text = ascend_known_text(model, row_cell(&join->row, join->described[at]));
+        /* Whether a task counts as on an AI Core is for the timeline to say, as it is for the
+         * vendor. */
+        if (text && !(descriptions[at].member == offsetof(struct task_detail, core) && detail.core))
+            memcpy((char *)&detail + descriptions[at].member, &text, sizeof text);
+    }
+    task->detail = model_add_detail(model, &detail);
+    if (join->counters.count)
+        task->counters = (uint32_t)model->counter_values.count;
+    for (size_t at = 0; at < join->counters.count; at++)
+        MODEL_PUSH(model, counter_values,
+                   ascend_known_text(model, row_cell(&join->row, join->counters.items[at])));
+}
+
+static bool has_row_name(const struct join *join, size_t kernel) {
+    const struct model *model = join->capture->model;
+    return text_equals(model_text(model, model->tasks.items[join->kernels[kernel].row].name),
+                       row_cell(&join->row, join->name));
+}
+
+/* The two files round differently. Where a spreadsheet has cut the digits, the order must do. */
+static struct task *find_task(const struct join *join) {
+    enum {
+        ROUNDING_NS = 250
+    };
+    struct task *tasks = join->capture->model->tasks.items;
+    int64_t start;
+    if (number_read_microseconds(row_cell(&join->row, join->start), &start))
+        for (size_t at =
+                 sort_count_up_to(join->kernels, join->kernel_count, start - ROUNDING_NS - 1);
+             at < join->kernel_count && join->kernels[at].key <= start + ROUNDING_NS; at++)
+            if (has_row_name(join, at))
+                return &tasks[join->kernels[at].row];
+    size_t place = join->row.index - 1;
+    return join->row.table->row_ends.count - 1 == join->kernel_count && has_row_name(join, place)
+               ? &tasks[join->kernels[place].row]
+               : NULL;
+}
+
+static uint32_t find_step(struct model *model, int64_t number) {
+    for (size_t row = model->steps.count; row--;)
+        if (model->steps.items[row].number == number)
+            return (uint32_t)row;
+    if (number >= 0)
+        MODEL_PUSH(model, steps, (struct step){.number = number});
+    return number < 0 || model->out_of_memory ? NO_ROW : (uint32_t)model->steps.count - 1;
+}
+
+static void widen_step(struct step *step, const struct task *task) {
+    step->start = step->device_start =
+        !step->has_launches || task->start < step->start ? task->start : step->start;
+    step->end = step->device_end = task->end > step->end ? task->end : step->end;
+    step->has_launches = true;
+}
+
+static int64_t figure_or(int64_t figure, int64_t otherwise) {
+    return figure == NO_FIGURE ? otherwise : figure;
+}
+
+static struct task *make_task(struct join *join) {
+    struct model *model = join->capture->model;
+    const struct row *row = &join->row;
+    struct task task = BLANK_TASK;
+    int64_t duration;
+    if (!number_read_microseconds(row_cell(row, join->start), &task.start) ||
+        !number_read_microseconds(row_cell(row, join->duration), &duration))
+        return NULL;
+    struct text core = row_cell(row, join->described[1]);
+    task.end = task.start + (duration > 0 ? duration : 0);
+    task.name = model_intern(model, row_cell(row, join->name));
+    task.number = (uint32_t)figure_or(row_scaled(row, "Task ID", 0), NO_ROW);
+    task.kind =
+        text_is(core, "COMMUNICATION") || text_is(core, "HCCL") ? TASK_COMMUNICATION : TASK_COMPUTE;
+    task.track = builder_track(&join->capture->builder, 0,
+                               (int32_t)figure_or(row_scaled(row, "Device_id", 0), 0),
+                               figure_or(row_scaled(row, "Stream ID", 0), -1));
+    uint32_t step =
+        model->run.has_only_tables ? find_step(model, row_scaled(row, "Step Id", 0)) : NO_ROW;
+    if (step != NO_ROW)
+        widen_step(&model->steps.items[step], &task);
+    MODEL_PUSH(model, tasks, task);
+    return model->out_of_memory ? NULL : &model->tasks.items[model->tasks.count - 1];
+}
+
+/* A start that has lost its tab has been through a spreadsheet, and may have lost digits too. */
+static void copy_row(struct join *join, const struct task *task, struct table *copy) {
+    for (size_t column = 0; column < join->row.count; column++) {
+        struct text cell = join->row.cells[column];
+        if (column == join->start && task && !text_ends_with(cell, "\t")) {
+            struct buffer *moment = &join->capture->scratch[0];
+            int64_t written;
+            moment->length = 0;
+            number_add_microseconds(moment, number_read_microseconds(cell, &written) &&
+                                                    llabs(written - task->start) <= 1
+                                                ? written
+                                                : task->start);
+            buffer_add_char(moment, '\t');
+            cell = buffer_text(moment);
+        }
+        table_add_cell(copy, cell);
+    }
+    table_end_row(copy);
+}
+
+static void join_rows(struct join *join) {
+    struct model *model = join->capture->model;
+    struct table copy = {.name = join->row.table->name};
+    bool has_tasks = join->kernel_count > 0, needs_copy = false;
+    while (!needs_copy && row_next(&join->row))
+        needs_copy = !text_ends_with(row_cell(&join->row, join->start), "\t");
+    join->row.index = 0;
+    join->row.count = table_row(join->row.table, 0, join->row.cells);
+    copy_row(join, NULL, &copy);
+    while (!model->out_of_memory && row_next(&join->row)) {
+        struct task *task = has_tasks ? find_task(join) : make_task(join);
+        if (task)
+            describe(join, task);
+        if (needs_copy)
+            copy_row(join, task, &copy);
+    }
+    if (needs_copy)
+        model_take_table(model, &copy);
+    table_free(&copy);
+}
+
+void ascend_join_kernels(struct ascend *capture) {
+    struct model *model = capture->model;
+    const struct table *summary = model_table(model, "op_summary"),
+                       *details = model_table(model, "kernel_details");
+    struct join join = {.capture = capture, .row.table = details ? details : summary};
+    if (!join.row.table)
+        return;
+    join.kernels = array_new(model->tasks.count, sizeof *join.kernels);
+    for (uint32_t row = 0; join.kernels && row < model->tasks.count; row++)
+        if (task_is_kernel(&model->tasks.items[row]))
+            join.kernels[join.kernel_count++] =
+                (struct sort_key){model->tasks.items[row].start, row, 0};
+    if (join.kernels && sort_keys(join.kernels, join.kernel_count)) {
+        find_columns(&join);
+        join_rows(&join);
+    } else {
+        model->out_of_memory = true;
+    }
+    free(join.kernels);
+    free(join.counters.items);
+}
+
+void ascend_take_step_times(struct ascend *capture, const struct table *table) {
+    struct model *model = capture->model;
+    for (struct row row = {.table = table}; row_next(&row);) {
+        struct step_time time = {
+            .device = (int32_t)figure_or(row_scaled(&row, "Device_id", 0), 0),
+            .step = find_step(model, row_scaled(&row, "Step", 0)),
+            .bubble = figure_or(row_rounded(&row, "Bubble", 1000), 0),
+            .stage = figure_or(row_rounded(&row, "Stage", 1000), 0),
+            .preparing = figure_or(row_rounded(&row, "Preparing", 1000), 0),
+        };
+        for (size_t kind = 0; kind < OVERLAP_KIND_COUNT; kind++)
+            time.spent[kind] = figure_or(row_rounded(&row, overlap_names[kind], 1000), 0);
+        MODEL_PUSH(model, step_times, time);
+        MODEL_PUSH(model, kernel_step_times, time);
+    }
+}

@@ -1,0 +1,144 @@
+/* The memory tables of CANN's export and of earlier results, as rows of the model. */
+#include "model/device.h"
+#include "read/ascend/ascend.h"
+#include "read/ascend/row.h"
+
+#include <stdio.h>
+
+enum {
+    KB = 1 << 10,
+    MB = 1 << 20,
+};
+
+/* "NPU:3", or a bare number. */
+static struct opscope_device device_in(struct text text) {
+    if (text_is(text, "CPU"))
+        return (struct opscope_device){0, -1};
+    struct text first = text_take_item(&text, ':');
+    int64_t index = 0;
+    number_read_integer(text.bytes ? text : first, &index);
+    return (struct opscope_device){(int16_t)(text_is(first, "CUDA") ? 1 : DEVICE_PRIVATE_USE),
+                                   (int16_t)index};
+}
+
+/* The results are in MB, and CANN's tables in KB. */
+static void take_totals(const struct row *row, const char *prefix, bool is_result,
+                        int64_t totals[TOTAL_COUNT]) {
+    static const char *const names[TOTAL_COUNT] = {"Allocated", "Reserved", "Active"};
+    for (size_t at = 0; at < TOTAL_COUNT; at++) {
+        char header[64];
+        snprintf(header, sizeof header, "%sTotal %s(%s)", prefix, names[at],
+                 is_result ? "MB" : "KB");
+        totals[at] = row_rounded(row, header, is_result ? MB : KB);
+    }
+}
+
+static bool is_wanted(bool is_cann, unsigned sides) {
+    return sides & (is_cann ? SIDE_DEVICE : SIDE_HOST);
+}
+
+static void take_blocks(struct ascend *capture, const struct table *table, bool is_result,
+                        unsigned sides) {
+    struct buffer *name = &capture->scratch[0];
+    for (struct row row = {.table = table}; row_next(&row);) {
+        name->length = 0;
+        buffer_add_string(name, is_result ? "" : GRAPH_ENGINE_PREFIX);
+        buffer_add_text(name, row_text(&row, "Name"));
+        struct block_row block = {
+            .name = model_intern(capture->model, buffer_text(name)),
+            .device = device_in(row_text(&row, is_result ? "Device Type" : "Device")),
+            .bytes = row_rounded(&row, "Size(KB)", KB),
+            .allocated = row_scaled(&row, "Allocation Time(us)", 3),
+            .released = row_scaled(&row, "Release Time(us)", 3),
+            .reusable = row_scaled(&row, "Active Release Time(us)", 3),
+            .stream = row_scaled(&row, "Stream Ptr", 0),
+        };
+        int64_t duration = row_scaled(&row, "Duration(us)", 3);
+        if (duration != NO_FIGURE && block.allocated != NO_FIGURE)
+            block.released = block.allocated + duration;
+        take_totals(&row, "Allocation ", is_result, block.at_allocation);
+        take_totals(&row, "Release ", is_result, block.at_release);
+        if (is_wanted(text_starts_with(buffer_text(name), GRAPH_ENGINE_PREFIX), sides))
+            MODEL_PUSH(capture->model, blocks, block);
+    }
+}
+
+void ascend_add_usage(struct model *model, struct text component, struct usage_row usage,
+                      unsigned sides) {
+    while (usage.component < COMPONENT_COUNT &&
+           !text_is(component, memory_component_names[usage.component]))
+        usage.component++;
+    bool is_cann =
+        usage.component == COMPONENT_GRAPH_ENGINE || usage.component == COMPONENT_PROCESS;
+    if (usage.component == COMPONENT_GRAPH_ENGINE)
+        usage.totals[TOTAL_ACTIVE] = NO_FIGURE;
+    if (usage.component != COMPONENT_COUNT && usage.component != COMPONENT_BOTH &&
+        is_wanted(is_cann, sides))
+        MODEL_PUSH(model, usage, usage);
+}
+
+static void take_usage(struct model *model, const struct table *table, bool is_result,
+                       unsigned sides) {
+    for (struct row row = {.table = table}; row_next(&row);) {
+        struct usage_row usage = {
+            .time = row_scaled(&row, "Timestamp(us)", 3),
+            .stream = row_scaled(&row, "Stream Ptr", 0),
+            .device = device_in(row_text(&row, is_result ? "Device Type" : "Device")),
+        };
+        take_totals(&row, "", is_result, usage.totals);
+        ascend_add_usage(model, row_text(&row, "Component"), usage, sides);
+    }
+}
+
+static void take_process_usage(struct model *model, const struct table *table) {
+    for (struct row row = {.table = table}; row_next(&row);) {
+        struct usage_row usage = {
+            .time = row_scaled(&row, "timestamp(us)", 3),
+            .stream = NO_FIGURE,
+            .totals = {row_rounded(&row, "allocated(KB)", KB), row_rounded(&row, "memory(KB)", KB),
+                       NO_FIGURE},
+            .device = device_in(row_text(&row, "Device_id")),
+        };
+        ascend_add_usage(model, row_text(&row, "event"), usage, SIDE_DEVICE);
+    }
+}
+
+static void convert_module_memory(struct ascend *capture, const struct table *table) {
+    static const char *const headers[] = {"Device_id", "Component", "Timestamp(us)",
+                                          "Total Reserved(MB)", "Device"};
+    struct table converted = {.name = table->name};
+    struct buffer *size = &capture->scratch[0];
+    for (size_t at = 0; at < COUNT_OF(headers); at++)
+        table_add_cell(&converted, text_of(headers[at]));
+    table_end_row(&converted);
+    for (struct row row = {.table = table}; row_next(&row); table_end_row(&converted)) {
+        int64_t bytes = row_rounded(&row, "Total Reserved(KB)", KB);
+        size->length = 0;
+        if (bytes != NO_FIGURE)
+            number_add_binary_fraction(size, bytes, 20);
+        for (size_t at = 0; at < COUNT_OF(headers); at++)
+            table_add_cell(&converted, at == 3 ? buffer_text(size) : row_text(&row, headers[at]));
+    }
+    model_take_table(capture->model, &converted);
+}
+
+void ascend_take_cann_memory(struct ascend *capture) {
+    struct model *model = capture->model;
+    take_blocks(capture, model_table(model, "operator_memory"), false, SIDE_DEVICE);
+    take_usage(model, model_table(model, "memory_record"), false, SIDE_DEVICE);
+    take_process_usage(model, model_table(model, "npu_mem"));
+    const struct table *modules = model_table(model, "npu_module_mem");
+    if (modules && table_column(modules, "Total Reserved(KB)") != NO_ROW)
+        convert_module_memory(capture, modules);
+}
+
+void ascend_take_result_memory(struct ascend *capture, const struct table *blocks,
+                               const struct table *usage, unsigned sides) {
+    /* A database may have given the same rows already. */
+    if (sides == (SIDE_HOST | SIDE_DEVICE)) {
+        capture->model->blocks.count = blocks->row_ends.count ? 0 : capture->model->blocks.count;
+        capture->model->usage.count = usage->row_ends.count ? 0 : capture->model->usage.count;
+    }
+    take_blocks(capture, blocks, true, sides);
+    take_usage(capture->model, usage, true, sides);
+}

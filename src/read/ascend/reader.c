@@ -1,0 +1,230 @@
+/* Ascend captures: finding their parts, and taking each side from the rawest one that has it. */
+#include "codec/database.h"
+#include "read/ascend/ascend.h"
+#include "read/read.h"
+
+#include <stdlib.h>
+
+opscope_error *ascend_tolerate(struct ascend *capture, opscope_error *error, const char *lost) {
+    if (!error || opscope_error_code(error) == ENOMEM || opscope_error_code(error) == ECANCELED)
+        return error;
+    model_warn(capture->model, "%s; %s", opscope_error_message(error), lost);
+    capture->model->health[HEALTH_DAMAGED_PARTS]++;
+    if (capture->first_damage)
+        opscope_error_free(error);
+    else
+        capture->first_damage = error;
+    return NULL;
+}
+
+static bool has_entry(const char *folder, const char *prefix, const char *suffix) {
+    char *first = ascend_find_first(folder, prefix, suffix);
+    bool has_one = first != NULL;
+    free(first);
+    return has_one;
+}
+
+static bool is_home(const char *folder) {
+    return folder_has(folder, "FRAMEWORK") || has_entry(folder, "profiler_info", ".json") ||
+           (folder_has(folder, OPSCOPE_TABLE_FOLDER) &&
+            !folder_has(folder, OPSCOPE_TABLE_FOLDER "/opscope_health.json") &&
+            !folder_has(folder, CANN_EXPORT_FOLDER)) ||
+           (text_ends_with(text_of(folder), "_ascend_pt") &&
+            (folder_has(folder, OPSCOPE_TABLE_FOLDER) || has_entry(folder, "PROF_", "")));
+}
+
+static bool is_cann(const char *folder) {
+    return folder_has(folder, CANN_EXPORT_FOLDER) || folder_has(folder, "host/data") ||
+           folder_has(folder, "host/info.json") ||
+           (text_starts_with(text_of(path_name(folder)), "PROF_") &&
+            has_entry(folder, "device_", "")) ||
+           has_entry(folder, "msprof_", ".db") || has_entry(folder, "op_summary_", ".csv");
+}
+
+static bool is_results(const char *folder) {
+    return folder_has(folder, "trace_view.json") ||
+           has_entry(folder, "ascend_pytorch_profiler", ".db") ||
+           folder_has(folder, "kernel_details.csv") || folder_has(folder, "step_trace_time.csv");
+}
+
+static bool recognises(const char *path) {
+    if (!path_is_folder(path))
+        return ascend_is_database(path) || ascend_is_timeline(path);
+    return is_home(path) || is_cann(path) || is_results(path);
+}
+
+static opscope_error *find_parts(struct ascend *capture, const char *path) {
+    if (is_home(path)) {
+        capture->home = strdup(path);
+        capture->cann = ascend_find_first(path, "PROF_", "");
+        capture->results =
+            folder_has(path, OPSCOPE_TABLE_FOLDER) ? path_join(path, OPSCOPE_TABLE_FOLDER) : NULL;
+        if (!capture->results && is_results(path))
+            capture->results = strdup(path);
+        return capture->home ? NULL : error_no_memory();
+    }
+    if (is_cann(path))
+        return (capture->cann = strdup(path)) ? NULL : error_no_memory();
+    if (strcmp(path_name(path), OPSCOPE_TABLE_FOLDER) == 0) {
+        capture->home = path_join(path, "..");
+        capture->skips_framework = true;
+    }
+    return (capture->results = strdup(path)) ? NULL : error_no_memory();
+}
+
+static opscope_error *read_framework_files(struct ascend *capture, const char *folder,
+                                           bool *has_read) {
+    static const struct {
+        const char *name;
+        opscope_error *(*read)(struct ascend *capture, const char *path);
+        const char *lost;
+    } files[] = {
+        {"torch.op_range", ascend_read_ranges, "operators are missing"},
+        {"torch.op_mark", ascend_read_queue,
+         "task queue events are missing, and kernels may lack their operators"},
+        {"torch.memory_usage", ascend_read_memory, "memory events are missing"},
+        {"torch.param_tensor_info", ascend_read_parameters,
+         "parameters are missing from the memory timeline"},
+        {"torch.python_tracer_func", ascend_read_calls, "Python calls are missing"},
+        {"torch.python_func_call", ascend_read_old_calls, "Python calls are missing"},
+        {"torch.gc_record", ascend_read_collections, "garbage collections are missing"},
+    };
+    for (size_t at = 0; at < COUNT_OF(files); at++) {
+        char *path = ascend_find_first(folder, files[at].name, "");
+        opscope_error *error = path ? files[at].read(capture, path) : NULL;
+        *has_read |= path != NULL;
+        free(path);
+        RETURN_IF_ERROR(ascend_tolerate(capture, error, files[at].lost));
+    }
+    if (*has_read && !has_entry(folder, files[0].name, ""))
+        return ascend_tolerate(capture, error_new(ENOENT, "%s has no %s", folder, files[0].name),
+                               files[0].lost);
+    return NULL;
+}
+
+static opscope_error *read_results(struct ascend *capture, unsigned sides) {
+    struct paths timeline = {0};
+    char *database = ascend_find_first(capture->results, "ascend_pytorch_profiler", ".db");
+    char *view = ascend_find_first(capture->results, "trace_view.json", "");
+    opscope_error *error = view ? paths_take(&timeline, view) : NULL;
+    if (!error && timeline.count)
+        error = ascend_read_timeline(capture, &timeline, sides);
+    if (!error && database)
+        error = !timeline.count       ? ascend_read_database(capture, database, sides)
+                : sides & SIDE_DEVICE ? ascend_keep_database(capture, database)
+                                      : NULL;
+    struct model *model = capture->model;
+    model->run.has_only_tables = !model->ranges.count && !model->tasks.count &&
+                                 !model->api_calls.count && !model->calls.count &&
+                                 !model->marks.count;
+    if (model->run.has_only_tables && !timeline.count && !database)
+        model_warn(model,
+                   "%s has no trace_view.json and no main database; there is no timeline, and the "
+                   "tables are carried over",
+                   capture->results);
+    if (database)
+        ascend_take_rank(model, database);
+    free(database);
+    paths_free(&timeline);
+    RETURN_IF_ERROR(error);
+    RETURN_IF_ERROR(ascend_read_result_tables(capture, sides));
+    return sides & SIDE_DEVICE ? ascend_read_communication(capture, capture->results, true) : NULL;
+}
+
+static opscope_error *read_folder(struct ascend *capture, const char *path,
+                                  const struct opscope_source *source) {
+    struct model *model = capture->model;
+    RETURN_IF_ERROR(find_parts(capture, path));
+    char *framework =
+        capture->skips_framework ? NULL : ascend_find_first(capture->home, "FRAMEWORK", "");
+    /* opscope.npu records the host in our own format, whose reader orders its rows itself. */
+    bool has_host = framework && capture_reader.recognises(framework), has_device = false;
+    opscope_error *error = NULL;
+    if (has_host) {
+        model->run.platform = 0;
+        error = capture_reader.read(&(struct opscope_source){framework, source->from, source->to},
+                                    capture->options, model);
+        capture->builder = builder_start(model);
+        model->run.has_step_windows = capture->cann || model_is_npu(model);
+        has_device = model->tasks.count > 0;
+    }
+    if (!error)
+        error = ascend_read_info(capture);
+    if (!error && !has_host)
+        error = read_framework_files(capture, framework, &has_host);
+    free(framework);
+    RETURN_IF_ERROR(error);
+
+    if (capture->cann && !has_device) {
+        model->run.wants_device = true;
+        model->run.platform = model_intern(model, text_of("npu"));
+        RETURN_IF_ERROR(ascend_decode(capture, &has_device));
+    }
+    unsigned sides = (has_host ? 0 : SIDE_HOST) |
+                     (has_device || (has_host && !model->run.wants_device) ? 0 : SIDE_DEVICE);
+    if (sides && capture->results && is_results(capture->results))
+        RETURN_IF_ERROR(read_results(capture, sides));
+    if (has_device || model->tasks.count || model->run.has_only_tables ||
+        !model->run.wants_device || !model_is_npu(model))
+        return NULL;
+    return ascend_tolerate(
+        capture,
+        capture->cann ? error_new(ENOENT, "%s has not been exported, and msprof did not export it",
+                                  capture->cann)
+                      : error_new(ENOENT, "%s has no PROF_* folder", path),
+        "the device's data is missing");
+}
+
+static opscope_error *read_file(struct ascend *capture, const char *path) {
+    if (database_has_magic(path))
+        return ascend_read_database(capture, path, SIDE_HOST | SIDE_DEVICE);
+    return ascend_read_timeline(capture, &(struct paths){(char *[]){(char *)path}, 1, 1},
+                                SIDE_HOST | SIDE_DEVICE);
+}
+
+static void free_parsed(struct parsed_texts *parsed) {
+    pool_free(&parsed->texts);
+    free(parsed->ids.items);
+    buffer_free(&parsed->key);
+}
+
+static bool is_empty(const struct model *model) {
+    return !model->threads.count && !model->tasks.count && !model->tables.count &&
+           !model->step_times.count && !model->transfers.count && !model->usage.count;
+}
+
+static opscope_error *read_ascend(const struct opscope_source *source,
+                                  const struct opscope_open_options *options, struct model *model) {
+    struct ascend capture = {.model = model, .builder = builder_start(model), .options = options};
+    model->run.platform = model_intern(model, text_of("npu"));
+    model->run.has_step_windows = true;
+    opscope_error *error = path_is_folder(source->path)
+                               ? read_folder(&capture, source->path, source)
+                               : read_file(&capture, source->path);
+    if (!error && !model->out_of_memory) {
+        ascend_join_kernels(&capture);
+        ascend_take_cann_memory(&capture);
+    }
+    builder_finish(&capture.builder);
+    model->out_of_memory |= capture.scratch[0].failed || capture.scratch[1].failed;
+    if (!error && is_empty(model)) {
+        error = capture.first_damage
+                    ? capture.first_damage
+                    : error_new(EBADMSG,
+                                "%s holds no events: looked for FRAMEWORK/torch.*, CANN's export "
+                                "and earlier results",
+                                source->path);
+        capture.first_damage = NULL;
+    }
+    opscope_error_free(capture.first_damage);
+    free(capture.home);
+    free(capture.cann);
+    free(capture.results);
+    buffer_free(&capture.scratch[0]);
+    buffer_free(&capture.scratch[1]);
+    free_parsed(&capture.inputs);
+    free_parsed(&capture.stacks);
+    return error;
+}
+
+const struct reader ascend_reader = {recognises, read_ascend};

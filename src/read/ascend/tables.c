@@ -1,0 +1,172 @@
+/* The CSV files of CANN's export and of earlier results. */
+#include "codec/csv_read.h"
+#include "codec/input.h"
+#include "read/ascend/ascend.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static struct text trim(struct text text) {
+    while (text.length && *text.bytes == ' ')
+        text = text_after(text, 1);
+    while (text.length && text.bytes[text.length - 1] == ' ')
+        text.length--;
+    return text;
+}
+
+/* Adds up to `width` cells, and returns how many the row has. A row of empty cells has none. */
+static size_t read_row(struct csv_reader *reader, struct buffer *cell, struct table *table,
+                       size_t width) {
+    size_t count = 0;
+    bool has_text = false;
+    for (bool has_more = true; has_more; count++) {
+        has_more = csv_read_cell(reader, cell);
+        struct text text = trim(buffer_text(cell));
+        has_text |= text.length > 0;
+        if (count < width)
+            table_add_cell(table, text);
+    }
+    return has_text ? count : 0;
+}
+
+/* Returns how many cells it has, without the empty ones that a spreadsheet leaves at its end. */
+static size_t read_header(struct csv_reader *reader, struct buffer *cell, struct table *table) {
+    size_t before = table->cells.length, width = 0;
+    while (!width && reader->rest.length) {
+        table->cells.length = before;
+        width = read_row(reader, cell, table, TABLE_MAX_COLUMNS);
+    }
+    width = table->cells.failed ? 0 : width < TABLE_MAX_COLUMNS ? width : TABLE_MAX_COLUMNS;
+    for (; width > 1 && !table->cells.bytes[table->cells.length - 2]; width--)
+        table->cells.length--;
+    if (table->row_ends.count || !width)
+        table->cells.length = before;
+    else
+        table_end_row(table);
+    return width;
+}
+
+static opscope_error *read_rows(struct ascend *capture, const char *path, struct text text,
+                                struct table *table) {
+    struct csv_reader reader = csv_read_start(text);
+    struct buffer *cell = &capture->scratch[0];
+    size_t width = read_header(&reader, cell, table);
+    if (width < 2)
+        return error_new(EBADMSG, "%s is %s", path, width ? "no CSV table" : "empty");
+    while (reader.rest.length) {
+        size_t before = table->cells.length, count = read_row(&reader, cell, table, width);
+        bool is_cut_off = reader.is_cut_off || (count && count < width && !reader.rest.length &&
+                                                !text_ends_with(text, "\n"));
+        if (count && !is_cut_off)
+            table_end_row(table);
+        else
+            table->cells.length = before;
+        if (is_cut_off)
+            return error_new(EBADMSG, "%s is cut off after %zu rows", path,
+                             table->row_ends.count - 1);
+    }
+    return NULL;
+}
+
+static opscope_error *read_csv(struct ascend *capture, const char *path, struct table *table) {
+    struct buffer text = {0};
+    opscope_error *error = input_read_file(path, &text, NULL);
+    if (!error)
+        error = read_rows(capture, path, buffer_text(&text), table);
+    capture->model->out_of_memory |= table->cells.failed || capture->scratch[0].failed;
+    buffer_free(&text);
+    return ascend_tolerate(capture, error, "rows of that table are missing");
+}
+
+static opscope_error *read_files(struct ascend *capture, struct paths *files, opscope_error *error,
+                                 struct table *table) {
+    for (size_t at = 0; !error && at < files->count; at++)
+        error = read_csv(capture, files->items[at], table);
+    paths_free(files);
+    return error;
+}
+
+static void keep_if_filled(struct model *model, struct table *table) {
+    if (table->row_ends.count > 1)
+        model_take_table(model, table);
+    else
+        table_free(table);
+}
+
+/* These have the same name and content in CANN's export and in the results. */
+#define COPIED_TABLES(X)                                                                           \
+    X("op_statistic")                                                                              \
+    X("api_statistic") X("task_time") X("l2_cache") X("soc_pmu") X("nic") X("roce") X("pcie")      \
+        X("hccs") X("npu_module_mem")
+
+opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder) {
+#define SAME_STEM(name) {name, name},
+    static const struct {
+        const char *stem, *name;
+    } tables[] = {{"op_summary", "op_summary"},
+                  {"aicpu", "data_preprocess"},
+                  {"npu_mem", "npu_mem"},
+                  {"operator_memory", "operator_memory"},
+                  {"ge_operator_memory", "operator_memory"},
+                  {"memory_record", "memory_record"},
+                  {"ge_memory_record", "memory_record"},
+                  COPIED_TABLES(SAME_STEM)};
+    for (size_t at = 0; at < COUNT_OF(tables); at++) {
+        struct paths files = {0};
+        struct table table = {.name = tables[at].name};
+        opscope_error *error = read_files(
+            capture, &files, ascend_find_exported(folder, tables[at].stem, ".csv", &files), &table);
+        keep_if_filled(capture->model, &table);
+        RETURN_IF_ERROR(error);
+    }
+    return NULL;
+}
+
+static opscope_error *read_result(struct ascend *capture, struct table *table) {
+    char name[64];
+    snprintf(name, sizeof name, "%s.csv", table->name);
+    struct paths files = {0};
+    return read_files(capture, &files,
+                      folder_has(capture->results, name)
+                          ? paths_take(&files, path_join(capture->results, name))
+                          : NULL,
+                      table);
+}
+
+static opscope_error *carry_result(struct ascend *capture, const char *name) {
+    struct table table = {.name = name};
+    opscope_error *error = model_table(capture->model, name) ? NULL : read_result(capture, &table);
+    keep_if_filled(capture->model, &table);
+    return error;
+}
+
+static opscope_error *read_result_rows(struct ascend *capture, unsigned sides) {
+    struct table blocks = {.name = "operator_memory"}, usage = {.name = "memory_record"},
+                 steps = {.name = "step_trace_time"};
+    opscope_error *error = read_result(capture, &blocks);
+    if (!error)
+        error = read_result(capture, &usage);
+    if (!error && capture->model->run.has_only_tables)
+        error = read_result(capture, &steps);
+    if (!error && !capture->model->out_of_memory) {
+        ascend_take_result_memory(capture, &blocks, &usage, sides);
+        ascend_take_step_times(capture, &steps);
+    }
+    table_free(&blocks);
+    table_free(&usage);
+    table_free(&steps);
+    return error;
+}
+
+opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides) {
+#define LISTED(name) name,
+    static const char *const names[] = {"op_summary", "data_preprocess", COPIED_TABLES(LISTED)};
+    for (size_t at = 0; sides & SIDE_DEVICE && at < COUNT_OF(names); at++)
+        RETURN_IF_ERROR(carry_result(capture, names[at]));
+    if (sides & SIDE_DEVICE &&
+        (!model_table(capture->model, "op_summary") || capture->model->run.has_only_tables))
+        RETURN_IF_ERROR(carry_result(capture, "kernel_details"));
+    if (!capture->model->ranges.count)
+        RETURN_IF_ERROR(carry_result(capture, "operator_details"));
+    return read_result_rows(capture, sides);
+}
