@@ -46,6 +46,10 @@ on_call: Callable[..., None]
 on_builtin_return: Callable[..., None]
 on_collection: Callable[..., None]
 
+def analyse(
+    path: bytes, tables: int, jobs: int, /
+) -> list[tuple[bytes, int, bytes, list[str]]]: ...
+
 class Profile:
     def __new__(
         cls,

@@ -77,7 +77,8 @@ static bool add_links(struct model *model, const struct candidates *candidates) 
     for (uint32_t row = 0; row < ranges->count; row++) {
         if (!is_backward_node(ranges, row))
             continue;
-        number_engine_range(model, row);
+        if (!model->run.has_vendor_ranges)
+            number_engine_range(model, row);
         uint32_t slot = find_slot(model, candidates, row, ranges->forward_thread[row]);
         struct autograd_link link = {candidates->forward.items[slot], row};
         if (link.forward == NO_ROW)
@@ -85,7 +86,8 @@ static bool add_links(struct model *model, const struct candidates *candidates) 
         if (!ARRAY_PUSH(model->autograd_links, link))
             return false;
         ranges->flags[link.forward] |= RANGE_DIFFERENTIATED;
-        inherit_stack(ranges, link);
+        if (!model->run.has_vendor_ranges)
+            inherit_stack(ranges, link);
     }
     return true;
 }

@@ -1,91 +1,85 @@
 /* opscope analyse */
 #include "base/buffer.h"
-#include "base/file.h"
 #include "cli/cli.h"
+#include "codec/number.h"
 
-#include <stdlib.h>
+#include <opscope/analyse.h>
 
-struct request {
-    const char *path, *output;
-    bool salvage, has_several;
-};
-
-/* The caller frees it. */
-static char *table_folder(const struct request *request, const char *capture) {
-    if (request->output && !request->has_several)
-        return strdup(request->output);
-    if (request->output)
-        return path_join(request->output, capture + strlen(request->path) +
-                                              strspn(capture + strlen(request->path), "/"));
-    if (path_is_folder(capture))
-        return path_join(capture, TABLE_FOLDER);
-    const char *slash = strrchr(capture, '/');
-    char *folder;
-    int length = slash ? (int)(slash + 1 - capture) : 0;
-    return asprintf(&folder, "%.*s" TABLE_FOLDER, length, capture) < 0 ? NULL : folder;
+static void report(void *status, const struct opscope_outcome *outcome) {
+    if (outcome->profile)
+        terminal_warn_of_health(outcome->profile, outcome->capture);
+    if (outcome->error)
+        *(int *)status = terminal_print_error(outcome->error);
+    else
+        terminal_print_path("", outcome->folder);
 }
 
-static opscope_error *analyse_one(const struct request *request, const char *capture) {
-    opscope_profile *profile;
-    RETURN_IF_ERROR(cli_open(capture, request->salvage, &profile));
-    char *folder = table_folder(request, capture);
-    opscope_error *error = folder ? cli_write_tables(profile, folder) : error_no_memory();
-    if (!error)
-        terminal_print_path("", folder);
-    free(folder);
-    opscope_profile_close(profile);
-    return error;
-}
-
-static int analyse_all(struct request *request) {
-    char **captures;
-    int status = terminal_report(opscope_find_profiles(request->path, &captures));
-    if (status != EXIT_DONE)
-        return status;
-    request->has_several = captures[1] != NULL;
-    for (char **capture = captures; *capture && !terminal_was_interrupted(); capture++)
-        if (terminal_report(analyse_one(request, *capture)) != EXIT_DONE)
-            status = EXIT_FAILED;
-    opscope_free_paths(captures);
-    return terminal_was_interrupted() ? EXIT_FAILED : status;
+/* The bits of enum opscope_table_export, or 0 if a type is not known. */
+static uint32_t parse_exports(struct text list) {
+    uint32_t tables = 0;
+    while (list.bytes) {
+        struct text type = text_take_item(&list, ',');
+        if (!text_is(type, "text") && !text_is(type, "db"))
+            return 0;
+        tables |= text_is(type, "db") ? OPSCOPE_TABLES_DATABASE : OPSCOPE_TABLES_TEXT;
+    }
+    return tables;
 }
 
 static int run(int argc, char **argv) {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"export", required_argument, NULL, 'e'},
-        {"salvage", no_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+    static const struct option flags[] = {
+        {"output", required_argument, NULL, 'o'}, {"export", required_argument, NULL, 'e'},
+        {"jobs", required_argument, NULL, 'j'},   {"salvage", no_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
-    struct request request = {0};
-    for (int option; (option = getopt_long(argc, argv, ":o:h", options, NULL)) != -1;) {
-        if (option == 'o')
-            request.output = optarg;
-        else if (option == 's')
-            request.salvage = true;
-        else if (option == 'h')
+    int status = EXIT_DONE;
+    struct opscope_open_options open = {.size = sizeof open};
+    struct opscope_analyse_options options = {
+        .size = sizeof options, .open = &open, .report = report, .context = &status};
+    int64_t jobs;
+    for (int flag; (flag = getopt_long(argc, argv, ":o:j:h", flags, NULL)) != -1;) {
+        switch (flag) {
+        case 'o':
+            options.output = optarg;
+            break;
+        case 'e':
+            options.tables = parse_exports(text_of(optarg));
+            if (!options.tables)
+                return usage_error(&analyse_verb, "cannot export '%s'; give text, db or text,db",
+                                   optarg);
+            break;
+        case 'j':
+            if (!number_read_integer(text_of(optarg), &jobs) || jobs < 1 || jobs > UINT32_MAX)
+                return usage_error(&analyse_verb, "--jobs needs a positive number");
+            options.jobs = (uint32_t)jobs;
+            break;
+        case 's':
+            open.salvage = true;
+            break;
+        case 'h':
             return usage_print_help(&analyse_verb);
-        else if (option != 'e')
-            return usage_bad_option(&analyse_verb, option, argv);
-        else if (strcmp(optarg, "text") != 0)
-            return usage_error(&analyse_verb, "cannot export '%s'; the only type is text", optarg);
+        default:
+            return usage_bad_option(&analyse_verb, flag, argv);
+        }
     }
     if (argc - optind != 1)
         return usage_error(&analyse_verb, "give one PATH");
-    request.path = argv[optind];
-    return analyse_all(&request);
+    open.progress = terminal_progress();
+    return terminal_report(opscope_analyse(argv[optind], &options)) == EXIT_DONE ? status
+                                                                                 : EXIT_FAILED;
 }
 
 const struct verb analyse_verb = {
     .name = "analyse",
-    .arguments = "PATH [-o DIR] [--export text] [--salvage]",
+    .arguments = "PATH [-o DIR] [--export text,db] [-j N] [--salvage]",
     .summary = "write the tables and the timeline of a capture",
-    .details = "Writes the table set and prints its folder. PATH is a capture file, a capture\n"
-               "folder, or a folder of them. Captures of jobs that died are read too.\n\n"
+    .details = "Writes the table set and prints its folder. PATH is a profile in any format, or\n"
+               "a folder of them. Captures of jobs that died are read too.\n\n"
                "  -o, --output DIR  write into DIR, or DIR/<capture>/ for several captures\n"
                "                    (default: <capture>/" TABLE_FOLDER ")\n"
-               "  --export text     write the CSV and JSON files (the default)\n"
+               "  --export TYPES    text for CSV and JSON, db for the databases, or text,db\n"
+               "                    (default: both, or db if the capture asked for that alone)\n"
+               "  -j, --jobs N      hold at most N captures at once (default: up to 8)\n"
                "  --salvage         read what is intact in a damaged capture\n",
     .run = run,
 };

@@ -37,6 +37,8 @@ int usage_bad_option(const struct verb *verb, int option, char **argv);
  * characters, and returns how many it printed. */
 size_t terminal_print_text(FILE *stream, const char *text, size_t length, size_t most);
 void terminal_print_path(const char *before, const char *path);
+/* Returns the exit status. */
+int terminal_print_error(const opscope_error *error);
 /* Prints and frees the error, if there is one. Returns the exit status. */
 int terminal_report(opscope_error *error);
 void terminal_warn_of_health(const opscope_profile *profile, const char *path);

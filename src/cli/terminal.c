@@ -43,11 +43,16 @@ void terminal_print_path(const char *before, const char *path) {
     print_line(stdout, before, path);
 }
 
+int terminal_print_error(const opscope_error *error) {
+    print_line(stderr, "opscope: ", opscope_error_message(error));
+    return EXIT_FAILED;
+}
+
 int terminal_report(opscope_error *error) {
     terminal_clear_progress();
     if (!error)
         return EXIT_DONE;
-    print_line(stderr, "opscope: ", opscope_error_message(error));
+    terminal_print_error(error);
     opscope_error_free(error);
     return EXIT_FAILED;
 }

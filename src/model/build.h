@@ -19,6 +19,9 @@ struct builder builder_start(struct model *model);
  * calls, widens the model's start and end, and frees the builder. */
 void builder_finish(struct builder *builder);
 
+/* For a source that does not give the threads' `framework_thread`. Call it before finishing. */
+void builder_number_threads(struct builder *builder);
+
 /* These find the row, or add it. */
 uint32_t builder_thread(struct builder *builder, uint32_t pid, uint32_t tid);
 uint32_t builder_track(struct builder *builder, uint32_t pid, int32_t device, int64_t stream);

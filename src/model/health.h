@@ -2,6 +2,9 @@
 #ifndef MODEL_HEALTH_H
 #define MODEL_HEALTH_H
 
+/* In a table set, it also shows that opscope wrote it. */
+#define HEALTH_FILE "opscope_health.json"
+
 enum health_counter {
     HEALTH_DROPPED_EVENTS,
     HEALTH_DAMAGED_PARTS,

@@ -189,6 +189,9 @@ struct run {
     /* A task belongs to the first step whose window on the device it starts in, as on Ascend, and
      * not to the step that launched it. */
     bool has_step_windows;
+    /* Ranges keep the stacks and numbers that they were recorded with, as in the vendor's tables.
+     */
+    bool has_vendor_ranges;
     /* `other_events` draws all API calls, tasks and overlaps, in the table set's shape. */
     bool has_vendor_timeline;
     /* The input has lost its timeline. Its reader supplies the steps and their times. */

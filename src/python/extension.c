@@ -28,6 +28,31 @@ PyObject *extension_encode(PyObject *string) {
     return PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass");
 }
 
+enum {
+    SIGNAL_CHECK_NS = 50000000
+};
+
+static int64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static bool check_signals(void *context, const char *stage, uint64_t done, uint64_t total) {
+    struct released_gil *gil = context;
+    if (now_ns() - gil->last_check_ns < SIGNAL_CHECK_NS)
+        return true;
+    PyEval_RestoreThread(gil->thread);
+    bool goes_on = PyErr_CheckSignals() == 0;
+    *gil = (struct released_gil){PyEval_SaveThread(), now_ns()};
+    return goes_on;
+}
+
+struct opscope_progress extension_release_gil(struct released_gil *gil) {
+    *gil = (struct released_gil){PyEval_SaveThread(), now_ns()};
+    return (struct opscope_progress){check_signals, gil};
+}
+
 PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "opscope._core",
                                      .m_size = -1};
@@ -39,7 +64,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         PyModule_AddStringConstant(module, "VERSION", opscope_version()) < 0 ||
         recording_register(module) < 0 || range_register(module) < 0 ||
         fast_range_register(module) < 0 || hooks_register(module) < 0 ||
-        profile_register(module) < 0)
+        analyse_register(module) < 0 || profile_register(module) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -15,7 +15,16 @@ PyObject *extension_result(opscope_error *error);
 /* A new bytes object with the UTF-8 of a string, lone surrogates included. */
 PyObject *extension_encode(PyObject *string);
 
+/* Long work runs without the GIL, and takes it now and then so that Ctrl-C can end it. */
+struct released_gil {
+    PyThreadState *thread;
+    int64_t last_check_ns;
+};
+
+struct opscope_progress extension_release_gil(struct released_gil *gil);
+
 /* Each part adds its functions and types to the module. Negative on failure. */
+int analyse_register(PyObject *module);
 int recording_register(PyObject *module);
 int range_register(PyObject *module);
 int fast_range_register(PyObject *module);

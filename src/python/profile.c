@@ -8,37 +8,6 @@ struct profile_object {
     opscope_profile *profile;
 };
 
-enum {
-    SIGNAL_CHECK_NS = 50000000
-};
-
-/* Long work runs without the GIL, and takes it now and then so that Ctrl-C can end it. */
-struct released_gil {
-    PyThreadState *thread;
-    int64_t last_check_ns;
-};
-
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-static bool check_signals(void *context, const char *stage, uint64_t done, uint64_t total) {
-    struct released_gil *gil = context;
-    if (now_ns() - gil->last_check_ns < SIGNAL_CHECK_NS)
-        return true;
-    PyEval_RestoreThread(gil->thread);
-    bool goes_on = PyErr_CheckSignals() == 0;
-    *gil = (struct released_gil){PyEval_SaveThread(), now_ns()};
-    return goes_on;
-}
-
-static struct opscope_progress release_gil(struct released_gil *gil) {
-    *gil = (struct released_gil){PyEval_SaveThread(), now_ns()};
-    return (struct opscope_progress){check_signals, gil};
-}
-
 static bool open_sources(struct profile_object *self, PyObject *given, bool salvage) {
     size_t count = (size_t)PyTuple_GET_SIZE(given);
     struct opscope_source *sources = array_new(count, sizeof *sources);
@@ -51,7 +20,8 @@ static bool open_sources(struct profile_object *self, PyObject *given, bool salv
     }
     if (is_sound) {
         struct released_gil gil;
-        struct opscope_open_options options = {sizeof options, salvage, release_gil(&gil)};
+        struct opscope_open_options options = {sizeof options, salvage,
+                                               extension_release_gil(&gil)};
         opscope_error *error =
             opscope_profile_open_sources(sources, count, &options, &self->profile);
         PyEval_RestoreThread(gil.thread);
@@ -102,7 +72,7 @@ static PyObject *write_file(struct profile_object *self, PyObject *arguments,
         return NULL;
     options.by_device_time = by_device_time;
     struct released_gil gil;
-    options.progress = release_gil(&gil);
+    options.progress = extension_release_gil(&gil);
     opscope_error *error = write(self->profile, PyBytes_AS_STRING(path), &options);
     PyEval_RestoreThread(gil.thread);
     Py_DECREF(path);

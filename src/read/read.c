@@ -20,7 +20,13 @@ static const struct reader *find_reader(const char *path) {
     return NULL;
 }
 
-static opscope_error *search(const char *path, int depth, struct paths *found) {
+static bool is_derived(const char *path) {
+    return strcmp(path_name(path), OPSCOPE_TABLE_FOLDER) == 0 || folder_has(path, HEALTH_FILE);
+}
+
+static opscope_error *search(const char *path, int depth, bool takes_derived, struct paths *found) {
+    if (depth && !takes_derived && is_derived(path))
+        return NULL;
     if (find_reader(path))
         return paths_take(found, strdup(path));
     if (depth == MAX_SEARCH_DEPTH || !path_is_folder(path) || access(path, R_OK | X_OK) != 0)
@@ -28,7 +34,7 @@ static opscope_error *search(const char *path, int depth, struct paths *found) {
     struct paths entries = {0};
     opscope_error *error = folder_list(path, &entries);
     for (size_t at = 0; !error && at < entries.count; at++)
-        error = search(entries.items[at], depth + 1, found);
+        error = search(entries.items[at], depth + 1, takes_derived, found);
     paths_free(&entries);
     return error;
 }
@@ -37,13 +43,17 @@ opscope_error *read_find_profiles(const char *path, struct paths *found) {
     struct stat status;
     if (stat(path, &status) != 0 || access(path, R_OK) != 0)
         return error_system(errno, "cannot read %s", path);
-    RETURN_IF_ERROR(search(path, 0, found));
+    /* Tables beside a profile were made from it, so they count only where there is nothing else. */
+    RETURN_IF_ERROR(search(path, 0, false, found));
+    if (!found->count)
+        RETURN_IF_ERROR(search(path, 0, true, found));
     if (found->count)
         return NULL;
     if (S_ISDIR(status.st_mode))
         return error_new(ENOENT,
-                         "no capture in %s: looked for .opscope files, %d folders deep; give the "
-                         "folder that was recorded into",
+                         "no capture in %s: looked %d folders deep for .opscope files, FRAMEWORK, "
+                         "PROF_*, trace_view.json, ascend_pytorch_profiler*.db, and Kineto, nvprof "
+                         "and Nsight files; give the folder that was recorded into",
                          path, MAX_SEARCH_DEPTH);
     return error_new(EBADMSG, "%s is %s; give a capture folder or a .opscope file", path,
                      S_ISREG(status.st_mode) && !status.st_size ? "empty"

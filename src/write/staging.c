@@ -1,5 +1,7 @@
 #include "write/staging.h"
 
+#include "model/health.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -5,7 +5,6 @@
 #include "base/file.h"
 
 /* A folder that has this file holds our results, and not a vendor's. */
-#define HEALTH_FILE "opscope_health.json"
 
 struct staging {
     const char *folder; /* the caller's */

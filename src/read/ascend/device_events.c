@@ -81,8 +81,9 @@ static void add_task(struct timeline_reader *reader, const struct chrome_event *
     task.track = track_of(reader, event);
     task.name = model_intern(model, event->name);
     task.number = (uint32_t)json_integer_or(chrome_arg(event, "Task Id"), NO_ROW);
-    task.kind = is_collective ? TASK_COMMUNICATION
-                              : ascend_task_kind(event->name, model_text(model, detail.core));
+    task.kind =
+        (uint8_t)(is_collective ? TASK_COMMUNICATION
+                                : ascend_task_kind(event->name, model_text(model, detail.core)));
     if (text_is(model_text(model, detail.core),
                 "KERNEL")) /* what we write where no core is known */
         detail.core = 0;

@@ -24,11 +24,22 @@ static bool has_entry(const char *folder, const char *prefix, const char *suffix
     return has_one;
 }
 
+static bool is_results(const char *folder) {
+    return folder_has(folder, "trace_view.json") ||
+           has_entry(folder, "ascend_pytorch_profiler", ".db") ||
+           folder_has(folder, "kernel_details.csv") || folder_has(folder, "step_trace_time.csv");
+}
+
+static bool has_vendor_results(const char *folder) {
+    char *results = path_join(folder, OPSCOPE_TABLE_FOLDER);
+    bool has_them = results && is_results(results) && !folder_has(results, HEALTH_FILE);
+    free(results);
+    return has_them;
+}
+
 static bool is_home(const char *folder) {
     return folder_has(folder, "FRAMEWORK") || has_entry(folder, "profiler_info", ".json") ||
-           (folder_has(folder, OPSCOPE_TABLE_FOLDER) &&
-            !folder_has(folder, OPSCOPE_TABLE_FOLDER "/opscope_health.json") &&
-            !folder_has(folder, CANN_EXPORT_FOLDER)) ||
+           (has_vendor_results(folder) && !folder_has(folder, CANN_EXPORT_FOLDER)) ||
            (text_ends_with(text_of(folder), "_ascend_pt") &&
             (folder_has(folder, OPSCOPE_TABLE_FOLDER) || has_entry(folder, "PROF_", "")));
 }
@@ -39,12 +50,6 @@ static bool is_cann(const char *folder) {
            (text_starts_with(text_of(path_name(folder)), "PROF_") &&
             has_entry(folder, "device_", "")) ||
            has_entry(folder, "msprof_", ".db") || has_entry(folder, "op_summary_", ".csv");
-}
-
-static bool is_results(const char *folder) {
-    return folder_has(folder, "trace_view.json") ||
-           has_entry(folder, "ascend_pytorch_profiler", ".db") ||
-           folder_has(folder, "kernel_details.csv") || folder_has(folder, "step_trace_time.csv");
 }
 
 static bool recognises(const char *path) {
@@ -63,7 +68,7 @@ static opscope_error *find_parts(struct ascend *capture, const char *path) {
             capture->results = strdup(path);
         return capture->home ? NULL : error_no_memory();
     }
-    if (is_cann(path))
+    if (is_cann(path) && !folder_has(path, HEALTH_FILE))
         return (capture->cann = strdup(path)) ? NULL : error_no_memory();
     if (strcmp(path_name(path), OPSCOPE_TABLE_FOLDER) == 0) {
         capture->home = path_join(path, "..");
@@ -202,6 +207,8 @@ static opscope_error *read_ascend(const struct opscope_source *source,
                                ? read_folder(&capture, source->path, source)
                                : read_file(&capture, source->path);
     if (!error && !model->out_of_memory) {
+        model->run.has_vendor_ranges = model->ranges.count > capture.builder.first_range;
+        builder_number_threads(&capture.builder);
         ascend_join_kernels(&capture);
         ascend_take_cann_memory(&capture);
     }

@@ -2,6 +2,7 @@
 #include "read/ascend/records.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define MODULE_SEPARATOR "######"

@@ -17,6 +17,7 @@ struct chrome_event {
     struct json_value pid, tid, id;
     /* In nanoseconds, or CHROME_NO_TIME. An impossible start is absent, and such a duration 0. */
     int64_t start, duration;
+    struct json_value written_duration; /* with any digits below a nanosecond */
     /* All members but "ts", "dur" and, if it is an object, "args"; and the members of that. */
     const struct json_member *members, *args;
     size_t member_count, arg_count;

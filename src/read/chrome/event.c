@@ -22,6 +22,7 @@ static void read_duration(struct event_scanner *scanner, struct json_value value
     bool is_possible =
         json_scaled(value, 3, &duration) && duration >= 0 && duration <= MAX_DURATION_NS;
     scanner->event.duration = is_possible ? duration : 0;
+    scanner->event.written_duration = value;
     scanner->event.has_impossible_time |= !is_possible;
 }
 

@@ -96,7 +96,7 @@ int64_t gpu_source_finish(struct gpu_source *source, int64_t base_ns) {
     if (!model->out_of_memory) {
         base_ns = gpu_settle_times(source, base_ns);
         excuse_captured_launches(source);
-        gpu_number_threads(source);
+        builder_number_threads(&source->builder);
     }
     if (has_device && !model->run.platform)
         model->run.platform = model_intern(model, text_of("cuda"));

@@ -44,8 +44,7 @@ void gpu_add_api_call(struct gpu_source *source, struct api_call call);
 /* A number as a text of the model. */
 uint32_t gpu_number_text(struct model *model, int64_t number);
 
-/* Steps of gpu_source_finish(). */
+/* A step of gpu_source_finish(). */
 int64_t gpu_settle_times(struct gpu_source *source, int64_t base_ns);
-void gpu_number_threads(struct gpu_source *source);
 
 #endif

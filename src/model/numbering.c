@@ -1,6 +1,7 @@
-/* A backward node names its forward thread by PyTorch's own number, which these formats give for no
- * thread. It is that of the busiest thread whose operators' sequence numbers cover the node's. */
-#include "read/gpu/source.h"
+/* A backward node names its forward thread by PyTorch's own number, which foreign formats give for
+ * no thread. It is that of the busiest thread whose operators' sequence numbers cover the node's.
+ */
+#include "model/build.h"
 
 #include <stdlib.h>
 
@@ -23,22 +24,22 @@ static void choose_thread(struct model *model, const struct forward_work *work, 
         threads[chosen].framework_thread = ranges->forward_thread[node];
 }
 
-static bool is_known(const struct gpu_source *source, size_t node) {
-    const struct model *model = source->model;
+static bool is_known(const struct builder *builder, size_t node) {
+    const struct model *model = builder->model;
     const struct thread *threads = model->threads.items;
-    for (size_t at = source->builder.first_thread; at < model->threads.count; at++)
+    for (size_t at = builder->first_thread; at < model->threads.count; at++)
         if (threads[at].framework_thread == model->ranges.forward_thread[node] &&
             threads[at].pid == threads[model->ranges.thread[node]].pid)
             return true;
     return false;
 }
 
-void gpu_number_threads(struct gpu_source *source) {
-    struct model *model = source->model;
+void builder_number_threads(struct builder *builder) {
+    struct model *model = builder->model;
     const struct ranges *ranges = &model->ranges;
     struct forward_work *work = array_new(model->threads.count, sizeof *work);
     model->out_of_memory |= !work;
-    for (size_t row = source->builder.first_range; work && row < ranges->count; row++) {
+    for (size_t row = builder->first_range; work && row < ranges->count; row++) {
         int64_t sequence = ranges->sequence[row];
         struct forward_work *own = &work[ranges->thread[row]];
         if (sequence < 0 || ranges->forward_thread[row])
@@ -48,11 +49,11 @@ void gpu_number_threads(struct gpu_source *source) {
         own->count++;
     }
     uint32_t last_thread = NO_ROW, last_number = 0; /* of a node whose forward thread is known */
-    for (size_t row = source->builder.first_range; work && row < ranges->count; row++) {
+    for (size_t row = builder->first_range; work && row < ranges->count; row++) {
         if (ranges->scope[row] != OPSCOPE_SCOPE_BACKWARD ||
             (ranges->thread[row] == last_thread && ranges->forward_thread[row] == last_number))
             continue;
-        if (!is_known(source, row)) {
+        if (!is_known(builder, row)) {
             choose_thread(model, work, row);
             continue;
         }
