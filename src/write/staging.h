@@ -4,8 +4,6 @@
 
 #include "base/file.h"
 
-/* A folder that has this file holds our results, and not a vendor's. */
-
 struct staging {
     const char *folder; /* the caller's */
     char *hidden;       /* the folder inside it in which the new files wait */
