@@ -167,6 +167,7 @@ struct other_event {
     int64_t start, duration; /* INT64_MIN if it has none */
     uint32_t members;        /* packed JSON: all but "ts" and "dur" */
     bool repeats_model;      /* it is the vendor's drawing of a row of the model, or of a link */
+    int16_t excess;          /* as a task's */
 };
 
 /* How much an Ascend capture recorded, which decides on files and columns. */
@@ -189,8 +190,7 @@ struct run {
     /* A task belongs to the first step whose window on the device it starts in, as on Ascend, and
      * not to the step that launched it. */
     bool has_step_windows;
-    /* Ranges keep the stacks and numbers that they were recorded with, as in the vendor's tables.
-     */
+    /* Ranges and calls are written with the times, stacks and numbers that torch_npu recorded. */
     bool has_vendor_ranges;
     /* `other_events` draws all API calls, tasks and overlaps, in the table set's shape. */
     bool has_vendor_timeline;

@@ -105,7 +105,9 @@ static void nest_calls(struct model *model, size_t first) {
         struct call *call = &calls[row];
         uint32_t parent =
             row > first && call[-1].thread == call->thread ? (uint32_t)row - 1 : NO_ROW;
-        while (parent != NO_ROW && calls[parent].end <= call->start)
+        /* The call in which recording stops takes no time, and ends with its callers. */
+        while (parent != NO_ROW && calls[parent].end <= call->start &&
+               calls[parent].end < call->end)
             parent = calls[parent].parent;
         if (parent != NO_ROW && call->end > calls[parent].end)
             call->end = calls[parent].end;

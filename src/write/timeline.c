@@ -106,7 +106,9 @@ static void add_module_id(struct buffer *out, struct text name) {
 struct interval timeline_open_call(const struct timeline *timeline, struct buffer *out,
                                    size_t row) {
     const struct call *call = &timeline->model->calls.items[row];
-    struct interval drawn = nesting_fit_call(timeline->model, call);
+    struct interval drawn = timeline->model->run.has_vendor_ranges
+                                ? (struct interval){call->start, call->end}
+                                : nesting_fit_call(timeline->model, call);
     timeline_open_slice(timeline, out, "python_function",
                         model_top_frame(timeline->model, call->stack)->name,
                         timeline->tracks.by_id[call->thread], drawn);
@@ -137,6 +139,9 @@ void timeline_add_other_event(const void *context, size_t row, struct buffer *ou
     if (event->duration != INT64_MIN) {
         buffer_add_string(out, ",\"dur\":");
         number_add_microseconds(out, event->duration);
+        if (event->excess > 0) /* rounded up, so that it reads back the same */
+            buffer_printf(out, "%06d",
+                          (event->excess * 1000000 + (1 << EXCESS_SHIFT) - 1) >> EXCESS_SHIFT);
     }
     buffer_add_char(out, '}');
 }

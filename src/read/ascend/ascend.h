@@ -111,7 +111,8 @@ opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides)
 
 /* Fills in the tasks from the model's table of kernels, or makes them if there is no timeline. */
 void ascend_join_kernels(struct ascend *capture);
-void ascend_take_step_times(struct ascend *capture, const struct table *table);
+void ascend_take_step_times(struct ascend *capture, const struct table *table,
+                            struct step_times *times);
 /* Turns CANN's carried memory tables, or those of earlier results, into the model's rows. */
 void ascend_take_cann_memory(struct ascend *capture);
 void ascend_take_result_memory(struct ascend *capture, const struct table *blocks,

@@ -48,6 +48,15 @@ static void read_chains(struct database_reader *reader, struct map *stacks) {
     }
 }
 
+/* Releases of early 2025 put the types and the shapes in each other's columns. */
+static uint32_t inputs_at(struct database_reader *reader, sqlite3_stmt *row, int column) {
+    struct text types = model_text(reader->model, string_at(reader, row, column)),
+                shapes = model_text(reader->model, string_at(reader, row, column + 1));
+    return shapes.bytes[strspn(shapes.bytes, "0123456789-,; \r\n")]
+               ? ascend_inputs(reader->capture, shapes, types)
+               : ascend_inputs(reader->capture, types, shapes);
+}
+
 static void add_range(struct database_reader *reader, sqlite3_stmt *row, const struct map *stacks) {
     struct model *model = reader->model;
     uint32_t stack = map_get(stacks, (uint64_t)database_integer_or(row, 9, -1), 0);
@@ -58,8 +67,7 @@ static void add_range(struct database_reader *reader, sqlite3_stmt *row, const s
         .thread = thread_at(reader, row, 2),
         .forward_thread = (uint32_t)sqlite3_column_int64(row, 6),
         .name = string_at(reader, row, 3),
-        .inputs = ascend_inputs(reader->capture, model_text(model, string_at(reader, row, 7)),
-                                model_text(model, string_at(reader, row, 8))),
+        .inputs = inputs_at(reader, row, 7),
         .stack = stack == NO_ROW ? 0 : stack,
     };
     range.scope = ascend_guess_scope(model, &range);

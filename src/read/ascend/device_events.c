@@ -50,8 +50,8 @@ static uint32_t track_of(struct timeline_reader *reader, const struct chrome_eve
 
 static int16_t excess_of(const struct chrome_event *event) {
     int64_t femtoseconds;
-    if (!json_scaled(event->written_duration, 9, &femtoseconds) ||
-        llabs(femtoseconds / 1000000 - event->duration) > 1)
+    if (!json_scaled(event->written_duration, 9, &femtoseconds) || femtoseconds < 0 ||
+        femtoseconds / 1000000 != event->duration)
         return 0;
     return (int16_t)((femtoseconds - event->duration * 1000000) * (1 << EXCESS_SHIFT) / 1000000);
 }
@@ -206,6 +206,8 @@ void device_events_add(struct timeline_reader *reader, const struct chrome_event
     if (event->phase == 'M')
         add_lane_note(reader, event);
     chrome_keep_event(model, event, repeats_model, &reader->capture->scratch[0]);
+    if (!model->out_of_memory)
+        model->other_events.items[model->other_events.count - 1].excess = excess_of(event);
 }
 
 /* The API call that the flow starts with, or else a new point in its place. */

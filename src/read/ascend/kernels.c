@@ -211,7 +211,8 @@ void ascend_join_kernels(struct ascend *capture) {
     free(join.counters.items);
 }
 
-void ascend_take_step_times(struct ascend *capture, const struct table *table) {
+void ascend_take_step_times(struct ascend *capture, const struct table *table,
+                            struct step_times *times) {
     struct model *model = capture->model;
     for (struct row row = {.table = table}; row_next(&row);) {
         struct step_time time = {
@@ -223,7 +224,6 @@ void ascend_take_step_times(struct ascend *capture, const struct table *table) {
         };
         for (size_t kind = 0; kind < OVERLAP_KIND_COUNT; kind++)
             time.spent[kind] = figure_or(row_rounded(&row, overlap_names[kind], 1000), 0);
-        MODEL_PUSH(model, step_times, time);
-        MODEL_PUSH(model, kernel_step_times, time);
+        model->out_of_memory |= !ARRAY_PUSH(*times, time);
     }
 }

@@ -1,5 +1,6 @@
 /* The CSV files of CANN's export and of earlier results. */
 #include "codec/csv_read.h"
+#include "codec/database.h"
 #include "codec/input.h"
 #include "read/ascend/ascend.h"
 
@@ -96,8 +97,9 @@ static void keep_if_filled(struct model *model, struct table *table) {
 /* These have the same name and content in CANN's export and in the results. */
 #define COPIED_TABLES(X)                                                                           \
     X("op_statistic")                                                                              \
-    X("api_statistic") X("task_time") X("l2_cache") X("soc_pmu") X("nic") X("roce") X("pcie")      \
-        X("hccs") X("npu_module_mem")
+    X("api_statistic")                                                                             \
+    X("task_time")                                                                                 \
+    X("l2_cache") X("soc_pmu") X("nic") X("roce") X("pcie") X("hccs") X("npu_module_mem")
 
 opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder) {
 #define SAME_STEM(name) {name, name},
@@ -140,21 +142,59 @@ static opscope_error *carry_result(struct ascend *capture, const char *name) {
     return error;
 }
 
+/* With the headers of step_trace_time.csv. */
+static opscope_error *query_step_times(struct ascend *capture, struct table *table) {
+    char *path = ascend_find_first(capture->results, "analysis.db", "");
+    if (!path)
+        return NULL;
+    struct database database = database_open(path);
+    if (database_has_table(&database, "StepTraceTime"))
+        FOR_EACH_ROW (
+            row, &database,
+            "SELECT 'Device_id', 'Step', 'Computing', 'Communication', 'Communication(Not "
+            "Overlapped)', 'Free', 'Stage', 'Bubble', 'Preparing' UNION ALL "
+            "SELECT %s, step, computing, communication, communication_not_overlapped, free, stage, "
+            "bubble, preparing FROM StepTraceTime",
+            database_has_column(&database, "StepTraceTime", "deviceId") ? "deviceId" : "0") {
+            for (int column = 0; column < sqlite3_column_count(row); column++)
+                table_add_cell(table, database_text(row, column));
+            table_end_row(table);
+        }
+    opscope_error *error = database_close(&database);
+    free(path);
+    return ascend_tolerate(capture, error, "its step times are missing");
+}
+
+/* The two files define the times a little differently, and each stands in for the other. */
+static opscope_error *carry_step_times(struct ascend *capture) {
+    struct table text = {.name = "step_trace_time"}, stored = text;
+    opscope_error *error = read_result(capture, &text);
+    if (!error)
+        error = query_step_times(capture, &stored);
+    capture->model->out_of_memory |= stored.cells.failed;
+    if (!error && !capture->model->out_of_memory) {
+        ascend_take_step_times(capture, text.row_ends.count > 1 ? &text : &stored,
+                               &capture->model->step_times);
+        ascend_take_step_times(capture, stored.row_ends.count > 1 ? &stored : &text,
+                               &capture->model->kernel_step_times);
+    }
+    table_free(&text);
+    table_free(&stored);
+    return error;
+}
+
 static opscope_error *read_result_rows(struct ascend *capture, unsigned sides) {
-    struct table blocks = {.name = "operator_memory"}, usage = {.name = "memory_record"},
-                 steps = {.name = "step_trace_time"};
+    struct table blocks = {.name = "operator_memory"}, usage = {.name = "memory_record"};
     opscope_error *error = read_result(capture, &blocks);
     if (!error)
         error = read_result(capture, &usage);
     if (!error && capture->model->run.has_only_tables)
-        error = read_result(capture, &steps);
-    if (!error && !capture->model->out_of_memory) {
+        error = carry_step_times(capture);
+    if (!error && !capture->model->out_of_memory)
         ascend_take_result_memory(capture, &blocks, &usage, sides);
-        ascend_take_step_times(capture, &steps);
-    }
     table_free(&blocks);
     table_free(&usage);
-    table_free(&steps);
+
     return error;
 }
 

@@ -122,7 +122,9 @@ void chrome_keep_event(struct model *model, const struct chrome_event *event, bo
             scratch->bytes[brace] = '{'; /* in place of the first comma */
     }
     model->out_of_memory |= scratch->failed;
-    struct other_event kept = {event->start, event->duration,
-                               model_pack(model, buffer_text(scratch)), repeats_model};
+    struct other_event kept = {.start = event->start,
+                               .duration = event->duration,
+                               .members = model_pack(model, buffer_text(scratch)),
+                               .repeats_model = repeats_model};
     MODEL_PUSH(model, other_events, kept);
 }

@@ -102,18 +102,37 @@ static const struct value *describe_inputs(struct framework *framework, uint32_t
     return known;
 }
 
+/* Of nested operators with one number, torch_npu's database links the outermost. */
+static uint32_t link_end(const struct model *model, uint32_t range) {
+    const struct ranges *ranges = &model->ranges;
+    while (model->run.has_vendor_ranges && ranges->parent[range] != NO_ROW &&
+           ranges->sequence[ranges->parent[range]] == ranges->sequence[range] &&
+           ranges->forward_thread[ranges->parent[range]] == ranges->forward_thread[range])
+        range = ranges->parent[range];
+    return range;
+}
+
+/* Of CANN's own calls, it links the launches of kernels, and no copies or events. */
+static bool is_linked(const struct model *model, const struct api_call *call) {
+    return call->has_task && call->range != NO_ROW && call->correlation >= 0 &&
+           (!model->run.has_vendor_ranges || !call->level ||
+            text_is(model_text(model, call->level), "node"));
+}
+
 /* Keyed by range. A payload of 0 marks the row of an autograd link, and 1 that of an API call. */
 static struct sort_key *list_links(const struct model *model, size_t *count) {
     struct sort_key *links =
         array_new(2 * model->autograd_links.count + model->api_calls.count, sizeof *links);
     *count = 0;
     for (uint32_t row = 0; links && row < model->autograd_links.count; row++) {
-        links[(*count)++] = (struct sort_key){model->autograd_links.items[row].forward, row, 0};
-        links[(*count)++] = (struct sort_key){model->autograd_links.items[row].backward, row, 0};
+        links[(*count)++] =
+            (struct sort_key){link_end(model, model->autograd_links.items[row].forward), row, 0};
+        links[(*count)++] =
+            (struct sort_key){link_end(model, model->autograd_links.items[row].backward), row, 0};
     }
     for (uint32_t row = 0; links && row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
-        if (call->has_task && call->range != NO_ROW && call->correlation >= 0)
+        if (is_linked(model, call))
             links[(*count)++] = (struct sort_key){call->range, row, 1};
     }
     if (links && sort_keys(links, *count))
