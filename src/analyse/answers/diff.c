@@ -1,0 +1,196 @@
+/* Telling change from noise, and the measures of whole steps. */
+#include "analyse/answers/diff.h"
+
+#include "analyse/answers/figures.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+const char *const verdict_names[VERDICT_COUNT] = {"same",     "noise", "changed",
+                                                  "untested", "added", "removed"};
+
+/* The 97.5th percentile of Student's t; past the table, by the first terms of its expansion. */
+static double t_quantile(double freedom) {
+    static const double few[] = {12.706, 4.303, 3.182, 2.776, 2.571};
+    size_t whole = freedom < 1 ? 1 : (size_t)fmin(freedom, 1e9);
+    return whole <= COUNT_OF(few) ? few[whole - 1]
+                                  : 1.96 + 2.373 / freedom + 3.2 / (freedom * freedom);
+}
+
+/* Welch's test. */
+struct change change_between(struct sample before, struct sample after) {
+    struct change change = {{before.mean, after.mean}, -1, VERDICT_UNTESTED};
+    if (before.count > 1 && after.count > 1) {
+        double first = before.variance / (double)before.count;
+        double second = after.variance / (double)after.count, both = first + second;
+        double freedom = share_of(both * both, first * first / (double)(before.count - 1) +
+                                                   second * second / (double)(after.count - 1));
+        change.noise = t_quantile(freedom) * sqrt(both);
+        change.verdict = fabs(change_size(&change)) > change.noise ? VERDICT_CHANGED : VERDICT_NOISE;
+    }
+    if (fabs(change_size(&change)) < 0.5)
+        change.verdict = VERDICT_SAME;
+    return change;
+}
+
+/* A measure of one period; `part` tells apart those that share a function. */
+typedef int64_t measure(const struct summary *summary, size_t period, size_t part);
+
+static int64_t duration(const struct summary *summary, size_t period, size_t part) {
+    return summary->periods.items[period].end - summary->periods.items[period].start;
+}
+
+static int64_t stalled(const struct summary *summary, size_t period, size_t cause) {
+    return summary->periods.items[period].stalled[cause];
+}
+
+static int64_t in_operators(const struct summary *summary, size_t period, size_t part) {
+    return summary->periods.items[period].in_operators;
+}
+
+static int64_t outside_operators(const struct summary *summary, size_t period, size_t part) {
+    return summary->main_thread == NO_ROW
+               ? 0
+               : period_outside_operators(&summary->periods.items[period]);
+}
+
+static int64_t spent(const struct summary *summary, size_t period, size_t kind) {
+    return summary->busiest ? summary->busiest->periods[period].table.spent[kind] : 0;
+}
+
+static int64_t copies(const struct summary *summary, size_t period, size_t part) {
+    return summary->busiest ? summary->busiest->periods[period].copies : 0;
+}
+
+static int64_t idle(const struct summary *summary, size_t period, size_t part) {
+    return summary->busiest ? device_time_idle(&summary->busiest->periods[period]) : 0;
+}
+
+static const struct {
+    struct label label;
+    measure *take;
+    size_t part;
+} measures[] = {
+    {{"host_operators", "host: operators"}, in_operators, 0},
+    {{"host_outside_operators", "host: outside operators"}, outside_operators, 0},
+    {{"host_data_loading", "host: data loading"}, stalled, CAUSE_DATA_LOADING},
+    {{"host_synchronisation", "host: synchronisation"}, stalled, CAUSE_SYNCHRONISATION},
+    {{"host_garbage_collection", "host: garbage collection"}, stalled, CAUSE_GARBAGE_COLLECTION},
+    {{"host_compilation", "host: compilation"}, stalled, CAUSE_COMPILATION},
+    {{"computing", "device: computing"}, spent, OVERLAP_COMPUTING},
+    {{"exposed_communication", "device: exposed communication"}, spent, OVERLAP_EXPOSED},
+    {{"copies", "device: copies"}, copies, 0},
+    {{"idle", "device: idle"}, idle, 0},
+};
+
+/* Reorders `values`. */
+static struct sample sample_of(const struct diff *diff, double *values, size_t count) {
+    struct spread spread = spread_of(values, count);
+    return diff->is_per_step
+               ? (struct sample){spread.mean, spread.deviation * spread.deviation, count}
+               : (struct sample){spread.mean * (double)count, 0, 1};
+}
+
+static struct sample take_sample(const struct diff *diff, enum side side, measure *take,
+                                 size_t part, double *values) {
+    const struct summary *summary = diff->sides[side];
+    for (size_t period = 0; period < summary->periods.count; period++)
+        values[period] = (double)take(summary, period, part);
+    return sample_of(diff, values, summary->periods.count);
+}
+
+static struct sample sample_time(const struct diff *diff, enum side side, double *values) {
+    const struct model *model = diff->sides[side]->model;
+    return diff->is_per_step ? take_sample(diff, side, duration, 0, values)
+                             : (struct sample){(double)(model->end - model->start), 0, 1};
+}
+
+/* For normal data, a median varies as the mean of a sample with this deviation does. */
+static struct sample sample_median(const struct summary *summary) {
+    double deviation = 1.2533 * 1.4826 * summary->spread.median_deviation;
+    return (struct sample){summary->spread.median, deviation * deviation, summary->periods.count};
+}
+
+static struct sample sample_kernels(const struct diff *diff, enum side side, double *values) {
+    const struct summary *summary = diff->sides[side];
+    size_t count = diff->is_per_step ? summary->periods.count : 1;
+    memset(values, 0, count * sizeof *values);
+    for (size_t row = 0; row < summary->model->tasks.count; row++) {
+        const struct task *task = &summary->model->tasks.items[row];
+        uint32_t period = diff->is_per_step ? summary_period(summary, task->step) : 0;
+        if (task_is_kernel(task) && period != NO_ROW)
+            values[period] += (double)(task->end - task->start);
+    }
+    return sample_of(diff, values, count);
+}
+
+static bool add_measure(struct diff *diff, struct label label, struct sample before,
+                        struct sample after) {
+    bool leads = diff->measures.count <= diff->is_per_step;
+    return (!leads && before.mean == 0 && after.mean == 0) ||
+           ARRAY_PUSH(diff->measures,
+                      (struct changed_measure){label, change_between(before, after)});
+}
+
+static bool add_measures(struct diff *diff, double *values) {
+    struct label time = diff->is_per_step ? (struct label){"step_time", "mean step time"}
+                                          : (struct label){"duration", "whole profile"};
+    bool has_memory =
+        add_measure(diff, time, sample_time(diff, BEFORE, values), sample_time(diff, AFTER, values));
+    if (has_memory && diff->is_per_step)
+        has_memory = add_measure(diff, (struct label){"median_step_time", "median step time"},
+                                 sample_median(diff->sides[BEFORE]),
+                                 sample_median(diff->sides[AFTER]));
+    for (size_t at = 0; has_memory && at < COUNT_OF(measures); at++)
+        has_memory =
+            add_measure(diff, measures[at].label,
+                        take_sample(diff, BEFORE, measures[at].take, measures[at].part, values),
+                        take_sample(diff, AFTER, measures[at].take, measures[at].part, values));
+    return has_memory &&
+           add_measure(diff, (struct label){"kernel_time", "all kernels, added up"},
+                       sample_kernels(diff, BEFORE, values), sample_kernels(diff, AFTER, values));
+}
+
+static bool has_common_row(const struct diff *diff, enum totals_table table) {
+    for (size_t at = 0; at < diff->tables[table].count; at++) {
+        const struct changed_row *row = &diff->tables[table].items[at];
+        if (row->count[BEFORE] > 0 && row->count[AFTER] > 0)
+            return true;
+    }
+    return false;
+}
+
+/* Profiles that hold only steps can still be compared by those. */
+static bool has_anything_in_common(const struct diff *diff) {
+    if (!diff->tables[TOTALS_OPERATORS].count && !diff->tables[TOTALS_KERNELS].count)
+        return diff->is_per_step;
+    return has_common_row(diff, TOTALS_OPERATORS) || has_common_row(diff, TOTALS_KERNELS);
+}
+
+opscope_error *diff_make(struct diff *diff, const struct summary *before,
+                         const struct summary *after) {
+    *diff = (struct diff){.sides = {before, after},
+                          .is_per_step = before->has_steps && after->has_steps};
+    double *values = array_new(before->periods.count + after->periods.count, sizeof *values);
+    bool has_memory = values && add_measures(diff, values) && diff_add_tables(diff);
+    free(values);
+    diff->has_nothing_in_common = !has_anything_in_common(diff);
+    return has_memory ? NULL : error_no_memory();
+}
+
+double diff_slowdown(const struct diff *diff) {
+    double most = 0;
+    for (size_t at = MEASURE_MEAN_TIME; at <= (diff->is_per_step ? MEASURE_MEDIAN_TIME : 0); at++) {
+        const struct change *change = &diff->measures.items[at].change;
+        if (change->verdict != VERDICT_NOISE)
+            most = fmax(most, share_of(change_size(change), change->time[BEFORE]));
+    }
+    return most;
+}
+
+void diff_free(struct diff *diff) {
+    for (size_t table = 0; table < TOTALS_COUNT; table++)
+        free(diff->tables[table].items);
+    free(diff->measures.items);
+    pool_free(&diff->names);
+}

@@ -1,0 +1,79 @@
+/* What changed between two profiles. */
+#ifndef ANALYSE_ANSWERS_DIFF_H
+#define ANALYSE_ANSWERS_DIFF_H
+
+#include "analyse/answers/summary.h"
+
+enum side {
+    BEFORE,
+    AFTER,
+    SIDE_COUNT,
+};
+
+enum verdict {
+    VERDICT_SAME,
+    VERDICT_NOISE,    /* steps differ from each other by as much */
+    VERDICT_CHANGED,  /* by more than that */
+    VERDICT_UNTESTED, /* a side has too few steps to tell */
+    VERDICT_ADDED,
+    VERDICT_REMOVED,
+    VERDICT_COUNT,
+};
+
+extern const char *const verdict_names[VERDICT_COUNT];
+
+/* In ns: per step if the diff is, else for the whole profile. */
+struct change {
+    double time[SIDE_COUNT];
+    double noise; /* half the width of the 95% interval of the difference; negative if unknown */
+    enum verdict verdict;
+};
+
+struct changed_row {
+    struct text name, shapes;
+    struct change change; /* of self time on the host; in the tables of tasks, of device time */
+    double count[SIDE_COUNT], device[SIDE_COUNT];
+};
+
+struct changed_measure {
+    struct label label;
+    struct change change;
+};
+
+/* These lead the measures. */
+enum {
+    MEASURE_MEAN_TIME,
+    MEASURE_MEDIAN_TIME, /* only in a diff per step */
+};
+
+struct diff {
+    const struct summary *sides[SIDE_COUNT];
+    bool is_per_step; /* both have steps, and what lies outside them is left out */
+    bool has_nothing_in_common;
+    ARRAY(struct changed_measure) measures;
+    ARRAY(struct changed_row) tables[TOTALS_COUNT]; /* the largest change first */
+    struct pool names;
+};
+
+/* Free the diff even if this fails. */
+opscope_error *diff_make(struct diff *diff, const struct summary *before,
+                         const struct summary *after);
+void diff_free(struct diff *diff);
+
+/* The larger rise of the mean and the median time, as a share, of those that are not noise. */
+double diff_slowdown(const struct diff *diff);
+
+/* The same in all steps of one side. */
+struct sample {
+    double mean, variance;
+    size_t count;
+};
+
+struct change change_between(struct sample before, struct sample after);
+bool diff_add_tables(struct diff *diff);
+
+static inline double change_size(const struct change *change) {
+    return change->time[AFTER] - change->time[BEFORE];
+}
+
+#endif

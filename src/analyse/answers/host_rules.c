@@ -1,0 +1,233 @@
+/* Findings about what the host did. */
+#include "analyse/analyse.h"
+#include "analyse/answers/memory_curve.h"
+#include "analyse/answers/rules.h"
+#include "analyse/memory.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static int64_t idle_because(const struct summary *summary, enum cause cause) {
+    return summary->busiest->sum.idle[cause] + summary->busiest->unlisted.idle[cause];
+}
+
+/* The stalls that findings are about. Without links to the device, they are the main thread's. */
+static bool is_device_fed(const struct summary *summary) {
+    return summary->busiest && summary->busiest->stalls.count;
+}
+
+static const struct stalls *relevant_stalls(const struct summary *summary) {
+    return is_device_fed(summary) ? &summary->busiest->stalls : &summary->main_stalls;
+}
+
+static bool is_in_period(const struct summary *summary, const struct stall *stall) {
+    return summary_period(summary, steps_row_at(summary->model, stall->start)) != NO_ROW;
+}
+
+struct stall_tally {
+    uint64_t count;
+    int64_t time, longest;
+};
+
+static void tally_stall(struct stall_tally *tally, const struct stall *stall) {
+    tally->count++;
+    tally->time += stall->end - stall->start;
+    tally->longest = time_most(tally->longest, stall->end - stall->start);
+}
+
+/* `finding` gets their places, unless it is NULL. */
+static struct stall_tally tally_stalls(const struct summary *summary, enum cause cause,
+                                       struct finding *finding) {
+    const struct stalls *stalls = relevant_stalls(summary);
+    struct stall_tally tally = {0};
+    for (size_t at = 0; at < stalls->count; at++) {
+        const struct stall *stall = &stalls->items[at];
+        if (stall->cause != cause || !is_in_period(summary, stall))
+            continue;
+        tally_stall(&tally, stall);
+        if (finding)
+            ranking_add(&finding->places, stall->name,
+                        source_of_range(&summary->roles, stall->range), stall->end - stall->start);
+    }
+    return tally;
+}
+
+/* A stall costs only as much as it leaves the device idle. */
+static bool weigh_stalls(const struct summary *summary, struct finding *finding, enum cause cause,
+                         int64_t stalled) {
+    finding->saving = stalled;
+    if (is_device_fed(summary)) {
+        finding->saving = time_least(stalled, idle_because(summary, cause));
+        buffer_printf(&finding->evidence, " The device was idle for %s meanwhile.",
+                      say_time_per_step(summary, finding->saving).text);
+    }
+    return finding->saving > 0;
+}
+
+bool detect_data_loading(const struct summary *summary, struct finding *finding) {
+    struct stall_tally tally = tally_stalls(summary, CAUSE_DATA_LOADING, finding);
+    bool has_no_workers = false;
+    for (size_t at = 0; at < finding->places.rows.count; at++)
+        has_no_workers |=
+            strstr(model_text(summary->model, finding->places.rows.items[at].name).bytes,
+                   "_SingleProcess") != NULL;
+    buffer_printf(&finding->evidence, "The host waited %s for %s batch(es), up to %s for one.%s",
+                  say_time_per_step(summary, tally.time).text, say_count(tally.count).text,
+                  say_time((double)tally.longest).text,
+                  has_no_workers ? " The DataLoader has no workers." : "");
+    return weigh_stalls(summary, finding, CAUSE_DATA_LOADING, tally.time);
+}
+
+bool detect_garbage_collection(const struct summary *summary, struct finding *finding) {
+    struct stall_tally tally = tally_stalls(summary, CAUSE_GARBAGE_COLLECTION, NULL);
+    buffer_printf(&finding->evidence, "%s collection(s) stopped Python for %s; the longest took %s.",
+                  say_count(tally.count).text, say_time_per_step(summary, tally.time).text,
+                  say_time((double)tally.longest).text);
+    return weigh_stalls(summary, finding, CAUSE_GARBAGE_COLLECTION, tally.time);
+}
+
+/* The compiled region that runs next is named "Torch-Compiled Region: FRAME/VERSION". */
+static uint32_t find_recompiled_region(const struct model *model, const struct stall *stall) {
+    enum {
+        RANGES_SEARCHED = 16
+    };
+    const struct ranges *ranges = &model->ranges;
+    const struct thread *thread = &model->threads.items[stall->thread];
+    uint32_t row = stall->range, end = thread->first_range + thread->range_count;
+    while (row < end && ranges->start[row] < stall->end)
+        row++;
+    for (uint32_t last = row + RANGES_SEARCHED; row < end && row < last; row++) {
+        struct text name = model_text(model, ranges->name[row]);
+        if (text_starts_with(name, "Torch-Compiled Region: "))
+            return strchr(name.bytes, '/') && !text_ends_with(name, "/0") ? row : NO_ROW;
+    }
+    return NO_ROW;
+}
+
+bool detect_recompilation(const struct summary *summary, struct finding *finding) {
+    const struct model *model = summary->model;
+    const struct stalls *stalls = relevant_stalls(summary);
+    struct stall_tally tally = {0};
+    for (size_t at = 0; at < stalls->count; at++) {
+        const struct stall *stall = &stalls->items[at];
+        if (stall->cause != CAUSE_COMPILATION || !is_in_period(summary, stall))
+            continue;
+        uint32_t region = find_recompiled_region(model, stall);
+        if (region == NO_ROW && steps_number_at(model, stall->start) < 1)
+            continue;
+        tally_stall(&tally, stall);
+        uint32_t place = region == NO_ROW ? stall->range : region;
+        ranking_add(&finding->places, model->ranges.name[place],
+                    source_of_range(&summary->roles, place), stall->end - stall->start);
+    }
+    buffer_printf(&finding->evidence,
+                  "torch.compile ran for %s after the program had warmed up, up to %s at a time.",
+                  say_time_per_step(summary, tally.time).text, say_time((double)tally.longest).text);
+    return weigh_stalls(summary, finding, CAUSE_COMPILATION, tally.time);
+}
+
+bool detect_synchronisation(const struct summary *summary, struct finding *finding) {
+    if (!summary->busiest)
+        return false;
+    struct stall_tally tally = tally_stalls(summary, CAUSE_SYNCHRONISATION, NULL);
+    const struct ranking *blamed = &summary->busiest->synchronisers;
+    for (size_t at = 0; at < blamed->rows.count; at++)
+        ranking_add(&finding->places, blamed->rows.items[at].name, blamed->rows.items[at].detail,
+                    blamed->rows.items[at].amount);
+    finding->saving = idle_because(summary, CAUSE_SYNCHRONISATION);
+    buffer_printf(&finding->evidence,
+                  "%s call(s) blocked the host for %s. They emptied the device's queue, which left "
+                  "it idle for %s.",
+                  say_count(tally.count).text, say_time_per_step(summary, tally.time).text,
+                  say_time_per_step(summary, finding->saving).text);
+    return true;
+}
+
+bool detect_launch_bound(const struct summary *summary, struct finding *finding) {
+    const struct model *model = summary->model;
+    if (!summary->busiest)
+        return false;
+    uint64_t count = 0;
+    int64_t time = 0;
+    for (size_t row = 0; row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        if (task->kind == TASK_COMPUTE && rules_count_task(summary, task)) {
+            count++;
+            time += task->end - task->start;
+        }
+    }
+    finding->saving = idle_because(summary, CAUSE_HOST_LATE);
+    buffer_printf(&finding->evidence,
+                  "The device was idle for %s because the host had not yet launched its next "
+                  "kernel. Its %s kernel(s) ran for %s each on average.",
+                  say_time_per_step(summary, finding->saving).text, say_count(count).text,
+                  say_time(share_of((double)time, (double)count)).text);
+    return count > 0;
+}
+
+/* What was allocated at the end of each period. */
+static void measure_curve(const struct summary *summary, struct memory_curve curve, int64_t *held) {
+    struct memory_sample sample;
+    bool has_more = memory_curve_next(&curve, &sample);
+    for (size_t at = 0; at < summary->periods.count; at++) {
+        held[at] = at ? held[at - 1] : 0;
+        for (; has_more && sample.time < summary->periods.items[at].end;
+             has_more = memory_curve_next(&curve, &sample))
+            held[at] = sample.allocated;
+    }
+}
+
+/* The first period sets things up, and the blocks of the last may be about to be freed. */
+static void find_survivors(const struct summary *summary, uint32_t heap, struct finding *finding) {
+    const struct model *model = summary->model;
+    int64_t from = summary->periods.items[0].end;
+    const struct period *last = &summary->periods.items[summary->periods.count - 1];
+    for (size_t row = 0; row < model->memory.count; row++) {
+        const struct memory_event *event = &model->memory.items[row];
+        if (event->heap != heap || !memory_is_allocation(event) || event->time < from ||
+            event->time >= last->start ||
+            (event->released_by != NO_ROW &&
+             model->memory.items[event->released_by].time < last->end))
+            continue;
+        uint32_t range = memory_requester(model, event);
+        ranking_add(&finding->places, range == NO_ROW ? 0 : model->ranges.name[range],
+                    source_of_range(&summary->roles, range), event->bytes);
+    }
+}
+
+bool detect_memory_growth(const struct summary *summary, struct finding *finding) {
+    enum {
+        LEAST_STEPS = 4,
+        LEAST_BYTES_A_STEP = 64 << 10,
+    };
+    const struct model *model = summary->model;
+    size_t count = summary->periods.count;
+    int64_t *held = count >= LEAST_STEPS ? array_new(count, sizeof *held) : NULL, most = 0;
+    finding->evidence.failed = count >= LEAST_STEPS && !held;
+    uint32_t worst = NO_ROW;
+    struct memory_curve curve;
+    for (size_t index = 0; held && memory_curve_start(&curve, model, index); index++) {
+        measure_curve(summary, curve, held);
+        size_t rises = 0;
+        for (size_t at = 1; at < count; at++)
+            rises += held[at] > held[at - 1];
+        /* From the second on, since the first may not have allocated all that stays. */
+        int64_t growth = (held[count - 1] - held[1]) / (int64_t)(count - 2);
+        if (5 * rises < 4 * (count - 1) || growth < LEAST_BYTES_A_STEP || growth <= most)
+            continue;
+        worst = curve.heap;
+        most = growth;
+        finding->evidence.length = 0;
+        buffer_printf(&finding->evidence,
+                      "Memory on %s grew by %s a step, from %s after step %" PRId64
+                      " to %s after step %" PRId64 ".",
+                      memory_curve_device(&curve).text,
+                      say_bytes((double)growth).text, say_bytes((double)held[1]).text,
+                      summary->periods.items[1].number, say_bytes((double)held[count - 1]).text,
+                      summary->periods.items[count - 1].number);
+    }
+    free(held);
+    if (worst != NO_ROW)
+        find_survivors(summary, worst, finding);
+    return most > 0;
+}

@@ -1,0 +1,52 @@
+#include "analyse/answers/memory_curve.h"
+
+static bool is_same_device(struct opscope_device a, struct opscope_device b) {
+    return a.type == b.type && a.index == b.index;
+}
+
+static bool has_heap(const struct model *model, struct opscope_device device) {
+    for (size_t at = 0; at < model->heaps.count; at++)
+        if (is_same_device(model->heaps.items[at].device, device))
+            return true;
+    return false;
+}
+
+/* A vendor's table is of one process, which has one device. */
+bool memory_curve_start(struct memory_curve *curve, const struct model *model, size_t index) {
+    if (index < model->heaps.count) {
+        *curve = (struct memory_curve){model, (uint32_t)index, model->heaps.items[index].device, 0};
+        return true;
+    }
+    for (size_t row = 0; index == model->heaps.count && row < model->usage.count; row++) {
+        const struct usage_row *usage = &model->usage.items[row];
+        if (usage->component == COMPONENT_PYTORCH) {
+            *curve = (struct memory_curve){model, NO_ROW, usage->device, row};
+            return !has_heap(model, usage->device);
+        }
+    }
+    return false;
+}
+
+static int64_t figure_or_zero(int64_t figure) {
+    return figure == NO_FIGURE ? 0 : figure;
+}
+
+bool memory_curve_next(struct memory_curve *curve, struct memory_sample *sample) {
+    const struct model *model = curve->model;
+    while (curve->heap != NO_ROW && curve->next < model->memory.count) {
+        const struct memory_event *event = &model->memory.items[curve->next++];
+        if (event->heap != curve->heap || event->failed || event->is_workspace)
+            continue;
+        *sample = (struct memory_sample){event->time, event->total_allocated, event->total_reserved};
+        return true;
+    }
+    while (curve->heap == NO_ROW && curve->next < model->usage.count) {
+        const struct usage_row *usage = &model->usage.items[curve->next++];
+        if (usage->component != COMPONENT_PYTORCH || !is_same_device(usage->device, curve->device))
+            continue;
+        *sample = (struct memory_sample){usage->time, figure_or_zero(usage->totals[TOTAL_ALLOCATED]),
+                                         figure_or_zero(usage->totals[TOTAL_RESERVED])};
+        return true;
+    }
+    return false;
+}

@@ -1,0 +1,74 @@
+/* What the names of ranges, calls and kernels say about them. */
+#ifndef ANALYSE_ANSWERS_ROLES_H
+#define ANALYSE_ANSWERS_ROLES_H
+
+#include "model/model.h"
+
+enum role {
+    ROLE_NONE,
+    /* Of ranges: */
+    ROLE_DATA_LOADING,
+    ROLE_COMPILATION,
+    ROLE_MAPS,  /* reads all of its inputs, and writes a tensor as large as the largest */
+    ROLE_READS, /* touches all of its inputs, and writes little else */
+    /* Of API calls: */
+    ROLE_SYNCHRONISATION,
+    ROLE_GRAPH_LAUNCH,
+};
+
+enum kernel_class {
+    CLASS_OTHER,
+    CLASS_MATMUL,
+    CLASS_CONVOLUTION,
+    CLASS_ATTENTION,
+    CLASS_NORMALISATION,
+    CLASS_REDUCTION,
+    CLASS_ELEMENTWISE,
+    CLASS_INDEXING,
+    CLASS_OPTIMIZER,
+    CLASS_FORMAT_CONVERSION,
+    CLASS_COMMUNICATION,
+    CLASS_COPY,
+    CLASS_COUNT,
+};
+
+extern const char *const kernel_class_names[CLASS_COUNT];
+
+/* Each name is judged once, when it is first asked about. */
+struct roles {
+    const struct model *model;
+    uint8_t *of_range, *of_call, *of_kernel; /* by text: the judgement plus one, or 0 */
+    uint32_t *source_lines;                  /* by stack */
+};
+
+/* Free them even if this fails for lack of memory. */
+bool roles_init(struct roles *roles, const struct model *model);
+void roles_free(struct roles *roles);
+
+enum role roles_judge_range(struct text name);
+
+static inline enum role role_of_range(const struct roles *roles, size_t row) {
+    uint32_t name = roles->model->ranges.name[row];
+    if (UNLIKELY(!roles->of_range[name]))
+        roles->of_range[name] = (uint8_t)(roles_judge_range(model_text(roles->model, name)) + 1);
+    return roles->of_range[name] - 1;
+}
+
+enum role role_of_call(const struct roles *roles, const struct api_call *call);
+enum kernel_class class_of_task(const struct roles *roles, const struct task *task);
+
+/* The text that tasks are grouped by. Ascend numbers its kernels' names, so it is their type. */
+uint32_t task_group_name(const struct model *model, const struct task *task);
+
+/* The text of the innermost frame outside PyTorch in a range's stack; 0 if it has none. */
+static inline uint32_t source_of_range(const struct roles *roles, uint32_t row) {
+    return row == NO_ROW ? 0 : roles->source_lines[roles->model->ranges.stack[row]];
+}
+
+/* Whether a range marks a part of the program, as a step does, and is no operator. */
+bool range_is_region(const struct model *model, uint32_t row);
+/* The operator that the program itself called: the last one on the way out from `row` before a
+ * region. `row` itself if it is a region or NO_ROW. */
+uint32_t outermost_operator(const struct model *model, uint32_t row);
+
+#endif

@@ -1,0 +1,63 @@
+/* What the shapes of an operator's inputs say. */
+#include "analyse/answers/totals.h"
+
+#include <inttypes.h>
+
+static void describe_tensor(struct buffer *out, const struct opscope_input *tensor) {
+    buffer_add_char(out, '[');
+    for (uint32_t at = 0; tensor->as.tensor.sizes && at < tensor->count; at++)
+        buffer_printf(out, "%s%" PRId64, at ? "," : "", tensor->as.tensor.sizes[at]);
+    buffer_add_char(out, ']');
+}
+
+/* Sources disagree on whether a number is a tensor of no dimensions, so those are left out. */
+void describe_shapes(struct buffer *out, struct input_list inputs) {
+    enum {
+        MOST_TENSORS = 12
+    };
+    size_t shown = 0;
+    for (size_t at = 0; at < inputs.count && shown <= MOST_TENSORS; at++) {
+        if (inputs.items[at].kind != OPSCOPE_INPUT_TENSOR || !inputs.items[at].count)
+            continue;
+        buffer_add_string(out, shown ? ", " : "");
+        if (shown++ < MOST_TENSORS)
+            describe_tensor(out, &inputs.items[at]);
+        else
+            buffer_add_string(out, "...");
+    }
+}
+
+static double element_size(const char *type) {
+    static const struct {
+        const char *start;
+        double size;
+    } types[] = {
+        {"float", 4},         {"c10::BFloat16", 2}, {"c10::Half", 2}, {"double", 8},
+        {"long", 8},          {"int", 4},           {"short", 2},     {"bool", 1},
+        {"unsigned char", 1}, {"signed char", 1},   {"c10::Float8", 1},
+    };
+    for (size_t at = 0; at < COUNT_OF(types); at++)
+        if (text_starts_with(text_of(type), types[at].start))
+            return types[at].size;
+    return 0;
+}
+
+struct moved_bytes bytes_of_inputs(struct input_list inputs) {
+    struct moved_bytes moved = {0};
+    FOR_EACH_ARGUMENT (input, inputs) {
+        if (input->kind != OPSCOPE_INPUT_TENSOR || !input->count)
+            continue;
+        double stored = element_size(input->as.tensor.type), seen = stored;
+        if (!input->as.tensor.sizes || stored == 0)
+            return (struct moved_bytes){0};
+        for (uint32_t at = 0; at < input->count; at++) {
+            seen *= (double)input->as.tensor.sizes[at];
+            /* A dimension that is broadcast is stored once. */
+            if (!input->as.tensor.strides || input->as.tensor.strides[at])
+                stored *= (double)input->as.tensor.sizes[at];
+        }
+        moved.read += stored;
+        moved.largest = seen > moved.largest ? seen : moved.largest;
+    }
+    return moved.read > 0 && moved.read + moved.largest < 0x1p62 ? moved : (struct moved_bytes){0};
+}

@@ -1,0 +1,145 @@
+/* The periods and the profiler's own cost; and running the other passes. */
+#include "analyse/answers/summary.h"
+
+#include "analyse/answers/totals.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static int compare_reals(const void *a, const void *b) {
+    return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+static double sort_for_median(double *values, size_t count) {
+    array_sort(values, count, sizeof *values, compare_reals);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+struct spread spread_of(double *values, size_t count) {
+    if (!count)
+        return (struct spread){0};
+    struct spread spread = {.median = sort_for_median(values, count)};
+    spread.least = values[0];
+    spread.most = values[count - 1];
+    double sum = 0, squares = 0;
+    for (size_t at = 0; at < count; at++)
+        sum += values[at];
+    spread.mean = sum / (double)count;
+    for (size_t at = 0; at < count; at++) {
+        squares += (values[at] - spread.mean) * (values[at] - spread.mean);
+        values[at] = fabs(values[at] - spread.median);
+    }
+    spread.deviation = count > 1 ? sqrt(squares / (double)(count - 1)) : 0;
+    spread.median_deviation = sort_for_median(values, count);
+    return spread;
+}
+
+/* A loop that ends with step() begins one more step, which holds nothing. */
+static bool is_last_step_a_stub(const struct model *model) {
+    const struct step *steps = model->steps.items;
+    size_t count = model->steps.count;
+    if (count < 2 || steps[count - 1].has_launches)
+        return false;
+    int64_t shortest = INT64_MAX;
+    for (size_t row = 0; row + 1 < count; row++)
+        shortest = time_least(shortest, steps[row].end - steps[row].start);
+    return steps[count - 1].end - steps[count - 1].start < shortest / 5;
+}
+
+static bool list_periods(struct summary *summary) {
+    const struct model *model = summary->model;
+    summary->has_steps = model->steps.count > 0;
+    summary->omits_last_step = is_last_step_a_stub(model);
+    if (!summary->has_steps)
+        return ARRAY_PUSH(summary->periods,
+                          (struct period){.number = -1, .start = model->start, .end = model->end});
+    for (size_t row = 0; row < model->steps.count - summary->omits_last_step; row++) {
+        const struct step *step = &model->steps.items[row];
+        if (!ARRAY_PUSH(summary->periods, (struct period){.number = step->number,
+                                                          .start = step->start,
+                                                          .end = step->end}))
+            return false;
+    }
+    return true;
+}
+
+static bool measure_periods(struct summary *summary) {
+    const struct period *periods = summary->periods.items;
+    double *durations = array_new(summary->periods.count, sizeof *durations), nearest = INFINITY;
+    if (!durations)
+        return false;
+    for (size_t at = 0; at < summary->periods.count; at++) {
+        durations[at] = (double)(periods[at].end - periods[at].start);
+        summary->sum.end += periods[at].end - periods[at].start;
+    }
+    summary->spread = spread_of(durations, summary->periods.count);
+    for (size_t at = 0; at < summary->periods.count; at++) {
+        double distance =
+            fabs((double)(periods[at].end - periods[at].start) - summary->spread.median);
+        if (distance <= nearest) {
+            nearest = distance;
+            summary->typical = at;
+        }
+    }
+    free(durations);
+    return true;
+}
+
+/* The model does not say what recorded it. The lower costs, in ns, are about those of opscope's
+ * recorder and the higher ones those of torch.profiler. */
+static bool estimate_overhead(struct summary *summary) {
+    const struct model *model = summary->model;
+    const struct {
+        size_t count;
+        int64_t least, most;
+    } costs[] = {
+        {model->ranges.count, 100, 800},
+        {model->input_lists.count > 1 ? model->ranges.count : 0, 50, 700},
+        {model->calls.count, 50, 300},
+        {model->memory.count, 50, 300},
+        {model->api_calls.count, 100, 1000},
+    };
+    for (size_t at = 0; at < COUNT_OF(costs); at++) {
+        summary->least_overhead += (int64_t)costs[at].count * costs[at].least;
+        summary->most_overhead += (int64_t)costs[at].count * costs[at].most;
+    }
+    summary->least_overhead = time_least(summary->least_overhead, model->end - model->start);
+    summary->most_overhead = time_least(summary->most_overhead, model->end - model->start);
+    return true;
+}
+
+opscope_error *summary_make(struct summary *summary, const struct model *model, bool with_shapes) {
+    static bool (*const passes[])(struct summary *) = {
+        list_periods,   measure_periods,   estimate_overhead,       summarise_stalls,
+        summarise_host, summarise_devices, summarise_critical_path, summarise_memory,
+        summarise_totals, summarise_findings,
+    };
+    *summary = (struct summary){.model = model, .has_shapes = with_shapes};
+    bool has_memory = roles_init(&summary->roles, model);
+    for (size_t at = 0; has_memory && at < COUNT_OF(passes); at++)
+        has_memory = passes[at](summary);
+    return has_memory ? NULL : error_no_memory();
+}
+
+void summary_free(struct summary *summary) {
+    for (size_t at = 0; at < summary->devices.count; at++) {
+        free(summary->devices.items[at].periods);
+        free(summary->devices.items[at].stalls.items);
+        ranking_free(&summary->devices.items[at].synchronisers);
+    }
+    for (size_t at = 0; at < summary->findings.count; at++) {
+        buffer_free(&summary->findings.items[at].evidence);
+        ranking_free(&summary->findings.items[at].places);
+    }
+    totals_free(summary->totals);
+    ranking_free(&summary->path.contributors);
+    ranking_free(&summary->memory.owners);
+    ranking_free(&summary->memory.categories);
+    roles_free(&summary->roles);
+    free(summary->periods.items);
+    free(summary->stalls.items);
+    free(summary->main_stalls.items);
+    free(summary->devices.items);
+    free(summary->path.segments.items);
+    free(summary->findings.items);
+}

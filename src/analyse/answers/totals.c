@@ -1,0 +1,287 @@
+#include "analyse/answers/totals.h"
+
+#include <stdlib.h>
+
+const struct label totals_labels[TOTALS_COUNT] = {
+    [TOTALS_OPERATORS] = {"operators", "Operators"},
+    [TOTALS_SHAPES] = {"shapes", "Operators by shape"},
+    [TOTALS_MODULES] = {"modules", "Modules"},
+    [TOTALS_SOURCE_LINES] = {"source_lines", "Source lines"},
+    [TOTALS_KERNELS] = {"kernels", "Kernels"},
+    [TOTALS_CLASSES] = {"kernel_classes", "Kernel classes"},
+    [TOTALS_LAUNCHERS] = {"device_operators", "Operators on the device"},
+};
+
+const struct label attribution_labels[ATTRIBUTION_COUNT] = {
+    [ATTRIBUTED_TO_OPERATOR] = {"operator", "(in an operator)"},
+    [ATTRIBUTED_TO_GRAPH] = {"graph_replay", "(replayed from a graph)"},
+    [ATTRIBUTED_TO_LAUNCH] = {"outside_operators", "(launched outside operators)"},
+    [ATTRIBUTED_TO_NOTHING] = {"no_launch", "(launch not recorded)"},
+};
+
+enum attribution attribute_task(const struct roles *roles, const struct task *task) {
+    const struct model *model = roles->model;
+    if (task->launch == NO_ROW)
+        return ATTRIBUTED_TO_NOTHING;
+    if (role_of_call(roles, &model->api_calls.items[task->launch]) == ROLE_GRAPH_LAUNCH)
+        return ATTRIBUTED_TO_GRAPH;
+    return task->range == NO_ROW || model->ranges.flags[task->range] & RANGE_STEP
+               ? ATTRIBUTED_TO_LAUNCH
+               : ATTRIBUTED_TO_OPERATOR;
+}
+
+static struct total_key key_of_stack(const struct roles *roles, enum totals_table table,
+                                     size_t stack) {
+    return (struct total_key){table == TOTALS_MODULES ? roles->model->stacks.items[stack].module
+                                                      : roles->source_lines[stack],
+                              0};
+}
+
+struct total_key total_key_of_range(const struct roles *roles, enum totals_table table,
+                                    size_t row) {
+    const struct ranges *ranges = &roles->model->ranges;
+    if (table == TOTALS_OPERATORS || table == TOTALS_SHAPES)
+        return (struct total_key){ranges->name[row],
+                                  table == TOTALS_SHAPES ? ranges->inputs[row] : 0};
+    return key_of_stack(roles, table, ranges->stack[row]);
+}
+
+struct total_key total_key_of_task(const struct roles *roles, enum totals_table table,
+                                   const struct task *task) {
+    const struct model *model = roles->model;
+    if (table != TOTALS_LAUNCHERS)
+        return (struct total_key){table == TOTALS_KERNELS ? task_group_name(model, task) : 0,
+                                  class_of_task(roles, task)};
+    enum attribution attribution = attribute_task(roles, task);
+    return (struct total_key){attribution == ATTRIBUTED_TO_OPERATOR
+                                  ? model->ranges.name[outermost_operator(model, task->range)]
+                                  : 0,
+                              attribution};
+}
+
+struct text total_name(const struct model *model, enum totals_table table,
+                       const struct total *row) {
+    if (table == TOTALS_CLASSES)
+        return text_of(kernel_class_names[row->detail]);
+    if (table == TOTALS_LAUNCHERS && row->detail != ATTRIBUTED_TO_OPERATOR)
+        return text_of(attribution_labels[row->detail].title);
+    return model_text(model, row->name);
+}
+
+/* NULL if there is no memory. */
+static struct total *find_total(struct totals *totals, struct total_key key) {
+    uint32_t row = map_get(&totals->by_name, key.name, key.detail);
+    if (row != NO_ROW)
+        return &totals->rows.items[row];
+    row = (uint32_t)totals->rows.count;
+    return ARRAY_PUSH(totals->rows, (struct total){.name = key.name, .detail = key.detail}) &&
+                   map_put(&totals->by_name, key.name, key.detail, row)
+               ? &totals->rows.items[row]
+               : NULL;
+}
+
+/* Ranges are many, so they are added up through arrays, and only the sums go into maps. */
+struct adder {
+    struct summary *summary;
+    uint32_t *operator_rows;   /* by name: the row plus one */
+    struct moved_bytes *moved; /* by input list; `read` is negative where nothing is known */
+    struct stack_sum {
+        uint64_t count;
+        int64_t self, device;
+    } *by_stack;
+};
+
+static inline void add_range(struct total *total, const struct ranges *ranges, size_t row) {
+    bool is_own = !(ranges->flags[row] & RANGE_MERGED);
+    total->count += is_own;
+    total->self += ranges->self[row];
+    total->total += is_own ? ranges->end[row] - ranges->start[row] : 0;
+    if (ranges->device) {
+        total->device += ranges->device[row].self;
+        total->device_total += is_own ? ranges->device[row].total : 0;
+    }
+}
+
+static void add_work(struct adder *adder, struct total *total, size_t row, enum role role) {
+    const struct model *model = adder->summary->model;
+    const struct ranges *ranges = &model->ranges;
+    /* Beside a device, the host's time says nothing of how fast the work was done. */
+    int64_t time =
+        ranges->device ? ranges->device[row].total : ranges->end[row] - ranges->start[row];
+    if (time <= 0)
+        return;
+    if (ranges->flops[row] > 0) {
+        total->flops.amount += (double)ranges->flops[row];
+        total->flops.time += time;
+    }
+    if ((role != ROLE_MAPS && role != ROLE_READS) || ranges->flags[row] & RANGE_MERGED)
+        return;
+    struct moved_bytes *moved = &adder->moved[ranges->inputs[row]];
+    if (moved->read == 0) {
+        *moved = bytes_of_inputs(model->input_lists.items[ranges->inputs[row]]);
+        moved->read = moved->read == 0 ? -1 : moved->read;
+    }
+    if (moved->read > 0) {
+        total->bytes.amount += moved->read + (role == ROLE_MAPS ? moved->largest : 0);
+        total->bytes.time += time;
+    }
+}
+
+static inline void add_range_and_work(struct adder *adder, struct total *total, size_t row) {
+    const struct ranges *ranges = &adder->summary->model->ranges;
+    add_range(total, ranges, row);
+    if (!ranges->flops)
+        return;
+    enum role role = role_of_range(&adder->summary->roles, row);
+    if (role != ROLE_NONE || ranges->flops[row] > 0)
+        add_work(adder, total, row, role);
+}
+
+static bool add_operators(struct adder *adder) {
+    const struct ranges *ranges = &adder->summary->model->ranges;
+    struct totals *totals = &adder->summary->totals[TOTALS_OPERATORS];
+    for (size_t row = 0; row < ranges->count; row++) {
+        if (UNLIKELY(ranges->flags[row] & RANGE_STEP))
+            continue;
+        uint32_t *slot = &adder->operator_rows[ranges->name[row]];
+        if (UNLIKELY(!*slot)) {
+            if (!ARRAY_PUSH(totals->rows, (struct total){.name = ranges->name[row]}))
+                return false;
+            *slot = (uint32_t)totals->rows.count;
+        }
+        add_range_and_work(adder, &totals->rows.items[*slot - 1], row);
+    }
+    return true;
+}
+
+/* Input lists also differ in strides and values, so each stands for the first with its shapes. */
+static uint32_t *find_same_shapes(const struct model *model) {
+    uint32_t *same = array_new(model->input_lists.count, sizeof *same);
+    uint32_t *firsts = array_new(model->input_lists.count, sizeof *firsts);
+    struct pool shapes = {0};
+    struct buffer text = {0};
+    bool has_memory = same && firsts;
+    for (uint32_t id = 0; has_memory && id < model->input_lists.count; id++) {
+        text.length = 0;
+        describe_shapes(&text, model->input_lists.items[id]);
+        size_t known = shapes.texts.count;
+        uint32_t shape = pool_intern(&shapes, buffer_text(&text).bytes, text.length);
+        has_memory = shape != NO_ROW && !text.failed;
+        if (shape == known)
+            firsts[shape] = id;
+        same[id] = has_memory ? firsts[shape] : 0;
+    }
+    free(firsts);
+    pool_free(&shapes);
+    buffer_free(&text);
+    if (has_memory)
+        return same;
+    free(same);
+    return NULL;
+}
+
+static bool add_shapes(struct adder *adder) {
+    const struct ranges *ranges = &adder->summary->model->ranges;
+    uint32_t *same = find_same_shapes(adder->summary->model);
+    bool has_memory = same != NULL;
+    for (size_t row = 0; has_memory && row < ranges->count; row++) {
+        struct total_key key = {ranges->name[row], same[ranges->inputs[row]]};
+        if (!key.detail)
+            continue;
+        struct total *total = find_total(&adder->summary->totals[TOTALS_SHAPES], key);
+        if ((has_memory = total != NULL))
+            add_range_and_work(adder, total, row);
+    }
+    free(same);
+    return has_memory;
+}
+
+static bool add_stacks(struct adder *adder) {
+    const struct model *model = adder->summary->model;
+    const struct ranges *ranges = &model->ranges;
+    for (size_t row = 0; model->stacks.count > 1 && row < ranges->count; row++) {
+        if (ranges->flags[row] & RANGE_STEP)
+            continue;
+        struct stack_sum *sum = &adder->by_stack[ranges->stack[row]];
+        sum->count += !(ranges->flags[row] & RANGE_MERGED);
+        sum->self += ranges->self[row];
+        sum->device += ranges->device ? ranges->device[row].self : 0;
+    }
+    for (enum totals_table table = TOTALS_MODULES; table <= TOTALS_SOURCE_LINES; table++) {
+        for (size_t stack = 1; stack < model->stacks.count; stack++) {
+            const struct stack_sum *sum = &adder->by_stack[stack];
+            struct total_key key = key_of_stack(&adder->summary->roles, table, stack);
+            if (!key.name || !(sum->count || sum->self))
+                continue;
+            struct total *total = find_total(&adder->summary->totals[table], key);
+            if (!total)
+                return false;
+            total->count += sum->count;
+            total->self += sum->self;
+            total->device += sum->device;
+        }
+    }
+    return true;
+}
+
+static bool add_task(struct summary *summary, const struct task *task) {
+    const struct model *model = summary->model;
+    int64_t time = task->end - task->start;
+    long long bytes =
+        task_is_kernel(task)
+            ? 0
+            : strtoll(model_text(model, model_detail(model, task)->bytes).bytes, NULL, 10);
+    for (enum totals_table table = TOTALS_KERNELS; table <= TOTALS_LAUNCHERS; table++) {
+        struct total_key key = total_key_of_task(&summary->roles, table, task);
+        struct total *total = find_total(&summary->totals[table], key);
+        if (!total)
+            return false;
+        total->count++;
+        total->device += time;
+        if (table == TOTALS_KERNELS && bytes > 0) {
+            total->bytes.amount += (double)bytes;
+            total->bytes.time += time;
+        }
+        if (table == TOTALS_LAUNCHERS && task_is_kernel(task)) {
+            summary->attributed[key.detail].count++;
+            summary->attributed[key.detail].time += time;
+        }
+    }
+    return true;
+}
+
+bool summarise_totals(struct summary *summary) {
+    const struct model *model = summary->model;
+    struct adder adder = {summary, array_new(model->texts.texts.count, sizeof(uint32_t)),
+                          array_new(model->input_lists.count, sizeof *adder.moved),
+                          array_new(model->stacks.count, sizeof *adder.by_stack)};
+    bool has_memory = adder.operator_rows && adder.moved && adder.by_stack &&
+                      add_operators(&adder) && add_stacks(&adder) &&
+                      (!summary->has_shapes || add_shapes(&adder));
+    for (size_t row = 0; has_memory && row < model->tasks.count; row++)
+        has_memory =
+            model->tasks.items[row].kind == TASK_OTHER || add_task(summary, &model->tasks.items[row]);
+    free(adder.operator_rows);
+    free(adder.moved);
+    free(adder.by_stack);
+    return has_memory;
+}
+
+struct sort_key *totals_rank(const struct totals *totals, bool by_device) {
+    struct sort_key *keys = array_new(totals->rows.count, sizeof *keys);
+    for (uint32_t row = 0; keys && row < totals->rows.count; row++) {
+        const struct total *total = &totals->rows.items[row];
+        keys[row] = (struct sort_key){-(by_device ? total->device : total->self), row, 0};
+    }
+    if (keys && sort_keys(keys, totals->rows.count))
+        return keys;
+    free(keys);
+    return NULL;
+}
+
+void totals_free(struct totals totals[TOTALS_COUNT]) {
+    for (size_t table = 0; table < TOTALS_COUNT; table++) {
+        free(totals[table].rows.items);
+        map_free(&totals[table].by_name);
+    }
+}
