@@ -1,0 +1,123 @@
+/* A diff for a terminal. */
+#include "analyse/answers/figures.h"
+#include "write/answers/answers.h"
+#include "write/answers/screen.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static struct figure with_sign(struct figure figure, double value) {
+    struct figure signed_figure;
+    snprintf(signed_figure.text, sizeof signed_figure.text, "%s%.30s", value >= 0.5 ? "+" : "",
+             figure.text);
+    return signed_figure;
+}
+
+static void add_change(struct screen *screen, const struct change *change) {
+    double size = change_size(change);
+    bool has_base = change->time[BEFORE] > 0 && change->verdict != VERDICT_SAME;
+    bool has_verdict = change->verdict != VERDICT_UNTESTED;
+    SCREEN_ROW(screen, 2, say_time(change->time[BEFORE]).text, say_time(change->time[AFTER]).text,
+               with_sign(say_time(size), size).text,
+               has_base ? with_sign(say_share(size, change->time[BEFORE]), size).text : "",
+               has_verdict ? verdict_names[change->verdict] : "");
+}
+
+static void add_header(struct screen *screen, const char *title, const char *unit) {
+    buffer_add_char(screen->out, '\n');
+    buffer_printf(&screen->line, "%s%s", title, unit);
+    SCREEN_ROW(screen, 0, "Before", "After", "Change", "", "");
+}
+
+static void add_side(struct screen *screen, const char *title, const struct summary *summary,
+                     const char *name) {
+    buffer_printf(&screen->line, "%s %s%s%s, %s step(s)", title, name, *name ? ": " : "",
+                  platform_name(summary->model),
+                  summary->has_steps ? say_count(summary->periods.count).text : "no");
+    screen_paragraph(screen, 0, 8);
+}
+
+static void add_conclusion(struct screen *screen, const struct diff *diff) {
+    const struct change *change = &diff->measures.items[MEASURE_MEAN_TIME].change;
+    const char *subject = diff->is_per_step ? "A step" : "The whole profile";
+    double size = change_size(change);
+    buffer_add_char(screen->out, '\n');
+    if (diff->has_nothing_in_common)
+        buffer_add_string(&screen->line, "These profiles have nothing in common: no operator and no "
+                                         "kernel is in both. ");
+    if (change->verdict == VERDICT_SAME)
+        buffer_printf(&screen->line, "%s takes the same time.", subject);
+    else
+        buffer_printf(&screen->line, "%s takes %s (%s) %s%s.", subject, say_time(fabs(size)).text,
+                      say_share(fabs(size), change->time[BEFORE]).text, size > 0 ? "more" : "less",
+                      change->verdict == VERDICT_NOISE     ? ", which is within the noise"
+                      : change->verdict == VERDICT_CHANGED ? ", which is more than the noise"
+                                                           : "");
+    if (change->noise < 0)
+        buffer_add_string(&screen->line, " Telling change from noise needs two steps or more on "
+                                         "each side.");
+    screen_paragraph(screen, 0, 0);
+}
+
+static bool has_finding(const struct summary *summary, const struct rule *rule) {
+    for (size_t at = 0; at < summary->findings.count; at++)
+        if (summary->findings.items[at].rule == rule)
+            return true;
+    return false;
+}
+
+static void add_findings(struct screen *screen, const struct diff *diff, enum side side) {
+    const struct summary *summary = diff->sides[side];
+    for (size_t at = 0; at < summary->findings.count; at++) {
+        const struct rule *rule = summary->findings.items[at].rule;
+        if (has_finding(diff->sides[!side], rule))
+            continue;
+        buffer_printf(&screen->line, "%s: %s.", side == AFTER ? "New finding" : "No longer found",
+                      rule->title);
+        screen_paragraph(screen, 0, 0);
+    }
+}
+
+/* The last row holds the rest, so that the table adds up. */
+static void add_table(struct screen *screen, const struct diff *diff, enum totals_table table,
+                      size_t most) {
+    struct change rest = {.verdict = VERDICT_UNTESTED};
+    size_t count = diff->tables[table].count;
+    if (!count)
+        return;
+    add_header(screen, totals_labels[table].title, table < TOTALS_KERNELS ? ", host self time" : "");
+    for (size_t at = 0; at < count; at++) {
+        const struct changed_row *row = &diff->tables[table].items[at];
+        if (at >= most && count > most + 1) {
+            rest.time[BEFORE] += row->change.time[BEFORE];
+            rest.time[AFTER] += row->change.time[AFTER];
+            continue;
+        }
+        screen_add_name(screen, row->name);
+        if (row->shapes.length)
+            buffer_printf(&screen->line, " %s", row->shapes.bytes);
+        add_change(screen, &row->change);
+    }
+    if (count > most + 1) {
+        buffer_printf(&screen->line, "%s others", say_count(count - most).text);
+        add_change(screen, &rest);
+    }
+}
+
+void diff_add_text(struct buffer *out, const struct diff *diff, const struct answer_style *style) {
+    struct screen screen = {.out = out, .width = style->width};
+    add_side(&screen, "Before:", diff->sides[BEFORE], style->names[BEFORE]);
+    add_side(&screen, "After: ", diff->sides[AFTER], style->names[AFTER]);
+    add_conclusion(&screen, diff);
+    add_findings(&screen, diff, BEFORE);
+    add_findings(&screen, diff, AFTER);
+    add_header(&screen, diff->is_per_step ? "Per step" : "In all", "");
+    for (size_t at = 0; at < diff->measures.count; at++) {
+        buffer_add_string(&screen.line, diff->measures.items[at].label.title);
+        add_change(&screen, &diff->measures.items[at].change);
+    }
+    for (enum totals_table table = 0; table < TOTALS_COUNT; table++)
+        if (table != TOTALS_SOURCE_LINES && (!diff->has_nothing_in_common || table == TOTALS_CLASSES))
+            add_table(&screen, diff, table, style->rows);
+    screen_finish(&screen);
+}

@@ -1,0 +1,102 @@
+#include "write/answers/members.h"
+
+#include "codec/number.h"
+
+#include <math.h>
+
+static void begin(struct buffer *out, const char *key, const char *suffix) {
+    if (out->length && !strchr("{[:", out->bytes[out->length - 1]))
+        buffer_add_char(out, ',');
+    if (!key)
+        return;
+    buffer_add_char(out, '"');
+    buffer_add_string(out, key);
+    buffer_add_string(out, suffix);
+    buffer_add_string(out, "\":");
+}
+
+void member_begin(struct buffer *out, const char *key) {
+    begin(out, key, "");
+}
+
+void member_open(struct buffer *out, const char *key, char bracket) {
+    member_begin(out, key);
+    buffer_add_char(out, bracket);
+}
+
+void member_close(struct buffer *out, char bracket) {
+    buffer_add_char(out, bracket);
+}
+
+void member_null(struct buffer *out, const char *key) {
+    member_begin(out, key);
+    buffer_add_string(out, "null");
+}
+
+void member_boolean(struct buffer *out, const char *key, bool value) {
+    member_begin(out, key);
+    buffer_add_string(out, value ? "true" : "false");
+}
+
+void member_integer(struct buffer *out, const char *key, int64_t value) {
+    member_begin(out, key);
+    number_add_integer(out, value);
+}
+
+void member_time(struct buffer *out, const char *key, int64_t ns) {
+    begin(out, key, "_us");
+    number_add_short_microseconds(out, ns);
+}
+
+void member_real_time(struct buffer *out, const char *key, double ns) {
+    member_time(out, key, (int64_t)round(fmax(fmin(ns, 0x1p62), -0x1p62)));
+}
+
+void member_real(struct buffer *out, const char *key, double value) {
+    member_begin(out, key);
+    number_add_real(out, !isfinite(value)    ? 0
+                         : fabs(value) > 1e9 ? round(value)
+                                             : round(value * 1e6) / 1e6);
+}
+
+static void add_characters(struct buffer *out, struct text text) {
+    for (size_t at = 0; at < text.length; at++) {
+        uint8_t byte = (uint8_t)text.bytes[at];
+        uint8_t next = at + 1 < text.length ? (uint8_t)text.bytes[at + 1] : 0;
+        if (byte == 0xc2 && next < 0xa0) {
+            buffer_printf(out, "\\u%04x", next);
+            at++;
+        } else if (byte < ' ' || byte == 0x7f || (byte == '<' && next && strchr("/!sS", next))) {
+            buffer_printf(out, "\\u%04x", byte);
+        } else {
+            if (byte == '"' || byte == '\\')
+                buffer_add_char(out, '\\');
+            buffer_add_char(out, (char)byte);
+        }
+    }
+}
+
+void member_clipped(struct buffer *out, const char *key, struct text text, size_t most) {
+    bool is_long = text.length > most;
+    for (text.length = is_long ? most : text.length;
+         is_long && text.length && (text.bytes[text.length] & 0xc0) == 0x80;)
+        text.length--;
+    member_open(out, key, '"');
+    add_characters(out, text);
+    buffer_add_string(out, is_long ? "...\"" : "\"");
+}
+
+void member_text(struct buffer *out, const char *key, struct text text) {
+    member_clipped(out, key, text, SIZE_MAX);
+}
+
+void member_string(struct buffer *out, const char *key, const char *terminated) {
+    member_text(out, key, text_of(terminated));
+}
+
+void member_name(struct buffer *out, const char *key, struct text text, size_t most) {
+    if (text.length)
+        member_clipped(out, key, text, most);
+    else
+        member_null(out, key);
+}

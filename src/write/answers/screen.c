@@ -1,0 +1,108 @@
+#include "write/answers/screen.h"
+
+enum {
+    CELL_WIDTH = 11,
+    LEAST_NAME_WIDTH = 16,
+};
+
+static size_t character_length(struct text text) {
+    size_t length = 1;
+    while (length < text.length && (text.bytes[length] & 0xc0) == 0x80)
+        length++;
+    return length;
+}
+
+static size_t count_characters(struct text text) {
+    size_t count = 0;
+    for (; text.length; count++)
+        text = text_after(text, character_length(text));
+    return count;
+}
+
+static bool is_control(const uint8_t *bytes, size_t length) {
+    if (length == 3 && bytes[0] == 0xe2) /* U+2028 to U+202E, and U+2066 to U+2069 */
+        return (bytes[1] == 0x80 && bytes[2] >= 0xa8 && bytes[2] <= 0xae) ||
+               (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9);
+    return bytes[0] < ' ' || bytes[0] == 0x7f || (length == 2 && bytes[0] == 0xc2 && bytes[1] < 0xa0);
+}
+
+static void add_characters(struct buffer *out, struct text text, size_t most) {
+    for (; text.length && most; most--) {
+        size_t length = character_length(text);
+        if (is_control((const uint8_t *)text.bytes, length))
+            buffer_add_char(out, '?');
+        else
+            buffer_add(out, text.bytes, length);
+        text = text_after(text, length);
+    }
+}
+
+/* Returns how many characters it added. */
+static size_t add_clipped(struct buffer *out, struct text text, size_t most) {
+    size_t count = count_characters(text);
+    add_characters(out, text, count > most ? most - 3 : most);
+    buffer_add_string(out, count > most ? "..." : "");
+    return count > most ? most : count;
+}
+
+static void add_blanks(struct buffer *out, size_t count) {
+    buffer_printf(out, "%*s", (int)count, "");
+}
+
+void screen_paragraph(struct screen *screen, size_t indent, size_t hanging) {
+    size_t column = indent;
+    add_blanks(screen->out, indent);
+    bool is_first = true;
+    for (struct text rest = buffer_text(&screen->line); rest.bytes; is_first = false) {
+        struct text word = text_take_item(&rest, ' ');
+        if (!is_first && column + 1 + count_characters(word) > screen->width) {
+            buffer_add_char(screen->out, '\n');
+            add_blanks(screen->out, column = indent + hanging);
+        } else if (!is_first) {
+            add_blanks(screen->out, 1);
+            column++;
+        }
+        column += add_clipped(screen->out, word, screen->width - indent - hanging);
+    }
+    buffer_add_char(screen->out, '\n');
+    screen->line.length = 0;
+}
+
+void screen_row(struct screen *screen, size_t indent, const char *const *cells) {
+    size_t taken = indent;
+    for (size_t at = 0; cells[at]; at++)
+        taken += CELL_WIDTH;
+    size_t room = taken + LEAST_NAME_WIDTH > screen->width ? LEAST_NAME_WIDTH : screen->width - taken;
+    add_blanks(screen->out, indent);
+    size_t owed = room - add_clipped(screen->out, buffer_text(&screen->line), room);
+    for (; *cells; cells++) {
+        size_t length = strlen(*cells);
+        owed += length < CELL_WIDTH ? CELL_WIDTH - length : 1;
+        if (!length)
+            continue;
+        add_blanks(screen->out, owed);
+        buffer_add_string(screen->out, *cells);
+        owed = 0;
+    }
+    buffer_add_char(screen->out, '\n');
+    screen->line.length = 0;
+}
+
+void screen_add_name(struct screen *screen, struct text name) {
+    static const char *const clutter[] = {"at::native::", "(anonymous namespace)::"};
+    if (text_starts_with(name, "void "))
+        name = text_after(name, strlen("void "));
+    while (name.length) {
+        size_t skipped = 0;
+        for (size_t at = 0; !skipped && at < COUNT_OF(clutter); at++)
+            skipped = text_starts_with(name, clutter[at]) ? strlen(clutter[at]) : 0;
+        if (!skipped)
+            buffer_add_char(&screen->line, *name.bytes);
+        name = text_after(name, skipped ? skipped : 1);
+    }
+}
+
+void screen_finish(struct screen *screen) {
+    screen->out->failed |= screen->line.failed;
+    buffer_free(&screen->line);
+}

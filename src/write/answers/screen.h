@@ -1,0 +1,26 @@
+/* Laying out text for a terminal. No text from a profile can control it: each control character,
+ * and each that turns the direction of writing, becomes '?'. */
+#ifndef WRITE_ANSWERS_SCREEN_H
+#define WRITE_ANSWERS_SCREEN_H
+
+#include "base/buffer.h"
+
+struct screen {
+    struct buffer *out;
+    size_t width;
+    struct buffer line; /* where callers put together a paragraph or a row's name */
+};
+
+/* These two use up `line`. A paragraph is wrapped, and its later lines are indented further. */
+void screen_paragraph(struct screen *screen, size_t indent, size_t hanging);
+/* The name takes what the cells, which are aligned to the right, leave. They end with NULL. */
+void screen_row(struct screen *screen, size_t indent, const char *const *cells);
+
+#define SCREEN_ROW(screen, indent, ...)                                                            \
+    screen_row(screen, indent, (const char *const[]){__VA_ARGS__, NULL})
+
+/* Appends a kernel's name to `line` without what all of them share: "void", PyTorch's namespaces. */
+void screen_add_name(struct screen *screen, struct text name);
+void screen_finish(struct screen *screen);
+
+#endif

@@ -1,0 +1,362 @@
+/* The schema "opscope.summary", as docs/answers.md describes it. */
+#include "analyse/answers/cut.h"
+#include "analyse/answers/figures.h"
+#include "analyse/answers/totals.h"
+#include "analyse/memory.h"
+#include "write/answers/answers.h"
+#include "write/answers/members.h"
+
+#include <stdlib.h>
+
+enum {
+    SCHEMA_VERSION = 1,
+    MOST_PLACES = 5,
+    MOST_SEGMENTS = 1000,
+};
+
+struct document {
+    struct buffer *out;
+    const struct summary *summary;
+    const struct model *model;
+    const struct answer_style *style;
+};
+
+static void add_name(const struct document *document, const char *key, uint32_t text) {
+    member_name(document->out, key, model_text(document->model, text),
+                document->style->longest_name);
+}
+
+static void add_step_number(const struct document *document, const struct period *period) {
+    if (document->summary->has_steps)
+        member_integer(document->out, "step", period->number);
+    else
+        member_null(document->out, "step");
+}
+
+static void add_profile(const struct document *document) {
+    struct buffer *out = document->out;
+    const struct model *model = document->model;
+    member_open(out, "profile", '{');
+    member_name(out, "name", text_of(document->style->names[AFTER]), SIZE_MAX);
+    member_string(out, "platform", platform_name(model));
+    add_name(document, "host", model->run.host_name);
+    if (model->run.rank >= 0)
+        member_integer(out, "rank", model->run.rank);
+    else
+        member_null(out, "rank");
+    member_time(out, "duration", model->end - model->start);
+    member_integer(out, "events", (int64_t)model_event_count(model));
+    member_close(out, '}');
+}
+
+static void add_health(const struct document *document) {
+    struct buffer *out = document->out;
+    const struct model *model = document->model;
+    member_open(out, "health", '{');
+    for (size_t counter = 0; counter < HEALTH_COUNT; counter++)
+        member_integer(out, health_descriptions[counter].name, (int64_t)model->health[counter]);
+    member_close(out, '}');
+    member_open(out, "warnings", '[');
+    struct buffer sentence = {0};
+    for (size_t counter = 0; counter < HEALTH_COUNT; counter++) {
+        sentence.length = 0;
+        buffer_printf(&sentence, "%s %s", say_count(model->health[counter]).text,
+                      health_descriptions[counter].meaning);
+        if (model->health[counter])
+            member_text(out, NULL, buffer_text(&sentence));
+    }
+    out->failed |= sentence.failed;
+    buffer_free(&sentence);
+    for (size_t at = 0; at < model->warnings.count; at++)
+        add_name(document, NULL, model->warnings.items[at]);
+    member_close(out, ']');
+    member_open(out, "overhead", '{');
+    member_time(out, "low", document->summary->least_overhead);
+    member_time(out, "high", document->summary->most_overhead);
+    member_close(out, '}');
+}
+
+static void add_host_time(const struct document *document, const struct period *period) {
+    struct buffer *out = document->out;
+    member_time(out, "duration", period->end - period->start);
+    member_time(out, "operators", period->in_operators);
+    for (size_t cause = 0; cause < STALL_CAUSE_COUNT; cause++)
+        member_time(out, cause_labels[cause].key, period->stalled[cause]);
+    member_time(out, "outside_operators", period_outside_operators(period));
+}
+
+static void add_steps(const struct document *document) {
+    struct buffer *out = document->out;
+    const struct summary *summary = document->summary;
+    if (summary->has_steps) {
+        member_open(out, "step_time", '{');
+        member_integer(out, "count", (int64_t)summary->periods.count);
+        member_real_time(out, "mean", summary->spread.mean);
+        member_real_time(out, "median", summary->spread.median);
+        member_real_time(out, "min", summary->spread.least);
+        member_real_time(out, "max", summary->spread.most);
+        member_real_time(out, "deviation", summary->spread.deviation);
+        member_boolean(out, "omits_unfinished_step", summary->omits_last_step);
+        member_close(out, '}');
+    } else {
+        member_null(out, "step_time");
+    }
+    member_open(out, "steps", '[');
+    for (size_t at = 0; summary->has_steps && at < summary->periods.count; at++) {
+        if (at == document->style->steps)
+            break;
+        const struct period *period = &summary->periods.items[at];
+        member_open(out, NULL, '{');
+        add_step_number(document, period);
+        member_time(out, "start", period->start - document->model->start);
+        add_host_time(document, period);
+        member_close(out, '}');
+    }
+    member_close(out, ']');
+    if (summary->main_thread == NO_ROW) {
+        member_null(out, "host");
+        return;
+    }
+    member_open(out, "host", '{');
+    add_host_time(document, &summary->sum);
+    member_close(out, '}');
+}
+
+static void add_device_time(struct buffer *out, const struct device_time *time) {
+    member_time(out, "computing", time->table.spent[OVERLAP_COMPUTING]);
+    member_time(out, "exposed_communication", time->table.spent[OVERLAP_EXPOSED]);
+    member_time(out, "copies", time->copies);
+    member_time(out, "idle", device_time_idle(time));
+    member_open(out, "idle_causes", '{');
+    for (size_t cause = 0; cause < CAUSE_COUNT; cause++)
+        member_time(out, cause_labels[cause].key, time->idle[cause]);
+    member_close(out, '}');
+    member_time(out, "communication", time->table.spent[OVERLAP_COMMUNICATION]);
+    member_time(out, "free", time->table.spent[OVERLAP_FREE]);
+    member_time(out, "stage", time->table.stage);
+    member_time(out, "preparing", time->table.preparing);
+}
+
+static void add_device(const struct document *document, const struct device_breakdown *device) {
+    struct buffer *out = document->out;
+    const struct summary *summary = document->summary;
+    member_open(out, NULL, '{');
+    member_integer(out, "device", device->device);
+    member_boolean(out, "is_busiest", device == summary->busiest);
+    add_device_time(out, &device->sum);
+    member_time(out, "outside_steps", device_time_busy(&device->outside));
+    member_open(out, "steps", '[');
+    for (size_t at = 0; summary->has_steps && at < summary->periods.count; at++) {
+        if (at == document->style->steps)
+            break;
+        member_open(out, NULL, '{');
+        add_step_number(document, &summary->periods.items[at]);
+        add_device_time(out, &device->periods[at]);
+        member_close(out, '}');
+    }
+    member_close(out, ']');
+    member_close(out, '}');
+}
+
+static void add_attribution(const struct document *document) {
+    member_open(document->out, "attribution", '{');
+    for (size_t kind = 0; kind < ATTRIBUTION_COUNT; kind++) {
+        member_open(document->out, attribution_labels[kind].key, '{');
+        member_integer(document->out, "kernels",
+                       (int64_t)document->summary->attributed[kind].count);
+        member_time(document->out, "device", document->summary->attributed[kind].time);
+        member_close(document->out, '}');
+    }
+    member_close(document->out, '}');
+}
+
+static void add_places(const struct document *document, const char *key,
+                       const struct ranking *places, size_t most, bool counts_bytes) {
+    struct buffer *out = document->out;
+    member_open(out, key, '[');
+    for (size_t at = 0; at < places->rows.count && at < most; at++) {
+        const struct ranked *place = &places->rows.items[at];
+        member_open(out, NULL, '{');
+        add_name(document, "name", place->name);
+        add_name(document, "source", place->detail);
+        if (counts_bytes)
+            member_integer(out, "bytes", place->amount);
+        else
+            member_time(out, "time", place->amount);
+        member_close(out, '}');
+    }
+    member_close(out, ']');
+}
+
+static void add_finding(const struct document *document, const struct finding *finding) {
+    struct buffer *out = document->out;
+    member_open(out, NULL, '{');
+    member_string(out, "rule", finding->rule->key);
+    member_string(out, "title", finding->rule->title);
+    member_time(out, "saving", finding->saving);
+    member_real(out, "share", share_of((double)finding->saving, (double)finding->of));
+    member_text(out, "evidence", buffer_text(&finding->evidence));
+    add_places(document, "places", &finding->places, MOST_PLACES, finding->rule->counts_bytes);
+    member_string(out, "remedy", finding->rule->remedy);
+    member_close(out, '}');
+}
+
+static void add_rate(struct buffer *out, const char *key, struct throughput throughput) {
+    if (throughput.time > 0)
+        member_real(out, key, throughput.amount * 1e9 / (double)throughput.time);
+    else
+        member_null(out, key);
+}
+
+static void add_total(const struct document *document, enum totals_table table,
+                      const struct total *row, struct buffer *scratch) {
+    struct buffer *out = document->out;
+    member_open(out, NULL, '{');
+    member_clipped(out, "name", total_name(document->model, table, row),
+                   document->style->longest_name);
+    if (table == TOTALS_SHAPES) {
+        scratch->length = 0;
+        describe_shapes(scratch, document->model->input_lists.items[row->detail]);
+        member_clipped(out, "shapes", buffer_text(scratch), document->style->longest_name);
+    }
+    if (table == TOTALS_KERNELS)
+        member_string(out, "class", kernel_class_names[row->detail]);
+    member_integer(out, "count", (int64_t)row->count);
+    if (table < TOTALS_KERNELS)
+        member_time(out, "self", row->self);
+    member_time(out, "device", row->device);
+    if (table <= TOTALS_SHAPES) {
+        member_time(out, "total", row->total);
+        member_time(out, "device_total", row->device_total);
+        add_rate(out, "flops_per_s", row->flops);
+    }
+    if (table <= TOTALS_SHAPES || table == TOTALS_KERNELS)
+        add_rate(out, "bytes_per_s", row->bytes);
+    member_close(out, '}');
+}
+
+static void add_tables(const struct document *document) {
+    struct buffer *out = document->out, scratch = {0};
+    const struct totals *totals = document->summary->totals;
+    for (enum totals_table table = 0; table < TOTALS_COUNT; table++) {
+        if (table == TOTALS_SHAPES && !document->summary->has_shapes)
+            continue;
+        struct sort_key *order =
+            totals_rank(&totals[table], is_ranked_by_device(document->summary, table));
+        out->failed |= !order;
+        member_open(out, totals_labels[table].key, '[');
+        for (size_t at = 0; order && at < totals[table].rows.count && at < document->style->rows;
+             at++)
+            add_total(document, table, &totals[table].rows.items[order[at].row], &scratch);
+        member_close(out, ']');
+        free(order);
+    }
+    member_open(out, "rows_left_out", '{');
+    for (enum totals_table table = 0; table < TOTALS_COUNT; table++)
+        if (totals[table].rows.count > document->style->rows)
+            member_integer(out, totals_labels[table].key,
+                           (int64_t)(totals[table].rows.count - document->style->rows));
+    member_close(out, '}');
+    out->failed |= scratch.failed;
+    buffer_free(&scratch);
+}
+
+static void add_memory(const struct document *document) {
+    struct buffer *out = document->out;
+    const struct memory_summary *memory = &document->summary->memory;
+    if (!memory->is_known) {
+        member_null(out, "memory");
+        return;
+    }
+    member_open(out, "memory", '{');
+    member_string(out, "device", memory->device.text);
+    member_integer(out, "peak_bytes", memory->allocated);
+    member_integer(out, "reserved_bytes", memory->reserved);
+    member_integer(out, "owned_bytes", memory->owned);
+    member_time(out, "time", memory->peak_time - document->model->start);
+    add_places(document, "owners", &memory->owners, document->style->rows, true);
+    member_open(out, "categories", '[');
+    for (size_t at = 0; at < memory->categories.rows.count; at++) {
+        member_open(out, NULL, '{');
+        member_string(out, "name", memory_category_names[memory->categories.rows.items[at].detail]);
+        member_integer(out, "bytes", memory->categories.rows.items[at].amount);
+        member_close(out, '}');
+    }
+    member_close(out, ']');
+    member_close(out, '}');
+}
+
+/* Neighbours of one kind are joined, and so are short ones: a stretch has the kind of most of it. */
+static void add_stretches(const struct document *document) {
+    const struct critical_path *path = &document->summary->path;
+    const struct path_segment *segments = path->segments.items;
+    int64_t start = segments[0].start, spent[PATH_KIND_COUNT] = {0};
+    int64_t shortest = (segments[path->segments.count - 1].end - start) / MOST_SEGMENTS;
+    member_open(document->out, "segments", '[');
+    for (size_t at = 0, most = 0; at < path->segments.count; at++) {
+        spent[segments[at].kind] += segments[at].end - segments[at].start;
+        most = spent[segments[at].kind] > spent[most] ? segments[at].kind : most;
+        const struct path_segment *next = at + 1 < path->segments.count ? &segments[at + 1] : NULL;
+        if (next && (next->kind == most || next->end - next->start < shortest) &&
+            (next->kind == most || segments[at].end - start - spent[most] < shortest))
+            continue;
+        member_open(document->out, NULL, '{');
+        member_string(document->out, "kind", path_labels[most].key);
+        member_time(document->out, "start", start - document->model->start);
+        member_time(document->out, "duration", segments[at].end - start);
+        member_close(document->out, '}');
+        start = segments[at].end;
+        memset(spent, 0, sizeof spent);
+    }
+    member_close(document->out, ']');
+}
+
+static void add_critical_path(const struct document *document) {
+    struct buffer *out = document->out;
+    const struct critical_path *path = &document->summary->path;
+    if (!path->segments.count) {
+        member_null(out, "critical_path");
+        return;
+    }
+    member_open(out, "critical_path", '{');
+    add_step_number(document, &document->summary->periods.items[document->summary->typical]);
+    member_time(out, "duration", critical_path_duration(path));
+    for (size_t kind = 0; kind < PATH_KIND_COUNT; kind++)
+        member_time(out, path_labels[kind].key, path->spent[kind]);
+    member_open(out, "contributors", '[');
+    for (size_t at = 0; at < path->contributors.rows.count && at < document->style->rows; at++) {
+        const struct ranked *row = &path->contributors.rows.items[at];
+        member_open(out, NULL, '{');
+        add_name(document, "name", row->name);
+        member_string(out, "kind", path_labels[row->detail].key);
+        member_time(out, "time", row->amount);
+        member_close(out, '}');
+    }
+    member_close(out, ']');
+    add_stretches(document);
+    member_close(out, '}');
+}
+
+void summary_add_json(struct buffer *out, const struct summary *summary,
+                      const struct answer_style *style) {
+    const struct document document = {out, summary, summary->model, style};
+    buffer_add_char(out, '{');
+    member_string(out, "schema", "opscope.summary");
+    member_integer(out, "version", SCHEMA_VERSION);
+    add_profile(&document);
+    add_health(&document);
+    add_steps(&document);
+    member_open(out, "devices", '[');
+    for (size_t at = 0; at < summary->devices.count; at++)
+        add_device(&document, &summary->devices.items[at]);
+    member_close(out, ']');
+    add_attribution(&document);
+    member_open(out, "findings", '[');
+    for (size_t at = 0; at < summary->findings.count; at++)
+        add_finding(&document, &summary->findings.items[at]);
+    member_close(out, ']');
+    add_tables(&document);
+    add_memory(&document);
+    add_critical_path(&document);
+    member_close(out, '}');
+}

@@ -1,0 +1,319 @@
+/* A summary for a terminal. */
+#include "analyse/answers/cut.h"
+#include "analyse/answers/rules.h"
+#include "analyse/answers/slices.h"
+#include "analyse/answers/totals.h"
+#include "write/answers/answers.h"
+#include "write/answers/screen.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    MOST_PLACES = 3,
+    MOST_DEVICES = 4,
+};
+
+struct page {
+    struct screen screen;
+    const struct summary *summary;
+    const struct model *model;
+    const struct answer_style *style;
+};
+
+#define SAY(page, indent, ...)                                                                     \
+    (buffer_printf(&(page)->screen.line, __VA_ARGS__), screen_paragraph(&(page)->screen, indent, 0))
+
+static void add_gap(struct page *page) {
+    buffer_add_char(page->screen.out, '\n');
+}
+
+static void add_heading(struct page *page) {
+    const struct model *model = page->model;
+    const char *name = page->style->names[AFTER];
+    buffer_printf(&page->screen.line, "%s%s%s", name, *name ? ": " : "", platform_name(model));
+    if (model->run.rank >= 0)
+        buffer_printf(&page->screen.line, ", rank %" PRId64, model->run.rank);
+    SAY(page, 0, ", %s events in %s", say_count(model_event_count(model)).text,
+        say_time((double)(model->end - model->start)).text);
+}
+
+static void add_health(struct page *page) {
+    const struct model *model = page->model;
+    bool is_sound = !model->warnings.count;
+    add_gap(page);
+    SAY(page, 0, "Health");
+    for (size_t counter = 0; counter < HEALTH_COUNT; counter++) {
+        is_sound &= !model->health[counter];
+        if (model->health[counter])
+            SAY(page, 2, "Warning: %s %s.", say_count(model->health[counter]).text,
+                health_descriptions[counter].meaning);
+    }
+    for (size_t at = 0; at < model->warnings.count; at++)
+        SAY(page, 2, "Warning: %s", model_text(model, model->warnings.items[at]).bytes);
+    if (is_sound)
+        SAY(page, 2, "Nothing was dropped, repaired, left open or left unlinked.");
+    double span = (double)(model->end - model->start);
+    if (!model_event_count(model))
+        SAY(page, 2, "The profile holds no events.");
+    else if (page->summary->most_overhead)
+        SAY(page, 2, "Profiling cost the host roughly %s to %s of the time, by the number of events.",
+            say_share((double)page->summary->least_overhead, span).text,
+            say_share((double)page->summary->most_overhead, span).text);
+}
+
+static void add_steps(struct page *page) {
+    const struct summary *summary = page->summary;
+    const struct spread *spread = &summary->spread;
+    add_gap(page);
+    if (!summary->has_steps) {
+        SAY(page, 0, "No steps are marked, so times are those of the whole profile.");
+        return;
+    }
+    const struct period *periods = summary->periods.items;
+    if (summary->periods.count == 1)
+        buffer_printf(&page->screen.line, "Step %" PRId64 " took %s", periods[0].number,
+                      say_time(spread->mean).text);
+    else
+        buffer_printf(&page->screen.line,
+                      "Steps %" PRId64 " to %" PRId64
+                      ": median %s, mean %s, deviation %s, from %s to %s",
+                      periods[0].number, periods[summary->periods.count - 1].number,
+                      say_time(spread->median).text, say_time(spread->mean).text,
+                      say_time(spread->deviation).text, say_time(spread->least).text,
+                      say_time(spread->most).text);
+    SAY(page, 0, "%s", summary->omits_last_step ? " (an unfinished last step is left out)" : "");
+}
+
+static struct figure per_period(const struct page *page, int64_t sum) {
+    return say_time((double)sum / (double)page->summary->periods.count);
+}
+
+/* Small parts are left out, unless they are `always` shown. */
+static void add_part(struct page *page, size_t indent, const char *title, int64_t part,
+                     int64_t whole, bool always) {
+    enum {
+        BAR_WIDTH = 30
+    };
+    double share = share_of((double)part, (double)whole);
+    if (!always && share < 0.001)
+        return;
+    int bar = (int)((share < 0 ? 0 : share < 1 ? share : 1) * BAR_WIDTH + 0.5);
+    buffer_printf(page->screen.out, "%*s%-*s%10s%8s%s%.*s\n", (int)indent, "", 30 - (int)indent,
+                  title, per_period(page, part).text, say_share((double)part, (double)whole).text,
+                  bar ? "  " : "", bar, indent > 2 ? ".............................."
+                                                   : "##############################");
+}
+
+static void add_host(struct page *page) {
+    const struct period *sum = &page->summary->sum;
+    if (page->summary->main_thread == NO_ROW)
+        return;
+    SAY(page, 0, "Main thread%s", page->summary->has_steps ? ", per step" : "");
+    add_part(page, 2, "in operators", sum->in_operators, sum->end, true);
+    for (size_t cause = 0; cause < STALL_CAUSE_COUNT; cause++)
+        add_part(page, 2, cause_labels[cause].title, sum->stalled[cause], sum->end, false);
+    add_part(page, 2, "outside operators", period_outside_operators(sum), sum->end, true);
+}
+
+static void add_device(struct page *page, const struct device_breakdown *device) {
+    const struct device_time *sum = &device->sum;
+    int64_t whole = device_time_whole(sum), idle = device_time_idle(sum);
+    describe_device(&page->screen.line, page->model, device->device);
+    SAY(page, 0, "%s", page->summary->has_steps ? ", per step" : "");
+    add_part(page, 2, "computing", sum->table.spent[OVERLAP_COMPUTING], whole, true);
+    add_part(page, 2, "exposed communication", sum->table.spent[OVERLAP_EXPOSED], whole, false);
+    add_part(page, 2, "copies", sum->copies, whole, false);
+    add_part(page, 2, "idle", idle, whole, true);
+    for (size_t cause = 0; cause < CAUSE_COUNT; cause++)
+        add_part(page, 4, cause_labels[cause].title, sum->idle[cause], whole, false);
+    if (device_time_busy(&device->outside))
+        SAY(page, 2, "Kernels outside all steps ran for %s more.",
+            say_time((double)device_time_busy(&device->outside)).text);
+}
+
+static void add_devices(struct page *page) {
+    const struct summary *summary = page->summary;
+    for (size_t at = 0; at < summary->devices.count; at++)
+        if (summary->devices.count <= MOST_DEVICES || &summary->devices.items[at] == summary->busiest)
+            add_device(page, &summary->devices.items[at]);
+    if (summary->devices.count > MOST_DEVICES)
+        SAY(page, 2, "That is the busiest of %zu devices; the JSON has all.", summary->devices.count);
+    if (!summary->devices.count && page->model->run.wants_device)
+        SAY(page, 0, "No kernel was recorded on any device.");
+}
+
+static void add_places(struct page *page, const struct ranking *places, size_t most, size_t indent,
+                       bool counts_bytes) {
+    for (size_t at = 0; at < places->rows.count && at < most; at++) {
+        const struct ranked *place = &places->rows.items[at];
+        screen_add_name(&page->screen, place->name ? model_text(page->model, place->name)
+                                                   : text_of("(outside operators)"));
+        if (place->detail)
+            buffer_printf(&page->screen.line, " in %s", model_text(page->model, place->detail).bytes);
+        SCREEN_ROW(&page->screen, indent,
+                   (counts_bytes ? say_bytes((double)place->amount) : per_period(page, place->amount))
+                       .text);
+    }
+}
+
+static void add_findings(struct page *page) {
+    const struct summary *summary = page->summary;
+    add_gap(page);
+    SAY(page, 0, "%s",
+        summary->findings.count ? "Findings, by the time that could be won" : "Findings: none");
+    for (size_t at = 0; at < summary->findings.count; at++) {
+        const struct finding *finding = &summary->findings.items[at];
+        buffer_printf(&page->screen.line, "%zu. %s", at + 1, finding->rule->title);
+        if (finding->saving)
+            buffer_printf(&page->screen.line, ": up to %s (%s)",
+                          say_time_per_step(summary, finding->saving).text,
+                          say_share((double)finding->saving, (double)finding->of).text);
+        screen_paragraph(&page->screen, 2, 3);
+        buffer_add_text(&page->screen.line, buffer_text(&finding->evidence));
+        screen_paragraph(&page->screen, 5, 0);
+        add_places(page, &finding->places, MOST_PLACES, 7, finding->rule->counts_bytes);
+        SAY(page, 5, "Remedy: %s", finding->rule->remedy);
+    }
+}
+
+static struct figure say_throughput(const struct total *row) {
+    bool has_flops = row->flops.time > 0 && row->bytes.time <= 0;
+    struct throughput work = has_flops ? row->flops : row->bytes;
+    return work.time > 0
+               ? say_rate(work.amount * 1e9 / (double)work.time, has_flops ? "FLOP/s" : "B/s")
+               : (struct figure){""};
+}
+
+static void add_table(struct page *page, enum totals_table table, bool by_device) {
+    const struct totals *totals = &page->summary->totals[table];
+    struct sort_key *order = totals_rank(totals, by_device);
+    page->screen.out->failed |= !order;
+    double whole = 0;
+    bool has_rates = false;
+    for (size_t at = 0; order && at < totals->rows.count; at++) {
+        whole -= (double)order[at].key;
+        has_rates |= at < page->style->rows && *say_throughput(&totals->rows.items[order[at].row]).text;
+    }
+    for (size_t at = 0; whole > 0 && at < totals->rows.count && at < page->style->rows; at++) {
+        const struct total *row = &totals->rows.items[order[at].row];
+        if (!at) {
+            add_gap(page);
+            buffer_add_string(&page->screen.line, totals_labels[table].title);
+            SCREEN_ROW(&page->screen, 0, has_rates ? "Achieved" : "", "Count",
+                       by_device ? "Device" : "Host self", "Share");
+        }
+        screen_add_name(&page->screen, total_name(page->model, table, row));
+        SCREEN_ROW(&page->screen, 2, say_throughput(row).text, say_count(row->count).text,
+                   say_time(-(double)order[at].key).text,
+                   say_share(-(double)order[at].key, whole).text);
+    }
+    free(order);
+}
+
+static void add_classes(struct page *page) {
+    const struct totals *totals = &page->summary->totals[TOTALS_CLASSES];
+    struct sort_key *order = totals_rank(totals, true);
+    page->screen.out->failed |= !order;
+    double whole = 0;
+    for (size_t at = 0; order && at < totals->rows.count; at++)
+        whole -= (double)order[at].key;
+    for (size_t at = 0; whole > 0 && at < totals->rows.count; at++)
+        if (share_of(-(double)order[at].key, whole) >= 0.005)
+            buffer_printf(&page->screen.line, "%s%s %s", at ? ", " : "By class: ",
+                          kernel_class_names[totals->rows.items[order[at].row].detail],
+                          say_share(-(double)order[at].key, whole).text);
+    if (page->screen.line.length)
+        SAY(page, 2, ".");
+    free(order);
+}
+
+static void add_attribution(struct page *page) {
+    static const char *const fates[ATTRIBUTION_COUNT] = {
+        [ATTRIBUTED_TO_GRAPH] = "were replayed from a graph",
+        [ATTRIBUTED_TO_LAUNCH] = "were launched outside all recorded operators",
+        [ATTRIBUTED_TO_NOTHING] = "have no launch in the profile",
+    };
+    const struct attributed *attributed = page->summary->attributed;
+    int64_t whole = 0;
+    for (size_t kind = 0; kind < ATTRIBUTION_COUNT; kind++)
+        whole += attributed[kind].time;
+    for (size_t kind = ATTRIBUTED_TO_GRAPH; kind < ATTRIBUTION_COUNT; kind++)
+        if (attributed[kind].count)
+            SAY(page, 2, "%s kernel(s), with %s of the time, %s, and cannot be attributed to one%s.",
+                say_count(attributed[kind].count).text,
+                say_share((double)attributed[kind].time, (double)whole).text, fates[kind],
+                kind == ATTRIBUTED_TO_LAUNCH ? "" : " operator");
+}
+
+static void add_tables(struct page *page) {
+    const struct summary *summary = page->summary;
+    add_table(page, TOTALS_OPERATORS, false);
+    if (summary->attributed[ATTRIBUTED_TO_OPERATOR].count)
+        add_table(page, TOTALS_LAUNCHERS, true);
+    add_table(page, TOTALS_KERNELS, true);
+    add_classes(page);
+    add_attribution(page);
+    add_table(page, TOTALS_MODULES, is_ranked_by_device(summary, TOTALS_MODULES));
+    add_table(page, TOTALS_SOURCE_LINES, is_ranked_by_device(summary, TOTALS_SOURCE_LINES));
+}
+
+static void add_memory(struct page *page) {
+    const struct memory_summary *memory = &page->summary->memory;
+    if (!memory->is_known)
+        return;
+    add_gap(page);
+    buffer_printf(&page->screen.line, "Memory on %s peaked at %s", memory->device.text,
+                  say_bytes((double)memory->allocated).text);
+    if (memory->reserved)
+        buffer_printf(&page->screen.line, " (%s reserved)", say_bytes((double)memory->reserved).text);
+    if (memory->owned != memory->allocated)
+        buffer_printf(&page->screen.line, "; blocks allocated in this profile held %s",
+                      say_bytes((double)memory->owned).text);
+    screen_paragraph(&page->screen, 0, 2);
+    add_places(page, &memory->owners, page->style->rows, 2, true);
+}
+
+static void add_critical_path(struct page *page) {
+    const struct summary *summary = page->summary;
+    const struct critical_path *path = &summary->path;
+    if (!path->segments.count)
+        return;
+    double whole = (double)critical_path_duration(path);
+    add_gap(page);
+    buffer_add_string(&page->screen.line, "Critical path");
+    if (summary->has_steps)
+        buffer_printf(&page->screen.line, " through step %" PRId64,
+                      summary->periods.items[summary->typical].number);
+    buffer_printf(&page->screen.line, ", %s", say_time(whole).text);
+    const char *separator = ":";
+    for (size_t kind = 0; kind < PATH_KIND_COUNT; kind++) {
+        if (share_of((double)path->spent[kind], whole) < 0.001)
+            continue;
+        buffer_printf(&page->screen.line, "%s %s %s", separator, path_labels[kind].title,
+                      say_share((double)path->spent[kind], whole).text);
+        separator = ",";
+    }
+    screen_paragraph(&page->screen, 0, 2);
+    for (size_t at = 0; at < path->contributors.rows.count && at < page->style->rows; at++) {
+        const struct ranked *row = &path->contributors.rows.items[at];
+        screen_add_name(&page->screen, row->name ? model_text(page->model, row->name)
+                                                 : text_of("(outside operators)"));
+        SCREEN_ROW(&page->screen, 2, row->detail == PATH_HOST ? "host" : "device",
+                   say_time((double)row->amount).text, say_share((double)row->amount, whole).text);
+    }
+}
+
+void summary_add_text(struct buffer *out, const struct summary *summary,
+                      const struct answer_style *style) {
+    static void (*const parts[])(struct page *) = {
+        add_steps, add_host, add_devices, add_findings, add_tables, add_memory, add_critical_path,
+    };
+    struct page page = {{.out = out, .width = style->width}, summary, summary->model, style};
+    add_heading(&page);
+    add_health(&page);
+    bool is_empty = !model_event_count(summary->model) && !summary->has_steps;
+    for (size_t at = 0; !is_empty && at < COUNT_OF(parts); at++)
+        parts[at](&page);
+    screen_finish(&page.screen);
+}
