@@ -1,0 +1,193 @@
+#include "write/perfetto/arguments.h"
+
+#include "analyse/analyse.h"
+#include "codec/number.h"
+#include "write/rendered.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The upper half of an argument's key. */
+enum key_space {
+    KEY_TEXT,
+    KEY_INPUTS,
+    KEY_STACK,
+    KEY_DETAIL,
+    KEY_EXTRA,
+};
+
+static uint64_t key_of(enum key_space space, uint32_t id) {
+    return (uint64_t)space << 32 | id;
+}
+
+static bool add_flow(struct arguments *arguments, struct slice_id slice, size_t flow) {
+    struct flow_entry entry = {(uint32_t)flow,
+                               map_get(&arguments->first_flows, slice.row, slice.kind)};
+    return map_put(&arguments->first_flows, slice.row, slice.kind,
+                   (uint32_t)arguments->flows.count) &&
+           ARRAY_PUSH(arguments->flows, entry);
+}
+
+bool arguments_init(struct arguments *arguments, const struct model *model) {
+    *arguments = (struct arguments){.model = model};
+    for (size_t row = 0; row < model->tasks.count; row++) {
+        struct slice_id source = slices_link_source(model, &model->tasks.items[row]);
+        if (source.row != NO_ROW && !add_flow(arguments, source, row))
+            return false;
+    }
+    for (size_t row = 0; row < model->autograd_links.count; row++) {
+        struct autograd_link link = model->autograd_links.items[row];
+        size_t flow = model->tasks.count + row;
+        if (!add_flow(arguments, (struct slice_id){SLICE_RANGE, link.forward}, flow) ||
+            !add_flow(arguments, (struct slice_id){SLICE_RANGE, link.backward}, flow))
+            return false;
+    }
+    return true;
+}
+
+void arguments_free(struct arguments *arguments) {
+    map_free(&arguments->first_flows);
+    free(arguments->flows.items);
+    pool_free(&arguments->extras);
+    buffer_free(&arguments->scratch);
+}
+
+/* "float[2,3], [1, 1], 0.5" */
+static void describe_input(struct buffer *out, const struct opscope_input *input) {
+    bool is_tensor = input->kind == OPSCOPE_INPUT_TENSOR;
+    if (input->kind == OPSCOPE_INPUT_INTEGER) {
+        number_add_integer(out, input->as.integer);
+    } else if (input->kind == OPSCOPE_INPUT_REAL) {
+        number_add_real(out, input->as.real);
+    } else if (input->kind == OPSCOPE_INPUT_BOOLEAN) {
+        buffer_add_string(out, input->as.integer ? "True" : "False");
+    } else if (input->kind == OPSCOPE_INPUT_TEXT) {
+        buffer_add(out, input->as.text, input->count);
+    } else if (is_tensor || input_next(input) > input + 1) {
+        buffer_printf(out, "%s[", is_tensor ? input->as.tensor.type : "");
+        for (uint32_t at = 0; at < input->count && (!is_tensor || input->as.tensor.sizes); at++) {
+            buffer_add_string(out, at ? "," : "");
+            if (is_tensor)
+                number_add_integer(out, input->as.tensor.sizes[at]);
+            else
+                describe_input(out, input + 1 + at);
+        }
+        buffer_add_char(out, ']');
+    } else {
+        buffer_add_string(out, input_type_name(input, "None"));
+    }
+}
+
+static void describe_inputs(struct buffer *out, const struct model *model, uint32_t id) {
+    struct input_list inputs = model->input_lists.items[id];
+    FOR_EACH_ARGUMENT (input, inputs) {
+        buffer_add_string(out, input == inputs.items ? "" : ", ");
+        describe_input(out, input);
+    }
+}
+
+static void describe_frames(struct buffer *out, const struct model *model, uint32_t stack) {
+    describe_stack(out, model, stack, "\n");
+}
+
+static void describe_detail(struct buffer *out, const struct model *model, uint32_t id) {
+    const struct task_detail *detail = model_detail(model, &(struct task){.detail = id});
+    const struct {
+        const char *name;
+        uint32_t text;
+    } members[] = {
+        {"type", detail->type},           {"core", detail->core},
+        {"inputs", detail->input_shapes}, {"input types", detail->input_types},
+        {"outputs", detail->output_shapes}, {"bytes", detail->bytes},
+        {"group", detail->group},         {"elements", detail->elements},
+    };
+    for (size_t at = 0; at < COUNT_OF(members); at++)
+        if (members[at].text)
+            buffer_printf(out, "%s%s: %s", out->length ? "; " : "", members[at].name,
+                          model_text(model, members[at].text).bytes);
+}
+
+struct target {
+    struct arguments *arguments;
+    struct sequence *sequence;
+    struct buffer *out;
+};
+
+static void add_described(struct target to, const char *name, enum key_space space, uint32_t id,
+                          void (*describe)(struct buffer *, const struct model *, uint32_t)) {
+    struct buffer *scratch = &to.arguments->scratch;
+    if (!id)
+        return;
+    scratch->length = 0;
+    if (!sequence_knows_argument(to.sequence, key_of(space, id)))
+        describe(scratch, to.arguments->model, id);
+    sequence_add_argument(to.sequence, to.out, name, key_of(space, id), buffer_text(scratch));
+}
+
+/* The text in the scratch buffer, which is known by its content alone. */
+static void add_scratch(struct target to, const char *name) {
+    struct text text = buffer_text(&to.arguments->scratch);
+    uint32_t id = pool_intern(&to.arguments->extras, text.bytes, text.length);
+    to.out->failed |= id == NO_ROW;
+    sequence_add_argument(to.sequence, to.out, name, key_of(KEY_EXTRA, id), text);
+}
+
+static void add_range_arguments(struct target to, uint32_t row) {
+    const struct model *model = to.arguments->model;
+    const struct ranges *ranges = &model->ranges;
+    add_described(to, "inputs", KEY_INPUTS, ranges->inputs[row], describe_inputs);
+    /* An inner range with its parent's stack does not repeat it. */
+    if (ranges->stack[row] &&
+        (ranges->parent[row] == NO_ROW || ranges->stack[ranges->parent[row]] != ranges->stack[row])) {
+        uint32_t module = model->stacks.items[ranges->stack[row]].module;
+        if (module)
+            sequence_add_argument(to.sequence, to.out, "module", key_of(KEY_TEXT, module),
+                                  model_text(model, module));
+        if (!model->calls.count)
+            add_described(to, "stack", KEY_STACK, ranges->stack[row], describe_frames);
+    }
+    if (LIKELY(!(ranges->flags[row] & (RANGE_COLLECTIVE | RANGE_OPEN))))
+        return;
+    to.arguments->scratch.length = 0;
+    if (ranges->flags[row] & RANGE_COLLECTIVE) {
+        const struct collective *collective = collectives_find(model, row);
+        buffer_printf(&to.arguments->scratch, "%s of %" PRIu64 " bytes in group %s",
+                      model_text(model, collective->operation).bytes, collective->bytes,
+                      model_text(model, collective->group).bytes);
+        add_scratch(to, "collective");
+        to.arguments->scratch.length = 0;
+    }
+    if (ranges->flags[row] & RANGE_OPEN) {
+        buffer_add_string(&to.arguments->scratch, "false");
+        add_scratch(to, "finished");
+    }
+}
+
+static void add_task_arguments(struct target to, uint32_t row) {
+    const struct model *model = to.arguments->model;
+    const struct task *task = &model->tasks.items[row];
+    add_described(to, "details", KEY_DETAIL, task->detail, describe_detail);
+    if (task->extra) {
+        to.arguments->scratch.length = 0;
+        packed_get(&model->packed, task->extra, &to.arguments->scratch);
+        add_scratch(to, "launch");
+    }
+    if (slices_link_source(model, task).row != NO_ROW)
+        protobuf_add_fixed64(to.out, EVENT_FLOW_IDS, (uint64_t)row + 1);
+}
+
+void arguments_add(struct arguments *arguments, struct sequence *sequence, struct buffer *out,
+                   const struct slice *slice) {
+    struct target to = {arguments, sequence, out};
+    sequence_add_name(sequence, out, slice->name, model_text(arguments->model, slice->name));
+    if (slice->id.kind == SLICE_RANGE)
+        add_range_arguments(to, slice->id.row);
+    else if (slice->id.kind == SLICE_TASK)
+        add_task_arguments(to, slice->id.row);
+    out->failed |= arguments->scratch.failed;
+    if (slice->id.kind > SLICE_API_CALL)
+        return;
+    for (uint32_t entry = map_get(&arguments->first_flows, slice->id.row, slice->id.kind);
+         entry != NO_ROW; entry = arguments->flows.items[entry].next)
+        protobuf_add_fixed64(out, EVENT_FLOW_IDS, (uint64_t)arguments->flows.items[entry].flow + 1);
+}
