@@ -2,6 +2,7 @@
 #ifndef OPSCOPE_OPSCOPE_H
 #define OPSCOPE_OPSCOPE_H
 
+#include <opscope/answers.h>
 #include <opscope/common.h>
 #include <opscope/profile.h>
 #include <opscope/record.h>

@@ -68,10 +68,11 @@ OPSCOPE_API const char *opscope_profile_warning(const opscope_profile *profile, 
 /* Exports. Files appear complete or not at all, and missing folders are created. */
 
 enum opscope_format {
-    OPSCOPE_FORMAT_BY_SUFFIX = 0, /* .json, .json.gz, .json.zst or .folded */
+    OPSCOPE_FORMAT_BY_SUFFIX = 0, /* .json, .json.gz, .json.zst, .pftrace or .folded */
     OPSCOPE_FORMAT_CHROME,        /* compressed if the name ends in .gz or .zst, like the rest */
     OPSCOPE_FORMAT_STACKS,
     OPSCOPE_FORMAT_MEMORY_TIMELINE, /* JSON, raw.json, .html or .svg */
+    OPSCOPE_FORMAT_PERFETTO,
 };
 
 enum opscope_table_export {

@@ -2,7 +2,7 @@
 #include "api/profile.h"
 #include "base/sized.h"
 #include "codec/compress.h"
-#include "write/write.h"
+#include "write/perfetto/perfetto.h"
 
 static const struct {
     const char *suffix; /* NULL if the format must be asked for */
@@ -11,22 +11,33 @@ static const struct {
     [OPSCOPE_FORMAT_CHROME] = {".json", write_chrome_trace},
     [OPSCOPE_FORMAT_STACKS] = {".folded", write_stacks},
     [OPSCOPE_FORMAT_MEMORY_TIMELINE] = {NULL, write_memory_timeline},
+    [OPSCOPE_FORMAT_PERFETTO] = {".pftrace", write_perfetto},
 };
+
+opscope_error *export_choose_format(const char *path, struct opscope_export_options *options) {
+    for (uint32_t format = 0; !options->format && format < COUNT_OF(formats); format++)
+        if (formats[format].suffix &&
+            text_ends_with(compression_strip_suffix(path), formats[format].suffix))
+            options->format = format;
+    if (!options->format || options->format >= COUNT_OF(formats))
+        return error_new(EINVAL,
+                         "cannot tell which format to write to %s; end its name with .json, "
+                         ".json.gz, .json.zst, .pftrace or .folded",
+                         path);
+    return NULL;
+}
+
+opscope_error *export_model(const struct model *model, const char *path,
+                            const struct opscope_export_options *options) {
+    return formats[options->format].write(model, path, options);
+}
 
 opscope_error *opscope_profile_export(const opscope_profile *profile, const char *path,
                                       const struct opscope_export_options *given) {
     struct opscope_export_options options;
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
-    for (uint32_t format = 0; !options.format && format < COUNT_OF(formats); format++)
-        if (formats[format].suffix &&
-            text_ends_with(compression_strip_suffix(path), formats[format].suffix))
-            options.format = format;
-    if (!options.format || options.format >= COUNT_OF(formats))
-        return error_new(EINVAL,
-                         "cannot tell which format to write to %s; end its name with .json, "
-                         ".json.gz, .json.zst or .folded",
-                         path);
-    return formats[options.format].write(&profile->model, path, &options);
+    RETURN_IF_ERROR(export_choose_format(path, &options));
+    return export_model(&profile->model, path, &options);
 }
 
 opscope_error *opscope_profile_write_tables(const opscope_profile *profile, const char *folder,

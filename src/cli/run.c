@@ -3,7 +3,9 @@
 #include "base/file.h"
 #include "cli/child.h"
 #include "cli/cli.h"
+#include "cli/quantities.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -33,22 +35,10 @@ static const struct option options[] = {
 struct request {
     const char *output;
     bool features[FEATURE_COUNT];
-    unsigned long long max_bytes;
+    uint64_t max_bytes;
     const char *module;
     char **arguments; /* with the script first, unless there is a module */
 };
-
-static bool parse_size(const char *text, unsigned long long *bytes) {
-    static const char suffixes[] = "KMGT";
-    char *end;
-    *bytes = strtoull(text, &end, 10);
-    const char *suffix = *end ? strchr(suffixes, *end) : NULL;
-    unsigned shift = suffix ? 10 * (unsigned)(suffix - suffixes + 1) : 0;
-    bool is_valid =
-        *text >= '1' && *text <= '9' && !end[suffix ? 1 : 0] && *bytes <= (1ULL << 62) >> shift;
-    *bytes <<= shift;
-    return is_valid;
-}
 
 /* <host>[_rank<N>]_<pid>_<time>_opscope, as the Python interface names its captures. */
 static char *capture_folder(const char *output) {
@@ -69,7 +59,7 @@ static char *capture_folder(const char *output) {
 static opscope_error *run_program(const struct request *request, const char *capture, int *status) {
     struct buffer features = {0};
     char limit[32];
-    snprintf(limit, sizeof limit, "%llu", request->max_bytes);
+    snprintf(limit, sizeof limit, "%" PRIu64, request->max_bytes);
     for (size_t at = 0; at < FEATURE_COUNT; at++)
         if (request->features[at])
             buffer_printf(&features, "%s,", options[at].name);

@@ -51,7 +51,8 @@ void cut_count_durations(const struct model *model, const struct selection *sele
     for (size_t row = 0; row < (count); row++)                                                     \
         if (is_in_window(selection, start, end))                                                   \
     durations_add(durations, (end) - (start))
-#define COUNT_ITEMS(array) COUNT_ROWS((array).count, (array).items[row].start, (array).items[row].end)
+#define COUNT_ITEMS(array)                                                                         \
+    COUNT_ROWS((array).count, (array).items[row].start, (array).items[row].end)
     COUNT_ROWS(model->ranges.count, model->ranges.start[row], model->ranges.end[row]);
     COUNT_ITEMS(model->calls);
     COUNT_ITEMS(model->api_calls);
@@ -93,11 +94,11 @@ static void *allocate(struct cutter *cutter, size_t count, size_t size) {
 }
 
 /* Evaluates `condition` for each `row`. */
-#define CHOOSE(cutter, kept, rows, condition)                                                      \
+#define CHOOSE(cutter, chosen, rows, condition)                                                    \
     do {                                                                                           \
-        (kept) = (struct kept){allocate(cutter, rows, sizeof(uint32_t)), rows, 0};                 \
-        for (size_t row = 0; (kept).new_rows && row < (rows); row++)                               \
-            (kept).new_rows[row] = (condition) ? (uint32_t)(kept).count++ : NO_ROW;                \
+        (chosen) = (struct kept){allocate(cutter, rows, sizeof(uint32_t)), rows, 0};               \
+        for (size_t row = 0; (chosen).new_rows && row < (rows); row++)                             \
+            (chosen).new_rows[row] = (condition) ? (uint32_t)(chosen).count++ : NO_ROW;            \
     } while (0)
 
 static void *gather(struct cutter *cutter, const struct kept *kept, const void *items,
@@ -192,8 +193,8 @@ static void cut_links(struct cutter *cutter) {
     GATHER(cutter, kept, model->autograd_links);
     for (size_t row = 0; row < model->autograd_links.count; row++) {
         struct autograd_link *link = &model->autograd_links.items[row];
-        *link = (struct autograd_link){new_row(ranges, link->forward),
-                                       new_row(ranges, link->backward)};
+        *link =
+            (struct autograd_link){new_row(ranges, link->forward), new_row(ranges, link->backward)};
     }
     CHOOSE(cutter, kept, model->collectives.count,
            new_row(ranges, model->collectives.items[row].range) != NO_ROW);
@@ -204,9 +205,9 @@ static void cut_links(struct cutter *cutter) {
 
 static void cut_calls(struct cutter *cutter) {
     struct model *model = &cutter->cut->model;
-    CHOOSE(cutter, cutter->calls, model->calls.count,
-           is_selected(cutter->selection, model->calls.items[row].start,
-                       model->calls.items[row].end));
+    CHOOSE(
+        cutter, cutter->calls, model->calls.count,
+        is_selected(cutter->selection, model->calls.items[row].start, model->calls.items[row].end));
     GATHER(cutter, cutter->calls, model->calls);
     for (size_t row = 0; row < model->calls.count; row++) {
         struct call *call = &model->calls.items[row];
@@ -248,7 +249,8 @@ static void cut_api_calls(struct cutter *cutter) {
                                is_in_window(selection, calls[row].start, calls[row].end)
                          : is_selected(selection, calls[row].start, calls[row].end));
     for (size_t row = 0; !cutter->failed && row < model->tasks.count; row++)
-        model->tasks.items[row].launch = new_row(&cutter->api_calls, model->tasks.items[row].launch);
+        model->tasks.items[row].launch =
+            new_row(&cutter->api_calls, model->tasks.items[row].launch);
     GATHER(cutter, cutter->api_calls, model->api_calls);
     for (size_t row = 0; !cutter->failed && row < cutter->api_calls.old_count; row++) {
         if (cutter->api_calls.new_rows[row] == NO_ROW)

@@ -274,7 +274,8 @@ bool summarise_devices(struct summary *summary) {
     for (size_t at = 0; has_memory && at < summary->devices.count; at++) {
         struct device_breakdown *device = &summary->devices.items[at];
         has_memory = explain_device(summary, device, tasks, count);
-        if (!summary->busiest || device_time_busy(&device->sum) > device_time_busy(&summary->busiest->sum))
+        if (!summary->busiest ||
+            device_time_busy(&device->sum) > device_time_busy(&summary->busiest->sum))
             summary->busiest = device;
     }
     free(tasks);

@@ -26,7 +26,8 @@ struct change change_between(struct sample before, struct sample after) {
         double freedom = share_of(both * both, first * first / (double)(before.count - 1) +
                                                    second * second / (double)(after.count - 1));
         change.noise = t_quantile(freedom) * sqrt(both);
-        change.verdict = fabs(change_size(&change)) > change.noise ? VERDICT_CHANGED : VERDICT_NOISE;
+        change.verdict =
+            fabs(change_size(&change)) > change.noise ? VERDICT_CHANGED : VERDICT_NOISE;
     }
     if (fabs(change_size(&change)) < 0.5)
         change.verdict = VERDICT_SAME;
@@ -135,12 +136,12 @@ static bool add_measure(struct diff *diff, struct label label, struct sample bef
 static bool add_measures(struct diff *diff, double *values) {
     struct label time = diff->is_per_step ? (struct label){"step_time", "mean step time"}
                                           : (struct label){"duration", "whole profile"};
-    bool has_memory =
-        add_measure(diff, time, sample_time(diff, BEFORE, values), sample_time(diff, AFTER, values));
+    bool has_memory = add_measure(diff, time, sample_time(diff, BEFORE, values),
+                                  sample_time(diff, AFTER, values));
     if (has_memory && diff->is_per_step)
-        has_memory = add_measure(diff, (struct label){"median_step_time", "median step time"},
-                                 sample_median(diff->sides[BEFORE]),
-                                 sample_median(diff->sides[AFTER]));
+        has_memory =
+            add_measure(diff, (struct label){"median_step_time", "median step time"},
+                        sample_median(diff->sides[BEFORE]), sample_median(diff->sides[AFTER]));
     for (size_t at = 0; has_memory && at < COUNT_OF(measures); at++)
         has_memory =
             add_measure(diff, measures[at].label,

@@ -55,9 +55,9 @@ static bool add_collections(struct summary *summary) {
 }
 
 static bool add_wait(struct summary *summary, const struct api_call *call) {
-    return ARRAY_PUSH(summary->stalls, (struct stall){call->start, call->end, call->thread,
-                                                      call->name, call->range,
-                                                      CAUSE_SYNCHRONISATION});
+    return ARRAY_PUSH(summary->stalls,
+                      (struct stall){call->start, call->end, call->thread, call->name, call->range,
+                                     CAUSE_SYNCHRONISATION});
 }
 
 static bool add_waits(struct summary *summary) {

@@ -80,7 +80,8 @@ bool detect_data_loading(const struct summary *summary, struct finding *finding)
 
 bool detect_garbage_collection(const struct summary *summary, struct finding *finding) {
     struct stall_tally tally = tally_stalls(summary, CAUSE_GARBAGE_COLLECTION, NULL);
-    buffer_printf(&finding->evidence, "%s collection(s) stopped Python for %s; the longest took %s.",
+    buffer_printf(&finding->evidence,
+                  "%s collection(s) stopped Python for %s; the longest took %s.",
                   say_count(tally.count).text, say_time_per_step(summary, tally.time).text,
                   say_time((double)tally.longest).text);
     return weigh_stalls(summary, finding, CAUSE_GARBAGE_COLLECTION, tally.time);
@@ -122,7 +123,8 @@ bool detect_recompilation(const struct summary *summary, struct finding *finding
     }
     buffer_printf(&finding->evidence,
                   "torch.compile ran for %s after the program had warmed up, up to %s at a time.",
-                  say_time_per_step(summary, tally.time).text, say_time((double)tally.longest).text);
+                  say_time_per_step(summary, tally.time).text,
+                  say_time((double)tally.longest).text);
     return weigh_stalls(summary, finding, CAUSE_COMPILATION, tally.time);
 }
 
@@ -221,9 +223,9 @@ bool detect_memory_growth(const struct summary *summary, struct finding *finding
         buffer_printf(&finding->evidence,
                       "Memory on %s grew by %s a step, from %s after step %" PRId64
                       " to %s after step %" PRId64 ".",
-                      memory_curve_device(&curve).text,
-                      say_bytes((double)growth).text, say_bytes((double)held[1]).text,
-                      summary->periods.items[1].number, say_bytes((double)held[count - 1]).text,
+                      memory_curve_device(&curve).text, say_bytes((double)growth).text,
+                      say_bytes((double)held[1]).text, summary->periods.items[1].number,
+                      say_bytes((double)held[count - 1]).text,
                       summary->periods.items[count - 1].number);
     }
     free(held);

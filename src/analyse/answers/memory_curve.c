@@ -37,15 +37,17 @@ bool memory_curve_next(struct memory_curve *curve, struct memory_sample *sample)
         const struct memory_event *event = &model->memory.items[curve->next++];
         if (event->heap != curve->heap || event->failed || event->is_workspace)
             continue;
-        *sample = (struct memory_sample){event->time, event->total_allocated, event->total_reserved};
+        *sample =
+            (struct memory_sample){event->time, event->total_allocated, event->total_reserved};
         return true;
     }
     while (curve->heap == NO_ROW && curve->next < model->usage.count) {
         const struct usage_row *usage = &model->usage.items[curve->next++];
         if (usage->component != COMPONENT_PYTORCH || !is_same_device(usage->device, curve->device))
             continue;
-        *sample = (struct memory_sample){usage->time, figure_or_zero(usage->totals[TOTAL_ALLOCATED]),
-                                         figure_or_zero(usage->totals[TOTAL_RESERVED])};
+        *sample =
+            (struct memory_sample){usage->time, figure_or_zero(usage->totals[TOTAL_ALLOCATED]),
+                                   figure_or_zero(usage->totals[TOTAL_RESERVED])};
         return true;
     }
     return false;

@@ -44,8 +44,9 @@ bool summarise_memory(struct summary *summary) {
         opscope_error_free(memory_choose_heap(model, NULL, &heap));
     struct memory_curve curve;
     bool has_accelerator = heap != NO_ROW && !device_is_host(model->heaps.items[heap].device);
-    memory->is_known = (!has_accelerator && memory_curve_start(&curve, model, model->heaps.count)) ||
-                       memory_curve_start(&curve, model, heap);
+    memory->is_known =
+        (!has_accelerator && memory_curve_start(&curve, model, model->heaps.count)) ||
+        memory_curve_start(&curve, model, heap);
     if (!memory->is_known)
         return true;
     memory->device = memory_curve_device(&curve);

@@ -77,7 +77,8 @@ static const struct {
 } class_words[] = {
     {CLASS_FORMAT_CONVERSION, "transdata nchwtonhwc nhwctonchw tensortransform batched_transpose"},
     {CLASS_ATTENTION, "attention attn flash fmha sdpa"},
-    {CLASS_CONVOLUTION, "conv2d conv3d conv1d convol conv_ _conv dgrad wgrad fprop winograd scudnn"},
+    {CLASS_CONVOLUTION,
+     "conv2d conv3d conv1d convol conv_ _conv dgrad wgrad fprop winograd scudnn"},
     {CLASS_MATMUL, "gemm gemv matmul cijk_ nvjet cutlass cublas triton_tem _mm_ splitkreduce"},
     {CLASS_NORMALISATION, "layernorm layer_norm rmsnorm rms_norm batchnorm batch_norm groupnorm "
                           "group_norm bn_fw bn_bw bntraining softmax gammabeta"},
@@ -158,15 +159,17 @@ void roles_free(struct roles *roles) {
 /* Not every source scopes PyTorch's own regions as user ranges. */
 bool range_is_region(const struct model *model, uint32_t row) {
     struct text name = model_text(model, model->ranges.name[row]);
-    return model->ranges.scope[row] == OPSCOPE_SCOPE_USER || model->ranges.flags[row] & RANGE_STEP ||
-           text_starts_with(name, "Optimizer.") || text_starts_with(name, "Torch-Compiled") ||
+    return model->ranges.scope[row] == OPSCOPE_SCOPE_USER ||
+           model->ranges.flags[row] & RANGE_STEP || text_starts_with(name, "Optimizer.") ||
+           text_starts_with(name, "Torch-Compiled") ||
            text_starts_with(name, "DistributedDataParallel.");
 }
 
 uint32_t outermost_operator(const struct model *model, uint32_t row) {
     if (row == NO_ROW || range_is_region(model, row))
         return row;
-    while (model->ranges.parent[row] != NO_ROW && !range_is_region(model, model->ranges.parent[row]))
+    while (model->ranges.parent[row] != NO_ROW &&
+           !range_is_region(model, model->ranges.parent[row]))
         row = model->ranges.parent[row];
     return row;
 }

@@ -9,8 +9,8 @@ typedef bool detector(const struct summary *summary, struct finding *finding);
 
 detector detect_data_loading, detect_launch_bound, detect_synchronisation,
     detect_garbage_collection, detect_recompilation, detect_memory_growth;
-detector detect_tiny_kernels, detect_exposed_communication, detect_ai_cpu,
-    detect_format_conversion, detect_low_cube_use;
+detector detect_tiny_kernels, detect_exposed_communication, detect_ai_cpu, detect_format_conversion,
+    detect_low_cube_use;
 
 /* Whether a task ran on the busiest device, for one of the periods. */
 bool rules_count_task(const struct summary *summary, const struct task *task);

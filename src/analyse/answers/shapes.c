@@ -32,8 +32,8 @@ static double element_size(const char *type) {
         const char *start;
         double size;
     } types[] = {
-        {"float", 4},         {"c10::BFloat16", 2}, {"c10::Half", 2}, {"double", 8},
-        {"long", 8},          {"int", 4},           {"short", 2},     {"bool", 1},
+        {"float", 4},         {"c10::BFloat16", 2}, {"c10::Half", 2},   {"double", 8},
+        {"long", 8},          {"int", 4},           {"short", 2},       {"bool", 1},
         {"unsigned char", 1}, {"signed char", 1},   {"c10::Float8", 1},
     };
     for (size_t at = 0; at < COUNT_OF(types); at++)

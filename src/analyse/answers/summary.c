@@ -55,9 +55,9 @@ static bool list_periods(struct summary *summary) {
                           (struct period){.number = -1, .start = model->start, .end = model->end});
     for (size_t row = 0; row < model->steps.count - summary->omits_last_step; row++) {
         const struct step *step = &model->steps.items[row];
-        if (!ARRAY_PUSH(summary->periods, (struct period){.number = step->number,
-                                                          .start = step->start,
-                                                          .end = step->end}))
+        if (!ARRAY_PUSH(
+                summary->periods,
+                (struct period){.number = step->number, .start = step->start, .end = step->end}))
             return false;
     }
     return true;
@@ -110,8 +110,8 @@ static bool estimate_overhead(struct summary *summary) {
 
 opscope_error *summary_make(struct summary *summary, const struct model *model, bool with_shapes) {
     static bool (*const passes[])(struct summary *) = {
-        list_periods,   measure_periods,   estimate_overhead,       summarise_stalls,
-        summarise_host, summarise_devices, summarise_critical_path, summarise_memory,
+        list_periods,     measure_periods,    estimate_overhead,       summarise_stalls,
+        summarise_host,   summarise_devices,  summarise_critical_path, summarise_memory,
         summarise_totals, summarise_findings,
     };
     *summary = (struct summary){.model = model, .has_shapes = with_shapes};

@@ -62,9 +62,9 @@ struct device_breakdown {
     int32_t device;
     struct device_time *periods;
     struct device_time sum;
-    struct device_time outside;  /* the kernels of no period */
-    struct device_time unlisted; /* idle time in steps that a vendor's windows leave out */
-    struct stalls stalls;        /* of the threads that feed it; they do not overlap */
+    struct device_time outside;   /* the kernels of no period */
+    struct device_time unlisted;  /* idle time in steps that a vendor's windows leave out */
+    struct stalls stalls;         /* of the threads that feed it; they do not overlap */
     struct ranking synchronisers; /* idle time by operator and source line */
 };
 
@@ -138,10 +138,11 @@ struct critical_path {
 struct memory_summary {
     bool is_known;
     struct device_name device;
-    int64_t allocated, reserved; /* the most, by the allocator's count, which has older blocks too */
-    int64_t peak_time, owned;    /* of the blocks allocated in this profile */
-    struct ranking owners;                 /* at the peak, by operator and source line */
-    struct ranking categories;             /* `detail` is an enum memory_category */
+    int64_t allocated,
+        reserved;              /* the most, by the allocator's count, which has older blocks too */
+    int64_t peak_time, owned;  /* of the blocks allocated in this profile */
+    struct ranking owners;     /* at the peak, by operator and source line */
+    struct ranking categories; /* `detail` is an enum memory_category */
 };
 
 struct finding {

@@ -88,7 +88,7 @@ struct adder {
     struct stack_sum {
         uint64_t count;
         int64_t self, device;
-    } *by_stack;
+    } * by_stack;
 };
 
 static inline void add_range(struct total *total, const struct ranges *ranges, size_t row) {
@@ -259,8 +259,8 @@ bool summarise_totals(struct summary *summary) {
                       add_operators(&adder) && add_stacks(&adder) &&
                       (!summary->has_shapes || add_shapes(&adder));
     for (size_t row = 0; has_memory && row < model->tasks.count; row++)
-        has_memory =
-            model->tasks.items[row].kind == TASK_OTHER || add_task(summary, &model->tasks.items[row]);
+        has_memory = model->tasks.items[row].kind == TASK_OTHER ||
+                     add_task(summary, &model->tasks.items[row]);
     free(adder.operator_rows);
     free(adder.moved);
     free(adder.by_stack);

@@ -43,8 +43,9 @@ static void add_conclusion(struct screen *screen, const struct diff *diff) {
     double size = change_size(change);
     buffer_add_char(screen->out, '\n');
     if (diff->has_nothing_in_common)
-        buffer_add_string(&screen->line, "These profiles have nothing in common: no operator and no "
-                                         "kernel is in both. ");
+        buffer_add_string(&screen->line,
+                          "These profiles have nothing in common: no operator and no "
+                          "kernel is in both. ");
     if (change->verdict == VERDICT_SAME)
         buffer_printf(&screen->line, "%s takes the same time.", subject);
     else
@@ -85,7 +86,8 @@ static void add_table(struct screen *screen, const struct diff *diff, enum total
     size_t count = diff->tables[table].count;
     if (!count)
         return;
-    add_header(screen, totals_labels[table].title, table < TOTALS_KERNELS ? ", host self time" : "");
+    add_header(screen, totals_labels[table].title,
+               table < TOTALS_KERNELS ? ", host self time" : "");
     for (size_t at = 0; at < count; at++) {
         const struct changed_row *row = &diff->tables[table].items[at];
         if (at >= most && count > most + 1) {
@@ -117,7 +119,8 @@ void diff_add_text(struct buffer *out, const struct diff *diff, const struct ans
         add_change(&screen, &diff->measures.items[at].change);
     }
     for (enum totals_table table = 0; table < TOTALS_COUNT; table++)
-        if (table != TOTALS_SOURCE_LINES && (!diff->has_nothing_in_common || table == TOTALS_CLASSES))
+        if (table != TOTALS_SOURCE_LINES &&
+            (!diff->has_nothing_in_common || table == TOTALS_CLASSES))
             add_table(&screen, diff, table, style->rows);
     screen_finish(&screen);
 }

@@ -23,7 +23,8 @@ static bool is_control(const uint8_t *bytes, size_t length) {
     if (length == 3 && bytes[0] == 0xe2) /* U+2028 to U+202E, and U+2066 to U+2069 */
         return (bytes[1] == 0x80 && bytes[2] >= 0xa8 && bytes[2] <= 0xae) ||
                (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9);
-    return bytes[0] < ' ' || bytes[0] == 0x7f || (length == 2 && bytes[0] == 0xc2 && bytes[1] < 0xa0);
+    return bytes[0] < ' ' || bytes[0] == 0x7f ||
+           (length == 2 && bytes[0] == 0xc2 && bytes[1] < 0xa0);
 }
 
 static void add_characters(struct buffer *out, struct text text, size_t most) {
@@ -72,7 +73,8 @@ void screen_row(struct screen *screen, size_t indent, const char *const *cells) 
     size_t taken = indent;
     for (size_t at = 0; cells[at]; at++)
         taken += CELL_WIDTH;
-    size_t room = taken + LEAST_NAME_WIDTH > screen->width ? LEAST_NAME_WIDTH : screen->width - taken;
+    size_t room =
+        taken + LEAST_NAME_WIDTH > screen->width ? LEAST_NAME_WIDTH : screen->width - taken;
     add_blanks(screen->out, indent);
     size_t owed = room - add_clipped(screen->out, buffer_text(&screen->line), room);
     for (; *cells; cells++) {

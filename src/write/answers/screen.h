@@ -19,7 +19,8 @@ void screen_row(struct screen *screen, size_t indent, const char *const *cells);
 #define SCREEN_ROW(screen, indent, ...)                                                            \
     screen_row(screen, indent, (const char *const[]){__VA_ARGS__, NULL})
 
-/* Appends a kernel's name to `line` without what all of them share: "void", PyTorch's namespaces. */
+/* Appends a kernel's name to `line` without what all of them share: "void", PyTorch's namespaces.
+ */
 void screen_add_name(struct screen *screen, struct text name);
 void screen_finish(struct screen *screen);
 

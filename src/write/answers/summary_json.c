@@ -286,7 +286,8 @@ static void add_memory(const struct document *document) {
     member_close(out, '}');
 }
 
-/* Neighbours of one kind are joined, and so are short ones: a stretch has the kind of most of it. */
+/* Neighbours of one kind are joined, and so are short ones: a stretch has the kind of most of it.
+ */
 static void add_stretches(const struct document *document) {
     const struct critical_path *path = &document->summary->path;
     const struct path_segment *segments = path->segments.items;

@@ -57,7 +57,8 @@ static void add_health(struct page *page) {
     if (!model_event_count(model))
         SAY(page, 2, "The profile holds no events.");
     else if (page->summary->most_overhead)
-        SAY(page, 2, "Profiling cost the host roughly %s to %s of the time, by the number of events.",
+        SAY(page, 2,
+            "Profiling cost the host roughly %s to %s of the time, by the number of events.",
             say_share((double)page->summary->least_overhead, span).text,
             say_share((double)page->summary->most_overhead, span).text);
 }
@@ -101,8 +102,8 @@ static void add_part(struct page *page, size_t indent, const char *title, int64_
     int bar = (int)((share < 0 ? 0 : share < 1 ? share : 1) * BAR_WIDTH + 0.5);
     buffer_printf(page->screen.out, "%*s%-*s%10s%8s%s%.*s\n", (int)indent, "", 30 - (int)indent,
                   title, per_period(page, part).text, say_share((double)part, (double)whole).text,
-                  bar ? "  " : "", bar, indent > 2 ? ".............................."
-                                                   : "##############################");
+                  bar ? "  " : "", bar,
+                  indent > 2 ? ".............................." : "##############################");
 }
 
 static void add_host(struct page *page) {
@@ -135,10 +136,12 @@ static void add_device(struct page *page, const struct device_breakdown *device)
 static void add_devices(struct page *page) {
     const struct summary *summary = page->summary;
     for (size_t at = 0; at < summary->devices.count; at++)
-        if (summary->devices.count <= MOST_DEVICES || &summary->devices.items[at] == summary->busiest)
+        if (summary->devices.count <= MOST_DEVICES ||
+            &summary->devices.items[at] == summary->busiest)
             add_device(page, &summary->devices.items[at]);
     if (summary->devices.count > MOST_DEVICES)
-        SAY(page, 2, "That is the busiest of %zu devices; the JSON has all.", summary->devices.count);
+        SAY(page, 2, "That is the busiest of %zu devices; the JSON has all.",
+            summary->devices.count);
     if (!summary->devices.count && page->model->run.wants_device)
         SAY(page, 0, "No kernel was recorded on any device.");
 }
@@ -150,10 +153,12 @@ static void add_places(struct page *page, const struct ranking *places, size_t m
         screen_add_name(&page->screen, place->name ? model_text(page->model, place->name)
                                                    : text_of("(outside operators)"));
         if (place->detail)
-            buffer_printf(&page->screen.line, " in %s", model_text(page->model, place->detail).bytes);
-        SCREEN_ROW(&page->screen, indent,
-                   (counts_bytes ? say_bytes((double)place->amount) : per_period(page, place->amount))
-                       .text);
+            buffer_printf(&page->screen.line, " in %s",
+                          model_text(page->model, place->detail).bytes);
+        SCREEN_ROW(
+            &page->screen, indent,
+            (counts_bytes ? say_bytes((double)place->amount) : per_period(page, place->amount))
+                .text);
     }
 }
 
@@ -193,7 +198,8 @@ static void add_table(struct page *page, enum totals_table table, bool by_device
     bool has_rates = false;
     for (size_t at = 0; order && at < totals->rows.count; at++) {
         whole -= (double)order[at].key;
-        has_rates |= at < page->style->rows && *say_throughput(&totals->rows.items[order[at].row]).text;
+        has_rates |=
+            at < page->style->rows && *say_throughput(&totals->rows.items[order[at].row]).text;
     }
     for (size_t at = 0; whole > 0 && at < totals->rows.count && at < page->style->rows; at++) {
         const struct total *row = &totals->rows.items[order[at].row];
@@ -240,7 +246,8 @@ static void add_attribution(struct page *page) {
         whole += attributed[kind].time;
     for (size_t kind = ATTRIBUTED_TO_GRAPH; kind < ATTRIBUTION_COUNT; kind++)
         if (attributed[kind].count)
-            SAY(page, 2, "%s kernel(s), with %s of the time, %s, and cannot be attributed to one%s.",
+            SAY(page, 2,
+                "%s kernel(s), with %s of the time, %s, and cannot be attributed to one%s.",
                 say_count(attributed[kind].count).text,
                 say_share((double)attributed[kind].time, (double)whole).text, fates[kind],
                 kind == ATTRIBUTED_TO_LAUNCH ? "" : " operator");
@@ -266,7 +273,8 @@ static void add_memory(struct page *page) {
     buffer_printf(&page->screen.line, "Memory on %s peaked at %s", memory->device.text,
                   say_bytes((double)memory->allocated).text);
     if (memory->reserved)
-        buffer_printf(&page->screen.line, " (%s reserved)", say_bytes((double)memory->reserved).text);
+        buffer_printf(&page->screen.line, " (%s reserved)",
+                      say_bytes((double)memory->reserved).text);
     if (memory->owned != memory->allocated)
         buffer_printf(&page->screen.line, "; blocks allocated in this profile held %s",
                       say_bytes((double)memory->owned).text);

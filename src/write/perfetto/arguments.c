@@ -96,10 +96,14 @@ static void describe_detail(struct buffer *out, const struct model *model, uint3
         const char *name;
         uint32_t text;
     } members[] = {
-        {"type", detail->type},           {"core", detail->core},
-        {"inputs", detail->input_shapes}, {"input types", detail->input_types},
-        {"outputs", detail->output_shapes}, {"bytes", detail->bytes},
-        {"group", detail->group},         {"elements", detail->elements},
+        {"type", detail->type},
+        {"core", detail->core},
+        {"inputs", detail->input_shapes},
+        {"input types", detail->input_types},
+        {"outputs", detail->output_shapes},
+        {"bytes", detail->bytes},
+        {"group", detail->group},
+        {"elements", detail->elements},
     };
     for (size_t at = 0; at < COUNT_OF(members); at++)
         if (members[at].text)
@@ -137,8 +141,8 @@ static void add_range_arguments(struct target to, uint32_t row) {
     const struct ranges *ranges = &model->ranges;
     add_described(to, "inputs", KEY_INPUTS, ranges->inputs[row], describe_inputs);
     /* An inner range with its parent's stack does not repeat it. */
-    if (ranges->stack[row] &&
-        (ranges->parent[row] == NO_ROW || ranges->stack[ranges->parent[row]] != ranges->stack[row])) {
+    if (ranges->stack[row] && (ranges->parent[row] == NO_ROW ||
+                               ranges->stack[ranges->parent[row]] != ranges->stack[row])) {
         uint32_t module = model->stacks.items[ranges->stack[row]].module;
         if (module)
             sequence_add_argument(to.sequence, to.out, "module", key_of(KEY_TEXT, module),

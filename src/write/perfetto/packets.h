@@ -39,10 +39,10 @@ void packets_describe_track(struct buffer *out, const struct track_description *
 struct sequence {
     uint32_t id;
     int64_t now;
-    struct map interned;    /* (the caller's key, field) to an id */
-    uint32_t counts[3];     /* of the ids of each field */
+    struct map interned; /* (the caller's key, field) to an id */
+    uint32_t counts[3];  /* of the ids of each field */
     struct buffer newly_interned;
-    size_t packet, event;   /* the messages that are open */
+    size_t packet, event; /* the messages that are open */
 };
 
 /* Its events go to the track whose uuid is `id`, and none precedes `start`. */

@@ -162,10 +162,10 @@ static opscope_error *add_counter(struct trace *trace, struct memory_curve curve
             trace->name.length = 0;
             buffer_printf(&trace->name, "%s memory %s", memory_curve_device(&curve).text,
                           of_reserved ? "reserved" : "allocated");
-            start_track(trace,
-                        (struct track_description){.name = buffer_text(&trace->name),
-                                                   .kind = TRACK_BYTES},
-                        &sequence);
+            start_track(
+                trace,
+                (struct track_description){.name = buffer_text(&trace->name), .kind = TRACK_BYTES},
+                &sequence);
         }
         sequence_open_event(&sequence, &trace->out, sample.time, TYPE_COUNTER);
         protobuf_add_number(&trace->out, EVENT_COUNTER_VALUE, (uint64_t)(last = bytes));

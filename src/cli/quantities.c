@@ -1,0 +1,42 @@
+#include "cli/quantities.h"
+
+#include "codec/number.h"
+
+#include <stdlib.h>
+
+bool parse_size(const char *text, uint64_t *bytes) {
+    static const char suffixes[] = "KMGT";
+    char *end;
+    *bytes = strtoull(text, &end, 10);
+    const char *suffix = *end ? strchr(suffixes, *end) : NULL;
+    unsigned shift = suffix ? 10 * (unsigned)(suffix - suffixes + 1) : 0;
+    bool is_valid =
+        *text >= '1' && *text <= '9' && !end[suffix ? 1 : 0] && *bytes <= (1ULL << 62) >> shift;
+    *bytes <<= shift;
+    return is_valid;
+}
+
+bool parse_count(struct text text, int64_t *count) {
+    return text.length && strspn(text.bytes, "0123456789") >= text.length &&
+           number_read_integer(text, count);
+}
+
+bool parse_time(struct text text, int64_t *ns) {
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    for (int at = 0; at < (int)COUNT_OF(units); at++) {
+        if (!text_ends_with(text, units[at]))
+            continue;
+        text.length -= strlen(units[at]);
+        return number_read_scaled(text, 3 * at, ns) && *ns >= 0;
+    }
+    *ns = 0;
+    return text_is(text, "0");
+}
+
+bool parse_range(const char *text, bool (*parse)(struct text, int64_t *), int64_t *first,
+                 int64_t *last) {
+    struct text from = {text, strcspn(text, "-:")};
+    struct text to = text_of(text[from.length] ? text + from.length + 1 : text);
+    return (from.length || to.length) && (!from.length || parse(from, first)) &&
+           (!to.length || parse(to, last));
+}

@@ -1,0 +1,17 @@
+/* Reading sizes, times and ranges from the command line. Each is false for any other text. */
+#ifndef CLI_QUANTITIES_H
+#define CLI_QUANTITIES_H
+
+#include "base/buffer.h"
+
+/* "500M", "2G". */
+bool parse_size(const char *text, uint64_t *bytes);
+/* Digits alone, in a text that is part of a terminated one. */
+bool parse_count(struct text text, int64_t *count);
+/* "1.5ms". Only 0 needs no unit. */
+bool parse_time(struct text text, int64_t *ns);
+/* "3-5" or "3:5"; "3" for both ends. An end that is left out keeps its value. */
+bool parse_range(const char *text, bool (*parse)(struct text, int64_t *), int64_t *first,
+                 int64_t *last);
+
+#endif
