@@ -1,0 +1,121 @@
+/* NVTX ranges and marks. PyTorch's emit_nvtx names an operator's range
+ * "aten::mm, seq = 5, op_id = 9, sizes = [[2, 3], [3, 4]], input_op_ids = [(8,0), (0,-1)]",
+ * where each part after the name may be missing. */
+#include "codec/json.h"
+#include "read/cupti/cupti.h"
+
+/* Takes the last field off the message, if it has that label and a value that `is_value`. */
+static struct text take_field(struct text *message, const char *label,
+                              bool (*is_value)(struct text)) {
+    const char *equals = memrchr(message->bytes, '=', message->length);
+    size_t length = equals ? (size_t)(equals - message->bytes) + strlen("= ") : 0;
+    if (!equals || length > message->length ||
+        !text_ends_with((struct text){message->bytes, length}, label) ||
+        !is_value(text_after(*message, length)))
+        return text_of("");
+    struct text value = text_after(*message, length);
+    message->length = length - strlen(label);
+    return value;
+}
+
+static bool is_number(struct text text) {
+    return json_parse(text).kind == JSON_NUMBER;
+}
+
+static bool is_array(struct text text) {
+    return json_parse(text).kind == JSON_ARRAY;
+}
+
+static bool is_bracketed(struct text text) {
+    return text_starts_with(text, "[") && text_ends_with(text, "]");
+}
+
+static void add_key(struct buffer *members, const char *key) {
+    buffer_add_string(members, members->length ? ",\"" : "\"");
+    buffer_add_string(members, key);
+    buffer_add_string(members, "\":");
+}
+
+static uint32_t pack_arguments(struct cupti_file *file, const struct nvtx_range *range,
+                               struct text operator_id, struct text input_ids) {
+    struct buffer *members = &file->members;
+    members->length = 0;
+    if (range->id >= 0) {
+        add_key(members, "Marker id");
+        number_add_integer(members, range->id);
+    }
+    if (operator_id.length) {
+        add_key(members, "op_id");
+        buffer_add_text(members, operator_id);
+    }
+    if (input_ids.length) {
+        add_key(members, "input_op_ids");
+        json_add_string(members, input_ids);
+    }
+    if (range->domain) {
+        add_key(members, "Domain");
+        json_add_string(members, model_text(file->model, range->domain));
+    }
+    return model_pack(file->model, buffer_text(members));
+}
+
+void nvtx_add_range(struct cupti_file *file, const struct nvtx_range *range) {
+    struct model *model = file->model;
+    struct text name = model_text(model, range->message);
+    size_t whole = name.length;
+    struct text input_ids = take_field(&name, ", input_op_ids = ", is_bracketed);
+    struct text sizes = take_field(&name, ", sizes = ", is_array);
+    struct text operator_id = take_field(&name, ", op_id = ", is_number);
+    struct text sequence = take_field(&name, ", seq = ", is_number);
+    if (!sequence.length) /* how PyTorch 1.0 marked a backward node */
+        sequence = take_field(&name, ", stashed seq = ", is_number);
+    struct input_columns inputs = {.sizes = json_parse(sizes)};
+    bool is_open = range->end == INT64_MAX;
+    builder_add_range(
+        &file->source.builder,
+        &(struct new_range){
+            .start = range->start,
+            .end = range->end,
+            .sequence = json_integer_or(json_parse(sequence), -1),
+            .thread = range->thread,
+            .name = name.length == whole ? range->message : model_intern(model, name),
+            .inputs = sizes.length ? input_columns_parse(&file->inputs, model, &inputs) : 0,
+            .extra = pack_arguments(file, range, operator_id, input_ids),
+            .scope = name.length == whole ? OPSCOPE_SCOPE_USER : OPSCOPE_SCOPE_OPERATOR,
+            .flags = (is_open ? RANGE_OPEN : 0) | (range->ends_elsewhere ? RANGE_ASYNC : 0),
+        });
+    model->health[HEALTH_OPEN_RANGES] += is_open;
+}
+
+void nvtx_add_mark(struct cupti_file *file, int64_t time, uint32_t thread, uint32_t message,
+                   uint32_t domain) {
+    struct mark mark = {.start = time,
+                        .end = time,
+                        .correlation = -1,
+                        .thread = thread,
+                        .end_thread = thread,
+                        .message = message,
+                        .domain = domain ? domain : model_intern(file->model, text_of("default")),
+                        .kind = MARK_INSTANT};
+    MODEL_PUSH(file->model, marks, mark);
+}
+
+static void keep_later(int64_t *last, int64_t time) {
+    *last = time > *last ? time : *last;
+}
+
+void nvtx_end_open_ranges(struct cupti_file *file) {
+    struct model *model = file->model;
+    struct ranges *ranges = &model->ranges;
+    size_t first = file->source.builder.first_range;
+    int64_t last = INT64_MIN;
+    for (size_t row = first; row < ranges->count; row++)
+        keep_later(&last, ranges->flags[row] & RANGE_OPEN ? ranges->start[row] : ranges->end[row]);
+    for (size_t row = file->source.first_api_call; row < model->api_calls.count; row++)
+        keep_later(&last, model->api_calls.items[row].end);
+    for (size_t row = file->source.first_task; row < model->tasks.count; row++)
+        keep_later(&last, model->tasks.items[row].end);
+    for (size_t row = first; row < ranges->count; row++)
+        if (ranges->flags[row] & RANGE_OPEN)
+            ranges->end[row] = last;
+}

@@ -1,0 +1,157 @@
+/* Work on the GPUs, under the names and with the arguments that Kineto gives it. */
+#include "codec/json.h"
+#include "read/cupti/cupti.h"
+
+/* Every query of tasks opens with these columns. */
+#define COMMON_COLUMNS "start, end, deviceId, streamId, contextId, correlationId, %s, "
+enum {
+    START,
+    END,
+    DEVICE,
+    STREAM,
+    CONTEXT,
+    CORRELATION,
+    PROCESS,
+    FIRST_OWN,
+};
+
+static int64_t own_number(sqlite3_stmt *row, int index) {
+    return sqlite3_column_int64(row, FIRST_OWN + index);
+}
+
+static void add_argument(struct cupti_file *file, const char *opening, int64_t number) {
+    buffer_add_string(&file->members, opening);
+    number_add_integer(&file->members, number);
+}
+
+/* Its own arguments are in `file->members`, each followed by a comma. */
+static void add_task(struct cupti_file *file, sqlite3_stmt *row, uint8_t kind, uint32_t name,
+                     struct task_detail detail) {
+    struct model *model = file->model;
+    uint32_t pid = (uint32_t)sqlite3_column_int64(row, PROCESS);
+    uint32_t own_device = (uint32_t)sqlite3_column_int64(row, DEVICE);
+    uint32_t device = map_get(&file->devices, pid, own_device);
+    int64_t context = sqlite3_column_int64(row, CONTEXT);
+    add_argument(file, "\"context\":", context);
+    detail.context = gpu_number_text(model, context);
+    struct task task = BLANK_TASK;
+    task.start = sqlite3_column_int64(row, START);
+    task.end = sqlite3_column_int64(row, END);
+    task.correlation = database_integer_or(row, CORRELATION, -1);
+    task.track = builder_track(&file->source.builder, pid,
+                               (int32_t)(device == NO_ROW ? own_device : device),
+                               sqlite3_column_int64(row, STREAM));
+    task.name = name;
+    task.kind = kind;
+    task.extra = model_pack(model, buffer_text(&file->members));
+    file->members.length = 0;
+    gpu_add_task(&file->source, task, detail);
+}
+
+static void read_kernels(struct cupti_file *file, const char *table) {
+    static const char *const openings[] = {
+        "\"grid\":[", ",", ",", "],\"block\":[", ",", ",", "],\"registers per thread\":",
+        ",\"shared memory\":"};
+    FOR_EACH_RECORD (row, file, table,
+                     COMMON_COLUMNS "gridX, gridY, gridZ, blockX, blockY, blockZ, "
+                                    "registersPerThread, staticSharedMemory + dynamicSharedMemory, "
+                                    "%s",
+                     file->dialect->process, file->dialect->kernel_name) {
+        uint32_t name = cupti_string(file, row, FIRST_OWN + COUNT_OF(openings));
+        for (size_t at = 0; at < COUNT_OF(openings); at++)
+            add_argument(file, openings[at], own_number(row, (int)at));
+        buffer_add_char(&file->members, ',');
+        int64_t blocks = own_number(row, 0) * own_number(row, 1) * own_number(row, 2);
+        add_task(file, row, TASK_COMPUTE, name,
+                 (struct task_detail){.blocks = blocks > 0 ? gpu_number_text(file->model, blocks) : 0});
+    }
+}
+
+static const char *memory_name(const struct cupti_file *file, sqlite3_stmt *row, int index) {
+    static const char *const names[] = {"Pageable", "Pinned",        "Device",        "Array",
+                                        "Managed",  "Device Static", "Managed Static"};
+    uint64_t kind = (uint64_t)(database_integer_or(row, FIRST_OWN + index, -1) -
+                               file->dialect->first_memory_kind);
+    return kind < COUNT_OF(names) ? names[kind] : "Unknown";
+}
+
+/* Its name is in `file->name`, and its first own column has the bytes. */
+static void add_transfer(struct cupti_file *file, sqlite3_stmt *row, uint8_t kind) {
+    add_argument(file, "\"bytes\":", own_number(row, 0));
+    buffer_add_char(&file->members, ',');
+    add_task(file, row, kind, model_intern(file->model, buffer_text(&file->name)),
+             (struct task_detail){.bytes = gpu_number_text(file->model, own_number(row, 0))});
+}
+
+static void read_copies(struct cupti_file *file, const char *table) {
+    /* The last three are Nsight Systems' own, for unified memory. */
+    static const char *const directions[] = {"Unknown", "HtoD", "DtoH", "HtoA", "AtoH",
+                                             "AtoA",    "AtoD", "DtoA", "DtoD", "HtoH",
+                                             "PtoP",    "HtoD", "DtoH", "DtoD"};
+    FOR_EACH_RECORD (row, file, table, COMMON_COLUMNS "bytes, copyKind, %s, %s",
+                     file->dialect->process, cupti_optional(file, table, "srcKind"),
+                     cupti_optional(file, table, "dstKind")) {
+        uint64_t direction = (uint64_t)own_number(row, 1);
+        file->name.length = 0;
+        buffer_printf(&file->name, "Memcpy %s (%s -> %s)",
+                      directions[direction < COUNT_OF(directions) ? direction : 0],
+                      memory_name(file, row, 2), memory_name(file, row, 3));
+        add_transfer(file, row, TASK_COPY);
+    }
+}
+
+static void read_fills(struct cupti_file *file, const char *table) {
+    FOR_EACH_RECORD (row, file, table, COMMON_COLUMNS "bytes, %s", file->dialect->process,
+                     cupti_optional(file, table, file->dialect->fill_memory)) {
+        file->name.length = 0;
+        buffer_printf(&file->name, "Memset (%s)", memory_name(file, row, 1));
+        add_transfer(file, row, TASK_FILL);
+    }
+}
+
+/* By default Nsight Systems records a graph's replay as one piece of work. */
+static void read_graphs(struct cupti_file *file, const char *table) {
+    size_t before = file->model->tasks.count;
+    FOR_EACH_RECORD (row, file, table, COMMON_COLUMNS "%s", file->dialect->process,
+                     cupti_optional(file, table, "graphId")) {
+        file->name.length = 0;
+        buffer_printf(&file->name, "CUDA graph %lld", (long long)own_number(row, 0));
+        add_task(file, row, TASK_COMPUTE, model_intern(file->model, buffer_text(&file->name)),
+                 (struct task_detail){0});
+    }
+    if (file->model->tasks.count > before)
+        model_warn(file->model,
+                   "%s has each replay of a CUDA graph as one kernel; record with "
+                   "--cuda-graph-trace=node to see the kernels inside",
+                   file->source.path);
+}
+
+void cupti_read_tasks(struct cupti_file *file) {
+    file->members.length = 0;
+    read_kernels(file, CUPTI_TABLE("KERNEL"));
+    read_kernels(file, CUPTI_TABLE("CONCURRENT_KERNEL"));
+    read_copies(file, CUPTI_TABLE("MEMCPY"));
+    read_copies(file, CUPTI_TABLE("MEMCPY2"));
+    read_fills(file, CUPTI_TABLE("MEMSET"));
+    read_graphs(file, CUPTI_TABLE("GRAPH_TRACE"));
+}
+
+void cupti_read_devices(struct cupti_file *file, sqlite3_stmt *query) {
+    static const char *const openings[] = {
+        ",\"totalGlobalMem\":", ",\"numSms\":", ",\"computeMajor\":", ",\"computeMinor\":"};
+    struct buffer *json = &file->members;
+    json->length = 0;
+    while (cupti_next(file, query)) {
+        add_argument(file, json->length ? ",{\"id\":" : "[{\"id\":", sqlite3_column_int64(query, 0));
+        buffer_add_string(json, ",\"name\":");
+        json_add_string(json,
+                        model_text(file->model, model_intern(file->model, database_text(query, 1))));
+        for (size_t at = 0; at < COUNT_OF(openings); at++)
+            add_argument(file, openings[at], sqlite3_column_int64(query, 2 + (int)at));
+        buffer_add_char(json, '}');
+    }
+    if (!json->length)
+        return;
+    buffer_add_char(json, ']');
+    model_set_metadata(file->model, text_of("deviceProperties"), buffer_text(json));
+}
