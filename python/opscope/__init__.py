@@ -13,6 +13,7 @@ from ._event_list import EventList
 from ._events import Collective, FunctionEvent, FunctionEventAvg
 from ._handlers import tensorboard_trace_handler
 from ._install import install, uninstall
+from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
 from ._platform import kineto_available, supported_activities
 from ._problems import NotOfferedError, OpscopeWarning
 from ._profiler import profile
@@ -24,6 +25,7 @@ __all__ = [
     "CaptureError",
     "Collective",
     "DeviceType",
+    "EnforceUnique",
     "EventList",
     "FunctionEvent",
     "FunctionEventAvg",
@@ -37,6 +39,8 @@ __all__ = [
     "install",
     "kineto_available",
     "load",
+    "load_nvprof",
+    "parse_nvprof_trace",
     "profile",
     "record_function",
     "schedule",

@@ -84,11 +84,8 @@ class Table:
         self._device = next((e.use_device for e in events if e.use_device), "device").upper()
         # Python calls and annotations on a device span the same time as what runs inside them.
         self._cpu_time = sum(e.self_cpu_time_total for e in events if not e.is_python_function)
-        self._device_time = sum(
-            event.self_device_time_total
-            for event in events
-            if event.device_type.name != "CPU" and not event.is_user_annotation
-        )
+        on_device = [e for e in events if e.device_type.name != "CPU" and not e.is_user_annotation]
+        self._device_time = sum(event.self_device_time_total for event in on_device or events)
         self._has_device_time = any(event.self_device_time_total for event in events)
         self._frames = [frame for event in events for frame in event.stack]
         self._columns = [*self._name_columns(), *self._cost_columns(), *self._detail_columns()]

@@ -66,7 +66,8 @@ static bool nest_thread(struct model *model, const struct thread *thread) {
         ranges->self[row] = duration;
         if (parent != NO_ROW) {
             ranges->self[parent] -= duration;
-            note_child(ranges, parent, row, sibling);
+            if (!model->run.shows_every_range)
+                note_child(ranges, parent, row, sibling);
         }
         last = row;
     }

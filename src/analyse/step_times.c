@@ -191,6 +191,9 @@ static struct step_time finish_tally(const struct model *model, struct tally *ta
         time.stage = tally->last - tally->first - time.bubble;
     if (origin != INT64_MAX && tally->first_kernel != INT64_MAX)
         time.preparing = tally->first_kernel - origin;
+    /* A profile can begin while the device still works on what was launched before. */
+    if (time.preparing < 0 && !model->run.has_step_windows)
+        time.preparing = 0;
     return time;
 }
 

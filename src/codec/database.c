@@ -112,6 +112,16 @@ bool database_has_table(struct database *database, const char *table) {
             table));
 }
 
+bool database_holds_any(const char *path, const char *const *tables) {
+    if (!database_has_magic(path))
+        return false;
+    struct database database = database_open(path);
+    while (*tables && !database_has_table(&database, *tables))
+        tables++;
+    opscope_error_free(database_close(&database));
+    return *tables;
+}
+
 bool database_has_column(struct database *database, const char *table, const char *column) {
     return has_row(
         database,

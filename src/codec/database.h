@@ -25,6 +25,8 @@ bool database_check(struct database *database, int code);
 
 /* Names are compared without case. Views count as no table. */
 bool database_has_table(struct database *database, const char *table);
+/* Whether the file is a sound database with any of the tables. The list ends with NULL. */
+bool database_holds_any(const char *path, const char *const *tables);
 bool database_has_column(struct database *database, const char *table, const char *column);
 
 /* `format` is that of sqlite3_mprintf(). NULL after a failure. */

@@ -186,6 +186,8 @@ struct run {
     enum level level;
     unsigned exports;  /* the bits of enum opscope_table_export that it asked for */
     bool wants_device; /* device activity was asked for */
+    /* An only child with its parent's name stays an event of its own. */
+    bool shows_every_range;
     /* A task belongs to the first step whose window on the device it starts in, as on Ascend, and
      * not to the step that launched it. */
     bool has_step_windows;

@@ -1,6 +1,7 @@
 #include "read/read.h"
 
-#include <sys/stat.h>
+#include "read/unknown.h"
+
 #include <unistd.h>
 
 enum {
@@ -8,9 +9,7 @@ enum {
 };
 
 static const struct reader *const readers[] = {
-    &capture_reader,
-    &ascend_reader,
-    &kineto_reader,
+    &capture_reader, &ascend_reader, &nvprof_reader, &nsys_reader, &kineto_reader,
 };
 
 static const struct reader *find_reader(const char *path) {
@@ -40,24 +39,13 @@ static opscope_error *search(const char *path, int depth, bool takes_derived, st
 }
 
 opscope_error *read_find_profiles(const char *path, struct paths *found) {
-    struct stat status;
-    if (stat(path, &status) != 0 || access(path, R_OK) != 0)
+    if (access(path, R_OK) != 0)
         return error_system(errno, "cannot read %s", path);
     /* Tables beside a profile were made from it, so they count only where there is nothing else. */
     RETURN_IF_ERROR(search(path, 0, false, found));
     if (!found->count)
         RETURN_IF_ERROR(search(path, 0, true, found));
-    if (found->count)
-        return NULL;
-    if (S_ISDIR(status.st_mode))
-        return error_new(ENOENT,
-                         "no capture in %s: looked %d folders deep for .opscope files, FRAMEWORK, "
-                         "PROF_*, trace_view.json, ascend_pytorch_profiler*.db, and Kineto, nvprof "
-                         "and Nsight files; give the folder that was recorded into",
-                         path, MAX_SEARCH_DEPTH);
-    return error_new(EBADMSG, "%s is %s; give a capture folder or a .opscope file", path,
-                     S_ISREG(status.st_mode) && !status.st_size ? "empty"
-                                                                : "not an opscope capture");
+    return found->count ? NULL : read_explain_unknown(path, MAX_SEARCH_DEPTH);
 }
 
 opscope_error *read_source(const struct opscope_source *source,

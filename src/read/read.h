@@ -16,6 +16,8 @@ struct reader {
 extern const struct reader capture_reader;
 extern const struct reader ascend_reader;
 extern const struct reader kineto_reader;
+extern const struct reader nsys_reader;
+extern const struct reader nvprof_reader;
 
 opscope_error *read_find_profiles(const char *path, struct paths *found);
 /* The source is one profile, or a folder that holds exactly one. */

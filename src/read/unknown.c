@@ -5,10 +5,6 @@
 #include "codec/input.h"
 #include "codec/json_scan.h"
 
-#define KNOWN_INPUTS                                                                               \
-    "opscope reads its own captures, Ascend's profiles, PyTorch's Chrome traces, and the SQLite "  \
-    "files of nvprof and Nsight Systems"
-
 /* NULL if it is no report of Nsight Systems, whose format is not public. */
 static opscope_error *explain_report(const char *path) {
     static const char magic[] = "NVIDIA Tegra Profiler Report";
@@ -30,8 +26,12 @@ static opscope_error *explain_folder(const char *path, int depth) {
         error = explain_report(entries.items[at]);
     paths_free(&entries);
     return error ? error
-                 : error_new(ENOENT, "no capture in %s, down to %d folders deep; " KNOWN_INPUTS,
-                             path, depth);
+                 : error_new(
+                       ENOENT,
+                       "no capture in %s: looked %d folders deep for .opscope files, FRAMEWORK, "
+                       "PROF_*, trace_view.json, ascend_pytorch_profiler*.db, and Kineto, nvprof "
+                       "and Nsight files; give the folder that was recorded into",
+                       path, depth);
 }
 
 static opscope_error *explain_database(const char *path) {
@@ -62,7 +62,8 @@ static opscope_error *explain_text(const char *path) {
             ? "is JSON but not a trace: it has no \"traceEvents\" array, and is no array of events"
         : text_starts_with(opening, "version https://git-lfs")
             ? "only points to a file in Git LFS; fetch it with `git lfs pull`"
-            : "is not a profile; " KNOWN_INPUTS;
+            : "is not a profile; opscope reads its own captures, Ascend's profiles, PyTorch's "
+              "Chrome traces, and the SQLite files of nvprof and Nsight Systems";
     buffer_free(&text);
     input_close(&input);
     return error ? error : error_new(EBADMSG, "%s %s", path, cause);

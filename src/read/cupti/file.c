@@ -36,6 +36,7 @@ opscope_error *cupti_close(struct cupti_file *file, int64_t base_ns, const char 
         error = NULL;
     }
     model->out_of_memory |= file->name.failed || file->members.failed;
+    model->run.wants_device = true;
     nvtx_end_open_ranges(file);
     gpu_source_finish(&file->source, base_ns);
     gpu_warn_if_empty(&file->source, remedy_if_empty);

@@ -38,9 +38,9 @@ static void add_task(struct cupti_file *file, sqlite3_stmt *row, uint8_t kind, u
     task.start = sqlite3_column_int64(row, START);
     task.end = sqlite3_column_int64(row, END);
     task.correlation = database_integer_or(row, CORRELATION, -1);
-    task.track = builder_track(&file->source.builder, pid,
-                               (int32_t)(device == NO_ROW ? own_device : device),
-                               sqlite3_column_int64(row, STREAM));
+    task.track =
+        builder_track(&file->source.builder, pid, (int32_t)(device == NO_ROW ? own_device : device),
+                      sqlite3_column_int64(row, STREAM));
     task.name = name;
     task.kind = kind;
     task.extra = model_pack(model, buffer_text(&file->members));
@@ -50,7 +50,7 @@ static void add_task(struct cupti_file *file, sqlite3_stmt *row, uint8_t kind, u
 
 static void read_kernels(struct cupti_file *file, const char *table) {
     static const char *const openings[] = {
-        "\"grid\":[", ",", ",", "],\"block\":[", ",", ",", "],\"registers per thread\":",
+        "\"grid\":[",         ",", ",", "],\"block\":[", ",", ",", "],\"registers per thread\":",
         ",\"shared memory\":"};
     FOR_EACH_RECORD (row, file, table,
                      COMMON_COLUMNS "gridX, gridY, gridZ, blockX, blockY, blockZ, "
@@ -62,8 +62,9 @@ static void read_kernels(struct cupti_file *file, const char *table) {
             add_argument(file, openings[at], own_number(row, (int)at));
         buffer_add_char(&file->members, ',');
         int64_t blocks = own_number(row, 0) * own_number(row, 1) * own_number(row, 2);
-        add_task(file, row, TASK_COMPUTE, name,
-                 (struct task_detail){.blocks = blocks > 0 ? gpu_number_text(file->model, blocks) : 0});
+        add_task(
+            file, row, TASK_COMPUTE, name,
+            (struct task_detail){.blocks = blocks > 0 ? gpu_number_text(file->model, blocks) : 0});
     }
 }
 
@@ -142,10 +143,11 @@ void cupti_read_devices(struct cupti_file *file, sqlite3_stmt *query) {
     struct buffer *json = &file->members;
     json->length = 0;
     while (cupti_next(file, query)) {
-        add_argument(file, json->length ? ",{\"id\":" : "[{\"id\":", sqlite3_column_int64(query, 0));
+        add_argument(file,
+                     json->length ? ",{\"id\":" : "[{\"id\":", sqlite3_column_int64(query, 0));
         buffer_add_string(json, ",\"name\":");
-        json_add_string(json,
-                        model_text(file->model, model_intern(file->model, database_text(query, 1))));
+        json_add_string(
+            json, model_text(file->model, model_intern(file->model, database_text(query, 1))));
         for (size_t at = 0; at < COUNT_OF(openings); at++)
             add_argument(file, openings[at], sqlite3_column_int64(query, 2 + (int)at));
         buffer_add_char(json, '}');
