@@ -95,32 +95,30 @@ static void keep_if_filled(struct model *model, struct table *table) {
 }
 
 /* These have the same name and content in CANN's export and in the results. */
-#define COPIED_TABLES(X)                                                                           \
-    X("op_statistic")                                                                              \
-    X("api_statistic")                                                                             \
-    X("task_time")                                                                                 \
-    X("l2_cache") X("soc_pmu") X("nic") X("roce") X("pcie") X("hccs") X("npu_module_mem")
+static const char *const copied_tables[] = {
+    "op_summary", "op_statistic", "api_statistic", "task_time", "l2_cache", "soc_pmu", "nic", "roce", "pcie", "hccs", "npu_module_mem"};
+
+static opscope_error *carry_exported(struct ascend *capture, const char *folder, const char *stem, const char *name) {
+    struct paths files = {0};
+    struct table table = {.name = name};
+    opscope_error *error = read_files(capture, &files, ascend_find_exported(folder, stem, ".csv", &files), &table);
+    keep_if_filled(capture->model, &table);
+    return error;
+}
 
 opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder) {
-#define SAME_STEM(name) {name, name},
     static const struct {
         const char *stem, *name;
-    } tables[] = {{"op_summary", "op_summary"},
-                  {"aicpu", "data_preprocess"},
+    } others[] = {{"aicpu", "data_preprocess"},
                   {"npu_mem", "npu_mem"},
                   {"operator_memory", "operator_memory"},
                   {"ge_operator_memory", "operator_memory"},
                   {"memory_record", "memory_record"},
-                  {"ge_memory_record", "memory_record"},
-                  COPIED_TABLES(SAME_STEM)};
-    for (size_t at = 0; at < COUNT_OF(tables); at++) {
-        struct paths files = {0};
-        struct table table = {.name = tables[at].name};
-        opscope_error *error = read_files(
-            capture, &files, ascend_find_exported(folder, tables[at].stem, ".csv", &files), &table);
-        keep_if_filled(capture->model, &table);
-        RETURN_IF_ERROR(error);
-    }
+                  {"ge_memory_record", "memory_record"}};
+    for (size_t at = 0; at < COUNT_OF(copied_tables); at++)
+        RETURN_IF_ERROR(carry_exported(capture, folder, copied_tables[at], copied_tables[at]));
+    for (size_t at = 0; at < COUNT_OF(others); at++)
+        RETURN_IF_ERROR(carry_exported(capture, folder, others[at].stem, others[at].name));
     return NULL;
 }
 
@@ -199,10 +197,9 @@ static opscope_error *read_result_rows(struct ascend *capture, unsigned sides) {
 }
 
 opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides) {
-#define LISTED(name) name,
-    static const char *const names[] = {"op_summary", "data_preprocess", COPIED_TABLES(LISTED)};
-    for (size_t at = 0; sides & SIDE_DEVICE && at < COUNT_OF(names); at++)
-        RETURN_IF_ERROR(carry_result(capture, names[at]));
+for (size_t at = 0; sides & SIDE_DEVICE && at < COUNT_OF(copied_tables); at++)
+        RETURN_IF_ERROR(carry_result(capture, copied_tables[at]));
+    if (sides & SIDE_DEVICE) RETURN_IF_ERROR(carry_result(capture, "data_preprocess"));
     if (sides & SIDE_DEVICE &&
         (!model_table(capture->model, "op_summary") || capture->model->run.has_only_tables))
         RETURN_IF_ERROR(carry_result(capture, "kernel_details"));

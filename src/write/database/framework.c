@@ -1,4 +1,5 @@
 /* PYTORCH_API, with its call chains and connections, and GC_RECORD. */
+#include "analyse/analyse.h"
 #include "codec/number.h"
 #include "write/database/main.h"
 #include "write/rendered.h"
@@ -105,10 +106,11 @@ static const struct value *describe_inputs(struct framework *framework, uint32_t
 /* Of nested operators with one number, torch_npu's database links the outermost. */
 static uint32_t link_end(const struct model *model, uint32_t range) {
     const struct ranges *ranges = &model->ranges;
-    while (model->run.has_vendor_ranges && ranges->parent[range] != NO_ROW &&
-           ranges->sequence[ranges->parent[range]] == ranges->sequence[range] &&
-           ranges->forward_thread[ranges->parent[range]] == ranges->forward_thread[range])
-        range = ranges->parent[range];
+    enum { FARTHEST = 64 };
+    uint32_t above = model->run.has_vendor_ranges ? ranges->parent[range] : NO_ROW;
+    for (int depth = 0; above != NO_ROW && depth < FARTHEST; depth++, above = ranges->parent[above])
+        if (ranges->sequence[above] == ranges->sequence[range] && ranges->forward_thread[above] == ranges->forward_thread[range])
+            range = above;
     return range;
 }
 
@@ -119,26 +121,58 @@ static bool is_linked(const struct model *model, const struct api_call *call) {
             text_is(model_text(model, call->level), "node"));
 }
 
-/* Keyed by range. A payload of 0 marks the row of an autograd link, and 1 that of an API call. */
+enum link_source {
+    LINK_AUTOGRAD,
+    LINK_LAUNCH,
+    LINK_MARK,
+};
+
+/* A mark on a stream goes through the task queue, from a range whose name says so. */
+static bool list_marks(const struct model *model, struct sort_key *links, size_t *count) {
+    struct dequeues dequeues;
+    bool has_memory = dequeues_index(model, &dequeues);
+    for (uint32_t row = 0; has_memory && row < model->marks.count; row++) {
+        const struct mark *mark = &model->marks.items[row];
+        uint32_t dequeue = dequeues_find(model, &dequeues, mark->thread, mark->start);
+        uint32_t range = dequeue == NO_ROW ? NO_ROW : model->api_calls.items[dequeue].range;
+        if (mark->correlation >= 0 && range != NO_ROW && text_starts_with(model_text(model, model->ranges.name[range]), "mstx_"))
+            links[(*count)++] = (struct sort_key){range, row, LINK_MARK};
+    }
+    dequeues_free(&dequeues);
+    return has_memory;
+}
+
+/* Keyed by range, with an enum link_source as the payload. */
 static struct sort_key *list_links(const struct model *model, size_t *count) {
     struct sort_key *links =
-        array_new(2 * model->autograd_links.count + model->api_calls.count, sizeof *links);
+        array_new(2 * model->autograd_links.count + model->api_calls.count + model->marks.count, sizeof *links);
     *count = 0;
     for (uint32_t row = 0; links && row < model->autograd_links.count; row++) {
         links[(*count)++] =
-            (struct sort_key){link_end(model, model->autograd_links.items[row].forward), row, 0};
+            (struct sort_key){link_end(model, model->autograd_links.items[row].forward), row, LINK_AUTOGRAD};
         links[(*count)++] =
-            (struct sort_key){link_end(model, model->autograd_links.items[row].backward), row, 0};
+            (struct sort_key){link_end(model, model->autograd_links.items[row].backward), row, LINK_AUTOGRAD};
     }
     for (uint32_t row = 0; links && row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
         if (is_linked(model, call))
-            links[(*count)++] = (struct sort_key){call->range, row, 1};
+            links[(*count)++] = (struct sort_key){call->range, row, LINK_LAUNCH};
     }
-    if (links && sort_keys(links, *count))
+    if (links && (!model->marks.count || list_marks(model, links, count)) && sort_keys(links, *count))
         return links;
     free(links);
     return NULL;
+}
+
+static int64_t connection_of(const struct framework *framework, const struct sort_key *link) {
+    switch (link->payload) {
+    case LINK_LAUNCH:
+        return framework->model->api_calls.items[link->row].correlation;
+    case LINK_MARK:
+        return framework->model->marks.items[link->row].correlation;
+    default:
+        return FIRST_CONNECTION + framework->next_link + link->row;
+    }
 }
 
 static void add_ranges(struct framework *framework, const struct sort_key *link,
@@ -151,9 +185,7 @@ static void add_ranges(struct framework *framework, const struct sort_key *link,
                               : NULL_VALUE;
         for (; link < links_end && link->key == row; link++)
             INSERT(&framework->connections, id,
-                   integer_value(link->payload
-                                     ? framework->model->api_calls.items[link->row].correlation
-                                     : FIRST_CONNECTION + framework->next_link + link->row));
+                   integer_value(connection_of(framework, link)));
         const struct value *inputs = describe_inputs(framework, ranges->inputs[row]);
         add_api(framework, ranges->start[row], ranges->end[row],
                 (struct value[11]){[2] = main_thread(output, ranges->thread[row]),
