@@ -130,8 +130,14 @@ def encode_calls(calls: list[Call], layout: Layout) -> Iterator[tuple[str, Itera
     keys = {name: key for key, name in enumerate(dict.fromkeys(call.name for call in calls))}
     kind, tag = (1, 2) if layout.has_old_tags else (4, 1)
     names = {key: name or "__torch_npu_profiler_python_tracer_exit" for name, key in keys.items()}
-    yield "python_tracer_hash", (frame(kind, struct.pack("<Q", key) + fields((tag, name))) for key, name in names.items())
-    yield "python_tracer_func", (struct.pack("<4QB", c.time, c.tid, PID, keys[c.name], c.name is None) for c in calls)
+    yield (
+        "python_tracer_hash",
+        (frame(kind, struct.pack("<Q", key) + fields((tag, name))) for key, name in names.items()),
+    )
+    yield (
+        "python_tracer_func",
+        (struct.pack("<4QB", c.time, c.tid, PID, keys[c.name], c.name is None) for c in calls),
+    )
 
 
 def encode_old_calls(calls: list[Call]) -> Iterator[tuple[str, Iterable[bytes]]]:

@@ -28,7 +28,12 @@ def load_analyser() -> Any:
     _stand_in("torch_npu._C._profiler", _get_host_uid=lambda: 0)
     _stand_in("torch_npu._init.common.warning_utils", _should_print_warning=lambda: False)
     codes = "PARAM TYPE VALUE PTR INTERNAL MEMORY NOT_SUPPORT NOT_FOUND UNAVAIL SYSCALL PERMISSION"
-    _stand_in("torch_npu.utils._error_code", ErrCode=enum.Enum("ErrCode", codes), prof_error=str)
+    _stand_in(
+        "torch_npu.utils._error_code",
+        ErrCode=enum.Enum("ErrCode", codes),
+        prof_error=str,
+        pta_error=str,
+    )
     return importlib.import_module("torch_npu.profiler.analysis._npu_profiler").NpuProfiler
 
 

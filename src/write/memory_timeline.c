@@ -42,7 +42,8 @@ static void add_samples(struct buffer *out, struct memory_replay replay) {
 
 static void add_change(struct buffer *out, const struct model *model, int64_t time, int action,
                        const struct memory_event *allocation) {
-    const int64_t numbers[] = {time, action,
+    /* torch_npu numbers the actions from 0. */
+    const int64_t numbers[] = {time, action - model_is_npu(model),
                                action == ACTION_CREATE ? allocation->bytes : -allocation->bytes,
                                memory_categorise(model, allocation)};
     buffer_add_string(out, out->length > 1 ? "," : "");

@@ -6,7 +6,6 @@ import json
 import os
 import random
 import sqlite3
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -208,16 +207,18 @@ class Job:
     def write_text_export(self, folder):
         (folder / "msprof_1.json").write_text(json.dumps(list(self.timeline())))
         with open(folder / "op_summary_1.csv", "w", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(
-                "Device_id,Task ID,Op Name,OP Type,Task Type,Task Start Time(us),Task Duration(us),"
-                "Task Wait Time(us),Block Num,Input Shapes,aic_mac_ratio".split(",")
+            file.write(
+                "Device_id,Task ID,Op Name,OP Type,Task Type,Task Start Time(us),"
+                "Task Duration(us),Task Wait Time(us),Block Num,Input Shapes,aic_mac_ratio\r\n"
             )
+            writer = csv.writer(file)
             for each in self.kernels:
                 named = (DEVICE, each.correlation, each.name, each.name[:9], each.core)
                 times = (microseconds(each.start) + "\t", microseconds(each.end - each.start), 0)
                 writer.writerow([*named, *times, 8, '"2,3;2,3"', 0.25])
-        (folder / "l2_cache_1.csv").write_text("Device_id,Hit Rate,Op Name\n3,0.5,aclnnAdd_Kernel\n")
+        (folder / "l2_cache_1.csv").write_text(
+            "Device_id,Hit Rate,Op Name\n3,0.5,aclnnAdd_Kernel\n"
+        )
 
     def write_database(self, path):
         texts = {"": 0, "launch": 1}
@@ -230,7 +231,9 @@ class Job:
             number, times = each.correlation, (each.start, each.end)
             call = (each.launched, each.launched + 1, 10000, PID << 32 | each.tid, number, 1)
             rows["CANN_API"].append(call)
-            rows["TASK"].append((*times, DEVICE, number, number, text(each.core), None, 2, number, 0))
+            rows["TASK"].append(
+                (*times, DEVICE, number, number, text(each.core), None, 2, number, 0)
+            )
             if each.core == "COMMUNICATION":
                 rows["COMMUNICATION_OP"].append((text(each.name), *times, number, text("group")))
             else:
@@ -253,8 +256,8 @@ CANN_TABLES = {
     "CANN_API": "startNs, endNs, type, globalTid, connectionId, name",
     "TASK": "startNs, endNs, deviceId, connectionId, globalTaskId, taskType, contextId, streamId, "
     "taskId, modelId",
-    "COMPUTE_TASK_INFO": "name, globalTaskId, blockNum, mixBlockNum, taskType, opType, inputFormats,"
-    " inputDataTypes, inputShapes, outputFormats, outputDataTypes, outputShapes",
+    "COMPUTE_TASK_INFO": "name, globalTaskId, blockNum, mixBlockNum, taskType, opType, "
+    "inputFormats, inputDataTypes, inputShapes, outputFormats, outputDataTypes, outputShapes",
     "COMMUNICATION_OP": "opName, startNs, endNs, connectionId, groupName",
     "MSTX_EVENTS": "startNs, endNs, eventType, message, globalTid, endGlobalTid, domainId, "
     "connectionId",
@@ -265,7 +268,8 @@ case "$1" in --help) echo "--type: text(which will also export the database), db
 for last; do :; done
 cann=${last#--output=}
 test -d "$cann/prepared" || { echo "[ERROR] no data in $cann"; exit 3; }
-case "$1" in --export=on) cp -r "$cann/prepared/." "$cann";; esac
+# torch_npu loses its later stages if the export ends before it has seen the files.
+case "$1" in --export=on) cp -r "$cann/prepared/." "$cann"; sleep 0.4;; esac
 """
 
 

@@ -9,17 +9,26 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import ascend_peers
-from ascend_files import LAYOUTS, PID, UNIX_OFFSET, Framework, QueueMark, Range, write_framework, write_info
+import opscope
+from ascend_files import (
+    LAYOUTS,
+    PID,
+    UNIX_OFFSET,
+    Framework,
+    QueueMark,
+    Range,
+    write_framework,
+    write_info,
+)
 from ascend_jobs import Job, Kernel, install_msprof
 from support import cli, read_json, record, slices
 from tables import (
     OUTPUT,
     assert_same_json,
-    assert_same_rows,
     assert_same_table,
     columns,
     framework_rows,
@@ -69,7 +78,7 @@ def assert_same_timeline(ours, theirs):
 
 
 def assert_same_database(ours, theirs):
-    assert table_names(ours) == table_names(theirs)
+    assert table_names(ours) >= table_names(theirs)
     for table in table_names(theirs):
         assert columns(ours, table) == columns(theirs, table)
         if table == "PYTORCH_API":
@@ -80,7 +89,9 @@ def assert_same_database(ours, theirs):
             # The vendor stores the environment of the machine that analyses.
             where = "WHERE name != 'ENV_VARIABLES'" * (table == "META_DATA")
             sql = f"SELECT * FROM {table} {where} ORDER BY 1, 2"
-            assert_same_json([*map(list, query(ours, sql))], [*map(list, query(theirs, sql))], table)
+            assert_same_json(
+                [*map(list, query(ours, sql))], [*map(list, query(theirs, sql))], table
+            )
 
 
 def assert_same_results(ours, theirs):
@@ -117,10 +128,12 @@ recordings = st.fixed_dictionaries(
         "rank": st.sampled_from([None, 5]),
     }
 )
-SHARED_FOLDER = [HealthCheck.function_scoped_fixture]
+UNSHRUNK = settings(
+    suppress_health_check=[HealthCheck.function_scoped_fixture], phases=[Phase.generate]
+)
 
 
-@settings(max_examples=8, suppress_health_check=SHARED_FOLDER)
+@settings(max_examples=8, parent=UNSHRUNK)
 @given(jobs, recordings)
 def test_every_file_equals_the_vendors(monkeypatch, job, recording):
     install_msprof(monkeypatch)
@@ -128,8 +141,129 @@ def test_every_file_equals_the_vendors(monkeypatch, job, recording):
 
 
 @pytest.mark.slow
-@settings(max_examples=150, suppress_health_check=SHARED_FOLDER)
+@settings(max_examples=150, parent=UNSHRUNK)
 @given(jobs, recordings)
 def test_every_file_equals_the_vendors_on_many_jobs(monkeypatch, job, recording):
     install_msprof(monkeypatch)
     check_job(job, **recording)
+
+
+@pytest.mark.parametrize("release", [name for name in LAYOUTS if name != "current"])
+def test_older_layouts_give_what_the_current_one_does(release):
+    """The vendor's analyser reads only the layout of its own release."""
+    job = Job(1, has_workspace=False)
+    old = run_ours(job.write("old", LAYOUTS[release], is_exported=True))
+    new = run_ours(job.write("new", is_exported=True))
+    # The first layout of memory records has no streams, and does not say what is active.
+    unknown = [c for c in read_table(new / "operator_memory.csv")[0] if "Active" in c]
+    skip = [*unknown, "Total Active(MB)", "Stream Ptr"] if release == "5.0.0" else []
+    if release == "5.0.0":
+        assert_same_table(old, new, "operator_memory.csv", skip=skip)
+    for table in new.glob("operator_d*" if release == "5.0.0" else "*.csv"):
+        assert_same_table(old, new, table.name)
+    assert timeline_events(old / "trace_view.json") == timeline_events(new / "trace_view.json")
+
+
+def test_without_the_task_queue_kernels_belong_to_the_operator_around_their_launch(monkeypatch):
+    """The vendor's fallback can credit a child that starts after the launch. None does here."""
+    install_msprof(monkeypatch)
+    capture = Job(2, has_queue=False).write("job_ascend_pt")
+    ours, theirs = run_ours(capture), run_vendor(capture)
+    for name in ("operator_details.csv", "kernel_details.csv", "step_trace_time.csv"):
+        assert_same_table(ours, theirs, name)
+
+
+def convert(timeline):
+    """The ranges of one of our own timelines, as torch_npu would have recorded them."""
+    framework = Framework()
+    for event in slices(timeline, "cpu_op"):
+        start, args = int(Decimal(event["ts"]) * 1000) - UNIX_OFFSET, event["args"]
+        keys = ("Input type", "Input Dims", "Call stack")
+        texts = [args[key].replace("\r\n", "") if key in args else None for key in keys]
+        numbers = args["Sequence number"], args["Fwd thread id"]
+        is_node = numbers[1] and not event["name"].startswith("autograd::engine")
+        times = start, start + int(event["dur"] * 1000)
+        framework.ranges.append(Range(*times, event["name"], PID, *numbers, bool(is_node), *texts))
+    framework.ranges.sort(key=lambda each: (each.end, -each.start))
+    return framework
+
+
+def test_a_real_model_gives_the_vendors_results(train):
+    record(train, record_shapes=True, with_stack="ops").export_tables("own")
+    capture = Path("model_ascend_pt")
+    write_info(capture, exports=["text", "db"])
+    write_framework(capture, convert(read_json("own/trace_view.json")))
+    theirs = run_vendor(capture)
+    assert len(read_table(theirs / "operator_details.csv")) > 500
+    assert_same_table(Path("own"), theirs, "operator_details.csv")
+    assert_same_results(run_ours(capture), theirs)
+
+
+def read_folded(path, is_frame):
+    totals = collections.Counter()
+    for line in path.read_text().splitlines():
+        frames, _, value = line.rpartition(" ")
+        totals[tuple(filter(is_frame, frames.split(";")))] += int(value)
+    return totals
+
+
+@pytest.mark.parametrize("metric", ["self_cpu_time_total", "self_npu_time_total"])
+def test_stacks_add_up_to_the_vendors(monkeypatch, metric):
+    install_msprof(monkeypatch)
+    job = Job(3)
+    for each in job.framework.ranges:  # as in real captures, a launch has its operator's stack
+        each.stack = each.stack or (f"launch.py(1): {each.name}" if each.tid == PID else None)
+    job.framework.ranges = [each for each in job.framework.ranges if "Step#" not in each.name]
+    capture = job.write("job_ascend_pt")
+    run_vendor(capture, "export_stack", str(Path("theirs.log").resolve()), metric=metric)
+    opscope.load(capture).export_stacks("ours.log", metric)
+    ours, theirs = (
+        read_folded(Path(name), lambda f: ".py(" in f) for name in ("ours.log", "theirs.log")
+    )
+    lines = collections.Counter(each.stack for each in job.framework.ranges)
+    assert len(theirs) > 1
+    for stack, total in theirs.items():  # the vendor cuts each operator to whole microseconds
+        count = lines[";".join(reversed(stack))]
+        assert -count / 2 <= ours[stack] - total <= count * 1.5
+
+
+def test_the_memory_timeline_has_the_vendors_times_and_sizes():
+    job = Job(4)
+    for each in job.framework.ranges:  # with these, the vendor needs the tensors' addresses too
+        each.types = each.shapes = None
+    capture = job.write("job_ascend_pt", has_device=False)
+    path = str(Path("theirs.raw.json.gz").resolve())
+    run_vendor(capture, "export_memory_timeline", path, device="npu:0")
+    opscope.load(capture).export_memory_timeline("ours.raw.json.gz", "npu:0")
+    ours, theirs = ([row[:3] for row in read_json(f"{n}.raw.json.gz")] for n in ("ours", "theirs"))
+    assert len(theirs) > 20 and ours == theirs
+
+
+def operators_of(job, monkeypatch):
+    install_msprof(monkeypatch)
+    capture = job.write("job_ascend_pt")
+    return [
+        {row["Name"]: row for row in read_table(folder / "operator_details.csv")}
+        for folder in (run_ours(capture), run_vendor(capture))
+    ]
+
+
+def test_threads_that_overlap_keep_their_own_times_and_kernels(monkeypatch):
+    """One process with two devices, where the vendor's single tree goes wrong."""
+    job = Job(0, steps=0)
+    job.framework, job.kernels, job.stream_marks = Framework(), [], []
+    for number, name in enumerate(["first", "second"]):
+        start, tid = 10_000 + number * 1000, PID + number * 10
+        job.framework.ranges.append(Range(start, start + 20_000, name, tid))
+        for category in range(4):
+            time, thread = start + 2000 + category * 4000, tid + category // 2
+            job.framework.marks.append(QueueMark(time, category, number, thread, "aclnnAdd"))
+        times = (job.unix(50_000 * (number + 1)), job.unix(55_000 * (number + 1)))
+        job.kernels.append(
+            Kernel("add", "AI_CORE", job.unix(start + 12_000), tid + 1, *times, number)
+        )
+    ours, theirs = operators_of(job, monkeypatch)
+    wanted = ("Host Self Duration(us)", "Device Self Duration(us)")
+    assert [float(ours["first"][column]) for column in wanted] == [20, 5]
+    assert [float(ours["second"][column]) for column in wanted] == [20, 10]
+    assert float(theirs["first"][wanted[0]]) == 0

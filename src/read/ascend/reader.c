@@ -90,7 +90,7 @@ static opscope_error *read_framework_files(struct ascend *capture, const char *f
         {"torch.memory_usage", ascend_read_memory, "memory events are missing"},
         {"torch.param_tensor_info", ascend_read_parameters,
          "parameters are missing from the memory timeline"},
-        {"torch.python_tracer_func", ascend_read_calls, "Python calls are missing"},
+        {"torch.python_tracer_func", ascend_read_calls, "Python calls or their names are missing"},
         {"torch.python_func_call", ascend_read_old_calls, "Python calls are missing"},
         {"torch.gc_record", ascend_read_collections, "garbage collections are missing"},
     };

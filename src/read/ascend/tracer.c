@@ -30,6 +30,7 @@ struct tracer {
     struct ascend *capture;
     struct map names; /* by key; in the old generation, by the index of a module's call */
     ARRAY(struct traced) events;
+    size_t nameless;
     struct map module_names, instance_counts; /* by thread, and instance or class */
 };
 
@@ -149,6 +150,7 @@ static uint32_t name_of_key(struct tracer *tracer, uint64_t key) {
     uint32_t name = map_get(&tracer->names, key, 0);
     if (LIKELY(name != NO_ROW))
         return name;
+    tracer->nameless++;
     struct buffer *digits = &tracer->capture->scratch[0];
     digits->length = 0;
     buffer_printf(digits, "%" PRIu64, key);
@@ -175,6 +177,9 @@ static opscope_error *read_calls(struct ascend *capture, const char *path, bool 
                                : name_of_key(&tracer, (uint64_t)record_integer(&record, KEY)));
         error = records_close(&records);
     }
+    if (!error && tracer.nameless)
+        error = error_new(EBADMSG, "%s has %zu calls that torch.python_tracer_hash does not name",
+                          path, tracer.nameless);
     replay_and_free(&tracer);
     return error;
 }

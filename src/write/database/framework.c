@@ -106,10 +106,13 @@ static const struct value *describe_inputs(struct framework *framework, uint32_t
 /* Of nested operators with one number, torch_npu's database links the outermost. */
 static uint32_t link_end(const struct model *model, uint32_t range) {
     const struct ranges *ranges = &model->ranges;
-    enum { FARTHEST = 64 };
+    enum {
+        FARTHEST = 64
+    };
     uint32_t above = model->run.has_vendor_ranges ? ranges->parent[range] : NO_ROW;
     for (int depth = 0; above != NO_ROW && depth < FARTHEST; depth++, above = ranges->parent[above])
-        if (ranges->sequence[above] == ranges->sequence[range] && ranges->forward_thread[above] == ranges->forward_thread[range])
+        if (ranges->sequence[above] == ranges->sequence[range] &&
+            ranges->forward_thread[above] == ranges->forward_thread[range])
             range = above;
     return range;
 }
@@ -121,71 +124,85 @@ static bool is_linked(const struct model *model, const struct api_call *call) {
             text_is(model_text(model, call->level), "node"));
 }
 
-enum link_source {
-    LINK_AUTOGRAD,
-    LINK_LAUNCH,
-    LINK_MARK,
+/* Keyed by range. A row is one of `connections`. */
+struct links {
+    ARRAY(struct sort_key) keys;
+    ARRAY(int64_t) connections;
+    bool failed;
 };
 
-/* A mark on a stream goes through the task queue, from a range whose name says so. */
-static bool list_marks(const struct model *model, struct sort_key *links, size_t *count) {
-    struct dequeues dequeues;
-    bool has_memory = dequeues_index(model, &dequeues);
-    for (uint32_t row = 0; has_memory && row < model->marks.count; row++) {
-        const struct mark *mark = &model->marks.items[row];
-        uint32_t dequeue = dequeues_find(model, &dequeues, mark->thread, mark->start);
+static void add_link(struct links *links, uint32_t range, int64_t connection) {
+    links->failed =
+        links->failed ||
+        !ARRAY_PUSH(links->keys, (struct sort_key){range, (uint32_t)links->connections.count, 0}) ||
+        !ARRAY_PUSH(links->connections, connection);
+}
+
+static uint32_t marking_range(const struct model *model, const struct dequeues *dequeues,
+                              uint32_t tid, int64_t time) {
+    for (uint32_t thread = 0; thread < model->threads.count; thread++) {
+        uint32_t dequeue = model->threads.items[thread].tid == tid
+                               ? dequeues_find(model, dequeues, thread, time)
+                               : NO_ROW;
         uint32_t range = dequeue == NO_ROW ? NO_ROW : model->api_calls.items[dequeue].range;
-        if (mark->correlation >= 0 && range != NO_ROW && text_starts_with(model_text(model, model->ranges.name[range]), "mstx_"))
-            links[(*count)++] = (struct sort_key){range, row, LINK_MARK};
+        if (range != NO_ROW &&
+            text_starts_with(model_text(model, model->ranges.name[range]), "mstx_"))
+            return range;
+    }
+    return NO_ROW;
+}
+
+/* A mark on a stream goes through the task queue. Only CANN's database has its connection. */
+static void link_marks(struct main_database *output, struct links *links) {
+    if (!database_has_column(&output->database, "MSTX_EVENTS", "connectionId"))
+        return;
+    struct dequeues dequeues;
+    links->failed |= !dequeues_index(output->model, &dequeues);
+    FOR_EACH_ROW (
+        row, &output->database,
+        "SELECT globalTid, startNs, connectionId FROM MSTX_EVENTS WHERE connectionId >= 0") {
+        uint32_t range = links->failed ? NO_ROW
+                                       : marking_range(output->model, &dequeues,
+                                                       (uint32_t)sqlite3_column_int64(row, 0),
+                                                       sqlite3_column_int64(row, 1));
+        if (range != NO_ROW)
+            add_link(links, range, sqlite3_column_int64(row, 2));
     }
     dequeues_free(&dequeues);
-    return has_memory;
 }
 
-/* Keyed by range, with an enum link_source as the payload. */
-static struct sort_key *list_links(const struct model *model, size_t *count) {
-    struct sort_key *links =
-        array_new(2 * model->autograd_links.count + model->api_calls.count + model->marks.count, sizeof *links);
-    *count = 0;
-    for (uint32_t row = 0; links && row < model->autograd_links.count; row++) {
-        links[(*count)++] =
-            (struct sort_key){link_end(model, model->autograd_links.items[row].forward), row, LINK_AUTOGRAD};
-        links[(*count)++] =
-            (struct sort_key){link_end(model, model->autograd_links.items[row].backward), row, LINK_AUTOGRAD};
+static struct links list_links(struct framework *framework) {
+    const struct model *model = framework->model;
+    struct links links = {0};
+    for (uint32_t row = 0; row < model->autograd_links.count; row++) {
+        struct autograd_link link = model->autograd_links.items[row];
+        int64_t connection = FIRST_CONNECTION + framework->next_link + row;
+        add_link(&links, link_end(model, link.forward), connection);
+        add_link(&links, link_end(model, link.backward), connection);
     }
-    for (uint32_t row = 0; links && row < model->api_calls.count; row++) {
+    for (uint32_t row = 0; row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
         if (is_linked(model, call))
-            links[(*count)++] = (struct sort_key){call->range, row, LINK_LAUNCH};
+            add_link(&links, call->range, call->correlation);
     }
-    if (links && (!model->marks.count || list_marks(model, links, count)) && sort_keys(links, *count))
-        return links;
-    free(links);
-    return NULL;
+    link_marks(framework->output, &links);
+    links.failed = links.failed || !sort_keys(links.keys.items, links.keys.count);
+    return links;
 }
 
-static int64_t connection_of(const struct framework *framework, const struct sort_key *link) {
-    switch (link->payload) {
-    case LINK_LAUNCH:
-        return framework->model->api_calls.items[link->row].correlation;
-    case LINK_MARK:
-        return framework->model->marks.items[link->row].correlation;
-    default:
-        return FIRST_CONNECTION + framework->next_link + link->row;
-    }
-}
-
-static void add_ranges(struct framework *framework, const struct sort_key *link,
-                       const struct sort_key *links_end) {
+static void add_ranges(struct framework *framework) {
     struct main_database *output = framework->output;
     const struct ranges *ranges = &framework->model->ranges;
-    for (uint32_t row = 0; row < ranges->count && !output->database.error; row++) {
-        struct value id = link < links_end && link->key == row
+    struct links links = list_links(framework);
+    const struct sort_key *keys = links.keys.items;
+    database_check(&output->database, links.failed ? SQLITE_NOMEM : SQLITE_OK);
+    for (uint32_t row = 0, next = 0; row < ranges->count && !output->database.error; row++) {
+        struct value id = next < links.keys.count && keys[next].key == row
                               ? integer_value(framework->connection_count++)
                               : NULL_VALUE;
-        for (; link < links_end && link->key == row; link++)
+        for (; next < links.keys.count && keys[next].key == row; next++)
             INSERT(&framework->connections, id,
-                   integer_value(connection_of(framework, link)));
+                   integer_value(links.connections.items[keys[next].row]));
         const struct value *inputs = describe_inputs(framework, ranges->inputs[row]);
         add_api(framework, ranges->start[row], ranges->end[row],
                 (struct value[11]){[2] = main_thread(output, ranges->thread[row]),
@@ -198,6 +215,8 @@ static void add_ranges(struct framework *framework, const struct sort_key *link,
                                    add_chain(framework, ranges->stack[row]),
                                    integer_value(TYPE_OPERATOR)});
     }
+    free(links.keys.items);
+    free(links.connections.items);
 }
 
 void main_add_framework(struct main_database *output) {
@@ -216,13 +235,11 @@ void main_add_framework(struct main_database *output) {
         .inputs = array_new(model->input_lists.count, sizeof *framework.inputs),
         .has_chain = array_new(model->stacks.count, sizeof(bool)),
     };
-    size_t link_count;
-    struct sort_key *links = list_links(model, &link_count);
-    bool is_ready = links && framework.inputs && framework.has_chain;
+    bool is_ready = framework.inputs && framework.has_chain;
     if (is_ready) {
         add_calls(&framework);
         add_queued(&framework);
-        add_ranges(&framework, links, links + link_count);
+        add_ranges(&framework);
     }
     database_check(&output->database,
                    is_ready && !framework.scratch.failed ? SQLITE_OK : SQLITE_NOMEM);
@@ -232,5 +249,4 @@ void main_add_framework(struct main_database *output) {
     buffer_free(&framework.scratch);
     free(framework.inputs);
     free(framework.has_chain);
-    free(links);
 }

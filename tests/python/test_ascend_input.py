@@ -1,0 +1,256 @@
+"""Ascend captures that are damaged, partial, protected, or many."""
+
+import csv
+import io
+import multiprocessing
+import os
+import resource
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import opscope
+from ascend_files import Framework, Range, write_framework, write_info
+from ascend_jobs import Job, install_msprof
+from opscope._ascend_analysis import analyse
+from support import PROGRAM, cli, only, read_json
+from tables import OUTPUT, assert_same_table, read_table
+
+OURS = Path("ours")
+
+
+def job(folder="job_ascend_pt", **options):
+    return Job(5).write(folder, **{"is_exported": True} | options)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_the_whole_set_is_written_into_the_capture():
+    capture = job(rank=2)
+    assert cli("analyse", capture).stdout == f"{capture / OUTPUT}\n"
+    tables = "operator_details kernel_details step_trace_time op_summary op_statistic task_time"
+    tables += " api_statistic operator_memory memory_record l2_cache"
+    assert {path.name for path in (capture / OUTPUT).iterdir()} == {
+        *(f"{stem}.csv" for stem in tables.split()),
+        *("trace_view.json", "communication.json", "ascend_pytorch_profiler_2.db", "analysis.db"),
+        *("opscope_health.json", "analyse.done"),
+    }
+    assert only(capture.glob("logs/*.log")).read_text().endswith("done\n")
+
+
+@pytest.mark.parametrize(
+    ("recorded", "flags", "suffixes"),
+    [
+        (["db"], [], {".db"}),
+        (["db"], ["--export", "text"], {".csv"}),
+        (["text"], ["--export=db"], {".db"}),
+        (["db"], ["--export", "db,text"], {".csv", ".db"}),
+    ],
+)
+def test_the_export_type_is_the_flags_or_else_the_captures(recorded, flags, suffixes):
+    cli("analyse", job(exports=recorded), "-o", OURS, *flags)
+    assert {path.suffix for path in OURS.iterdir()} & {".csv", ".db"} == suffixes
+
+
+def test_a_daemon_process_can_analyse():
+    capture = job()
+    daemon = multiprocessing.get_context("fork").Process(
+        target=analyse, args=[capture], daemon=True
+    )
+    daemon.start()
+    daemon.join(60)
+    assert daemon.exitcode == 0 and (capture / OUTPUT / "analyse.done").exists()
+
+
+def test_a_read_only_capture_of_another_owner_is_read_and_not_touched():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        capture = job(folder / "job_ascend_pt")
+        before = contents(capture)
+        for path in [*capture.rglob("*"), capture]:
+            path.chmod(0o555)
+        nobody = {"user": 65534} if os.geteuid() == 0 else {}
+        command = [shutil.copy(PROGRAM, folder), "analyse", capture]
+        refused = subprocess.run(command, capture_output=True, text=True, **nobody)
+        assert refused.returncode == 1 and f"{capture / OUTPUT}" in refused.stderr
+        assert "Permission denied" in refused.stderr
+        subprocess.run([*command, "-o", folder / "ours"], check=True, **nobody)
+        assert read_table(folder / "ours/kernel_details.csv") and contents(capture) == before
+
+
+FILES = [
+    *(f"FRAMEWORK/torch.{name}" for name in ("op_range", "op_mark", "memory_usage", "gc_record")),
+    *(f"FRAMEWORK/torch.python_tracer_{name}" for name in ("func", "hash")),
+    *(f"PROF_*/*/{name}" for name in ("msprof_1.json", "op_summary_1.csv")),
+    "PROF_*/msprof_1.db",
+    "profiler_info.json",
+    "profiler_metadata.json",
+]
+
+
+@pytest.mark.parametrize("pattern", FILES)
+def test_a_cut_off_file_is_named_and_the_rest_is_read(pattern):
+    file = only(job().glob(pattern))
+    whole = file.read_bytes()
+    file.write_bytes(whole[: len(whole) * 2 // 3 + 1])
+    assert file.name in cli("analyse", "job_ascend_pt", "-o", OURS).stderr
+    assert len(read_table(OURS / "operator_details.csv")) > 20
+    assert len(read_table(OURS / "kernel_details.csv")) > 10
+    assert read_json(OURS / "trace_view.json")
+
+
+@pytest.mark.parametrize("pattern", FILES)
+def test_no_cut_or_flipped_byte_crashes(pattern):
+    file = only(job().glob(pattern))
+    whole = file.read_bytes()
+    for at in range(0, len(whole), len(whole) // 6 + 1):
+        for damaged in (whole[:at], whole[:at] + b"\xff" * 9 + whole[at + 9 :]):
+            file.write_bytes(damaged)
+            cli("analyse", "job_ascend_pt", "-o", OURS)
+            assert read_json(OURS / "trace_view.json")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "said"),
+    [
+        ("FRAMEWORK/torch.op_range", "has no torch.op_range; operators are missing"),
+        ("FRAMEWORK/torch.python_tracer_hash", "names of Python calls are missing"),
+        ("profiler_info.json", "has no profiler_info.json"),
+        ("PROF_*", "has no PROF_* folder; the device's data is missing"),
+    ],
+)
+def test_a_missing_part_is_named_with_what_was_lost(pattern, said):
+    part = only(job().glob(pattern))
+    (shutil.rmtree if part.is_dir() else os.remove)(part)
+    assert said in cli("analyse", "job_ascend_pt", "-o", OURS).stderr
+    assert (OURS / "kernel_details.csv").read_text().count("Duration(us)") == 1
+
+
+def test_one_bad_rank_does_not_stop_the_others():
+    for rank in range(4):
+        job(f"all/rank{rank}_ascend_pt", rank=rank)
+    bad = Path("all/rank1_ascend_pt")
+    shutil.rmtree(only(bad.glob("PROF_*")))
+    for file in (bad / "FRAMEWORK").iterdir():
+        file.write_bytes(b"\xff" * 7)
+    result = cli("analyse", "all", "-o", OURS, status=1)
+    good = [f"rank{rank}_ascend_pt" for rank in (0, 2, 3)]
+    assert sorted(path.parent.name for path in OURS.glob("*/analyse.done")) == good
+    assert "rank1_ascend_pt" in result.stderr and len(result.stdout.splitlines()) == 3
+    with pytest.warns(opscope.OpscopeWarning, match="rank1_ascend_pt was not analysed"):
+        analyse("all", max_process_number=2, export_type="text")
+    assert sorted(path.parts[1] for path in Path("all").glob("*/*/analyse.done")) == good
+    with pytest.raises(opscope.CaptureError, match="rank1_ascend_pt"):
+        analyse(bad)
+
+
+def test_finding_no_capture_says_what_was_looked_for():
+    os.makedirs("empty/inner")
+    assert "FRAMEWORK" in cli("analyse", "empty", status=1).stderr
+    with pytest.raises(FileNotFoundError, match=r"PROF_\*"):
+        analyse("empty")
+
+
+def test_msprof_is_run_without_a_shell_when_there_is_no_export(monkeypatch):
+    install_msprof(monkeypatch)
+    capture = job("a b; $(touch hurt)_ascend_pt", is_exported=False)
+    assert not cli("analyse", capture).stderr
+    assert read_table(capture / OUTPUT / "kernel_details.csv") and not Path("hurt").exists()
+
+
+def test_a_failure_of_msprof_shows_its_output(monkeypatch):
+    install_msprof(monkeypatch)
+    capture = job(is_exported=False)
+    shutil.rmtree(only(capture.glob("PROF_*/prepared")))
+    assert "status 3, and said: [ERROR] no data in" in cli("analyse", capture).stderr
+    assert read_table(capture / OUTPUT / "operator_details.csv")
+
+
+def test_earlier_results_stay_whole_when_the_new_ones_cannot_be_written():
+    capture = job()
+    cli("analyse", capture)
+    before = contents(capture / OUTPUT)
+    failed = subprocess.run(
+        [PROGRAM, "analyse", capture],
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+    )
+    assert failed.returncode == 1 and contents(capture / OUTPUT) == before
+    assert any("failed" in log.read_text() for log in capture.glob("logs/*"))
+
+
+def test_partial_results_do_not_replace_the_vendors():
+    capture = job()
+    (capture / OUTPUT).mkdir()
+    (capture / OUTPUT / "operator_details.csv").write_text("the vendor's")
+    os.truncate(capture / "FRAMEWORK/torch.op_range", 1000)
+    cli("analyse", capture)
+    assert (capture / OUTPUT / "earlier/operator_details.csv").read_text() == "the vendor's"
+
+
+@pytest.mark.parametrize("has_raw_data", [True, False])
+def test_simplification_removes_only_what_raw_data_can_give_again(has_raw_data):
+    capture = job(simplifies=True)
+    cann = only(capture.glob("PROF_*"))
+    for side in (cann / "host", only(cann.glob("device_*"))) if has_raw_data else ():
+        (side / "data").mkdir(parents=True)
+        (side / "data/slice_0").write_text("raw")
+    before = contents(capture)
+    analyse(capture)
+    gone = {path.parent.name for path in before if not path.exists()}
+    assert gone == ({"mindstudio_profiler_output"} if has_raw_data else set())
+
+
+def through_spreadsheet(text, delimiter=",", **style):
+    out = io.StringIO()
+    rows = ([cell.strip() for cell in row] for row in csv.reader(io.StringIO(text, newline="")))
+    csv.writer(out, delimiter=delimiter, **style).writerows(rows)
+    return out.getvalue()
+
+
+SAVED = {
+    "line feeds": lambda text: text.replace("\r\n", "\n").encode(),
+    "doubled returns": lambda text: text.replace("\r\n", "\r\r\n").encode(),
+    "byte-order mark": lambda text: through_spreadsheet(text).encode("utf-8-sig"),
+    "all quoted": lambda text: through_spreadsheet(text, quoting=csv.QUOTE_ALL).encode(),
+    "semicolons": lambda text: through_spreadsheet(text, ";").encode(),
+    "tabs in UTF-16": lambda text: through_spreadsheet(text, "\t").encode("utf-16"),
+    "empty rows": lambda text: (text + ",,,\r\n\r\n").encode(),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_tables_that_were_saved_again_are_read_as_the_originals(how):
+    cli("analyse", job(), "-o", "first", "--export", "text")
+    saved = Path(shutil.copytree("first", "saved"))
+    for table in saved.glob("*.csv"):
+        table.write_bytes(SAVED[how](table.read_bytes().decode()))
+    assert not cli("analyse", saved, "-o", OURS).stderr
+    for table in Path("first").glob("*.csv"):
+        assert_same_table(OURS, table.parent, table.name)
+
+
+def test_any_name_stays_text_in_every_file():
+    names = ["=cmd|' /C calc'!A0", 'a"b,c\nd', "'); DROP TABLE STRING_IDS; --", "bad \udcff"]
+    capture = Path("names_ascend_pt")
+    write_info(capture)
+    write_framework(capture, Framework([Range(n * 9, n * 9 + 5, s) for n, s in enumerate(names)]))
+    cli("analyse", capture, "-o", OURS)
+    valid = [*names[:3], "bad \ufffd"]
+    rows = read_table(OURS / "operator_details.csv")
+    assert [row["Name"] for row in rows] == ["'" + valid[0], *valid[1:]]
+    for file in ("trace_view.json", "ascend_pytorch_profiler.db"):
+        assert [event.name for event in opscope.load(OURS / file).events()] == valid
+
+
+def test_a_timeline_with_the_vendors_trailing_comma_is_repaired():
+    cli("analyse", job(has_device=False), "-o", "first")
+    Path("lone.json").write_text(Path("first/trace_view.json").read_text().rstrip("]\n") + ",]")
+    cli("analyse", "lone.json", "-o", OURS)
+    assert_same_table(OURS, Path("first"), "operator_details.csv")
