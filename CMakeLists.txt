@@ -46,7 +46,9 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/write/*.c src/api/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 
-add_library(core OBJECT ${base_sources} ${core_sources})
+include(cmake/page.cmake)
+
+add_library(core OBJECT ${base_sources} ${core_sources} ${page_source})
 target_compile_options(core PRIVATE -Wconversion)
 target_link_libraries(core PUBLIC Threads::Threads ZLIB::ZLIB SQLite::SQLite3 m ${CMAKE_DL_LIBS})
 

@@ -4,6 +4,7 @@
 #include "api/profile.h"
 #include "base/sized.h"
 #include "base/utf8.h"
+#include "write/report/report.h"
 
 #include <opscope/answers.h>
 
@@ -102,5 +103,18 @@ opscope_error *opscope_profile_diff(const opscope_profile *before, const opscope
                                           question.diff.has_nothing_in_common};
         sized_copy_out(given, &verdict, sizeof verdict);
     }
+    return finish(&question, error, text);
+}
+
+opscope_error *opscope_profile_report(const opscope_profile *profile, const opscope_profile *before,
+                                      const struct opscope_answer_options *options, char **text) {
+    struct question question = {0};
+    opscope_error *error = read_options(&question, options, 0);
+    question.options.as_json = false;
+    if (!error)
+        error = work_out(&question, before, profile, true);
+    if (!error)
+        report_add_page(&question.out, &question.summaries[AFTER], before ? &question.diff : NULL,
+                        question.style);
     return finish(&question, error, text);
 }

@@ -17,7 +17,7 @@ bool answer_read_options(const struct verb *verb, const struct option *options, 
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
     *request = (struct answer_request){
         .options = {.size = sizeof request->options, .width = window.ws_col}, .fail_above = -1};
-    const char *letters = options->val == 'o' ? ":o:h" : ":h";
+    const char *letters = verb == &report_verb ? ":o:h" : ":h";
     *status = EXIT_DONE;
     for (int option;
          !*status && (option = getopt_long(argc, argv, letters, options, NULL)) != -1;) {

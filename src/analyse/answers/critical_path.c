@@ -222,6 +222,8 @@ bool summarise_critical_path(struct summary *summary) {
     /* With neither, the path would only repeat the table of operators. */
     if (!summary->has_steps && !summary->busiest)
         return true;
+    if (!summary->model->tasks.count && !summary->model->ranges.count)
+        return true;
     struct search search = {
         .summary = summary,
         .period = &summary->periods.items[summary->typical],

@@ -211,7 +211,11 @@ static void add_table_row(struct step_time *sum, const struct step_time *row) {
 
 static void add_up_periods(const struct summary *summary, struct device_breakdown *device) {
     for (size_t at = 0; at < summary->periods.count; at++) {
-        const struct device_time *time = &device->periods[at];
+        struct device_time *time = &device->periods[at];
+        /* A table may tell of free time that no timeline shows. */
+        if (summary->model->run.has_only_tables)
+            time->idle[CAUSE_UNKNOWN] +=
+                time->table.spent[OVERLAP_FREE] - time->copies - device_time_idle(time);
         add_table_row(&device->sum.table, &time->table);
         device->sum.copies += time->copies;
         for (size_t cause = 0; cause < CAUSE_COUNT; cause++)

@@ -60,6 +60,14 @@ static bool list_periods(struct summary *summary) {
                 (struct period){.number = step->number, .start = step->start, .end = step->end}))
             return false;
     }
+    /* Where only a table of steps is left, it gives their lengths. */
+    for (size_t row = 0; !model->tasks.count && row < model->step_times.count; row++) {
+        const struct step_time *time = &model->step_times.items[row];
+        if (time->step < summary->periods.count) {
+            struct period *period = &summary->periods.items[time->step];
+            period->end = time_most(period->end, period->start + time->stage + time->bubble);
+        }
+    }
     return true;
 }
 

@@ -31,9 +31,10 @@ static void add_header(struct screen *screen, const char *title, const char *uni
 
 static void add_side(struct screen *screen, const char *title, const struct summary *summary,
                      const char *name) {
-    buffer_printf(&screen->line, "%s %s%s%s, %s step(s)", title, name, *name ? ": " : "",
+    buffer_printf(&screen->line, "%s %s%s%s, %s step%s", title, name, *name ? ": " : "",
                   platform_name(summary->model),
-                  summary->has_steps ? say_count(summary->periods.count).text : "no");
+                  summary->has_steps ? say_count(summary->periods.count).text : "no",
+                  summary->has_steps && summary->periods.count == 1 ? "" : "s");
     screen_paragraph(screen, 0, 8);
 }
 

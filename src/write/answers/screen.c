@@ -92,6 +92,11 @@ void screen_row(struct screen *screen, size_t indent, const char *const *cells) 
 
 void screen_add_name(struct screen *screen, struct text name) {
     static const char *const clutter[] = {"at::native::", "(anonymous namespace)::"};
+    static const char backward[] = "autograd::engine::evaluate_function: ";
+    if (text_starts_with(name, backward)) {
+        buffer_add_string(&screen->line, "backward: ");
+        name = text_after(name, sizeof backward - 1);
+    }
     if (text_starts_with(name, "void "))
         name = text_after(name, strlen("void "));
     while (name.length) {
@@ -102,6 +107,12 @@ void screen_add_name(struct screen *screen, struct text name) {
             buffer_add_char(&screen->line, *name.bytes);
         name = text_after(name, skipped ? skipped : 1);
     }
+}
+
+void screen_add_source(struct screen *screen, struct text frame) {
+    const char *slash = frame.length ? memrchr(frame.bytes, '/', frame.length) : NULL;
+    buffer_add_text(&screen->line,
+                    text_after(frame, slash ? (size_t)(slash + 1 - frame.bytes) : 0));
 }
 
 void screen_finish(struct screen *screen) {

@@ -22,6 +22,8 @@ void screen_row(struct screen *screen, size_t indent, const char *const *cells);
 /* Appends a kernel's name to `line` without what all of them share: "void", PyTorch's namespaces.
  */
 void screen_add_name(struct screen *screen, struct text name);
+/* Appends a frame without its folders: "model.py(12): forward". */
+void screen_add_source(struct screen *screen, struct text frame);
 void screen_finish(struct screen *screen);
 
 #endif

@@ -144,6 +144,7 @@ static void add_device(const struct document *document, const struct device_brea
     member_integer(out, "device", device->device);
     member_boolean(out, "is_busiest", device == summary->busiest);
     add_device_time(out, &device->sum);
+    member_time(out, "idle_between_steps", device_time_whole(&device->unlisted));
     member_time(out, "outside_steps", device_time_busy(&device->outside));
     member_open(out, "steps", '[');
     for (size_t at = 0; summary->has_steps && at < summary->periods.count; at++) {

@@ -128,6 +128,9 @@ static void add_device(struct page *page, const struct device_breakdown *device)
     add_part(page, 2, "idle", idle, whole, true);
     for (size_t cause = 0; cause < CAUSE_COUNT; cause++)
         add_part(page, 4, cause_labels[cause].title, sum->idle[cause], whole, false);
+    if (device_time_whole(&device->unlisted))
+        SAY(page, 2, "It was idle for %s more between the vendor's step windows.",
+            per_period(page, device_time_whole(&device->unlisted)).text);
     if (device_time_busy(&device->outside))
         SAY(page, 2, "Kernels outside all steps ran for %s more.",
             say_time((double)device_time_busy(&device->outside)).text);
@@ -152,9 +155,10 @@ static void add_places(struct page *page, const struct ranking *places, size_t m
         const struct ranked *place = &places->rows.items[at];
         screen_add_name(&page->screen, place->name ? model_text(page->model, place->name)
                                                    : text_of("(outside operators)"));
-        if (place->detail)
-            buffer_printf(&page->screen.line, " in %s",
-                          model_text(page->model, place->detail).bytes);
+        if (place->detail) {
+            buffer_add_string(&page->screen.line, " in ");
+            screen_add_source(&page->screen, model_text(page->model, place->detail));
+        }
         SCREEN_ROW(
             &page->screen, indent,
             (counts_bytes ? say_bytes((double)place->amount) : per_period(page, place->amount))
@@ -209,7 +213,8 @@ static void add_table(struct page *page, enum totals_table table, bool by_device
             SCREEN_ROW(&page->screen, 0, has_rates ? "Achieved" : "", "Count",
                        by_device ? "Device" : "Host self", "Share");
         }
-        screen_add_name(&page->screen, total_name(page->model, table, row));
+        (table == TOTALS_SOURCE_LINES ? screen_add_source : screen_add_name)(
+            &page->screen, total_name(page->model, table, row));
         SCREEN_ROW(&page->screen, 2, say_throughput(row).text, say_count(row->count).text,
                    say_time(-(double)order[at].key).text,
                    say_share(-(double)order[at].key, whole).text);
@@ -247,10 +252,9 @@ static void add_attribution(struct page *page) {
     for (size_t kind = ATTRIBUTED_TO_GRAPH; kind < ATTRIBUTION_COUNT; kind++)
         if (attributed[kind].count)
             SAY(page, 2,
-                "%s kernel(s), with %s of the time, %s, and cannot be attributed to one%s.",
+                "%s kernel(s), with %s of the time, %s, and cannot be attributed to an operator.",
                 say_count(attributed[kind].count).text,
-                say_share((double)attributed[kind].time, (double)whole).text, fates[kind],
-                kind == ATTRIBUTED_TO_LAUNCH ? "" : " operator");
+                say_share((double)attributed[kind].time, (double)whole).text, fates[kind]);
 }
 
 static void add_tables(struct page *page) {

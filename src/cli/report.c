@@ -1,0 +1,57 @@
+/* opscope report */
+#include "cli/answers.h"
+#include "write/text_file.h"
+
+#include <stdlib.h>
+
+static opscope_error *write_report(const struct answer_request *request) {
+    opscope_profile *before = NULL, *profile = NULL;
+    char *page = NULL;
+    opscope_error *error = cli_open(request->options.name, request->salvage, &profile);
+    if (!error && request->before)
+        error = cli_open(request->before, request->salvage, &before);
+    if (!error)
+        error = opscope_profile_report(profile, before, &request->options, &page);
+    opscope_profile_close(before);
+    opscope_profile_close(profile);
+    if (!error && terminal_was_interrupted())
+        error = error_new(ECANCELED, "interrupted");
+    if (!error)
+        return text_file_write_buffer(request->output,
+                                      &(struct buffer){.bytes = page, .length = strlen(page)});
+    free(page);
+    return error;
+}
+
+static int run(int argc, char **argv) {
+    static const struct option options[] = {
+        OPTION_OUTPUT, OPTION_BEFORE, OPTION_SALVAGE, OPTION_HELP, {0}};
+    struct answer_request request;
+    int status;
+    if (!answer_read_options(&report_verb, options, argc, argv, &request, &status))
+        return status;
+    if (argc - optind != 1 || !request.output)
+        return usage_error(&report_verb, "give one PATH, and -o FILE.html");
+    /* This also keeps a slip from replacing a trace with the page. */
+    if (!text_ends_with(text_of(request.output), ".html") &&
+        !text_ends_with(text_of(request.output), ".htm"))
+        return usage_error(&report_verb, "the name of the report must end in .html");
+    request.options.name = argv[optind];
+    request.options.before_name = request.before;
+    opscope_error *error = write_report(&request);
+    if (!error)
+        terminal_print_path("", request.output);
+    return terminal_report(error);
+}
+
+const struct verb report_verb = {
+    .name = "report",
+    .arguments = "PATH -o FILE.html [--before PATH] [--salvage]",
+    .summary = "write one HTML page with the summary, a timeline and tables",
+    .details = "Writes a page that needs no network: health, findings, steps, a timeline, a flame\n"
+               "graph, tables and memory.\n\n"
+               "  -o, --output FILE  the page to write\n"
+               "  --before PATH      also show what changed since this earlier profile\n"
+               "  --salvage          read what is intact in a damaged capture\n",
+    .run = run,
+};

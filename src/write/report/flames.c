@@ -1,0 +1,66 @@
+/* Flame graphs by host time and by device time. Each is a list of boxes, parents first, as the
+ * three items parent, name and time. Box 0 is the root. */
+#include "analyse/answers/durations.h"
+#include "analyse/call_tree.h"
+#include "write/answers/members.h"
+#include "write/report/report.h"
+
+#include <stdlib.h>
+
+/* Turns self times into totals, and returns the least total that is drawn. */
+static int64_t add_up(struct call_tree *tree, struct durations *durations, size_t most) {
+    struct call_node *nodes = tree->nodes.items;
+    for (size_t row = 0; row < tree->nodes.count; row++)
+        nodes[row].self_ns = time_most(nodes[row].self_ns, 0);
+    for (size_t row = tree->nodes.count; --row;) {
+        nodes[nodes[row].parent].self_ns += nodes[row].self_ns;
+        durations_add(durations, nodes[row].self_ns);
+    }
+    return time_most(durations_threshold(durations, most), 1);
+}
+
+static void add_boxes(struct buffer *out, const struct call_tree *tree, int64_t least,
+                      uint32_t *boxes) {
+    uint32_t count = 0, left_out = 0;
+    member_open(out, "boxes", '[');
+    for (size_t row = 0; row < tree->nodes.count; row++) {
+        const struct call_node *node = &tree->nodes.items[row];
+        if (row && node->self_ns < least) {
+            left_out += node->self_ns > 0;
+            continue;
+        }
+        boxes[row] = count++;
+        member_integer(out, NULL, boxes[node->parent]);
+        member_clipped(out, NULL, model_text(tree->model, node->name), REPORT_LONGEST_NAME);
+        member_integer(out, NULL, node->self_ns);
+    }
+    member_close(out, ']');
+    member_integer(out, "left_out", left_out);
+    member_integer(out, "least", least);
+}
+
+static void add_flame(struct buffer *out, const struct model *model, bool by_device, size_t most) {
+    struct call_tree tree;
+    bool has_tree = call_tree_make(&tree, model, by_device);
+    struct durations *durations = calloc(1, sizeof *durations);
+    uint32_t *boxes = array_new(tree.nodes.count, sizeof *boxes);
+    if (has_tree && durations && boxes) {
+        member_open(out, by_device ? "device" : "host", '{');
+        add_boxes(out, &tree, add_up(&tree, durations, most), boxes);
+        member_close(out, '}');
+    } else {
+        out->failed = true;
+    }
+    free(boxes);
+    free(durations);
+    call_tree_free(&tree);
+}
+
+void report_add_flames(struct buffer *out, const struct model *model, size_t most) {
+    member_open(out, "flames", '{');
+    if (model->ranges.count)
+        add_flame(out, model, false, most);
+    if (model->tasks.count)
+        add_flame(out, model, true, most);
+    member_close(out, '}');
+}

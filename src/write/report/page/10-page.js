@@ -1,0 +1,99 @@
+// The page's frame, its theme, and figures for people. Text from a profile only ever becomes a text
+// node or a string on a canvas; nothing here parses HTML.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const sections = [];
+const repaints = [];
+
+// `draw()` returns the section's elements. It is left out if `needs`, a member of `data`, is absent,
+// or if `draw()` returns nothing. Sections appear in the order of their files' names.
+function addSection(id, title, needs, draw) {
+  sections.push({ id, title, needs, draw });
+}
+
+// make("p.note", {title: "..."}, "text", child). Children that are false or null are skipped.
+function make(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes);
+  if (children[0]?.constructor === Object) {
+    const { style, ...properties } = children.shift();
+    Object.assign(element, properties);
+    for (const [name, value] of Object.entries(style ?? {})) element.style.setProperty(name, value);
+  }
+  element.append(...children.flat(Infinity).filter((child) => child));
+  return element;
+}
+
+function sayScaled(value, base, units) {
+  let unit = 0;
+  for (; unit + 1 < units.length && Math.abs(value) >= 999.5; unit++) value /= base;
+  const size = Math.abs(value);
+  return `${value.toFixed(!unit || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2)} ${units[unit]}`;
+}
+
+const sayNs = (ns) => (Math.abs(ns) < 0.5 ? "0" : sayScaled(ns, 1000, ["ns", "µs", "ms", "s"]));
+const sayUs = (us) => sayNs(us * 1000);
+const sayBytes = (bytes) => sayScaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+const sayRate = (unit) => (rate) =>
+  sayScaled(rate, 1000, ["", "k", "M", "G", "T", "P"].map((prefix) => prefix + unit));
+const sayCount = (count) => count.toLocaleString("en", { maximumFractionDigits: 1 });
+const sayMany = (count, noun) => `${sayCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+const sayShare = (share) => `${(100 * share).toFixed(Math.abs(share) < 0.9995 ? 1 : 0)}%`;
+const withSign = (say) => (value) => (value > 0 ? "+" : "") + say(value).replace("-", "−");
+const shareOf = (part, whole) => (whole > 0 ? part / whole : 0);
+const sumOf = (items, take) => items.reduce((sum, item) => sum + take(item), 0);
+const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
+
+// Without what many names share.
+const shortName = (name) =>
+  name
+    .replace(/^void |at::native::|\(anonymous namespace\)::|\S*-packages\//g, "")
+    .replace("autograd::engine::evaluate_function: ", "backward: ");
+
+function cssValue(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+}
+
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  repaints.forEach((repaint) => repaint());
+}
+
+function drawMasthead(shown) {
+  const buttons = shown.map(({ title, element }) =>
+    // Inside a notebook's frame, a link to an anchor would load the notebook itself.
+    make("button", { onclick: () => element.scrollIntoView() }, title),
+  );
+  const follow = () => {
+    const current = shown.findLastIndex(({ element }) => element.getBoundingClientRect().top < 160);
+    buttons.forEach((button, at) => button.setAttribute("aria-current", at === Math.max(current, 0)));
+  };
+  addEventListener("scroll", follow, { passive: true });
+  requestAnimationFrame(follow);
+  const flip = () => setTheme(document.documentElement.dataset.theme !== "dark");
+  const theme = make("button", { id: "theme", onclick: flip }, "Light / dark");
+  return make("header", make(".masthead", make(".brand", "opscope"), make("nav", buttons), theme));
+}
+
+function drawPage() {
+  const darkness = matchMedia("(prefers-color-scheme: dark)");
+  setTheme(darkness.matches);
+  darkness.addEventListener("change", () => setTheme(darkness.matches));
+  document.title = data.title ? `${data.title} · opscope` : "opscope";
+  const shown = [];
+  for (const { id, title, needs, draw } of sections) {
+    const content = data[needs] && draw(data[needs]);
+    if (!content) continue;
+    const heading = shown.length ? make("h2", title) : null;
+    shown.push({ title, element: make("section", { id }, heading, make(".stack", content)) });
+  }
+  document.body.append(
+    drawMasthead(shown),
+    make("main", shown.map(({ element }) => element)),
+    make("footer", `Made by opscope ${data.release}`),
+    tooltip,
+  );
+  repaints.forEach((repaint) => repaint());
+  document.body.dataset.ready = "true";
+}

@@ -1,0 +1,101 @@
+// The headline figures, the profile's health, and the findings.
+
+const periodCount = (summary) => summary.step_time?.count ?? 1;
+const busiestDevice = (summary) => summary.devices.find((device) => device.is_busiest);
+const deviceWhole = (time) =>
+  time.computing_us + time.exposed_communication_us + time.copies_us + time.idle_us;
+const deviceTitle = (summary, { device }) =>
+  `${{ cuda: "GPU", rocm: "GPU", npu: "NPU" }[summary.profile.platform] ?? "Device"} ${device}`;
+
+function headlineTiles(summary) {
+  const { step_time: steps, host, memory, findings } = summary;
+  const device = busiestDevice(summary);
+  const part = (title, us, whole) =>
+    tile(title, sayShare(shareOf(us, whole)), sayUs(us / periodCount(summary)) + (steps ? " a step" : ""));
+  const spread = steps?.count > 1 ? `${sayUs(steps.min_us)} to ${sayUs(steps.max_us)}` : "one step";
+  return make(
+    ".tiles",
+    steps
+      ? tile("Median step", sayUs(steps.median_us), spread)
+      : tile("Whole profile", sayUs(summary.profile.duration_us), "no steps are marked"),
+    device && part(`${deviceTitle(summary, device)} computing`, device.computing_us, deviceWhole(device)),
+    device?.communication_us > 0 &&
+      part("Exposed communication", device.exposed_communication_us, deviceWhole(device)),
+    device && part(`${deviceTitle(summary, device)} idle`, device.idle_us, deviceWhole(device)),
+    !device && host && part("In operators", host.operators_us, host.duration_us),
+    memory && tile("Memory peak", sayBytes(memory.peak_bytes), `on ${memory.device}`),
+    tile("Findings", String(findings.length), findings[0]?.title ?? "no rule found a fault"),
+  );
+}
+
+function healthCard({ warnings, overhead, profile }) {
+  const cost = (us) => sayShare(shareOf(us, profile.duration_us));
+  return make(
+    warnings.length ? ".card.health.warned" : ".card.health",
+    { id: "health" },
+    warnings.length
+      ? [make("b", "Read this profile with care"), make("ul", warnings.map((text) => make("li", text)))]
+      : make("p", make("b", "Healthy. "), "Nothing was dropped, repaired, left open or left unlinked."),
+    !profile.events && make("p", "The profile holds no events."),
+    overhead.high_us > 0 &&
+      note(`Profiling cost the host roughly ${cost(overhead.low_us)} to ${cost(overhead.high_us)} of the time, `,
+        "by the number of events."),
+  );
+}
+
+const isEmpty = (summary) => !summary.profile.events && !summary.step_time;
+
+addSection("overview", "Overview", "summary", (summary) => {
+  const { profile, step_time: steps } = summary;
+  const name = profile.name?.replace(/\/+$/, "").split("/").pop() || "Profile";
+  const facts = [
+    profile.platform.toUpperCase(),
+    profile.host,
+    profile.rank !== null && `rank ${profile.rank}`,
+    steps && sayMany(steps.count, "step"),
+    `${sayMany(profile.events, "event")} in ${sayUs(profile.duration_us)}`,
+  ];
+  return [
+    heading(name, facts.filter(Boolean).join(" · ")),
+    !isEmpty(summary) && headlineTiles(summary),
+    healthCard(summary),
+  ];
+});
+
+function placeLine({ name, source }, figure) {
+  const text = shortName(name ?? "(outside operators)");
+  const where = source && make("span.muted", `  ${shortName(source)}`);
+  return make(".place.code", make("span", { title: `${name ?? ""} ${source ?? ""}` }, text, where), make("span", figure));
+}
+
+function findingCard(summary, finding) {
+  const perStep = (us) => sayUs(us / periodCount(summary));
+  const meter = make("", { style: { width: `${100 * finding.share}%`, background: "var(--amber)" } });
+  const saving = finding.saving_us
+    ? [
+        make("b", perStep(finding.saving_us)),
+        note(`at most${summary.step_time ? " a step" : ""} · ${sayShare(finding.share)}`),
+        make(".bar.thin", meter),
+      ]
+    : note("This costs no time yet.");
+  const places = finding.places
+    .slice(0, 3)
+    .map((place) => placeLine(place, "bytes" in place ? sayBytes(place.bytes) : perStep(place.time_us)));
+  return make(
+    ".card.finding",
+    make(".saving", saving),
+    make(
+      ".stack",
+      make("h3", finding.title),
+      make("p", finding.evidence),
+      places.length > 0 && make("", places),
+      make("p.remedy", make("b", "Remedy: "), finding.remedy),
+    ),
+  );
+}
+
+addSection("findings", "Findings", "summary", (summary) => {
+  if (isEmpty(summary)) return null;
+  if (!summary.findings.length) return make(".card.muted", "No rule found a fault in this profile.");
+  return summary.findings.map((finding) => findingCard(summary, finding));
+});
