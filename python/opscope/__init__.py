@@ -6,6 +6,7 @@ Importing this package does not import PyTorch, and reading a profile does not n
 from typing import TYPE_CHECKING, Any
 
 from ._annotation import record_function
+from ._answers import Answer, Report
 from ._core import VERSION as __version__
 from ._core import CaptureError
 from ._enums import DeviceType, ProfilerAction, ProfilerActivity
@@ -21,6 +22,7 @@ from ._results import Block, MemoryPeak, Profile, load
 from ._schedule import schedule
 
 __all__ = [
+    "Answer",
     "Block",
     "CaptureError",
     "Collective",
@@ -35,6 +37,7 @@ __all__ = [
     "Profile",
     "ProfilerAction",
     "ProfilerActivity",
+    "Report",
     "__version__",
     "install",
     "kineto_available",

@@ -86,3 +86,27 @@ class Profile:
     def memory_peak(
         self, device: str | None, /
     ) -> tuple[str, int, int, list[tuple[int, int, int, int, int, int, str]]]: ...
+
+def answer(
+    question: int,
+    profile: Profile,
+    name: bytes,
+    before: Profile | None,
+    before_name: bytes,
+    as_json: bool,
+    rows: int,
+    /,
+) -> str: ...
+def export_part(
+    profile: Profile,
+    path: _Path,
+    by_device_time: bool,
+    has_steps: bool,
+    first_step: int,
+    last_step: int,
+    from_ns: int,
+    to_ns: int,
+    min_duration_ns: int,
+    max_bytes: int,
+    /,
+) -> None: ...

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _core
+from ._answers import Answers
 from ._event_list import CPU_METRIC, EventList, TableStyle, check_metric, make_grouping
 from ._events import FunctionEvent, FunctionEventAvg
 from ._frames import Tables
@@ -45,7 +46,7 @@ class MemoryPeak:
     blocks: list[Block]
 
 
-class Profile:
+class Profile(Answers):
     """Returned by `opscope.load`. It does not depend on its files once it is open."""
 
     def __init__(self, core: _core.Profile, notes: Sequence[str] = ()) -> None:
@@ -156,6 +157,7 @@ def load(path: StrPath, *, salvage: bool = False) -> Profile:
     Damage raises CaptureError, unless `salvage` asks for what is intact.
     """
     profile = Profile(_core.Profile(((os.fsencode(path), 0, 0),), (), salvage))
+    profile._name = os.fsencode(path)
     for warning in profile._core.warnings():
         warn(warning)
     for warning in profile._warnings:

@@ -8,10 +8,10 @@ PyObject *extension_result(opscope_error *error) {
     int code = opscope_error_code(error);
     PyObject *message = PyUnicode_DecodeFSDefault(opscope_error_message(error));
     opscope_error_free(error);
-    PyObject *type = code == EINVAL    ? PyExc_ValueError
-                     : code == EBADMSG ? capture_error
-                     : code == ENOMEM  ? PyExc_MemoryError
-                                       : NULL;
+    PyObject *type = code == EINVAL || code == ERANGE ? PyExc_ValueError
+                     : code == EBADMSG                ? capture_error
+                     : code == ENOMEM                 ? PyExc_MemoryError
+                                                      : NULL;
     /* An exception that is already set is the reason that the work was cancelled. */
     if (message && !PyErr_Occurred()) {
         PyObject *exception = type ? PyObject_CallOneArg(type, message)
@@ -64,7 +64,8 @@ PyMODINIT_FUNC PyInit__core(void) {
         PyModule_AddStringConstant(module, "VERSION", opscope_version()) < 0 ||
         recording_register(module) < 0 || range_register(module) < 0 ||
         fast_range_register(module) < 0 || hooks_register(module) < 0 ||
-        analyse_register(module) < 0 || profile_register(module) < 0)
+        analyse_register(module) < 0 || profile_register(module) < 0 ||
+        answers_register(module) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -23,12 +23,16 @@ struct released_gil {
 
 struct opscope_progress extension_release_gil(struct released_gil *gil);
 
+/* For "O&": sets the `const opscope_profile *` at `profile`, which lives as long as the object. */
+int profile_convert(PyObject *object, void *profile);
+
 /* Each part adds its functions and types to the module. Negative on failure. */
 int analyse_register(PyObject *module);
 int recording_register(PyObject *module);
 int range_register(PyObject *module);
 int fast_range_register(PyObject *module);
 int hooks_register(PyObject *module);
+int answers_register(PyObject *module);
 int profile_register(PyObject *module);
 
 #endif

@@ -304,6 +304,15 @@ static PyTypeObject profile_type = {
     .tp_methods = profile_methods,
 };
 
+int profile_convert(PyObject *object, void *profile) {
+    if (!PyObject_TypeCheck(object, &profile_type)) {
+        PyErr_SetString(PyExc_TypeError, "a profile is needed");
+        return false;
+    }
+    *(const opscope_profile **)profile = ((struct profile_object *)object)->profile;
+    return true;
+}
+
 int profile_register(PyObject *module) {
     return PyModule_AddType(module, &profile_type);
 }

@@ -21,6 +21,7 @@ struct walk {
     int64_t lost_lead;
     const struct stall *wait;
     int64_t idle_in_stall; /* of the stall at `next_stall` */
+    bool failed;
 };
 
 static const struct task *task_at(const struct walk *walk, size_t at) {
@@ -44,11 +45,14 @@ static void blame_wait(struct walk *walk, struct device_time *time, const struct
 
 /* A wait empties the device's queue. The idle time that follows is its fault, up to as long as the
  * host waited for the device's work. */
-static void charge_running_host(struct walk *walk, struct device_time *time, int64_t idle) {
-    int64_t avoidable = time_least(idle, walk->lost_lead);
+static void charge_running_host(struct walk *walk, struct device_time *time, int64_t start,
+                                int64_t end) {
+    int64_t avoidable = time_least(end - start, walk->lost_lead);
     blame_wait(walk, time, walk->wait, avoidable);
     walk->lost_lead -= avoidable;
-    time->idle[CAUSE_HOST_LATE] += idle - avoidable;
+    time->idle[CAUSE_HOST_LATE] += end - start - avoidable;
+    if (start + avoidable < end && time != &walk->device->outside)
+        walk->failed |= !ARRAY_PUSH(walk->device->late, (struct interval){start + avoidable, end});
 }
 
 static void pass_stall(struct walk *walk, const struct stall *stall) {
@@ -72,7 +76,7 @@ static void charge_host(struct walk *walk, struct device_time *time, int64_t sta
         if (stall->start >= end)
             break;
         int64_t from = time_most(start, stall->start), to = time_least(end, stall->end);
-        charge_running_host(walk, time, from - start);
+        charge_running_host(walk, time, start, from);
         if (stall->cause == CAUSE_SYNCHRONISATION) {
             blame_wait(walk, time, stall, to - from);
         } else {
@@ -82,7 +86,7 @@ static void charge_host(struct walk *walk, struct device_time *time, int64_t sta
         walk->idle_in_stall += to - from;
         start = to;
     }
-    charge_running_host(walk, time, end - start);
+    charge_running_host(walk, time, start, end);
 }
 
 /* Up to `late_until` the device waited for the host; INT64_MIN if that is not known. */
@@ -231,12 +235,11 @@ static bool explain_device(const struct summary *summary, struct device_breakdow
                         .tasks = tasks + first,
                         .task_count = sort_count_up_to(tasks, count, device->device) - first,
                         .copied_until = INT64_MIN};
-    bool *feeds = array_new(summary->model->threads.count, sizeof *feeds);
+    bool *feeds = device->feeds = array_new(summary->model->threads.count, sizeof *feeds);
     for (size_t at = 0; feeds && at < walk.task_count; at++)
         mark_requester(summary->model, feeds, task_at(&walk, at));
     bool has_memory = feeds && stalls_select(summary, feeds, &device->stalls) &&
-                      charge_gaps(&walk) && ranking_finish(&device->synchronisers);
-    free(feeds);
+                      charge_gaps(&walk) && !walk.failed && ranking_finish(&device->synchronisers);
     add_up_periods(summary, device);
     return has_memory;
 }

@@ -1,6 +1,6 @@
 #include "analyse/answers/figures.h"
 
-#include "base/array.h"
+#include "base/buffer.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -55,5 +55,12 @@ struct figure say_count(uint64_t count) {
             *next++ = ',';
         *next++ = digits[at];
     }
+    return figure;
+}
+
+struct figure say_many(uint64_t count, const char *noun) {
+    struct figure figure;
+    const char *ending = count == 1 ? "" : text_ends_with(text_of(noun), "ch") ? "es" : "s";
+    snprintf(figure.text, sizeof figure.text, "%.26s %.16s%s", say_count(count).text, noun, ending);
     return figure;
 }

@@ -6,7 +6,7 @@
 
 /* Returned by value, so that several can be arguments of one call. */
 struct figure {
-    char text[32];
+    char text[48];
 };
 
 struct figure say_time(double ns);
@@ -17,6 +17,8 @@ struct figure say_rate(double per_second, const char *unit);
 struct figure say_share(double part, double whole);
 /* With commas between thousands. */
 struct figure say_count(uint64_t count);
+/* The same with a short noun: "1 batch", "2 batches". */
+struct figure say_many(uint64_t count, const char *noun);
 
 static inline double share_of(double part, double whole) {
     return whole > 0 ? part / whole : 0;

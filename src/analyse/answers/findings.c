@@ -79,8 +79,7 @@ bool summarise_findings(struct summary *summary) {
     bool has_memory = true;
     for (size_t at = 0; has_memory && at < COUNT_OF(rules); at++) {
         struct finding finding = {.rule = &rules[at], .of = whole};
-        bool is_found = rules[at].detect(summary, &finding) &&
-                        share_of((double)finding.saving, (double)whole) >= rules[at].least_share;
+        bool is_found = rules[at].detect(summary, &finding) && rules_is_worth_saying(&finding);
         finding.saving = time_least(finding.saving, whole);
         has_memory = ranking_finish(&finding.places) && !finding.evidence.failed &&
                      (!is_found || ARRAY_PUSH(summary->findings, finding));

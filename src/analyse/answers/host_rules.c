@@ -71,8 +71,8 @@ bool detect_data_loading(const struct summary *summary, struct finding *finding)
         has_no_workers |=
             strstr(model_text(summary->model, finding->places.rows.items[at].name).bytes,
                    "_SingleProcess") != NULL;
-    buffer_printf(&finding->evidence, "The host waited %s for %s batch(es), up to %s for one.%s",
-                  say_time_per_step(summary, tally.time).text, say_count(tally.count).text,
+    buffer_printf(&finding->evidence, "The host waited %s for %s, up to %s for one.%s",
+                  say_time_per_step(summary, tally.time).text, say_many(tally.count, "batch").text,
                   say_time((double)tally.longest).text,
                   has_no_workers ? " The DataLoader has no workers." : "");
     return weigh_stalls(summary, finding, CAUSE_DATA_LOADING, tally.time);
@@ -80,9 +80,9 @@ bool detect_data_loading(const struct summary *summary, struct finding *finding)
 
 bool detect_garbage_collection(const struct summary *summary, struct finding *finding) {
     struct stall_tally tally = tally_stalls(summary, CAUSE_GARBAGE_COLLECTION, NULL);
-    buffer_printf(&finding->evidence,
-                  "%s collection(s) stopped Python for %s; the longest took %s.",
-                  say_count(tally.count).text, say_time_per_step(summary, tally.time).text,
+    buffer_printf(&finding->evidence, "%s stopped Python for %s; the longest took %s.",
+                  say_many(tally.count, "collection").text,
+                  say_time_per_step(summary, tally.time).text,
                   say_time((double)tally.longest).text);
     return weigh_stalls(summary, finding, CAUSE_GARBAGE_COLLECTION, tally.time);
 }
@@ -138,16 +138,58 @@ bool detect_synchronisation(const struct summary *summary, struct finding *findi
                     blamed->rows.items[at].amount);
     finding->saving = idle_because(summary, CAUSE_SYNCHRONISATION);
     buffer_printf(&finding->evidence,
-                  "%s call(s) blocked the host for %s. They emptied the device's queue, which left "
+                  "%s blocked the host for %s. That emptied the device's queue, and left "
                   "it idle for %s.",
-                  say_count(tally.count).text, say_time_per_step(summary, tally.time).text,
+                  say_many(tally.count, "call").text, say_time_per_step(summary, tally.time).text,
                   say_time_per_step(summary, finding->saving).text);
     return true;
 }
 
+/* Charges the device's waits to the outermost operators of a thread, and returns how much. */
+static int64_t blame_late_thread(const struct summary *summary, const struct thread *thread,
+                                 struct finding *finding) {
+    const struct ranges *ranges = &summary->model->ranges;
+    const struct interval *late = summary->busiest->late.items;
+    size_t next = 0, count = summary->busiest->late.count;
+    int64_t reach = INT64_MIN, blamed = 0;
+    for (uint32_t row = thread->first_range; row < thread->first_range + thread->range_count;
+         row++) {
+        if (ranges->start[row] < reach || ranges->flags[row] & RANGE_DETACHED ||
+            range_is_region(summary->model, row))
+            continue;
+        reach = ranges->end[row];
+        while (next < count && late[next].end <= ranges->start[row])
+            next++;
+        int64_t shared = 0;
+        for (size_t at = next; at < count && late[at].start < reach; at++)
+            shared +=
+                time_least(late[at].end, reach) - time_most(late[at].start, ranges->start[row]);
+        if (shared > 0)
+            ranking_add(&finding->places, ranges->name[row], 0, shared);
+        blamed += shared;
+    }
+    return blamed;
+}
+
+static void blame_late_host(const struct summary *summary, struct finding *finding) {
+    const struct model *model = summary->model;
+    int64_t rest = finding->saving;
+    for (size_t row = 0; row < model->threads.count; row++)
+        if (summary->busiest->feeds[row])
+            rest -= blame_late_thread(summary, &model->threads.items[row], finding);
+    if (rest > 0 && model->ranges.count)
+        ranking_add(&finding->places, 0, 0, rest);
+}
+
 bool detect_launch_bound(const struct summary *summary, struct finding *finding) {
+    enum {
+        SLOW_LAUNCH_NS = 500000
+    };
     const struct model *model = summary->model;
     if (!summary->busiest)
+        return false;
+    finding->saving = idle_because(summary, CAUSE_HOST_LATE);
+    if (!rules_is_worth_saying(finding))
         return false;
     uint64_t count = 0;
     int64_t time = 0;
@@ -158,12 +200,18 @@ bool detect_launch_bound(const struct summary *summary, struct finding *finding)
             time += task->end - task->start;
         }
     }
-    finding->saving = idle_because(summary, CAUSE_HOST_LATE);
     buffer_printf(&finding->evidence,
                   "The device was idle for %s because the host had not yet launched its next "
-                  "kernel. Its %s kernel(s) ran for %s each on average.",
-                  say_time_per_step(summary, finding->saving).text, say_count(count).text,
+                  "kernel. It ran %s, of %s on average.",
+                  say_time_per_step(summary, finding->saving).text, say_many(count, "kernel").text,
                   say_time(share_of((double)time, (double)count)).text);
+    double wait = share_of((double)finding->saving, (double)count);
+    if (wait > SLOW_LAUNCH_NS)
+        buffer_printf(&finding->evidence,
+                      " At %s for each, the wait is more than launching explains: look at what "
+                      "else the host does.",
+                      say_time(wait).text);
+    blame_late_host(summary, finding);
     return count > 0;
 }
 

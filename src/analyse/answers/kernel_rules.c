@@ -70,10 +70,10 @@ bool detect_tiny_kernels(const struct summary *summary, struct finding *finding)
         end_run(summary, finding, &runs[track], &tally);
     free(runs);
     buffer_printf(&finding->evidence,
-                  "%s kernels of under %s came in %s run(s) of up to %s, which start at the places "
+                  "%s kernels of under %s came in %s of up to %s, which start at the places "
                   "below.",
-                  say_count(tally.kernels).text, say_time(TINY_NS).text, say_count(tally.runs).text,
-                  say_count(tally.longest).text);
+                  say_count(tally.kernels).text, say_time(TINY_NS).text,
+                  say_many(tally.runs, "run").text, say_count(tally.longest).text);
     return tally.runs > 0;
 }
 
@@ -106,8 +106,8 @@ static double waste_on_core(const struct summary *summary, const struct task *ta
 bool detect_ai_cpu(const struct summary *summary, struct finding *finding) {
     uint32_t core = pool_find(&summary->model->texts, "AI_CPU", strlen("AI_CPU"));
     uint64_t count = core == NO_ROW ? 0 : add_waste(summary, finding, waste_on_core, core);
-    buffer_printf(&finding->evidence, "%s kernel(s) ran on the AI CPU, for %s.",
-                  say_count(count).text, say_time_per_step(summary, finding->saving).text);
+    buffer_printf(&finding->evidence, "%s ran on the AI CPU, for %s.",
+                  say_many(count, "kernel").text, say_time_per_step(summary, finding->saving).text);
     return count > 0;
 }
 
@@ -118,8 +118,8 @@ static double waste_in_class(const struct summary *summary, const struct task *t
 
 bool detect_format_conversion(const struct summary *summary, struct finding *finding) {
     uint64_t count = add_waste(summary, finding, waste_in_class, CLASS_FORMAT_CONVERSION);
-    buffer_printf(&finding->evidence, "%s kernel(s) only changed the layout of a tensor, for %s.",
-                  say_count(count).text, say_time_per_step(summary, finding->saving).text);
+    buffer_printf(&finding->evidence, "%s only changed the layout of a tensor, for %s.",
+                  say_many(count, "kernel").text, say_time_per_step(summary, finding->saving).text);
     return count > 0;
 }
 
@@ -160,9 +160,9 @@ bool detect_low_cube_use(const struct summary *summary, struct finding *finding)
         if (text_is(model_text(model, model->counter_names.items[column]), "cube_utilization(%)"))
             count = add_waste(summary, finding, waste_of_cube, column);
     buffer_printf(&finding->evidence,
-                  "%s kernel(s) kept the cube cores under %d%% busy. At %d%% they would take %s "
+                  "%s kept the cube cores under %d%% busy. At %d%% they would take %s "
                   "less.",
-                  say_count(count).text, (int)LOW_CUBE_USE, (int)GOOD_CUBE_USE,
+                  say_many(count, "kernel").text, (int)LOW_CUBE_USE, (int)GOOD_CUBE_USE,
                   say_time_per_step(summary, finding->saving).text);
     return count > 0;
 }

@@ -12,6 +12,10 @@ detector detect_data_loading, detect_launch_bound, detect_synchronisation,
 detector detect_tiny_kernels, detect_exposed_communication, detect_ai_cpu, detect_format_conversion,
     detect_low_cube_use;
 
+static inline bool rules_is_worth_saying(const struct finding *finding) {
+    return share_of((double)finding->saving, (double)finding->of) >= finding->rule->least_share;
+}
+
 /* Whether a task ran on the busiest device, for one of the periods. */
 bool rules_count_task(const struct summary *summary, const struct task *task);
 

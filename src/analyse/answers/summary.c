@@ -132,6 +132,8 @@ opscope_error *summary_make(struct summary *summary, const struct model *model, 
 void summary_free(struct summary *summary) {
     for (size_t at = 0; at < summary->devices.count; at++) {
         free(summary->devices.items[at].periods);
+        free(summary->devices.items[at].feeds);
+        free(summary->devices.items[at].late.items);
         free(summary->devices.items[at].stalls.items);
         ranking_free(&summary->devices.items[at].synchronisers);
     }

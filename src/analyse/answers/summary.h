@@ -3,6 +3,7 @@
 #ifndef ANALYSE_ANSWERS_SUMMARY_H
 #define ANALYSE_ANSWERS_SUMMARY_H
 
+#include "analyse/analyse.h"
 #include "analyse/answers/ranking.h"
 #include "analyse/answers/roles.h"
 #include "model/device.h"
@@ -64,7 +65,9 @@ struct device_breakdown {
     struct device_time sum;
     struct device_time outside;   /* the kernels of no period */
     struct device_time unlisted;  /* idle time in steps that a vendor's windows leave out */
+    bool *feeds;                  /* by thread */
     struct stalls stalls;         /* of the threads that feed it; they do not overlap */
+    ARRAY(struct interval) late;  /* the idle time of CAUSE_HOST_LATE, in order */
     struct ranking synchronisers; /* idle time by operator and source line */
 };
 

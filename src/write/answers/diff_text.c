@@ -8,7 +8,7 @@
 
 static struct figure with_sign(struct figure figure, double value) {
     struct figure signed_figure;
-    snprintf(signed_figure.text, sizeof signed_figure.text, "%s%.30s", value >= 0.5 ? "+" : "",
+    snprintf(signed_figure.text, sizeof signed_figure.text, "%s%.40s", value >= 0.5 ? "+" : "",
              figure.text);
     return signed_figure;
 }

@@ -287,29 +287,37 @@ static void add_memory(const struct document *document) {
     member_close(out, '}');
 }
 
-/* Neighbours of one kind are joined, and so are short ones: a stretch has the kind of most of it.
- */
+static void add_stretch(const struct document *document, struct path_segment stretch) {
+    member_open(document->out, NULL, '{');
+    member_string(document->out, "kind", path_labels[stretch.kind].key);
+    member_time(document->out, "start", stretch.start - document->model->start);
+    member_time(document->out, "duration", stretch.end - stretch.start);
+    member_close(document->out, '}');
+}
+
+/* Short segments are gathered into pieces, which take the kind of most of their time. Neighbouring
+ * pieces of one kind are joined. */
 static void add_stretches(const struct document *document) {
     const struct critical_path *path = &document->summary->path;
     const struct path_segment *segments = path->segments.items;
-    int64_t start = segments[0].start, spent[PATH_KIND_COUNT] = {0};
-    int64_t shortest = (segments[path->segments.count - 1].end - start) / MOST_SEGMENTS;
+    struct path_segment stretch = {.start = segments[0].start, .end = segments[0].start};
+    int64_t shortest = critical_path_duration(path) / MOST_SEGMENTS, spent[PATH_KIND_COUNT] = {0};
     member_open(document->out, "segments", '[');
     for (size_t at = 0, most = 0; at < path->segments.count; at++) {
         spent[segments[at].kind] += segments[at].end - segments[at].start;
         most = spent[segments[at].kind] > spent[most] ? segments[at].kind : most;
         const struct path_segment *next = at + 1 < path->segments.count ? &segments[at + 1] : NULL;
-        if (next && (next->kind == most || next->end - next->start < shortest) &&
-            (next->kind == most || segments[at].end - start - spent[most] < shortest))
+        if (next && segments[at].end - stretch.end < shortest && next->end - next->start < shortest)
             continue;
-        member_open(document->out, NULL, '{');
-        member_string(document->out, "kind", path_labels[most].key);
-        member_time(document->out, "start", start - document->model->start);
-        member_time(document->out, "duration", segments[at].end - start);
-        member_close(document->out, '}');
-        start = segments[at].end;
+        if (stretch.kind != most && stretch.end > stretch.start) {
+            add_stretch(document, stretch);
+            stretch.start = stretch.end;
+        }
+        stretch.end = segments[at].end;
+        stretch.kind = (uint8_t)most;
         memset(spent, 0, sizeof spent);
     }
+    add_stretch(document, stretch);
     member_close(document->out, ']');
 }
 

@@ -241,9 +241,9 @@ static void add_classes(struct page *page) {
 
 static void add_attribution(struct page *page) {
     static const char *const fates[ATTRIBUTION_COUNT] = {
-        [ATTRIBUTED_TO_GRAPH] = "were replayed from a graph",
-        [ATTRIBUTED_TO_LAUNCH] = "were launched outside all recorded operators",
-        [ATTRIBUTED_TO_NOTHING] = "have no launch in the profile",
+        [ATTRIBUTED_TO_GRAPH] = "replayed from a graph",
+        [ATTRIBUTED_TO_LAUNCH] = "launched outside all recorded operators",
+        [ATTRIBUTED_TO_NOTHING] = "no launch is in the profile",
     };
     const struct attributed *attributed = page->summary->attributed;
     int64_t whole = 0;
@@ -251,9 +251,8 @@ static void add_attribution(struct page *page) {
         whole += attributed[kind].time;
     for (size_t kind = ATTRIBUTED_TO_GRAPH; kind < ATTRIBUTION_COUNT; kind++)
         if (attributed[kind].count)
-            SAY(page, 2,
-                "%s kernel(s), with %s of the time, %s, and cannot be attributed to an operator.",
-                say_count(attributed[kind].count).text,
+            SAY(page, 2, "%s, with %s of the time, cannot be attributed to an operator: %s.",
+                say_many(attributed[kind].count, "kernel").text,
                 say_share((double)attributed[kind].time, (double)whole).text, fates[kind]);
 }
 

@@ -74,8 +74,9 @@ function findingCard(summary, finding) {
   const saving = finding.saving_us
     ? [
         make("b", perStep(finding.saving_us)),
-        note(`at most${summary.step_time ? " a step" : ""} · ${sayShare(finding.share)}`),
+        note(summary.step_time ? "a step, at most" : "at most"),
         make(".bar.thin", meter),
+        note(`${sayShare(finding.share)} of the time`),
       ]
     : note("This costs no time yet.");
   const places = finding.places
@@ -87,7 +88,7 @@ function findingCard(summary, finding) {
     make(
       ".stack",
       make("h3", finding.title),
-      make("p", finding.evidence),
+      make("p", finding.evidence.replace(/(\d) us\b/g, "$1 µs")),
       places.length > 0 && make("", places),
       make("p.remedy", make("b", "Remedy: "), finding.remedy),
     ),

@@ -57,7 +57,7 @@ class Timeline {
     this.canvas.tabIndex = 0;
     this.content = make("", this.canvas);
     this.viewport = make(".viewport", { onscroll: () => this.invalidate() }, this.content);
-    this.selection = make(".selection.code");
+    this.selection = make(".selection");
     this.layOut();
     this.select(null);
     this.listen();

@@ -1,9 +1,9 @@
 // The tables of operators, modules and kernels.
 
 const UNATTRIBUTED = {
-  graph_replay: "were replayed from a graph",
-  outside_operators: "were launched outside all recorded operators",
-  no_launch: "have no launch in the profile",
+  graph_replay: "replayed from a graph",
+  outside_operators: "launched outside all recorded operators",
+  no_launch: "no launch is in the profile",
 };
 
 function totalsColumns(rows) {
@@ -27,7 +27,7 @@ addSection("tables", "Tables", "summary", (summary) => {
   const remarks = Object.entries(UNATTRIBUTED).map(([key, fate]) => {
     const { kernels, device_us: time } = summary.attribution[key];
     const share = sayShare(shareOf(time, whole));
-    return kernels > 0 && note(`${sayMany(kernels, "kernel")}, with ${share} of the time, ${fate}, and cannot be attributed to an operator.`);
+    return kernels > 0 && note(`${sayMany(kernels, "kernel")}, with ${share} of the time, cannot be attributed to an operator: ${fate}.`);
   });
   return tables && [tables, note("Times are sums over the whole profile."), remarks];
 });
