@@ -40,8 +40,8 @@ endif()
 
 file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  src/codec/*.c src/capture/*.c src/record/*.c src/model/*.c src/read/*.c src/analyse/*.c
-  src/write/*.c src/api/*.c)
+  src/codec/*.c src/capture/*.c src/record/*.c src/device/*.c src/model/*.c src/read/*.c
+  src/analyse/*.c src/write/*.c src/api/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 
 add_library(core OBJECT ${base_sources} ${core_sources})
@@ -61,6 +61,7 @@ function(use_if_found name header definition)
 endfunction()
 use_if_found(isal isa-l/igzip_lib.h HAVE_ISAL)
 use_if_found(zstd zstd.h HAVE_ZSTD)
+include(cmake/cupti.cmake)
 
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 

@@ -23,8 +23,12 @@ def has_header(name: str) -> bool:
 
 
 def main(paths: list[str]) -> int:
-    codecs = {"-DHAVE_ISAL": "isa-l/igzip_lib.h", "-DHAVE_ZSTD": "zstd.h"}
-    c_flags = [*C_FLAGS, *(flag for flag, header in codecs.items() if has_header(header))]
+    optional = {
+        "-DHAVE_ISAL": "isa-l/igzip_lib.h",
+        "-DHAVE_ZSTD": "zstd.h",
+        "-DHAVE_CUPTI": "cupti_activity.h",
+    }
+    c_flags = [*C_FLAGS, *(flag for flag, header in optional.items() if has_header(header))]
     cpp_flags = compile_flags()
 
     def check(path: str) -> bool:

@@ -3,6 +3,7 @@
 #define OPSCOPE_OPSCOPE_H
 
 #include <opscope/common.h>
+#include <opscope/device.h>
 #include <opscope/profile.h>
 #include <opscope/record.h>
 

@@ -82,6 +82,54 @@ struct opscope_collective_info {
 /* Marks the innermost open range of the calling thread as a collective. */
 OPSCOPE_API void opscope_record_collective(const struct opscope_collective_info *info);
 
+/* Marks are notes on a timeline of their own, outside the tree of ranges. */
+
+enum opscope_mark_kind {
+    OPSCOPE_MARK_INSTANT,
+    OPSCOPE_MARK_PUSH,  /* begins a span that nests on its thread */
+    OPSCOPE_MARK_START, /* begins one that may end anywhere */
+    OPSCOPE_MARK_END,
+};
+
+struct opscope_mark_info {
+    size_t size;
+    uint32_t kind;
+    uint64_t id; /* chosen by the caller, and shared by a span's begin and end */
+    const char *message;
+    const char *domain; /* NULL for "default" */
+    bool is_forwarded;  /* a vendor's tool gets it too, and its copy is not to be shown again */
+};
+
+OPSCOPE_API void opscope_record_mark(const struct opscope_mark_info *info);
+
+/* The job, and how its devices are recorded. These are also recorded during a pause. */
+
+enum opscope_level {
+    OPSCOPE_LEVEL_UNKNOWN,
+    OPSCOPE_LEVEL_NONE,
+    OPSCOPE_LEVEL_0,
+    OPSCOPE_LEVEL_1,
+    OPSCOPE_LEVEL_2,
+};
+
+struct opscope_run_info {
+    size_t size;
+    const char *platform; /* "cuda", "rocm", "xpu", "npu" and so on; NULL for the host alone */
+    bool wants_device;
+    bool has_rank;
+    uint32_t rank, world_size; /* the latter is 0 if it is not known */
+    uint32_t level;
+    uint32_t tables;                /* bits of enum opscope_table_export */
+    int64_t shortest_collection_ns; /* readers leave out shorter garbage collections */
+};
+
+/* A later call adds what earlier ones left out. */
+OPSCOPE_API void opscope_record_run(const struct opscope_run_info *info);
+/* Says why device data is missing. Every result of the capture shows it as a warning. */
+OPSCOPE_API void opscope_record_problem(const char *sentence);
+/* Names a Kineto trace that will lie in the capture's folder, to be read as a part of it. */
+OPSCOPE_API void opscope_record_companion(const char *file_name);
+
 /* Memory */
 
 struct opscope_memory_info {

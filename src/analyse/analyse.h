@@ -18,6 +18,7 @@ bool analyse_step_times(struct model *model);
 bool analyse_transfers(struct model *model);
 bool analyse_memory(struct model *model);
 bool analyse_flops(struct model *model);
+bool analyse_marks(struct model *model);
 
 /* The innermost range of the thread's tree with start <= time < end, or NO_ROW. */
 uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t time);

@@ -30,6 +30,13 @@ struct clock_snapshot {
     int64_t ns;
 };
 
+/* The tick counter and the two clocks that Ascend's tools may use, read at the same moment. */
+struct raw_snapshot {
+    uint64_t ticks;
+    int64_t counter; /* the processor's, or 0 */
+    int64_t raw_ns;  /* CLOCK_MONOTONIC_RAW */
+};
+
 struct capture_header {
     char magic[CAPTURE_MAGIC_BYTES];
     uint32_t version;
@@ -39,17 +46,19 @@ struct capture_header {
     struct clock_snapshot calibration; /* well before `start`, so that the rate is always known */
     struct clock_snapshot start;
     int64_t unix_offset_ns; /* Unix time less monotonic time, at the start */
+    struct raw_snapshot raw_start;
     char process_name[16];
     char host_name[68];
     uint32_t start_checksum; /* of all that is above */
 
     uint64_t dropped_events;
     struct clock_snapshot stop;
+    struct raw_snapshot raw_stop;
     uint64_t final_size;
     uint32_t drop_cause;    /* an errno value */
     uint32_t stop_checksum; /* of all that is above; 0 until the recording has stopped */
 };
-_Static_assert(sizeof(struct capture_header) == 192, "the file header is part of the format");
+_Static_assert(sizeof(struct capture_header) == 240, "the file header is part of the format");
 
 /* A chunk has one writer. The chunks of one thread, in order of `index`, are its stream. */
 struct chunk_header {
@@ -81,6 +90,16 @@ enum record_kind {
     RECORD_MEMORY,
     RECORD_COLLECTIVE,
     RECORD_METADATA,
+    RECORD_HANDLE,
+    RECORD_MARK,
+    RECORD_RUN,
+    RECORD_PROBLEM,
+    RECORD_COMPANION,
+    /* From a native collector. Their times are Unix nanoseconds, in any order. */
+    RECORD_API_CALL,
+    RECORD_TASK,
+    RECORD_VENDOR_MARK,
+    RECORD_DEVICE_LOSS,
 };
 
 enum {
@@ -111,6 +130,37 @@ enum {
     MEMORY_FAILED = 1,
     COLLECTIVE_POINT_TO_POINT = 1,
     COLLECTIVE_HAS_SEQUENCE = 2,
+};
+
+/* The low bits are an opscope_mark_kind. */
+enum mark_flag {
+    MARK_KIND_MASK = 3,
+    MARK_FORWARDED = 1 << 2,
+    MARK_ON_DEVICE = 1 << 3,
+};
+
+enum api_call_flag {
+    API_CALL_DRIVER = 1 << 0,
+    API_CALL_LAUNCH = 1 << 1,
+};
+
+/* One of the first four, and a bit for each optional part. */
+enum task_flag {
+    TASK_IS_KERNEL,
+    TASK_IS_COLLECTIVE,
+    TASK_IS_COPY,
+    TASK_IS_FILL,
+    TASK_KIND_MASK = 3,
+    TASK_HAS_CORE = 1 << 2,
+    TASK_HAS_BYTES = 1 << 3,
+    TASK_HAS_SHAPE = 1 << 4,
+    TASK_HAS_GRAPH = 1 << 5,
+    TASK_HAS_GROUP = 1 << 6,
+};
+
+enum {
+    /* The grid's three sizes, the block's three, registers per thread and shared memory. */
+    TASK_SHAPE_NUMBERS = 8
 };
 
 /* Never 0. Chains through `seed`. */

@@ -23,4 +23,8 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
         {"unlinked_kernels", "kernel(s) have no launch in the profile, and belong to no operator"},
     [HEALTH_LAUNCHES_WITHOUT_KERNELS] = {"launches_without_kernels",
                                          "launch(es) have no kernel in the profile"},
+    [HEALTH_LOST_DEVICE_RECORDS] = {"lost_device_records",
+                                    "record(s) were lost in the device vendor's library"},
+    [HEALTH_DEVICE_PROBLEMS] = {"device_problems",
+                                "problem(s) kept some or all of the device's activity out"},
 };

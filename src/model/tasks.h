@@ -114,6 +114,8 @@ struct mark {
     uint64_t id;
     uint32_t thread, end_thread, message, domain;
     uint8_t kind;
+    bool is_own;       /* opscope recorded it, and not a vendor's tool */
+    bool is_forwarded; /* such a tool got it too, and its copy is dropped by the analysis */
 };
 
 enum overlap_kind {

@@ -17,6 +17,7 @@ PyObject *extension_encode(PyObject *string);
 
 /* Each part adds its functions and types to the module. Negative on failure. */
 int recording_register(PyObject *module);
+int device_register(PyObject *module);
 int range_register(PyObject *module);
 int fast_range_register(PyObject *module);
 int hooks_register(PyObject *module);

@@ -53,6 +53,38 @@ static PyObject *record_metadata(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *record_run(PyObject *module, PyObject *arguments) {
+    struct opscope_run_info info = {.size = sizeof info};
+    int wants_device, rank;
+    long long shortest;
+    if (!PyArg_ParseTuple(arguments, "spiIIIL", &info.platform, &wants_device, &rank,
+                          &info.world_size, &info.level, &info.tables, &shortest))
+        return NULL;
+    info.wants_device = wants_device;
+    info.has_rank = rank >= 0;
+    info.rank = (uint32_t)rank;
+    info.shortest_collection_ns = shortest;
+    opscope_record_run(&info);
+    Py_RETURN_NONE;
+}
+
+static PyObject *record_text(void (*record)(const char *), PyObject *string) {
+    PyObject *bytes = extension_encode(string);
+    if (!bytes)
+        return NULL;
+    record(PyBytes_AS_STRING(bytes));
+    Py_DECREF(bytes);
+    Py_RETURN_NONE;
+}
+
+static PyObject *record_problem(PyObject *module, PyObject *sentence) {
+    return record_text(opscope_record_problem, sentence);
+}
+
+static PyObject *record_companion(PyObject *module, PyObject *name) {
+    return record_text(opscope_record_companion, name);
+}
+
 int recording_register(PyObject *module) {
     static PyMethodDef functions[] = {
         {"record_start", record_start, METH_VARARGS, NULL},
@@ -62,6 +94,9 @@ int recording_register(PyObject *module) {
         {"record_moment", record_moment, METH_NOARGS, NULL},
         {"record_dropped", record_dropped, METH_NOARGS, NULL},
         {"record_metadata", record_metadata, METH_VARARGS, NULL},
+        {"record_run", record_run, METH_VARARGS, NULL},
+        {"record_problem", record_problem, METH_O, NULL},
+        {"record_companion", record_companion, METH_O, NULL},
         {0},
     };
     return PyModule_AddFunctions(module, functions);

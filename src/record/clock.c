@@ -44,12 +44,12 @@ static uint64_t unix_ns(void) {
 }
 
 /* Of several tries, the one whose two readings lie closest was not interrupted. */
-static struct clock_snapshot pair_with_monotonic(uint64_t (*read_other)(void)) {
+static struct clock_snapshot pair_with(clockid_t clock, uint64_t (*read_other)(void)) {
     struct clock_snapshot best = {0};
     uint64_t narrowest = UINT64_MAX;
     for (int attempt = 0; attempt < 4; attempt++) {
         uint64_t before = read_other();
-        int64_t ns = clock_ns(CLOCK_MONOTONIC);
+        int64_t ns = clock_ns(clock);
         uint64_t width = read_other() - before;
         if (width <= narrowest) {
             narrowest = width;
@@ -61,13 +61,23 @@ static struct clock_snapshot pair_with_monotonic(uint64_t (*read_other)(void)) {
 
 struct clock_snapshot clock_take_snapshot(void) {
     if (clock_kind != CAPTURE_CLOCK_MONOTONIC)
-        return pair_with_monotonic(clock_ticks);
+        return pair_with(CLOCK_MONOTONIC, clock_ticks);
     int64_t ns = clock_ns(CLOCK_MONOTONIC);
     return (struct clock_snapshot){(uint64_t)ns, ns};
 }
 
+struct raw_snapshot clock_take_raw_snapshot(void) {
+    struct clock_snapshot raw = pair_with(CLOCK_MONOTONIC_RAW, clock_ticks);
+    if (clock_kind != CAPTURE_CLOCK_MONOTONIC)
+        return (struct raw_snapshot){raw.ticks, (int64_t)raw.ticks, raw.ns};
+    /* Here ticks are nanoseconds, so the first pair can be moved to the moment of the second. */
+    struct clock_snapshot counter = pair_with(CLOCK_MONOTONIC, clock_counter);
+    return (struct raw_snapshot){(uint64_t)counter.ns, (int64_t)counter.ticks,
+                                 raw.ns + counter.ns - (int64_t)raw.ticks};
+}
+
 int64_t clock_unix_offset_ns(void) {
-    struct clock_snapshot pair = pair_with_monotonic(unix_ns);
+    struct clock_snapshot pair = pair_with(CLOCK_MONOTONIC, unix_ns);
     return (int64_t)pair.ticks - pair.ns;
 }
 

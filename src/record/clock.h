@@ -16,17 +16,20 @@ static inline int64_t clock_ns(clockid_t clock) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static inline uint64_t clock_ticks(void) {
+/* The processor's counter, or 0 if it has none that we know. */
+static inline uint64_t clock_counter(void) {
+    uint64_t ticks = 0;
 #if defined(__x86_64__)
-    if (LIKELY(clock_kind == CAPTURE_CLOCK_X86_TSC))
-        return __builtin_ia32_rdtsc();
+    ticks = __builtin_ia32_rdtsc();
 #elif defined(__aarch64__)
-    if (LIKELY(clock_kind == CAPTURE_CLOCK_ARM_COUNTER)) {
-        uint64_t ticks;
-        __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
-        return ticks;
-    }
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
 #endif
+    return ticks;
+}
+
+static inline uint64_t clock_ticks(void) {
+    if (LIKELY(clock_kind != CAPTURE_CLOCK_MONOTONIC))
+        return clock_counter();
     return (uint64_t)clock_ns(CLOCK_MONOTONIC);
 }
 
@@ -34,6 +37,7 @@ static inline uint64_t clock_ticks(void) {
  * any later one. The first call waits for that. Calls must not overlap. */
 struct clock_snapshot clock_prepare(void);
 struct clock_snapshot clock_take_snapshot(void);
+struct raw_snapshot clock_take_raw_snapshot(void);
 /* Unix time less monotonic time. */
 int64_t clock_unix_offset_ns(void);
 

@@ -1,4 +1,4 @@
-/* Recording what is not a range or a call: memory, collectives and metadata. */
+/* Recording what is not a range or a call: memory, collectives, marks and facts of the job. */
 #include "base/sized.h"
 #include "record/writer.h"
 
@@ -49,17 +49,64 @@ void opscope_record_collective(const struct opscope_collective_info *given) {
     writer_commit(writer, RECORD_COLLECTIVE, most, out);
 }
 
-void opscope_record_metadata(const char *key, const char *json) {
-    struct writer *writer = writer_behind(&running_recording);
+/* A record of the time, then numbers, then texts. */
+struct note {
+    enum record_kind kind;
+    size_t number_count, text_count;
+    uint64_t numbers[6];
+    const char *texts[2];
+};
+
+static void write_note(_Atomic uint64_t *gate, const struct note *note) {
+    struct writer *writer = writer_behind(gate);
     if (!writer)
         return;
-    size_t most = 3 * VARINT_MAX + text_of(key).length + text_of(json).length;
+    size_t most = (1 + note->number_count + note->text_count) * VARINT_MAX;
+    for (size_t at = 0; at < note->text_count; at++)
+        most += text_of(note->texts[at]).length;
     uint8_t *out = writer_reserve(writer, most);
     if (!out) {
         storage_count_dropped(1, 0);
         return;
     }
     out = writer_put_time(writer, out, clock_ticks());
-    writer_commit(writer, RECORD_METADATA, most,
-                  put_text(put_text(out, text_of(key)), text_of(json)));
+    for (size_t at = 0; at < note->number_count; at++)
+        out = varint_put(out, note->numbers[at]);
+    for (size_t at = 0; at < note->text_count; at++)
+        out = put_text(out, text_of(note->texts[at]));
+    writer_commit(writer, note->kind, most, out);
+}
+
+void opscope_record_metadata(const char *key, const char *json) {
+    write_note(&running_recording, &(struct note){RECORD_METADATA, 0, 2, .texts = {key, json}});
+}
+
+void opscope_record_mark(const struct opscope_mark_info *given) {
+    struct opscope_mark_info info;
+    sized_copy_in(&info, sizeof info, given);
+    uint64_t flags = (info.kind & MARK_KIND_MASK) | (info.is_forwarded ? MARK_FORWARDED : 0);
+    write_note(info.kind == OPSCOPE_MARK_END ? &running_recording : &accepting_recording,
+               &(struct note){RECORD_MARK, 2, 2, {flags, info.id}, {info.message, info.domain}});
+}
+
+void opscope_record_run(const struct opscope_run_info *given) {
+    struct opscope_run_info info;
+    sized_copy_in(&info, sizeof info, given);
+    struct note note = {
+        .kind = RECORD_RUN,
+        .number_count = 6,
+        .text_count = 1,
+        .numbers = {info.wants_device, info.has_rank ? (uint64_t)info.rank + 1 : 0, info.world_size,
+                    info.level, info.tables, zigzag(info.shortest_collection_ns)},
+        .texts = {info.platform},
+    };
+    write_note(&running_recording, &note);
+}
+
+void opscope_record_problem(const char *sentence) {
+    write_note(&running_recording, &(struct note){RECORD_PROBLEM, 0, 1, .texts = {sentence}});
+}
+
+void opscope_record_companion(const char *file_name) {
+    write_note(&running_recording, &(struct note){RECORD_COMPANION, 0, 1, .texts = {file_name}});
 }

@@ -1,6 +1,7 @@
 /* The life of a recording and of its threads' writers: start, stop, thread exit and fork. */
 #include "base/sized.h"
 #include "record/calls.h"
+#include "record/shared.h"
 #include "record/writer.h"
 
 #include <stdlib.h>
@@ -11,7 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken before any wri
 static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
 static int hooks_error;
-static struct writer *writers;
+static struct writer *writers, *shared_writer;
 static uint64_t recording_count, stream_count;
 static _Atomic uint64_t first_stream; /* of the current recording */
 
@@ -28,9 +29,9 @@ static void retire_writer(void *argument) {
     free(writer);
 }
 
-static struct writer *add_writer(void) {
+static struct writer *add_writer(bool ends_with_thread) {
     struct writer *writer = aligned_alloc(_Alignof(struct writer), sizeof *writer);
-    if (!writer || pthread_setspecific(exit_key, writer) != 0) {
+    if (!writer || (ends_with_thread && pthread_setspecific(exit_key, writer) != 0)) {
         free(writer);
         return NULL;
     }
@@ -39,15 +40,15 @@ static struct writer *add_writer(void) {
     if ((writer->next = writers))
         writers->link = &writer->next;
     writer->link = &writers;
-    return writers = thread_writer = writer;
+    return writers = writer;
 }
 
-struct writer *session_join(uint64_t recording) {
+static struct writer *join(struct writer **owner, uint64_t recording) {
     int saved_errno = errno;
     struct writer *writer = NULL;
     pthread_mutex_lock(&lock);
     if (atomic_load(&running_recording) == recording) {
-        writer = thread_writer ? thread_writer : add_writer();
+        writer = *owner = *owner ? *owner : add_writer(owner != &shared_writer);
         if (writer) {
             writer_clear(writer);
             writer->recording = recording;
@@ -60,6 +61,31 @@ struct writer *session_join(uint64_t recording) {
     pthread_mutex_unlock(&lock);
     errno = saved_errno;
     return writer;
+}
+
+/* CUPTI, and so Kineto, knows a thread by the low half of its pthread_t. */
+static void write_handle(struct writer *writer) {
+    uint8_t *out = writer_reserve(writer, 2 * VARINT_MAX);
+    if (!out)
+        return;
+    out = writer_put_time(writer, out, clock_ticks());
+    writer_commit(writer, RECORD_HANDLE, 2 * VARINT_MAX,
+                  varint_put(out, (uint32_t)(uintptr_t)pthread_self()));
+}
+
+struct writer *session_join(uint64_t recording) {
+    struct writer *writer = join(&thread_writer, recording);
+    if (writer)
+        write_handle(writer);
+    return writer;
+}
+
+struct writer *session_shared_writer(void) {
+    uint64_t recording = atomic_load(&running_recording);
+    if (!recording)
+        return NULL;
+    return shared_writer && shared_writer->recording == recording ? shared_writer
+                                                                  : join(&shared_writer, recording);
 }
 
 bool session_stream_number(uint64_t stream, uint32_t *number) {
@@ -80,7 +106,7 @@ static void after_fork_in_parent(void) {
  * are not mapped here. */
 static void after_fork_in_child(void) {
     accepting_recording = running_recording = 0;
-    writers = thread_writer = NULL;
+    writers = shared_writer = thread_writer = NULL;
     pthread_setspecific(exit_key, NULL);
     storage_abandon();
     pthread_mutex_unlock(&lock);

@@ -109,6 +109,7 @@ static struct capture_header new_header(struct clock_snapshot calibration) {
         .calibration = calibration,
         .start = clock_take_snapshot(),
         .unix_offset_ns = clock_unix_offset_ns(),
+        .raw_start = clock_take_raw_snapshot(),
     };
     memcpy(header.magic, CAPTURE_MAGIC, sizeof header.magic);
     snprintf(header.process_name, sizeof header.process_name, "%s", program_invocation_short_name);
@@ -181,6 +182,7 @@ opscope_error *storage_close(void) {
     off_t size = lseek(storage.fd, 0, SEEK_END);
     header.final_size = size < 0 ? 0 : (uint64_t)size;
     header.stop = clock_take_snapshot();
+    header.raw_stop = clock_take_raw_snapshot();
     header.stop_checksum =
         capture_checksum(0, &header, offsetof(struct capture_header, stop_checksum));
     int failure = file_write_at(storage.fd, &header, sizeof header, 0);
@@ -271,7 +273,8 @@ static uint64_t count_events(const uint8_t *at, const uint8_t *end) {
     uint64_t events = 0;
     while (at < end) {
         uint32_t length = at[1];
-        events += at[0] == RECORD_BEGIN || at[0] == RECORD_CALL || at[0] == RECORD_MEMORY;
+        events += at[0] == RECORD_BEGIN || at[0] == RECORD_CALL || at[0] == RECORD_MEMORY ||
+ at[0] == RECORD_MARK || at[0] == RECORD_API_CALL || at[0] == RECORD_TASK;
         if (length == RECORD_LONG)
             memcpy(&length, at + RECORD_SHORT_PREFIX, sizeof length);
         at += (at[1] == RECORD_LONG ? RECORD_LONG_PREFIX : RECORD_SHORT_PREFIX) + length;

@@ -1,10 +1,16 @@
 /* Reading opscope's own captures: a file, or a folder with a file for each process. */
+#include "read/capture/reader.h"
+
 #include "base/progress.h"
 #include "codec/json.h"
-#include "read/capture/stream.h"
-#include "read/read.h"
+#include "read/capture/device.h"
 
 #include <stdlib.h>
+
+/* A device's clock may be off by milliseconds, and its last records must not be lost to that. */
+enum {
+    DEVICE_CLOCK_SLACK_NS = 100000000
+};
 
 /* What ends from other threads need to know of a stream that has been read. */
 struct stream_rows {
@@ -71,6 +77,13 @@ static opscope_error *read_stream(struct file_reader *reader, size_t first, size
     opscope_error *error = decode_chunks(reader, &stream, first, end);
     struct stream_rows rows = {stream.thread, stream.skipped_ranges};
     stream_free(&stream);
+    /* The stream of a native collector belongs to no thread. */
+    if (stream.device_time && !stream.time) {
+        model->threads.count--;
+        return error;
+    }
+    model->out_of_memory |=
+        !map_put(&reader->state.builder.threads, thread.pid, thread.tid, stream.thread);
     if (!error &&
         !(map_put(&reader->stream_numbers, chunk->stream, 0, (uint32_t)reader->streams.count) &&
           ARRAY_PUSH(reader->streams, rows)))
@@ -113,6 +126,7 @@ static void end_what_is_open(struct model *model, size_t first_range, size_t fir
 static void add_host_name(struct model *model, const struct capture_header *header) {
     struct buffer json = {0};
     uint32_t name = intern_field(model, header->host_name, sizeof header->host_name);
+    model->run.host_name = name;
     json_add_string(&json, model_text(model, name));
     model_set_metadata(model, text_of("host_name"), buffer_text(&json));
     model->out_of_memory |= json.failed;
@@ -125,16 +139,26 @@ static int64_t time_at(const struct file_reader *reader, uint64_t ticks) {
     return timebase_ns(&reader->state.timebase, &segment, ticks > start ? ticks : start);
 }
 
+static void set_window(struct file_reader *reader, const struct opscope_source *source) {
+    struct capture_state *state = &reader->state;
+    state->last_time = state->from = time_at(reader, source->from);
+    state->to = source->to ? time_at(reader, source->to) : NOT_ENDED;
+    state->device_from = source->from ? state->from : 1;
+    state->device_to = state->to >= TIMEBASE_LATEST - DEVICE_CLOCK_SLACK_NS
+                           ? TIMEBASE_LATEST - 1
+                           : state->to + (source->from ? 0 : DEVICE_CLOCK_SLACK_NS);
+}
+
 static opscope_error *read_streams(struct file_reader *reader,
                                    const struct opscope_source *source) {
     const struct capture_file *file = &reader->file;
     struct capture_state *state = &reader->state;
     struct model *model = state->model;
     size_t first_range = model->ranges.count, first_call = model->calls.count;
+    size_t first_api_call = model->api_calls.count;
     if (source->to && source->to < file->header.start.ticks)
         return NULL;
-    state->last_time = state->from = time_at(reader, source->from);
-    state->to = source->to ? time_at(reader, source->to) : NOT_ENDED;
+    set_window(reader, source);
     add_host_name(model, &file->header);
 
     for (size_t first = 0, end = 0; first < file->chunks.count; first = end) {
@@ -151,6 +175,8 @@ static opscope_error *read_streams(struct file_reader *reader,
     stop = stop < state->to ? stop : state->to;
     stop = stop > state->last_time ? stop : state->last_time;
     end_what_is_open(model, first_range, first_call, stop);
+    device_link_calls(&state->builder, state->pid, first_api_call);
+    marks_join(&state->marks, &state->builder, state->pid, stop);
     model->start = state->from < model->start ? state->from : model->start;
     model->end = stop > model->end ? stop : model->end;
     model->health[HEALTH_DROPPED_EVENTS] += file->header.dropped_events;
@@ -159,21 +185,40 @@ static opscope_error *read_streams(struct file_reader *reader,
     return NULL;
 }
 
+/* The builder gave only threads and tracks: the ranges and calls are in order already. */
+static void finish_state(struct capture_state *state) {
+    state->builder.first_range = state->model->ranges.count;
+    state->builder.first_call = state->model->calls.count;
+    builder_finish(&state->builder);
+    map_free(&state->frames);
+    buffer_free(&state->scratch);
+    buffer_free(&state->extra);
+    free(state->marks.items);
+    free(state->foreign_ends.items);
+    free(state->timebase.segments.items);
+}
+
 static opscope_error *read_file(const char *path, const struct opscope_source *source,
-                                const struct opscope_open_options *options, struct model *model) {
-    struct file_reader reader = {.state.model = model, .progress = &options->progress};
+                                const struct opscope_open_options *options,
+                                const struct vendor_clock *clock, struct model *model) {
+    struct file_reader reader = {.state = {.model = model, .builder = builder_start(model)},
+                                 .progress = &options->progress};
     opscope_error *error = capture_file_open(&reader.file, path, options->salvage);
     if (!error)
         error = timebase_init(&reader.state.timebase, &reader.file);
+    if (!error && clock)
+        timebase_follow(&reader.state.timebase, &reader.file, clock);
+    reader.state.pid = reader.file.header.pid;
     if (!error)
         error = read_streams(&reader, source);
     capture_file_close(&reader.file);
     buffer_free(&reader.records);
     map_free(&reader.stream_numbers);
-    map_free(&reader.state.frames);
     free(reader.streams.items);
-    free(reader.state.foreign_ends.items);
-    free(reader.state.timebase.segments.items);
+    finish_state(&reader.state);
+    if (!error && !model->out_of_memory)
+        error = notes_read_companions(&reader.state.notes, path, options, model);
+    notes_free(&reader.state.notes);
     return error;
 }
 
@@ -196,13 +241,13 @@ static bool recognises(const char *path) {
     return has_files;
 }
 
-static opscope_error *read_capture(const struct opscope_source *source,
-                                   const struct opscope_open_options *options,
-                                   struct model *model) {
+opscope_error *capture_read_on_clock(const struct opscope_source *source,
+                                     const struct opscope_open_options *options,
+                                     const struct vendor_clock *clock, struct model *model) {
     struct paths files = {0};
     opscope_error *error = list_files(source->path, &files);
     for (size_t at = 0; !error && at < files.count; at++) {
-        error = read_file(files.items[at], source, options, model);
+        error = read_file(files.items[at], source, options, clock, model);
         if (error && options->salvage && files.count > 1 && opscope_error_code(error) == EBADMSG) {
             model->health[HEALTH_DAMAGED_PARTS]++;
             opscope_error_free(error);
@@ -211,6 +256,12 @@ static opscope_error *read_capture(const struct opscope_source *source,
     }
     paths_free(&files);
     return error;
+}
+
+static opscope_error *read_capture(const struct opscope_source *source,
+                                   const struct opscope_open_options *options,
+                                   struct model *model) {
+    return capture_read_on_clock(source, options, NULL, model);
 }
 
 const struct reader capture_reader = {recognises, read_capture};

@@ -1,5 +1,7 @@
 #include "read/capture/stream.h"
 
+#include "read/capture/device.h"
+
 #include <stdlib.h>
 
 static struct thread *stream_thread(const struct stream *stream) {
@@ -45,9 +47,8 @@ static inline bool take_time(struct stream *stream, struct payload *payload) {
     return true;
 }
 
-static inline uint32_t take_name(struct stream *stream, struct payload *payload) {
-    uint64_t id = payload_below(payload, stream->names.count);
-    return payload->is_bad ? 0 : stream->names.items[id];
+bool stream_take_time(struct stream *stream, struct payload *payload) {
+    return take_time(stream, payload);
 }
 
 static uint32_t take_text(struct stream *stream, struct payload *payload) {
@@ -72,11 +73,11 @@ static uint32_t take_frame(struct stream *stream, struct payload *payload) {
 static void decode_begin(struct stream *stream, struct payload *payload) {
     struct model *model = stream->capture->model;
     bool is_wanted = take_time(stream, payload);
-    uint32_t name = take_name(stream, payload);
+    uint32_t name = stream_take_name(stream, payload);
     uint64_t flags = payload_number(payload);
     int64_t sequence = flags & BEGIN_SEQUENCE ? (int64_t)payload_number(payload) : -1;
     uint32_t forward_thread = flags & BEGIN_FORWARD_THREAD ? payload_u32(payload) : 0;
-    uint32_t overload = flags & BEGIN_OVERLOAD ? take_name(stream, payload) : 0;
+    uint32_t overload = flags & BEGIN_OVERLOAD ? stream_take_name(stream, payload) : 0;
     uint32_t inputs =
         is_wanted && flags & BEGIN_INPUTS ? inputs_decode(&stream->inputs, payload, model) : 0;
     stream->range_count++;
@@ -148,6 +149,10 @@ static void pop_frame(struct stream *stream) {
     if (stream->time <= capture->to)
         call->end = stream->time;
     stream->open_call = call->parent + 1;
+    if (UNLIKELY(call->end - call->start < capture->notes.shortest_collection_ns) &&
+        model_top_frame(capture->model, call->stack)->is_garbage_collection &&
+        row == capture->model->calls.count - 1)
+        capture->model->calls.count--;
 }
 
 static void decode_call(struct stream *stream, struct payload *payload) {
@@ -278,6 +283,27 @@ static inline void decode_record(struct stream *stream, uint8_t kind, struct pay
         break;
     case RECORD_METADATA:
         decode_metadata(stream, payload);
+        break;
+    case RECORD_HANDLE:
+    case RECORD_RUN:
+    case RECORD_PROBLEM:
+    case RECORD_COMPANION:
+        notes_decode(stream, kind, payload);
+        break;
+    case RECORD_MARK:
+        marks_decode_own(stream, payload);
+        break;
+    case RECORD_VENDOR_MARK:
+        marks_decode_vendors(stream, payload);
+        break;
+    case RECORD_API_CALL:
+        device_decode_call(stream, payload);
+        break;
+    case RECORD_TASK:
+        device_decode_task(stream, payload);
+        break;
+    case RECORD_DEVICE_LOSS:
+        stream->capture->model->health[HEALTH_LOST_DEVICE_RECORDS] += payload_number(payload);
         break;
     case 0:
         payload_reject(payload);

@@ -3,6 +3,8 @@
 #define READ_CAPTURE_STREAM_H
 
 #include "read/capture/inputs.h"
+#include "read/capture/marks.h"
+#include "read/capture/notes.h"
 #include "read/capture/timebase.h"
 
 /* The `end` of a range or call whose end has not been seen. */
@@ -23,6 +25,14 @@ struct capture_state {
     int64_t last_time; /* the latest inside it */
     struct map frames; /* the file's ids to the model's */
     ARRAY(struct foreign_end) foreign_ends;
+
+    uint32_t pid;
+    int64_t device_from, device_to; /* the window for a native collector's records */
+    struct builder builder;         /* for their threads and tracks */
+    struct buffer scratch, extra;
+    struct mark_parts marks;
+    struct notes notes;
+    bool has_run;
 };
 
 struct stack_entry {
@@ -39,6 +49,7 @@ struct stream {
 
     size_t time_segment;
     int64_t time;
+    int64_t device_time; /* of a native collector's last record; 0 in a thread's stream */
     bool has_reached_window;
     uint64_t range_count;    /* all that began so far */
     uint64_t skipped_ranges; /* those that began before the window */
@@ -51,5 +62,19 @@ struct stream {
 /* Returns how many bytes were decoded: fewer than all if a record is malformed or cut off. */
 size_t stream_decode(struct stream *stream, struct text records);
 void stream_free(struct stream *stream);
+
+/* These two advance one of the stream's times, and tell whether it is inside the window. */
+bool stream_take_time(struct stream *stream, struct payload *payload);
+
+static inline bool stream_take_device_time(struct stream *stream, struct payload *payload) {
+    stream->device_time += unzigzag(payload_number(payload));
+    return stream->device_time >= stream->capture->device_from &&
+           stream->device_time <= stream->capture->device_to;
+}
+
+static inline uint32_t stream_take_name(struct stream *stream, struct payload *payload) {
+    uint64_t id = payload_below(payload, stream->names.count);
+    return payload->is_bad ? 0 : stream->names.items[id];
+}
 
 #endif

@@ -75,3 +75,25 @@ opscope_error *timebase_init(struct timebase *timebase, const struct capture_fil
     free(snapshots);
     return NULL;
 }
+
+static struct clock_snapshot on_clock(const struct vendor_clock *clock, struct raw_snapshot raw) {
+    int64_t reading = clock->is_counter ? raw.counter : raw.raw_ns;
+    return (struct clock_snapshot){raw.ticks, clock->unix_ns(clock->context, reading)};
+}
+
+void timebase_follow(struct timebase *timebase, const struct capture_file *file,
+                     const struct vendor_clock *clock) {
+    const struct capture_header *header = &file->header;
+    if (!file->is_finished || header->raw_start.ticks < header->start.ticks)
+        return;
+    struct clock_snapshot from = on_clock(clock, header->raw_start);
+    struct time_segment *line = timebase->segments.items;
+    uint64_t rate = scaled_rate(from, on_clock(clock, header->raw_stop));
+    uint64_t usual = line->scaled_ns_per_tick;
+    __uint128_t lead = (__uint128_t)(from.ticks - header->start.ticks) * rate >> TIMEBASE_SHIFT;
+    if (rate < usual - usual / 8 || rate > usual + usual / 8 || from.ns < 0 ||
+        from.ns >= TIMEBASE_LATEST || lead > (uint64_t)from.ns)
+        return;
+    *line = (struct time_segment){header->start.ticks, from.ns - (int64_t)lead, rate};
+    timebase->segments.count = 1;
+}

@@ -3,6 +3,7 @@
 #define READ_CAPTURE_TIMEBASE_H
 
 #include "read/capture/file.h"
+#include "read/capture/reader.h"
 
 /* Later than any real time, and small enough to add to. */
 #define TIMEBASE_LATEST ((int64_t)1 << 62)
@@ -23,6 +24,10 @@ struct timebase {
 
 /* Free `segments.items` even if this fails. */
 opscope_error *timebase_init(struct timebase *timebase, const struct capture_file *file);
+
+/* Moves it to the vendor's clock, if the file has the readings for that and they make sense. */
+void timebase_follow(struct timebase *timebase, const struct capture_file *file,
+                     const struct vendor_clock *clock);
 
 /* `ticks` is not before the capture's start. `segment` starts at 0 and follows rising ticks. */
 static inline int64_t timebase_ns(const struct timebase *timebase, size_t *segment,

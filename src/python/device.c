@@ -1,0 +1,122 @@
+/* Bindings of the native collectors, and of marks. */
+#include "python/extension.h"
+
+/* These calls may wait for a vendor's library, which may in turn wait for a Python thread. */
+#define WITHOUT_GIL(call)                                                                          \
+    PyThreadState *thread = PyEval_SaveThread();                                                   \
+    call;                                                                                          \
+    PyEval_RestoreThread(thread)
+
+static PyObject *collector_check(PyObject *module, PyObject *arguments) {
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+    WITHOUT_GIL(opscope_error *error = opscope_collector_check(name));
+    return extension_result(error);
+}
+
+static PyObject *collector_prepare(PyObject *module, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"name",     "collect", "timeout_ms", "domains", "excludes_domains",
+                            "warms_up", "folder",  "device",     "level",   "metrics",
+                            "host_system", NULL};
+    struct opscope_collector_options options = {.size = sizeof options};
+    int excludes_domains = 0, warms_up = 0;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "s|$IIzppyIIIs", names, &options.name,
+                                     &options.collect, &options.timeout_ms, &options.domains,
+                                     &excludes_domains, &warms_up, &options.folder, &options.device,
+                                     &options.level, &options.metrics, &options.host_system))
+        return NULL;
+    options.excludes_domains = excludes_domains;
+    options.warms_up = warms_up;
+    WITHOUT_GIL(opscope_error *error = opscope_collector_prepare(&options));
+    return extension_result(error);
+}
+
+static PyObject *steer(opscope_error *(*function)(void)) {
+    WITHOUT_GIL(opscope_error *error = function());
+    return extension_result(error);
+}
+
+static PyObject *collector_start(PyObject *module, PyObject *unused) {
+    return steer(opscope_collector_start);
+}
+
+static PyObject *collector_flush(PyObject *module, PyObject *unused) {
+    return steer(opscope_collector_flush);
+}
+
+static PyObject *collector_stop(PyObject *module, PyObject *unused) {
+    return steer(opscope_collector_stop);
+}
+
+static PyObject *collector_pause(PyObject *module, PyObject *paused) {
+    WITHOUT_GIL(opscope_error *error = opscope_collector_pause(paused == Py_True));
+    return extension_result(error);
+}
+
+static PyObject *record_mark(PyObject *module, PyObject *arguments) {
+    struct opscope_mark_info info = {.size = sizeof info};
+    unsigned long long id;
+    int is_forwarded;
+    if (!PyArg_ParseTuple(arguments, "IKyyp", &info.kind, &id, &info.message, &info.domain,
+                          &is_forwarded))
+        return NULL;
+    info.id = id;
+    info.is_forwarded = is_forwarded;
+    opscope_record_mark(&info);
+    Py_RETURN_NONE;
+}
+
+static PyObject *mstx_is_heard(PyObject *module, PyObject *unused) {
+    return PyBool_FromLong(opscope_mstx_is_heard());
+}
+
+static int convert_stream(PyObject *handle, void *stream) {
+    *(void **)stream = PyLong_AsVoidPtr(handle);
+    return !PyErr_Occurred();
+}
+
+static PyObject *mstx_mark(PyObject *module, PyObject *arguments) {
+    const char *message, *domain;
+    void *stream;
+    if (!PyArg_ParseTuple(arguments, "yO&y", &message, convert_stream, &stream, &domain))
+        return NULL;
+    WITHOUT_GIL(opscope_mstx_mark(message, stream, domain));
+    Py_RETURN_NONE;
+}
+
+static PyObject *mstx_range_start(PyObject *module, PyObject *arguments) {
+    const char *message, *domain;
+    void *stream;
+    if (!PyArg_ParseTuple(arguments, "yO&y", &message, convert_stream, &stream, &domain))
+        return NULL;
+    WITHOUT_GIL(uint64_t range = opscope_mstx_range_start(message, stream, domain));
+    return PyLong_FromUnsignedLongLong(range);
+}
+
+static PyObject *mstx_range_end(PyObject *module, PyObject *arguments) {
+    unsigned long long range;
+    const char *domain;
+    if (!PyArg_ParseTuple(arguments, "Ky", &range, &domain))
+        return NULL;
+    WITHOUT_GIL(opscope_mstx_range_end(range, domain));
+    Py_RETURN_NONE;
+}
+
+int device_register(PyObject *module) {
+    static PyMethodDef functions[] = {
+        {"collector_check", collector_check, METH_VARARGS, NULL},
+        {"collector_prepare", METHOD(collector_prepare), METH_VARARGS | METH_KEYWORDS, NULL},
+        {"collector_start", collector_start, METH_NOARGS, NULL},
+        {"collector_pause", collector_pause, METH_O, NULL},
+        {"collector_flush", collector_flush, METH_NOARGS, NULL},
+        {"collector_stop", collector_stop, METH_NOARGS, NULL},
+        {"record_mark", record_mark, METH_VARARGS, NULL},
+        {"mstx_is_heard", mstx_is_heard, METH_NOARGS, NULL},
+        {"mstx_mark", mstx_mark, METH_VARARGS, NULL},
+        {"mstx_range_start", mstx_range_start, METH_VARARGS, NULL},
+        {"mstx_range_end", mstx_range_end, METH_VARARGS, NULL},
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions);
+}

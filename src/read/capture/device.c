@@ -1,0 +1,151 @@
+#include "read/capture/device.h"
+
+#include "codec/number.h"
+
+struct span {
+    int64_t start, end, correlation;
+    uint64_t flags;
+    bool is_wanted;
+};
+
+static struct span take_span(struct stream *stream, struct payload *payload) {
+    struct span span = {.is_wanted = stream_take_device_time(stream, payload)};
+    span.start = stream->device_time;
+    span.flags = payload_number(payload);
+    uint64_t duration = payload_number(payload), correlation = payload_number(payload);
+    if (span.is_wanted && duration >= (uint64_t)(TIMEBASE_LATEST - span.start)) {
+        stream->capture->model->health[HEALTH_IMPOSSIBLE_TIMES]++;
+        duration = 0;
+    }
+    span.end = span.start + (int64_t)duration;
+    span.correlation = correlation && correlation <= INT64_MAX ? (int64_t)correlation : -1;
+    return span;
+}
+
+void device_decode_call(struct stream *stream, struct payload *payload) {
+    struct span span = take_span(stream, payload);
+    struct api_call call = {
+        .start = span.start,
+        .end = span.end,
+        .correlation = span.correlation,
+        .kind = span.flags & API_CALL_DRIVER ? API_DRIVER : API_RUNTIME,
+        .expects_task = span.flags & API_CALL_LAUNCH,
+    };
+    call.thread = payload_u32(payload);
+    call.name = stream_take_name(stream, payload);
+    call.level = payload_number(payload) ? stream_take_name(stream, payload) : 0;
+    if (span.is_wanted && !payload->is_bad)
+        MODEL_PUSH(stream->capture->model, api_calls, call);
+}
+
+static uint32_t intern_number(struct capture_state *capture, uint64_t number) {
+    struct buffer *text = &capture->scratch;
+    text->length = 0;
+    number_add_unsigned(text, number);
+    return model_intern(capture->model, buffer_text(text));
+}
+
+/* Returns the number of blocks. The keys are those of Kineto's traces. */
+static uint64_t take_shape(struct payload *payload, struct buffer *extra) {
+    static const char *const before[TASK_SHAPE_NUMBERS] = {
+        "\"grid\":[", ",", ",", "],\"block\":[", ",", ",", "],\"registers per thread\":",
+        ",\"shared memory\":"};
+    uint64_t blocks = 1;
+    for (size_t at = 0; at < TASK_SHAPE_NUMBERS; at++) {
+        uint32_t number = payload_u32(payload);
+        blocks *= at < 3 ? number : 1;
+        buffer_add_string(extra, before[at]);
+        number_add_unsigned(extra, number);
+    }
+    return blocks;
+}
+
+static void take_details(struct stream *stream, struct payload *payload, uint64_t flags,
+                         struct task_detail *detail) {
+    struct capture_state *capture = stream->capture;
+    struct buffer *extra = &capture->extra;
+    extra->length = 0;
+    if (flags & TASK_HAS_CORE)
+        detail->core = stream_take_name(stream, payload);
+    if (flags & TASK_HAS_BYTES)
+        detail->bytes = intern_number(capture, payload_number(payload));
+    if (flags & TASK_HAS_SHAPE)
+        detail->blocks = intern_number(capture, take_shape(payload, extra));
+    if (flags & TASK_HAS_GRAPH) {
+        buffer_add_string(extra, extra->length ? ",\"graph id\":" : "\"graph id\":");
+        number_add_unsigned(extra, payload_u32(payload));
+    }
+    if (flags & TASK_HAS_GROUP) {
+        detail->group = stream_take_name(stream, payload);
+        detail->data_type = stream_take_name(stream, payload);
+        detail->algorithm = stream_take_name(stream, payload);
+        detail->elements = intern_number(capture, payload_number(payload));
+    }
+    capture->model->out_of_memory |= extra->failed || capture->scratch.failed;
+}
+
+/* CUPTI does not tell NCCL's kernels from others. */
+static enum task_kind kind_of(uint64_t flags, struct text name) {
+    static const enum task_kind kinds[] = {
+        [TASK_IS_KERNEL] = TASK_COMPUTE,
+        [TASK_IS_COLLECTIVE] = TASK_COMMUNICATION,
+        [TASK_IS_COPY] = TASK_COPY,
+        [TASK_IS_FILL] = TASK_FILL,
+    };
+    enum task_kind kind = kinds[flags & TASK_KIND_MASK];
+    return kind == TASK_COMPUTE && text_starts_with(name, "nccl") ? TASK_COMMUNICATION : kind;
+}
+
+void device_decode_task(struct stream *stream, struct payload *payload) {
+    struct capture_state *capture = stream->capture;
+    struct model *model = capture->model;
+    struct span span = take_span(stream, payload);
+    uint32_t device = payload_u32(payload), lane = payload_u32(payload);
+    struct task task = BLANK_TASK;
+    struct task_detail detail = {0};
+    task.name = stream_take_name(stream, payload);
+    take_details(stream, payload, span.flags, &detail);
+    if (!span.is_wanted || payload->is_bad)
+        return;
+    task.start = span.start;
+    task.end = span.end;
+    task.correlation = span.correlation;
+    task.kind = (uint8_t)kind_of(span.flags, model_text(model, task.name));
+    task.track = builder_track(&capture->builder, capture->pid, (int32_t)device, lane);
+    task.detail = model_add_detail(model, &detail);
+    task.extra = model_pack(model, buffer_text(&capture->extra));
+    MODEL_PUSH(model, tasks, task);
+}
+
+/* Calls share an id if one is inside the other, and with MSPTI also if the later one launched
+ * nothing. Tasks are linked to the first, so only that one can lack them. */
+static void expect_once(struct model *model, size_t first) {
+    struct api_call *calls = model->api_calls.items;
+    struct map earliest = {0};
+    for (uint32_t row = (uint32_t)first; row < model->api_calls.count; row++) {
+        if (calls[row].expects_task && calls[row].correlation >= 0)
+            model->out_of_memory |= !map_put(&earliest, (uint64_t)calls[row].correlation, 0, row);
+        calls[row].expects_task = false;
+    }
+    for (uint32_t row = (uint32_t)first; earliest.count && row < model->api_calls.count; row++) {
+        struct map_entry *entry = map_slot(&earliest, (uint64_t)calls[row].correlation, 0);
+        if (!entry->value_plus_one)
+            continue;
+        uint32_t known = entry->value_plus_one - 1;
+        if (calls[row].start < calls[known].start ||
+            (calls[row].start == calls[known].start && row < known))
+            entry->value_plus_one = row + 1;
+    }
+    for (size_t at = 0; at < earliest.capacity; at++)
+        if (earliest.entries[at].value_plus_one)
+            calls[earliest.entries[at].value_plus_one - 1].expects_task = true;
+    map_free(&earliest);
+}
+
+void device_link_calls(struct builder *builder, uint32_t pid, size_t first) {
+    struct model *model = builder->model;
+    for (size_t row = first; row < model->api_calls.count; row++)
+        model->api_calls.items[row].thread =
+            builder_thread(builder, pid, model->api_calls.items[row].thread);
+    expect_once(model, first);
+}

@@ -1,0 +1,152 @@
+#include "read/capture/notes.h"
+
+#include "model/build.h"
+#include "read/capture/stream.h"
+#include "read/read.h"
+
+#include <opscope/record.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+_Static_assert((int)LEVEL_NONE == OPSCOPE_LEVEL_NONE && (int)LEVEL_2 == OPSCOPE_LEVEL_2,
+               "levels are stored as the public enumeration has them");
+
+/* Each process and each cycle of a job may say the same. */
+static void report_once(struct model *model, struct text sentence) {
+    uint32_t warning = model_intern(model, sentence);
+    for (size_t at = 0; at < model->warnings.count; at++)
+        if (model->warnings.items[at] == warning)
+            return;
+    MODEL_PUSH(model, warnings, warning);
+    model->health[HEALTH_DEVICE_PROBLEMS]++;
+}
+
+static void decode_run(struct stream *stream, struct payload *payload, bool is_wanted) {
+    bool wants_device = payload_number(payload);
+    int64_t rank = (int64_t)payload_u32(payload) - 1, world_size = payload_u32(payload);
+    uint64_t level = payload_number(payload), exports = payload_number(payload);
+    int64_t shortest = unzigzag(payload_number(payload));
+    struct text platform = payload_text(payload);
+    if (!is_wanted || payload->is_bad)
+        return;
+    struct run *run = &stream->capture->model->run;
+    run->wants_device |= wants_device;
+    run->rank = run->rank < 0 ? rank : run->rank;
+    if (run->world_size < 0 && world_size)
+        run->world_size = world_size;
+    if (run->level == LEVEL_UNKNOWN && level <= LEVEL_2)
+        run->level = (enum level)level;
+    if (!run->exports)
+        run->exports = exports & (OPSCOPE_TABLES_TEXT | OPSCOPE_TABLES_DATABASE);
+    if (!run->platform)
+        run->platform = model_intern(stream->capture->model, platform);
+    if (!stream->capture->has_run)
+        stream->capture->notes.shortest_collection_ns = shortest;
+    stream->capture->has_run = true;
+}
+
+void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload) {
+    struct model *model = stream->capture->model;
+    struct notes *notes = &stream->capture->notes;
+    bool is_wanted = stream_take_time(stream, payload);
+    if (kind == RECORD_RUN) {
+        decode_run(stream, payload, is_wanted);
+    } else if (kind == RECORD_HANDLE) {
+        struct thread_handle entry = {stream->time, payload_u32(payload), stream->thread};
+        model->out_of_memory |= !ARRAY_PUSH(notes->handles, entry);
+    } else if (kind == RECORD_PROBLEM) {
+        struct text sentence = payload_text(payload);
+        if (is_wanted && !payload->is_bad)
+            report_once(model, sentence);
+    } else {
+        struct text name = payload_text(payload);
+        if (!name.length || memchr(name.bytes, '/', name.length))
+            payload_reject(payload);
+        else if (is_wanted)
+            model->out_of_memory |= !ARRAY_PUSH(notes->companions, model_intern(model, name));
+    }
+}
+
+static uint32_t without_sign(uint32_t handle) {
+    return handle >> 31 ? -handle : handle;
+}
+
+/* Kineto knows the system's id only of threads whose operators it records. It calls the others by
+ * their handles, as signed numbers less the sign. A handle is used again once its thread is gone,
+ * so it stands for the last thread to take it before the call. */
+static uint32_t thread_of_handle(const struct notes *notes, const struct model *model,
+                                 const struct api_call *call) {
+    const struct thread *named = &model->threads.items[call->thread];
+    const struct thread_handle *best = NULL;
+    for (size_t at = 0; at < notes->handles.count; at++) {
+        const struct thread_handle *entry = &notes->handles.items[at];
+        if ((entry->handle == named->tid || without_sign(entry->handle) == named->tid) &&
+            model->threads.items[entry->thread].pid == named->pid &&
+            (!best || (entry->since <= call->start &&
+                       (best->since > call->start || entry->since > best->since))))
+            best = entry;
+    }
+    return best ? best->thread : call->thread;
+}
+
+static void report(struct model *model, const char *path, const char *cause) {
+    model_warn(model, "%s %s", path, cause);
+    model->health[HEALTH_DEVICE_PROBLEMS]++;
+}
+
+static opscope_error *read_companion(const struct notes *notes, const char *path,
+                                     const struct opscope_open_options *options,
+                                     struct model *model) {
+    if (access(path, F_OK) != 0) {
+        report(model, path,
+               "is missing, and the device's activity with it: Kineto writes it at the stop");
+        return NULL;
+    }
+    size_t first = model->api_calls.count;
+    opscope_error *error = read_source(&(struct opscope_source){.path = path}, options, model);
+    if (error && options->salvage && opscope_error_code(error) == EBADMSG) {
+        report(model, "the device's activity is missing:", opscope_error_message(error));
+        opscope_error_free(error);
+        return NULL;
+    }
+    RETURN_IF_ERROR(error);
+    for (size_t row = first; row < model->api_calls.count; row++)
+        model->api_calls.items[row].thread =
+            thread_of_handle(notes, model, &model->api_calls.items[row]);
+    /* The synchronisation before the stop is such a call. */
+    struct text platform = model_text(model, model->run.platform);
+    if (first == model->api_calls.count && (text_is(platform, "cuda") || text_is(platform, "rocm")))
+        report(model, path,
+               text_is(platform, "rocm")
+                   ? "has no call of the runtime: ROCm's tracer came too late, or not at all; "
+                     "start the first profile before the job uses the device"
+                   : "has no call of the runtime: Kineto could not use CUPTI; stop Nsight and "
+                     "other profilers, and run `opscope doctor`");
+    return NULL;
+}
+
+opscope_error *notes_read_companions(const struct notes *notes, const char *path,
+                                     const struct opscope_open_options *options,
+                                     struct model *model) {
+    const char *slash = strrchr(path, '/');
+    opscope_error *error = NULL;
+    for (size_t at = 0; !error && at < notes->companions.count; at++) {
+        const char *name = model_text(model, notes->companions.items[at]).bytes;
+        char *beside;
+        if (asprintf(&beside, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name) < 0)
+            return error_no_memory();
+        /* A capture that named a capture could lead back to itself. */
+        error = capture_reader.recognises(beside) || path_is_folder(beside)
+                    ? error_new(EBADMSG, "%s is not a Kineto trace; remove it", beside)
+                    : read_companion(notes, beside, options, model);
+        free(beside);
+    }
+    return error;
+}
+
+void notes_free(struct notes *notes) {
+    free(notes->handles.items);
+    free(notes->companions.items);
+}

@@ -1,0 +1,29 @@
+/* The records that say how a capture was made, and the vendor's traces that they name. */
+#ifndef READ_CAPTURE_NOTES_H
+#define READ_CAPTURE_NOTES_H
+
+#include "read/capture/payload.h"
+#include "model/model.h"
+
+struct stream;
+
+/* A thread, by the name that Kineto may give it. */
+struct thread_handle {
+    int64_t since;
+    uint32_t handle, thread;
+};
+
+struct notes {
+    ARRAY(struct thread_handle) handles;
+    ARRAY(uint32_t) companions; /* texts */
+    int64_t shortest_collection_ns;
+};
+
+void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload);
+/* Reads the traces that lie beside the capture file at `path`. */
+opscope_error *notes_read_companions(const struct notes *notes, const char *path,
+                                     const struct opscope_open_options *options,
+                                     struct model *model);
+void notes_free(struct notes *notes);
+
+#endif

@@ -1,0 +1,204 @@
+#include "record/device.h"
+
+#include "record/shared.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+/* Kernels' names run to thousands of bytes, so this remembers more than a thread's writer does. */
+enum {
+    MAX_KERNEL_NAME_BYTES = 4 << 20,
+    BYTES_PER_KERNEL_NAME = 64, /* what the tables add */
+};
+
+struct device_stream {
+    pthread_mutex_t lock; /* taken before the session's */
+    struct writer *writer;
+    uint64_t recording;
+    uint64_t last_time;
+    struct pool kernel_names;
+    ARRAY(uint64_t) kernel_ids;
+    size_t kernel_name_bytes;
+};
+
+static struct device_stream shared = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void forget_kernel_names(struct device_stream *stream) {
+    pool_free(&stream->kernel_names);
+    free(stream->kernel_ids.items);
+    memset(&stream->kernel_ids, 0, sizeof stream->kernel_ids);
+    stream->kernel_name_bytes = 0;
+}
+
+/* Another thread may have been changing the names, so they are not freed. */
+static void after_fork_in_child(void) {
+    shared = (struct device_stream){.lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+static void follow_forks(void) {
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+static void take_lock(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, follow_forks);
+    pthread_mutex_lock(&shared.lock);
+}
+
+struct device_stream *device_stream_lock(void) {
+    take_lock();
+    shared.writer = session_shared_writer();
+    if (!shared.writer) {
+        pthread_mutex_unlock(&shared.lock);
+        return NULL;
+    }
+    if (shared.recording != shared.writer->recording) {
+        shared.recording = shared.writer->recording;
+        shared.last_time = 0;
+        forget_kernel_names(&shared);
+    }
+    return &shared;
+}
+
+void device_stream_unlock(struct device_stream *stream) {
+    pthread_mutex_unlock(&stream->lock);
+}
+
+void device_stream_trim(void) {
+    take_lock();
+    forget_kernel_names(&shared);
+    pthread_mutex_unlock(&shared.lock);
+}
+
+/* NULL if it is no C++ symbol, or the C++ library is not in the process. */
+static char *demangle(struct text name) {
+    if (!text_starts_with(name, "_Z"))
+        return NULL;
+    void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    if (!library)
+        return NULL;
+    char *(*translate)(const char *, char *, size_t *, int *) = dlsym(library, "__cxa_demangle");
+    char *plain = translate ? translate(name.bytes, NULL, NULL, NULL) : NULL;
+    dlclose(library);
+    return plain;
+}
+
+static bool define_kernel_name(struct device_stream *stream, struct text name, uint64_t *id) {
+    char *plain = demangle(name);
+    bool is_defined = writer_name_id(stream->writer, plain ? text_of(plain) : name, id);
+    free(plain);
+    if (!is_defined)
+        return false;
+    stream->kernel_name_bytes += name.length + BYTES_PER_KERNEL_NAME;
+    if (stream->kernel_name_bytes > MAX_KERNEL_NAME_BYTES || !ARRAY_PUSH(stream->kernel_ids, *id) ||
+        pool_intern(&stream->kernel_names, name.bytes, name.length) == NO_ROW)
+        forget_kernel_names(stream);
+    return true;
+}
+
+static bool kernel_name_id(struct device_stream *stream, const char *terminated, uint64_t *id) {
+    struct text name = text_of(terminated);
+    uint32_t known = pool_find(&stream->kernel_names, name.bytes, name.length);
+    if (UNLIKELY(known == NO_ROW))
+        return define_kernel_name(stream, name, id);
+    *id = stream->kernel_ids.items[known];
+    return true;
+}
+
+/* A record's numbers, gathered first because its names have to be defined before it. */
+struct fields {
+    uint64_t numbers[16 + TASK_SHAPE_NUMBERS];
+    size_t count;
+    bool is_lost;
+};
+
+static inline void add(struct fields *fields, uint64_t number) {
+    fields->numbers[fields->count++] = number;
+}
+
+static inline void add_name(struct device_stream *stream, struct fields *fields, const char *name) {
+    fields->is_lost |= !writer_terminated_name_id(stream->writer, name ? name : "",
+                                                  &fields->numbers[fields->count++]);
+}
+
+static inline void begin(struct fields *fields, unsigned flags) {
+    fields->count = 0;
+    fields->is_lost = false;
+    add(fields, flags);
+}
+
+static inline void add_span(struct fields *fields, const struct device_span *span) {
+    add(fields, span->end > span->start ? span->end - span->start : 0);
+    add(fields, span->correlation);
+}
+
+/* The time goes first, as its distance from that of the stream's last record. */
+static inline void write_fields(struct device_stream *stream, enum record_kind kind, uint64_t time,
+                                const struct fields *fields) {
+    size_t most = (1 + fields->count) * VARINT_MAX;
+    uint8_t *out = fields->is_lost ? NULL : writer_reserve(stream->writer, most);
+    if (UNLIKELY(!out)) {
+        storage_count_dropped(1, 0);
+        return;
+    }
+    out = varint_put(out, zigzag((int64_t)(time - stream->last_time)));
+    stream->last_time = time;
+    for (size_t at = 0; at < fields->count; at++)
+        out = varint_put(out, fields->numbers[at]);
+    writer_commit(stream->writer, kind, most, out);
+}
+
+void device_write_call(struct device_stream *stream, const struct device_call *call) {
+    struct fields fields;
+    begin(&fields, call->flags);
+    add_span(&fields, &call->span);
+    add(&fields, call->tid);
+    add_name(stream, &fields, call->name);
+    add(&fields, call->level != NULL);
+    if (call->level)
+        add_name(stream, &fields, call->level);
+    write_fields(stream, RECORD_API_CALL, call->span.start, &fields);
+}
+
+void device_write_task(struct device_stream *stream, const struct device_task *task) {
+    struct fields fields;
+    begin(&fields, task->flags);
+    add_span(&fields, &task->span);
+    add(&fields, task->device);
+    add(&fields, task->stream);
+    fields.is_lost |= !kernel_name_id(stream, task->name, &fields.numbers[fields.count++]);
+    if (task->flags & TASK_HAS_CORE)
+        add_name(stream, &fields, task->core);
+    if (task->flags & TASK_HAS_BYTES)
+        add(&fields, task->bytes);
+    for (size_t at = 0; task->flags & TASK_HAS_SHAPE && at < TASK_SHAPE_NUMBERS; at++)
+        add(&fields, task->shape[at]);
+    if (task->flags & TASK_HAS_GRAPH)
+        add(&fields, task->graph);
+    if (task->flags & TASK_HAS_GROUP) {
+        add_name(stream, &fields, task->group);
+        add_name(stream, &fields, task->data_type);
+        add_name(stream, &fields, task->algorithm);
+        add(&fields, task->elements);
+    }
+    write_fields(stream, RECORD_TASK, task->span.start, &fields);
+}
+
+void device_write_mark(struct device_stream *stream, const struct device_mark *mark) {
+    struct fields fields;
+    begin(&fields, mark->flags);
+    add(&fields, mark->id);
+    add(&fields, mark->device);
+    add(&fields, mark->tid_or_stream);
+    add_name(stream, &fields, mark->message);
+    add_name(stream, &fields, mark->domain);
+    write_fields(stream, RECORD_VENDOR_MARK, mark->time, &fields);
+}
+
+void device_write_loss(struct device_stream *stream, uint64_t count) {
+    uint8_t *out = writer_reserve_end(stream->writer, VARINT_MAX);
+    if (out)
+        writer_commit(stream->writer, RECORD_DEVICE_LOSS, VARINT_MAX, varint_put(out, count));
+    else
+        storage_count_dropped(count, 0);
+}

@@ -1,0 +1,10 @@
+/* The one stream of a recording that belongs to no thread. */
+#ifndef RECORD_SHARED_H
+#define RECORD_SHARED_H
+
+#include "record/writer.h"
+
+/* NULL outside a recording. Calls, and uses of the writer, must not overlap. */
+struct writer *session_shared_writer(void);
+
+#endif
