@@ -1,0 +1,114 @@
+"""The accelerator of this machine, as PyTorch sees it."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ._enums import ProfilerActivity
+
+_ASCEND_DRIVER = "/dev/davinci_manager"
+
+
+@dataclass(frozen=True)
+class Accelerator:
+    platform: str  # as device_type, but "rocm" where PyTorch says "cuda" for AMD's
+    device_type: str
+    activity: ProfilerActivity
+
+    @property
+    def module(self) -> Any:
+        return getattr(sys.modules["torch"], self.device_type)
+
+    @property
+    def names(self) -> set[str]:
+        """What an activity may call it, in lower case."""
+        names = {"gpu", self.platform, self.device_type, self.activity.name.lower()}
+        if self.activity is ProfilerActivity.NPU:
+            names.add("privateuse1")
+        return names | {"hip"} if self.platform == "rocm" else names
+
+    def is_in_use(self) -> bool:
+        """Most calls on a device that is not would start it, which takes seconds and memory."""
+        is_initialised = getattr(self.module, "is_initialized", None)
+        return is_initialised is None or bool(is_initialised())
+
+    def current_device(self) -> int | None:
+        current = getattr(self.module, "current_device", None)
+        return int(current()) if current and self.is_in_use() else None
+
+    def current_stream(self) -> Any:
+        current = getattr(self.module, "current_stream", None)
+        return current() if current and self.is_in_use() else None
+
+    def select(self, device: int | None) -> None:
+        if device is not None and hasattr(self.module, "set_device"):
+            self.module.set_device(device)
+
+    def synchronize(self) -> None:
+        if self.is_in_use() and hasattr(self.module, "synchronize"):
+            self.module.synchronize()
+
+    def versions(self) -> dict[str, str]:
+        import torch
+
+        found = {"torch": str(torch.__version__)}
+        if self.platform == "npu":
+            found["torch_npu"] = torch_npu_version()
+            found["CANN"] = cann_version()
+        toolkit = "hip" if self.platform == "rocm" else self.platform
+        if version := getattr(torch.version, toolkit, None):
+            found[toolkit] = str(version)
+        return found
+
+
+def _is_available(device_type: str) -> bool:
+    module = getattr(sys.modules["torch"], device_type, None)
+    return module is not None and hasattr(module, "is_available") and bool(module.is_available())
+
+
+def find() -> Accelerator | None:
+    import torch
+
+    # PyTorch imports an installed torch_npu by itself, unless it is old or was told not to.
+    if "torch_npu" not in sys.modules and os.path.exists(_ASCEND_DRIVER):
+        with contextlib.suppress(ImportError):
+            importlib.import_module("torch_npu")
+    # This comes first because torch_npu's transfer_to_npu makes CUDA seem available.
+    custom = torch._C._get_privateuse1_backend_name()
+    if _is_available(custom):
+        activity = ProfilerActivity.NPU if custom == "npu" else ProfilerActivity.PrivateUse1
+        return Accelerator(custom, custom, activity)
+    if _is_available("cuda"):
+        return Accelerator("rocm" if torch.version.hip else "cuda", "cuda", ProfilerActivity.CUDA)
+    for activity in (ProfilerActivity.XPU, ProfilerActivity.HPU, ProfilerActivity.MTIA):
+        if _is_available(activity.name.lower()):
+            return Accelerator(activity.name.lower(), activity.name.lower(), activity)
+    return None
+
+
+def torch_npu_version() -> str:
+    return str(getattr(sys.modules.get("torch_npu"), "__version__", "not known"))
+
+
+def version_in_file(path: Path) -> str | None:
+    with contextlib.suppress(OSError):
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        if found := re.search(r"^\s*version\s*=\s*(\S+)", text, re.IGNORECASE | re.MULTILINE):
+            return found[1]
+    return None
+
+
+def cann_version() -> str:
+    home = os.environ.get("ASCEND_HOME_PATH")
+    for pattern in ("ascend_*_install.info", "*/ascend_*_install.info") if home else ():
+        for path in sorted(Path(home or "").glob(pattern)):
+            if version := version_in_file(path):
+                return version
+    return "not known"

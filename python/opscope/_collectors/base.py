@@ -1,0 +1,64 @@
+"""What all collectors have in common."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from .._marks import Tool
+from .._options import Options
+from .._problems import warn_once
+
+
+class CollectorError(Exception):
+    """Its text says why device activity is missing, and what to do about it."""
+
+
+def time_limit() -> float | None:
+    """Seconds for a flush or a stop, if the user has set them."""
+    text = os.environ.get("OPSCOPE_FLUSH_SECONDS")
+    if not text:
+        return None
+    try:
+        if 0.001 <= float(text) <= 1e6:
+            return float(text)
+    except ValueError:
+        pass
+    warn_once(f"OPSCOPE_FLUSH_SECONDS is ignored: {text!r} is not a positive number")
+    return None
+
+
+class Collector(ABC):
+    """Any method may raise, and is called on any thread, one at a time.
+
+    A `prepare` that succeeded is followed by `stop`, whatever else fails.
+    """
+
+    writes_ascend_folder = False  # PROF_*, in the capture's folder
+    writes_into_capture = False  # so the recording has to outlast it
+    can_record_host = False
+
+    def __init__(self, options: Options, folder: Path) -> None:
+        self.options = options
+        self.folder = folder
+        self.companion: str | None = None  # the name of a trace that `stop` writes
+        self.mark_tool: Tool | None = None
+        self.start_info: dict[str, Any] = {}  # for profiler_info.json
+
+    @abstractmethod
+    def prepare(self) -> None: ...
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def stop(self, records: Path | None) -> None:
+        """`records` is the folder of the capture's file, or None if nothing is to be kept."""
+
+    def pause(self, paused: bool) -> None:
+        warn_once(f"the {self.options.collector} collector cannot pause, and goes on")
+
+    def flush(self) -> None:  # noqa: B027
+        """Makes what has finished so far readable, if that can be done before the stop."""

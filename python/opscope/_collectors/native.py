@@ -1,0 +1,131 @@
+"""The collectors of the core. They are described in include/opscope/device.h."""
+
+from __future__ import annotations
+
+import enum
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from .. import _core
+from .._ascend_config import AiCMetrics
+from .._marks import MSTX_LIBRARY
+from .._problems import warn_once
+from .base import Collector, time_limit
+
+
+class _Collect(enum.IntFlag):
+    """Mirrors enum opscope_collect."""
+
+    MARKS = 1 << 0
+    SHAPES = 1 << 1
+    MEMORY = 1 << 2
+    L2_CACHE = 1 << 3
+    ATTRIBUTES = 1 << 4
+    ARGUMENTS = 1 << 5
+    IO = 1 << 6
+    INTERCONNECTION = 1 << 7
+    METRICS = 1 << 8
+
+
+_ACL_METRICS = {
+    AiCMetrics.ArithmeticUtilization: 0,
+    AiCMetrics.PipeUtilization: 1,
+    AiCMetrics.Memory: 2,
+    AiCMetrics.MemoryL0: 3,
+    AiCMetrics.ResourceConflictRatio: 4,
+    AiCMetrics.MemoryUB: 5,
+    AiCMetrics.L2Cache: 6,
+    AiCMetrics.MemoryAccess: 8,
+}
+
+
+def has_task_queue() -> bool:
+    return (
+        "torch_npu" in sys.modules
+        and os.environ.get("TASK_QUEUE_ENABLE") != "0"
+        and os.environ.get("ASCEND_LAUNCH_BLOCKING") != "1"
+    )
+
+
+class _NativeCollector(Collector):
+    def _settings(self) -> dict[str, Any]:
+        return {}
+
+    def prepare(self) -> None:
+        assert self.options.collector
+        milliseconds = round((time_limit() or 0) * 1000)
+        _core.collector_prepare(self.options.collector, timeout_ms=milliseconds, **self._settings())
+
+    def start(self) -> None:
+        _core.collector_start()
+
+    def stop(self, records: Path | None) -> None:
+        _core.collector_stop()
+
+
+class _StreamingCollector(_NativeCollector):
+    writes_into_capture = True
+
+    def pause(self, paused: bool) -> None:
+        _core.collector_pause(paused)
+
+    def flush(self) -> None:
+        _core.collector_flush()
+
+
+class _AscendCollector(_NativeCollector):
+    def start(self) -> None:
+        if has_task_queue() and self.options.activities.host:
+            warn_once(
+                "a native collector cannot see through torch_npu's task queue, so kernels belong "
+                "to no operator; set TASK_QUEUE_ENABLE=0, or use the vendor's collector"
+            )
+        super().start()
+        self.mark_tool = MSTX_LIBRARY if self.options.domains else None
+
+
+class CuptiCollector(_StreamingCollector):
+    pass
+
+
+class MsptiCollector(_AscendCollector, _StreamingCollector):
+    def _settings(self) -> dict[str, Any]:
+        domains = self.options.domains
+        if domains is None:
+            return {}
+        return {
+            "collect": _Collect.MARKS,
+            "domains": "".join(f"{name}\n" for name in domains.names),
+            "excludes_domains": domains.excludes,
+        }
+
+
+class AclCollector(_AscendCollector):
+    writes_ascend_folder = True
+
+    def _settings(self) -> dict[str, Any]:
+        options, config = self.options, self.options.ascend
+        accelerator = options.activities.accelerator
+        assert config and accelerator
+        wanted = {
+            _Collect.MARKS: config.tx_enabled,
+            _Collect.SHAPES: options.record_shapes,
+            _Collect.MEMORY: options.profile_memory,
+            _Collect.L2_CACHE: config._l2_cache,
+            _Collect.ATTRIBUTES: config._op_attr,
+            _Collect.ARGUMENTS: config.record_op_args,
+            _Collect.IO: config._sys_io,
+            _Collect.INTERCONNECTION: config._sys_interconnection,
+            _Collect.METRICS: config._aic_metrics in _ACL_METRICS,
+        }
+        return {
+            "collect": sum(flag for flag, is_on in wanted.items() if is_on),
+            "warms_up": options.warms_up,
+            "folder": os.fsencode(self.folder),
+            "device": accelerator.module.current_device(),  # which starts ACL, if need be
+            "level": options.level,
+            "metrics": _ACL_METRICS.get(config._aic_metrics, 0),
+            "host_system": ",".join(config._host_sys),
+        }

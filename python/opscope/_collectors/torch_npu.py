@@ -1,0 +1,126 @@
+"""torch_npu's collector, with its analysis off.
+
+Only it sees the task queue, through which a kernel is traced to its operator, and the NPU's
+allocators. Its public classes would choose the folder themselves, so this calls what they call.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from pathlib import Path
+from typing import Any
+
+from .. import _marks
+from .base import Collector, CollectorError
+from .owner import Owner
+
+
+class _TorchNpuMarks:
+    """These keep a stream's marks in order with the launches that wait in the task queue."""
+
+    comes_back = True
+
+    def __init__(self) -> None:
+        self._mstx = _marks.torch_npu_mstx()
+        self._has_domains = "domain" in inspect.signature(self._mstx.range_start).parameters
+
+    def _domain(self, domain: str) -> dict[str, str]:
+        return {"domain": domain} if self._has_domains else {}
+
+    def mark(self, message: str, stream: Any, domain: str) -> None:
+        if self._has_domains:
+            self._mstx.mark(message, stream, domain=domain)
+        else:
+            self._mstx.mark(message)
+
+    def start(self, message: str, stream: Any, domain: str) -> int:
+        return int(self._mstx.range_start(message, stream, **self._domain(domain)) or 0)
+
+    def end(self, range_id: int, domain: str) -> None:
+        self._mstx.range_end(range_id, **self._domain(domain))
+
+
+class TorchNpuCollector(Collector):
+    writes_ascend_folder = True
+    can_record_host = True
+
+    def _config(self) -> Any:
+        options = self.options
+        assert options.ascend
+        theirs = importlib.import_module("torch_npu.profiler.experimental_config")
+        known = inspect.signature(theirs._ExperimentalConfig).parameters
+        arguments = options.ascend._arguments()
+        arguments["msprof_tx"] = options.ascend.tx_enabled and "mstx" not in known
+        arguments["mstx"] = options.ascend.tx_enabled
+        config = theirs._ExperimentalConfig(**{n: v for n, v in arguments.items() if n in known})
+        on_host = options.vendor_records_host
+        return self._bindings.NpuProfilerConfig(
+            str(self.folder),
+            options.record_shapes,
+            options.profile_memory,
+            on_host and bool(options.with_stack),
+            on_host and options.with_flops,
+            on_host and options.with_modules,
+            config(),
+        )
+
+    def prepare(self) -> None:
+        try:
+            self._bindings: Any = importlib.import_module("torch_npu._C._profiler")
+        except ImportError as error:
+            raise CollectorError(f'{error}; install it, or use collector="native"') from None
+        importlib.import_module("torch_npu.npu")._lazy_init()
+        kinds = self._bindings.ProfilerActivity
+        # Its CPU activity is what writes the task queue's marks.
+        self._activities = {kinds.NPU, kinds.CPU} if self.options.activities.host else {kinds.NPU}
+        self._native_config = self._config()
+        self._owner = Owner(self.options)
+        self._is_started = self._is_warm = False
+        self.folder = self.folder.resolve()
+        self._bindings._init_profiler(str(self.folder), self._activities)
+        try:
+            if self.options.warms_up and hasattr(self._bindings, "_warmup_profiler"):
+                self._bindings._warmup_profiler(self._native_config, self._activities)
+                self._is_warm = True
+        except BaseException:
+            self._bindings._finalize_profiler()
+            raise
+
+    def _read_clocks(self) -> dict[str, Any]:
+        bindings = self._bindings
+        has_counter = bool(bindings._get_syscnt_enable())
+        return {
+            "syscnt_enable": has_counter,
+            "freq": bindings._get_freq() if has_counter else 100,
+            "start_cnt": bindings._get_syscnt() if has_counter else 0,
+            "start_monotonic": bindings._get_monotonic(),
+        }
+
+    def _start(self) -> None:
+        self.start_info = self._read_clocks()
+        self._bindings._start_profiler(self._native_config, self._activities)
+        self._is_started = True
+
+    def start(self) -> None:
+        self._owner.run(self._start)
+        if self.options.domains:
+            self.mark_tool = _TorchNpuMarks()
+
+    def _stop(self) -> None:
+        try:
+            if self._is_warm and not self._is_started:
+                self._start()  # nothing else undoes a warm-up
+            if self._is_started:
+                self._bindings._stop_profiler()
+        finally:
+            self._bindings._finalize_profiler()
+
+    def stop(self, records: Path | None) -> None:
+        self._owner.finish(self._stop)
+        # torch_npu does not look at what ACL returns.
+        if records and self._is_started and not any(self.folder.glob("PROF_*")):
+            raise CollectorError(
+                "CANN wrote no PROF_* folder; stop any other profiler of this device, see CANN's "
+                "log, and run `opscope doctor`"
+            )

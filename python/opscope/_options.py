@@ -1,0 +1,83 @@
+"""What one cycle records, fixed when it is prepared."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ._activities import Activities
+from ._ascend_config import ExportType, ProfilerLevel, _ExperimentalConfig, values_of
+from ._bridge import Feature
+from ._session import Domains, Wishes
+from ._tracing import Detail
+
+_NEVER_NS = (1 << 63) - 1
+
+
+@dataclass(frozen=True)
+class Options:
+    activities: Activities
+    record_shapes: bool
+    profile_memory: bool
+    with_stack: bool | Literal["ops"]
+    with_flops: bool
+    with_modules: bool
+    torch_config: Any  # PyTorch's _ExperimentalConfig
+    has_observer: bool
+    has_bridge: bool
+    collector: str | None  # its name
+    ascend: _ExperimentalConfig | None  # set if the capture has Ascend's layout
+    schedule: Any
+    warms_up: bool
+    memory_snapshot: bool
+
+    @property
+    def vendor_records_host(self) -> bool:
+        return self.activities.host and not self.has_bridge
+
+    @property
+    def domains(self) -> Domains | None:
+        """Those whose marks are recorded."""
+        config = self.ascend
+        if config is None:
+            return Domains()
+        if not config.tx_enabled:
+            return None
+        include = config._mstx_domain_include
+        return Domains(frozenset(include or config._mstx_domain_exclude), excludes=not include)
+
+    @property
+    def level(self) -> int:
+        """As enum opscope_level."""
+        return values_of(ProfilerLevel).index(self.ascend._profiler_level) + 1 if self.ascend else 0
+
+    @property
+    def tables(self) -> int:
+        """As enum opscope_table_export."""
+        wanted = self.ascend.export_type if self.ascend else []
+        return (ExportType.Text in wanted) | (ExportType.Db in wanted) << 1
+
+    @property
+    def shortest_collection_ns(self) -> int:
+        if self.ascend is None:
+            return 0
+        milliseconds = self.ascend.gc_detect_threshold
+        return _NEVER_NS if milliseconds is None else int(min(milliseconds * 1e6, _NEVER_NS >> 1))
+
+    def wishes(self) -> Wishes:
+        if not (self.activities.host and self.has_bridge):
+            is_observed = self.has_observer or self.vendor_records_host
+            return Wishes(Feature.NONE, Detail.OFF, is_observed, self.domains)
+        features = Feature.OPERATORS
+        if self.record_shapes or self.with_flops:
+            features |= Feature.INPUTS
+        if self.profile_memory:
+            features |= Feature.MEMORY
+        # PyTorch's object does not tell whether it asks for overload names, and they are cheap.
+        if self.torch_config is not None:
+            features |= Feature.OVERLOADS
+        if self.with_stack:
+            detail = Detail.STACKS if self.with_stack == "ops" else Detail.CALLS
+        else:
+            detail = Detail.MODULES if self.with_modules else Detail.OFF
+        return Wishes(features, detail, self.has_observer, self.domains)
