@@ -2,6 +2,8 @@
 #ifndef OPSCOPE_OPSCOPE_H
 #define OPSCOPE_OPSCOPE_H
 
+#include <opscope/analyse.h>
+#include <opscope/answers.h>
 #include <opscope/common.h>
 #include <opscope/device.h>
 #include <opscope/profile.h>
