@@ -5,6 +5,8 @@ Importing this package does not import PyTorch, and reading a profile does not n
 
 from typing import TYPE_CHECKING, Any
 
+from . import autograd, mstx, npu
+from ._activities import supported_activities
 from ._annotation import record_function
 from ._core import VERSION as __version__
 from ._core import CaptureError
@@ -14,7 +16,7 @@ from ._events import Collective, FunctionEvent, FunctionEventAvg
 from ._handlers import tensorboard_trace_handler
 from ._install import install, uninstall
 from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
-from ._platform import kineto_available, supported_activities
+from ._platform import kineto_available
 from ._problems import NotOfferedError, OpscopeWarning
 from ._profiler import profile
 from ._results import Block, MemoryPeak, Profile, load
@@ -36,11 +38,14 @@ __all__ = [
     "ProfilerAction",
     "ProfilerActivity",
     "__version__",
+    "autograd",
     "install",
     "kineto_available",
     "load",
     "load_nvprof",
     "parse_nvprof_trace",
+    "mstx",
+    "npu",
     "profile",
     "record_function",
     "schedule",

@@ -36,10 +36,17 @@ def names_of(given: Iterable[Any]) -> set[str]:
     is_one = isinstance(given, str) or type(given).__name__ == "ProfilerActivity"
     items = [given] if is_one else given
     flat = (key for item in items for key in (item if isinstance(item, Mapping) else [item]))
-    return {
+    names = {
         (item if isinstance(item, str) else ProfilerActivity._convert(item).name).lower()
         for item in flat
     }
+    for name in sorted(names - _DEVICES - {"cpu", "mem"}):
+        found = _accelerator.find()
+        if not found or name not in found.names:
+            raise ValueError(
+                f"{name!r} is not a ProfilerActivity; use CPU, GPU, MEM or the accelerator's name"
+            )
+    return names
 
 
 def _explain_absence(name: str, found: Accelerator | None) -> str:
@@ -60,10 +67,6 @@ def resolve(given: Iterable[Any] | None, forgives_absence: bool = False) -> Acti
     devices = names - {"cpu", "mem"}
     found = _accelerator.find() if devices else None
     for name in sorted(devices - (found.names if found else set())):
-        if name not in _DEVICES:
-            raise ValueError(
-                f"{name!r} is not a ProfilerActivity; use CPU, GPU, MEM or the accelerator's name"
-            )
         if name != "gpu" and not forgives_absence:
             raise ValueError(f'{_explain_absence(name, found)}; ask for "GPU" to take what there is')
         outcome = "that is profiled" if found else "only the host is recorded"

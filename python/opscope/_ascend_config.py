@@ -73,6 +73,13 @@ def _checked_list(
     return default
 
 
+def _checked_export_types(value: object) -> list[str]:
+    listed = [value] if isinstance(value, str) else value
+    if listed is None:
+        return [ExportType.Text]
+    return _checked_list("export_type", listed or None, values_of(ExportType), [ExportType.Text])
+
+
 def _checked_threshold(value: object) -> float | None:
     if value is None or (isinstance(value, int | float) and value >= 0):
         return value
@@ -125,10 +132,7 @@ class _ExperimentalConfig:
             else checked_flag("data_simplification", data_simplification, True)
         )
         self.record_op_args = checked_flag("record_op_args", record_op_args)
-        exports = [export_type] if isinstance(export_type, str) else export_type or export_type == []
-        self._export_type = _checked_list(
-            "export_type", exports or export_type or None, values_of(ExportType), ["text"]
-        )
+        self._export_type = _checked_export_types(export_type)
         self._host_sys = _checked_list("host_sys", host_sys or [], values_of(HostSystem), [])
         self._op_attr = checked_flag("op_attr", op_attr)
         self._gc_detect_threshold = _checked_threshold(gc_detect_threshold)
@@ -194,8 +198,3 @@ def adopt(given: object) -> _ExperimentalConfig | None:
     known = inspect.signature(_ExperimentalConfig).parameters
     arguments = {name.lstrip("_"): value for name, value in vars(given).items()}
     return _ExperimentalConfig(**{name: arguments[name] for name in known if name in arguments})
-
-
-def default_config() -> _ExperimentalConfig:
-    """For a profile that was given none. It takes marks, as on every other platform."""
-    return _ExperimentalConfig(mstx=True)

@@ -14,6 +14,9 @@ from ._bridge_build import BuildError, build
 from ._paths import PACKAGE
 from ._problems import warn_once
 
+# torch.profiler runs there for our own sake, and takes nothing from the job's threads.
+COLLECTOR_THREAD = "opscope collector"
+
 
 class Feature(enum.IntFlag):
     """Mirrors bridge/bridge.h."""
@@ -50,7 +53,8 @@ class Bridge:
         self._torch_profiler: Any = torch.autograd.profiler
         self._features = Feature.NONE
         self._has_observer = False
-        self._is_torch_profiling: bool = self._torch_profiler._is_profiler_enabled
+        self.torch_profiler_starts = 0
+        self.is_torch_profiling: bool = self._torch_profiler._is_profiler_enabled
         self._follow("_run_on_profiler_start", True)
         self._follow("_run_on_profiler_stop", False)
 
@@ -67,9 +71,12 @@ class Bridge:
 
         @functools.wraps(original)
         def step_aside() -> None:
+            if threading.current_thread().name == COLLECTOR_THREAD:
+                return
             original()
+            self.torch_profiler_starts += is_starting
             self._library.opscope_bridge_yield(ctypes.c_bool(is_starting))
-            self._is_torch_profiling = is_starting
+            self.is_torch_profiling = is_starting
             self._publish()
 
         setattr(self._torch_profiler, hook, step_aside)
@@ -83,10 +90,10 @@ class Bridge:
 
     def _publish(self) -> None:
         # Compiled code makes its ranges only while this flag is set.
-        is_on = bool(self._features) or self._is_torch_profiling
+        is_on = bool(self._features) or self.is_torch_profiling
         self._torch_profiler._set_is_profiler_enabled(is_on)
-        _core.route_ranges_through_torch(self._has_observer or self._is_torch_profiling)
-        if self._is_torch_profiling and self._features & Feature.MEMORY:
+        _core.route_ranges_through_torch(self._has_observer or self.is_torch_profiling)
+        if self.is_torch_profiling and self._features & Feature.MEMORY:
             warn_once("while torch.profiler runs, it gets the memory events of its thread")
 
 
@@ -107,6 +114,26 @@ def load() -> Bridge:
     if isinstance(_loaded, BuildError):
         raise BuildError(str(_loaded))
     return _loaded
+
+
+def configure(features: Feature, has_observer: bool) -> None:
+    """As Bridge.configure. Without a bridge, only the way of user ranges can be chosen."""
+    if isinstance(_loaded, Bridge):
+        _loaded.configure(features, has_observer)
+    else:
+        _core.route_ranges_through_torch(has_observer)
+
+
+def is_torch_profiling() -> bool:
+    import torch
+
+    if isinstance(_loaded, Bridge):
+        return _loaded.is_torch_profiling
+    return bool(torch.autograd.profiler._is_profiler_enabled)
+
+
+def torch_profiler_starts() -> int:
+    return _loaded.torch_profiler_starts if isinstance(_loaded, Bridge) else 0
 
 
 def reset_after_fork() -> None:

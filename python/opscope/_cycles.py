@@ -1,156 +1,195 @@
-"""A cycle is one stretch of recording. This has what all cycles share, and opscope's own."""
+"""A cycle is one stretch of recording: a window on the host's capture, and a device's collector."""
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any
 
-from . import _core
-from ._bridge import Feature
-from ._enums import ProfilerActivity
-from ._event_list import EventList
-from ._events import FunctionEvent, FunctionEventAvg
-from ._paths import StrPath
-from ._problems import warn
-from ._results import MemoryPeak, Profile
-from ._rows import Grouping
-from ._session import Capture, Window, Wishes, session
-from ._tracing import Detail
+from . import _ascend_folder, _core, _platform
+from ._collectors.owner import finish_handed_over
+from ._collectors.recording import DeviceRecording
+from ._options import Options
+from ._problems import warn, warn_once
+from ._results import Profile
+from ._session import Capture, Window, session
+
+_Source = tuple[bytes, int, int]
 
 
-@dataclass(frozen=True)
-class Options:
-    activities: frozenset[ProfilerActivity]
-    record_shapes: bool
-    profile_memory: bool
-    with_stack: bool | Literal["ops"]
-    with_flops: bool
-    with_modules: bool
-    experimental_config: Any
-    has_observer: bool
-
-    def wishes(self) -> Wishes:
-        features = Feature.OPERATORS
-        if self.record_shapes or self.with_flops:
-            features |= Feature.INPUTS
-        if self.profile_memory:
-            features |= Feature.MEMORY
-        # PyTorch's object does not tell whether it asks for overload names, and they are cheap.
-        if self.experimental_config is not None:
-            features |= Feature.OVERLOADS
-        if self.with_stack:
-            detail = Detail.STACKS if self.with_stack == "ops" else Detail.CALLS
-        else:
-            detail = Detail.MODULES if self.with_modules else Detail.OFF
-        return Wishes(features, detail, self.has_observer)
+@contextlib.contextmanager
+def _warning_of(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warn(f"{what}: {error}")
 
 
-class Results(Protocol):
-    @property
-    def health(self) -> dict[str, int]: ...
-    def events(self) -> EventList[FunctionEvent]: ...
-    def _averages(self, grouping: Grouping) -> EventList[FunctionEventAvg]: ...
-    def export_chrome_trace(self, path: StrPath) -> None: ...
-    def export_stacks(self, path: StrPath, metric: str) -> None: ...
-    def export_memory_timeline(self, path: StrPath, device: str | None) -> None: ...
-    def export_tables(self, folder: StrPath) -> None: ...
-    def memory_peak(self, device: str | None) -> MemoryPeak: ...
+class Cycle:
+    """Making one prepares it. Then it is either discarded, or started and stopped."""
 
-
-class Cycle(ABC):
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, capture: Capture) -> None:
         self.options = options
         self.metadata: dict[str, str] = {}
         self.is_recording = False
-
-    @property
-    def folder(self) -> Path | None:
-        return None
-
-    def add_metadata(self, key: str, json: str) -> None:
-        self.metadata[key] = json
-
-    @abstractmethod
-    def start(self) -> None: ...
-
-    @abstractmethod
-    def stop(self) -> None: ...
-
-    @abstractmethod
-    def discard(self) -> None:
-        """Ends a cycle that was prepared and never started."""
-
-    @abstractmethod
-    def toggle(self, is_on: bool, activities: set[ProfilerActivity]) -> None: ...
-
-    @abstractmethod
-    def read(self, earlier: Sequence[Cycle], notes: Sequence[str]) -> Results:
-        """The results of the earlier cycles and this one; so far, if it is still recording."""
-
-
-class NativeCycle(Cycle):
-    def __init__(self, options: Options, new_capture: Callable[[], Capture]) -> None:
-        super().__init__(options)
-        self._new_capture = new_capture
+        self._own = capture  # the host is recorded elsewhere if another profile is running
         self._window: Window | None = None
         self._failure = ""
+        self._start_info: dict[str, Any] = {}
+        if options.ascend:
+            with _warning_of("the capture's folder was not made"):
+                capture.folder.mkdir(0o750, parents=True, exist_ok=True)
+        self._device = DeviceRecording(options, capture.folder) if options.collector else None
 
     @property
     def folder(self) -> Path | None:
+        if self.options.ascend:
+            return self._own.folder
         return self._window.capture.folder if self._window else None
 
-    def add_metadata(self, key: str, json: str) -> None:
-        super().add_metadata(key, json)
+    @property
+    def records(self) -> Path | None:
+        """The folder of the processes' capture files."""
+        return self._window.capture.records if self._window else None
+
+    @property
+    def has_own_capture(self) -> bool:
+        return self._window is not None and self._window.capture is self._own
+
+    def add_metadata(self, key: str, value: str) -> None:
+        self.metadata[key] = value
         # An inner profiler's metadata would otherwise show in the outer one's results.
-        if self.is_recording and self._window and not self._window.opened:
-            _core.record_metadata(key, json)
+        if self.is_recording and self.has_own_capture:
+            _core.record_metadata(key, value)
+
+    def _record_run(self) -> None:
+        options, rank = self.options, _platform.rank()
+        accelerator = options.activities.accelerator
+        _core.record_run(
+            accelerator.platform if accelerator else "",
+            options.activities.wants_device,
+            -1 if rank is None else rank,
+            _platform.world_size() or 0,
+            options.level,
+            options.tables,
+            options.shortest_collection_ns,
+        )
+
+    def _write_info(self) -> None:
+        if self.options.ascend and self._own.folder.is_dir():
+            with _warning_of("profiler_info.json was not written"):
+                _ascend_folder.write_info(self._own.folder, self.options, self._start_info)
 
     def start(self) -> None:
         self.is_recording = True
+        if self._device:
+            self._device.start()  # first, as it is slow
+        own_clocks = self._device.start_info if self._device else None
+        self._start_info = own_clocks or _ascend_folder.plain_start_info()
+        self._write_info()  # for the reader of a job that dies
         try:
-            self._window = session.open_window(self.options.wishes(), self._new_capture())
+            self._window = session.open_window(self.options.wishes(), self._own)
         except OSError as error:
             self._failure = f"nothing was recorded: {error.strerror}"
             warn(self._failure)
+            return
+        self._record_run()
+        if self._device:
+            self._device.attach(self._window.capture.records)
+            collector = {"name": self.options.collector, "versions": self._versions()}
+            self.add_metadata("collector", json.dumps(collector))
+
+    def _versions(self) -> dict[str, str]:
+        accelerator = self.options.activities.accelerator
+        return accelerator.versions() if accelerator else {}
 
     def stop(self) -> None:
-        if self._window:
-            session.close_window(self._window)
-        self.is_recording = False
+        try:
+            if self._device:
+                self._device.synchronize()
+                # The capture stays open for the collector's last records, or for its failure.
+                if self._window:
+                    session.pause_window(self._window, True)
+                self._device.stop()
+        finally:
+            if self._window:
+                self._record_run()  # the job may have got its rank meanwhile
+                session.close_window(self._window)
+            if not self.has_own_capture:
+                self._own.note_complete()
+            self.is_recording = False
+        self._write_info()
+
+    def write_ascend_metadata(self, entries: dict[str, Any], trace_id: Any) -> None:
+        if self.options.ascend and self._own.folder.is_dir():
+            with _warning_of("profiler_metadata.json is incomplete"):
+                _ascend_folder.write_metadata(self._own.folder, self.options, entries, trace_id)
 
     def discard(self) -> None:
-        """Nothing is held before the start."""
+        if self._device:
+            self._device.stop()
+        if self.options.ascend:
+            shutil.rmtree(self._own.folder, ignore_errors=True)
 
-    def toggle(self, is_on: bool, activities: set[ProfilerActivity]) -> None:
-        if self._window and ProfilerActivity.CPU in activities:
+    def toggle(self, is_on: bool, host: bool, device: bool) -> None:
+        if self._window and host:
             session.pause_window(self._window, not is_on)
+        if self._device and (device or (host and self.options.vendor_records_host)):
+            self._device.pause(not is_on)
 
-    def _notice_removal(self) -> None:
-        """Jobs clear their log folders, often from one rank while the others already record."""
-        if self.folder and not self._failure and not any(self.folder.glob("*.opscope")):
-            self._failure = f"the capture {self.folder} was removed, and its events are lost"
+    def keep_in(self, folder: Path) -> None:
+        """Moves a finished capture, whose place was not known at the start, to that new folder."""
+        if self.options.ascend and not self.is_recording and not session.is_writing(self._own):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self._own.folder, folder)
+            self._own.folder, self._own.is_temporary = folder, False
+
+    def _sources(self) -> list[_Source]:
+        window = self._window
+        if window and not self._failure and not any(window.capture.records.glob("*.opscope")):
+            # Jobs clear their log folders, often from one rank while the others already record.
+            folder = window.capture.folder
+            self._failure = f"the capture {folder} was removed, and its events are lost"
             warn(self._failure)
-
-    def read(self, earlier: Sequence[Cycle], notes: Sequence[str]) -> Results:
-        cycles = [cycle for cycle in [*earlier, self] if isinstance(cycle, NativeCycle)]
-        for cycle in cycles:
-            cycle._notice_removal()
-        now = _core.record_moment()
+        if not window or self._failure:
+            return []
+        if self.is_recording and self._device:
+            self._device.flush()
+        moments = window.opened, window.closed or _core.record_moment()
         _core.record_flush()
-        sources = tuple(
-            (os.fsencode(window.capture.folder), window.opened, window.closed or now)
-            for window in (cycle._window for cycle in cycles if not cycle._failure)
-            if window
-        )
-        failures = [f"Warning: {cycle._failure}" for cycle in cycles if cycle._failure]
+        own = os.fsencode(self._own.folder)
+        # CANN's raw data cannot be read while it is being written.
+        is_complete = self.options.ascend is not None and not self.is_recording
+        if is_complete and self.has_own_capture:
+            return [(own, *moments)]
+        host = os.fsencode(window.capture.records), *moments
+        has_raw_data = is_complete and any(self._own.folder.glob("PROF_*"))
+        return [host, (own, 0, 0)] if has_raw_data else [host]
+
+    def read(self, earlier: Sequence[Cycle], notes: Sequence[str]) -> Profile:
+        """The results of the earlier cycles and this one; so far, if it is still recording."""
+        finish_handed_over()
+        cycles = [*earlier, self]
+        sources = tuple(source for cycle in cycles for source in cycle._sources())
         # A child that is just creating its file must not cost the parent its results.
         core = _core.Profile(sources, tuple(self.metadata.items()), True)
-        return Profile(core, [*notes, *failures])
+        problems = [*(cycle._failure for cycle in cycles if cycle._failure), *core.warnings()]
+        results = Profile(core, [*notes, *(f"Warning: {problem}" for problem in problems)])
+        if self._device and not self.is_recording:
+            for problem in core.warnings():
+                warn_once(problem)
+            if count := results.health["launches_without_kernels"]:
+                versions = ", ".join(" ".join(each) for each in self._versions().items())
+                warn_once(
+                    f"{count} launch(es) have no kernel: the {self.options.collector} collector "
+                    f"lost them ({versions}); run `opscope doctor`"
+                )
+        return results
 
 
-def empty_results() -> Results:
+def empty_results() -> Profile:
     return Profile(_core.Profile((), (), False))

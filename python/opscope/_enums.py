@@ -8,7 +8,15 @@ from typing import TypeVar
 _Member = TypeVar("_Member", bound="_Compatible")
 
 
-class _Compatible(enum.Enum):
+class _Unchanging(enum.EnumMeta):
+    def __setattr__(cls, name: str, value: object) -> None:
+        """SGLang and transfer_to_npu assign NPU to ProfilerActivity.CUDA, which is not needed."""
+        is_member = name in vars(cls).get("_member_map_", ())
+        if not (is_member and type(value).__name__ == cls.__name__):
+            super().__setattr__(name, value)
+
+
+class _Compatible(enum.Enum, metaclass=_Unchanging):
     def __eq__(self, other: object) -> bool:
         return type(other).__name__ == type(self).__name__ and (
             getattr(other, "name", None) == self.name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import time
@@ -14,6 +15,16 @@ from ._paths import DISK_IS_FULL, StrPath, local_path, worker_name
 from ._problems import warn
 
 _EXPORTER = "opscope export"
+
+
+def in_background(work: Callable[[], None]) -> None:
+    """The program's exit waits for it."""
+    thread = threading.Thread(target=work, name=_EXPORTER, daemon=False)
+    # Python waits for no thread that starts in an exit handler, if it allows one.
+    if threading.main_thread().is_alive():
+        thread.start()
+    else:
+        work()
 
 
 def wait_for_background_exports() -> None:
@@ -44,8 +55,8 @@ class TraceHandler:
         suffix = ".pt.trace.json.gz" if self.use_gzip else ".pt.trace.json"
         path = os.path.join(self.folder, f"{worker_name(self.worker)}.{time.time_ns()}{suffix}")
         if self.async_mode and hasattr(profiler, "_export_later"):
-            arguments = profiler._export_later(), path, True
-            threading.Thread(target=_export, args=arguments, name=_EXPORTER, daemon=False).start()
+            in_background(functools.partial(_export, profiler._export_later(), path, True))
+            profiler.trace_path = Path(path)
         else:
             os.makedirs(self.folder, exist_ok=True)
             _export(profiler.export_chrome_trace, path, False)

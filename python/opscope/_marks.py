@@ -119,9 +119,11 @@ class OpenRange:
             _core.record_mark(Kind.END, self.id, b"", b"", False)
 
 
-def emit(kind: Kind, message: str, stream: Any, domain: str) -> OpenRange | None:
+def emit(
+    kind: Kind, message: str, stream: Any, domain: str, may_be_recorded: bool = True
+) -> OpenRange | None:
     """Returns the range that it began, unless it is an instant or nobody takes it."""
-    is_recorded = session.takes_marks(domain)
+    is_recorded = may_be_recorded and session.takes_marks(domain)
     tool = _listener(is_recorded)
     if not (is_recorded or tool):
         return None

@@ -11,7 +11,21 @@ from ._bridge import Feature
 from ._session import Domains, Wishes
 from ._tracing import Detail
 
-_NEVER_NS = (1 << 63) - 1
+NEVER_NS = 1 << 62
+
+
+def domains_of(config: _ExperimentalConfig | None) -> Domains | None:
+    if config is None:
+        return Domains()
+    if not config.tx_enabled:
+        return None
+    include = config._mstx_domain_include
+    return Domains(frozenset(include or config._mstx_domain_exclude), excludes=not include)
+
+
+def shortest_collection_ns(config: _ExperimentalConfig | None) -> int:
+    milliseconds = config.gc_detect_threshold if config else 0
+    return NEVER_NS if milliseconds is None else int(min(milliseconds * 1e6, NEVER_NS))
 
 
 @dataclass(frozen=True)
@@ -29,22 +43,19 @@ class Options:
     ascend: _ExperimentalConfig | None  # set if the capture has Ascend's layout
     schedule: Any
     warms_up: bool
-    memory_snapshot: bool
+    domains: Domains | None  # those whose marks are recorded
+    shortest_collection_ns: int  # of the garbage collections that are shown
 
     @property
     def vendor_records_host(self) -> bool:
         return self.activities.host and not self.has_bridge
 
     @property
-    def domains(self) -> Domains | None:
-        """Those whose marks are recorded."""
-        config = self.ascend
-        if config is None:
-            return Domains()
-        if not config.tx_enabled:
-            return None
-        include = config._mstx_domain_include
-        return Domains(frozenset(include or config._mstx_domain_exclude), excludes=not include)
+    def forwards_marks(self) -> bool:
+        """Whether Ascend's collectors are to take marks, and time them on the device."""
+        if self.ascend:
+            return self.ascend.tx_enabled
+        return self.collector == "mspti"
 
     @property
     def level(self) -> int:
@@ -56,13 +67,6 @@ class Options:
         """As enum opscope_table_export."""
         wanted = self.ascend.export_type if self.ascend else []
         return (ExportType.Text in wanted) | (ExportType.Db in wanted) << 1
-
-    @property
-    def shortest_collection_ns(self) -> int:
-        if self.ascend is None:
-            return 0
-        milliseconds = self.ascend.gc_detect_threshold
-        return _NEVER_NS if milliseconds is None else int(min(milliseconds * 1e6, _NEVER_NS >> 1))
 
     def wishes(self) -> Wishes:
         if not (self.activities.host and self.has_bridge):

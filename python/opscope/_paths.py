@@ -71,8 +71,15 @@ def worker_name(given: str | None = None) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", given or default)
 
 
-def new_capture_folder(parent: Path, worker: str | None) -> Path:
+def new_capture_folder(parent: Path, worker: str | None, is_ascend: bool = False) -> Path:
+    """Ascend's names have milliseconds, which two short cycles may share."""
     name = f"{worker_name(worker)}_{os.getpid()}" if worker else worker_name()
-    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-    moment = time.strftime("%Y%m%d%H%M%S", time.localtime(seconds))
-    return parent / f"{name}_{moment}{nanoseconds // 1000:06}_opscope"
+    digits, suffix = (3, "ascend_pt") if is_ascend else (6, "opscope")
+    ticks = time.time_ns() // 10 ** (9 - digits)
+    while True:
+        seconds, fraction = divmod(ticks, 10**digits)
+        moment = time.strftime("%Y%m%d%H%M%S", time.localtime(seconds))
+        folder = parent / f"{name}_{moment}{fraction:0{digits}}_{suffix}"
+        if not os.path.lexists(folder):
+            return folder
+        ticks += 1

@@ -29,7 +29,7 @@ def warn(message: str) -> None:
     """Warns at the user's line. A filter that makes warnings errors must not end the job."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__package__") == "opscope":
+    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == "opscope":
         level, frame = level + 1, frame.f_back
     try:
         warnings.warn(f"opscope: {message}", OpscopeWarning, stacklevel=level)

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from . import _activities, _ascend_config, _collectors, _install, _marks
 from ._annotation import record_function
-from ._enums import ProfilerAction, ProfilerActivity
+from ._ascend_handler import AscendHandler
+from ._enums import ProfilerAction
 from ._handlers import TraceHandler
-from ._platform import supported_activities
+from ._paths import StrPath
 from ._problems import warn
-from ._recorder import Recorder, parse_activities
+from ._recorder import Recorder
 from ._schedule import record_always
 
 _Self = TypeVar("_Self", bound="profile")
@@ -28,6 +30,8 @@ class profile(Recorder):
     - `with_stack="ops"` keeps each operator's Python stack, and no events for Python calls.
     - `max_capture_bytes` limits the capture file; further events are dropped and counted.
     - `follow_children` also records the child processes that start after `start()`.
+    - `collector` is what records the device: "auto", "vendor", "native", or a collector's name.
+    - `memory_snapshot` also saves PyTorch's history of the device's allocator.
     """
 
     def __init__(
@@ -49,17 +53,15 @@ class profile(Recorder):
         post_processing_timeout_s: float | None = None,
         max_capture_bytes: int | None = None,
         follow_children: bool = False,
+        collector: str = "auto",
+        memory_snapshot: bool | StrPath = False,
     ) -> None:
         super().__init__()
-        self.activities = (
-            supported_activities() if activities is None else parse_activities(activities)
-        )
-        if use_cuda:
-            self.activities.add(ProfilerActivity.CUDA)
-        elif use_cuda is not None:
-            self.activities.discard(ProfilerActivity.CUDA)
-        if not self.activities:
-            raise ValueError("there is no activity to profile; leave `activities` out for all")
+        self._activities = self._resolve(activities, use_cuda)
+        self.activities = self._activities.members()
+        self.collector = _collectors.check_name(collector)
+        if not isinstance(memory_snapshot, bool | str | os.PathLike):
+            raise TypeError(f"memory_snapshot is True, False or a path, not {memory_snapshot!r}")
         if isinstance(with_stack, str) and with_stack != "ops":
             raise ValueError(f"with_stack is True, False or 'ops', and not {with_stack!r}")
         if max_capture_bytes is not None and not (
@@ -71,24 +73,37 @@ class profile(Recorder):
                 raise TypeError(f"{name} must be callable, and {function!r} is not")
 
         self.record_shapes = record_shapes
-        self.profile_memory = profile_memory
+        self.profile_memory = profile_memory or self._activities.memory
         self.with_stack = with_stack
         self.with_flops = with_flops
         self.with_modules = bool(with_modules)
         self.experimental_config = experimental_config
+        self._ascend_config = _ascend_config.adopt(experimental_config)
         self.execution_trace_observer = execution_trace_observer
         self.acc_events = acc_events
         self.custom_trace_id_callback = custom_trace_id_callback
         self.post_processing_timeout_s = post_processing_timeout_s
         self.max_capture_bytes = max_capture_bytes
         self.follow_children = follow_children
+        self.memory_snapshot = memory_snapshot
 
         self.schedule = schedule or record_always
         self.record_steps = schedule is not None
         self.on_trace_ready = on_trace_ready
         self.step_num = 0
+        self._step_num_offset = 0
+        self._marks_steps = True
         self.current_action = self._action_at(0)
         self._adopt()
+
+    def _resolve(
+        self, activities: Iterable[Any] | None, use_cuda: bool | None
+    ) -> _activities.Activities:
+        if use_cuda is not None:
+            names = _activities.names_of(activities) if activities else {"cpu"}
+            activities = names | {"cuda"} if use_cuda else names - {"cuda"}
+        # Code that cannot be edited was written for torch.profiler, which only warns.
+        return _activities.resolve(activities, forgives_absence=_install.is_installed())
 
     def _adopt(self) -> None:
         self._pid = os.getpid()
@@ -96,10 +111,12 @@ class profile(Recorder):
         self._is_running = False
         self._has_stepped = False
         self._step_range: record_function | None = None
+        self._step_mark: _marks.OpenRange | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the options, and neither the recording nor the results."""
-        own = ("_lock", "_step_range", "_prepared", "_cycles", "_cached", "_children")
+        own: tuple[str, ...] = ("_lock", "_step_range", "_step_mark", "_prepared", "_cycles", "_cached")
+        own += ("_children", "_snapshot")
         return {name: value for name, value in vars(self).items() if name not in own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -112,7 +129,15 @@ class profile(Recorder):
 
     def _output(self) -> tuple[Path, str | None] | None:
         handler = self.on_trace_ready
-        return (handler.folder, handler.worker) if isinstance(handler, TraceHandler) else None
+        if isinstance(handler, TraceHandler | AscendHandler):
+            return handler.folder, handler.worker
+        return None
+
+    def _wants_ascend_layout(self) -> bool:
+        return super()._wants_ascend_layout() or isinstance(self.on_trace_ready, AscendHandler)
+
+    def _schedule_facts(self) -> tuple[Any, bool]:
+        return self.schedule, self.current_action == ProfilerAction.WARMUP
 
     def __enter__(self: _Self) -> _Self:
         self.start()
@@ -190,9 +215,23 @@ class profile(Recorder):
         if self.current_action in _RECORDING and not self._recording:
             self.start_trace()
         if self.record_steps:
-            self._step_range = record_function(f"ProfilerStep#{self.step_num}").__enter__()
+            name = f"ProfilerStep#{self.step_num + self._step_num_offset}"
+            self._step_range = record_function(name).__enter__()
+            if self._marks_steps:
+                self._mark_step(name)
+
+    def _mark_step(self, name: str) -> None:
+        """Other platforms' traces would show the step twice, so there only outside tools get it."""
+        cycle, accelerator = self._recording, self._activities.accelerator
+        is_npu = accelerator is not None and accelerator.platform == "npu"
+        stream = accelerator.current_stream() if accelerator and is_npu else None
+        is_wanted = cycle is not None and cycle.options.forwards_marks
+        self._step_mark = _marks.emit(_marks.Kind.START, name, stream, "default", is_wanted)
 
     def _end_step_range(self) -> None:
+        step_mark, self._step_mark = self._step_mark, None
+        if step_mark:
+            step_mark.end()
         step_range, self._step_range = self._step_range, None
         if step_range:
             step_range.__exit__(None, None, None)

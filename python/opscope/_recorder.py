@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import json
+import time
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _bridge, _paths, _platform
+from . import _activities, _bridge, _collectors, _paths, _platform
+from ._activities import Activities
+from ._ascend_config import ProfilerLevel, _ExperimentalConfig
 from ._bridge_build import BuildError
 from ._children import Host
-from ._cycles import Cycle, NativeCycle, Options, Results, empty_results
+from ._cycles import Cycle, empty_results
 from ._enums import ProfilerActivity
 from ._event_list import CPU_METRIC, EventList, make_grouping
 from ._events import FunctionEvent, FunctionEventAvg
 from ._handlers import wait_for_background_exports
+from ._options import Options, domains_of, shortest_collection_ns
 from ._paths import StrPath
 from ._problems import NotOfferedError, warn_once
-from ._results import MemoryPeak
+from ._results import MemoryPeak, Profile
 from ._session import Capture
-from ._torch_cycle import TorchCycle
+from ._snapshot import MemorySnapshot
 
 _FLAGS = ("record_shapes", "profile_memory", "with_stack", "with_flops", "with_modules")
 _RESERVED_KEYS = (
@@ -34,11 +38,13 @@ _PRIVATE_TO_TORCH = (
 )
 
 
-def parse_activities(given: Iterable[Any]) -> set[ProfilerActivity]:
-    """A mapping, which refines its activities in torch.profiler, stands for its keys."""
-    items = [given] if isinstance(given, str) else given
-    flat = (key for item in items for key in (item if isinstance(item, Mapping) else [item]))
-    return {ProfilerActivity._convert(item) for item in flat}
+def _has_bridge() -> bool:
+    try:
+        _bridge.load()
+    except BuildError as error:
+        warn_once(f"PyTorch's own profiler collects operators instead, at its own speed: {error}")
+        return False
+    return True
 
 
 def _check_metadata(key: str, value: str) -> str:
@@ -97,6 +103,10 @@ class Recorder:
     custom_trace_id_callback: Callable[[], str] | None
     max_capture_bytes: int | None
     follow_children: bool
+    collector: str
+    memory_snapshot: bool | StrPath
+    _activities: Activities
+    _ascend_config: _ExperimentalConfig | None  # as it was given
 
     def __init__(self) -> None:
         self.preset_metadata: dict[str, str] = {}
@@ -106,10 +116,13 @@ class Recorder:
         self._prepared: Cycle | None = None
         self._cycles: list[Cycle] = []  # the latest, or with acc_events all
         self._cycle_count = 0
-        self._cached: tuple[list[Cycle], Results] | None = None
+        self._cached: tuple[list[Cycle], Profile] | None = None
         self._children: Host | None = None
         self._trace_id: str | None = None
         self._has_begun = False
+        self._snapshot: MemorySnapshot | None = None
+        self.trace_path: Path | None = None  # the latest trace, or Ascend's folder
+        self.memory_snapshot_path: Path | None = None
 
     if not TYPE_CHECKING:
 
@@ -124,37 +137,56 @@ class Recorder:
         """The folder that results will go to, and the worker's name, if they are known."""
         return None
 
-    def _new_capture(self) -> Capture:
-        output = self._output()
+    def _wants_ascend_layout(self) -> bool:
+        return self._ascend_config is not None
+
+    def _schedule_facts(self) -> tuple[Any, bool]:
+        """The schedule, and whether steps will run between a preparation and the start."""
+        return None, False
+
+    def _new_capture(self, options: Options) -> Capture:
+        output, is_ascend = self._output(), options.ascend is not None
         parent, worker = output or (_paths.scratch_folder(), None)
-        folder = _paths.new_capture_folder(parent, worker)
-        return Capture(folder, output is None, self.max_capture_bytes or 0)
+        folder = _paths.new_capture_folder(parent, worker, is_ascend)
+        return Capture(folder, output is None, self.max_capture_bytes or 0, is_ascend)
+
+    def _choose_collector(self, has_bridge: bool) -> str | None:
+        accelerator, config = self._activities.accelerator, self._ascend_config
+        needs_host = self._activities.host and not has_bridge
+        only_marks = config is not None and config._profiler_level == ProfilerLevel.Level_none
+        if accelerator is None or (only_marks and accelerator.platform != "npu"):
+            return "kineto" if needs_host else None
+        name, _ = _collectors.choose(self.collector, accelerator, self._wants_ascend_layout())
+        if needs_host and not _collectors.COLLECTORS[name].can_record_host:
+            name, _ = _collectors.choose("vendor", accelerator, False)
+        return name
 
     def _options(self) -> Options:
-        present = {activity for activity in self.activities if _platform.is_present(activity)}
-        for activity in self.activities - present:
-            warn_once(f"no {activity.name} device can be profiled here, so it is left out")
-        return Options(
-            frozenset(present or [ProfilerActivity.CPU]),
-            self.record_shapes,
-            self.profile_memory,
-            self.with_stack,
-            self.with_flops,
-            self.with_modules,
-            self.experimental_config,
-            self.execution_trace_observer is not None,
+        if self.activities != self._activities.members():  # the caller has changed them
+            self._activities = _activities.resolve(self.activities, forgives_absence=True)
+        has_bridge, given = _has_bridge(), self._ascend_config
+        collector = self._choose_collector(has_bridge)
+        is_ascend = self._wants_ascend_layout() or (
+            collector is not None and _collectors.COLLECTORS[collector].writes_ascend_folder
         )
-
-    @staticmethod
-    def _records_natively(options: Options) -> bool:
-        if options.activities != {ProfilerActivity.CPU}:
-            return False
-        try:
-            _bridge.load()
-        except BuildError as error:
-            warn_once(f"torch.profiler collects instead, at its own speed: {error}")
-            return False
-        return True
+        schedule, warms_up = self._schedule_facts()
+        return Options(
+            activities=self._activities,
+            record_shapes=self.record_shapes,
+            profile_memory=self.profile_memory,
+            with_stack=self.with_stack,
+            with_flops=self.with_flops,
+            with_modules=self.with_modules,
+            torch_config=None if given else self.experimental_config,
+            has_observer=self.execution_trace_observer is not None,
+            has_bridge=has_bridge,
+            collector=collector,
+            ascend=given or (_ExperimentalConfig() if is_ascend else None),
+            schedule=schedule,
+            warms_up=warms_up,
+            domains=domains_of(given),
+            shortest_collection_ns=shortest_collection_ns(given),
+        )
 
     def _begin(self) -> None:
         """Does before the first step all that can fail or take long."""
@@ -162,7 +194,7 @@ class Recorder:
         folder = output[0] if output else _paths.scratch_folder()
         _paths.ensure_writable(folder)
         options = self._options()
-        if self._records_natively(options) and self.follow_children and not self._children:
+        if options.has_bridge and self.follow_children and not self._children:
             self._children = Host(folder, options.wishes(), self.max_capture_bytes or 0)
         self._has_begun = True
 
@@ -180,10 +212,7 @@ class Recorder:
         if self._prepared or self._recording:
             return
         options = self._options()
-        is_native = self._records_natively(options)
-        self._prepared = (
-            NativeCycle(options, self._new_capture) if is_native else TorchCycle(options)
-        )
+        self._prepared = Cycle(options, self._new_capture(options))
         self._has_begun = True
 
     def _discard_prepared(self) -> None:
@@ -191,14 +220,18 @@ class Recorder:
         if cycle:
             cycle.discard()
 
+    def _new_trace_id(self) -> str:
+        make_id = self.custom_trace_id_callback
+        return make_id() if make_id else uuid.uuid4().hex.upper()
+
     def start_trace(self) -> None:
         if not self._prepared:
             self.prepare_trace()
-        cycle, self._prepared = self._prepared, None
+        cycle = self._prepared
         if cycle is None:
             return
-        make_id = self.custom_trace_id_callback
-        self._trace_id = make_id() if make_id else uuid.uuid4().hex.upper()
+        self._trace_id = self._new_trace_id()  # if this raises, the cycle is still to be discarded
+        self._prepared = None
         metadata = {flag: "1" for flag in _FLAGS if getattr(self, flag)}
         metadata["trace_id"] = json.dumps(str(self._trace_id))
         metadata |= self._distributed_metadata() | self.preset_metadata
@@ -206,11 +239,14 @@ class Recorder:
         self._cycle_count += 1
         if self.execution_trace_observer:
             self.execution_trace_observer.start()
+        if self.memory_snapshot:
+            self._snapshot = MemorySnapshot(cycle.options.activities.accelerator)
+            self._snapshot.start()
         cycle.start()
         for key, value in metadata.items():
             cycle.add_metadata(key, value)
         if self._children:
-            self._children.announce(cycle.folder)
+            self._children.announce(cycle.records)
 
     @staticmethod
     def _distributed_metadata() -> dict[str, str]:
@@ -227,16 +263,35 @@ class Recorder:
             for key, value in self._distributed_metadata().items():
                 cycle.add_metadata(key, value)
         cycle.stop()
+        cycle.write_ascend_metadata(self._take_ascend_metadata(cycle), self._trace_id)
+        self._save_snapshot()
         if self._children:
             self._children.announce(None)
 
+    def _take_ascend_metadata(self, cycle: Cycle) -> dict[str, Any]:
+        own = (*_FLAGS, "distributedInfo", "collector", "trace_id")
+        return {key: json.loads(text) for key, text in cycle.metadata.items() if key not in own}
+
+    def _save_snapshot(self) -> None:
+        snapshot, self._snapshot = self._snapshot, None
+        if snapshot is None:
+            return
+        if isinstance(self.memory_snapshot, bool):
+            folder, worker = self._output() or (Path.cwd(), None)
+            snapshot.save(folder / f"{_paths.worker_name(worker)}.{time.time_ns()}.memory.pickle")
+        else:
+            snapshot.save(Path(self.memory_snapshot).absolute())
+        self.memory_snapshot_path = snapshot.path
+
     def toggle_collection_dynamic(self, enable: bool, activities: Iterable[Any]) -> None:
         """Pauses or resumes recording, within the current cycle."""
-        chosen = parse_activities(activities)
+        names = _activities.names_of(activities)
         if cycle := self._recording:
-            cycle.toggle(bool(enable), chosen)
-            if self._children and ProfilerActivity.CPU in chosen:
-                self._children.announce(cycle.folder if enable else None)
+            accelerator = cycle.options.activities.accelerator
+            has_device = accelerator is not None and bool(names & accelerator.names)
+            cycle.toggle(bool(enable), "cpu" in names, has_device)
+            if self._children and "cpu" in names:
+                self._children.announce(cycle.records if enable else None)
 
     # Metadata
 
@@ -264,7 +319,7 @@ class Recorder:
 
     # Results. While recording, they are a snapshot of the cycle so far.
 
-    def _results(self, latest_only: bool = False) -> Results:
+    def _results(self, latest_only: bool = False) -> Profile:
         if not self._has_begun:
             raise RuntimeError("the profiler has no results, as it was never started")
         cycles, cached = self._cycles[-1:] if latest_only else self._cycles, self._cached
@@ -284,7 +339,7 @@ class Recorder:
 
     def _export_later(self) -> Callable[[StrPath], None]:
         """A function that exports the latest cycle, on any thread and whatever follows it."""
-        if not self._cycles or not isinstance(self._cycles[-1], NativeCycle):
+        if not self._cycles:
             return self._results(latest_only=True).export_chrome_trace
         cycle = self._cycles[-1]
         return lambda path: cycle.read([], []).export_chrome_trace(path)
@@ -328,7 +383,9 @@ class Recorder:
 
     def export_chrome_trace(self, path: StrPath, use_python_export: bool = False) -> None:
         """Writes the latest cycle. A name that ends in .gz or .zst is compressed."""
-        self._results(latest_only=True).export_chrome_trace(_paths.local_path(path))
+        target = _paths.local_path(path)
+        self._results(latest_only=True).export_chrome_trace(target)
+        self.trace_path = Path(target).absolute()
 
     def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
         """Writes folded stacks for a flame graph."""

@@ -17,6 +17,7 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 
 from ._import_hook import after_import
+from ._options import Options
 from ._problems import warn
 from ._profiler import profile
 from ._session import Capture
@@ -26,7 +27,6 @@ class _WholeRun(profile):
     def __init__(self, folder: Path, features: list[str], max_bytes: int) -> None:
         super().__init__(
             activities=["CPU"],
-            on_trace_ready=_WholeRun._save_stand_in_results,
             record_shapes="shapes" in features,
             profile_memory="memory" in features,
             with_stack="stack" in features,
@@ -39,14 +39,8 @@ class _WholeRun(profile):
     def _output(self) -> tuple[Path, str | None]:
         return self._folder, None
 
-    def _new_capture(self) -> Capture:
+    def _new_capture(self, options: Options) -> Capture:
         return Capture(self._folder, False, self.max_capture_bytes or 0)
-
-    def _save_stand_in_results(self) -> None:
-        """The opscope program reads a capture itself, but there is none without the bridge."""
-        if self.capture_path is None:
-            self.export_chrome_trace(self._folder / "trace.json")
-            print(self.key_averages().table(sort_by="self_cpu_time_total", row_limit=15))
 
     def start_or_warn(self) -> None:
         if self._pid != os.getpid():

@@ -33,6 +33,11 @@ class Capture:
     folder: Path
     is_temporary: bool
     max_bytes: int = 0
+    is_ascend: bool = False  # it has the layout of torch_npu's
+
+    @property
+    def records(self) -> Path:
+        return self.folder / "FRAMEWORK" if self.is_ascend else self.folder
 
     def note_complete(self) -> None:
         if self.is_temporary:
@@ -40,10 +45,22 @@ class Capture:
 
 
 @dataclass(frozen=True)
+class Domains:
+    """A choice among the domains of marks. The default is all of them."""
+
+    names: frozenset[str] = frozenset()
+    excludes: bool = True
+
+    def __contains__(self, domain: str) -> bool:
+        return (domain in self.names) != self.excludes
+
+
+@dataclass(frozen=True)
 class Wishes:
     features: Feature
     detail: Detail
     has_observer: bool = False
+    domains: Domains | None = None
 
 
 @dataclass(eq=False)
@@ -68,7 +85,7 @@ class _Session:
                 window = Window(self._windows[0].capture, wishes, _core.record_moment())
             else:
                 is_buffered = os.environ.get("OPSCOPE_BUFFERED") == "1"
-                _core.record_start(capture.folder, capture.max_bytes, is_buffered)
+                _core.record_start(capture.records, capture.max_bytes, is_buffered)
                 _tracing.watch_collections()
                 window = Window(capture, wishes, 0)
             self._windows.append(window)
@@ -95,6 +112,15 @@ class _Session:
             if window in self._windows:
                 self._grant_wishes()
 
+    def is_writing(self, capture: Capture) -> bool:
+        return any(window.capture is capture for window in self._windows[:])
+
+    def takes_marks(self, domain: str) -> bool:
+        for window in self._windows[:]:
+            if not window.is_paused and window.wishes.domains and domain in window.wishes.domains:
+                return True
+        return False
+
     def _grant_wishes(self) -> None:
         wishes = [window.wishes for window in self._windows if not window.is_paused]
         features = Feature.NONE
@@ -103,7 +129,7 @@ class _Session:
         if wishes:
             _core.record_pause(False)
         self._tracer.configure(max((wish.detail for wish in wishes), default=Detail.OFF))
-        _bridge.load().configure(features, any(wish.has_observer for wish in wishes))
+        _bridge.configure(features, any(wish.has_observer for wish in wishes))
         _core.record_pause(not wishes)
 
     @staticmethod

@@ -89,16 +89,9 @@ static opscope_error *write_results(const char *capture) {
         return NULL;
     }
     opscope_profile *profile;
-    opscope_error *error = cli_open(capture, true, &profile);
-    if (error && opscope_error_code(error) == ENOENT && path_is_folder(capture)) {
-        /* torch.profiler stood in for the bridge, and the program has printed its table. */
-        opscope_error_free(error);
-        terminal_print_path("\nTimeline in: ", capture);
-        return NULL;
-    }
-    RETURN_IF_ERROR(error);
+    RETURN_IF_ERROR(cli_open(capture, true, &profile));
     char *tables = path_join(capture, TABLE_FOLDER);
-    error = tables ? cli_write_tables(profile, tables) : error_no_memory();
+    opscope_error *error = tables ? cli_write_tables(profile, tables) : error_no_memory();
     if (!error)
         error = cli_print_top_operators(profile);
     terminal_print_path("\nCapture:  ", capture);

@@ -37,7 +37,6 @@ class Collector(ABC):
     """
 
     writes_ascend_folder = False  # PROF_*, in the capture's folder
-    writes_into_capture = False  # so the recording has to outlast it
     can_record_host = False
 
     def __init__(self, options: Options, folder: Path) -> None:

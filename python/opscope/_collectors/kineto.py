@@ -65,15 +65,10 @@ class KinetoCollector(Collector):
         self._profiler: Any = torch.profiler.profiler.profile(**arguments)
         self._profiler.prepare_trace()
         self._owner = Owner(options)
-        self._is_started = False
         self._foreign_starts = _bridge.torch_profiler_starts()
 
-    def _start(self) -> None:
-        self._profiler.start_trace()
-        self._is_started = True
-
     def start(self) -> None:
-        self._owner.run(self._start)
+        self._owner.run(self._profiler.start_trace)
         self.companion = f"{os.getpid()}-{next(_numbers)}.kineto.json"
 
     def pause(self, paused: bool) -> None:
@@ -81,23 +76,18 @@ class KinetoCollector(Collector):
         self._owner.run(lambda: self._profiler.toggle_collection_dynamic(not paused, activities))
 
     def stop(self, records: Path | None) -> None:
-        is_taken = (
-            not self.options.vendor_records_host
-            and _bridge.torch_profiler_starts() != self._foreign_starts
-        )
+        profiler, self._profiler = self._profiler, None  # it holds all the events
+        is_taken = _bridge.torch_profiler_starts() != self._foreign_starts
 
         def finish() -> None:
             if is_taken:
                 return  # stopping now would end the other's trace, or find none
-            if not self._is_started:
-                self._start()  # nothing else undoes a preparation
-            self._profiler.stop_trace()
+            if not self.companion:
+                profiler.start_trace()  # nothing else undoes a preparation
+            profiler.stop_trace()
             if records and self.companion:
-                self._profiler.export_chrome_trace(str(records / self.companion))
+                profiler.export_chrome_trace(str(records / self.companion))
 
-        try:
-            self._owner.finish(finish)
-        finally:
-            del self._profiler  # it holds all the events
+        self._owner.finish(finish)
         if is_taken:
             raise CollectorError("torch.profiler was started meanwhile, and took Kineto over")

@@ -66,8 +66,6 @@ class _NativeCollector(Collector):
 
 
 class _StreamingCollector(_NativeCollector):
-    writes_into_capture = True
-
     def pause(self, paused: bool) -> None:
         _core.collector_pause(paused)
 
@@ -83,7 +81,7 @@ class _AscendCollector(_NativeCollector):
                 "to no operator; set TASK_QUEUE_ENABLE=0, or use the vendor's collector"
             )
         super().start()
-        self.mark_tool = MSTX_LIBRARY if self.options.domains else None
+        self.mark_tool = MSTX_LIBRARY if self.options.forwards_marks else None
 
 
 class CuptiCollector(_StreamingCollector):
@@ -93,7 +91,7 @@ class CuptiCollector(_StreamingCollector):
 class MsptiCollector(_AscendCollector, _StreamingCollector):
     def _settings(self) -> dict[str, Any]:
         domains = self.options.domains
-        if domains is None:
+        if domains is None or not self.options.forwards_marks:
             return {}
         return {
             "collect": _Collect.MARKS,

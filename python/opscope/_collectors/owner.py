@@ -8,6 +8,7 @@ slots of the job's threads, which carry the memory events, to our recorder.
 
 from __future__ import annotations
 
+import contextlib
 import queue
 import threading
 from collections.abc import Callable
@@ -18,6 +19,17 @@ from .._options import Options
 from .base import CollectorError, time_limit
 
 _USUAL_SECONDS = 600.0  # a stop sorts and writes all that was collected
+
+# Stops that other threads asked for, of collectors that run on a thread of the job.
+_handed_over: list[tuple[threading.Thread, Callable[[], None]]] = []
+
+
+def finish_handed_over() -> None:
+    for entry in _handed_over[:]:
+        if entry[0] is threading.current_thread():
+            _handed_over.remove(entry)
+            with contextlib.suppress(Exception):  # the loss of its data has been reported
+                entry[1]()
 
 
 class Owner:
@@ -54,8 +66,8 @@ class Owner:
             return
         if self._options.vendor_records_host:
             raise CollectorError(
-                "without the bridge, only the thread that started the profiler can stop it; "
-                "install a C++ compiler"
+                "without the bridge, only the thread that started it can steer it, and it runs "
+                "until that thread next uses a profiler; install a C++ compiler"
             )
         accelerator = self._options.activities.accelerator
         device = accelerator.current_device() if accelerator else None
@@ -78,6 +90,9 @@ class Owner:
         outcome.result()
 
     def finish(self, work: Callable[[], None]) -> None:
+        is_foreign = self._thread is not threading.current_thread()
+        if self._thread and is_foreign and self._options.vendor_records_host:
+            _handed_over.append((self._thread, work))
         try:
             self.run(work)
         finally:

@@ -18,6 +18,7 @@ from .._paths import cache_folder
 from .._problems import warn_once
 from . import COLLECTORS
 from .base import Collector, CollectorError
+from .owner import finish_handed_over
 
 _choosing = threading.Lock()
 _holder: DeviceRecording | None = None  # vendors allow one collector in a process
@@ -47,10 +48,6 @@ class DeviceRecording:
     def start_info(self) -> dict[str, Any]:
         return self._collector.start_info if self._collector else {}
 
-    @property
-    def writes_into_capture(self) -> bool:
-        return self._collector is not None and self._collector.writes_into_capture
-
     def _report(self, sentence: str) -> None:
         self.problems.append(sentence)
         warn_once(sentence)
@@ -69,10 +66,12 @@ class DeviceRecording:
             else:
                 cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
             name = self._options.collector
-            self._report(f"device activity is missing, as the {name} collector {outcome}: {cause}")
+            lost = "operators are" if self._options.vendor_records_host else "device activity is"
+            self._report(f"{lost} missing, as the {name} collector {outcome}: {cause}")
 
     def _prepare(self, folder: Path) -> None:
         global _holder
+        finish_handed_over()
         accelerator = self._options.activities.accelerator
         is_npu = accelerator is not None and accelerator.platform == "npu"
         if is_npu and is_under_msprof():

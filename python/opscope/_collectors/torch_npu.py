@@ -6,8 +6,10 @@ allocators. Its public classes would choose the folder themselves, so this calls
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import inspect
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +79,7 @@ class TorchNpuCollector(Collector):
         self._native_config = self._config()
         self._owner = Owner(self.options)
         self._is_started = self._is_warm = False
+        self._wrappers = contextlib.ExitStack()
         self.folder = self.folder.resolve()
         self._bindings._init_profiler(str(self.folder), self._activities)
         try:
@@ -104,8 +107,21 @@ class TorchNpuCollector(Collector):
 
     def start(self) -> None:
         self._owner.run(self._start)
-        if self.options.domains:
+        if self.options.forwards_marks:
             self.mark_tool = _TorchNpuMarks()
+        self._wrap_functions()
+
+    def _wrap_functions(self) -> None:
+        """Has torch_npu put its ranges around events, and those with FLOPs around products."""
+        interface = sys.modules.get("torch_npu.profiler.profiler_interface")
+        if interface and self.options.activities.host:
+            if hasattr(interface, "_enable_event_record"):
+                interface._enable_event_record()
+                self._wrappers.callback(interface._disable_event_record)
+            flops = getattr(interface, "FlopsHookManager", None)
+            if flops and self.options.with_flops and self.options.forwards_marks:
+                flops.install()
+                self._wrappers.callback(flops.uninstall)
 
     def _stop(self) -> None:
         try:
@@ -117,7 +133,8 @@ class TorchNpuCollector(Collector):
             self._bindings._finalize_profiler()
 
     def stop(self, records: Path | None) -> None:
-        self._owner.finish(self._stop)
+        with self._wrappers:
+            self._owner.finish(self._stop)
         # torch_npu does not look at what ACL returns.
         if records and self._is_started and not any(self.folder.glob("PROF_*")):
             raise CollectorError(

@@ -1,0 +1,64 @@
+"""What to do with a finished cycle that has Ascend's layout."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import _ascend_analysis
+from ._handlers import in_background
+from ._paths import new_capture_folder
+from ._problems import warn
+
+if TYPE_CHECKING:
+    from ._cycles import Cycle
+
+
+def work_folder() -> Path | None:
+    root = os.environ.get("ASCEND_WORK_PATH")
+    return Path(root).absolute() / "profiling_data" if root else None
+
+
+def analyse_cycle(cycle: Cycle, async_mode: bool) -> None:
+    """Writes ASCEND_PROFILER_OUTPUT into the cycle's folder. A failure is only warned about."""
+    folder = cycle.folder
+
+    def analyse() -> None:
+        assert folder
+        try:
+            cycle.read([], []).export_tables(folder / "ASCEND_PROFILER_OUTPUT")
+        except (OSError, ValueError) as error:
+            warn(f"{folder} was not analysed, and is kept for `opscope analyse`: {error}")
+            return
+        if cycle.options.ascend and cycle.options.ascend._data_simplification:
+            _ascend_analysis.simplify(folder)
+
+    if folder and async_mode:
+        in_background(analyse)
+    elif folder:
+        analyse()
+
+
+@dataclass(frozen=True)
+class AscendHandler:
+    """A profiler that has this handler records into the handler's folder."""
+
+    folder: Path
+    worker: str | None
+    analyse_flag: bool
+    async_mode: bool
+
+    def __call__(self, profiler: Any) -> None:
+        if not hasattr(profiler, "_cycles"):
+            raise TypeError(f"this handler is for opscope's profilers, and not {type(profiler)}")
+        if not profiler._cycles:
+            return
+        cycle: Cycle = profiler._cycles[-1]
+        # A function of the user's may have called this one, which nobody knew at the start.
+        if cycle.folder and cycle.folder.parent != self.folder:
+            cycle.keep_in(new_capture_folder(self.folder, self.worker, is_ascend=True))
+        profiler.trace_path = cycle.folder
+        if self.analyse_flag:
+            analyse_cycle(cycle, self.async_mode)
