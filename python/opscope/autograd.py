@@ -9,9 +9,10 @@ from . import _profiler
 from ._annotation import record_function
 from ._event_list import EventList
 from ._events import FunctionEvent, FunctionEventAvg
+from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
 from ._paths import StrPath
 
-__all__ = ["EventList", "FunctionEvent", "FunctionEventAvg", "profile", "record_function"]
+__all__ = ["EnforceUnique", "EventList", "FunctionEvent", "FunctionEventAvg", "load_nvprof", "parse_nvprof_trace", "profile", "record_function"]
 
 
 class profile:
