@@ -68,7 +68,9 @@ def resolve(given: Iterable[Any] | None, forgives_absence: bool = False) -> Acti
     found = _accelerator.find() if devices else None
     for name in sorted(devices - (found.names if found else set())):
         if name != "gpu" and not forgives_absence:
-            raise ValueError(f'{_explain_absence(name, found)}; ask for "GPU" to take what there is')
+            raise ValueError(
+                f'{_explain_absence(name, found)}; ask for "GPU" to take what there is'
+            )
         outcome = "that is profiled" if found else "only the host is recorded"
         warn_once(f"{_explain_absence(name, found)}, so {outcome}")
     # Allocations are reported through the hook that sees operators.

@@ -47,7 +47,9 @@ def _namespaces() -> Iterator[dict[str, Any]]:
 
 def _replace(theirs: str, ours: str, names: Iterable[str]) -> None:
     found = vars(sys.modules[theirs]) if theirs in sys.modules else {}
-    pairs = [(name, found[name], getattr(sys.modules[ours], name)) for name in names if name in found]
+    pairs = [
+        (name, found[name], getattr(sys.modules[ours], name)) for name in names if name in found
+    ]
     pairs = [pair for pair in pairs if not _is_ours(pair[1])]
     for namespace in _namespaces():
         for name, original, facade in pairs:

@@ -53,7 +53,7 @@ class _MstxLibrary:
 
 
 class _Nvtx:
-    """NVTX has no library to call, only headers, so this uses PyTorch's copy. That has no domains."""
+    """NVTX is only headers, so this uses PyTorch's copy of it, which has no domains."""
 
     comes_back = False
 

@@ -115,7 +115,14 @@ class profile(Recorder):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the options, and neither the recording nor the results."""
-        own: tuple[str, ...] = ("_lock", "_step_range", "_step_mark", "_prepared", "_cycles", "_cached")
+        own: tuple[str, ...] = (
+            "_lock",
+            "_step_range",
+            "_step_mark",
+            "_prepared",
+            "_cycles",
+            "_cached",
+        )
         own += ("_children", "_snapshot")
         return {name: value for name, value in vars(self).items() if name not in own}
 

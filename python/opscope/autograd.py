@@ -12,11 +12,20 @@ from ._events import FunctionEvent, FunctionEventAvg
 from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
 from ._paths import StrPath
 
-__all__ = ["EnforceUnique", "EventList", "FunctionEvent", "FunctionEventAvg", "load_nvprof", "parse_nvprof_trace", "profile", "record_function"]
+__all__ = [
+    "EnforceUnique",
+    "EventList",
+    "FunctionEvent",
+    "FunctionEventAvg",
+    "load_nvprof",
+    "parse_nvprof_trace",
+    "profile",
+    "record_function",
+]
 
 
 class profile:
-    """Profiles a block. `use_device` is "cuda", "npu", "xpu", "gpu" for whichever is there, or None.
+    """Profiles a block. `use_device` is "cuda", "npu", "xpu", "gpu" for any of them, or None.
 
     Device times are always those of kernels, so `use_kineto` changes nothing.
     """

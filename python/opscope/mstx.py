@@ -88,7 +88,7 @@ def range_end(range_id: int, domain: str = "default") -> None:
 
 
 def range_push(message: str, stream: Any = None, domain: str = "default") -> int:
-    """Begins a range on this thread. Returns the domain's depth before, or -1 if nobody takes it."""
+    """Begins a range on this thread. Returns the domain's depth before, or -1 if it is unheard."""
     if not _is_text("domain", domain):
         return -1
     stack = _pushed.by_domain.setdefault(domain, [])

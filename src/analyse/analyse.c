@@ -13,7 +13,7 @@ opscope_error *analyse(struct model *model) {
     static bool (*const passes[])(struct model *) = {
         analyse_nesting,     analyse_steps,    analyse_autograd,   analyse_modules,
         analyse_collectives, analyse_launches, analyse_step_times, analyse_transfers,
-        analyse_memory,      analyse_flops, analyse_marks,
+        analyse_memory,      analyse_flops,    analyse_marks,
     };
     if (model->start > model->end)
         model->start = model->end;

@@ -144,9 +144,9 @@ static opscope_error *create_config(const struct opscope_collector_options *opti
     struct acl_config config = acl_choose_config(options, features, count);
     uint32_t device = options->device;
     state.config = acl.aclprofCreateConfig(&device, 1, config.metrics, NULL, config.mask);
-    return state.config ? NULL
-                        : error_new(EIO, "aclprofCreateConfig failed for device %u; see CANN's log",
-                                    device);
+    return state.config
+               ? NULL
+               : error_new(EIO, "aclprofCreateConfig failed for device %u; see CANN's log", device);
 }
 
 static opscope_error *prepare(const struct opscope_collector_options *options) {

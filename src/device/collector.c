@@ -67,7 +67,8 @@ static opscope_error *release(void) {
 static opscope_error *prepare(const struct driver *driver,
                               const struct opscope_collector_options *options) {
     if (collector.driver)
-        return error_new(EBUSY, "the %s collector is already running in this process; stop it first",
+        return error_new(EBUSY,
+                         "the %s collector is already running in this process; stop it first",
                          collector.driver->name);
     if (collector.is_inherited)
         return error_new(EBUSY, "this process was forked while its parent collected device "

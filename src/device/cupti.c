@@ -51,12 +51,9 @@ static const struct symbol symbols[] = {FUNCTIONS(LIST)};
 
 /* The kernels of a graph come one by one, with the correlation id of the graph's launch. */
 static const CUpti_ActivityKind kinds[] = {
-    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-    CUPTI_ACTIVITY_KIND_MEMCPY,
-    CUPTI_ACTIVITY_KIND_MEMCPY2,
-    CUPTI_ACTIVITY_KIND_MEMSET,
-    CUPTI_ACTIVITY_KIND_RUNTIME,
-    CUPTI_ACTIVITY_KIND_DRIVER,
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+    CUPTI_ACTIVITY_KIND_MEMCPY2,           CUPTI_ACTIVITY_KIND_MEMSET,
+    CUPTI_ACTIVITY_KIND_RUNTIME,           CUPTI_ACTIVITY_KIND_DRIVER,
 };
 
 static struct cupti cupti;
@@ -134,8 +131,7 @@ static uint64_t unix_ns(void) {
 }
 
 static void ignore_event(void *context, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                         const void *event) {
-}
+                         const void *event) {}
 
 static opscope_error *set_paused(bool paused) {
     opscope_error *error = NULL;

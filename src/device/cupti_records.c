@@ -54,8 +54,8 @@ static void describe(struct function *function, bool is_driver, uint32_t id) {
     name = function->name;
     bool is_launch = strstr(name, "Launch") && (strstr(name, "Kernel") || strstr(name, "Graph"));
     function->flags = (is_driver ? API_CALL_DRIVER : 0) | (is_launch ? API_CALL_LAUNCH : 0);
-    function->is_shown = is_driver ? is_launch || text_starts_with(text_of(name), "cuMem")
-                                   : !is_noise(name);
+    function->is_shown =
+        is_driver ? is_launch || text_starts_with(text_of(name), "cuMem") : !is_noise(name);
     function->is_known = true;
 }
 

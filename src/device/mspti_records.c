@@ -155,14 +155,15 @@ static void decode_transfer(struct device_stream *stream, const struct transfer 
     bool is_fill = transfer->kind == MSPTI_MEMSET;
     uint32_t direction = transfer->direction_or_value;
     device_write_task(
-        stream, &(struct device_task){
-                    .span = {transfer->start, transfer->end, transfer->correlation},
-                    .device = transfer->device,
-                    .stream = transfer->stream,
-                    .flags = (is_fill ? TASK_IS_FILL : TASK_IS_COPY) | TASK_HAS_BYTES,
-                    .name = is_fill ? "Memset" : copies[direction < COUNT_OF(copies) ? direction : 0],
-                    .bytes = transfer->bytes,
-                });
+        stream,
+        &(struct device_task){
+            .span = {transfer->start, transfer->end, transfer->correlation},
+            .device = transfer->device,
+            .stream = transfer->stream,
+            .flags = (is_fill ? TASK_IS_FILL : TASK_IS_COPY) | TASK_HAS_BYTES,
+            .name = is_fill ? "Memset" : copies[direction < COUNT_OF(copies) ? direction : 0],
+            .bytes = transfer->bytes,
+        });
 }
 
 static void decode_communication(struct device_stream *stream, const struct communication *record) {
@@ -171,18 +172,19 @@ static void decode_communication(struct device_stream *stream, const struct comm
         "UINT32", "FP64",  "BFP16", "INT128", NULL,   "HIF8",  "FP8E4M3", "FP8E5M2", "FP8E8M0",
     };
     device_write_task(
-        stream, &(struct device_task){
-                    .span = {record->start, record->end, record->correlation},
-                    .device = record->device,
-                    .stream = record->stream,
-                    .flags = TASK_IS_COLLECTIVE | TASK_HAS_CORE | TASK_HAS_GROUP,
-                    .name = record->name,
-                    .core = "COMMUNICATION",
-                    .group = record->group,
-                    .data_type = record->data_type < COUNT_OF(types) ? types[record->data_type] : NULL,
-                    .algorithm = record->algorithm,
-                    .elements = record->count,
-                });
+        stream,
+        &(struct device_task){
+            .span = {record->start, record->end, record->correlation},
+            .device = record->device,
+            .stream = record->stream,
+            .flags = TASK_IS_COLLECTIVE | TASK_HAS_CORE | TASK_HAS_GROUP,
+            .name = record->name,
+            .core = "COMMUNICATION",
+            .group = record->group,
+            .data_type = record->data_type < COUNT_OF(types) ? types[record->data_type] : NULL,
+            .algorithm = record->algorithm,
+            .elements = record->count,
+        });
 }
 
 static void decode_record(struct device_stream *stream, uint32_t kind, const void *record) {

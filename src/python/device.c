@@ -16,8 +16,8 @@ static PyObject *collector_check(PyObject *module, PyObject *arguments) {
 }
 
 static PyObject *collector_prepare(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"name",     "collect", "timeout_ms", "domains", "excludes_domains",
-                            "warms_up", "folder",  "device",     "level",   "metrics",
+    static char *names[] = {"name",        "collect", "timeout_ms", "domains", "excludes_domains",
+                            "warms_up",    "folder",  "device",     "level",   "metrics",
                             "host_system", NULL};
     struct opscope_collector_options options = {.size = sizeof options};
     int excludes_domains = 0, warms_up = 0;

@@ -66,7 +66,8 @@ static void write_note(_Atomic uint64_t *gate, const struct note *note) {
         most += text_of(note->texts[at]).length;
     uint8_t *out = writer_reserve(writer, most);
     if (!out) {
-        storage_count_dropped(1, 0);
+        if (note->kind != RECORD_RUN) /* which is no event of the job's */
+            storage_count_dropped(1, 0);
         return;
     }
     out = writer_put_time(writer, out, clock_ticks());

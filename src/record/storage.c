@@ -275,7 +275,7 @@ static uint64_t count_events(const uint8_t *at, const uint8_t *end) {
     while (at < end) {
         uint32_t length = at[1];
         events += at[0] == RECORD_BEGIN || at[0] == RECORD_CALL || at[0] == RECORD_MEMORY ||
- at[0] == RECORD_MARK || at[0] == RECORD_API_CALL || at[0] == RECORD_TASK;
+                  at[0] == RECORD_MARK || at[0] == RECORD_API_CALL || at[0] == RECORD_TASK;
         if (length == RECORD_LONG)
             memcpy(&length, at + RECORD_SHORT_PREFIX, sizeof length);
         at += (at[1] == RECORD_LONG ? RECORD_LONG_PREFIX : RECORD_SHORT_PREFIX) + length;

@@ -69,4 +69,4 @@ def test_without_a_compiler_the_interface_is_the_same(tmp_path):
 def test_run_without_a_compiler(tmp_path):
     script = write_script("import torch; torch.empty(1)")
     assert "aten::empty" in cli("run", script, env=without_compiler(tmp_path)).stdout
-    assert only(Path("opscope-profile").glob("*/trace.json")).stat().st_size
+    assert only(Path("opscope-profile").glob("*/*/trace_view.json")).stat().st_size

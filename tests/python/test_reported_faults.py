@@ -224,11 +224,10 @@ def test_modules_of_an_eager_model():
     assert "Sequential.1.0" in profiler.key_averages(group_by_module=True).table()
 
 
-def test_an_absent_npu_is_left_out():
+def test_an_absent_npu_is_named():
     activities = [opscope.ProfilerActivity.CPU, opscope.ProfilerActivity.NPU]
-    with pytest.warns(match="no NPU device"), opscope.profile(activities=activities) as profiler:
-        negate()
-    assert counts(profiler)["aten::neg"] == 1
+    with pytest.raises(ValueError, match="no NPU device here; it sees only the CPU"):
+        opscope.profile(activities=activities)
 
 
 @pytest.mark.parametrize("device", ["cuda", "xpu", "npu", "device"])

@@ -103,7 +103,7 @@ class _Interface:
     @property
     def prof_path(self) -> str:
         cycle = self._profiler._prepared or self._profiler._latest_cycle
-        return os.fspath(cycle and cycle.folder or "")
+        return os.fspath((cycle and cycle.folder) or "")
 
     @property
     def trace_id(self) -> str:
@@ -235,7 +235,9 @@ class _KinetoProfile(_profiler.profile):
 
     @_only_warns
     def add_metadata_json(self, key: str, value: str) -> None:
-        self._add(key, value, lambda text: json.loads(json.dumps(json.loads(text), allow_nan=False)))
+        self._add(
+            key, value, lambda text: json.loads(json.dumps(json.loads(text), allow_nan=False))
+        )
 
     def _take_ascend_metadata(self, cycle: Cycle) -> dict[str, Any]:
         entries = super()._take_ascend_metadata(cycle) | self.metadata
@@ -259,7 +261,7 @@ class _KinetoProfile(_profiler.profile):
             raise RuntimeError("nothing has been recorded yet")
 
     @_only_warns
-    def export_chrome_trace(self, output_path: StrPath) -> None:
+    def export_chrome_trace(self, output_path: StrPath, use_python_export: bool = False) -> None:
         """Writes the latest cycle. A name that ends in .gz or .zst is compressed."""
         self._require_cycle()
         super().export_chrome_trace(output_path)

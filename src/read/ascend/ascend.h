@@ -11,6 +11,7 @@
 /* Turns the framework's raw times into Unix time. */
 struct ascend_clock {
     bool is_counter;
+    bool has_cann_counter; /* CANN's own times are from the counter, whatever the framework's are */
     double ns_per_tick;
     int64_t first_tick, first_ns; /* read at the same moment */
     int64_t unix_offset;

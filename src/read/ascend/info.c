@@ -136,14 +136,16 @@ static void read_cann_clock(struct ascend *capture, struct buffer *text) {
          *device = ascend_find_first(capture->cann, "device_", "");
     struct json_value info = read_if_sound(host, "info.json", text), first_cpu = {0};
     struct json_cursor cpus = json_items(json_get(info, "CPU"));
-    double megahertz;
-    if (json_next_item(&cpus, &first_cpu) &&
-        json_real(json_get(first_cpu, "Frequency"), &megahertz) && megahertz > 0)
+    double megahertz = 0;
+    bool has_frequency = json_next_item(&cpus, &first_cpu) &&
+                         json_real(json_get(first_cpu, "Frequency"), &megahertz) && megahertz > 0;
+    if (has_frequency)
         clock->ns_per_tick = 1000.0 / megahertz;
     capture->model->run.host_name =
         model_intern(capture->model, json_text(json_get(info, "hostname"), &capture->scratch[0]));
     if (host)
         read_counter_start(clock, host, text);
+    clock->has_cann_counter = has_frequency && clock->first_tick > 0;
     struct json_value start = read_if_sound(host, "start_info", text);
     if (!start.kind)
         start = read_if_sound(device, "start_info", text);

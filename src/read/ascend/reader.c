@@ -1,4 +1,5 @@
 /* Ascend captures: finding their parts, and taking each side from the rawest one that has it. */
+#include "read/capture/reader.h"
 #include "codec/database.h"
 #include "read/ascend/ascend.h"
 #include "read/read.h"
@@ -94,6 +95,7 @@ static opscope_error *read_framework_files(struct ascend *capture, const char *f
         {"torch.python_func_call", ascend_read_old_calls, "Python calls are missing"},
         {"torch.gc_record", ascend_read_collections, "garbage collections are missing"},
     };
+    bool has_operators = *has_read;
     for (size_t at = 0; at < COUNT_OF(files); at++) {
         char *path = ascend_find_first(folder, files[at].name, "");
         opscope_error *error = path ? files[at].read(capture, path) : NULL;
@@ -101,7 +103,7 @@ static opscope_error *read_framework_files(struct ascend *capture, const char *f
         free(path);
         RETURN_IF_ERROR(ascend_tolerate(capture, error, files[at].lost));
     }
-    if (*has_read && !has_entry(folder, files[0].name, ""))
+    if (*has_read && !has_operators && !has_entry(folder, files[0].name, ""))
         return ascend_tolerate(capture, error_new(ENOENT, "%s has no %s", folder, files[0].name),
                                files[0].lost);
     return NULL;
@@ -136,26 +138,40 @@ static opscope_error *read_results(struct ascend *capture, unsigned sides) {
     return sides & SIDE_DEVICE ? ascend_read_communication(capture, capture->results, true) : NULL;
 }
 
+static int64_t unix_ns(const void *clock, int64_t reading) {
+    return ascend_time(clock, reading);
+}
+
+/* opscope.npu records the host in our own format, whose reader orders its rows itself. */
+static opscope_error *read_own_capture(struct ascend *capture, const char *folder,
+                                       const struct opscope_source *source) {
+    struct model *model = capture->model;
+    struct ascend_clock cann = capture->clock;
+    cann.is_counter |= cann.has_cann_counter;
+    struct vendor_clock clock = {cann.is_counter, unix_ns, &cann};
+    model->run.platform = 0;
+    opscope_error *error =
+        capture_read_on_clock(&(struct opscope_source){folder, source->from, source->to},
+                              capture->options, capture->cann ? &clock : NULL, model);
+    capture->builder = builder_start(model);
+    model->run.has_step_windows = capture->cann || model_is_npu(model);
+    return error;
+}
+
 static opscope_error *read_folder(struct ascend *capture, const char *path,
                                   const struct opscope_source *source) {
     struct model *model = capture->model;
+    size_t first_task = model->tasks.count;
     RETURN_IF_ERROR(find_parts(capture, path));
     char *framework =
         capture->skips_framework ? NULL : ascend_find_first(capture->home, "FRAMEWORK", "");
-    /* opscope.npu records the host in our own format, whose reader orders its rows itself. */
-    bool has_host = framework && capture_reader.recognises(framework), has_device = false;
-    opscope_error *error = NULL;
-    if (has_host) {
-        model->run.platform = 0;
-        error = capture_reader.read(&(struct opscope_source){framework, source->from, source->to},
-                                    capture->options, model);
-        capture->builder = builder_start(model);
-        model->run.has_step_windows = capture->cann || model_is_npu(model);
-        has_device = model->tasks.count > 0;
-    }
+    bool is_own = framework && capture_reader.recognises(framework), has_host = is_own;
+    opscope_error *error = ascend_read_info(capture);
+    if (!error && is_own)
+        error = read_own_capture(capture, framework, source);
+    bool has_device = is_own && model->tasks.count > first_task;
+    /* Beside our own capture, torch_npu's collector leaves its task queue and its allocators. */
     if (!error)
-        error = ascend_read_info(capture);
-    if (!error && !has_host)
         error = read_framework_files(capture, framework, &has_host);
     free(framework);
     RETURN_IF_ERROR(error);
@@ -171,6 +187,9 @@ static opscope_error *read_folder(struct ascend *capture, const char *path,
         RETURN_IF_ERROR(read_results(capture, sides));
     if (has_device || model->tasks.count || model->run.has_only_tables ||
         !model->run.wants_device || !model_is_npu(model))
+        return NULL;
+    /* Its collector makes no such folder, or has said why there is none. */
+    if (is_own && !capture->cann)
         return NULL;
     return ascend_tolerate(
         capture,

@@ -48,7 +48,7 @@ static uint32_t intern_number(struct capture_state *capture, uint64_t number) {
 /* Returns the number of blocks. The keys are those of Kineto's traces. */
 static uint64_t take_shape(struct payload *payload, struct buffer *extra) {
     static const char *const before[TASK_SHAPE_NUMBERS] = {
-        "\"grid\":[", ",", ",", "],\"block\":[", ",", ",", "],\"registers per thread\":",
+        "\"grid\":[",         ",", ",", "],\"block\":[", ",", ",", "],\"registers per thread\":",
         ",\"shared memory\":"};
     uint64_t blocks = 1;
     for (size_t at = 0; at < TASK_SHAPE_NUMBERS; at++) {

@@ -121,8 +121,8 @@ static size_t pass_of(const struct mark_part *part) {
 
 void marks_join(const struct mark_parts *parts, struct builder *builder, uint32_t pid,
                 int64_t stop) {
-    static void (*const passes[])(struct joiner *, const struct mark_part *) = {
-        begin_on_host, begin_on_device, end};
+    static void (*const passes[])(struct joiner *,
+                                  const struct mark_part *) = {begin_on_host, begin_on_device, end};
     struct model *model = builder->model;
     struct joiner joiner = {.builder = builder, .pid = pid};
     size_t first = model->marks.count;

@@ -2,8 +2,8 @@
 #ifndef READ_CAPTURE_NOTES_H
 #define READ_CAPTURE_NOTES_H
 
-#include "read/capture/payload.h"
 #include "model/model.h"
+#include "read/capture/payload.h"
 
 struct stream;
 

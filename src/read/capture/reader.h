@@ -5,8 +5,8 @@
 #include "read/read.h"
 
 /* How the vendor's times are made from its readings of the processor's counter, or else of
- * CLOCK_MONOTONIC_RAW. They drift from the system's clock by tens of microseconds a second, which is
- * enough to put a launch in the wrong operator. */
+ * CLOCK_MONOTONIC_RAW. They drift from the system's clock by tens of microseconds a second, which
+ * is enough to put a launch in the wrong operator. */
 struct vendor_clock {
     bool is_counter;
     int64_t (*unix_ns)(const void *context, int64_t reading);
