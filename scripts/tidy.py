@@ -30,8 +30,12 @@ def bridge_flags() -> list[str]:
 
 
 def main(paths: list[str]) -> int:
-    codecs = {"-DHAVE_ISAL": "isa-l/igzip_lib.h", "-DHAVE_ZSTD": "zstd.h"}
-    c_flags = [*C_FLAGS, *(flag for flag, header in codecs.items() if has_header(header))]
+    optional = {
+        "-DHAVE_ISAL": "isa-l/igzip_lib.h",
+        "-DHAVE_ZSTD": "zstd.h",
+        "-DHAVE_CUPTI": "cupti_activity.h",
+    }
+    c_flags = [*C_FLAGS, *(flag for flag, header in optional.items() if has_header(header))]
     cpp_flags = bridge_flags() if any(path.endswith(".cpp") for path in paths) else []
 
     def check(path: str) -> bool:

@@ -5,6 +5,7 @@
 #include <opscope/analyse.h>
 #include <opscope/answers.h>
 #include <opscope/common.h>
+#include <opscope/device.h>
 #include <opscope/profile.h>
 #include <opscope/record.h>
 

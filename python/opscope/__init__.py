@@ -5,6 +5,8 @@ Importing this package does not import PyTorch, and reading a profile does not n
 
 from typing import TYPE_CHECKING, Any
 
+from . import autograd, mstx, npu
+from ._activities import supported_activities
 from ._annotation import record_function
 from ._answers import Answer, Report
 from ._core import VERSION as __version__
@@ -15,7 +17,7 @@ from ._events import Collective, FunctionEvent, FunctionEventAvg
 from ._handlers import tensorboard_trace_handler
 from ._install import install, uninstall
 from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
-from ._platform import kineto_available, supported_activities
+from ._platform import kineto_available
 from ._problems import NotOfferedError, OpscopeWarning
 from ._profiler import profile
 from ._results import Block, MemoryPeak, Profile, load
@@ -39,10 +41,13 @@ __all__ = [
     "ProfilerActivity",
     "Report",
     "__version__",
+    "autograd",
     "install",
     "kineto_available",
     "load",
     "load_nvprof",
+    "mstx",
+    "npu",
     "parse_nvprof_trace",
     "profile",
     "record_function",

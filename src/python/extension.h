@@ -29,6 +29,7 @@ int profile_convert(PyObject *object, void *profile);
 /* Each part adds its functions and types to the module. Negative on failure. */
 int analyse_register(PyObject *module);
 int recording_register(PyObject *module);
+int device_register(PyObject *module);
 int range_register(PyObject *module);
 int fast_range_register(PyObject *module);
 int hooks_register(PyObject *module);
