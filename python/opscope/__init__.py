@@ -5,7 +5,10 @@ Importing this package does not import PyTorch, and reading a profile does not n
 
 from typing import TYPE_CHECKING, Any
 
+from . import autograd, mstx, npu
+from ._activities import supported_activities
 from ._annotation import record_function
+from ._answers import Answer, Report
 from ._core import VERSION as __version__
 from ._core import CaptureError
 from ._enums import DeviceType, ProfilerAction, ProfilerActivity
@@ -14,13 +17,14 @@ from ._events import Collective, FunctionEvent, FunctionEventAvg
 from ._handlers import tensorboard_trace_handler
 from ._install import install, uninstall
 from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
-from ._platform import kineto_available, supported_activities
+from ._platform import kineto_available
 from ._problems import NotOfferedError, OpscopeWarning
 from ._profiler import profile
 from ._results import Block, MemoryPeak, Profile, load
 from ._schedule import schedule
 
 __all__ = [
+    "Answer",
     "Block",
     "CaptureError",
     "Collective",
@@ -35,11 +39,15 @@ __all__ = [
     "Profile",
     "ProfilerAction",
     "ProfilerActivity",
+    "Report",
     "__version__",
+    "autograd",
     "install",
     "kineto_available",
     "load",
     "load_nvprof",
+    "mstx",
+    "npu",
     "parse_nvprof_trace",
     "profile",
     "record_function",

@@ -60,6 +60,14 @@ static bool list_periods(struct summary *summary) {
                 (struct period){.number = step->number, .start = step->start, .end = step->end}))
             return false;
     }
+    /* Where only a table of steps is left, it gives their lengths. */
+    for (size_t row = 0; !model->tasks.count && row < model->step_times.count; row++) {
+        const struct step_time *time = &model->step_times.items[row];
+        if (time->step < summary->periods.count) {
+            struct period *period = &summary->periods.items[time->step];
+            period->end = time_most(period->end, period->start + time->stage + time->bubble);
+        }
+    }
     return true;
 }
 
@@ -124,6 +132,8 @@ opscope_error *summary_make(struct summary *summary, const struct model *model, 
 void summary_free(struct summary *summary) {
     for (size_t at = 0; at < summary->devices.count; at++) {
         free(summary->devices.items[at].periods);
+        free(summary->devices.items[at].feeds);
+        free(summary->devices.items[at].late.items);
         free(summary->devices.items[at].stalls.items);
         ranking_free(&summary->devices.items[at].synchronisers);
     }

@@ -8,7 +8,7 @@
 
 static struct figure with_sign(struct figure figure, double value) {
     struct figure signed_figure;
-    snprintf(signed_figure.text, sizeof signed_figure.text, "%s%.30s", value >= 0.5 ? "+" : "",
+    snprintf(signed_figure.text, sizeof signed_figure.text, "%s%.40s", value >= 0.5 ? "+" : "",
              figure.text);
     return signed_figure;
 }
@@ -31,9 +31,10 @@ static void add_header(struct screen *screen, const char *title, const char *uni
 
 static void add_side(struct screen *screen, const char *title, const struct summary *summary,
                      const char *name) {
-    buffer_printf(&screen->line, "%s %s%s%s, %s step(s)", title, name, *name ? ": " : "",
+    buffer_printf(&screen->line, "%s %s%s%s, %s step%s", title, name, *name ? ": " : "",
                   platform_name(summary->model),
-                  summary->has_steps ? say_count(summary->periods.count).text : "no");
+                  summary->has_steps ? say_count(summary->periods.count).text : "no",
+                  summary->has_steps && summary->periods.count == 1 ? "" : "s");
     screen_paragraph(screen, 0, 8);
 }
 
