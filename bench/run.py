@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 import after_recording
+import ascend
 import user_ranges
 import while_recording
 from harness import Row, Workload, count_operators, format_line, in_child
@@ -23,7 +24,11 @@ PER_WORKLOAD: dict[str, Callable[[Workload], Iterator[Row]]] = {
     "results": after_recording.measure_plain,
     "detailed": after_recording.measure_detailed,
 }
-STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {"ranges": user_ranges.measure}
+STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
+    "ranges": user_ranges.measure,
+    "ascend": ascend.measure,
+    "ascend-growth": ascend.measure_growth,
+}
 
 
 def prepare(name: str) -> Workload:

@@ -199,11 +199,13 @@ def test_a_real_model_gives_the_vendors_results(train):
     assert_same_results(run_ours(capture), theirs)
 
 
-def read_folded(path, is_frame):
+def read_folded(path):
+    """By Python stack. Ours have the operators and kernels on top, and no blanks."""
     totals = collections.Counter()
     for line in path.read_text().splitlines():
         frames, _, value = line.rpartition(" ")
-        totals[tuple(filter(is_frame, frames.split(";")))] += int(value)
+        stack = [frame.replace(" ", "_") for frame in frames.split(";") if ".py(" in frame]
+        totals[";".join(reversed(stack))] += int(value)
     return totals
 
 
@@ -217,13 +219,11 @@ def test_stacks_add_up_to_the_vendors(monkeypatch, metric):
     capture = job.write("job_ascend_pt")
     run_vendor(capture, "export_stack", str(Path("theirs.log").resolve()), metric=metric)
     opscope.load(capture).export_stacks("ours.log", metric)
-    ours, theirs = (
-        read_folded(Path(name), lambda f: ".py(" in f) for name in ("ours.log", "theirs.log")
-    )
-    lines = collections.Counter(each.stack for each in job.framework.ranges)
+    ours, theirs = (read_folded(Path(name)) for name in ("ours.log", "theirs.log"))
+    lines = collections.Counter(str(each.stack).replace(" ", "_") for each in job.framework.ranges)
     assert len(theirs) > 1
     for stack, total in theirs.items():  # the vendor cuts each operator to whole microseconds
-        count = lines[";".join(reversed(stack))]
+        count = lines[stack]
         assert -count / 2 <= ours[stack] - total <= count * 1.5
 
 
