@@ -61,7 +61,7 @@ test-python: install ascend-peers ## run the Python tests; PYTEST takes more arg
 	$(python) -m pytest -n $(JOBS) --maxprocesses 4 --dist loadfile $(PYTEST)
 
 test-slow: install ascend-peers ## slow: run the checks that take long or need large packages
-	@$(need) test
+	@$(need) test browser
 	@$(call requirements,slow)
 	$(python) -m pytest -m slow $(PYTEST)
 
@@ -92,7 +92,8 @@ format: | $(python) ## format all code
 	$(python) -m ruff format
 
 bench: install ascend-peers ## slow: measure opscope beside its peers; BENCH takes more arguments
-	@$(call requirements,test)
+	@$(need) browser
+	@$(call requirements,slow)
 	$(python) bench/run.py $(BENCH)
 
 clean: ## remove the build folder

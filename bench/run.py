@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 import after_recording
+import answers
 import ascend
 import user_ranges
 import while_recording
@@ -23,9 +24,11 @@ PER_WORKLOAD: dict[str, Callable[[Workload], Iterator[Row]]] = {
     "recording": while_recording.measure,
     "results": after_recording.measure_plain,
     "detailed": after_recording.measure_detailed,
+    "answers": answers.measure,
 }
 STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "ranges": user_ranges.measure,
+    "report": answers.measure_report,
     "ascend": ascend.measure,
     "ascend-growth": ascend.measure_growth,
 }

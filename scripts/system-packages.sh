@@ -1,11 +1,12 @@
 #!/bin/sh
-# Installs the missing system packages of the groups given (build, test, lint) if it may, and
+# Installs the missing system packages of the groups given (build, test, browser, lint) if it may, and
 # otherwise names them. Only missing packages that have no substitute are an error.
 set -eu
 
 python=${PYTHON:-python3}
 has() { command -v "$1" >/dev/null 2>&1; }
 has_header() { echo "#include <$1>" | ${CC:-cc} -E - >/dev/null 2>&1; }
+has_chromium() { has chromium || has chromium-browser; }
 has_python_headers() {
     "$python" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")'
 }
@@ -46,6 +47,9 @@ find_missing() {
             need required pkg-config pkgconf has pkg-config
             need required gcc 'libasan libubsan' links_with -fsanitize=address,undefined
             need required gcc libtsan links_with -fsanitize=thread
+            ;;
+        browser)
+            need required chromium chromium has_chromium
             ;;
         lint)
             need required clang-format clang-tools-extra has clang-format

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _activities, _bridge, _collectors, _paths, _platform
 from ._activities import Activities
+from ._answers import Answer, Report
 from ._ascend_config import ProfilerLevel, _ExperimentalConfig
 from ._bridge_build import BuildError
 from ._children import Host
@@ -402,6 +403,18 @@ class Recorder:
     def memory_peak(self, device: str | None = None) -> MemoryPeak:
         """The latest cycle's highest memory use, with the blocks that were alive then."""
         return self._results(latest_only=True).memory_peak(device)
+
+    def summary(self, *, rows: int | None = None) -> Answer:
+        """Health, how the steps were spent, findings, and the top `rows` of each table."""
+        return self._results().summary(rows=rows)
+
+    def report(self, *, before: Profile | None = None) -> Report:
+        """One HTML page, to save or to show in a notebook."""
+        return self._results().report(before=before)
+
+    def export(self, path: StrPath, **options: Any) -> None:
+        """Writes the latest cycle, or a part of it, as `Profile.export` does."""
+        self._results(latest_only=True).export(_paths.local_path(path), **options)
 
     def wait_for_exports(self) -> None:
         """Waits for the files of handlers that have `async_mode`."""

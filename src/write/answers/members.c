@@ -1,6 +1,7 @@
 #include "write/answers/members.h"
 
 #include "codec/number.h"
+#include "write/answers/screen.h"
 
 #include <math.h>
 
@@ -60,19 +61,18 @@ void member_real(struct buffer *out, const char *key, double value) {
 }
 
 static void add_characters(struct buffer *out, struct text text) {
-    for (size_t at = 0; at < text.length; at++) {
-        uint8_t byte = (uint8_t)text.bytes[at];
-        uint8_t next = at + 1 < text.length ? (uint8_t)text.bytes[at + 1] : 0;
-        if (byte == 0xc2 && next < 0xa0) {
-            buffer_printf(out, "\\u%04x", next);
-            at++;
-        } else if (byte < ' ' || byte == 0x7f || (byte == '<' && next && strchr("/!sS", next))) {
-            buffer_printf(out, "\\u%04x", byte);
-        } else {
-            if (byte == '"' || byte == '\\')
-                buffer_add_char(out, '\\');
-            buffer_add_char(out, (char)byte);
+    for (size_t length; text.length; text = text_after(text, length)) {
+        uint32_t control = screen_control_at(text, &length);
+        char first = *text.bytes;
+        if (first == '<' && text.length > 1 && strchr("/!sS", text.bytes[1]))
+            control = '<';
+        if (control != NO_CONTROL) {
+            buffer_printf(out, "\\u%04x", control);
+            continue;
         }
+        if (first == '"' || first == '\\')
+            buffer_add_char(out, '\\');
+        buffer_add(out, text.bytes, length);
     }
 }
 

@@ -19,18 +19,20 @@ static size_t count_characters(struct text text) {
     return count;
 }
 
-static bool is_control(const uint8_t *bytes, size_t length) {
-    if (length == 3 && bytes[0] == 0xe2) /* U+2028 to U+202E, and U+2066 to U+2069 */
-        return (bytes[1] == 0x80 && bytes[2] >= 0xa8 && bytes[2] <= 0xae) ||
-               (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9);
-    return bytes[0] < ' ' || bytes[0] == 0x7f ||
-           (length == 2 && bytes[0] == 0xc2 && bytes[1] < 0xa0);
+uint32_t screen_control_at(struct text text, size_t *length) {
+    const uint8_t *bytes = (const uint8_t *)text.bytes;
+    *length = character_length(text);
+    uint32_t point = *length == 1 ? bytes[0] : bytes[0] & (0x7fU >> (*length & 7));
+    for (size_t at = 1; at < *length; at++)
+        point = point << 6 | (bytes[at] & 0x3f);
+    bool turns = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+    return point < ' ' || (point >= 0x7f && point < 0xa0) || turns ? point : NO_CONTROL;
 }
 
 static void add_characters(struct buffer *out, struct text text, size_t most) {
     for (; text.length && most; most--) {
-        size_t length = character_length(text);
-        if (is_control((const uint8_t *)text.bytes, length))
+        size_t length;
+        if (screen_control_at(text, &length) != NO_CONTROL)
             buffer_add_char(out, '?');
         else
             buffer_add(out, text.bytes, length);

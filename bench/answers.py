@@ -1,0 +1,93 @@
+"""What a summary adds to loading, and the sizes of a report and of a Perfetto trace."""
+
+import functools
+import shutil
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import opscope
+from browser import chromium
+from harness import OPERATORS, Row, Workload, in_child, new_profiler
+from workloads import Step, train
+
+REPORT_EVENTS = 10_000_000
+RUNS = 5
+
+
+def _record(step: Step, steps: int, options: str, folder: Path) -> None:
+    with new_profiler("opscope", options) as profiler:
+        for number in range(steps):
+            with opscope.record_function(f"ProfilerStep#{number}"):
+                step()
+    shutil.copytree(profiler.capture_path, folder)
+
+
+def _summary_row(name: str, title: str, capture: Path) -> Row:
+    def once() -> tuple[float, float]:
+        began = time.perf_counter()
+        profile = opscope.load(capture)
+        loaded = time.perf_counter()
+        str(profile.summary())
+        return loaded - began, time.perf_counter() - loaded
+
+    runs = [in_child(once) for _ in range(RUNS)]
+    load, summary = (statistics.median(times) for times in zip(*runs, strict=True))
+    return Row(name, title, f"{summary:.3f} s", f"{load:.3f} s", 100 * summary / load, "%", 30)
+
+
+def _size_row(name: str, title: str, capture: Path) -> Row:
+    profile, sizes = opscope.load(capture), []
+    for suffix in ".pftrace", ".json":
+        path = capture.with_suffix(suffix)
+        profile.export(path)
+        sizes.append(path.stat().st_size / 1e6)
+        path.unlink()
+    texts = f"{sizes[0]:.1f} MB", f"{sizes[1]:.1f} MB"
+    return Row(name, title, *texts, sizes[0] / sizes[1], "x", 0.2)
+
+
+def measure(workload: Workload) -> Iterator[Row]:
+    steps = -(-OPERATORS // workload.operators_per_step)
+    for options in "plain", "all three":
+        suffix = "" if options == "plain" else f", {options}"
+        with tempfile.TemporaryDirectory() as folder:
+            capture = Path(folder, "capture")
+            in_child(functools.partial(_record, workload.step, steps, options, capture))
+            yield _summary_row(workload.name, f"summary / load{suffix}", capture)
+            yield _size_row(workload.name, f".pftrace / .json{suffix}", capture)
+
+
+def _seconds_to_open(page: Path) -> float:
+    """From the request to the first frame after the page is drawn, in a running browser."""
+    script = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+    times = []
+    with chromium() as browser:
+        for _ in range(RUNS):
+            tab = browser.new_page()
+            began = time.perf_counter()
+            tab.goto(page.as_uri())
+            tab.wait_for_selector("body[data-ready]")
+            tab.evaluate(script)
+            times.append(time.perf_counter() - began)
+            tab.close()
+    return statistics.median(times)
+
+
+def measure_report() -> Iterator[Row]:
+    step = train()
+    step()
+    with tempfile.TemporaryDirectory() as folder:
+        sample, capture, page = (Path(folder, name) for name in ("sample", "capture", "page.html"))
+        in_child(functools.partial(_record, step, 4, "all three", sample))
+        steps = int(1.02 * 4 * REPORT_EVENTS / opscope.load(sample).summary()["profile"]["events"])
+        in_child(functools.partial(_record, step, steps, "all three", capture))
+        yield _summary_row("train", "summary / load, 10M events", capture)
+        profile = opscope.load(capture)
+        assert profile.summary()["profile"]["events"] >= REPORT_EVENTS
+        profile.report().save(page)
+        del profile
+        yield Row("train", "report of 10M events", "", "", page.stat().st_size / 1e6, " MB", 15)
+        yield Row("train", "opening that report", "", "", _seconds_to_open(page), " s", 2)

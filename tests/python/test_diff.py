@@ -1,0 +1,124 @@
+"""`opscope diff`: what changed, what is noise, and the gate."""
+
+import json
+import random
+
+import pytest
+import torch
+
+from runs import Run, healthy, load
+from support import cli, only, real_profiles, record
+
+
+def jittered(seed, extra=0, count=12):
+    """Steps of about 10 ms, which vary by some 3%."""
+    chance = random.Random(seed)
+
+    def work(run, number):
+        run.operator("aten::relu", "elementwise", 100, host=50 + extra, shapes=[[8, 16]])
+        healthy(run, device=round(chance.gauss(1000, 30)))
+        run.spend(extra)
+
+    return Run().steps(work, count)
+
+
+def named(rows, name):
+    return only(row for row in rows if row["name"] == name)
+
+
+def test_a_change_is_told_from_noise():
+    diff = jittered(1).load().diff(jittered(2, extra=500, count=20).load())
+    first = diff["operators"][0]
+    assert (first["name"], first["before_us"], first["after_us"]) == ("aten::relu", 50, 550)
+    assert (first["verdict"], first["before_count"], first["after_count"]) == ("changed", 1, 1)
+    assert (diff["shapes"][0]["name"], diff["shapes"][0]["shapes"]) == ("aten::relu", "[8,16]")
+    assert named(diff["operators"], "aten::mm")["verdict"] == "same"
+    assert named(diff["kernels"], "gemm")["verdict"] == "noise"
+    assert named(diff["measures"], "step_time")["verdict"] == "changed"
+    sizes = [abs(row["after_us"] - row["before_us"]) for row in diff["operators"]]
+    assert sizes == sorted(sizes, reverse=True)
+
+
+def test_the_noise_is_welchs_interval():
+    def lasting(times):
+        def work(run, number):
+            run.spend(times[number], "work")
+            run.spend(1)
+
+        return Run().steps(work, len(times)).load()
+
+    diff = lasting([1000, 1100, 1200, 1300]).diff(lasting([2000, 2100, 2200, 2300]))
+    # Each variance is 50000 / 3; there are 6 degrees of freedom, for which tables give 2.447.
+    expected = 2.447 * (2 * 50000 / 3 / 4) ** 0.5
+    assert named(diff["operators"], "work")["noise_us"] == pytest.approx(expected, rel=0.002)
+
+
+def test_noise_is_seldom_called_change():
+    profiles = [jittered(seed, count=8).load() for seed in range(40)]
+    diffs = [
+        before.diff(after) for before, after in zip(profiles[::2], profiles[1::2], strict=True)
+    ]
+    assert sum(diff["measures"][0]["verdict"] == "changed" for diff in diffs) <= 3
+
+
+@pytest.mark.parametrize(
+    ("extra", "limit", "status"), [(500, "5", 1), (500, "15%", 0), (0, "0", 0)]
+)
+def test_the_gate(extra, limit, status):
+    paths = jittered(1).save(), jittered(2, extra).save()
+    result = cli("diff", *paths, "--json", "--fail-above", limit, status=status)
+    assert json.loads(result.stdout) == dict(load(paths[0]).diff(load(paths[1])))
+    assert ("above the limit of 5%" in result.stderr) == bool(status)
+    cli("diff", *reversed(paths), "--fail-above", limit)
+
+
+def test_by_module():
+    def profile_of(batch):
+        model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(256, 256))
+        record(lambda: model(torch.ones(batch, 256)), with_modules=True).export_chrome_trace(
+            "t.json"
+        )
+        return load("t.json")
+
+    diff = profile_of(1).diff(profile_of(4096))
+    row = named(diff["modules"], "Sequential.1")
+    assert row["after_us"] > 0 and row["before_us"] > 0 and row["verdict"] == "untested"
+    assert not diff["per_step"] and row["noise_us"] is None
+
+
+def test_nothing_in_common():
+    other = Run().steps(lambda run, _: run.operator("aten::sort", "radix")).save()
+    paths = jittered(1).save(), other
+    assert "These profiles have nothing in common" in cli("diff", *paths).stdout
+    assert "nothing in common" in cli("diff", *paths, "--fail-above", 50, status=1).stderr
+    diff = load(paths[0]).diff(load(paths[1]))
+    assert diff["nothing_in_common"]
+    assert {row["verdict"] for row in diff["operators"]} == {"added", "removed"}
+    assert load(other).diff(record(lambda: None)._results())["nothing_in_common"]
+
+
+def test_only_profiles_are_compared():
+    with pytest.raises(TypeError, match=r"opscope\.load"):
+        jittered(1).load().diff("trace.json")
+
+
+def test_the_change_in_kernel_time_is_accounted_for():
+    folder = real_profiles("nsys/two-gpus")
+    before, after = (load(folder / f"mfu_2gpu_{side}.sqlite") for side in ("before", "after"))
+    diff = before.diff(after)
+    total = named(diff["measures"], "kernel_time")
+    assert (total["before_us"], total["after_us"]) == (535_200.650, 488_835.406)
+    assert sum(row["change_us"] for row in diff["kernels"]) == pytest.approx(total["change_us"])
+    assert sum(row["before_count"] for row in diff["kernels"]) == 4010
+    assert sum(row["after_count"] for row in diff["kernels"]) == 3587
+    assert "flash_fwd_kernel" in diff["kernels"][0]["name"]
+
+
+def test_a_gpu_against_an_npu():
+    gpu = load(real_profiles("kineto/format-2021/num_workers_4.json.gz"))
+    diff = gpu.diff(load(real_profiles("ascend/text-level1/rank0_ascend_pt")))
+    assert (diff["before"]["platform"], diff["after"]["platform"]) == ("cuda", "npu")
+    assert diff["per_step"] and not diff["nothing_in_common"]
+    for table, name in ("device_operators", "aten::conv2d"), ("kernel_classes", "convolution"):
+        row = named(diff[table], name)
+        assert row["before_us"] > 0 and row["after_us"] > 0

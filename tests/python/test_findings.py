@@ -1,0 +1,246 @@
+"""Each rule finds its fault where it is planted, and is silent on the nearest sound run."""
+
+import gc
+import time
+
+import pytest
+import torch
+
+import opscope
+from runs import LOADER, Run, ascend_kernels, healthy, load
+from support import CPU, only, real_profiles
+
+STEPS = 6
+
+
+def findings(profile):
+    return {finding["rule"]: finding for finding in profile.summary()["findings"]}
+
+
+def generated(work):
+    return findings(Run().steps(work, STEPS).load())
+
+
+def recorded(work, **options):
+    schedule = opscope.schedule(wait=0, warmup=1, active=STEPS, repeat=1)
+    with opscope.profile(activities=CPU, schedule=schedule, **options) as profiler:
+        for number in range(STEPS + 1):
+            work(number)
+            profiler.step()
+    return findings(profiler)
+
+
+def assert_only(found, rule, saving, place=None):
+    """The saving is for each step, within what launching a kernel takes."""
+    assert list(found) == [rule]
+    assert found[rule]["saving_us"] / STEPS == pytest.approx(saving, abs=40)
+    assert found[rule]["evidence"] and found[rule]["remedy"]
+    assert place is None or found[rule]["places"][0]["name"] == place
+
+
+def test_a_healthy_run_has_none():
+    assert generated(healthy) == {}
+
+
+STALLS = {
+    "data_loading": (LOADER, "user_annotation"),
+    "garbage_collection": ("Python GC", "python_function"),
+    "recompilation": ("_compile.compile_inner (dynamo_timed)", "user_annotation"),
+}
+
+
+@pytest.mark.parametrize("rule", STALLS)
+def test_a_stall_that_starves_the_device(rule):
+    def work(run, number):
+        run.spend(6000 if number == 3 else 1, *STALLS[rule])
+        healthy(run)
+
+    assert_only(generated(work), rule, 1000)
+
+
+@pytest.mark.parametrize("rule", STALLS)
+def test_a_stall_behind_a_busy_device_costs_nothing(rule):
+    def work(run, number):
+        run.operator(device=10000)
+        run.spend(6000, *STALLS[rule])
+        run.synchronise()
+
+    assert generated(work) == {}
+
+
+def test_the_first_compilation_is_no_recompilation():
+    def work(run, number):
+        run.spend(6000 if number == 0 else 0, *STALLS["recompilation"])
+        healthy(run)
+
+    assert generated(work) == {}
+
+
+def test_launch_bound():
+    def work(run, number):
+        for _ in range(50):
+            run.operator("aten::add", "elementwise", device=20, host=60)
+
+    assert_only(generated(work), "launch_bound", 50 * 40, "aten::add")
+
+
+def launch_and_wait(run, waits):
+    for _ in range(10):
+        run.operator(device=1000, host=300)
+        if waits:
+            run.synchronise("aten::nonzero")
+
+
+def test_synchronisation():
+    found = generated(lambda run, _: launch_and_wait(run, True))
+    assert_only(found, "synchronisation", 10 * 302 - 50, "aten::nonzero")
+    assert generated(lambda run, _: launch_and_wait(run, False)) == {}
+
+
+@pytest.mark.parametrize(("in_a_row", "is_found"), [(200, True), (5, False)])
+def test_tiny_kernels(in_a_row, is_found):
+    def work(run, number):
+        for _ in range(200 // in_a_row):
+            run.operator(device=4000 * in_a_row // 200)
+            for _ in range(in_a_row):
+                run.operator("aten::add_", "elementwise", device=3, host=5)
+        run.synchronise()
+
+    if is_found:
+        assert_only(generated(work), "tiny_kernels", 199 * 3, "aten::add_")
+    else:
+        assert generated(work) == {}
+
+
+def communicate(run, overlaps):
+    run.operator(device=5000)
+    after = 0 if overlaps else run.free_at[7]
+    run.operator("c10d::allreduce_", "ncclDevKernel_AllReduce", 3000, stream=9, after=after)
+    run.synchronise()
+
+
+def test_exposed_communication():
+    found = generated(lambda run, _: communicate(run, False))
+    assert_only(found, "exposed_communication", 3000, "ncclDevKernel_AllReduce")
+    assert generated(lambda run, _: communicate(run, True)) == {}
+
+
+@pytest.mark.parametrize(("duration", "is_found"), [(900, True), (20, False)])
+def test_format_conversion_on_a_gpu(duration, is_found):
+    def work(run, number):
+        run.operator("aten::conv2d", "void cudnn::nchwToNhwcKernel<float>()", duration)
+        healthy(run)
+
+    if is_found:
+        assert_only(generated(work), "format_conversion", 900, "aten::conv2d")
+    else:
+        assert generated(work) == {}
+
+
+SOUND_KERNELS = [("MatMulV2", "AI_CORE", 6000, 92.5), ("Add", "AI_VECTOR_CORE", 1000, 0)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "kernel", "saving"),
+    [
+        ("ai_cpu", ("IndexPut", "AI_CPU", 700, 0), 700),
+        ("format_conversion", ("TransData", "AI_VECTOR_CORE", 500, 0), 500),
+        ("low_cube_use", ("BatchMatMul", "AI_CORE", 2000, 20.0), 1500),
+    ],
+)
+def test_ascend_rules(rule, kernel, saving):
+    found = only(findings(ascend_kernels([*SOUND_KERNELS, kernel])).values())
+    assert (found["rule"], found["saving_us"]) == (rule, saving)
+    assert only(found["places"])["name"] == kernel[0]
+    assert findings(ascend_kernels([*SOUND_KERNELS, ("Mul", "AI_CORE", kernel[2], 75)])) == {}
+
+
+def test_findings_are_ranked_by_saving():
+    def work(run, number):
+        run.spend(2000, *STALLS["garbage_collection"])
+        run.spend(4000, *STALLS["data_loading"])
+        run.operator("aten::conv2d", "nchwToNhwcKernel", 3000)
+        healthy(run)
+
+    assert list(generated(work)) == ["data_loading", "format_conversion", "garbage_collection"]
+
+
+# Real runs, on the CPU.
+
+
+def compute():
+    matrix = torch.ones(64, 64)
+    until = time.perf_counter() + 0.004
+    while time.perf_counter() < until:
+        matrix @ matrix
+
+
+class SlowData(torch.utils.data.Dataset):
+    def __len__(self):
+        return 100
+
+    def __getitem__(self, index):
+        time.sleep(0.004)
+        return torch.ones(1)
+
+
+def test_a_real_slow_dataset():
+    batches = iter(torch.utils.data.DataLoader(SlowData()))
+    found = recorded(lambda _: (next(batches), compute()))["data_loading"]
+    assert found["saving_us"] >= STEPS * 4000
+    assert "6 batches" in found["evidence"] and "no workers" in found["evidence"]
+    assert "data_loading" not in recorded(lambda _: compute())
+
+
+def test_real_collections():
+    def collect(number):
+        cycles = [[] for _ in range(30000)]
+        gc.collect(0)
+        del cycles
+
+    gc.disable()
+    try:
+        assert "6 collections" in recorded(collect)["garbage_collection"]["evidence"]
+        assert "garbage_collection" not in recorded(lambda _: compute())
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("most_kept", [100, 1])
+def test_a_real_leak(most_kept):
+    kept = []
+
+    def work(number):
+        kept.append(torch.ones(1 << 18).neg())
+        del kept[:-most_kept]
+
+    found = recorded(work, profile_memory=True, with_stack=True).get("memory_growth")
+    if most_kept == 1:
+        assert found is None
+    else:
+        assert "1.00 MiB a step" in found["evidence"]
+        assert found["places"][0]["name"] == "aten::neg"
+        assert "test_findings.py" in found["places"][0]["source"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("varies", [True, False])
+def test_a_real_recompilation(varies):
+    torch.compiler.reset()
+    function = torch.compile(lambda x: x.sin() + 1, backend="eager", dynamic=False)
+    found = recorded(lambda number: function(torch.ones(2 + number * varies)))
+    assert ("recompilation" in found) == varies
+    assert not varies or found["recompilation"]["places"][0]["name"].startswith("Torch-Compiled")
+
+
+def test_the_2021_pair():
+    folder = real_profiles("kineto/format-2021")
+    before, after = (load(folder / f"num_workers_{count}.json.gz") for count in (0, 4))
+    assert next(iter(findings(before))) == "data_loading"
+    assert "data_loading" not in findings(after)
+    diff = before.diff(after)
+    parts = [each for each in diff["measures"] if each["name"].startswith("host_")]
+    largest = min(parts, key=lambda each: each["change_us"])
+    assert (largest["name"], largest["verdict"]) == ("host_data_loading", "changed")
+    assert diff["operators"][0]["name"] == LOADER
+    assert "No longer found: Bound by data loading" in str(diff)

@@ -1,0 +1,304 @@
+"""The HTML report: what it holds, and in Chromium, what it shows and does."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import opscope
+from browser import chromium
+from runs import LOADER, START, Run, healthy, load
+from support import cli, only, real_profiles, record
+
+HOSTILE = "</script><!--<script>window.hacked=1</script><img src=x onerror=window.hacked=1>'\"&amp;"
+
+
+def training(run, number, wait=4000):
+    run.spend(wait, LOADER)
+    run.allocate(1 << 20, 16)
+    run.operator("aten::relu", "elementwise", 300, host=600)
+    healthy(run)
+    run.allocate(-1 << 20, 16)
+
+
+def hostile(run, number):
+    run.operator(HOSTILE, HOSTILE, device=20, host=900)
+
+
+def data_of(page):
+    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
+
+
+def drawn_slices(timeline):
+    """(name or minus a count, start, duration) of everything in the rows."""
+    for row in (row for group in timeline["groups"] for row in group["rows"]):
+        start = end = 0
+        for at in range(0, len(row), 5):
+            start += row[at]
+            assert start >= end
+            end = start + row[at + 1]
+            yield (
+                timeline["texts"][row[at + 2]] if row[at + 2] >= 0 else row[at + 2],
+                start,
+                row[at + 1],
+            )
+
+
+def test_the_page_holds_every_event_of_a_small_profile():
+    run = Run().steps(training)
+    path = run.save()
+    cli("report", path, "-o", "new/page.html")
+    page = Path("new/page.html").read_text()
+    assert page == load(path).report().html
+    assert not re.search(r"https?:|\b(src|href)=", page)
+    data = data_of(page)
+    expected = [
+        (e["name"], 1000 * (e["ts"] - START), 1000 * e["dur"]) for e in run.events if "dur" in e
+    ]
+    assert sorted(drawn_slices(data["timeline"])) == sorted(expected)
+    assert data["summary"]["findings"] == load(path).summary()["findings"]
+    assert data["flames"]["device"]["boxes"][2] == 6 * 10_300_000
+    assert only(data["memory"]["curves"])["points"][1::3] == [1 << 20, 0] * 6
+
+
+def test_names_stay_inside_the_data():
+    page = load(Run().steps(hostile).save("<script>.json")).report().html
+    assert page.lower().count("<script") == page.lower().count("</script") == 2
+    assert "<!--" not in page
+    assert data_of(page)["summary"]["operators"][0]["name"] == HOSTILE
+
+
+def crowded(steps=40, ranges=5000):
+    def work():
+        for step in range(steps):
+            with opscope.record_function(f"ProfilerStep#{step}"):
+                for _ in range(ranges):
+                    with opscope.record_function("short"):
+                        pass
+                kept = [torch.empty(1 + step * 100 + size) for size in range(60)]
+        return kept
+
+    return record(work, profile_memory=True)
+
+
+def test_a_crowded_profile_is_aggregated_and_nothing_is_lost():
+    data = data_of(crowded().report().html)
+    timeline = data["timeline"]
+    drawn = list(drawn_slices(timeline))
+    merged = -sum(name for name, _, _ in drawn if isinstance(name, int))
+    assert merged == timeline["in_blocks"] > 0
+    assert timeline["drawn"] + merged == timeline["events"] >= 40 * 5061
+    step = data["summary"]["steps"][timeline["whole_step"]]
+    first, last = 1000 * step["start_us"], 1000 * (step["start_us"] + step["duration_us"])
+    assert sum(name == "short" and first <= start <= last for name, start, _ in drawn) == 5000
+    curve = only(data["memory"]["curves"])
+    assert len(curve["points"]) < 3 * curve["samples"]
+    assert max(curve["points"][1::3]) == data["summary"]["memory"]["peak_bytes"]
+
+
+def test_long_names_cannot_swell_the_page():
+    def work():
+        for number in range(60_000):
+            with opscope.record_function(f"{number}{'x' * 400}"):
+                pass
+
+    page = record(work).report().html
+    assert len(page) < 15e6 and data_of(page)["timeline"]["in_blocks"] > 0
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a page, and fails the test if it logs an error or asks for anything."""
+    troubles, tabs = [], []
+
+    def open_page(page, **options):
+        path = Path("page.html").resolve()
+        path.write_text(page if isinstance(page, str) else page.html)
+        tab = browser.new_page(**options)
+        tab.on("pageerror", lambda error: troubles.append(error.stack))
+        tab.on("console", lambda message: troubles.append(message.text))
+        tab.on("request", lambda ask: ask.url == path.as_uri() or troubles.append(ask.url))
+        tab.set_default_timeout(10_000)
+        tab.goto(path.as_uri())
+        tabs.append(tab)
+        return tab
+
+    yield open_page
+    for tab in tabs:
+        settle(tab)
+        tab.close()
+    assert troubles == []
+
+
+def settle(tab):
+    tab.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+
+def section_ids(tab):
+    return tab.locator("main > section").evaluate_all("all => all.map(each => each.id)")
+
+
+def colour_count(canvas):
+    return canvas.evaluate(
+        "c => new Set(new Uint32Array(c.getContext('2d').getImageData(0, 0, c.width, c.height)"
+        ".data.buffer)).size"
+    )
+
+
+@pytest.mark.slow
+def test_all_sections_in_both_themes(show):
+    tab = show(Run().steps(training).load().report(), color_scheme="dark")
+    expected = "overview findings steps path timeline flame tables memory"
+    assert section_ids(tab) == expected.split()
+    assert "Bound by data loading" in tab.inner_text("#findings")
+    assert "Healthy" in tab.inner_text("#health")
+    canvases = tab.locator("canvas").all()
+    assert len(canvases) == 4 and all(colour_count(canvas) > 5 for canvas in canvases)
+
+    def look():
+        colour = tab.evaluate("getComputedStyle(document.body).backgroundColor")
+        return int(re.search(r"\d+", colour)[0]), canvases[1].evaluate("c => c.toDataURL()")
+
+    dark = look()
+    tab.click("#theme")
+    light = look()
+    assert dark[0] < 50 and light[0] > 200 and dark[1] != light[1]
+
+
+@pytest.mark.slow
+def test_tables_sort_and_search(show):
+    tables = show(Run().steps(training).load().report()).locator("#tables")
+    names = tables.locator("tbody td:first-child")
+    assert names.first.inner_text() == "aten::item"
+    tables.get_by_role("button", name="Count").click()
+    assert names.first.inner_text() == "aten::mm"
+    tables.get_by_role("button", name="Name").click()
+    assert names.all_inner_texts() == sorted(names.all_inner_texts())
+    tables.get_by_role("searchbox").fill("RELU")
+    assert names.all_inner_texts() == ["aten::relu"]
+    tables.get_by_role("button", name="Kernels").click()
+    assert "No row matches" in tables.inner_text()
+    tables.get_by_role("searchbox").fill("")
+    assert names.all_inner_texts() == ["gemm", "elementwise"]
+
+
+@pytest.mark.slow
+def test_the_timeline_zooms_and_follows_links(show):
+    tab = show(Run().steps(training).load().report())
+    canvas = tab.locator("#timeline canvas")
+    canvas.scroll_into_view_if_needed()
+    box = canvas.bounding_box()
+    on_a_kernel = {"x": box["width"] * 0.62, "y": box["height"] - 15}
+
+    def span():
+        return [float(canvas.get_attribute(f"data-{end}")) for end in ("from", "to")]
+
+    canvas.click(position=on_a_kernel)
+    settle(tab)
+    selection = tab.inner_text(".selection")
+    assert "gemm" in selection and "aten::mm" in selection and "Launched" in selection
+    assert canvas.get_attribute("data-links") == "1"
+
+    start, end = span()
+    tab.keyboard.down("Control")
+    tab.mouse.wheel(0, -120)
+    tab.keyboard.up("Control")
+    settle(tab)
+    assert start < span()[0] < span()[1] < end
+    canvas.dblclick(position=on_a_kernel)
+    start, end = span()
+    assert end - start == pytest.approx(1.04e6)
+    tab.mouse.down()
+    tab.mouse.move(box["x"] + 10, box["y"] + 50)
+    tab.mouse.up()
+    assert span()[0] > start
+    tab.select_option("#timeline select", "Whole profile")
+    assert span()[0] == 0
+
+
+@pytest.mark.slow
+def test_the_flame_graph_zooms(show):
+    tab = show(Run().steps(training).load().report())
+    tab.get_by_role("button", name="Device time").click()
+    canvas = tab.locator("#flame canvas")
+    canvas.click(position={"x": 100, "y": 27})
+    assert canvas.get_attribute("data-focus") == "aten::mm"
+    assert "60.0 ms" in tab.inner_text("#tooltip")
+    canvas.click(position={"x": 100, "y": 9})
+    assert canvas.get_attribute("data-focus") == "all"
+
+
+@pytest.mark.slow
+def test_a_diff(show):
+    before, after = Run().steps(training), Run().steps(lambda run, at: training(run, at, 10))
+    cli("report", after.save(), "--before", before.save(), "-o", "diff.html")
+    text = show(Path("diff.html").read_text()).inner_text("#changes")
+    assert "A step takes 3.99 ms" in text and "No longer found: data loading" in text
+    unrelated = Run().steps(hostile).load().report(before=before.load())
+    assert "nothing in common" in show(unrelated).inner_text("#changes")
+
+
+@pytest.mark.slow
+def test_names_stay_text(show):
+    tab = show(Run().steps(hostile).load().report())
+    assert tab.locator("#tables tbody td").first.inner_text() == HOSTILE
+    assert HOSTILE in tab.inner_text("#findings")
+    assert tab.evaluate("[window.hacked, document.images.length]") == [None, 0]
+
+
+@pytest.mark.slow
+def test_profiles_that_lack_something(show):
+    tab = show(record(lambda: None).report())
+    assert section_ids(tab) == ["overview"] and "holds no events" in tab.inner_text("#health")
+    tab = show(record(lambda: torch.ones(2).neg()).report(), viewport={"width": 400, "height": 700})
+    assert "No steps are marked" in tab.inner_text("#steps")
+    assert "No kernel was recorded" in tab.inner_text("#steps")
+    assert tab.evaluate("document.documentElement.scrollWidth") == 400
+
+
+@pytest.mark.slow
+def test_what_was_aggregated_is_said(show):
+    text = show(crowded().report()).inner_text("#aggregated")
+    assert re.search(r"all of step \d+\. The other [\d,]+ are merged", text)
+
+
+@pytest.mark.slow
+def test_in_a_notebook(show):
+    cell = Run().steps(hostile).load().report()._repr_html_()
+    tab = show(f"<meta charset=utf-8><h1>Notebook</h1>{cell}")
+    frame = tab.frame_locator("iframe")
+    frame.get_by_role("button", name="Tables").click()
+    assert frame.locator("#tables tbody td").first.inner_text() == HOSTILE
+    assert tab.locator("h1").all_inner_texts() == ["Notebook"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ascend/text-level1/rank0_ascend_pt",
+        "ascend/four-ranks/rank_0_ascend_pt",
+        "ascend/four-ranks/rank_1_ascend_pt",
+        "ascend/msprof-export",
+        "kineto/graph-replay/replay.json.gz",
+        "kineto/small/device-only.json.gz",
+        "kineto/h100/qwen/trace.json.gz",
+        "nsys/two-gpus/mfu_2gpu_after.sqlite",
+        "nvprof/emit-nvtx/net.sql",
+        "nvprof/empty/net.sql",
+    ],
+)
+def test_real_profiles(show, name):
+    tab = show(load(real_profiles(name)).report())
+    for button in tab.locator(".tabs button").all():
+        button.click()
+    assert "Made by opscope" in tab.inner_text("footer")
+    assert not re.search(r"undefined|NaN|Infinity|\bnull\b", tab.inner_text("main"))
