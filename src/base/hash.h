@@ -24,7 +24,15 @@ static inline uint64_t hash_bytes(const char *bytes, size_t length) {
             hash = hash << 8 | (uint8_t)bytes[at];
         return hash_word(hash);
     }
-    for (size_t at = 0; at + 8 < length; at += 8)
+    size_t at = 0;
+    /* Two chains keep the multiplier busy on long texts. */
+    uint64_t other = 0;
+    for (; at + 16 < length; at += 16) {
+        hash = hash_word(hash ^ load_word(bytes + at));
+        other = hash_word(other + load_word(bytes + at + 8));
+    }
+    hash += other << 1 | other >> 63;
+    if (at + 8 < length)
         hash = hash_word(hash ^ load_word(bytes + at));
     return hash_word(hash ^ load_word(bytes + length - 8));
 }

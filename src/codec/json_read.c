@@ -1,5 +1,6 @@
 #include "codec/json_read.h"
 
+#include "base/hash.h"
 #include "base/utf8.h"
 #include "codec/json_scan.h"
 
@@ -99,10 +100,28 @@ void json_add_unescaped(struct buffer *out, struct text bare) {
     buffer_add_text(out, bare);
 }
 
+/* Appends eight digits to `value` at once, if that many are there. */
+static inline bool take_eight_digits(const char *at, uint64_t *value) {
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+    const uint64_t ones = UINT64_MAX / 255;
+    uint64_t digits = load_word(at) ^ ones * '0';
+    if (((digits + ones * (0x80 - 10)) | digits) & ones * 0x80)
+        return false;
+    digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ffU;
+    digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffffU;
+    *value = *value * 100000000 + ((digits * 10000 + (digits >> 32)) & UINT32_MAX);
+    return true;
+#else
+    return false;
+#endif
+}
+
 /* Nearly all numbers of a trace are short and have no sign or exponent. */
 static bool read_plain_number(struct text text, int decimals, int64_t *number) {
     const char *at = text.bytes, *end = at + text.length;
     uint64_t value = 0;
+    while (end - at >= 8 && take_eight_digits(at, &value))
+        at += 8;
     for (; at < end && json_is_digit(*at); at++)
         value = value * 10 + (uint64_t)(*at - '0');
     if (at == text.bytes || at - text.bytes + decimals > 19)
@@ -118,34 +137,46 @@ static bool read_plain_number(struct text text, int decimals, int64_t *number) {
     return true;
 }
 
-bool json_scaled(struct json_value value, int decimals, int64_t *number) {
-    struct text text = json_bare(value);
-    return value.kind && ((decimals >= 0 && read_plain_number(text, decimals, number)) ||
-                          number_read_scaled(text, decimals, number));
+bool json_scaled_text(struct text bare, int decimals, int64_t *number) {
+    return (decimals >= 0 && read_plain_number(bare, decimals, number)) ||
+           number_read_scaled(bare, decimals, number);
 }
 
-void json_add_compact(struct buffer *out, struct json_value value) {
-    if (value.kind < JSON_ARRAY) {
-        buffer_add_text(out, value.kind ? value.raw : text_of("null"));
-        return;
-    }
-    char *room = buffer_room(out, value.raw.length), *to = room;
+/* `to` has room for the whole of `raw`. */
+static char *copy_without_blanks(char *to, struct text raw) {
     bool is_in_string = false;
-    for (const char *at = value.raw.bytes, *end = at + value.raw.length; room && at < end; at++) {
+    for (const char *at = raw.bytes, *end = at + raw.length; at < end; at++) {
         is_in_string ^= *at == '"';
         if (*at == '\\')
             *to++ = *at++;
         *to = *at;
         to += is_in_string || (uint8_t)*at > ' ';
     }
-    out->length += room ? (size_t)(to - room) : 0;
+    return to;
+}
+
+static inline char *copy_compact(char *to, const struct json_value *value) {
+    if (value->kind >= JSON_ARRAY)
+        return copy_without_blanks(to, value->raw);
+    struct text text = value->kind ? value->raw : text_of("null");
+    return (char *)memcpy(to, text.bytes, text.length) + text.length;
+}
+
+void json_add_compact(struct buffer *out, struct json_value value) {
+    char *room = buffer_room(out, value.raw.length + sizeof "null");
+    if (room)
+        out->length += (size_t)(copy_compact(room, &value) - room);
 }
 
 void json_add_member(struct buffer *out, const struct json_member *member) {
+    char *to = buffer_room(out, member->key.length + member->value.raw.length + sizeof ",\"\":null");
+    if (!to)
+        return;
     if (out->length)
-        buffer_add_char(out, ',');
-    buffer_add_char(out, '"');
-    buffer_add_text(out, member->key);
-    buffer_add_string(out, "\":");
-    json_add_compact(out, member->value);
+        *to++ = ',';
+    *to++ = '"';
+    to = (char *)memcpy(to, member->key.bytes, member->key.length) + member->key.length;
+    *to++ = '"';
+    *to++ = ':';
+    out->length = (size_t)(copy_compact(to, &member->value) - out->bytes);
 }

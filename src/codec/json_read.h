@@ -82,7 +82,11 @@ static inline struct text json_text(struct json_value value, struct buffer *scra
 }
 
 /* These also accept a number in a string. They leave the result alone if they return false. */
-bool json_scaled(struct json_value value, int decimals, int64_t *number);
+bool json_scaled_text(struct text bare, int decimals, int64_t *number);
+
+static inline bool json_scaled(struct json_value value, int decimals, int64_t *number) {
+    return value.kind && json_scaled_text(json_bare(value), decimals, number);
+}
 
 static inline bool json_integer(struct json_value value, int64_t *number) {
     return json_scaled(value, 0, number);

@@ -115,9 +115,43 @@ static const char *skip_container(struct json_cursor *cursor, const char *at, in
     }
 }
 
+/* Most arrays of a trace hold whole numbers, plain strings and such arrays, on one line. This takes
+ * those without a call, and gives NULL for any other, valid or not. */
+static inline const char *skip_simple_array(const char *at, const char *end) {
+    enum {
+        MAX_DEPTH = 4,
+        SLACK = 8 /* more than a round looks ahead without checking */
+    };
+    for (int depth = 0; end - at > SLACK; at += 1 + (at[1] == ' ')) {
+        const char *opening = at;
+        while (*at == '[' && depth < MAX_DEPTH)
+            depth++, at++;
+        if (*at == '"') {
+            at = json_skip_plain(at + 1, end);
+            if (at == end || *at++ != '"')
+                return NULL;
+        } else if (json_is_digit(*at)) {
+            at = *at == '0' ? at + 1 : json_skip_digits(at + 1, end);
+        } else if (*at != ']' || at == opening) {
+            return NULL;
+        }
+        if (end - at <= SLACK)
+            return NULL;
+        for (; *at == ']'; at++)
+            if (!--depth)
+                return at + 1;
+        if (*at != ',')
+            return NULL;
+    }
+    return NULL;
+}
+
 enum json_kind json_scan_any(struct json_cursor *cursor, int depth) {
-    enum json_kind kind;
-    const char *after = skip_value(cursor, cursor->at, depth, &kind);
+    enum json_kind kind = JSON_ARRAY;
+    bool may_be_simple = !depth && cursor->at < cursor->end && *cursor->at == '[';
+    const char *after = may_be_simple ? skip_simple_array(cursor->at, cursor->end) : NULL;
+    if (!after)
+        after = skip_value(cursor, cursor->at, depth, &kind);
     if (!after)
         return JSON_ABSENT;
     cursor->at = after;

@@ -67,22 +67,39 @@ static inline const char *json_skip_plain(const char *at, const char *end) {
     return at;
 }
 
+/* The first byte that is no digit; or `end`. */
+static inline const char *json_skip_digits(const char *at, const char *end) {
+#ifdef __SSE2__
+    for (; end - at >= 16; at += 16) {
+        __m128i bytes = _mm_loadu_si128((const void *)at);
+        int other = _mm_movemask_epi8(_mm_cmplt_epi8(bytes, _mm_set1_epi8('0')) |
+                                      _mm_cmpgt_epi8(bytes, _mm_set1_epi8('9')));
+        if (other)
+            return at + __builtin_ctz((unsigned)other);
+    }
+#endif
+    while (at < end && json_is_digit(*at))
+        at++;
+    return at;
+}
+
 /* The length of the valid escape at a backslash, or 0. */
 size_t json_escape_length(const char *at, const char *end);
 /* Takes a value of any kind, with `depth` levels already open around it. */
 enum json_kind json_scan_any(struct json_cursor *cursor, int depth);
 
 /* The cursor is at the value, not at a blank before it. */
-static inline bool json_scan_value(struct json_cursor *cursor, struct json_value *value) {
+__attribute__((always_inline)) static inline bool json_scan_value(struct json_cursor *cursor, struct json_value *value) {
     const char *first = cursor->at, *end = cursor->end, *at = first;
     enum json_kind kind = JSON_ABSENT;
     if (at < end && *at == '"') {
         at = json_skip_plain(at + 1, end);
         if (at < end && *at++ == '"')
             kind = JSON_STRING;
-    } else if (at < end && *at >= '1' && *at <= '9') {
-        while (++at < end && json_is_digit(*at)) {
-        }
+    } else if (at < end && json_is_digit(*at)) {
+        at = *at == '0' ? at + 1 : json_skip_digits(at + 1, end);
+        if (end - at > 1 && *at == '.' && json_is_digit(at[1]))
+            at = json_skip_digits(at + 2, end);
         if (at < end && *at != '.' && (*at | ' ') != 'e')
             kind = JSON_NUMBER;
     }

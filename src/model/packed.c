@@ -12,11 +12,29 @@ static bool is_digit(char byte) {
     return (unsigned)(byte - '0') < 10;
 }
 
+/* Copies up to the next digit, eight bytes at a time while there are that many. */
+static const char *copy_to_digit(const char *at, const char *end, char **pattern) {
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+    for (const uint64_t ones = UINT64_MAX / 255; end - at >= 8; at += 8, *pattern += 8) {
+        uint64_t word = load_word(at), offset = word ^ ones * '0';
+        uint64_t digits = ~(((offset & ones * 0x7f) + ones * (0x80 - 10)) | offset) & ones * 0x80;
+        memcpy(*pattern, &word, sizeof word);
+        if (digits) {
+            *pattern += __builtin_ctzll(digits) / 8;
+            return at + __builtin_ctzll(digits) / 8;
+        }
+    }
+#endif
+    while (at < end && !is_digit(*at))
+        *(*pattern)++ = *at++;
+    return at;
+}
+
 /* Leading zeros stay in the pattern, so that each number is written back as it was. */
 static size_t split(struct text json, char *pattern, uint8_t **numbers) {
     const char *at = json.bytes, *end = at + json.length, *first = pattern;
-    while (at < end) {
-        if (!is_digit(*at) || (*at == '0' && at + 1 < end && is_digit(at[1]))) {
+    while ((at = copy_to_digit(at, end, &pattern)) < end) {
+        if (*at == '0' && at + 1 < end && is_digit(at[1])) {
             *pattern++ = *at++;
             continue;
         }

@@ -138,9 +138,12 @@ static bool can_follow_event(struct json_cursor *cursor) {
 static bool scan_event(struct trace *trace) {
     struct json_cursor cursor;
     do {
-        cursor = trace->cursor;
+        /* Copying the whole cursor would wait for the store that has just moved it. */
+        cursor.end = trace->cursor.end;
+        json_peek(&trace->cursor);
+        cursor.at = trace->cursor.at;
         if (LIKELY(event_scan(&trace->scanner, &cursor) && can_follow_event(&cursor))) {
-            trace->cursor = cursor;
+            trace->cursor.at = cursor.at;
             return true;
         }
     } while (retry_with_more(trace, &cursor));

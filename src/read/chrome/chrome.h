@@ -9,6 +9,7 @@
 #include "model/model.h"
 
 #define CHROME_NO_TIME INT64_MIN
+#define CHROME_SPELLINGS 1024
 
 /* It is valid during the visit only. Its texts are valid UTF-8, and its values valid JSON. */
 struct chrome_event {
@@ -21,6 +22,9 @@ struct chrome_event {
     /* All members but "ts", "dur" and, if it is an object, "args"; and the members of that. */
     const struct json_member *members, *args;
     size_t member_count, arg_count;
+    /* Arguments with the same number, which is below CHROME_SPELLINGS, have the same key; but 0
+     * says nothing. */
+    const uint16_t *arg_spellings;
     bool has_args, has_impossible_time;
 };
 

@@ -9,7 +9,20 @@
 #define MAX_DURATION_NS ((int64_t)30 * 86400 * 1000000000)
 #define MAX_START_NS ((int64_t)1 << 62)
 
-static void read_start(struct event_scanner *scanner, struct json_value value) {
+/* A plain assignment would go through the stack, in pieces that the CPU cannot forward. */
+static inline void set_value(struct json_value *to, struct json_value value) {
+    to->kind = value.kind;
+    to->raw.bytes = value.raw.bytes;
+    to->raw.length = value.raw.length;
+}
+
+static inline void set_member(struct json_member *to, struct text key, struct json_value value) {
+    to->key.bytes = key.bytes;
+    to->key.length = key.length;
+    set_value(&to->value, value);
+}
+
+static inline void read_start(struct event_scanner *scanner, struct json_value value) {
     int64_t start;
     if (json_scaled(value, 3, &start) && start < MAX_START_NS && start > -MAX_START_NS)
         scanner->event.start = start;
@@ -17,71 +30,84 @@ static void read_start(struct event_scanner *scanner, struct json_value value) {
         scanner->event.has_impossible_time = true;
 }
 
-static void read_duration(struct event_scanner *scanner, struct json_value value) {
+static inline void read_duration(struct event_scanner *scanner, struct json_value value) {
     int64_t duration;
     bool is_possible =
         json_scaled(value, 3, &duration) && duration >= 0 && duration <= MAX_DURATION_NS;
     scanner->event.duration = is_possible ? duration : 0;
-    scanner->event.written_duration = value;
+    set_value(&scanner->event.written_duration, value);
     scanner->event.has_impossible_time |= !is_possible;
 }
 
-static void take_member(struct event_scanner *scanner, const struct json_member *member) {
+static inline void take_member(struct event_scanner *scanner, uint8_t role, struct text key,
+                        struct json_value value) {
     struct chrome_event *event = &scanner->event;
-    struct text key = member->key;
-    if (text_is(key, "ts")) {
-        read_start(scanner, member->value);
+    switch (role) {
+    case GAP_START:
+        read_start(scanner, value);
         return;
-    }
-    if (text_is(key, "dur")) {
-        read_duration(scanner, member->value);
+    case GAP_DURATION:
+        read_duration(scanner, value);
         return;
+    case GAP_PHASE:
+        if (value.kind == JSON_STRING && value.raw.length == 3)
+            event->phase = value.raw.bytes[1];
+        break;
+    case GAP_CATEGORY:
+        event->category = json_text(value, &scanner->category);
+        break;
+    case GAP_NAME:
+        event->name = json_text(value, &scanner->name);
+        break;
+    case GAP_PID:
+        set_value(&event->pid, value);
+        break;
+    case GAP_TID:
+        set_value(&event->tid, value);
+        break;
+    case GAP_ID:
+        set_value(&event->id, value);
+        break;
+    default:
+        break;
     }
-    if (text_is(key, "ph") && member->value.kind == JSON_STRING && member->value.raw.length == 3)
-        event->phase = member->value.raw.bytes[1];
-    else if (text_is(key, "cat"))
-        event->category = json_text(member->value, &scanner->category);
-    else if (text_is(key, "name"))
-        event->name = json_text(member->value, &scanner->name);
-    else if (text_is(key, "pid"))
-        event->pid = member->value;
-    else if (text_is(key, "tid"))
-        event->tid = member->value;
-    else if (text_is(key, "id"))
-        event->id = member->value;
-    scanner->out_of_memory |= !ARRAY_PUSH(scanner->members, *member);
+    if (LIKELY(ARRAY_RESERVE(scanner->members, scanner->members.count + 1)))
+        set_member(&scanner->members.items[scanner->members.count++], key, value);
+    else
+        scanner->out_of_memory = true;
 }
 
-static bool scan_args(struct event_scanner *scanner, struct json_cursor *cursor) {
-    scanner->event.has_args = true;
-    if (json_take(cursor, '}'))
-        return true;
-    do {
-        struct json_member member;
-        if (!json_scan_key(cursor, &member.key) || !json_scan_value(cursor, &member.value))
-            return false;
-        scanner->out_of_memory |= !ARRAY_PUSH(scanner->args, member);
-    } while (json_take(cursor, ','));
-    return json_take(cursor, '}');
+static inline void take_argument(struct event_scanner *scanner, uint16_t spelling, struct text key,
+                                 struct json_value value) {
+    if (LIKELY(ARRAY_RESERVE(scanner->args, scanner->args.count + 1) &&
+               ARRAY_PUSH(scanner->arg_spellings, spelling)))
+        set_member(&scanner->args.items[scanner->args.count++], key, value);
+    else
+        scanner->out_of_memory = true;
 }
 
-static bool scan_members(struct event_scanner *scanner, struct json_cursor *cursor) {
-    if (json_take(cursor, '}'))
-        return true;
-    do {
-        struct json_member member;
-        if (!json_scan_key(cursor, &member.key))
-            return false;
-        if (text_is(member.key, "args") && json_take(cursor, '{')) {
-            if (!scan_args(scanner, cursor))
-                return false;
-        } else if (json_scan_value(cursor, &member.value)) {
-            take_member(scanner, &member);
-        } else {
-            return false;
+static inline bool scan_members(struct event_scanner *scanner, struct json_cursor *cursor) {
+    for (struct gap *gap = &scanner->gaps.event_start;;) {
+        const char *first = cursor->at;
+        gap = gaps_take(&scanner->gaps, gap, cursor);
+        if (!gap || gap->role == GAP_END_OF_EVENT)
+            return gap;
+        if (gap->role == GAP_END_OF_ARGS)
+            continue;
+        if (gap->role == GAP_ARGS && json_take(cursor, '{')) {
+            scanner->event.has_args = true;
+            gap = &scanner->gaps.args_start;
+            continue;
         }
-    } while (json_take(cursor, ','));
-    return json_take(cursor, '}');
+        struct text key = {first + gap->key_offset, gap->key_length};
+        struct json_value value;
+        if (!json_scan_value(cursor, &value))
+            return false;
+        if (gap->role == GAP_ARGUMENT)
+            take_argument(scanner, gap->number, key, value);
+        else
+            take_member(scanner, gap->role, key, value);
+    }
 }
 
 bool event_scan(struct event_scanner *scanner, struct json_cursor *cursor) {
@@ -90,11 +116,14 @@ bool event_scan(struct event_scanner *scanner, struct json_cursor *cursor) {
                                    .name = text_of(""),
                                    .start = CHROME_NO_TIME,
                                    .duration = CHROME_NO_TIME};
-    scanner->members.count = scanner->args.count = 0;
-    bool is_valid = json_take(cursor, '{') && scan_members(scanner, cursor);
+    scanner->members.count = scanner->args.count = scanner->arg_spellings.count = 0;
+    struct json_cursor own = *cursor; /* stays in registers */
+    bool is_valid = json_take(&own, '{') && scan_members(scanner, &own);
+    cursor->at = own.at;
     event->members = scanner->members.items;
     event->member_count = scanner->members.count;
     event->args = scanner->args.items;
+    event->arg_spellings = scanner->arg_spellings.items;
     event->arg_count = scanner->args.count;
     scanner->out_of_memory |= scanner->category.failed || scanner->name.failed;
     return is_valid;
@@ -103,6 +132,8 @@ bool event_scan(struct event_scanner *scanner, struct json_cursor *cursor) {
 void event_scanner_free(struct event_scanner *scanner) {
     free(scanner->members.items);
     free(scanner->args.items);
+    free(scanner->arg_spellings.items);
+    gaps_free(&scanner->gaps);
     buffer_free(&scanner->category);
     buffer_free(&scanner->name);
 }

@@ -3,6 +3,7 @@
 #define READ_CHROME_EVENT_H
 
 #include "read/chrome/chrome.h"
+#include "read/chrome/gaps.h"
 
 /* Zero-initialise it. */
 struct event_scanner {
@@ -10,6 +11,8 @@ struct event_scanner {
     bool out_of_memory;
     /* Private: */
     ARRAY(struct json_member) members, args;
+    ARRAY(uint16_t) arg_spellings;
+    struct gaps gaps;
     struct buffer category, name;
 };
 

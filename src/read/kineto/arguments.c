@@ -6,7 +6,7 @@
 
 _Static_assert(ARG_COUNT < 64, "each argument has a bit");
 
-static const struct key_meaning unknown = {ARG_COUNT, DETAIL_KEY_COUNT};
+static const struct key_meaning unknown = {ARG_COUNT, DETAIL_KEY_COUNT, true};
 
 static struct key_meaning *add_key(struct arguments *arguments, const char *key) {
     uint32_t number = pool_intern(&arguments->keys, key, strlen(key));
@@ -47,11 +47,14 @@ void kineto_take_arguments(struct kineto *kineto, const struct chrome_event *eve
     }
     for (size_t at = 0; at < event->arg_count; at++) {
         const struct json_member *member = &event->args[at];
-        uint32_t number = pool_find(&arguments->keys, member->key.bytes, member->key.length);
-        struct key_meaning meaning =
-            number == NO_ROW ? unknown : arguments->key_meanings.items[number];
+        struct key_meaning *known = &arguments->by_spelling[event->arg_spellings[at]];
+        if (UNLIKELY(!known->is_set || !event->arg_spellings[at])) {
+            uint32_t number = pool_find(&arguments->keys, member->key.bytes, member->key.length);
+            *known = number == NO_ROW ? unknown : arguments->key_meanings.items[number];
+        }
+        struct key_meaning meaning = *known;
         arguments->meanings.items[arguments->meanings.count++] = meaning;
-        arguments->values[meaning.argument] = member->value;
+        arguments->values[meaning.argument] = &member->value;
         arguments->present |= (uint64_t)1 << meaning.argument;
     }
 }

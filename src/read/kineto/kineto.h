@@ -66,15 +66,17 @@ enum argument {
 struct key_meaning {
     uint8_t argument; /* or ARG_COUNT */
     uint8_t detail;   /* an index of detail_keys, or DETAIL_KEY_COUNT */
+    bool is_set;
 };
 
 /* The arguments of the event at hand. */
 struct arguments {
     uint64_t present; /* a bit for each known one */
-    struct json_value values[ARG_COUNT + 1];
+    const struct json_value *values[ARG_COUNT + 1];
     ARRAY(struct key_meaning) meanings; /* of each of the event's, in order */
     struct pool keys;
     ARRAY(struct key_meaning) key_meanings; /* by the number of a key */
+    struct key_meaning by_spelling[CHROME_SPELLINGS];
 };
 
 /* A metadata event that names or orders a process or a thread. */
@@ -113,14 +115,14 @@ void kineto_take_arguments(struct kineto *kineto, const struct chrome_event *eve
 uint32_t kineto_pack_rest(struct kineto *kineto, const struct chrome_event *event, uint64_t taken);
 
 static inline struct json_value kineto_arg(const struct kineto *kineto, enum argument argument) {
-    return kineto->arguments.present >> argument & 1 ? kineto->arguments.values[argument]
+    return kineto->arguments.present >> argument & 1 ? *kineto->arguments.values[argument]
                                                      : (struct json_value){0};
 }
 
 static inline int64_t kineto_number(const struct kineto *kineto, enum argument argument,
                                     int64_t otherwise) {
     return kineto->arguments.present >> argument & 1
-               ? json_integer_or(kineto->arguments.values[argument], otherwise)
+               ? json_integer_or(*kineto->arguments.values[argument], otherwise)
                : otherwise;
 }
 
