@@ -1,6 +1,5 @@
 #include "base/workers.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 
@@ -11,36 +10,47 @@ enum {
 struct job {
     void (*work)(void *context, bool is_caller);
     void *context;
+    size_t cores_each;
 };
+
+static _Thread_local size_t own_cores; /* 0 outside a job */
 
 static void *run_job(void *argument) {
     struct job *job = argument;
+    own_cores = job->cores_each;
     job->work(job->context, false);
     return NULL;
 }
 
-static size_t usable_cores(void) {
+size_t workers_free_cores(void) {
     cpu_set_t cores;
+    if (own_cores)
+        return own_cores;
     if (sched_getaffinity(0, sizeof cores, &cores) != 0)
         return MAX_WORKERS; /* more cores than the set can hold */
     return (size_t)CPU_COUNT(&cores);
 }
 
-void workers_run(size_t wanted, void (*work)(void *context, bool is_caller), void *context) {
-    struct job job = {work, context};
-    pthread_t threads[MAX_WORKERS];
-    size_t cores = usable_cores(), started = 0;
-
-    /* The host's signals stay with the host's threads. */
+bool workers_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument) {
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &previous);
-    while (started + 1 < wanted && started + 1 < cores && started + 1 < MAX_WORKERS &&
-           pthread_create(&threads[started], NULL, run_job, &job) == 0)
-        started++;
+    bool has_started = pthread_create(thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return has_started;
+}
 
+void workers_run(size_t wanted, void (*work)(void *context, bool is_caller), void *context) {
+    size_t cores = workers_free_cores(), started = 0, before = own_cores;
+    wanted = wanted < cores ? wanted : cores;
+    wanted = wanted < MAX_WORKERS ? wanted : MAX_WORKERS;
+    struct job job = {work, context, wanted ? cores / wanted : cores};
+    pthread_t threads[MAX_WORKERS];
+    while (started + 1 < wanted && workers_start_thread(&threads[started], run_job, &job))
+        started++;
+    own_cores = job.cores_each;
     work(context, true);
+    own_cores = before;
     while (started)
         pthread_join(threads[--started], NULL);
 }

@@ -2,6 +2,7 @@
 #ifndef BASE_WORKERS_H
 #define BASE_WORKERS_H
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -9,5 +10,10 @@
  * usable core, and waits for them. Threads may fail to start, so `work` shares out the job itself.
  */
 void workers_run(size_t wanted, void (*work)(void *context, bool is_caller), void *context);
+
+/* The cores that this thread may spread over: its share, inside the `work` of workers_run(). */
+size_t workers_free_cores(void);
+/* The thread takes no signals, which stay with the host's threads. */
+bool workers_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);
 
 #endif

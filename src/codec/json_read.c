@@ -169,7 +169,8 @@ void json_add_compact(struct buffer *out, struct json_value value) {
 }
 
 void json_add_member(struct buffer *out, const struct json_member *member) {
-    char *to = buffer_room(out, member->key.length + member->value.raw.length + sizeof ",\"\":null");
+    char *to =
+        buffer_room(out, member->key.length + member->value.raw.length + sizeof ",\"\":null");
     if (!to)
         return;
     if (out->length)

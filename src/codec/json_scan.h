@@ -89,7 +89,8 @@ size_t json_escape_length(const char *at, const char *end);
 enum json_kind json_scan_any(struct json_cursor *cursor, int depth);
 
 /* The cursor is at the value, not at a blank before it. */
-__attribute__((always_inline)) static inline bool json_scan_value(struct json_cursor *cursor, struct json_value *value) {
+__attribute__((always_inline)) static inline bool json_scan_value(struct json_cursor *cursor,
+                                                                  struct json_value *value) {
     const char *first = cursor->at, *end = cursor->end, *at = first;
     enum json_kind kind = JSON_ABSENT;
     if (at < end && *at == '"') {

@@ -1,6 +1,7 @@
 #include "read/chrome/chrome.h"
 
 #include "base/progress.h"
+#include "base/relay.h"
 #include "codec/input.h"
 #include "codec/json_repair.h"
 #include "codec/json_scan.h"
@@ -14,44 +15,82 @@ enum {
     MARGIN_BYTES = 32 << 10, /* at hand before each value, and after one that needs repair */
     MAX_VALUE_BYTES = 256 << 20,
     MAX_REPAIR_BYTES = 4 << 20,
+    THREADED_BYTES = 512 << 10, /* of the file; a smaller one is not worth a second thread */
 };
 
-struct trace {
+/* The side that visits the events, on the caller's thread. */
+struct visit {
     const struct opscope_open_options *options;
     const struct chrome_visitor *visitor;
     struct model *model;
+    uint64_t file_size, reported_offset;
+    opscope_error *error;
+};
+
+/* The side that scans the text, which may be on another thread and so leaves the model alone. */
+struct trace {
+    struct batch batches[RELAY_SLOTS];
+    struct relay relay;
+    struct visit visit;
+    _Alignas(128) struct batch *batch; /* the one being filled */
     struct input input;
-    struct buffer window;
-    struct json_cursor cursor; /* what is unread of the window */
+    struct json_cursor cursor; /* what is unread of its window */
     struct event_scanner scanner;
     struct json_repair repair;
     struct buffer key;
     opscope_error *error;
+    bool is_stopped; /* by an error on either side */
     bool has_events, is_cut_off;
-    uint64_t damaged_parts;
+    uint64_t damaged_parts, health[HEALTH_COUNT];
 };
 
 static size_t unread(const struct json_cursor *cursor) {
     return (size_t)(cursor->end - cursor->at);
 }
 
+static bool visit_batch(void *context, size_t slot) {
+    struct trace *trace = context;
+    struct visit *visit = &trace->visit;
+    struct batch *batch = &trace->batches[slot];
+    visit->error = batch_visit(batch, visit->visitor, visit->model);
+    if (!visit->error && batch->file_offset != visit->reported_offset) {
+        visit->reported_offset = batch->file_offset;
+        visit->error = progress_report(&visit->options->progress, "reading", batch->file_offset,
+                                       visit->file_size);
+    }
+    return !visit->error && !visit->model->out_of_memory;
+}
+
+/* With a second thread, the cursor is then in the window of the batch that was handed over. */
+static void pass_batch(struct trace *trace) {
+    trace->batch->file_offset = trace->input.bytes.file_offset;
+    if (relay_pass(&trace->relay))
+        trace->batch = &trace->batches[relay_slot(&trace->relay)];
+    else
+        trace->is_stopped = true;
+}
+
 /* Moves the window's unread text, so pointers into it do not last. False if there is no more. */
 static bool read_more(struct trace *trace) {
-    const struct input_bytes *file = &trace->input.bytes;
-    if (trace->error || file->ending)
+    if (trace->is_stopped || trace->input.bytes.ending)
         return false;
-    struct buffer *window = &trace->window;
-    window->length = unread(&trace->cursor);
-    if (window->length)
-        memmove(window->bytes, trace->cursor.at, window->length);
-    trace->error = input_read(&trace->input,
-                              window->length > PIECE_BYTES ? window->length : PIECE_BYTES, window);
+    pass_batch(trace);
+    if (trace->is_stopped)
+        return false;
+    struct buffer *window = &trace->batch->window;
+    size_t kept = unread(&trace->cursor);
+    window->length = 0;
+    if (trace->relay.has_thread)
+        buffer_add(window, trace->cursor.at, kept);
+    else if (kept)
+        memmove(window->bytes, trace->cursor.at, window->length = kept);
+    trace->error = window->failed
+                       ? error_no_memory()
+                       : input_read(&trace->input, kept > PIECE_BYTES ? kept : PIECE_BYTES, window);
     struct text text = buffer_text(window);
     trace->cursor = (struct json_cursor){text.bytes, text.bytes + text.length};
-    if (!trace->error)
-        trace->error = progress_report(&trace->options->progress, "reading", file->file_offset,
-                                       file->file_size);
-    return !trace->error;
+    trace->is_stopped = trace->error;
+    return !trace->is_stopped;
 }
 
 /* The next byte that is not blank, with the margin after it at hand. 0 at the end. */
@@ -70,11 +109,11 @@ static inline char next_entry(struct trace *trace, char close, bool is_first) {
     char next;
     for (; (next = next_byte(trace)) == ','; trace->cursor.at++)
         commas++;
-    if (trace->error || trace->model->out_of_memory)
+    if (trace->is_stopped)
         return 0;
     trace->is_cut_off |= !next;
     trace->cursor.at += next == close;
-    trace->model->health[HEALTH_REPAIRED_SYNTAX] += next && commas != (!is_first && next != close);
+    trace->health[HEALTH_REPAIRED_SYNTAX] += next && commas != (!is_first && next != close);
     return next;
 }
 
@@ -94,14 +133,14 @@ static struct json_value repair_value(struct trace *trace, bool is_member) {
         result = json_repair(repair, &after, is_member);
     } while ((result == JSON_STOPS_EARLY || unread(&after) < MARGIN_BYTES) &&
              unread(&trace->cursor) < MAX_REPAIR_BYTES && read_more(trace));
-    trace->model->out_of_memory |= repair->out.failed;
-    struct json_value value =
-        result || trace->error ? (struct json_value){0} : json_parse(buffer_text(&repair->out));
+    trace->batch->out_of_memory |= repair->out.failed;
+    struct json_value value = result || trace->is_stopped ? (struct json_value){0}
+                                                          : json_parse(buffer_text(&repair->out));
     if (value.kind) {
         trace->cursor = after;
-        trace->model->health[HEALTH_REPAIRED_QUOTES] += repair->quotes;
-        trace->model->health[HEALTH_REPAIRED_TEXTS] += repair->encoding;
-        trace->model->health[HEALTH_REPAIRED_SYNTAX] += repair->syntax;
+        trace->health[HEALTH_REPAIRED_QUOTES] += repair->quotes;
+        trace->health[HEALTH_REPAIRED_TEXTS] += repair->encoding;
+        trace->health[HEALTH_REPAIRED_SYNTAX] += repair->syntax;
     } else if (result == JSON_STOPS_EARLY && trace->input.bytes.ending) {
         trace->cursor.at = trace->cursor.end;
     } else {
@@ -112,7 +151,7 @@ static struct json_value repair_value(struct trace *trace, bool is_member) {
 
 /* Moves on from the start of what is damaged to the next place where `is_found`. */
 static void skip_damage(struct trace *trace, bool (*is_found)(struct json_cursor cursor)) {
-    for (next_byte(trace); !trace->error && unread(&trace->cursor);) {
+    for (next_byte(trace); !trace->is_stopped && unread(&trace->cursor);) {
         trace->cursor.at++;
         next_byte(trace);
         if (is_found(trace->cursor))
@@ -142,19 +181,23 @@ static bool scan_event(struct trace *trace) {
         cursor.end = trace->cursor.end;
         json_peek(&trace->cursor);
         cursor.at = trace->cursor.at;
-        if (LIKELY(event_scan(&trace->scanner, &cursor) && can_follow_event(&cursor))) {
+        if (UNLIKELY(!event_scan(&trace->scanner, trace->batch, &cursor)))
+            continue;
+        if (LIKELY(can_follow_event(&cursor))) {
             trace->cursor.at = cursor.at;
             return true;
         }
+        batch_drop_event(trace->batch);
     } while (retry_with_more(trace, &cursor));
     struct text repaired = repair_value(trace, false).raw;
-    return repaired.length &&
-           event_scan(&trace->scanner,
+    if (!repaired.length)
+        return false;
+    repaired = batch_keep_text(trace->batch, repaired);
+    return event_scan(&trace->scanner, trace->batch,
                       &(struct json_cursor){repaired.bytes, repaired.bytes + repaired.length});
 }
 
 static void read_events(struct trace *trace) {
-    struct event_scanner *scanner = &trace->scanner;
     trace->has_events = true;
     trace->cursor.at++;
     char next;
@@ -163,11 +206,8 @@ static void read_events(struct trace *trace) {
         if (next != '{' || !scan_event(trace)) {
             trace->damaged_parts += next != '{';
             skip_damage(trace, is_between_events);
-        } else if (scanner->out_of_memory) {
-            trace->model->out_of_memory = true;
-        } else if (scanner->event.member_count) {
-            trace->model->health[HEALTH_IMPOSSIBLE_TIMES] += scanner->event.has_impossible_time;
-            trace->error = trace->visitor->event(trace->visitor->context, &scanner->event);
+        } else if (!trace->relay.has_thread) {
+            pass_batch(trace); /* while the event is in the nearest cache */
         }
     }
 }
@@ -200,7 +240,7 @@ static bool read_member(struct trace *trace) {
     }
     trace->key.length = 0;
     buffer_add_text(&trace->key, member.key);
-    trace->model->out_of_memory |= trace->key.failed;
+    trace->batch->out_of_memory |= trace->key.failed;
     member.key = buffer_text(&trace->key);
     trace->cursor = cursor;
     if (next_byte(trace) == '[' && text_is(member.key, "traceEvents")) {
@@ -208,8 +248,8 @@ static bool read_member(struct trace *trace) {
         return true;
     }
     member.value = scan_member_value(trace);
-    if (member.value.kind && trace->visitor->member)
-        trace->error = trace->visitor->member(trace->visitor->context, &member);
+    if (member.value.kind)
+        batch_add_file_member(trace->batch, member);
     return member.value.kind;
 }
 
@@ -222,25 +262,28 @@ static void read_members(struct trace *trace) {
             skip_damage(trace, is_before_events);
 }
 
-static void read_document(struct trace *trace) {
+static void read_document(void *context) {
+    struct trace *trace = context;
     char first = next_byte(trace);
     if (first == '[')
         read_events(trace);
     else if (first == '{')
         read_members(trace);
-    if (!trace->error && !trace->model->out_of_memory && next_byte(trace))
+    if (!trace->is_stopped && next_byte(trace))
         trace->damaged_parts++;
     /* A compressed file's checksum comes last. */
     do
         trace->cursor.at = trace->cursor.end;
-    while (!trace->model->out_of_memory && read_more(trace));
+    while (read_more(trace));
+    if (!trace->is_stopped)
+        pass_batch(trace);
 }
 
 static opscope_error *account_for_losses(struct trace *trace, const char *path) {
-    struct model *model = trace->model;
+    struct model *model = trace->visit.model;
     bool is_corrupt = trace->input.bytes.ending == INPUT_CORRUPT;
     bool is_cut_off = trace->is_cut_off || trace->input.bytes.ending == INPUT_CUT_OFF;
-    if (is_corrupt && !trace->options->salvage)
+    if (is_corrupt && !trace->visit.options->salvage)
         return error_new(EBADMSG,
                          "cannot read %s: its compressed data is damaged; copy it again, or "
                          "salvage what can be read",
@@ -250,6 +293,8 @@ static opscope_error *account_for_losses(struct trace *trace, const char *path) 
                          is_cut_off ? "%s is cut off before its first event; export it again"
                                     : "%s is not a trace: it has no \"traceEvents\" array",
                          path);
+    for (size_t at = 0; at < HEALTH_COUNT; at++)
+        model->health[at] += trace->health[at];
     model->health[HEALTH_DAMAGED_PARTS] += trace->damaged_parts + is_corrupt;
     model->health[HEALTH_CUT_OFF_FILES] += is_cut_off && !is_corrupt;
     if (is_corrupt)
@@ -266,14 +311,25 @@ opscope_error *chrome_read(const char *path, const struct opscope_open_options *
                            struct model *model, const struct chrome_visitor *visitor) {
     static const char *const keys[] = {"pid", "tid", "ts", "dur", "ph", "cat", "args", NULL};
     struct trace trace = {
-        .options = options, .visitor = visitor, .model = model, .repair.keys_after_name = keys};
+        .relay = {.fill = read_document, .empty = visit_batch, .context = &trace},
+        .visit = {.options = options, .visitor = visitor, .model = model},
+        .batch = trace.batches,
+        .repair.keys_after_name = keys,
+    };
     trace.cursor.at = trace.cursor.end = "";
     trace.error = input_open(&trace.input, path);
-    read_document(&trace);
+    trace.visit.file_size = trace.input.bytes.file_size;
+    if (!trace.error)
+        relay_run(&trace.relay, trace.visit.file_size >= THREADED_BYTES);
+    if (trace.visit.error) {
+        opscope_error_free(trace.error);
+        trace.error = trace.visit.error;
+    }
     if (!trace.error)
         trace.error = model->out_of_memory ? error_no_memory() : account_for_losses(&trace, path);
     input_close(&trace.input);
-    buffer_free(&trace.window);
+    for (size_t slot = 0; slot < RELAY_SLOTS; slot++)
+        batch_free(&trace.batches[slot]);
     buffer_free(&trace.repair.out);
     buffer_free(&trace.key);
     event_scanner_free(&trace.scanner);

@@ -22,42 +22,51 @@ static inline void set_member(struct json_member *to, struct text key, struct js
     set_value(&to->value, value);
 }
 
-static inline void read_start(struct event_scanner *scanner, struct json_value value) {
+static inline void read_start(struct chrome_event *event, struct json_value value) {
     int64_t start;
     if (json_scaled(value, 3, &start) && start < MAX_START_NS && start > -MAX_START_NS)
-        scanner->event.start = start;
+        event->start = start;
     else
-        scanner->event.has_impossible_time = true;
+        event->has_impossible_time = true;
 }
 
-static inline void read_duration(struct event_scanner *scanner, struct json_value value) {
+static inline void read_duration(struct chrome_event *event, struct json_value value) {
     int64_t duration;
     bool is_possible =
         json_scaled(value, 3, &duration) && duration >= 0 && duration <= MAX_DURATION_NS;
-    scanner->event.duration = is_possible ? duration : 0;
-    set_value(&scanner->event.written_duration, value);
-    scanner->event.has_impossible_time |= !is_possible;
+    event->duration = is_possible ? duration : 0;
+    set_value(&event->written_duration, value);
+    event->has_impossible_time |= !is_possible;
 }
 
-static inline void take_member(struct event_scanner *scanner, uint8_t role, struct text key,
-                        struct json_value value) {
-    struct chrome_event *event = &scanner->event;
+static inline struct text plain_text(struct event_scanner *scanner, struct batch *batch,
+                                     struct json_value value) {
+    struct text text = json_text(value, &scanner->unescaped);
+    if (LIKELY(value.kind != JSON_ESCAPED_STRING))
+        return text;
+    batch->out_of_memory |= scanner->unescaped.failed;
+    return batch_keep_text(batch, text);
+}
+
+static inline void take_member(struct event_scanner *scanner, struct batch *batch,
+                               struct chrome_event *event, uint8_t role, struct text key,
+                               struct json_value value) {
     switch (role) {
     case GAP_START:
-        read_start(scanner, value);
+        read_start(event, value);
         return;
     case GAP_DURATION:
-        read_duration(scanner, value);
+        read_duration(event, value);
         return;
     case GAP_PHASE:
         if (value.kind == JSON_STRING && value.raw.length == 3)
             event->phase = value.raw.bytes[1];
         break;
     case GAP_CATEGORY:
-        event->category = json_text(value, &scanner->category);
+        event->category = plain_text(scanner, batch, value);
         break;
     case GAP_NAME:
-        event->name = json_text(value, &scanner->name);
+        event->name = plain_text(scanner, batch, value);
         break;
     case GAP_PID:
         set_value(&event->pid, value);
@@ -71,22 +80,23 @@ static inline void take_member(struct event_scanner *scanner, uint8_t role, stru
     default:
         break;
     }
-    if (LIKELY(ARRAY_RESERVE(scanner->members, scanner->members.count + 1)))
-        set_member(&scanner->members.items[scanner->members.count++], key, value);
+    if (LIKELY(ARRAY_RESERVE(batch->members, batch->members.count + 1)))
+        set_member(&batch->members.items[batch->members.count++], key, value);
     else
-        scanner->out_of_memory = true;
+        batch->out_of_memory = true;
 }
 
-static inline void take_argument(struct event_scanner *scanner, uint16_t spelling, struct text key,
+static inline void take_argument(struct batch *batch, uint16_t spelling, struct text key,
                                  struct json_value value) {
-    if (LIKELY(ARRAY_RESERVE(scanner->args, scanner->args.count + 1) &&
-               ARRAY_PUSH(scanner->arg_spellings, spelling)))
-        set_member(&scanner->args.items[scanner->args.count++], key, value);
+    if (LIKELY(ARRAY_RESERVE(batch->args, batch->args.count + 1) &&
+               ARRAY_PUSH(batch->arg_spellings, spelling)))
+        set_member(&batch->args.items[batch->args.count++], key, value);
     else
-        scanner->out_of_memory = true;
+        batch->out_of_memory = true;
 }
 
-static inline bool scan_members(struct event_scanner *scanner, struct json_cursor *cursor) {
+static inline bool scan_members(struct event_scanner *scanner, struct batch *batch,
+                                struct chrome_event *event, struct json_cursor *cursor) {
     for (struct gap *gap = &scanner->gaps.event_start;;) {
         const char *first = cursor->at;
         gap = gaps_take(&scanner->gaps, gap, cursor);
@@ -95,7 +105,7 @@ static inline bool scan_members(struct event_scanner *scanner, struct json_curso
         if (gap->role == GAP_END_OF_ARGS)
             continue;
         if (gap->role == GAP_ARGS && json_take(cursor, '{')) {
-            scanner->event.has_args = true;
+            event->has_args = true;
             gap = &scanner->gaps.args_start;
             continue;
         }
@@ -104,38 +114,36 @@ static inline bool scan_members(struct event_scanner *scanner, struct json_curso
         if (!json_scan_value(cursor, &value))
             return false;
         if (gap->role == GAP_ARGUMENT)
-            take_argument(scanner, gap->number, key, value);
+            take_argument(batch, gap->number, key, value);
         else
-            take_member(scanner, gap->role, key, value);
+            take_member(scanner, batch, event, gap->role, key, value);
     }
 }
 
-bool event_scan(struct event_scanner *scanner, struct json_cursor *cursor) {
-    struct chrome_event *event = &scanner->event;
-    *event = (struct chrome_event){.category = text_of(""),
-                                   .name = text_of(""),
-                                   .start = CHROME_NO_TIME,
-                                   .duration = CHROME_NO_TIME};
-    scanner->members.count = scanner->args.count = scanner->arg_spellings.count = 0;
+bool event_scan(struct event_scanner *scanner, struct batch *batch, struct json_cursor *cursor) {
+    static const struct batch_entry blank = {.event = {.category = {"", 0},
+                                                       .name = {"", 0},
+                                                       .start = CHROME_NO_TIME,
+                                                       .duration = CHROME_NO_TIME}};
+    if (!ARRAY_PUSH(batch->entries, blank)) {
+        batch->out_of_memory = true;
+        return false;
+    }
+    struct chrome_event *event = &batch->entries.items[batch->entries.count - 1].event;
+    size_t first_member = batch->members.count, first_arg = batch->args.count;
     struct json_cursor own = *cursor; /* stays in registers */
-    bool is_valid = json_take(&own, '{') && scan_members(scanner, &own);
+    bool is_valid = json_take(&own, '{') && scan_members(scanner, batch, event, &own);
     cursor->at = own.at;
-    event->members = scanner->members.items;
-    event->member_count = scanner->members.count;
-    event->args = scanner->args.items;
-    event->arg_spellings = scanner->arg_spellings.items;
-    event->arg_count = scanner->args.count;
-    scanner->out_of_memory |= scanner->category.failed || scanner->name.failed;
+    event->member_count = batch->members.count - first_member;
+    event->arg_count = batch->args.count - first_arg;
+    if (!is_valid)
+        batch_drop_event(batch);
     return is_valid;
 }
 
 void event_scanner_free(struct event_scanner *scanner) {
-    free(scanner->members.items);
-    free(scanner->args.items);
-    free(scanner->arg_spellings.items);
     gaps_free(&scanner->gaps);
-    buffer_free(&scanner->category);
-    buffer_free(&scanner->name);
+    buffer_free(&scanner->unescaped);
 }
 
 void chrome_keep_event(struct model *model, const struct chrome_event *event, bool repeats_model,

@@ -6,9 +6,9 @@
 
 static uint8_t role_of(struct text key) {
     static const char *const keys[] = {
-        [GAP_START] = "ts",  [GAP_DURATION] = "dur", [GAP_PHASE] = "ph",
-        [GAP_CATEGORY] = "cat", [GAP_NAME] = "name", [GAP_PID] = "pid",
-        [GAP_TID] = "tid",   [GAP_ID] = "id",        [GAP_ARGS] = "args",
+        [GAP_START] = "ts",     [GAP_DURATION] = "dur", [GAP_PHASE] = "ph",
+        [GAP_CATEGORY] = "cat", [GAP_NAME] = "name",    [GAP_PID] = "pid",
+        [GAP_TID] = "tid",      [GAP_ID] = "id",        [GAP_ARGS] = "args",
     };
     for (size_t role = GAP_START; role < COUNT_OF(keys); role++)
         if (text_is(key, keys[role]))
@@ -16,7 +16,8 @@ static uint8_t role_of(struct text key) {
     return GAP_OTHER_MEMBER;
 }
 
-/* NULL if it is too long, or there are too many. Guessing only saves time, so that is no failure. */
+/* NULL if it is too long, or there are too many. Guessing only saves time, so that is no failure.
+ */
 static struct gap *remember(struct gaps *gaps, const struct gap *found) {
     if (!gaps->known)
         gaps->known = calloc(GAP_COUNT, sizeof *gaps->known);

@@ -1,0 +1,37 @@
+/* Work in two stages that run side by side: one fills slots, and the other empties them in order.
+ */
+#ifndef BASE_RELAY_H
+#define BASE_RELAY_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    RELAY_SLOTS = 4
+};
+
+/* Set the first three members, and zero the rest. */
+struct relay {
+    void (*fill)(void *context);               /* calls relay_pass() after each slot */
+    bool (*empty)(void *context, size_t slot); /* on the caller's thread; false ends the work */
+    void *context;
+    bool has_thread; /* else relay_pass() empties the slot itself, and it is always slot 0 */
+    /* Private: */
+    pthread_mutex_t lock;
+    pthread_cond_t change;
+    size_t filled, emptied;
+    bool is_finished, is_stopped;
+};
+
+/* `fill` gets a thread of its own if that `is_worthwhile` and a core is free. */
+void relay_run(struct relay *relay, bool is_worthwhile);
+/* Hands the current slot over, and waits for a free one. False if the work has been ended. */
+bool relay_pass(struct relay *relay);
+
+/* The one to fill. */
+static inline size_t relay_slot(const struct relay *relay) {
+    return relay->filled % RELAY_SLOTS;
+}
+
+#endif
