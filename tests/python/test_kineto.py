@@ -1,0 +1,298 @@
+"""The rules for reading Kineto's traces, on generated ones."""
+
+import gzip
+import json
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gpu_trace
+import opscope
+from kineto_events import (
+    BASE_NS,
+    event,
+    kernel,
+    launch,
+    load_quietly,
+    losses,
+    step,
+    table_files,
+    trace,
+    write_trace,
+)
+from support import assert_strict_nesting, cli, named, only, read_json, record, slices
+
+NCCL = "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)"
+SHAPES = {"Input Dims": [[2, 3], [3, 4]], "Input type": ["float", "float"]}
+COLLECTIVE = {"Collective name": "allreduce", "dtype": "Half", "In msg nelems": 8, "Group size": 2}
+MEMORY = {"Bytes": 512, "Addr": 64, "Device Type": 1, "Device Id": 0, "Total Allocated": 512}
+
+# Step 1 launches work that runs on into step 2. Its two streams overlap for 30.
+JOB = [
+    step(1, 1000, 100),
+    event("python_function", "train.py(7): forward", 1001, 40),
+    event("cpu_op", "aten::linear", 1002, 30),
+    event("cpu_op", "aten::mm", 1003.125, 20, **SHAPES, mine={"a": [1, "é"]}),
+    launch(1005, 1),
+    kernel("void at::gemm<float>(int)", 1010, 100.001, 1, grid=[2, 3, 1]),
+    event("cpu_op", "record_param_comms", 1050, 10, **COLLECTIVE),
+    launch(1052, 2, "cuLaunchKernelEx", "cuda_driver"),
+    kernel(NCCL, 1080.001, 50, 2, stream=20, **COLLECTIVE),
+    event("cpu_instant_event", "[memory]", 1004, 0, **MEMORY) | {"ph": "i"},
+    step(2, 1100, 100),
+    event("cpu_op", "aten::copy_", 1110, 20),
+    launch(1111, 3, "cudaMemcpyAsync"),
+    kernel("Memcpy HtoD (Pinned -> Device)", 1140, 5, 3, category="gpu_memcpy", bytes=64),
+    launch(1115, 4, "cudaMemsetAsync"),
+    kernel("Memset (Device)", 1146, 1, 4, category="gpu_memset"),
+    launch(1120, 5),
+    kernel("fill", 1150, 10, 5),
+    {"ph": "C", "name": "power", "pid": 0, "ts": 1001, "args": {"watts": 70.5}},
+]
+
+
+def step_times(profile):
+    frame = profile.tables["step_trace_time"].fillna({"Step": -1})
+    columns = ["Computing", "Communication", "Overlapped", "Free"]
+    return {row["Step"]: [row[name] for name in columns] for _, row in frame.iterrows()}
+
+
+def test_kernels_belong_to_their_operators_and_steps():
+    profile = opscope.load(write_trace(JOB, distributedInfo={"rank": 3, "world_size": 4}))
+    assert (profile.platform, profile.rank, losses(profile)) == ("cuda", 3, {})
+    assert step_times(profile) == {1: [100.001, 50, 30, 0], 2: [10, 0, 0, 0]}
+    rows = {row.key: row for row in profile.key_averages()}
+    assert rows["aten::linear"].device_time_total == 100.001
+    assert rows["aten::linear"].self_device_time_total == 0
+    assert rows["aten::copy_"].self_device_time_total == 16
+    product = only(named(profile, "aten::mm"))
+    assert product.kernels == [("void at::gemm<float>(int)", 0, 100.001)]
+    assert (product.input_shapes, product.stack) == ([[2, 3], [3, 4]], ["train.py(7): forward"])
+    assert product.device_memory_usage == 512
+    assert only(named(profile, "record_param_comms")).collective.bytes == 16
+    kernels = profile.tables["kernel_details"]
+    assert list(kernels["Type"]) == ["gemm", "allreduce", "fill"]
+    assert list(kernels["Step Id"]) == [1, 1, 2]
+    assert kernels["Start Time(ns)"][1] == BASE_NS + 1_080_001
+    assert len(profile.tables["task_time"]) == 5
+
+
+@pytest.mark.parametrize(
+    ("platform", "names"),
+    [
+        ("cuda", {"cpu_op": "Operator", "cuda_runtime": "Runtime", "kernel": "Kernel"}),
+        ("rocm", {"cudaLaunchKernel": "hipLaunchKernel"}),
+        ("xpu", {"cuda_runtime": "xpu_runtime", "cudaLaunchKernel": "urEnqueueKernelLaunch"}),
+        ("mtia", {"cuda_runtime": "mtia_runtime", "kernel": "mtia_ccp_events"}),
+    ],
+)
+def test_each_vendors_names(platform, names):
+    events = [event("cpu_op", "aten::mm", 10, 10), launch(11, 1), kernel("gemm", 15, 7, 1)]
+    for each in events:
+        each |= {key: names.get(each[key], each[key]) for key in ("cat", "name")}
+    profile = opscope.load(write_trace(events))
+    assert profile.platform == platform
+    assert only(named(profile, "aten::mm")).device_time_total == 7
+
+
+@pytest.mark.parametrize("suffix", [".json", ".json.gz", ".json.zst"])
+def test_export_keeps_what_is_unknown_and_reads_back(suffix):
+    profile = opscope.load(write_trace(JOB, mine={"seed": 7}))
+    try:
+        profile.export_chrome_trace(f"again{suffix}")
+    except OSError as error:
+        pytest.skip(str(error))  # built without libzstd
+    again = opscope.load(Path(f"again{suffix}").rename("no suffix"))
+    assert table_files(again, "second") == table_files(profile, "first")
+    again.export_chrome_trace("twice.json")
+    twice = json.loads(Path("twice.json").read_text())
+    assert twice["mine"] == {"seed": 7}
+    by_name = {each["name"]: each for each in twice["traceEvents"]}
+    assert by_name["aten::mm"]["args"]["mine"] == {"a": [1, "é"]}
+    assert by_name["power"]["args"] == {"watts": 70.5}
+
+
+def as_strings(value):
+    if isinstance(value, dict):
+        return {key: as_strings(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_strings(item) for item in value]
+    return str(value) if isinstance(value, int | float) else value
+
+
+PLAIN = json.dumps(trace(JOB))
+SAVED_AGAIN = {
+    "byte-order mark": PLAIN.encode("utf-8-sig"),
+    "UTF-16": json.dumps(trace(JOB), ensure_ascii=False).encode("utf-16"),
+    "UTF-16 without a mark": PLAIN.encode("utf-16-be"),
+    "CRLF and tabs": json.dumps(trace(JOB), indent="\t").replace("\n", "\r\n").encode(),
+    "wide indents": json.dumps(trace(JOB), indent=40, separators=(" ,", " : ")).encode(),
+    "other key order": json.dumps(trace(JOB), sort_keys=True).encode(),
+    "other event order": json.dumps(trace(JOB[::-1])).encode(),
+    "numbers as strings": json.dumps(as_strings(trace(JOB))).encode(),
+    "gzip": gzip.compress(PLAIN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AGAIN)
+def test_a_file_that_was_saved_again(form):
+    Path("saved.txt").write_bytes(SAVED_AGAIN[form])
+    profile = opscope.load("saved.txt")
+    assert losses(profile) == {}
+    assert table_files(profile, "saved") == table_files(opscope.load(write_trace(JOB)), "clean")
+
+
+def test_a_bare_array():
+    Path("bare.json").write_text(json.dumps(JOB))
+    assert step_times(opscope.load("bare.json")) == step_times(opscope.load(write_trace(JOB)))
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=3), inner),
+    max_leaves=8,
+)
+
+
+@given(
+    st.lists(st.dictionaries(st.text("ab\"é ", max_size=120), VALUES, max_size=4), max_size=12),
+    st.sampled_from([None, 0, 2]),
+)
+def test_any_arguments_are_kept(arguments, indent):
+    events = [event("cpu_op", "op", 10 * at + 1, 5, **args) for at, args in enumerate(arguments * 2)]
+    Path("trace.json").write_text(json.dumps(trace([step(1, 0.5, 1000), *events]), indent=indent))
+    assert [each.args for each in named(opscope.load("trace.json"), "op")] == arguments * 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counter", "name"),
+    [
+        (b"aten::mm", b'say "hi"', "repaired_quotes", 'say "hi"'),
+        (b"aten::mm", b"bad\xff", "repaired_texts", "bad\ufffd"),
+        (b"}}]}", b"}},\n]}", "repaired_syntax", "aten::mm"),
+        (b'"ts": 1140', b'"ts": 0', "impossible_times", "aten::mm"),
+        (b'"dur": 5,', b'"dur": 18446744073709551.615,', "impossible_times", "aten::mm"),
+    ],
+)
+def test_repairs_are_counted_and_reported(old, new, counter, name):
+    late = PLAIN.replace('"ts": 1', '"ts": 99999999991').replace("99999999991140", "1140").encode()
+    text = late if new == b'"ts": 0' else PLAIN.encode()
+    Path("trace.json").write_bytes(text.replace(old, new))
+    with pytest.warns(opscope.OpscopeWarning, match="trace.json: 1 "):
+        profile = opscope.load("trace.json")
+    assert losses(profile) == {counter: 1}
+    assert only(named(profile, name)).device_time_total == 100.001
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_cut_off_file_gives_what_came_before(pack):
+    steps = gpu_trace.write_trace(Path("whole.json"), 2e6)
+    packed = pack(Path("whole.json").read_bytes())
+    Path("cut").write_bytes(packed[: len(packed) * 9 // 10])
+    with pytest.warns(opscope.OpscopeWarning, match="cut"):
+        profile = opscope.load("cut")
+    assert profile.health["cut_off_files"] == 1
+    cut, whole = step_times(profile), step_times(opscope.load("whole.json"))
+    assert len(cut) == steps
+    assert (cut[steps - 1], cut[steps] < whole[steps]) == (whole[steps - 1], True)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"[ ]\n", "is empty"),
+        (gzip.compress(b""), "is empty"),
+        (b'{"name": "config"}', 'no "traceEvents"'),
+        (b'{"distributedInfo": {}}', 'no "traceEvents"'),
+        (b"[1, 2]", "JSON but not a trace"),
+        (b"step,loss\n", "is not a profile"),
+        (gzip.compress(PLAIN.encode())[:15], "cut off"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"NVIDIA Tegra Profiler Report 2025@1", "nsys export --type sqlite input"),
+    ],
+    ids=range(10),
+)
+def test_what_is_no_profile_gets_one_line(content, cause):
+    Path("input").write_bytes(content)
+    message = only(cli("analyse", "input", status=1).stderr.splitlines())
+    assert "input" in message
+    assert cause in message
+    assert [path.name for path in Path().iterdir()] == ["input"]
+
+
+def test_an_empty_trace_says_so():
+    assert "trace.json is empty" in cli("analyse", write_trace([]), "-o", "out").stderr
+
+
+def test_a_single_process_is_rank_0_and_needs_no_fills():
+    profile = opscope.load(write_trace([launch(1, 1), kernel("gemm", 5, 5, 1)]))
+    assert profile.rank == 0
+    assert list(profile.tables["task_time"]["kernel_name"]) == ["gemm"]
+
+
+def test_a_graph_launch_fans_out_and_unlinked_kernels_are_kept():
+    events = [step(1, 1, 100), event("cpu_op", "replay", 2, 9), launch(3, 1, "cudaGraphLaunch")]
+    events += [kernel("gemm", 10, 5, 1), kernel(NCCL, 20, 5, 1), kernel("stray", 30, 1, 99)]
+    with pytest.warns(opscope.OpscopeWarning, match="1 kernel.* no launch"):
+        profile = opscope.load(write_trace(events))
+    assert only(named(profile, "replay")).device_time_total == 10
+    assert step_times(profile) == {1: [6, 5, 0, 10]}
+
+
+def test_many_graph_launches_take_no_quadratic_time():
+    """A scan for each launch would make ten billion comparisons."""
+    pair = json.dumps([launch(-1, -2, "cudaGraphLaunch"), kernel("gemm", -1, 1, -2)])[1:-1]
+    pair = pair.replace("-1", "%(at)d0").replace("-2", "%(at)d")
+    Path("trace.json").write_text(f"[{','.join(pair % {'at': n} for n in range(1, 100_001))}]")
+    began = time.process_time()
+    profile = opscope.load("trace.json")
+    assert time.process_time() - began < 5
+    assert losses(profile) == {}
+    assert [row.count for row in profile.key_averages()] == [100_000, 100_000]
+
+
+def test_kernels_that_overlap_on_one_stream():
+    events = [launch(1, 1), launch(4, 2), kernel("first", 10, 10, 1), kernel("second", 15, 10, 2)]
+    profile = opscope.load(write_trace(events))
+    assert step_times(profile) == {-1: [15, 0, 0, 0]}
+    profile.export_chrome_trace("again.json")
+    assert_strict_nesting(read_json("again.json"))
+    assert len(slices(read_json("again.json"), "kernel")) == 2
+    assert list(opscope.load("again.json").tables["kernel_details"]["Stream ID"]) == [7, 7]
+
+
+@given(st.lists(st.tuples(st.integers(1, 60), st.integers(1, 20), st.booleans()), min_size=1))
+def test_times_are_unions(kernels):
+    events = [
+        kernel(NCCL if talks else "gemm", start, length, at, stream=at % 3)
+        for at, (start, length, talks) in enumerate(kernels)
+    ]
+    busy = {False: set(), True: set()}
+    for start, length, talks in kernels:
+        busy[talks] |= set(range(start, start + length))
+    any_work = busy[False] | busy[True]
+    free = max(any_work) + 1 - min(any_work) - len(any_work)
+    expected = [len(busy[False]), len(busy[True]), len(busy[False] & busy[True]), free]
+    assert step_times(opscope.load(write_trace(events))) == {-1: expected}
+
+
+def test_the_trace_of_the_installed_pytorch(train):
+    theirs = record(train, torch.profiler, record_shapes=True, profile_memory=True)
+    theirs.export_chrome_trace("trace.json")
+
+    def totals(profile):
+        rows = profile.key_averages(group_by_input_shape=True)
+        return {
+            (row.key, str(row.input_shapes)): (row.count, pytest.approx(row.cpu_time_total))
+            for row in rows
+            if row.key.startswith("aten::")
+        }
+
+    ours = {key: (count, t.expected) for key, (count, t) in totals(load_quietly("trace.json")).items()}
+    assert len(ours) > 50
+    assert ours == totals(theirs)
