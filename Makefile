@@ -12,7 +12,7 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
-.PHONY: help install demo test test-c test-python test-slow test-versions lint lint-c format bench clean
+.PHONY: help ascend-peers install demo test test-c test-python test-slow test-versions lint lint-c format bench clean
 .NOTPARALLEL:
 
 help:
@@ -21,6 +21,13 @@ help:
 $(python):
 	@$(need) build
 	$(PYTHON) -m venv $(VENV)
+
+# Importing torch would load torch_npu, which needs CANN, so these stay off the import path.
+ascend_peers := $(abspath $(VENV))/ascend-peers
+ascend-peers: | $(python)
+	@cmp -s requirements/ascend-peers.txt $(ascend_peers)/wanted.txt || { rm -rf $(ascend_peers) && \
+		$(pip) --no-deps --no-compile --target $(ascend_peers) -r requirements/ascend-peers.txt && \
+		cp requirements/ascend-peers.txt $(ascend_peers)/wanted.txt; }
 
 install: | $(python) ## install opscope, and PyTorch if it is missing, in VENV
 	@$(need) build
@@ -48,12 +55,12 @@ test-c: ## run the C tests under ASan with UBSan, and under TSan with zlib alone
 	$(call c_tests,thread,-DCMAKE_BUILD_TYPE=Debug -DOPSCOPE_SANITIZE=thread -DOPSCOPE_FAST_CODECS=OFF)
 comma := ,
 
-test-python: install ## run the Python tests; PYTEST takes more arguments
+test-python: install ascend-peers ## run the Python tests; PYTEST takes more arguments
 	@$(need) test
 	@$(call requirements,test)
 	$(python) -m pytest -n $(JOBS) --maxprocesses 4 --dist loadfile $(PYTEST)
 
-test-slow: install ## slow: run the checks that take long or need large packages
+test-slow: install ascend-peers ## slow: run the checks that take long or need large packages
 	@$(need) test
 	@$(call requirements,slow)
 	$(python) -m pytest -m slow $(PYTEST)
@@ -84,7 +91,7 @@ format: | $(python) ## format all code
 	clang-format -i $(c_files)
 	$(python) -m ruff format
 
-bench: install ## slow: measure opscope beside its peers; BENCH takes more arguments
+bench: install ascend-peers ## slow: measure opscope beside its peers; BENCH takes more arguments
 	@$(call requirements,test)
 	$(python) bench/run.py $(BENCH)
 
