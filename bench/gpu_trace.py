@@ -106,9 +106,7 @@ class _Step:
         )
         owner = self._operator("record_param_comms", time, 24, width, collective)
         # All ranks leave a collective together, so the early ones wait inside it.
-        self._kernel(
-            _ALL_REDUCE, owner, time + 8, (layer + 1) * _LAYER_US - time - 20, collective
-        )
+        self._kernel(_ALL_REDUCE, owner, time + 8, (layer + 1) * _LAYER_US - time - 20, collective)
 
     def template(self) -> tuple[str, numpy.ndarray, numpy.ndarray]:
         """A format, and the value of each of its numbers in step 0 and its growth per step."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from ._event_list import EventList
-from ._events import FunctionEvent, Kernel
+from ._events import FunctionEvent, Interval, Kernel
 from ._paths import StrPath
 from ._problems import warn
 from ._results import load
@@ -26,8 +27,23 @@ class EnforceUnique:
         self.seen.add(key)
 
 
+def _kernels_by_launch(events: Sequence[FunctionEvent]) -> tuple[list[Interval], list[Kernel]]:
+    # Of a runtime call and the driver call inside it, the outer one counts.
+    calls = {
+        event.correlation_id: event.time_range
+        for event in reversed(events)
+        if event.activity_type == "cuda_runtime"
+    }
+    pairs = sorted(
+        (calls[event.correlation_id], Kernel(event.key, event.device_index, event.device_time))
+        for event in events
+        if event.activity_type == "kernel" and event.correlation_id in calls
+    )
+    return [launch for launch, _ in pairs], [kernel for _, kernel in pairs]
+
+
 def parse_nvprof_trace(path: StrPath) -> list[FunctionEvent]:
-    """The file's NVTX ranges, by start. Each lists the kernels launched anywhere under it.
+    """The file's NVTX ranges, by start. Each lists the kernels that any thread launched in it.
 
     `opscope.load` gives the same file's runtime calls, kernels, copies and fills as well.
     """
@@ -35,18 +51,16 @@ def parse_nvprof_trace(path: StrPath) -> list[FunctionEvent]:
     ranges = [event for event in events if event.activity_type in _RANGES]
     if events and not ranges:
         warn(f"{os.fspath(path)} has no NVTX ranges; opscope.load() shows its kernels")
-    kernels: dict[int, list[Kernel]] = {id(event): [] for event in ranges}
-    for event in events:
-        around = event.launched_by if event.activity_type == "kernel" else None
-        while around:
-            kernels[id(around)].append(Kernel(event.key, event.device_index, event.device_time))
-            around = around.cpu_parent
+    launches, kernels = _kernels_by_launch(events)
     unique = EnforceUnique()
     for event in ranges:
         event.id = event.args.get("Marker id", event.id)
         unique.see(event.id)
         event.node_id = 0
-        event.kernels = kernels[id(event)]
+        start, end = event.time_range
+        first = bisect.bisect_right(launches, start, key=lambda launch: launch.start)
+        last = bisect.bisect_left(launches, end, key=lambda launch: launch.start)
+        event.kernels = [kernels[at] for at in range(first, last) if launches[at].end < end]
     return ranges
 
 

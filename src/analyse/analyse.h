@@ -40,6 +40,8 @@ struct interval nesting_fit_call(const struct model *model, const struct call *c
 int64_t steps_number_at(const struct model *model, int64_t time);
 /* The same as a row, or NO_ROW. */
 uint32_t steps_row_at(const struct model *model, int64_t time);
+/* The step in which the call's own process asked for it, or NO_ROW. */
+uint32_t steps_row_of_call(const struct model *model, const struct api_call *call);
 /* The row of the first step whose window on the device holds `time`, or NO_ROW. */
 uint32_t step_times_window_at(const struct model *model, int64_t time);
 

@@ -14,18 +14,16 @@ static void assign_by_launch(struct model *model) {
     for (size_t row = 0; row < model->api_calls.count && model->steps.count && model->tasks.count;
          row++) {
         const struct api_call *call = &model->api_calls.items[row];
-        uint32_t step = call->has_task || call->kind == API_ENQUEUE
-                            ? steps_row_at(model, launches_request_time(model, call))
-                            : NO_ROW;
+        uint32_t step =
+            call->has_task || call->kind == API_ENQUEUE ? steps_row_of_call(model, call) : NO_ROW;
         if (step != NO_ROW)
             steps[step].has_launches = true;
     }
     for (size_t row = 0; row < model->tasks.count; row++) {
         struct task *task = &model->tasks.items[row];
         bool is_linked = task->launch != NO_ROW;
-        task->step = steps_row_at(
-            model, is_linked ? launches_request_time(model, &model->api_calls.items[task->launch])
-                             : task->start);
+        task->step = is_linked ? steps_row_of_call(model, &model->api_calls.items[task->launch])
+                               : steps_row_at(model, task->start);
         if (task->step == NO_ROW || !is_linked)
             continue;
         struct step *step = &steps[task->step];

@@ -18,24 +18,72 @@ static int64_t parse_step_number(struct text name) {
     return number;
 }
 
-static int compare_starts(const void *a, const void *b) {
-    return COMPARE(((const struct step *)a)->start, ((const struct step *)b)->start);
+static int compare_process_steps(const void *a, const void *b) {
+    const struct process_step *left = a, *right = b;
+    return left->pid != right->pid ? COMPARE(left->pid, right->pid)
+                                   : COMPARE(left->start, right->start);
+}
+
+/* `step` of each part is still its range. Processes that take a step of the same number at the same
+ * time share one. */
+static bool join_parts(struct model *model) {
+    struct map latest = {0};
+    bool has_memory = SORT_BY(model->process_steps, start);
+    for (size_t at = 0; has_memory && at < model->process_steps.count; at++) {
+        struct process_step *part = &model->process_steps.items[at];
+        int64_t number = parse_step_number(model_text(model, model->ranges.name[part->step]));
+        part->step = map_get(&latest, (uint64_t)number, 0);
+        struct step *same = part->step == NO_ROW ? NULL : &model->steps.items[part->step];
+        if (same && part->start < same->end) {
+            same->end = part->end > same->end ? part->end : same->end;
+            continue;
+        }
+        part->step = (uint32_t)model->steps.count;
+        has_memory =
+            map_put(&latest, (uint64_t)number, 0, part->step) &&
+            ARRAY_PUSH(model->steps,
+                       (struct step){.number = number, .start = part->start, .end = part->end});
+    }
+    map_free(&latest);
+    return has_memory;
 }
 
 bool analyse_steps(struct model *model) {
     struct ranges *ranges = &model->ranges;
-    for (size_t row = 0; row < ranges->count; row++) {
-        int64_t number = parse_step_number(model_text(model, ranges->name[row]));
-        if (number < 0)
+    for (uint32_t row = 0; row < ranges->count; row++) {
+        if (parse_step_number(model_text(model, ranges->name[row])) < 0)
             continue;
         ranges->flags[row] |= RANGE_STEP;
-        if (!ARRAY_PUSH(model->steps, (struct step){.number = number,
-                                                    .start = ranges->start[row],
-                                                    .end = ranges->end[row]}))
+        struct process_step part = {ranges->start[row], ranges->end[row],
+                                    model->threads.items[ranges->thread[row]].pid, row};
+        if (!ARRAY_PUSH(model->process_steps, part))
             return false;
     }
-    array_sort(model->steps.items, model->steps.count, sizeof(struct step), compare_starts);
-    return true;
+    size_t before = model->steps.count;
+    if (!join_parts(model))
+        return false;
+    if (model->steps.count - before == model->process_steps.count)
+        model->process_steps.count = 0;
+    array_sort(model->process_steps.items, model->process_steps.count, sizeof(struct process_step),
+               compare_process_steps);
+    return SORT_BY(model->steps, start);
+}
+
+uint32_t steps_row_of_call(const struct model *model, const struct api_call *call) {
+    const struct process_step *parts = model->process_steps.items;
+    struct process_step wanted = {.start = launches_request_time(model, call),
+                                  .pid = model->threads.items[call->thread].pid};
+    size_t begun = 0;
+    for (size_t later = model->process_steps.count; begun < later;) {
+        size_t middle = begun + (later - begun) / 2;
+        if (compare_process_steps(&parts[middle], &wanted) <= 0)
+            begun = middle + 1;
+        else
+            later = middle;
+    }
+    if (!begun || parts[begun - 1].pid != wanted.pid)
+        return steps_row_at(model, wanted.start);
+    return wanted.start <= parts[begun - 1].end ? parts[begun - 1].step : NO_ROW;
 }
 
 uint32_t steps_row_at(const struct model *model, int64_t time) {

@@ -46,6 +46,7 @@ void model_free(struct model *model) {
     };
     for (size_t at = 0; at < COUNT_OF(arrays); at++)
         free(arrays[at]);
+    free(model->process_steps.items);
     map_free(&model->stack_ids);
     map_free(&model->range_lanes);
     pool_free(&model->texts);

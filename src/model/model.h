@@ -154,6 +154,12 @@ struct step {
     int64_t device_start, device_end;
 };
 
+/* One process's part in a step that several take together. */
+struct process_step {
+    int64_t start, end;
+    uint32_t pid, step;
+};
+
 struct autograd_link {
     uint32_t forward, backward;
 };
@@ -243,7 +249,8 @@ struct model {
     bool out_of_memory;
 
     /* Derived: */
-    ARRAY(struct step) steps; /* in order of start */
+    ARRAY(struct step) steps;                 /* in order of start */
+    ARRAY(struct process_step) process_steps; /* by process, then start; empty if none is shared */
     /* By device, then step. The first is added up from the overlaps where steps are windows; the
      * second is always made of the unions of the steps' kernels. */
     struct step_times step_times, kernel_step_times;

@@ -221,6 +221,44 @@ static void events_of_any_length_are_read(void **state) {
     buffer_free(&expected);
 }
 
+static bool cancel(void *context, const char *stage, uint64_t done, uint64_t total) {
+    return done < total / 2;
+}
+
+static void reading_can_be_cancelled(void **state) {
+    struct buffer trace = {0};
+    for (int number = 0; number < 100000; number++)
+        buffer_printf(&trace, "%c{\"name\": \"a\", \"ts\": %d}", number ? ',' : '[', number);
+    write_whole_file("trace", buffer_text(&trace));
+    struct reading reading = {0};
+    assert_ok(model_init(&reading.model));
+    assert_fails(chrome_read("trace", &(struct opscope_open_options){.progress.report = cancel},
+                             &reading.model,
+                             &(struct chrome_visitor){see_event, see_member, &reading}),
+                 ECANCELED, "interrupted");
+    assert_in_range(reading.model.other_events.count, 1, 99999);
+    finish_reading(&reading);
+    buffer_free(&trace);
+}
+
+/* The same array inside an object takes the scanner's general path. */
+static void simple_arrays_are_checked_as_strictly_as_others(void **state) {
+    static const char *const tokens[] = {"[", "[", "]", "]", ",", ", ", "0", "12", "\"a\"", ".5"};
+    size_t valid = 0;
+    for (int round = 0; round < 30000; round++) {
+        struct buffer text = {0};
+        buffer_add_string(&text, "{\"k\":[");
+        for (uint64_t left = random_below(8); left; left--)
+            buffer_add_string(&text, tokens[random_below(COUNT_OF(tokens))]);
+        buffer_add_string(&text, "]                  }");
+        struct text array = {text.bytes + 5, text.length - 6};
+        assert_int_equal(json_is_valid(array), json_is_valid(buffer_text(&text)));
+        valid += json_is_valid(array);
+        buffer_free(&text);
+    }
+    assert_in_range(valid, 1000, 20000);
+}
+
 static void any_damage_leaves_valid_events(void **state) {
     static const char hazards[] = "\"\\,:[]{}\n\xff\0 0e-";
     for (int round = 0; round < 3000; round++) {
@@ -240,9 +278,14 @@ static void any_damage_leaves_valid_events(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(encodings_give_the_same_text),      TEST(gzip_members_and_their_damage),
-        TEST(json_values_are_found_and_decoded), TEST(faults_are_repaired_and_counted),
-        TEST(events_of_any_length_are_read),     TEST(any_damage_leaves_valid_events),
+        TEST(encodings_give_the_same_text),
+        TEST(gzip_members_and_their_damage),
+        TEST(json_values_are_found_and_decoded),
+        TEST(faults_are_repaired_and_counted),
+        TEST(events_of_any_length_are_read),
+        TEST(any_damage_leaves_valid_events),
+        TEST(reading_can_be_cancelled),
+        TEST(simple_arrays_are_checked_as_strictly_as_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -49,9 +49,11 @@ def nvprof_tables():
 
     def call(number, start, correlation, thread=-5):
         times = {"start": UNIX_NS + start, "end": UNIX_NS + start + 1000}
-        return times | {"cbid": number, "correlationId": correlation, "processId": 40} | {
-            "threadId": thread
-        }
+        return (
+            times
+            | {"cbid": number, "correlationId": correlation, "processId": 40}
+            | {"threadId": thread}
+        )
 
     def task(start, length, correlation, **more):
         return work(UNIX_NS + start, UNIX_NS + start + length, correlation, **more)
@@ -82,8 +84,9 @@ def test_nvprof_ranges_have_their_kernels():
     assert (forward.name, forward.id, forward.cpu_time_total) == ("forward", 71, 19)
     assert (product.name, product.sequence_nr, product.cpu_parent) == ("aten::mm", 5, forward)
     assert product.input_shapes == [[2, 3], [], [3, 4]]
-    # One from each launch call, and not that of the other thread.
-    assert inner.kernels == [("void gemm<float>(float*)", 0, 1.5)] * 3
+    # One from each launch call. As in torch, that of the other thread is listed too.
+    assert inner.kernels == [("void gemm<float>(float*)", 0, 1.5)] * 4
+    assert inner.device_time_total == 4.5
     assert forward.kernels == product.kernels == inner.kernels
     averages = opscope.load_nvprof("profile").key_averages()
     assert [(row.key, row.count) for row in averages] == [("forward", 1), ("aten::mm", 2)]
@@ -159,10 +162,13 @@ def nsys_tables(schema=3):
             "TARGET_INFO_CUDA_DEVICE": [{"pid": pid, "cudaId": 0, "gpuId": gpu}],
             "NVTX_EVENTS": [
                 {"eventType": 59, "start": 500, "end": 90_000, "text": "ProfilerStep#3"} | thread,
-                {"eventType": 59, "start": 1000, "end": 9000, "text": f"op{pid}, op_id = 4"} | thread,
+                {"eventType": 59, "start": 1000, "end": 9000, "text": f"op{pid}, op_id = 4"}
+                | thread,
             ],
             CUPTI + "RUNTIME": [work(2000, 3000, 1, nameId=0, **thread)],
-            CUPTI + "KERNEL": [work(4000, 4000 + pid * 1000, 1, demangledName=1, **GEOMETRY, **own)],
+            CUPTI + "KERNEL": [
+                work(4000, 4000 + pid * 1000, 1, demangledName=1, **GEOMETRY, **own)
+            ],
             CUPTI + "MEMCPY": [work(50_000, 51_000, 2, bytes=8, copyKind=2, **own)],
         }
         if schema == 3:
@@ -183,14 +189,21 @@ def test_nsys_processes_and_devices_are_kept_apart(schema):
     for gpu, pid in enumerate((40, 41)):
         assert only(named(profile, f"op{pid}")).kernels == [("void gemm<float>()", gpu, pid)]
     times = profile.tables["step_trace_time"]
-    busy = times[times["Computing"] > 0]
-    assert busy[["Device_id", "Step", "Computing"]].values.tolist() == [[0, 3, 40], [1, 3, 41]]
-    assert len(times) == 2
+    assert times[["Device_id", "Step", "Computing"]].values.tolist() == [[0, 3, 40], [1, 3, 41]]
     assert profile.tables["kernel_details"]["Start Time(ns)"][0] == UNIX_NS + 4000
     assert len(named(profile, "cudaLaunchKernel")) == 2
     if schema == 3:
         assert named(profile, "ncclAllReduce")[0].args == {"Domain": "NCCL"}
         assert named(profile, "Memcpy DtoH (Device -> Pageable)")
+
+
+def test_a_kernel_is_in_the_step_of_its_own_process():
+    tables = nsys_tables(2)
+    first = tables["NVTX_EVENTS"][0]
+    tables["NVTX_EVENTS"].append(first | {"start": 1000, "text": "ProfilerStep#4"})
+    first["end"] = 900
+    kernels = opscope.load(write_database(tables)).tables["kernel_details"]
+    assert kernels[["Device_id", "Step Id"]].values.tolist() == [[0, 4], [1, 3]]
 
 
 def test_nsys_whole_graphs_and_open_ranges():
@@ -238,7 +251,7 @@ def test_other_and_damaged_databases():
 
 def test_a_folder_with_only_a_report_gets_the_command():
     Path("report.nsys-rep").write_bytes(b"NVIDIA Tegra Profiler Report 2025@1")
-    assert "nsys export --type sqlite ./report.nsys-rep" in cli("analyse", ".", status=1).stderr
+    assert re.search("nsys export --type sqlite .*-rep`", cli("analyse", ".", status=1).stderr)
     write_database(nsys_tables(), "report.sqlite")
     assert opscope.load(".").platform == "cuda"
 

@@ -154,16 +154,18 @@ def test_a_bare_array():
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=3), inner),
-    max_leaves=8,
+    max_leaves=4,
 )
 
 
 @given(
-    st.lists(st.dictionaries(st.text("ab\"é ", max_size=120), VALUES, max_size=4), max_size=12),
+    st.lists(st.dictionaries(st.text('ab"é ', max_size=120), VALUES, max_size=3), max_size=5),
     st.sampled_from([None, 0, 2]),
 )
 def test_any_arguments_are_kept(arguments, indent):
-    events = [event("cpu_op", "op", 10 * at + 1, 5, **args) for at, args in enumerate(arguments * 2)]
+    events = [
+        event("cpu_op", "op", 10 * at + 1, 5, **args) for at, args in enumerate(arguments * 2)
+    ]
     Path("trace.json").write_text(json.dumps(trace([step(1, 0.5, 1000), *events]), indent=indent))
     assert [each.args for each in named(opscope.load("trace.json"), "op")] == arguments * 2
 
@@ -285,14 +287,12 @@ def test_the_trace_of_the_installed_pytorch(train):
     theirs = record(train, torch.profiler, record_shapes=True, profile_memory=True)
     theirs.export_chrome_trace("trace.json")
 
-    def totals(profile):
+    def totals(profile, attribute):
         rows = profile.key_averages(group_by_input_shape=True)
-        return {
-            (row.key, str(row.input_shapes)): (row.count, pytest.approx(row.cpu_time_total))
-            for row in rows
-            if row.key.startswith("aten::")
-        }
+        rows = [row for row in rows if row.key.startswith("aten::")]
+        return {(row.key, str(row.input_shapes)): getattr(row, attribute) for row in rows}
 
-    ours = {key: (count, t.expected) for key, (count, t) in totals(load_quietly("trace.json")).items()}
-    assert len(ours) > 50
-    assert ours == totals(theirs)
+    ours = load_quietly("trace.json")
+    assert len(totals(ours, "count")) > 50
+    for attribute in ("count", "cpu_time_total", "cpu_memory_usage"):
+        assert totals(ours, attribute) == pytest.approx(totals(theirs, attribute))

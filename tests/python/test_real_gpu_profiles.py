@@ -93,9 +93,13 @@ def test_unlinked_kernels_explain_the_difference_from_tracelens():
 def test_a_graph_replay_is_classified():
     profile = load_quietly(real_profiles("kineto/graph-replay/replay.json.gz"))
     assert (profile.platform, losses(profile)) == ("rocm", {})
-    assert profile.tables["kernel_details"]["Type"].notna().all()
+    kernels = profile.tables["kernel_details"]
+    assert kernels["Type"].notna().all()
     times = profile.tables["step_trace_time"]
-    assert times["Computing"].sum() > 10 * times["Free"].sum() / 100 > 0
+    assert len(kernels) == 425
+    assert times["Computing"].sum() + times["Communication(Not Overlapped)"].sum() == pytest.approx(
+        kernels["Duration(us)"].sum(), rel=0.05
+    )
 
 
 def test_nvprof_kernels_are_those_of_pyprof():
