@@ -14,6 +14,7 @@ import torch
 import after_recording
 import answers
 import ascend
+import traces
 import user_ranges
 import while_recording
 from harness import Row, Workload, count_operators, format_line, in_child
@@ -31,6 +32,8 @@ STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "report": answers.measure_report,
     "ascend": ascend.measure,
     "ascend-growth": ascend.measure_growth,
+    "traces": traces.measure,
+    "traces-growth": traces.measure_growth,
 }
 
 
