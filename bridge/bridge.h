@@ -16,9 +16,11 @@ enum Feature : unsigned {
     kInputs = 1 << 1,
     kMemory = 1 << 2,
     kOverloads = 1 << 3,
+    kUserRanges = 1 << 4, // these and collectives, also without kOperators
 };
 
 extern std::atomic<unsigned> features;
+extern std::atomic<unsigned> failed_allocations;
 
 inline bool is_on(Feature feature) {
     return (features.load(std::memory_order_relaxed) & feature) != 0;
@@ -31,6 +33,9 @@ BRIDGE_API bool opscope_bridge_configure(unsigned features);
 
 // Frees PyTorch's profiler slot on this thread for another profiler, or lets us have it back.
 BRIDGE_API void opscope_bridge_yield(bool yield);
+
+// How often an allocator has reported that it is out of memory.
+BRIDGE_API unsigned opscope_bridge_failed_allocations();
 
 // Only in builds of PyTorch with torch.distributed. Call it once.
 BRIDGE_API bool opscope_bridge_watch_collectives();

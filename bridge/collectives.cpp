@@ -8,6 +8,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/library.h>
 
+#include <optional>
 #include <string>
 
 namespace bridge {
@@ -79,9 +80,31 @@ void record(const Collective &collective) {
     opscope_record_collective(&info);
 }
 
+// The operator's range, where the callback makes none.
+class OwnRange {
+  public:
+    explicit OwnRange(const char *name) {
+        opscope_range_info info{};
+        info.size = sizeof info;
+        info.name = name;
+        range_ = opscope_range_begin_with(&info);
+    }
+    OwnRange(const OwnRange &) = delete;
+    OwnRange &operator=(const OwnRange &) = delete;
+    ~OwnRange() {
+        opscope_range_end(range_);
+    }
+
+  private:
+    opscope_range range_;
+};
+
 // The record goes before the call, so that a hung job shows the collective that it waits in.
 void watch(const c10::OperatorHandle &op, c10::DispatchKeySet keys, torch::jit::Stack *stack) {
-    if (is_on(kOperators) && at::isRecordFunctionEnabled()) {
+    std::optional<OwnRange> own_range;
+    if ((is_on(kOperators) || is_on(kUserRanges)) && at::isRecordFunctionEnabled()) {
+        if (!is_on(kOperators))
+            own_range.emplace(op.schema().name().c_str());
         try {
             record(inspect(op.schema(), *stack));
         } catch (const std::exception &) {

@@ -9,7 +9,7 @@
 
 namespace bridge {
 
-std::atomic<unsigned> features;
+std::atomic<unsigned> features, failed_allocations;
 
 namespace {
 
@@ -137,9 +137,13 @@ void replace_callback(unsigned wanted) {
     if (handle != at::INVALID_CALLBACK_HANDLE)
         at::removeCallback(handle);
     handle = at::INVALID_CALLBACK_HANDLE;
+    at::RecordFunctionCallback callback(begin_range, end_range);
+    callback.needsInputs((wanted & kInputs) != 0);
+    // An operator then takes the same path through libtorch as with no callback at all.
+    if ((wanted & kOperators) == 0)
+        callback.scopes({at::RecordScope::USER_SCOPE});
     if (wanted != 0)
-        handle = at::addGlobalCallback(at::RecordFunctionCallback(begin_range, end_range)
-                                           .needsInputs((wanted & kInputs) != 0));
+        handle = at::addGlobalCallback(callback);
 }
 
 } // namespace
@@ -148,7 +152,7 @@ void replace_callback(unsigned wanted) {
 bool opscope_bridge_configure(unsigned wanted) try {
     bridge::configuration++;
     const unsigned before = bridge::features.exchange(wanted);
-    if (((before ^ wanted) & (bridge::kOperators | bridge::kInputs)) != 0)
+    if (((before ^ wanted) & (bridge::kOperators | bridge::kInputs | bridge::kUserRanges)) != 0)
         bridge::replace_callback(wanted);
     if (wanted == 0)
         bridge::empty_slot_if_ours();
@@ -157,6 +161,10 @@ bool opscope_bridge_configure(unsigned wanted) try {
     return true;
 } catch (const std::exception &) {
     return false;
+}
+
+unsigned opscope_bridge_failed_allocations() {
+    return bridge::failed_allocations;
 }
 
 void opscope_bridge_yield(bool yield) {

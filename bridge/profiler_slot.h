@@ -34,6 +34,7 @@ class ProfilerState final : public torch::profiler::impl::ProfilerStateBase {
 
     void reportOutOfMemory(int64_t bytes, size_t allocated, size_t reserved,
                            c10::Device device) override {
+        failed_allocations++;
         record(nullptr, bytes, allocated, reserved, device, true);
     }
 

@@ -8,5 +8,6 @@
 #include <opscope/device.h>
 #include <opscope/profile.h>
 #include <opscope/record.h>
+#include <opscope/ring.h>
 
 #endif

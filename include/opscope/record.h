@@ -17,6 +17,8 @@ struct opscope_record_options {
     /* Write through buffers and not a shared mapping, as is always done on network file systems.
      * A crash then loses each thread's last buffer. */
     bool buffered;
+    /* If not 0, the file is a ring of this size, from 1 MiB, and max_bytes does not apply. */
+    uint64_t ring_bytes;
 };
 
 /* Fails with EBUSY if the process is already recording. */

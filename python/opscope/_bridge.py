@@ -26,6 +26,7 @@ class Feature(enum.IntFlag):
     INPUTS = 2
     MEMORY = 4
     OVERLOADS = 8
+    USER_RANGES = 16
 
 
 def _open_library(with_collectives: bool) -> ctypes.CDLL:
@@ -45,6 +46,9 @@ class Bridge:
         has_collectives = torch.distributed.is_available()
         self._library = _open_library(has_collectives)
         self._library.opscope_bridge_configure.restype = ctypes.c_bool
+        self.failed_allocations: Callable[[], int] = ctypes.PYFUNCTYPE(ctypes.c_uint)(
+            ("opscope_bridge_failed_allocations", self._library)
+        )
         if has_collectives and not self._watch_collectives():
             warn_once("collectives are recorded without their group and size in this PyTorch")
 

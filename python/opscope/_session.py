@@ -2,6 +2,9 @@
 
 Each profiler holds a window on it. The first window starts the recording and the last one stops
 it; meanwhile it records all that any window asks for. So profilers may nest or overlap.
+
+A flight recorder's window makes the recording a ring. Windows that open inside it share a tap on
+the ring, so that they lose nothing when it wraps.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ import os
 import shutil
 import threading
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +38,7 @@ class Capture:
     is_temporary: bool
     max_bytes: int = 0
     is_ascend: bool = False  # it has the layout of torch_npu's
+    ring_bytes: int = 0
 
     @property
     def records(self) -> Path:
@@ -76,21 +81,34 @@ class _Session:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._windows: list[Window] = []
+        self._ring: Capture | None = None
         self._tracer = _tracing.Tracer()
+        self.has_profiler = False  # a window is open that is not a flight recorder's
 
     def open_window(self, wishes: Wishes, capture: Capture) -> Window:
         """`capture` is used only if nothing is being recorded yet."""
         with self._lock:
-            if self._windows:
-                window = Window(self._windows[0].capture, wishes, _core.record_moment())
+            if capture.ring_bytes and self._windows:
+                raise OSError(errno.EBUSY, "another profiler is recording")
+            window = Window(capture, wishes, 0)
+            if profiler := self._first_profiler():
+                window = Window(profiler.capture, wishes, _core.record_moment())
+            elif self._ring:
+                _core.ring_open_tap(capture.records, capture.max_bytes, False)
             else:
                 is_buffered = os.environ.get("OPSCOPE_BUFFERED") == "1"
-                _core.record_start(capture.records, capture.max_bytes, is_buffered)
+                _core.record_start(
+                    capture.records, capture.max_bytes, is_buffered, capture.ring_bytes
+                )
                 _tracing.watch_collections()
-                window = Window(capture, wishes, 0)
+                self._ring = capture if capture.ring_bytes else None
             self._windows.append(window)
+            self.has_profiler = self._first_profiler() is not None
             self._grant_wishes()
             return window
+
+    def _first_profiler(self) -> Window | None:
+        return next((window for window in self._windows if not window.capture.ring_bytes), None)
 
     def close_window(self, window: Window) -> None:
         with self._lock:
@@ -99,12 +117,23 @@ class _Session:
             window.closed = _core.record_moment()
             self._windows.remove(window)
             self._grant_wishes()
+            self.has_profiler = self._first_profiler() is not None
+            if self._ring and window.capture is not self._ring and not self.has_profiler:
+                self._finish(_core.ring_close_tap, window.capture)
             if self._windows:
                 _core.record_flush()
             else:
                 _tracing.ignore_collections()
-                self._finish(window.capture)
+                self._finish(_core.record_stop, self._ring or window.capture)
+                if self._ring:
+                    _remove_capture(self._ring.folder, os.getpid())
+                self._ring = None
             self._warn_of_drops()
+
+    def change_wishes(self, window: Window, wishes: Wishes) -> None:
+        with self._lock:
+            window.wishes = wishes
+            self._grant_wishes()
 
     def pause_window(self, window: Window, is_paused: bool) -> None:
         with self._lock:
@@ -133,9 +162,9 @@ class _Session:
         _core.record_pause(not wishes)
 
     @staticmethod
-    def _finish(capture: Capture) -> None:
+    def _finish(stop: Callable[[], None], capture: Capture) -> None:
         try:
-            _core.record_stop()
+            stop()
         except OSError as error:
             warn(error.strerror or str(error))
         capture.note_complete()
@@ -152,7 +181,7 @@ class _Session:
         self._lock = threading.RLock()
         _bridge.reset_after_fork()
         if self._windows:
-            self._windows = []
+            self._windows, self._ring, self.has_profiler = [], None, False
             _tracing.ignore_collections()
             self._grant_wishes()
 

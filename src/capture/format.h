@@ -2,6 +2,7 @@
 #ifndef CAPTURE_FORMAT_H
 #define CAPTURE_FORMAT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,6 +17,18 @@ enum {
     CAPTURE_ALIGNMENT = 4096, /* of chunk offsets and sizes */
     CHUNK_MAGIC = 0x4b4e4843, /* "CHNK" */
     CHUNK_MAX_BYTES = 1 << 30,
+    CAPTURE_FILE_MODE = 0600,
+};
+
+/* These streams belong to no thread, and what they say holds for the whole capture. */
+#define STREAM_OF_RING UINT32_MAX
+#define STREAM_OF_SAVE (UINT32_MAX - 1)
+
+enum capture_flag {
+    /* Events before the horizon may be missing, and every chunk can be read alone. */
+    CAPTURE_IS_EXCERPT = 1 << 0,
+    CAPTURE_IS_RING = 1 << 1,   /* an excerpt whose chunks get overwritten */
+    CAPTURE_IS_WINDOW = 1 << 2, /* an excerpt of only the ranges that begin after the horizon */
 };
 
 enum capture_clock {
@@ -48,17 +61,22 @@ struct capture_header {
     int64_t unix_offset_ns; /* Unix time less monotonic time, at the start */
     struct raw_snapshot raw_start;
     char process_name[16];
-    char host_name[68];
+    char host_name[64];
+    uint32_t flags;
     uint32_t start_checksum; /* of all that is above */
 
     uint64_t dropped_events;
+    /* These three are an excerpt's, in ticks; 0 is none. */
+    uint64_t horizon;
+    uint64_t foreign_horizon; /* the latest foreign end that was overwritten */
+    uint64_t until;           /* later events are not part of it */
     struct clock_snapshot stop;
     struct raw_snapshot raw_stop;
     uint64_t final_size;
     uint32_t drop_cause;    /* an errno value */
     uint32_t stop_checksum; /* of all that is above; 0 until the recording has stopped */
 };
-_Static_assert(sizeof(struct capture_header) == 240, "the file header is part of the format");
+_Static_assert(sizeof(struct capture_header) == 264, "the file header is part of the format");
 
 /* A chunk has one writer. The chunks of one thread, in order of `index`, are its stream. */
 struct chunk_header {
@@ -100,6 +118,10 @@ enum record_kind {
     RECORD_TASK,
     RECORD_VENDOR_MARK,
     RECORD_DEVICE_LOSS,
+    /* With these a chunk of an excerpt opens. */
+    RECORD_RESUME = 32,
+    RECORD_OPEN_RANGE,
+    RECORD_LAST_COLLECTIVE,
 };
 
 enum {
@@ -165,6 +187,33 @@ enum {
 
 /* Never 0. Chains through `seed`. */
 uint32_t capture_checksum(uint32_t seed, const void *bytes, size_t length);
+
+static inline void capture_sign_start(struct capture_header *header) {
+    header->start_checksum =
+        capture_checksum(0, header, offsetof(struct capture_header, start_checksum));
+}
+
+static inline void capture_sign_stop(struct capture_header *header) {
+    header->stop_checksum =
+        capture_checksum(0, header, offsetof(struct capture_header, stop_checksum));
+}
+
+static inline bool capture_is_excerpt(const struct capture_header *header) {
+    return header->flags & CAPTURE_IS_EXCERPT;
+}
+
+static inline uint64_t capture_ticks_since_start(const struct capture_header *header,
+                                                 uint64_t ticks) {
+    return ticks > header->start.ticks ? ticks - header->start.ticks : 0;
+}
+
+/* Orders a ring's writes, and a reader's reads, also where the kernel makes them. ThreadSanitizer
+ * has no fences, and does not see the file either. */
+static inline void capture_fence(void) {
+#ifndef __SANITIZE_THREAD__
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
 
 static inline uint64_t chunk_seal(const struct chunk_header *header, const void *records,
                                   uint32_t length) {

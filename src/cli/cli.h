@@ -25,6 +25,7 @@ struct verb {
 };
 
 extern const struct verb run_verb, analyse_verb, export_verb;
+extern const struct verb top_verb, trigger_verb;
 extern const struct verb summary_verb, diff_verb, report_verb;
 
 /* These three return the exit status. */

@@ -27,4 +27,6 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
                                     "record(s) were lost in the device vendor's library"},
     [HEALTH_DEVICE_PROBLEMS] = {"device_problems",
                                 "problem(s) kept some or all of the device's activity out"},
+    [HEALTH_CUT_RANGES] = {"cut_ranges",
+                           "range(s) began before the ring's oldest event, and start with it"},
 };

@@ -1,18 +1,48 @@
 /* Bindings of the recorder's controls. */
 #include "python/extension.h"
 
-static PyObject *record_start(PyObject *module, PyObject *arguments) {
+static PyObject *start_with(opscope_error *(*start)(const struct opscope_record_options *),
+                            PyObject *arguments) {
     PyObject *folder;
-    unsigned long long max_bytes;
+    unsigned long long max_bytes, ring_bytes = 0;
     int buffered;
-    if (!PyArg_ParseTuple(arguments, "O&Kp", PyUnicode_FSConverter, &folder, &max_bytes, &buffered))
+    if (!PyArg_ParseTuple(arguments, "O&Kp|K", PyUnicode_FSConverter, &folder, &max_bytes, &buffered, &ring_bytes))
         return NULL;
     struct opscope_record_options options = {sizeof options, PyBytes_AS_STRING(folder), max_bytes,
-                                             buffered};
+                                             buffered, ring_bytes};
     PyThreadState *thread = PyEval_SaveThread();
-    opscope_error *error = opscope_record_start(&options);
+    opscope_error *error = start(&options);
     PyEval_RestoreThread(thread);
     Py_DECREF(folder);
+    return extension_result(error);
+}
+
+static PyObject *record_start(PyObject *module, PyObject *arguments) {
+    return start_with(opscope_record_start, arguments);
+}
+
+static PyObject *ring_open_tap(PyObject *module, PyObject *arguments) {
+    return start_with(opscope_ring_open_tap, arguments);
+}
+
+static PyObject *ring_close_tap(PyObject *module, PyObject *unused) {
+    PyThreadState *thread = PyEval_SaveThread();
+    opscope_error *error = opscope_ring_close_tap();
+    PyEval_RestoreThread(thread);
+    return extension_result(error);
+}
+
+static PyObject *ring_save(PyObject *module, PyObject *arguments) {
+    const char *ring, *path;
+    unsigned long long until;
+    struct opscope_save_options options = {.size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, "yyKss", &ring, &path, &until, &options.key, &options.json))
+        return NULL;
+    options.until = until;
+    PyThreadState *thread = PyEval_SaveThread();
+    opscope_record_flush();
+    opscope_error *error = opscope_ring_save(ring, path, &options);
+    PyEval_RestoreThread(thread);
     return extension_result(error);
 }
 
@@ -88,6 +118,9 @@ static PyObject *record_companion(PyObject *module, PyObject *name) {
 int recording_register(PyObject *module) {
     static PyMethodDef functions[] = {
         {"record_start", record_start, METH_VARARGS, NULL},
+        {"ring_open_tap", ring_open_tap, METH_VARARGS, NULL},
+        {"ring_close_tap", ring_close_tap, METH_NOARGS, NULL},
+        {"ring_save", ring_save, METH_VARARGS, NULL},
         {"record_stop", record_stop, METH_NOARGS, NULL},
         {"record_flush", record_flush, METH_NOARGS, NULL},
         {"record_pause", record_pause, METH_O, NULL},

@@ -16,6 +16,7 @@ struct device_stream {
     struct writer *writer;
     uint64_t recording;
     uint64_t last_time;
+    uint32_t chunk_count; /* the writer's, at the last record */
     struct pool kernel_names;
     ARRAY(uint64_t) kernel_ids;
     size_t kernel_name_bytes;
@@ -140,6 +141,14 @@ static inline void write_fields(struct device_stream *stream, enum record_kind k
     if (UNLIKELY(!out)) {
         storage_count_dropped(1, 0);
         return;
+    }
+    /* Each chunk of a ring stands alone. */
+    if (UNLIKELY(stream->chunk_count != stream->writer->chunk_count)) {
+        stream->chunk_count = stream->writer->chunk_count;
+        if (storage_ring_bytes()) {
+            stream->last_time = 0;
+            forget_kernel_names(stream);
+        }
     }
     out = varint_put(out, zigzag((int64_t)(time - stream->last_time)));
     stream->last_time = time;

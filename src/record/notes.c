@@ -1,6 +1,7 @@
 /* Recording what is not a range or a call: memory, collectives, marks and facts of the job. */
 #include "base/sized.h"
-#include "record/writer.h"
+#include "record/lasting.h"
+#include "record/tap.h"
 
 void opscope_record_memory(const struct opscope_memory_info *info) {
     struct writer *writer = writer_behind(&accepting_recording);
@@ -35,6 +36,11 @@ void opscope_record_collective(const struct opscope_collective_info *given) {
     sized_copy_in(&info, sizeof info, given);
     struct text operation = text_of(info.operation), group = text_of(info.group),
                 type = text_of(info.type);
+    /* A reader cannot count the collectives that a ring has overwritten. */
+    if (!info.has_sequence && storage_ring_bytes()) {
+        info.sequence = lasting_next_collective(group, info.is_point_to_point);
+        info.has_sequence = info.sequence != 0;
+    }
     size_t most = 10 * VARINT_MAX + operation.length + group.length + type.length;
     uint8_t *out = writer_reserve(writer, most);
     if (!out)
@@ -64,6 +70,10 @@ static void write_note(_Atomic uint64_t *gate, const struct note *note) {
     size_t most = (1 + note->number_count + note->text_count) * VARINT_MAX;
     for (size_t at = 0; at < note->text_count; at++)
         most += text_of(note->texts[at]).length;
+    /* While a ring has a tap, what is said of the job belongs to the tap's capture. */
+    bool is_of_job = (note->kind == RECORD_METADATA || note->kind == RECORD_RUN) && !tap_is_open();
+    struct writer *lasting = is_of_job ? lasting_lock(most) : NULL;
+    writer = lasting ? lasting : writer;
     uint8_t *out = writer_reserve(writer, most);
     if (!out) {
         if (note->kind != RECORD_RUN) /* which is no event of the job's */
@@ -76,6 +86,8 @@ static void write_note(_Atomic uint64_t *gate, const struct note *note) {
     for (size_t at = 0; at < note->text_count; at++)
         out = put_text(out, text_of(note->texts[at]));
     writer_commit(writer, note->kind, most, out);
+    if (lasting)
+        lasting_unlock();
 }
 
 void opscope_record_metadata(const char *key, const char *json) {

@@ -149,7 +149,7 @@ void opscope_range_end(opscope_range range) {
     uint64_t ticks = clock_ticks();
     uint32_t stream = 0;
     bool is_own = range.stream == writer->stream;
-    if (UNLIKELY(!is_own) && !session_stream_number(range.stream, &stream))
+    if (UNLIKELY(!is_own) && !session_end_elsewhere(range, &stream))
         return;
     uint8_t *out = writer_reserve_end(writer, 3 * VARINT_MAX);
     if (UNLIKELY(!out))

@@ -2,7 +2,10 @@
 #include "base/sized.h"
 #include "record/calls.h"
 #include "record/shared.h"
+#include "record/tap.h"
 #include "record/writer.h"
+
+#include <opscope/ring.h>
 
 #include <stdlib.h>
 
@@ -12,7 +15,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken before any wri
 static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
 static int hooks_error;
-static struct writer *writers, *shared_writer;
+static struct writer *writers, *shared_writer, *lasting_writer;
 static uint64_t recording_count, stream_count;
 static _Atomic uint64_t first_stream; /* of the current recording */
 
@@ -48,11 +51,12 @@ static struct writer *join(struct writer **owner, uint64_t recording) {
     struct writer *writer = NULL;
     pthread_mutex_lock(&lock);
     if (atomic_load(&running_recording) == recording) {
-        writer = *owner = *owner ? *owner : add_writer(owner != &shared_writer);
+        writer = *owner = *owner ? *owner : add_writer(owner == &thread_writer);
         if (writer) {
             writer_clear(writer);
             writer->recording = recording;
             writer->stream = ++stream_count;
+            writer->is_lasting = owner == &lasting_writer;
             writer->last_ticks = storage_start_ticks();
         } else {
             storage_count_dropped(1, ENOMEM);
@@ -80,18 +84,45 @@ struct writer *session_join(uint64_t recording) {
     return writer;
 }
 
-struct writer *session_shared_writer(void) {
+static struct writer *writer_of_no_thread(struct writer **owner) {
     uint64_t recording = atomic_load(&running_recording);
     if (!recording)
         return NULL;
-    return shared_writer && shared_writer->recording == recording ? shared_writer
-                                                                  : join(&shared_writer, recording);
+    return *owner && (*owner)->recording == recording ? *owner : join(owner, recording);
+}
+
+struct writer *session_shared_writer(void) {
+    return writer_of_no_thread(&shared_writer);
+}
+
+struct writer *session_lasting_writer(void) {
+    return writer_of_no_thread(&lasting_writer);
 }
 
 bool session_stream_number(uint64_t stream, uint32_t *number) {
     uint64_t first = atomic_load(&first_stream);
     *number = (uint32_t)(stream - first);
     return stream >= first;
+}
+
+/* In a ring, the thread that began the range has to know, or it would carry it along as open. */
+bool session_end_elsewhere(opscope_range range, uint32_t *number) {
+    if (storage_ring_bytes()) {
+        int saved_errno = errno;
+        __atomic_store_n(&thread_writer->chunk.foreign_end_ticks, clock_ticks(), __ATOMIC_RELAXED);
+        pthread_mutex_lock(&lock);
+        struct writer *writer = writers;
+        while (writer && writer->stream != range.stream)
+            writer = writer->next;
+        if (writer) {
+            pthread_mutex_lock(&writer->lock);
+            (void)ARRAY_PUSH(writer->ended_elsewhere, range.ordinal);
+            pthread_mutex_unlock(&writer->lock);
+        }
+        pthread_mutex_unlock(&lock);
+        errno = saved_errno;
+    }
+    return session_stream_number(range.stream, number);
 }
 
 static void before_fork(void) {
@@ -106,7 +137,7 @@ static void after_fork_in_parent(void) {
  * are not mapped here. */
 static void after_fork_in_child(void) {
     accepting_recording = running_recording = 0;
-    writers = shared_writer = thread_writer = NULL;
+    writers = shared_writer = lasting_writer = thread_writer = NULL;
     pthread_setspecific(exit_key, NULL);
     storage_abandon();
     pthread_mutex_unlock(&lock);
@@ -140,17 +171,30 @@ opscope_error *opscope_record_start(const struct opscope_record_options *given) 
     return error;
 }
 
+static void for_each_chunk(void (*act)(struct chunk *)) {
+    for (struct writer *writer = writers; writer; writer = writer->next) {
+        pthread_mutex_lock(&writer->lock);
+        act(&writer->chunk);
+        pthread_mutex_unlock(&writer->lock);
+    }
+}
+
+static void finish_under_writer(struct chunk *chunk) {
+    chunk_finish(chunk, true);
+}
+
 opscope_error *opscope_record_stop(void) {
     opscope_error *error = NULL;
     pthread_mutex_lock(&lock);
     if (running_recording) {
         accepting_recording = running_recording = 0;
-        for (struct writer *writer = writers; writer; writer = writer->next) {
-            pthread_mutex_lock(&writer->lock);
-            chunk_finish(&writer->chunk, true);
-            pthread_mutex_unlock(&writer->lock);
-        }
+        for_each_chunk(finish_under_writer);
+        opscope_error *tap_error = tap_close();
         error = storage_close();
+        if (error)
+            opscope_error_free(tap_error);
+        else
+            error = tap_error;
     }
     pthread_mutex_unlock(&lock);
     return error;
@@ -159,14 +203,31 @@ opscope_error *opscope_record_stop(void) {
 void opscope_record_flush(void) {
     pthread_mutex_lock(&lock);
     if (running_recording) {
-        for (struct writer *writer = writers; writer; writer = writer->next) {
-            pthread_mutex_lock(&writer->lock);
-            chunk_flush(&writer->chunk);
-            pthread_mutex_unlock(&writer->lock);
-        }
+        for_each_chunk(chunk_flush);
         storage_flush_header();
     }
     pthread_mutex_unlock(&lock);
+}
+
+opscope_error *opscope_ring_open_tap(const struct opscope_record_options *given) {
+    struct opscope_record_options options;
+    RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
+    if (!options.folder || !*options.folder)
+        return error_new(EINVAL, "a tap needs a folder; set it in the options");
+    pthread_mutex_lock(&lock);
+    opscope_error *error = storage_open_tap(&options);
+    if (!error)
+        for_each_chunk(chunk_flush); /* so that it has the frames, even if the process dies */
+    pthread_mutex_unlock(&lock);
+    return error;
+}
+
+opscope_error *opscope_ring_close_tap(void) {
+    pthread_mutex_lock(&lock);
+    for_each_chunk(chunk_seal_in_tap);
+    opscope_error *error = tap_close();
+    pthread_mutex_unlock(&lock);
+    return error;
 }
 
 void opscope_record_pause(bool paused) {

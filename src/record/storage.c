@@ -2,6 +2,8 @@
 
 #include "base/file.h"
 #include "record/clock.h"
+#include "record/ring.h"
+#include "record/tap.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -30,6 +32,7 @@ static struct {
     char *path;
     size_t page_bytes;
     uint64_t max_bytes;
+    _Atomic uint64_t ring_bytes;
     bool is_mapped;
     uint64_t start_ticks;
     /* One page at an address that never changes, since a late writer may still count a drop. */
@@ -77,30 +80,33 @@ static bool replace_pages(void *address, size_t size, int fd) {
            -1;
 }
 
-static opscope_error *create_file(const char *folder) {
+/* The lock tells readers that the process lives. Unlike its id, it also does so in a container. */
+opscope_error *storage_create_file(const char *folder, char **path, int *fd) {
     for (unsigned attempt = 0;; attempt++) {
         char name[64];
         snprintf(name, sizeof name, attempt ? "%d-%u" CAPTURE_SUFFIX : "%d" CAPTURE_SUFFIX,
                  getpid(), attempt);
-        free(storage.path);
-        if (!(storage.path = path_join(folder, name)))
+        free(*path);
+        if (!(*path = path_join(folder, name)))
             return error_no_memory();
-        storage.fd = open(storage.path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (storage.fd >= 0)
+        *fd = open(*path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, CAPTURE_FILE_MODE);
+        if (*fd >= 0) {
+            fcntl(*fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1});
             return NULL;
+        }
         if (errno != EEXIST)
             return error_system(errno, "cannot write in the folder %s", folder);
     }
 }
 
 /* Growing past RLIMIT_FSIZE would raise a signal that kills the job. */
-static uint64_t size_limit(uint64_t wanted) {
+uint64_t storage_size_limit(uint64_t wanted) {
     struct rlimit limit;
     uint64_t allowed = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
     return wanted && wanted < allowed ? wanted : allowed;
 }
 
-static struct capture_header new_header(struct clock_snapshot calibration) {
+static struct capture_header new_header(struct clock_snapshot calibration, bool is_ring) {
     struct capture_header header = {
         .version = CAPTURE_VERSION,
         .first_chunk = (uint32_t)storage.page_bytes,
@@ -110,16 +116,41 @@ static struct capture_header new_header(struct clock_snapshot calibration) {
         .start = clock_take_snapshot(),
         .unix_offset_ns = clock_unix_offset_ns(),
         .raw_start = clock_take_raw_snapshot(),
+        .flags = is_ring ? CAPTURE_IS_RING | CAPTURE_IS_EXCERPT : 0,
     };
     memcpy(header.magic, CAPTURE_MAGIC, sizeof header.magic);
     snprintf(header.process_name, sizeof header.process_name, "%s", program_invocation_short_name);
     gethostname(header.host_name, sizeof header.host_name - 1);
-    header.start_checksum =
-        capture_checksum(0, &header, offsetof(struct capture_header, start_checksum));
+    capture_sign_start(&header);
     return header;
 }
 
+/* Returns 0 or an errno value. */
+static int allocate(uint64_t offset, uint64_t size) {
+    int failure;
+    do
+        failure = fallocate(storage.fd, 0, (off_t)offset, (off_t)size) ? errno : 0;
+    while (failure == EINTR);
+    return failure;
+}
+
+static bool cannot_allocate(int failure) {
+    return failure == EOPNOTSUPP || failure == ENOSYS;
+}
+
+static int make_ring(uint64_t bytes, bool *may_map) {
+    if (bytes > storage_size_limit(INT64_MAX))
+        return EFBIG;
+    int failure = allocate(0, bytes);
+    *may_map &= !failure;
+    if (cannot_allocate(failure))
+        failure = ftruncate(storage.fd, (off_t)bytes) ? errno : 0;
+    return failure;
+}
+
 opscope_error *storage_open(const struct opscope_record_options *options) {
+    if (options->ring_bytes && options->ring_bytes < RING_LEAST_BYTES)
+        return error_new(EINVAL, "a ring needs at least %d bytes", RING_LEAST_BYTES);
     struct clock_snapshot calibration = clock_prepare();
     storage.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     if (storage.header == NULL)
@@ -127,24 +158,31 @@ opscope_error *storage_open(const struct opscope_record_options *options) {
     if (storage.header == NULL)
         return error_no_memory();
     RETURN_IF_ERROR(folder_create(options->folder));
-    RETURN_IF_ERROR(create_file(options->folder));
+    RETURN_IF_ERROR(storage_create_file(options->folder, &storage.path, &storage.fd));
 
-    struct capture_header header = new_header(calibration);
-    int failure = size_limit(0) < storage.page_bytes
+    struct capture_header header = new_header(calibration, options->ring_bytes != 0);
+    bool may_map = !options->buffered && is_safe_to_map(storage.fd);
+    int failure = storage_size_limit(0) < storage.page_bytes
                       ? EFBIG
                       : file_write_at(storage.fd, &header, sizeof header, 0);
+    if (!failure && options->ring_bytes)
+        failure = make_ring(options->ring_bytes, &may_map);
+    storage.is_mapped =
+        !failure && may_map && replace_pages(storage.header, storage.page_bytes, storage.fd);
+    if (!failure && options->ring_bytes)
+        failure = ring_open(storage.fd, storage.header, storage.is_mapped, storage.page_bytes,
+                            options->ring_bytes);
     if (failure) {
         unlink(storage.path);
         storage_abandon();
         return error_system(failure, "cannot write %s", storage.path);
     }
-    storage.is_mapped = !options->buffered && is_safe_to_map(storage.fd) &&
-                        replace_pages(storage.header, storage.page_bytes, storage.fd);
     if (!storage.is_mapped) {
         replace_pages(storage.header, storage.page_bytes, -1);
         memcpy(storage.header, &header, offsetof(struct capture_header, dropped_events));
     }
-    storage.max_bytes = size_limit(options->max_bytes);
+    storage.max_bytes = storage_size_limit(options->max_bytes);
+    storage.ring_bytes = options->ring_bytes;
     storage.start_ticks = header.start.ticks;
     storage.next_offset = storage.page_bytes;
     storage.growth_error = 0;
@@ -157,6 +195,8 @@ static struct capture_header copy_header(void) {
     memcpy(&header, storage.header, offsetof(struct capture_header, dropped_events));
     header.dropped_events = opscope_record_dropped(&cause);
     header.drop_cause = (uint32_t)cause;
+    header.horizon = __atomic_load_n(&storage.header->horizon, __ATOMIC_RELAXED);
+    header.foreign_horizon = __atomic_load_n(&storage.header->foreign_horizon, __ATOMIC_RELAXED);
     return header;
 }
 
@@ -173,6 +213,9 @@ void storage_abandon(void) {
     replace_pages(storage.header, storage.page_bytes, -1);
     close(storage.fd);
     storage.fd = -1;
+    storage.ring_bytes = 0;
+    ring_abandon();
+    tap_abandon();
 }
 
 opscope_error *storage_close(void) {
@@ -180,17 +223,33 @@ opscope_error *storage_close(void) {
     replace_pages(storage.header, storage.page_bytes, -1);
     storage_count_dropped(header.dropped_events, (int)header.drop_cause);
 
-    off_t size = lseek(storage.fd, 0, SEEK_END);
-    header.final_size = size < 0 ? 0 : (uint64_t)size;
-    header.stop = clock_take_snapshot();
-    header.raw_stop = clock_take_raw_snapshot();
-    header.stop_checksum =
-        capture_checksum(0, &header, offsetof(struct capture_header, stop_checksum));
-    int failure = file_write_at(storage.fd, &header, sizeof header, 0);
-    if (close(storage.fd) != 0 && !failure)
-        failure = errno;
+    opscope_error *error = storage_complete_file(storage.fd, storage.path, &header);
     storage.fd = -1;
-    return failure ? error_system(failure, "cannot complete %s", storage.path) : NULL;
+    storage.ring_bytes = 0;
+    ring_close();
+    return error;
+}
+
+opscope_error *storage_complete_file(int fd, const char *path, struct capture_header *header) {
+    off_t size = lseek(fd, 0, SEEK_END);
+    header->final_size = size < 0 ? 0 : (uint64_t)size;
+    header->stop = clock_take_snapshot();
+    header->raw_stop = clock_take_raw_snapshot();
+    capture_sign_stop(header);
+    int failure = file_write_at(fd, header, sizeof *header, 0);
+    if (close(fd) != 0 && !failure)
+        failure = errno;
+    return failure ? error_system(failure, "cannot complete %s", path) : NULL;
+}
+
+uint64_t storage_ring_bytes(void) {
+    /* Relaxed: a thread that records has taken the session's lock since the start. */
+    return atomic_load_explicit(&storage.ring_bytes, memory_order_relaxed);
+}
+
+opscope_error *storage_open_tap(const struct opscope_record_options *options) {
+    return storage.ring_bytes ? tap_open(options, storage.header)
+                              : error_new(EINVAL, "this process is not recording into a ring");
 }
 
 uint64_t storage_start_ticks(void) {
@@ -200,9 +259,11 @@ uint64_t storage_start_ticks(void) {
 /* The counters order nothing else, so all of their accesses are relaxed. */
 void storage_count_dropped(uint64_t events, int cause) {
     struct capture_header *header = storage.header;
+    if (!cause)
+        cause = storage.growth_error ? storage.growth_error : ENOBUFS;
     __atomic_fetch_add(&header->dropped_events, events, __ATOMIC_RELAXED);
     if (events && !__atomic_load_n(&header->drop_cause, __ATOMIC_RELAXED))
-        __atomic_store_n(&header->drop_cause, (uint32_t)(cause ? cause : storage.growth_error),
+        __atomic_store_n(&header->drop_cause, (uint32_t)cause,
                          __ATOMIC_RELAXED);
 }
 
@@ -221,17 +282,17 @@ static bool stop_growing(int cause) {
 
 /* Disk space is reserved first, so that a full disk is an error here and not a signal later. */
 static bool reserve_space(struct chunk *chunk, size_t least) {
+    chunk->is_mapped = storage.is_mapped;
+    if (storage.ring_bytes)
+        return ring_place(chunk, least);
     chunk->offset = atomic_fetch_add(&storage.next_offset, chunk->size);
     if (chunk->offset + least > storage.max_bytes)
         return stop_growing(EFBIG);
     if (chunk->offset + chunk->size > storage.max_bytes)
         chunk->size = (storage.max_bytes - chunk->offset) & ~(storage.page_bytes - 1);
-    int failure;
-    do
-        failure = fallocate(storage.fd, 0, (off_t)chunk->offset, (off_t)chunk->size) ? errno : 0;
-    while (failure == EINTR);
-    chunk->is_mapped = storage.is_mapped && !failure;
-    return !failure || failure == EOPNOTSUPP || failure == ENOSYS || stop_growing(failure);
+    int failure = allocate(chunk->offset, chunk->size);
+    chunk->is_mapped &= !failure;
+    return !failure || cannot_allocate(failure) || stop_growing(failure);
 }
 
 static void *map_chunk(struct chunk *chunk) {
@@ -259,6 +320,8 @@ bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t rec
     if (!header)
         return stop_growing(ENOMEM);
     madvise(header, chunk->size, MADV_DONTFORK);
+    memset(header, 0, sizeof *header); /* in a ring, an older chunk was here */
+    capture_fence();
     header->size = (uint32_t)chunk->size;
     header->stream = stream;
     header->index = index;
@@ -270,7 +333,7 @@ bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t rec
     return true;
 }
 
-static uint64_t count_events(const uint8_t *at, const uint8_t *end) {
+uint64_t storage_count_events(const uint8_t *at, const uint8_t *end) {
     uint64_t events = 0;
     while (at < end) {
         uint32_t length = at[1];
@@ -301,8 +364,16 @@ static uint32_t committed_bytes(const struct chunk *chunk) {
 }
 
 void chunk_flush(struct chunk *chunk) {
-    if (chunk->header && !chunk->is_sealed && !chunk->is_mapped)
+    if (!chunk->header || chunk->is_sealed)
+        return;
+    if (!chunk->is_mapped)
         write_buffered(chunk, committed_bytes(chunk), 0);
+    tap_copy(chunk, committed_bytes(chunk), false);
+}
+
+void chunk_seal_in_tap(struct chunk *chunk) {
+    if (chunk->header && !chunk->is_sealed)
+        tap_copy(chunk, committed_bytes(chunk), true);
 }
 
 void chunk_finish(struct chunk *chunk, bool is_still_written) {
@@ -319,8 +390,12 @@ void chunk_finish(struct chunk *chunk, bool is_still_written) {
         int failure = write_buffered(chunk, committed, seal);
         if (failure) {
             stop_growing(failure);
-            storage_count_dropped(count_events(records + chunk->flushed, records + committed), 0);
+            storage_count_dropped(storage_count_events(records + chunk->flushed, records + committed), 0);
         }
+    }
+    if (storage.ring_bytes) {
+        tap_copy(chunk, committed, true);
+        ring_release(chunk);
     }
     /* The thread may be in the middle of a record, or idle for good. It keeps blank pages, so that
      * it neither changes the file nor keeps it on disk. */

@@ -1,5 +1,7 @@
 #include "record/writer.h"
 
+#include "capture/follow.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -7,6 +9,12 @@
 enum {
     MAX_CACHED_NAMES = 2048,
     MAX_CACHED_NAME_BYTES = 128 << 10,
+};
+
+enum {
+    RING_SHARE_OF_RECORD = 8, /* no record, and no lasting chunk, takes more than this part */
+    MAX_LASTING_BYTES = 8 << 20,
+    REFUSALS_IN_FULL_RING = 1024,
 };
 
 FAST_THREAD_LOCAL struct writer *thread_writer;
@@ -17,22 +25,24 @@ static void forget_names(struct writer *writer) {
     pool_free(&writer->names);
 }
 
+static void forget_all_names(struct writer *writer) {
+    forget_names(writer);
+    memset(writer->recent_names, 0, sizeof writer->recent_names);
+}
+
 void writer_clear(struct writer *writer) {
     chunk_free(&writer->chunk);
     pool_free(&writer->names);
     free(writer->calls.items);
+    free(writer->ended_elsewhere.items);
     memset(writer, 0, offsetof(struct writer, chunk));
     writer->type_count = 0;
     memset(writer->recent_names, 0, sizeof writer->recent_names);
 }
 
-static bool switch_chunk(struct writer *writer, size_t bytes) {
-    uint32_t stream;
+static bool switch_chunk(struct writer *writer, uint32_t stream, size_t bytes) {
     struct chunk next;
-    /* The stop closes the gate and then takes every writer's lock, so the file is still open. */
-    if (atomic_load(&running_recording) != writer->recording ||
-        !session_stream_number(writer->stream, &stream) ||
-        !chunk_open(&next, stream, writer->chunk_count, bytes + END_RESERVE_BYTES))
+    if (!chunk_open(&next, stream, writer->chunk_count, bytes + END_RESERVE_BYTES))
         return false;
     chunk_finish(&writer->chunk, false);
     chunk_free(&writer->chunk);
@@ -43,17 +53,72 @@ static bool switch_chunk(struct writer *writer, size_t bytes) {
     return true;
 }
 
+static bool describe_state(const struct writer *writer, struct buffer *opening) {
+    const char *records = (const char *)(writer->chunk.header + 1);
+    struct follower follower = {0};
+    bool is_followed = follow_records(
+        &follower, (struct text){records, (size_t)((const char *)writer->cursor - records)});
+    for (size_t at = writer->ended_elsewhere.count; at--;)
+        follow_end(&follower, writer->ended_elsewhere.items[at], 0);
+    if (is_followed)
+        follow_write_opening(&follower, opening);
+    follower_free(&follower);
+    return is_followed && !opening->failed;
+}
+
+/* The new chunk opens with all that a reader would otherwise need the older ones for. */
+static bool resume_in_next_chunk(struct writer *writer, uint32_t stream, size_t bytes) {
+    struct buffer opening = {0};
+    bool is_open = describe_state(writer, &opening) &&
+                   switch_chunk(writer, stream, bytes + opening.length * 3 / 2);
+    if (is_open) {
+        memcpy(writer->cursor, opening.bytes, opening.length);
+        writer->cursor += opening.length;
+        writer->room -= (ptrdiff_t)opening.length;
+        /* Release: as in writer_commit(). A reader sees all of the opening, or none. */
+        __atomic_store_n(&writer->chunk.header->committed, (uint32_t)opening.length,
+                         __ATOMIC_RELEASE);
+        writer->ended_elsewhere.count = 0;
+        forget_all_names(writer);
+    }
+    buffer_free(&opening);
+    return is_open;
+}
+
+/* A ring that has no room now may have some later, so here a failure is not for good. */
+static bool switch_in_ring(struct writer *writer, uint32_t stream, size_t bytes) {
+    size_t share = storage_ring_bytes() / RING_SHARE_OF_RECORD;
+    if (writer->is_lasting) {
+        share = share < MAX_LASTING_BYTES ? share : MAX_LASTING_BYTES;
+        return !writer->chunk_count && bytes <= share &&
+               switch_chunk(writer, STREAM_OF_RING, share);
+    }
+    if (bytes > share || (writer->refusals && writer->refusals--))
+        return false;
+    bool is_open = writer->chunk_count ? resume_in_next_chunk(writer, stream, bytes)
+                                       : switch_chunk(writer, stream, bytes);
+    writer->refusals = is_open ? 0 : REFUSALS_IN_FULL_RING;
+    return is_open;
+}
+
 bool writer_next_chunk(struct writer *writer, size_t bytes) {
     if (writer->is_dropping || bytes > CHUNK_MAX_BYTES / 2)
         return false;
     int saved_errno = errno;
     pthread_mutex_lock(&writer->lock);
-    writer->is_dropping = !switch_chunk(writer, bytes);
+    /* The stop closes the gate and then takes every writer's lock, so the file is still open. */
+    uint32_t stream;
+    bool is_running = atomic_load(&running_recording) == writer->recording &&
+                      session_stream_number(writer->stream, &stream);
+    bool is_ring = is_running && storage_ring_bytes();
+    bool has_room = is_ring ? switch_in_ring(writer, stream, bytes)
+                            : is_running && switch_chunk(writer, stream, bytes);
+    writer->is_dropping = !has_room && !is_ring;
     pthread_mutex_unlock(&writer->lock);
     if (writer->is_dropping)
         writer->room = 0;
     errno = saved_errno;
-    return !writer->is_dropping;
+    return has_room;
 }
 
 bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct text text) {

@@ -55,6 +55,10 @@ struct writer {
 
     bool is_dropping;
     uint32_t chunk_count;
+    /* In a ring: */
+    bool is_lasting;                 /* its one chunk is never overwritten */
+    unsigned refusals;               /* to give before the ring is searched for room again */
+    ARRAY(uint64_t) ended_elsewhere; /* ranges, since the chunk began; guarded by `lock` */
     struct chunk chunk;
     /* Held to change `chunk`, and by other threads to flush or finish it. */
     pthread_mutex_t lock;
@@ -80,6 +84,8 @@ extern _Atomic uint64_t running_recording, accepting_recording;
 struct writer *session_join(uint64_t recording);
 /* The stream's number in the file; false if it belongs to an earlier recording. */
 bool session_stream_number(uint64_t stream, uint32_t *number);
+/* The same, for a range that the calling thread is about to end and that began on another. */
+bool session_end_elsewhere(opscope_range range, uint32_t *number);
 
 /* The calling thread's writer, or NULL if `gate` is closed. */
 static inline struct writer *writer_behind(_Atomic uint64_t *gate) {

@@ -95,7 +95,9 @@ static opscope_error *find_chunks(struct capture_file *file) {
         }
         /* A recording that ran out of disk, or is still running, may lack a chunk's header. */
         bool must_be_hole = file->is_finished && !file->header.dropped_events;
-        if (!is_lost && (place.header.magic || must_be_hole))
+        /* Between a ring's chunks lie the remains of older ones. */
+        bool is_ring = file->header.flags & CAPTURE_IS_RING;
+        if (!is_lost && !is_ring && (place.header.magic || must_be_hole))
             RETURN_IF_ERROR(capture_file_damage(file, offset, "no chunk starts here"));
         is_lost = true;
         offset += CAPTURE_ALIGNMENT;
@@ -122,7 +124,26 @@ opscope_error *capture_file_open(struct capture_file *file, const char *path, bo
 void capture_file_close(struct capture_file *file) {
     if (file->fd >= 0)
         close(file->fd);
+    for (size_t at = 0; at < file->chunks.count; at++)
+        buffer_free(&file->chunks.items[at].records);
     free(file->chunks.items);
+}
+
+bool capture_file_is_written(const struct capture_file *file) {
+    struct flock lock = {.l_type = F_RDLCK, .l_len = 1};
+    return !file->is_finished &&
+           (fcntl(file->fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK);
+}
+
+/* A ring's writer erases a chunk's header before it touches the records. So if the header is still
+ * the one that was first seen, all that was read of the chunk since then is sound. */
+static bool is_overwritten(const struct capture_file *file, const struct chunk_place *place) {
+    if (!(file->header.flags & CAPTURE_IS_RING))
+        return false;
+    struct chunk_header now = {0};
+    capture_fence();
+    file_read_at(file->fd, &now, sizeof now, place->offset);
+    return memcmp(&now, &place->header, offsetof(struct chunk_header, committed)) != 0;
 }
 
 opscope_error *capture_file_load(struct capture_file *file, const struct chunk_place *place,
@@ -131,10 +152,21 @@ opscope_error *capture_file_load(struct capture_file *file, const struct chunk_p
     struct chunk_header header = {0};
     records->length = 0;
     *is_whole = false;
+    if (file->is_held) {
+        if (!buffer_room(records, place->records.length + VARINT_MAX))
+            return error_no_memory();
+        buffer_add_text(records, buffer_text(&place->records));
+        memset(records->bytes + records->length, 0, VARINT_MAX);
+        *is_whole = true;
+        return NULL;
+    }
     if (file_read_at(file->fd, &header, sizeof header, place->offset) < 0)
         return error_system(errno, "cannot read %s", file->path);
     if (!is_sound(&header) || header.size != place->header.size)
-        return capture_file_damage(file, place->offset, "the chunk changed while it was read");
+        return is_overwritten(file, place)
+                   ? NULL
+                   : capture_file_damage(file, place->offset, "the chunk changed while it was read");
+    capture_fence();
 
     uint32_t wanted = header.seal ? (uint32_t)header.seal : header.committed;
     uint64_t first = place->offset + sizeof header;
@@ -147,6 +179,8 @@ opscope_error *capture_file_load(struct capture_file *file, const struct chunk_p
     if (length < 0)
         return error_system(errno, "cannot read %s", file->path);
     memset(bytes + length, 0, VARINT_MAX);
+    if (is_overwritten(file, place))
+        return NULL;
     if (length == wanted && header.seal && header.seal != chunk_seal(&header, bytes, wanted))
         return capture_file_damage(file, place->offset, "the chunk's checksum is wrong");
     records->length = (size_t)length;
@@ -155,5 +189,31 @@ opscope_error *capture_file_load(struct capture_file *file, const struct chunk_p
                    ? NULL /* counted when the file was opened */
                    : capture_file_damage(file, first + (uint64_t)length, "the file is cut off");
     *is_whole = true;
+    return NULL;
+}
+
+opscope_error *capture_file_hold(struct capture_file *file) {
+    size_t kept = 0;
+    for (size_t at = 0; at < file->chunks.count; at++) {
+        struct chunk_place place = file->chunks.items[at];
+        bool is_whole;
+        opscope_error *error = capture_file_load(file, &place, &place.records, &is_whole);
+        if (is_whole && place.records.length)
+            file->chunks.items[kept++] = place;
+        else
+            buffer_free(&place.records);
+        if (error) {
+            file->chunks.count = kept;
+            return error;
+        }
+    }
+    file->chunks.count = kept;
+    file->is_held = true;
+    struct capture_header now;
+    capture_fence();
+    if (!file->is_finished && file_read_at(file->fd, &now, sizeof now, 0) == sizeof now) {
+        file->header.horizon = now.horizon;
+        file->header.foreign_horizon = now.foreign_horizon;
+    }
     return NULL;
 }

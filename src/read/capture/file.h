@@ -9,6 +9,7 @@
 struct chunk_place {
     uint64_t offset;
     struct chunk_header header; /* as first seen; a live writer may have added records since */
+    struct buffer records;      /* while the file is held */
 };
 
 struct capture_file {
@@ -16,6 +17,7 @@ struct capture_file {
     int fd;
     bool salvage;
     bool is_finished;
+    bool is_held;
     uint64_t size;
     uint64_t damaged_parts; /* passed over while salvaging */
     struct capture_header header;
@@ -28,6 +30,11 @@ bool capture_file_recognise(const char *path);
 /* Close the file even if this fails. */
 opscope_error *capture_file_open(struct capture_file *file, const char *path, bool salvage);
 void capture_file_close(struct capture_file *file);
+/* Copies a ring's chunks to memory, leaves out those that were overwritten meanwhile, and moves the
+ * horizon past them. */
+opscope_error *capture_file_hold(struct capture_file *file);
+/* Whether the process that writes it is alive. True if the file system cannot tell. */
+bool capture_file_is_written(const struct capture_file *file);
 
 /* The error for damage at `offset`. When salvaging there is none, and the damage is counted. */
 opscope_error *capture_file_damage(struct capture_file *file, uint64_t offset, const char *what);

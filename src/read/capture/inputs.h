@@ -3,7 +3,7 @@
 #define READ_CAPTURE_INPUTS_H
 
 #include "model/model.h"
-#include "read/capture/payload.h"
+#include "capture/payload.h"
 
 /* One for each stream. Zero-initialise it. */
 struct input_decoder {

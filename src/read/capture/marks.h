@@ -3,7 +3,7 @@
 #define READ_CAPTURE_MARKS_H
 
 #include "model/build.h"
-#include "read/capture/payload.h"
+#include "capture/payload.h"
 
 struct stream;
 

@@ -3,7 +3,7 @@
 #define READ_CAPTURE_NOTES_H
 
 #include "model/model.h"
-#include "read/capture/payload.h"
+#include "capture/payload.h"
 
 struct stream;
 

@@ -4,6 +4,7 @@
 #include "base/progress.h"
 #include "codec/json.h"
 #include "read/capture/device.h"
+#include "read/capture/excerpt.h"
 
 #include <stdlib.h>
 
@@ -14,13 +15,14 @@ enum {
 
 /* What ends from other threads need to know of a stream that has been read. */
 struct stream_rows {
-    uint32_t thread;
+    size_t first_row, row_count;
     uint64_t skipped_ranges;
 };
 
 struct file_reader {
     struct capture_file file;
     struct capture_state state;
+    struct tracker tracker;
     struct buffer records;
     const struct opscope_progress *progress;
     ARRAY(struct stream_rows) streams;
@@ -38,12 +40,14 @@ static uint32_t intern_field(struct model *model, const char *field, size_t size
 static opscope_error *decode_chunks(struct file_reader *reader, struct stream *stream, size_t first,
                                     size_t end) {
     struct capture_file *file = &reader->file;
-    bool is_whole = true;
+    bool is_whole = true, is_excerpt = capture_is_excerpt(&file->header);
+    first = is_excerpt ? excerpt_first_chunk(file, first, end) : first;
+    uint32_t first_index = is_excerpt ? file->chunks.items[first].header.index : 0;
     for (size_t at = first; at < end && is_whole; at++) {
         const struct chunk_place *place = &file->chunks.items[at];
         /* A running job may have begun a chunk just after the search for chunks passed it. */
-        if (place->header.index != at - first)
-            return file->is_finished && !file->header.dropped_events
+        if (place->header.index != first_index + (at - first))
+            return file->is_finished && !file->header.dropped_events && !is_excerpt
                        ? capture_file_damage(file, place->offset, "the chunk before it is missing")
                        : NULL;
         RETURN_IF_ERROR(progress_report(reader->progress, "reading", at, file->chunks.count));
@@ -71,14 +75,21 @@ static opscope_error *read_stream(struct file_reader *reader, size_t first, size
     };
     struct stream stream = {.capture = &reader->state,
                             .thread = (uint32_t)model->threads.count,
-                            .ticks = header->start.ticks};
+                            .ticks = header->start.ticks,
+                            .is_lasting = chunk->stream >= STREAM_OF_SAVE};
+    if (reader->state.tracker)
+        stream.follower = tracker_find(reader->state.tracker, chunk->stream);
     if (!ARRAY_PUSH(model->threads, thread))
         return error_no_memory();
     opscope_error *error = decode_chunks(reader, &stream, first, end);
-    struct stream_rows rows = {stream.thread, stream.skipped_ranges};
+    /* A thread that has been stuck since before the horizon has no later record. */
+    if (stream.follower && !stream.has_reached_window)
+        stream_reach_window(&stream);
+    size_t row_count = stream.has_reached_window ? model->ranges.count - stream.first_row : 0;
+    struct stream_rows rows = {stream.first_row, row_count, stream.skipped_ranges};
     stream_free(&stream);
-    /* The stream of a native collector belongs to no thread. */
-    if (stream.device_time && !stream.time) {
+    /* The streams of native collectors and of a ring's notes belong to no thread. */
+    if (stream.is_lasting || (stream.device_time && !stream.time)) {
         model->threads.count--;
         return error;
     }
@@ -99,10 +110,10 @@ static void apply_foreign_ends(struct file_reader *reader) {
         uint32_t stream = map_get(&reader->stream_numbers, end.stream, 0);
         if (stream >= reader->streams.count)
             continue;
-        const struct thread *thread = &model->threads.items[reader->streams.items[stream].thread];
-        uint64_t index = end.ordinal - reader->streams.items[stream].skipped_ranges;
-        size_t row = thread->first_range + index;
-        if (index < thread->range_count && ranges->end[row] == NOT_ENDED) {
+        const struct stream_rows *rows = &reader->streams.items[stream];
+        uint64_t index = end.ordinal - rows->skipped_ranges;
+        size_t row = rows->first_row + index;
+        if (index < rows->row_count && ranges->end[row] == NOT_ENDED) {
             ranges->end[row] = end.time > ranges->start[row] ? end.time : ranges->start[row];
             ranges->flags[row] |= RANGE_ASYNC;
         }
@@ -149,6 +160,25 @@ static void set_window(struct file_reader *reader, const struct opscope_source *
                            : state->to + (source->from ? 0 : DEVICE_CLOCK_SLACK_NS);
 }
 
+/* Narrows the window to what an excerpt holds, and finds the ranges that its horizon cuts. */
+static opscope_error *prepare_excerpt(struct file_reader *reader, struct opscope_source *window) {
+    struct capture_file *file = &reader->file;
+    const struct capture_header *header = &file->header;
+    if (header->until && (!window->to || window->to > header->until))
+        window->to = header->until;
+    if (window->from > header->horizon)
+        return NULL;
+    window->from = header->horizon;
+    if (header->flags & CAPTURE_IS_WINDOW)
+        return NULL;
+    reader->state.tracker = &reader->tracker;
+    reader->tracker.boundary = capture_ticks_since_start(header, header->horizon);
+    uint64_t damaged_parts = file->damaged_parts; /* they are counted as the streams are read */
+    opscope_error *error = header->horizon ? tracker_update(&reader->tracker, file) : NULL;
+    file->damaged_parts = damaged_parts;
+    return error;
+}
+
 static opscope_error *read_streams(struct file_reader *reader,
                                    const struct opscope_source *source) {
     const struct capture_file *file = &reader->file;
@@ -169,9 +199,11 @@ static opscope_error *read_streams(struct file_reader *reader,
     }
     apply_foreign_ends(reader);
 
-    int64_t stop = file->is_finished ? time_at(reader, file->header.stop.ticks)
-                   : source->to      ? state->to
-                                     : state->last_time;
+    /* The copy of a running ring has no stop of its own. */
+    int64_t stop = file->is_finished && file->header.stop.ticks
+                       ? time_at(reader, file->header.stop.ticks)
+                   : source->to ? state->to
+                                : state->last_time;
     stop = stop < state->to ? stop : state->to;
     stop = stop > state->last_time ? stop : state->last_time;
     end_what_is_open(model, first_range, first_call, stop);
@@ -204,13 +236,20 @@ static opscope_error *read_file(const char *path, const struct opscope_source *s
     struct file_reader reader = {.state = {.model = model, .builder = builder_start(model)},
                                  .progress = &options->progress};
     opscope_error *error = capture_file_open(&reader.file, path, options->salvage);
+    struct opscope_source window = *source;
+    if (!error && reader.file.header.flags & CAPTURE_IS_RING)
+        error = capture_file_hold(&reader.file);
+    if (!error && capture_is_excerpt(&reader.file.header))
+        error = prepare_excerpt(&reader, &window);
     if (!error)
         error = timebase_init(&reader.state.timebase, &reader.file);
     if (!error && clock)
         timebase_follow(&reader.state.timebase, &reader.file, clock);
     reader.state.pid = reader.file.header.pid;
+    reader.state.start_ticks = reader.file.header.start.ticks;
     if (!error)
-        error = read_streams(&reader, source);
+        error = read_streams(&reader, &window);
+    tracker_free(&reader.tracker);
     capture_file_close(&reader.file);
     buffer_free(&reader.records);
     map_free(&reader.stream_numbers);

@@ -1,6 +1,7 @@
 #include "read/capture/stream.h"
 
 #include "read/capture/device.h"
+#include "read/capture/excerpt.h"
 
 #include <stdlib.h>
 
@@ -24,6 +25,23 @@ static void open_call(struct stream *stream, struct stack_entry *entry, int64_t 
     entry->call = stream->open_call - 1;
 }
 
+void stream_reach_window(struct stream *stream) {
+    stream->has_reached_window = true;
+    stream->skipped_ranges = stream->range_count;
+    if (stream->follower)
+        excerpt_add_cut_ranges(stream);
+    stream->first_row = stream->capture->model->ranges.count;
+    for (size_t at = 0; at < stream->stack.count; at++)
+        if (stream->stack.items[at].is_timed)
+            open_call(stream, &stream->stack.items[at], stream->capture->from);
+}
+
+/* How many ranges have rows from `first_row` on. */
+static inline size_t rows_in_window(const struct stream *stream) {
+    return stream->has_reached_window ? stream->capture->model->ranges.count - stream->first_row
+                                      : 0;
+}
+
 /* Advances the stream's time, and tells whether it is inside the window. */
 static inline bool take_time(struct stream *stream, struct payload *payload) {
     struct capture_state *capture = stream->capture;
@@ -33,13 +51,8 @@ static inline bool take_time(struct stream *stream, struct payload *payload) {
     stream->time = time > stream->time ? time : stream->time + 1;
     if (UNLIKELY(stream->time < capture->from))
         return false;
-    if (UNLIKELY(!stream->has_reached_window)) {
-        stream->has_reached_window = true;
-        stream->skipped_ranges = stream->range_count;
-        for (size_t at = 0; at < stream->stack.count; at++)
-            if (stream->stack.items[at].is_timed)
-                open_call(stream, &stream->stack.items[at], capture->from);
-    }
+    if (UNLIKELY(!stream->has_reached_window))
+        stream_reach_window(stream);
     if (UNLIKELY(stream->time > capture->to))
         return false;
     if (stream->time > capture->last_time)
@@ -102,10 +115,9 @@ static void decode_begin(struct stream *stream, struct payload *payload) {
 static void decode_end(struct stream *stream, struct payload *payload) {
     bool is_wanted = take_time(stream, payload);
     uint64_t index = stream->range_count - payload_number(payload) - stream->skipped_ranges;
-    const struct thread *thread = stream_thread(stream);
-    if (!is_wanted || payload->is_bad || index >= thread->range_count)
+    if (!is_wanted || payload->is_bad || index >= rows_in_window(stream))
         return;
-    int64_t *end = &stream->capture->model->ranges.end[thread->first_range + index];
+    int64_t *end = &stream->capture->model->ranges.end[stream->first_row + index];
     if (*end == NOT_ENDED)
         *end = stream->time;
 }
@@ -128,7 +140,7 @@ static void decode_frame(struct stream *stream, struct payload *payload) {
         stream->capture->model->frames.items[id] = frame;
 }
 
-static struct stack_entry *push_frame(struct stream *stream, struct payload *payload,
+struct stack_entry *stream_push_frame(struct stream *stream, struct payload *payload,
                                       bool is_timed) {
     struct model *model = stream->capture->model;
     uint32_t stack = model_push_frame(model, current_stack(stream), take_frame(stream, payload));
@@ -157,7 +169,7 @@ static void pop_frame(struct stream *stream) {
 
 static void decode_call(struct stream *stream, struct payload *payload) {
     bool is_wanted = take_time(stream, payload);
-    struct stack_entry *entry = push_frame(stream, payload, true);
+    struct stack_entry *entry = stream_push_frame(stream, payload, true);
     if (entry && is_wanted)
         open_call(stream, entry, stream->time);
 }
@@ -175,7 +187,7 @@ static void decode_stack(struct stream *stream, struct payload *payload) {
     while (!payload->is_bad && stream->stack.count > kept)
         pop_frame(stream);
     while (payload_left(payload))
-        push_frame(stream, payload, false);
+        stream_push_frame(stream, payload, false);
 }
 
 static void decode_memory(struct stream *stream, struct payload *payload) {
@@ -198,10 +210,9 @@ static uint32_t innermost_open_range(const struct stream *stream) {
     enum {
         FARTHEST = 1 << 16
     };
-    const struct thread *thread = stream_thread(stream);
-    for (uint32_t back = 1; back <= thread->range_count && back <= FARTHEST; back++) {
-        uint32_t row = thread->first_range + thread->range_count - back;
-        const struct ranges *ranges = &stream->capture->model->ranges;
+    const struct ranges *ranges = &stream->capture->model->ranges;
+    for (uint32_t back = 1; back <= rows_in_window(stream) && back <= FARTHEST; back++) {
+        uint32_t row = (uint32_t)ranges->count - back;
         if (ranges->end[row] == NOT_ENDED && !(ranges->flags[row] & RANGE_ASYNC))
             return row;
     }
@@ -305,6 +316,9 @@ static inline void decode_record(struct stream *stream, uint8_t kind, struct pay
     case RECORD_DEVICE_LOSS:
         stream->capture->model->health[HEALTH_LOST_DEVICE_RECORDS] += payload_number(payload);
         break;
+    case RECORD_RESUME:
+        excerpt_decode_resume(stream, payload);
+        break;
     case 0:
         payload_reject(payload);
         break;
@@ -314,22 +328,20 @@ static inline void decode_record(struct stream *stream, uint8_t kind, struct pay
 }
 
 size_t stream_decode(struct stream *stream, struct text records) {
-    const uint8_t *bytes = (const uint8_t *)records.bytes;
+    struct payload rest = payload_of(records);
     size_t done = 0;
     while (done < records.length && !stream->capture->model->out_of_memory) {
-        const uint8_t *record = bytes + done;
-        uint32_t length = record[1];
-        size_t prefix = length == RECORD_LONG ? RECORD_LONG_PREFIX : RECORD_SHORT_PREFIX;
-        if (UNLIKELY(length == RECORD_LONG))
-            memcpy(&length, record + RECORD_SHORT_PREFIX, sizeof length);
-        if (prefix + length > records.length - done)
+        struct payload payload;
+        uint8_t kind = payload_take_record(&rest, &payload);
+        if (UNLIKELY(stream->is_lasting) && kind != RECORD_FRAME && kind != RECORD_METADATA &&
+            kind != RECORD_RUN)
             break;
-        struct payload payload = {record + prefix, record + prefix + length, false};
-        decode_record(stream, record[0], &payload);
+        decode_record(stream, kind, &payload);
         if (payload.is_bad)
             break;
-        done += prefix + length;
+        done = records.length - payload_left(&rest);
     }
+    stream->has_state |= done > 0;
     return done;
 }
 

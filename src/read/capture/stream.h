@@ -21,6 +21,8 @@ struct foreign_end {
 struct capture_state {
     struct model *model;
     struct timebase timebase;
+    uint64_t start_ticks;
+    struct tracker *tracker; /* set if the window is cut out of the ranges that are open in it */
     int64_t from, to;  /* events outside this window are left out */
     int64_t last_time; /* the latest inside it */
     struct map frames; /* the file's ids to the model's */
@@ -47,6 +49,11 @@ struct stream {
     uint32_t thread; /* the model's last */
     uint64_t ticks;
 
+    struct follower *follower; /* the tracker's, if any */
+    bool is_lasting;           /* its notes hold for every window that has a tracker */
+    bool has_state;            /* it has been read from its start, or from a resume */
+    uint64_t first_name;
+    size_t first_row; /* of the range after the skipped ones */
     size_t time_segment;
     int64_t time;
     int64_t device_time; /* of a native collector's last record; 0 in a thread's stream */
@@ -62,6 +69,11 @@ struct stream {
 /* Returns how many bytes were decoded: fewer than all if a record is malformed or cut off. */
 size_t stream_decode(struct stream *stream, struct text records);
 void stream_free(struct stream *stream);
+/* Takes over what the thread is inside at the window's start. */
+void stream_reach_window(struct stream *stream);
+/* NULL after a failure. */
+struct stack_entry *stream_push_frame(struct stream *stream, struct payload *payload,
+                                      bool is_timed);
 
 /* These two advance one of the stream's times, and tell whether it is inside the window. */
 bool stream_take_time(struct stream *stream, struct payload *payload);
@@ -73,8 +85,9 @@ static inline bool stream_take_device_time(struct stream *stream, struct payload
 }
 
 static inline uint32_t stream_take_name(struct stream *stream, struct payload *payload) {
-    uint64_t id = payload_below(payload, stream->names.count);
-    return payload->is_bad ? 0 : stream->names.items[id];
+    uint64_t id = payload_number(payload) - stream->first_name;
+    return LIKELY(id < stream->names.count) ? stream->names.items[id]
+                                            : (uint32_t)payload_reject(payload);
 }
 
 #endif

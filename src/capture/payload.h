@@ -1,15 +1,21 @@
 /* Taking values from a record's payload, without ever leaving it. */
-#ifndef READ_CAPTURE_PAYLOAD_H
-#define READ_CAPTURE_PAYLOAD_H
+#ifndef CAPTURE_PAYLOAD_H
+#define CAPTURE_PAYLOAD_H
 
 #include "base/buffer.h"
 #include "base/varint.h"
+#include "capture/format.h"
 
 /* A read past the end, or a value out of range, gives 0 and sets `is_bad`. */
 struct payload {
     const uint8_t *at, *end; /* VARINT_MAX readable bytes follow the end */
     bool is_bad;
 };
+
+static inline struct payload payload_of(struct text bytes) {
+    const uint8_t *first = (const uint8_t *)bytes.bytes;
+    return (struct payload){first, first + bytes.length, false};
+}
 
 static inline size_t payload_left(const struct payload *payload) {
     return (size_t)(payload->end - payload->at);
@@ -46,6 +52,24 @@ static inline struct text payload_text(struct payload *payload) {
     size_t length = payload_count(payload);
     payload->at += length;
     return (struct text){(const char *)payload->at - length, length};
+}
+
+/* Takes the next of some records, and returns its kind: 0 if it is cut off. */
+static inline uint8_t payload_take_record(struct payload *records, struct payload *payload) {
+    const uint8_t *record = records->at;
+    uint32_t length = record[1];
+    size_t prefix = RECORD_SHORT_PREFIX;
+    if (UNLIKELY(length == RECORD_LONG)) {
+        memcpy(&length, record + RECORD_SHORT_PREFIX, sizeof length);
+        prefix = RECORD_LONG_PREFIX;
+    }
+    if (UNLIKELY(prefix + length > payload_left(records))) {
+        *payload = (struct payload){record, record, true};
+        return 0;
+    }
+    records->at += prefix + length;
+    *payload = (struct payload){record + prefix, records->at, false};
+    return record[0];
 }
 
 #endif

@@ -1,0 +1,97 @@
+#include "read/capture/excerpt.h"
+
+#include <stdlib.h>
+
+size_t excerpt_first_chunk(const struct capture_file *file, size_t first, size_t end) {
+    const struct chunk_place *chunks = file->chunks.items;
+    for (size_t at = first + 1; at < end && chunks[at].header.opened.ticks <= file->header.horizon;
+         at++)
+        if (chunks[at].header.index != chunks[at - 1].header.index + 1)
+            first = at;
+    return first;
+}
+
+void excerpt_decode_resume(struct stream *stream, struct payload *payload) {
+    struct capture_state *capture = stream->capture;
+    uint64_t ticks = payload_below(payload, UINT64_MAX - capture->start_ticks);
+    uint64_t range_count = payload_number(payload);
+    stream->first_name = payload_number(payload);
+    stream->names.count = stream->inputs.types.count = 0;
+    stream->device_time = 0;
+    /* The rest is known from the chunks before, if they were read. */
+    if (stream->has_state)
+        return;
+    stream->has_state = true;
+    stream->ticks = capture->start_ticks + ticks;
+    stream->range_count = range_count;
+    payload_number(payload);
+    struct thread_handle entry = {0, payload_u32(payload), stream->thread};
+    if (entry.handle)
+        capture->model->out_of_memory |= !ARRAY_PUSH(capture->notes.handles, entry);
+    while (payload_left(payload)) {
+        struct stack_entry *call = stream_push_frame(stream, payload, false);
+        bool is_timed = payload_number(payload) != 0;
+        if (call)
+            call->is_timed = is_timed;
+    }
+}
+
+/* What is left of a step must not pass for a short step. */
+static uint32_t cut_name(struct capture_state *capture, struct text name) {
+    if (!text_starts_with(name, "ProfilerStep#"))
+        return model_intern(capture->model, name);
+    capture->scratch.length = 0;
+    buffer_add_text(&capture->scratch, name);
+    buffer_add_string(&capture->scratch, " (cut)");
+    capture->model->out_of_memory |= capture->scratch.failed;
+    return model_intern(capture->model, buffer_text(&capture->scratch));
+}
+
+static void add_cut_range(struct stream *stream, const struct follower *follower,
+                          const struct followed_range *range) {
+    struct capture_state *capture = stream->capture;
+    struct model *model = capture->model;
+    uint32_t row = model_add_range(model);
+    if (row == NO_ROW)
+        return;
+    size_t segment = 0;
+    int64_t end = range->end_ticks && range->end_ticks < UINT64_MAX - capture->start_ticks
+                      ? timebase_ns(&capture->timebase, &segment,
+                                    capture->start_ticks + range->end_ticks)
+                      : NOT_ENDED;
+    if (end > capture->to)
+        end = NOT_ENDED;
+    else if (end != NOT_ENDED && end > capture->last_time)
+        capture->last_time = end;
+    struct ranges *ranges = &model->ranges;
+    model->threads.items[stream->thread].range_count++;
+    ranges->start[row] = capture->from;
+    ranges->end[row] = end > capture->from ? end : capture->from;
+    ranges->sequence[row] = -1;
+    ranges->thread[row] = stream->thread;
+    ranges->name[row] = cut_name(capture, follower_text(follower, range->name));
+    ranges->forward_thread[row] = ranges->overload[row] = 0;
+    ranges->inputs[row] = ranges->stack[row] = 0;
+    ranges->scope[row] = range->flags >> BEGIN_SCOPE_SHIFT & BEGIN_SCOPE_MASK;
+    ranges->flags[row] = range->flags & BEGIN_ASYNC ? RANGE_ASYNC : 0;
+    model->health[HEALTH_CUT_RANGES]++;
+}
+
+static int compare_ordinals(const void *a, const void *b) {
+    return COMPARE(((const struct followed_range *)a)->ordinal,
+                   ((const struct followed_range *)b)->ordinal);
+}
+
+void excerpt_add_cut_ranges(struct stream *stream) {
+    struct follower *follower = stream->follower;
+    for (size_t at = 0; at < follower->open.count; at++) {
+        const struct followed_range *range = &follower->open.items[at];
+        if (range->ticks < follower->boundary && tracker_trusts(stream->capture->tracker, range))
+            stream->capture->model->out_of_memory |= !ARRAY_PUSH(follower->crossing, *range);
+    }
+    array_sort(follower->crossing.items, follower->crossing.count, sizeof(struct followed_range),
+               compare_ordinals);
+    for (size_t at = 0; at < follower->crossing.count; at++)
+        if (follower->crossing.items[at].ordinal < stream->range_count)
+            add_cut_range(stream, follower, &follower->crossing.items[at]);
+}

@@ -1,0 +1,138 @@
+#include "record/ring.h"
+
+#include "base/file.h"
+#include "record/clock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Describes the chunk that starts at a page. It is all zeros at every other page. */
+struct place {
+    uint32_t pages;
+    bool is_open;
+    uint64_t released_at; /* the ring's `travel` then */
+    uint64_t last_ticks, foreign_end_ticks;
+};
+
+static struct ring {
+    pthread_mutex_t lock;
+    int fd;
+    struct capture_header *header;
+    bool is_mapped;
+    uint64_t first_offset;
+    size_t page_bytes, pages;
+    struct place *places;
+    size_t cursor;   /* never inside a chunk */
+    uint64_t travel; /* the pages that the cursor has passed */
+    size_t open_chunks;
+} ring = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+int ring_open(int fd, struct capture_header *header, bool is_mapped, uint64_t first_offset,
+              uint64_t end_offset) {
+    ring.fd = fd;
+    ring.header = header;
+    ring.is_mapped = is_mapped;
+    ring.first_offset = first_offset;
+    ring.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    ring.pages = (end_offset - first_offset) / ring.page_bytes;
+    ring.cursor = ring.travel = ring.open_chunks = 0;
+    ring.places = array_new(ring.pages, sizeof *ring.places);
+    return ring.places ? 0 : ENOMEM;
+}
+
+void ring_close(void) {
+    free(ring.places);
+    ring.places = NULL;
+}
+
+void ring_abandon(void) {
+    free(ring.places);
+    ring = (struct ring){.lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+/* The next run of pages without a chunk that is open, or was released less than `least_age` ago. */
+static bool find_run(size_t pages, uint64_t least_age, size_t *first) {
+    size_t at = *first = ring.cursor;
+    for (size_t passed = 0; at - *first < pages;) {
+        if (passed > ring.pages + pages)
+            return false;
+        if (at == ring.pages)
+            at = *first = 0;
+        const struct place *place = &ring.places[at];
+        size_t step = place->pages ? place->pages : 1;
+        at += step;
+        passed += step;
+        if (place->pages && (place->is_open || ring.travel - place->released_at < least_age))
+            *first = at;
+    }
+    return true;
+}
+
+/* Relaxed: readers use system calls, and capture_fence() orders these before the overwriting. */
+static void advance(uint64_t *horizon, uint64_t ticks) {
+    if (ticks > __atomic_load_n(horizon, __ATOMIC_RELAXED))
+        __atomic_store_n(horizon, ticks, __ATOMIC_RELAXED);
+}
+
+static bool erase_header(size_t page) {
+    static const struct chunk_header blank;
+    return !file_write_at(ring.fd, &blank, sizeof blank,
+                          ring.first_offset + page * ring.page_bytes);
+}
+
+/* A reader that finds a chunk gone must find the horizon past it. One that finds a chunk's header
+ * unchanged after reading its records must have got the old records. Hence this order. */
+static bool clear_run(size_t first, size_t pages) {
+    for (size_t at = first; at < first + pages; at++) {
+        advance(&ring.header->horizon, ring.places[at].last_ticks);
+        advance(&ring.header->foreign_horizon, ring.places[at].foreign_end_ticks);
+    }
+    storage_flush_header();
+    capture_fence();
+    for (size_t at = first; at < first + pages; at++) {
+        /* chunk_open() erases the first header of a mapped chunk without a system call. */
+        if ((at == first ? !ring.is_mapped : ring.places[at].pages != 0) && !erase_header(at))
+            return false;
+        ring.places[at] = (struct place){0};
+    }
+    capture_fence();
+    return true;
+}
+
+bool ring_place(struct chunk *chunk, size_t least) {
+    pthread_mutex_lock(&ring.lock);
+    /* Open chunks leave most of the ring to the past, however many threads there are. */
+    size_t pages = chunk->size / ring.page_bytes, least_pages = least / ring.page_bytes;
+    size_t share = ring.pages / (4 * (ring.open_chunks + 2));
+    pages = pages < share ? pages : share;
+    pages = pages > least_pages ? pages : least_pages;
+    /* A quiet thread's chunk may be released just ahead of the cursor, with recent events in it. */
+    size_t first;
+    bool is_placed = (find_run(pages, ring.pages * 2 / 3, &first) || find_run(pages, 0, &first) ||
+                      find_run(pages = least_pages, 0, &first)) &&
+                     clear_run(first, pages);
+    if (is_placed) {
+        ring.places[first] = (struct place){.pages = (uint32_t)pages, .is_open = true};
+        ring.open_chunks++;
+        ring.travel += (first + ring.pages - ring.cursor) % ring.pages + pages;
+        ring.cursor = (first + pages) % ring.pages;
+        chunk->offset = ring.first_offset + first * ring.page_bytes;
+        chunk->size = pages * ring.page_bytes;
+    }
+    pthread_mutex_unlock(&ring.lock);
+    return is_placed;
+}
+
+void ring_release(const struct chunk *chunk) {
+    pthread_mutex_lock(&ring.lock);
+    struct place *place = &ring.places[(chunk->offset - ring.first_offset) / ring.page_bytes];
+    *place = (struct place){
+        .pages = place->pages,
+        .released_at = ring.travel,
+        .last_ticks = clock_ticks(),
+        .foreign_end_ticks = __atomic_load_n(&chunk->foreign_end_ticks, __ATOMIC_RELAXED),
+    };
+    ring.open_chunks--;
+    pthread_mutex_unlock(&ring.lock);
+}

@@ -1,0 +1,21 @@
+/* A second file that gets a copy of each of a ring's chunks, and so keeps all of a stretch of time.
+ *
+ * The callers hold a writer's lock or the session's, and the tap's own is taken last. */
+#ifndef RECORD_TAP_H
+#define RECORD_TAP_H
+
+#include "record/storage.h"
+
+/* `ring` is the ring's header. Fails with EBUSY if there is a tap. */
+opscope_error *tap_open(const struct opscope_record_options *options,
+                        const struct capture_header *ring);
+/* Does nothing if there is none. */
+opscope_error *tap_close(void);
+/* In a forked child: lets go of the parent's file without touching it. */
+void tap_abandon(void);
+bool tap_is_open(void);
+
+/* Brings the copy of the chunk up to its first `committed` bytes of records. */
+void tap_copy(struct chunk *chunk, uint32_t committed, bool seals);
+
+#endif
