@@ -113,8 +113,8 @@ def ascend_kernels(kernels):
         now += duration
     (folder / "kernel_details.csv").write_text("\n".join(lines) + "\n")
     (folder / "step_trace_time.csv").write_text(
-        "Device_id,Step,Computing,Communication(Not Overlapped),Overlapped,Communication,Free,Stage,"
-        "Bubble,Communication(Not Overlapped and Exclude Receive),Preparing\n"
+        "Device_id,Step,Computing,Communication(Not Overlapped),Overlapped,Communication,Free,"
+        "Stage,Bubble,Communication(Not Overlapped and Exclude Receive),Preparing\n"
         f"0,1,{now - START},0,0,0,0,{now - START},0,0,0\n"
     )
     return load(folder.parent)

@@ -67,6 +67,20 @@ def test_the_figures_of_a_known_run():
     assert path["contributors"][0] == {"name": LOADER, "kind": "host", "time_us": 3000}
 
 
+def test_an_inner_operator_that_does_the_work_has_the_rate():
+    def work(run, number):
+        inputs = {"Input Dims": [[512, 256], [256, 128]], "Input type": ["float", "float"]}
+        with run.range("aten::mm", **inputs):
+            run.operator("aten::contiguous", "copy", 10)
+            run.operator("vendor::gemm", "gemm", 990)
+
+    rates = {
+        row["name"]: row["flops_per_s"] for row in Run().steps(work).load().summary()["operators"]
+    }
+    rate = 2 * 512 * 256 * 128 * 1000
+    assert rates == {"aten::mm": rate, "vendor::gemm": rate, "aten::contiguous": None}
+
+
 def test_work_beside_the_critical_path_is_not_on_it():
     def work(run, number):
         run.operator(kernel="long", device=5000)

@@ -102,18 +102,31 @@ static inline void add_range(struct total *total, const struct ranges *ranges, s
     }
 }
 
+/* Beside a device, the host's time says nothing of how fast the work was done. */
+static int64_t working_time(const struct ranges *ranges, size_t row) {
+    return ranges->device ? ranges->device[row].total : ranges->end[row] - ranges->start[row];
+}
+
+/* FLOPs are counted in an outer operator, such as conv2d. An inner one that takes nearly all of its
+ * time does the work, and is given its rate. */
+static void add_flops(struct total *total, const struct ranges *ranges, size_t row) {
+    int64_t own = working_time(ranges, row);
+    while (ranges->flops[row] == OPSCOPE_FLOPS_ELSEWHERE && ranges->parent[row] != NO_ROW &&
+           working_time(ranges, ranges->parent[row]) - own <= own / 8)
+        row = ranges->parent[row];
+    if (ranges->flops[row] > 0) {
+        total->flops.amount += (double)ranges->flops[row];
+        total->flops.time += working_time(ranges, row);
+    }
+}
+
 static void add_work(struct adder *adder, struct total *total, size_t row, enum role role) {
     const struct model *model = adder->summary->model;
     const struct ranges *ranges = &model->ranges;
-    /* Beside a device, the host's time says nothing of how fast the work was done. */
-    int64_t time =
-        ranges->device ? ranges->device[row].total : ranges->end[row] - ranges->start[row];
+    int64_t time = working_time(ranges, row);
     if (time <= 0)
         return;
-    if (ranges->flops[row] > 0) {
-        total->flops.amount += (double)ranges->flops[row];
-        total->flops.time += time;
-    }
+    add_flops(total, ranges, row);
     if ((role != ROLE_MAPS && role != ROLE_READS) || ranges->flags[row] & RANGE_MERGED)
         return;
     struct moved_bytes *moved = &adder->moved[ranges->inputs[row]];
@@ -133,7 +146,7 @@ static inline void add_range_and_work(struct adder *adder, struct total *total, 
     if (!ranges->flops)
         return;
     enum role role = role_of_range(&adder->summary->roles, row);
-    if (role != ROLE_NONE || ranges->flops[row] > 0)
+    if (role != ROLE_NONE || ranges->flops[row] != OPSCOPE_FLOPS_UNKNOWN)
         add_work(adder, total, row, role);
 }
 
