@@ -1,5 +1,6 @@
 #include "codec/number.h"
 
+#include <endian.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,25 +14,37 @@ static const char digit_pairs[] = "000102030405060708091011121314151617181920212
                                   "50515253545556575859606162636465666768697071727374"
                                   "75767778798081828384858687888990919293949596979899";
 
-static size_t digit_count(uint64_t value) {
-    size_t count = 1;
-    for (; value >= 10000; value /= 10000)
-        count += 4;
-    return count + (value >= 10) + (value >= 100) + (value >= 1000);
+/* The eight digits of a number below 10^8, a byte each, the first in the lowest. Each step splits
+ * every lane in two at once, with a multiplication in place of the division. */
+static inline uint64_t eight_digits(uint64_t value) {
+    uint64_t fours = value / 10000 | value % 10000 << 32;
+    uint64_t hundreds = fours * 10486 >> 20 & 0x0000007f0000007f;
+    uint64_t twos = hundreds | (fours - hundreds * 100) << 16;
+    uint64_t tens = twos * 103 >> 10 & 0x000f000f000f000f;
+    return tens | (twos - tens * 10) << 8;
+}
+
+/* Stores eight bytes, whatever `count` is. */
+static inline void put_digits(struct buffer *out, uint64_t digits, size_t count) {
+    uint64_t text = htole64(digits | 0x3030303030303030);
+    memcpy(out->bytes + out->length, &text, sizeof text);
+    out->length += count;
 }
 
 void number_add_unsigned(struct buffer *out, uint64_t value) {
-    char *first = buffer_room(out, MAX_DIGITS);
-    if (!first)
+    const uint64_t group = 100000000;
+    if (!buffer_room(out, MAX_DIGITS))
         return;
-    size_t count = digit_count(value);
-    out->length += count;
-    for (; count >= 2; value /= 100) {
-        count -= 2;
-        memcpy(first + count, digit_pairs + value % 100 * 2, 2);
-    }
-    if (count)
-        *first = (char)('0' + value);
+    uint64_t first = value < group           ? value
+                     : value < group * group ? value / group
+                                             : value / (group * group);
+    uint64_t digits = eight_digits(first);
+    size_t zeros = (size_t)__builtin_ctzll(digits | (uint64_t)1 << 56) / 8;
+    put_digits(out, digits >> zeros * 8, 8 - zeros);
+    if (value >= group * group)
+        put_digits(out, eight_digits(value / group % group), 8);
+    if (value >= group)
+        put_digits(out, eight_digits(value % group), 8);
 }
 
 /* Writes the sign and returns the magnitude. */

@@ -87,22 +87,29 @@ static sqlite3_stmt *prepare(const struct inserter *inserter, size_t rows) {
     return statement;
 }
 
+/* Binding takes a fifth of the time, and many a column holds what it did in the last batch. */
+static void bind_value(sqlite3_stmt *statement, int place, const struct value *value,
+                       struct value *bound) {
+    if (value->type == bound->type &&
+        (!value->type || (value->type == SQLITE_INTEGER && value->as.integer == bound->as.integer)))
+        return;
+    *bound = *value;
+    if (value->type == SQLITE_INTEGER)
+        sqlite3_bind_int64(statement, place, value->as.integer);
+    else if (value->type == SQLITE_TEXT)
+        sqlite3_bind_text(statement, place, value->as.text, value->length, SQLITE_STATIC);
+    else if (value->type == SQLITE_FLOAT)
+        sqlite3_bind_double(statement, place, value->as.real);
+    else
+        sqlite3_bind_null(statement, place);
+}
+
 static void run(struct inserter *inserter, sqlite3_stmt *statement) {
-    for (int at = 0; statement && at < (int)inserter->count; at++) {
-        const struct value *value = &inserter->values[at];
-        if (value->type == SQLITE_INTEGER)
-            sqlite3_bind_int64(statement, at + 1, value->as.integer);
-        else if (value->type == SQLITE_TEXT)
-            sqlite3_bind_text(statement, at + 1, value->as.text, value->length, SQLITE_STATIC);
-        else if (value->type == SQLITE_FLOAT)
-            sqlite3_bind_double(statement, at + 1, value->as.real);
-    }
+    for (int at = 0; statement && at < (int)inserter->count; at++)
+        bind_value(statement, at + 1, &inserter->values[at], &inserter->bound[at]);
     if (statement && !inserter->database->error)
         database_check(inserter->database, sqlite3_step(statement));
-    if (statement) {
-        sqlite3_reset(statement);
-        sqlite3_clear_bindings(statement);
-    }
+    sqlite3_reset(statement);
     inserter->count = 0;
     arena_free(&inserter->texts);
 }
@@ -128,6 +135,7 @@ void inserter_add(struct inserter *inserter, const struct value *row, size_t wid
 void inserter_finish(struct inserter *inserter, bool even_if_empty) {
     if (inserter->count) {
         sqlite3_stmt *rest = prepare(inserter, inserter->count / inserter->width);
+        memset(inserter->bound, 0, sizeof inserter->bound);
         run(inserter, rest);
         sqlite3_finalize(rest);
     } else if (even_if_empty) {

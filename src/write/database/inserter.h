@@ -58,7 +58,7 @@ struct inserter {
     size_t width, count;
     uint64_t batches;
     struct arena texts;
-    struct value values[INSERTER_MOST_VALUES];
+    struct value values[INSERTER_MOST_VALUES], bound[INSERTER_MOST_VALUES];
 };
 
 void inserter_add(struct inserter *inserter, const struct value *row, size_t width);

@@ -1,0 +1,123 @@
+/* What the readers of tables are built from: numbers, CSV cells, sorting and packed JSON. */
+#include "support.h"
+
+#include "base/sort.h"
+#include "codec/csv.h"
+#include "codec/csv_read.h"
+#include "codec/number.h"
+#include "model/packed.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static uint64_t next_random(uint64_t *seed) {
+    *seed = *seed * 6364136223846793005u + 1442695040888963407u;
+    return *seed ^ *seed >> 32;
+}
+
+static void assert_prints_as_libc(struct buffer *out, uint64_t value) {
+    char expected[32];
+    snprintf(expected, sizeof expected, "%" PRIu64, value);
+    out->length = 0;
+    number_add_unsigned(out, value);
+    assert_true(text_is(buffer_text(out), expected));
+}
+
+static void integers_of_every_length_are_printed(void **state) {
+    struct buffer out = {0};
+    uint64_t seed = 1, power = 1;
+    for (int digits = 1; digits <= 20; digits++, power *= 10) {
+        assert_prints_as_libc(&out, power - 1);
+        assert_prints_as_libc(&out, power);
+    }
+    for (uint64_t value = 0; value < 10000; value++) {
+        assert_prints_as_libc(&out, value * 10001);
+        assert_prints_as_libc(&out, next_random(&seed) >> value % 64);
+    }
+    buffer_free(&out);
+}
+
+static void microseconds_are_read_without_a_double(void **state) {
+    static const struct {
+        const char *text;
+        int64_t ns;
+    } sound[] = {{"1780295077844859.031\t", 1780295077844859031},
+                 {" -0.5", -500},
+                 {"6.7009", 6700},
+                 {"1.78E+15", 1780000000000000000},
+                 {"1e-05", 0}};
+    for (size_t at = 0; at < COUNT_OF(sound); at++) {
+        int64_t ns = 1;
+        assert_true(number_read_microseconds(text_of(sound[at].text), &ns));
+        assert_int_equal(ns, sound[at].ns);
+    }
+    const char *unsound[] = {"", "N/A", "1.2.3", "1e", "-", "9223372036854775.808", "1e99"};
+    for (size_t at = 0; at < COUNT_OF(unsound); at++)
+        assert_false(number_read_microseconds(text_of(unsound[at]), &(int64_t){0}));
+}
+
+static void cells_read_back_as_they_were_written(void **state) {
+    const char *cells[] = {"Name", "a,\"b\"", "=1+1", "two;\r\nlines", "", "-x", "last"};
+    struct buffer line = {0}, cell = {0};
+    for (size_t at = 0; at < COUNT_OF(cells); at++) {
+        csv_add_text(&line, text_of(cells[at]));
+        buffer_add_string(&line, at + 1 < COUNT_OF(cells) ? "," : CSV_LINE_END);
+    }
+    struct csv_reader reader = csv_read_start(buffer_text(&line));
+    for (size_t at = 0; at < COUNT_OF(cells); at++) {
+        assert_int_equal(csv_read_cell(&reader, &cell), at + 1 < COUNT_OF(cells));
+        assert_true(text_is(buffer_text(&cell), cells[at]));
+    }
+    assert_false(reader.rest.length || reader.is_cut_off);
+    buffer_free(&line);
+    buffer_free(&cell);
+}
+
+static void sorting_is_stable(void **state) {
+    uint64_t seed = 2;
+    for (size_t count = 1; count < 20000; count = count * 3 + 1) {
+        for (uint64_t disorder = 1; disorder < 100000; disorder *= 40) {
+            struct sort_key *keys = array_new(count, sizeof *keys);
+            uint64_t rows = 0;
+            for (uint32_t row = 0; row < count; row++)
+                keys[row] =
+                    (struct sort_key){row / 3 - (int64_t)(next_random(&seed) % disorder), row, 0};
+            assert_true(sort_keys(keys, count));
+            for (size_t at = 0; at < count; rows += keys[at++].row)
+                assert_true(!at || keys[at - 1].key < keys[at].key ||
+                            (keys[at - 1].key == keys[at].key && keys[at - 1].row < keys[at].row));
+            assert_int_equal(rows, count * (count - 1) / 2);
+            free(keys);
+        }
+    }
+}
+
+static void packed_json_comes_back_byte_for_byte(void **state) {
+    const char *texts[] = {"\"a\":1",
+                           "\"a\":007",
+                           "\"a\":-0.050e+10",
+                           "\"x9\":\"0\"",
+                           "\"a\":123456789012345678901234567890",
+                           "\"a\":[0,10,18446744073709551615]"};
+    struct packed store = {0};
+    uint32_t ids[COUNT_OF(texts)];
+    for (size_t at = 0; at < COUNT_OF(texts); at++)
+        ids[at] = packed_add(&store, text_of(texts[at]));
+    for (size_t at = 0; at < COUNT_OF(texts); at++) {
+        struct buffer out = {0};
+        packed_get(&store, ids[at], &out);
+        assert_true(text_is(buffer_text(&out), texts[at]));
+        buffer_free(&out);
+    }
+    packed_free(&store);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(integers_of_every_length_are_printed), TEST(microseconds_are_read_without_a_double),
+        TEST(cells_read_back_as_they_were_written), TEST(sorting_is_stable),
+        TEST(packed_json_comes_back_byte_for_byte),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
