@@ -236,6 +236,31 @@ def test_tables_that_were_saved_again_are_read_as_the_originals(how):
         assert_same_table(OURS, table.parent, table.name)
 
 
+@pytest.mark.parametrize(
+    ("row", "computing", "said"),
+    [
+        ('0,1,"2,214.72",7', "2214.72", ""),
+        ("0;1;2.214,72;7", "2214.72", ""),
+        ("0;1;2\u00a0214,72;7", "2214.72", ""),
+        ("0,1,5,7\nTotal,,5,7", "5.0", "such as 'Total' in row 3, column 1"),
+        ("0,1,#DIV/0!,7", "0", "such as '#DIV/0!' in row 2, column 3"),
+    ],
+)
+def test_numbers_as_a_spreadsheet_shows_them_are_read_or_named(row, computing, said):
+    header = "Device_id,Step,Computing,Free".replace(",", row[1])
+    os.mkdir("results")
+    Path("results/step_trace_time.csv").write_text(f"{header}\n{row}\n", encoding="utf-8")
+    warnings = cli("analyse", "results", "-o", OURS).stderr
+    assert said in warnings and ("no numbers" in warnings) == bool(said)
+    assert only(read_table(OURS / "step_trace_time.csv"))["Computing"] == computing
+
+
+def test_a_table_with_other_headers_is_refused():
+    os.mkdir("results")
+    Path("results/step_trace_time.csv").write_text("STEP,COMPUTING\n1,5\n")
+    assert "has no column 'Step'" in cli("analyse", "results", status=1).stderr
+
+
 def test_any_name_stays_text_in_every_file():
     names = ["=cmd|' /C calc'!A0", 'a"b,c\nd', "'); DROP TABLE STRING_IDS; --", "bad \udcff"]
     capture = Path("names_ascend_pt")

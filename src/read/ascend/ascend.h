@@ -106,6 +106,8 @@ opscope_error *ascend_read_database(struct ascend *capture, const char *path, un
 opscope_error *ascend_keep_database(struct ascend *capture, const char *path);
 bool ascend_is_database(const char *path);
 
+/* Adds its rows to the table, whose name tells which columns it needs. */
+opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct table *table);
 /* The CSV files of CANN's export, and those of earlier results. */
 opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder);
 opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides);

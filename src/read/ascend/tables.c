@@ -1,88 +1,14 @@
 /* The CSV files of CANN's export and of earlier results. */
-#include "codec/csv_read.h"
 #include "codec/database.h"
-#include "codec/input.h"
 #include "read/ascend/ascend.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-static struct text trim(struct text text) {
-    while (text.length && *text.bytes == ' ')
-        text = text_after(text, 1);
-    while (text.length && text.bytes[text.length - 1] == ' ')
-        text.length--;
-    return text;
-}
-
-/* Adds up to `width` cells, and returns how many the row has. A row of empty cells has none. */
-static size_t read_row(struct csv_reader *reader, struct buffer *cell, struct table *table,
-                       size_t width) {
-    size_t count = 0;
-    bool has_text = false;
-    for (bool has_more = true; has_more; count++) {
-        has_more = csv_read_cell(reader, cell);
-        struct text text = trim(buffer_text(cell));
-        has_text |= text.length > 0;
-        if (count < width)
-            table_add_cell(table, text);
-    }
-    return has_text ? count : 0;
-}
-
-/* Returns how many cells it has, without the empty ones that a spreadsheet leaves at its end. */
-static size_t read_header(struct csv_reader *reader, struct buffer *cell, struct table *table) {
-    size_t before = table->cells.length, width = 0;
-    while (!width && reader->rest.length) {
-        table->cells.length = before;
-        width = read_row(reader, cell, table, TABLE_MAX_COLUMNS);
-    }
-    width = table->cells.failed ? 0 : width < TABLE_MAX_COLUMNS ? width : TABLE_MAX_COLUMNS;
-    for (; width > 1 && !table->cells.bytes[table->cells.length - 2]; width--)
-        table->cells.length--;
-    if (table->row_ends.count || !width)
-        table->cells.length = before;
-    else
-        table_end_row(table);
-    return width;
-}
-
-static opscope_error *read_rows(struct ascend *capture, const char *path, struct text text,
-                                struct table *table) {
-    struct csv_reader reader = csv_read_start(text);
-    struct buffer *cell = &capture->scratch[0];
-    size_t width = read_header(&reader, cell, table);
-    if (width < 2)
-        return error_new(EBADMSG, "%s is %s", path, width ? "no CSV table" : "empty");
-    while (reader.rest.length) {
-        size_t before = table->cells.length, count = read_row(&reader, cell, table, width);
-        bool is_cut_off = reader.is_cut_off || (count && count < width && !reader.rest.length &&
-                                                !text_ends_with(text, "\n"));
-        if (count && !is_cut_off)
-            table_end_row(table);
-        else
-            table->cells.length = before;
-        if (is_cut_off)
-            return error_new(EBADMSG, "%s is cut off after %zu rows", path,
-                             table->row_ends.count - 1);
-    }
-    return NULL;
-}
-
-static opscope_error *read_csv(struct ascend *capture, const char *path, struct table *table) {
-    struct buffer text = {0};
-    opscope_error *error = input_read_file(path, &text, NULL);
-    if (!error)
-        error = read_rows(capture, path, buffer_text(&text), table);
-    capture->model->out_of_memory |= table->cells.failed || capture->scratch[0].failed;
-    buffer_free(&text);
-    return ascend_tolerate(capture, error, "rows of that table are missing");
-}
-
 static opscope_error *read_files(struct ascend *capture, struct paths *files, opscope_error *error,
                                  struct table *table) {
     for (size_t at = 0; !error && at < files->count; at++)
-        error = read_csv(capture, files->items[at], table);
+        error = ascend_read_csv(capture, files->items[at], table);
     paths_free(files);
     return error;
 }

@@ -1,0 +1,166 @@
+/* One CSV file as a table, with its numbers as they were before a spreadsheet showed them. */
+#include "codec/csv_read.h"
+#include "codec/input.h"
+#include "read/ascend/ascend.h"
+
+enum column_kind {
+    COLUMN_TEXT,
+    COLUMN_FIGURE,
+    COLUMN_KEY, /* a row with a word here is somebody's total or remark */
+};
+
+struct sheet {
+    struct csv_reader reader;
+    struct table *table;
+    struct buffer *cell, *digits;
+    uint8_t kinds[TABLE_MAX_COLUMNS];
+    size_t width, row; /* the header is row 1 */
+    /* The first cell that should be a number and is not: */
+    size_t bad_row, bad_column, bad_count;
+    char bad_text[32];
+};
+
+static struct text trim(struct text text) {
+    while (text.length && *text.bytes == ' ')
+        text = text_after(text, 1);
+    while (text.length && text.bytes[text.length - 1] == ' ')
+        text.length--;
+    return text;
+}
+
+static enum column_kind kind_of(const struct table *table, struct text header) {
+    static const char *const units[] = {"(us)", "(KB)", "(MB)", "(%)", "_cycles"};
+    if (text_is(header, "Step") || text_is(header, "Step Id") || text_is(header, "Device_id"))
+        return strcmp(table->name, "api_statistic") == 0 ? COLUMN_TEXT : COLUMN_KEY;
+    for (size_t at = 0; at < COUNT_OF(units); at++)
+        if (text_ends_with(header, units[at]))
+            return COLUMN_FIGURE;
+    return strcmp(table->name, "step_trace_time") == 0 ? COLUMN_FIGURE : COLUMN_TEXT;
+}
+
+/* Takes out what separates thousands, and a closing '%'. A comma is the decimal point only where
+ * it does not separate cells and no point follows it. */
+static struct text plain_number(struct sheet *sheet, struct text text) {
+    const char *comma = memrchr(text.bytes, ',', text.length);
+    bool is_decimal = comma && sheet->reader.separator != ',' &&
+                      !memchr(comma, '.', (size_t)(text.bytes + text.length - comma));
+    sheet->digits->length = 0;
+    while (text.length) {
+        size_t gap = text_starts_with(text, "\xc2\xa0")       ? 2
+                     : text_starts_with(text, "\xe2\x80\xaf") ? 3
+                                                              : 0;
+        char byte = *text.bytes;
+        bool is_grouping = byte == (is_decimal ? '.' : ',') || byte == ' ';
+        bool has_three = text.length > 3 && strspn((char[]){text.bytes[1], text.bytes[2], text.bytes[3], 0}, "0123456789") == 3;
+        if (!gap && !(is_grouping && has_three) && !text_is(text, "%"))
+            buffer_add_char(sheet->digits, (char)(is_decimal && byte == ',' ? '.' : byte));
+        text = text_after(text, gap ? gap : 1);
+    }
+    return buffer_text(sheet->digits);
+}
+
+/* False if the cell should be a number and is not. */
+static bool settle(struct sheet *sheet, size_t column, struct text *text) {
+    double number;
+    if (sheet->kinds[column] == COLUMN_TEXT || !text->length || text_starts_with(*text, "N/A") ||
+        text_is(*text, "\t") || number_read_real(*text, &number))
+        return true;
+    struct text plain = plain_number(sheet, *text);
+    if (number_read_real(plain, &number)) {
+        *text = plain;
+        return true;
+    }
+    if (!sheet->bad_count++) {
+        sheet->bad_row = sheet->row;
+        sheet->bad_column = column + 1;
+        memcpy(sheet->bad_text, text->bytes, text->length < sizeof sheet->bad_text ? text->length : sizeof sheet->bad_text - 1);
+    }
+    return false;
+}
+
+/* Adds up to `width` cells, and returns how many the row has: none if it is to be left out. */
+static size_t read_row(struct sheet *sheet, size_t width) {
+    size_t count = 0;
+    bool has_text = false, has_keys = true;
+    sheet->row++;
+    for (bool has_more = true; has_more; count++) {
+        has_more = csv_read_cell(&sheet->reader, sheet->cell);
+        struct text text = trim(buffer_text(sheet->cell));
+        has_text |= text.length > 0;
+        if (count >= width)
+            continue;
+        if (!sheet->width)
+            sheet->kinds[count] = (uint8_t)kind_of(sheet->table, text);
+        else if (!settle(sheet, count, &text))
+            has_keys &= sheet->kinds[count] != COLUMN_KEY;
+        table_add_cell(sheet->table, text);
+    }
+    return has_text && has_keys ? count : 0;
+}
+
+/* A spreadsheet may leave empty cells at its end. That of a later slice is not kept. */
+static void read_header(struct sheet *sheet) {
+    struct table *table = sheet->table;
+    size_t before = table->cells.length, width = 0;
+    while (!width && sheet->reader.rest.length) {
+        table->cells.length = before;
+        width = read_row(sheet, TABLE_MAX_COLUMNS);
+    }
+    width = table->cells.failed ? 0 : width < TABLE_MAX_COLUMNS ? width : TABLE_MAX_COLUMNS;
+    for (; width > 1 && !table->cells.bytes[table->cells.length - 2]; width--)
+        table->cells.length--;
+    if (table->row_ends.count || width < 2)
+        table->cells.length = before;
+    else
+        table_end_row(table);
+    sheet->width = width;
+}
+
+/* A column without which the table cannot be understood, if it lacks one. */
+static const char *find_missing_column(const struct table *table) {
+    static const char *const needed[][2] = {
+        {"step_trace_time", "Step"},        {"step_trace_time", "Computing"},
+        {"kernel_details", "Name"},         {"kernel_details", "Duration(us)"},
+        {"op_summary", "Op Name"},          {"op_summary", "Task Duration(us)"},
+        {"operator_memory", "Size(KB)"},    {"memory_record", "Timestamp(us)"},
+    };
+    for (size_t at = 0; at < COUNT_OF(needed); at++)
+        if (strcmp(table->name, needed[at][0]) == 0 && table_column(table, needed[at][1]) == NO_ROW)
+            return needed[at][1];
+    return NULL;
+}
+
+static opscope_error *read_rows(struct sheet *sheet, const char *path, struct text text) {
+    struct table *table = sheet->table;
+    const struct csv_reader *reader = &sheet->reader;
+    read_header(sheet);
+    if (sheet->width < 2)
+        return error_new(EBADMSG, "%s %s", path,
+                         sheet->width ? "does not start with its row of headers" : "is empty");
+    if (!table->cells.failed && find_missing_column(table))
+        return error_new(EBADMSG, "%s has no column '%s' in its first row", path, find_missing_column(table));
+    while (reader->rest.length) {
+        size_t before = table->cells.length, count = read_row(sheet, sheet->width);
+        bool is_cut_off = reader->is_cut_off || (count && count < sheet->width && !reader->rest.length &&
+                                                !text_ends_with(text, "\n"));
+        if (count && !is_cut_off)
+            table_end_row(table);
+        else
+            table->cells.length = before;
+        if (is_cut_off)
+            return error_new(EBADMSG, "%s is cut off after %zu rows", path, table->row_ends.count - 1);
+    }
+    return !sheet->bad_count ? NULL : error_new(EBADMSG, "%s has %zu cell(s) that are no numbers, such as '%s' in row %zu, column %zu",
+                     path, sheet->bad_count, sheet->bad_text, sheet->bad_row, sheet->bad_column);
+}
+
+opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct table *table) {
+    struct buffer text = {0};
+    opscope_error *error = input_read_file(path, &text, NULL);
+    struct sheet sheet = {.reader = csv_read_start(buffer_text(&text)), .table = table, .cell = &capture->scratch[0], .digits = &capture->scratch[1]};
+    if (!error)
+        error = read_rows(&sheet, path, buffer_text(&text));
+    capture->model->out_of_memory |= table->cells.failed || capture->scratch[0].failed;
+    buffer_free(&text);
+    return ascend_tolerate(capture, error, "figures of that table are missing");
+}
