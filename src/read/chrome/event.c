@@ -9,102 +9,141 @@
 #define MAX_DURATION_NS ((int64_t)30 * 86400 * 1000000000)
 #define MAX_START_NS ((int64_t)1 << 62)
 
-static void read_start(struct event_scanner *scanner, struct json_value value) {
-    int64_t start;
-    if (json_scaled(value, 3, &start) && start < MAX_START_NS && start > -MAX_START_NS)
-        scanner->event.start = start;
-    else
-        scanner->event.has_impossible_time = true;
+/* A plain assignment would go through the stack, in pieces that the CPU cannot forward. */
+static inline void set_value(struct json_value *to, struct json_value value) {
+    to->kind = value.kind;
+    to->raw.bytes = value.raw.bytes;
+    to->raw.length = value.raw.length;
 }
 
-static void read_duration(struct event_scanner *scanner, struct json_value value) {
+static inline void set_member(struct json_member *to, struct text key, struct json_value value) {
+    to->key.bytes = key.bytes;
+    to->key.length = key.length;
+    set_value(&to->value, value);
+}
+
+static inline void read_start(struct chrome_event *event, struct json_value value) {
+    int64_t start;
+    if (json_scaled(value, 3, &start) && start < MAX_START_NS && start > -MAX_START_NS)
+        event->start = start;
+    else
+        event->has_impossible_time = true;
+}
+
+static inline void read_duration(struct chrome_event *event, struct json_value value) {
     int64_t duration;
     bool is_possible =
         json_scaled(value, 3, &duration) && duration >= 0 && duration <= MAX_DURATION_NS;
-    scanner->event.duration = is_possible ? duration : 0;
-    scanner->event.written_duration = value;
-    scanner->event.has_impossible_time |= !is_possible;
+    event->duration = is_possible ? duration : 0;
+    set_value(&event->written_duration, value);
+    event->has_impossible_time |= !is_possible;
 }
 
-static void take_member(struct event_scanner *scanner, const struct json_member *member) {
-    struct chrome_event *event = &scanner->event;
-    struct text key = member->key;
-    if (text_is(key, "ts")) {
-        read_start(scanner, member->value);
+static inline struct text plain_text(struct event_scanner *scanner, struct batch *batch,
+                                     struct json_value value) {
+    struct text text = json_text(value, &scanner->unescaped);
+    if (LIKELY(value.kind != JSON_ESCAPED_STRING))
+        return text;
+    batch->out_of_memory |= scanner->unescaped.failed;
+    return batch_keep_text(batch, text);
+}
+
+static inline void take_member(struct event_scanner *scanner, struct batch *batch,
+                               struct chrome_event *event, uint8_t role, struct text key,
+                               struct json_value value) {
+    switch (role) {
+    case GAP_START:
+        read_start(event, value);
         return;
-    }
-    if (text_is(key, "dur")) {
-        read_duration(scanner, member->value);
+    case GAP_DURATION:
+        read_duration(event, value);
         return;
+    case GAP_PHASE:
+        if (value.kind == JSON_STRING && value.raw.length == 3)
+            event->phase = value.raw.bytes[1];
+        break;
+    case GAP_CATEGORY:
+        event->category = plain_text(scanner, batch, value);
+        break;
+    case GAP_NAME:
+        event->name = plain_text(scanner, batch, value);
+        break;
+    case GAP_PID:
+        set_value(&event->pid, value);
+        break;
+    case GAP_TID:
+        set_value(&event->tid, value);
+        break;
+    case GAP_ID:
+        set_value(&event->id, value);
+        break;
+    default:
+        break;
     }
-    if (text_is(key, "ph") && member->value.kind == JSON_STRING && member->value.raw.length == 3)
-        event->phase = member->value.raw.bytes[1];
-    else if (text_is(key, "cat"))
-        event->category = json_text(member->value, &scanner->category);
-    else if (text_is(key, "name"))
-        event->name = json_text(member->value, &scanner->name);
-    else if (text_is(key, "pid"))
-        event->pid = member->value;
-    else if (text_is(key, "tid"))
-        event->tid = member->value;
-    else if (text_is(key, "id"))
-        event->id = member->value;
-    scanner->out_of_memory |= !ARRAY_PUSH(scanner->members, *member);
+    if (LIKELY(ARRAY_RESERVE(batch->members, batch->members.count + 1)))
+        set_member(&batch->members.items[batch->members.count++], key, value);
+    else
+        batch->out_of_memory = true;
 }
 
-static bool scan_args(struct event_scanner *scanner, struct json_cursor *cursor) {
-    scanner->event.has_args = true;
-    if (json_take(cursor, '}'))
-        return true;
-    do {
-        struct json_member member;
-        if (!json_scan_key(cursor, &member.key) || !json_scan_value(cursor, &member.value))
-            return false;
-        scanner->out_of_memory |= !ARRAY_PUSH(scanner->args, member);
-    } while (json_take(cursor, ','));
-    return json_take(cursor, '}');
+static inline void take_argument(struct batch *batch, uint16_t spelling, struct text key,
+                                 struct json_value value) {
+    if (LIKELY(ARRAY_RESERVE(batch->args, batch->args.count + 1) &&
+               ARRAY_PUSH(batch->arg_spellings, spelling)))
+        set_member(&batch->args.items[batch->args.count++], key, value);
+    else
+        batch->out_of_memory = true;
 }
 
-static bool scan_members(struct event_scanner *scanner, struct json_cursor *cursor) {
-    if (json_take(cursor, '}'))
-        return true;
-    do {
-        struct json_member member;
-        if (!json_scan_key(cursor, &member.key))
-            return false;
-        if (text_is(member.key, "args") && json_take(cursor, '{')) {
-            if (!scan_args(scanner, cursor))
-                return false;
-        } else if (json_scan_value(cursor, &member.value)) {
-            take_member(scanner, &member);
-        } else {
-            return false;
+static inline bool scan_members(struct event_scanner *scanner, struct batch *batch,
+                                struct chrome_event *event, struct json_cursor *cursor) {
+    for (struct gap *gap = &scanner->gaps.event_start;;) {
+        const char *first = cursor->at;
+        gap = gaps_take(&scanner->gaps, gap, cursor);
+        if (!gap || gap->role == GAP_END_OF_EVENT)
+            return gap;
+        if (gap->role == GAP_END_OF_ARGS)
+            continue;
+        if (gap->role == GAP_ARGS && json_take(cursor, '{')) {
+            event->has_args = true;
+            gap = &scanner->gaps.args_start;
+            continue;
         }
-    } while (json_take(cursor, ','));
-    return json_take(cursor, '}');
+        struct text key = {first + gap->key_offset, gap->key_length};
+        struct json_value value;
+        if (!json_scan_value(cursor, &value))
+            return false;
+        if (gap->role == GAP_ARGUMENT)
+            take_argument(batch, gap->number, key, value);
+        else
+            take_member(scanner, batch, event, gap->role, key, value);
+    }
 }
 
-bool event_scan(struct event_scanner *scanner, struct json_cursor *cursor) {
-    struct chrome_event *event = &scanner->event;
-    *event = (struct chrome_event){.category = text_of(""),
-                                   .name = text_of(""),
-                                   .start = CHROME_NO_TIME,
-                                   .duration = CHROME_NO_TIME};
-    scanner->members.count = scanner->args.count = 0;
-    bool is_valid = json_take(cursor, '{') && scan_members(scanner, cursor);
-    event->members = scanner->members.items;
-    event->member_count = scanner->members.count;
-    event->args = scanner->args.items;
-    event->arg_count = scanner->args.count;
-    scanner->out_of_memory |= scanner->category.failed || scanner->name.failed;
+bool event_scan(struct event_scanner *scanner, struct batch *batch, struct json_cursor *cursor) {
+    static const struct batch_entry blank = {.event = {.category = {"", 0},
+                                                       .name = {"", 0},
+                                                       .start = CHROME_NO_TIME,
+                                                       .duration = CHROME_NO_TIME}};
+    if (!ARRAY_PUSH(batch->entries, blank)) {
+        batch->out_of_memory = true;
+        return false;
+    }
+    struct chrome_event *event = &batch->entries.items[batch->entries.count - 1].event;
+    size_t first_member = batch->members.count, first_arg = batch->args.count;
+    struct json_cursor own = *cursor; /* stays in registers */
+    bool is_valid = json_take(&own, '{') && scan_members(scanner, batch, event, &own);
+    cursor->at = own.at;
+    event->member_count = batch->members.count - first_member;
+    event->arg_count = batch->args.count - first_arg;
+    if (!is_valid)
+        batch_drop_event(batch);
     return is_valid;
 }
 
 void event_scanner_free(struct event_scanner *scanner) {
-    free(scanner->members.items);
-    free(scanner->args.items);
-    buffer_free(&scanner->category);
-    buffer_free(&scanner->name);
+    gaps_free(&scanner->gaps);
+    buffer_free(&scanner->unescaped);
 }
 
 void chrome_keep_event(struct model *model, const struct chrome_event *event, bool repeats_model,
