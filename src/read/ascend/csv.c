@@ -31,7 +31,9 @@ static struct text trim(struct text text) {
 static enum column_kind kind_of(const struct table *table, struct text header) {
     static const char *const units[] = {"(us)", "(KB)", "(MB)", "(%)", "_cycles"};
     if (text_is(header, "Step") || text_is(header, "Step Id") || text_is(header, "Device_id"))
-        return strcmp(table->name, "api_statistic") == 0 ? COLUMN_TEXT : COLUMN_KEY;
+        return strstr("step_trace_time kernel_details op_summary op_statistic", table->name)
+                   ? COLUMN_KEY
+                   : COLUMN_TEXT;
     for (size_t at = 0; at < COUNT_OF(units); at++)
         if (text_ends_with(header, units[at]))
             return COLUMN_FIGURE;
@@ -51,7 +53,9 @@ static struct text plain_number(struct sheet *sheet, struct text text) {
                                                               : 0;
         char byte = *text.bytes;
         bool is_grouping = byte == (is_decimal ? '.' : ',') || byte == ' ';
-        bool has_three = text.length > 3 && strspn((char[]){text.bytes[1], text.bytes[2], text.bytes[3], 0}, "0123456789") == 3;
+        bool has_three =
+            text.length > 3 &&
+            strspn((char[]){text.bytes[1], text.bytes[2], text.bytes[3], 0}, "0123456789") == 3;
         if (!gap && !(is_grouping && has_three) && !text_is(text, "%"))
             buffer_add_char(sheet->digits, (char)(is_decimal && byte == ',' ? '.' : byte));
         text = text_after(text, gap ? gap : 1);
@@ -73,7 +77,8 @@ static bool settle(struct sheet *sheet, size_t column, struct text *text) {
     if (!sheet->bad_count++) {
         sheet->bad_row = sheet->row;
         sheet->bad_column = column + 1;
-        memcpy(sheet->bad_text, text->bytes, text->length < sizeof sheet->bad_text ? text->length : sizeof sheet->bad_text - 1);
+        memcpy(sheet->bad_text, text->bytes,
+               text->length < sizeof sheet->bad_text ? text->length : sizeof sheet->bad_text - 1);
     }
     return false;
 }
@@ -119,10 +124,10 @@ static void read_header(struct sheet *sheet) {
 /* A column without which the table cannot be understood, if it lacks one. */
 static const char *find_missing_column(const struct table *table) {
     static const char *const needed[][2] = {
-        {"step_trace_time", "Step"},        {"step_trace_time", "Computing"},
-        {"kernel_details", "Name"},         {"kernel_details", "Duration(us)"},
-        {"op_summary", "Op Name"},          {"op_summary", "Task Duration(us)"},
-        {"operator_memory", "Size(KB)"},    {"memory_record", "Timestamp(us)"},
+        {"step_trace_time", "Step"},     {"step_trace_time", "Computing"},
+        {"kernel_details", "Name"},      {"kernel_details", "Duration(us)"},
+        {"op_summary", "Op Name"},       {"op_summary", "Task Duration(us)"},
+        {"operator_memory", "Size(KB)"}, {"memory_record", "Timestamp(us)"},
     };
     for (size_t at = 0; at < COUNT_OF(needed); at++)
         if (strcmp(table->name, needed[at][0]) == 0 && table_column(table, needed[at][1]) == NO_ROW)
@@ -138,26 +143,36 @@ static opscope_error *read_rows(struct sheet *sheet, const char *path, struct te
         return error_new(EBADMSG, "%s %s", path,
                          sheet->width ? "does not start with its row of headers" : "is empty");
     if (!table->cells.failed && find_missing_column(table))
-        return error_new(EBADMSG, "%s has no column '%s' in its first row", path, find_missing_column(table));
+        return error_new(EBADMSG, "%s has no column '%s' in its first row", path,
+                         find_missing_column(table));
     while (reader->rest.length) {
         size_t before = table->cells.length, count = read_row(sheet, sheet->width);
-        bool is_cut_off = reader->is_cut_off || (count && count < sheet->width && !reader->rest.length &&
-                                                !text_ends_with(text, "\n"));
+        bool is_cut_off =
+            reader->is_cut_off ||
+            (count && count < sheet->width && !reader->rest.length && !text_ends_with(text, "\n"));
         if (count && !is_cut_off)
             table_end_row(table);
         else
             table->cells.length = before;
         if (is_cut_off)
-            return error_new(EBADMSG, "%s is cut off after %zu rows", path, table->row_ends.count - 1);
+            return error_new(EBADMSG, "%s is cut off after %zu rows", path,
+                             table->row_ends.count - 1);
     }
-    return !sheet->bad_count ? NULL : error_new(EBADMSG, "%s has %zu cell(s) that are no numbers, such as '%s' in row %zu, column %zu",
+    return !sheet->bad_count
+               ? NULL
+               : error_new(
+                     EBADMSG,
+                     "%s has %zu cell(s) that are no numbers, such as '%s' in row %zu, column %zu",
                      path, sheet->bad_count, sheet->bad_text, sheet->bad_row, sheet->bad_column);
 }
 
 opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct table *table) {
     struct buffer text = {0};
     opscope_error *error = input_read_file(path, &text, NULL);
-    struct sheet sheet = {.reader = csv_read_start(buffer_text(&text)), .table = table, .cell = &capture->scratch[0], .digits = &capture->scratch[1]};
+    struct sheet sheet = {.reader = csv_read_start(buffer_text(&text)),
+                          .table = table,
+                          .cell = &capture->scratch[0],
+                          .digits = &capture->scratch[1]};
     if (!error)
         error = read_rows(&sheet, path, buffer_text(&text));
     capture->model->out_of_memory |= table->cells.failed || capture->scratch[0].failed;
