@@ -1,6 +1,7 @@
 """What a summary adds to loading, and the sizes of a report and of a Perfetto trace."""
 
 import functools
+import math
 import shutil
 import statistics
 import tempfile
@@ -10,10 +11,12 @@ from pathlib import Path
 
 import opscope
 from browser import chromium
+from gpu_trace import write_trace
 from harness import OPERATORS, Row, Workload, in_child, new_profiler
 from workloads import Step, train
 
 REPORT_EVENTS = 10_000_000
+GPU_TRACE_BYTES = 200e6
 RUNS = 5
 
 
@@ -41,7 +44,7 @@ def _summary_row(name: str, title: str, capture: Path) -> Row:
 def _size_row(name: str, title: str, capture: Path) -> Row:
     profile, sizes = opscope.load(capture), []
     for suffix in ".pftrace", ".json":
-        path = capture.with_suffix(suffix)
+        path = capture.with_name(f"export{suffix}")
         profile.export(path)
         sizes.append(path.stat().st_size / 1e6)
         path.unlink()
@@ -58,6 +61,14 @@ def measure(workload: Workload) -> Iterator[Row]:
             in_child(functools.partial(_record, workload.step, steps, options, capture))
             yield _summary_row(workload.name, f"summary / load{suffix}", capture)
             yield _size_row(workload.name, f".pftrace / .json{suffix}", capture)
+
+
+def measure_gpu() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder, "kineto.json")
+        write_trace(trace, GPU_TRACE_BYTES)
+        yield _summary_row("GPU", "summary / load", trace)
+        yield _size_row("GPU", ".pftrace / .json", trace)
 
 
 def _seconds_to_open(page: Path) -> float:
@@ -82,7 +93,8 @@ def measure_report() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         sample, capture, page = (Path(folder, name) for name in ("sample", "capture", "page.html"))
         in_child(functools.partial(_record, step, 4, "all three", sample))
-        steps = int(1.02 * 4 * REPORT_EVENTS / opscope.load(sample).summary()["profile"]["events"])
+        events_a_step = opscope.load(sample).summary()["profile"]["events"] / 4
+        steps = math.ceil(1.02 * REPORT_EVENTS / events_a_step)
         in_child(functools.partial(_record, step, steps, "all three", capture))
         yield _summary_row("train", "summary / load, 10M events", capture)
         profile = opscope.load(capture)

@@ -29,6 +29,7 @@ PER_WORKLOAD: dict[str, Callable[[Workload], Iterator[Row]]] = {
 }
 STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "ranges": user_ranges.measure,
+    "answers-gpu": answers.measure_gpu,
     "report": answers.measure_report,
     "ascend": ascend.measure,
     "ascend-growth": ascend.measure_growth,

@@ -117,6 +117,8 @@ def test_a_real_trace_keeps_its_events_in_a_fifth_of_the_size():
     trace = as_perfetto(load(path))
     events = slices(original, "cpu_op", "kernel", "cuda_runtime", "gpu_memcpy")
     assert not spans_of(events, original["baseTimeNanoseconds"]) - trace.spans()
+    launches = [each.arguments["launch"] for each in trace.slices if "launch" in each.arguments]
+    assert len(set(launches)) < len(launches) / 4 and any("grid: [" in each for each in launches)
     load(path).export("trace.json")
     assert Path("trace.pftrace").stat().st_size < Path("trace.json").stat().st_size / 5
 

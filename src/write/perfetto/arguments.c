@@ -1,7 +1,7 @@
 #include "write/perfetto/arguments.h"
 
 #include "analyse/analyse.h"
-#include "codec/number.h"
+#include "codec/json_read.h"
 #include "write/rendered.h"
 
 #include <inttypes.h>
@@ -50,6 +50,7 @@ void arguments_free(struct arguments *arguments) {
     free(arguments->flows.items);
     pool_free(&arguments->extras);
     buffer_free(&arguments->scratch);
+    buffer_free(&arguments->json);
 }
 
 /* "float[2,3], [1, 1], 0.5" */
@@ -167,14 +168,33 @@ static void add_range_arguments(struct target to, uint32_t row) {
     }
 }
 
+/* Ids and times that differ from task to task would keep the text from being shared, and the flows
+ * say the same. */
+static void describe_launch(struct arguments *arguments, uint32_t extra) {
+    struct buffer *json = &arguments->json, *out = &arguments->scratch;
+    json->length = out->length = 0;
+    buffer_add_char(json, '{');
+    packed_get(&arguments->model->packed, extra, json);
+    buffer_add_char(json, '}');
+    out->failed |= json->failed;
+    FOR_EACH_MEMBER (member, json_parse(buffer_text(json))) {
+        if (text_ends_with(member.key, "xternal id") || text_is(member.key, "queued"))
+            continue;
+        buffer_add_string(out, out->length ? "; " : "");
+        buffer_add_text(out, member.key);
+        buffer_add_string(out, ": ");
+        buffer_add_text(out, json_bare(member.value));
+    }
+}
+
 static void add_task_arguments(struct target to, uint32_t row) {
     const struct model *model = to.arguments->model;
     const struct task *task = &model->tasks.items[row];
     add_described(to, "details", KEY_DETAIL, task->detail, describe_detail);
     if (task->extra) {
-        to.arguments->scratch.length = 0;
-        packed_get(&model->packed, task->extra, &to.arguments->scratch);
-        add_scratch(to, "launch");
+        describe_launch(to.arguments, task->extra);
+        if (to.arguments->scratch.length)
+            add_scratch(to, "launch");
     }
     if (slices_link_source(model, task).row != NO_ROW)
         protobuf_add_fixed64(to.out, EVENT_FLOW_IDS, (uint64_t)row + 1);

@@ -16,7 +16,7 @@ struct arguments {
     struct map first_flows; /* (row, kind of slice) to an entry */
     ARRAY(struct flow_entry) flows;
     struct pool extras;
-    struct buffer scratch;
+    struct buffer scratch, json;
 };
 
 /* Free them even if this fails for lack of memory. */

@@ -47,8 +47,12 @@ class Timeline {
         this.links.push({ group, depth, index, source: groups[source], time });
       }
     }
+    // Streams come right after the threads that feed them, so that both are in view.
+    const feeders = new Set(this.links.map((link) => link.source));
+    const rank = (group) => (feeders.has(group) ? 0 : group.kind === "stream" ? 1 : 2);
+    this.groups = feeders.size ? groups.toSorted((a, b) => rank(a) - rank(b)) : [...groups];
     const path = summary.critical_path;
-    this.groups = path && summary.devices.length ? [{ ...pathGroup(path, texts), isOpen: true }, ...groups] : groups;
+    if (path && summary.devices.length) this.groups.unshift({ ...pathGroup(path, texts), isOpen: true });
     this.texts = texts;
     this.labels = [];
     this.span = Math.max(summary.profile.duration_us * 1000, 1);
