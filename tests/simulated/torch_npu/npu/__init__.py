@@ -1,0 +1,1 @@
+from .mstx import mstx  # noqa: F401
