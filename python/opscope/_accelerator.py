@@ -13,7 +13,7 @@ from typing import Any
 
 from ._enums import ProfilerActivity
 
-_ASCEND_DRIVER = "/dev/davinci_manager"
+_ASCEND_DRIVER_VERSION = Path("/usr/local/Ascend/driver/version.info")
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,26 @@ class Accelerator:
         if self.platform == "npu":
             found["torch_npu"] = torch_npu_version()
             found["CANN"] = cann_version()
+            found["driver"] = version_in_file(_ASCEND_DRIVER_VERSION) or "not known"
         toolkit = "hip" if self.platform == "rocm" else self.platform
         if version := getattr(torch.version, toolkit, None):
             found[toolkit] = str(version)
         return found
+
+    def describe_versions(self) -> str:
+        return ", ".join(" ".join(each) for each in self.versions().items())
+
+    def mismatch(self) -> str | None:
+        """Each release of torch_npu is for the PyTorch with the same first two numbers."""
+        versions = self.versions()
+        ours, theirs = versions["torch"], versions.get("torch_npu", "")
+        if theirs[:1].isdecimal() and ours.split(".")[:2] != theirs.split(".")[:2]:
+            return f"torch_npu {theirs} is not made for PyTorch {ours}; install the matching one"
+        return None
+
+
+def has_ascend_driver() -> bool:
+    return os.path.exists("/dev/davinci_manager")
 
 
 def _is_available(device_type: str) -> bool:
@@ -77,7 +93,7 @@ def find() -> Accelerator | None:
     import torch
 
     # PyTorch imports an installed torch_npu by itself, unless it is old or was told not to.
-    if "torch_npu" not in sys.modules and os.path.exists(_ASCEND_DRIVER):
+    if "torch_npu" not in sys.modules and has_ascend_driver():
         with contextlib.suppress(ImportError):
             importlib.import_module("torch_npu")
     # This comes first because torch_npu's transfer_to_npu makes CUDA seem available.

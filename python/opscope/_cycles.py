@@ -40,7 +40,8 @@ class Cycle:
         self._window: Window | None = None
         self._failure = ""
         self._start_info: dict[str, Any] = {}
-        if options.ascend:
+        self._made_folder = options.ascend is not None and not capture.folder.exists()
+        if self._made_folder:
             with _warning_of("the capture's folder was not made"):
                 capture.folder.mkdir(0o750, parents=True, exist_ok=True)
         self._device = DeviceRecording(options, capture.folder) if options.collector else None
@@ -100,12 +101,9 @@ class Cycle:
         self._record_run()
         if self._device:
             self._device.attach(self._window.capture.records)
-            collector = {"name": self.options.collector, "versions": self._versions()}
-            self.add_metadata("collector", json.dumps(collector))
-
-    def _versions(self) -> dict[str, str]:
-        accelerator = self.options.activities.accelerator
-        return accelerator.versions() if accelerator else {}
+            accelerator = self.options.activities.accelerator
+            versions = accelerator.versions() if accelerator else {}
+            self.add_metadata("collector", json.dumps({"name": self.options.collector} | versions))
 
     def stop(self) -> None:
         try:
@@ -132,7 +130,7 @@ class Cycle:
     def discard(self) -> None:
         if self._device:
             self._device.stop()
-        if self.options.ascend:
+        if self._made_folder:
             shutil.rmtree(self._own.folder, ignore_errors=True)
 
     def toggle(self, is_on: bool, host: bool, device: bool) -> None:
@@ -182,11 +180,11 @@ class Cycle:
         if self._device and not self.is_recording:
             for problem in core.warnings():
                 warn_once(problem)
-            if count := results.health["launches_without_kernels"]:
-                versions = ", ".join(" ".join(each) for each in self._versions().items())
+            accelerator = self.options.activities.accelerator
+            if accelerator and (count := results.health["launches_without_kernels"]):
                 warn_once(
                     f"{count} launch(es) have no kernel: the {self.options.collector} collector "
-                    f"lost them ({versions}); run `opscope doctor`"
+                    f"lost them ({accelerator.describe_versions()}); run `opscope doctor`"
                 )
         return results
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import atexit
 import builtins
+import functools
 import io
 import os
 import pkgutil
@@ -15,6 +16,7 @@ import sys
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
+from typing import Any
 
 from ._import_hook import after_import
 from ._options import Options
@@ -23,17 +25,9 @@ from ._profiler import profile
 from ._session import Capture
 
 
-class _WholeRun(profile):
-    def __init__(self, folder: Path, features: list[str], max_bytes: int) -> None:
-        super().__init__(
-            activities=["CPU"],
-            record_shapes="shapes" in features,
-            profile_memory="memory" in features,
-            with_stack="stack" in features,
-            with_modules="modules" in features,
-            follow_children="children" in features,
-            max_capture_bytes=max_bytes or None,
-        )
+class _InFolder(profile):
+    def __init__(self, folder: Path, **options: Any) -> None:
+        super().__init__(**options)
         self._folder = folder
 
     def _output(self) -> tuple[Path, str | None]:
@@ -43,12 +37,78 @@ class _WholeRun(profile):
         return Capture(self._folder, False, self.max_capture_bytes or 0)
 
     def start_or_warn(self) -> None:
-        if self._pid != os.getpid():
-            return  # a forked child was the first to import PyTorch
         try:
             self.start()
         except OSError as error:
             warn(f"nothing is recorded: {error.strerror}")
+
+
+class _WholeRun:
+    """The host is recorded from the import of PyTorch, and the device from its first use.
+
+    Looking for a device any earlier would fix the visible ones before the program has chosen them.
+    """
+
+    def __init__(self, folder: Path, features: list[str], max_bytes: int) -> None:
+        self._folder, self._pid = folder, os.getpid()
+        self._wants_device = "host-only" not in features
+        self._inputs = {
+            "record_shapes": "shapes" in features,
+            "profile_memory": "memory" in features,
+        }
+        self._host = _InFolder(
+            folder,
+            activities=["CPU"],
+            with_stack="stack" in features,
+            with_modules="modules" in features,
+            follow_children="children" in features,
+            max_capture_bytes=max_bytes or None,
+            **self._inputs,
+        )
+
+    def start(self) -> None:
+        if self._pid != os.getpid():
+            return  # a forked child was the first to import PyTorch
+        self._host.start_or_warn()
+        if self._wants_device:
+            self._watch_devices()
+            if "torch_npu" not in sys.modules:
+                after_import("torch_npu", self._watch_devices)
+
+    def _watch_devices(self) -> None:
+        torch = sys.modules["torch"]
+        for name in ("cuda", "xpu", "mtia", torch._C._get_privateuse1_backend_name()):
+            module = getattr(torch, name, None)
+            if hasattr(module, "_lazy_init"):
+                self._watch(module)
+
+    def _watch(self, module: Any) -> None:
+        initialise = module._lazy_init
+
+        @functools.wraps(initialise)
+        def initialise_and_record() -> None:
+            initialise()
+            # The initialisation itself comes here too, before it is complete.
+            if self._wants_device and module.is_initialized():
+                self._wants_device = False
+                module._lazy_init = initialise
+                self._start_device()
+
+        module._lazy_init = initialise_and_record
+
+    def _start_device(self) -> None:
+        if self._pid == os.getpid():
+            profiler = _InFolder(self._folder, **self._inputs)
+            profiler.start_or_warn()
+            atexit.register(profiler.stop)  # before the vendor's own handler
+
+    def stop(self) -> None:
+        self._host.stop()
+        if self._pid == os.getpid() and any(self._folder.glob("PROF_*")):
+            # This makes it a capture of Ascend's, whose reader joins the two.
+            (self._folder / "FRAMEWORK").mkdir(exist_ok=True)
+            for path in self._folder.glob("*.opscope"):
+                path.rename(self._folder / "FRAMEWORK" / path.name)
 
 
 def _fresh_main() -> ModuleType:
@@ -90,7 +150,7 @@ def main() -> None:
     folder, features, max_bytes, kind, target, *arguments = sys.argv[1:]
     profiler = _WholeRun(Path(folder).absolute(), features.split(","), int(max_bytes))
     # Scripts set variables such as OMP_NUM_THREADS before they import PyTorch, so we wait for that.
-    after_import("torch", profiler.start_or_warn)
+    after_import("torch", profiler.start)
     atexit.register(profiler.stop)
     sys.argv[:] = [target, *arguments]
     try:

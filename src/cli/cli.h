@@ -24,7 +24,7 @@ struct verb {
     int (*run)(int argc, char **argv);
 };
 
-extern const struct verb run_verb, analyse_verb, export_verb;
+extern const struct verb run_verb, analyse_verb, export_verb, doctor_verb;
 extern const struct verb summary_verb, diff_verb, report_verb;
 
 /* These three return the exit status. */

@@ -17,6 +17,7 @@ enum feature {
     MEMORY,
     MODULES,
     CHILDREN,
+    HOST_ONLY,
     FEATURE_COUNT,
 };
 
@@ -26,6 +27,7 @@ static const struct option options[] = {
     [MEMORY] = {"memory", no_argument, NULL, 'f'},
     [MODULES] = {"modules", no_argument, NULL, 'f'},
     [CHILDREN] = {"children", no_argument, NULL, 'f'},
+    [HOST_ONLY] = {"host-only", no_argument, NULL, 'f'},
     {"max-size", required_argument, NULL, 'z'},
     {"output", required_argument, NULL, 'o'},
     {"help", no_argument, NULL, 'h'},
@@ -166,6 +168,7 @@ const struct verb run_verb = {
                "  --memory          record allocations and frees\n"
                "  --modules         record each operator's nn.Module\n"
                "  --children        also record child processes, such as DataLoader workers\n"
+               "  --host-only       leave the accelerator's activity out\n"
                "  --max-size SIZE   drop events once a process has recorded SIZE, such as 2G\n",
     .run = run,
 };

@@ -6,6 +6,7 @@ import torch
 from hypothesis import settings
 
 import opscope
+from simulated import libraries
 from workloads import WORKLOADS
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -51,3 +52,9 @@ def workload(request):
 @pytest.fixture
 def train():
     return warmed_up("train")
+
+
+@pytest.fixture(scope="session")
+def cann_home(tmp_path_factory):
+    """Holds the simulated vendor libraries."""
+    return libraries.build(tmp_path_factory.mktemp("cann"))

@@ -76,6 +76,8 @@ class DeviceRecording:
         is_npu = accelerator is not None and accelerator.platform == "npu"
         if is_npu and is_under_msprof():
             raise CollectorError("msprof runs this program and has the device; see its results")
+        if accelerator and (mismatch := accelerator.mismatch()):
+            warn_once(mismatch)
         assert self._options.collector
         collector = COLLECTORS[self._options.collector](self._options, folder)
         with _choosing:
@@ -83,6 +85,9 @@ class DeviceRecording:
                 raise CollectorError("another profile in this process has the device; stop it")
             collector.prepare()
             _holder, self._collector = self, collector
+        # The last to be registered runs first, before the vendor's handler shuts the device down.
+        atexit.unregister(_stop_at_exit)
+        atexit.register(_stop_at_exit)
         if accelerator and is_npu:
             self._claim_npu(accelerator.current_device() or 0)
 
@@ -169,6 +174,4 @@ def _forget_after_fork() -> None:
     _marks.use_tool(None)
 
 
-# This runs before the session's own handler, which was registered first.
-atexit.register(_stop_at_exit)
 os.register_at_fork(after_in_child=_forget_after_fork)

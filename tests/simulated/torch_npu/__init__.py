@@ -3,10 +3,12 @@
 test_torch_npu_package.py checks the names and signatures here against the real package.
 """
 
+import torch
+
 from . import npu, profiler  # noqa: F401
 from ._C import _profiler
 
-__version__ = "0.0.simulated"
+__version__ = torch.__version__.partition("+")[0]
 
 
 def attach(platform):

@@ -1,0 +1,142 @@
+/* opscope doctor */
+#include "base/buffer.h"
+#include "base/file.h"
+#include "cli/child.h"
+#include "cli/cli.h"
+
+#include <opscope/device.h>
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static void print_line(const char *label, const char *text) {
+    printf("%-16s", label);
+    terminal_print_path("", text);
+}
+
+/* A process's file is named after it, in the capture's folder or in its FRAMEWORK. */
+static bool is_in_use(const char *folder, int depth) {
+    struct paths entries = {0};
+    opscope_error_free(folder_list(folder, &entries));
+    bool is_used = false;
+    for (size_t at = 0; at < entries.count && !is_used; at++) {
+        const char *name = path_name(entries.items[at]);
+        char process[32];
+        snprintf(process, sizeof process, "/proc/%ld", strtol(name, NULL, 10));
+        is_used = text_ends_with(text_of(name), ".opscope")
+                      ? access(process, F_OK) == 0
+                      : !depth && strcmp(name, "FRAMEWORK") == 0 && is_in_use(entries.items[at], 1);
+    }
+    paths_free(&entries);
+    return is_used;
+}
+
+static size_t list_leftovers(const char *folder) {
+    struct paths entries = {0};
+    size_t count = 0;
+    opscope_error_free(folder_list(folder, &entries));
+    for (size_t at = 0; at < entries.count; at++) {
+        struct text path = text_of(entries.items[at]);
+        if ((text_ends_with(path, "_opscope") || text_ends_with(path, "_ascend_pt")) &&
+            !is_in_use(path.bytes, 0))
+            print_line(count++ ? "" : "Left behind", path.bytes);
+    }
+    paths_free(&entries);
+    return count;
+}
+
+/* The folders are those of the Python interface. */
+static void check_captures(void) {
+    const char *chosen = variable("OPSCOPE_DIR"), *cache = variable("XDG_CACHE_HOME"),
+               *home = variable("HOME"), *temporary = variable("TMPDIR");
+    char *folders[2] = {0};
+    if (chosen)
+        folders[0] = strdup(chosen);
+    else if (cache || home)
+        folders[0] = path_join(cache ? cache : home,
+                               cache ? "opscope/captures" : ".cache/opscope/captures");
+    if (asprintf(&folders[1], "%s/opscope-%u/captures", temporary ? temporary : "/tmp", geteuid()) < 0)
+        folders[1] = NULL;
+    if (folders[0] || folders[1])
+        print_line("Captures", folders[!folders[0]]);
+    size_t count = 0;
+    for (size_t at = 0; at < COUNT_OF(folders); at++) {
+        count += folders[at] && !(at && chosen) ? list_leftovers(folders[at]) : 0;
+        free(folders[at]);
+    }
+    if (count)
+        print_line("", "Jobs that died left these. Read them with `opscope analyse`, or remove them.");
+    else
+        print_line("Left behind", "nothing");
+}
+
+static void check_native_collectors(void) {
+    static const char *const names[] = {"cupti", "mspti", "acl"};
+    for (size_t at = 0; at < COUNT_OF(names); at++) {
+        opscope_error *error = opscope_collector_check(names[at]);
+        printf("Native %-9s", names[at]);
+        terminal_print_path(error ? "no: " : "", error ? opscope_error_message(error) : "ready");
+        opscope_error_free(error);
+    }
+}
+
+/* PyTorch brings its own CUPTI, so the interpreter also checks the native collectors. */
+static bool check_pytorch(void) {
+    static const char program[] = "import importlib.util as u, runpy, sys\n"
+                                  "sys.path[:] = filter(None, sys.path)\n"
+                                  "if not (u.find_spec('opscope') and u.find_spec('torch')):\n"
+                                  "    sys.exit(3)\n"
+                                  "runpy.run_module('opscope._doctor', run_name='__main__')";
+    char *python = child_find_python();
+    int status = 0;
+    fflush(stdout);
+    opscope_error *error =
+        python ? child_run((char *[]){python, "-c", (char *)program, NULL}, &status)
+               : error_no_memory();
+    if (!error && status)
+        error = error_new(ENOENT,
+                          status == 3 ? "%s lacks PyTorch or opscope's package; set OPSCOPE_PYTHON "
+                                        "to the job's interpreter"
+                                      : "the checks failed in %s, as shown above",
+                          python);
+    if (error) {
+        printf("%-16s", "PyTorch");
+        terminal_print_path("not checked: ", opscope_error_message(error));
+    }
+    bool is_checked = !error;
+    opscope_error_free(error);
+    free(python);
+    return is_checked;
+}
+
+static int run(int argc, char **argv) {
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    int option = getopt_long(argc, argv, ":h", options, NULL);
+    if (option == 'h')
+        return usage_print_help(&doctor_verb);
+    if (option != -1)
+        return usage_bad_option(&doctor_verb, option, argv);
+    if (optind < argc)
+        return usage_error(&doctor_verb, "it takes no arguments");
+    print_line("opscope", opscope_version());
+    check_captures();
+    if (!check_pytorch())
+        check_native_collectors();
+    return EXIT_DONE;
+}
+
+const struct verb doctor_verb = {
+    .name = "doctor",
+    .arguments = "",
+    .summary = "show what is detected, and which collector would be used",
+    .details = "Lists the captures that dead jobs left behind. Where PyTorch is installed, it also\n"
+               "builds the bridge, names the accelerator and its collector, checks their versions,\n"
+               "and profiles one kernel as a trial.\n",
+    .run = run,
+};

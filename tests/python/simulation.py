@@ -1,0 +1,122 @@
+"""Running a test on a simulated platform, which needs a process of its own."""
+
+import contextlib
+import functools
+import inspect
+import multiprocessing
+import os
+import signal
+import sqlite3
+import traceback
+import warnings
+from pathlib import Path
+
+import pytest
+import torch
+
+import opscope
+from simulated import libraries, platforms
+from support import only, read_csv
+
+OUTPUT = "ASCEND_PROFILER_OUTPUT"
+
+
+def in_fork(work, ends_by=0):
+    """Its failure is the test's. So is any warning of opscope's that it does not expect."""
+    opscope._bridge.load()
+    reading, writing = multiprocessing.Pipe(duplex=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        child = os.fork()
+    if not child:
+        failure = ""
+        try:
+            signal.alarm(120)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", opscope.OpscopeWarning)
+                work()
+            assert not [str(each.message) for each in caught if "opscope" in str(each.message)]
+        except BaseException:
+            failure = traceback.format_exc()
+        writing.send(failure)
+        os._exit(0)
+    writing.close()
+    with contextlib.suppress(EOFError):
+        if failure := reading.recv():
+            os.waitpid(child, 0)
+            pytest.fail(failure, pytrace=False)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == ends_by
+
+
+def set_up(home, collector):
+    """The platform that the collector is for."""
+    device = libraries.Device(home)
+    if collector == "cupti":
+        return platforms.set_up_cuda(device)
+    return platforms.set_up_npu(device, with_torch_npu=collector == "torch_npu")
+
+
+def skip_unless_simulated(home, collector):
+    if not platforms.CAN_BE_SET_UP:
+        pytest.skip("this PyTorch has no PrivateUse1 backends in Python")
+    if collector == "cupti" and not (home / "lib64/libcupti.so").exists():
+        pytest.skip("CUPTI's headers were not found")
+
+
+def on_simulated(*collectors):
+    """The test runs once for each, and gets a `platform` on which that collector is the default.
+
+    It fails if the vendor's rules were broken, or a buffer is still out.
+    """
+
+    def decorate(test):
+        @pytest.mark.parametrize("collector", collectors)
+        @functools.wraps(test)
+        def run(cann_home, collector, **arguments):
+            def work():
+                platform = set_up(cann_home, collector)
+                platform.collector = os.environ["OPSCOPE_COLLECTOR"] = collector
+                test(platform, **arguments)
+                assert platform.device.violations() == []
+                assert platform.device.buffers_out() == 0
+
+            skip_unless_simulated(cann_home, collector)
+            in_fork(work)
+
+        names = ["cann_home", "collector", *list(inspect.signature(test).parameters)[1:]]
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        run.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in names])
+        return run
+
+    return decorate
+
+
+def tensor_on(platform):
+    return torch.empty(4, 4, device=platform.tensor_device)
+
+
+def kernels_of(profiler):
+    """Each kernel's name, with its operator's."""
+    return [(kernel.name, event.name) for event in profiler.events() for kernel in event.kernels]
+
+
+def table(folder, name):
+    return read_csv(Path(folder, f"{name}.csv"))
+
+
+def query(folder, statement):
+    path = only(Path(folder).glob("ascend_pytorch_profiler*.db"))
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        return database.execute(statement).fetchall()
+
+
+def marks_in(folder):
+    """(message, domain, type, connection id), in order."""
+    if not query(folder, "SELECT 1 FROM sqlite_master WHERE name = 'MSTX_EVENTS'"):
+        return []
+    return query(
+        folder,
+        """SELECT m.value, d.value, t.name, connectionId FROM MSTX_EVENTS
+           JOIN STRING_IDS m ON m.id = message JOIN STRING_IDS d ON d.id = domainId
+           JOIN ENUM_MSTX_EVENT_TYPE t ON t.id = eventType ORDER BY startNs""",
+    )
