@@ -97,6 +97,9 @@ static opscope_error *load(bool is_trial) {
     if (!library)
         return error_new(ENOENT, "cannot load CUPTI (%s); set OPSCOPE_CUPTI_LIBRARY to its path",
                          dlerror());
+    /* Without the driver, any call into CUPTI 13.2 recurses until the stack overflows. */
+    if (!dlopen("libcuda.so.1", RTLD_LAZY))
+        return error_new(ENOENT, "cannot load libcuda.so.1; install NVIDIA's driver");
     struct cupti found;
     uint32_t version = 0;
     RETURN_IF_ERROR(library_bind(library, "libcupti.so", symbols, COUNT_OF(symbols), &found));

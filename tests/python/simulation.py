@@ -35,7 +35,8 @@ def in_fork(work, ends_by=0):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", opscope.OpscopeWarning)
                 work()
-            assert not [str(each.message) for each in caught if "opscope" in str(each.message)]
+            unexpected = [str(each.message) for each in caught if "opscope" in str(each.message)]
+            assert not unexpected, unexpected
         except BaseException:
             failure = traceback.format_exc()
         writing.send(failure)

@@ -56,7 +56,10 @@ def build(home: Path) -> Path:
     for name in ("libmsprofiler.so", "libascend_dump.so"):
         (folder / name).symlink_to("libascendcl.so")
     if flags := _cupti_flags():
-        compile_library("cupti.c", folder / "libcupti.so", *flags)
+        # Without its flags the source is empty, which is all that the driver has to be.
+        compile_library("cupti.c", folder / "libcuda.so.1", "-Wl,-soname,libcuda.so.1")
+        driver = ["-Wl,--no-as-needed", str(folder / "libcuda.so.1")]
+        compile_library("cupti.c", folder / "libcupti.so", *flags, *driver)
     (home / "ascend_toolkit_install.info").write_text("package_name=toolkit\nversion=9.9.SIM\n")
     return home
 
