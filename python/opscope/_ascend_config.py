@@ -141,7 +141,7 @@ class _ExperimentalConfig:
         self._mstx_domain_exclude = _checked_list("mstx_domain_exclude", exclude, None, [])
         self._sys_io = checked_flag("sys_io", sys_io)
         self._sys_interconnection = checked_flag("sys_interconnection", sys_interconnection)
-        self._reconcile()
+        self._reconcile(says_so=profiler_level is not None)
 
     def _checked_metrics(self, given: object) -> str:
         has_metrics = self._profiler_level in (ProfilerLevel.Level1, ProfilerLevel.Level2)
@@ -153,11 +153,13 @@ class _ExperimentalConfig:
             return default
         return _checked_choice("aic_metrics", given, AiCMetrics, default)
 
-    def _reconcile(self) -> None:
+    def _reconcile(self, says_so: bool) -> None:
+        """`says_so` is false if the level is the environment's, and so no mistake of the caller."""
         if self._msprof_tx:
             warn("msprof_tx is deprecated; use mstx")
         if self._profiler_level == ProfilerLevel.Level_none and not self.tx_enabled:
-            warn("Level_none collects nothing but marks, so mstx is set to True")
+            if says_so:
+                warn("Level_none collects nothing but marks, so mstx is set to True")
             self._mstx = True
         if self._op_attr and ExportType.Db not in self._export_type:
             warn("op_attr needs the export type db; it is set to False")

@@ -56,6 +56,7 @@ class _WholeRun:
             "record_shapes": "shapes" in features,
             "profile_memory": "memory" in features,
         }
+        self._device: _InFolder | None = None
         self._host = _InFolder(
             folder,
             activities=["CPU"],
@@ -98,11 +99,13 @@ class _WholeRun:
 
     def _start_device(self) -> None:
         if self._pid == os.getpid():
-            profiler = _InFolder(self._folder, **self._inputs)
-            profiler.start_or_warn()
-            atexit.register(profiler.stop)  # before the vendor's own handler
+            self._device = _InFolder(self._folder, **self._inputs)
+            self._device.start_or_warn()
+            atexit.register(self._device.stop)  # before the vendor's own handler
 
     def stop(self) -> None:
+        if self._device:
+            self._device.stop()
         self._host.stop()
         if self._pid == os.getpid() and any(self._folder.glob("PROF_*")):
             # This makes it a capture of Ascend's, whose reader joins the two.

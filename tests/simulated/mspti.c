@@ -35,7 +35,7 @@ static bool is_subscribed, is_enabled[KINDS];
 typedef const char *text;
 
 static uint8_t *add(enum kind kind, size_t size) {
-    uint8_t *record = is_enabled[kind] ? sim_buffers_add(&buffers, size) : NULL;
+    uint8_t *record = is_enabled[kind] && buffers.request ? sim_buffers_add(&buffers, size) : NULL;
     if (record)
         PUT(uint32_t, 0, kind);
     return record;
@@ -201,4 +201,9 @@ int msptiActivityFlushAll(uint32_t flag) {
     SIM_FAIL_IF_SET("%s", "");
     sim_buffers_flush(&buffers);
     return 0;
+}
+
+/* As an outside tool would leave it. */
+void sim_mspti_set_enabled(int kind, bool wanted) {
+    is_enabled[kind] = wanted;
 }

@@ -1,0 +1,179 @@
+"""Kineto as the collector of device activity, beside our own recorder of the host.
+
+It really runs here, with its CPU activity in the place of a device's.
+"""
+
+import collections
+import json
+import os
+import threading
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+import torch
+
+import opscope
+from forked import run_forked
+from opscope._accelerator import Accelerator
+from opscope._collectors.kineto import KinetoCollector
+from support import CPU, counts, named, negate, only, read_json, real_profiles, record, slices
+
+STAND_IN = Accelerator("stand-in", "cpu", opscope.ProfilerActivity.PrivateUse1)
+
+
+@pytest.fixture
+def on_stand_in(monkeypatch):
+    monkeypatch.setattr(opscope._accelerator, "find", lambda: STAND_IN)
+    monkeypatch.setattr(Accelerator, "current_device", lambda self: None)
+    monkeypatch.setattr(KinetoCollector, "_device_activities", lambda self: CPU)
+
+
+@pytest.fixture
+def new_profiler(on_stand_in, monkeypatch):
+    """As it does with a device, Kineto sees the work of all threads from its own."""
+    try:
+        config = torch._C._profiler._ExperimentalConfig(profile_all_threads=True)
+    except TypeError:
+        pytest.skip("this Kineto sees only its own thread")
+    return lambda **options: opscope.profile(experimental_config=config, **options)
+
+
+def companion_of(profiler):
+    return only(profiler.capture_path.glob("*.kineto.json"))
+
+
+def rewrite_as_device(profiler):
+    """Each aten::neg that Kineto saw becomes a launch at its middle, and a kernel."""
+    trace = read_json(companion_of(profiler))
+    seen = [event for event in slices(trace) if event["name"] == "aten::neg"]
+    trace["traceEvents"] = []
+    for number, event in enumerate(seen, 1):
+        common = {"ph": "X", "ts": float(event["ts"] + Decimal(event["dur"]) / 2), "dur": 0.001}
+        trace["traceEvents"] += [
+            common | {"cat": "cuda_runtime", "name": "cudaLaunchKernel", "pid": event["pid"]}
+            | {"tid": event["tid"], "args": {"correlation": number}},
+            common | {"cat": "kernel", "name": f"kernel{number}", "pid": 0, "tid": 7}
+            | {"args": {"correlation": number, "device": 0, "stream": 7}},
+        ]  # fmt: skip
+    companion_of(profiler).write_text(json.dumps(trace, default=float))
+
+
+def test_the_clocks_agree(new_profiler):
+    tensor = torch.ones(300_000)
+    with new_profiler() as profiler:
+        for _ in range(50):
+            tensor.neg()
+            tensor.abs()
+    rewrite_as_device(profiler)
+    kernels = [[kernel.name for kernel in event.kernels] for event in named(profiler, "aten::neg")]
+    assert kernels == [[f"kernel{number}"] for number in range(1, 51)]
+
+
+def test_memory_events_while_kineto_runs(new_profiler):
+    def allocations(profiler):
+        return [event.self_cpu_memory_usage for event in named(profiler, "aten::empty")]
+
+    def work():
+        return torch.empty(1000), torch.empty(3)
+
+    with new_profiler(profile_memory=True) as profiler:
+        work()
+    rewrite_as_device(profiler)
+    assert allocations(profiler) == [4000, 12]
+    assert allocations(record(work, torch.profiler, profile_memory=True)) == [4000, 12]
+
+
+def test_a_stop_from_another_thread_after_the_starter_has_gone(new_profiler):
+    profiler = new_profiler()
+    for work in (profiler.start, lambda: negate(3), profiler.stop):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+    names = [event["name"] for event in slices(read_json(companion_of(profiler)))]
+    assert names.count("aten::neg") == 3
+    assert not [thread for thread in threading.enumerate() if "opscope" in thread.name]
+    assert counts(record(negate, torch.profiler))["aten::neg"] == 1
+
+
+def test_a_cycle_that_only_warms_up_leaves_kineto_usable(new_profiler):
+    with pytest.warns(match="recorded nothing"), new_profiler(schedule=lambda step: "warmup"):
+        negate()
+    assert counts(record(negate, torch.profiler))["aten::neg"] == 1
+
+
+def test_torch_profiler_keeps_kineto(on_stand_in):
+    with torch.profiler.profile(activities=CPU) as theirs:  # noqa: SIM117
+        with pytest.warns(match="torch.profiler is running"), opscope.profile() as ours:
+            negate()
+    assert counts(ours)["aten::neg"] == counts(theirs)["aten::neg"] == 1
+
+
+def test_a_snapshot_says_that_the_device_is_still_to_come(new_profiler):
+    with new_profiler() as profiler:
+        negate()
+        assert "Kineto writes it at the stop" in profiler.key_averages().table()
+
+
+def test_a_tracer_that_came_too_late_is_reported(on_stand_in, monkeypatch):
+    rocm = Accelerator("rocm", "cpu", opscope.ProfilerActivity.CUDA)
+    monkeypatch.setattr(opscope._accelerator, "find", lambda: rocm)
+    with opscope.profile() as profiler:
+        negate()
+    with pytest.warns(match="ROCm's tracer came too late"):
+        assert counts(profiler)["aten::neg"] == 1
+
+
+def test_without_the_bridge_a_foreign_stop_is_handed_over(tmp_path):
+    source = """
+        import threading, torch, opscope
+        profiler = opscope.profile()
+        profiler.start()
+        torch.ones(2).neg()
+        thread = threading.Thread(target=profiler.stop)
+        thread.start()
+        thread.join()
+        assert "aten::neg" in profiler.key_averages().table()
+        assert not torch.autograd._profiler_enabled()
+        """
+    environment = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "CXX": "no-such-compiler"}
+    assert "until that thread next uses" in run_forked(source, env=environment).stderr
+
+
+@pytest.mark.parametrize("pattern", ["h100/qwen*", "small/*"])
+def test_links_in_real_traces_need_only_threads_and_times(pattern):
+    """With Kineto's own ids taken out, as they are absent when it records no operator, each kernel
+    still finds the operator that those ids name."""
+    paths = [
+        path for top in real_profiles("kineto").glob(pattern) for path in [top, *top.rglob("*")]
+    ]
+    checked = 0
+    for path in (path for path in paths if ".json" in path.name and path.stat().st_size < 3e6):
+        trace = read_json(path)
+        operators = {e["args"].get("External id"): e["name"] for e in slices(trace, "cpu_op")}
+        launches = slices(trace, "cuda_runtime", "cuda_driver")
+        owners = {
+            e["args"]["correlation"]: operators.get(e["args"].get("External id")) for e in launches
+        }
+        expected = collections.Counter(
+            (kernel["name"], owners[kernel["args"]["correlation"]])
+            for kernel in slices(trace, "kernel")
+            if owners.get(kernel["args"].get("correlation"))
+        )
+        trace["traceEvents"] = [e for e in trace["traceEvents"] if e["ph"] not in "sf"]
+        for event in trace["traceEvents"]:
+            event.get("args", {}).pop("External id", None)
+        # The two halves are read as two sources, as a capture and its companion are.
+        halves = {"host.json": [], "device.json": []}
+        for event in slices(trace):
+            is_host = event.get("cat") in ("cpu_op", "user_annotation", "python_function")
+            halves["host.json" if is_host else "device.json"].append(event)
+        for name, events in halves.items():
+            text = json.dumps(trace | {"traceEvents": events}, default=lambda x: f"@{x}@")
+            Path(name).write_text(text.replace('"@', "").replace('@"', ""))
+        sources = tuple((os.fsencode(name), 0, 0) for name in halves)
+        events = opscope.Profile(opscope._core.Profile(sources, (), False)).events()
+        found = collections.Counter((k.name, e.name) for e in events for k in e.kernels)
+        assert not expected - found, path
+        checked += expected.total()
+    assert checked > 100
