@@ -12,7 +12,7 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
-.PHONY: help ascend-peers install demo test test-c test-python test-slow test-versions lint lint-c format bench clean
+.PHONY: help ascend-peers install demo test test-c test-python test-slow test-device test-versions lint lint-c format bench clean
 .NOTPARALLEL:
 
 help:
@@ -64,6 +64,13 @@ test-slow: install ascend-peers ## slow: run the checks that take long or need l
 	@$(need) test browser
 	@$(call requirements,slow)
 	$(python) -m pytest -m slow $(PYTEST)
+
+test-device: install ## run the checks of device activity on this machine's accelerator
+	@$(call requirements,test)
+	OPSCOPE_TEST_DEVICE=1 OPSCOPE_TEST_COLLECTORS=vendor $(device_tests)
+	OPSCOPE_TEST_DEVICE=1 OPSCOPE_TEST_COLLECTORS='$(NATIVE)' TASK_QUEUE_ENABLE=0 $(device_tests)
+device_tests = $(python) -m pytest tests/python/test_accelerator.py $(PYTEST)
+NATIVE ?= $(if $(ASCEND_HOME_PATH),acl mspti,native)
 
 test-versions: ## slow: run the Python tests on another Python and PyTorch, from conda-forge
 	@command -v micromamba >/dev/null || { echo "Install micromamba first" >&2; exit 1; }

@@ -14,6 +14,7 @@ import torch
 import after_recording
 import answers
 import ascend
+import device_records
 import traces
 import user_ranges
 import while_recording
@@ -32,6 +33,7 @@ STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "report": answers.measure_report,
     "ascend": ascend.measure,
     "ascend-growth": ascend.measure_growth,
+    "devices": device_records.measure,
     "traces": traces.measure,
     "traces-growth": traces.measure_growth,
 }

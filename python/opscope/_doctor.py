@@ -54,7 +54,7 @@ def _trial(accelerator: Accelerator) -> Iterator[_Line]:
             tensor = torch.empty(8, device=accelerator.device_type)
             with profile() as profiler:
                 tensor.neg()
-            kernels = [k for e in profiler.events() if e.name == "aten::neg" for k in e.kernels]
+            kernels = [kernel for event in profiler.events() for kernel in event.kernels]
             outcome = (
                 f"aten::neg ran {kernels[0].name}" if kernels else "no kernel of aten::neg was seen"
             )

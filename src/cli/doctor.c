@@ -59,9 +59,10 @@ static void check_captures(void) {
     if (chosen)
         folders[0] = strdup(chosen);
     else if (cache || home)
-        folders[0] = path_join(cache ? cache : home,
-                               cache ? "opscope/captures" : ".cache/opscope/captures");
-    if (asprintf(&folders[1], "%s/opscope-%u/captures", temporary ? temporary : "/tmp", geteuid()) < 0)
+        folders[0] =
+            path_join(cache ? cache : home, cache ? "opscope/captures" : ".cache/opscope/captures");
+    if (asprintf(&folders[1], "%s/opscope-%u/captures", temporary ? temporary : "/tmp", geteuid()) <
+        0)
         folders[1] = NULL;
     if (folders[0] || folders[1])
         print_line("Captures", folders[!folders[0]]);
@@ -71,7 +72,8 @@ static void check_captures(void) {
         free(folders[at]);
     }
     if (count)
-        print_line("", "Jobs that died left these. Read them with `opscope analyse`, or remove them.");
+        print_line("",
+                   "Jobs that died left these. Read them with `opscope analyse`, or remove them.");
     else
         print_line("Left behind", "nothing");
 }
@@ -96,9 +98,9 @@ static bool check_pytorch(void) {
     char *python = child_find_python();
     int status = 0;
     fflush(stdout);
-    opscope_error *error =
-        python ? child_run((char *[]){python, "-c", (char *)program, NULL}, &status)
-               : error_no_memory();
+    opscope_error *error = python
+                               ? child_run((char *[]){python, "-c", (char *)program, NULL}, &status)
+                               : error_no_memory();
     if (!error && status)
         error = error_new(ENOENT,
                           status == 3 ? "%s lacks PyTorch or opscope's package; set OPSCOPE_PYTHON "
@@ -135,8 +137,9 @@ const struct verb doctor_verb = {
     .name = "doctor",
     .arguments = "",
     .summary = "show what is detected, and which collector would be used",
-    .details = "Lists the captures that dead jobs left behind. Where PyTorch is installed, it also\n"
-               "builds the bridge, names the accelerator and its collector, checks their versions,\n"
-               "and profiles one kernel as a trial.\n",
+    .details =
+        "Lists the captures that dead jobs left behind. Where PyTorch is installed, it also\n"
+        "builds the bridge, names the accelerator and its collector, checks their versions,\n"
+        "and profiles one kernel as a trial.\n",
     .run = run,
 };

@@ -9,6 +9,7 @@ import functools
 import os
 import threading
 import types
+import warnings
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ import torch
 
 import opscope
 from simulation import OUTPUT, in_fork, marks_in, on_simulated, table, tensor_on
-from support import counts, named, only, read_json, slices
+from support import counts, only, read_json, slices
 
 IS_REAL = os.environ.get("OPSCOPE_TEST_DEVICE") == "1"
 OPERATORS = ("aten::neg", "aten::mm")
@@ -29,6 +30,7 @@ def on_real(test):
         accelerator = opscope._accelerator.find()
         assert accelerator, "PyTorch finds no accelerator; see `opscope doctor`"
         os.environ["OPSCOPE_COLLECTOR"] = collector
+        warnings.filterwarnings("ignore", "opscope: there is no native collector")
         name, _ = opscope._collectors.choose("auto", accelerator, has_ascend_config=False)
         test(types.SimpleNamespace(tensor_device=accelerator.device_type, collector=name))
 
@@ -176,7 +178,7 @@ def test_exports_marks_and_the_older_interface(platform):
         tensor.neg()
     profiler.export_chrome_trace("x.trace.json.gz")
     assert profiler.trace_path == Path("x.trace.json.gz").absolute()
-    kernel = only(named(profiler, "aten::neg")).kernels[0].name
+    kernel = only(kernels_by_operator(profiler))[2][0]
     events = read_json(profiler.trace_path)["traceEvents"]
     assert {"aten::neg", "[memory]", "here", kernel} <= {event["name"] for event in events}
     profiler.export_tables("tables")

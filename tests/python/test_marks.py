@@ -13,7 +13,7 @@ from opscope import mstx, npu
 from simulated import libraries
 from simulated.platforms import Stream
 from simulation import marks_in, on_simulated, query
-from support import only, slices, trace_of
+from support import only, trace_of
 
 MSTX_CALLS = ("mark", "start", "end")
 
@@ -59,9 +59,10 @@ def test_every_form_reaches_the_trace_and_the_database():
         (1,)
     ]
     assert profiler.health["open_ranges"] == 0
-    spans = {event["name"]: event for event in slices(trace_of(profiler))}
-    outer, inner = spans["outer"], spans["inner"]
-    assert outer["ts"] < inner["ts"] <= inner["ts"] + inner["dur"] < outer["ts"] + outer["dur"]
+    events = [event for event in trace_of(profiler)["traceEvents"] if event.get("cat") == "mark"]
+    assert [(e["ph"], e["name"]) for e in sorted(events, key=lambda e: e["ts"])][:5] == [
+        *(("i", 'a "mark"'), ("b", "outer"), ("b", "inner"), ("e", "inner"), ("e", "outer"))
+    ]
 
 
 def test_unheard_and_wrong_marks_do_nothing():

@@ -75,7 +75,8 @@ def test_the_side_files_have_the_keys_of_a_real_capture():
         return {k: keys(v) for k, v in value.items()} if isinstance(value, dict) else None
 
     theirs = keys(read_json(only(real_profiles("ascend/both-layers").glob("*/profiler_info*"))))
-    ours = keys(read_json(run(schedule=npu.schedule(0, 1)).capture_path / "profiler_info.json"))
+    profiler = run(schedule=npu.schedule(0, 1))
+    ours = keys(read_json(profiler.capture_path / "profiler_info.json"))
     theirs.pop("rank_id", None)
     theirs["config"]["common_config"]["schedule"].setdefault("skip_first_wait")
     assert ours == theirs
@@ -177,7 +178,8 @@ def test_a_step_offset_and_a_stopped_profiler():
     with pytest.warns(match="has stopped"):
         profiler.step()
     profiler.export_chrome_trace("trace.json")
-    names = [event["name"] for event in slices(read_json("trace.json"))]
+    names = [event["name"] for event in read_json("trace.json")["traceEvents"]]
+    names = [name for name in names if name.startswith("ProfilerStep")]
     assert (names, profiler.stopped) == (["ProfilerStep#10", "ProfilerStep#11"], True)
 
 
@@ -219,8 +221,9 @@ def test_failures_only_warn():
 )
 def test_the_default_level(monkeypatch, given, level):
     monkeypatch.setenv("OPSCOPE_LEVEL", given)
-    config = read_json(run().capture_path / "profiler_info.json")["config"]["experimental_config"]
-    assert config["_profiler_level"] == level
+    profiler = run()
+    config = read_json(profiler.capture_path / "profiler_info.json")["config"]
+    assert config["experimental_config"]["_profiler_level"] == level
     assert _ExperimentalConfig("Level0")._profiler_level == "Level0"
 
 

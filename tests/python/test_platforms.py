@@ -184,18 +184,19 @@ def test_doctor_on_an_npu(platform):
 
 
 def test_doctor(cann_home):
+    without_python = {"OPSCOPE_PYTHON": "absent", "ASCEND_HOME_PATH": str(cann_home)}
     with opscope.profile() as running:
         shutil.copytree(running.capture_path, "scratch/dead_opscope")
         only(Path("scratch/dead_opscope").iterdir()).rename("scratch/dead_opscope/99999999.opscope")
-        report = cli("doctor").stdout
-    assert "Bridge          ready" in report
-    assert "Collector       none" in report
+        report = cli("doctor", env=without_python).stdout
     assert f"Left behind     {Path('scratch/dead_opscope').absolute()}\n" in report
     assert running.capture_path.name not in report
-    assert "not checked" not in report
-
-    report = cli(
-        "doctor", env={"OPSCOPE_PYTHON": "absent", "ASCEND_HOME_PATH": str(cann_home)}
-    ).stdout
     assert "not checked: cannot start absent" in report
     assert "Native mspti    ready" in report
+
+
+def test_doctor_with_pytorch_and_its_own_cupti():
+    report = cli("doctor").stdout
+    assert "Bridge          ready" in report
+    assert "Native cupti" in report
+    assert "not checked" not in report

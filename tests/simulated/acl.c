@@ -36,7 +36,7 @@ static struct {
     char folder[PATH_BYTES];
     bool is_initialised, is_warm, is_dumping;
     struct config *config;
-    FILE *timeline; /* while it runs */
+    FILE *timeline;     /* while it runs */
     int64_t raw_offset; /* of CANN's time from CLOCK_MONOTONIC_RAW */
     struct sim_mark open[MOST_RANGES];
 } state;
@@ -123,7 +123,8 @@ static void marked(const struct sim_mark *mark) {
     if (mark->edge == SIM_START || first->id != mark->id)
         return;
     begin_event(first->message, "X", MARK_LANE, first->tid, cann_time(first->time));
-    fprintf(state.timeline, "\"dur\": %.3f, \"args\": {\"event_type\": \"%s\", \"domain\": \"%s\"}}",
+    fprintf(state.timeline,
+            "\"dur\": %.3f, \"args\": {\"event_type\": \"%s\", \"domain\": \"%s\"}}",
             (double)(mark->time - first->time) / 1000,
             mark->edge == SIM_END ? "start/end" : "marker", first->domain);
 }

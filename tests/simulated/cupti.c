@@ -49,8 +49,8 @@ static void launched(const struct sim_work *work) {
         [SIM_FILL] = CUPTI_RUNTIME_TRACE_CBID_cudaMemsetAsync_v3020,
         [SIM_GRAPH] = CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_v10000,
     };
-    CUpti_ActivityAPI *call =
-        add(work->kind == SIM_COLLECTIVE ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_RUNTIME);
+    CUpti_ActivityAPI *call = add(work->kind == SIM_COLLECTIVE ? CUPTI_ACTIVITY_KIND_DRIVER
+                                                               : CUPTI_ACTIVITY_KIND_RUNTIME);
     if (!call)
         return;
     call->cbid = functions[work->kind];

@@ -35,9 +35,9 @@ static struct {
 } notes = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* These settings are read for every launch. */
-static _Atomic int64_t delay_ns;   /* from a launch to the start of its work */
-static _Atomic int64_t hold_back;  /* so many reports are held, and then come newest first */
-static _Atomic int64_t lose_every; /* each so-manieth piece of work is never reported */
+static _Atomic int64_t delay_ns;    /* from a launch to the start of its work */
+static _Atomic int64_t hold_back;   /* so many reports are held, and then come newest first */
+static _Atomic int64_t lose_every;  /* each so-manieth piece of work is never reported */
 static _Atomic int64_t buffer_fill; /* the bytes after which a buffer is full, if not 80% */
 
 static struct {
@@ -118,7 +118,8 @@ void sim_reset(void) {
 static void add_line(struct log *log, const char *first, const char *second) {
     pthread_mutex_lock(&notes.lock);
     size_t room = LOG_BYTES - log->length;
-    int length = snprintf(log->text + log->length, room, "%s%s%s\n", first, *second ? " " : "", second);
+    int length =
+        snprintf(log->text + log->length, room, "%s%s%s\n", first, *second ? " " : "", second);
     log->length += (size_t)length < room ? (size_t)length : 0;
     pthread_mutex_unlock(&notes.lock);
 }
@@ -311,7 +312,8 @@ static void retire(struct sim_buffers *buffers) {
 }
 
 void *sim_buffers_add(struct sim_buffers *buffers, size_t size) {
-    if (buffers->bytes && buffers->used >= (buffer_fill ? (size_t)buffer_fill : buffers->size / 5 * 4))
+    if (buffers->bytes &&
+        buffers->used >= (buffer_fill ? (size_t)buffer_fill : buffers->size / 5 * 4))
         retire(buffers);
     if (!buffers->bytes) {
         size_t record_limit;

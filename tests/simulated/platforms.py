@@ -109,6 +109,7 @@ def set_up_cuda(device, hip=None):
     vars(torch.cuda).update(platform._functions(), memory_summary=lambda: "summary")
     torch.version.hip = hip
     platform.history = []
+    torch._C._cuda_isHistoryEnabled = lambda: bool(platform.history and platform.history[-1])
     vars(torch.cuda.memory).update(
         _record_memory_history=lambda enabled="all", **options: platform.history.append(enabled),
         _dump_snapshot=lambda path: pathlib.Path(path).write_bytes(pickle.dumps(platform.history)),

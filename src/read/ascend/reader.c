@@ -95,7 +95,8 @@ static opscope_error *read_framework_files(struct ascend *capture, const char *f
         {"torch.python_func_call", ascend_read_old_calls, "Python calls are missing"},
         {"torch.gc_record", ascend_read_collections, "garbage collections are missing"},
     };
-    bool has_operators = *has_read;
+    /* Our own capture has them, which for a nested profile is an earlier source. */
+    bool has_operators = *has_read || capture->builder.first_range;
     for (size_t at = 0; at < COUNT_OF(files); at++) {
         char *path = ascend_find_first(folder, files[at].name, "");
         opscope_error *error = path ? files[at].read(capture, path) : NULL;
