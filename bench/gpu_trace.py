@@ -129,7 +129,7 @@ def write_trace(
     steps = max(1, round(size / (len(text) + 6 * len(firsts))))
     with open(path, "w") as file:
         file.write(
-            '{\n  "schemaVersion": 1,\n  "deviceProperties": [{"id": 0, "name": "Generated GPU"}],\n'
+            '{\n  "schemaVersion": 1,\n  "deviceProperties": [{"id": 0, "name": "Generated"}],\n'
             f'  "distributedInfo": {{"backend": "nccl", "rank": {rank}, "world_size": '
             f'{world_size}}},\n  "host_name": "node{rank // 8}",\n  "record_shapes": 1,\n'
             f'  "baseTimeNanoseconds": {BASE_NS},\n  "traceEvents": [\n'
