@@ -1,21 +1,29 @@
 """Loading a Kineto trace, beside HolisticTraceAnalysis."""
 
 import gzip
-import importlib
-import logging
+import os
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import opscope
 from gpu_trace import write_trace
 from harness import Row, in_child, memory_mib
 
 SIZE = 300e6
+_PEER = """
+import re, sys, time
+from hta.trace_analysis import TraceAnalysis
+def mib(): return int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1024
+before, began = mib(), time.perf_counter()
+TraceAnalysis(trace_dir=sys.argv[1]){}
+print(time.perf_counter() - began, mib() - before)
+"""
 
 
 def cost_of(work: Callable[[], object], runs: int = 1) -> tuple[float, float]:
@@ -31,11 +39,13 @@ def cost_of(work: Callable[[], object], runs: int = 1) -> tuple[float, float]:
     return statistics.median(seconds), statistics.median(mib)
 
 
-def import_peer() -> Any:
-    """Its import is no part of any figure."""
-    analysis = importlib.import_module("hta.trace_analysis").TraceAnalysis
-    logging.getLogger("hta").setLevel(logging.ERROR)
-    return analysis
+def peer_cost(folder: Path, then: str = "") -> tuple[float, float]:
+    """The seconds and MiB of loading, in a new interpreter: a forked heap would slow the peer."""
+    done = subprocess.run(
+        [sys.executable, "-c", _PEER.format(then), folder], capture_output=True, text=True, check=True
+    )
+    seconds, mib = done.stdout.split()[-2:]
+    return float(seconds), float(mib)
 
 
 def _compress(plain: Path, packed: Path) -> None:
@@ -44,9 +54,8 @@ def _compress(plain: Path, packed: Path) -> None:
 
 
 def _beside_peer(path: Path, text_size: int) -> Iterator[Row]:
-    peer_load = import_peer()
     ours, mib = cost_of(lambda: opscope.load(path), 5)
-    peer, peer_mib = cost_of(lambda: peer_load(trace_dir=str(path.parent)))
+    peer, peer_mib = peer_cost(path.parent)
     kind = "".join(path.suffixes)
     times = f"{ours:.3f} s", f"{peer:.1f} s"
     yield Row("kineto", f"load 300 MB, {kind}", *times, peer / ours, "x", 50, True)
@@ -67,11 +76,16 @@ def measure() -> Iterator[Row]:
 
 def measure_growth() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        costs = []
-        for size in (SIZE, 10 * SIZE):
-            write_trace(Path(folder, "trace.json"), size)
-            costs.append(cost_of(lambda: opscope.load(folder), 3))
-    (small_s, small_mib), (large_s, large_mib) = costs
+        small, large = Path(folder, "small.json"), Path(folder, "large.json")
+        write_trace(small, SIZE)
+        write_trace(large, 10 * SIZE)
+        os.sync()  # or the writing goes on beside the first rounds
+        # In turns, since the machine's speed drifts.
+        rounds = [
+            (*cost_of(lambda: opscope.load(small), 5), *cost_of(lambda: opscope.load(large)))
+            for _ in range(5)
+        ]
+    small_s, small_mib, large_s, large_mib = map(statistics.median, zip(*rounds, strict=True))
     times = f"{large_s:.2f} s", f"{small_s:.3f} s"
     yield Row("kineto", "time, 3 GB over 300 MB", *times, large_s / small_s, "x", 12)
     sizes = f"{large_mib:.0f} MiB", f"{small_mib:.0f} MiB"

@@ -19,37 +19,47 @@ static bool is_queued(const struct api_call *call) {
     return call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
 }
 
-/* Only the ids that tasks ask for are indexed. Of nested calls with one id, the outer one counts.
- */
-static bool find_launches(struct model *model) {
-    struct map slots = {0};
-    ARRAY(uint32_t) launches = {0};
+/* `keys` are the calls with the task's correlation id, and what follows them. Of nested calls with
+ * one id, the outer one counts. */
+static uint32_t choose_launch(const struct model *model, const struct task *task,
+                              const struct sort_key *keys, const struct sort_key *end) {
+    enum {
+        MOST_NESTED = 8 /* keeps a file in which all ids are equal from taking quadratic time */
+    };
     const struct api_call *calls = model->api_calls.items;
+    uint32_t owner = model->tracks.items[task->track].pid, chosen = NO_ROW;
+    for (size_t left = MOST_NESTED * model->threads.count;
+         left && keys < end && keys->key == task->correlation; keys++, left--)
+        if ((!owner || owner == keys->payload) &&
+            (chosen == NO_ROW || calls[keys->row].start < calls[chosen].start))
+            chosen = keys->row;
+    return chosen;
+}
+
+/* Both sides are nearly in order of id already, so merging them is faster than hashing. */
+static bool find_launches(struct model *model) {
+    ARRAY(struct sort_key) tasks = {0}, calls = {0};
     bool has_memory = true;
-    for (size_t row = 0; has_memory && row < model->tasks.count; row++) {
-        const struct task *task = &model->tasks.items[row];
-        if (needs_launch(model, task))
-            has_memory = map_put(&slots, (uint64_t)task->correlation,
-                                 model->tracks.items[task->track].pid, (uint32_t)launches.count) &&
-                         ARRAY_PUSH(launches, NO_ROW);
+    for (uint32_t row = 0; has_memory && row < model->tasks.count; row++)
+        if (needs_launch(model, &model->tasks.items[row]))
+            has_memory =
+                ARRAY_PUSH(tasks, (struct sort_key){model->tasks.items[row].correlation, row, 0});
+    for (uint32_t row = 0; has_memory && tasks.count && row < model->api_calls.count; row++) {
+        const struct api_call *call = &model->api_calls.items[row];
+        if (!is_queued(call) && call->correlation >= 0)
+            has_memory =
+                ARRAY_PUSH(calls, (struct sort_key){call->correlation, row, pid_of(model, call)});
     }
-    for (uint32_t row = 0; has_memory && launches.count && row < model->api_calls.count; row++) {
-        const uint32_t owners[] = {0, pid_of(model, &calls[row])};
-        for (size_t at = 0; at < COUNT_OF(owners) && !is_queued(&calls[row]); at++) {
-            uint32_t slot = map_get(&slots, (uint64_t)calls[row].correlation, owners[at]);
-            if (slot != NO_ROW && (launches.items[slot] == NO_ROW ||
-                                   calls[row].start < calls[launches.items[slot]].start))
-                launches.items[slot] = row;
-        }
+    has_memory =
+        has_memory && sort_keys(tasks.items, tasks.count) && sort_keys(calls.items, calls.count);
+    for (size_t at = 0, first = 0; has_memory && calls.count && at < tasks.count; at++) {
+        while (first < calls.count && calls.items[first].key < tasks.items[at].key)
+            first++;
+        struct task *task = &model->tasks.items[tasks.items[at].row];
+        task->launch = choose_launch(model, task, calls.items + first, calls.items + calls.count);
     }
-    for (size_t row = 0; has_memory && launches.count && row < model->tasks.count; row++) {
-        struct task *task = &model->tasks.items[row];
-        if (needs_launch(model, task))
-            task->launch = launches.items[map_get(&slots, (uint64_t)task->correlation,
-                                                  model->tracks.items[task->track].pid)];
-    }
-    map_free(&slots);
-    free(launches.items);
+    free(tasks.items);
+    free(calls.items);
     return has_memory;
 }
 
