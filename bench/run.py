@@ -14,6 +14,7 @@ import torch
 import after_recording
 import answers
 import ascend
+import device_records
 import traces
 import user_ranges
 import while_recording
@@ -29,9 +30,11 @@ PER_WORKLOAD: dict[str, Callable[[Workload], Iterator[Row]]] = {
 }
 STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "ranges": user_ranges.measure,
+    "answers-gpu": answers.measure_gpu,
     "report": answers.measure_report,
     "ascend": ascend.measure,
     "ascend-growth": ascend.measure_growth,
+    "devices": device_records.measure,
     "traces": traces.measure,
     "traces-growth": traces.measure_growth,
 }
