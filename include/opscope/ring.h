@@ -7,6 +7,8 @@
 
 #include <opscope/record.h>
 
+#define OPSCOPE_LEAST_RING_BYTES (1 << 20)
+
 struct opscope_save_options {
     size_t size;
     /* Later events are left out. It is from opscope_record_moment(), after a flush if the ring is

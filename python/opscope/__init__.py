@@ -14,6 +14,7 @@ from ._core import CaptureError
 from ._enums import DeviceType, ProfilerAction, ProfilerActivity
 from ._event_list import EventList
 from ._events import Collective, FunctionEvent, FunctionEventAvg
+from ._flight import flight_recorder
 from ._handlers import tensorboard_trace_handler
 from ._install import install, uninstall
 from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
@@ -42,6 +43,7 @@ __all__ = [
     "Report",
     "__version__",
     "autograd",
+    "flight_recorder",
     "install",
     "kineto_available",
     "load",
@@ -56,6 +58,8 @@ __all__ = [
     "tensorboard_trace_handler",
     "uninstall",
 ]
+
+npu.dynamic_profile._follow_environment()
 
 if TYPE_CHECKING:
     from torch.profiler import ExecutionTraceObserver as ExecutionTraceObserver

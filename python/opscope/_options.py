@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ._activities import Activities
@@ -26,6 +26,21 @@ def domains_of(config: _ExperimentalConfig | None) -> Domains | None:
 def shortest_collection_ns(config: _ExperimentalConfig | None) -> int:
     milliseconds = config.gc_detect_threshold if config else 0
     return NEVER_NS if milliseconds is None else int(min(milliseconds * 1e6, NEVER_NS))
+
+
+def host_wishes(
+    shapes: bool, memory: bool, stack: bool | str, modules: bool, domains: Domains | None
+) -> Wishes:
+    features = Feature.OPERATORS
+    if shapes:
+        features |= Feature.INPUTS
+    if memory:
+        features |= Feature.MEMORY
+    if stack:
+        detail = Detail.STACKS if stack == "ops" else Detail.CALLS
+    else:
+        detail = Detail.MODULES if modules else Detail.OFF
+    return Wishes(features, detail, domains=domains)
 
 
 @dataclass(frozen=True)
@@ -72,16 +87,10 @@ class Options:
         if not (self.activities.host and self.has_bridge):
             is_observed = self.has_observer or self.vendor_records_host
             return Wishes(Feature.NONE, Detail.OFF, is_observed, self.domains)
-        features = Feature.OPERATORS
-        if self.record_shapes or self.with_flops:
-            features |= Feature.INPUTS
-        if self.profile_memory:
-            features |= Feature.MEMORY
+        shapes = self.record_shapes or self.with_flops
+        wishes = host_wishes(
+            shapes, self.profile_memory, self.with_stack, self.with_modules, self.domains
+        )
         # PyTorch's object does not tell whether it asks for overload names, and they are cheap.
-        if self.torch_config is not None:
-            features |= Feature.OVERLOADS
-        if self.with_stack:
-            detail = Detail.STACKS if self.with_stack == "ops" else Detail.CALLS
-        else:
-            detail = Detail.MODULES if self.with_modules else Detail.OFF
-        return Wishes(features, detail, self.has_observer, self.domains)
+        overloads = Feature.NONE if self.torch_config is None else Feature.OVERLOADS
+        return replace(wishes, features=wishes.features | overloads, has_observer=self.has_observer)

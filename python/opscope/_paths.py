@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import re
@@ -71,9 +72,17 @@ def worker_name(given: str | None = None) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", given or default)
 
 
-def new_capture_folder(parent: Path, worker: str | None, is_ascend: bool = False) -> Path:
+def remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def new_capture_folder(
+    parent: Path, worker: str | None, is_ascend: bool = False, label: str = ""
+) -> Path:
     """Ascend's names have milliseconds, which two short cycles may share."""
     name = f"{worker_name(worker)}_{os.getpid()}" if worker else worker_name()
+    name += f"_{label}" if label else ""
     digits, suffix = (3, "ascend_pt") if is_ascend else (6, "opscope")
     ticks = time.time_ns() // 10 ** (9 - digits)
     while True:

@@ -33,6 +33,12 @@ def world_size() -> int | None:
     return distributed.get_world_size() if distributed else _number_from_launcher("WORLD_SIZE")
 
 
+def job_name() -> str:
+    """The same for all ranks of a job, and empty if its launcher does not tell."""
+    port = os.environ.get("MASTER_PORT")
+    return f"{os.environ.get('MASTER_ADDR', '')}:{port}" if port else ""
+
+
 def distributed_info() -> dict[str, Any] | None:
     """The trace's distributedInfo, from which trace analysers take the rank."""
     distributed = initialised_distributed()

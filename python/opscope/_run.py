@@ -18,6 +18,7 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
+from . import _flight, _optimizer_steps
 from ._import_hook import after_import
 from ._options import Options
 from ._problems import warn
@@ -114,6 +115,32 @@ class _WholeRun:
                 path.rename(self._folder / "FRAMEWORK" / path.name)
 
 
+class _Flight(_flight.flight_recorder):
+    """Its ring is the folder that the opscope program reads if the process is killed."""
+
+    _gives_way = True
+
+    def __init__(self, folder: Path, features: list[str], max_bytes: int) -> None:
+        super().__init__(
+            folder.parent,
+            ring_bytes=max_bytes or _flight.DEFAULT_RING_BYTES,
+            light="light" in features,
+            record_shapes="shapes" in features,
+            profile_memory="memory" in features,
+            with_stack="stack" in features,
+            with_modules="modules" in features,
+        )
+        self._folder, self._pid = folder, os.getpid()
+
+    def _new_ring_folder(self) -> Path:
+        return self._folder
+
+    def start(self) -> None:
+        if self._pid == os.getpid():
+            super().start()
+            _optimizer_steps.listen(self.step)
+
+
 def _fresh_main() -> ModuleType:
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
@@ -151,7 +178,8 @@ def _without_launcher(traceback: TracebackType | None) -> TracebackType | None:
 
 def main() -> None:
     folder, features, max_bytes, kind, target, *arguments = sys.argv[1:]
-    profiler = _WholeRun(Path(folder).absolute(), features.split(","), int(max_bytes))
+    recorder = _Flight if "flight" in features.split(",") else _WholeRun
+    profiler = recorder(Path(folder).absolute(), features.split(","), int(max_bytes))
     # Scripts set variables such as OMP_NUM_THREADS before they import PyTorch, so we wait for that.
     after_import("torch", profiler.start)
     atexit.register(profiler.stop)
@@ -162,6 +190,7 @@ def main() -> None:
         else:
             _run_script(target)
     except Exception as error:
+        _flight.report_uncaught(error)  # the program's own hook may not pass it on
         error.__traceback__ = _without_launcher(error.__traceback__)
         sys.excepthook(type(error), error, error.__traceback__)
         sys.exit(1)

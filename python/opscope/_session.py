@@ -84,6 +84,7 @@ class _Session:
         self._ring: Capture | None = None
         self._tracer = _tracing.Tracer()
         self.has_profiler = False  # a window is open that is not a flight recorder's
+        self.profilers_opened = 0
 
     def open_window(self, wishes: Wishes, capture: Capture) -> Window:
         """`capture` is used only if nothing is being recorded yet."""
@@ -103,6 +104,7 @@ class _Session:
                 _tracing.watch_collections()
                 self._ring = capture if capture.ring_bytes else None
             self._windows.append(window)
+            self.profilers_opened += not capture.ring_bytes
             self.has_profiler = self._first_profiler() is not None
             self._grant_wishes()
             return window
@@ -140,6 +142,10 @@ class _Session:
             window.is_paused = is_paused
             if window in self._windows:
                 self._grant_wishes()
+
+    @property
+    def is_recording(self) -> bool:
+        return bool(self._windows)
 
     def is_writing(self, capture: Capture) -> bool:
         return any(window.capture is capture for window in self._windows[:])

@@ -5,8 +5,11 @@
 #include "cli/cli.h"
 #include "cli/quantities.h"
 
+#include <opscope/ring.h>
+
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,6 +21,8 @@ enum feature {
     MODULES,
     CHILDREN,
     HOST_ONLY,
+    FLIGHT,
+    LIGHT,
     FEATURE_COUNT,
 };
 
@@ -28,6 +33,8 @@ static const struct option options[] = {
     [MODULES] = {"modules", no_argument, NULL, 'f'},
     [CHILDREN] = {"children", no_argument, NULL, 'f'},
     [HOST_ONLY] = {"host-only", no_argument, NULL, 'f'},
+    [FLIGHT] = {"flight", no_argument, NULL, 'f'},
+    [LIGHT] = {"light", no_argument, NULL, 'f'},
     {"max-size", required_argument, NULL, 'z'},
     {"output", required_argument, NULL, 'o'},
     {"help", no_argument, NULL, 'h'},
@@ -114,9 +121,12 @@ static int profile_program(const struct request *request) {
     opscope_error *error = capture ? folder_create_writable(request->output) : error_no_memory();
     if (!error)
         error = folder_create(capture);
+    if (!error && request->features[FLIGHT])
+        chmod(capture, 0700);
     if (!error && (error = run_program(request, capture, &status)))
         rmdir(capture);
-    if (!error)
+    /* A flight recorder removes its ring, unless it is killed. */
+    if (!error && (!request->features[FLIGHT] || path_is_folder(capture)))
         error = write_results(capture);
     free(capture);
     int own_status = terminal_report(error);
@@ -152,6 +162,11 @@ static int run(int argc, char **argv) {
         return usage_error(&run_verb, "give a SCRIPT, or -m MODULE");
     if (!request.module && is_interpreter(argv[optind]))
         return usage_error(&run_verb, "leave out '%s', or name it in OPSCOPE_PYTHON", argv[optind]);
+    request.features[FLIGHT] |= request.features[LIGHT];
+    if (request.features[FLIGHT] && request.features[CHILDREN])
+        return usage_error(&run_verb, "a flight recorder does not follow children");
+    if (request.features[FLIGHT] && request.max_bytes && request.max_bytes < OPSCOPE_LEAST_RING_BYTES)
+        return usage_error(&run_verb, "a flight recorder's ring needs a --max-size of 1M or more");
     request.arguments = argv + optind;
     return profile_program(&request);
 }
@@ -169,6 +184,9 @@ const struct verb run_verb = {
                "  --modules         record each operator's nn.Module\n"
                "  --children        also record child processes, such as DataLoader workers\n"
                "  --host-only       leave the accelerator's activity out\n"
-               "  --max-size SIZE   drop events once a process has recorded SIZE, such as 2G\n",
+               "  --max-size SIZE   drop events once a process has recorded SIZE, such as 2G\n"
+               "  --flight          keep only the latest steps, in a ring of --max-size (16M),\n"
+               "                    and save them after a slow step or an exception\n"
+               "  --light           the same, with operators in only one step of 100\n",
     .run = run,
 };

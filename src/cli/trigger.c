@@ -78,8 +78,7 @@ static bool print_answer(const char *path, const struct request *request) {
         json_parse((struct text){bytes, file_read_opening(path, bytes, sizeof bytes)});
     struct buffer scratch = {0};
     struct json_value refusal = json_get(answer, "refusal");
-    int64_t first = json_integer_or(json_get(answer, "start_step"), -1) +
-                    json_integer_or(json_get(answer, "warmup"), 0);
+    int64_t first = json_integer_or(json_get(answer, "start_step"), -1);
     bool is_accepted = answer.kind == JSON_OBJECT && !refusal.kind;
     struct text text = json_text(is_accepted ? json_get(answer, "folder") : refusal, &scratch);
     FILE *out = is_accepted ? stdout : stderr;

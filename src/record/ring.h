@@ -6,10 +6,6 @@
 
 #include "record/storage.h"
 
-enum {
-    RING_LEAST_BYTES = 1 << 20
-};
-
 /* The chunks go from `first_offset` to `end_offset`. Returns 0 or an errno value. */
 int ring_open(int fd, struct capture_header *header, bool is_mapped, uint64_t first_offset,
               uint64_t end_offset);

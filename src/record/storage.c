@@ -5,6 +5,8 @@
 #include "record/ring.h"
 #include "record/tap.h"
 
+#include <opscope/ring.h>
+
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -149,8 +151,8 @@ static int make_ring(uint64_t bytes, bool *may_map) {
 }
 
 opscope_error *storage_open(const struct opscope_record_options *options) {
-    if (options->ring_bytes && options->ring_bytes < RING_LEAST_BYTES)
-        return error_new(EINVAL, "a ring needs at least %d bytes", RING_LEAST_BYTES);
+    if (options->ring_bytes && options->ring_bytes < OPSCOPE_LEAST_RING_BYTES)
+        return error_new(EINVAL, "a ring needs at least %d bytes", OPSCOPE_LEAST_RING_BYTES);
     struct clock_snapshot calibration = clock_prepare();
     storage.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     if (storage.header == NULL)

@@ -14,6 +14,7 @@ from .._ascend_config import (
     values_of,
 )
 from .._enums import ProfilerAction, ProfilerActivity
+from . import dynamic_profile
 from ._schedule import schedule
 from .profiler import _KinetoProfile, profile, supported_activities, tensorboard_trace_handler
 
@@ -27,6 +28,7 @@ __all__ = [
     "_ExperimentalConfig",
     "_KinetoProfile",
     "analyse",
+    "dynamic_profile",
     "profile",
     "record_function",
     "schedule",

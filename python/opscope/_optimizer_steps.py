@@ -1,0 +1,70 @@
+"""The steps of a program that does not tell them: each ends with a step of its optimizer."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+_listeners: list[Callable[[], None]] = []
+_is_installed = False
+# With several optimizers one leads, until another steps twice without it.
+_leader: Callable[[], object] = type(None)
+_since_leader: set[int] = set()
+
+
+def _note_step(optimizer: object) -> None:
+    global _leader
+    leader = _leader()
+    if leader is not optimizer:
+        if leader is not None and id(optimizer) not in _since_leader:
+            _since_leader.add(id(optimizer))
+            return
+        _leader = weakref.ref(optimizer)
+    _since_leader.clear()
+    for listener in _listeners[:]:
+        listener()
+
+
+def _followed(step: Callable[..., Any]) -> Callable[..., Any]:
+    torch = sys.modules["torch"]
+    is_compiling, note_outside_graph = torch.compiler.is_compiling, torch._disable_dynamo(_note_step)
+
+    @functools.wraps(step)
+    def step_and_tell(optimizer: object, /, *arguments: Any, **keywords: Any) -> Any:
+        result = step(optimizer, *arguments, **keywords)
+        # A subclass's step may call its base's.
+        if _listeners and getattr(type(optimizer).step, "told_by", None) is marker:  # type: ignore[attr-defined]
+            (note_outside_graph if is_compiling() else _note_step)(optimizer)
+        return result
+
+    marker = step_and_tell.told_by = object()  # type: ignore[attr-defined]
+    return step_and_tell
+
+
+def _follow_classes_in_use(base: type) -> None:
+    for subclass in base.__subclasses__():
+        step: Any = vars(subclass).get("step")
+        if getattr(step, "hooked", False) and not hasattr(step, "told_by"):
+            subclass.step = _followed(step)  # type: ignore[attr-defined]
+        _follow_classes_in_use(subclass)
+
+
+def listen(listener: Callable[[], None]) -> None:
+    """PyTorch's own hooks run inside the optimizer's range, and a step must not end there."""
+    global _is_installed
+    _listeners.append(listener)
+    if not _is_installed:
+        _is_installed = True
+        from torch.optim import Optimizer
+
+        add_range = Optimizer.profile_hook_step
+        Optimizer.profile_hook_step = staticmethod(lambda func: _followed(add_range(func)))  # type: ignore[method-assign]
+        _follow_classes_in_use(Optimizer)
+
+
+def ignore(listener: Callable[[], None]) -> None:
+    if listener in _listeners:
+        _listeners.remove(listener)
