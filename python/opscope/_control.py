@@ -28,7 +28,7 @@ class Document:
     members: dict[str, Any]
 
     def place_of(self, key: str) -> str:
-        found = re.search(rf'{re.escape(json.dumps(key))}\s*:', self.text)
+        found = re.search(rf"{re.escape(json.dumps(key))}\s*:", self.text)
         line = self.text.count("\n", 0, found.start()) + 1 if found else 1
         return f"{self.path}, line {line}"
 

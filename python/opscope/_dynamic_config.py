@@ -97,7 +97,9 @@ def _checked(document: Document, given: dict[str, Any], defaults: dict[str, Any]
             warn(f"{document.place_of(key)}: {key!r} is no known key; it is ignored")
             continue
         default = defaults[key]
-        wanted, is_valid = _RULES.get(key) or {dict: _OBJECT, list: _LIST, bool: _FLAG}[type(default)]
+        wanted, is_valid = (
+            _RULES.get(key) or {dict: _OBJECT, list: _LIST, bool: _FLAG}[type(default)]
+        )
         if value is None:
             continue
         if not is_valid(value):

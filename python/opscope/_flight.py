@@ -257,7 +257,9 @@ class flight_recorder:
     def _describe_job(self) -> None:
         self._knows_groups = _platform.initialised_distributed() is not None
         rank, info = _platform.rank(), _platform.distributed_info()
-        _core.record_run("", False, -1 if rank is None else rank, _platform.world_size() or 0, 0, 0, 0)
+        _core.record_run(
+            "", False, -1 if rank is None else rank, _platform.world_size() or 0, 0, 0, 0
+        )
         if info:
             _core.record_metadata("distributedInfo", json.dumps(info, default=str))
 

@@ -89,7 +89,9 @@ class OnDemand:
             self._queue.remove(queued)
             if start not in (AT_ONCE, self.step_number):
                 outcome = "starts now" if queued.may_be_late else "is dropped; set a later one"
-                warn(f"the job is at step {self.step_number}, so the capture from {start} {outcome}")
+                warn(
+                    f"the job is at step {self.step_number}, so the capture from {start} {outcome}"
+                )
                 if not queued.may_be_late:
                     continue
             self.start(queued.request)

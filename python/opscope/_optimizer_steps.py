@@ -30,7 +30,10 @@ def _note_step(optimizer: object) -> None:
 
 def _followed(step: Callable[..., Any]) -> Callable[..., Any]:
     torch = sys.modules["torch"]
-    is_compiling, note_outside_graph = torch.compiler.is_compiling, torch._disable_dynamo(_note_step)
+    is_compiling, note_outside_graph = (
+        torch.compiler.is_compiling,
+        torch._disable_dynamo(_note_step),
+    )
 
     @functools.wraps(step)
     def step_and_tell(optimizer: object, /, *arguments: Any, **keywords: Any) -> Any:

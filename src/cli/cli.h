@@ -24,13 +24,9 @@ struct verb {
     int (*run)(int argc, char **argv);
 };
 
-<<<<<<< HEAD
-extern const struct verb run_verb, analyse_verb, export_verb;
-extern const struct verb top_verb, trigger_verb;
-=======
 extern const struct verb run_verb, analyse_verb, export_verb, doctor_verb;
->>>>>>> main
 extern const struct verb summary_verb, diff_verb, report_verb;
+extern const struct verb top_verb, trigger_verb;
 
 /* These three return the exit status. */
 int usage_print_help(const struct verb *verb);

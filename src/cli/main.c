@@ -6,8 +6,9 @@
 #include <stdarg.h>
 #include <string.h>
 
-static const struct verb *const verbs[] = {&run_verb,    &analyse_verb, &summary_verb, &diff_verb,
-                                           &report_verb, &export_verb, &top_verb, &trigger_verb,  &doctor_verb};
+static const struct verb *const verbs[] = {&run_verb,  &analyse_verb, &summary_verb,
+                                           &diff_verb, &report_verb,  &export_verb,
+                                           &top_verb,  &trigger_verb, &doctor_verb};
 
 static void print_overview(FILE *stream) {
     fputs("opscope profiles PyTorch programs.\n\nUsage: opscope VERB [ARGUMENTS]\n\n", stream);

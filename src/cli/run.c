@@ -165,7 +165,8 @@ static int run(int argc, char **argv) {
     request.features[FLIGHT] |= request.features[LIGHT];
     if (request.features[FLIGHT] && request.features[CHILDREN])
         return usage_error(&run_verb, "a flight recorder does not follow children");
-    if (request.features[FLIGHT] && request.max_bytes && request.max_bytes < OPSCOPE_LEAST_RING_BYTES)
+    if (request.features[FLIGHT] && request.max_bytes &&
+        request.max_bytes < OPSCOPE_LEAST_RING_BYTES)
         return usage_error(&run_verb, "a flight recorder's ring needs a --max-size of 1M or more");
     request.arguments = argv + optind;
     return profile_program(&request);

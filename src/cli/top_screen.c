@@ -201,7 +201,8 @@ static void print_items(FILE *out, const struct live_process *process,
 static bool print_thread(FILE *out, const struct live_process *process,
                          const struct tracked_stream *stream, size_t *idle) {
     const struct follower *follower = &stream->follower;
-    struct open_item *items = array_new(follower->open.count + follower->stack.count, sizeof *items);
+    struct open_item *items =
+        array_new(follower->open.count + follower->stack.count, sizeof *items);
     if (!items)
         return false;
     size_t count = 0;
@@ -234,8 +235,7 @@ static bool print_thread(FILE *out, const struct live_process *process,
 
 /* A sealed last chunk means that the thread has ended, or has just begun another chunk. */
 static bool is_thread(const struct tracked_stream *stream) {
-    return stream->is_present && stream->follower.handle &&
-           stream->chunk.stream < STREAM_OF_SAVE &&
+    return stream->is_present && stream->follower.handle && stream->chunk.stream < STREAM_OF_SAVE &&
            (!stream->is_chunk_done || stream->follower.open.count);
 }
 

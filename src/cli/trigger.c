@@ -208,12 +208,13 @@ const struct verb trigger_verb = {
     .name = "trigger",
     .arguments = "DIR --steps N [--ranks LIST] [OPTIONS]",
     .summary = "ask a running job for a capture",
-    .details = "Asks the job that watches DIR to profile N steps, and prints which. DIR is that of\n"
-               "`opscope run --flight`, flight_recorder, dynamic_profile or PROF_CONFIG_PATH.\n\n"
-               "  --steps N       how many steps to record\n"
-               "  --start STEP    the first of them (default: the next that all ranks can make)\n"
-               "  --ranks LIST    which ranks record, such as 0,4-7 (default: all)\n"
-               "  --shapes, --stack, --memory, --modules  as for `opscope run`\n"
-               "  --timeout TIME  how long to wait for an answer (default: 10s; 0 does not wait)\n",
+    .details =
+        "Asks the job that watches DIR to profile N steps, and prints which. DIR is that of\n"
+        "`opscope run --flight`, flight_recorder, dynamic_profile or PROF_CONFIG_PATH.\n\n"
+        "  --steps N       how many steps to record\n"
+        "  --start STEP    the first of them (default: the next that all ranks can make)\n"
+        "  --ranks LIST    which ranks record, such as 0,4-7 (default: all)\n"
+        "  --shapes, --stack, --memory, --modules  as for `opscope run`\n"
+        "  --timeout TIME  how long to wait for an answer (default: 10s; 0 does not wait)\n",
     .run = run,
 };

@@ -6,7 +6,8 @@ static PyObject *start_with(opscope_error *(*start)(const struct opscope_record_
     PyObject *folder;
     unsigned long long max_bytes, ring_bytes = 0;
     int buffered;
-    if (!PyArg_ParseTuple(arguments, "O&Kp|K", PyUnicode_FSConverter, &folder, &max_bytes, &buffered, &ring_bytes))
+    if (!PyArg_ParseTuple(arguments, "O&Kp|K", PyUnicode_FSConverter, &folder, &max_bytes,
+                          &buffered, &ring_bytes))
         return NULL;
     struct opscope_record_options options = {sizeof options, PyBytes_AS_STRING(folder), max_bytes,
                                              buffered, ring_bytes};

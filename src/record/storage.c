@@ -265,8 +265,7 @@ void storage_count_dropped(uint64_t events, int cause) {
         cause = storage.growth_error ? storage.growth_error : ENOBUFS;
     __atomic_fetch_add(&header->dropped_events, events, __ATOMIC_RELAXED);
     if (events && !__atomic_load_n(&header->drop_cause, __ATOMIC_RELAXED))
-        __atomic_store_n(&header->drop_cause, (uint32_t)cause,
-                         __ATOMIC_RELAXED);
+        __atomic_store_n(&header->drop_cause, (uint32_t)cause, __ATOMIC_RELAXED);
 }
 
 uint64_t opscope_record_dropped(int *cause) {
@@ -392,7 +391,8 @@ void chunk_finish(struct chunk *chunk, bool is_still_written) {
         int failure = write_buffered(chunk, committed, seal);
         if (failure) {
             stop_growing(failure);
-            storage_count_dropped(storage_count_events(records + chunk->flushed, records + committed), 0);
+            storage_count_dropped(
+                storage_count_events(records + chunk->flushed, records + committed), 0);
         }
     }
     if (storage.ring_bytes) {

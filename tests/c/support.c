@@ -41,7 +41,7 @@ void assert_fails(opscope_error *error, int code, const char *in_message) {
 }
 
 void start_recording(const char *folder, uint64_t max_bytes, bool buffered) {
-    struct opscope_record_options options = {sizeof options, folder, max_bytes, buffered};
+    struct opscope_record_options options = {sizeof options, folder, max_bytes, buffered, 0};
     assert_ok(opscope_record_start(&options));
 }
 

@@ -1,4 +1,5 @@
-/* Rings: what they keep as they wrap, their copies and taps, and reading one that is being written. */
+/* Rings: what they keep as they wrap, their copies and taps, and reading one that is being written.
+ */
 #include "support.h"
 
 #include "capture/format.h"
@@ -61,7 +62,7 @@ static struct span check_numbered(const opscope_profile *profile, uint64_t names
         int64_t last;
     } threads[8] = {0};
     struct opscope_event event = {.size = sizeof event};
-    for (size_t at = 0; opscope_profile_event(profile, at, &event); at++) {
+    for (size_t cursor = 0; opscope_profile_next_event(profile, &cursor, &event);) {
         const char *name = opscope_profile_text(profile, event.name, NULL);
         if (event.sequence < 0)
             continue;

@@ -45,6 +45,11 @@ def named(profiler, name):
     return [event for event in profiler.events() if event.name == name]
 
 
+def steps_of(profiler):
+    names = [event.trace_name.removeprefix("ProfilerStep#") for event in profiler.events()]
+    return [int(name) for name in names if name.isdecimal()]
+
+
 def read_json(path):
     with (gzip.open if str(path).endswith(".gz") else open)(path, "rb") as file:
         return json.loads(file.read().decode(), parse_float=Decimal)

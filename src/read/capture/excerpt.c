@@ -55,10 +55,10 @@ static void add_cut_range(struct stream *stream, const struct follower *follower
     if (row == NO_ROW)
         return;
     size_t segment = 0;
-    int64_t end = range->end_ticks && range->end_ticks < UINT64_MAX - capture->start_ticks
-                      ? timebase_ns(&capture->timebase, &segment,
-                                    capture->start_ticks + range->end_ticks)
-                      : NOT_ENDED;
+    int64_t end =
+        range->end_ticks && range->end_ticks < UINT64_MAX - capture->start_ticks
+            ? timebase_ns(&capture->timebase, &segment, capture->start_ticks + range->end_ticks)
+            : NOT_ENDED;
     if (end > capture->to)
         end = NOT_ENDED;
     else if (end != NOT_ENDED && end > capture->last_time)

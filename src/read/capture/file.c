@@ -165,7 +165,8 @@ opscope_error *capture_file_load(struct capture_file *file, const struct chunk_p
     if (!is_sound(&header) || header.size != place->header.size)
         return is_overwritten(file, place)
                    ? NULL
-                   : capture_file_damage(file, place->offset, "the chunk changed while it was read");
+                   : capture_file_damage(file, place->offset,
+                                         "the chunk changed while it was read");
     capture_fence();
 
     uint32_t wanted = header.seal ? (uint32_t)header.seal : header.committed;

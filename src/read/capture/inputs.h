@@ -2,8 +2,8 @@
 #ifndef READ_CAPTURE_INPUTS_H
 #define READ_CAPTURE_INPUTS_H
 
-#include "model/model.h"
 #include "capture/payload.h"
+#include "model/model.h"
 
 /* One for each stream. Zero-initialise it. */
 struct input_decoder {

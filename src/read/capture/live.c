@@ -20,7 +20,8 @@ static void take_note(void *context, uint8_t kind, struct payload *payload) {
         payload_number(payload);
         struct text name = payload_text(payload);
         uint32_t row = pool_intern(&process->frame_names, name.bytes, name.length);
-        process->tracker.out_of_memory |= row == NO_ROW || !map_put(&process->frames, frame, 0, row);
+        process->tracker.out_of_memory |=
+            row == NO_ROW || !map_put(&process->frames, frame, 0, row);
     } else if (kind == RECORD_RUN) {
         payload_number(payload);
         int64_t rank = (int64_t)payload_u32(payload) - 1, world_size = payload_u32(payload);
@@ -98,8 +99,8 @@ static opscope_error *read_process(struct live_process *process, struct capture_
     }
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    process->now =
-        process->is_running ? now.tv_sec * 1000000000 + now.tv_nsec : live_time(process, last_ticks);
+    process->now = process->is_running ? now.tv_sec * 1000000000 + now.tv_nsec
+                                       : live_time(process, last_ticks);
     process->is_shown = true;
     return NULL;
 }
@@ -217,7 +218,8 @@ static bool merge_collective(const struct live_process *process,
                              struct live_collectives *list, size_t first) {
     struct payload payload = payload_of(buffer_text(&latest->payload));
     bool has_sequence = payload_number(&payload) & COLLECTIVE_HAS_SEQUENCE;
-    struct live_collective entered = {.process = process, .time = live_time(process, latest->ticks)};
+    struct live_collective entered = {.process = process,
+                                      .time = live_time(process, latest->ticks)};
     entered.operation = payload_text(&payload);
     entered.group = payload_text(&payload);
     payload_text(&payload);

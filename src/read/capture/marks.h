@@ -2,8 +2,8 @@
 #ifndef READ_CAPTURE_MARKS_H
 #define READ_CAPTURE_MARKS_H
 
-#include "model/build.h"
 #include "capture/payload.h"
+#include "model/build.h"
 
 struct stream;
 

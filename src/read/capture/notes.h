@@ -2,8 +2,8 @@
 #ifndef READ_CAPTURE_NOTES_H
 #define READ_CAPTURE_NOTES_H
 
-#include "model/model.h"
 #include "capture/payload.h"
+#include "model/model.h"
 
 struct stream;
 

@@ -23,9 +23,9 @@ struct capture_state {
     struct timebase timebase;
     uint64_t start_ticks;
     struct tracker *tracker; /* set if the window is cut out of the ranges that are open in it */
-    int64_t from, to;  /* events outside this window are left out */
-    int64_t last_time; /* the latest inside it */
-    struct map frames; /* the file's ids to the model's */
+    int64_t from, to;        /* events outside this window are left out */
+    int64_t last_time;       /* the latest inside it */
+    struct map frames;       /* the file's ids to the model's */
     ARRAY(struct foreign_end) foreign_ends;
 
     uint32_t pid;

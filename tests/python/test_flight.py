@@ -1,0 +1,333 @@
+"""The flight recorder. Planted steps are far slower than a loaded machine makes ordinary ones."""
+
+import gc
+import os
+import signal
+import stat
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+import opscope
+from forked import run_forked
+from opscope import _flight
+from support import (
+    assert_strict_nesting,
+    cli,
+    counts,
+    negate,
+    only,
+    steps_of,
+    trace_of,
+    write_script,
+)
+
+MIB = 1 << 20
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(range|process)\\(e?s\\)")
+
+
+def named(profile, name):
+    return [event for event in profile.events() if event.trace_name == name]
+
+
+def facts_of(folder):
+    return trace_of(opscope.load(folder))["flight_recorder"]
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Makes each step take what the test says, whatever the machine does."""
+
+    class Clock:
+        now = 0.0
+        monotonic = perf_counter = staticmethod(lambda: Clock.now)
+
+        @staticmethod
+        def run(recorder, *lengths):
+            for seconds in lengths:
+                Clock.now += seconds
+                recorder.step()
+                recorder.wait_for_saves()
+
+    monkeypatch.setattr(_flight, "time", Clock)
+    return Clock
+
+
+def test_one_slow_step_among_500_is_saved_with_its_cause():
+    with (
+        pytest.warns(opscope.OpscopeWarning, match="step 400 took"),
+        opscope.flight_recorder("out", ring_bytes=MIB, slow_floor=1) as recorder,
+    ):
+        for step in range(500):
+            negate(100)
+            if step == 400:
+                with opscope.record_function("stalled read"):
+                    time.sleep(1.2)
+            recorder.step()
+            recorder.wait_for_saves()  # this ring is so small that it would not wait for a thread
+    saved = only(recorder.saves)
+    assert list(Path("out").iterdir()) == [Path("out", saved.name)]
+    assert "_slow_step400_" in saved.name
+    profile = opscope.load(saved)
+    steps = steps_of(profile)
+    assert steps[0] > 0, "the ring has wrapped"
+    assert steps == list(range(steps[0], 401))
+    cause = only(named(profile, "stalled read"))
+    assert cause.cpu_parent.trace_name == "ProfilerStep#400"
+    assert cause.cpu_time_total >= 1.2e6
+    for step in (steps[0], 400):
+        children = only(named(profile, f"ProfilerStep#{step}")).cpu_children
+        assert sum(child.name == "aten::neg" for child in children) == 100
+    trace = trace_of(profile)
+    assert_strict_nesting(trace)
+    assert trace["flight_recorder"]["seconds"] >= 1.2
+    assert {name for name, count in profile.health.items() if count} <= {"cut_ranges"}
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o700
+    assert stat.S_IMODE(only(saved.iterdir()).stat().st_mode) == 0o600
+    cli("analyse", saved)
+
+
+def test_a_steady_run_saves_nothing(train):
+    with opscope.flight_recorder("out", slow_floor=2) as recorder:
+        for _ in range(30):
+            train()
+            recorder.step()
+        assert stat.S_IMODE(recorder.ring_path.stat().st_mode) == 0o700
+    assert not list(Path("out").iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
+def test_what_counts_as_slow(clock):
+    def saved_steps(lengths, **options):
+        with opscope.flight_recorder("out", ring_bytes=MIB, **options) as recorder:
+            clock.run(recorder, *lengths)
+        return [facts_of(folder)["step"] for folder in recorder.saves]
+
+    steady = [1] * 10
+    assert saved_steps([50, 1, 20, *steady, 2.9, 1, 3.1]) == [15]
+    assert saved_steps([*steady, 2.9], slow_factor=2) == [10]
+    assert saved_steps([0.001] * 10 + [0.01]) == []
+    # The median follows the job.
+    assert saved_steps([*steady, *[2.5] * 101, 7]) == []
+    # One in an interval, unless it is twice as slow as the last.
+    assert saved_steps([*steady, 4, 5, 9, *[1] * 60, 4]) == [10, 12, 73]
+    assert saved_steps([*steady, 4, 4, 4, 4], save_interval=0, max_saves=2) == [12, 13]
+    assert len(list(Path("out").iterdir())) == 7
+
+
+def test_a_step_that_is_larger_than_the_ring():
+    with opscope.flight_recorder("out", ring_bytes=MIB) as recorder:
+        for _ in range(200_000):
+            with opscope.record_function("inner"):
+                pass
+        profile = opscope.load(recorder.dump())
+    assert steps_of(profile) == []
+    assert len(only(named(profile, "ProfilerStep#0 (cut)")).cpu_children) > 50_000
+    assert profile.health["cut_ranges"] >= 1
+
+
+@pytest.mark.parametrize("with_stack", [True, "ops"])
+def test_names_stacks_and_shapes_outlast_the_wraps(with_stack):
+    layer, batch = torch.nn.Linear(3, 5), torch.ones(2, 3)
+
+    def predict():
+        for _ in range(50):
+            layer(batch)
+
+    options = {"with_stack": with_stack, "record_shapes": True, "profile_memory": True}
+    with opscope.flight_recorder("out", ring_bytes=MIB, slow_floor=60, **options) as recorder:
+        for _ in range(120):
+            predict()
+            recorder.step()
+        profile = opscope.load(recorder.dump())
+    assert steps_of(profile)[0] > 60
+    for event in named(profile, "aten::linear")[1:]:  # the first may be cut
+        assert event.input_shapes == [[2, 3], [5, 3], [5]]
+        assert any(frame.endswith(": predict") for frame in event.stack)
+        assert any(frame.endswith("outlast_the_wraps") for frame in event.stack)
+        assert not any("<unknown>" in frame for frame in event.stack)
+
+
+def test_light_mode():
+    with opscope.flight_recorder("out", light=True, operators_every=4, slow_floor=60) as recorder:
+        for _ in range(9):
+            with opscope.record_function("ours"), torch.profiler.record_function("theirs"):
+                negate()
+            gc.collect(0)
+            recorder.step()
+        profile = opscope.load(recorder.dump())
+    assert steps_of(profile) == list(range(10))
+    assert counts(profile)["ours"] == counts(profile)["theirs"] == 9
+    roots = [
+        event.cpu_parent.cpu_parent.cpu_parent.trace_name for event in named(profile, "aten::neg")
+    ]
+    assert roots == ["ProfilerStep#0", "ProfilerStep#4", "ProfilerStep#8"]
+    assert sum("GC" in event["name"] for event in trace_of(profile)["traceEvents"]) >= 9
+
+
+def test_an_exception_is_saved_and_an_exit_is_not():
+    with (
+        pytest.warns(opscope.OpscopeWarning, match="step 1 raised RuntimeError"),
+        pytest.raises(RuntimeError, match="size"),
+        opscope.flight_recorder("out") as recorder,
+    ):
+        recorder.step()
+        torch.ones(2) + torch.ones(3)
+    assert "must match the size" in facts_of(only(recorder.saves))["exception"]
+    assert counts(opscope.load("out"))["aten::add"] == 1
+    with pytest.raises(SystemExit), opscope.flight_recorder("exit"):
+        raise SystemExit(3)
+    assert not list(Path("exit").iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
+def test_out_of_memory_is_saved_even_if_it_is_caught():
+    with opscope.flight_recorder("caught", profile_memory=True) as recorder:
+        for _ in range(3):
+            with pytest.raises(RuntimeError, match="allocate"):
+                torch.empty(1 << 60, dtype=torch.uint8)
+            recorder.step()
+    assert facts_of(only(recorder.saves)) == {"reason": "out_of_memory", "step": 0}
+    with pytest.raises(RuntimeError), opscope.flight_recorder("uncaught") as recorder:
+        torch.empty(1 << 60, dtype=torch.uint8)
+    assert facts_of(only(recorder.saves))["reason"] == "out_of_memory"
+
+
+def test_uncaught_exceptions_of_threads_and_a_forked_child():
+    run_forked(
+        """
+        import os, threading, torch, opscope
+
+        recorder = opscope.flight_recorder("out")
+        recorder.start()
+        if not (child := os.fork()):
+            recorder.step()
+            recorder.stop()
+            os._exit(0)
+        os.waitpid(child, 0)
+        for _ in range(3):
+            thread = threading.Thread(target=lambda: torch.ones(1).neg()[5])
+            thread.start()
+            thread.join()
+        """
+    )
+    assert facts_of(only(Path("out").iterdir()))["exception"].startswith("IndexError")
+
+
+def test_a_profile_inside_loses_nothing_to_the_ring(clock):
+    with opscope.flight_recorder("out", ring_bytes=MIB, light=True) as recorder:
+        clock.run(recorder, *[1] * 10)
+        with opscope.profile() as profiler:
+            negate(3)
+            assert counts(profiler)["aten::neg"] == 3
+            with opscope.profile() as inner:
+                negate(2)
+            for _ in range(200_000):
+                with opscope.record_function("inner"):
+                    pass
+            clock.run(recorder, 50)
+        clock.run(recorder, 50, 1)
+        assert steps_of(opscope.load(recorder.dump())) == [12, 13]
+    assert len(recorder.saves) == 1, "the profiled steps are not judged"
+    assert counts(inner)["aten::neg"] == 2
+    for results in (profiler, opscope.load(profiler.capture_path)):
+        assert (counts(results)["aten::neg"], counts(results)["inner"]) == (5, 200_000)
+        assert not any(results.health.values())
+
+
+def test_it_may_overlap_a_profile_at_either_end():
+    recorder, profiler = opscope.flight_recorder("out"), opscope.profile()
+    with profiler, pytest.warns(opscope.OpscopeWarning, match="after the running profile"):
+        recorder.start()
+    recorder.step()
+    assert steps_of(opscope.load(recorder.dump())) == [1]
+    with profiler:
+        recorder.stop()
+        negate()
+    assert counts(profiler)["aten::neg"] == 1
+    assert [path.absolute() for path in Path("out").iterdir()] == recorder.saves
+
+
+def test_any_thread_may_step_and_dump():
+    def work():
+        for _ in range(20):
+            negate()
+            recorder.step()
+        recorder.dump(wait=False)
+
+    with opscope.flight_recorder("out", ring_bytes=MIB, slow_floor=60) as recorder:
+        threads = [threading.Thread(target=work) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        last = recorder.dump()
+    assert len(recorder.saves) == 4
+    assert sorted(steps_of(opscope.load(last))) == list(range(61))
+
+
+def test_wrong_use():
+    for options in ({"ring_bytes": 10}, {"slow_factor": 0.5}, {"max_saves": 1.5}):
+        with pytest.raises(ValueError, match=only(options)):
+            opscope.flight_recorder("out", **options)
+    Path("file").touch()
+    with pytest.raises(OSError, match="choose another folder"):
+        opscope.flight_recorder("file/out").start()
+    with pytest.raises(RuntimeError, match="not running"):
+        opscope.flight_recorder("out").dump()
+    with opscope.flight_recorder("out"), pytest.raises(RuntimeError, match="already"):
+        opscope.flight_recorder("other").start()
+    assert "1M" in cli("run", "--flight", "--max-size", "10K", "file", status=2).stderr
+
+
+def test_trouble_never_reaches_the_job():
+    with (
+        pytest.warns(opscope.OpscopeWarning, match="records nothing"),
+        opscope.flight_recorder("full", ring_bytes=1 << 61) as recorder,
+    ):
+        recorder.step()
+    assert not list(Path("full").iterdir())
+    with opscope.flight_recorder("out") as recorder:
+        os.remove(only(recorder.ring_path.iterdir()))
+        with pytest.warns(opscope.OpscopeWarning, match="was not saved"):
+            assert recorder.dump() is None
+
+
+UNCHANGED = """
+    import os, sys, torch
+
+    weight = torch.ones(2, requires_grad=True)
+    first, second = torch.optim.SGD([weight]), torch.optim.SGD([weight])
+    for step in range(5):
+        weight.neg().sum().backward()
+        first.step()
+        second.step()
+    if sys.argv[1] == "kill":
+        os.kill(os.getpid(), 9)
+    sys.excepthook = lambda *error: None
+    1 / (sys.argv[1] == "end")
+    """
+
+
+def test_run_leaves_the_ring_of_a_killed_program():
+    script = write_script(UNCHANGED)
+    result = cli("run", "--light", "-o", "out", script, "kill", status=128 + signal.SIGKILL)
+    assert "Optimizer.step#SGD.step" in result.stdout
+    profile = opscope.load(only(Path("out").iterdir()))
+    assert steps_of(profile) == list(range(6))
+    assert counts(profile)["NegBackward0"] == 1
+    assert all(event.cpu_parent for event in named(profile, "Optimizer.step#SGD.step"))
+
+
+@pytest.mark.slow
+def test_run_saves_an_exception_and_nothing_else():
+    script = write_script(UNCHANGED)
+    cli("run", "--flight", "-o", "out", script, "end")
+    assert not list(Path("out").iterdir())
+    assert "step 5 raised" in cli("run", "--flight", "-o", "out", script, "raise", status=1).stderr
+    assert counts(opscope.load("out"))["NegBackward0"] == 5
