@@ -42,7 +42,10 @@ def cost_of(work: Callable[[], object], runs: int = 1) -> tuple[float, float]:
 def peer_cost(folder: Path, then: str = "") -> tuple[float, float]:
     """The seconds and MiB of loading, in a new interpreter: a forked heap would slow the peer."""
     done = subprocess.run(
-        [sys.executable, "-c", _PEER.format(then), folder], capture_output=True, text=True, check=True
+        [sys.executable, "-c", _PEER.format(then), folder],
+        capture_output=True,
+        text=True,
+        check=True,
     )
     seconds, mib = done.stdout.split()[-2:]
     return float(seconds), float(mib)

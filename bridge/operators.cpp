@@ -5,6 +5,7 @@
 
 #include <ATen/record_function.h>
 
+#include <cstring>
 #include <pthread.h>
 
 namespace bridge {
@@ -56,8 +57,6 @@ void free_at_thread_exit(ThreadState &state) {
 struct OpenRange final : at::ObserverContext {
     static constexpr unsigned kMostSpares = 256;
 
-    explicit OpenRange(opscope_range begun) : range(begun) {}
-
     static void *operator new(size_t size) {
         ThreadState &state = thread_state;
         ThreadState::Spare *spare = state.spares;
@@ -98,6 +97,18 @@ void add_inputs(const at::RecordFunction &function, opscope_range_info &info) {
     info.input_count = state.inputs->size();
 }
 
+struct RangeInfo : opscope_range_info {
+    const at::RecordFunction *function;
+};
+
+// An operator's name lies in its schema, and those of PyTorch's own are never removed.
+bool name_lasts(const opscope_range_info *info) try {
+    return std::strncmp(info->name, "aten::", std::strlen("aten::")) == 0 &&
+           static_cast<const RangeInfo *>(info)->function->operator_name().has_value();
+} catch (const std::exception &) {
+    return false;
+}
+
 std::unique_ptr<at::ObserverContext> begin_range(const at::RecordFunction &function) {
     const unsigned wanted = features.load(std::memory_order_relaxed);
     if (wanted == 0)
@@ -111,8 +122,11 @@ std::unique_ptr<at::ObserverContext> begin_range(const at::RecordFunction &funct
         fill_slot_if_empty();
     }
 
-    opscope_range_info info{};
-    info.size = sizeof info;
+    auto open = std::make_unique<OpenRange>();
+    RangeInfo info{};
+    info.size = sizeof(opscope_range_info);
+    info.function = &function;
+    info.name_lasts = name_lasts;
     info.name = function.name();
     info.scope = static_cast<uint32_t>(function.scope());
     info.is_async = function.isAsync();
@@ -124,7 +138,8 @@ std::unique_ptr<at::ObserverContext> begin_range(const at::RecordFunction &funct
         info.overload = function.overload_name();
     if ((wanted & kInputs) != 0 && function.needsInputs())
         add_inputs(function, info);
-    return std::make_unique<OpenRange>(opscope_range_begin_with(&info));
+    open->range = opscope_range_begin_with(&info);
+    return open;
 }
 
 void end_range(const at::RecordFunction &, at::ObserverContext *context) {

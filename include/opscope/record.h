@@ -58,6 +58,9 @@ struct opscope_range_info {
     uint32_t forward_thread; /* for a backward node, that number of its forward operator */
     const struct opscope_input *inputs;
     size_t input_count;
+    /* May be NULL. It is asked about a name that was not seen lately, and returns whether `name`
+     * will hold this text for the life of the process. The address then stands for the text. */
+    bool (*name_lasts)(const struct opscope_range_info *info);
 };
 
 /* Begins a user range. */

@@ -90,11 +90,7 @@ static inline bool write_begin(struct writer *writer, const struct opscope_range
                      (info->input_count ? BEGIN_INPUTS : 0) |
                      (info->forward_thread ? BEGIN_FORWARD_THREAD : 0) |
                      (info->overload ? BEGIN_OVERLOAD : 0) | (info->is_async ? BEGIN_ASYNC : 0);
-    bool has_name =
-        info->name_length
-            ? writer_name_id(writer, (struct text){info->name, info->name_length}, &name)
-            : writer_terminated_name_id(writer, info->name ? info->name : "", &name);
-    if (!has_name ||
+    if (!writer_range_name_id(writer, info, &name) ||
         (info->overload && !writer_name_id(writer, text_of(info->overload), &overload)))
         return false;
     size_t most = 6 * VARINT_MAX;

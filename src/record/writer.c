@@ -24,6 +24,8 @@ void writer_clear(struct writer *writer) {
     memset(writer, 0, offsetof(struct writer, chunk));
     writer->type_count = 0;
     memset(writer->recent_names, 0, sizeof writer->recent_names);
+    memset(writer->lasting_names, 0, sizeof writer->lasting_names);
+    writer->lasting_count = 0;
 }
 
 static bool switch_chunk(struct writer *writer, size_t bytes) {
@@ -89,14 +91,25 @@ bool writer_name_id(struct writer *writer, struct text name, uint64_t *id) {
     return LIKELY(known != NO_ROW) || define_name(writer, name, id);
 }
 
-bool writer_refill_recent_name(struct writer *writer, struct recent_name *slot, const char *name,
-                               uint64_t *id) {
-    struct text text = text_of(name);
+static bool keep_if_lasting(struct writer *writer, const struct opscope_range_info *info,
+                            uint64_t id) {
+    uint64_t address = (uintptr_t)info->name;
+    if (!info->name_lasts || writer->lasting_count >= COUNT_OF(writer->lasting_names) * 3 / 4 ||
+        id >> LASTING_ID_BITS || address >> (64 - LASTING_ID_BITS) || !info->name_lasts(info))
+        return false;
+    *writer_lasting_name(writer, info->name) = address << LASTING_ID_BITS | id;
+    writer->lasting_count++;
+    return true;
+}
+
+bool writer_learn_name(struct writer *writer, const struct opscope_range_info *info, uint64_t *id) {
+    struct text text = text_of(info->name);
     if (!writer_name_id(writer, text, id))
         return false;
-    if (text.length < sizeof slot->bytes) {
+    struct recent_name *slot = &writer->recent_names[name_place(info->name, RECENT_NAME_BITS)];
+    if (!keep_if_lasting(writer, info, *id) && text.length < sizeof slot->bytes) {
         slot->id = *id;
-        memcpy(slot->bytes, name, text.length + 1);
+        memcpy(slot->bytes, text.bytes, text.length + 1);
     }
     return true;
 }

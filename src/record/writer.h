@@ -10,12 +10,16 @@
 #include "record/clock.h"
 #include "record/storage.h"
 
+#include <opscope/record.h>
+
 #include <pthread.h>
 #include <stdatomic.h>
 
 enum {
     MAX_TYPES = 64,
     RECENT_NAME_BITS = 9,
+    LASTING_NAME_BITS = 9,
+    LASTING_ID_BITS = 16,
     /* Each chunk keeps this much for ends, so that the ranges that are open when the file stops
      * growing still get their true lengths. */
     END_RESERVE_BYTES = 2048,
@@ -59,6 +63,11 @@ struct writer {
     /* Held to change `chunk`, and by other threads to flush or finish it. */
     pthread_mutex_t lock;
     struct writer *next, **link; /* guarded by the session's lock */
+
+    /* Operators push our tables out of the cache, so a name costs what it takes to fetch. Each of
+     * these is an address above an id, or 0; they fill few lines, and the text need not be read. */
+    size_t lasting_count;
+    uint64_t lasting_names[1 << LASTING_NAME_BITS];
 
     size_t type_count;
     const char *types[MAX_TYPES];
@@ -154,16 +163,44 @@ bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct
 
 /* These define the name in the stream if need be, and return false if it cannot be stored. */
 bool writer_name_id(struct writer *writer, struct text name, uint64_t *id);
-bool writer_refill_recent_name(struct writer *writer, struct recent_name *slot, const char *name,
-                               uint64_t *id);
+bool writer_learn_name(struct writer *writer, const struct opscope_range_info *info, uint64_t *id);
+
+static inline size_t name_place(const char *name, unsigned bits) {
+    return (uintptr_t)name * 0x9e3779b97f4a7c15U >> (64 - bits);
+}
+
+static inline bool writer_is_recent_name(const struct writer *writer, const char *name,
+                                         uint64_t *id) {
+    const struct recent_name *slot = &writer->recent_names[name_place(name, RECENT_NAME_BITS)];
+    *id = slot->id;
+    return slot->bytes[0] && strcmp(name, slot->bytes) == 0;
+}
 
 static inline bool writer_terminated_name_id(struct writer *writer, const char *name,
                                              uint64_t *id) {
-    struct recent_name *slot =
-        &writer->recent_names[(uintptr_t)name * 0x9e3779b97f4a7c15U >> (64 - RECENT_NAME_BITS)];
-    *id = slot->id;
-    return LIKELY(slot->bytes[0] && strcmp(name, slot->bytes) == 0) ||
-           writer_refill_recent_name(writer, slot, name, id);
+    return LIKELY(writer_is_recent_name(writer, name, id)) ||
+           writer_learn_name(writer, &(struct opscope_range_info){.name = name}, id);
+}
+
+/* The name's entry, or the free one that it would get. */
+static inline uint64_t *writer_lasting_name(struct writer *writer, const char *name) {
+    size_t place = name_place(name, LASTING_NAME_BITS);
+    while (UNLIKELY(writer->lasting_names[place] >> LASTING_ID_BITS != (uintptr_t)name) &&
+           writer->lasting_names[place])
+        place = (place + 1) % COUNT_OF(writer->lasting_names);
+    return &writer->lasting_names[place];
+}
+
+static inline bool writer_range_name_id(struct writer *writer,
+                                        const struct opscope_range_info *info, uint64_t *id) {
+    if (UNLIKELY(info->name_length || !info->name))
+        return writer_name_id(
+            writer, info->name ? (struct text){info->name, info->name_length} : text_of(""), id);
+    uint64_t lasting = *writer_lasting_name(writer, info->name);
+    *id = lasting % (1 << LASTING_ID_BITS);
+    if (LIKELY(lasting))
+        return true;
+    return writer_is_recent_name(writer, info->name, id) || writer_learn_name(writer, info, id);
 }
 
 #endif
