@@ -23,4 +23,11 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
         {"unlinked_kernels", "kernel(s) have no launch in the profile, and belong to no operator"},
     [HEALTH_LAUNCHES_WITHOUT_KERNELS] = {"launches_without_kernels",
                                          "launch(es) have no kernel in the profile"},
+    [HEALTH_UNDESCRIBED_KERNELS] = {"undescribed_kernels", "kernel(s) ran with no record on the host, and are in no kernel table"},
+    [HEALTH_HALF_LOGGED_TASKS] = {"half_logged_tasks", "task(s) have only a start or only an end, and were left out"},
+    [HEALTH_LOST_WRAPS] = {"lost_wraps", "record(s) of a wrap of task ids are lost"},
+    [HEALTH_UNKNOWN_RECORDS] = {"unknown_records", "record(s) are of an unknown type, and were left out"},
+    [HEALTH_UNDECODED_STREAMS] = {"undecoded_streams", "kind(s) of raw CANN data are read only by msprof"},
+    [HEALTH_UNCONFIRMED_KINDS] = {"unconfirmed_kinds", "chip(s) or kind(s) of record were decoded by rules not yet confirmed on real data"},
+    [HEALTH_DECODER_DIFFERENCES] = {"decoder_differences", "difference(s) were found between the native decoder and msprof"},
 };

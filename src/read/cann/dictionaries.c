@@ -1,0 +1,107 @@
+/* The two dictionaries that a capture carries: hashes of strings, and names of types. */
+#include "read/cann/names.h"
+#include "read/cann/stream.h"
+
+#include <inttypes.h>
+
+uint32_t cann_text(struct cann *cann, const char *text) {
+    return model_intern(cann->model, text_of(text));
+}
+
+uint32_t cann_number_text(struct cann *cann, uint64_t number) {
+    char digits[20], *first = digits + sizeof digits;
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    return model_intern(cann->model, (struct text){first, (size_t)(digits + sizeof digits - first)});
+}
+
+uint32_t cann_hash_text(struct cann *cann, uint64_t hash) {
+    uint32_t text = map_get(&cann->hashes, hash, 0);
+    return LIKELY(text != NO_ROW) ? text : cann_number_text(cann, hash);
+}
+
+/* After a crash there may be no dictionary. These numbers have been the same in every release. */
+static struct text usual_type_name(uint32_t level, uint32_t type) {
+    static const struct {
+        uint32_t level, type;
+        const char *name;
+    } usual[] = {
+        {LEVEL_HCCL, 65537, "master"},         {LEVEL_HCCL, 65538, "slave"},
+        {LEVEL_NODE, 5, "launch"},             {LEVEL_NODE, 65542, "step_info"},
+        {LEVEL_MODEL, 1, "ModelExecute"},      {LEVEL_MODEL, 2, "ModelLoad"},
+        {LEVEL_RUNTIME, 27, "DYNAMIC_ENABLE"}, {LEVEL_RUNTIME, 28, "DYNAMIC_DISABLE"},
+    };
+    for (size_t at = 0; at < COUNT_OF(usual); at++)
+        if (usual[at].level == level && usual[at].type == type)
+            return text_of(usual[at].name);
+    return level == LEVEL_RUNTIME ? cann_name(NAMES_HOST_TASK, type) : text_of("");
+}
+
+uint32_t cann_type_text(struct cann *cann, uint32_t level, uint32_t type) {
+    uint32_t text = map_get(&cann->type_names, type, level);
+    if (LIKELY(text != NO_ROW))
+        return text;
+    struct text usual = usual_type_name(level, type);
+    return usual.length ? model_intern(cann->model, usual) : cann_number_text(cann, type);
+}
+
+static bool read_key(struct text text, uint64_t *key) {
+    *key = 0;
+    for (size_t at = 0; at < text.length; at++) {
+        unsigned digit = (unsigned)(text.bytes[at] - '0');
+        if (digit > 9 || __builtin_mul_overflow(*key, 10, key) ||
+            __builtin_add_overflow(*key, digit, key))
+            return false;
+    }
+    return text.length;
+}
+
+/* A line is <hash>:<text> or <level>_<type>:<name>. */
+static bool read_entry(struct cann *cann, struct map *map, struct text line) {
+    struct text key = text_take_item(&line, ':');
+    uint64_t level = 0, number;
+    if (!line.bytes || (map == &cann->type_names && !read_key(text_take_item(&key, '_'), &level)) ||
+        !read_key(key, &number))
+        return false;
+    cann_allocated(cann, map_put(map, number, (uint32_t)level, model_intern(cann->model, line)));
+    return true;
+}
+
+static void read_dictionary(struct cann *cann, const char *name, struct map *map) {
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    struct buffer all = {0};
+    stream_read_all(cann, &cann->host, name, &all);
+    struct text rest = buffer_text(&all);
+    if (text_starts_with(rest, byte_order_mark))
+        rest = text_after(rest, strlen(byte_order_mark));
+    uint64_t damaged = 0;
+    while (rest.length && !cann_has_stopped(cann)) {
+        struct text line = text_take_item(&rest, '\n');
+        line.length -= text_ends_with(line, "\r");
+        damaged += line.length && !read_entry(cann, map, line);
+    }
+    if (damaged) {
+        cann->model->health[HEALTH_DAMAGED_PARTS] += damaged;
+        model_warn(cann->model,
+                   "%s/data/unaging.%s has %" PRIu64
+                   " damaged line(s), so some names may be numbers",
+                   cann->host.path, name, damaged);
+    }
+    buffer_free(&all);
+}
+
+static void require(struct cann *cann, const char *dictionary, const char *user) {
+    if (!stream_exists(&cann->host, user) || stream_exists(&cann->host, dictionary))
+        return;
+    cann->model->health[HEALTH_DAMAGED_PARTS]++;
+    model_warn(cann->model, "%s/data/unaging.%s is missing, so names are given as numbers",
+               cann->host.path, dictionary);
+}
+
+void cann_read_dictionaries(struct cann *cann) {
+    read_dictionary(cann, "additional.hash_dic", &cann->hashes);
+    read_dictionary(cann, "additional.type_info_dic", &cann->type_names);
+    require(cann, "additional.hash_dic", "compact.node_basic_info");
+    require(cann, "additional.type_info_dic", "api_event.data");
+}

@@ -1,0 +1,42 @@
+/* Reading the host's part, in the order in which its records need each other. */
+#include "read/cann/communication.h"
+
+#include <stdlib.h>
+
+static void read_stream_mode(struct cann *cann) {
+    struct stream stream =
+        stream_open(cann, &cann->host, "compact.expand_stream_spec", COMPACT_RECORDS);
+    size_t seen = 0;
+    FOR_EACH_RECORD (record, stream)
+        cann->has_wide_streams |= !seen++ && record[24] == 1;
+    if (cann->has_wide_streams)
+        cann_note(cann, UNCONFIRMED_WIDE_STREAMS);
+}
+
+static void free_host(struct host *host) {
+    for (size_t at = 0; at < host->indexes.count; at++)
+        free(host->indexes.items[at].keys.items);
+    void *arrays[] = {host->span_kinds.items, host->kinds.items,         host->indexes.items,
+                      host->nodes,            host->graph_streams.items, host->copies.items};
+    for (size_t at = 0; at < COUNT_OF(arrays); at++)
+        free(arrays[at]);
+    pool_free(&host->operators);
+    pool_free(&host->context_lists);
+    map_free(&host->captured_operators);
+    map_free(&host->newest_graph_streams);
+    map_free(&host->copy_rows);
+}
+
+void cann_read_host(struct cann *cann) {
+    static void (*const stages[])(struct host *) = {
+        host_read_spans,       host_read_descriptions, communication_read_host,
+        host_read_submissions, host_finish_spans,
+    };
+    struct host host = {.cann = cann, .first_call = cann->model->api_calls.count};
+    cann_intern(cann, &cann->works, &(struct work){.model = NO_MODEL}, sizeof(struct work));
+    cann_intern(cann, &cann->tensor_lists, "", 0);
+    read_stream_mode(cann);
+    for (size_t at = 0; at < COUNT_OF(stages) && !cann_has_stopped(cann); at++)
+        stages[at](&host);
+    free_host(&host);
+}

@@ -1,0 +1,113 @@
+/* The host's records, on their way to becoming submissions. */
+#ifndef READ_CANN_HOST_H
+#define READ_CANN_HOST_H
+
+#include "read/cann/names.h"
+#include "read/cann/stream.h"
+
+/* The levels of API spans that own records, from the outside in. */
+enum layer {
+    LAYER_ACL,
+    LAYER_MODEL,
+    LAYER_NODE, /* one operator */
+    LAYER_HCCL,
+    LAYER_COUNT,
+};
+
+/* What spans of one level, type and item share. */
+struct span_kind {
+    uint32_t name, level, item; /* texts */
+    uint32_t extra;
+    uint32_t model; /* at LAYER_MODEL */
+    uint8_t layer;  /* LAYER_COUNT if none */
+    bool is_step, is_master, is_model_load;
+    bool can_compute; /* its kernels are operators */
+};
+
+/* The spans of one thread and layer, by start. The payload is the index of the span around it. */
+struct span_index {
+    ARRAY(struct sort_key) keys;
+    size_t cursor;
+};
+
+/* What has been attached to a span. */
+struct node {
+    uint64_t tensors_tick;
+    uint32_t described; /* in `operators`, or 0 */
+    uint32_t tensors, attributes;
+    uint32_t contexts; /* in `context_lists`, or 0 */
+};
+
+struct context_range {
+    uint32_t first, last;
+};
+
+/* A stream that a captured graph was given. */
+struct graph_stream {
+    int64_t tick;
+    uint32_t stream, device, model;
+    uint32_t earlier; /* the row of its previous owner, or NO_ROW */
+};
+
+struct copy {
+    uint64_t bytes_left, most;
+    uint32_t direction;
+};
+
+struct host {
+    struct cann *cann;
+    /* Spans are the model's API calls from `first_call` on. Their times are ticks for now. */
+    size_t first_call;
+    ARRAY(uint32_t) span_kinds;
+    ARRAY(struct span_kind) kinds;
+    ARRAY(struct span_index) indexes; /* LAYER_COUNT for each of the builder's threads */
+
+    struct node *nodes;    /* one for each span */
+    struct pool operators; /* of struct work */
+    struct pool context_lists;
+    struct map captured_operators;
+    ARRAY(struct graph_stream) graph_streams;
+    struct map newest_graph_streams;
+    ARRAY(struct copy) copies;
+    struct map copy_rows; /* by (tick, thread) */
+};
+
+void host_read_spans(struct host *host);
+/* Gives the spans Unix times, and drops those of the warm-up. */
+void host_finish_spans(struct host *host);
+/* The span of the record's thread with start < tick <= end, or NO_ROW. */
+uint32_t host_inner_span(struct host *host, const uint8_t *record, enum layer layer);
+uint32_t host_outer_span(struct host *host, const uint8_t *record, enum layer layer);
+
+static inline const struct span_kind *host_span_kind(const struct host *host, uint32_t span) {
+    return &host->kinds.items[host->span_kinds.items[span]];
+}
+
+static inline const struct api_call *host_span(const struct host *host, uint32_t span) {
+    return &host->cann->model->api_calls.items[host->first_call + span];
+}
+
+static inline struct work host_operator(const struct host *host, uint32_t id) {
+    struct work work;
+    memcpy(&work, host->operators.texts.items[id].bytes, sizeof work);
+    return work;
+}
+
+/* Reads all that describes operators, graphs and copies. */
+void host_read_descriptions(struct host *host);
+void host_read_submissions(struct host *host);
+/* The graph that the stream belonged to at that tick, or NO_MODEL. */
+uint32_t host_graph_model(const struct host *host, uint32_t device, uint32_t stream, uint64_t tick);
+/* The operator that was captured into a graph as this task, or 0. */
+uint32_t host_captured_operator(const struct host *host, uint32_t device, struct task_id id,
+                                uint32_t model);
+
+enum {
+    TENSOR_SIZE = 44
+};
+
+/* The id of the list that `count` more tensors make of the list `earlier`. */
+uint32_t tensors_append(struct cann *cann, uint32_t earlier, const uint8_t *tensors, size_t count);
+void tensors_describe(struct cann *cann, uint32_t list, struct task_detail *detail);
+
+#endif

@@ -1,0 +1,109 @@
+/* Saying what a decoded capture lacks, and what in it has never been confirmed on real data. */
+#include "read/cann/stream.h"
+
+static void add_to_list(struct buffer *list, const char *item) {
+    buffer_printf(list, "%s%s", list->length ? ", " : "", item);
+}
+
+/* These feed no file of the table set. */
+static bool is_needless(const char *stream) {
+    static const char *const needless[] = {
+        "additional.fusion_op_info",   "additional.graph_id_map", "additional.static_op_mem",
+        "additional.logic_stream_info", "additional.Multi_Thread", "additional.model_exeom",
+    };
+    for (size_t at = 0; at < COUNT_OF(needless); at++)
+        if (strcmp(stream, needless[at]) == 0)
+            return true;
+    return false;
+}
+
+static void report_unread(struct cann *cann, const struct part *part) {
+    struct buffer *list = &cann->scratch;
+    list->length = 0;
+    const char *last = "";
+    for (size_t at = 0; at < part->slices.count; at++) {
+        const struct slice *slice = &part->slices.items[at];
+        if (slice->is_asked_for || !slice->size || is_needless(slice->stream) ||
+            strcmp(slice->stream, last) == 0)
+            continue;
+        add_to_list(list, last = slice->stream);
+        cann->model->health[HEALTH_UNDECODED_STREAMS]++;
+    }
+    if (list->length)
+        model_warn(cann->model,
+                   "%s/data has records that the native decoder does not read: %.*s; "
+                   "--cann=msprof reads them on a machine with CANN",
+                   part->path, (int)list->length, list->bytes);
+}
+
+static bool has_task_log(const struct part *part) {
+    return stream_exists(part, "stars_soc.data") || stream_exists(part, "hwts.data") ||
+           stream_exists(part, "hwts.aiv_data");
+}
+
+/* The submissions of a device that was decoded are gone by now. */
+static void report_missing_logs(struct cann *cann) {
+    for (size_t at = 0; at < cann->devices.count; at++) {
+        const struct part *part = &cann->devices.items[at];
+        if (has_task_log(part) || part_level(part) == LEVEL_NONE)
+            continue;
+        cann->model->health[HEALTH_DAMAGED_PARTS]++;
+        model_warn(cann->model, "%s/data has no task log, so the device's work is missing", part->path);
+    }
+    for (size_t row = 0; row < cann->lanes.count; row++) {
+        if (!cann->lanes.items[row].submissions.count)
+            continue;
+        cann->model->health[HEALTH_DAMAGED_PARTS]++;
+        model_warn(cann->model, "%s has no usable folder device_%d, so that device's work is missing",
+                   cann->folder, cann->lanes.items[row].device);
+        return;
+    }
+}
+
+static void report_unconfirmed(struct cann *cann) {
+    static const char *const kinds[UNCONFIRMED_COUNT] = {
+        [UNCONFIRMED_WRAPS] = "wraps of task ids",
+        [UNCONFIRMED_CONTEXTS] = "mix kernels and sub-tasks",
+        [UNCONFIRMED_WIDE_STREAMS] = "wide stream ids",
+        [UNCONFIRMED_REPLAY] = "graph replay",
+        [UNCONFIRMED_COLLECTIVES] = "collectives",
+        [UNCONFIRMED_EXPANDED] = "collectives that an AI CPU expands",
+        [UNCONFIRMED_MARKERS] = "markers",
+        [UNCONFIRMED_MEMORY] = "memory records",
+        [UNCONFIRMED_COPIES] = "sizes of copies",
+        [UNCONFIRMED_METRICS] = "counters other than the pipes'",
+        [UNCONFIRMED_CACHE] = "L2 cache records",
+        [UNCONFIRMED_AI_CPU] = "AI CPU records",
+    };
+    struct buffer *list = &cann->scratch;
+    list->length = 0;
+    const struct chip *chip = cann->host.chip;
+    if (!chip->is_confirmed)
+        buffer_printf(list, "the chip (platform %d)", chip->platform);
+    for (size_t kind = 0; kind < UNCONFIRMED_COUNT; kind++)
+        if (cann->unconfirmed & 1U << kind)
+            add_to_list(list, kinds[kind]);
+    cann->model->health[HEALTH_UNCONFIRMED_KINDS] +=
+        (uint64_t)__builtin_popcount(cann->unconfirmed) + !chip->is_confirmed;
+    if (list->length)
+        model_warn(cann->model,
+                   "%s: the native decoder has not been confirmed on real raw data for %.*s; "
+                   "--cann=check compares it with msprof on a machine with CANN",
+                   cann->folder, (int)list->length, list->bytes);
+}
+
+void cann_report_limits(struct cann *cann) {
+    if (!cann->host.has_ended) {
+        cann->model->health[HEALTH_UNFINISHED_CAPTURES]++;
+        model_warn(cann->model,
+                   "%s/end_info is missing: the capture was aborted, and what CANN had not yet "
+                   "written is lost",
+                   cann->host.path);
+    }
+    report_missing_logs(cann);
+    report_unread(cann, &cann->host);
+    for (size_t at = 0; at < cann->devices.count; at++)
+        report_unread(cann, &cann->devices.items[at]);
+    report_unconfirmed(cann);
+    cann_allocated(cann, !cann->scratch.failed);
+}

@@ -1,0 +1,157 @@
+/* Memory: of the process and the device, of CANN's modules, and of the graph engine's operators. */
+#include "codec/number.h"
+#include "model/device.h"
+#include "read/cann/names.h"
+#include "read/cann/output.h"
+#include "read/cann/stream.h"
+
+#include <stdlib.h>
+
+enum {
+    KB_SHIFT = 10,
+    MB_SHIFT = 20,
+};
+
+static struct opscope_device npu(int32_t index) {
+    return (struct opscope_device){.type = DEVICE_PRIVATE_USE, .index = (int8_t)index};
+}
+
+static void add_usage(struct cann *cann, enum memory_component component, int32_t device,
+                      int64_t time, int64_t allocated, int64_t reserved) {
+    struct usage_row row = {.time = time,
+                            .stream = NO_FIGURE,
+                            .totals = {allocated, reserved, NO_FIGURE},
+                            .device = npu(device),
+                            .component = (uint8_t)component};
+    MODEL_PUSH(cann->model, usage, row);
+}
+
+static void add_sample(struct cann *cann, const struct part *part, const uint8_t *record) {
+    static const char *const counters[][3] = {{"APP/DDR", "APP/HBM", "APP/Memory"},
+                                              {"Device/DDR", "Device/HBM", "Device/Memory"}};
+    uint64_t microseconds = part->has_wide_memory_times ? u64_at(record + 8) : u32_at(record);
+    int64_t time = part->device_clock.anchor + (int64_t)microseconds * 1000;
+    bool is_device = u32_at(record + 4);
+    int64_t ddr = (int64_t)u64_at(record + 16), hbm = (int64_t)u64_at(record + 24);
+    if (time < part->begin)
+        return;
+    const int64_t values[] = {ddr, hbm, ddr + hbm};
+    for (size_t at = 0; at < COUNT_OF(values); at++)
+        draw_counter(cann, part, TIMELINE_MEMORY, counters[is_device][at], "KB", time, values[at],
+                     KB_SHIFT);
+    TABLES_ADD(cann, TABLE_NPU_MEM, cann_text(cann, is_device ? "device" : "app"), ddr, hbm, time,
+               part->device);
+    if (!is_device)
+        add_usage(cann, COMPONENT_PROCESS, part->device, time, NO_FIGURE, ddr + hbm);
+}
+
+static void read_samples(struct cann *cann, struct part *part) {
+    static const char *const names[] = {"npu_mem.app", "npu_mem.data"};
+    size_t drawn = cann->model->other_events.count;
+    for (size_t at = 0; at < COUNT_OF(names); at++) {
+        struct stream stream = stream_open(cann, part, names[at], (struct layout){.size = 32});
+        FOR_EACH_RECORD (record, stream)
+            add_sample(cann, part, record);
+    }
+    if (cann->model->other_events.count > drawn) {
+        cann_note(cann, UNCONFIRMED_MEMORY);
+        draw_process_name(cann, part, TIMELINE_MEMORY, "NPU MEM");
+    }
+}
+
+struct module_sample {
+    int64_t module, time, bytes;
+};
+
+static void add_module_row(struct cann *cann, const struct part *part, struct module_sample sample) {
+    struct table *table = &cann->module_memory;
+    struct text name = cann_name(NAMES_MODULE, (uint32_t)sample.module);
+    cells_add_headers(table, "Device_id,Component,Timestamp(us),Total Reserved(MB),Device");
+    cells_add_integer(cann, table, part->device);
+    table_add_cell(table, name.length ? name : text_of("UNKNOWN"));
+    cells_add_time(cann, table, sample.time, true);
+    cann->scratch.length = 0;
+    number_add_binary_fraction(&cann->scratch, sample.bytes, MB_SHIFT);
+    cells_add_scratch(cann, table);
+    cann->scratch.length = 0;
+    buffer_printf(&cann->scratch, "NPU:%d", part->device);
+    cells_add_scratch(cann, table);
+    table_end_row(table);
+    TABLES_ADD(cann, TABLE_NPU_MODULE_MEM, sample.module, sample.time, sample.bytes, part->device);
+    cann_note(cann, UNCONFIRMED_MEMORY);
+}
+
+static void read_modules(struct cann *cann, struct part *part) {
+    ARRAY(struct module_sample) samples = {0};
+    struct stream stream = stream_open(cann, part, "npu_module_mem.data", (struct layout){.size = 24});
+    FOR_EACH_RECORD (record, stream) {
+        struct module_sample sample = {u32_at(record),
+                                       clock_time(&part->host_clock, u64_at(record + 8)),
+                                       (int64_t)u64_at(record + 16)};
+        if (sample.time >= part->begin)
+            CANN_PUSH(cann, samples, sample);
+    }
+    cann_allocated(cann, SORT_BY(samples, time) && SORT_BY(samples, module));
+    for (size_t at = 0; at < samples.count; at++)
+        add_module_row(cann, part, samples.items[at]);
+    free(samples.items);
+}
+
+void cann_read_device_memory(struct cann *cann, struct part *part) {
+    read_samples(cann, part);
+    read_modules(cann, part);
+}
+
+static uint32_t block_name(struct cann *cann, uint32_t name) {
+    cann->scratch.length = 0;
+    buffer_add_string(&cann->scratch, GRAPH_ENGINE_PREFIX);
+    buffer_add_text(&cann->scratch, model_text(cann->model, name));
+    return model_intern(cann->model, buffer_text(&cann->scratch));
+}
+
+/* `blocks` has the row of the latest block at each address of each device. */
+static void add_memory_event(struct cann *cann, const uint8_t *record, struct map *blocks) {
+    struct model *model = cann->model;
+    int64_t time = clock_time(&cann->host.host_clock, record_tick(record));
+    int64_t bytes = (int64_t)u64_at(record + 32);
+    int64_t allocated = (int64_t)u64_at(record + 48), reserved = (int64_t)u64_at(record + 56);
+    uint64_t address = u64_at(record + 24);
+    uint32_t device = u32_at(record + 64), name = cann_hash_text(cann, u64_at(record + 40));
+    if (time < cann->host.begin)
+        return;
+    cann_note(cann, UNCONFIRMED_MEMORY);
+    add_usage(cann, COMPONENT_GRAPH_ENGINE, (int32_t)device, time, allocated, reserved);
+    TABLES_ADD(cann, TABLE_NPU_OP_MEM, name, (int64_t)address,
+               cann_text(cann, bytes < 0 ? "release" : "allocate"), bytes < 0 ? -bytes : bytes, time,
+               (int64_t)((uint64_t)cann->host.pid << 32 | record_thread(record)), allocated,
+               reserved, cann_text(cann, "GE"), device);
+    uint32_t row = map_get(blocks, address, device);
+    if (bytes < 0 && row != NO_ROW && model->blocks.items[row].released == NO_FIGURE) {
+        model->blocks.items[row].released = time;
+        model->blocks.items[row].at_release[TOTAL_ALLOCATED] = allocated;
+        model->blocks.items[row].at_release[TOTAL_RESERVED] = reserved;
+    } else if (bytes > 0) {
+        struct block_row block = {
+            .name = block_name(cann, name),
+            .device = npu((int32_t)device),
+            .bytes = bytes,
+            .allocated = time,
+            .released = NO_FIGURE,
+            .reusable = NO_FIGURE,
+            .stream = NO_FIGURE,
+            .at_allocation = {allocated, reserved, NO_FIGURE},
+            .at_release = {NO_FIGURE, NO_FIGURE, NO_FIGURE},
+        };
+        if (CANN_PUSH(cann, model->blocks, block))
+            cann_allocated(cann, map_put(blocks, address, device, (uint32_t)model->blocks.count - 1));
+    }
+}
+
+void cann_read_operator_memory(struct cann *cann) {
+    struct map blocks = {0};
+    struct stream stream =
+        stream_open(cann, &cann->host, "additional.task_memory_info", ADDITIONAL_RECORDS);
+    FOR_EACH_RECORD (record, stream)
+        add_memory_event(cann, record, &blocks);
+    map_free(&blocks);
+}

@@ -1,0 +1,122 @@
+/* The values of metrics, rounded and written as CANN does it on each chip. */
+#include "read/cann/metrics.h"
+
+#include "codec/number.h"
+#include "read/cann/names.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    SMALL_VALUES = 1 << 20,
+    MAX_CELLS = 2 + 2 * MAX_METRICS,
+};
+
+void metrics_free(struct metrics *metrics) {
+    free(metrics->names.items);
+    free(metrics->small_values);
+}
+
+/* CANN's engine for the 910B rounds halves up. The one for other chips rounds the exact value to
+ * even, and a long double holds the product without error. */
+static inline int64_t scaled(const struct metrics *metrics, double value, int scale) {
+    if (!(fabs(value) < 0x1p52))
+        return value > 0 ? INT64_MAX : 0;
+    if (metrics->part->chip->family == FAMILY_910B)
+        return (int64_t)(value * scale + (value < 0 ? -0.5 : 0.5));
+    return llrintl((long double)value * scale);
+}
+
+static uint32_t make_text(struct metrics *metrics, int64_t thousandths) {
+    struct cann *cann = metrics->cann;
+    cann->scratch.length = 0;
+    number_add_short_microseconds(&cann->scratch, thousandths);
+    return cann_allocated(cann, !cann->scratch.failed)
+               ? model_intern(cann->model, buffer_text(&cann->scratch))
+               : 0;
+}
+
+static inline uint32_t text_of_thousandths(struct metrics *metrics, int64_t value) {
+    if ((uint64_t)value >= SMALL_VALUES)
+        return make_text(metrics, value);
+    uint32_t *known = &metrics->small_values[value];
+    return LIKELY(*known) ? *known : (*known = make_text(metrics, value));
+}
+
+static inline double weighted_sum(const struct column *column, const struct reading *reading) {
+    double sum = 0;
+    for (size_t at = 0; at < column->term_count; at++)
+        sum += column->terms[at].weight * (double)reading->counters[column->terms[at].counter];
+    return sum;
+}
+
+static inline double share(double part, double whole) {
+    return whole > 0 ? part / whole : 0;
+}
+
+static inline double value_of(const struct metrics *metrics, const struct column *column,
+                              const struct reading *reading) {
+    double cycles = (double)reading->cycles;
+    switch (column->kind) {
+    case METRIC_RATE:
+        return share((double)reading->counters[column->terms[0].counter],
+                     (double)reading->counters[column->terms[1].counter]);
+    case METRIC_BANDWIDTH:
+        return share(weighted_sum(column, reading), share(cycles, metrics->part->megahertz * 1e6)) /
+               0x1p33;
+    case METRIC_SUM:
+        return weighted_sum(column, reading);
+    default:
+        return share(weighted_sum(column, reading), cycles);
+    }
+}
+
+/* CANN derives it from the ratios as they are written. */
+static double memory_bound(const struct metrics *metrics, const int64_t *values) {
+    int64_t cube = values[metrics->cube_ratio], vector = values[metrics->vector_ratio];
+    return share((double)values[metrics->load_ratio] / 1000,
+                 (double)(cube > vector ? cube : vector) / 1000);
+}
+
+static void fill_totals(struct metrics *metrics, const struct reading *reading, double task_time,
+                        const int64_t *values, uint32_t *cells) {
+    const struct part *part = metrics->part;
+    double capacity = part->megahertz * (double)part->cores[SIDE_CUBE];
+    double busy = share(share((double)reading->cycles, capacity), task_time);
+    if (metrics->memory_bound != NO_ROW)
+        cells[metrics->memory_bound] =
+            text_of_thousandths(metrics, scaled(metrics, memory_bound(metrics, values), 1000));
+    if (metrics->utilisation != NO_ROW)
+        cells[metrics->utilisation] = text_of_thousandths(metrics, scaled(metrics, 100 * busy, 1000));
+}
+
+void metrics_fill(struct metrics *metrics, enum core_side which, const struct reading *reading,
+                  double core_time, double task_time, uint32_t *cells) {
+    const struct side *side = &metrics->sides[which];
+    if (UNLIKELY(!metrics->small_values)) {
+        metrics->small_values = array_new(SMALL_VALUES, sizeof *metrics->small_values);
+        if (!cann_allocated(metrics->cann, metrics->small_values))
+            return;
+    }
+    if (metrics->part->chip->family != FAMILY_910B)
+        core_time = (double)scaled(metrics, core_time, 100) / 100;
+    int64_t values[MAX_CELLS];
+    uint32_t *own = cells + side->first_cell;
+    size_t cell = 2;
+    own[0] = text_of_thousandths(metrics, scaled(metrics, core_time, 1000));
+    own[1] = cann_number_text(metrics->cann, reading->cycles);
+    for (const struct column *column = side->columns; column < side->columns + side->column_count;
+         column++, cell++) {
+        if (column->kind == METRIC_COUNT) {
+            own[cell] = cann_number_text(metrics->cann, reading->counters[column->terms[0].counter]);
+            continue;
+        }
+        double value = value_of(metrics, column, reading);
+        if (column->kind == METRIC_PIPE)
+            own[cell++] = text_of_thousandths(metrics, scaled(metrics, value * core_time, 1000));
+        values[cell] = scaled(metrics, value, 1000);
+        own[cell] = text_of_thousandths(metrics, values[cell]);
+    }
+    if (which == SIDE_CUBE)
+        fill_totals(metrics, reading, task_time, values, cells);
+}

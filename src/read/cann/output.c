@@ -1,0 +1,86 @@
+#include "read/cann/output.h"
+
+#include "codec/number.h"
+
+#include <inttypes.h>
+
+static struct buffer *fresh_scratch(struct cann *cann) {
+    cann->scratch.length = 0;
+    return &cann->scratch;
+}
+
+void draw_scratch(struct cann *cann, int64_t start, int64_t duration) {
+    if (!cann_allocated(cann, !cann->scratch.failed))
+        return;
+    uint32_t members = model_pack(cann->model, buffer_text(&cann->scratch));
+    MODEL_PUSH(cann->model, other_events, (struct other_event){start, duration, members, false});
+}
+
+static struct buffer *open_metadata(struct cann *cann, int64_t pid, int64_t tid, const char *name) {
+    buffer_printf(fresh_scratch(cann),
+                  "\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":%" PRId64 ",\"args\":",
+                  name, pid, tid);
+    return &cann->scratch;
+}
+
+static void draw_metadata(struct cann *cann) {
+    draw_scratch(cann, INT64_MIN, INT64_MIN);
+}
+
+void draw_process_name(struct cann *cann, const struct part *part, enum timeline_lane lane,
+                       const char *name) {
+    int64_t pid = timeline_pid(part, lane);
+    buffer_printf(open_metadata(cann, pid, 0, "process_name"), "{\"name\":\"%s\"}", name);
+    draw_metadata(cann);
+    buffer_printf(open_metadata(cann, pid, 0, "process_labels"), "{\"labels\":\"NPU %d\"}",
+                  part->device);
+    draw_metadata(cann);
+    buffer_printf(open_metadata(cann, pid, 0, "process_sort_index"), "{\"sort_index\":%d}", lane);
+    draw_metadata(cann);
+}
+
+void draw_plane_name(struct cann *cann, const struct part *part, int64_t tid, int32_t plane) {
+    int64_t pid = timeline_pid(part, TIMELINE_COMMUNICATION);
+    buffer_printf(open_metadata(cann, pid, tid, "thread_name"), "{\"name\":\"Plane %d\"}", plane);
+    draw_metadata(cann);
+    buffer_printf(open_metadata(cann, pid, tid, "thread_sort_index"),
+                  "{\"sort_index\":%" PRId64 "}", tid);
+    draw_metadata(cann);
+}
+
+void draw_counter(struct cann *cann, const struct part *part, enum timeline_lane lane,
+                  const char *name, const char *unit, int64_t time, int64_t value, unsigned shift) {
+    struct buffer *out = fresh_scratch(cann);
+    buffer_printf(out, "\"ph\":\"C\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":0,\"args\":{\"%s\":",
+                  name, timeline_pid(part, lane), unit);
+    if (shift)
+        number_add_binary_fraction(out, value, shift);
+    else
+        number_add_integer(out, value);
+    buffer_add_char(out, '}');
+    draw_scratch(cann, time, INT64_MIN);
+}
+
+void cells_add_headers(struct table *table, const char *headers) {
+    if (table->row_ends.count)
+        return;
+    for (struct text rest = text_of(headers); rest.bytes;)
+        table_add_cell(table, text_take_item(&rest, ','));
+    table_end_row(table);
+}
+
+void cells_add_scratch(struct cann *cann, struct table *table) {
+    table->cells.failed |= cann->scratch.failed;
+    table_add_cell(table, buffer_text(&cann->scratch));
+}
+
+void cells_add_integer(struct cann *cann, struct table *table, int64_t value) {
+    number_add_integer(fresh_scratch(cann), value);
+    cells_add_scratch(cann, table);
+}
+
+void cells_add_time(struct cann *cann, struct table *table, int64_t time, bool is_moment) {
+    number_add_microseconds(fresh_scratch(cann), time);
+    buffer_add_string(&cann->scratch, is_moment ? "\t" : "");
+    cells_add_scratch(cann, table);
+}

@@ -1,0 +1,73 @@
+/* Finding the slices in a part's data/ folder. */
+#include "base/file.h"
+#include "codec/number.h"
+#include "read/cann/stream.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static bool is_number(struct text text) {
+    return text.length && strspn(text.bytes, "0123456789") >= text.length;
+}
+
+/* Names are <aging|unaging>.<stream>.slice_<k> on the host, <stream>.<device>.slice_<k> elsewhere.
+ */
+static bool parse_name(const char *name, struct slice *slice) {
+    static const char infix[] = ".slice_";
+    const char *found = strstr(name, infix);
+    if (!found || !is_number(text_of(found + strlen(infix))) ||
+        !number_read_integer(text_of(found + strlen(infix)), &slice->number))
+        return false;
+    struct text stream = {name, (size_t)(found - name)}, rest = stream;
+    struct text opening = text_take_item(&rest, '.');
+    slice->is_aging = !text_is(opening, "unaging");
+    const char *dot = memrchr(stream.bytes, '.', stream.length);
+    if (rest.bytes && (text_is(opening, "aging") || !slice->is_aging))
+        stream = rest;
+    else if (dot && is_number((struct text){dot + 1, (size_t)(found - dot) - 1}))
+        stream.length = (size_t)(dot - name);
+    if (stream.length >= sizeof slice->stream)
+        return false;
+    memcpy(slice->stream, stream.bytes, stream.length);
+    return true;
+}
+
+static int compare_slices(const void *a, const void *b) {
+    const struct slice *left = a, *right = b;
+    int by_stream = strcmp(left->stream, right->stream);
+    if (by_stream)
+        return by_stream;
+    return left->is_aging != right->is_aging ? COMPARE(left->is_aging, right->is_aging)
+                                             : COMPARE(left->number, right->number);
+}
+
+opscope_error *stream_list_slices(struct part *part) {
+    char *folder = path_join(part->path, "data");
+    if (!folder)
+        return error_no_memory();
+    struct paths entries = {0};
+    opscope_error *error = path_is_folder(folder) ? folder_list(folder, &entries) : NULL;
+    for (size_t at = 0; !error && at < entries.count; at++) {
+        struct slice slice = {.path = entries.items[at]};
+        struct stat status;
+        if (!parse_name(strrchr(slice.path, '/') + 1, &slice) || stat(slice.path, &status) != 0 ||
+            !S_ISREG(status.st_mode))
+            continue;
+        slice.size = (uint64_t)status.st_size;
+        if (ARRAY_PUSH(part->slices, slice))
+            entries.items[at] = NULL;
+        else
+            error = error_no_memory();
+    }
+    array_sort(part->slices.items, part->slices.count, sizeof(struct slice), compare_slices);
+    paths_free(&entries);
+    free(folder);
+    return error;
+}
+
+bool stream_exists(const struct part *part, const char *name) {
+    for (size_t at = 0; at < part->slices.count; at++)
+        if (part->slices.items[at].size && strcmp(part->slices.items[at].stream, name) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,218 @@
+#include "read/cann/stream.h"
+
+#include "base/file.h"
+#include "base/progress.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    CHUNK = 128 << 10, /* stays in the second-level cache */
+    MAX_RECORD = 1024,
+    PROBED_RECORDS = 8,
+};
+
+static void count_loss(struct stream *stream, uint64_t parts) {
+    stream->cann->model->health[HEALTH_DAMAGED_PARTS] += parts;
+    stream->cann->has_lost_tasks |= stream->layout.holds_tasks;
+}
+
+/* How many slices should have come just before this one. */
+static int64_t missing_before(const struct stream *stream, const struct slice *slice) {
+    bool is_first = slice == stream->first || slice[-1].is_aging != slice->is_aging;
+    return slice->number - (is_first ? 0 : slice[-1].number + 1);
+}
+
+/* The size in the .done file that the collector leaves beside a finished slice, or 0. */
+static uint64_t recorded_size(const struct slice *slice) {
+    static const char key[] = "filesize:";
+    char path[PATH_MAX], text[64] = "";
+    if (snprintf(path, sizeof path, "%s.done", slice->path) < (int)sizeof path)
+        file_read_opening(path, text, sizeof text - 1);
+    return text_starts_with(text_of(text), key) ? strtoull(text + strlen(key), NULL, 10) : 0;
+}
+
+/* Returns whether the slice carries on from the one before it. */
+static bool check_slice(struct stream *stream) {
+    const struct slice *slice = stream->slice;
+    int64_t missing = missing_before(stream, slice);
+    if (missing > 0) {
+        count_loss(stream, (uint64_t)missing);
+        model_warn(stream->cann->model,
+                   "%" PRId64 " slice(s) before %s %s, and their records are left out", missing,
+                   slice->path,
+                   missing == slice->number && slice->is_aging
+                       ? "aged out under the storage limit or are missing"
+                       : "are missing");
+    }
+    uint64_t size = recorded_size(slice);
+    stream->is_cut = size > slice->size;
+    if (stream->is_cut) {
+        count_loss(stream, 1);
+        model_warn(stream->cann->model, "%s is cut off: it has %" PRIu64 " of its %" PRIu64 " bytes",
+                   slice->path, slice->size, size);
+    }
+    return missing <= 0;
+}
+
+static size_t count_fits(const struct layout *layout, const uint8_t *bytes, size_t length,
+                         size_t offset) {
+    size_t fits = 0;
+    for (; offset + layout->size <= length; offset += layout->size)
+        fits += layout_fits(layout, bytes + offset);
+    return fits;
+}
+
+/* Records may straddle slices. After a loss, this finds where the slice's first whole one starts:
+ * by the magic numbers if there are any, and else from the end of the unbroken slices. */
+static size_t first_record_offset(const struct stream *stream, size_t expected, bool carries_on) {
+    const struct layout *layout = &stream->layout;
+    if (!layout->magic) {
+        uint64_t size = stream->slice->size;
+        for (const struct slice *slice = stream->slice + 1;
+             slice < stream->last && !missing_before(stream, slice); slice++)
+            size += slice->size;
+        return carries_on ? expected : size % layout->size;
+    }
+    uint8_t opening[(PROBED_RECORDS + 1) * MAX_RECORD];
+    ssize_t got = file_read_at(stream->fd, opening, (PROBED_RECORDS + 1) * layout->size - 1, 0);
+    size_t length = got > 0 ? (size_t)got : 0;
+    size_t best = expected, most = count_fits(layout, opening, length, expected);
+    if (carries_on && most == (length > expected ? (length - expected) / layout->size : 0))
+        return expected;
+    for (size_t offset = 0; offset < layout->size; offset++) {
+        size_t fits = count_fits(layout, opening, length, offset);
+        if (fits > most) {
+            most = fits;
+            best = offset;
+        }
+    }
+    return best;
+}
+
+static void drop_partial_record(struct stream *stream, const struct slice *slice,
+                                bool is_reported) {
+    if (stream->next != stream->end && !is_reported) {
+        count_loss(stream, 1);
+        model_warn(stream->cann->model, "%s is cut off in the middle of a record", slice->path);
+    }
+    stream->next = stream->end;
+}
+
+static void report_unreadable(struct stream *stream, int code) {
+    count_loss(stream, 1);
+    stream->is_cut = true;
+    model_warn(stream->cann->model, "cannot read %s: %s; its records are left out",
+               stream->slice->path, strerror(code));
+}
+
+static void close_slice(struct stream *stream) {
+    if (stream->bad_records) {
+        count_loss(stream, stream->bad_records);
+        model_warn(stream->cann->model, "%s has %" PRIu64 " damaged record(s), which are left out",
+                   stream->slice->path, stream->bad_records);
+    }
+    if (stream->fd >= 0)
+        close(stream->fd);
+    stream->fd = -1;
+    stream->bad_records = 0;
+    stream->slice++;
+}
+
+static void open_slice(struct stream *stream) {
+    bool follows_cut = stream->is_cut;
+    bool carries_on = check_slice(stream) && !follows_cut;
+    stream->is_static = !stream->slice->is_aging;
+    stream->offset = 0;
+    stream->fd = open(stream->slice->path, O_RDONLY | O_CLOEXEC);
+    if (stream->fd < 0) {
+        report_unreadable(stream, errno);
+        close_slice(stream);
+        return;
+    }
+    size_t size = stream->layout.size;
+    size_t expected = (size - (size_t)(stream->end - stream->next)) % size;
+    size_t offset = first_record_offset(stream, expected, carries_on);
+    if (carries_on && offset == expected)
+        return;
+    if (stream->slice > stream->first)
+        drop_partial_record(stream, stream->slice - 1, !carries_on);
+    stream->offset = offset;
+}
+
+static void read_chunk(struct stream *stream) {
+    struct cann *cann = stream->cann;
+    size_t kept = (size_t)(stream->end - stream->next);
+    memmove(stream->bytes, stream->next, kept);
+    ssize_t got = file_read_at(stream->fd, stream->bytes + kept, CHUNK, stream->offset);
+    if (got < 0)
+        report_unreadable(stream, errno);
+    size_t length = got > 0 ? (size_t)got : 0;
+    if (!length)
+        close_slice(stream);
+    stream->next = stream->bytes;
+    stream->end = stream->bytes + kept + length;
+    stream->offset += length;
+    cann->bytes_read += length;
+    if (cann->bytes_read <= cann->bytes_in_all)
+        cann->error = progress_report(cann->progress, "decoding", cann->bytes_read,
+                                      cann->bytes_in_all);
+}
+
+bool stream_refill(struct stream *stream) {
+    while (stream->bytes && stream->slice < stream->last && !cann_has_stopped(stream->cann)) {
+        if (stream->fd < 0)
+            open_slice(stream);
+        else
+            read_chunk(stream);
+        if ((size_t)(stream->end - stream->next) >= stream->layout.size)
+            return true;
+    }
+    if (stream->fd >= 0)
+        close_slice(stream);
+    else if (stream->bytes)
+        drop_partial_record(stream, stream->last - 1, stream->is_cut);
+    free(stream->bytes);
+    stream->next = stream->end = stream->bytes = NULL;
+    return false;
+}
+
+struct stream stream_open(struct cann *cann, struct part *part, const char *name,
+                          struct layout layout) {
+    struct stream stream = {.layout = layout, .cann = cann, .fd = -1};
+    for (size_t at = 0; at < part->slices.count; at++) {
+        struct slice *slice = &part->slices.items[at];
+        if (strcmp(slice->stream, name) != 0)
+            continue;
+        slice->is_asked_for = true;
+        stream.slice = stream.first = stream.first ? stream.first : slice;
+        stream.last = slice + 1;
+    }
+    if (stream.first) {
+        stream.next = stream.end = stream.bytes = malloc(CHUNK + MAX_RECORD);
+        cann_allocated(cann, stream.bytes);
+    }
+    return stream;
+}
+
+void stream_read_all(struct cann *cann, struct part *part, const char *name, struct buffer *out) {
+    struct stream stream = stream_open(cann, part, name, (struct layout){.size = 1});
+    for (; stream_refill(&stream); stream.next = stream.end)
+        buffer_add(out, stream.next, (size_t)(stream.end - stream.next));
+    cann_allocated(cann, !out->failed);
+}
+
+void stream_report_unknown(struct cann *cann, const struct part *part, const char *name,
+                           uint64_t count, uint32_t last_type) {
+    if (!count)
+        return;
+    cann->model->health[HEALTH_UNKNOWN_RECORDS] += count;
+    model_warn(cann->model,
+               "%s/data/%s has %" PRIu64 " record(s) of an unknown type, such as %" PRIu32
+               "; they are left out, and --cann=msprof may read them",
+               part->path, name, count, last_type);
+}

@@ -1,0 +1,239 @@
+/* The tables of CANN's database that the model has no rows for. The table set's writer starts from
+ * this file, and adds the rest. */
+#include "codec/database.h"
+#include "read/cann/names.h"
+#include "read/cann/output.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A column is an INTEGER unless a sign before its name says otherwise. */
+enum column_sign {
+    STRING_ID = '$',
+    TASK_ID = '#',
+    PLAIN_TEXT = '=',
+    NUMERIC = '~',
+    PRIMARY_KEY = '*',
+};
+
+static const char *const schemas[CANN_TABLE_COUNT] = {
+    [TABLE_COMMUNICATION_OP] = "COMMUNICATION_OP,$opName,startNs,endNs,connectionId,$groupName,"
+                               "*opId,relay,retry,dataType,$algType,~count,$opType,deviceId,rankSize",
+    [TABLE_COMMUNICATION_TASK_INFO] =
+        "COMMUNICATION_TASK_INFO,$name,#globalTaskId,$taskType,planeId,$groupName,notifyId,rdmaType,"
+        "srcRank,dstRank,transportType,size,dataType,linkType,opId,isMaster,~bandwidth",
+    [TABLE_COMMUNICATION_SCHEDULE] =
+        "COMMUNICATION_SCHEDULE_TASK_INFO,$name,#globalTaskId,$taskType,$opType",
+    [TABLE_MEMCPY_INFO] = "MEMCPY_INFO,#globalTaskId,~size,~memcpyOperation",
+    [TABLE_AICORE_FREQ] = "AICORE_FREQ,deviceId,~timestampNs,freq,~dieId",
+    [TABLE_NPU_MEM] = "NPU_MEM,$type,~ddr,~hbm,timestampNs,deviceId",
+    [TABLE_NPU_MODULE_MEM] = "NPU_MODULE_MEM,moduleId,timestampNs,~totalReserved,deviceId",
+    [TABLE_NPU_OP_MEM] = "NPU_OP_MEM,$operatorName,addr,$type,size,timestampNs,globalTid,"
+                         "~totalAllocate,~totalReserve,$component,deviceId",
+    [TABLE_NPU_INFO] = "NPU_INFO,id,=name",
+    [TABLE_HOST_INFO] = "HOST_INFO,=hostUid,=hostName",
+    [TABLE_SESSION_TIME_INFO] = "SESSION_TIME_INFO,startTimeNs,endTimeNs",
+    [TABLE_META_DATA] = "META_DATA,=name,=value",
+    [TABLE_ENUM_MODULE] = "ENUM_MODULE,*id,=name",
+    [TABLE_ENUM_HCCL_DATA_TYPE] = "ENUM_HCCL_DATA_TYPE,*id,=name",
+    [TABLE_ENUM_HCCL_LINK_TYPE] = "ENUM_HCCL_LINK_TYPE,*id,=name",
+    [TABLE_ENUM_HCCL_TRANSPORT_TYPE] = "ENUM_HCCL_TRANSPORT_TYPE,*id,=name",
+    [TABLE_ENUM_HCCL_RDMA_TYPE] = "ENUM_HCCL_RDMA_TYPE,*id,=name",
+    [TABLE_ENUM_MEMCPY_OPERATION] = "ENUM_MEMCPY_OPERATION,*id,=name",
+};
+
+enum {
+    MAX_COLUMNS = 16
+};
+
+void tables_add(struct cann *cann, enum cann_table table, const int64_t *row, size_t width) {
+    for (size_t at = 0; at < width; at++)
+        CANN_PUSH(cann, cann->tables->cells[table], row[at]);
+}
+
+void tables_free(struct cann_tables *tables) {
+    for (size_t table = 0; table < CANN_TABLE_COUNT; table++)
+        free(tables->cells[table].items);
+}
+
+static void add_enumeration(struct cann *cann, enum cann_table table, enum enumeration names) {
+    for (uint32_t value = 0; value <= UINT8_MAX; value++)
+        if (cann_name(names, value).length)
+            TABLES_ADD(cann, table, value, cann_name_text(cann, names, value));
+    if (names == NAMES_DIRECTION) {
+        TABLES_ADD(cann, table, CODE_INVALID, cann_text(cann, "other"));
+    } else if (names != NAMES_MODULE) {
+        TABLES_ADD(cann, table, CODE_NOT_AVAILABLE, cann_text(cann, "N/A"));
+        TABLES_ADD(cann, table, CODE_INVALID, cann_text(cann, "INVALID_TYPE"));
+    }
+}
+
+static void add_constant_rows(struct cann *cann) {
+    static const char *const versions[][2] = {{"SCHEMA_VERSION", "1.2.0"},
+                                              {"SCHEMA_VERSION_MAJOR", "1"},
+                                              {"SCHEMA_VERSION_MINOR", "2"},
+                                              {"SCHEMA_VERSION_MICRO", "0"}};
+    const struct part *host = &cann->host;
+    for (size_t at = 0; at < COUNT_OF(versions); at++)
+        TABLES_ADD(cann, TABLE_META_DATA, cann_text(cann, versions[at][0]),
+                   cann_text(cann, versions[at][1]));
+    if (host->host_uid[0])
+        TABLES_ADD(cann, TABLE_HOST_INFO, cann_text(cann, host->host_uid),
+                   cann_text(cann, host->host_name));
+    if (host->has_ended)
+        TABLES_ADD(cann, TABLE_SESSION_TIME_INFO, host->begin, host->end);
+    for (size_t at = 0; at < cann->devices.count; at++)
+        TABLES_ADD(cann, TABLE_NPU_INFO, cann->devices.items[at].device,
+                   cann_text(cann, cann->devices.items[at].chip->name));
+    add_enumeration(cann, TABLE_ENUM_MODULE, NAMES_MODULE);
+    add_enumeration(cann, TABLE_ENUM_HCCL_DATA_TYPE, NAMES_HCCL_DATA_TYPE);
+    add_enumeration(cann, TABLE_ENUM_HCCL_LINK_TYPE, NAMES_HCCL_LINK);
+    add_enumeration(cann, TABLE_ENUM_HCCL_TRANSPORT_TYPE, NAMES_HCCL_TRANSPORT);
+    add_enumeration(cann, TABLE_ENUM_HCCL_RDMA_TYPE, NAMES_HCCL_RDMA);
+    add_enumeration(cann, TABLE_ENUM_MEMCPY_OPERATION, NAMES_DIRECTION);
+}
+
+/* Returns the new row of each task, or NULL if there is no memory. */
+static uint32_t *sort_tasks(struct model *model) {
+    size_t count = model->tasks.count;
+    struct sort_key *keys = array_new(count, sizeof *keys);
+    for (uint32_t row = 0; keys && row < count; row++)
+        keys[row] = (struct sort_key){model->tasks.items[row].start, row, 0};
+    bool is_sorted = keys && sort_keys(keys, count) &&
+                     sort_apply(model->tasks.items, sizeof(struct task), keys, count);
+    uint32_t *new_rows = is_sorted ? array_new(count, sizeof *new_rows) : NULL;
+    for (uint32_t row = 0; new_rows && row < count; row++)
+        new_rows[keys[row].row] = row;
+    free(keys);
+    return new_rows;
+}
+
+struct table_writer {
+    struct cann *cann;
+    struct database database;
+    uint32_t *task_rows;
+    bool *is_named; /* by text */
+};
+
+static void execute(struct table_writer *writer, const char *statement) {
+    FOR_EACH_ROW (row, &writer->database, "%s", statement) {
+    }
+}
+
+/* Creates the table, and returns its width. */
+static size_t create_table(struct table_writer *writer, const char *schema,
+                           char signs[MAX_COLUMNS]) {
+    struct buffer *out = &writer->cann->scratch;
+    struct text rest = text_of(schema), name = text_take_item(&rest, ',');
+    size_t width = 0;
+    out->length = 0;
+    buffer_printf(out, "CREATE TABLE %.*s ", (int)name.length, name.bytes);
+    for (; rest.bytes && width < MAX_COLUMNS; width++) {
+        struct text column = text_take_item(&rest, ',');
+        char sign = signs[width] = column.bytes[0];
+        column = text_after(column, sign < 'a' || sign > 'z');
+        buffer_printf(out, "%s%.*s %s", width ? ", " : "(", (int)column.length, column.bytes,
+                      sign == PLAIN_TEXT    ? "TEXT"
+                      : sign == NUMERIC     ? "NUMERIC"
+                      : sign == PRIMARY_KEY ? "INTEGER PRIMARY KEY"
+                                            : "INTEGER");
+    }
+    buffer_add(out, ")", sizeof ")");
+    if (database_check(&writer->database, out->failed ? SQLITE_NOMEM : SQLITE_OK))
+        execute(writer, out->bytes);
+    return width;
+}
+
+static int bind_cell(struct table_writer *writer, sqlite3_stmt *insert, int column, char sign,
+                     int64_t cell) {
+    if (sign == PLAIN_TEXT)
+        return sqlite3_bind_text(insert, column, model_text(writer->cann->model, (uint32_t)cell).bytes,
+                                 -1, SQLITE_STATIC);
+    if (sign == STRING_ID)
+        writer->is_named[cell] = true;
+    return sqlite3_bind_int64(insert, column, sign == TASK_ID ? writer->task_rows[cell] : cell);
+}
+
+static void write_table(struct table_writer *writer, const char *schema, const int64_t *cells,
+                        size_t count) {
+    static const char holes[] = "?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?";
+    char signs[MAX_COLUMNS] = "";
+    size_t width = create_table(writer, schema, signs);
+    sqlite3_stmt *insert = database_query(&writer->database, "INSERT INTO %.*s VALUES (%.*s)",
+                                          (int)strcspn(schema, ","), schema, (int)width * 2 - 1, holes);
+    for (size_t first = 0; insert && first < count && !writer->database.error; first += width) {
+        for (size_t at = 0; at < width; at++)
+            database_check(&writer->database,
+                           bind_cell(writer, insert, (int)at + 1, signs[at], cells[first + at]));
+        sqlite3_step(insert);
+        database_check(&writer->database, sqlite3_reset(insert));
+    }
+    sqlite3_finalize(insert);
+}
+
+static opscope_error *write_tables(struct table_writer *writer, const char *path) {
+    const struct cann_tables *tables = writer->cann->tables;
+    writer->database.path = path;
+    int code = sqlite3_open_v2(path, &writer->database.handle, SQLITE_OPEN_READWRITE, NULL);
+    database_check(&writer->database, code);
+    execute(writer, "PRAGMA journal_mode = OFF");
+    execute(writer, "PRAGMA synchronous = OFF");
+    execute(writer, "BEGIN");
+    for (size_t table = 0; table < CANN_TABLE_COUNT; table++)
+        if (tables->cells[table].count)
+            write_table(writer, schemas[table], tables->cells[table].items,
+                        tables->cells[table].count);
+    ARRAY(int64_t) strings = {0};
+    for (int64_t id = 0; id < (int64_t)writer->cann->model->texts.texts.count; id++)
+        if (writer->is_named[id] && CANN_PUSH(writer->cann, strings, id))
+            CANN_PUSH(writer->cann, strings, id);
+    write_table(writer, "STRING_IDS,*id,=value", strings.items, strings.count / 2 * 2);
+    free(strings.items);
+    execute(writer, "COMMIT");
+    return database_close(&writer->database);
+}
+
+/* The file has no name once it is written, so nothing is left behind. */
+static opscope_error *make_database(struct table_writer *writer) {
+    const char *folder = getenv("TMPDIR");
+    folder = folder && *folder ? folder : "/tmp";
+    char *path;
+    if (asprintf(&path, "%s/opscope-cann-XXXXXX", folder) < 0)
+        return error_no_memory();
+    int fd = mkostemp(path, O_CLOEXEC);
+    opscope_error *error = fd < 0 ? error_system(errno, "cannot create a file in %s", folder)
+                                  : write_tables(writer, path);
+    if (fd >= 0)
+        unlink(path);
+    if (!error)
+        writer->cann->model->database = fd;
+    else if (fd >= 0)
+        close(fd);
+    free(path);
+    return error;
+}
+
+void tables_finish(struct cann *cann) {
+    struct model *model = cann->model;
+    if (model->database >= 0) {
+        close(model->database);
+        model->database = -1;
+        model_warn(model, "%s is not the profile's only CANN data, so the database lacks the tables "
+                          "that CANN alone writes", cann->folder);
+        return;
+    }
+    add_constant_rows(cann);
+    struct table_writer writer = {.cann = cann,
+                                  .task_rows = sort_tasks(model),
+                                  .is_named = array_new(model->texts.texts.count, sizeof(bool))};
+    cann_allocated(cann, writer.task_rows && writer.is_named);
+    opscope_error *error = cann_has_stopped(cann) ? NULL : make_database(&writer);
+    if (error)
+        model_warn(model, "the database will lack the tables that CANN alone writes: %s; set TMPDIR",
+                   opscope_error_message(error));
+    opscope_error_free(error);
+    free(writer.task_rows);
+    free(writer.is_named);
+}
