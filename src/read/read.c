@@ -13,6 +13,7 @@ static const struct reader tmp_reader = {cann_has_raw_data, tmp_read};
 static const struct reader *const readers[] = {
     &tmp_reader,
     &capture_reader,
+    &kineto_reader,
 };
 
 static const struct reader *find_reader(const char *path) {

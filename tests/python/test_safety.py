@@ -1,6 +1,8 @@
 """The job goes on, whatever happens to the profile."""
 
 import os
+import shutil
+import sys
 import threading
 import time
 import warnings
@@ -40,6 +42,8 @@ def test_any_name_survives(name):
     assert only(slices(trace_of(profiler), "user_annotation"))["name"] == name
     profiler.export_tables("tables")
     assert only(slices(read_json("tables/trace_view.json"), "cpu_op"))["name"] == name
+    if "\0" in name and sys.version_info < (3, 11):
+        return  # its csv module refuses NUL
     guard = "'" if name.startswith(("=", "+", "-", "@")) else ""
     assert only(read_csv("tables/operator_details.csv"))["Name"] == guard + name
 
@@ -201,3 +205,17 @@ def test_a_failed_start_leaves_nothing_behind():
     with profiler:
         negate()
     assert counts(profiler)["aten::neg"] == 1
+
+
+def test_a_folder_that_is_cleared_while_recording_does_not_end_the_job():
+    schedule = opscope.schedule(wait=0, warmup=0, active=1, repeat=2)
+    handler = opscope.tensorboard_trace_handler("logs")
+    with opscope.profile(schedule=schedule, on_trace_ready=handler, acc_events=True) as profiler:
+        negate(1)
+        shutil.rmtree("logs")
+        with pytest.warns(match="was removed"):
+            profiler.step()
+        negate(2)
+        profiler.step()
+    assert counts(profiler)["aten::neg"] == 2
+    assert "was removed" in profiler.key_averages().table()
