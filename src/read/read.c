@@ -7,11 +7,7 @@ enum {
     MAX_SEARCH_DEPTH = 3
 };
 
-#include "read/cann/cann.h"
-static opscope_error *tmp_read(const struct opscope_source *s, const struct opscope_open_options *o, struct model *m) { return cann_decode(s->path, o, m); }
-static const struct reader tmp_reader = {cann_has_raw_data, tmp_read};
 static const struct reader *const readers[] = {
-    &tmp_reader,
     &capture_reader,
     &kineto_reader,
 };
