@@ -92,6 +92,19 @@ struct input_list {
     size_t count;
 };
 
+/* In the order of torch.profiler's memory timeline. */
+enum memory_category {
+    MEMORY_PARAMETER,
+    MEMORY_OPTIMIZER_STATE,
+    MEMORY_INPUT,
+    MEMORY_TEMPORARY,
+    MEMORY_ACTIVATION,
+    MEMORY_GRADIENT,
+    MEMORY_AUTOGRAD_DETAIL,
+    MEMORY_UNKNOWN,
+    MEMORY_CATEGORY_COUNT,
+};
+
 struct memory_event {
     int64_t time;
     int64_t bytes; /* negative for a free */
@@ -107,6 +120,8 @@ struct memory_event {
     /* These two have 0 `bytes`, and only report the totals. */
     bool is_reusable : 1; /* the block at `address` is no longer active */
     bool is_lent : 1;     /* a block was lent to another library, or came back */
+    bool is_standing : 1; /* no event, but a tensor that was there before the first one */
+    uint8_t standing_category;
     /* Derived: */
     bool is_queued : 1; /* it happened in a dequeue, and `owner` made the enqueue */
     uint32_t heap;
@@ -171,9 +186,14 @@ struct run {
     enum level level;
     unsigned exports;  /* the bits of enum opscope_table_export that it asked for */
     bool wants_device; /* device activity was asked for */
+    /* An only child with its parent's name stays an event of its own. */
+    bool shows_every_range;
     /* A task belongs to the first step whose window on the device it starts in, as on Ascend, and
      * not to the step that launched it. */
     bool has_step_windows;
+    /* Ranges keep the stacks and numbers that they were recorded with, as in the vendor's tables.
+     */
+    bool has_vendor_ranges;
     /* `other_events` draws all API calls, tasks and overlaps, in the table set's shape. */
     bool has_vendor_timeline;
     /* The input has lost its timeline. Its reader supplies the steps and their times. */
