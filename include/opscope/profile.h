@@ -29,10 +29,23 @@ struct opscope_source {
     uint64_t from, to;
 };
 
+/* What decodes the raw data in the PROF_* folder of an Ascend capture. */
+enum opscope_cann {
+    OPSCOPE_CANN_DEFAULT = 0, /* the one that $OPSCOPE_CANN names, or else auto */
+    OPSCOPE_CANN_AUTO,        /* an export that is there, else msprof if on PATH, else native */
+    OPSCOPE_CANN_NATIVE,
+    OPSCOPE_CANN_MSPROF,
+    OPSCOPE_CANN_CHECK, /* both: the profile is msprof's, and its warnings list the differences */
+};
+
+/* From "auto", "native", "msprof" or "check". */
+OPSCOPE_API opscope_error *opscope_cann_from_name(const char *name, uint32_t *cann);
+
 struct opscope_open_options {
     size_t size;
     bool salvage; /* read what is intact in a damaged input, and count the rest */
     struct opscope_progress progress;
+    uint32_t cann; /* an enum opscope_cann */
 };
 
 /* `options` may be NULL, here and below. Inputs are only read, and may still be recording. */
@@ -113,6 +126,8 @@ OPSCOPE_API char *opscope_profile_arguments(const opscope_profile *profile, uint
 OPSCOPE_API int64_t opscope_profile_start_ns(const opscope_profile *profile);
 /* "cuda", "rocm", "xpu", "mtia", "npu" or "privateuse1"; empty for the host alone. */
 OPSCOPE_API const char *opscope_profile_platform(const opscope_profile *profile);
+/* What decoded its PROF_* folder: "native", "msprof", an earlier "export", or empty for none. */
+OPSCOPE_API const char *opscope_profile_decoder(const opscope_profile *profile);
 /* -1 if the profile does not say. */
 OPSCOPE_API int64_t opscope_profile_rank(const opscope_profile *profile);
 

@@ -83,6 +83,8 @@ def analyse(
     profiler_path: StrPath,
     max_process_number: int | None = None,
     export_type: str | Iterable[str] | None = None,
+    *,
+    cann: str | None = None,
 ) -> None:
     """Writes ASCEND_PROFILER_OUTPUT for a capture, or for each capture in a folder.
 
@@ -90,7 +92,7 @@ def analyse(
     others go on; if every one fails, the first failure is raised.
     """
     outcomes = _core.analyse(
-        os.fsencode(profiler_path), _tables(export_type), _jobs(max_process_number)
+        os.fsencode(profiler_path), _tables(export_type), _jobs(max_process_number), cann
     )
     all_failed = all(code for _, code, _, _ in outcomes)
     for path, code, failure, warnings in outcomes:

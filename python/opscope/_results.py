@@ -84,6 +84,11 @@ class Profile:
         """0 if the profile names none, as that of a single process does not."""
         return max(self._core.job()[1], 0)
 
+    @property
+    def decoder(self) -> str | None:
+        """What decoded the raw Ascend data: "native", "msprof" or an earlier "export"."""
+        return self._core.job()[2] or None
+
     @functools.cached_property
     def tables(self) -> Tables:
         """The table set's CSV files as pandas frames, such as `tables["kernel_details"]`."""
@@ -150,12 +155,13 @@ class Profile:
         return MemoryPeak(name, size, time_ns, sorted(blocks, key=lambda block: -block.bytes))
 
 
-def load(path: StrPath, *, salvage: bool = False) -> Profile:
+def load(path: StrPath, *, salvage: bool = False, cann: str | None = None) -> Profile:
     """Reads a profile in any format. A capture may be that of a job that died or still runs.
 
-    Damage raises CaptureError, unless `salvage` asks for what is intact.
+    Damage raises CaptureError, unless `salvage` asks for what is intact. `cann` chooses the decoder
+    of raw Ascend data: "auto", "native", "msprof" or "check".
     """
-    profile = Profile(_core.Profile(((os.fsencode(path), 0, 0),), (), salvage))
+    profile = Profile(_core.Profile(((os.fsencode(path), 0, 0),), (), salvage, cann))
     for warning in profile._core.warnings():
         warn(warning)
     for warning in profile._warnings:

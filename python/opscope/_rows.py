@@ -142,7 +142,7 @@ def _start_of(event: FunctionEvent) -> float:
 class RowReader:
     def __init__(self, profile: _core.Profile) -> None:
         self._profile = profile
-        platform, _ = profile.job()
+        platform = profile.job()[0]
         self._use_device, device_type = _DEVICES.get(platform, (platform, "PrivateUse1"))
         self._device_types = device_type_named("CPU"), device_type_named(device_type)
         text = self.text = functools.cache(profile.text)

@@ -58,6 +58,10 @@ int64_t opscope_profile_start_ns(const opscope_profile *profile) {
     return profile->model.start;
 }
 
+const char *opscope_profile_decoder(const opscope_profile *profile) {
+    return model_text(&profile->model, profile->model.run.decoder).bytes;
+}
+
 const char *opscope_profile_platform(const opscope_profile *profile) {
     return model_text(&profile->model, profile->model.run.platform).bytes;
 }

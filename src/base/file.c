@@ -26,6 +26,11 @@ const char *path_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+const char *path_of_temporary_files(void) {
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}
+
 bool folder_has(const char *folder, const char *name) {
     char *path = path_join(folder, name);
     bool exists = path && access(path, F_OK) == 0;

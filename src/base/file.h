@@ -12,6 +12,8 @@ char *path_join(const char *folder, const char *name);
 bool path_is_folder(const char *path);
 /* What follows the last slash. */
 const char *path_name(const char *path);
+/* $TMPDIR, or /tmp. */
+const char *path_of_temporary_files(void);
 bool folder_has(const char *folder, const char *name);
 
 /* Creates the folder and its missing parents. */

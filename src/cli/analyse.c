@@ -33,7 +33,7 @@ static int run(int argc, char **argv) {
         {"help", no_argument, NULL, 'h'},         {0},
     };
     int status = EXIT_DONE;
-    struct opscope_open_options open = {.size = sizeof open};
+    struct opscope_open_options open = {.size = sizeof open, .cann = cli_cann};
     struct opscope_analyse_options options = {
         .size = sizeof options, .open = &open, .report = report, .context = &status};
     int64_t jobs;

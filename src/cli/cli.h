@@ -20,6 +20,7 @@ struct verb {
     const char *arguments;
     const char *summary;
     const char *details;
+    bool opens_no_profile; /* of the user's choice, so that --cann is none of its options */
     /* argv[0] is the verb. Returns the exit status. */
     int (*run)(int argc, char **argv);
 };
@@ -46,6 +47,11 @@ void terminal_warn_of_health(const opscope_profile *profile, const char *path);
 struct opscope_progress terminal_progress(void);
 void terminal_clear_progress(void);
 bool terminal_was_interrupted(void);
+
+/* Set by --cann, which every verb but `run` takes: an enum opscope_cann. */
+extern uint32_t cli_cann;
+/* Whether --cann=check has found a difference, which makes the exit status 1. */
+bool terminal_saw_differences(void);
 
 /* Opens a profile with a progress bar, and warns of its health. */
 opscope_error *cli_open(const char *path, bool salvage, opscope_profile **profile);

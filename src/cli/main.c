@@ -8,6 +8,12 @@
 
 static const struct verb *const verbs[] = {&run_verb, &analyse_verb, &export_verb};
 
+uint32_t cli_cann;
+
+static const char cann_help[] =
+    "  --cann=DECODER    of raw Ascend data: native, msprof, or check to compare the two\n"
+    "                    (default: auto, an earlier export, else msprof, else native)\n";
+
 static void print_overview(FILE *stream) {
     fputs("opscope profiles PyTorch programs.\n\nUsage: opscope VERB [ARGUMENTS]\n\n", stream);
     for (size_t at = 0; at < COUNT_OF(verbs); at++)
@@ -20,6 +26,7 @@ static void print_overview(FILE *stream) {
 
 int usage_print_help(const struct verb *verb) {
     printf("Usage: opscope %s %s\n\n%s", verb->name, verb->arguments, verb->details);
+    fputs(verb->opens_no_profile ? "" : cann_help, stdout);
     return EXIT_DONE;
 }
 
@@ -42,6 +49,33 @@ int usage_bad_option(const struct verb *verb, int option, char **argv) {
     return usage_error(verb, "unknown option %s", argument);
 }
 
+/* Takes --cann out of the arguments, and leaves the rest to the verb. */
+static int run_with_decoder(const struct verb *verb, int argc, char **argv) {
+    static const char flag[] = "--cann";
+    int kept = 1;
+    bool has_options = !verb->opens_no_profile;
+    for (int at = 1; at < argc; at++) {
+        const char *rest = strncmp(argv[at], flag, strlen(flag)) ? NULL : argv[at] + strlen(flag);
+        has_options = has_options && strcmp(argv[at], "--") != 0;
+        if (!has_options || !rest || (*rest && *rest != '=')) {
+            argv[kept++] = argv[at];
+            continue;
+        }
+        const char *name = *rest ? rest + 1 : argv[++at];
+        if (!name)
+            return usage_error(verb, "%s needs a value", flag);
+        opscope_error *error = opscope_cann_from_name(name, &cli_cann);
+        if (error) {
+            int status = usage_error(verb, "%s", opscope_error_message(error));
+            opscope_error_free(error);
+            return status;
+        }
+    }
+    argv[kept] = NULL;
+    int status = verb->run(kept, argv);
+    return status == EXIT_DONE && terminal_saw_differences() ? EXIT_FAILED : status;
+}
+
 static int dispatch(int argc, char **argv) {
     if (argc < 2) {
         print_overview(stderr);
@@ -58,7 +92,7 @@ static int dispatch(int argc, char **argv) {
     const char *name = strcmp(argv[1], "analyze") == 0 ? "analyse" : argv[1];
     for (size_t at = 0; at < COUNT_OF(verbs); at++)
         if (strcmp(name, verbs[at]->name) == 0)
-            return verbs[at]->run(argc - 1, argv + 1);
+            return run_with_decoder(verbs[at], argc - 1, argv + 1);
     fprintf(stderr, "opscope: unknown verb '%s'; see opscope --help\n", name);
     return EXIT_USAGE;
 }

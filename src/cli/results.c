@@ -10,7 +10,7 @@ enum {
 };
 
 opscope_error *cli_open(const char *path, bool salvage, opscope_profile **profile) {
-    struct opscope_open_options options = {sizeof options, salvage, terminal_progress()};
+    struct opscope_open_options options = {sizeof options, salvage, terminal_progress(), cli_cann};
     opscope_error *error = opscope_profile_open(path, &options, profile);
     if (!error)
         terminal_warn_of_health(*profile, path);

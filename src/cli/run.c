@@ -184,5 +184,6 @@ const struct verb run_verb = {
                "  --modules         record each operator's nn.Module\n"
                "  --children        also record child processes, such as DataLoader workers\n"
                "  --max-size SIZE   drop events once a process has recorded SIZE, such as 2G\n",
+    .opens_no_profile = true,
     .run = run,
 };

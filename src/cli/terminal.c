@@ -57,8 +57,29 @@ int terminal_report(opscope_error *error) {
     return EXIT_FAILED;
 }
 
+static bool has_seen_differences;
+
+bool terminal_saw_differences(void) {
+    return has_seen_differences;
+}
+
+static void name_decoder(const opscope_profile *profile, const char *path, bool differs) {
+    bool is_checked = cli_cann == OPSCOPE_CANN_CHECK;
+    const char *decoder = opscope_profile_decoder(profile);
+    has_seen_differences |= differs;
+    if (differs || (!is_checked && strcmp(decoder, "native") != 0))
+        return;
+    fputs("opscope: ", stderr);
+    terminal_print_text(stderr, path, strlen(path), SIZE_MAX);
+    fprintf(stderr, ": %s\n",
+            !is_checked ? "decoded by the native decoder"
+            : *decoder  ? "the native decoder agrees with msprof"
+                        : "has no PROF_* folder, so nothing was checked");
+}
+
 void terminal_warn_of_health(const opscope_profile *profile, const char *path) {
     struct opscope_health health = {.size = sizeof health};
+    bool differs = false;
     terminal_clear_progress();
     for (size_t at = 0; opscope_profile_warning(profile, at); at++)
         print_line(stderr, "opscope: warning: ", opscope_profile_warning(profile, at));
@@ -68,7 +89,9 @@ void terminal_warn_of_health(const opscope_profile *profile, const char *path) {
         fputs("opscope: warning: ", stderr);
         terminal_print_text(stderr, path, strlen(path), SIZE_MAX);
         fprintf(stderr, ": %" PRIu64 " %s\n", health.count, health.meaning);
+        differs |= strcmp(health.name, "decoder_differences") == 0;
     }
+    name_decoder(profile, path, differs);
 }
 
 static int64_t now_ms(void) {

@@ -4,6 +4,7 @@
 
 /* In a table set, it also shows that opscope wrote it. */
 #define HEALTH_FILE "opscope_health.json"
+#define HEALTH_DECODER_KEY "cann_decoder"
 
 enum health_counter {
     HEALTH_DROPPED_EVENTS,

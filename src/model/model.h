@@ -183,6 +183,8 @@ struct run {
     int64_t rank, world_size; /* -1 if not known */
     uint32_t platform;        /* "cuda", "rocm", "xpu", "mtia" or "npu"; empty for the host alone */
     uint32_t host_name;
+    uint32_t decoder;     /* of raw CANN data: "native", "msprof" or "export" */
+    uint32_t unconfirmed; /* what it decoded by rules that no real data has confirmed */
     enum level level;
     unsigned exports;  /* the bits of enum opscope_table_export that it asked for */
     bool wants_device; /* device activity was asked for */

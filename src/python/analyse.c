@@ -32,7 +32,7 @@ static PyObject *analyse(PyObject *module, PyObject *arguments) {
     struct opscope_open_options open = {.size = sizeof open};
     struct opscope_analyse_options options = {
         .size = sizeof options, .open = &open, .report = add_outcome, .context = &outcomes};
-    if (!PyArg_ParseTuple(arguments, "yII", &path, &options.tables, &options.jobs) ||
+    if (!PyArg_ParseTuple(arguments, "yII|O&", &path, &options.tables, &options.jobs, extension_convert_cann, &open.cann) ||
         !(outcomes = PyList_New(0)))
         return NULL;
     struct released_gil gil;

@@ -16,6 +16,9 @@ PyObject *extension_result(opscope_error *error);
 PyObject *extension_encode(PyObject *string);
 
 /* Long work runs without the GIL, and takes it now and then so that Ctrl-C can end it. */
+/* A converter for "O&", from the name of a decoder or None to an enum opscope_cann. */
+int extension_convert_cann(PyObject *name, void *cann);
+
 struct released_gil {
     PyThreadState *thread;
     int64_t last_check_ns;

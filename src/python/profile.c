@@ -8,7 +8,15 @@ struct profile_object {
     opscope_profile *profile;
 };
 
-static bool open_sources(struct profile_object *self, PyObject *given, bool salvage) {
+int extension_convert_cann(PyObject *name, void *cann) {
+    if (name == Py_None)
+        return true;
+    const char *text = PyUnicode_AsUTF8(name);
+    opscope_error *error = text ? opscope_cann_from_name(text, cann) : NULL;
+    return text && (!error || extension_result(error));
+}
+
+static bool open_sources(struct profile_object *self, PyObject *given, bool salvage, uint32_t cann) {
     size_t count = (size_t)PyTuple_GET_SIZE(given);
     struct opscope_source *sources = array_new(count, sizeof *sources);
     bool is_sound = sources || PyErr_NoMemory();
@@ -21,7 +29,7 @@ static bool open_sources(struct profile_object *self, PyObject *given, bool salv
     if (is_sound) {
         struct released_gil gil;
         struct opscope_open_options options = {sizeof options, salvage,
-                                               extension_release_gil(&gil)};
+                                               extension_release_gil(&gil), cann};
         opscope_error *error =
             opscope_profile_open_sources(sources, count, &options, &self->profile);
         PyEval_RestoreThread(gil.thread);
@@ -47,11 +55,12 @@ static bool set_metadata(struct profile_object *self, PyObject *pairs) {
 static PyObject *profile_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     PyObject *sources, *metadata;
     int salvage;
-    if (!PyArg_ParseTuple(arguments, "O!O!p", &PyTuple_Type, &sources, &PyTuple_Type, &metadata,
-                          &salvage))
+    uint32_t cann = OPSCOPE_CANN_DEFAULT;
+    if (!PyArg_ParseTuple(arguments, "O!O!p|O&", &PyTuple_Type, &sources, &PyTuple_Type, &metadata,
+                          &salvage, extension_convert_cann, &cann))
         return NULL;
     struct profile_object *self = (struct profile_object *)type->tp_alloc(type, 0);
-    if (self && !(open_sources(self, sources, salvage) && set_metadata(self, metadata)))
+    if (self && !(open_sources(self, sources, salvage, cann) && set_metadata(self, metadata)))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -242,8 +251,9 @@ static PyObject *profile_start_ns(struct profile_object *self, PyObject *unused)
 }
 
 static PyObject *profile_job(struct profile_object *self, PyObject *unused) {
-    return Py_BuildValue("sL", opscope_profile_platform(self->profile),
-                         (long long)opscope_profile_rank(self->profile));
+    return Py_BuildValue("sLs", opscope_profile_platform(self->profile),
+                         (long long)opscope_profile_rank(self->profile),
+                         opscope_profile_decoder(self->profile));
 }
 
 static PyObject *profile_arguments(struct profile_object *self, PyObject *argument) {

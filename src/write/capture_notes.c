@@ -44,6 +44,8 @@ static opscope_error *write_log(const struct model *model, const char *home,
         " read %zu operators, %zu Python calls, %zu API calls, %zu tasks and %zu memory events\n",
         model->ranges.count, model->calls.count, model->api_calls.count, model->tasks.count,
         model->memory.count);
+    if (model->run.decoder)
+        buffer_printf(&text, "CANN decoder: %s\n", model_text(model, model->run.decoder).bytes);
     for (size_t at = 0; at < model->warnings.count; at++)
         buffer_printf(&text, "warning: %s\n", model_text(model, model->warnings.items[at]).bytes);
     for (size_t at = 0; at < HEALTH_COUNT; at++)

@@ -1,5 +1,6 @@
 /* The table set: the files of Ascend's ASCEND_PROFILER_OUTPUT, from any profile. */
 #include "analyse/memory_rows.h"
+#include "codec/json.h"
 #include "write/kernels.h"
 #include "write/staging.h"
 #include "write/text_file.h"
@@ -97,6 +98,14 @@ void health_add_json(struct buffer *out, const struct model *model) {
     for (size_t at = 0; at < HEALTH_COUNT; at++)
         buffer_printf(out, "%s\"%s\": %" PRIu64, at ? ", " : "{", health_descriptions[at].name,
                       model->health[at]);
+    if (model->run.decoder) {
+        buffer_add_string(out, ", \"" HEALTH_DECODER_KEY "\": ");
+        json_add_string(out, model_text(model, model->run.decoder));
+    }
+    if (model->run.unconfirmed) {
+        buffer_add_string(out, ", \"unconfirmed\": ");
+        json_add_string(out, model_text(model, model->run.unconfirmed));
+    }
     buffer_add_char(out, '}');
 }
 

@@ -52,6 +52,9 @@ enum ascend_side {
     SIDE_DEVICE = 2,
 };
 
+/* Finishes the builder, and frees all that the capture holds. */
+void ascend_finish(struct ascend *capture);
+
 /* Turns a file's failure into a warning that says what was `lost`. Only a lack of memory and an
  * interruption are returned. */
 opscope_error *ascend_tolerate(struct ascend *capture, opscope_error *error, const char *lost);
@@ -127,6 +130,7 @@ opscope_error *ascend_read_communication(struct ascend *capture, const char *fol
 
 /* Reads the device's side from `cann`, if there is a way to. */
 opscope_error *ascend_decode(struct ascend *capture, bool *has_read);
+bool ascend_has_msprof(void);
 /* Runs CANN's msprof on the folder. `has_run` is false if there is none on PATH. */
 opscope_error *ascend_run_msprof(struct ascend *capture, bool *has_run);
 

@@ -1,70 +1,154 @@
-/* Getting the device's side out of a CANN folder: from its export, which msprof makes if need be.
- */
-#include "read/ascend/ascend.h"
+/* Getting the device's side out of a CANN folder: from an export, msprof or the native decoder. */
+#include "codec/input.h"
+#include "read/ascend/decoder.h"
+#include "read/cann/cann.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-struct export {
-    char *folder; /* of the text files */
-    char *database;
-    struct paths timeline, summary;
-};
-
-static opscope_error *find_export(const char *cann, struct export *export) {
-    *export = (struct export){.folder = ascend_find_first(cann, CANN_EXPORT_FOLDER, "")};
-    if (!export->folder && !(export->folder = strdup(cann)))
-        return error_no_memory();
-    export->database = ascend_find_first(cann, "msprof_", ".db");
-    if (!export->database)
-        export->database = ascend_find_first(export->folder, "msprof_", ".db");
-    RETURN_IF_ERROR(ascend_find_exported(export->folder, "op_summary", ".csv", &export->summary));
-    return ascend_find_exported(export->folder, "msprof", ".json", &export->timeline);
+static void name_decoder(struct ascend *capture, const char *name) {
+    capture->model->run.decoder = model_intern(capture->model, text_of(name));
 }
 
-static void free_export(struct export *export) {
-    free(export->folder);
-    free(export->database);
-    paths_free(&export->timeline);
-    paths_free(&export->summary);
+/* It leaves its files in the folder, where the vendor's tools expect them. A folder that cannot or
+ * must not take them is copied first. The caller frees `copy`, even after an error. */
+static opscope_error *run_msprof(struct ascend *capture, bool may_write, struct raw_copy *copy,
+                                 bool *has_run) {
+    char *original = capture->cann;
+    *has_run = ascend_has_msprof();
+    if (!*has_run)
+        return NULL;
+    if (!may_write || access(original, W_OK) != 0)
+        RETURN_IF_ERROR(raw_copy_make(copy, original, &capture->options->progress));
+    capture->cann = copy->folder ? copy->folder : original;
+    opscope_error *error = ascend_run_msprof(capture, has_run);
+    if (!error && *has_run && !export_exists(capture->cann))
+        error = error_new(EIO, "msprof exported nothing from %s", original);
+    capture->cann = original;
+    return error;
 }
 
-static opscope_error *read_found(struct ascend *capture, const struct export *export) {
-    if (export->timeline.count) {
-        RETURN_IF_ERROR(ascend_read_timeline(capture, &export->timeline, SIDE_DEVICE));
-        RETURN_IF_ERROR(export->database ? ascend_keep_database(capture, export->database) : NULL);
-    } else if (export->database) {
-        RETURN_IF_ERROR(ascend_read_database(capture, export->database, SIDE_DEVICE));
-    } else {
-        model_warn(capture->model, "%s has no msprof_*.json; kernels are not linked to operators",
-                   export->folder);
+static opscope_error *no_msprof(const struct ascend *capture) {
+    return error_new(ENOENT,
+                     "%s needs CANN's msprof, which is not on PATH; source CANN's set_env.sh, or "
+                     "use --cann=native",
+                     capture->cann);
+}
+
+static opscope_error *decode_natively(struct ascend *capture) {
+    /* The decoder has a builder of its own, and a model is built by one at a time. */
+    builder_finish(&capture->builder);
+    opscope_error *error = cann_decode(capture->cann, capture->options, capture->model);
+    capture->builder = builder_start(capture->model);
+    if (!error)
+        name_decoder(capture, "native");
+    return error;
+}
+
+static opscope_error *decode_with_msprof(struct ascend *capture) {
+    struct raw_copy copy = {0};
+    bool has_run;
+    opscope_error *error = run_msprof(capture, !export_exists(capture->cann), &copy, &has_run);
+    if (!error)
+        error = has_run ? export_read(capture, copy.folder ? copy.folder : capture->cann)
+                        : no_msprof(capture);
+    raw_copy_free(&copy);
+    name_decoder(capture, "msprof");
+    return error;
+}
+
+/* The result is the vendor's. With no msprof here, an earlier export speaks for it. */
+static opscope_error *decode_and_check(struct ascend *capture) {
+    struct raw_copy copy = {0};
+    bool has_run;
+    capture->model->run.exports |= capture->model->run.exports ? OPSCOPE_TABLES_TEXT : 0;
+    opscope_error *error = run_msprof(capture, false, &copy, &has_run);
+    const char *exported = has_run ? copy.folder : capture->cann;
+    if (!error && !export_exists(exported))
+        error = no_msprof(capture);
+    if (!error)
+        error = check_against_export(capture, exported);
+    if (!error)
+        error = export_read(capture, exported);
+    raw_copy_free(&copy);
+    name_decoder(capture, has_run ? "msprof" : "export");
+    return error;
+}
+
+/* Results that came from an export outlive it, and hold more than the native decoder reads. */
+static bool has_exported_results(const struct ascend *capture) {
+    char *database = ascend_find_first(capture->results, "analysis.db", "");
+    char *health = ascend_find_first(capture->results, HEALTH_FILE, "");
+    bool has_them =
+        database || (capture->results && folder_has(capture->results, "kernel_details.csv"));
+    if (has_them && health) {
+        struct buffer text = {0};
+        opscope_error_free(input_read_file(health, &text, NULL));
+        struct json_value decoder = json_get(json_parse(buffer_text(&text)), HEALTH_DECODER_KEY);
+        has_them = decoder.kind && !text_is(json_bare(decoder), "native");
+        buffer_free(&text);
     }
-    if (export->timeline.count || !export->database)
-        RETURN_IF_ERROR(ascend_read_exported_tables(capture, export->folder));
-    char *analysis = ascend_find_first(capture->cann, "analyze", "");
-    opscope_error *error = ascend_read_communication(capture, analysis, false);
-    free(analysis);
-    return error;
+    free(database);
+    free(health);
+    return has_them;
 }
 
-static opscope_error *read_export(struct ascend *capture, bool *has_read) {
-    struct export export;
-    opscope_error *error = find_export(capture->cann, &export);
-    *has_read = export.database || export.timeline.count || export.summary.count;
-    if (!error && *has_read)
-        error = read_found(capture, &export);
-    free_export(&export);
-    return error;
+static opscope_error *decode_somehow(struct ascend *capture, bool *has_read) {
+    if (export_exists(capture->cann)) {
+        name_decoder(capture, "export");
+        return export_read(capture, capture->cann);
+    }
+    struct raw_copy copy = {0};
+    bool has_run;
+    opscope_error *error = run_msprof(capture, true, &copy, &has_run);
+    *has_read = has_run && !error;
+    if (*has_read) {
+        name_decoder(capture, "msprof");
+        error = export_read(capture, copy.folder ? copy.folder : capture->cann);
+    }
+    raw_copy_free(&copy);
+    if (*has_read)
+        return error;
+    bool has_results = has_exported_results(capture), has_raw = cann_has_raw_data(capture->cann);
+    RETURN_IF_ERROR(ascend_tolerate(capture, error,
+                                    has_results ? "the earlier results are read instead"
+                                    : has_raw   ? "the native decoder is used instead"
+                                                : "the device's data is missing"));
+    if (has_results)
+        name_decoder(capture, "export");
+    if (has_results || !has_raw)
+        return NULL;
+    error = decode_natively(capture);
+    *has_read = !error;
+    return ascend_tolerate(capture, error, "the device's data is missing");
 }
 
 opscope_error *ascend_decode(struct ascend *capture, bool *has_read) {
-    RETURN_IF_ERROR(read_export(capture, has_read));
-    if (*has_read)
-        return NULL;
-    bool has_run = false;
-    opscope_error *error =
-        access(capture->cann, W_OK) == 0 ? ascend_run_msprof(capture, &has_run) : NULL;
-    if (error)
-        return ascend_tolerate(capture, error, "the device's data is missing");
-    return has_run ? read_export(capture, has_read) : NULL;
+    uint32_t choice = capture->options->cann;
+    const char *preset = getenv("OPSCOPE_CANN");
+    if (choice == OPSCOPE_CANN_DEFAULT)
+        RETURN_IF_ERROR(opscope_cann_from_name(preset && *preset ? preset : "auto", &choice));
+    *has_read = true;
+    if (choice == OPSCOPE_CANN_AUTO)
+        return decode_somehow(capture, has_read);
+    if (choice > OPSCOPE_CANN_CHECK)
+        return error_new(EINVAL, "the option cann is %u, which is no opscope_cann", choice);
+    if (!cann_has_raw_data(capture->cann))
+        return error_new(ENOENT, "%s has no raw data to decode; --cann=auto reads what it has",
+                         capture->cann);
+    return choice == OPSCOPE_CANN_NATIVE   ? decode_natively(capture)
+           : choice == OPSCOPE_CANN_MSPROF ? decode_with_msprof(capture)
+                                           : decode_and_check(capture);
+}
+
+opscope_error *opscope_cann_from_name(const char *name, uint32_t *cann) {
+    static const char *const names[] = {"auto", "native", "msprof", "check"};
+    for (uint32_t at = 0; at < COUNT_OF(names); at++) {
+        if (strcmp(name, names[at]) == 0) {
+            *cann = OPSCOPE_CANN_AUTO + at;
+            return NULL;
+        }
+    }
+    return error_new(EINVAL, "'%s' names no decoder of CANN data; give auto, native, msprof or check",
+                     name);
 }

@@ -3,9 +3,11 @@
 #include "read/ascend/ascend.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -102,6 +104,18 @@ static opscope_error *export_and_analyse(struct ascend *capture, char *output,
                        : error;
     }
     return NULL;
+}
+
+bool ascend_has_msprof(void) {
+    char path[PATH_MAX];
+    for (struct text rest = text_of(getenv("PATH")); rest.bytes;) {
+        struct text folder = text_take_item(&rest, ':');
+        snprintf(path, sizeof path, "%.*s%smsprof", (int)folder.length, folder.bytes,
+                 folder.length ? "/" : "");
+        if (access(path, X_OK) == 0 && !path_is_folder(path))
+            return true;
+    }
+    return false;
 }
 
 opscope_error *ascend_run_msprof(struct ascend *capture, bool *has_run) {

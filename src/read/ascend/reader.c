@@ -174,7 +174,7 @@ static opscope_error *read_folder(struct ascend *capture, const char *path,
         return NULL;
     return ascend_tolerate(
         capture,
-        capture->cann ? error_new(ENOENT, "%s has not been exported, and msprof did not export it",
+        capture->cann ? error_new(ENOENT, "%s has no export, and no raw data that could be decoded",
                                   capture->cann)
                       : error_new(ENOENT, "%s has no PROF_* folder", path),
         "the device's data is missing");
@@ -191,6 +191,19 @@ static void free_parsed(struct parsed_texts *parsed) {
     pool_free(&parsed->texts);
     free(parsed->ids.items);
     buffer_free(&parsed->key);
+}
+
+void ascend_finish(struct ascend *capture) {
+    builder_finish(&capture->builder);
+    capture->model->out_of_memory |= capture->scratch[0].failed || capture->scratch[1].failed;
+    opscope_error_free(capture->first_damage);
+    free(capture->home);
+    free(capture->cann);
+    free(capture->results);
+    buffer_free(&capture->scratch[0]);
+    buffer_free(&capture->scratch[1]);
+    free_parsed(&capture->inputs);
+    free_parsed(&capture->stacks);
 }
 
 static bool is_empty(const struct model *model) {
@@ -212,8 +225,6 @@ static opscope_error *read_ascend(const struct opscope_source *source,
         ascend_join_kernels(&capture);
         ascend_take_cann_memory(&capture);
     }
-    builder_finish(&capture.builder);
-    model->out_of_memory |= capture.scratch[0].failed || capture.scratch[1].failed;
     if (!error && is_empty(model)) {
         error = capture.first_damage
                     ? capture.first_damage
@@ -223,14 +234,7 @@ static opscope_error *read_ascend(const struct opscope_source *source,
                                 source->path);
         capture.first_damage = NULL;
     }
-    opscope_error_free(capture.first_damage);
-    free(capture.home);
-    free(capture.cann);
-    free(capture.results);
-    buffer_free(&capture.scratch[0]);
-    buffer_free(&capture.scratch[1]);
-    free_parsed(&capture.inputs);
-    free_parsed(&capture.stacks);
+    ascend_finish(&capture);
     return error;
 }
 

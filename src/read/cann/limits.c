@@ -85,6 +85,7 @@ static void report_unconfirmed(struct cann *cann) {
             add_to_list(list, kinds[kind]);
     cann->model->health[HEALTH_UNCONFIRMED_KINDS] +=
         (uint64_t)__builtin_popcount(cann->unconfirmed) + !chip->is_confirmed;
+    cann->model->run.unconfirmed = model_intern(cann->model, buffer_text(list));
     if (list->length)
         model_warn(cann->model,
                    "%s: the native decoder has not been confirmed on real raw data for %.*s; "

@@ -1,5 +1,6 @@
 /* The tables of CANN's database that the model has no rows for. The table set's writer starts from
  * this file, and adds the rest. */
+#include "base/file.h"
 #include "codec/database.h"
 #include "read/cann/names.h"
 #include "read/cann/output.h"
@@ -197,8 +198,7 @@ static opscope_error *write_tables(struct table_writer *writer, const char *path
 
 /* The file has no name once it is written, so nothing is left behind. */
 static opscope_error *make_database(struct table_writer *writer) {
-    const char *folder = getenv("TMPDIR");
-    folder = folder && *folder ? folder : "/tmp";
+    const char *folder = path_of_temporary_files();
     char *path;
     if (asprintf(&path, "%s/opscope-cann-XXXXXX", folder) < 0)
         return error_no_memory();

@@ -1,0 +1,64 @@
+/* Finding and reading the files that msprof has exported. */
+#include "read/ascend/decoder.h"
+
+#include <stdlib.h>
+
+struct export {
+    char *folder; /* of the text files */
+    char *database;
+    struct paths timeline, summary;
+};
+
+static opscope_error *find_export(const char *cann, struct export *export) {
+    *export = (struct export){.folder = ascend_find_first(cann, CANN_EXPORT_FOLDER, "")};
+    if (!export->folder && !(export->folder = strdup(cann)))
+        return error_no_memory();
+    export->database = ascend_find_first(cann, "msprof_", ".db");
+    if (!export->database)
+        export->database = ascend_find_first(export->folder, "msprof_", ".db");
+    RETURN_IF_ERROR(ascend_find_exported(export->folder, "op_summary", ".csv", &export->summary));
+    return ascend_find_exported(export->folder, "msprof", ".json", &export->timeline);
+}
+
+static void free_export(struct export *export) {
+    free(export->folder);
+    free(export->database);
+    paths_free(&export->timeline);
+    paths_free(&export->summary);
+}
+
+static opscope_error *read_found(struct ascend *capture, const char *cann,
+                                 const struct export *export) {
+    if (export->timeline.count) {
+        RETURN_IF_ERROR(ascend_read_timeline(capture, &export->timeline, SIDE_DEVICE));
+        RETURN_IF_ERROR(export->database ? ascend_keep_database(capture, export->database) : NULL);
+    } else if (export->database) {
+        RETURN_IF_ERROR(ascend_read_database(capture, export->database, SIDE_DEVICE));
+    } else {
+        model_warn(capture->model, "%s has no msprof_*.json; kernels are not linked to operators",
+                   export->folder);
+    }
+    if (export->timeline.count || !export->database)
+        RETURN_IF_ERROR(ascend_read_exported_tables(capture, export->folder));
+    char *analysis = ascend_find_first(cann, "analyze", "");
+    opscope_error *error = ascend_read_communication(capture, analysis, false);
+    free(analysis);
+    return error;
+}
+
+bool export_exists(const char *cann) {
+    struct export export;
+    opscope_error_free(find_export(cann, &export));
+    bool exists = export.database || export.timeline.count || export.summary.count;
+    free_export(&export);
+    return exists;
+}
+
+opscope_error *export_read(struct ascend *capture, const char *cann) {
+    struct export export;
+    opscope_error *error = find_export(cann, &export);
+    if (!error)
+        error = read_found(capture, cann, &export);
+    free_export(&export);
+    return error;
+}

@@ -1,0 +1,94 @@
+/* A copy of raw data for msprof, which writes beside its input and follows no links. */
+#include "base/progress.h"
+#include "read/ascend/decoder.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    OPEN_FOLDERS = 8,
+    COPY_BYTES = 1 << 30,
+};
+
+static opscope_error *copy_file(const char *from, const char *to) {
+    int source = open(from, O_RDONLY | O_CLOEXEC);
+    if (source < 0)
+        return error_system(errno, "cannot read %s", from);
+    int target = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    ssize_t sent = target < 0 ? -1 : 1;
+    while (sent > 0 || (target >= 0 && sent < 0 && errno == EINTR))
+        sent = sendfile(target, source, NULL, COPY_BYTES);
+    opscope_error *error =
+        sent < 0 ? error_system(errno, "cannot copy %s to %s, which TMPDIR chose", from, to) : NULL;
+    if (target >= 0)
+        close(target);
+    close(source);
+    return error;
+}
+
+/* Of the folders, only the parts and their data/ are input. A .complete file would make msprof skip
+ * its slice. */
+static bool is_input(const char *path, int depth) {
+    struct text name = text_of(path_name(path));
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return false;
+    if (S_ISREG(status.st_mode))
+        return depth > 0 && !text_ends_with(name, ".complete");
+    return S_ISDIR(status.st_mode) &&
+           (depth == 0 ? text_is(name, "host") || text_starts_with(name, "device_")
+                       : depth == 1 && text_is(name, "data"));
+}
+
+static opscope_error *copy_folder(const char *from, const char *to, int depth,
+                                  const struct opscope_progress *progress) {
+    if (mkdir(to, S_IRWXU) != 0)
+        return error_system(errno, "cannot create %s", to);
+    struct paths entries = {0};
+    opscope_error *error = folder_list(from, &entries);
+    for (size_t at = 0; !error && at < entries.count; at++) {
+        const char *entry = entries.items[at];
+        if (!is_input(entry, depth))
+            continue;
+        char *target = path_join(to, path_name(entry));
+        error = !target                 ? error_no_memory()
+                : path_is_folder(entry) ? copy_folder(entry, target, depth + 1, progress)
+                                        : copy_file(entry, target);
+        free(target);
+        if (!error)
+            error = progress_report(progress, "copying", at, entries.count);
+    }
+    paths_free(&entries);
+    return error;
+}
+
+opscope_error *raw_copy_make(struct raw_copy *copy, const char *cann,
+                             const struct opscope_progress *progress) {
+    char *parent = path_join(path_of_temporary_files(), "opscope-msprof-XXXXXX");
+    if (!parent)
+        return error_no_memory();
+    if (!mkdtemp(parent)) {
+        free(parent);
+        return error_system(errno, "cannot create a folder in %s", path_of_temporary_files());
+    }
+    bool has_usual_name = text_starts_with(text_of(path_name(cann)), "PROF_");
+    *copy = (struct raw_copy){parent, path_join(parent, has_usual_name ? path_name(cann) : "PROF_0")};
+    return copy->folder ? copy_folder(cann, copy->folder, 0, progress) : error_no_memory();
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    remove(path);
+    return 0;
+}
+
+void raw_copy_free(struct raw_copy *copy) {
+    if (copy->parent)
+        nftw(copy->parent, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    free(copy->parent);
+    free(copy->folder);
+}
