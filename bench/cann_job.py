@@ -4,7 +4,7 @@ import random
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cann_records import ACL, CUBE, HCCL, MARKS, NODE, NONE, RUNTIME, VECTOR, Recorder, Setup
 
@@ -263,7 +263,7 @@ class Stream:
             blocks = operator.blocks * (1 if side == operator.leading_side else operator.mix_ratio)
             busy = min(blocks, self.setup.cores[side])
             cycles = int(duration * self.setup.core_mhz * busy * (0.5 + chance() / 2) / 1000) + 1
-            counters = [int(cycles * chance()) for _ in range(10 if self.setup.is_950 else 8)]
+            counters = [int(cycles * chance() / 2) for _ in range(10 if self.setup.is_950 else 8)]
             readings[side] = Reading(cycles, counters)
         return readings
 
@@ -327,6 +327,28 @@ class Stream:
         for task in tasks:
             self.log(task, 11, *self.occupy(2000))
 
+    def allocate(self, name: str, address: int, size: int, total: int) -> None:
+        """By the graph engine. A negative size releases."""
+        fields = address, size, self.records.hash(name), total, 1 << 30, self.setup.device, 0
+        self._additional("task_memory_info", NODE, struct.pack("<QqQQQII", *fields))
+
+    def sample_memory(self, size: int) -> None:
+        """Of the process, and of CANN's runtime."""
+        time, streams = self.tick(1000), self.records.streams
+        since = (time - self.records.device.anchor) // 1000
+        streams["npu_mem.app"] += struct.pack("<II8xQQ", since, 0, 0, size)
+        streams["npu_module_mem.data"] += struct.pack("<I4xQQ", 7, self.records.host.tick(time), size)
+
+    def count_cache(self, launch: Launch, requests: int, victims: int) -> None:
+        fields = self.number, launch.task, requests - 1, 1, victims
+        self.records.streams["l2_cache.data"] += struct.pack("<2xHH2x3Q40x", *fields)
+
+    def detail_ai_cpu(self, kernel: Kernel, compute_us: int, copy_us: int) -> None:
+        start, end = (self.records.device.tick(time) for time in (kernel.start, kernel.end))
+        body = self.records.ids(self.number, kernel.launch.task) + bytes(12)
+        body += struct.pack("<4Q8xQ", start + 1, 50, 50 + compute_us, 50 + compute_us + copy_us, end)
+        self.records.ai_cpu(0, kernel.end, body + struct.pack("<8xQ16xQ4xI", start, end, 2))
+
     def record_event(self) -> None:
         task = self.prepare()
         with self.call(ACL, "aclrtRecordEvent"):
@@ -365,6 +387,12 @@ class Stream:
         body += struct.pack("<Q5I", step.size, 0, 4, *step.codes)
         self._additional("hccl_info", HCCL, body)
 
+    def _describe_collective(self, collective: Collective) -> None:
+        if self.setup.level:
+            self._describe(Operator(collective.name, collective.name, blocks=0), 9)
+        algorithm, group = self.records.hash("MESH-RING"), self.records.hash(collective.group)
+        self._compact("hccl_op_info", NODE, struct.pack("<BBQQQ", 0, 4, algorithm, 64, group))
+
     def issue(self, collective: Collective, others: Sequence["Stream"] = ()) -> Collective:
         """With `others`, each further plane has a stream. Else the steps are sub-tasks of one."""
         name, group, steps = collective.name, collective.group, collective.steps
@@ -383,10 +411,7 @@ class Stream:
                     self._additional("context_id_info", HCCL, contexts)
                     for context, step in enumerate(steps):
                         self._describe_step(group, step, context)
-            if self.setup.level:
-                self._describe(Operator(name, name, blocks=0), 9)
-            hashes = self.records.hash("MESH-RING"), self.records.hash(group)
-            self._compact("hccl_op_info", NODE, struct.pack("<BBQQQ", 0, 4, hashes[0], 64, hashes[1]))
+            self._describe_collective(collective)
         self.job.collectives.append(collective)
         return collective
 
@@ -410,12 +435,70 @@ class Stream:
                 masters += map(self.records.device.seen, span)
         collective.spans.append((min(masters), max(masters)))
 
+    def _feed(self, collective: Collective, lanes: Sequence["Stream"], is_fused: bool) -> None:
+        """What the AI CPU kernel that this stream has just been given does, up to its own end."""
+        records, (start, _) = self.records, self.occupy(1000)
+        group, entries, tasks = records.hash(collective.group), [], []
+        for at, step in enumerate(collective.steps):
+            lane = lanes[step.plane]
+            tasks.append(records.ids(lane.number, task := lane.prepare(), is_plain=True))
+            span = start + 5000 + step.offset, start + 5000 + step.offset + step.duration
+            lane.log(task, 20 if is_fused and not at else STEP_TYPES[step.name][1], *span)
+            self.idle = max(self.idle, span[1] + 100)
+            fields = records.hash(step.name), group, *step.ranks, 8, records.device.tick(start + 99)
+            codes = (code & 0xFF for code in step.codes)
+            entry = struct.pack("<Q8xQ3I12xQ24x", *fields)
+            entries.append(entry + struct.pack("<QI4xH2x5B11x", step.size, task, lane.number, 0, 4, *codes))
+        for at in range(0, len(entries), 2):
+            records.ai_cpu(13, start + 100, b"".join(entries[at : at + 2]))
+        own = records.ids(self.number, self.next_task - 1, is_plain=True)
+        if not is_fused:
+            described = struct.pack("<BBQQQI", 0, 4, records.hash("NHR"), 64, group, 8)
+            records.ai_cpu(10, start + 200, described + own)
+            for kind, at in enumerate([0, -1]):
+                records.ai_cpu(12, start + 300 + 100 * kind, own + tasks[at] + bytes([kind, 0]))
+        self.log(self.next_task - 1, 1, start, self.idle)
+        seen, masters = records.device.seen, [step for step in collective.steps if not step.plane]
+        end = start + 5000 + masters[-1].offset + masters[-1].duration
+        collective.spans += [(seen(start + 5000), seen(end))] * is_fused
+
+    def expand(
+        self, collective: Collective, launcher: "Stream", lanes: Sequence["Stream"], is_fused: bool
+    ) -> None:
+        """A collective whose steps an AI CPU kernel on `launcher` submits to `lanes`. Its first and
+        last steps are on plane 0, and span the others."""
+        name, group = collective.name, collective.group
+        if not launcher.idle:
+            streams = [lane.number for lane in lanes]
+            numbers = self.records.hash(group), 8, 0, 0, launcher.number, len(streams), *streams
+            self._additional("mc2_comm_info", NODE, struct.pack(f"<Q{5 + len(lanes)}I", *numbers))
+        kernel = Operator(name.strip("_") + "AicpuKernel", name + "AicpuKernel", "AI_CPU", 0)
+        self.job.collectives.append(collective)
+        if is_fused:
+            launcher.launch(kernel)
+            launcher._feed(collective, lanes, True)
+            return
+        wait = Step("Notify_Wait", 0, 0, 0, transport="LOCAL")
+        with self.call(NODE, "launch", name):
+            with self.call(NODE, "launch", kernel.name):
+                launcher._track("KERNEL_AICPU", launcher.prepare())
+                self._describe(kernel, 1)
+            with self.call(HCCL, "master", name):
+                self._track("NOTIFY_WAIT", task := self.prepare())
+                self._describe_step(group, wait, NONE)
+            self._describe_collective(collective)
+        start, _ = self.occupy(0)
+        launcher.idle = max(launcher.idle, start)
+        launcher._feed(collective, lanes, False)
+        self.idle = launcher.idle + 100
+        self.log(task, 7, start, self.idle)
+        collective.spans.append((self.records.device.seen(start), self.records.device.seen(self.idle)))
+
 
 def pack_tensors(operator: Operator) -> list[bytes]:
-    """What follows the end of a shape is garbage."""
     return [
         struct.pack(
-            "<11I", role, FORMATS[each.format], DATA_TYPES[each.type], *(*each.shape, 0, *[9] * 7)[:8]
+            "<11I", role, FORMATS[each.format], DATA_TYPES[each.type], *(*each.shape, *[0] * 8)[:8]
         )
         for role, tensors in enumerate([operator.inputs, operator.outputs])
         for each in tensors
@@ -463,3 +546,11 @@ def ring_steps(chance: random.Random, planes: int) -> list[Step]:
             steps.append(Step(name, plane, offset, duration, moved, (0, plane + 1), *way, is_payload))
             offset += duration + 200
     return steps
+
+
+def enclosed(steps: list[Step]) -> list[Step]:
+    """With a wait before them all and a signal after, as an AI CPU expands a collective."""
+    end = max(step.offset + step.duration for step in steps) + 400
+    later = [replace(step, offset=step.offset + 200) for step in steps]
+    wait = Step("Notify_Wait", 0, 0, 100, transport="LOCAL")
+    return [wait, *later, Step("Notify_Record", 0, end, 100)]

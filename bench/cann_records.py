@@ -227,7 +227,7 @@ class Recorder:
             "version": "1.0",
             "hostname": "generated",
             "hostUid": "1234567890",
-            "devices": str(setup.device if is_device else 64),
+            "devices": str(setup.device) * is_device,
             "CPU": [{"Id": 0, "Frequency": setup.host_mhz}],
             "DeviceInfo": [device] if is_device else [],
             "platform_version": str(setup.platform),
@@ -239,7 +239,7 @@ class Recorder:
         }
         sample = {
             "profLevel": f"l{setup.level}",
-            "devices": str(setup.device),
+            "devices": str(setup.device if is_device else 64),
             "dynamic": "off",
             "l2CacheTaskProfilingEvents": "0xFC,0xFB,0x9C",
         }

@@ -92,6 +92,8 @@ static struct text as_of_today(struct text text, struct buffer *out) {
 static void compare_details(struct check *check, const struct task *ours, const struct task *theirs) {
     struct task_detail mine = *model_detail(check->ours, ours);
     struct task_detail other = *model_detail(check->theirs, theirs);
+    if (text_is(model_text(check->theirs, other.group_size), "-1"))
+        other.group_size = 0;
     for (size_t key = 0; key < DETAIL_KEY_COUNT; key++)
         if (*detail_member(&other, key))
             compare_texts(check, detail_keys[key].name,

@@ -84,19 +84,29 @@ static bool has_row_name(const struct join *join, size_t kernel) {
                        row_cell(&join->row, join->name));
 }
 
+/* Kernels of one name may start together on several streams. */
+static bool is_on_row_stream(const struct join *join, size_t kernel) {
+    const struct model *model = join->capture->model;
+    const struct task *task = &model->tasks.items[join->kernels[kernel].row];
+    return model->tracks.items[task->track].stream == row_scaled(&join->row, "Stream ID", 0);
+}
+
 /* The two files round differently. Where a spreadsheet has cut the digits, the order must do. */
 static struct task *find_task(const struct join *join) {
     enum {
         ROUNDING_NS = 250
     };
     struct task *tasks = join->capture->model->tasks.items;
+    struct task *found = NULL;
     int64_t start;
     if (number_read_microseconds(row_cell(&join->row, join->start), &start))
         for (size_t at =
                  sort_count_up_to(join->kernels, join->kernel_count, start - ROUNDING_NS - 1);
              at < join->kernel_count && join->kernels[at].key <= start + ROUNDING_NS; at++)
-            if (has_row_name(join, at))
-                return &tasks[join->kernels[at].row];
+            if (has_row_name(join, at) && (!found || is_on_row_stream(join, at)))
+                found = &tasks[join->kernels[at].row];
+    if (found)
+        return found;
     size_t place = join->row.index - 1;
     return join->row.table->row_ends.count - 1 == join->kernel_count && has_row_name(join, place)
                ? &tasks[join->kernels[place].row]
