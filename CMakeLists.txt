@@ -42,11 +42,13 @@ endif()
 
 file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  src/codec/*.c src/capture/*.c src/record/*.c src/model/*.c src/read/*.c src/analyse/*.c
-  src/write/*.c src/api/*.c)
+  src/codec/*.c src/capture/*.c src/record/*.c src/device/*.c src/model/*.c src/read/*.c
+  src/analyse/*.c src/write/*.c src/api/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 
-add_library(core OBJECT ${base_sources} ${core_sources})
+include(cmake/page.cmake)
+
+add_library(core OBJECT ${base_sources} ${core_sources} ${page_source})
 target_compile_options(core PRIVATE -Wconversion)
 target_link_libraries(core PUBLIC Threads::Threads ZLIB::ZLIB SQLite::SQLite3 m ${CMAKE_DL_LIBS})
 
@@ -63,6 +65,7 @@ function(use_if_found name header definition)
 endfunction()
 use_if_found(isal isa-l/igzip_lib.h HAVE_ISAL)
 use_if_found(zstd zstd.h HAVE_ZSTD)
+include(cmake/cupti.cmake)
 
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 

@@ -3,7 +3,9 @@
 #define OPSCOPE_OPSCOPE_H
 
 #include <opscope/analyse.h>
+#include <opscope/answers.h>
 #include <opscope/common.h>
+#include <opscope/device.h>
 #include <opscope/profile.h>
 #include <opscope/record.h>
 

@@ -3,7 +3,9 @@
 #include "base/file.h"
 #include "cli/child.h"
 #include "cli/cli.h"
+#include "cli/quantities.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -33,22 +35,10 @@ static const struct option options[] = {
 struct request {
     const char *output;
     bool features[FEATURE_COUNT];
-    unsigned long long max_bytes;
+    uint64_t max_bytes;
     const char *module;
     char **arguments; /* with the script first, unless there is a module */
 };
-
-static bool parse_size(const char *text, unsigned long long *bytes) {
-    static const char suffixes[] = "KMGT";
-    char *end;
-    *bytes = strtoull(text, &end, 10);
-    const char *suffix = *end ? strchr(suffixes, *end) : NULL;
-    unsigned shift = suffix ? 10 * (unsigned)(suffix - suffixes + 1) : 0;
-    bool is_valid =
-        *text >= '1' && *text <= '9' && !end[suffix ? 1 : 0] && *bytes <= (1ULL << 62) >> shift;
-    *bytes <<= shift;
-    return is_valid;
-}
 
 /* <host>[_rank<N>]_<pid>_<time>_opscope, as the Python interface names its captures. */
 static char *capture_folder(const char *output) {
@@ -69,7 +59,7 @@ static char *capture_folder(const char *output) {
 static opscope_error *run_program(const struct request *request, const char *capture, int *status) {
     struct buffer features = {0};
     char limit[32];
-    snprintf(limit, sizeof limit, "%llu", request->max_bytes);
+    snprintf(limit, sizeof limit, "%" PRIu64, request->max_bytes);
     for (size_t at = 0; at < FEATURE_COUNT; at++)
         if (request->features[at])
             buffer_printf(&features, "%s,", options[at].name);
@@ -99,16 +89,9 @@ static opscope_error *write_results(const char *capture) {
         return NULL;
     }
     opscope_profile *profile;
-    opscope_error *error = cli_open(capture, true, &profile);
-    if (error && opscope_error_code(error) == ENOENT && path_is_folder(capture)) {
-        /* torch.profiler stood in for the bridge, and the program has printed its table. */
-        opscope_error_free(error);
-        terminal_print_path("\nTimeline in: ", capture);
-        return NULL;
-    }
-    RETURN_IF_ERROR(error);
+    RETURN_IF_ERROR(cli_open(capture, true, &profile));
     char *tables = path_join(capture, TABLE_FOLDER);
-    error = tables ? cli_write_tables(profile, tables) : error_no_memory();
+    opscope_error *error = tables ? cli_write_tables(profile, tables) : error_no_memory();
     if (!error)
         error = cli_print_top_operators(profile);
     terminal_print_path("\nCapture:  ", capture);

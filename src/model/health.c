@@ -30,4 +30,8 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_UNDECODED_STREAMS] = {"undecoded_streams", "kind(s) of raw CANN data are read only by msprof"},
     [HEALTH_UNCONFIRMED_KINDS] = {"unconfirmed_kinds", "chip(s) or kind(s) of record were decoded by rules not yet confirmed on real data"},
     [HEALTH_DECODER_DIFFERENCES] = {"decoder_differences", "difference(s) were found between the native decoder and msprof"},
+    [HEALTH_LOST_DEVICE_RECORDS] = {"lost_device_records",
+                                    "record(s) were lost in the device vendor's library"},
+    [HEALTH_DEVICE_PROBLEMS] = {"device_problems",
+                                "problem(s) kept some or all of the device's activity out"},
 };

@@ -96,8 +96,9 @@ static void keep_if_filled(struct model *model, struct table *table) {
 /* These have the same name and content in CANN's export and in the results. */
 #define COPIED_TABLES(X)                                                                           \
     X("op_statistic")                                                                              \
-    X("api_statistic") X("task_time") X("l2_cache") X("soc_pmu") X("nic") X("roce") X("pcie")      \
-        X("hccs") X("npu_module_mem")
+    X("api_statistic")                                                                             \
+    X("task_time") X("l2_cache") X("soc_pmu") X("nic") X("roce") X("pcie") X("hccs")               \
+        X("npu_module_mem")
 
 opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder) {
 #define SAME_STEM(name) {name, name},
