@@ -241,7 +241,7 @@ class Recorder:
             "profLevel": f"l{setup.level}",
             "devices": str(setup.device if is_device else 64),
             "dynamic": "off",
-            "l2CacheTaskProfilingEvents": "0xFC,0xFB,0x9C",
+            "l2CacheTaskProfilingEvents": "0xFC,0xFB,0x9C,0x90,0x91",
         }
         for side, name in enumerate(["ai_core", "aiv"]):
             sample[f"{name}_profiling"] = "on" if setup.metrics else "off"

@@ -34,18 +34,19 @@ static void advance(struct overlap_sweep *sweep, int64_t until) {
 void overlap_sweep_add(struct overlap_sweep *sweep, const struct task *kernel) {
     if (!sweep->has_begun) {
         sweep->has_begun = true;
-        sweep->now = kernel->start;
+        sweep->now = sweep->reach = kernel->start;
         for (size_t kind = 0; kind < OVERLAP_KIND_COUNT; kind++)
             sweep->open[kind].start = sweep->open[kind].end = kernel->start;
     }
     advance(sweep, kernel->start);
+    sweep->reach = kernel->end > sweep->reach ? kernel->end : sweep->reach;
+    if (task_is_kernel(kernel))
     extend(sweep, kernel->kind == TASK_COMPUTE ? OVERLAP_COMPUTING : OVERLAP_COMMUNICATION,
            kernel->start, kernel->end);
 }
 
 void overlap_sweep_finish(struct overlap_sweep *sweep) {
-    if (sweep->open[OVERLAP_COMMUNICATION].end > sweep->now)
-        advance(sweep, sweep->open[OVERLAP_COMMUNICATION].end);
+    advance(sweep, sweep->reach);
     for (enum overlap_kind kind = 0; kind < OVERLAP_KIND_COUNT; kind++)
         report(sweep, kind);
 }

@@ -11,11 +11,13 @@ struct overlap_sweep {
     void *context;
     bool has_begun;
     int64_t now; /* exposed and free time have been reported up to here */
+    int64_t reach; /* the latest end of any task */
     struct {
         int64_t start, end;
     } open[OVERLAP_KIND_COUNT];
 };
 
+/* A task that is no kernel only widens the time that is divided. */
 void overlap_sweep_add(struct overlap_sweep *sweep, const struct task *kernel);
 void overlap_sweep_finish(struct overlap_sweep *sweep);
 

@@ -237,7 +237,7 @@ static void derive_overlaps(struct model *model) {
         const struct task *task = &model->tasks.items[row];
         owner.device = model->tracks.items[task->track].device;
         struct tally *tally =
-            task_is_kernel(task) ? find_tally(&devices, owner.device, NO_ROW) : NULL;
+            task_is_kernel(task) || task->bounds_window ? find_tally(&devices, owner.device, NO_ROW) : NULL;
         if (!tally)
             continue;
         tally->sweep.found = keep_overlap;

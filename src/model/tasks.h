@@ -80,6 +80,9 @@ struct task {
      * much longer than end - start it took, in units of 2^-EXCESS_SHIFT ns. */
     int16_t excess;
     uint8_t kind;
+    /* CANN's rules for tasks that are no kernels: */
+    bool is_listed : 1;     /* it only serves a collective, but has a row among the kernels */
+    bool bounds_window : 1; /* the device counts as free from and until it */
 };
 
 static inline bool task_is_kernel(const struct task *task) {

@@ -18,7 +18,7 @@ static uint32_t main_pid(const struct model *model) {
 
 static struct place place_on_track(const struct model *model, const struct track *track,
                                    enum view_lane lane) {
-    if (model->run.has_vendor_timeline)
+    if (model->run.has_vendor_timeline || (model->run.decoder && track->view_pid))
         return (struct place){(uint64_t)track->view_pid, (uint64_t)track->view_tid};
     /* Ascend's collectives are on no stream, so each of their tracks has a line of its own. */
     uint64_t tid =
@@ -80,6 +80,15 @@ static void add_known(const struct timeline *timeline, struct buffer *out, const
         buffer_add_text(out, timeline->texts.by_id[text]);
 }
 
+/* Those of other formats are not in the words of this timeline. Returns whether there are any. */
+static bool add_cann_arguments(const struct model *model, struct buffer *out, uint32_t extra) {
+    if (!extra || !model->run.decoder)
+        return false;
+    buffer_add_char(out, ',');
+    packed_get(&model->packed, extra, out);
+    return true;
+}
+
 static bool draws_api_calls(const struct model *model) {
     return model->run.level != LEVEL_0;
 }
@@ -95,14 +104,17 @@ void device_view_add_api_call(const void *context, size_t row, struct buffer *ou
     buffer_add_string(out, text_is(level, "acl")     ? "\"AscendCL@"
                            : text_is(level, "node")  ? "\"Node@"
                            : text_is(level, "model") ? "\"Model@"
+                           : text_is(level, "communication") ? "\"Communication@"
                                                      : "\"Runtime@");
     buffer_add_text(out, text_after(name, 1));
     add_span(timeline, out, place_on_host(model, call->thread, LANE_API), call->start, call->end);
     add_number(out, "\"Thread Id\":", model->threads.items[call->thread].tid);
     buffer_add_string(out, ",\"level\":");
     json_add_string(out, level);
-    buffer_add_string(out, ",\"id\":");
-    buffer_add_text(out, name);
+    if (!add_cann_arguments(model, out, call->extra)) {
+        buffer_add_string(out, ",\"id\":");
+        buffer_add_text(out, name);
+    }
     add_number(out, ",\"connection_id\":", call->correlation);
     buffer_add_string(out, "}}");
 }
@@ -156,6 +168,8 @@ void device_view_add_task(const void *context, size_t row, struct buffer *out) {
     if (task->number != NO_ROW)
         add_number(out, ",\"Task Id\":", task->number);
     add_number(out, ",\"connection_id\":", task->correlation);
+    add_cann_arguments(model, out, task->extra);
+    add_known(timeline, out, ",\"Subtask Id\":", detail->context);
     add_known(timeline, out, ",\"Model Id\":", detail->model);
     add_known(timeline, out, ",\"OP Type\":", detail->type);
     add_known(timeline, out, ",\"Block Num\":", detail->blocks);

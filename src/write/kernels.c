@@ -186,7 +186,7 @@ static bool list_kernels(struct sheet *sheet) {
     sheet->rows = array_new(model->tasks.count, sizeof *sheet->rows);
     for (uint32_t row = 0; sheet->rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
-        if (!task_is_kernel(task))
+        if (!task_is_kernel(task) && !task->is_listed)
             continue;
         sheet->rows[sheet->count++] =
             (struct sort_key){model->tracks.items[task->track].device, row, 0};
@@ -240,7 +240,8 @@ static void add_task(const void *context, size_t row, struct buffer *out) {
     if (!kernels_is_on_stream(model, task))
         return;
     number_add_integer(out, model->tracks.items[task->track].device);
-    add_known(sheet, out, detail->binary ? detail->binary : task->name);
+    bool has_name = task->name != detail->core; /* else it is only called by its type */
+    add_known(sheet, out, detail->binary ? detail->binary : has_name ? task->name : 0);
     buffer_add_char(out, ',');
     csv_add_text(out, kernels_task_type(model, task));
     add_id(out, model->tracks.items[task->track].stream, true);

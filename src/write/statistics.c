@@ -100,7 +100,8 @@ opscope_error *write_op_statistic(const struct model *model, const char *path,
         const struct task *task = &model->tasks.items[row];
         const struct task_detail *detail = model_detail(model, task);
         uint32_t type = detail->type ? detail->type : task->name;
-        if (task->kind == TASK_COMPUTE)
+        if (task->kind == TASK_COMPUTE ||
+            (task->is_listed && !text_is(kernels_core(model, task), "COMMUNICATION")))
             add_duration(&groups, (uint64_t)type << 32 | detail->core,
                          (struct group){.device = model->tracks.items[task->track].device,
                                         .name = model_text(model, type),

@@ -92,14 +92,13 @@ static struct text as_of_today(struct text text, struct buffer *out) {
 static void compare_details(struct check *check, const struct task *ours, const struct task *theirs) {
     struct task_detail mine = *model_detail(check->ours, ours);
     struct task_detail other = *model_detail(check->theirs, theirs);
-    if (text_is(model_text(check->theirs, other.group_size), "-1"))
-        other.group_size = 0;
-    for (size_t key = 0; key < DETAIL_KEY_COUNT; key++)
-        if (*detail_member(&other, key))
+    for (size_t key = 0; key < DETAIL_KEY_COUNT; key++) {
+        struct text given = model_text(check->theirs, *detail_member(&other, key));
+        if (given.length && !text_is(given, "-1"))
             compare_texts(check, detail_keys[key].name,
                           model_text(check->ours, *detail_member(&mine, key)),
-                          as_of_today(model_text(check->theirs, *detail_member(&other, key)),
-                                      &check->values[1]));
+                          as_of_today(given, &check->values[1]));
+    }
 }
 
 static struct text counter_of(const struct model *model, const struct task *task, struct text name) {

@@ -18,7 +18,7 @@ struct look {
     uint32_t blocks, mix_blocks;
     uint8_t kind;
     bool uses_core; /* so that it may have counters */
-    bool is_schedule;
+    bool is_schedule, is_listed, bounds_window;
 };
 
 struct task_maker {
@@ -35,17 +35,22 @@ struct task_maker {
     struct map tilings; /* by task id */
 };
 
-/* A kernel that only carries a collective is shown by that collective's row. */
-static enum task_kind kind_of(const struct model *model, const struct work *work,
-                              const struct look_key *key, bool is_schedule) {
-    struct text core = model_text(model, work->core);
-    if (!work->name)
-        return text_is(model_text(model, work->host_type), "MEMCPY_ASYNC") ? TASK_COPY : TASK_OTHER;
-    bool is_hidden = text_is(core, "WRITE_BACK") || text_is(core, "INVALID") ||
+/* A kernel that only carries a collective is shown by that collective's row. One that serves it in
+ * another way has a row too, but is no computing. */
+static void classify(const struct model *model, const struct work *work, const struct look_key *key,
+                     struct look *look) {
+    struct text core = model_text(model, work->core), type = model_text(model, work->host_type);
+    bool is_vector_step = text_ends_with(model_text(model, work->name), "AivKernel");
+    bool is_hidden = !work->name || text_is(core, "WRITE_BACK") || text_is(core, "INVALID") ||
                      text_is(core, "HCCL_AI_CPU") ||
-                     (text_is(core, "COMMUNICATION") &&
-                      !text_ends_with(model_text(model, work->name), "AivKernel"));
-    return is_hidden || is_schedule || key->is_member ? TASK_OTHER : TASK_COMPUTE;
+                     ((key->is_member || text_is(core, "COMMUNICATION")) && !is_vector_step);
+    look->is_listed = !is_hidden && (look->is_schedule || is_vector_step);
+    look->kind = !work->name && text_is(type, "MEMCPY_ASYNC") ? TASK_COPY
+                 : is_hidden || look->is_listed               ? TASK_OTHER
+                                                              : TASK_COMPUTE;
+    bool is_on_core = text_starts_with(type, "KERNEL_") && !text_is(type, "KERNEL_AICPU");
+    look->bounds_window = !is_on_core && !text_is(type, "FFTS_PLUS") &&
+                          !text_starts_with(type, "PROFILING_");
 }
 
 static void describe_operator(struct cann *cann, const struct work *work, const struct look *look,
@@ -78,7 +83,7 @@ static struct look make_look(struct task_maker *maker, const struct look_key *ke
         .is_schedule = work->name && (key->is_launcher || text_ends_with(model_text(model, work->name),
                                                                          "AicpuKernel")),
     };
-    look.kind = (uint8_t)kind_of(model, work, key, look.is_schedule);
+    classify(model, work, key, &look);
     struct task_detail detail = {
         .core = type,
         .binary = work->binary,
@@ -120,9 +125,9 @@ static const struct look *find_look(struct task_maker *maker, const struct task_
 
 /* Of the tasks that are no work, CANN links only events to their calls. */
 static uint32_t launch_of(const struct task_maker *maker, const struct task_run *run,
-                          enum task_kind kind) {
+                          const struct look *look) {
     uint32_t row = run->span == NO_ROW ? NO_ROW : maker->cann->span_rows[run->span];
-    if (row == NO_ROW || kind != TASK_OTHER)
+    if (row == NO_ROW || look->kind != TASK_OTHER || look->is_listed)
         return row;
     uint32_t name = maker->cann->model->api_calls.items[row].name;
     return name == maker->event_calls[0] || name == maker->event_calls[1] ? row : NO_ROW;
@@ -170,8 +175,10 @@ static void add_task(struct task_maker *maker, struct task_run *run) {
     task.detail = look->detail;
     task.number = run->task;
     task.extra = batch_extra(maker, run->batch);
-    task.launch = launch_of(maker, run, look->kind);
+    task.launch = launch_of(maker, run, look);
     task.kind = look->kind;
+    task.is_listed = look->is_listed;
+    task.bounds_window = look->bounds_window;
     MODEL_PUSH(model, tasks, task);
     maker->unknown_kernels += look->uses_core && !run->work;
     if (look->kind != TASK_COMPUTE)
