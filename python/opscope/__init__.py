@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import autograd, mstx, npu
 from ._activities import supported_activities
 from ._annotation import record_function
+from ._answers import Answer, Report
 from ._core import VERSION as __version__
 from ._core import CaptureError
 from ._enums import DeviceType, ProfilerAction, ProfilerActivity
@@ -23,6 +24,7 @@ from ._results import Block, MemoryPeak, Profile, load
 from ._schedule import schedule
 
 __all__ = [
+    "Answer",
     "Block",
     "CaptureError",
     "Collective",
@@ -37,6 +39,7 @@ __all__ = [
     "Profile",
     "ProfilerAction",
     "ProfilerActivity",
+    "Report",
     "__version__",
     "autograd",
     "install",
