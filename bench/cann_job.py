@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from cann_records import ACL, CUBE, HCCL, MARKS, NODE, NONE, RUNTIME, VECTOR, Recorder, Setup
 
 DATA_TYPES = {"FLOAT": 0, "FLOAT16": 1, "INT8": 2, "INT32": 3, "UINT8": 4, "INT64": 9, "BOOL": 12}
-DATA_TYPES |= {"DT_BF16": 27, "DT_UNDEFINED": 28, "UNDEFINED": NONE}
+DATA_TYPES |= {"UINT16": 7, "DOUBLE": 11, "DT_BF16": 27, "DT_UNDEFINED": 28, "UNDEFINED": NONE}
 FORMATS = {"NCHW": 0, "ND": 2, "NC1HWC0": 3, "FRACTAL_Z": 4, "FRACTAL_NZ": 29, "NCDHW": 30}
-FORMATS |= {"NULL": 42, "NCL": 47, "FRACTAL_Z:4": 0x404, "UNDEFINED": NONE}
+FORMATS |= {"NULL": 42, "NCL": 47, "NC1HWC0:1": 0x103, "UNDEFINED": NONE}
 LINKS = {"ON_CHIP": 0, "HCCS": 1, "PCIE": 2, "ROCE": 3, "SIO": 4, "INVALID_TYPE": NONE}
 TRANSPORTS = {"SDMA": 0, "RDMA": 1, "LOCAL": 2}
 
@@ -169,12 +169,16 @@ class Stream:
         start = self.tick()
         yield self.records.host.seen(start)
         end = self.tick()
-        self.records.api(level, name, self.thread, start, end, item and self.records.hash(item) or 0)
+        self.records.api(
+            level, name, self.thread, start, end, (item and self.records.hash(item)) or 0
+        )
         seen = self.records.host.seen
         self.job.calls.append((item if level == HCCL else name, seen(start), seen(end)))
 
     def _compact(self, name: str, level: int, body: bytes, time: int = 0) -> None:
-        self.records.compact(name, level, self.thread, time or self.tick(), body, self.model != NONE)
+        self.records.compact(
+            name, level, self.thread, time or self.tick(), body, self.model != NONE
+        )
 
     def _additional(self, name: str, level: int, body: bytes, time: int = 0) -> None:
         is_static = self.model != NONE
@@ -337,7 +341,9 @@ class Stream:
         time, streams = self.tick(1000), self.records.streams
         since = (time - self.records.device.anchor) // 1000
         streams["npu_mem.app"] += struct.pack("<II8xQQ", since, 0, 0, size)
-        streams["npu_module_mem.data"] += struct.pack("<I4xQQ", 7, self.records.host.tick(time), size)
+        streams["npu_module_mem.data"] += struct.pack(
+            "<I4xQQ", 7, self.records.host.tick(time), size
+        )
 
     def count_cache(self, launch: Launch, requests: int, victims: int) -> None:
         fields = self.number, launch.task, requests - 1, 1, victims
@@ -346,7 +352,9 @@ class Stream:
     def detail_ai_cpu(self, kernel: Kernel, compute_us: int, copy_us: int) -> None:
         start, end = (self.records.device.tick(time) for time in (kernel.start, kernel.end))
         body = self.records.ids(self.number, kernel.launch.task) + bytes(12)
-        body += struct.pack("<4Q8xQ", start + 1, 50, 50 + compute_us, 50 + compute_us + copy_us, end)
+        body += struct.pack(
+            "<4Q8xQ", start + 1, 50, 50 + compute_us, 50 + compute_us + copy_us, end
+        )
         self.records.ai_cpu(0, kernel.end, body + struct.pack("<8xQ16xQ4xI", start, end, 2))
 
     def record_event(self) -> None:
@@ -448,7 +456,9 @@ class Stream:
             fields = records.hash(step.name), group, *step.ranks, 8, records.device.tick(start + 99)
             codes = (code & 0xFF for code in step.codes)
             entry = struct.pack("<Q8xQ3I12xQ24x", *fields)
-            entries.append(entry + struct.pack("<QI4xH2x5B11x", step.size, task, lane.number, 0, 4, *codes))
+            entries.append(
+                entry + struct.pack("<QI4xH2x5B11x", step.size, task, lane.number, 0, 4, *codes)
+            )
         for at in range(0, len(entries), 2):
             records.ai_cpu(13, start + 100, b"".join(entries[at : at + 2]))
         own = records.ids(self.number, self.next_task - 1, is_plain=True)
@@ -492,7 +502,9 @@ class Stream:
         launcher._feed(collective, lanes, False)
         self.idle = launcher.idle + 100
         self.log(task, 7, start, self.idle)
-        collective.spans.append((self.records.device.seen(start), self.records.device.seen(self.idle)))
+        collective.spans.append(
+            (self.records.device.seen(start), self.records.device.seen(self.idle))
+        )
 
 
 def pack_tensors(operator: Operator) -> list[bytes]:
@@ -542,8 +554,12 @@ def ring_steps(chance: random.Random, planes: int) -> list[Step]:
         offset = 100 * plane
         for name, moved, is_payload in [("Notify_Wait", 0, False), *moves]:
             duration = 20 * chance.randint(10, 500)
-            way = (link, "RDMA" if link == "ROCE" else "SDMA") if moved else ("INVALID_TYPE", "LOCAL")
-            steps.append(Step(name, plane, offset, duration, moved, (0, plane + 1), *way, is_payload))
+            way = (
+                (link, "RDMA" if link == "ROCE" else "SDMA") if moved else ("INVALID_TYPE", "LOCAL")
+            )
+            steps.append(
+                Step(name, plane, offset, duration, moved, (0, plane + 1), *way, is_payload)
+            )
             offset += duration + 200
     return steps
 

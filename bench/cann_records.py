@@ -244,7 +244,7 @@ class Recorder:
             "l2CacheTaskProfilingEvents": "0xFC,0xFB,0x9C,0x90,0x91",
         }
         for side, name in enumerate(["ai_core", "aiv"]):
-            sample[f"{name}_profiling"] = "on" if setup.metrics else "off"
+            sample[f"{name}_profiling"] = "on" if setup.metrics and setup.level else "off"
             sample[f"{name}_profiling_mode"] = "task-based"
             sample[f"{name}_metrics"] = setup.group(side)
             sample[f"{name}_profiling_events"] = ",".join(map(hex, setup.events(side)))

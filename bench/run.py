@@ -13,6 +13,7 @@ import torch
 
 import after_recording
 import ascend
+import cann
 import user_ranges
 import while_recording
 from harness import Row, Workload, count_operators, format_line, in_child
@@ -28,6 +29,8 @@ STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "ranges": user_ranges.measure,
     "ascend": ascend.measure,
     "ascend-growth": ascend.measure_growth,
+    "cann": cann.measure,
+    "cann-growth": cann.measure_growth,
 }
 
 

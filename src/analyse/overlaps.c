@@ -41,8 +41,8 @@ void overlap_sweep_add(struct overlap_sweep *sweep, const struct task *kernel) {
     advance(sweep, kernel->start);
     sweep->reach = kernel->end > sweep->reach ? kernel->end : sweep->reach;
     if (task_is_kernel(kernel))
-    extend(sweep, kernel->kind == TASK_COMPUTE ? OVERLAP_COMPUTING : OVERLAP_COMMUNICATION,
-           kernel->start, kernel->end);
+        extend(sweep, kernel->kind == TASK_COMPUTE ? OVERLAP_COMPUTING : OVERLAP_COMMUNICATION,
+               kernel->start, kernel->end);
 }
 
 void overlap_sweep_finish(struct overlap_sweep *sweep) {

@@ -10,7 +10,7 @@ struct overlap_sweep {
     void (*found)(void *context, enum overlap_kind kind, int64_t start, int64_t end);
     void *context;
     bool has_begun;
-    int64_t now; /* exposed and free time have been reported up to here */
+    int64_t now;   /* exposed and free time have been reported up to here */
     int64_t reach; /* the latest end of any task */
     struct {
         int64_t start, end;

@@ -236,8 +236,9 @@ static void derive_overlaps(struct model *model) {
     for (size_t row = 0; row < model->tasks.count && !model->out_of_memory; row++) {
         const struct task *task = &model->tasks.items[row];
         owner.device = model->tracks.items[task->track].device;
-        struct tally *tally =
-            task_is_kernel(task) || task->bounds_window ? find_tally(&devices, owner.device, NO_ROW) : NULL;
+        struct tally *tally = task_is_kernel(task) || task->bounds_window
+                                  ? find_tally(&devices, owner.device, NO_ROW)
+                                  : NULL;
         if (!tally)
             continue;
         tally->sweep.found = keep_overlap;

@@ -32,7 +32,8 @@ static PyObject *analyse(PyObject *module, PyObject *arguments) {
     struct opscope_open_options open = {.size = sizeof open};
     struct opscope_analyse_options options = {
         .size = sizeof options, .open = &open, .report = add_outcome, .context = &outcomes};
-    if (!PyArg_ParseTuple(arguments, "yII|O&", &path, &options.tables, &options.jobs, extension_convert_cann, &open.cann) ||
+    if (!PyArg_ParseTuple(arguments, "yII|O&", &path, &options.tables, &options.jobs,
+                          extension_convert_cann, &open.cann) ||
         !(outcomes = PyList_New(0)))
         return NULL;
     struct released_gil gil;

@@ -16,7 +16,8 @@ int extension_convert_cann(PyObject *name, void *cann) {
     return text && (!error || extension_result(error));
 }
 
-static bool open_sources(struct profile_object *self, PyObject *given, bool salvage, uint32_t cann) {
+static bool open_sources(struct profile_object *self, PyObject *given, bool salvage,
+                         uint32_t cann) {
     size_t count = (size_t)PyTuple_GET_SIZE(given);
     struct opscope_source *sources = array_new(count, sizeof *sources);
     bool is_sound = sources || PyErr_NoMemory();
@@ -28,8 +29,8 @@ static bool open_sources(struct profile_object *self, PyObject *given, bool salv
     }
     if (is_sound) {
         struct released_gil gil;
-        struct opscope_open_options options = {sizeof options, salvage,
-                                               extension_release_gil(&gil), cann};
+        struct opscope_open_options options = {sizeof options, salvage, extension_release_gil(&gil),
+                                               cann};
         opscope_error *error =
             opscope_profile_open_sources(sources, count, &options, &self->profile);
         PyEval_RestoreThread(gil.thread);

@@ -101,11 +101,11 @@ void device_view_add_api_call(const void *context, size_t row, struct buffer *ou
         return;
     struct text level = kernels_api_level(model, call), name = timeline->texts.by_id[call->name];
     open_slice(out);
-    buffer_add_string(out, text_is(level, "acl")     ? "\"AscendCL@"
-                           : text_is(level, "node")  ? "\"Node@"
-                           : text_is(level, "model") ? "\"Model@"
+    buffer_add_string(out, text_is(level, "acl")             ? "\"AscendCL@"
+                           : text_is(level, "node")          ? "\"Node@"
+                           : text_is(level, "model")         ? "\"Model@"
                            : text_is(level, "communication") ? "\"Communication@"
-                                                     : "\"Runtime@");
+                                                             : "\"Runtime@");
     buffer_add_text(out, text_after(name, 1));
     add_span(timeline, out, place_on_host(model, call->thread, LANE_API), call->start, call->end);
     add_number(out, "\"Thread Id\":", model->threads.items[call->thread].tid);

@@ -103,9 +103,11 @@ static void add_id(struct buffer *out, int64_t id, bool is_known) {
 }
 
 /* The quotes are part of the cell, and keep a spreadsheet from reading "1,024" as a number. */
-static void add_shapes(const struct sheet *sheet, struct buffer *out, uint32_t shapes) {
+static void add_shapes(const struct sheet *sheet, struct buffer *out, uint32_t shapes,
+                       uint32_t types) {
     if (!shapes) {
-        add_known(sheet, out, 0);
+        buffer_add_string(out,
+                          types ? ",\"\"\"\"\"\"" : "," NOT_AVAILABLE); /* one scalar, or none */
         return;
     }
     struct text cell = sheet->texts.by_id[shapes];
@@ -131,10 +133,10 @@ static void add_times(const struct sheet *sheet, struct buffer *out, size_t row)
 
 static void add_tensors(const struct sheet *sheet, struct buffer *out,
                         const struct task_detail *detail) {
-    add_shapes(sheet, out, detail->input_shapes);
+    add_shapes(sheet, out, detail->input_shapes, detail->input_types);
     add_known(sheet, out, detail->input_types);
     add_known(sheet, out, detail->input_formats);
-    add_shapes(sheet, out, detail->output_shapes);
+    add_shapes(sheet, out, detail->output_shapes, detail->output_types);
     add_known(sheet, out, detail->output_types);
     add_known(sheet, out, detail->output_formats);
 }

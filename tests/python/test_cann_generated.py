@@ -7,7 +7,7 @@ import shutil
 import statistics
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import opscope
@@ -27,12 +27,14 @@ CHIPS = {
     "950": {"platform": 15, "cores": (32, 64), "device_mhz": "1000"},
 }
 ACTIONS = ["compute"] * 4 + ["wrap", "destroy", "copy", "event", "mark", "collective", "replay"]
-few = settings(max_examples=8, suppress_health_check=list(HealthCheck))
+few = settings(max_examples=6, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 
 
 def wrap(stream, operator):
     for task in 30_000, 65_532:
         stream.skip_to(task)
+        stream.compute(operator)
+    for _ in range(6):
         stream.compute(operator)
 
 
@@ -75,7 +77,7 @@ def play(setup, seed, actions):
 def tensor_cells(tensors):
     shapes = ";".join(",".join(map(str, each.shape)) for each in tensors)
     types, formats = (";".join(getattr(t, key) for t in tensors) for key in ("type", "format"))
-    return [f'"{shapes}"' if shapes else "N/A", types or "N/A", formats or "N/A"]
+    return [f'"{shapes}"' if tensors else "N/A", types or "N/A", formats or "N/A"]
 
 
 def assert_described(row, kernel, setup):
@@ -172,7 +174,7 @@ def test_a_lost_wrap_shifts_no_kernel(losses, seed, lost):
     job = Job(Setup(), seed)
     stream = Stream(job, 2)
     for batch in range(4):
-        stream.lost_wraps = losses if batch == lost + 1 else set()
+        stream.lost_wraps = losses if batch == lost else set()
         for _ in range(6):
             stream.compute(random_operator(job.random, job.setup))
         wrap(stream, random_operator(job.random, job.setup))

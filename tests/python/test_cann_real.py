@@ -1,6 +1,8 @@
 """The native CANN decoder against what the vendor's analyser made of real captures."""
 
 import collections
+import dataclasses
+import itertools
 import shutil
 from decimal import Decimal
 from pathlib import Path
@@ -49,7 +51,7 @@ def assert_same_cells(ours, theirs, slack):
 
 
 def timeline_spans(events, key):
-    chosen = [e for e in slices(events) if key in e["args"]]
+    chosen = [e for e in slices(events) if key in e.get("args", {})]
     return sorted((nanoseconds(e["ts"]), nanoseconds(e["dur"]), e["name"]) for e in chosen)
 
 
@@ -106,12 +108,20 @@ def test_a_killed_capture_gives_its_calls_and_a_warning(ending):
         assert cause in decoded.messages
 
 
+def is_kernel(row):
+    return row["Accelerator Core"].startswith(("AI_", "MIX_"))
+
+
 def tensors_of(row, role):
     cells = [row[f"{role} {part}"] for part in ("Shapes", "Data Types", "Formats")]
     if cells[1] == "N/A":
         return ()
     return tuple(
-        Tensor(tuple(int(size) for size in shape.split(",") if size), kind, layout)
+        Tensor(
+            tuple(int(size) for size in shape.split(",") if size),
+            kind,
+            layout.replace("FORMAT_", ""),
+        )
         for shape, kind, layout in zip(*(cell.strip('"').split(";") for cell in cells), strict=True)
     )
 
@@ -129,8 +139,16 @@ def reading_of(row, side):
 
 
 def replay_kernel(stream, row):
-    blocks, mix_blocks = (int(row.get(f"{k} Dim") or row[f"{k} Num"]) for k in ("Block", "Mix Block"))
-    described = row["Name"], row["Type"], row["Accelerator Core"], blocks, mix_blocks // (blocks or 1)
+    blocks, mix_blocks = (
+        int(row.get(f"{k} Dim") or row[f"{k} Num"]) for k in ("Block", "Mix Block")
+    )
+    described = (
+        row["Name"],
+        row["Type"],
+        row["Accelerator Core"],
+        blocks,
+        mix_blocks // (blocks or 1),
+    )
     tensors = tensors_of(row, "Input"), tensors_of(row, "Output")
     readings = {
         side: reading_of(row, side)
@@ -143,22 +161,26 @@ def replay_kernel(stream, row):
 
 
 @pytest.mark.parametrize(
-    ("capture", "megahertz"),
-    [("text-level1/rank0*", 1800), ("both-layers/*", 1800), ("four-ranks/rank_2*", 1650)],
+    ("capture", "megahertz", "cores"),
+    [
+        ("text-level1/rank0*", 1800, 24),
+        ("both-layers/*", 1800, 20),
+        ("four-ranks/rank_2*", 1650, 20),
+    ],
 )
-def test_the_formulas_give_the_vendors_kernel_table(capture, megahertz):
+def test_the_formulas_give_the_vendors_kernel_table(capture, megahertz, cores):
     """Raw records are made from a real table's counts and times. All else must follow from them."""
     results = only(real_profiles("ascend").glob(f"{capture}/ASCEND_PROFILER_OUTPUT"))
     table = read_csv(results / "kernel_details.csv")
-    rows = [row for row in table if row["Accelerator Core"][:2] in ("AI", "MI")]
+    rows = list(filter(is_kernel, table))
     begin = nanoseconds(rows[0]["Start Time(us)"]) // 10**9 * 10**9 - 10**9
-    job = Job(Setup(begin=begin, core_mhz=megahertz, device_mhz="1000"))
+    job = Job(Setup(begin=begin, core_mhz=megahertz, cores=(cores, 2 * cores), device_mhz="1000"))
     streams = {number: Stream(job, int(number)) for number in {row["Stream ID"] for row in rows}}
     for row in rows:
         replay_kernel(streams[row["Stream ID"]], row)
     decoded = Decoded(write(job))
     assert len(rows) > 30
-    after_kernel = {id(row) for before, row in zip(table, table[1:]) if before in rows[:0] or before["Accelerator Core"][:2] in ("AI", "MI")}
+    after_kernel = {id(row) for before, row in itertools.pairwise(table) if is_kernel(before)}
     for ours, theirs in zip(decoded.table("kernel_details"), rows, strict=True):
         slack = {key: Decimal("0.0011") for key in theirs if key.startswith("ai")}
         slack |= {"aicore_time(us)": 0, "aiv_time(us)": 0, "cube_utilization(%)": Decimal("0.02")}
@@ -193,6 +215,16 @@ def steps_of(collective, events):
     ]
 
 
+def replay_collectives(group, executions):
+    job = Job(Setup(begin=int(executions[0][0]["ts"]) * 1000 - 10**9, device_mhz="1000"))
+    job.records.hash("0", group)
+    stream = Stream(job, 4)
+    for event, steps in executions:
+        collective = stream.issue(Collective("hcom_allReduce_", "0", steps))
+        stream.communicate(collective, nanoseconds(event["ts"]))
+    return Decoded(write(job))
+
+
 def assert_close(ours, theirs, path=()):
     if isinstance(theirs, dict):
         assert ours.keys() == theirs.keys(), path
@@ -215,13 +247,8 @@ def test_the_formulas_give_the_vendors_communication_files(rank):
     vendors = only(read_json(results / "communication.json").values())["collective"]
     del vendors["Total Op Info"]
     issued = [event for event in events if "alg_type" in event["args"]]
-    job = Job(Setup(begin=int(issued[0]["ts"]) * 1000 - 10**9, device_mhz="1000"))
-    job.records.hash("0", int(next(iter(vendors)).split("@")[1]))
-    stream = Stream(job, 4)
-    for event in issued:
-        collective = stream.issue(Collective("hcom_allReduce_", "0", steps_of(event, events)))
-        stream.communicate(collective, nanoseconds(event["ts"]))
-    decoded = Decoded(write(job))
+    group = int(next(iter(vendors)).split("@")[1])
+    decoded = replay_collectives(group, [(each, steps_of(each, events)) for each in issued])
 
     assert len(issued) == 4
     for row, event in zip(decoded.collectives, issued, strict=True):
@@ -240,6 +267,25 @@ def test_the_formulas_give_the_vendors_communication_files(rank):
     ours = decoded.json("communication")["step"]["collective"]
     for name, theirs in vendors.items():
         assert_close(*(e["Communication Bandwidth Info"] for e in (ours[name], theirs)), (name,))
-        assert_close(*(e["Communication Time Info"] for e in (ours[name], theirs)), (name,))
-    matrices = decoded.json("communication_matrix"), read_json(results / "communication_matrix.json")
+    matrices = (
+        decoded.json("communication_matrix"),
+        read_json(results / "communication_matrix.json"),
+    )
     assert_close(*(only(matrix.values()) for matrix in matrices))
+
+    # This release timed plane 1. Later ones time the master's plane, which is 0.
+    def plane_1_as_master(event):
+        steps = [step for step in steps_of(event, events) if step.plane == 1]
+        return event, [dataclasses.replace(step, plane=0) for step in steps]
+
+    decoded = replay_collectives(group, list(map(plane_1_as_master, issued)))
+    timed = decoded.json("communication")["step"]["collective"]
+    for name, theirs in vendors.items():
+        for key, source in {
+            "Elapse": ours,
+            "Transit": timed,
+            "Wait": timed,
+            "Synchronization": timed,
+        }.items():
+            entries = source[name], theirs
+            assert_close(*(e["Communication Time Info"][f"{key} Time(ms)"] for e in entries), key)

@@ -82,14 +82,16 @@ static struct text as_of_today(struct text text, struct buffer *out) {
     fresh(out);
     for (struct text rest = text_is(text, "HCCL") ? text_of("COMMUNICATION") : text; rest.bytes;) {
         struct text item = text_take_item(&rest, ';');
-        buffer_add_text(out, text_after(item, text_starts_with(item, "FORMAT_") * strlen("FORMAT_")));
+        buffer_add_text(out,
+                        text_after(item, text_starts_with(item, "FORMAT_") * strlen("FORMAT_")));
         buffer_add_string(out, rest.bytes ? ";" : "");
     }
     return buffer_text(out);
 }
 
 /* What the export does not have is not compared, as that depends on the release. */
-static void compare_details(struct check *check, const struct task *ours, const struct task *theirs) {
+static void compare_details(struct check *check, const struct task *ours,
+                            const struct task *theirs) {
     struct task_detail mine = *model_detail(check->ours, ours);
     struct task_detail other = *model_detail(check->theirs, theirs);
     for (size_t key = 0; key < DETAIL_KEY_COUNT; key++) {
@@ -101,7 +103,8 @@ static void compare_details(struct check *check, const struct task *ours, const 
     }
 }
 
-static struct text counter_of(const struct model *model, const struct task *task, struct text name) {
+static struct text counter_of(const struct model *model, const struct task *task,
+                              struct text name) {
     for (size_t at = 0; task->counters != NO_ROW && at < model->counter_names.count; at++)
         if (text_equals(model_text(model, model->counter_names.items[at]), name))
             return model_text(model, model->counter_values.items[task->counters + at]);
@@ -140,9 +143,10 @@ static int compare_ids(const struct entry *left, const struct entry *right) {
 static int compare_entries(const void *a, const void *b) {
     const struct entry *left = a, *right = b;
     int by_ids = compare_ids(left, right);
-    return by_ids                                    ? by_ids
-           : left->task->start != right->task->start ? COMPARE(left->task->start, right->task->start)
-                                                     : COMPARE(left->task->end, right->task->end);
+    return by_ids ? by_ids
+           : left->task->start != right->task->start
+               ? COMPARE(left->task->start, right->task->start)
+               : COMPARE(left->task->end, right->task->end);
 }
 
 /* NULL if there is no memory. Older exports do not say which device they are of. */
@@ -152,9 +156,10 @@ static struct entry *list_tasks(const struct model *model, bool has_devices) {
         const struct task *task = &model->tasks.items[row];
         const struct track *track = &model->tracks.items[task->track];
         int64_t device = has_devices ? track->device : 0;
-        entries[row] = task->kind == TASK_COMMUNICATION
-                           ? (struct entry){device, -1, -1, model_text(model, task->name).bytes, task}
-                           : (struct entry){device, track->stream, task->number, "", task};
+        entries[row] =
+            task->kind == TASK_COMMUNICATION
+                ? (struct entry){device, -1, -1, model_text(model, task->name).bytes, task}
+                : (struct entry){device, track->stream, task->number, "", task};
     }
     array_sort(entries, entries ? model->tasks.count : 0, sizeof *entries, compare_entries);
     return entries;
@@ -226,7 +231,8 @@ struct tallies {
 static void tally(struct check *check, struct tallies *tallies, struct text name, size_t side,
                   int64_t count, int64_t total) {
     uint32_t id = pool_intern(&tallies->names, name.bytes, name.length);
-    if (id == NO_ROW || (id == tallies->rows.count && !ARRAY_PUSH(tallies->rows, (struct tally){0}))) {
+    if (id == NO_ROW ||
+        (id == tallies->rows.count && !ARRAY_PUSH(tallies->rows, (struct tally){0}))) {
         check->report->out_of_memory = true;
         return;
     }
@@ -296,11 +302,12 @@ static void compare_transfers(struct check *check) {
     struct map rows = {0};
     const struct model *ours = check->ours, *theirs = check->theirs;
     for (uint32_t row = 0; row < ours->transfers.count; row++)
-        check->report->out_of_memory |= !map_put(&rows, ours->transfers.items[row].name,
-                                                 ours->transfers.items[row].group, row);
+        check->report->out_of_memory |=
+            !map_put(&rows, ours->transfers.items[row].name, ours->transfers.items[row].group, row);
     for (size_t at = 0; at < theirs->transfers.count; at++) {
         const struct transfer *other = &theirs->transfers.items[at];
-        struct text name = model_text(theirs, other->name), group = model_text(theirs, other->group);
+        struct text name = model_text(theirs, other->name),
+                    group = model_text(theirs, other->group);
         uint32_t row = map_get(&rows, pool_find(&ours->texts, name.bytes, name.length),
                                pool_find(&ours->texts, group.bytes, group.length));
         buffer_add_text(fresh(&check->subject), name);

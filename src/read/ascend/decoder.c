@@ -1,6 +1,6 @@
 /* Getting the device's side out of a CANN folder: from an export, msprof or the native decoder. */
-#include "codec/input.h"
 #include "read/ascend/decoder.h"
+#include "codec/input.h"
 #include "read/cann/cann.h"
 
 #include <stdlib.h>
@@ -149,6 +149,6 @@ opscope_error *opscope_cann_from_name(const char *name, uint32_t *cann) {
             return NULL;
         }
     }
-    return error_new(EINVAL, "'%s' names no decoder of CANN data; give auto, native, msprof or check",
-                     name);
+    return error_new(
+        EINVAL, "'%s' names no decoder of CANN data; give auto, native, msprof or check", name);
 }

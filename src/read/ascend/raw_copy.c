@@ -77,7 +77,8 @@ opscope_error *raw_copy_make(struct raw_copy *copy, const char *cann,
         return error_system(errno, "cannot create a folder in %s", path_of_temporary_files());
     }
     bool has_usual_name = text_starts_with(text_of(path_name(cann)), "PROF_");
-    *copy = (struct raw_copy){parent, path_join(parent, has_usual_name ? path_name(cann) : "PROF_0")};
+    *copy =
+        (struct raw_copy){parent, path_join(parent, has_usual_name ? path_name(cann) : "PROF_0")};
     return copy->folder ? copy_folder(cann, copy->folder, 0, progress) : error_no_memory();
 }
 

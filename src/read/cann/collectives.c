@@ -125,8 +125,9 @@ static void name_all(struct cann *cann, const struct part *part, struct executio
     size_t kept = 0;
     for (size_t at = 0; at < executions->count; at++) {
         struct execution execution = executions->items[at];
-        bool is_apart = execution.issued->is_fused ||
-                        strstr(model_text(cann->model, execution.issued->name).bytes, "AicpuKernel");
+        bool is_apart =
+            execution.issued->is_fused ||
+            strstr(model_text(cann->model, execution.issued->name).bytes, "AicpuKernel");
         uint32_t row = map_get(&rows, execution.group, is_apart);
         if (row == NO_ROW) {
             row = (uint32_t)tallies.count;

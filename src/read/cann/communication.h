@@ -38,7 +38,10 @@ struct member {
 };
 
 #define UNDESCRIBED_MEMBER                                                                         \
-    {.local_rank = UINT32_MAX, .remote_rank = UINT32_MAX, .transport = UINT32_MAX, .issued = NO_ROW}
+    {                                                                                              \
+        .local_rank = UINT32_MAX, .remote_rank = UINT32_MAX, .transport = UINT32_MAX,              \
+        .issued = NO_ROW                                                                           \
+    }
 
 struct hccl_step {
     int64_t start, end;
@@ -101,8 +104,9 @@ uint32_t communication_add_member(struct host *host, uint32_t node, uint32_t hcc
 /* From the 26 bytes that the host's and the AI CPU's records share. */
 void communication_describe(struct cann *cann, struct issued *issued, const uint8_t *payload);
 /* NULL if there is no memory. */
-struct hccl_step *communication_add_step(struct cann *cann, const struct lane *lane, const struct task_run *run,
-                            uint32_t issued, uint32_t repeat);
+struct hccl_step *communication_add_step(struct cann *cann, const struct lane *lane,
+                                         const struct task_run *run, uint32_t issued,
+                                         uint32_t repeat);
 /* Adds the device's collectives to the model. Its tasks are there already. */
 void communication_add_collectives(struct cann *cann, struct part *part);
 /* Texts: the group's hash in decimal, and what it stands for. */

@@ -1,6 +1,6 @@
 /* The records of hardware counters, matched to the kernels that they are of. */
-#include "read/cann/metrics.h"
 #include "read/cann/frequency.h"
+#include "read/cann/metrics.h"
 #include "read/cann/run_finder.h"
 #include "read/cann/stream.h"
 
@@ -123,7 +123,8 @@ static void read_stars_record(struct counter_reader *reader, const uint8_t *reco
     const struct part *part = reader->part;
     uint32_t function = record[0] & 0x3FU, kind = record[21] >> 5, subtask = record[16];
     bool is_950 = part->chip->family == FAMILY_950;
-    bool is_mix = !is_950 && kind == FFTS_PLUS && (subtask == LED_BY_CUBE || subtask == LED_BY_VECTOR);
+    bool is_mix =
+        !is_950 && kind == FFTS_PLUS && (subtask == LED_BY_CUBE || subtask == LED_BY_VECTOR);
     bool is_cube = kind == FFTS_PLUS ? subtask == 0 || subtask == LED_BY_CUBE : kind == 0;
     enum core_side side = is_950 ? record[20] & 1 : reader->metrics.side_count > 1 && !is_cube;
     if (function != ONE_BLOCK && function != (is_950 ? TASK_TOTALS_950 : TASK_TOTALS)) {
@@ -148,7 +149,8 @@ static void read_stars_record(struct counter_reader *reader, const uint8_t *reco
         fill(reader, run, side, &reading, (double)(end - start) / 1000);
     } else if (run) {
         add_counts(&reading, u64_at(record + 32), record + 48, 8);
-        fill(reader, run, side, &reading, core_time(reader, side, reading.cycles, run->blocks, end));
+        fill(reader, run, side, &reading,
+             core_time(reader, side, reading.cycles, run->blocks, end));
     }
 }
 
@@ -171,8 +173,8 @@ static void read_untimed_records(struct counter_reader *reader, const char *name
     struct run_finder finder = run_finder_start(cann, reader->part);
     struct stream stream = stream_open(cann, reader->part, name, (struct layout){.size = 128});
     FOR_EACH_RECORD (record, stream) {
-        const struct counted_run *run =
-            run_finder_next(&finder, (struct task_id){u32_at(record + 96) & 0x7FF, u16_at(record + 6)});
+        const struct counted_run *run = run_finder_next(
+            &finder, (struct task_id){u32_at(record + 96) & 0x7FF, u16_at(record + 6)});
         struct reading reading = {0};
         add_counts(&reading, u64_at(record + 16), record + 32, 8);
         if (run)
@@ -216,12 +218,13 @@ static void read_records(struct counter_reader *reader) {
 }
 
 void cann_read_counters(struct cann *cann, struct part *part) {
-    struct counter_reader reader = {.cann = cann, .part = part, .metrics = {.cann = cann, .part = part}};
+    struct counter_reader reader = {
+        .cann = cann, .part = part, .metrics = {.cann = cann, .part = part}};
     frequencies_read(cann, part, &reader.frequencies);
     bool has_records = stream_exists(part, "ffts_profile.data") ||
                        stream_exists(part, "aicore.data") ||
                        stream_exists(part, "aiVectorCore.data");
-    if (has_records && !part->is_sampled && part->counted[SIDE_CUBE].count)
+    if (has_records && part->counts_tasks)
         read_records(&reader);
     metrics_free(&reader.metrics);
     free(reader.frequencies.changes.items);

@@ -109,17 +109,16 @@ static void free_runs(struct cann *cann, struct part *part) {
 
 static void run_stages(struct cann *cann) {
     static void (*const host_stages[])(struct cann *) = {
-        open_devices,   open_host,           cann_read_dictionaries,
-        cann_read_host, cann_read_host_marks, cann_read_operator_memory,
+        open_devices,           open_host,
+        cann_read_dictionaries, cann_read_host,
+        cann_read_host_marks,   cann_read_operator_memory,
     };
     /* The runs are freed before the counters come, which keeps the peak of memory low. */
     static void (*const device_stages[])(struct cann *, struct part *) = {
-        cann_read_task_log,      cann_read_ai_cpu,
-        cann_join,               cann_add_tasks,
-        cann_add_ai_cpu_kernels, communication_add_collectives,
-        free_runs,               cann_add_device_marks,
-        cann_read_counters,      cann_read_cache,
-        cann_read_device_memory,
+        cann_read_task_log, cann_read_ai_cpu,        cann_join,
+        cann_add_tasks,     cann_add_ai_cpu_kernels, communication_add_collectives,
+        free_runs,          cann_add_device_marks,   cann_read_counters,
+        cann_read_cache,    cann_read_device_memory,
     };
     for (size_t at = 0; at < COUNT_OF(host_stages) && !cann_has_stopped(cann); at++)
         host_stages[at](cann);

@@ -35,7 +35,8 @@ static void read_basics(struct host *host) {
     struct cann *cann = host->cann;
     struct pool seen = {0};
     ARRAY(uint32_t) operators = {0};
-    struct stream stream = stream_open(cann, &cann->host, "compact.node_basic_info", COMPACT_RECORDS);
+    struct stream stream =
+        stream_open(cann, &cann->host, "compact.node_basic_info", COMPACT_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         struct basics basics = {u64_at(record + 24), u64_at(record + 36), u32_at(record + 32),
                                 u32_at(record + 44), u32_at(record + 48), stream.is_static};
@@ -54,7 +55,8 @@ static void read_basics(struct host *host) {
 
 static void read_attributes(struct host *host) {
     struct cann *cann = host->cann;
-    struct stream stream = stream_open(cann, &cann->host, "compact.node_attr_info", COMPACT_RECORDS);
+    struct stream stream =
+        stream_open(cann, &cann->host, "compact.node_attr_info", COMPACT_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         uint32_t span = host_outer_span(host, record, LAYER_NODE);
         if (span != NO_ROW)
@@ -124,10 +126,9 @@ static uint32_t graph_key(uint32_t device, uint32_t model) {
 
 static void add_captured(struct host *host, const uint8_t *record, size_t size) {
     struct cann *cann = host->cann;
-    struct work work =
-        describe(cann, &(struct basics){u64_at(record + 48), u64_at(record + 56),
-                                        u32_at(record + 40), u32_at(record + 44),
-                                        u32_at(record + 80), true});
+    struct work work = describe(cann, &(struct basics){u64_at(record + 48), u64_at(record + 56),
+                                                       u32_at(record + 40), u32_at(record + 44),
+                                                       u32_at(record + 80), true});
     work.model = u32_at(record + 24);
     work.attributes = cann_optional_text(cann, u64_at(record + 64));
     work.tensors =
@@ -189,7 +190,8 @@ static void read_graph_streams(struct host *host) {
     for (uint32_t row = 0; row < host->graph_streams.count; row++) {
         struct graph_stream *owner = &host->graph_streams.items[row];
         owner->earlier = map_get(&host->newest_graph_streams, owner->stream, owner->device);
-        cann_allocated(cann, map_put(&host->newest_graph_streams, owner->stream, owner->device, row));
+        cann_allocated(cann,
+                       map_put(&host->newest_graph_streams, owner->stream, owner->device, row));
     }
 }
 

@@ -13,7 +13,8 @@ uint32_t cann_number_text(struct cann *cann, uint64_t number) {
     do
         *--first = (char)('0' + number % 10);
     while (number /= 10);
-    return model_intern(cann->model, (struct text){first, (size_t)(digits + sizeof digits - first)});
+    return model_intern(cann->model,
+                        (struct text){first, (size_t)(digits + sizeof digits - first)});
 }
 
 uint32_t cann_hash_text(struct cann *cann, uint64_t hash) {
@@ -27,10 +28,14 @@ static struct text usual_type_name(uint32_t level, uint32_t type) {
         uint32_t level, type;
         const char *name;
     } usual[] = {
-        {LEVEL_HCCL, 65537, "master"},         {LEVEL_HCCL, 65538, "slave"},
-        {LEVEL_NODE, 5, "launch"},             {LEVEL_NODE, 65542, "step_info"},
-        {LEVEL_MODEL, 1, "ModelExecute"},      {LEVEL_MODEL, 2, "ModelLoad"},
-        {LEVEL_RUNTIME, 27, "DYNAMIC_ENABLE"}, {LEVEL_RUNTIME, 28, "DYNAMIC_DISABLE"},
+        {LEVEL_HCCL, 65537, "master"},
+        {LEVEL_HCCL, 65538, "slave"},
+        {LEVEL_NODE, 5, "launch"},
+        {LEVEL_NODE, 65542, "step_info"},
+        {LEVEL_MODEL, 1, "ModelExecute"},
+        {LEVEL_MODEL, 2, "ModelLoad"},
+        {LEVEL_RUNTIME, 27, "DYNAMIC_ENABLE"},
+        {LEVEL_RUNTIME, 28, "DYNAMIC_DISABLE"},
     };
     for (size_t at = 0; at < COUNT_OF(usual); at++)
         if (usual[at].level == level && usual[at].type == type)
@@ -91,17 +96,7 @@ static void read_dictionary(struct cann *cann, const char *name, struct map *map
     buffer_free(&all);
 }
 
-static void require(struct cann *cann, const char *dictionary, const char *user) {
-    if (!stream_exists(&cann->host, user) || stream_exists(&cann->host, dictionary))
-        return;
-    cann->model->health[HEALTH_DAMAGED_PARTS]++;
-    model_warn(cann->model, "%s/data/unaging.%s is missing, so names are given as numbers",
-               cann->host.path, dictionary);
-}
-
 void cann_read_dictionaries(struct cann *cann) {
     read_dictionary(cann, "additional.hash_dic", &cann->hashes);
     read_dictionary(cann, "additional.type_info_dic", &cann->type_names);
-    require(cann, "additional.hash_dic", "compact.node_basic_info");
-    require(cann, "additional.type_info_dic", "api_event.data");
 }

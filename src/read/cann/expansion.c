@@ -200,7 +200,8 @@ static int32_t plane_of(struct expansion *expansion, const struct window *window
 
 /* A stream's tasks end in the order in which they start, and the first may have begun to wait long
  * before its window. */
-static void add_members(struct expansion *expansion, struct window *window, const struct lane *lane) {
+static void add_members(struct expansion *expansion, struct window *window,
+                        const struct lane *lane) {
     size_t first = lane_runs_before(lane, window->start), end;
     while (first && lane->runs.items[first - 1].end >= window->start)
         first--;
@@ -209,10 +210,10 @@ static void add_members(struct expansion *expansion, struct window *window, cons
             window->master_stream = lane->stream;
     for (size_t at = first; at < end; at++) {
         struct task_run *run = &lane->runs.items[at];
-        struct hccl_step *step =
-            run->is_left_out
-                ? NULL
-                : communication_add_step(expansion->cann, lane, run, window->issued, window->repeat);
+        struct hccl_step *step = run->is_left_out
+                                     ? NULL
+                                     : communication_add_step(expansion->cann, lane, run,
+                                                              window->issued, window->repeat);
         if (!step)
             continue;
         run->is_left_out = true; /* of any further window */

@@ -16,8 +16,9 @@ static void read_stream_mode(struct cann *cann) {
 static void free_host(struct host *host) {
     for (size_t at = 0; at < host->indexes.count; at++)
         free(host->indexes.items[at].keys.items);
-    void *arrays[] = {host->span_kinds.items, host->kinds.items,         host->indexes.items,
-                      host->nodes,            host->graph_streams.items, host->copies.items};
+    void *arrays[] = {host->span_kinds.items,    host->kinds.items,
+                      host->indexes.items,       host->nodes,
+                      host->graph_streams.items, host->copies.items};
     for (size_t at = 0; at < COUNT_OF(arrays); at++)
         free(arrays[at]);
     pool_free(&host->operators);

@@ -8,7 +8,7 @@ static void add_to_list(struct buffer *list, const char *item) {
 /* These feed no file of the table set. */
 static bool is_needless(const char *stream) {
     static const char *const needless[] = {
-        "additional.fusion_op_info",   "additional.graph_id_map", "additional.static_op_mem",
+        "additional.fusion_op_info",    "additional.graph_id_map", "additional.static_op_mem",
         "additional.logic_stream_info", "additional.Multi_Thread", "additional.model_exeom",
     };
     for (size_t at = 0; at < COUNT_OF(needless); at++)
@@ -48,15 +48,44 @@ static void report_missing_logs(struct cann *cann) {
         if (has_task_log(part) || part_level(part) == LEVEL_NONE)
             continue;
         cann->model->health[HEALTH_DAMAGED_PARTS]++;
-        model_warn(cann->model, "%s/data has no task log, so the device's work is missing", part->path);
+        model_warn(cann->model, "%s/data has no task log, so the device's work is missing",
+                   part->path);
     }
     for (size_t row = 0; row < cann->lanes.count; row++) {
         if (!cann->lanes.items[row].submissions.count)
             continue;
         cann->model->health[HEALTH_DAMAGED_PARTS]++;
-        model_warn(cann->model, "%s has no usable folder device_%d, so that device's work is missing",
+        model_warn(cann->model,
+                   "%s has no usable folder device_%d, so that device's work is missing",
                    cann->folder, cann->lanes.items[row].device);
         return;
+    }
+}
+
+/* A stream that has lost all of its slices shows only in the others that should come with it. */
+static void require(struct cann *cann, const struct part *part, const char *stream, bool is_due,
+                    const char *consequence) {
+    if (!is_due || stream_exists(part, stream))
+        return;
+    cann->model->health[HEALTH_DAMAGED_PARTS]++;
+    model_warn(cann->model, "%s/data/*%s is missing, so %s", part->path, stream, consequence);
+}
+
+static void report_missing_streams(struct cann *cann) {
+    const struct part *host = &cann->host;
+    bool has_calls = stream_exists(host, "api_event.data");
+    bool has_operators = stream_exists(host, "compact.node_basic_info");
+    bool has_tensors = stream_exists(host, "additional.tensor_info");
+    require(cann, host, "additional.hash_dic", has_operators, "names are given as numbers");
+    require(cann, host, "additional.type_info_dic", has_calls, "names are given as numbers");
+    require(cann, host, "api_event.data", has_operators, "kernels lack their operators");
+    require(cann, host, "compact.task_track", has_operators, "kernels cannot be named");
+    require(cann, host, "compact.node_basic_info", has_tensors && part_level(host) >= LEVEL_1,
+            "kernels have only their names");
+    for (size_t at = 0; at < cann->devices.count; at++) {
+        const struct part *part = &cann->devices.items[at];
+        require(cann, part, part_has_stars_log(part) ? "ffts_profile.data" : "aicore.data",
+                part->has_run_kernels && part->counts_tasks, "kernels have no counters");
     }
 }
 
@@ -102,6 +131,7 @@ void cann_report_limits(struct cann *cann) {
                    cann->host.path);
     }
     report_missing_logs(cann);
+    report_missing_streams(cann);
     report_unread(cann, &cann->host);
     for (size_t at = 0; at < cann->devices.count; at++)
         report_unread(cann, &cann->devices.items[at]);

@@ -68,15 +68,17 @@ static void add_mark(struct cann *cann, const struct segment *segments, size_t c
     struct mark mark = segments->mark;
     mark.message = model_intern(cann->model, buffer_text(message));
     cann_note(cann, UNCONFIRMED_MARKERS);
-    cann_allocated(cann, !message->failed && (!segments->can_continue ||
-                                              map_put(&cann->mark_messages, mark.id, 0, mark.message)));
+    cann_allocated(cann,
+                   !message->failed && (!segments->can_continue ||
+                                        map_put(&cann->mark_messages, mark.id, 0, mark.message)));
     if (mark.start >= cann->host.begin)
         MODEL_PUSH(cann->model, marks, mark);
 }
 
 void cann_read_host_marks(struct cann *cann) {
     ARRAY(struct segment) all = {0};
-    struct stream stream = stream_open(cann, &cann->host, "additional.msproftx", ADDITIONAL_RECORDS);
+    struct stream stream =
+        stream_open(cann, &cann->host, "additional.msproftx", ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream)
         CANN_PUSH(cann, all, read_segment(cann, record, all.count));
     array_sort(all.items, all.count, sizeof *all.items, compare_segments);

@@ -63,7 +63,8 @@ struct module_sample {
     int64_t module, time, bytes;
 };
 
-static void add_module_row(struct cann *cann, const struct part *part, struct module_sample sample) {
+static void add_module_row(struct cann *cann, const struct part *part,
+                           struct module_sample sample) {
     struct table *table = &cann->module_memory;
     struct text name = cann_name(NAMES_MODULE, (uint32_t)sample.module);
     cells_add_headers(table, "Device_id,Component,Timestamp(us),Total Reserved(MB),Device");
@@ -83,7 +84,8 @@ static void add_module_row(struct cann *cann, const struct part *part, struct mo
 
 static void read_modules(struct cann *cann, struct part *part) {
     ARRAY(struct module_sample) samples = {0};
-    struct stream stream = stream_open(cann, part, "npu_module_mem.data", (struct layout){.size = 24});
+    struct stream stream =
+        stream_open(cann, part, "npu_module_mem.data", (struct layout){.size = 24});
     FOR_EACH_RECORD (record, stream) {
         struct module_sample sample = {u32_at(record),
                                        clock_time(&part->host_clock, u64_at(record + 8)),
@@ -122,8 +124,8 @@ static void add_memory_event(struct cann *cann, const uint8_t *record, struct ma
     cann_note(cann, UNCONFIRMED_MEMORY);
     add_usage(cann, COMPONENT_GRAPH_ENGINE, (int32_t)device, time, allocated, reserved);
     TABLES_ADD(cann, TABLE_NPU_OP_MEM, name, (int64_t)address,
-               cann_text(cann, bytes < 0 ? "release" : "allocate"), bytes < 0 ? -bytes : bytes, time,
-               (int64_t)((uint64_t)cann->host.pid << 32 | record_thread(record)), allocated,
+               cann_text(cann, bytes < 0 ? "release" : "allocate"), bytes < 0 ? -bytes : bytes,
+               time, (int64_t)((uint64_t)cann->host.pid << 32 | record_thread(record)), allocated,
                reserved, cann_text(cann, "GE"), device);
     uint32_t row = map_get(blocks, address, device);
     if (bytes < 0 && row != NO_ROW && model->blocks.items[row].released == NO_FIGURE) {
@@ -143,7 +145,8 @@ static void add_memory_event(struct cann *cann, const uint8_t *record, struct ma
             .at_release = {NO_FIGURE, NO_FIGURE, NO_FIGURE},
         };
         if (CANN_PUSH(cann, model->blocks, block))
-            cann_allocated(cann, map_put(blocks, address, device, (uint32_t)model->blocks.count - 1));
+            cann_allocated(cann,
+                           map_put(blocks, address, device, (uint32_t)model->blocks.count - 1));
     }
 }
 

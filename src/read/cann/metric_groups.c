@@ -216,7 +216,8 @@ static void add_side(struct metrics *metrics, enum core_side side) {
         add_name(metrics, side == SIDE_CUBE ? "aicore" : "aiv", "_time(us)", "");
     add_name(metrics, prefix, "total_cycles", "");
     bool is_known = false;
-    for (const struct metric *each = all_metrics; each < all_metrics + COUNT_OF(all_metrics); each++) {
+    for (const struct metric *each = all_metrics; each < all_metrics + COUNT_OF(all_metrics);
+         each++) {
         if (strcmp(each->group, counted->group) != 0 ||
             !(each->families & 1U << metrics->part->chip->family))
             continue;
@@ -228,8 +229,8 @@ static void add_side(struct metrics *metrics, enum core_side side) {
         char name[16];
         snprintf(name, sizeof name, "r%x", counted->events[at]);
         add_column(metrics, side, prefix,
-                   &(struct metric){.name = name, .kind = METRIC_COUNT,
-                                    .terms = {{counted->events[at], 1}}});
+                   &(struct metric){
+                       .name = name, .kind = METRIC_COUNT, .terms = {{counted->events[at], 1}}});
     }
     metrics->sides[side].cell_count = metrics->names.count - metrics->sides[side].first_cell;
     if (!text_starts_with(text_of(counted->group), "Pipe"))

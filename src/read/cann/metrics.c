@@ -17,14 +17,16 @@ void metrics_free(struct metrics *metrics) {
     free(metrics->small_values);
 }
 
-/* CANN's engine for the 910B rounds halves up. The one for other chips rounds the exact value to
- * even, and a long double holds the product without error. */
-static inline int64_t scaled(const struct metrics *metrics, double value, int scale) {
+/* Rounds the exact product, with a tie going to the even one, as CANN's tables have it. Only a
+ * product that looks like a tie needs the long double, which holds it without error. */
+static inline int64_t scaled(double value, int scale) {
     if (!(fabs(value) < 0x1p52))
         return value > 0 ? INT64_MAX : 0;
-    if (metrics->part->chip->family == FAMILY_910B)
-        return (int64_t)(value * scale + (value < 0 ? -0.5 : 0.5));
-    return llrintl((long double)value * scale);
+    double product = value * scale;
+    int64_t rounded = (int64_t)(product + 0.5);
+    return LIKELY(product >= 0 && (double)rounded - product < 0.5)
+               ? rounded
+               : llrintl((long double)value * scale);
 }
 
 static uint32_t make_text(struct metrics *metrics, int64_t thousandths) {
@@ -85,9 +87,9 @@ static void fill_totals(struct metrics *metrics, const struct reading *reading, 
     double busy = share(share((double)reading->cycles, capacity), task_time);
     if (metrics->memory_bound != NO_ROW)
         cells[metrics->memory_bound] =
-            text_of_thousandths(metrics, scaled(metrics, memory_bound(metrics, values), 1000));
+            text_of_thousandths(metrics, scaled(memory_bound(metrics, values), 1000));
     if (metrics->utilisation != NO_ROW)
-        cells[metrics->utilisation] = text_of_thousandths(metrics, scaled(metrics, 100 * busy, 1000));
+        cells[metrics->utilisation] = text_of_thousandths(metrics, scaled(100 * busy, 1000));
 }
 
 void metrics_fill(struct metrics *metrics, enum core_side which, const struct reading *reading,
@@ -99,22 +101,23 @@ void metrics_fill(struct metrics *metrics, enum core_side which, const struct re
             return;
     }
     if (metrics->part->chip->family != FAMILY_910B)
-        core_time = (double)scaled(metrics, core_time, 100) / 100;
+        core_time = (double)scaled(core_time, 100) / 100;
     int64_t values[MAX_CELLS];
     uint32_t *own = cells + side->first_cell;
     size_t cell = 2;
-    own[0] = text_of_thousandths(metrics, scaled(metrics, core_time, 1000));
+    own[0] = text_of_thousandths(metrics, scaled(core_time, 1000));
     own[1] = cann_number_text(metrics->cann, reading->cycles);
     for (const struct column *column = side->columns; column < side->columns + side->column_count;
          column++, cell++) {
         if (column->kind == METRIC_COUNT) {
-            own[cell] = cann_number_text(metrics->cann, reading->counters[column->terms[0].counter]);
+            own[cell] =
+                cann_number_text(metrics->cann, reading->counters[column->terms[0].counter]);
             continue;
         }
         double value = value_of(metrics, column, reading);
         if (column->kind == METRIC_PIPE)
-            own[cell++] = text_of_thousandths(metrics, scaled(metrics, value * core_time, 1000));
-        values[cell] = scaled(metrics, value, 1000);
+            own[cell++] = text_of_thousandths(metrics, scaled(value * core_time, 1000));
+        values[cell] = scaled(value, 1000);
         own[cell] = text_of_thousandths(metrics, values[cell]);
     }
     if (which == SIDE_CUBE)

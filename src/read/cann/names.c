@@ -1,6 +1,6 @@
 /* The names of CANN's enumerations. */
-#include "codec/number.h"
 #include "read/cann/names.h"
+#include "codec/number.h"
 
 /* Names of consecutive values, joined by commas. A list ends with an empty stretch. */
 struct stretch {

@@ -13,7 +13,8 @@ void draw_scratch(struct cann *cann, int64_t start, int64_t duration) {
     if (!cann_allocated(cann, !cann->scratch.failed))
         return;
     uint32_t members = model_pack(cann->model, buffer_text(&cann->scratch));
-    MODEL_PUSH(cann->model, other_events, (struct other_event){start, duration, members, false});
+    MODEL_PUSH(cann->model, other_events,
+               (struct other_event){.start = start, .duration = duration, .members = members});
 }
 
 static struct buffer *open_metadata(struct cann *cann, int64_t pid, int64_t tid, const char *name) {
@@ -51,8 +52,9 @@ void draw_plane_name(struct cann *cann, const struct part *part, int64_t tid, in
 void draw_counter(struct cann *cann, const struct part *part, enum timeline_lane lane,
                   const char *name, const char *unit, int64_t time, int64_t value, unsigned shift) {
     struct buffer *out = fresh_scratch(cann);
-    buffer_printf(out, "\"ph\":\"C\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":0,\"args\":{\"%s\":",
-                  name, timeline_pid(part, lane), unit);
+    buffer_printf(
+        out, "\"ph\":\"C\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":0,\"args\":{\"%s\":", name,
+        timeline_pid(part, lane), unit);
     if (shift)
         number_add_binary_fraction(out, value, shift);
     else

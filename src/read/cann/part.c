@@ -15,11 +15,11 @@ enum {
 #define MAX_HERTZ (10LL * NS_PER_SECOND)
 
 static const struct chip chips[] = {
-    {1, FAMILY_910A, "Ascend910A", false, true},  {2, FAMILY_310P, "UNKNOWN", false, false},
-    {3, FAMILY_310P, "UNKNOWN", false, true},   {4, FAMILY_310P, "Ascend310P", false, true},
-    {5, FAMILY_910B, "Ascend910B", true, true},   {7, FAMILY_310B, "Ascend310B", true, true},
-    {8, FAMILY_310B, "UNKNOWN", false, true},     {11, FAMILY_310B, "UNKNOWN", false, false},
-    {15, FAMILY_950, "Ascend950", false, false},  {16, FAMILY_950, "UNKNOWN", false, false},
+    {1, FAMILY_910A, "Ascend910A", false, true}, {2, FAMILY_310P, "UNKNOWN", false, false},
+    {3, FAMILY_310P, "UNKNOWN", false, true},    {4, FAMILY_310P, "Ascend310P", false, true},
+    {5, FAMILY_910B, "Ascend910B", true, true},  {7, FAMILY_310B, "Ascend310B", true, true},
+    {8, FAMILY_310B, "UNKNOWN", false, true},    {11, FAMILY_310B, "UNKNOWN", false, false},
+    {15, FAMILY_950, "Ascend950", false, false}, {16, FAMILY_950, "UNKNOWN", false, false},
 };
 
 /* One of a part's small files. */
@@ -120,20 +120,24 @@ static void read_events(struct file *file, const char *key, struct event_list *l
     }
 }
 
+static bool has_setting(struct file *file, const char *key, const char *value) {
+    return text_is(json_text(member_of(file, key), &file->scratch), value);
+}
+
 static opscope_error *read_settings(struct part *part, struct file *file) {
     if (json_parse(buffer_text(&file->text)).kind != JSON_OBJECT)
         return damaged(file, "JSON");
     copy_text(file, member_of(file, "profLevel").kind ? "profLevel" : "prof_level", part->level,
               sizeof part->level);
-    part->is_attached = text_is(json_text(member_of(file, "dynamic"), &file->scratch), "on");
-    part->is_sampled = text_is(json_text(member_of(file, "ai_core_profiling_mode"), &file->scratch),
-                               "sample-based");
+    part->is_attached = has_setting(file, "dynamic", "on");
     struct event_list *cube = &part->counted[SIDE_CUBE], *vector = &part->counted[SIDE_VECTOR];
     copy_text(file, "ai_core_metrics", cube->group, sizeof cube->group);
     copy_text(file, "aiv_metrics", vector->group, sizeof vector->group);
     read_events(file, "ai_core_profiling_events", cube);
     read_events(file, "aiv_profiling_events", vector);
     read_events(file, "l2CacheTaskProfilingEvents", &part->cache_events);
+    part->counts_tasks = cube->count && !has_setting(file, "ai_core_profiling", "off") &&
+                         !has_setting(file, "ai_core_profiling_mode", "sample-based");
     return NULL;
 }
 
@@ -190,7 +194,8 @@ static opscope_error *read_device_anchor(struct part *part, struct file *file) {
 static opscope_error *read_file(struct part *part, const char *name, file_reader *read) {
     struct file file = {0};
     bool is_numbered = part->device >= 0 && read != read_settings;
-    if (asprintf(&file.path, is_numbered ? "%s/%s.%d" : "%s/%s", part->path, name, part->device) < 0)
+    if (asprintf(&file.path, is_numbered ? "%s/%s.%d" : "%s/%s", part->path, name, part->device) <
+        0)
         return error_no_memory();
     opscope_error *error = input_read_file(file.path, &file.text, NULL);
     if (!error)

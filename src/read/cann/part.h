@@ -64,13 +64,15 @@ struct part {
     int release; /* CANN's, as 100 * major + minor; 0 before it was recorded */
     bool has_wide_memory_times, has_ended;
 
-    int64_t begin, end; /* of the capture */
-    int64_t boot;       /* the Unix time at which the monotonic clock read 0 */
+    int64_t begin, end;    /* of the capture */
+    int64_t boot;          /* the Unix time at which the monotonic clock read 0 */
     int64_t reading_delay; /* between the readings of the host's and the device's counter */
     struct clock host_clock, device_clock;
 
     char level[16];
-    bool is_attached, is_sampled;
+    bool is_attached;
+    bool counts_tasks;    /* its cores' counters are on, and are not sampled */
+    bool has_run_kernels; /* on those cores */
     double megahertz;
     int64_t cores[SIDE_COUNT];
     struct event_list counted[SIDE_COUNT], cache_events;

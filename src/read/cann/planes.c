@@ -40,7 +40,8 @@ void planes_lay_out(struct cann *cann, const struct part *part, struct execution
         each->track = map_get(&tracks, each->group, each->issued->is_fused);
         if (each->track == NO_ROW) {
             each->track = add_track(cann, part, each);
-            cann_allocated(cann, map_put(&tracks, each->group, each->issued->is_fused, each->track));
+            cann_allocated(cann,
+                           map_put(&tracks, each->group, each->issued->is_fused, each->track));
         }
         if (cann_has_stopped(cann))
             break;

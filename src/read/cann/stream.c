@@ -53,8 +53,9 @@ static bool check_slice(struct stream *stream) {
     stream->is_cut = size > slice->size;
     if (stream->is_cut) {
         count_loss(stream, 1);
-        model_warn(stream->cann->model, "%s is cut off: it has %" PRIu64 " of its %" PRIu64 " bytes",
-                   slice->path, slice->size, size);
+        model_warn(stream->cann->model,
+                   "%s is cut off: it has %" PRIu64 " of its %" PRIu64 " bytes", slice->path,
+                   slice->size, size);
     }
     return missing <= 0;
 }
@@ -159,8 +160,8 @@ static void read_chunk(struct stream *stream) {
     stream->offset += length;
     cann->bytes_read += length;
     if (cann->bytes_read <= cann->bytes_in_all)
-        cann->error = progress_report(cann->progress, "decoding", cann->bytes_read,
-                                      cann->bytes_in_all);
+        cann->error =
+            progress_report(cann->progress, "decoding", cann->bytes_read, cann->bytes_in_all);
 }
 
 bool stream_refill(struct stream *stream) {

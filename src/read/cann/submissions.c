@@ -6,7 +6,7 @@
 enum {
     TYPE_MAINTENANCE = 6,
     TYPE_FLIP = 98,
-    DESTROYED = 0xFFFF,   /* as the number of a flip */
+    DESTROYED = 0xFFFF, /* as the number of a flip */
     LENGTH_WITH_BLOCKS = 40,
 };
 
@@ -150,7 +150,8 @@ static void submit_kernel(struct tracker *tracker, uint32_t node, uint32_t hccl)
         return;
     uint32_t outer = host_outer_span(host, tracker->record, LAYER_NODE);
     if (outer != node)
-        cann_allocated(host->cann, map_put(&host->cann->communication->outer_nodes, node, 0, outer));
+        cann_allocated(host->cann,
+                       map_put(&host->cann->communication->outer_nodes, node, 0, outer));
 }
 
 static struct work describe_copy(const struct tracker *tracker) {
@@ -205,10 +206,11 @@ static void add_task(struct tracker *tracker, bool is_static) {
     uint32_t model = graph != NO_ROW ? host_span_kind(host, graph)->model
                                      : host_graph_model(host, (uint32_t)tracker->lane->device,
                                                         tracker->lane->stream, record_tick(record));
-    tracker->bare = (struct work){.host_type = type->name,
-                                  .binary = cann_optional_text(host->cann, u64_at(record + 40)),
-                                  .model = model,
-                                  .is_graph_task = is_static || (model != NO_MODEL && graph == NO_ROW)};
+    tracker->bare =
+        (struct work){.host_type = type->name,
+                      .binary = cann_optional_text(host->cann, u64_at(record + 40)),
+                      .model = model,
+                      .is_graph_task = is_static || (model != NO_MODEL && graph == NO_ROW)};
     if (node != NO_ROW && host_span_kind(host, node)->can_compute &&
         (type->is_kernel || (type->is_graph && hccl == NO_ROW))) {
         submit_kernel(tracker, node, hccl);

@@ -20,10 +20,12 @@ enum column_sign {
 };
 
 static const char *const schemas[CANN_TABLE_COUNT] = {
-    [TABLE_COMMUNICATION_OP] = "COMMUNICATION_OP,$opName,startNs,endNs,connectionId,$groupName,"
-                               "*opId,relay,retry,dataType,$algType,~count,$opType,deviceId,rankSize",
+    [TABLE_COMMUNICATION_OP] =
+        "COMMUNICATION_OP,$opName,startNs,endNs,connectionId,$groupName,"
+        "*opId,relay,retry,dataType,$algType,~count,$opType,deviceId,rankSize",
     [TABLE_COMMUNICATION_TASK_INFO] =
-        "COMMUNICATION_TASK_INFO,$name,#globalTaskId,$taskType,planeId,$groupName,notifyId,rdmaType,"
+        "COMMUNICATION_TASK_INFO,$name,#globalTaskId,$taskType,planeId,$groupName,notifyId,"
+        "rdmaType,"
         "srcRank,dstRank,transportType,size,dataType,linkType,opId,isMaster,~bandwidth",
     [TABLE_COMMUNICATION_SCHEDULE] =
         "COMMUNICATION_SCHEDULE_TASK_INFO,$name,#globalTaskId,$taskType,$opType",
@@ -150,8 +152,9 @@ static size_t create_table(struct table_writer *writer, const char *schema,
 static int bind_cell(struct table_writer *writer, sqlite3_stmt *insert, int column, char sign,
                      int64_t cell) {
     if (sign == PLAIN_TEXT)
-        return sqlite3_bind_text(insert, column, model_text(writer->cann->model, (uint32_t)cell).bytes,
-                                 -1, SQLITE_STATIC);
+        return sqlite3_bind_text(insert, column,
+                                 model_text(writer->cann->model, (uint32_t)cell).bytes, -1,
+                                 SQLITE_STATIC);
     if (sign == STRING_ID)
         writer->is_named[cell] = true;
     return sqlite3_bind_int64(insert, column, sign == TASK_ID ? writer->task_rows[cell] : cell);
@@ -162,8 +165,9 @@ static void write_table(struct table_writer *writer, const char *schema, const i
     static const char holes[] = "?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?";
     char signs[MAX_COLUMNS] = "";
     size_t width = create_table(writer, schema, signs);
-    sqlite3_stmt *insert = database_query(&writer->database, "INSERT INTO %.*s VALUES (%.*s)",
-                                          (int)strcspn(schema, ","), schema, (int)width * 2 - 1, holes);
+    sqlite3_stmt *insert =
+        database_query(&writer->database, "INSERT INTO %.*s VALUES (%.*s)",
+                       (int)strcspn(schema, ","), schema, (int)width * 2 - 1, holes);
     for (size_t first = 0; insert && first < count && !writer->database.error; first += width) {
         for (size_t at = 0; at < width; at++)
             database_check(&writer->database,
@@ -220,8 +224,10 @@ void tables_finish(struct cann *cann) {
     if (model->database >= 0) {
         close(model->database);
         model->database = -1;
-        model_warn(model, "%s is not the profile's only CANN data, so the database lacks the tables "
-                          "that CANN alone writes", cann->folder);
+        model_warn(model,
+                   "%s is not the profile's only CANN data, so the database lacks the tables "
+                   "that CANN alone writes",
+                   cann->folder);
         return;
     }
     add_constant_rows(cann);
@@ -231,7 +237,8 @@ void tables_finish(struct cann *cann) {
     cann_allocated(cann, writer.task_rows && writer.is_named);
     opscope_error *error = cann_has_stopped(cann) ? NULL : make_database(&writer);
     if (error)
-        model_warn(model, "the database will lack the tables that CANN alone writes: %s; set TMPDIR",
+        model_warn(model,
+                   "the database will lack the tables that CANN alone writes: %s; set TMPDIR",
                    opscope_error_message(error));
     opscope_error_free(error);
     free(writer.task_rows);

@@ -83,7 +83,8 @@ static void add_stars_record(struct task_log *log, const uint8_t *record) {
         add_entry(log, id, u64_at(record + 8), function == SUBTASK_END, record[16] | IS_SUBTASK,
                   u16_at(record + 18));
     } else if (function == TASK_START || function == TASK_END) {
-        if (log->cann->has_wide_streams && !is_950 && (type == PLACE_HOLDER || type == EVENT_RECORD))
+        if (log->cann->has_wide_streams && !is_950 &&
+            (type == PLACE_HOLDER || type == EVENT_RECORD))
             id = (struct task_id){u16_at(record + 4) & 0x7FFFU, u16_at(record + 6)};
         add_entry(log, id, u64_at(record + 8), function == TASK_END, type, 0);
     } else if (function < FIRST_SAMPLE || function > LAST_SAMPLE) {

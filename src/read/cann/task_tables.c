@@ -37,8 +37,7 @@ static double count_events(const struct part *part, const uint8_t *record, struc
     double sum = terms.count ? 0 : NAN;
     for (size_t term = 0; term < terms.count; term++) {
         size_t at = 0;
-        while (at < part->cache_events.count &&
-               part->cache_events.events[at] != terms.events[term])
+        while (at < part->cache_events.count && part->cache_events.events[at] != terms.events[term])
             at++;
         if (at == part->cache_events.count || at >= COUNTERS)
             return NAN;
@@ -133,8 +132,9 @@ void cann_add_ai_cpu_kernels(struct cann *cann, struct part *part) {
         const struct ai_cpu_kernel *kernel = &cann->ai_cpu_kernels.items[row];
         const int64_t times[] = {kernel->compute, kernel->copy, kernel->end - kernel->start,
                                  kernel->dispatch, kernel->total};
-        cells_add_headers(table, "Device_id,Timestamp(us),Node,Compute_time(us),Memcpy_time(us),"
-                                 "Task_time(us),Dispatch_time(us),Total_time(us),Stream ID,Task ID");
+        cells_add_headers(table,
+                          "Device_id,Timestamp(us),Node,Compute_time(us),Memcpy_time(us),"
+                          "Task_time(us),Dispatch_time(us),Total_time(us),Stream ID,Task ID");
         cells_add_integer(cann, table, part->device);
         cells_add_time(cann, table, kernel->start, true);
         add_task_name(cann, table, find_task(cann, part, kernel));

@@ -23,7 +23,7 @@ struct look {
 
 struct task_maker {
     struct cann *cann;
-    const struct part *part;
+    struct part *part;
     struct pool keys;
     ARRAY(struct look) looks;
     uint32_t event_calls[2]; /* texts */
@@ -49,8 +49,8 @@ static void classify(const struct model *model, const struct work *work, const s
                  : is_hidden || look->is_listed               ? TASK_OTHER
                                                               : TASK_COMPUTE;
     bool is_on_core = text_starts_with(type, "KERNEL_") && !text_is(type, "KERNEL_AICPU");
-    look->bounds_window = !is_on_core && !text_is(type, "FFTS_PLUS") &&
-                          !text_starts_with(type, "PROFILING_");
+    look->bounds_window =
+        !is_on_core && !text_is(type, "FFTS_PLUS") && !text_starts_with(type, "PROFILING_");
 }
 
 static void describe_operator(struct cann *cann, const struct work *work, const struct look *look,
@@ -80,8 +80,8 @@ static struct look make_look(struct task_maker *maker, const struct look_key *ke
         .uses_core = text_is(device_type, "AI_CORE") || text_starts_with(device_type, "AIV") ||
                      text_is(device_type, "AIC") || text_starts_with(device_type, "MIX") ||
                      text_is(device_type, "FUSION"),
-        .is_schedule = work->name && (key->is_launcher || text_ends_with(model_text(model, work->name),
-                                                                         "AicpuKernel")),
+        .is_schedule = work->name && (key->is_launcher ||
+                                      text_ends_with(model_text(model, work->name), "AicpuKernel")),
     };
     classify(model, work, key, &look);
     struct task_detail detail = {
@@ -106,8 +106,8 @@ static uint32_t tiled_blocks(struct task_maker *maker, const struct task_run *ru
            lane->tilings.items[maker->next_tiling].time <= run->end;
          maker->next_tiling++) {
         const struct tiling *tiling = &lane->tilings.items[maker->next_tiling];
-        cann_allocated(maker->cann,
-                       map_put(&maker->tilings, tiling->task, run->batch, tiling->blocks & ~(1U << 31)));
+        cann_allocated(maker->cann, map_put(&maker->tilings, tiling->task, run->batch,
+                                            tiling->blocks & ~(1U << 31)));
     }
     uint32_t blocks = map_get(&maker->tilings, run->task, run->batch);
     return blocks == NO_ROW ? 0 : blocks;
@@ -180,6 +180,7 @@ static void add_task(struct task_maker *maker, struct task_run *run) {
     task.is_listed = look->is_listed;
     task.bounds_window = look->bounds_window;
     MODEL_PUSH(model, tasks, task);
+    maker->part->has_run_kernels |= look->uses_core && look->kind == TASK_COMPUTE;
     maker->unknown_kernels += look->uses_core && !run->work;
     if (look->kind != TASK_COMPUTE)
         add_table_rows(cann, run, look);

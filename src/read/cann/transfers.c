@@ -87,8 +87,9 @@ static void read_plane(struct analysis *analysis, struct hccl_step *steps, size_
     for (size_t at = 0; at < count;) {
         struct hccl_step *step = &steps[at];
         struct packet packet = {0};
-        at += step->member->rdma == RDMA_PAYLOAD ? read_payloads(analysis, step, count - at, &packet)
-                                                 : 1;
+        at += step->member->rdma == RDMA_PAYLOAD
+                  ? read_payloads(analysis, step, count - at, &packet)
+                  : 1;
         if (step->member->transport == TRANSPORT_SDMA &&
             (is_named(analysis, step, "Memcpy") || is_named(analysis, step, "Reduce_Inline")))
             packet = (struct packet){step, step->member->bytes, step->end - step->start,

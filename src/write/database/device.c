@@ -45,8 +45,9 @@ static void add_tasks(struct main_database *output) {
     inserter_finish(&rows, false);
 }
 
-static struct value shapes(struct main_database *output, uint32_t text, struct buffer *scratch) {
-    if (!text)
+static struct value shapes(struct main_database *output, uint32_t text, uint32_t types,
+                           struct buffer *scratch) {
+    if (!text && !types)
         return known(output, 0);
     scratch->length = 0;
     buffer_add_char(scratch, '"');
@@ -73,9 +74,9 @@ static void add_kernels(struct main_database *output) {
                    number_or(output, detail->blocks, 0), number_or(output, detail->mix_blocks, 0),
                    known(output, detail->core), known(output, detail->type),
                    known(output, detail->input_formats), known(output, detail->input_types),
-                   shapes(output, detail->input_shapes, &scratch),
+                   shapes(output, detail->input_shapes, detail->input_types, &scratch),
                    known(output, detail->output_formats), known(output, detail->output_types),
-                   shapes(output, detail->output_shapes, &scratch),
+                   shapes(output, detail->output_shapes, detail->output_types, &scratch),
                    known(output, detail->attributes), known(output, detail->state),
                    known(output, detail->hf32));
     }

@@ -1,0 +1,321 @@
+"""The choice of a decoder for raw CANN data, and what the native one does with bad input."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+import opscope
+from ascend_files import PID, Framework, QueueMark, Range, write_framework, write_info
+from ascend_jobs import install_msprof
+from cann_job import Job, Stream
+from cann_records import Setup
+from cann_support import ADD, Decoded, adding_job, fingerprint, identify, truth, write
+from support import CPU, cli, only, read_csv, real_profiles, slices, trace_of
+
+NO_MSPROF = {"PATH": ""}
+LOG = "device_0/data/stars_soc.data.0"
+
+
+def drop(folder, pattern):
+    assert [path.unlink() for path in folder.glob(pattern)]
+
+
+@pytest.mark.parametrize(
+    ("number", "cause"), [(0, "aged out under the storage limit"), (2, "are missing")]
+)
+def test_a_slice_of_the_log_is_lost(number, cause):
+    job = adding_job(60)
+    folder = write(job, 1000)
+    drop(folder, f"{LOG}.slice_{number}*")
+    decoded = Decoded(folder)
+    first, end = 1000 * number, 1000 * number + 1000
+    intact = [k for at, k in enumerate(job.kernels) if at * 128 + 128 <= first or at * 128 >= end]
+    assert identify(decoded.kernels) == truth(intact)
+    assert f"before {folder}/{LOG}.slice_{number + 1} {cause}" in decoded.messages
+    assert decoded.losses["damaged_parts"] == 1
+    assert decoded.losses["launches_without_kernels"] == 60 - len(intact)
+
+
+def test_the_oldest_slices_of_the_host_have_aged_out_with_a_wrap():
+    job = Job(Setup())
+    stream = Stream(job, 2)
+    for task in 1, 30_000, 65_530, 30_000, 65_530:
+        stream.skip_to(task)
+        for _ in range(12):
+            stream.compute(ADD)
+    folder = write(job, 1280)
+    drop(folder, "host/data/aging.compact.task_track.slice_[01]*")
+    decoded = Decoded(folder)
+    assert identify(decoded.kernels) == truth(job.kernels[39:])  # the wrap was one of the 40
+    assert decoded.losses["undescribed_kernels"] == 39
+
+
+@pytest.mark.parametrize("has_done_file", [True, False])
+def test_the_log_is_cut_off(has_done_file):
+    job = adding_job()
+    folder = write(job)
+    os.truncate(folder / f"{LOG}.slice_0", 128 * 15 + 64 + 9)
+    if not has_done_file:
+        drop(folder, f"{LOG}.slice_0.done")
+    decoded = Decoded(folder)
+    assert identify(decoded.kernels) == truth(job.kernels[:15])
+    assert f"{LOG}.slice_0 is cut off" in decoded.messages
+    assert decoded.losses == {
+        "damaged_parts": 1,
+        "half_logged_tasks": 1,
+        "launches_without_kernels": 5,
+    }
+
+
+def test_records_of_unknown_types_and_streams():
+    job = adding_job()
+    job.records.stars("stars_soc.data", 50, 0, bytes(12))
+    job.records.stars("stars_soc.data", 0, 60, bytes(12))
+    job.records.scheduler(99, job.setup.begin, b"")
+    job.records.streams["hbm.data"] += bytes(64)
+    job.records.streams["stars_soc.data"] += bytes(64)
+    decoded = Decoded(write(job))
+    assert identify(decoded.kernels) == truth(job.kernels)
+    assert decoded.losses == {"unknown_records": 3, "undecoded_streams": 1, "damaged_parts": 1}
+    for part in "stars_soc.data has 2 record(s) of an unknown type", "such as 99", "read: hbm.data":
+        assert part in decoded.messages
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause", "name"),
+    [
+        ("host/data/*hash_dic*", "hash_dic is missing", None),
+        ("host/data/*type_info_dic*", "type_info_dic is missing", ADD.name),
+        ("host/data/*node_basic_info*", "node_basic_info is missing", ADD.name),
+        ("host/data/*api_event*", "api_event.data is missing", "Add_binary"),
+        ("host/start_info", "start_info", ADD.name),
+        ("*/end_info*", "was aborted", ADD.name),
+        ("*/sample.json", "sample.json", ADD.name),
+        ("device_0/data/ffts*", "ffts_profile.data is missing", ADD.name),
+    ],
+)
+def test_the_rest_is_decoded_when_a_file_is_missing(pattern, cause, name):
+    job = adding_job()
+    folder = write(job)
+    drop(folder, pattern)
+    decoded = Decoded(folder)
+    assert [row[0] for row in identify(decoded.kernels)] == [row[0] for row in truth(job.kernels)]
+    assert {row["Op Name"] for row in decoded.kernels} == {name or str(job.records.hash(ADD.name))}
+    assert cause in decoded.messages
+    assert decoded.losses
+
+
+@pytest.mark.parametrize("pattern", ["device_0/dev_start.log.0", "device_0/data/stars*"])
+def test_the_host_is_decoded_without_the_device(pattern):
+    folder = write(adding_job())
+    drop(folder, pattern)
+    decoded = Decoded(folder)
+    assert not decoded.kernels
+    assert [row["Count"] for row in decoded.table("api_statistic")] == ["20", "20"]
+    assert "device's work is missing" in decoded.messages
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: data.rstrip() + b"\n\n",
+    ],
+)
+def test_text_files_that_an_editor_has_saved(resave):
+    job = adding_job()
+    folder = write(job)
+    for pattern in "*/*info*", "*/*.log*", "*/sample.json", "host/data/*_dic.slice_0":
+        for path in folder.glob(pattern):
+            path.write_bytes(resave(path.read_bytes()))
+    decoded = Decoded(folder)
+    assert identify(decoded.kernels) == truth(job.kernels)
+    assert not decoded.losses
+
+
+@pytest.mark.parametrize(("platform", "name"), [(0, "Ascend 310"), (77, "platform_version 77")])
+@pytest.mark.parametrize("choice", ["auto", "native"])
+def test_an_unknown_chip_is_refused(platform, name, choice):
+    messages = Decoded(
+        write(adding_job(platform=platform)), f"--cann={choice}", status=1, env=NO_MSPROF
+    ).messages
+    assert name in messages and "--cann=msprof" in messages
+    assert not Path("decoded/kernel_details.csv").exists()
+
+
+def test_an_unconfirmed_chip_is_marked():
+    health = Decoded(write(adding_job(platform=4))).json("opscope_health")
+    assert (health["unconfirmed"], health["unconfirmed_kinds"]) == ("the chip (platform 4)", 1)
+
+
+def test_nothing_is_written_into_the_raw_folder():
+    folder = write(adding_job())
+    before = fingerprint(folder)
+    output = Path(cli("analyse", folder, env=NO_MSPROF).stdout.strip())
+    assert len(read_csv(output / "kernel_details.csv")) == 20
+    assert fingerprint(folder) == before
+
+
+def operators_of(job):
+    """Each launch is made inside a dequeue, on behalf of an operator on another thread."""
+    framework = Framework()
+    for number, kernel in enumerate(job.kernels):
+        launch = kernel.launch.time - job.setup.begin + job.records.UPTIME
+        start = launch - 500_000
+        framework.ranges.append(Range(start, start + 300, "aten::add"))
+        moments = start + 100, start + 200, launch - 100, launch + 100
+        framework.marks += [
+            QueueMark(moment, kind, number, 100 if kind > 1 else PID, "Add")
+            for kind, moment in enumerate(moments)
+        ]
+    return framework
+
+
+def capture_with_framework():
+    job = adding_job(pid=PID)
+    capture = Path("job_ascend_pt")
+    job.records.write(capture)
+    write_info(capture, has_device=True)
+    write_framework(capture, operators_of(job))
+    return job, capture
+
+
+def test_kernels_are_joined_to_the_frameworks_operators():
+    job, capture = capture_with_framework()
+    rows = Decoded(capture).table("operator_details")
+    times = [round(float(row["Device Self Duration(us)"]) * 1000) for row in rows]
+    assert times == [kernel.end - kernel.start for kernel in job.kernels]
+
+
+def test_kernels_are_joined_to_the_operators_of_our_own_capture():
+    with opscope.profile(activities=CPU) as profiler, opscope.record_function("layer"):
+        time.sleep(0.002)
+    capture = Path("job_ascend_pt")
+    shutil.copytree(profiler.capture_path, capture / "FRAMEWORK")
+    trace = trace_of(profiler)
+    start = only(event for event in slices(trace) if event["name"] == "layer")
+    origin = trace.get("baseTimeNanoseconds", 0) + int(start["ts"] * 1000)
+    job = Job(Setup(pid=os.getpid(), begin=origin // 1000 * 1000 - 999_000))
+    kernel = Stream(job, 2, start["tid"]).compute(ADD)
+    job.records.write(capture)
+    write_info(capture, has_device=True)
+    joined = only(e for e in opscope.load(capture, cann="native").events() if e.name == "layer")
+    assert joined.device_time_total == pytest.approx((kernel.end - kernel.start) / 1000)
+
+
+@pytest.fixture
+def raw_and_msprof(monkeypatch):
+    """A real capture without its export, and an msprof that brings the export back."""
+    original = only(real_profiles("ascend-raw/910b").iterdir())
+    raw = Path(original.name)
+    for path in filter(Path.is_file, original.rglob("*")):
+        is_exported = path.parent.name == "mindstudio_profiler_output"
+        copy = Path("export" if is_exported else raw, path.relative_to(original))
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(path.read_bytes())
+    Path("bin").mkdir()
+    Path("bin/msprof").write_text(
+        f'#!/bin/sh\ntest "$1" != --export=on || {{ d="${{2#*=}}"; test -s "$d/host/info.json" && '
+        f'cp -r "{Path.cwd()}/export/." "$d"; }}\n'
+    )
+    Path("bin/msprof").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").resolve()), prepend=os.pathsep)
+    Path("temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(Path("temporary").resolve()))
+    return raw
+
+
+def decoder_of(folder, *options, **running):
+    decoded = Decoded(folder, *options, **running)
+    assert only(decoded.kernels)["Op Name"] == "Eye"
+    return decoded.json("opscope_health")["cann_decoder"]
+
+
+def test_auto_takes_an_export_then_msprof_then_the_native_decoder(raw_and_msprof):
+    assert decoder_of(raw_and_msprof, "--cann=auto", env=NO_MSPROF) == "native"
+    assert decoder_of(raw_and_msprof, "--cann=auto") == "msprof"
+    assert decoder_of(raw_and_msprof, "--cann=auto") == "export"
+    before = fingerprint(raw_and_msprof)
+    assert decoder_of(raw_and_msprof, "--cann", "msprof") == "msprof"
+    assert decoder_of(raw_and_msprof, "--cann=native") == "native"
+    assert decoder_of(raw_and_msprof, "-j1", env={"OPSCOPE_CANN": "native"}) == "native"
+    assert decoder_of(raw_and_msprof, "--cann=auto", env={"OPSCOPE_CANN": "native"}) == "export"
+    assert fingerprint(raw_and_msprof) == before
+
+
+def test_results_from_msprof_outlive_its_export(raw_and_msprof):
+    capture = Path("job_ascend_pt")
+    capture.mkdir()
+    raw = Path(shutil.move(raw_and_msprof, capture))
+    cli("analyse", capture)
+    shutil.rmtree(raw / "mindstudio_profiler_output")
+    assert decoder_of(capture, "--cann=auto", env=NO_MSPROF) == "export"
+    cli("analyse", capture, "--cann=native")
+    assert decoder_of(capture, "--cann=auto", env=NO_MSPROF) == "native"
+
+
+def test_check_agrees_and_leaves_nothing_behind(raw_and_msprof):
+    before = fingerprint(raw_and_msprof)
+    assert "agrees with msprof" in Decoded(raw_and_msprof, "--cann=check").messages
+    assert fingerprint(raw_and_msprof) == before
+    assert not list(Path("temporary").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "difference"),
+    [
+        ("op_summary", "98.024", "99.5", "aiv_scalar_time(us) is '98.024' natively, and '99.5' by"),
+        ("op_summary", "180,100", "18,100", "Input Shapes is '3,4,4,7,6,180,100' natively"),
+        ("op_summary", "AI_VECTOR_CORE", "AI_CORE", "'AI_VECTOR_CORE' natively, and 'AI_CORE' by"),
+        ("msprof", "218.46", "218.47", "(stream 2, task 0): the duration (us) is '218.460'"),
+        ("msprof", "1743510230581621", "1743510230581622", "the start (us)"),
+        ("msprof", '"Task Id": 7', '"Task Id": 8', "the task is 'missing' natively"),
+        ("msprof", "@aclrtMemcpy", "@aclrtCopy", "aclrtMemcpy: the count is '2' natively"),
+    ],
+)
+def test_check_lists_the_differences(raw_and_msprof, file, old, new, difference):
+    path = only(Path("export").glob(f"*/{file}_*"))
+    text = path.read_text().replace('"Task Id":7', '"Task Id": 7')
+    assert old in text
+    path.write_text(text.replace(old, new))
+    decoded = Decoded(raw_and_msprof, "--cann=check", status=1)
+    assert difference in decoded.messages and "agrees" not in decoded.messages
+    assert decoded.losses["decoder_differences"]
+
+
+def test_auto_falls_back_when_msprof_fails(monkeypatch):
+    install_msprof(monkeypatch)
+    folder = write(adding_job())
+    decoded = Decoded(folder, "--cann=auto")
+    assert len(decoded.kernels) == 20
+    assert "[ERROR] no data" in decoded.messages and "native decoder is used" in decoded.messages
+    for choice in "msprof", "check":
+        assert "[ERROR] no data" in Decoded(folder, f"--cann={choice}", status=1).messages
+
+
+def test_a_choice_that_cannot_be_met():
+    folder = write(adding_job())
+    for choice in "msprof", "check":
+        assert (
+            "not on PATH" in Decoded(folder, f"--cann={choice}", status=1, env=NO_MSPROF).messages
+        )
+    assert (
+        "give auto, native, msprof or check" in cli("summary", folder, "--cann=x", status=2).stderr
+    )
+    assert "needs a value" in cli("analyse", folder, "--cann", status=2).stderr
+    drop(folder, "*/data/*")
+    assert "no raw data" in Decoded(folder, status=1).messages
+
+
+def test_the_choice_in_python():
+    _, capture = capture_with_framework()
+    profile = opscope.load(capture, cann="native")
+    assert (profile.decoder, profile.platform) == ("native", "npu")
+    opscope.npu.analyse(capture, cann="native")
+    assert len(read_csv(capture / "ASCEND_PROFILER_OUTPUT/kernel_details.csv")) == 20
+    with pytest.raises(ValueError, match="names no decoder"):
+        opscope.load(capture, cann="fast")
