@@ -12,7 +12,7 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
-.PHONY: help ascend-peers install demo test test-c test-python test-slow test-versions lint lint-c format bench clean
+.PHONY: help ascend-peers install demo test test-c test-python test-slow test-device test-versions lint lint-c format bench clean
 .NOTPARALLEL:
 
 help:
@@ -61,9 +61,16 @@ test-python: install ascend-peers ## run the Python tests; PYTEST takes more arg
 	$(python) -m pytest -n $(JOBS) --maxprocesses 4 --dist loadfile $(PYTEST)
 
 test-slow: install ascend-peers ## slow: run the checks that take long or need large packages
-	@$(need) test
+	@$(need) test browser
 	@$(call requirements,slow)
 	$(python) -m pytest -m slow $(PYTEST)
+
+test-device: install ## run the checks of device activity on this machine's accelerator
+	@$(call requirements,test)
+	OPSCOPE_TEST_DEVICE=1 OPSCOPE_TEST_COLLECTORS=vendor $(device_tests)
+	OPSCOPE_TEST_DEVICE=1 OPSCOPE_TEST_COLLECTORS='$(NATIVE)' TASK_QUEUE_ENABLE=0 $(device_tests)
+device_tests = $(python) -m pytest tests/python/test_accelerator.py $(PYTEST)
+NATIVE ?= $(if $(ASCEND_HOME_PATH),acl mspti,native)
 
 test-versions: ## slow: run the Python tests on another Python and PyTorch, from conda-forge
 	@command -v micromamba >/dev/null || { echo "Install micromamba first" >&2; exit 1; }
@@ -92,7 +99,8 @@ format: | $(python) ## format all code
 	$(python) -m ruff format
 
 bench: install ascend-peers ## slow: measure opscope beside its peers; BENCH takes more arguments
-	@$(call requirements,test)
+	@$(need) browser
+	@$(call requirements,slow)
 	$(python) bench/run.py $(BENCH)
 
 clean: ## remove the build folder

@@ -543,7 +543,7 @@ def random_operator(chance: random.Random, setup: Setup) -> Operator:
 
 
 def ring_steps(chance: random.Random, planes: int) -> list[Step]:
-    """On each plane: a wait, then a copy to a neighbour or RDMA payloads with their closing steps."""
+    """On each plane: a wait, then two copies or RDMA payloads with their closing steps."""
     steps = []
     for plane in range(planes):
         size, link = chance.choice([4096, 40_000_000]), chance.choice(["HCCS", "PCIE", "ROCE"])

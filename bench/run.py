@@ -12,8 +12,11 @@ from collections.abc import Callable, Iterator
 import torch
 
 import after_recording
+import answers
 import ascend
 import cann
+import device_records
+import traces
 import user_ranges
 import while_recording
 from harness import Row, Workload, count_operators, format_line, in_child
@@ -24,13 +27,18 @@ PER_WORKLOAD: dict[str, Callable[[Workload], Iterator[Row]]] = {
     "recording": while_recording.measure,
     "results": after_recording.measure_plain,
     "detailed": after_recording.measure_detailed,
+    "answers": answers.measure,
 }
 STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "ranges": user_ranges.measure,
+    "report": answers.measure_report,
     "ascend": ascend.measure,
     "ascend-growth": ascend.measure_growth,
     "cann": cann.measure,
     "cann-growth": cann.measure_growth,
+    "devices": device_records.measure,
+    "traces": traces.measure,
+    "traces-growth": traces.measure_growth,
 }
 
 

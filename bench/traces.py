@@ -1,0 +1,92 @@
+"""Loading a Kineto trace, beside HolisticTraceAnalysis."""
+
+import gzip
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import opscope
+from gpu_trace import write_trace
+from harness import Row, in_child, memory_mib
+
+SIZE = 300e6
+_PEER = """
+import re, sys, time
+from hta.trace_analysis import TraceAnalysis
+def mib(): return int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1024
+before, began = mib(), time.perf_counter()
+TraceAnalysis(trace_dir=sys.argv[1]){}
+print(time.perf_counter() - began, mib() - before)
+"""
+
+
+def cost_of(work: Callable[[], object], runs: int = 1) -> tuple[float, float]:
+    """The median of its seconds and of the MiB that it adds, each time in a new process."""
+
+    def once() -> tuple[float, float]:
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+        before, began = memory_mib("VmRSS"), time.perf_counter()
+        work()
+        return time.perf_counter() - began, memory_mib("VmHWM") - before
+
+    seconds, mib = zip(*(in_child(once) for _ in range(runs)), strict=True)
+    return statistics.median(seconds), statistics.median(mib)
+
+
+def peer_cost(folder: Path, then: str = "") -> tuple[float, float]:
+    """The seconds and MiB of loading, in a new interpreter: a forked heap would slow the peer."""
+    done = subprocess.run(
+        [sys.executable, "-c", _PEER.format(then), folder], capture_output=True, text=True, check=True
+    )
+    seconds, mib = done.stdout.split()[-2:]
+    return float(seconds), float(mib)
+
+
+def _compress(plain: Path, packed: Path) -> None:
+    with open(plain, "rb") as source, gzip.open(packed, "wb", 6) as target:
+        shutil.copyfileobj(source, target, 1 << 20)
+
+
+def _beside_peer(path: Path, text_size: int) -> Iterator[Row]:
+    ours, mib = cost_of(lambda: opscope.load(path), 5)
+    peer, peer_mib = peer_cost(path.parent)
+    kind = "".join(path.suffixes)
+    times = f"{ours:.3f} s", f"{peer:.1f} s"
+    yield Row("kineto", f"load 300 MB, {kind}", *times, peer / ours, "x", 50, True)
+    sizes = f"{mib:.0f} MiB", f"{peer_mib:.0f} MiB"
+    yield Row("kineto", f"memory / size of text, {kind}", *sizes, mib * 2**20 / text_size, "x", 0.5)
+
+
+def measure() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        plain, packed = Path(folder, "plain/trace.json"), Path(folder, "packed/trace.json.gz")
+        plain.parent.mkdir()
+        packed.parent.mkdir()
+        write_trace(plain, SIZE)
+        _compress(plain, packed)
+        for path in (plain, packed):
+            yield from _beside_peer(path, plain.stat().st_size)
+
+
+def measure_growth() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = Path(folder, "small.json"), Path(folder, "large.json")
+        write_trace(small, SIZE)
+        write_trace(large, 10 * SIZE)
+        os.sync()  # or the writing goes on beside the first rounds
+        # In turns, since the machine's speed drifts.
+        rounds = [
+            (*cost_of(lambda: opscope.load(small), 5), *cost_of(lambda: opscope.load(large)))
+            for _ in range(5)
+        ]
+    small_s, small_mib, large_s, large_mib = map(statistics.median, zip(*rounds, strict=True))
+    times = f"{large_s:.2f} s", f"{small_s:.3f} s"
+    yield Row("kineto", "time, 3 GB over 300 MB", *times, large_s / small_s, "x", 12)
+    sizes = f"{large_mib:.0f} MiB", f"{small_mib:.0f} MiB"
+    yield Row("kineto", "memory, 3 GB over 300 MB", *sizes, large_mib / small_mib, "x", 12)
