@@ -1,0 +1,463 @@
+"""The native CANN decoder on generated captures, whose content is known."""
+
+import collections
+import itertools
+import math
+import shutil
+import statistics
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+import opscope
+from cann_job import Collective, Job, Operator, Stream, enclosed, random_operator, ring_steps
+from cann_records import CUBE, EVENTS, NONE, VECTOR, Setup
+from cann_support import ADD, Decoded, adding_job, identify, nanoseconds, span_of, truth, write
+from support import only, slices
+
+CHIPS = {
+    "910B": {},
+    "910B, wide streams": {"wide_streams": True},
+    "910B, no host counter": {"host_mhz": ""},
+    "910B, old driver": {"driver": 466701},
+    "310B": {"platform": 7, "cores": (1, 1), "host_mhz": "47.999001", "device_mhz": "47.999001"},
+    "310P": {"platform": 4, "cores": (8, 7), "device_mhz": "38.4"},
+    "910A": {"platform": 1, "cores": (32, 0), "device_mhz": "100"},
+    "950": {"platform": 15, "cores": (32, 64), "device_mhz": "1000"},
+}
+ACTIONS = ["compute"] * 4 + ["wrap", "destroy", "copy", "event", "mark", "collective", "replay"]
+few = settings(max_examples=6, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+
+
+def wrap(stream, operator):
+    for task in 30_000, 65_532:
+        stream.skip_to(task)
+        stream.compute(operator)
+    for _ in range(6):
+        stream.compute(operator)
+
+
+def play(setup, seed, actions):
+    job = Job(setup, seed)
+    chance = job.random
+    operators = [random_operator(chance, setup) for _ in range(8)]
+    streams = [Stream(job, 2), Stream(job, 30_000 if setup.wide_streams else 2047, thread=101)]
+    talker, planes, graph = Stream(job, 5), [Stream(job, 6), Stream(job, 7)], Stream(job, 20)
+    graph.begin_capture(3)
+    captured = [graph.launch(operator) for operator in operators[:3]]
+    for action in actions:
+        stream = chance.choice(streams)
+        if action == "wrap" and not setup.is_950:
+            stream.wrap_id = chance.choice([0, 0, 2])
+            wrap(stream, chance.choice(operators))
+        elif action == "destroy" and not setup.is_950:
+            stream.synchronise()
+            stream.flip(stream.next_task, 0xFFFF)
+            stream.skip_to(1)
+        elif action == "copy":
+            stream.copy(5000, 2048)
+        elif action == "event":
+            stream.record_event()
+        elif action == "mark":
+            with stream.mark("é" * chance.randint(1, 200), chance.random() < 0.5):
+                stream.compute(chance.choice(operators))
+        elif action == "collective":
+            has_subtasks = setup.platform == 5 and chance.random() < 0.5
+            collective = Collective("hcom_allReduce_", chance.choice("ab"), ring_steps(chance, 3))
+            talker.communicate(talker.issue(collective, [] if has_subtasks else planes))
+        elif action == "replay":
+            for launch in captured:
+                graph.run(launch)
+        for _ in range(chance.randint(1, 6)):
+            stream.compute(chance.choice(operators))
+    return job
+
+
+def tensor_cells(tensors):
+    shapes = ";".join(",".join(map(str, each.shape)) for each in tensors)
+    types, formats = (";".join(getattr(t, key) for t in tensors) for key in ("type", "format"))
+    return [f'"{shapes}"' if tensors else "N/A", types or "N/A", formats or "N/A"]
+
+
+def assert_described(row, kernel, setup):
+    operator = kernel.launch.operator
+    expected = {
+        "OP Type": operator.type,
+        "Task Type": operator.core,
+        "Model ID": kernel.launch.model,
+        "OP State": "dynamic" if kernel.launch.model == NONE else "static",
+        "Block Num": operator.blocks,
+        "Mix Block Num": operator.blocks * operator.mix_ratio,
+        "HF32 Eligible": "YES" if operator.hf32 else "NO",
+        "Context ID": 0 if operator.is_mix and not setup.is_950 else "N/A",
+    }
+    for role, tensors in ("Input", operator.inputs), ("Output", operator.outputs):
+        headers = [f"{role} {part}" for part in ("Shapes", "Data Types", "Formats")]
+        expected.update(zip(headers, tensor_cells(tensors), strict=True))
+    columns = ["aic_total_cycles", "aiv_total_cycles"] if setup.has_two_sides else ["total_cycles"]
+    for side, column in enumerate(columns):
+        if column in row or kernel.readings:
+            idle = 0 if kernel.readings else "N/A"
+            expected[column] = kernel.readings[side].cycles if side in kernel.readings else idle
+    assert {key: row[key] for key in expected} == {k: str(v) for k, v in expected.items()}
+
+
+def assert_collectives(decoded, job):
+    counts, expected = collections.Counter(), []
+    for each in job.collectives:
+        stem = f"{each.name}_{str(job.records.hash(each.group))[-3:]}_{counts[each.group]}"
+        expected += [(span, f"{stem}_{at + 1}") for at, span in enumerate(each.spans)]
+        counts[each.group] += 1
+    assert [(span_of(row), row["Op Name"]) for row in decoded.collectives] == sorted(expected)
+
+
+def assert_calls(decoded, job):
+    durations = collections.defaultdict(list)
+    for name, start, end in job.calls:
+        durations[name].append(end - start)
+    rows = {row["API Name"]: row for row in decoded.table("api_statistic")}
+    assert rows.keys() == durations.keys()
+    for name, times in durations.items():
+        row = rows[name]
+        figures = [nanoseconds(row[f"{key}(us)"]) for key in ("Time", "Min", "Max")]
+        assert (int(row["Count"]), *figures) == (len(times), sum(times), min(times), max(times))
+        assert float(row["Variance"]) == pytest.approx(statistics.pvariance(times) / 1e6, abs=1e-3)
+
+
+def slice_spans(events, name):
+    starts = [(nanoseconds(e["ts"]), e) for e in events if e["name"] == name]
+    return [(start, start + nanoseconds(event["dur"])) for start, event in starts]
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@few
+@given(
+    seed=st.integers(0, 10**6),
+    actions=st.lists(st.sampled_from(ACTIONS), min_size=12, max_size=30),
+    slice_bytes=st.sampled_from([3001, 1 << 21]),
+)
+def test_any_job_is_decoded_exactly(chip, seed, actions, slice_bytes):
+    setup = Setup(**CHIPS[chip])
+    job = play(setup, seed, actions)
+    decoded = Decoded(write(job, slice_bytes))
+    assert not decoded.losses, decoded.messages
+    assert identify(decoded.kernels) == truth(job.kernels)
+    kernels = {(each.start, each.stream): each for each in job.kernels}
+    for row in decoded.kernels:
+        assert_described(row, kernels[span_of(row)[0], int(row["Stream ID"])], setup)
+    assert_collectives(decoded, job)
+    assert_calls(decoded, job)
+    events = slices(decoded.json("trace_view"))
+    for mark in job.marks:
+        assert {(mark.start, mark.end), mark.on_device or (mark.start, mark.end)} <= set(
+            slice_spans(events, mark.message)
+        )
+
+
+@few
+@given(seed=st.integers(0, 10**6), actions=st.lists(st.sampled_from(ACTIONS), min_size=8))
+def test_level_0_has_names_and_times(seed, actions):
+    job = play(Setup(level=0), seed, actions)
+    decoded = Decoded(write(job))
+    assert not decoded.losses, decoded.messages
+    assert identify(decoded.kernels) == truth(job.kernels)
+    assert {row["OP Type"] for row in decoded.kernels} == {"N/A"}
+    assert "Input Shapes" not in decoded.table("kernel_details")[0]
+    assert_collectives(decoded, job)
+
+
+@pytest.mark.parametrize("losses", [{"host"}, {"device"}, {"host", "device"}])
+@few
+@given(seed=st.integers(0, 10**6), lost=st.integers(0, 2))
+def test_a_lost_wrap_shifts_no_kernel(losses, seed, lost):
+    job = Job(Setup(), seed)
+    stream = Stream(job, 2)
+    for batch in range(4):
+        stream.lost_wraps = losses if batch == lost else set()
+        for _ in range(6):
+            stream.compute(random_operator(job.random, job.setup))
+        wrap(stream, random_operator(job.random, job.setup))
+    decoded = Decoded(write(job))
+    assert identify(decoded.kernels) == truth(job.kernels)
+    assert decoded.losses == {"lost_wraps": len(losses)}
+    assert "wrap of task ids on stream 2" in decoded.messages
+
+
+def test_ids_that_really_wrap():
+    job = Job(Setup(level=0))
+    stream = Stream(job, 2)
+    for at in range(66_000):
+        if at % 1000 < 2:
+            stream.compute(Operator(f"kernel{at}", "Add"))
+        else:
+            stream.prepare()
+    assert identify(Decoded(write(job)).kernels) == truth(job.kernels)
+
+
+def pipe(*events):
+    return "pipe", dict.fromkeys(events, 1)
+
+
+# Of the 910B, by side. A bandwidth's weights are bits.
+METRICS = {
+    "PipeUtilization": {
+        "aic_mac": pipe(0x416, 0x417),
+        "aic_scalar": pipe(0x9),
+        "aic_mte1": pipe(0x302),
+        "aic_mte2": pipe(0xC),
+        "aic_fixpipe": pipe(0x303),
+        "aiv_vec": pipe(0x8),
+        "aiv_mte3": pipe(0xD),
+    },
+    "ArithmeticUtilization": {
+        "aic_mac_fp16_ratio": ("ratio", {0x49: 1}),
+        "aic_cube_fops": ("sum", {0x49: 8192, 0x4A: 16384}),
+        "aiv_vec_fp16_ratio": ("ratio", {0x4C: 1, 0x4D: 1}),
+        "aiv_vector_fops": ("sum", {0x4B: 64, 0x4C: 128, 0x4D: 64, 0x4E: 64, 0x4F: 32}),
+    },
+    "Memory": {
+        "aic_l1_read_bw(GB/s)": ("bandwidth", {0x31: 4096}),
+        "aic_l1_write_bw(GB/s)": ("bandwidth", {0x32: 1024}),
+        "aiv_main_mem_read_bw(GB/s)": ("bandwidth", {0x12: 64}),
+        "aiv_l2_write_bw(GB/s)": ("bandwidth", {0x10: 2048}),
+    },
+    "MemoryL0": {
+        "aic_l0b_read_bw(GB/s)": ("bandwidth", {0x21: 4096}),
+        "aic_l0c_write_bw_cube(GB/s)": ("bandwidth", {0x2A: 8192}),
+        "aiv_l0c_read_bw(GB/s)": ("bandwidth", {0x27: 2048}),
+    },
+    "MemoryUB": {
+        "aic_ub_read_bw_scalar(GB/s)": ("bandwidth", {0x37: 128}),
+        "aiv_ub_write_bw_vector(GB/s)": ("bandwidth", {0x44: 256}),
+    },
+    "ResourceConflictRatio": {"aiv_vec_bank_cflt_ratio": ("ratio", {0x65: 1})},
+    "L2Cache": {"aiv_r1_read_cache_hit": ("sum", {0x508: 1})},
+    "MemoryAccess": {
+        "aic_GM_to_L1_datas(KB)": ("sum", {0x32: 1 / 4, 0x206: -1 / 4}),
+        "aiv_read_main_memory_datas(KB)": ("sum", {0x50D: 1 / 8, 0x50E: 1 / 8}),
+    },
+}
+
+
+def expected_cells(kernel, setup, column, kind, weights):
+    operator, side = kernel.launch.operator, VECTOR if column.startswith("aiv") else CUBE
+    reading = kernel.readings.get(side)
+    if not reading:
+        return {f"{column}_ratio" if kind == "pipe" else column: 0}
+    counts = dict(zip(setup.events(side), reading.counters, strict=False))
+    total = sum(counts[event] * weight for event, weight in weights.items())
+    ratio = total / reading.cycles
+    if kind != "pipe":
+        bandwidth = ratio * setup.core_mhz * 1e6 / 2**33
+        return {column: {"sum": total, "ratio": ratio, "bandwidth": bandwidth}[kind]}
+    blocks = operator.blocks * (1 if side == operator.leading_side else operator.mix_ratio)
+    time = reading.cycles / kernel.megahertz / blocks * math.ceil(blocks / setup.cores[side])
+    return {f"{column}_ratio": ratio, f"{column}_time(us)": ratio * time}
+
+
+@pytest.mark.parametrize("group", METRICS)
+def test_each_group_of_counters_across_a_change_of_frequency(group):
+    assert group in EVENTS
+    job = Job(Setup(metrics=group), seed=3)
+    stream = Stream(job, 2)
+    for at in range(40):
+        stream.compute(random_operator(job.random, job.setup))
+        if at == 20:
+            job.change_frequency(stream.idle + 200, 800)
+    decoded = Decoded(write(job))
+    for row, kernel in zip(decoded.kernels, job.kernels, strict=True):
+        for column, metric in METRICS[group].items() if kernel.readings else []:
+            expected = expected_cells(kernel, job.setup, column, *metric)
+            assert {key: float(row[key]) for key in expected} == pytest.approx(expected, abs=5.1e-4)
+    assert ("other than the pipes" in decoded.messages) == (group != "PipeUtilization")
+
+
+def test_a_replayed_graph_keeps_its_operators_and_numbers_its_collectives():
+    job = Job(Setup())
+    graph = Stream(job, 20)
+    graph.begin_capture(7)
+    launches = [graph.launch(ADD), graph.launch_captured(Operator("late", "Cast", blocks=3))]
+    collective = graph.issue(Collective("hcom_allGather_", "all", ring_steps(job.random, 2)))
+    for _ in range(3):
+        for launch in launches:
+            graph.run(launch)
+        graph.communicate(collective)
+    decoded = Decoded(write(job))
+    assert identify(decoded.kernels) == truth(job.kernels)
+    for row, kernel in zip(decoded.kernels, job.kernels, strict=True):
+        assert_described(row, kernel, job.setup)
+    assert_collectives(decoded, job)
+    assert "graph replay" in decoded.json("opscope_health")["unconfirmed"]
+
+
+def assert_traffic(entry, collective):
+    for transport, link in ("HCCS", "HCCS"), ("PCIE", "PCIE"), ("RDMA", "ROCE"):
+        steps = [s for s in collective.steps if s.link == link and (link != "ROCE" or s.is_payload)]
+        size = entry["Communication Bandwidth Info"][transport]["Transit Size(MB)"]
+        assert float(size) == pytest.approx(sum(step.size for step in steps) / 1e6)
+
+
+def analysed_collectives(decoded):
+    entries = decoded.json("communication")["step"]["collective"]
+    return [entry for name, entry in entries.items() if not name.startswith("Total")]
+
+
+@few
+@given(seed=st.integers(0, 10**6), has_subtasks=st.booleans())
+def test_where_the_time_of_a_collective_went(seed, has_subtasks):
+    job = Job(Setup(), seed)
+    stream, collective = Stream(job, 5), Collective("hcom_allReduce_", "all", [])
+    collective.steps = steps = ring_steps(job.random, 3)
+    stream.communicate(stream.issue(collective, [] if has_subtasks else [Stream(job, 6)] * 2))
+    decoded = Decoded(write(job))
+    entry = only(analysed_collectives(decoded))
+    assert_traffic(entry, collective)
+    wait, *moves = [step for step in steps if not step.plane]
+    end = moves[-1].offset + moves[-1].duration
+    transit = end - moves[0].offset if moves[0].is_payload else sum(s.duration for s in moves)
+    times = entry["Communication Time Info"]
+    figures = [times[f"{key} Time(ms)"] * 10**6 for key in ("Elapse", "Transit", "Wait", "Idle")]
+    expected = [end, transit, wait.duration, end - transit - wait.duration]
+    assert list(map(float, figures)) == pytest.approx(expected)
+
+    trace = decoded.json("trace_view")
+    lane = only(e["pid"] for e in trace if e.get("args", {}).get("name") == "Communication"
+                and e["name"] == "process_name")  # fmt: skip
+    lines = {
+        e["tid"]: e["args"]["name"] for e in trace if (e["pid"], e["name"]) == (lane, "thread_name")
+    }
+    drawn = collections.Counter(lines[e["tid"]] for e in slices(trace) if e["pid"] == lane)
+    assert drawn == {"Group all Communication": 1} | collections.Counter(
+        f"Plane {step.plane}" for step in steps
+    )
+
+
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_collectives_that_an_ai_cpu_expands(is_fused):
+    job = Job(Setup(), seed=5)
+    stream, launcher = Stream(job, 2), Stream(job, 30)
+    lanes = [Stream(job, 40 + plane) for plane in range(3)]
+    for _ in range(3):
+        steps = enclosed(ring_steps(job.random, 3))
+        stream.expand(Collective("hcom_broadcast_", "all", steps), launcher, lanes, is_fused)
+    decoded = Decoded(write(job))
+    assert not decoded.losses
+    assert list(map(span_of, decoded.collectives)) == [only(c.spans) for c in job.collectives]
+    for entry, collective in zip(analysed_collectives(decoded), job.collectives, strict=True):
+        assert_traffic(entry, collective)
+    assert [row["Op Name"] for row in decoded.kernels] == ["hcom_broadcastAicpuKernel"] * 3
+    assert only(decoded.table("step_trace_time"))["Computing"] == "0"
+
+
+def test_overlap_divides_the_time_from_the_first_copy_to_the_last_kernel():
+    job = Job(Setup())
+    computer, talker = Stream(job, 2), Stream(job, 5, thread=101)
+    computer.copy(10, 10)
+    origin = computer.idle - 2000
+    collective = talker.issue(Collective("hcom_allReduce_", "all", ring_steps(job.random, 2)))
+    talker.communicate(collective, origin + 100_000)
+    start, end = only(collective.spans)
+    computer.run(computer.launch(ADD), 10_000, origin + 90_200)
+    last = computer.run(computer.launch(ADD), 1000, origin + 900_000)
+    row = only(Decoded(write(job)).table("step_trace_time"))
+    times = [nanoseconds(row[key]) for key in ("Computing", "Communication", "Overlapped", "Stage")]
+    assert times == [11_000, end - start, 200, 901_000]
+    assert nanoseconds(row["Free"]) == last.end - (start - 100_000) - 10_800 - (end - start)
+
+
+def test_the_warm_up_is_left_out():
+    job = Job(Setup())
+    job.clocks[100] = job.setup.begin - 200_000
+    stream = Stream(job, 2)
+    for _ in range(40):
+        stream.compute(ADD)
+    kept = [kernel for kernel in job.kernels if kernel.end >= job.setup.begin]
+    assert 0 < len(kept) < 40
+    assert identify(Decoded(write(job)).kernels) == truth(kept)
+
+
+def test_several_devices():
+    jobs = [adding_job(3 + device, device=device) for device in (0, 11)]
+    track = "aging.compact.task_track"
+    for stream in jobs[0].records.streams:
+        if "aging." in stream and stream != track:
+            jobs[0].records.streams[stream] = jobs[1].records.streams[stream]
+    jobs[0].records.streams[track] += jobs[1].records.streams[track]
+    other = shutil.move(write(jobs[1]) / "device_11", "device_11")
+    shutil.move(other, folder := write(jobs[0]))
+    rows = Decoded(folder).kernels
+    assert [row["Device_id"] for row in rows] == ["0"] * 3 + ["11"] * 14
+    assert identify(rows) == truth(jobs[0].kernels + jobs[1].kernels)
+
+
+def test_memory_the_cache_and_the_ai_cpu():
+    job = Job(Setup())
+    stream = Stream(job, 2)
+    stream.allocate("block", 4096, 2048, 2048)
+    stream.count_cache(stream.compute(ADD).launch, 400, 100)
+    stream.detail_ai_cpu(stream.compute(Operator("sort", "Sort", "AI_CPU", 0)), 3, 1)
+    stream.sample_memory(3 << 20)
+    stream.allocate("block", 4096, -2048, 0)
+    decoded = Decoded(write(job))
+
+    def cells(table, *columns):
+        return [[row[column] for column in columns] for row in decoded.table(table)]
+
+    assert cells("l2_cache", "Op Name", "Victim Rate") == [[ADD.name, "0.25"]]
+    assert cells("data_preprocess", "Node", "Compute_time(us)") == [["sort", "3.000"]]
+    assert cells("npu_module_mem", "Component", "Total Reserved(MB)") == [["RUNTIME", "3.0"]]
+    assert cells("operator_memory", "Name", "Size(KB)") == [["cann::block", "2.0"]]
+    assert only(decoded.table("operator_memory"))["Release Time(us)"]
+    assert ["APP", "3.0"] in cells("memory_record", "Component", "Total Reserved(MB)")
+
+
+def test_the_database_has_the_tables_of_cann():
+    job = play(Setup(), 1, ["collective", "copy", "mark", "replay"] * 2)
+    decoded = Decoded(write(job), export="db")
+    assert truth(job.kernels) == sorted(
+        ((start, end), *rest)
+        for start, end, *rest in decoded.query(
+            "SELECT startNs, endNs, value, streamId, taskId FROM TASK "
+            "JOIN COMPUTE_TASK_INFO USING (globalTaskId) JOIN STRING_IDS ON id = name"
+        )
+    )
+    assert decoded.query("SELECT startNs, endNs FROM COMMUNICATION_OP ORDER BY 1") == [
+        only(each.spans) for each in job.collectives
+    ]
+    steps = decoded.query(
+        "SELECT value, planeId, size, endNs - startNs FROM COMMUNICATION_TASK_INFO AS step "
+        "JOIN TASK USING (globalTaskId) JOIN STRING_IDS ON id = step.taskType"
+    )
+    assert sorted(steps) == sorted(
+        (step.name, step.plane, step.size, step.duration)
+        for step in itertools.chain(*(each.steps for each in job.collectives))
+    )
+    copies = "SELECT size FROM MEMCPY_INFO JOIN TASK USING (globalTaskId) ORDER BY startNs"
+    assert sorted(decoded.query(copies)) == sorted([(2048,), (2048,), (904,)] * 2)
+    assert decoded.query("SELECT startNs, endNs FROM MSTX_EVENTS ORDER BY 1") == sorted(
+        (mark.start, mark.end) for mark in job.marks
+    )
+    assert decoded.query("SELECT count(*) FROM CANN_API") == [(len(job.calls),)]
+    assert decoded.query("SELECT count(DISTINCT globalTaskId) FROM TASK_PMU_INFO") == [
+        (sum(bool(kernel.readings) for kernel in job.kernels),)
+    ]
+    assert decoded.query("SELECT * FROM NPU_INFO") == [(0, "Ascend910B")]
+
+
+def test_names_stay_text():
+    name = '=SUM(1,"2")\\ :é'
+    job = Job(Setup())
+    Stream(job, 2).compute(Operator(name, "Add"))
+    folder = write(job)
+    assert only(Decoded(folder).kernels)["Op Name"] == "'" + name
+    assert name in [event.name for event in opscope.load(folder, cann="native").events()]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("msprof"), reason="needs CANN's msprof on PATH")
+@pytest.mark.parametrize("chip", ["910B", "910B, wide streams", "310P", "910A", "950"])
+def test_msprof_reads_generated_captures_as_we_do(chip):
+    actions = [action for action in ACTIONS * 2 if action != "destroy"]
+    decoded = Decoded(write(play(Setup(**CHIPS[chip]), 1, actions)), "--cann=check")
+    assert "agrees with msprof" in decoded.messages
