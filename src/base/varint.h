@@ -23,6 +23,14 @@ static inline uint8_t *varint_put(uint8_t *out, uint64_t value) {
     return out + further + 1;
 }
 
+/* The same, for a value that mostly fits in one byte. */
+static inline uint8_t *varint_put_small(uint8_t *out, uint64_t value) {
+    if (UNLIKELY(value >> 7))
+        return varint_put(out, value);
+    *out = (uint8_t)(value << 1 | 1);
+    return out + 1;
+}
+
 static inline const uint8_t *varint_get(const uint8_t *in, uint64_t *value) {
     if (UNLIKELY(!*in)) {
         *value = load_word(in + 1);

@@ -3,6 +3,11 @@
 #include "record/calls.h"
 #include "record/writer.h"
 
+enum {
+    BEGIN_MOST = 6 * VARINT_MAX, /* without inputs */
+    END_MOST = 3 * VARINT_MAX,
+};
+
 /* Types are in static storage, so their address identifies them. 0 is an unknown type. */
 static inline size_t known_type_id(const struct writer *writer, const char *type) {
     for (size_t at = 0; at < writer->type_count; at++)
@@ -79,34 +84,38 @@ static void write_framework_thread(struct writer *writer, uint32_t thread) {
     writer->framework_thread = thread;
 }
 
+static inline uint8_t *put_begin(struct writer *writer, uint8_t *out,
+                                 const struct opscope_range_info *info, uint64_t ticks,
+                                 uint64_t name, unsigned flags) {
+    flags |= (info->scope & BEGIN_SCOPE_MASK) << BEGIN_SCOPE_SHIFT |
+             (info->has_sequence ? BEGIN_SEQUENCE : 0) |
+             (info->forward_thread ? BEGIN_FORWARD_THREAD : 0) | (info->is_async ? BEGIN_ASYNC : 0);
+    out = writer_put_time(writer, out, ticks);
+    out = varint_put_small(out, name);
+    out = varint_put_small(out, flags);
+    if (info->has_sequence)
+        out = varint_put(out, info->sequence);
+    return info->forward_thread ? varint_put(out, info->forward_thread) : out;
+}
+
 static inline bool write_begin(struct writer *writer, const struct opscope_range_info *info) {
     if (UNLIKELY(info->thread && !writer->framework_thread))
         write_framework_thread(writer, info->thread);
     calls_publish(writer);
 
     uint64_t name, overload = 0;
-    unsigned flags = (info->scope & BEGIN_SCOPE_MASK) << BEGIN_SCOPE_SHIFT |
-                     (info->has_sequence ? BEGIN_SEQUENCE : 0) |
-                     (info->input_count ? BEGIN_INPUTS : 0) |
-                     (info->forward_thread ? BEGIN_FORWARD_THREAD : 0) |
-                     (info->overload ? BEGIN_OVERLOAD : 0) | (info->is_async ? BEGIN_ASYNC : 0);
     if (!writer_range_name_id(writer, info, &name) ||
         (info->overload && !writer_name_id(writer, text_of(info->overload), &overload)))
         return false;
-    size_t most = 6 * VARINT_MAX;
+    size_t most = BEGIN_MOST;
     if (info->input_count)
         most += prepare_inputs(writer, info->inputs, info->input_count);
     uint8_t *out = writer_reserve(writer, most);
     if (UNLIKELY(!out))
         return false;
 
-    out = writer_put_time(writer, out, clock_ticks());
-    out = varint_put(out, name);
-    out = varint_put(out, flags);
-    if (info->has_sequence)
-        out = varint_put(out, info->sequence);
-    if (info->forward_thread)
-        out = varint_put(out, info->forward_thread);
+    out = put_begin(writer, out, info, clock_ticks(), name,
+                    (info->input_count ? BEGIN_INPUTS : 0) | (info->overload ? BEGIN_OVERLOAD : 0));
     if (info->overload)
         out = varint_put(out, overload);
     if (info->input_count)
@@ -115,7 +124,7 @@ static inline bool write_begin(struct writer *writer, const struct opscope_range
     return true;
 }
 
-opscope_range opscope_range_begin_with(const struct opscope_range_info *info) {
+__attribute__((noinline)) static opscope_range begin_any(const struct opscope_range_info *info) {
     struct writer *writer = writer_behind(&accepting_recording);
     if (!writer)
         return (opscope_range){0};
@@ -130,6 +139,33 @@ opscope_range opscope_range_begin_with(const struct opscope_range_info *info) {
     return (opscope_range){0};
 }
 
+/* Operators push our code out of the cache too, so the usual begin and end have short paths that
+ * call nothing. This gives the writer for them, or NULL. */
+static inline struct writer *ready_writer(_Atomic uint64_t *gate, size_t most) {
+    uint64_t recording = atomic_load_explicit(gate, memory_order_relaxed);
+    struct writer *writer = thread_writer;
+    return LIKELY(writer && recording && writer->recording == recording &&
+                  clock_kind != CAPTURE_CLOCK_MONOTONIC &&
+                  writer->room >= (ptrdiff_t)(record_prefix(most) + most))
+               ? writer
+               : NULL;
+}
+
+opscope_range opscope_range_begin_with(const struct opscope_range_info *info) {
+    struct writer *writer = ready_writer(&accepting_recording, BEGIN_MOST);
+    if (UNLIKELY(!writer || info->size < sizeof *info || !writer->framework_thread ||
+                 (info->input_count | info->name_length | (uintptr_t)info->overload |
+                  writer->calls.count | writer->reader_depth)))
+        return begin_any(info);
+    uint64_t lasting = *writer_lasting_name(writer, info->name);
+    if (UNLIKELY(!lasting))
+        return begin_any(info);
+    writer_commit(writer, RECORD_BEGIN, BEGIN_MOST,
+                  put_begin(writer, writer->cursor + record_prefix(BEGIN_MOST), info,
+                            clock_counter(), lasting % (1 << LASTING_ID_BITS), 0));
+    return (opscope_range){writer->range_count++, writer->stream};
+}
+
 opscope_range opscope_range_begin(const char *name) {
     return opscope_range_begin_with(&(struct opscope_range_info){
         .size = sizeof(struct opscope_range_info),
@@ -138,7 +174,7 @@ opscope_range opscope_range_begin(const char *name) {
     });
 }
 
-void opscope_range_end(opscope_range range) {
+__attribute__((noinline)) static void end_any(opscope_range range) {
     struct writer *writer = range.stream ? writer_behind(&running_recording) : NULL;
     if (!writer)
         return;
@@ -147,7 +183,7 @@ void opscope_range_end(opscope_range range) {
     bool is_own = range.stream == writer->stream;
     if (UNLIKELY(!is_own) && !session_stream_number(range.stream, &stream))
         return;
-    uint8_t *out = writer_reserve_end(writer, 3 * VARINT_MAX);
+    uint8_t *out = writer_reserve_end(writer, END_MOST);
     if (UNLIKELY(!out))
         return;
     out = writer_put_time(writer, out, ticks);
@@ -155,5 +191,17 @@ void opscope_range_end(opscope_range range) {
         out = varint_put(out, writer->range_count - range.ordinal);
     else
         out = varint_put(varint_put(out, stream), range.ordinal);
-    writer_commit(writer, is_own ? RECORD_END : RECORD_FOREIGN_END, 3 * VARINT_MAX, out);
+    writer_commit(writer, is_own ? RECORD_END : RECORD_FOREIGN_END, END_MOST, out);
+}
+
+void opscope_range_end(opscope_range range) {
+    struct writer *writer = ready_writer(&running_recording, END_MOST);
+    if (UNLIKELY(!writer || range.stream != writer->stream)) {
+        end_any(range);
+        return;
+    }
+    uint8_t *out =
+        writer_put_time(writer, writer->cursor + record_prefix(END_MOST), clock_counter());
+    writer_commit(writer, RECORD_END, END_MOST,
+                  varint_put_small(out, writer->range_count - range.ordinal));
 }
