@@ -170,5 +170,6 @@ const struct verb run_verb = {
                "  --children        also record child processes, such as DataLoader workers\n"
                "  --host-only       leave the accelerator's activity out\n"
                "  --max-size SIZE   drop events once a process has recorded SIZE, such as 2G\n",
+    .opens_no_profile = true,
     .run = run,
 };

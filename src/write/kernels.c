@@ -103,9 +103,11 @@ static void add_id(struct buffer *out, int64_t id, bool is_known) {
 }
 
 /* The quotes are part of the cell, and keep a spreadsheet from reading "1,024" as a number. */
-static void add_shapes(const struct sheet *sheet, struct buffer *out, uint32_t shapes) {
+static void add_shapes(const struct sheet *sheet, struct buffer *out, uint32_t shapes,
+                       uint32_t types) {
     if (!shapes) {
-        add_known(sheet, out, 0);
+        buffer_add_string(out,
+                          types ? ",\"\"\"\"\"\"" : "," NOT_AVAILABLE); /* one scalar, or none */
         return;
     }
     struct text cell = sheet->texts.by_id[shapes];
@@ -131,10 +133,10 @@ static void add_times(const struct sheet *sheet, struct buffer *out, size_t row)
 
 static void add_tensors(const struct sheet *sheet, struct buffer *out,
                         const struct task_detail *detail) {
-    add_shapes(sheet, out, detail->input_shapes);
+    add_shapes(sheet, out, detail->input_shapes, detail->input_types);
     add_known(sheet, out, detail->input_types);
     add_known(sheet, out, detail->input_formats);
-    add_shapes(sheet, out, detail->output_shapes);
+    add_shapes(sheet, out, detail->output_shapes, detail->output_types);
     add_known(sheet, out, detail->output_types);
     add_known(sheet, out, detail->output_formats);
 }
@@ -186,7 +188,7 @@ static bool list_kernels(struct sheet *sheet) {
     sheet->rows = array_new(model->tasks.count, sizeof *sheet->rows);
     for (uint32_t row = 0; sheet->rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
-        if (!task_is_kernel(task))
+        if (!task_is_kernel(task) && !task->is_listed)
             continue;
         sheet->rows[sheet->count++] =
             (struct sort_key){model->tracks.items[task->track].device, row, 0};
@@ -240,7 +242,8 @@ static void add_task(const void *context, size_t row, struct buffer *out) {
     if (!kernels_is_on_stream(model, task))
         return;
     number_add_integer(out, model->tracks.items[task->track].device);
-    add_known(sheet, out, detail->binary ? detail->binary : task->name);
+    bool has_name = task->name != detail->core; /* else it is only called by its type */
+    add_known(sheet, out, detail->binary ? detail->binary : has_name ? task->name : 0);
     buffer_add_char(out, ',');
     csv_add_text(out, kernels_task_type(model, task));
     add_id(out, model->tracks.items[task->track].stream, true);
