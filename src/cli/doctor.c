@@ -142,4 +142,5 @@ const struct verb doctor_verb = {
         "builds the bridge, names the accelerator and its collector, checks their versions,\n"
         "and profiles one kernel as a trial.\n",
     .run = run,
+    .opens_no_profile = true,
 };
