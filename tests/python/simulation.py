@@ -51,6 +51,8 @@ def in_fork(work, ends_by=0):
 
 def set_up(home, collector):
     """The platform that the collector is for."""
+    # Tests that run side by side would otherwise find each other's claim on the NPU.
+    os.environ["XDG_CACHE_HOME"] = str(Path("cache").absolute())
     device = libraries.Device(home)
     if collector == "cupti":
         return platforms.set_up_cuda(device)

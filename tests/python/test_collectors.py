@@ -257,7 +257,6 @@ def test_a_device_profile_inside_a_host_profile(platform):
 
 @on_simulated("acl")
 def test_two_processes_on_one_npu(platform):
-    os.environ["XDG_CACHE_HOME"] = str(Path("cache").absolute())
     has_started, is_done = os.pipe(), os.pipe()
     if not (other := os.fork()):
         with opscope.profile():

@@ -14,8 +14,7 @@ import ascend_peers
 import opscope
 from opscope import npu
 from opscope._ascend_config import values_of
-from simulated import libraries, platforms
-from simulation import in_fork, skip_unless_simulated
+from simulation import in_fork, set_up, skip_unless_simulated
 from support import ROOT
 
 PACKAGE = ascend_peers.FOLDER / "torch_npu"
@@ -149,7 +148,7 @@ def test_the_real_config_class_takes_our_settings(cann_home, marks):
         real = load_real("experimental_config")
         for name in [name for name in sys.modules if name.partition(".")[0] == "torch_npu"]:
             del sys.modules[name]
-        platforms.set_up_npu(libraries.Device(cann_home), with_torch_npu=True)
+        set_up(cann_home, "torch_npu")
         bindings = sys.modules["torch_npu._C._profiler"]
         real.torch_npu._C._profiler._ExperimentalConfig = bindings._ExperimentalConfig
         sys.modules[real.__name__] = real
