@@ -244,6 +244,36 @@ static void wrong_options_are_errors(void **state) {
     assert_fails(opscope_record_start(&options.known), ENOTDIR, "file/below");
 }
 
+static bool lasts_unless_changing(const struct opscope_range_info *info) {
+    return info->name[0] == 'n';
+}
+
+static void names_that_last_are_known_by_address_and_others_by_text(void **state) {
+    static char lasting[1000][16]; /* more than the table holds */
+    char changing[16];
+    struct opscope_range_info info = {
+        .size = sizeof info, .thread = 1, .name_lasts = lasts_unless_changing};
+    for (size_t at = 0; at < COUNT_OF(lasting); at++)
+        snprintf(lasting[at], sizeof lasting[at], "name %zu", at);
+    for (size_t skipped = 0; skipped < 2; skipped++) { /* so that the ids differ the second time */
+        const char *folder = skipped ? "second" : "first";
+        start_recording(folder, 0, false);
+        for (size_t at = skipped; at < 3 * COUNT_OF(lasting) + skipped; at++) {
+            snprintf(changing, sizeof changing, "changing %zu", at % 2);
+            const char *names[] = {lasting[at % COUNT_OF(lasting)], changing};
+            for (size_t each = 0; each < COUNT_OF(names); each++) {
+                info.name = names[each];
+                opscope_range_end(opscope_range_begin_with(&info));
+            }
+        }
+        opscope_profile *profile = stop_and_open(folder);
+        for (size_t at = 0; at < COUNT_OF(lasting); at += 37)
+            assert_int_equal(count_events(profile, lasting[at]), 3);
+        assert_int_equal(count_events(profile, "changing 1"), 1500);
+        opscope_profile_close(profile);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(times_agree_with_the_system_clock),
@@ -251,6 +281,7 @@ int main(void) {
         TEST(recordings_start_and_stop_under_busy_threads),
         TEST(ranges_end_anywhere),
         TEST(a_name_that_changes_in_place_is_told_apart),
+        TEST(names_that_last_are_known_by_address_and_others_by_text),
         TEST(events_past_the_limit_are_counted),
         TEST(a_forked_child_leaves_the_capture_alone),
         TEST(a_kill_loses_nothing_that_was_committed),
