@@ -47,6 +47,7 @@ class Range:
     shapes: str | None = None
     stack: str | None = None
     modules: str | None = None
+    tensors: str | None = None  # descriptors, which only the current layout has here
 
 
 @dataclass
@@ -68,6 +69,8 @@ class MemoryEvent:
     tid: int
     event: int  # allocate, free, block free
     is_workspace: bool = False
+    is_lent: bool = False
+    device: tuple[int, int] = (NPU, 0)  # its type and index
 
 
 @dataclass
@@ -105,7 +108,7 @@ def encode_range(each: Range, layout: Layout = CURRENT) -> bytes:
     fixed += bytes([0] if layout.ranges == 1 else [each.scope, 0])
     tags = {1: (3, 4, 5, 6, 7), 2: (3, 4, 5, 8, 9), 3: (2, 3, 4, 8, 9)}[layout.ranges]
     texts = (each.name, each.types, each.shapes, each.stack, each.modules)
-    return frame(1, fixed + fields(*zip(tags, texts, strict=True)))
+    return frame(1, fixed + fields(*zip(tags, texts, strict=True), (5, each.tensors)))
 
 
 def encode_mark(mark: QueueMark, layout: Layout = CURRENT) -> bytes:
@@ -121,8 +124,9 @@ def encode_memory(each: MemoryEvent, layout: Layout) -> bytes:
     payload = struct.pack("<5q", each.address, each.time, each.size, each.allocated, each.reserved)
     if layout.memory > 1:
         payload += struct.pack("<2q", each.allocated, 7)
-    kinds = {1: [], 2: [each.event], 3: [each.event, 0], 4: [each.is_workspace, each.event, 0]}
-    payload += bytes([NPU, 0, *kinds[layout.memory]]) + struct.pack("<2Q", each.tid, PID)
+    kinds = [each.is_workspace, each.event, each.is_lent]
+    kinds = {1: [], 2: kinds[1:2], 3: kinds[1:], 4: kinds}[layout.memory]
+    payload += struct.pack("<2b", *each.device) + bytes(kinds) + struct.pack("<2Q", each.tid, PID)
     return frame(1 if layout.has_old_tags else 3, payload)
 
 
@@ -171,6 +175,7 @@ def write_framework(capture: Path, framework: Framework, layout: Layout = CURREN
 def write_info(
     capture: Path,
     *,
+    has_host: bool = True,
     has_device: bool = False,
     level: str = "Level1",
     exports: Iterable[str] = ("text",),
@@ -179,7 +184,7 @@ def write_info(
     simplifies: bool = False,
 ) -> None:
     """With `megahertz`, times are ticks of a counter that started with the monotonic clock."""
-    activities = ["ProfilerActivity.CPU", *["ProfilerActivity.NPU"] * has_device]
+    activities = ["ProfilerActivity.CPU"] * has_host + ["ProfilerActivity.NPU"] * has_device
     info = {
         "config": {
             "common_config": {"activities": activities, "profile_memory": True},

@@ -45,6 +45,8 @@ class Kernel:
     start: int
     end: int
     correlation: int
+    device: int = DEVICE
+    stream: int = 2
 
 
 class Job:
@@ -169,7 +171,8 @@ class Job:
         (capture / "profiler_metadata.json").write_text('{"note": "a \\"test\\""}')
         if has_device:
             cann = capture / "PROF_000001_20260101000000000_SIMULATED"
-            (cann / f"device_{DEVICE}").mkdir(parents=True)
+            for device in {DEVICE, *(each.device for each in self.kernels)}:
+                (cann / f"device_{device}").mkdir(parents=True)
             export = cann if is_exported else cann / "prepared"
             (export / "mindstudio_profiler_output").mkdir(parents=True)
             self.write_text_export(export / "mindstudio_profiler_output")
@@ -177,32 +180,8 @@ class Job:
         return capture
 
     def timeline(self):
-        api, hardware, overlap = ((PID << 10) | (lane << 5) | DEVICE for lane in (7, 13, 30))
-
-        def event(phase, name, pid, tid, start, end=None, **rest):
-            times = {"ts": microseconds(start)} | ({"dur": (end - start) / 1000} if end else {})
-            return {"name": name, "pid": pid, "tid": tid, "ph": phase} | times | rest
-
-        for pid, label in ((api, "CPU"), (hardware, f"NPU {DEVICE}"), (overlap, f"NPU {DEVICE}")):
-            args = {"labels": label}
-            yield {"name": "process_labels", "pid": pid, "tid": 0, "ph": "M", "args": args}
-        for before, each in zip([None, *self.kernels], self.kernels, strict=False):
-            is_collective = each.core == "COMMUNICATION"
-            link = {"connection_id": each.correlation}
-            flow = {"cat": "HostToDevice", "id": str(each.correlation)}
-            times = (each.start, each.end)
-            args = {"Task Type": each.core, "Physic Stream Id": 2, "Task Id": each.correlation}
-            args = {"alg_type": "MESH"} if is_collective else args
-            yield event("X", each.name, hardware, 2 + is_collective, *times, args=args | link)
-            yield event("f", "HostToDevice", hardware, 2 + is_collective, each.start, **flow)
-            yield event("s", "HostToDevice", api, each.tid, each.launched, **flow)
-            call = (each.tid, each.launched, each.launched + 1)
-            yield event("X", "Node@launch", api, *call, args={"level": "node"} | link)
-            kinds = ["Communication", "Communication(Not Overlapped)"]
-            for kind in kinds if is_collective else ["Computing"]:
-                yield event("X", kind, overlap, len(kind), *times, args={})
-            if before:
-                yield event("X", "Free", overlap, 0, before.end, each.start, args={})
+        for device in sorted({DEVICE, *(each.device for each in self.kernels)}):
+            yield from device_timeline(device, [k for k in self.kernels if k.device == device])
 
     def write_text_export(self, folder):
         (folder / "msprof_1.json").write_text(json.dumps(list(self.timeline())))
@@ -213,7 +192,7 @@ class Job:
             )
             writer = csv.writer(file)
             for each in self.kernels:
-                named = (DEVICE, each.correlation, each.name, each.name[:9], each.core)
+                named = (each.device, each.correlation, each.name, each.name[:9], each.core)
                 times = (microseconds(each.start) + "\t", microseconds(each.end - each.start), 0)
                 writer.writerow([*named, *times, 8, '"2,3;2,3"', 0.25])
         (folder / "l2_cache_1.csv").write_text(
@@ -221,7 +200,7 @@ class Job:
         )
 
     def write_database(self, path):
-        texts = {"": 0, "launch": 1}
+        texts = {"group": 0, "launch": 1}
 
         def text(value):
             return texts.setdefault(value, len(texts))
@@ -231,23 +210,52 @@ class Job:
             number, times = each.correlation, (each.start, each.end)
             call = (each.launched, each.launched + 1, 10000, PID << 32 | each.tid, number, 1)
             rows["CANN_API"].append(call)
-            rows["TASK"].append(
-                (*times, DEVICE, number, number, text(each.core), None, 2, number, 0)
-            )
+            placed = (each.device, number, number, text(each.core), None, each.stream, number, 0)
+            rows["TASK"].append((*times, *placed))
             if each.core == "COMMUNICATION":
-                rows["COMMUNICATION_OP"].append((text(each.name), *times, number, text("group")))
+                rows["COMMUNICATION_OP"].append((text(each.name), *times, number, 0, each.device))
             else:
                 described = (text(each.name), number, 8, 0, text(each.core), text(each.name[:9]))
-                rows["COMPUTE_TASK_INFO"].append(described + (0,) * 6)
+                rows["COMPUTE_TASK_INFO"].append(described + (text(""),) * 6)
         for number, raw in enumerate(self.stream_marks, 9000):
             tid, time = PID << 32 | CONSUMER_TID, self.unix(raw)
-            rows["MSTX_EVENTS"].append((time, time, 0, text("mark"), tid, tid, 0, number))
+            rows["MSTX_EVENTS"].append((time, time, 0, text("mark"), tid, tid, text(""), number))
         rows["STRING_IDS"] = [(key, value) for value, key in texts.items()]
         with contextlib.closing(sqlite3.connect(path)) as database, database:
             for name, columns in CANN_TABLES.items():
                 database.execute(f"CREATE TABLE {name} ({columns})")
                 blanks = ",".join("?" * len(columns.split(",")))
                 database.executemany(f"INSERT INTO {name} VALUES ({blanks})", rows[name])
+
+
+def device_timeline(device, kernels):
+    api = (PID << 10) | (7 << 5) | DEVICE
+    hardware, overlap = ((PID << 10) | (lane << 5) | device for lane in (13, 30))
+
+    def event(phase, name, pid, tid, start, end=None, **rest):
+        times = {"ts": microseconds(start)} | ({"dur": (end - start) / 1000} if end else {})
+        return {"name": name, "pid": pid, "tid": tid, "ph": phase} | times | rest
+
+    for pid, label in ((api, "CPU"), (hardware, f"NPU {device}"), (overlap, f"NPU {device}")):
+        args = {"labels": label}
+        yield {"name": "process_labels", "pid": pid, "tid": 0, "ph": "M", "args": args}
+    for before, each in zip([None, *kernels], kernels, strict=False):
+        is_collective = each.core == "COMMUNICATION"
+        link = {"connection_id": each.correlation}
+        flow = {"cat": "HostToDevice", "id": str(each.correlation)}
+        times, lane = (each.start, each.end), each.stream + is_collective
+        args = {"Task Type": each.core, "Physic Stream Id": lane, "Task Id": each.correlation}
+        args = {"alg_type": "MESH"} if is_collective else args
+        yield event("X", each.name, hardware, lane, *times, args=args | link)
+        yield event("f", "HostToDevice", hardware, lane, each.start, **flow)
+        yield event("s", "HostToDevice", api, each.tid, each.launched, **flow)
+        call = (each.tid, each.launched, each.launched + 1)
+        yield event("X", "Node@launch", api, *call, args={"level": "node"} | link)
+        kinds = ["Communication", "Communication(Not Overlapped)"]
+        for kind in kinds if is_collective else ["Computing"]:
+            yield event("X", kind, overlap, len(kind), *times, args={})
+        if before:
+            yield event("X", "Free", overlap, 0, before.end, each.start, args={})
 
 
 CANN_TABLES = {
@@ -258,7 +266,7 @@ CANN_TABLES = {
     "taskId, modelId",
     "COMPUTE_TASK_INFO": "name, globalTaskId, blockNum, mixBlockNum, taskType, opType, "
     "inputFormats, inputDataTypes, inputShapes, outputFormats, outputDataTypes, outputShapes",
-    "COMMUNICATION_OP": "opName, startNs, endNs, connectionId, groupName",
+    "COMMUNICATION_OP": "opName, startNs, endNs, connectionId, groupName, deviceId",
     "MSTX_EVENTS": "startNs, endNs, eventType, message, globalTid, endGlobalTid, domainId, "
     "connectionId",
 }

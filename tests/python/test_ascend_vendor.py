@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import ascend_peers
+import ascend_variants as variants
 import opscope
 from ascend_files import (
     LAYOUTS,
@@ -34,6 +35,7 @@ from tables import (
     framework_rows,
     named_rows,
     query,
+    read_communication,
     read_table,
     table_names,
     timeline_events,
@@ -103,13 +105,19 @@ def assert_same_results(ours, theirs):
             assert_same_table(ours, theirs, file.name)
         elif file.suffix == ".db":
             assert_same_database(ours / file.name, file)
+        elif file.name.startswith("communication"):
+            assert_same_json(read_communication(ours / file.name), read_communication(file))
         elif file.suffix == ".json":
             assert_same_timeline(ours, theirs)
 
 
-def check_job(job, **options):
+def check_job(job, changes=(), additions=(), **options):
+    for change in changes:
+        change(job)
     with tempfile.TemporaryDirectory(dir=".") as folder:
         capture = job.write(Path(folder, "job_ascend_pt"), **options)
+        for add in additions:
+            add(job, capture)
         theirs = run_vendor(capture)
         assert_same_results(run_ours(capture), theirs)
 
@@ -146,6 +154,33 @@ def test_every_file_equals_the_vendors(monkeypatch, job, recording):
 def test_every_file_equals_the_vendors_on_many_jobs(monkeypatch, job, recording):
     install_msprof(monkeypatch)
     check_job(job, **recording)
+
+
+FROM_CANN = [variants.write_communication, variants.write_cann_memory]
+VARIANTS = {
+    "communication": {"additions": FROM_CANN[:1]},
+    "memory of CANN": {"additions": FROM_CANN[1:]},
+    "clock of CANN": {"additions": [variants.write_cann_clock]},
+    "only a database": {
+        "additions": [*FROM_CANN, variants.keep_only_the_database],
+        "exports": ["db"],
+    },
+    "only the device": {"additions": [*FROM_CANN, variants.remove_framework], "has_host": False},
+    "no level": {"level": "Level_none"},
+    "streams": {"changes": [variants.spread_over_streams]},
+    "devices": {"changes": [variants.spread_over_devices]},
+    "details": {"changes": [variants.name_modules, variants.describe_tensors]},
+    "allocators": {"changes": [variants.add_other_allocators]},
+    "lost memory events": {"changes": [variants.lose_memory_events]},
+    "shuffled marks": {"changes": [variants.shuffle_marks]},
+    "lost marks": {"changes": [variants.lose_marks]},
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_each_kind_of_capture_gives_the_vendors_files(monkeypatch, variant):
+    install_msprof(monkeypatch)
+    check_job(Job(6, steps=3, megahertz=48), **VARIANTS[variant])
 
 
 @pytest.mark.parametrize("release", [name for name in LAYOUTS if name != "current"])
