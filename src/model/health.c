@@ -1,5 +1,11 @@
 #include "model/health.h"
 
+#include "base/file.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_DROPPED_EVENTS] = {"dropped_events",
                                "event(s) were dropped at the size limit or on a full disk"},
@@ -28,3 +34,18 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_DEVICE_PROBLEMS] = {"device_problems",
                                 "problem(s) kept some or all of the device's activity out"},
 };
+
+bool health_shows_damage(const char *folder) {
+    static const size_t counters[] = {HEALTH_DAMAGED_PARTS, HEALTH_CUT_OFF_FILES};
+    char *path = path_join(folder, HEALTH_FILE), text[4096];
+    text[path ? file_read_opening(path, text, sizeof text - 1) : 0] = 0;
+    free(path);
+    for (size_t at = 0; at < COUNT_OF(counters); at++) {
+        char key[64];
+        int length = snprintf(key, sizeof key, "\"%s\": ", health_descriptions[counters[at]].name);
+        const char *found = strstr(text, key);
+        if (found && found[length] != '0')
+            return true;
+    }
+    return false;
+}

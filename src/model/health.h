@@ -2,6 +2,8 @@
 #ifndef MODEL_HEALTH_H
 #define MODEL_HEALTH_H
 
+#include <stdbool.h>
+
 /* In a table set, it also shows that opscope wrote it. */
 #define HEALTH_FILE "opscope_health.json"
 
@@ -28,5 +30,8 @@ struct health_description {
 };
 
 extern const struct health_description health_descriptions[HEALTH_COUNT];
+
+/* Whether the folder has a table set of ours that was made from a damaged or incomplete input. */
+bool health_shows_damage(const char *folder);
 
 #endif

@@ -233,6 +233,30 @@ static void name_place(struct naming *naming, struct place place, const char *la
     buffer_free(&text);
 }
 
+/* msprof-analyze knows a line of collectives by the last word of its name, and fails without it. */
+static void name_collectives(struct naming *naming, const struct task *task) {
+    const struct model *model = naming->timeline->model;
+    const struct track *track = &model->tracks.items[task->track];
+    struct place place = place_of_task(model, task);
+    if (map_get(&naming->named, place.pid, (uint32_t)place.tid) != NO_ROW)
+        return;
+    uint32_t group = model_detail(model, task)->group;
+    struct buffer line = {0};
+    if (track->name)
+        buffer_add_text(&line, model_text(model, track->name));
+    else if (track->stream < 0 && group)
+        buffer_printf(&line, "Group %s", model_text(model, group).bytes);
+    else
+        buffer_printf(&line, "Stream %u", (unsigned)place.tid);
+    if (!text_ends_with(buffer_text(&line), "Communication"))
+        buffer_add_string(&line, " Communication");
+    buffer_add_char(&line, 0);
+    if (!line.failed)
+        name_place(naming, place, "Communication", line.bytes);
+    naming->out->failed |= line.failed;
+    buffer_free(&line);
+}
+
 void device_view_add_lanes(const void *context, size_t unused, struct buffer *out) {
     struct naming naming = {.timeline = context, .out = out};
     const struct model *model = naming.timeline->model;
@@ -246,9 +270,11 @@ void device_view_add_lanes(const void *context, size_t unused, struct buffer *ou
     for (size_t row = 0; row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         uint32_t name = model->tracks.items[task->track].name;
-        name_place(&naming, place_of_task(model, task),
-                   lane_of(task) == LANE_HARDWARE ? "Ascend Hardware" : "Communication",
-                   name ? model_text(model, name).bytes : "Stream ");
+        if (lane_of(task) == LANE_HARDWARE)
+            name_place(&naming, place_of_task(model, task), "Ascend Hardware",
+                       name ? model_text(model, name).bytes : "Stream ");
+        else
+            name_collectives(&naming, task);
     }
     for (size_t row = 0; row < model->overlaps.count; row++) {
         const struct overlap *overlap = &model->overlaps.items[row];

@@ -47,15 +47,16 @@ static opscope_error *move_into(const char *path, const char *folder) {
 
 static opscope_error *keep_earlier(const struct staging *staging, const char *name) {
     char *path = path_join(staging->folder, name), *earlier = path_join(staging->folder, "earlier");
-    opscope_error *error = !path || !earlier         ? error_no_memory()
-                           : access(path, F_OK) == 0 ? move_into(path, earlier)
-                                                     : NULL;
+    opscope_error *error = !path || !earlier ? error_no_memory()
+                           : access(path, F_OK) == 0 && !folder_has(earlier, name)
+                               ? move_into(path, earlier)
+                               : NULL;
     free(path);
     free(earlier);
     return error;
 }
 
-opscope_error *staging_publish(struct staging *staging, bool partial) {
+opscope_error *staging_publish(struct staging *staging, bool partial, bool is_damaged) {
     const char *done;
     struct output_file file;
     RETURN_IF_ERROR(staging_add(staging, DONE_FILE, &done));
@@ -68,10 +69,11 @@ opscope_error *staging_publish(struct staging *staging, bool partial) {
     free(old_done);
 
     bool is_ours = folder_has(staging->folder, HEALTH_FILE);
+    bool keeps_earlier = is_ours ? is_damaged && !health_shows_damage(staging->folder) : partial;
     for (size_t at = 0; is_ours && !partial && at < staging->absent.count; at++)
         unlink(staging->absent.items[at]);
     for (size_t at = 0; at < staging->staged.count; at++) {
-        if (partial && !is_ours)
+        if (keeps_earlier)
             RETURN_IF_ERROR(keep_earlier(staging, path_name(staging->staged.items[at])));
         RETURN_IF_ERROR(move_into(staging->staged.items[at], staging->folder));
     }

@@ -17,8 +17,10 @@ opscope_error *staging_add(struct staging *staging, const char *name, const char
 /* The new results have no such file, so one that we wrote earlier would mislead. */
 opscope_error *staging_note_absent(struct staging *staging, const char *name);
 /* Moves the files in, and then writes analyse.done. If the new results are `partial`, nothing is
- * deleted, and a vendor's files that they replace are kept in earlier/. */
-opscope_error *staging_publish(struct staging *staging, bool partial);
+ * deleted, and a vendor's files that they replace are kept in earlier/. If their input
+ * `is_damaged`, so are those that we made from a whole one. What is in earlier/ is never replaced.
+ */
+opscope_error *staging_publish(struct staging *staging, bool partial, bool is_damaged);
 /* Discards what has not been published. */
 void staging_close(struct staging *staging);
 

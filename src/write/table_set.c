@@ -151,12 +151,13 @@ static opscope_error *stage_all(struct staging *staging, const struct model *mod
 
 opscope_error *write_table_set(const struct model *model, const char *folder,
                                const struct opscope_export_options *options) {
+    bool is_damaged = model->health[HEALTH_DAMAGED_PARTS] || model->health[HEALTH_CUT_OFF_FILES];
     struct staging staging;
     opscope_error *error = staging_open(&staging, folder);
     if (!error)
         error = stage_all(&staging, model, options);
     if (!error)
-        error = staging_publish(&staging, model->warnings.count > 0);
+        error = staging_publish(&staging, is_damaged || model->warnings.count > 0, is_damaged);
     if (staging.hidden)
         write_capture_notes(model, folder, error);
     staging_close(&staging);

@@ -77,7 +77,7 @@ void timeline_close_range(const struct timeline *timeline, struct buffer *out, s
 
 void timeline_add_stack(const struct model *model, uint32_t stack, const char *separator,
                         struct buffer *scratch, struct buffer *out) {
-    if (separator) {
+    if (separator && model_top_frame(model, stack)->name) {
         describe_stack(scratch, model, stack, separator);
         buffer_add_string(out, ",\"Call stack\":");
         json_add_string(out, buffer_text(scratch));

@@ -103,7 +103,10 @@ def write_communication(job, capture):
     folder.mkdir()
     (folder / "communication.json").write_text(json.dumps(operations))
     (folder / "communication_matrix.json").write_text(json.dumps(matrix))
-    named, moved = "hccl_op_name, group_name", "transport_type, transit_size, transit_time, bandwidth"
+    named, moved = (
+        "hccl_op_name, group_name",
+        "transport_type, transit_size, transit_time, bandwidth",
+    )
     tables = {
         f"CommAnalyzerTime ({named}, start_timestamp, elapse_time, transit_time, wait_time, "
         "synchronization_time, idle_time)": times,
@@ -140,7 +143,9 @@ def write_cann_memory(job, capture):
             events.append((9001, 64, kind, size, time, held, 2 << 20, DEVICE))
             usage = f"{microseconds(time)}\t,{held / 1024},2048.0"
             lines["memory_record"].append(f"{DEVICE},GE,{usage},{device}")
-        lines["npu_mem"] += [f"{DEVICE},{who},0,{size},{size},{start}\t" for who in ("APP", "Device")]
+        lines["npu_mem"] += [
+            f"{DEVICE},{who},0,{size},{size},{start}\t" for who in ("APP", "Device")
+        ]
         lines["npu_module_mem"].append(f"{DEVICE},HCCL,{start}\t,{size}.0,{device}")
     export = export_of(capture)
     for stem, rows in lines.items():
@@ -173,6 +178,6 @@ def remove_framework(job, capture):
 
 
 def keep_only_the_database(job, capture):
-    shutil.rmtree(export_of(capture) / "mindstudio_profiler_output")
-    for text in export_of(capture).glob("analyze/*.json"):
+    export = export_of(capture)
+    for text in [*export.glob("mindstudio_profiler_output/*"), *export.glob("analyze/*.json")]:
         text.unlink()

@@ -12,12 +12,13 @@ from pathlib import Path
 
 import pytest
 
+import ascend_variants as variants
 import opscope
 from ascend_files import Framework, Range, write_framework, write_info
 from ascend_jobs import Job, install_msprof
 from opscope._ascend_analysis import analyse
 from support import PROGRAM, cli, only, read_json
-from tables import OUTPUT, assert_same_table, read_table
+from tables import OUTPUT, assert_same_table, query, read_table, table_names
 
 OURS = Path("ours")
 
@@ -204,7 +205,101 @@ def test_simplification_removes_only_what_raw_data_can_give_again(has_raw_data):
     before = contents(capture)
     analyse(capture)
     gone = {path.parent.name for path in before if not path.exists()}
-    assert gone == ({"mindstudio_profiler_output"} if has_raw_data else set())
+    assert gone == ({"mindstudio_profiler_output", cann.name} if has_raw_data else set())
+    assert len(list(cann.glob("*/data/*"))) == 2 * has_raw_data
+
+
+def analysed_job():
+    source = Job(6, steps=3)
+    capture = source.write("job_ascend_pt", is_exported=True)
+    variants.write_communication(source, capture)
+    variants.write_cann_memory(source, capture)
+    cli("analyse", capture)
+    return capture
+
+
+def row_counts(folder):
+    counts = {path.name: len(read_table(path)) for path in folder.glob("*.csv")}
+    for path in folder.glob("*.db"):
+        for table in table_names(path) - {"STRING_IDS"}:
+            counts[table] = only(query(path, f"SELECT count(*) FROM {table}"))[0]
+    return counts
+
+
+def remove(capture, *patterns):
+    for path in [path for pattern in patterns for path in capture.glob(pattern)]:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+MEMORY_TABLES = [f"{OUTPUT}/operator_memory.csv", f"{OUTPUT}/memory_record.csv"]
+
+
+@pytest.mark.parametrize(
+    "gone",
+    [
+        ["PROF_*/msprof_1.db"],  # as torch_npu leaves it
+        ["PROF_*/analyze", "PROF_*/*/l2_cache*", "PROF_*/*/*mem*"],
+        ["FRAMEWORK/torch.memory_usage"],
+        ["FRAMEWORK", "PROF_*", MEMORY_TABLES[0]],
+        ["FRAMEWORK", MEMORY_TABLES[0]],
+        ["PROF_*", MEMORY_TABLES[0]],
+    ],
+    ids=" ".join,
+)
+def test_analysing_again_loses_nothing_that_only_the_results_have(gone):
+    capture = analysed_job()
+    before = row_counts(capture / OUTPUT)
+    remove(capture, *gone)
+    assert not cli("analyse", capture).stderr
+    assert row_counts(capture / OUTPUT) == before
+
+
+def test_the_database_stands_in_for_lost_tables_and_a_cut_off_timeline():
+    capture = analysed_job()
+    before = row_counts(capture / OUTPUT)
+    remove(capture, "FRAMEWORK", "PROF_*", *MEMORY_TABLES)
+    os.truncate(capture / OUTPUT / "trace_view.json", 9000)
+    assert "trace_view.json is cut off" in cli("analyse", capture).stderr
+    after = row_counts(capture / OUTPUT)
+    for name in ("operator_details.csv", "PYTORCH_API", "OP_MEMORY", "MEMORY_RECORD", "GC_RECORD"):
+        assert after[name] == before[name]
+
+
+def test_partial_results_do_not_replace_our_whole_ones():
+    capture = analysed_job()
+    whole = (capture / OUTPUT / "operator_details.csv").read_bytes()
+    for length in (3000, 1000):
+        os.truncate(capture / "FRAMEWORK/torch.op_range", length)
+        cli("analyse", capture)
+        assert (capture / OUTPUT / "earlier/operator_details.csv").read_bytes() == whole
+
+
+def test_of_an_export_that_was_made_twice_the_later_is_read():
+    capture = job()
+    cli("analyse", capture, "-o", "once")
+    for path in list(capture.glob("PROF_*/mindstudio_profiler_output/*")):
+        stale, fresh = (path.with_stem(path.stem[:-1] + f"2026010100{m}00") for m in (10, 15))
+        path.rename(fresh)
+        stale.write_text("stale")
+    assert not cli("analyse", capture, "-o", "twice").stderr
+    assert row_counts(Path("twice")) == row_counts(Path("once"))
+
+
+def test_a_missing_file_of_queue_marks_is_named():
+    capture = job()
+    remove(capture, "FRAMEWORK/torch.op_mark")
+    assert "torch.op_mark; kernels belong to no operator" in cli("analyse", capture).stderr
+
+
+def test_ranges_that_start_together_or_overlap_in_part():
+    spans = {"inner": (0, 4), "outer": (0, 10), "across": (8, 14), "next": (10, 12)}
+    ranges = [Range(1000 * start, 1000 * end, name) for name, (start, end) in spans.items()]
+    write_info(Path("odd_ascend_pt"))
+    write_framework(Path("odd_ascend_pt"), Framework(ranges))
+    cli("analyse", "odd_ascend_pt", "-o", OURS)
+    rows = read_table(OURS / "operator_details.csv")
+    times = [(row["Name"], float(row["Host Self Duration(us)"])) for row in rows]
+    assert times == [("outer", 6), ("inner", 4), ("across", 0), ("next", 2)]
 
 
 def through_spreadsheet(text, delimiter=",", **style):

@@ -85,3 +85,14 @@ def test_compare_reads_our_results(export):
     with zipfile.ZipFile(only(Path("compared").glob("*.xlsx"))) as sheet:
         texts = sheet.read("xl/sharedStrings.xml").decode()
     assert "aten::conv2d" in texts and "Conv2D" in texts
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("export", ["text", "db"])
+def test_compare_and_cluster_read_what_we_make_of_kineto_traces(export):
+    folders = [Path(f"ours/rank{rank}_ascend_pt") for rank in range(2)]
+    for rank, folder in enumerate(folders):
+        trace = only(real_profiles("kineto/eight-ranks").glob(f"worker{rank}_*"))
+        cli("analyse", trace, "-o", folder / OUTPUT, "--export", export)
+    msprof_analyze("compare", "-d", folders[0], "-bp", folders[1], "-o", "compared")
+    assert only(Path("compared").glob("*.xlsx")) and any(cluster("ours").iterdir())

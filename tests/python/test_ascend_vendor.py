@@ -177,6 +177,14 @@ VARIANTS = {
 }
 
 
+def test_a_capture_with_everything_gives_the_vendors_files(monkeypatch):
+    install_msprof(monkeypatch)
+    changes = [change for variant in VARIANTS.values() for change in variant.get("changes", ())]
+    changes.remove(variants.lose_marks)
+    check_job(Job(7, steps=3, megahertz=48), changes, [*FROM_CANN, variants.write_cann_clock])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_kind_of_capture_gives_the_vendors_files(monkeypatch, variant):
     install_msprof(monkeypatch)

@@ -64,7 +64,7 @@ opscope_error *ascend_find(const char *folder, const char *prefix, const char *s
 /* The first of them, which the caller frees; or NULL. */
 char *ascend_find_first(const char *folder, const char *prefix, const char *suffix);
 
-/* The slices of one of CANN's exported files. */
+/* The slices of one of CANN's exported files. Of one that was exported again, the latest. */
 opscope_error *ascend_find_exported(const char *folder, const char *stem, const char *suffix,
                                     struct paths *found);
 /* `object` points into `text`. */
@@ -103,6 +103,8 @@ bool ascend_is_timeline(const char *path);
 
 /* ascend_pytorch_profiler.db or CANN's msprof.db. Our database will start from it. */
 opscope_error *ascend_read_database(struct ascend *capture, const char *path, unsigned sides);
+opscope_error *ascend_read_database_memory(struct ascend *capture, const char *path,
+                                           unsigned sides);
 opscope_error *ascend_keep_database(struct ascend *capture, const char *path);
 bool ascend_is_database(const char *path);
 
@@ -111,6 +113,14 @@ opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct 
 /* The CSV files of CANN's export, and those of earlier results. */
 opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder);
 opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides);
+opscope_error *ascend_read_result_memory(struct ascend *capture, unsigned sides);
+/* The results' tables that no events give, if the model lacks them. */
+opscope_error *ascend_read_system_tables(struct ascend *capture);
+
+/* Reads whole sides from the earlier results. */
+opscope_error *ascend_read_results(struct ascend *capture, unsigned sides);
+/* For sides that came from a rawer source: takes what that has lost since the results were made. */
+opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sides);
 
 /* Fills in the tasks from the model's table of kernels, or makes them if there is no timeline. */
 void ascend_join_kernels(struct ascend *capture);
@@ -120,6 +130,11 @@ void ascend_take_step_times(struct ascend *capture, const struct table *table,
 void ascend_take_cann_memory(struct ascend *capture);
 void ascend_take_result_memory(struct ascend *capture, const struct table *blocks,
                                const struct table *usage, unsigned sides);
+
+static inline enum ascend_side ascend_side_of(unsigned component) {
+    return component == COMPONENT_GRAPH_ENGINE || component == COMPONENT_PROCESS ? SIDE_DEVICE
+                                                                                 : SIDE_HOST;
+}
 
 /* Keeps the row if its component is on one of the `sides`. */
 void ascend_add_usage(struct model *model, struct text component, struct usage_row usage,

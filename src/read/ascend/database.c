@@ -209,6 +209,22 @@ opscope_error *ascend_read_database(struct ascend *capture, const char *path, un
                         : ascend_keep_database(capture, path);
 }
 
+opscope_error *ascend_read_database_memory(struct ascend *capture, const char *path,
+                                           unsigned sides) {
+    struct database_reader reader = {.capture = capture,
+                                     .model = capture->model,
+                                     .database = database_open(path),
+                                     .sides = sides};
+    if (has_table(&reader, "OP_MEMORY") || has_table(&reader, "MEMORY_RECORD") ||
+        has_table(&reader, "NPU_MEM")) {
+        read_strings(&reader);
+        database_read_memory(&reader);
+    }
+    map_free(&reader.strings);
+    return ascend_tolerate(capture, database_close(&reader.database),
+                           "its memory tables are missing");
+}
+
 bool ascend_is_database(const char *path) {
     if (!database_has_magic(path))
         return false;

@@ -3,6 +3,10 @@
 
 #include <stdlib.h>
 
+enum {
+    TIME_DIGITS = 14
+};
+
 static int compare_numbered(const void *a, const void *b) {
     return strverscmp(*(char *const *)a, *(char *const *)b);
 }
@@ -36,12 +40,22 @@ static bool is_exported_as(const char *path, const char *stem) {
            ((rest[1] >= '0' && rest[1] <= '9') || strncmp(rest, "_slice_", strlen("_slice_")) == 0);
 }
 
+/* Whether the names differ only in the time of the export, which is the 14 digits at their end. */
+static bool is_same_slice(const char *path, const char *other, const char *suffix) {
+    size_t length = strlen(path), tail = TIME_DIGITS + strlen(suffix);
+    return length > tail && strlen(other) == length && path[length - tail - 1] == '_' &&
+           strspn(path + length - tail, "0123456789") == TIME_DIGITS &&
+           strspn(other + length - tail, "0123456789") == TIME_DIGITS &&
+           strncmp(path, other, length - tail) == 0;
+}
+
 opscope_error *ascend_find_exported(const char *folder, const char *stem, const char *suffix,
                                     struct paths *found) {
     struct paths all = {0};
     opscope_error *error = ascend_find(folder, stem, suffix, &all);
     for (size_t at = 0; !error && at < all.count; at++)
-        if (is_exported_as(all.items[at], stem))
+        if (is_exported_as(all.items[at], stem) &&
+            !(at + 1 < all.count && is_same_slice(all.items[at], all.items[at + 1], suffix)))
             error = paths_take(found, strdup(all.items[at]));
     paths_free(&all);
     return error;

@@ -68,12 +68,10 @@ void ascend_add_usage(struct model *model, struct text component, struct usage_r
     while (usage.component < COMPONENT_COUNT &&
            !text_is(component, memory_component_names[usage.component]))
         usage.component++;
-    bool is_cann =
-        usage.component == COMPONENT_GRAPH_ENGINE || usage.component == COMPONENT_PROCESS;
     if (usage.component == COMPONENT_GRAPH_ENGINE)
         usage.totals[TOTAL_ACTIVE] = NO_FIGURE;
     if (usage.component != COMPONENT_COUNT && usage.component != COMPONENT_BOTH &&
-        is_wanted(is_cann, sides))
+        sides & ascend_side_of(usage.component))
         MODEL_PUSH(model, usage, usage);
 }
 
@@ -135,10 +133,20 @@ void ascend_take_cann_memory(struct ascend *capture) {
 void ascend_take_result_memory(struct ascend *capture, const struct table *blocks,
                                const struct table *usage, unsigned sides) {
     /* A database may have given the same rows already. */
-    if (sides == (SIDE_HOST | SIDE_DEVICE)) {
-        capture->model->blocks.count = blocks->row_ends.count ? 0 : capture->model->blocks.count;
-        capture->model->usage.count = usage->row_ends.count ? 0 : capture->model->usage.count;
-    }
+    struct model *model = capture->model;
+    size_t kept = 0;
+    for (size_t row = 0; row < model->blocks.count; row++)
+        if (!blocks->row_ends.count ||
+            !is_wanted(text_starts_with(model_text(model, model->blocks.items[row].name),
+                                        GRAPH_ENGINE_PREFIX),
+                       sides))
+            model->blocks.items[kept++] = model->blocks.items[row];
+    model->blocks.count = kept;
+    kept = 0;
+    for (size_t row = 0; row < model->usage.count; row++)
+        if (!usage->row_ends.count || !(sides & ascend_side_of(model->usage.items[row].component)))
+            model->usage.items[kept++] = model->usage.items[row];
+    model->usage.count = kept;
     take_blocks(capture, blocks, true, sides);
     take_usage(capture->model, usage, true, sides);
 }

@@ -109,35 +109,6 @@ static opscope_error *read_framework_files(struct ascend *capture, const char *f
     return NULL;
 }
 
-static opscope_error *read_results(struct ascend *capture, unsigned sides) {
-    struct paths timeline = {0};
-    char *database = ascend_find_first(capture->results, "ascend_pytorch_profiler", ".db");
-    char *view = ascend_find_first(capture->results, "trace_view.json", "");
-    opscope_error *error = view ? paths_take(&timeline, view) : NULL;
-    if (!error && timeline.count)
-        error = ascend_read_timeline(capture, &timeline, sides);
-    if (!error && database)
-        error = !timeline.count       ? ascend_read_database(capture, database, sides)
-                : sides & SIDE_DEVICE ? ascend_keep_database(capture, database)
-                                      : NULL;
-    struct model *model = capture->model;
-    model->run.has_only_tables = !model->ranges.count && !model->tasks.count &&
-                                 !model->api_calls.count && !model->calls.count &&
-                                 !model->marks.count;
-    if (model->run.has_only_tables && !timeline.count && !database)
-        model_warn(model,
-                   "%s has no trace_view.json and no main database; there is no timeline, and the "
-                   "tables are carried over",
-                   capture->results);
-    if (database)
-        ascend_take_rank(model, database);
-    free(database);
-    paths_free(&timeline);
-    RETURN_IF_ERROR(error);
-    RETURN_IF_ERROR(ascend_read_result_tables(capture, sides));
-    return sides & SIDE_DEVICE ? ascend_read_communication(capture, capture->results, true) : NULL;
-}
-
 static int64_t unix_ns(const void *clock, int64_t reading) {
     return ascend_time(clock, reading);
 }
@@ -156,6 +127,29 @@ static opscope_error *read_own_capture(struct ascend *capture, const char *folde
     capture->builder = builder_start(model);
     model->run.has_step_windows = capture->cann || model_is_npu(model);
     return error;
+}
+
+/* With the task queue off there are no marks either, but then the operators' threads launch. */
+static bool lacks_queue(struct model *model) {
+    uint32_t node = pool_find(&model->texts, "node", strlen("node"));
+    bool has_launches = false, is_linked = false;
+    for (size_t row = 0; row < model->api_calls.count; row++)
+        if (model->api_calls.items[row].kind == API_DEQUEUE)
+            return false;
+    struct map tids = {0};
+    for (size_t row = 0; row < model->ranges.count; row++)
+        if (!row || model->ranges.thread[row] != model->ranges.thread[row - 1])
+            model->out_of_memory |=
+                !map_put(&tids, model->threads.items[model->ranges.thread[row]].tid, 0, 0);
+    for (size_t row = 0; !is_linked && row < model->api_calls.count; row++) {
+        const struct api_call *call = &model->api_calls.items[row];
+        if (call->level != node && call->kind != API_LAUNCH_POINT)
+            continue;
+        has_launches = true;
+        is_linked = map_get(&tids, model->threads.items[call->thread].tid, 0) != NO_ROW;
+    }
+    map_free(&tids);
+    return model->ranges.count && has_launches && !is_linked;
 }
 
 static opscope_error *read_folder(struct ascend *capture, const char *path,
@@ -183,8 +177,16 @@ static opscope_error *read_folder(struct ascend *capture, const char *path,
     }
     unsigned sides = (has_host ? 0 : SIDE_HOST) |
                      (has_device || (has_host && !model->run.wants_device) ? 0 : SIDE_DEVICE);
-    if (sides && capture->results && is_results(capture->results))
-        RETURN_IF_ERROR(read_results(capture, sides));
+    if (capture->results && is_results(capture->results)) {
+        RETURN_IF_ERROR(sides ? ascend_read_results(capture, sides) : NULL);
+        RETURN_IF_ERROR(ascend_complete_from_results(
+            capture, (has_host && !is_own ? SIDE_HOST : 0) |
+                         (has_device && capture->cann ? SIDE_DEVICE : 0)));
+    }
+    if (has_host && !is_own && lacks_queue(model))
+        RETURN_IF_ERROR(ascend_tolerate(
+            capture, error_new(ENOENT, "%s has no queue events in FRAMEWORK/torch.op_mark", path),
+            "kernels belong to no operator and no step"));
     if (has_device || model->tasks.count || model->run.has_only_tables ||
         !model->run.wants_device || !model_is_npu(model))
         return NULL;

@@ -20,14 +20,21 @@ static void keep_if_filled(struct model *model, struct table *table) {
         table_free(table);
 }
 
-/* These have the same name and content in CANN's export and in the results. */
+/* These have the same name and content in CANN's export and in the results. The first few can also
+ * be derived from events. */
 static const char *const copied_tables[] = {
-    "op_summary", "op_statistic", "api_statistic", "task_time", "l2_cache", "soc_pmu", "nic", "roce", "pcie", "hccs", "npu_module_mem"};
+    "op_summary", "op_statistic", "api_statistic", "task_time", "l2_cache",      "soc_pmu",
+    "nic",        "roce",         "pcie",          "hccs",      "npu_module_mem"};
+enum {
+    DERIVABLE_TABLES = 4
+};
 
-static opscope_error *carry_exported(struct ascend *capture, const char *folder, const char *stem, const char *name) {
+static opscope_error *carry_exported(struct ascend *capture, const char *folder, const char *stem,
+                                     const char *name) {
     struct paths files = {0};
     struct table table = {.name = name};
-    opscope_error *error = read_files(capture, &files, ascend_find_exported(folder, stem, ".csv", &files), &table);
+    opscope_error *error =
+        read_files(capture, &files, ascend_find_exported(folder, stem, ".csv", &files), &table);
     keep_if_filled(capture->model, &table);
     return error;
 }
@@ -35,12 +42,9 @@ static opscope_error *carry_exported(struct ascend *capture, const char *folder,
 opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder) {
     static const struct {
         const char *stem, *name;
-    } others[] = {{"aicpu", "data_preprocess"},
-                  {"npu_mem", "npu_mem"},
-                  {"operator_memory", "operator_memory"},
-                  {"ge_operator_memory", "operator_memory"},
-                  {"memory_record", "memory_record"},
-                  {"ge_memory_record", "memory_record"}};
+    } others[] = {{"aicpu", "data_preprocess"},           {"npu_mem", "npu_mem"},
+                  {"operator_memory", "operator_memory"}, {"ge_operator_memory", "operator_memory"},
+                  {"memory_record", "memory_record"},     {"ge_memory_record", "memory_record"}};
     for (size_t at = 0; at < COUNT_OF(copied_tables); at++)
         RETURN_IF_ERROR(carry_exported(capture, folder, copied_tables[at], copied_tables[at]));
     for (size_t at = 0; at < COUNT_OF(others); at++)
@@ -107,29 +111,35 @@ static opscope_error *carry_step_times(struct ascend *capture) {
     return error;
 }
 
-static opscope_error *read_result_rows(struct ascend *capture, unsigned sides) {
+opscope_error *ascend_read_result_memory(struct ascend *capture, unsigned sides) {
     struct table blocks = {.name = "operator_memory"}, usage = {.name = "memory_record"};
     opscope_error *error = read_result(capture, &blocks);
     if (!error)
         error = read_result(capture, &usage);
-    if (!error && capture->model->run.has_only_tables)
-        error = carry_step_times(capture);
     if (!error && !capture->model->out_of_memory)
         ascend_take_result_memory(capture, &blocks, &usage, sides);
     table_free(&blocks);
     table_free(&usage);
-
     return error;
 }
 
-opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides) {
-for (size_t at = 0; sides & SIDE_DEVICE && at < COUNT_OF(copied_tables); at++)
+opscope_error *ascend_read_system_tables(struct ascend *capture) {
+    for (size_t at = DERIVABLE_TABLES; at < COUNT_OF(copied_tables); at++)
         RETURN_IF_ERROR(carry_result(capture, copied_tables[at]));
-    if (sides & SIDE_DEVICE) RETURN_IF_ERROR(carry_result(capture, "data_preprocess"));
+    return carry_result(capture, "data_preprocess");
+}
+
+opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides) {
+    for (size_t at = 0; sides & SIDE_DEVICE && at < DERIVABLE_TABLES; at++)
+        RETURN_IF_ERROR(carry_result(capture, copied_tables[at]));
+    if (sides & SIDE_DEVICE)
+        RETURN_IF_ERROR(ascend_read_system_tables(capture));
     if (sides & SIDE_DEVICE &&
         (!model_table(capture->model, "op_summary") || capture->model->run.has_only_tables))
         RETURN_IF_ERROR(carry_result(capture, "kernel_details"));
     if (!capture->model->ranges.count)
         RETURN_IF_ERROR(carry_result(capture, "operator_details"));
-    return read_result_rows(capture, sides);
+    if (capture->model->run.has_only_tables)
+        RETURN_IF_ERROR(carry_step_times(capture));
+    return ascend_read_result_memory(capture, sides);
 }
