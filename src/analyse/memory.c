@@ -24,15 +24,20 @@ static uint32_t find_heap(struct model *model, struct map *heap_ids,
 }
 
 /* `latest` has the last allocation at each address. An allocation at an address that is in use
- * shows that a free went unseen, and ends the old block too. */
+ * shows that a free went unseen, and ends the old block too. So does its becoming reusable twice.
+ */
 static bool match_event(struct model *model, struct map *latest, uint32_t row) {
     struct memory_event *events = model->memory.items, *event = &events[row];
     struct heap *heap = &model->heaps.items[event->heap];
     uint32_t previous = event->failed ? NO_ROW : map_get(latest, event->address, event->heap);
     event->releases = event->released_by = event->reusable_by = NO_ROW;
-    if (previous != NO_ROW && event->is_reusable && events[previous].reusable_by == NO_ROW)
-        events[previous].reusable_by = row;
-    if (previous != NO_ROW && event->bytes && events[previous].released_by == NO_ROW) {
+    bool ends_block = event->bytes != 0;
+    if (previous != NO_ROW && event->is_reusable) {
+        ends_block |= events[previous].reusable_by != NO_ROW;
+        if (events[previous].reusable_by == NO_ROW)
+            events[previous].reusable_by = row;
+    }
+    if (previous != NO_ROW && ends_block && events[previous].released_by == NO_ROW) {
         events[previous].released_by = row;
         event->releases = previous;
         heap->live_bytes -= events[previous].bytes;

@@ -90,7 +90,8 @@ def assert_same_database(ours, theirs):
         elif table not in ("STRING_IDS", "CONNECTION_IDS", "PYTORCH_CALLCHAINS", "HOST_INFO"):
             # The vendor stores the environment of the machine that analyses.
             where = "WHERE name != 'ENV_VARIABLES'" * (table == "META_DATA")
-            sql = f"SELECT * FROM {table} {where} ORDER BY 1, 2"
+            order = "1, 2, 3" if table == "CommAnalyzerBandwidth" else "1, 2"
+            sql = f"SELECT * FROM {table} {where} ORDER BY {order}"
             assert_same_json(
                 [*map(list, query(ours, sql))], [*map(list, query(theirs, sql))], table
             )
