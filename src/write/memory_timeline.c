@@ -6,6 +6,7 @@
 #include "write/write.h"
 
 enum {
+    ACTION_PREEXISTING = 1,
     ACTION_CREATE = 2,
     ACTION_DESTROY = 4,
 };
@@ -44,7 +45,7 @@ static void add_change(struct buffer *out, const struct model *model, int64_t ti
                        const struct memory_event *allocation) {
     /* torch_npu numbers the actions from 0. */
     const int64_t numbers[] = {time, action - model_is_npu(model),
-                               action == ACTION_CREATE ? allocation->bytes : -allocation->bytes,
+                               action == ACTION_DESTROY ? -allocation->bytes : allocation->bytes,
                                memory_categorise(model, allocation)};
     buffer_add_string(out, out->length > 1 ? "," : "");
     for (size_t at = 0; at < COUNT_OF(numbers); at++) {
@@ -62,7 +63,9 @@ static void add_changes(struct buffer *out, struct memory_replay replay) {
         if (event->releases != NO_ROW)
             add_change(out, model, event->time, ACTION_DESTROY,
                        &model->memory.items[event->releases]);
-        if (memory_is_allocation(event))
+        if (event->is_standing && model_is_npu(model))
+            add_change(out, model, -1, ACTION_PREEXISTING, event);
+        else if (memory_is_allocation(event))
             add_change(out, model, event->time, ACTION_CREATE, event);
     }
     buffer_add_string(out, "]\n");

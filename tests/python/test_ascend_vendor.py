@@ -22,10 +22,12 @@ from ascend_files import (
     Framework,
     QueueMark,
     Range,
+    fields,
+    frame,
     write_framework,
     write_info,
 )
-from ascend_jobs import Job, Kernel, install_msprof
+from ascend_jobs import FUNCTIONS, Job, Kernel, install_msprof
 from support import cli, read_json, record, slices
 from tables import (
     OUTPUT,
@@ -248,7 +250,7 @@ def read_folded(path):
     totals = collections.Counter()
     for line in path.read_text().splitlines():
         frames, _, value = line.rpartition(" ")
-        stack = [frame.replace(" ", "_") for frame in frames.split(";") if ".py(" in frame]
+        stack = [each.replace(" ", "_") for each in frames.split(";") if ".py(" in each]
         totals[";".join(reversed(stack))] += int(value)
     return totals
 
@@ -311,3 +313,32 @@ def test_threads_that_overlap_keep_their_own_times_and_kernels(monkeypatch):
     assert [float(ours["first"][column]) for column in wanted] == [20, 5]
     assert [float(ours["second"][column]) for column in wanted] == [20, 10]
     assert float(theirs["first"][wanted[0]]) == 0
+
+
+def test_parameters_stand_in_the_memory_timeline_as_in_the_vendors():
+    job = Job(4)
+    for each in job.framework.ranges:
+        each.types = each.shapes = None
+    capture = job.write("job_ascend_pt", has_device=False)
+    weight, gradient, average = (f"0x{n}0;0x{n}00000;float;4;8,{n};{n},1;20;0" for n in (5, 6, 7))
+    entries = (f"weight){weight}){gradient}", f"{weight}){gradient})exp_avg>{average}]")
+    # A record has the key of its call: that of a module, then that of an optimizer's step.
+    names = list(dict.fromkeys(call.name for call in job.framework.calls))
+    keys = (
+        next(key for key, name in enumerate(names) if "######" in str(name)),
+        names.index(FUNCTIONS[0]),
+    )
+    (capture / "FRAMEWORK/torch.param_tensor_info").write_bytes(
+        b"".join(
+            frame(5, key.to_bytes(8, "little") + fields((tag, entry)))
+            for tag, (key, entry) in enumerate(zip(keys, entries, strict=True), 1)
+        )
+    )
+    path = str(Path("theirs.raw.json.gz").resolve())
+    run_vendor(capture, "export_memory_timeline", path, device="npu:0")
+    opscope.load(capture).export_memory_timeline("ours.raw.json.gz", "npu:0")
+    ours, theirs = (
+        sorted(row for row in read_json(f"{n}.raw.json.gz") if row[1] == 0)
+        for n in ("ours", "theirs")
+    )
+    assert len(theirs) == 3 and ours == theirs
