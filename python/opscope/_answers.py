@@ -81,8 +81,8 @@ class Answers:
     _name = b""
 
     def _ask(self, question: int, before: Answers | None, rows: int, as_json: bool = False) -> str:
-        earlier = (before._core, before._name) if before else (None, b"")
-        return _core.answer(question, self._core, self._name, *earlier, as_json, rows)
+        earlier, its_name = (before._core, before._name) if before else (None, b"")
+        return _core.answer(question, self._core, self._name, earlier, its_name, as_json, rows)
 
     def summary(self, *, rows: int | None = None) -> Answer:
         """Health, how the steps were spent, findings, and the top `rows` of each table."""

@@ -7,8 +7,8 @@
 /* The summary opens with the profile's health, so that is not repeated as warnings. */
 static opscope_error *summarise(struct answer_request *request, const char *path, bool is_first) {
     opscope_profile *profile;
-    struct opscope_open_options options = {
-        .size = sizeof options, .salvage = request->salvage, .progress = terminal_progress()};
+    struct opscope_open_options options = {sizeof options, request->salvage, terminal_progress(),
+                                           cli_cann};
     RETURN_IF_ERROR(opscope_profile_open(path, &options, &profile));
     char *text;
     request->options.name = path;

@@ -84,6 +84,15 @@ def test_launch_bound():
     assert_only(generated(work), "launch_bound", 50 * 40, "aten::add")
 
 
+def test_host_bound():
+    def work(run, number):
+        run.spend(8000, "aten::unique", "cpu_op")
+        run.operator(device=1000)
+        run.spend(1000)
+
+    assert_only(generated(work), "host_bound", 8000, "aten::unique")
+
+
 def launch_and_wait(run, waits):
     for _ in range(10):
         run.operator(device=1000, host=300)

@@ -181,7 +181,9 @@ static void blame_late_host(const struct summary *summary, struct finding *findi
         ranking_add(&finding->places, 0, 0, rest);
 }
 
-bool detect_launch_bound(const struct summary *summary, struct finding *finding) {
+/* A wait for each kernel that launching cannot explain is put down to the host's other work. */
+static bool detect_late_host(const struct summary *summary, struct finding *finding,
+                             bool by_other_work) {
     enum {
         SLOW_LAUNCH_NS = 500000
     };
@@ -205,14 +207,18 @@ bool detect_launch_bound(const struct summary *summary, struct finding *finding)
                   "kernel. It ran %s, of %s on average.",
                   say_time_per_step(summary, finding->saving).text, say_many(count, "kernel").text,
                   say_time(share_of((double)time, (double)count)).text);
-    double wait = share_of((double)finding->saving, (double)count);
-    if (wait > SLOW_LAUNCH_NS)
-        buffer_printf(&finding->evidence,
-                      " At %s for each, the wait is more than launching explains: look at what "
-                      "else the host does.",
-                      say_time(wait).text);
+    if (!count || (finding->saving / (int64_t)count > SLOW_LAUNCH_NS) != by_other_work)
+        return false;
     blame_late_host(summary, finding);
-    return count > 0;
+    return true;
+}
+
+bool detect_launch_bound(const struct summary *summary, struct finding *finding) {
+    return detect_late_host(summary, finding, false);
+}
+
+bool detect_host_bound(const struct summary *summary, struct finding *finding) {
+    return detect_late_host(summary, finding, true);
 }
 
 /* What was allocated at the end of each period. */

@@ -7,7 +7,7 @@
 
 typedef bool detector(const struct summary *summary, struct finding *finding);
 
-detector detect_data_loading, detect_launch_bound, detect_synchronisation,
+detector detect_data_loading, detect_launch_bound, detect_host_bound, detect_synchronisation,
     detect_garbage_collection, detect_recompilation, detect_memory_growth;
 detector detect_tiny_kernels, detect_exposed_communication, detect_ai_cpu, detect_format_conversion,
     detect_low_cube_use;

@@ -138,13 +138,14 @@ bool slices_make(struct slices *slices, const struct model *model) {
     size_t bucket_count = model->threads.count * GROUP_STREAM + model->tracks.count;
     struct buckets buckets = {model, array_new(model->threads.count, sizeof(uint32_t)),
                               array_new(bucket_count, sizeof(size_t)), NULL};
-    if (buckets.leaders && buckets.next) {
+    bool has_memory = buckets.leaders && buckets.next;
+    if (has_memory) {
         find_leaders(model, buckets.leaders);
         put_all(&buckets);
-        if (list_groups(slices, buckets.next, bucket_count))
-            buckets.keys = slices->keys = array_new(slices->count, sizeof *slices->keys);
+        has_memory = list_groups(slices, buckets.next, bucket_count) &&
+                     (slices->keys = array_new(slices->count, sizeof *slices->keys));
     }
-    bool has_memory = slices->keys != NULL;
+    buckets.keys = slices->keys;
     if (has_memory)
         put_all(&buckets);
     for (size_t at = 0; has_memory && at < slices->groups.count; at++)

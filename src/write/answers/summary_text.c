@@ -56,7 +56,9 @@ static void add_health(struct page *page) {
     double span = (double)(model->end - model->start);
     if (!model_event_count(model))
         SAY(page, 2, "The profile holds no events.");
-    else if (page->summary->most_overhead)
+    else if (share_of((double)page->summary->most_overhead, span) < 0.001)
+        SAY(page, 2, "Profiling cost the host under 0.1%% of the time, by the number of events.");
+    else
         SAY(page, 2,
             "Profiling cost the host roughly %s to %s of the time, by the number of events.",
             say_share((double)page->summary->least_overhead, span).text,
@@ -197,10 +199,13 @@ static struct figure say_throughput(const struct total *row) {
 static void add_table(struct page *page, enum totals_table table, bool by_device) {
     const struct totals *totals = &page->summary->totals[table];
     struct sort_key *order = totals_rank(totals, by_device);
-    page->screen.out->failed |= !order;
+    if (!order) {
+        page->screen.out->failed = true;
+        return;
+    }
     double whole = 0;
     bool has_rates = false;
-    for (size_t at = 0; order && at < totals->rows.count; at++) {
+    for (size_t at = 0; at < totals->rows.count; at++) {
         whole -= (double)order[at].key;
         has_rates |=
             at < page->style->rows && *say_throughput(&totals->rows.items[order[at].row]).text;
@@ -225,9 +230,12 @@ static void add_table(struct page *page, enum totals_table table, bool by_device
 static void add_classes(struct page *page) {
     const struct totals *totals = &page->summary->totals[TOTALS_CLASSES];
     struct sort_key *order = totals_rank(totals, true);
-    page->screen.out->failed |= !order;
+    if (!order) {
+        page->screen.out->failed = true;
+        return;
+    }
     double whole = 0;
-    for (size_t at = 0; order && at < totals->rows.count; at++)
+    for (size_t at = 0; at < totals->rows.count; at++)
         whole -= (double)order[at].key;
     for (size_t at = 0; whole > 0 && at < totals->rows.count; at++)
         if (share_of(-(double)order[at].key, whole) >= 0.005)

@@ -123,7 +123,10 @@ void sequence_open_event(struct sequence *sequence, struct buffer *out, int64_t 
     sequence->packet = protobuf_open(out, TRACE_PACKET);
     protobuf_add_number(out, PACKET_TIMESTAMP, (uint64_t)(time - sequence->now));
     protobuf_add_number(out, PACKET_SEQUENCE_ID, sequence->id);
-    protobuf_add_number(out, PACKET_SEQUENCE_FLAGS, NEEDS_STATE);
+    /* The flag guards interned texts against lost packets. An end has none, and is smaller without.
+     */
+    if (type != TYPE_SLICE_END)
+        protobuf_add_number(out, PACKET_SEQUENCE_FLAGS, NEEDS_STATE);
     sequence->event = protobuf_open(out, PACKET_TRACK_EVENT);
     protobuf_add_number(out, EVENT_TYPE, type);
     sequence->now = time;

@@ -47,7 +47,7 @@ void report_add_memory(struct buffer *out, const struct model *model, size_t mos
         member_string(out, "device", memory_curve_device(&curve).text);
         member_integer(out, "samples", (int64_t)count);
         member_open(out, "points", '[');
-        add_thinned(out, curve, count <= most ? 1 : 2 * count / most + 1);
+        add_thinned(out, curve, count <= most || !most ? 1 : 2 * count / most + 1);
         member_close(out, ']');
         member_close(out, '}');
     }

@@ -30,6 +30,8 @@ function headlineTiles(summary) {
 
 function healthCard({ warnings, overhead, profile }) {
   const cost = (us) => sayShare(shareOf(us, profile.duration_us));
+  const isSlight = shareOf(overhead.high_us, profile.duration_us) < 0.001;
+  const costs = isSlight ? "under 0.1%" : `roughly ${cost(overhead.low_us)} to ${cost(overhead.high_us)}`;
   return make(
     warnings.length ? ".card.health.warned" : ".card.health",
     { id: "health" },
@@ -37,9 +39,7 @@ function healthCard({ warnings, overhead, profile }) {
       ? [make("b", "Read this profile with care"), make("ul", warnings.map((text) => make("li", text)))]
       : make("p", make("b", "Healthy. "), "Nothing was dropped, repaired, left open or left unlinked."),
     !profile.events && make("p", "The profile holds no events."),
-    overhead.high_us > 0 &&
-      note(`Profiling cost the host roughly ${cost(overhead.low_us)} to ${cost(overhead.high_us)} of the time, `,
-        "by the number of events."),
+    profile.events > 0 && note(`Profiling cost the host ${costs} of the time, by the number of events.`),
   );
 }
 
