@@ -68,8 +68,11 @@ def simplify(capture: StrPath) -> None:
     """
     if not Path(capture, "ASCEND_PROFILER_OUTPUT/analyse.done").exists():
         return
+    # The results' database has all of CANN's, which would be taken for a whole export if it stayed.
+    has_database = any(Path(capture).glob("ASCEND_PROFILER_OUTPUT/ascend_pytorch_profiler*.db"))
+    patterns = (*_DERIVED, "msprof_*.db") if has_database else _DERIVED
     for cann in filter(_has_raw_data, Path(capture).glob("PROF_*")):
-        for path in [path for pattern in _DERIVED for path in cann.glob(pattern)]:
+        for path in [path for pattern in patterns for path in cann.glob(pattern)]:
             try:
                 if path.is_dir() and not path.is_symlink():
                     shutil.rmtree(path)
@@ -83,6 +86,8 @@ def analyse(
     profiler_path: StrPath,
     max_process_number: int | None = None,
     export_type: str | Iterable[str] | None = None,
+    *,
+    cann: str | None = None,
 ) -> None:
     """Writes ASCEND_PROFILER_OUTPUT for a capture, or for each capture in a folder.
 
@@ -90,7 +95,7 @@ def analyse(
     others go on; if every one fails, the first failure is raised.
     """
     outcomes = _core.analyse(
-        os.fsencode(profiler_path), _tables(export_type), _jobs(max_process_number)
+        os.fsencode(profiler_path), _tables(export_type), _jobs(max_process_number), cann
     )
     all_failed = all(code for _, code, _, _ in outcomes)
     for path, code, failure, warnings in outcomes:

@@ -189,5 +189,6 @@ const struct verb run_verb = {
                "  --flight          keep only the latest steps, in a ring of --max-size (16M),\n"
                "                    and save them after a slow step or an exception\n"
                "  --light           the same, with operators in only one step of 100\n",
+    .opens_no_profile = true,
     .run = run,
 };

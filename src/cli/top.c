@@ -116,5 +116,6 @@ const struct verb top_verb = {
                "thread's open ranges with their ages. The job is not touched.\n\n"
                "  --once           print it once, and exit\n"
                "  --interval TIME  the time between screens (default: 1s)\n",
+    .opens_no_profile = true,
     .run = run,
 };

@@ -216,5 +216,6 @@ const struct verb trigger_verb = {
         "  --ranks LIST    which ranks record, such as 0,4-7 (default: all)\n"
         "  --shapes, --stack, --memory, --modules  as for `opscope run`\n"
         "  --timeout TIME  how long to wait for an answer (default: 10s; 0 does not wait)\n",
+    .opens_no_profile = true,
     .run = run,
 };

@@ -1,5 +1,11 @@
 #include "model/health.h"
 
+#include "base/file.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_DROPPED_EVENTS] = {"dropped_events",
                                "event(s) were dropped at the size limit or on a full disk"},
@@ -23,6 +29,21 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
         {"unlinked_kernels", "kernel(s) have no launch in the profile, and belong to no operator"},
     [HEALTH_LAUNCHES_WITHOUT_KERNELS] = {"launches_without_kernels",
                                          "launch(es) have no kernel in the profile"},
+    [HEALTH_UNDESCRIBED_KERNELS] =
+        {"undescribed_kernels",
+         "kernel(s) ran with no record on the host, and are in no kernel table"},
+    [HEALTH_HALF_LOGGED_TASKS] = {"half_logged_tasks",
+                                  "task(s) have only a start or only an end, and were left out"},
+    [HEALTH_LOST_WRAPS] = {"lost_wraps", "record(s) of a wrap of task ids are lost"},
+    [HEALTH_UNKNOWN_RECORDS] = {"unknown_records",
+                                "record(s) are of an unknown type, and were left out"},
+    [HEALTH_UNDECODED_STREAMS] = {"undecoded_streams",
+                                  "kind(s) of raw CANN data are read only by msprof"},
+    [HEALTH_UNCONFIRMED_KINDS] =
+        {"unconfirmed_kinds",
+         "chip(s) or kind(s) of record were decoded by rules not yet confirmed on real data"},
+    [HEALTH_DECODER_DIFFERENCES] =
+        {"decoder_differences", "difference(s) were found between the native decoder and msprof"},
     [HEALTH_LOST_DEVICE_RECORDS] = {"lost_device_records",
                                     "record(s) were lost in the device vendor's library"},
     [HEALTH_DEVICE_PROBLEMS] = {"device_problems",
@@ -30,3 +51,18 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_CUT_RANGES] = {"cut_ranges",
                            "range(s) began before the ring's oldest event, and start with it"},
 };
+
+bool health_shows_damage(const char *folder) {
+    static const size_t counters[] = {HEALTH_DAMAGED_PARTS, HEALTH_CUT_OFF_FILES};
+    char *path = path_join(folder, HEALTH_FILE), text[4096];
+    text[path ? file_read_opening(path, text, sizeof text - 1) : 0] = 0;
+    free(path);
+    for (size_t at = 0; at < COUNT_OF(counters); at++) {
+        char key[64];
+        int length = snprintf(key, sizeof key, "\"%s\": ", health_descriptions[counters[at]].name);
+        const char *found = strstr(text, key);
+        if (found && found[length] != '0')
+            return true;
+    }
+    return false;
+}

@@ -2,8 +2,11 @@
 #ifndef MODEL_HEALTH_H
 #define MODEL_HEALTH_H
 
+#include <stdbool.h>
+
 /* In a table set, it also shows that opscope wrote it. */
 #define HEALTH_FILE "opscope_health.json"
+#define HEALTH_DECODER_KEY "cann_decoder"
 
 enum health_counter {
     HEALTH_DROPPED_EVENTS,
@@ -17,6 +20,13 @@ enum health_counter {
     HEALTH_IMPOSSIBLE_TIMES,
     HEALTH_UNLINKED_KERNELS,
     HEALTH_LAUNCHES_WITHOUT_KERNELS,
+    HEALTH_UNDESCRIBED_KERNELS,
+    HEALTH_HALF_LOGGED_TASKS,
+    HEALTH_LOST_WRAPS,
+    HEALTH_UNKNOWN_RECORDS,
+    HEALTH_UNDECODED_STREAMS,
+    HEALTH_UNCONFIRMED_KINDS,
+    HEALTH_DECODER_DIFFERENCES,
     HEALTH_LOST_DEVICE_RECORDS,
     HEALTH_DEVICE_PROBLEMS,
     HEALTH_CUT_RANGES,
@@ -29,5 +39,8 @@ struct health_description {
 };
 
 extern const struct health_description health_descriptions[HEALTH_COUNT];
+
+/* Whether the folder has a table set of ours that was made from a damaged or incomplete input. */
+bool health_shows_damage(const char *folder);
 
 #endif

@@ -18,7 +18,7 @@ static uint32_t main_pid(const struct model *model) {
 
 static struct place place_on_track(const struct model *model, const struct track *track,
                                    enum view_lane lane) {
-    if (model->run.has_vendor_timeline)
+    if (model->run.has_vendor_timeline || (model->run.decoder && track->view_pid))
         return (struct place){(uint64_t)track->view_pid, (uint64_t)track->view_tid};
     /* Ascend's collectives are on no stream, so each of their tracks has a line of its own. */
     uint64_t tid =
@@ -80,6 +80,15 @@ static void add_known(const struct timeline *timeline, struct buffer *out, const
         buffer_add_text(out, timeline->texts.by_id[text]);
 }
 
+/* Those of other formats are not in the words of this timeline. Returns whether there are any. */
+static bool add_cann_arguments(const struct model *model, struct buffer *out, uint32_t extra) {
+    if (!extra || !model->run.decoder)
+        return false;
+    buffer_add_char(out, ',');
+    packed_get(&model->packed, extra, out);
+    return true;
+}
+
 static bool draws_api_calls(const struct model *model) {
     return model->run.level != LEVEL_0;
 }
@@ -92,17 +101,20 @@ void device_view_add_api_call(const void *context, size_t row, struct buffer *ou
         return;
     struct text level = kernels_api_level(model, call), name = timeline->texts.by_id[call->name];
     open_slice(out);
-    buffer_add_string(out, text_is(level, "acl")     ? "\"AscendCL@"
-                           : text_is(level, "node")  ? "\"Node@"
-                           : text_is(level, "model") ? "\"Model@"
-                                                     : "\"Runtime@");
+    buffer_add_string(out, text_is(level, "acl")             ? "\"AscendCL@"
+                           : text_is(level, "node")          ? "\"Node@"
+                           : text_is(level, "model")         ? "\"Model@"
+                           : text_is(level, "communication") ? "\"Communication@"
+                                                             : "\"Runtime@");
     buffer_add_text(out, text_after(name, 1));
     add_span(timeline, out, place_on_host(model, call->thread, LANE_API), call->start, call->end);
     add_number(out, "\"Thread Id\":", model->threads.items[call->thread].tid);
     buffer_add_string(out, ",\"level\":");
     json_add_string(out, level);
-    buffer_add_string(out, ",\"id\":");
-    buffer_add_text(out, name);
+    if (!add_cann_arguments(model, out, call->extra)) {
+        buffer_add_string(out, ",\"id\":");
+        buffer_add_text(out, name);
+    }
     add_number(out, ",\"connection_id\":", call->correlation);
     buffer_add_string(out, "}}");
 }
@@ -156,6 +168,8 @@ void device_view_add_task(const void *context, size_t row, struct buffer *out) {
     if (task->number != NO_ROW)
         add_number(out, ",\"Task Id\":", task->number);
     add_number(out, ",\"connection_id\":", task->correlation);
+    add_cann_arguments(model, out, task->extra);
+    add_known(timeline, out, ",\"Subtask Id\":", detail->context);
     add_known(timeline, out, ",\"Model Id\":", detail->model);
     add_known(timeline, out, ",\"OP Type\":", detail->type);
     add_known(timeline, out, ",\"Block Num\":", detail->blocks);
@@ -233,6 +247,30 @@ static void name_place(struct naming *naming, struct place place, const char *la
     buffer_free(&text);
 }
 
+/* msprof-analyze knows a line of collectives by the last word of its name, and fails without it. */
+static void name_collectives(struct naming *naming, const struct task *task) {
+    const struct model *model = naming->timeline->model;
+    const struct track *track = &model->tracks.items[task->track];
+    struct place place = place_of_task(model, task);
+    if (map_get(&naming->named, place.pid, (uint32_t)place.tid) != NO_ROW)
+        return;
+    uint32_t group = model_detail(model, task)->group;
+    struct buffer line = {0};
+    if (track->name)
+        buffer_add_text(&line, model_text(model, track->name));
+    else if (track->stream < 0 && group)
+        buffer_printf(&line, "Group %s", model_text(model, group).bytes);
+    else
+        buffer_printf(&line, "Stream %u", (unsigned)place.tid);
+    if (!text_ends_with(buffer_text(&line), "Communication"))
+        buffer_add_string(&line, " Communication");
+    buffer_add_char(&line, 0);
+    if (!line.failed)
+        name_place(naming, place, "Communication", line.bytes);
+    naming->out->failed |= line.failed;
+    buffer_free(&line);
+}
+
 void device_view_add_lanes(const void *context, size_t unused, struct buffer *out) {
     struct naming naming = {.timeline = context, .out = out};
     const struct model *model = naming.timeline->model;
@@ -246,9 +284,11 @@ void device_view_add_lanes(const void *context, size_t unused, struct buffer *ou
     for (size_t row = 0; row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         uint32_t name = model->tracks.items[task->track].name;
-        name_place(&naming, place_of_task(model, task),
-                   lane_of(task) == LANE_HARDWARE ? "Ascend Hardware" : "Communication",
-                   name ? model_text(model, name).bytes : "Stream ");
+        if (lane_of(task) == LANE_HARDWARE)
+            name_place(&naming, place_of_task(model, task), "Ascend Hardware",
+                       name ? model_text(model, name).bytes : "Stream ");
+        else
+            name_collectives(&naming, task);
     }
     for (size_t row = 0; row < model->overlaps.count; row++) {
         const struct overlap *overlap = &model->overlaps.items[row];
