@@ -86,6 +86,7 @@ lint-c: ## run the linters that need no PyTorch: clang-format, and clang-tidy on
 	$(PYTHON) scripts/tidy.py $(filter %.c,$(c_files))
 
 lint: lint-c install ## run clang-format, clang-tidy, ruff and mypy
+	@$(need) bench
 	@$(call requirements,lint)
 	$(python) -m ruff format --check
 	$(python) -m ruff check
@@ -99,7 +100,7 @@ format: | $(python) ## format all code
 	$(python) -m ruff format
 
 bench: install ascend-peers ## slow: measure opscope beside its peers; BENCH takes more arguments
-	@$(need) browser
+	@$(need) browser bench
 	@$(call requirements,slow)
 	$(python) bench/run.py $(BENCH)
 

@@ -16,6 +16,7 @@ import answers
 import ascend
 import cann
 import device_records
+import flight
 import traces
 import user_ranges
 import while_recording
@@ -28,6 +29,7 @@ PER_WORKLOAD: dict[str, Callable[[Workload], Iterator[Row]]] = {
     "results": after_recording.measure_plain,
     "detailed": after_recording.measure_detailed,
     "answers": answers.measure,
+    "ring": flight.measure_ring,
 }
 STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "ranges": user_ranges.measure,
@@ -37,6 +39,8 @@ STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "ascend-growth": ascend.measure_growth,
     "cann": cann.measure,
     "cann-growth": cann.measure_growth,
+    "left-on": flight.measure_idle,
+    "ring-growth": flight.measure_growth,
     "devices": device_records.measure,
     "traces": traces.measure,
     "traces-growth": traces.measure_growth,

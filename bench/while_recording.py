@@ -63,9 +63,11 @@ def _take_turns(workload: Workload, set_up: Callable[[], object], pipe: Connecti
         pipe.send((time.perf_counter_ns() - began) / (steps * workload.operators_per_step))
 
 
-def _time_rounds(workload: Workload) -> dict[str, list[float]]:
+def time_rounds(
+    workload: Workload, variants: dict[str, Callable[[], object]]
+) -> dict[str, list[float]]:
     children = {}
-    for name, set_up in _variants(workload).items():
+    for name, set_up in variants.items():
         children[name] = Child(functools.partial(_take_turns, workload, set_up))
         children[name].receive()
     times: dict[str, list[float]] = {name: [] for name in children}
@@ -80,7 +82,7 @@ def _time_rounds(workload: Workload) -> dict[str, list[float]]:
 
 
 def measure(workload: Workload) -> Iterator[Row]:
-    times = _time_rounds(workload)
+    times = time_rounds(workload, _variants(workload))
 
     def added(name: str) -> float:
         pairs = zip(times[name], times["unprofiled"], strict=True)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the missing system packages of the groups given (build, test, browser, lint) if it may, and
+# Installs the missing system packages of the groups given (build, test, browser, bench, lint) if it may, and
 # otherwise names them. Only missing packages that have no substitute are an error.
 set -eu
 
@@ -50,6 +50,9 @@ find_missing() {
             ;;
         browser)
             need required chromium chromium has_chromium
+            ;;
+        bench)
+            need required valgrind valgrind-devel has_header valgrind/callgrind.h
             ;;
         lint)
             need required clang-format clang-tools-extra has clang-format

@@ -104,7 +104,7 @@ def create(path: Path, members: dict[str, Any]) -> bool:
 
 
 class WatchedFile:
-    """Gives each saved version of a file once. The one that is there at the start is passed over."""
+    """Gives each saved version of a file once, but for the one that is there at the start."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -212,7 +212,7 @@ class flight_recorder:
             self._begin_step()
 
     def dump(self, wait: bool = True) -> Path | None:
-        """Saves the ring, and returns the capture's folder; None after a failure or without `wait`."""
+        """Saves the ring. Returns the capture's folder; None after a failure or without `wait`."""
         if _running is not self:
             raise RuntimeError("the flight recorder is not running, so it has no ring to save")
         save = self._plan_save({"reason": "dump"})

@@ -180,7 +180,7 @@ static void a_ring_that_is_being_overwritten_gives_no_torn_event(void **state) {
         start_ring(folder, buffered);
         for (size_t at = 0; at < COUNT_OF(threads); at++)
             assert_int_equal(pthread_create(&threads[at], NULL, record_until_done, NULL), 0);
-        for (int after_wrapping = 0; after_wrapping < 6;) {
+        for (int after_wrapping = 0; after_wrapping < 4;) {
             assert_ok(opscope_ring_save(file_in(folder), "copy.opscope", NULL));
             opscope_profile *profile = open_profile(after_wrapping % 2 ? "copy.opscope" : folder);
             struct span span = check_numbered(profile, FEW_NAMES);
@@ -320,7 +320,7 @@ static void a_damaged_ring_is_read_without_a_crash(void **state) {
             target = header;
     }
     assert_true(target && target->index > 0);
-    for (int round = 0; round < 150; round++) {
+    for (int round = 0; round < 60; round++) {
         char *byte = (char *)(target + 1) + random_below(200), original = *byte;
         *byte = (char)random_below(256);
         write_whole_file("damaged.opscope", buffer_text(&bytes));

@@ -38,6 +38,7 @@ def test_examples(page):
                 exec(code, variables)
     finally:
         opscope.uninstall()
+        opscope.npu.dynamic_profile._close()
 
 
 @each(PAGES)

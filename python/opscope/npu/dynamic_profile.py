@@ -91,7 +91,7 @@ def step() -> None:
 
 
 def start(config_path: StrPath | None = None) -> None:
-    """Starts a capture at once, as that file or the watched one says, whatever its step or ranks."""
+    """Starts a capture at once, from that file or the watched one, whatever its step or ranks."""
     if _watch is None:
         warn("dynamic_profile.start() does nothing, as this process has not called init()")
         return
