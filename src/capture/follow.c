@@ -22,7 +22,7 @@ static uint32_t keep_text(struct follower *follower, struct text text) {
 static inline void follow_begin(struct follower *follower, struct payload *payload) {
     struct followed_range range = {.ordinal = follower->range_count++,
                                    .ticks = follower->ticks += payload_number(payload)};
-    uint64_t name = payload_number(payload) - follower->first_name;
+    uint64_t name = payload_number(payload);
     if (UNLIKELY(name >= follower->names.count)) {
         payload_reject(payload);
         return;
@@ -93,10 +93,7 @@ static void follow_resume(struct follower *follower, struct payload *payload) {
     follower->names.count = follower->types.count = 0;
     follower->open.count = follower->stack.count = 0;
     follower->ticks = payload_number(payload);
-    follower->resumed_range_count = follower->range_count = payload_number(payload);
-    follower->has_device_records = false;
-    follower->first_name = payload_number(payload);
-    follower->repeated_names = payload_u32(payload);
+    follower->range_count = payload_number(payload);
     follower->handle = payload_u32(payload);
     while (payload_left(payload)) {
         struct followed_call call = {.frame = payload_u32(payload)};
@@ -168,10 +165,8 @@ static bool follow_rare_record(struct follower *follower, uint8_t kind, struct p
     case RECORD_COMPANION:
         follower->ticks += payload_number(&payload);
         break;
-    case RECORD_API_CALL:
-    case RECORD_TASK:
-    case RECORD_VENDOR_MARK:
-        follower->has_device_records = true;
+    case RECORD_FORGET_NAMES:
+        follower->names.count = 0;
         break;
     default:
         return kind != 0;
@@ -203,12 +198,10 @@ bool follow_records(struct follower *follower, struct text records) {
     return !follower->out_of_memory;
 }
 
-static void write_resume(const struct follower *follower, size_t repeated, struct buffer *out) {
+static void write_resume(const struct follower *follower, struct buffer *out) {
     size_t record = compose_begin(out, RECORD_RESUME);
     compose_number(out, follower->ticks);
     compose_number(out, follower->range_count);
-    compose_number(out, follower->first_name + follower->names.count - repeated);
-    compose_number(out, repeated);
     compose_number(out, follower->handle);
     for (size_t at = 0; at < follower->stack.count; at++) {
         const struct followed_call *call = &follower->stack.items[at];
@@ -219,8 +212,8 @@ static void write_resume(const struct follower *follower, size_t repeated, struc
 }
 
 static void write_texts(const struct follower *follower, enum record_kind kind,
-                        const uint32_t *rows, size_t first, size_t end, struct buffer *out) {
-    for (size_t at = first; at < end; at++) {
+                        const uint32_t *rows, size_t count, struct buffer *out) {
+    for (size_t at = 0; at < count; at++) {
         size_t record = compose_begin(out, kind);
         compose_text(out, follower_text(follower, rows[at]));
         compose_end(out, record);
@@ -242,17 +235,10 @@ static void write_open_range(const struct follower *follower, const struct follo
     compose_end(out, record);
 }
 
-/* The record that did not fit in the last chunk may use any name that was defined there, so those
- * are repeated. If no record there used a name, it may be the one that did not fit in the chunk
- * before either, so then all are. The writer defines all others again as it meets them. */
 void follow_write_opening(const struct follower *follower, struct buffer *out) {
-    size_t names = follower->names.count;
-    size_t first = follower->repeated_names < names ? follower->repeated_names : names;
-    if (follower->range_count == follower->resumed_range_count && !follower->has_device_records)
-        first = 0;
-    write_resume(follower, names - first, out);
-    write_texts(follower, RECORD_NAME, follower->names.items, first, names, out);
-    write_texts(follower, RECORD_TYPE, follower->types.items, 0, follower->types.count, out);
+    write_resume(follower, out);
+    write_texts(follower, RECORD_NAME, follower->names.items, follower->names.count, out);
+    write_texts(follower, RECORD_TYPE, follower->types.items, follower->types.count, out);
     size_t record = compose_begin(out, RECORD_THREAD);
     compose_number(out, follower->framework_thread);
     compose_end(out, record);

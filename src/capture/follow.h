@@ -43,10 +43,6 @@ struct follower {
 
     uint64_t ticks, range_count;
     uint32_t framework_thread, handle;
-    uint64_t first_name;
-    size_t repeated_names; /* how many of `names` came from the chunk before */
-    uint64_t resumed_range_count;
-    bool has_device_records; /* since the resume */
     struct pool texts;
     ARRAY(uint32_t) names, types;
     ARRAY(struct followed_range) open, crossing; /* the first is in order of ordinal */

@@ -122,6 +122,7 @@ enum record_kind {
     RECORD_RESUME = 32,
     RECORD_OPEN_RANGE,
     RECORD_LAST_COLLECTIVE,
+    RECORD_FORGET_NAMES, /* so that a ring need not repeat them all for ever */
 };
 
 enum {

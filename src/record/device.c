@@ -58,6 +58,8 @@ struct device_stream *device_stream_lock(void) {
         shared.last_time = 0;
         forget_kernel_names(&shared);
     }
+    if (writer_limit_names(shared.writer))
+        forget_kernel_names(&shared);
     return &shared;
 }
 
@@ -145,10 +147,7 @@ static inline void write_fields(struct device_stream *stream, enum record_kind k
     /* Each chunk of a ring stands alone. */
     if (UNLIKELY(stream->chunk_count != stream->writer->chunk_count)) {
         stream->chunk_count = stream->writer->chunk_count;
-        if (storage_ring_bytes()) {
-            stream->last_time = 0;
-            forget_kernel_names(stream);
-        }
+        stream->last_time = storage_ring_bytes() ? 0 : stream->last_time;
     }
     out = varint_put(out, zigzag((int64_t)(time - stream->last_time)));
     stream->last_time = time;

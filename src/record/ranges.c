@@ -105,7 +105,7 @@ static inline bool write_begin(struct writer *writer, const struct opscope_range
 
     uint64_t name, overload = 0;
     if (!writer_range_name_id(writer, info, &name) ||
-        (info->overload && !writer_name_id(writer, text_of(info->overload), &overload)))
+        (info->overload && !writer_second_name_id(writer, text_of(info->overload), &overload)))
         return false;
     size_t most = BEGIN_MOST;
     if (info->input_count)

@@ -57,6 +57,7 @@ static struct writer *join(struct writer **owner, uint64_t recording) {
             writer->recording = recording;
             writer->stream = ++stream_count;
             writer->is_lasting = owner == &lasting_writer;
+            writer->is_shared = owner == &shared_writer;
             writer->last_ticks = storage_start_ticks();
         } else {
             storage_count_dropped(1, ENOMEM);

@@ -15,6 +15,9 @@ enum {
     RING_SHARE_OF_RECORD = 8, /* no record, and no lasting chunk, takes more than this part */
     MAX_LASTING_BYTES = 8 << 20,
     REFUSALS_IN_FULL_RING = 1024,
+    LEAST_REPEATED_BYTES = 8 << 10,
+    RING_SHARE_OF_NAMES = 128,
+    MAX_REPEAT_DOUBLINGS = 4,
 };
 
 FAST_THREAD_LOCAL struct writer *thread_writer;
@@ -25,9 +28,10 @@ static void forget_names(struct writer *writer) {
     pool_free(&writer->names);
 }
 
-static void forget_all_names(struct writer *writer) {
-    forget_names(writer);
+static void clear_name_caches(struct writer *writer) {
     memset(writer->recent_names, 0, sizeof writer->recent_names);
+    memset(writer->lasting_names, 0, sizeof writer->lasting_names);
+    writer->lasting_count = 0;
 }
 
 void writer_clear(struct writer *writer) {
@@ -37,9 +41,7 @@ void writer_clear(struct writer *writer) {
     free(writer->ended_elsewhere.items);
     memset(writer, 0, offsetof(struct writer, chunk));
     writer->type_count = 0;
-    memset(writer->recent_names, 0, sizeof writer->recent_names);
-    memset(writer->lasting_names, 0, sizeof writer->lasting_names);
-    writer->lasting_count = 0;
+    clear_name_caches(writer);
 }
 
 static bool switch_chunk(struct writer *writer, uint32_t stream, size_t bytes) {
@@ -81,7 +83,6 @@ static bool resume_in_next_chunk(struct writer *writer, uint32_t stream, size_t 
         __atomic_store_n(&writer->chunk.header->committed, (uint32_t)opening.length,
                          __ATOMIC_RELEASE);
         writer->ended_elsewhere.count = 0;
-        forget_all_names(writer);
     }
     buffer_free(&opening);
     return is_open;
@@ -131,9 +132,32 @@ bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct
     return out != NULL;
 }
 
+/* The limit grows if it is reached twice in one chunk, as the program may need all those names. */
+bool writer_limit_names(struct writer *writer) {
+    size_t limit = (size_t)LEAST_REPEATED_BYTES << writer->repeat_doublings;
+    uint8_t *out = writer->repeated_bytes > limit && storage_ring_bytes() ? writer_reserve(writer, 0)
+                                                                          : NULL;
+    if (!out)
+        return false;
+    writer_commit(writer, RECORD_FORGET_NAMES, 0, out);
+    int saved_errno = errno;
+    forget_names(writer);
+    errno = saved_errno;
+    clear_name_caches(writer);
+    writer->first_name = writer->repeated_bytes = 0;
+    if (writer->restart_chunk != writer->chunk_count)
+        writer->repeat_doublings -= writer->repeat_doublings > 0;
+    else if (writer->repeat_doublings < MAX_REPEAT_DOUBLINGS &&
+             limit <= storage_ring_bytes() / RING_SHARE_OF_NAMES)
+        writer->repeat_doublings++;
+    writer->restart_chunk = writer->chunk_count;
+    return true;
+}
+
 static bool define_name(struct writer *writer, struct text name, uint64_t *id) {
     if (!writer_add_text_record(writer, RECORD_NAME, name))
         return false;
+    writer->repeated_bytes += RECORD_LONG_PREFIX + 1 + name.length;
     int saved_errno = errno;
     if (writer->names.texts.count >= MAX_CACHED_NAMES ||
         writer->name_bytes + name.length > MAX_CACHED_NAME_BYTES)
@@ -151,6 +175,16 @@ static bool define_name(struct writer *writer, struct text name, uint64_t *id) {
 }
 
 bool writer_name_id(struct writer *writer, struct text name, uint64_t *id) {
+    uint32_t known = pool_find(&writer->names, name.bytes, name.length);
+    *id = writer->first_name + known;
+    if (LIKELY(known != NO_ROW))
+        return true;
+    if (!writer->is_shared)
+        writer_limit_names(writer);
+    return define_name(writer, name, id);
+}
+
+bool writer_second_name_id(struct writer *writer, struct text name, uint64_t *id) {
     uint32_t known = pool_find(&writer->names, name.bytes, name.length);
     *id = writer->first_name + known;
     return LIKELY(known != NO_ROW) || define_name(writer, name, id);

@@ -62,6 +62,10 @@ struct writer {
     /* In a ring: */
     bool is_lasting;                 /* its one chunk is never overwritten */
     unsigned refusals;               /* to give before the ring is searched for room again */
+    size_t repeated_bytes;           /* of the names with which each chunk opens */
+    unsigned repeat_doublings;       /* of the limit on those */
+    uint32_t restart_chunk;          /* `chunk_count` when names last counted from 0 again */
+    bool is_shared;                  /* its records have several names */
     ARRAY(uint64_t) ended_elsewhere; /* ranges, since the chunk began; guarded by `lock` */
     struct chunk chunk;
     /* Held to change `chunk`, and by other threads to flush or finish it. */
@@ -169,7 +173,12 @@ bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct
 
 /* These define the name in the stream if need be, and return false if it cannot be stored. */
 bool writer_name_id(struct writer *writer, struct text name, uint64_t *id);
+/* For a record that already holds the id of another name. */
+bool writer_second_name_id(struct writer *writer, struct text name, uint64_t *id);
 bool writer_learn_name(struct writer *writer, const struct opscope_range_info *info, uint64_t *id);
+
+/* In a ring that has too many names to repeat, makes all ids void, and then returns true. */
+bool writer_limit_names(struct writer *writer);
 
 static inline size_t name_place(const char *name, unsigned bits) {
     return (uintptr_t)name * 0x9e3779b97f4a7c15U >> (64 - bits);

@@ -5,7 +5,6 @@ import os
 import re
 import stat
 import subprocess
-import time
 import warnings
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import opscope
 from forked import run_forked
 from opscope import _on_demand
 from opscope.npu import dynamic_profile
+from simulation import kernels_of, on_simulated, tensor_on
 from support import PROGRAM, cli, counts, named, negate, only, read_json, steps_of
 
 CONFIG = Path("watched/profiler_config.json")
@@ -207,23 +207,19 @@ def test_a_config_that_others_can_write_is_refused(look, monkeypatch):
     assert not captures()
 
 
-def ask(folder, *options, advance):
-    """Runs the job until the trigger is answered."""
+def ask(folder, *options):
     command = [PROGRAM, "trigger", folder, "--timeout", "120s", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as trigger:
-        while trigger.poll() is None:
-            advance()
-            time.sleep(0.01)
-        return trigger.returncode, trigger.stdout.read().decode()
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    return result.returncode, result.stdout + result.stderr
 
 
 def test_a_flight_recorder_answers_triggers(monkeypatch):
     monkeypatch.setattr(opscope._flight, "POLL_SECONDS", 0.01)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
-        status, text = ask("out", "--steps", "2", "--start", "0", advance=lambda: None)
+        status, text = ask("out", "--steps", "2", "--start", "0")
         assert (status, "it is at step 1, and step 2 is the next" in text) == (1, True)
-        status, text = ask("out", "--steps", "2", "--start", "3", "--shapes", advance=lambda: None)
+        status, text = ask("out", "--steps", "2", "--start", "3", "--shapes")
         assert (status, text) == (0, f"Steps 3 to 4 will be recorded into {recorder.dir}\n")
         assert {stat.S_IMODE(path.stat().st_mode) for path in Path("out").glob("*.json")} == {0o600}
         recorder.wait_for_saves()
@@ -236,6 +232,21 @@ def test_a_flight_recorder_answers_triggers(monkeypatch):
     assert [event.input_shapes for event in named(opscope.load(capture), "aten::neg")] == [
         [[2]]
     ] * 2
+
+
+@on_simulated("kineto", "cupti", "torch_npu", "mspti")
+def test_a_triggered_capture_has_the_device(platform):
+    opscope._flight.POLL_SECONDS = 0.01
+    tensor = tensor_on(platform)
+    with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
+        recorder.step()
+        assert ask("out", "--steps", "2", "--start", "2")[0] == 0
+        recorder.wait_for_saves()
+        for _ in range(4):
+            tensor.neg()
+            recorder.step()
+    kernels = kernels_of(opscope.load(only(captures("out"))))
+    assert [operator for _, operator in kernels] == ["aten::neg"] * 2
 
 
 def test_a_trigger_that_nobody_answers():

@@ -15,7 +15,6 @@ void excerpt_decode_resume(struct stream *stream, struct payload *payload) {
     struct capture_state *capture = stream->capture;
     uint64_t ticks = payload_below(payload, UINT64_MAX - capture->start_ticks);
     uint64_t range_count = payload_number(payload);
-    stream->first_name = payload_number(payload);
     stream->names.count = stream->inputs.types.count = 0;
     stream->device_time = 0;
     /* The rest is known from the chunks before, if they were read. */
@@ -24,7 +23,6 @@ void excerpt_decode_resume(struct stream *stream, struct payload *payload) {
     stream->has_state = true;
     stream->ticks = capture->start_ticks + ticks;
     stream->range_count = range_count;
-    payload_number(payload);
     struct thread_handle entry = {0, payload_u32(payload), stream->thread};
     if (entry.handle)
         capture->model->out_of_memory |= !ARRAY_PUSH(capture->notes.handles, entry);

@@ -316,6 +316,9 @@ static inline void decode_record(struct stream *stream, uint8_t kind, struct pay
     case RECORD_DEVICE_LOSS:
         stream->capture->model->health[HEALTH_LOST_DEVICE_RECORDS] += payload_number(payload);
         break;
+    case RECORD_FORGET_NAMES:
+        stream->names.count = 0;
+        break;
     case RECORD_RESUME:
         excerpt_decode_resume(stream, payload);
         break;

@@ -52,7 +52,6 @@ struct stream {
     struct follower *follower; /* the tracker's, if any */
     bool is_lasting;           /* its notes hold for every window that has a tracker */
     bool has_state;            /* it has been read from its start, or from a resume */
-    uint64_t first_name;
     size_t first_row; /* of the range after the skipped ones */
     size_t time_segment;
     int64_t time;
@@ -85,7 +84,7 @@ static inline bool stream_take_device_time(struct stream *stream, struct payload
 }
 
 static inline uint32_t stream_take_name(struct stream *stream, struct payload *payload) {
-    uint64_t id = payload_number(payload) - stream->first_name;
+    uint64_t id = payload_number(payload);
     return LIKELY(id < stream->names.count) ? stream->names.items[id]
                                             : (uint32_t)payload_reject(payload);
 }
