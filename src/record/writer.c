@@ -135,8 +135,8 @@ bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct
 /* The limit grows if it is reached twice in one chunk, as the program may need all those names. */
 bool writer_limit_names(struct writer *writer) {
     size_t limit = (size_t)LEAST_REPEATED_BYTES << writer->repeat_doublings;
-    uint8_t *out = writer->repeated_bytes > limit && storage_ring_bytes() ? writer_reserve(writer, 0)
-                                                                          : NULL;
+    uint8_t *out =
+        writer->repeated_bytes > limit && storage_ring_bytes() ? writer_reserve(writer, 0) : NULL;
     if (!out)
         return false;
     writer_commit(writer, RECORD_FORGET_NAMES, 0, out);

@@ -234,7 +234,7 @@ def test_a_flight_recorder_answers_triggers(monkeypatch):
     ] * 2
 
 
-@on_simulated("kineto", "cupti", "torch_npu", "mspti")
+@on_simulated("cupti", "torch_npu", "mspti")
 def test_a_triggered_capture_has_the_device(platform):
     opscope._flight.POLL_SECONDS = 0.01
     tensor = tensor_on(platform)

@@ -52,7 +52,7 @@ struct stream {
     struct follower *follower; /* the tracker's, if any */
     bool is_lasting;           /* its notes hold for every window that has a tracker */
     bool has_state;            /* it has been read from its start, or from a resume */
-    size_t first_row; /* of the range after the skipped ones */
+    size_t first_row;          /* of the range after the skipped ones */
     size_t time_segment;
     int64_t time;
     int64_t device_time; /* of a native collector's last record; 0 in a thread's stream */
