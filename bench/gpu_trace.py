@@ -9,11 +9,12 @@ import numpy
 LAYERS = 24
 BASE_NS = 1_711_964_646_000_000_000
 _FIRST_US = 4_458_676_000_000
-_LAYER_US, _STEP_GAP_US = 2000, 500
-STEP_US = LAYERS * _LAYER_US + _STEP_GAP_US
+STEPS = 10  # as in real traces; HolisticTraceAnalysis would slow down with each further one
+_LAYER_US = 2000
+_BATCH_US = LAYERS * _LAYER_US + 500
 
-# These stand in a step's text for the numbers that differ from step to step.
-_TIME, _ID, _STEP, _SEQUENCE = "\1", "\2", "\3", "\4"
+# These stand in a micro-batch's text for the numbers that differ from one to the next.
+_TIME, _ID, _SEQUENCE = "\1", "\2", "\3"
 
 _ELEMENTWISE = (
     "void at::native::vectorized_elementwise_kernel<4, at::native::{0}Functor<c10::BFloat16>, "
@@ -35,8 +36,8 @@ _OPERATORS = [
 
 
 @dataclass
-class _Step:
-    """The text of a step, and what to put into it."""
+class _Batch:
+    """The text of a micro-batch, and what to put into it."""
 
     rank: int
     world_size: int
@@ -109,12 +110,11 @@ class _Step:
         self._kernel(_ALL_REDUCE, owner, time + 8, (layer + 1) * _LAYER_US - time - 20, collective)
 
     def template(self) -> tuple[str, numpy.ndarray, numpy.ndarray]:
-        """A format, and the value of each of its numbers in step 0 and its growth per step."""
-        self._slice("user_annotation", f"ProfilerStep#{_STEP}1{_STEP}", 0, STEP_US - 2, '"Ev": 0')
+        """A format, and the value of each of its numbers in the first batch and its growth per batch."""
         for layer in range(LAYERS):
             self._layer(layer)
-        growth = {_TIME: STEP_US, _ID: self.ids, _STEP: 1, _SEQUENCE: LAYERS}
-        parts = re.split("([\1-\4])([0-9]+)[\1-\4]", "".join(self.pieces).replace("%", "%%"))
+        growth = {_TIME: _BATCH_US, _ID: self.ids, _SEQUENCE: LAYERS}
+        parts = re.split("([\1-\3])([0-9]+)[\1-\3]", "".join(self.pieces).replace("%", "%%"))
         numbers = zip(parts[1::3], parts[2::3], strict=True)
         firsts = [int(number) + (_FIRST_US if kind == _TIME else 0) for kind, number in numbers]
         rates = [growth[kind] for kind in parts[1::3]]
@@ -125,8 +125,9 @@ def write_trace(
     path: Path, size: float, rank: int = 0, world_size: int = 1, is_slow: bool = False
 ) -> int:
     """Writes whole steps of about `size` bytes in all, and returns how many."""
-    text, firsts, rates = _Step(rank, world_size, 130 if is_slow else 100).template()
-    steps = max(1, round(size / (len(text) + 6 * len(firsts))))
+    text, firsts, rates = _Batch(rank, world_size, 130 if is_slow else 100).template()
+    batches = max(1, round(size / (len(text) + 6 * len(firsts))))
+    steps = min(STEPS, batches)
     with open(path, "w") as file:
         file.write(
             '{\n  "schemaVersion": 1,\n  "deviceProperties": [{"id": 0, "name": "Generated"}],\n'
@@ -135,9 +136,16 @@ def write_trace(
             f'  "baseTimeNanoseconds": {BASE_NS},\n  "traceEvents": [\n'
         )
         for step in range(steps):
-            file.write(text % tuple((firsts + step * rates).tolist()))
+            first, end = step * batches // steps, (step + 1) * batches // steps
+            file.write(
+                f'  {{"ph": "X", "cat": "user_annotation", "name": "ProfilerStep#{step + 1}", '
+                f'"pid": {4000 + rank}, "tid": {4000 + rank}, "ts": {_FIRST_US + first * _BATCH_US}'
+                f', "dur": {(end - first) * _BATCH_US - 2}, "args": {{"External id": 0}}}},\n'
+            )
+            for batch in range(first, end):
+                file.write(text % tuple((firsts + batch * rates).tolist()))
         file.write(
             '  {"name": "Record Window End", "ph": "i", "s": "g", "pid": "", "tid": "", '
-            f'"ts": {_FIRST_US + steps * STEP_US}}}\n  ]\n}}\n'
+            f'"ts": {_FIRST_US + batches * _BATCH_US}}}\n  ]\n}}\n'
         )
     return steps

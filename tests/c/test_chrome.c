@@ -87,7 +87,7 @@ static void json_values_are_found_and_decoded(void **state) {
     struct json_value root =
         json_parse(TEXT(" {\"a\": [1, \"2.5\", -3e2], \"\\u0062\": \"\\ud83d\\ude00\\n\\ud83d\","
                         "\"c\" : { \"x y\" : [ \"\\\" \" ] }} "));
-    int64_t sum = 0, number;
+    int64_t sum = 0, number = 0;
     FOR_EACH_ITEM (item, json_get(root, "a")) {
         assert_true(json_scaled(item, 3, &number));
         sum += number;

@@ -32,7 +32,8 @@ struct trace {
     struct batch batches[RELAY_SLOTS];
     struct relay relay;
     struct visit visit;
-    _Alignas(128) struct batch *batch; /* the one being filled */
+    char cache_line_apart[128];
+    struct batch *batch; /* the one being filled */
     struct input input;
     struct json_cursor cursor; /* what is unread of its window */
     struct event_scanner scanner;

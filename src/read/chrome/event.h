@@ -13,13 +13,14 @@ struct batch_entry {
 
 /* What has been scanned and not yet visited. Zero-initialise it. */
 struct batch {
-    _Alignas(128) struct buffer window; /* two threads work on neighbouring batches */
+    struct buffer window;
     struct arena texts;                 /* for what is not in the window as it is needed */
     ARRAY(struct batch_entry) entries;
     ARRAY(struct json_member) members, args;
     ARRAY(uint16_t) arg_spellings;
     uint64_t file_offset;
     bool out_of_memory;
+    char cache_line_apart[64]; /* two threads work on neighbouring batches */
 };
 
 /* Zero-initialise it. */
