@@ -95,7 +95,8 @@ static opscope_error *read_framework_files(struct ascend *capture, const char *f
         {"torch.python_func_call", ascend_read_old_calls, "Python calls are missing"},
         {"torch.gc_record", ascend_read_collections, "garbage collections are missing"},
     };
-    bool has_operators = *has_read;
+    /* Our own capture has them, which for a nested profile is an earlier source. */
+    bool has_operators = *has_read || capture->builder.first_range;
     for (size_t at = 0; at < COUNT_OF(files); at++) {
         char *path = ascend_find_first(folder, files[at].name, "");
         opscope_error *error = path ? files[at].read(capture, path) : NULL;
@@ -193,7 +194,7 @@ static opscope_error *read_folder(struct ascend *capture, const char *path,
         return NULL;
     return ascend_tolerate(
         capture,
-        capture->cann ? error_new(ENOENT, "%s has not been exported, and msprof did not export it",
+        capture->cann ? error_new(ENOENT, "%s has no export, and no raw data that could be decoded",
                                   capture->cann)
                       : error_new(ENOENT, "%s has no PROF_* folder", path),
         "the device's data is missing");
@@ -210,6 +211,19 @@ static void free_parsed(struct parsed_texts *parsed) {
     pool_free(&parsed->texts);
     free(parsed->ids.items);
     buffer_free(&parsed->key);
+}
+
+void ascend_finish(struct ascend *capture) {
+    builder_finish(&capture->builder);
+    capture->model->out_of_memory |= capture->scratch[0].failed || capture->scratch[1].failed;
+    opscope_error_free(capture->first_damage);
+    free(capture->home);
+    free(capture->cann);
+    free(capture->results);
+    buffer_free(&capture->scratch[0]);
+    buffer_free(&capture->scratch[1]);
+    free_parsed(&capture->inputs);
+    free_parsed(&capture->stacks);
 }
 
 static bool is_empty(const struct model *model) {
@@ -231,8 +245,6 @@ static opscope_error *read_ascend(const struct opscope_source *source,
         ascend_join_kernels(&capture);
         ascend_take_cann_memory(&capture);
     }
-    builder_finish(&capture.builder);
-    model->out_of_memory |= capture.scratch[0].failed || capture.scratch[1].failed;
     if (!error && is_empty(model)) {
         error = capture.first_damage
                     ? capture.first_damage
@@ -242,14 +254,7 @@ static opscope_error *read_ascend(const struct opscope_source *source,
                                 source->path);
         capture.first_damage = NULL;
     }
-    opscope_error_free(capture.first_damage);
-    free(capture.home);
-    free(capture.cann);
-    free(capture.results);
-    buffer_free(&capture.scratch[0]);
-    buffer_free(&capture.scratch[1]);
-    free_parsed(&capture.inputs);
-    free_parsed(&capture.stacks);
+    ascend_finish(&capture);
     return error;
 }
 
