@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import ascend_peers
+import ascend_variants as variants
 import opscope
 from ascend_files import (
     LAYOUTS,
@@ -21,10 +22,12 @@ from ascend_files import (
     Framework,
     QueueMark,
     Range,
+    fields,
+    frame,
     write_framework,
     write_info,
 )
-from ascend_jobs import Job, Kernel, install_msprof
+from ascend_jobs import FUNCTIONS, Job, Kernel, install_msprof
 from support import cli, read_json, record, slices
 from tables import (
     OUTPUT,
@@ -34,6 +37,7 @@ from tables import (
     framework_rows,
     named_rows,
     query,
+    read_communication,
     read_table,
     table_names,
     timeline_events,
@@ -88,7 +92,8 @@ def assert_same_database(ours, theirs):
         elif table not in ("STRING_IDS", "CONNECTION_IDS", "PYTORCH_CALLCHAINS", "HOST_INFO"):
             # The vendor stores the environment of the machine that analyses.
             where = "WHERE name != 'ENV_VARIABLES'" * (table == "META_DATA")
-            sql = f"SELECT * FROM {table} {where} ORDER BY 1, 2"
+            order = "1, 2, 3" if table == "CommAnalyzerBandwidth" else "1, 2"
+            sql = f"SELECT * FROM {table} {where} ORDER BY {order}"
             assert_same_json(
                 [*map(list, query(ours, sql))], [*map(list, query(theirs, sql))], table
             )
@@ -103,13 +108,19 @@ def assert_same_results(ours, theirs):
             assert_same_table(ours, theirs, file.name)
         elif file.suffix == ".db":
             assert_same_database(ours / file.name, file)
+        elif file.name.startswith("communication"):
+            assert_same_json(read_communication(ours / file.name), read_communication(file))
         elif file.suffix == ".json":
             assert_same_timeline(ours, theirs)
 
 
-def check_job(job, **options):
+def check_job(job, changes=(), additions=(), **options):
+    for change in changes:
+        change(job)
     with tempfile.TemporaryDirectory(dir=".") as folder:
         capture = job.write(Path(folder, "job_ascend_pt"), **options)
+        for add in additions:
+            add(job, capture)
         theirs = run_vendor(capture)
         assert_same_results(run_ours(capture), theirs)
 
@@ -146,6 +157,41 @@ def test_every_file_equals_the_vendors(monkeypatch, job, recording):
 def test_every_file_equals_the_vendors_on_many_jobs(monkeypatch, job, recording):
     install_msprof(monkeypatch)
     check_job(job, **recording)
+
+
+FROM_CANN = [variants.write_communication, variants.write_cann_memory]
+VARIANTS = {
+    "communication": {"additions": FROM_CANN[:1]},
+    "memory of CANN": {"additions": FROM_CANN[1:]},
+    "clock of CANN": {"additions": [variants.write_cann_clock]},
+    "only a database": {
+        "additions": [*FROM_CANN, variants.keep_only_the_database],
+        "exports": ["db"],
+    },
+    "only the device": {"additions": [*FROM_CANN, variants.remove_framework], "has_host": False},
+    "no level": {"level": "Level_none"},
+    "streams": {"changes": [variants.spread_over_streams]},
+    "devices": {"changes": [variants.spread_over_devices]},
+    "details": {"changes": [variants.name_modules, variants.describe_tensors]},
+    "allocators": {"changes": [variants.add_other_allocators]},
+    "lost memory events": {"changes": [variants.lose_memory_events]},
+    "shuffled marks": {"changes": [variants.shuffle_marks]},
+    "lost marks": {"changes": [variants.lose_marks]},
+}
+
+
+def test_a_capture_with_everything_gives_the_vendors_files(monkeypatch):
+    install_msprof(monkeypatch)
+    changes = [change for variant in VARIANTS.values() for change in variant.get("changes", ())]
+    changes.remove(variants.lose_marks)
+    check_job(Job(7, steps=3, megahertz=48), changes, [*FROM_CANN, variants.write_cann_clock])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_each_kind_of_capture_gives_the_vendors_files(monkeypatch, variant):
+    install_msprof(monkeypatch)
+    check_job(Job(6, steps=3, megahertz=48), **VARIANTS[variant])
 
 
 @pytest.mark.parametrize("release", [name for name in LAYOUTS if name != "current"])
@@ -204,7 +250,7 @@ def read_folded(path):
     totals = collections.Counter()
     for line in path.read_text().splitlines():
         frames, _, value = line.rpartition(" ")
-        stack = [frame.replace(" ", "_") for frame in frames.split(";") if ".py(" in frame]
+        stack = [each.replace(" ", "_") for each in frames.split(";") if ".py(" in each]
         totals[";".join(reversed(stack))] += int(value)
     return totals
 
@@ -267,3 +313,32 @@ def test_threads_that_overlap_keep_their_own_times_and_kernels(monkeypatch):
     assert [float(ours["first"][column]) for column in wanted] == [20, 5]
     assert [float(ours["second"][column]) for column in wanted] == [20, 10]
     assert float(theirs["first"][wanted[0]]) == 0
+
+
+def test_parameters_stand_in_the_memory_timeline_as_in_the_vendors():
+    job = Job(4)
+    for each in job.framework.ranges:
+        each.types = each.shapes = None
+    capture = job.write("job_ascend_pt", has_device=False)
+    weight, gradient, average = (f"0x{n}0;0x{n}00000;float;4;8,{n};{n},1;20;0" for n in (5, 6, 7))
+    entries = (f"weight){weight}){gradient}", f"{weight}){gradient})exp_avg>{average}]")
+    # A record has the key of its call: that of a module, then that of an optimizer's step.
+    names = list(dict.fromkeys(call.name for call in job.framework.calls))
+    keys = (
+        next(key for key, name in enumerate(names) if "######" in str(name)),
+        names.index(FUNCTIONS[0]),
+    )
+    (capture / "FRAMEWORK/torch.param_tensor_info").write_bytes(
+        b"".join(
+            frame(5, key.to_bytes(8, "little") + fields((tag, entry)))
+            for tag, (key, entry) in enumerate(zip(keys, entries, strict=True), 1)
+        )
+    )
+    path = str(Path("theirs.raw.json.gz").resolve())
+    run_vendor(capture, "export_memory_timeline", path, device="npu:0")
+    opscope.load(capture).export_memory_timeline("ours.raw.json.gz", "npu:0")
+    ours, theirs = (
+        sorted(row for row in read_json(f"{n}.raw.json.gz") if row[1] == 0)
+        for n in ("ours", "theirs")
+    )
+    assert len(theirs) == 3 and ours == theirs
