@@ -16,6 +16,7 @@ import answers
 import ascend
 import cann
 import device_records
+import ranks
 import traces
 import user_ranges
 import while_recording
@@ -38,6 +39,8 @@ STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "cann": cann.measure,
     "cann-growth": cann.measure_growth,
     "devices": device_records.measure,
+    "cluster": ranks.measure,
+    "cluster-growth": ranks.measure_growth,
     "traces": traces.measure,
     "traces-growth": traces.measure_growth,
 }

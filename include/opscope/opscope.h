@@ -4,6 +4,7 @@
 
 #include <opscope/analyse.h>
 #include <opscope/answers.h>
+#include <opscope/cluster.h>
 #include <opscope/common.h>
 #include <opscope/device.h>
 #include <opscope/profile.h>

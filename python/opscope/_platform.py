@@ -33,6 +33,13 @@ def world_size() -> int | None:
     return distributed.get_world_size() if distributed else _number_from_launcher("WORLD_SIZE")
 
 
+def job_id() -> str:
+    """What tells this job from others that run at the same time; the same on all of its ranks."""
+    # MASTER_ADDR will not do, as each host may have its own name for the master.
+    names = ("SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "MASTER_PORT")
+    return "/".join(os.environ[name] for name in names if os.environ.get(name))
+
+
 def distributed_info() -> dict[str, Any] | None:
     """The trace's distributedInfo, from which trace analysers take the rank."""
     distributed = initialised_distributed()

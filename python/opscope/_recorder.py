@@ -252,7 +252,17 @@ class Recorder:
     @staticmethod
     def _distributed_metadata() -> dict[str, str]:
         info = _platform.distributed_info()
-        return {"distributedInfo": json.dumps(info, default=str)} if info else {}
+        if not info:
+            return {}
+        job = {"job_id": json.dumps(name)} if (name := _platform.job_id()) else {}
+        return {"distributedInfo": json.dumps(info, default=str)} | job
+
+    def _describe_job(self) -> None:
+        """The process groups may have been made since the start."""
+        cycle = self._recording
+        if cycle and "pg_config" not in cycle.metadata.get("distributedInfo", ""):
+            for key, value in self._distributed_metadata().items():
+                cycle.add_metadata(key, value)
 
     def stop_trace(self) -> None:
         cycle = self._recording
@@ -260,9 +270,7 @@ class Recorder:
             return
         if self.execution_trace_observer:
             self.execution_trace_observer.stop()
-        if "pg_config" not in cycle.metadata.get("distributedInfo", ""):
-            for key, value in self._distributed_metadata().items():
-                cycle.add_metadata(key, value)
+        self._describe_job()
         cycle.stop()
         cycle.write_ascend_metadata(self._take_ascend_metadata(cycle), self._trace_id)
         self._save_snapshot()
@@ -270,7 +278,7 @@ class Recorder:
             self._children.announce(None)
 
     def _take_ascend_metadata(self, cycle: Cycle) -> dict[str, Any]:
-        own = (*_FLAGS, "distributedInfo", "collector", "trace_id")
+        own = (*_FLAGS, "distributedInfo", "job_id", "collector", "trace_id")
         return {key: json.loads(text) for key, text in cycle.metadata.items() if key not in own}
 
     def _save_snapshot(self) -> None:

@@ -71,10 +71,26 @@ class _WholeRun:
         if self._pid != os.getpid():
             return  # a forked child was the first to import PyTorch
         self._host.start_or_warn()
+        self._watch_groups()
         if self._wants_device:
             self._watch_devices()
             if "torch_npu" not in sys.modules:
                 after_import("torch_npu", self._watch_devices)
+
+    def _watch_groups(self) -> None:
+        """Most programs destroy their process groups before the profiler stops and can ask."""
+        distributed = sys.modules["torch"].distributed
+        if not distributed.is_available():
+            return
+        destroy = distributed.destroy_process_group
+
+        @functools.wraps(destroy)
+        def describe_and_destroy(*arguments: Any, **keywords: Any) -> Any:
+            if self._pid == os.getpid():
+                self._host._describe_job()
+            return destroy(*arguments, **keywords)
+
+        distributed.destroy_process_group = describe_and_destroy
 
     def _watch_devices(self) -> None:
         torch = sys.modules["torch"]

@@ -28,6 +28,19 @@ void opscope_free_paths(char **paths) {
     free(paths);
 }
 
+opscope_error *profile_finish(opscope_profile *profile, opscope_error *error,
+                              opscope_profile **opened) {
+    if (!error)
+        error = analyse(&profile->model);
+    if (!error && !events_index(&profile->model, &profile->events))
+        error = error_no_memory();
+    if (error)
+        opscope_profile_close(profile);
+    else
+        *opened = profile;
+    return error;
+}
+
 opscope_error *opscope_profile_open_sources(const struct opscope_source *sources, size_t count,
                                             const struct opscope_open_options *given,
                                             opscope_profile **opened) {
@@ -40,15 +53,7 @@ opscope_error *opscope_profile_open_sources(const struct opscope_source *sources
     opscope_error *error = model_init(&profile->model);
     for (size_t at = 0; !error && at < count; at++)
         error = read_source(&sources[at], &options, &profile->model);
-    if (!error)
-        error = analyse(&profile->model);
-    if (!error && !events_index(&profile->model, &profile->events))
-        error = error_no_memory();
-    if (error)
-        opscope_profile_close(profile);
-    else
-        *opened = profile;
-    return error;
+    return profile_finish(profile, error, opened);
 }
 
 opscope_error *opscope_profile_open(const char *path, const struct opscope_open_options *options,

@@ -9,6 +9,10 @@ struct opscope_profile {
     struct event_index events;
 };
 
+/* Analyses a profile that has been filled, and hands it over; or closes it after an error. */
+opscope_error *profile_finish(opscope_profile *profile, opscope_error *error,
+                              opscope_profile **opened);
+
 /* Settles `options->format`, by the suffix if it is not set. */
 opscope_error *export_choose_format(const char *path, struct opscope_export_options *options);
 /* The format has been settled. */

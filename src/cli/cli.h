@@ -26,7 +26,7 @@ struct verb {
 };
 
 extern const struct verb run_verb, analyse_verb, export_verb, doctor_verb;
-extern const struct verb summary_verb, diff_verb, report_verb;
+extern const struct verb summary_verb, diff_verb, report_verb, cluster_verb;
 
 /* These three return the exit status. */
 int usage_print_help(const struct verb *verb);

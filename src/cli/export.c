@@ -1,15 +1,17 @@
 /* opscope export */
 #include "analyse/answers/figures.h"
 #include "base/error.h"
-#include "cli/cli.h"
 #include "cli/quantities.h"
+#include "cli/ranks.h"
 
-#include <opscope/answers.h>
+#include <stdlib.h>
 
 struct request {
     const char *output;
     bool salvage, by_device_time, is_cut;
     struct opscope_part part;
+    const char *ranks;
+    struct opscope_cluster_options cluster;
 };
 
 static opscope_error *write_file(const opscope_profile *profile, const struct request *request) {
@@ -33,12 +35,32 @@ static opscope_error *write_file(const opscope_profile *profile, const struct re
     return NULL;
 }
 
+static opscope_error *merge_ranks(const char *path, const struct request *request,
+                                  opscope_profile **profile) {
+    struct rank_list ranks = {0};
+    opscope_cluster *cluster = NULL;
+    opscope_error *error =
+        parse_ranks(request->ranks, &ranks)
+            ? cli_open_cluster(path, &request->cluster, request->salvage, &cluster)
+            : error_new(EINVAL, "'%s' is not a list of ranks, such as 0,3 or 0-7", request->ranks);
+    if (!error) {
+        cli_warn_of_cluster(cluster);
+        error = opscope_cluster_merge(cluster, ranks.items, ranks.count, profile);
+    }
+    if (!error)
+        terminal_warn_of_health(*profile, path);
+    opscope_cluster_close(cluster);
+    free(ranks.items);
+    return error;
+}
+
 static int export_one(const char *path, const struct request *request) {
-    opscope_profile *profile;
-    opscope_error *error = cli_open(path, request->salvage, &profile);
-    if (error)
+    opscope_profile *profile = NULL;
+    opscope_error *error = request->ranks ? merge_ranks(path, request, &profile)
+                                          : cli_open(path, request->salvage, &profile);
+    if (error && !request->ranks)
         return terminal_report(error);
-    error = write_file(profile, request);
+    error = error ? error : write_file(profile, request);
     opscope_profile_close(profile);
     bool is_misuse = error && opscope_error_code(error) == EINVAL;
     if (!error)
@@ -75,6 +97,9 @@ static int run(int argc, char **argv) {
         {"min-duration", required_argument, NULL, 'D'},
         {"max-size", required_argument, NULL, 'Z'},
         {"device-time", no_argument, NULL, 'd'},
+        {"ranks", required_argument, NULL, 'r'},
+        {"run", required_argument, NULL, 'R'},
+        {"summaries", required_argument, NULL, 'k'},
         {"salvage", no_argument, NULL, 's'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -86,6 +111,12 @@ static int run(int argc, char **argv) {
             request.output = optarg;
         } else if (option == 's') {
             request.salvage = true;
+        } else if (option == 'r') {
+            request.ranks = optarg;
+        } else if (option == 'R') {
+            wanted = parse_ordinal(optarg, &request.cluster.run) ? NULL : "a number from 1";
+        } else if (option == 'k') {
+            request.cluster.summaries = optarg;
         } else if (option == 'd') {
             request.by_device_time = true;
         } else if (option == 'h') {
@@ -101,6 +132,8 @@ static int run(int argc, char **argv) {
     }
     if (argc - optind != 1 || !request.output)
         return usage_error(&export_verb, "give one PATH, and -o FILE");
+    if (!request.ranks && (request.cluster.run || request.cluster.summaries))
+        return usage_error(&export_verb, "--run and --summaries go with --ranks");
     return export_one(argv[optind], &request);
 }
 
@@ -119,6 +152,9 @@ const struct verb export_verb = {
         "  --min-duration TIME  leave out shorter events, such as 10us\n"
         "  --max-size SIZE      leave out the shortest events until FILE fits, such as 200M\n"
         "  --device-time        end stacks in kernels, and weigh them by device time\n"
+        "  --ranks LIST         of a folder of ranks, put these on one clock, such as 0,3\n"
+        "  --run N              with --ranks: which of several jobs or cycles to take\n"
+        "  --summaries DIR      with --ranks: use the summaries that cluster -o has kept\n"
         "  --salvage            read what is intact in a damaged capture\n",
     .run = run,
 };

@@ -6,8 +6,9 @@
 #include <stdarg.h>
 #include <string.h>
 
-static const struct verb *const verbs[] = {&run_verb,    &analyse_verb, &summary_verb, &diff_verb,
-                                           &report_verb, &export_verb,  &doctor_verb};
+static const struct verb *const verbs[] = {&run_verb,     &analyse_verb, &summary_verb,
+                                           &diff_verb,    &report_verb,  &export_verb,
+                                           &cluster_verb, &doctor_verb};
 
 uint32_t cli_cann;
 

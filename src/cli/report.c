@@ -1,10 +1,31 @@
 /* opscope report */
 #include "cli/answers.h"
+#include "cli/ranks.h"
 #include "write/text_file.h"
 
 #include <stdlib.h>
 
+static bool holds_several_profiles(const char *path) {
+    char **paths = NULL;
+    opscope_error_free(opscope_find_profiles(path, &paths));
+    bool has_several = paths && paths[0] && paths[1];
+    opscope_free_paths(paths);
+    return has_several;
+}
+
+static opscope_error *write_report_of_ranks(const struct answer_request *request) {
+    opscope_cluster *cluster;
+    RETURN_IF_ERROR(cli_open_cluster(request->options.name, NULL, request->salvage, &cluster));
+    cli_warn_of_cluster(cluster);
+    opscope_error *error =
+        cli_write_cluster_report(cluster, request->options.name, request->output);
+    opscope_cluster_close(cluster);
+    return error;
+}
+
 static opscope_error *write_report(const struct answer_request *request) {
+    if (!request->before && holds_several_profiles(request->options.name))
+        return write_report_of_ranks(request);
     opscope_profile *before = NULL, *profile = NULL;
     char *page = NULL;
     opscope_error *error = cli_open(request->options.name, request->salvage, &profile);
@@ -49,7 +70,7 @@ const struct verb report_verb = {
     .arguments = "PATH -o FILE.html [--before PATH] [--salvage]",
     .summary = "write one HTML page with the summary, a timeline and tables",
     .details = "Writes a page that needs no network: health, findings, steps, a timeline, a flame\n"
-               "graph, tables and memory.\n\n"
+               "graph, tables and memory. A folder of ranks gets the page of opscope cluster.\n\n"
                "  -o, --output FILE  the page to write\n"
                "  --before PATH      also show what changed since this earlier profile\n"
                "  --salvage          read what is intact in a damaged capture\n",

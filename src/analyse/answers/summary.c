@@ -116,16 +116,20 @@ static bool estimate_overhead(struct summary *summary) {
     return true;
 }
 
+opscope_error *summary_make_times(struct summary *summary, const struct model *model) {
+    *summary = (struct summary){.model = model};
+    bool has_memory = roles_init(&summary->roles, model) && list_periods(summary) &&
+                      measure_periods(summary) && estimate_overhead(summary) &&
+                      summarise_stalls(summary) && summarise_host(summary) &&
+                      summarise_devices(summary);
+    return has_memory ? NULL : error_no_memory();
+}
+
 opscope_error *summary_make(struct summary *summary, const struct model *model, bool with_shapes) {
-    static bool (*const passes[])(struct summary *) = {
-        list_periods,     measure_periods,    estimate_overhead,       summarise_stalls,
-        summarise_host,   summarise_devices,  summarise_critical_path, summarise_memory,
-        summarise_totals, summarise_findings,
-    };
-    *summary = (struct summary){.model = model, .has_shapes = with_shapes};
-    bool has_memory = roles_init(&summary->roles, model);
-    for (size_t at = 0; has_memory && at < COUNT_OF(passes); at++)
-        has_memory = passes[at](summary);
+    RETURN_IF_ERROR(summary_make_times(summary, model));
+    summary->has_shapes = with_shapes;
+    bool has_memory = summarise_critical_path(summary) && summarise_memory(summary) &&
+                      summarise_totals(summary) && summarise_findings(summary);
     return has_memory ? NULL : error_no_memory();
 }
 

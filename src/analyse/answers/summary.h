@@ -191,6 +191,8 @@ struct rule {
 
 /* Free the summary even if this fails. */
 opscope_error *summary_make(struct summary *summary, const struct model *model, bool with_shapes);
+/* The same up to the devices: no path, memory, totals or findings. */
+opscope_error *summary_make_times(struct summary *summary, const struct model *model);
 void summary_free(struct summary *summary);
 
 /* The passes, in the order in which they need each other. False if there is no memory. */

@@ -1,0 +1,237 @@
+/* Opening a folder of ranks, and what can be asked of it. */
+#include "write/cluster/cluster.h"
+#include "api/profile.h"
+#include "base/sized.h"
+#include "base/utf8.h"
+#include "read/read.h"
+#include "write/answers/members.h"
+#include "write/report/page.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    USUAL_ROWS = 16,
+    USUAL_WIDTH = 100,
+    MOST_WIDTH = 400,
+    PAGE_STEPS = 20000, /* of all ranks together */
+    LEAST_PAGE_STEPS = 2,
+};
+
+/* Close it even if this fails. */
+static opscope_error *find_profiles(opscope_cluster *cluster, const char *path,
+                                    const struct opscope_cluster_options *given) {
+    RETURN_IF_ERROR(sized_read_options(&cluster->options, sizeof cluster->options, given));
+    RETURN_IF_ERROR(
+        sized_read_options(&cluster->open, sizeof cluster->open, cluster->options.open));
+    cluster->open.size = sizeof cluster->open;
+    if (pool_intern(&cluster->texts, "", 0) != 0)
+        return error_no_memory();
+    return read_find_profiles(path, &cluster->profiles);
+}
+
+static int compare_delays(const void *a, const void *b) {
+    const struct straggler *left = a, *right = b;
+    return left->delay != right->delay ? COMPARE(right->delay, left->delay)
+                                       : COMPARE(left->rank, right->rank);
+}
+
+/* The collectives are most of the memory, and no answer needs them. */
+static void drop_collectives(opscope_cluster *cluster) {
+    FOR_EACH_RANK (rank, cluster) {
+        free(rank->collectives.items);
+        rank->collectives.items = NULL;
+        rank->collectives.count = 0;
+    }
+    free(cluster->matches.items);
+    cluster->matches.items = NULL;
+    cluster->matches.count = 0;
+}
+
+static opscope_error *put_together(opscope_cluster *cluster, const char *path) {
+    static void (*const passes[])(opscope_cluster *) = {
+        cluster_match,           cluster_align_clocks,    cluster_join_links,
+        cluster_find_slow_ranks, cluster_find_slow_links, drop_collectives};
+    RETURN_IF_ERROR(cluster_gather(cluster));
+    if (!cluster->out_of_memory)
+        RETURN_IF_ERROR(cluster_choose_run(cluster, path));
+    for (size_t at = 0; at < COUNT_OF(passes) && !cluster->out_of_memory; at++)
+        passes[at](cluster);
+    array_sort(cluster->stragglers.items, cluster->stragglers.count, sizeof(struct straggler),
+               compare_delays);
+    return cluster->out_of_memory ? error_no_memory() : NULL;
+}
+
+opscope_error *opscope_cluster_open(const char *path, const struct opscope_cluster_options *given,
+                                    opscope_cluster **opened) {
+    *opened = NULL;
+    opscope_cluster *cluster = calloc(1, sizeof *cluster);
+    if (!cluster)
+        return error_no_memory();
+    opscope_error *error = find_profiles(cluster, path, given);
+    error = error ? error : put_together(cluster, path);
+    if (error)
+        opscope_cluster_close(cluster);
+    else
+        *opened = cluster;
+    return error;
+}
+
+void opscope_cluster_close(opscope_cluster *cluster) {
+    if (!cluster)
+        return;
+    FOR_EACH_RANK (rank, cluster)
+        rank_free(rank);
+    for (size_t at = 0; at < cluster->groups.count; at++)
+        free(cluster->groups.items[at].members.items);
+    for (size_t at = 0; at < cluster->clocks.count; at++)
+        free(cluster->clocks.items[at].members.items);
+    void *arrays[] = {cluster->ranks.items,   cluster->runs.items,      cluster->skipped.items,
+                      cluster->missing.items, cluster->warnings.items,  cluster->groups.items,
+                      cluster->matches.items, cluster->sizes.items,     cluster->links.items,
+                      cluster->clocks.items,  cluster->stragglers.items};
+    for (size_t at = 0; at < COUNT_OF(arrays); at++)
+        free(arrays[at]);
+    paths_free(&cluster->profiles);
+    paths_free(&cluster->neighbours);
+    pool_free(&cluster->texts);
+    free(cluster);
+}
+
+const char *opscope_cluster_warning(const opscope_cluster *cluster, size_t index) {
+    return index < cluster->warnings.count
+               ? cluster_text(cluster, cluster->warnings.items[index]).bytes
+               : NULL;
+}
+
+static opscope_error *hand_over(struct buffer *out, opscope_error *error, char **text) {
+    buffer_add_char(out, 0);
+    error = !error && out->failed ? error_no_memory() : error;
+    if (error)
+        buffer_free(out);
+    *text = error ? NULL : out->bytes;
+    return error;
+}
+
+static opscope_error *answer(const opscope_cluster *cluster,
+                             const struct opscope_answer_options *given, bool is_page,
+                             char **text) {
+    struct opscope_answer_options options;
+    struct buffer name = {0}, out = {0};
+    opscope_error *error = sized_read_options(&options, sizeof options, given);
+    utf8_add_repaired(&name, text_of(options.name));
+    buffer_add_char(&name, 0);
+    struct answer_style style = {
+        .names[AFTER] = name.bytes,
+        .rows = is_page        ? 0
+                : options.rows ? options.rows
+                               : USUAL_ROWS,
+        .steps = is_page ? PAGE_STEPS / cluster->ranks.count + LEAST_PAGE_STEPS : SIZE_MAX,
+        .width = (size_t)time_least(time_most(options.width, USUAL_WIDTH), MOST_WIDTH)};
+    if (error || name.failed) {
+        out.failed = true;
+    } else if (is_page) {
+        page_open(&out, name.bytes);
+        member_begin(&out, "cluster");
+        cluster_add_json(&out, cluster, &style);
+        page_close(&out);
+    } else if (options.as_json) {
+        cluster_add_json(&out, cluster, &style);
+        buffer_add_char(&out, '\n');
+    } else {
+        cluster_add_text(&out, cluster, &style);
+    }
+    buffer_free(&name);
+    return hand_over(&out, error, text);
+}
+
+opscope_error *opscope_cluster_summary(const opscope_cluster *cluster,
+                                       const struct opscope_answer_options *options, char **text) {
+    return answer(cluster, options, false, text);
+}
+
+opscope_error *opscope_cluster_report(const opscope_cluster *cluster,
+                                      const struct opscope_answer_options *options, char **text) {
+    return answer(cluster, options, true, text);
+}
+
+static const struct rank *find_rank(const opscope_cluster *cluster, int64_t number) {
+    FOR_EACH_RANK (rank, cluster)
+        if (rank->facts.number == number)
+            return rank;
+    return NULL;
+}
+
+static opscope_error *merge_rank(const opscope_cluster *cluster, const struct rank *rank,
+                                 struct model *merged) {
+    opscope_profile *own;
+    RETURN_IF_ERROR(opscope_profile_open(rank->path, &cluster->open, &own));
+    cluster_merge(merged, &own->model, rank);
+    opscope_profile_close(own);
+    if (rank->uncertainty < 0)
+        model_warn(merged,
+                   "rank %" PRId64
+                   " shares no collective with the others, so it keeps its own clock",
+                   rank->facts.number);
+    return merged->out_of_memory ? error_no_memory() : NULL;
+}
+
+opscope_error *opscope_cluster_merge(const opscope_cluster *cluster, const int64_t *ranks,
+                                     size_t count, opscope_profile **merged) {
+    *merged = NULL;
+    for (size_t at = 0; at < count; at++)
+        if (!find_rank(cluster, ranks[at]))
+            return error_new(ERANGE,
+                             "there is no rank %" PRId64
+                             " among the %zu that were read, from %" PRId64 " to %" PRId64,
+                             ranks[at], cluster->ranks.count, cluster->ranks.items[0].facts.number,
+                             cluster->ranks.items[cluster->ranks.count - 1].facts.number);
+    opscope_profile *profile = calloc(1, sizeof *profile);
+    if (!profile)
+        return error_no_memory();
+    opscope_error *error = model_init(&profile->model);
+    FOR_EACH_RANK (rank, cluster) {
+        bool is_chosen = false;
+        for (size_t at = 0; at < count; at++)
+            is_chosen |= ranks[at] == rank->facts.number;
+        if (is_chosen && !error)
+            error = merge_rank(cluster, rank, &profile->model);
+    }
+    return profile_finish(profile, error, merged);
+}
+
+opscope_error *
+opscope_cluster_list_work(const char *path, const struct opscope_cluster_options *given,
+                          void (*visit)(void *, const char *, const char *, uint64_t),
+                          void *context) {
+    opscope_cluster *cluster = calloc(1, sizeof *cluster);
+    if (!cluster)
+        return error_no_memory();
+    opscope_error *error = find_profiles(cluster, path, given);
+    if (!error)
+        error = cluster->options.summaries
+                    ? folder_create_writable(cluster->options.summaries)
+                    : error_new(EINVAL, "sharing work needs a folder for the summaries");
+    for (size_t at = 0; !error && at < cluster->profiles.count; at++) {
+        const char *profile = cluster->profiles.items[at];
+        struct fingerprint fingerprint = rank_fingerprint(profile, &cluster->open);
+        struct buffer text = {0};
+        char *summary = cluster_summary_path(cluster->options.summaries, profile);
+        if (!summary)
+            error = error_no_memory();
+        else if (!cluster_read_summary(summary, fingerprint, &text))
+            visit(context, profile, summary, fingerprint.memory);
+        buffer_free(&text);
+        free(summary);
+    }
+    opscope_cluster_close(cluster);
+    return error;
+}
+
+opscope_error *opscope_cluster_summarise(const char *profile,
+                                         const struct opscope_open_options *given, char **text) {
+    struct opscope_open_options options;
+    struct buffer out = {0};
+    opscope_error *error = sized_read_options(&options, sizeof options, given);
+    return hand_over(&out, error ? error : rank_summarise(profile, &options, &out), text);
+}

@@ -1,0 +1,59 @@
+/* Handing the profiles to opscope._ray, in a file of texts that each end with a zero byte. */
+#include "base/file.h"
+#include "cli/child.h"
+#include "cli/ranks.h"
+#include "write/text_file.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void add_work(void *list, const char *profile, const char *summary, uint64_t memory) {
+    buffer_printf(list, "%s%c%s%c%" PRIu64 "%c", profile, 0, summary, 0, memory, 0);
+}
+
+static opscope_error *run_tasks(const char *address, const char *list,
+                                const struct opscope_cluster_options *options) {
+    static const char *const decoders[] = {[OPSCOPE_CANN_AUTO] = "--cann=auto",
+                                           [OPSCOPE_CANN_NATIVE] = "--cann=native",
+                                           [OPSCOPE_CANN_MSPROF] = "--cann=msprof",
+                                           [OPSCOPE_CANN_CHECK] = "--cann=check"};
+    char jobs[16], memory[32];
+    snprintf(jobs, sizeof jobs, "%" PRIu32, options->jobs);
+    snprintf(memory, sizeof memory, "%" PRIu64, options->max_memory);
+    char *python = child_find_python();
+    if (!python)
+        return error_no_memory();
+    /* What follows the limits are options for each task. */
+    const char *command[10] = {python, "-m", "opscope._ray", address, list, jobs, memory};
+    size_t count = 7;
+    if (options->open->salvage)
+        command[count++] = "--salvage";
+    command[count] = decoders[options->open->cann];
+    int status = EXIT_DONE;
+    opscope_error *error = child_run((char **)command, &status);
+    free(python);
+    if (!error && status != EXIT_DONE)
+        error = error_new(EIO, "Ray did not finish; without --ray, this machine does the work");
+    return error;
+}
+
+opscope_error *ray_summarise(const char *address, const char *path,
+                             const struct opscope_cluster_options *options) {
+    struct buffer work = {0};
+    char *list = NULL;
+    opscope_error *error = opscope_cluster_list_work(path, options, add_work, &work);
+    if (!error && asprintf(&list, "%s/.work-%d", options->summaries, getpid()) < 0) {
+        list = NULL;
+        error = error_no_memory();
+    }
+    if (!error && (work.length || work.failed)) {
+        error = text_file_write_buffer(list, &work);
+        error = error ? error : run_tasks(address, list, options);
+        unlink(list);
+    } else {
+        buffer_free(&work);
+    }
+    free(list);
+    return error;
+}

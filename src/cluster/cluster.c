@@ -1,0 +1,81 @@
+/* What the passes share. */
+#include "cluster/cluster.h"
+
+#include "base/utf8.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+uint32_t cluster_say(opscope_cluster *cluster, const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    struct buffer valid = {.failed = length < 0};
+    if (length >= 0) {
+        utf8_add_repaired(&valid, (struct text){text, (size_t)length}); /* paths are any bytes */
+        free(text);
+    }
+    struct text said = buffer_text(&valid);
+    uint32_t id = valid.failed ? NO_ROW : pool_intern(&cluster->texts, said.bytes, said.length);
+    buffer_free(&valid);
+    cluster->out_of_memory |= id == NO_ROW;
+    return id == NO_ROW ? 0 : id;
+}
+
+void cluster_list_ranks(const opscope_cluster *cluster, const uint32_t *rows, size_t count,
+                        struct buffer *out) {
+    enum {
+        MOST_SPANS = 8
+    };
+    const struct rank *ranks = cluster->ranks.items;
+    size_t first = 0;
+    for (size_t spans = 0; first < count && spans < MOST_SPANS; spans++) {
+        size_t last = first;
+        while (last + 1 < count &&
+               ranks[rows[last + 1]].facts.number == ranks[rows[last]].facts.number + 1)
+            last++;
+        buffer_printf(out, "%s%" PRId64, first ? ", " : "", ranks[rows[first]].facts.number);
+        if (last > first)
+            buffer_printf(out, "-%" PRId64, ranks[rows[last]].facts.number);
+        first = last + 1;
+    }
+    buffer_add_string(out, first < count ? ", ..." : "");
+}
+
+void cluster_warn_of_ranks(opscope_cluster *cluster,
+                           bool (*is_meant)(const opscope_cluster *, const struct rank *),
+                           const char *what_follows) {
+    ARRAY(uint32_t) rows = {0};
+    for (uint32_t row = 0; row < cluster->ranks.count; row++)
+        if (is_meant(cluster, &cluster->ranks.items[row]))
+            cluster->out_of_memory |= !ARRAY_PUSH(rows, row);
+    struct buffer list = {0};
+    cluster_list_ranks(cluster, rows.items, rows.count, &list);
+    cluster->out_of_memory |= list.failed;
+    if (rows.count)
+        CLUSTER_WARN(cluster, "rank%s %.*s: %s", rows.count > 1 ? "s" : "", (int)list.length,
+                     buffer_text(&list).bytes, what_follows);
+    buffer_free(&list);
+    free(rows.items);
+}
+
+int64_t rank_health(const opscope_cluster *cluster, const struct rank *rank, size_t counter) {
+    for (size_t at = 0; at < rank->health.count; at++)
+        if (text_is(cluster_text(cluster, rank->health.items[at].name),
+                    health_descriptions[counter].name))
+            return rank->health.items[at].count;
+    return 0;
+}
+
+static int compare_integers(const void *a, const void *b) {
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+int64_t lower_median(int64_t *values, size_t count) {
+    array_sort(values, count, sizeof *values, compare_integers);
+    return values[(count - 1) / 2];
+}

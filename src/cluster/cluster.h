@@ -1,0 +1,164 @@
+/* The ranks of one run of a job, put together. */
+#ifndef CLUSTER_CLUSTER_H
+#define CLUSTER_CLUSTER_H
+
+#include "base/file.h"
+#include "cluster/rank.h"
+
+#include <opscope/cluster.h>
+
+/* One job in one cycle of its profiler. */
+struct cluster_run {
+    size_t ranks;
+    int64_t world_size, job, start, end;
+    int64_t skew;                  /* how far apart its ranks began, if they did not overlap */
+    int64_t first_step, last_step; /* -1 unless steps are marked */
+    const char *example;           /* the path of one of its ranks */
+};
+
+/* A file that was left out. */
+struct skipped {
+    const char *path;
+    uint32_t reason; /* a text */
+};
+
+struct group {
+    uint32_t name;
+    ARRAY(uint32_t) members; /* rows of the ranks, in order */
+    bool lacks_sequence;
+    int64_t count, bytes, transfer, waiting; /* of its matches */
+    int64_t sized_transfer;                  /* of those whose bytes are known */
+};
+
+/* One collective, as its members saw it. */
+struct match {
+    int64_t transfer; /* its time on the rank that came last, and so did not wait */
+    int64_t bytes;
+    uint32_t group, operation, members, last_rank;
+    bool is_contradicted;
+};
+
+static inline bool match_is_sound(const struct match *match) {
+    return match->members > 1 && !match->is_contradicted;
+}
+
+/* The collectives of one operation whose bytes are up to one power of two. */
+struct size_class {
+    int64_t most_bytes;
+    uint32_t operation;
+    int64_t count, bytes, transfer;
+};
+
+struct cluster_link {
+    uint32_t source, destination; /* rows of the ranks */
+    uint32_t transport;
+    int64_t bytes, time;
+};
+
+/* Ranks of one host whose times agree. */
+struct cluster_clock {
+    uint32_t host;
+    ARRAY(uint32_t) members;
+    int64_t offset, uncertainty;
+};
+
+enum slowness {
+    SLOW_COMPUTE,
+    SLOW_DATA_LOADING,
+    SLOW_COLLECTING,
+    SLOW_HOST,
+    OWN_SLOWNESS_COUNT,
+    SLOW_LINK = OWN_SLOWNESS_COUNT,
+    SLOWNESS_COUNT,
+};
+
+struct slowness_label {
+    const char *key, *title, *remedy;
+};
+
+extern const struct slowness_label slowness_labels[SLOWNESS_COUNT];
+
+struct straggler {
+    uint32_t rank; /* a row */
+    enum slowness cause;
+    int64_t delay, of; /* for each step, and the length of one */
+    size_t late_steps, steps;
+    uint32_t evidence; /* a text */
+};
+
+enum {
+    WAIT_BLOCKS = 64
+};
+
+struct opscope_cluster {
+    struct opscope_cluster_options options;
+    struct opscope_open_options open;
+    struct pool texts;
+    struct paths profiles, neighbours; /* they own all paths here */
+    struct ranks ranks;                /* of the chosen run once there is one, in order of number */
+    ARRAY(struct cluster_run) runs;
+    size_t chosen_run;
+    ARRAY(struct skipped) skipped;
+    ARRAY(struct interval) missing; /* of ranks' numbers, with both ends */
+    ARRAY(uint32_t) warnings;
+
+    ARRAY(struct group) groups;
+    ARRAY(struct match) matches;
+    uint64_t matched, unmatched; /* of the ranks' collectives */
+    ARRAY(struct size_class) sizes;
+    /* How long the ranks of one block waited for those of another; a block is `block_size` rows. */
+    int64_t waited[WAIT_BLOCKS][WAIT_BLOCKS];
+    size_t block_size;
+    ARRAY(struct cluster_link) links;
+    ARRAY(struct cluster_clock) clocks;
+    size_t judged;
+    ARRAY(struct straggler) stragglers; /* the worst first */
+    bool out_of_memory;
+};
+
+static inline struct text cluster_text(const opscope_cluster *cluster, int64_t id) {
+    return cluster->texts.texts.items[id];
+}
+
+uint32_t cluster_say(opscope_cluster *cluster, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+#define CLUSTER_PUSH(cluster, array, ...)                                                          \
+    ((void)((cluster)->out_of_memory |= !ARRAY_PUSH((cluster)->array, __VA_ARGS__)))
+#define CLUSTER_WARN(cluster, ...)                                                                 \
+    CLUSTER_PUSH(cluster, warnings, cluster_say(cluster, __VA_ARGS__))
+#define FOR_EACH_RANK(rank, cluster)                                                               \
+    for (struct rank * (rank) = (cluster)->ranks.items;                                            \
+         (rank) && (rank) < (cluster)->ranks.items + (cluster)->ranks.count; (rank)++)
+
+/* Appends ranks as "0-3, 7", and ends with "..." if they are many. */
+void cluster_list_ranks(const opscope_cluster *cluster, const uint32_t *rows, size_t count,
+                        struct buffer *out);
+/* "ranks 0-3, 7 <what follows>", for those that `is_meant`. No warning if there are none. */
+void cluster_warn_of_ranks(opscope_cluster *cluster,
+                           bool (*is_meant)(const opscope_cluster *, const struct rank *),
+                           const char *what_follows);
+
+int64_t rank_health(const opscope_cluster *cluster, const struct rank *rank, size_t counter);
+
+/* The lower one of an even count, which is not 0. Sorts `values`. */
+int64_t lower_median(int64_t *values, size_t count);
+
+/* Where the summary of a profile is kept. The caller frees it. */
+char *cluster_summary_path(const char *folder, const char *profile);
+/* Reads it into `text`, if it is there and current. */
+bool cluster_read_summary(const char *path, struct fingerprint fingerprint, struct buffer *text);
+
+/* The passes, in order. */
+opscope_error *cluster_gather(opscope_cluster *cluster);
+opscope_error *cluster_choose_run(opscope_cluster *cluster, const char *path);
+void cluster_match(opscope_cluster *cluster);
+void cluster_align_clocks(opscope_cluster *cluster);
+void cluster_join_links(opscope_cluster *cluster);
+void cluster_find_slow_ranks(opscope_cluster *cluster);
+void cluster_find_slow_links(opscope_cluster *cluster);
+
+/* Adds a rank's analysed model to one that is not yet analysed, on the first rank's clock. */
+void cluster_merge(struct model *merged, const struct model *own, const struct rank *rank);
+
+#endif

@@ -1,0 +1,45 @@
+/* Telling from its files' sizes and dates whether a profile has changed, and how large it is. */
+#include "base/file.h"
+#include "cluster/rank.h"
+
+#include <sys/stat.h>
+
+enum {
+    MOST_DEPTH = 5,
+    FIXED_MEMORY = 8 << 20,
+};
+
+/* In tenths. A model takes about a third of its JSON, which compresses up to twenty-fold. */
+static uint64_t memory_per_byte(struct text name) {
+    if (text_ends_with(name, ".gz") || text_ends_with(name, ".zst") ||
+        text_ends_with(name, ".opscope"))
+        return 80;
+    return text_ends_with(name, ".json") ? 4 : 10;
+}
+
+static void add_path(struct fingerprint *fingerprint, const char *path, int depth) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return;
+    if (S_ISREG(status.st_mode)) {
+        const uint64_t words[] = {fingerprint->hash, (uint64_t)status.st_size,
+                                  (uint64_t)status.st_mtim.tv_sec,
+                                  (uint64_t)status.st_mtim.tv_nsec};
+        fingerprint->hash = hash_bytes((const char *)words, sizeof words);
+        fingerprint->memory += (uint64_t)status.st_size / 10 * memory_per_byte(text_of(path));
+    }
+    if (!S_ISDIR(status.st_mode) || depth == MOST_DEPTH)
+        return;
+    struct paths entries = {0};
+    opscope_error_free(folder_list(path, &entries));
+    for (size_t at = 0; at < entries.count; at++)
+        add_path(fingerprint, entries.items[at], depth + 1);
+    paths_free(&entries);
+}
+
+struct fingerprint rank_fingerprint(const char *path, const struct opscope_open_options *options) {
+    struct fingerprint fingerprint = {(uint64_t)options->cann << 1 | options->salvage,
+                                      FIXED_MEMORY};
+    add_path(&fingerprint, path, 0);
+    return fingerprint;
+}

@@ -1,0 +1,167 @@
+/* Getting each profile's summary, on as many threads as the cores and the memory allow. */
+#include "base/progress.h"
+#include "base/workers.h"
+#include "cluster/cluster.h"
+#include "codec/input.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    POLL_NS = 1000000
+};
+
+struct outcome {
+    struct buffer summary;
+    opscope_error *error;
+};
+
+struct gathering {
+    const opscope_cluster *cluster;
+    struct outcome *outcomes;
+    uint64_t max_memory;
+    atomic_uint_least64_t memory_in_flight;
+    atomic_size_t next, done;
+    atomic_bool is_cancelled;
+    _Atomic(opscope_error *) write_error; /* the first */
+};
+
+char *cluster_summary_path(const char *folder, const char *profile) {
+    /* Ranks' files may have the same name in different folders. */
+    char *whole = realpath(profile, NULL), *path;
+    struct text known = text_of(whole ? whole : profile);
+    int length = asprintf(&path, "%s/%.100s.%016" PRIx64 ".summary", folder, path_name(known.bytes),
+                          hash_bytes(known.bytes, known.length));
+    free(whole);
+    return length < 0 ? NULL : path;
+}
+
+bool cluster_read_summary(const char *path, struct fingerprint fingerprint, struct buffer *text) {
+    opscope_error *error = input_read_file(path, text, NULL);
+    bool is_current = !error && rank_file_is_current(buffer_text(text), fingerprint);
+    opscope_error_free(error);
+    text->length = is_current ? text->length : 0;
+    return is_current;
+}
+
+static bool goes_on(void *context, const char *stage, uint64_t done, uint64_t total) {
+    return !((struct gathering *)context)->is_cancelled;
+}
+
+static bool tell_caller(void *context, const char *stage, uint64_t done, uint64_t total) {
+    struct gathering *gathering = context;
+    const opscope_cluster *cluster = gathering->cluster;
+    opscope_error *error =
+        progress_report(&cluster->open.progress, "ranks", gathering->done, cluster->profiles.count);
+    if (error)
+        gathering->is_cancelled = true;
+    opscope_error_free(error);
+    return !gathering->is_cancelled;
+}
+
+static bool pause_briefly(const struct opscope_progress *progress) {
+    nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
+    return progress->report(progress->context, "", 0, 0);
+}
+
+/* One profile is always let in, however large it is. False if the work was cancelled. */
+static bool reserve(struct gathering *gathering, uint64_t memory,
+                    const struct opscope_progress *progress) {
+    for (;;) {
+        uint64_t taken = gathering->memory_in_flight;
+        if (taken && taken + memory > gathering->max_memory) {
+            if (!pause_briefly(progress))
+                return false;
+        } else if (atomic_compare_exchange_weak(&gathering->memory_in_flight, &taken,
+                                                taken + memory)) {
+            return true;
+        }
+    }
+}
+
+static void keep(struct gathering *gathering, const char *path, struct text summary) {
+    struct output_file file;
+    opscope_error *error = output_open(&file, path), *none = NULL;
+    if (!error)
+        error = output_close(&file, output_write(&file, summary.bytes, summary.length));
+    if (error && !atomic_compare_exchange_strong(&gathering->write_error, &none, error))
+        opscope_error_free(error);
+}
+
+static void gather_one(struct gathering *gathering, size_t at, struct opscope_progress progress) {
+    const struct opscope_cluster_options *options = &gathering->cluster->options;
+    const char *profile = gathering->cluster->profiles.items[at];
+    struct outcome *outcome = &gathering->outcomes[at];
+    struct opscope_open_options open = gathering->cluster->open;
+    open.progress = progress;
+    struct fingerprint fingerprint = rank_fingerprint(profile, &open);
+    char *kept = options->summaries ? cluster_summary_path(options->summaries, profile) : NULL;
+    bool is_known = kept && cluster_read_summary(kept, fingerprint, &outcome->summary);
+    if (!is_known && reserve(gathering, fingerprint.memory, &progress)) {
+        outcome->error = rank_summarise(profile, &open, &outcome->summary);
+        gathering->memory_in_flight -= fingerprint.memory;
+        if (kept && !outcome->error)
+            keep(gathering, kept, buffer_text(&outcome->summary));
+    }
+    /* All summaries are held at once, so none keeps spare room. */
+    if (array_resize(&outcome->summary.bytes, outcome->summary.length, 1))
+        outcome->summary.capacity = outcome->summary.length;
+    free(kept);
+}
+
+static void work(void *context, bool is_caller) {
+    struct gathering *gathering = context;
+    struct opscope_progress progress = {is_caller ? tell_caller : goes_on, gathering};
+    size_t count = gathering->cluster->profiles.count;
+    for (size_t at; progress.report(gathering, "", 0, 0) && (at = gathering->next++) < count;
+         gathering->done++)
+        gather_one(gathering, at, progress);
+    /* Only the caller's thread hears of a cancellation, so it listens until the others are done. */
+    while (is_caller && gathering->done < count && pause_briefly(&progress)) {
+    }
+}
+
+static void take_outcome(opscope_cluster *cluster, const char *path,
+                         const struct outcome *outcome) {
+    if (outcome->error) {
+        uint32_t reason = cluster_say(cluster, "%s", opscope_error_message(outcome->error));
+        CLUSTER_PUSH(cluster, skipped, (struct skipped){path, reason});
+        return;
+    }
+    size_t first = cluster->ranks.count;
+    cluster->out_of_memory |=
+        !rank_file_read(buffer_text(&outcome->summary), &cluster->texts, &cluster->ranks);
+    for (size_t row = first; row < cluster->ranks.count; row++)
+        cluster->ranks.items[row].path = path;
+}
+
+opscope_error *cluster_gather(opscope_cluster *cluster) {
+    const struct opscope_cluster_options *options = &cluster->options;
+    size_t count = cluster->profiles.count;
+    if (options->summaries)
+        RETURN_IF_ERROR(folder_create_writable(options->summaries));
+    uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct gathering gathering = {.cluster = cluster,
+                                  .outcomes = array_new(count, sizeof(struct outcome)),
+                                  .max_memory =
+                                      options->max_memory ? options->max_memory : machine / 2};
+    if (!gathering.outcomes)
+        return error_no_memory();
+    workers_run(options->jobs && options->jobs < count ? options->jobs : count, work, &gathering);
+    for (size_t at = 0; at < count; at++) {
+        if (!gathering.is_cancelled)
+            take_outcome(cluster, cluster->profiles.items[at], &gathering.outcomes[at]);
+        buffer_free(&gathering.outcomes[at].summary);
+        opscope_error_free(gathering.outcomes[at].error);
+    }
+    free(gathering.outcomes);
+    if (gathering.write_error)
+        CLUSTER_WARN(cluster, "not all summaries were kept: %s",
+                     opscope_error_message(gathering.write_error));
+    opscope_error_free(gathering.write_error);
+    return gathering.is_cancelled ? error_new(ECANCELED, "interrupted") : NULL;
+}

@@ -1,0 +1,137 @@
+/* What is kept of one rank's profile, and how it is made, written and read.
+ *
+ * Rows hold only 64-bit integers, with their texts first, so that one routine stores them all. */
+#ifndef CLUSTER_RANK_H
+#define CLUSTER_RANK_H
+
+#include "analyse/answers/summary.h"
+
+/* These keep a rank under 1 MB, however long its profile is. The earliest rows are kept. */
+enum {
+    RANK_MOST_STEPS = 1024,
+    RANK_MOST_COLLECTIVES = 4096,
+    RANK_MOST_OPERATORS = 16,
+};
+
+enum step_source {
+    STEPS_NONE, /* one period, numbered -1, stands for the whole profile */
+    STEPS_MARKED,
+    STEPS_FROM_OPTIMIZER,
+    STEPS_FROM_LOADER,
+    STEP_SOURCE_COUNT,
+};
+
+struct rank_facts {
+    int64_t host, platform, job;
+    int64_t number, world_size; /* -1 if not known */
+    int64_t device;             /* of a profile that holds several ranks; else -1 */
+    int64_t start, end;
+    int64_t step_source, all_steps, all_collectives;
+    int64_t misses_waiting; /* its collectives ran on a device that was not recorded */
+};
+
+/* On a device, these are the times of step_trace_time.csv. */
+struct rank_step {
+    int64_t number, duration;
+    int64_t computing, communication, exposed, free, stage, bubble, preparing;
+    int64_t data_loading, collecting; /* in which nothing else went on */
+    int64_t waiting, transfer;        /* from matching; added up over the collectives */
+};
+
+struct rank_collective {
+    int64_t group, operation;
+    int64_t sequence;          /* -1 if its backend gives none */
+    int64_t step;              /* a number, or -1 */
+    int64_t start, end, bytes; /* no bytes if they are not known */
+    int64_t group_size;        /* 0 if not known */
+    int64_t match;             /* from matching: a row, or NO_ROW */
+};
+
+struct rank_operator {
+    int64_t name, count, time;
+};
+
+/* As the vendor measured it. The ends are ranks within the group. */
+struct rank_link {
+    int64_t group, transport, source, destination, bytes, time;
+};
+
+struct rank_counter {
+    int64_t name, count;
+};
+
+struct rank {
+    struct rank_facts facts;
+    struct rank_step whole; /* with the work outside all steps */
+    ARRAY(struct rank_step) steps;
+    ARRAY(struct rank_collective) collectives; /* in order of start */
+    ARRAY(struct rank_operator) operators;     /* the most time first */
+    ARRAY(struct rank_link) links;
+    ARRAY(struct rank_counter) health; /* those that are not 0 */
+    /* Filled when ranks are put together: */
+    const char *path;
+    size_t run;
+    int64_t offset, uncertainty; /* how far its clock is ahead; an uncertainty of -1 is unknown */
+    bool is_judged, is_out_of_step;
+};
+
+void rank_free(struct rank *rank);
+
+/* The time in which the rank did not just communicate, and the part of it that has no name. */
+static inline int64_t step_own_time(const struct rank_step *step) {
+    return step->duration - step->exposed;
+}
+
+static inline int64_t step_host_time(const struct rank_step *step) {
+    return time_most(0,
+                     step_own_time(step) - step->computing - step->data_loading - step->collecting);
+}
+
+/* One rank in the making. Its texts are those of the model. */
+struct reduction {
+    struct model *model;
+    const struct summary *summary;
+    const struct device_breakdown *device; /* NULL for the host alone */
+    bool is_one_of_several;                /* in its profile */
+    struct rank rank;
+};
+
+/* These set the model's `out_of_memory`. The second needs the first, with none left out. */
+void reduce_collectives(struct reduction *reduction);
+void reduce_host_steps(struct reduction *reduction);
+/* Whether a range is an operator that does work of its own. */
+bool range_computes(const struct model *model, size_t row);
+
+/* One of allreduce, allgather, reducescatter, alltoall, barrier, broadcast, reduce, gather,
+ * scatter, sendrecv, send and recv; or NULL. */
+const char *operation_named(struct text name);
+bool operation_is_point_to_point(struct text operation);
+/* Whether no member can finish it before all have begun. */
+bool operation_synchronises(struct text operation);
+
+/* What a profile's files were like when it was summarised, and how they were read. */
+struct fingerprint {
+    uint64_t hash;
+    uint64_t memory; /* a guess at the bytes that reading it takes */
+};
+
+struct fingerprint rank_fingerprint(const char *path, const struct opscope_open_options *options);
+/* Reads a profile, and appends the summary of its rank or ranks. */
+opscope_error *rank_summarise(const char *path, const struct opscope_open_options *options,
+                              struct buffer *out);
+
+void rank_file_open(struct buffer *out, struct fingerprint fingerprint);
+void rank_file_add(struct buffer *out, const struct rank *rank, const struct pool *texts);
+void rank_file_close(struct buffer *out);
+/* Whether it is whole, of this release, and made from the files as they are now. */
+bool rank_file_is_current(struct text file, struct fingerprint fingerprint);
+
+struct ranks {
+    struct rank *items;
+    size_t count, capacity;
+};
+
+/* The file is current. False if there is no memory. */
+bool rank_file_read(struct text file, struct pool *texts, struct ranks *ranks);
+
+#endif

@@ -1,0 +1,238 @@
+/* Reducing a profile to the summary of its rank. */
+#include "analyse/answers/cut.h"
+#include "cluster/rank.h"
+#include "codec/json_read.h"
+#include "model/build.h"
+#include "read/read.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    MOST_NAME_BYTES = 200
+};
+
+/* A step runs from one range of the earliest such name to the next, which leaves out the start-up.
+ * Returns whether there are any. */
+static bool infer_steps(struct model *model, const char *prefix, bool from_ends) {
+    const struct ranges *ranges = &model->ranges;
+    uint32_t first = NO_ROW;
+    for (uint32_t row = 0; row < ranges->count; row++)
+        if (text_starts_with(model_text(model, ranges->name[row]), prefix) &&
+            (first == NO_ROW || ranges->start[row] < ranges->start[first]))
+            first = row;
+    if (first == NO_ROW)
+        return false;
+    const int64_t *moments = from_ends ? ranges->end : ranges->start;
+    for (uint32_t row = first + 1, last = first;
+         row < ranges->count && ranges->thread[row] == ranges->thread[first]; row++) {
+        if (ranges->name[row] != ranges->name[first] || ranges->start[row] < ranges->end[last])
+            continue;
+        MODEL_PUSH(model, steps,
+                   (struct step){.number = (int64_t)model->steps.count + 1,
+                                 .start = moments[last],
+                                 .end = moments[row]});
+        last = row;
+    }
+    return model->steps.count;
+}
+
+/* The model is not yet analysed. */
+static enum step_source find_steps(struct model *model) {
+    bool is_marked = model->steps.count;
+    for (size_t row = 0; !is_marked && row < model->ranges.count; row++)
+        is_marked = text_starts_with(model_text(model, model->ranges.name[row]), "ProfilerStep#");
+    if (is_marked || model->run.has_step_windows)
+        return is_marked ? STEPS_MARKED : STEPS_NONE;
+    return infer_steps(model, "Optimizer.step#", true)          ? STEPS_FROM_OPTIMIZER
+           : infer_steps(model, "enumerate(DataLoader)", false) ? STEPS_FROM_LOADER
+                                                                : STEPS_NONE;
+}
+
+static void add_table_row(struct rank_step *step, const struct step_time *table) {
+    step->computing += table->spent[OVERLAP_COMPUTING];
+    step->communication += table->spent[OVERLAP_COMMUNICATION];
+    step->exposed += table->spent[OVERLAP_EXPOSED];
+    step->free += table->spent[OVERLAP_FREE];
+    step->stage += table->stage;
+    step->bubble += table->bubble;
+    step->preparing += table->preparing;
+}
+
+/* The host can run ahead of the device, and a vendor's windows leave out idle time between steps,
+ * so a step lasts as long as the longer of the two sides. */
+static struct rank_step device_step(const struct period *period, const struct device_time *time) {
+    struct rank_step step = {.number = period->number,
+                             .duration =
+                                 time_most(device_time_whole(time), period->end - period->start)};
+    add_table_row(&step, &time->table);
+    int64_t unexplained = step.duration - device_time_whole(time);
+    int64_t *const parts[] = {&step.data_loading, &step.collecting};
+    const enum cause causes[] = {CAUSE_DATA_LOADING, CAUSE_GARBAGE_COLLECTION};
+    for (size_t at = 0; at < COUNT_OF(parts); at++) {
+        int64_t idle = time->idle[causes[at]];
+        int64_t more = time_least(unexplained, time_most(0, period->stalled[causes[at]] - idle));
+        *parts[at] = idle + more;
+        unexplained -= more;
+    }
+    return step;
+}
+
+static void reduce_device_steps(struct reduction *reduction) {
+    const struct summary *summary = reduction->summary;
+    struct rank *rank = &reduction->rank;
+    for (size_t at = 0; at < summary->periods.count; at++) {
+        struct rank_step step =
+            device_step(&summary->periods.items[at], &reduction->device->periods[at]);
+        reduction->model->out_of_memory |= !ARRAY_PUSH(rank->steps, step);
+        rank->whole.duration += step.duration;
+        rank->whole.data_loading += step.data_loading;
+        rank->whole.collecting += step.collecting;
+    }
+    add_table_row(&rank->whole, &reduction->device->sum.table);
+    add_table_row(&rank->whole, &reduction->device->outside.table);
+    rank->whole.duration += reduction->device->outside.table.stage;
+}
+
+/* Kernels that compute, or without a device, operators by their own time. */
+static void reduce_operators(struct reduction *reduction) {
+    struct model *model = reduction->model;
+    struct ranking ranking = {0};
+    for (size_t row = 0; reduction->device && row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        if (task->kind == TASK_COMPUTE &&
+            model->tracks.items[task->track].device == reduction->device->device)
+            ranking_add(&ranking, task_group_name(model, task), 0, task->end - task->start);
+    }
+    for (size_t row = 0; !reduction->device && row < model->ranges.count; row++)
+        if (range_computes(model, row))
+            ranking_add(&ranking, model->ranges.name[row], 0, model->ranges.self[row]);
+    model->out_of_memory |= !ranking_finish(&ranking);
+    for (size_t at = 0; at < ranking.rows.count && at < RANK_MOST_OPERATORS; at++) {
+        const struct ranked *row = &ranking.rows.items[at];
+        struct text name = model_text(model, row->name);
+        while (name.length > MOST_NAME_BYTES || (name.bytes[name.length] & 0xc0) == 0x80)
+            name.length--;
+        struct rank_operator kept = {model_intern(model, name), (int64_t)row->count, row->amount};
+        model->out_of_memory |= !ARRAY_PUSH(reduction->rank.operators, kept);
+    }
+    ranking_free(&ranking);
+}
+
+static int64_t millionths(double value) {
+    return fabs(value) < 1e12 ? llround(value * 1e6) : 0;
+}
+
+static void reduce_links(struct reduction *reduction) {
+    struct model *model = reduction->model;
+    struct pool keys = {0};
+    for (size_t at = 0; at < model->link_summaries.count && !model->out_of_memory; at++) {
+        const struct link *link = &model->link_summaries.items[at];
+        struct rank_link key = {.group = link->group, .transport = link->transport};
+        if (!text_ends_with(model_text(model, link->name), "-total") ||
+            !number_read_integer(model_text(model, link->source), &key.source) ||
+            !number_read_integer(model_text(model, link->destination), &key.destination))
+            continue;
+        uint32_t row = pool_intern(&keys, &key, sizeof key);
+        if (row == reduction->rank.links.count)
+            model->out_of_memory |= !ARRAY_PUSH(reduction->rank.links, key);
+        model->out_of_memory |= row == NO_ROW;
+        if (row < reduction->rank.links.count) {
+            reduction->rank.links.items[row].bytes += millionths(link->size);
+            reduction->rank.links.items[row].time += millionths(link->time);
+        }
+    }
+    pool_free(&keys);
+}
+
+static uint32_t find_job(struct model *model) {
+    for (size_t at = 0; at < model->metadata.count; at++)
+        if (text_is(model_text(model, model->metadata.items[at].key), "job_id"))
+            return model->metadata.items[at].json;
+    return 0;
+}
+
+static void reduce(struct reduction *reduction, enum step_source source, struct buffer *out) {
+    struct model *model = reduction->model;
+    struct rank *rank = &reduction->rank;
+    rank->facts = (struct rank_facts){
+        .host = model->run.host_name,
+        .platform = model->run.platform,
+        .job = find_job(model),
+        .number = model->run.rank,
+        .world_size = model->run.world_size,
+        .device = reduction->is_one_of_several ? reduction->device->device : -1,
+        .start = model->start,
+        .end = model->end,
+        .step_source = reduction->summary->has_steps ? source : STEPS_NONE,
+    };
+    reduce_collectives(reduction);
+    if (reduction->device)
+        reduce_device_steps(reduction);
+    else
+        reduce_host_steps(reduction);
+    reduce_operators(reduction);
+    reduce_links(reduction);
+    for (size_t at = 0; at < HEALTH_COUNT; at++) {
+        struct rank_counter counter = {model_intern(model, text_of(health_descriptions[at].name)),
+                                       (int64_t)model->health[at]};
+        model->out_of_memory |= counter.count && !ARRAY_PUSH(rank->health, counter);
+    }
+    /* A profile that has only tables tells its time through its collectives alone. */
+    if (!model_event_count(model) && rank->collectives.count) {
+        rank->facts.start = rank->collectives.items[0].start;
+        rank->facts.end = rank->collectives.items[rank->collectives.count - 1].end;
+    }
+    rank->facts.all_steps = (int64_t)rank->steps.count;
+    rank->facts.all_collectives = (int64_t)rank->collectives.count;
+    rank->steps.count = (size_t)time_least(rank->facts.all_steps, RANK_MOST_STEPS);
+    rank->collectives.count =
+        (size_t)time_least(rank->facts.all_collectives, RANK_MOST_COLLECTIVES);
+    if (!model->out_of_memory)
+        rank_file_add(out, rank, &model->texts);
+    rank_free(rank);
+}
+
+/* An export of Nsight Systems can hold all ranks of a machine, each with a device of its own. */
+static bool holds_several_ranks(const struct summary *summary) {
+    const struct model *model = summary->model;
+    bool has_several_owners = false;
+    for (size_t row = 1; row < model->tracks.count; row++)
+        has_several_owners |= model->tracks.items[row].pid != model->tracks.items[0].pid;
+    return has_several_owners && model->run.rank < 0 && summary->devices.count > 1;
+}
+
+static opscope_error *summarise(struct model *model, const char *path, struct buffer *out) {
+    enum step_source source = find_steps(model);
+    RETURN_IF_ERROR(analyse(model));
+    if (!model_event_count(model) && !model->step_times.count)
+        return error_new(EBADMSG, "%s is empty: it has no operators, kernels or steps", path);
+    struct summary summary;
+    opscope_error *error = summary_make_times(&summary, model);
+    bool is_several = !error && holds_several_ranks(&summary);
+    for (size_t at = 0; !error && at < (is_several ? summary.devices.count : 1); at++) {
+        struct reduction reduction = {
+            .model = model,
+            .summary = &summary,
+            .device = is_several ? &summary.devices.items[at] : summary.busiest,
+            .is_one_of_several = is_several,
+        };
+        reduce(&reduction, source, out);
+    }
+    summary_free(&summary);
+    return error;
+}
+
+opscope_error *rank_summarise(const char *path, const struct opscope_open_options *options,
+                              struct buffer *out) {
+    struct model model;
+    rank_file_open(out, rank_fingerprint(path, options));
+    opscope_error *error = model_init(&model);
+    error = error ? error : read_source(&(struct opscope_source){.path = path}, options, &model);
+    error = error ? error : summarise(&model, path, out);
+    rank_file_close(out);
+    if (!error && (model.out_of_memory || out->failed))
+        error = error_no_memory();
+    model_free(&model);
+    return error;
+}

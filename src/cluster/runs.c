@@ -1,0 +1,277 @@
+/* Telling apart the jobs and cycles in a folder, choosing one, and finding what it lacks. */
+#include "analyse/answers/figures.h"
+#include "cluster/cluster.h"
+#include "read/read.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    MOST_NAMED = 10 /* warnings of one kind */
+};
+
+/* The digits after the last "rank" in the file's name, or -1. */
+static int64_t number_in_name(const char *path) {
+    int64_t number = -1;
+    for (const char *at = path_name(path); (at = strcasestr(at, "rank"));) {
+        at += strlen("rank");
+        at += *at == '_' || *at == '-';
+        if (isdigit((unsigned char)*at) && strspn(at, "0123456789") < 8)
+            number = strtoll(at, NULL, 10);
+    }
+    return number;
+}
+
+static struct interval steps_of(const struct rank *rank) {
+    if (rank->facts.step_source != STEPS_MARKED || !rank->steps.count)
+        return (struct interval){-1, -1};
+    return (struct interval){rank->steps.items[0].number,
+                             rank->steps.items[0].number + rank->facts.all_steps - 1};
+}
+
+/* Unknown values agree with any. */
+static bool may_belong(const struct cluster_run *run, const struct rank *rank) {
+    struct interval steps = steps_of(rank);
+    const struct rank_facts *facts = &rank->facts;
+    return (run->world_size < 0 || facts->world_size < 0 || run->world_size == facts->world_size) &&
+           (!run->job || !facts->job || run->job == facts->job) &&
+           (run->first_step < 0 || steps.start < 0 ||
+            (steps.start <= run->last_step && run->first_step <= steps.end));
+}
+
+static void absorb(struct cluster_run *run, const struct rank *rank) {
+    struct interval steps = steps_of(rank);
+    run->world_size = time_most(run->world_size, rank->facts.world_size);
+    run->job = run->job ? run->job : rank->facts.job;
+    run->end = time_most(run->end, rank->facts.end);
+    run->first_step = run->first_step < 0 ? steps.start : run->first_step;
+    run->last_step = time_most(run->last_step, steps.end);
+}
+
+/* What each run has so far, by (value, run). */
+struct claims {
+    struct map numbers, hosts;
+};
+
+/* A rank that was not recorded at the same time may still belong, if its clock is off. That cannot
+ * be if the run has its number or its host already. */
+static bool may_be_skewed(const struct claims *claims, uint32_t run, const struct rank *rank) {
+    return rank->facts.number >= 0 &&
+           map_get(&claims->numbers, (uint64_t)rank->facts.number, run) == NO_ROW &&
+           (!rank->facts.host ||
+            map_get(&claims->hosts, (uint64_t)rank->facts.host, run) == NO_ROW);
+}
+
+/* The ranks are in order of start. Those that were recorded together come first. */
+static void group_by_time(opscope_cluster *cluster) {
+    FOR_EACH_RANK (rank, cluster) {
+        const struct cluster_run *runs = cluster->runs.items;
+        size_t later = cluster->runs.count;
+        while (later &&
+               !(rank->facts.start <= runs[later - 1].end && may_belong(&runs[later - 1], rank)))
+            later--;
+        if (!later) {
+            struct cluster_run run = {.world_size = -1,
+                                      .start = rank->facts.start,
+                                      .end = rank->facts.end,
+                                      .first_step = -1,
+                                      .last_step = -1,
+                                      .example = rank->path};
+            CLUSTER_PUSH(cluster, runs, run);
+            later = cluster->runs.count;
+        }
+        if (cluster->out_of_memory)
+            return;
+        rank->run = later - 1;
+        absorb(&cluster->runs.items[rank->run], rank);
+    }
+}
+
+static int compare_runs_and_starts(const void *a, const void *b) {
+    const struct rank *left = a, *right = b;
+    if (left->run != right->run)
+        return COMPARE(left->run, right->run);
+    int order = COMPARE(left->facts.start, right->facts.start);
+    order = order ? order : strcmp(left->path, right->path);
+    return order ? order : COMPARE(left->facts.device, right->facts.device);
+}
+
+static bool may_all_join(const opscope_cluster *cluster, const struct claims *claims, uint32_t run,
+                         const struct rank *first, const struct rank *end) {
+    for (const struct rank *rank = first; rank < end; rank++)
+        if (!may_be_skewed(claims, run, rank) || !may_belong(&cluster->runs.items[run], rank))
+            return false;
+    return true;
+}
+
+/* Joins each group to the earliest run that it may complete, and numbers the runs again. */
+static void join_skewed_groups(opscope_cluster *cluster) {
+    struct claims claims = {0};
+    struct cluster_run *runs = cluster->runs.items;
+    struct rank *ranks = cluster->ranks.items, *all_end = ranks + cluster->ranks.count;
+    uint32_t count = 0;
+    for (struct rank *first = ranks, *end = ranks; first < all_end; first = end) {
+        while (end < all_end && end->run == first->run)
+            end++;
+        uint32_t run = 0;
+        while (run < count && !may_all_join(cluster, &claims, run, first, end))
+            run++;
+        if (run == count)
+            runs[count++] = runs[first->run];
+        else
+            runs[run].skew = time_most(runs[run].skew, first->facts.start - runs[run].start);
+        for (struct rank *rank = first; rank < end; rank++) {
+            uint64_t number = (uint64_t)rank->facts.number;
+            rank->run = run;
+            absorb(&runs[run], rank);
+            runs[run].ranks +=
+                rank->facts.number < 0 || map_get(&claims.numbers, number, run) == NO_ROW;
+            cluster->out_of_memory |= !map_put(&claims.numbers, number, run, 0) ||
+                                      !map_put(&claims.hosts, (uint64_t)rank->facts.host, run, 0);
+        }
+    }
+    cluster->runs.count = count;
+    map_free(&claims.numbers);
+    map_free(&claims.hosts);
+}
+
+static int compare_numbers(const void *a, const void *b) {
+    const struct rank *left = a, *right = b;
+    int order = COMPARE(left->facts.number, right->facts.number);
+    /* Of two files of one rank, the sounder one comes first. */
+    if (!order && left->facts.number >= 0)
+        order = COMPARE(left->health.count, right->health.count);
+    order = order ? order : strverscmp(left->path, right->path);
+    return order ? order : COMPARE(left->facts.device, right->facts.device);
+}
+
+static void skip(opscope_cluster *cluster, struct rank *rank, uint32_t reason) {
+    CLUSTER_PUSH(cluster, skipped, (struct skipped){rank->path, reason});
+    rank_free(rank);
+}
+
+static void keep_chosen_ranks(opscope_cluster *cluster) {
+    struct rank *ranks = cluster->ranks.items;
+    array_sort(ranks, cluster->ranks.count, sizeof *ranks, compare_numbers);
+    bool has_numbers = false;
+    FOR_EACH_RANK (rank, cluster)
+        has_numbers |= rank->run == cluster->chosen_run && rank->facts.number >= 0;
+    size_t kept = 0;
+    FOR_EACH_RANK (rank, cluster) {
+        if (!has_numbers)
+            rank->facts.number = (int64_t)kept;
+        if (rank->run != cluster->chosen_run)
+            rank_free(rank);
+        else if (rank->facts.number < 0)
+            skip(cluster, rank,
+                 cluster_say(cluster, "%s names no rank; put rank<N> in its name", rank->path));
+        else if (kept && ranks[kept - 1].facts.number == rank->facts.number)
+            skip(cluster, rank,
+                 cluster_say(cluster,
+                             "%s is a duplicate of rank %" PRId64 ", which is taken from %s",
+                             rank->path, rank->facts.number, ranks[kept - 1].path));
+        else
+            ranks[kept++] = *rank;
+    }
+    cluster->ranks.count = kept;
+    if (!has_numbers && kept > 1)
+        CLUSTER_WARN(cluster,
+                     "the profiles name no ranks, so they are numbered by name and device");
+}
+
+static void find_missing(opscope_cluster *cluster) {
+    int64_t next = 0, world_size = cluster->runs.items[cluster->chosen_run].world_size;
+    FOR_EACH_RANK (rank, cluster) {
+        if (rank->facts.number > next)
+            CLUSTER_PUSH(cluster, missing, (struct interval){next, rank->facts.number - 1});
+        next = rank->facts.number + 1;
+    }
+    if (world_size > next)
+        CLUSTER_PUSH(cluster, missing, (struct interval){next, world_size - 1});
+    struct buffer list = {0};
+    for (size_t at = 0; at < cluster->missing.count && at < MOST_NAMED; at++) {
+        struct interval span = cluster->missing.items[at];
+        buffer_printf(&list, "%s%" PRId64, at ? ", " : "", span.start);
+        if (span.end > span.start)
+            buffer_printf(&list, "-%" PRId64, span.end);
+    }
+    if (list.length)
+        CLUSTER_WARN(cluster, "missing rank(s): %.*s%s", (int)list.length, list.bytes,
+                     cluster->missing.count > MOST_NAMED ? ", ..." : "");
+    buffer_free(&list);
+}
+
+/* A file that is too damaged to be recognised may be the one that a missing rank wrote. */
+static void name_unreadable_files(opscope_cluster *cluster, const char *folder) {
+    static const char *const suffixes[] = {".json", ".gz", ".zst", ".sqlite", ".nsys-rep"};
+    opscope_error_free(path_is_folder(folder) ? folder_list(folder, &cluster->neighbours) : NULL);
+    for (size_t at = 0; at < cluster->neighbours.count; at++) {
+        const char *path = cluster->neighbours.items[at];
+        bool is_likely = false;
+        for (size_t suffix = 0; suffix < COUNT_OF(suffixes); suffix++)
+            is_likely |= text_ends_with(text_of(path), suffixes[suffix]);
+        if (!is_likely || strcmp(path_name(path), OPSCOPE_CLUSTER_JSON) == 0)
+            continue;
+        struct paths found = {0};
+        opscope_error *error = read_find_profiles(path, &found);
+        if (error)
+            CLUSTER_PUSH(
+                cluster, skipped,
+                (struct skipped){path, cluster_say(cluster, "%s", opscope_error_message(error))});
+        opscope_error_free(error);
+        paths_free(&found);
+    }
+}
+
+static void warn_of_files(opscope_cluster *cluster) {
+    const struct cluster_run *run = &cluster->runs.items[cluster->chosen_run];
+    for (size_t at = 0; at < cluster->skipped.count && at < MOST_NAMED; at++)
+        CLUSTER_WARN(cluster, "left out: %s",
+                     cluster_text(cluster, cluster->skipped.items[at].reason).bytes);
+    if (cluster->skipped.count > MOST_NAMED)
+        CLUSTER_WARN(cluster, "%zu more files were left out; the JSON names them",
+                     cluster->skipped.count - MOST_NAMED);
+    if (cluster->runs.count > 1)
+        CLUSTER_WARN(cluster,
+                     "there are %zu runs here, from different jobs or cycles; this is run %zu, and "
+                     "--run N chooses another",
+                     cluster->runs.count, cluster->chosen_run + 1);
+    if (run->skew)
+        CLUSTER_WARN(
+            cluster,
+            "by their clocks the ranks were recorded up to %s apart; they are taken for one "
+            "job whose clocks differ, so check that they are",
+            say_time((double)run->skew).text);
+}
+
+opscope_error *cluster_choose_run(opscope_cluster *cluster, const char *path) {
+    if (!cluster->ranks.count)
+        return error_new(EBADMSG, "no rank can be read: %s",
+                         cluster->skipped.count
+                             ? cluster_text(cluster, cluster->skipped.items[0].reason).bytes
+                             : path);
+    FOR_EACH_RANK (rank, cluster)
+        if (rank->facts.number < 0 && rank->facts.device < 0)
+            rank->facts.number = number_in_name(rank->path);
+    struct ranks *ranks = &cluster->ranks;
+    array_sort(ranks->items, ranks->count, sizeof *ranks->items, compare_runs_and_starts);
+    group_by_time(cluster);
+    if (cluster->out_of_memory)
+        return error_no_memory();
+    array_sort(ranks->items, ranks->count, sizeof *ranks->items, compare_runs_and_starts);
+    join_skewed_groups(cluster);
+    for (size_t at = 0; at < cluster->runs.count; at++)
+        if (cluster->runs.items[at].ranks >= cluster->runs.items[cluster->chosen_run].ranks)
+            cluster->chosen_run = at;
+    if (cluster->options.run > cluster->runs.count)
+        return error_new(ERANGE, "there is no run %u; %s holds %zu", cluster->options.run, path,
+                         cluster->runs.count);
+    cluster->chosen_run = cluster->options.run ? cluster->options.run - 1 : cluster->chosen_run;
+    keep_chosen_ranks(cluster);
+    find_missing(cluster);
+    if (cluster->missing.count || cluster->runs.items[cluster->chosen_run].world_size < 0)
+        name_unreadable_files(cluster, path);
+    warn_of_files(cluster);
+    return NULL;
+}

@@ -1,0 +1,302 @@
+/* Which ranks hold the others up.
+ *
+ * Collectives make all ranks' steps equally long, so a slow rank shows in its own time: the step
+ * less the time in which it only communicates. That needs neither matched collectives nor aligned
+ * clocks, and does not accuse a rank that is late only because it waited in another group. */
+#include "analyse/answers/figures.h"
+#include "cluster/cluster.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+const struct slowness_label slowness_labels[SLOWNESS_COUNT] = {
+    [SLOW_COMPUTE] = {"compute", "computing",
+                      "Compare its shapes and its share of the model with another rank's, using "
+                      "opscope diff. If they are equal, check its device's clock and temperature."},
+    [SLOW_DATA_LOADING] = {"data_loading", "data loading",
+                           "Check its shard of the data and its storage, and give its DataLoader "
+                           "more workers."},
+    [SLOW_COLLECTING] =
+        {"gc", "garbage collection",
+         "Call gc.freeze() after start-up, or turn the collector off and collect on "
+         "all ranks in the same step."},
+    [SLOW_HOST] = {"host", "host work",
+                   "Look for logging, saving or synchronising that only this rank does, and for "
+                   "other processes on its cores."},
+    [SLOW_LINK] =
+        {"link", "a slow link",
+         "Check the cables, switches and network cards of its host, and where it is placed."},
+};
+
+/* Shares of a step. One or two steps cannot show the noise, so they need more. */
+#define LEAST_SHARE 0.05
+#define LEAST_SHARE_OF_FEW 0.10
+#define LEAST_SHARE_OF_SOME 0.10 /* for a rank that is late only now and then */
+
+enum {
+    OWN_TIME = OWN_SLOWNESS_COUNT,
+    PART_COUNT,
+    FEW_STEPS = 2,
+};
+
+static int64_t part_of(const struct rank_step *step, size_t part) {
+    const int64_t parts[PART_COUNT] = {
+        [SLOW_COMPUTE] = step->computing,     [SLOW_DATA_LOADING] = step->data_loading,
+        [SLOW_COLLECTING] = step->collecting, [SLOW_HOST] = step_host_time(step),
+        [OWN_TIME] = step_own_time(step),
+    };
+    return parts[part];
+}
+
+/* One step on all ranks: of each part, the values around the median of all but one rank. */
+struct round {
+    int64_t lower[PART_COUNT], upper[PART_COUNT];
+};
+
+/* The median of the other ranks. */
+static int64_t usual_part(const struct round *round, const struct rank_step *step, size_t part) {
+    return part_of(step, part) > round->lower[part] ? round->lower[part] : round->upper[part];
+}
+
+struct trial {
+    opscope_cluster *cluster;
+    ARRAY(struct round) rounds;
+    struct map rounds_by_number;
+    ARRAY(int64_t) values; /* scratch, with room for all steps of all ranks */
+    double noise;          /* of a rank's own time in a step, as a standard deviation */
+};
+
+/* NULL if no other rank has the step. */
+static const struct round *round_of(const struct trial *trial, const struct rank_step *step) {
+    uint32_t row = map_get(&trial->rounds_by_number, (uint64_t)step->number, 0);
+    return row < trial->rounds.count ? &trial->rounds.items[row] : NULL;
+}
+
+static void add_round(struct trial *trial, const struct sort_key *steps, size_t count) {
+    opscope_cluster *cluster = trial->cluster;
+    int64_t *values = trial->values.items;
+    struct round round;
+    for (size_t part = 0; part < PART_COUNT; part++) {
+        for (size_t at = 0; at < count; at++)
+            values[at] =
+                part_of(&cluster->ranks.items[steps[at].row].steps.items[steps[at].payload], part);
+        lower_median(values, count);
+        round.lower[part] = values[(count - 2) / 2];
+        round.upper[part] = values[(count - 2) / 2 + 1];
+    }
+    cluster->out_of_memory |= !map_put(&trial->rounds_by_number, (uint64_t)steps->key, 0,
+                                       (uint32_t)trial->rounds.count) ||
+                              !ARRAY_PUSH(trial->rounds, round);
+}
+
+static void find_rounds(struct trial *trial) {
+    opscope_cluster *cluster = trial->cluster;
+    ARRAY(struct sort_key) steps = {0};
+    FOR_EACH_RANK (rank, cluster)
+        for (uint32_t at = 0; rank->is_judged && at < rank->steps.count; at++)
+            cluster->out_of_memory |=
+                !ARRAY_PUSH(steps, (struct sort_key){rank->steps.items[at].number,
+                                                     (uint32_t)(rank - cluster->ranks.items), at});
+    cluster->out_of_memory |=
+        !sort_keys(steps.items, steps.count) || !ARRAY_RESERVE(trial->values, steps.count + 1);
+    for (size_t first = 0, end = 0; !cluster->out_of_memory && first < steps.count; first = end) {
+        while (end < steps.count && steps.items[end].key == steps.items[first].key)
+            end++;
+        if (end - first > 1)
+            add_round(trial, steps.items + first, end - first);
+    }
+    free(steps.items);
+}
+
+/* Puts the rank's excess in each shared step into `values`, and returns how many there are. */
+static size_t list_excesses(const struct trial *trial, const struct rank *rank, size_t part,
+                            int64_t *values) {
+    size_t count = 0;
+    for (size_t at = 0; rank->is_judged && at < rank->steps.count; at++) {
+        const struct rank_step *step = &rank->steps.items[at];
+        const struct round *round = round_of(trial, step);
+        if (round)
+            values[count++] = part_of(step, part) - usual_part(round, step, part);
+    }
+    return count;
+}
+
+/* From the changes between one step and the next, in which a rank's steady slowness cancels out. */
+static void measure_noise(struct trial *trial) {
+    const double median_change_of_normal = 0.954;
+    size_t count = 0;
+    FOR_EACH_RANK (rank, trial->cluster) {
+        int64_t *own = trial->values.items + count;
+        for (size_t at = 1, steps = list_excesses(trial, rank, OWN_TIME, own); at < steps;
+             at++, count++)
+            own[at - 1] = llabs(own[at] - own[at - 1]);
+    }
+    trial->noise =
+        count ? (double)lower_median(trial->values.items, count) / median_change_of_normal : 0;
+}
+
+/* A rank against the others, over the steps that they share. */
+struct record {
+    size_t steps, late_steps, very_late_steps;
+    int64_t typical_step, all_steps;
+    int64_t typical[PART_COUNT], sum[PART_COUNT]; /* excesses */
+    int64_t own[PART_COUNT];
+};
+
+static struct record find_record(const struct trial *trial, const struct rank *rank) {
+    struct record record = {0};
+    int64_t *values = trial->values.items;
+    for (size_t at = 0; rank->is_judged && at < rank->steps.count; at++) {
+        const struct rank_step *step = &rank->steps.items[at];
+        const struct round *round = round_of(trial, step);
+        if (!round)
+            continue;
+        record.all_steps += values[record.steps++] = step->duration;
+        for (size_t part = 0; part < PART_COUNT; part++) {
+            record.own[part] += part_of(step, part);
+            record.sum[part] += part_of(step, part) - usual_part(round, step, part);
+        }
+        double excess = (double)(step_own_time(step) - usual_part(round, step, OWN_TIME));
+        record.late_steps += excess > LEAST_SHARE / 2 * (double)step->duration;
+        record.very_late_steps += excess > fmax(0.25 * (double)step->duration, 6 * trial->noise);
+    }
+    if (!record.steps)
+        return record;
+    record.typical_step = lower_median(values, record.steps);
+    for (size_t part = 0; part < PART_COUNT; part++)
+        record.typical[part] = lower_median(values, list_excesses(trial, rank, part, values));
+    return record;
+}
+
+static enum slowness largest_part(const int64_t *excesses) {
+    enum slowness largest = SLOW_COMPUTE;
+    for (enum slowness part = largest; part < OWN_SLOWNESS_COUNT; part++)
+        largest = excesses[part] > excesses[largest] ? part : largest;
+    return largest;
+}
+
+static bool is_always_late(const struct trial *trial, const struct record *record) {
+    double share = record->steps > FEW_STEPS ? LEAST_SHARE : LEAST_SHARE_OF_FEW;
+    /* Ranks that share cores are late in turns that last, which more steps do not average out. */
+    double noise = trial->noise * fmax(1.5, 5 / sqrt((double)record->steps));
+    return (double)record->typical[OWN_TIME] > fmax(share * (double)record->typical_step, noise) &&
+           4 * record->late_steps >= 3 * record->steps;
+}
+
+/* A stall that the profile shows is believed even if it came once. Other delays must come back. */
+static bool is_sometimes_late(const struct record *record) {
+    enum slowness cause = largest_part(record->sum);
+    int64_t excess = record->sum[cause], usual = record->own[cause] - excess;
+    double least = LEAST_SHARE_OF_SOME * (double)record->all_steps;
+    if ((double)excess <= least || (double)record->sum[OWN_TIME] <= least)
+        return false;
+    bool is_stall = cause == SLOW_DATA_LOADING || cause == SLOW_COLLECTING;
+    return is_stall ? record->very_late_steps && excess > 3 * usual : record->very_late_steps >= 3;
+}
+
+static int64_t time_of_operator(const struct rank *rank, int64_t name) {
+    for (size_t at = 0; at < rank->operators.count; at++)
+        if (rank->operators.items[at].name == name)
+            return rank->operators.items[at].time;
+    /* It took less than the last one that was kept. */
+    return rank->operators.count < RANK_MOST_OPERATORS
+               ? 0
+               : rank->operators.items[rank->operators.count - 1].time;
+}
+
+static void add_slowest_operator(const struct trial *trial, const struct rank *slow,
+                                 struct buffer *out) {
+    enum {
+        SAMPLED_RANKS = 32
+    };
+    const struct ranks *ranks = &trial->cluster->ranks;
+    const struct rank_operator *worst = NULL;
+    int64_t most = 0, others[SAMPLED_RANKS];
+    for (size_t at = 0; at < slow->operators.count; at++) {
+        const struct rank_operator *own = &slow->operators.items[at];
+        size_t count = 0;
+        for (size_t row = 0; row < ranks->count; row += ranks->count / SAMPLED_RANKS + 1)
+            if (ranks->items[row].is_judged && &ranks->items[row] != slow &&
+                ranks->items[row].operators.count)
+                others[count++] = time_of_operator(&ranks->items[row], own->name);
+        int64_t excess = count ? own->time - lower_median(others, count) : 0;
+        worst = excess > most ? own : worst;
+        most = time_most(most, excess);
+    }
+    if (worst)
+        buffer_printf(out, " In all, %s takes %s more than there.",
+                      cluster_text(trial->cluster, worst->name).bytes, say_time((double)most).text);
+}
+
+static void judge(struct trial *trial, const struct rank *rank) {
+    opscope_cluster *cluster = trial->cluster;
+    struct record record = find_record(trial, rank);
+    if (!record.steps)
+        return;
+    cluster->judged++;
+    bool is_steady = is_always_late(trial, &record);
+    if (!is_steady && !is_sometimes_late(&record))
+        return;
+    int64_t steps = (int64_t)record.steps;
+    enum slowness cause = largest_part(is_steady ? record.typical : record.sum);
+    struct buffer evidence = {0};
+    buffer_printf(&evidence, "It spends %s%s on %s, and the typical rank %s.",
+                  say_time((double)record.own[cause] / (double)steps).text,
+                  rank->facts.step_source ? " a step" : "", slowness_labels[cause].title,
+                  say_time((double)(record.own[cause] - record.sum[cause]) / (double)steps).text);
+    if (cause == SLOW_COMPUTE)
+        add_slowest_operator(trial, rank, &evidence);
+    struct straggler straggler = {
+        .rank = (uint32_t)(rank - cluster->ranks.items),
+        .cause = cause,
+        .delay = is_steady ? record.typical[OWN_TIME] : record.sum[OWN_TIME] / steps,
+        .of = is_steady ? record.typical_step : record.all_steps / steps,
+        .late_steps = record.late_steps,
+        .steps = record.steps,
+        .evidence =
+            cluster_say(cluster, "%.*s", (int)evidence.length, buffer_text(&evidence).bytes),
+    };
+    CLUSTER_PUSH(cluster, stragglers, straggler);
+    buffer_free(&evidence);
+}
+
+/* Events that are lost would look like time spent on the host. */
+static bool has_lost_events(const opscope_cluster *cluster, const struct rank *rank) {
+    static const enum health_counter losses[] = {HEALTH_DROPPED_EVENTS, HEALTH_DAMAGED_PARTS,
+                                                 HEALTH_CUT_OFF_FILES, HEALTH_LOST_DEVICE_RECORDS};
+    for (size_t at = 0; at < COUNT_OF(losses); at++)
+        if (rank_health(cluster, rank, losses[at]))
+            return true;
+    return false;
+}
+
+static bool misses_waiting(const opscope_cluster *cluster, const struct rank *rank) {
+    return rank->facts.misses_waiting && !has_lost_events(cluster, rank);
+}
+
+static bool has_too_many_steps(const opscope_cluster *cluster, const struct rank *rank) {
+    return rank->facts.all_steps > (int64_t)rank->steps.count;
+}
+
+void cluster_find_slow_ranks(opscope_cluster *cluster) {
+    struct trial trial = {.cluster = cluster};
+    FOR_EACH_RANK (rank, cluster)
+        rank->is_judged = !has_lost_events(cluster, rank);
+    find_rounds(&trial);
+    if (!cluster->out_of_memory) {
+        measure_noise(&trial);
+        FOR_EACH_RANK (rank, cluster)
+            judge(&trial, rank);
+    }
+    free(trial.rounds.items);
+    free(trial.values.items);
+    map_free(&trial.rounds_by_number);
+    cluster_warn_of_ranks(
+        cluster, has_lost_events,
+        "damaged, cut off or short of events, and so not compared with the others");
+    cluster_warn_of_ranks(cluster, misses_waiting,
+                          "collectives ran on a device that was not recorded, so waiting cannot be "
+                          "seen and a slow rank may be missed; record device activity");
+    _Static_assert(RANK_MOST_STEPS == 1024, "the warning has the number");
+    cluster_warn_of_ranks(cluster, has_too_many_steps, "only the first 1,024 steps are compared");
+}

@@ -1,0 +1,18 @@
+/* All ranks together, as text for a terminal and as JSON. */
+#ifndef WRITE_CLUSTER_CLUSTER_H
+#define WRITE_CLUSTER_CLUSTER_H
+
+#include "cluster/cluster.h"
+#include "write/answers/answers.h"
+
+/* The style's `steps` is the most for each rank. A lack of memory shows in `out->failed`. */
+void cluster_add_json(struct buffer *out, const opscope_cluster *cluster,
+                      const struct answer_style *style);
+void cluster_add_text(struct buffer *out, const opscope_cluster *cluster,
+                      const struct answer_style *style);
+
+static inline double bytes_per_second(int64_t bytes, int64_t ns) {
+    return ns > 0 ? (double)bytes * 1e9 / (double)ns : 0;
+}
+
+#endif

@@ -1,0 +1,218 @@
+// Many ranks: the slow ones, a heat map of ranks by steps, and the communication matrix.
+
+const SLOWNESS_TITLES = {
+  compute: "computing",
+  data_loading: "data loading",
+  gc: "garbage collection",
+  host: "host work",
+  link: "a slow link",
+};
+const ownTime = (time) => time.duration_us - time.exposed_communication_us;
+const sayBandwidth = sayRate("B/s");
+const rankTitle = ({ rank, host }) => `Rank ${rank}${host ? ` on ${host}` : ""}`;
+
+function sayRanks(ranks) {
+  const spans = [];
+  for (const rank of ranks) {
+    if (spans.at(-1)?.[1] === rank - 1) spans.at(-1)[1] = rank;
+    else spans.push([rank, rank]);
+  }
+  const texts = spans.map(([first, last]) => (first === last ? `${first}` : `${first}–${last}`));
+  return texts.slice(0, 12).join(", ") + (texts.length > 12 ? ", …" : "");
+}
+
+// A grid is {rows, columns, values, say, describe(row, column), across, down}, where rows and columns
+// are labels and a missing value is undefined. Cells that share a pixel show the largest of them.
+function heatMap(label, grid) {
+  const { rows, columns, values, say } = grid;
+  const known = values.flat().filter((value) => value !== undefined);
+  const most = known.reduce((largest, value) => Math.max(largest, value), 0);
+  const [left, top] = [AXIS_WIDTH, 22];
+  const rowHeight = Math.min(26, 560 / rows.length);
+  const columnWidth = (width) => Math.min(110, (width - left) / columns.length);
+  const paint = (context, width) => {
+    const across = columnWidth(width);
+    const gap = across > 6 && rowHeight > 6 ? 1 : 0;
+    const cells = values.flatMap((line, row) => line.map((value, column) => ({ value, row, column })));
+    const [page, ink, text, card] = ["shade", "blue", "text", "card"].map(cssValue);
+    context.textAlign = "center";
+    for (const { value, row, column } of cells.filter((c) => c.value !== undefined).sort((a, b) => a.value - b.value)) {
+      const box = [left + column * across, top + row * rowHeight, Math.max(across - gap, 1), Math.max(rowHeight - gap, 1)];
+      for (const [colour, alpha] of [[page, 1], [ink, shareOf(value, most)]]) {
+        [context.fillStyle, context.globalAlpha] = [colour, alpha];
+        context.fillRect(...box);
+      }
+      [context.fillStyle, context.globalAlpha] = [shareOf(value, most) > 0.7 ? card : text, 1];
+      if (across > 62 && rowHeight > 15 && value) context.fillText(say(value), box[0] + across / 2, box[1] + rowHeight / 2);
+    }
+    context.fillStyle = cssValue("muted");
+    const [columnStride, rowStride] = [Math.ceil(44 / across), Math.ceil(14 / rowHeight)];
+    columns.forEach((name, at) => at % columnStride || context.fillText(name, left + (at + 0.5) * across, top / 2));
+    context.textAlign = "right";
+    rows.forEach((name, at) => at % rowStride || context.fillText(name, left - 8, top + (at + 0.5) * rowHeight));
+  };
+  const canvas = chart(label, () => top + rows.length * rowHeight + 8, paint);
+  addTooltip(canvas, ({ offsetX, offsetY }) => {
+    const row = Math.floor((offsetY - top) / rowHeight);
+    const column = Math.floor((offsetX - left) / columnWidth(canvas.clientWidth));
+    const value = values[row]?.[column];
+    return value === undefined ? null : [grid.describe(row, column), say(value)];
+  });
+  return [canvas, note(`${grid.remark} The strongest colour is ${say(most)}.`)];
+}
+
+// Views are {title, grid()}.
+function heatMaps(id, views) {
+  const holder = make(".stack");
+  const chooser = tabs(views, ({ title, grid }) => holder.replaceChildren(...heatMap(title, grid())));
+  return make(".card", { id }, make(".tools", chooser), holder);
+}
+
+function slowRankCard(slow) {
+  const meter = make("", { style: { width: `${100 * Math.min(slow.share, 1)}%`, background: "var(--amber)" } });
+  const often = slow.late_steps !== null && slow.steps > 1 ? ` It is late in ${slow.late_steps} of ${slow.steps} steps.` : "";
+  return make(
+    ".card.finding",
+    make(".saving", make("b", sayUs(slow.delay_us)), note("a step"), make(".bar.thin", meter), note(`${sayShare(slow.share)} of the time`)),
+    make(
+      ".stack",
+      make("h3", `${rankTitle(slow)}: ${SLOWNESS_TITLES[slow.cause]}`),
+      make("p", slow.evidence.replace(/(\d) us\b/g, "$1 µs") + often),
+      make("p.remedy", make("b", "Remedy: "), slow.remedy),
+    ),
+  );
+}
+
+addSection("slow-ranks", "Slow ranks", "cluster", (cluster) => {
+  const { ranks, slow_ranks: slow, warnings, missing_ranks: missing } = cluster;
+  const name = cluster.name.replace(/\/+$/, "").split("/").pop() || "Job";
+  const hosts = new Set(ranks.map(({ host }) => host).filter(Boolean)).size;
+  const all = (key) => sumOf(ranks, ({ total }) => total[key]);
+  const platforms = [...new Set(ranks.map(({ platform }) => platform.toUpperCase()))];
+  const verdict = cluster.compared_ranks ? "No rank is slow." : "There are no two ranks to compare.";
+  const shown = slow.slice(0, 10);
+  return [
+    heading(name, [...platforms, sayMany(ranks.length, "rank"), hosts && sayMany(hosts, "host")].filter(Boolean).join(" · ")),
+    make(
+      ".tiles",
+      tile("Slow ranks", String(slow.length), slow.length ? sayRanks(slow.map(({ rank }) => rank).sort((a, b) => a - b)) : "none"),
+      tile("Mean step", sayUs(all("duration_us") / sumOf(ranks, (rank) => rank.step_count)), sayMany(ranks[0].step_count, "step")),
+      tile("Exposed communication", sayShare(shareOf(all("exposed_communication_us"), all("duration_us"))), "of all ranks' time"),
+      tile("Waiting", sayShare(shareOf(all("waiting_us"), all("waiting_us") + all("transfer_us"))), "of the time in collectives"),
+      tile("Missing ranks", String(missing.length), missing.length ? sayRanks(missing) : "none"),
+    ),
+    warnings.length > 0 &&
+      make(".card.health.warned", make("b", "Read this with care"), make("ul", warnings.map((text) => make("li", text)))),
+    shown.length ? shown.map(slowRankCard) : make(".card.muted", verdict),
+    slow.length > shown.length && note(`... and ${slow.length - shown.length} more, which the JSON lists.`),
+  ];
+});
+
+addSection("rank-steps", "Ranks by step", "cluster", ({ ranks }) => {
+  const numbers = [...new Set(ranks.flatMap(({ steps }) => steps.map(({ step }) => step)))].sort((a, b) => a - b);
+  const byNumber = ranks.map(({ steps }) => new Map(steps.map((step) => [step.step, step])));
+  const stepTitle = (number) => (number === null ? "whole" : `${number}`);
+  const isCut = ranks.some((rank) => rank.steps.length < rank.step_count);
+  const view = (title, take, remark) => ({
+    title,
+    grid: () => ({
+      rows: ranks.map(({ rank }) => `rank ${rank}`),
+      columns: numbers.map(stepTitle),
+      values: byNumber.map((steps) => numbers.map((number) => steps.get(number) && take(steps.get(number)))),
+      say: sayUs,
+      describe: (row, column) => `${rankTitle(ranks[row])}, step ${stepTitle(numbers[column])}`,
+      remark: `${remark} A column is a step${isCut ? "; only the first ones are shown" : ""}.`,
+    }),
+  });
+  const part = (title, key, remark) => view(title, (step) => step[key], remark);
+  const mean = (title, key) => ({ title, value: (rank) => rank.total[key] / (rank.step_count || 1), say: sayUs });
+  const columns = [
+    { title: "Rank", value: ({ rank }) => `${rank}`.padStart(6), kind: "word" },
+    { title: "Host", key: "host", kind: "word" },
+    mean("Mean step", "duration_us"),
+    { ...mean("Computing", "computing_us"), weighed: true },
+    mean("Data loading", "data_loading_us"),
+    mean("GC", "gc_us"),
+    mean("Host", "host_us"),
+    mean("Exposed communication", "exposed_communication_us"),
+    { ...mean("Waiting", "waiting_us"), weighed: true },
+    { title: "Clock ahead by", key: "clock_offset_us", say: (us, rank) => `${withSign(sayUs)(us)} ± ${sayUs(rank.clock_uncertainty_us)}` },
+    { title: "Health", value: ({ health }) => Object.keys(health).join(", "), kind: "word" },
+  ];
+  return [
+    heatMaps("heat-map", [
+      view("Own time", ownTime, "The step, less the time in which the rank only communicates. A slow rank stands out."),
+      part("Waiting", "waiting_us", "Time in collectives before the last rank came. A slow rank waits least."),
+      part("Computing", "computing_us", "Time in kernels, or without a device, in operators."),
+      part("Data loading", "data_loading_us", "Time lost to the DataLoader."),
+      part("GC", "gc_us", "Time lost to Python's garbage collector."),
+      part("Host", "host_us", "Time with nothing else to show for it."),
+      part("Step", "duration_us", "The whole step."),
+    ]),
+    tabbedTables([{ title: "Each rank's mean step", columns, rows: ranks }]),
+  ];
+});
+
+// Links between ranks, added up in the blocks of the waiting matrix.
+function linkGrid(cluster, labels, take, say, remark) {
+  const size = cluster.waiting_matrix.ranks_per_block;
+  const blocks = new Map(cluster.ranks.map(({ rank }, at) => [rank, Math.floor(at / size)]));
+  const sums = labels.map(() => labels.map(() => undefined));
+  for (const { source, destination, bytes, time_us } of cluster.links) {
+    if (source === destination) continue;
+    const sum = (sums[blocks.get(source)][blocks.get(destination)] ??= { bytes: 0, us: 0 });
+    [sum.bytes, sum.us] = [sum.bytes + bytes, sum.us + time_us];
+  }
+  const values = sums.map((line) => line.map((sum) => sum && take(sum)));
+  return { rows: labels, columns: labels, values, say, remark, describe: (row, column) => `From ${labels[row]} to ${labels[column]}` };
+}
+
+addSection("communication", "Communication", "cluster", (cluster) => {
+  if (!cluster.matched_collectives && !cluster.links.length) return null;
+  const { first_ranks: firsts, ranks_per_block: size, waited_us: values } = cluster.waiting_matrix;
+  const labels = firsts.map((rank) => (size > 1 ? `${rank}…` : `rank ${rank}`));
+  const blocks = size > 1 ? ` Each is ${size} ranks.` : "";
+  const links = (title, take, say) => ({
+    title,
+    grid: () => linkGrid(cluster, labels, take, say, `From the row to the column, as the vendor measured it.${blocks}`),
+  });
+  const waits = {
+    title: "Who waited for whom",
+    grid: () => ({
+      rows: labels,
+      columns: labels,
+      values,
+      say: sayUs,
+      describe: (row, column) => `${labels[row]} waited for ${labels[column]}`,
+      remark: `The row waited in collectives to which the column came last.${blocks}`,
+    }),
+  };
+  const measured = [links("Bandwidth", ({ bytes, us }) => shareOf(bytes * 1e6, us), sayBandwidth), links("Bytes", ({ bytes }) => bytes, sayBytes)];
+  const [count, bytes] = [{ title: "Count", key: "count", say: sayCount }, { title: "Bytes", key: "bytes", say: sayBytes }];
+  const transfer = { title: "Transfer", key: "transfer_us", say: sayUs, weighed: true };
+  const bandwidth = { title: "Bandwidth", key: "bytes_per_second", say: sayBandwidth };
+  const word = (title, value) => ({ title, value, kind: "word" });
+  return [
+    heatMaps("matrix", cluster.links.length ? [...measured, waits] : [waits]),
+    tabbedTables([
+      {
+        title: "Groups",
+        columns: [word("Ranks", ({ ranks }) => sayRanks(ranks)), word("Group", ({ name }) => name), count, bytes, transfer,
+          { title: "Waiting, for each rank", value: (group) => group.waiting_us / group.ranks.length, say: sayUs }, bandwidth],
+        rows: cluster.groups.filter((group) => group.count),
+        remark: "Transfer is a collective's time on the rank that came last. Bandwidth is the message's size over that time.",
+      },
+      {
+        title: "Message sizes",
+        columns: [word("Operation", ({ operation }) => operation), { title: "Up to", key: "up_to_bytes", say: sayBytes }, count, transfer, bandwidth],
+        rows: cluster.message_sizes,
+      },
+      {
+        title: "Links",
+        columns: [word("Link", (link) => `${link.source} → ${link.destination}`), word("Transport", (link) => link.transport), bytes,
+          { title: "Time", key: "time_us", say: sayUs, weighed: true }, bandwidth],
+        rows: cluster.links,
+      },
+    ]),
+  ];
+});

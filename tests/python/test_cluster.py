@@ -1,0 +1,323 @@
+"""`opscope cluster` on simulated jobs, whose truth is known."""
+
+import gzip
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gpu_trace
+import opscope
+from ascend_jobs import Job as AscendJob
+from cluster_jobs import COMPUTE_US, ELEMENTS, TRANSFER_US, Job, cluster, numbers, verdict
+from kineto_events import losses
+from support import PROGRAM, assert_strict_nesting, cli, named, only, read_json, run, slices
+
+CAUSES = ["compute", "data_loading", "gc", "host"]
+# Eight ranks: two tensor-parallel groups, and four data-parallel ones across them.
+GRID = [[(0, 1, 2, 3), (4, 5, 6, 7)], [(0, 4), (1, 5), (2, 6), (3, 7)]]
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_the_slow_rank_and_its_cause(cause):
+    result = cluster(Job(delays={(2, cause): 1500}).write())
+    assert verdict(result) == [(2, cause)]
+    slow = result["slow_ranks"][0]
+    assert slow["delay_us"] == pytest.approx(1500, abs=60)
+    assert (slow["host"], slow["late_steps"], slow["steps"]) == ("node1", 6, 6)
+    assert ("gemm takes" in slow["evidence"]) == (cause == "compute")
+    assert result["warnings"] == result["missing_ranks"] == result["skipped"] == []
+    assert "Rank 2 on node1" in cli("cluster", "job").stdout
+
+
+@settings(max_examples=25)
+@given(st.integers(2, 9), st.integers(3, 12), st.sampled_from([40, 1000, 4000]), st.integers())
+def test_an_even_job_accuses_nobody(ranks, steps, noise, seed):
+    shutil.rmtree("job", ignore_errors=True)
+    job = Job(ranks, range(steps if noise == 40 else steps + 5), noise=noise, seed=seed)
+    assert verdict(cluster(job.write())) == []
+
+
+def test_the_worst_comes_first():
+    delays = {(1, "host"): 900, (6, "gc"): 2000}
+    assert verdict(cluster(Job(8, delays=delays).write())) == [(6, "gc"), (1, "host")]
+
+
+def test_those_who_wait_in_one_group_are_not_blamed_in_the_next():
+    result = cluster(Job(8, phases=GRID, delays={(3, "data_loading"): 3000}).write())
+    assert verdict(result) == [(3, "data_loading")]
+    assert {tuple(group["ranks"]) for group in result["groups"]} == {*GRID[0], *GRID[1]}
+
+
+@pytest.mark.parametrize(
+    ("cause", "steps", "is_named"),
+    [("gc", (4,), True), ("host", (4,), False), ("host", (2, 5, 9), True)],
+)
+def test_a_rank_that_is_late_now_and_then(cause, steps, is_named):
+    job = Job(steps=range(12), delays={(1, cause): 20_000}, delayed_steps=steps)
+    assert verdict(cluster(job.write())) == [(1, cause)] * is_named
+
+
+def test_slow_groups_point_to_the_rank_that_they_share():
+    slow = {(4, 5, 6, 7): 2500, (1, 5): 2500}
+    result = cluster(Job(8, phases=GRID, transfers=slow).write())
+    assert verdict(result) == [(5, "link")]
+
+
+@pytest.mark.parametrize("described", [Job.described, ("Process Group Name",), ()])
+def test_collectives_are_split_into_waiting_and_transfer(described):
+    result = cluster(Job(noise=0, delays={(0, "compute"): 1000}, described=described).write())
+    assert (result["matched_collectives"], result["unmatched_collectives"]) == (24, 0)
+    for rank in result["ranks"]:
+        is_slow = rank["rank"] == 0
+        assert [step["step"] for step in rank["steps"]] == [1, 2, 3, 4, 5, 6]
+        for step in rank["steps"]:
+            assert (step["waiting_us"], step["transfer_us"]) == (1000 * (not is_slow), TRANSFER_US)
+            assert step["computing_us"] == COMPUTE_US + 1000 * is_slow
+    size = only(result["message_sizes"])
+    assert (size["operation"], size["up_to_bytes"], size["count"]) == ("allreduce", 4 * ELEMENTS, 6)
+    assert size["bytes_per_second"] == pytest.approx(4 * ELEMENTS / TRANSFER_US * 1e6)
+    assert [row[0] for row in result["waiting_matrix"]["waited_us"]] == [0, 6000, 6000, 6000]
+
+
+@pytest.mark.parametrize("described", [Job.described, ()])
+def test_a_rank_that_began_recording_a_step_late_is_still_matched(described):
+    Job(noise=0, described=described).write()
+    trace = json.loads(Path("job/rank1.json").read_text())
+    second = next(each for each in trace["traceEvents"] if each["name"] == "ProfilerStep#2")
+    trace["traceEvents"] = [each for each in trace["traceEvents"] if each["ts"] >= second["ts"]]
+    Path("job/rank1.json").write_text(json.dumps(trace))
+    result = cluster("job")
+    assert [rank["clock_offset_us"] for rank in result["ranks"]] == [0] * 4
+    assert (result["matched_collectives"], result["warnings"]) == (23, [])
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(-(10**8), 10**8) | st.integers(-9000, 9000), min_size=3, max_size=3))
+def test_clock_offsets_are_recovered(given_offsets):
+    offsets = {f"node{at}": offset for at, offset in enumerate([0, *given_offsets])}
+    job = Job(8, phases=GRID, offsets=offsets, delays={(6, "compute"): 2000})
+    result = cluster(job.write())
+    assert verdict(result) == [(6, "compute")]
+    assert [clock["ranks"] for clock in result["clocks"]] == [[0, 1], [2, 3], [4, 5], [6, 7]]
+    for clock in result["clocks"]:
+        error = abs(clock["offset_us"] - offsets[clock["host"]])
+        assert error <= min(clock["uncertainty_us"], 20)
+        assert clock["uncertainty_us"] < 3 * TRANSFER_US
+
+
+def test_any_mix_of_formats():
+    Job(delays={(3, "compute"): 2000}).write("plain")
+    Path("mixed/deep").mkdir(parents=True)
+    shutil.copy("plain/rank0.json", "mixed/deep/a")
+    Path("mixed/b.gz").write_bytes(gzip.compress(Path("plain/rank1.json").read_bytes()))
+    cli("export", "plain/rank2.json", "-o", "mixed/c.json")
+    Path("mixed/d.json").write_text(Path("plain/rank3.json").read_text(), encoding="utf-16")
+    results = [cluster(folder) for folder in ("plain", "mixed")]
+    for key in ("slow_ranks", "groups", "clocks"):
+        assert results[0][key] == results[1][key]
+
+
+def ascend_links(slow=()):
+    for rank in range(4):
+        AscendJob(rank).write(f"raw/rank{rank}_ascend_pt", rank=rank, is_exported=True)
+        output = Path(f"job/rank{rank}_ascend_pt/ASCEND_PROFILER_OUTPUT")
+        cli("analyse", f"raw/rank{rank}_ascend_pt", "-o", output, "--export", "text")
+        # Within the group, the ranks are in reverse order.
+        links = {
+            f"{3 - rank}-{3 - peer}": {
+                "Transport Type": "LOCAL" if peer == rank else "HCCS",
+                "Transit Size(MB)": 100,
+                "Transit Time(ms)": 50 if (rank, peer) in slow else 5,
+            }
+            for peer in range(4)
+        }
+        matrix = {"step1": {"collective": {"allreduce-total@77": links}}}
+        (output / "communication_matrix.json").write_text(json.dumps(matrix))
+        (output / "analysis.db").unlink(missing_ok=True)
+    return "job"
+
+
+def test_measured_links_and_the_rank_behind_the_slow_ones():
+    result = cluster(ascend_links(slow=[(1, 0), (1, 3)]))
+    rates = {(k["source"], k["destination"]): k["bytes_per_second"] for k in result["links"]}
+    assert len(rates) == 16
+    assert {ends for ends, rate in rates.items() if rate != 20e9} == {(1, 0), (1, 3)}
+    assert [each for each in verdict(result) if each[1] == "link"] == [(1, "link")]
+
+
+def test_damaged_missing_and_duplicated_ranks_are_named():
+    Job(8, delays={(7, "compute"): 2000}).write(only=[0, 1, 2, 3, 5, 7])
+    Path("job/rank1.json").write_bytes(b"\0" * 100)
+    whole = Path("job/rank2.json").read_bytes()
+    Path("job/rank2.json").write_bytes(whole[: len(whole) // 2])
+    packed = bytearray(gzip.compress(Path("job/rank3.json").read_bytes()))
+    packed[-6] ^= 1
+    Path("job/rank3.json").write_bytes(packed)
+    shutil.copy("job/rank5.json", "job/rank5_copy.json")
+    done = cli("cluster", "job", "--json")
+    result = json.loads(done.stdout)
+    assert (numbers(result), result["missing_ranks"]) == ([0, 2, 5, 7], [1, 3, 4, 6])
+    assert verdict(result) == [(7, "compute")]
+    assert {Path(each["path"]).name for each in result["skipped"]} == {
+        *("rank1.json", "rank3.json", "rank5_copy.json")
+    }
+    assert result["ranks"][1]["health"]["cut_off_files"] == 1
+    for said in ("missing rank(s): 1, 3-4, 6", "duplicate of rank 5", "rank 2: damaged, cut off"):
+        assert said in done.stderr
+        assert said in cli("cluster", "job").stdout
+
+
+@pytest.mark.parametrize(
+    ("other", "members"),
+    [
+        ({"steps": range(11, 17), "start": 1_000_100_000}, {}),  # the next cycle
+        ({"start": 2_000_000_000}, {}),  # the same job again
+        ({"ranks": 5}, {}),  # another job at the same time
+        ({}, {"job_id": "other"}),
+    ],
+)
+def test_jobs_and_cycles_are_told_apart(other, members):
+    Job(delays={(1, "gc"): 2000}).write(name="a{}.json", job_id="first" if members else "")
+    second = Job(delays={(2, "host"): 2000}, **other)
+    second.write(name="b{}.json", only=[0, 2, 3], **{"job_id": ""} | members)
+    result = cluster("job")
+    assert (verdict(result), [run["ranks"] for run in result["runs"]]) == ([(1, "gc")], [4, 3])
+    assert "there are 2 runs here" in result["warnings"][0]
+    assert verdict(cluster("job", "--run", "2")) == [(2, "host")]
+    assert "no run 3" in cli("cluster", "job", "--run", "3", status=1).stderr
+
+
+def test_parts_of_two_runs_do_not_make_one():
+    Job().write(only=[0, 2])
+    Job(start=2_000_000_000).write(only=[1, 3])
+    assert [run["ranks"] for run in cluster("job")["runs"]] == [2, 2]
+
+
+def test_ranks_whose_collectives_do_not_line_up_are_named():
+    Job().write(only=[0, 1, 2])
+    Job(delays={(0, "host"): 3000}).write(only=[3])
+    assert "rank 3: no clock offset" in " ".join(cluster("job")["warnings"])
+
+
+def test_ranks_without_a_number():
+    Job().write(name="report_rank_{}.json", distributedInfo={})
+    assert (numbers(cluster("job")), cluster("job")["warnings"]) == ([0, 1, 2, 3], [])
+    Job(12).write("bare", "{}.json", distributedInfo={})
+    result = cluster("bare")
+    assert [rank["path"] for rank in result["ranks"]] == [f"bare/{n}.json" for n in range(12)]
+    assert "name no ranks" in only(result["warnings"])
+    assert "no two ranks to compare" in cli("cluster", "bare/0.json").stdout
+
+
+def test_nothing_to_read_and_wrong_usage():
+    Path("job").mkdir()
+    assert "no capture in job" in cli("cluster", "job", status=1).stderr
+    Path("job/rank0.json").write_text('{"traceEvents": []}')
+    assert "rank0.json is empty" in only(cli("cluster", "job", status=1).stderr.splitlines())
+    for wrong in (["--max-memory", "lots"], ["--run", "0"], ["-j", "x"], ["again"]):
+        cli("cluster", "job", *wrong, status=2)
+
+
+def test_kept_summaries_stand_for_unchanged_profiles():
+    first = cluster(Job().write(), "-o", "out")
+    assert json.loads(Path("out/cluster.json").read_text()) == first
+    summaries = sorted(Path("out/summaries").iterdir())
+    assert len(summaries) == 4
+    assert max(path.stat().st_size for path in summaries) < 2000
+    # As after an interruption: one is missing, and one is cut off.
+    summaries[0].unlink()
+    summaries[1].write_bytes(summaries[1].read_bytes()[:300])
+    # This would change the result, if it were read again.
+    profile = Path("job/rank2.json")
+    status = profile.stat()
+    profile.write_text(profile.read_text().replace("node1", "nodeX"))
+    os.utime(profile, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert cluster("job", "-o", "out") == first
+    profile.touch()
+    assert cluster("job", "-o", "out")["ranks"][2]["host"] == "nodeX"
+
+
+def test_max_memory_limits_the_ranks_in_flight():
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("one core has one rank in flight anyway")
+    Path("job").mkdir()
+    for rank in range(2):
+        gpu_trace.write_trace(Path(f"job/{rank}.json"), 60e6, rank, 2, is_slow=rank == 1)
+    results, peaks = [], []
+    for options in (["--max-memory", "1M"], ["-j", "1"], ["--max-memory", "1G"]):
+        # Python's own memory would count as the peak of a child that it forks.
+        script = '"$@" >result & while grep VmHWM /proc/$!/status 2>/dev/null; do :; done; wait $!'
+        done = run("sh", "-c", script, "sh", PROGRAM, "cluster", "job", "--json", *options)
+        peaks.append(int(done.stdout.split()[-2]))
+        results.append(json.loads(Path("result").read_text()))
+    assert results[0] == results[1] == results[2]
+    assert verdict(results[0]) == [(1, "compute")]
+    assert peaks[0] < 0.85 * peaks[2]
+
+
+def test_a_long_profile_stays_small_and_says_so():
+    result = cluster(Job(2, range(1100), phases=[[(0, 1)]] * 4, described=()).write(), "-o", "out")
+    assert "first 4,096 collectives" in result["warnings"][0]
+    assert "first 1,024 steps" in result["warnings"][1]
+    rank = result["ranks"][0]
+    assert (rank["step_count"], len(rank["steps"])) == (1100, 1024)
+    assert rank["total"]["computing_us"] >= 1100 * 4 * COMPUTE_US
+    assert max(path.stat().st_size for path in Path("out/summaries").iterdir()) < 500_000
+
+
+def test_export_puts_chosen_ranks_on_one_clock():
+    Job(offsets={"node1": -7_654_321}, noise=0, delays={(3, "gc"): 700}).write()
+    cli("export", "job", "--ranks", "0,3", "-o", "both.json")
+    trace = read_json("both.json")
+    assert_strict_nesting(trace)
+    names = [e["args"]["name"] for e in trace["traceEvents"] if e["name"] == "process_name"]
+    assert {"rank 0", "rank 3"} <= set(names)
+    ends = {}
+    for each in slices(trace, "kernel"):
+        if "nccl" in each["name"]:
+            ends.setdefault(each["args"]["Seq"], []).append(each["ts"] + each["dur"])
+    assert [(len(pair), len(set(pair))) for pair in ends.values()] == [(2, 1)] * 6
+    merged = opscope.load("both.json")
+    assert losses(merged) == {}
+    assert [each.device_time_total for each in named(merged, "aten::mm")] == [COMPUTE_US] * 12
+    assert sorted(set(merged.tables["kernel_details"]["Device_id"])) == [0, 3]
+    cli("export", "job", "--ranks", "0-3", "--steps", "2", "-o", "part.json")
+    assert len(slices(read_json("part.json"), "kernel")) == 8
+    cli("export", "job", "--ranks", "1", "-o", "one.pftrace")
+    assert "no rank 4" in cli("export", "job", "--ranks", "4", "-o", "x.json", status=1).stderr
+    cli("export", "job", "--ranks", "3-1", "-o", "x.json", status=2)
+
+
+def test_texts_of_a_profile_stay_text():
+    hostile = "\x1b[2J</script><img src=x>"
+    Job(delays={(1, "gc"): 2000}).write(host_name=hostile)
+    assert "\x1b" not in cli("cluster", "job", "-o", "out").stdout
+    assert cluster("job")["slow_ranks"][0]["host"] == hostile
+    assert Path("out/cluster.html").read_text().count("</script>") == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ranks", [4, 130])
+def test_the_report_has_a_heat_map_and_a_matrix(ranks):
+    from browser import chromium
+
+    cli("report", Job(ranks, delays={(2, "gc"): 2000}).write(), "-o", "report.html")
+    with chromium() as browser:
+        page, errors = browser.new_page(), []
+        page.on("pageerror", errors.append)
+        page.goto(Path("report.html").absolute().as_uri())
+        assert page.inner_text(".finding h3") == "Rank 2 on node1: garbage collection"
+        for button in page.query_selector_all("main .tabs button"):
+            button.click()
+        page.click("#heat-map >> text=GC")
+        canvas = page.locator("#heat-map canvas")
+        canvas.scroll_into_view_if_needed()
+        canvas.hover(position={"x": 80, "y": 22 + 2.5 * min(26, 560 / ranks)})
+        assert page.inner_text("#tooltip").split("\n") == ["Rank 2 on node1, step 1", "2.00 ms"]
+        assert page.locator("#matrix canvas").is_visible()
+        assert errors == []

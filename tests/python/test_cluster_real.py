@@ -1,0 +1,165 @@
+"""`opscope cluster` on real jobs and real profiles, and beside the tools that it replaces."""
+
+import collections
+import json
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+import opscope
+from cluster_jobs import cluster, numbers, verdict
+from forked import run_forked
+from kineto_events import load_quietly
+from support import cli, read_json, real_profiles, run, slices
+from tables import query, read_table
+from test_ascend_tools import cluster as their_cluster
+
+JOB = Path(__file__).with_name("gloo_job.py")
+
+
+def test_a_gloo_job_with_one_rank_slowed_in_turn():
+    runs = {"compute": 1, "data_loading": 3, "gc": 0, "even": -1, "mixed": 2}
+    run_forked(JOB.read_text(), "runs", *(f"{cause}={rank}" for cause, rank in runs.items()))
+    results = {cause: cluster(f"runs/{cause}") for cause in runs}
+    assert {cause: verdict(result) for cause, result in results.items()} == {
+        "compute": [(1, "compute")],
+        "data_loading": [(3, "data_loading")],
+        "gc": [(0, "gc")],
+        "even": [],
+        "mixed": [(2, "compute")],
+    }
+    for result in results.values():
+        assert (numbers(result), result["warnings"]) == ([0, 1, 2, 3], [])
+        assert (result["matched_collectives"], result["unmatched_collectives"]) == (40, 0)
+    assert "aten::mm takes" in results["compute"]["slow_ranks"][0]["evidence"]
+    assert results["compute"]["message_sizes"][0]["bytes"] == 10 * 4 * 65 * 64
+    assert [each["ranks"] for each in cluster("runs")["runs"]] == [4] * len(runs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cause", "slow"), [("data_loading", 2), ("even", -1)])
+def test_an_unchanged_script_under_torchrun(cause, slow):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        place = "--master-addr", "127.0.0.1", "--master-port", free.getsockname()[1]
+    launcher = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 4, *place
+    run(*launcher, "-m", "opscope", "run", "-o", "job", JOB, "unused", f"{cause}={slow}")
+    result = cluster("job")
+    assert verdict(result) == [(slow, cause)] * (slow >= 0)
+    assert (result["world_size"], result["warnings"]) == (4, [])
+    assert {(r["step_source"], r["step_count"]) for r in result["ranks"]} == {("optimizer", 11)}
+    job = opscope.load(result["ranks"][1]["path"]).metadata["distributedInfo"]
+    assert (job["rank"], [group["ranks"] for group in job["pg_config"]]) == (
+        1,
+        [[0, 1, 2, 3], [0, 1]],
+    )
+
+
+def test_eight_ranks_against_holistic_trace_analysis():
+    from hta.trace_analysis import TraceAnalysis
+
+    folder = real_profiles("kineto/eight-ranks")
+    result = cluster(folder)
+    assert (numbers(result), result["unmatched_collectives"]) == (list(range(8)), 0)
+    theirs = TraceAnalysis(trace_dir=str(folder)).get_temporal_breakdown(visualize=False)
+    for rank, (_, their) in zip(
+        result["ranks"], theirs.sort_values("rank").iterrows(), strict=True
+    ):
+        ours = rank["total"]
+        assert ours["computing_us"] == their["compute_time(us)"]
+        # Theirs counts copies and fills as busy, and its span begins and ends with them too.
+        tasks = slices(read_json(rank["path"]), "kernel", "gpu_memcpy", "gpu_memset")
+        busy = collections.defaultdict(set)
+        for task in tasks:
+            busy[task["cat"] == "kernel"] |= set(range(task["ts"], task["ts"] + task["dur"]))
+        copying = len(busy[False] - busy[True])
+        assert ours["exposed_communication_us"] + copying == their["non_compute_time(us)"]
+        edges = their["kernel_time(us)"] - (max(busy[True]) + 1 - min(busy[True]))
+        assert ours["free_us"] + edges - copying == their["idle_time(us)"]
+
+
+def test_a_pipeline_whose_last_stage_computes_more():
+    result = cluster(real_profiles("ascend/four-ranks"))
+    assert sorted(verdict(result)) == [(2, "compute"), (3, "compute")]
+    assert (result["warnings"], result["unmatched_collectives"]) == ([], 0)
+    assert [clock["ranks"] for clock in result["clocks"]] == [[0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize("name", ["text-level0", "text-level1", "db-level0", "db-level1"])
+def test_two_even_ascend_ranks(name):
+    folder = real_profiles(f"ascend/{name}")
+    result = cluster(folder)
+    assert (numbers(result), verdict(result), result["matched_collectives"]) == ([0, 1], [], 8)
+    cli("export", folder, "--ranks", "0,1", "-o", "both.json")
+    kernels = [len(load_quietly(each).tables["kernel_details"]) for each in folder.iterdir()]
+    assert len(slices(read_json("both.json"), "kernel")) == sum(kernels)
+
+
+def test_one_export_of_nsight_systems_holds_two_ranks():
+    path = real_profiles("nsys/two-gpus/mfu_2gpu_before.sqlite")
+    result = cluster(path)
+    assert [rank["total"]["computing_us"] for rank in result["ranks"]] == [253690.832, 256095.624]
+    cli("export", path, "--ranks", "1", "-o", "one.json")
+    assert len(slices(read_json("one.json"), "kernel")) == 2017
+
+
+TIMES = {
+    "computing_us": ("Computing", "computing"),
+    "exposed_communication_us": ("Communication(Not Overlapped)", "communication_not_overlapped"),
+    "overlapped_us": ("Overlapped", "overlapped"),
+    "communication_us": ("Communication", "communication"),
+    "free_us": ("Free", "free"),
+    "stage_us": ("Stage", "stage"),
+}
+
+
+def their_results(folder):
+    """The times of each rank, and the MB and ms of each link."""
+    if (folder / "cluster_analysis.db").exists():
+        database = folder / "cluster_analysis.db"
+        columns = ", ".join(names[1] for names in TIMES.values())
+        sql = f"SELECT \"index\", {columns} FROM ClusterStepTraceTime WHERE type = 'rank'"
+        links = query(
+            database,
+            "SELECT src_rank, dst_rank, transit_size, transit_time FROM ClusterCommunicationMatrix "
+            "WHERE hccl_op_name = 'Total Op Info'",
+        )
+        return {int(rank): times for rank, *times in query(database, sql)}, links
+    rows = read_table(folder / "cluster_step_trace_time.csv")
+    matrix = json.loads((folder / "cluster_communication_matrix.json").read_text())
+    links = [
+        (*map(int, ends.split("-")), link["Transit Size(MB)"], link["Transit Time(ms)"])
+        for steps in matrix.values()
+        for operations in steps.values()
+        for name, operation in operations.items()
+        for ends, link in operation.items()
+        if name.startswith("Total Op Info")
+    ]
+    ranks = [row for row in rows if row["Type"] == "rank"]
+    return {int(r["Index"]): [float(r[n[0]]) for n in TIMES.values()] for r in ranks}, links
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["text-level1", "db-level1", "four-ranks"])
+def test_times_and_matrix_are_those_of_msprof_analyze(name):
+    source = real_profiles(f"ascend/{name}")
+    result = cluster(source)
+    copy = shutil.copytree(source, "theirs", copy_function=shutil.copyfile)
+    times, links = their_results(their_cluster(copy))
+    assert numbers(result) == sorted(times)
+    for rank in result["ranks"]:
+        # The vendor's times have been through doubles, which hold a quarter of a microsecond.
+        ours = [rank["steps"][0][key] for key in TIMES]
+        assert ours == pytest.approx(times[rank["rank"]], abs=0.5)
+    theirs = collections.defaultdict(float)
+    for source, destination, megabytes, milliseconds in links:
+        theirs[source, destination, "bytes"] += megabytes * 1e6
+        theirs[source, destination, "time_us"] += milliseconds * 1e3
+    ours = {
+        (link["source"], link["destination"], key): link[key]
+        for link in result["links"]
+        for key in ("bytes", "time_us")
+    }
+    assert ours == pytest.approx(dict(theirs), rel=1e-5)
