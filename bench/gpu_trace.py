@@ -110,7 +110,7 @@ class _Batch:
         self._kernel(_ALL_REDUCE, owner, time + 8, (layer + 1) * _LAYER_US - time - 20, collective)
 
     def template(self) -> tuple[str, numpy.ndarray, numpy.ndarray]:
-        """A format, and the value of each of its numbers in the first batch and its growth per batch."""
+        """A format, and each of its numbers' value in the first batch and growth per batch."""
         for layer in range(LAYERS):
             self._layer(layer)
         growth = {_TIME: _BATCH_US, _ID: self.ids, _SEQUENCE: LAYERS}

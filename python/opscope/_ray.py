@@ -80,11 +80,23 @@ def _run_tasks(ray: Any, work: list[_Work], jobs: int, memory: int, options: lis
         )
 
 
+def import_for_local_use() -> Any:
+    """Imports Ray so that a cluster which it starts stays on loopback, and reports to nobody."""
+    os.environ.setdefault(
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"
+    )  # despite its name, on Linux too
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    # With the dashboard and the statistics off, their process would still ask each cloud's metadata
+    # service where it runs. Tasks need nothing from it.
+    services = importlib.import_module("ray._private.services")
+    vars(services)["start_api_server"] = lambda *arguments, **keywords: ("", None)
+    return importlib.import_module("ray")
+
+
 def main() -> int:
     address, path, jobs, memory, *options = sys.argv[1:]
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
-        ray = importlib.import_module("ray")
+        ray = import_for_local_use() if address == "local" else importlib.import_module("ray")
     except ImportError:
         _say(f"--ray needs Ray in {sys.executable}; install it with: pip install 'opscope[ray]'")
         return 1

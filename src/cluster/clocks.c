@@ -6,6 +6,10 @@
 
 #include <stdlib.h>
 
+enum {
+    DEVICE_CLOCK_ERROR_NS = 50000 /* a collector puts a device's times on the host's clock */
+};
+
 /* A collective on a rank whose clock is known, in the first rank's time. */
 struct anchor {
     int64_t start, end, uncertainty;
@@ -100,9 +104,10 @@ static void share_clock(opscope_cluster *cluster, struct map *by_host, struct ra
     uint32_t host = (uint32_t)rank->facts.host, row = map_get(by_host, host, 0);
     const struct cluster_clock *clock = row == NO_ROW ? NULL : &cluster->clocks.items[row];
     bool is_placed = rank->uncertainty >= 0;
-    bool agrees = clock && (is_placed ? llabs(rank->offset - clock->offset) <=
-                                            rank->uncertainty + clock->uncertainty
-                                      : host != 0);
+    bool agrees =
+        clock && (is_placed ? llabs(rank->offset - clock->offset) <=
+                                  rank->uncertainty + clock->uncertainty + DEVICE_CLOCK_ERROR_NS
+                            : host != 0);
     if (!agrees && !is_placed)
         return;
     if (!agrees) {
@@ -116,9 +121,10 @@ static void share_clock(opscope_cluster *cluster, struct map *by_host, struct ra
         return;
     struct cluster_clock *shared = &cluster->clocks.items[row];
     cluster->out_of_memory |= !ARRAY_PUSH(shared->members, (uint32_t)(rank - cluster->ranks.items));
-    rank->offset = shared->offset;
     /* Without a host's name, agreeing is all that is known. */
-    rank->uncertainty = host ? shared->uncertainty : rank->uncertainty + shared->uncertainty;
+    rank->uncertainty =
+        host ? shared->uncertainty : rank->uncertainty + llabs(rank->offset - shared->offset);
+    rank->offset = shared->offset;
 }
 
 static bool is_out_of_step(const opscope_cluster *cluster, const struct rank *rank) {

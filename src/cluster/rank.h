@@ -22,7 +22,7 @@ enum step_source {
 };
 
 struct rank_facts {
-    int64_t host, platform, job;
+    int64_t host, platform, job, trace_id;
     int64_t number, world_size; /* -1 if not known */
     int64_t device;             /* of a profile that holds several ranks; else -1 */
     int64_t start, end;

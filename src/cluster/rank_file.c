@@ -20,7 +20,7 @@ struct layout {
     }
 
 /* X(member, how many of its cells are texts) */
-#define RANK_ROWS(X) X(facts, 3) X(whole, 0)
+#define RANK_ROWS(X) X(facts, 4) X(whole, 0)
 #define RANK_TABLES(X) X(steps, 0) X(collectives, 2) X(operators, 1) X(links, 2) X(health, 1)
 
 void rank_free(struct rank *rank) {

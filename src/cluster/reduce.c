@@ -145,9 +145,10 @@ static void reduce_links(struct reduction *reduction) {
     pool_free(&keys);
 }
 
-static uint32_t find_job(struct model *model) {
+static uint32_t find_metadata(const struct model *model, const char *key) {
     for (size_t at = 0; at < model->metadata.count; at++)
-        if (text_is(model_text(model, model->metadata.items[at].key), "job_id"))
+        if (text_is(model_text(model, model->metadata.items[at].key), key) &&
+            model_text(model, model->metadata.items[at].json).length > strlen("\"\""))
             return model->metadata.items[at].json;
     return 0;
 }
@@ -158,7 +159,8 @@ static void reduce(struct reduction *reduction, enum step_source source, struct 
     rank->facts = (struct rank_facts){
         .host = model->run.host_name,
         .platform = model->run.platform,
-        .job = find_job(model),
+        .job = find_metadata(model, "job_id"),
+        .trace_id = find_metadata(model, "trace_id"),
         .number = model->run.rank,
         .world_size = model->run.world_size,
         .device = reduction->is_one_of_several ? reduction->device->device : -1,

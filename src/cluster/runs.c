@@ -151,6 +151,13 @@ static void skip(opscope_cluster *cluster, struct rank *rank, uint32_t reason) {
     rank_free(rank);
 }
 
+/* A trace handler leaves the capture's folder beside the trace that it made from it. */
+static bool is_other_form(const struct rank *a, const struct rank *b) {
+    return a->facts.number == b->facts.number && a->facts.trace_id &&
+           a->facts.trace_id == b->facts.trace_id &&
+           path_is_folder(a->path) != path_is_folder(b->path);
+}
+
 static void keep_chosen_ranks(opscope_cluster *cluster) {
     struct rank *ranks = cluster->ranks.items;
     array_sort(ranks, cluster->ranks.count, sizeof *ranks, compare_numbers);
@@ -161,7 +168,7 @@ static void keep_chosen_ranks(opscope_cluster *cluster) {
     FOR_EACH_RANK (rank, cluster) {
         if (!has_numbers)
             rank->facts.number = (int64_t)kept;
-        if (rank->run != cluster->chosen_run)
+        if (rank->run != cluster->chosen_run || (kept && is_other_form(&ranks[kept - 1], rank)))
             rank_free(rank);
         else if (rank->facts.number < 0)
             skip(cluster, rank,

@@ -37,6 +37,7 @@ enum {
     OWN_TIME = OWN_SLOWNESS_COUNT,
     PART_COUNT,
     FEW_STEPS = 2,
+    ENOUGH_RANKS = 5,
 };
 
 static int64_t part_of(const struct rank_step *step, size_t part) {
@@ -135,6 +136,23 @@ static void measure_noise(struct trial *trial) {
         count ? (double)lower_median(trial->values.items, count) / median_change_of_normal : 0;
 }
 
+/* One or two steps show no changes to speak of, but enough ranks show a spread. */
+static void measure_spread(struct trial *trial) {
+    const double median_distance_of_normal = 0.6745;
+    size_t count = 0, ranks = 0;
+    FOR_EACH_RANK (rank, trial->cluster) {
+        size_t steps = list_excesses(trial, rank, OWN_TIME, trial->values.items + count);
+        count += steps;
+        ranks += steps > 0;
+    }
+    if (ranks < ENOUGH_RANKS || trial->rounds.count > FEW_STEPS)
+        return;
+    for (size_t at = 0; at < count; at++)
+        trial->values.items[at] = llabs(trial->values.items[at]);
+    trial->noise = fmax(trial->noise, (double)lower_median(trial->values.items, count) /
+                                          median_distance_of_normal);
+}
+
 /* A rank against the others, over the steps that they share. */
 struct record {
     size_t steps, late_steps, very_late_steps;
@@ -224,7 +242,7 @@ static void add_slowest_operator(const struct trial *trial, const struct rank *s
         most = time_most(most, excess);
     }
     if (worst)
-        buffer_printf(out, " In all, %s takes %s more than there.",
+        buffer_printf(out, " In all, %s takes %s longer.",
                       cluster_text(trial->cluster, worst->name).bytes, say_time((double)most).text);
 }
 
@@ -285,6 +303,7 @@ void cluster_find_slow_ranks(opscope_cluster *cluster) {
     find_rounds(&trial);
     if (!cluster->out_of_memory) {
         measure_noise(&trial);
+        measure_spread(&trial);
         FOR_EACH_RANK (rank, cluster)
             judge(&trial, rank);
     }

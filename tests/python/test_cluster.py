@@ -1,9 +1,12 @@
 """`opscope cluster` on simulated jobs, whose truth is known."""
 
+import contextlib
 import gzip
 import json
 import os
 import shutil
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -15,7 +18,7 @@ import opscope
 from ascend_jobs import Job as AscendJob
 from cluster_jobs import COMPUTE_US, ELEMENTS, TRANSFER_US, Job, cluster, numbers, verdict
 from kineto_events import losses
-from support import PROGRAM, assert_strict_nesting, cli, named, only, read_json, run, slices
+from support import PROGRAM, assert_strict_nesting, cli, named, only, read_json, slices
 
 CAUSES = ["compute", "data_loading", "gc", "host"]
 # Eight ranks: two tensor-parallel groups, and four data-parallel ones across them.
@@ -242,22 +245,30 @@ def test_kept_summaries_stand_for_unchanged_profiles():
     assert cluster("job", "-o", "out")["ranks"][2]["host"] == "nodeX"
 
 
+def most_in_flight(*options):
+    """The most profiles that the program has open at once, and its result."""
+    with open("result", "w") as result:
+        process = subprocess.Popen([PROGRAM, "cluster", "job", "--json", *options], stdout=result)
+    most = 0
+    while process.poll() is None:
+        with contextlib.suppress(OSError):
+            files = [*Path(f"/proc/{process.pid}/fd").iterdir()]
+            # One that is still open afterwards was open at the same moment as the others.
+            first, second = ({os.readlink(file) for file in files} for _ in range(2))
+            most = max(most, sum("/job/" in name for name in first & second))
+        time.sleep(0.001)
+    return most, json.loads(Path("result").read_text())
+
+
 def test_max_memory_limits_the_ranks_in_flight():
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("one core has one rank in flight anyway")
     Path("job").mkdir()
     for rank in range(2):
-        gpu_trace.write_trace(Path(f"job/{rank}.json"), 60e6, rank, 2, is_slow=rank == 1)
-    results, peaks = [], []
-    for options in (["--max-memory", "1M"], ["-j", "1"], ["--max-memory", "1G"]):
-        # Python's own memory would count as the peak of a child that it forks.
-        script = '"$@" >result & while grep VmHWM /proc/$!/status 2>/dev/null; do :; done; wait $!'
-        done = run("sh", "-c", script, "sh", PROGRAM, "cluster", "job", "--json", *options)
-        peaks.append(int(done.stdout.split()[-2]))
-        results.append(json.loads(Path("result").read_text()))
-    assert results[0] == results[1] == results[2]
-    assert verdict(results[0]) == [(1, "compute")]
-    assert peaks[0] < 0.85 * peaks[2]
+        gpu_trace.write_trace(Path(f"job/{rank}.json"), 40e6, rank, 2, is_slow=rank == 1)
+    most, result = most_in_flight("--max-memory", "1G")
+    assert (most, verdict(result)) == (2, [(1, "compute")])
+    assert most_in_flight("--max-memory", "30M") == most_in_flight("-j", "1") == (1, result)
 
 
 def test_a_long_profile_stays_small_and_says_so():

@@ -11,6 +11,7 @@ import pytest
 
 import gpu_trace
 from cluster_jobs import Job, cluster, verdict
+from opscope import _ray
 from support import PROGRAM, cli
 
 # Ray then gives its nodes the loopback address, and has no other to listen on.
@@ -35,11 +36,13 @@ def loopback(monkeypatch):
 
 @pytest.fixture
 def two_nodes(loopback):
+    _ray.import_for_local_use()
     from ray.cluster_utils import Cluster
 
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
     nodes = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     try:
+        assert "dashboard" not in nodes.head_node.all_processes
         nodes.add_node(**node)
         yield nodes
     finally:

@@ -63,6 +63,7 @@ def test_eight_ranks_against_holistic_trace_analysis():
     folder = real_profiles("kineto/eight-ranks")
     result = cluster(folder)
     assert (numbers(result), result["unmatched_collectives"]) == (list(range(8)), 0)
+    assert verdict(result) == []
     theirs = TraceAnalysis(trace_dir=str(folder)).get_temporal_breakdown(visualize=False)
     for rank, (_, their) in zip(
         result["ranks"], theirs.sort_values("rank").iterrows(), strict=True
