@@ -17,6 +17,7 @@ import ascend
 import cann
 import device_records
 import flight
+import ranks
 import traces
 import user_ranges
 import while_recording
@@ -42,6 +43,8 @@ STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "left-on": flight.measure_idle,
     "ring-growth": flight.measure_growth,
     "devices": device_records.measure,
+    "cluster": ranks.measure,
+    "cluster-growth": ranks.measure_growth,
     "traces": traces.measure,
     "traces-growth": traces.measure_growth,
 }

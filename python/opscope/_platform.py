@@ -39,6 +39,13 @@ def job_name() -> str:
     return f"{os.environ.get('MASTER_ADDR', '')}:{port}" if port else ""
 
 
+def job_id() -> str:
+    """What tells this job from others that run at the same time; the same on all of its ranks."""
+    # MASTER_ADDR will not do, as each host may have its own name for the master.
+    names = ("SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "MASTER_PORT")
+    return "/".join(os.environ[name] for name in names if os.environ.get(name))
+
+
 def distributed_info() -> dict[str, Any] | None:
     """The trace's distributedInfo, from which trace analysers take the rank."""
     distributed = initialised_distributed()
