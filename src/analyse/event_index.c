@@ -66,13 +66,15 @@ static bool nest_calls(const struct model *model, struct event_index *index) {
     index->api_order = array_new(index->api_order_count, sizeof *index->api_order);
     bool has_memory =
         keys && latest_plus_one && index->in_api_calls && index->api_calls && index->api_order;
+    for (size_t at = 0; has_memory && at < index->api_order_count; at++)
+        index->api_order[at] = keys[at].row;
+    free(keys); /* before the larger array is touched */
     for (size_t at = 0; has_memory && at < index->api_order_count; at++) {
-        uint32_t row = index->api_order[at] = keys[at].row;
+        uint32_t row = index->api_order[at];
         uint32_t *latest = &latest_plus_one[model->api_calls.items[row].thread];
         nest_call(model, index, row, *latest - 1);
         *latest = row + 1;
     }
-    free(keys);
     free(latest_plus_one);
     return has_memory;
 }

@@ -228,7 +228,7 @@ struct model {
     ARRAY(struct track) tracks;
     ARRAY(struct task) tasks; /* in order of start, once analysed */
     struct pool task_details;
-    /* Hardware counters are texts. A task that has any has a value for each name. */
+    /* Hardware counters, as in counters.h. A task that has any has a value for each name. */
     ARRAY(uint32_t) counter_names, counter_values;
     ARRAY(struct mark) marks;
     ARRAY(struct overlap) overlaps;   /* derived, unless a reader supplies them */

@@ -40,8 +40,8 @@ static struct place place_on_host(const struct model *model, uint32_t thread, en
                           model->threads.items[thread].tid};
 }
 
-static void add_place(const struct timeline *timeline, struct buffer *out, struct place place,
-                      int64_t time) {
+static inline void add_place(const struct timeline *timeline, struct buffer *out,
+                             struct place place, int64_t time) {
     buffer_add_string(out, ",\"pid\":");
     number_add_unsigned(out, place.pid);
     buffer_add_string(out, ",\"tid\":");
@@ -50,8 +50,8 @@ static void add_place(const struct timeline *timeline, struct buffer *out, struc
 }
 
 /* Follows the slice's name, and leaves it open inside its "args". */
-static void add_span(const struct timeline *timeline, struct buffer *out, struct place place,
-                     int64_t start, int64_t end) {
+static inline void add_span(const struct timeline *timeline, struct buffer *out, struct place place,
+                            int64_t start, int64_t end) {
     add_place(timeline, out, place, start);
     buffer_add_string(out, ",\"dur\":");
     number_add_microseconds(out, end - start);
@@ -62,22 +62,46 @@ static void open_slice(struct buffer *out) {
     buffer_add_string(out, ",\n{\"ph\":\"X\",\"name\":");
 }
 
-static void add_number(struct buffer *out, const char *key, int64_t value) {
+static inline void add_number(struct buffer *out, const char *key, int64_t value) {
     buffer_add_string(out, key);
     number_add_integer(out, value);
 }
 
-static void add_known(const struct timeline *timeline, struct buffer *out, const char *key,
+static void add_known(const struct model *model, struct buffer *out, const char *key,
                       uint32_t text) {
     int64_t number;
     if (!text)
         return;
     buffer_add_string(out, key);
-    struct text plain = model_text(timeline->model, text);
+    struct text plain = model_text(model, text);
     if (strspn(plain.bytes, "0123456789") == plain.length && number_read_integer(plain, &number))
         number_add_integer(out, number);
     else
+        json_add_string(out, plain);
+}
+
+void device_view_render_detail(const struct model *model, uint32_t id, struct buffer *scratch,
+                               struct buffer *out) {
+    const struct task_detail *detail = model_detail(model, &(struct task){.detail = id});
+    add_known(model, out, ",\"Subtask Id\":", detail->context);
+    add_known(model, out, ",\"Model Id\":", detail->model);
+    add_known(model, out, ",\"OP Type\":", detail->type);
+    add_known(model, out, ",\"Block Num\":", detail->blocks);
+    add_known(model, out, ",\"size(B)\":", detail->bytes);
+    add_known(model, out, ",\"group\":", detail->group);
+    add_known(model, out, ",\"rank_size\":", detail->group_size);
+    add_known(model, out, ",\"data_type\":", detail->data_type);
+    add_known(model, out, ",\"alg_type\":", detail->algorithm);
+    add_known(model, out, ",\"count\":", detail->elements);
+}
+
+/* `text` is an id, or 0 for `otherwise`. */
+static void add_text(const struct timeline *timeline, struct buffer *out, uint32_t text,
+                     struct text otherwise) {
+    if (text)
         buffer_add_text(out, timeline->texts.by_id[text]);
+    else
+        json_add_string(out, otherwise);
 }
 
 /* Those of other formats are not in the words of this timeline. Returns whether there are any. */
@@ -110,7 +134,7 @@ void device_view_add_api_call(const void *context, size_t row, struct buffer *ou
     add_span(timeline, out, place_on_host(model, call->thread, LANE_API), call->start, call->end);
     add_number(out, "\"Thread Id\":", model->threads.items[call->thread].tid);
     buffer_add_string(out, ",\"level\":");
-    json_add_string(out, level);
+    add_text(timeline, out, call->level, level);
     if (!add_cann_arguments(model, out, call->extra)) {
         buffer_add_string(out, ",\"id\":");
         buffer_add_text(out, name);
@@ -134,7 +158,7 @@ void device_view_add_mark(const void *context, size_t row, struct buffer *out) {
     buffer_add_string(out, "}}");
 }
 
-static void open_flow(struct buffer *out, const char *opening, size_t id) {
+static inline void open_flow(struct buffer *out, const char *opening, size_t id) {
     buffer_add_string(out, opening);
     number_add_unsigned(out, id);
 }
@@ -162,23 +186,14 @@ void device_view_add_task(const void *context, size_t row, struct buffer *out) {
     buffer_add_text(out, timeline->texts.by_id[task->name]);
     add_span(timeline, out, place_of_task(model, task), task->start, task->end);
     buffer_add_string(out, "\"Task Type\":");
-    json_add_string(out, kernels_task_type(model, task));
+    add_text(timeline, out, detail->core, kernels_task_type(model, task));
     if (kernels_is_on_stream(model, task))
         add_number(out, ",\"Physic Stream Id\":", model->tracks.items[task->track].stream);
     if (task->number != NO_ROW)
         add_number(out, ",\"Task Id\":", task->number);
     add_number(out, ",\"connection_id\":", task->correlation);
     add_cann_arguments(model, out, task->extra);
-    add_known(timeline, out, ",\"Subtask Id\":", detail->context);
-    add_known(timeline, out, ",\"Model Id\":", detail->model);
-    add_known(timeline, out, ",\"OP Type\":", detail->type);
-    add_known(timeline, out, ",\"Block Num\":", detail->blocks);
-    add_known(timeline, out, ",\"size(B)\":", detail->bytes);
-    add_known(timeline, out, ",\"group\":", detail->group);
-    add_known(timeline, out, ",\"rank_size\":", detail->group_size);
-    add_known(timeline, out, ",\"data_type\":", detail->data_type);
-    add_known(timeline, out, ",\"alg_type\":", detail->algorithm);
-    add_known(timeline, out, ",\"count\":", detail->elements);
+    buffer_add_text(out, timeline->details.by_id[task->detail]);
     buffer_add_string(out, "}}");
     if (task->launch != NO_ROW)
         add_launch_flow(timeline, out, row);
@@ -192,7 +207,9 @@ void device_view_add_overlap(const void *context, size_t row, struct buffer *out
     const struct timeline *timeline = context;
     const struct overlap *overlap = &timeline->model->overlaps.items[row];
     open_slice(out);
-    json_add_string(out, text_of(overlap_names[overlap->kind]));
+    buffer_add_char(out, '"');
+    buffer_add_string(out, overlap_names[overlap->kind]);
+    buffer_add_char(out, '"');
     add_span(timeline, out, place_of_overlap(timeline->model, overlap->device, overlap->kind),
              overlap->start, overlap->end);
     buffer_add_string(out, "}}");
@@ -216,6 +233,7 @@ struct naming {
     const struct timeline *timeline;
     struct buffer *out;
     struct map named;
+    struct place last;
 };
 
 static bool is_first(struct naming *naming, uint64_t pid, uint32_t tid) {
@@ -228,7 +246,9 @@ static bool is_first(struct naming *naming, uint64_t pid, uint32_t tid) {
 /* `line` is followed by the place's tid if it ends in a blank. */
 static void name_place(struct naming *naming, struct place place, const char *lane,
                        const char *line) {
-    if (!is_first(naming, place.pid, (uint32_t)place.tid))
+    bool is_last = place.pid == naming->last.pid && place.tid == naming->last.tid;
+    naming->last = place;
+    if (is_last || !is_first(naming, place.pid, (uint32_t)place.tid))
         return;
     struct buffer text = {0};
     if (is_first(naming, ~place.pid, 0)) {

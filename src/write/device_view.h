@@ -19,6 +19,9 @@ static inline uint64_t view_pid(uint32_t pid, enum view_lane lane, int32_t devic
     return (uint64_t)pid << 10 | (uint64_t)lane << 5 | ((uint32_t)device & 31);
 }
 
+/* For the timeline's `details`. */
+renderer device_view_render_detail;
+
 /* Rows for sections whose context is the timeline. The first is a single row. */
 void device_view_add_lanes(const void *timeline, size_t row, struct buffer *out);
 void device_view_add_api_call(const void *timeline, size_t row, struct buffer *out);

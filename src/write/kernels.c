@@ -1,5 +1,6 @@
 /* kernel_details.csv, op_summary.csv and task_time.csv, from the model's tasks. */
 #include "write/kernels.h"
+#include "model/counters.h"
 
 #include "codec/csv.h"
 #include "codec/number.h"
@@ -50,8 +51,8 @@ bool kernels_have_steps(const struct model *model) {
 
 struct sheet {
     const struct model *model;
-    struct rendered texts;
-    struct sort_key *rows; /* by device, then start */
+    struct rendered texts, tensors; /* the second by detail */
+    struct sort_key *rows;          /* by device, then start */
     size_t count;
     bool for_details, has_steps;
     bool is_short; /* Level0 */
@@ -102,21 +103,6 @@ static void add_id(struct buffer *out, int64_t id, bool is_known) {
         buffer_add_string(out, NOT_AVAILABLE);
 }
 
-/* The quotes are part of the cell, and keep a spreadsheet from reading "1,024" as a number. */
-static void add_shapes(const struct sheet *sheet, struct buffer *out, uint32_t shapes,
-                       uint32_t types) {
-    if (!shapes) {
-        buffer_add_string(out,
-                          types ? ",\"\"\"\"\"\"" : "," NOT_AVAILABLE); /* one scalar, or none */
-        return;
-    }
-    struct text cell = sheet->texts.by_id[shapes];
-    bool is_quoted = cell.bytes[0] == '"';
-    buffer_add_string(out, is_quoted ? ",\"\"" : ",\"\"\"");
-    buffer_add_text(out, cell);
-    buffer_add_string(out, is_quoted ? "\"\"" : "\"\"\"");
-}
-
 static void add_times(const struct sheet *sheet, struct buffer *out, size_t row) {
     const struct task *tasks = sheet->model->tasks.items, *task = &tasks[sheet->rows[row].row];
     bool has_previous = row && sheet->rows[row - 1].key == sheet->rows[row].key;
@@ -131,14 +117,54 @@ static void add_times(const struct sheet *sheet, struct buffer *out, size_t row)
         buffer_add_char(out, '0');
 }
 
-static void add_tensors(const struct sheet *sheet, struct buffer *out,
-                        const struct task_detail *detail) {
-    add_shapes(sheet, out, detail->input_shapes, detail->input_types);
-    add_known(sheet, out, detail->input_types);
-    add_known(sheet, out, detail->input_formats);
-    add_shapes(sheet, out, detail->output_shapes, detail->output_types);
-    add_known(sheet, out, detail->output_types);
-    add_known(sheet, out, detail->output_formats);
+/* The quotes are part of the cell, and keep a spreadsheet from reading "1,024" as a number. A lone
+ * scalar has a type and no shape. */
+static void add_tensors(const struct model *model, struct buffer *scratch, struct buffer *out,
+                        uint32_t shapes, uint32_t types, uint32_t formats) {
+    scratch->length = 0;
+    buffer_printf(scratch, "\"%s\"", model_text(model, shapes).bytes);
+    const struct text cells[] = {shapes || types ? buffer_text(scratch) : text_of(""),
+                                 model_text(model, types), model_text(model, formats)};
+    for (size_t at = 0; at < COUNT_OF(cells); at++) {
+        buffer_add_char(out, ',');
+        csv_add_cell(out, cells[at].length ? cells[at] : text_of(NOT_AVAILABLE));
+    }
+}
+
+static void render_tensors(const struct model *model, uint32_t id, struct buffer *scratch,
+                           struct buffer *out) {
+    const struct task_detail *detail = model_detail(model, &(struct task){.detail = id});
+    add_tensors(model, scratch, out, detail->input_shapes, detail->input_types,
+                detail->input_formats);
+    add_tensors(model, scratch, out, detail->output_shapes, detail->output_types,
+                detail->output_formats);
+}
+
+static void add_counters(const struct sheet *sheet, struct buffer *out, const struct task *task) {
+    const struct model *model = sheet->model;
+    size_t count = model->counter_names.count;
+    const uint32_t *values =
+        task->counters == NO_ROW ? NULL : model->counter_values.items + task->counters;
+    for (size_t at = 0; at < count;) {
+        char *room = buffer_room(out, count * (1 + COUNTER_ROOM)), *end = room;
+        for (; room && values && at < count && values[at] & COUNTER_IS_NUMBER; at++) {
+            *end = ',';
+            end = counter_print(values[at], end + 1);
+        }
+        if (!room)
+            return;
+        out->length += (size_t)(end - room);
+        if (at < count)
+            add_known(sheet, out, values ? values[at] : 0);
+        at++;
+    }
+}
+
+static void add_type(const struct sheet *sheet, struct buffer *out, const struct task *task,
+                     struct text (*otherwise)(const struct model *, const struct task *)) {
+    uint32_t core = model_detail(sheet->model, task)->core;
+    buffer_add_char(out, ',');
+    buffer_add_text(out, core ? sheet->texts.by_id[core] : otherwise(sheet->model, task));
 }
 
 static void add_kernel(const void *context, size_t row, struct buffer *out) {
@@ -160,8 +186,7 @@ static void add_kernel(const void *context, size_t row, struct buffer *out) {
     add_known(sheet, out, detail->type);
     if (!sheet->is_short)
         add_known(sheet, out, detail->state);
-    buffer_add_char(out, ',');
-    csv_add_text(out, kernels_core(model, task));
+    add_type(sheet, out, task, kernels_core);
     add_times(sheet, out, row);
     add_known(sheet, out, detail->blocks);
     if (!sheet->is_short) {
@@ -169,12 +194,11 @@ static void add_kernel(const void *context, size_t row, struct buffer *out) {
         add_known(sheet, out, detail->hf32);
     }
     if (sheet->has_shapes)
-        add_tensors(sheet, out, detail);
-    if (!sheet->is_short)
+        buffer_add_text(out, sheet->tensors.by_id[task->detail]);
+    if (!sheet->is_short) {
         add_known(sheet, out, detail->context);
-    for (size_t at = 0; !sheet->is_short && at < model->counter_names.count; at++)
-        add_known(sheet, out,
-                  task->counters == NO_ROW ? 0 : model->counter_values.items[task->counters + at]);
+        add_counters(sheet, out, task);
+    }
     buffer_add_string(out, CSV_LINE_END);
 }
 
@@ -209,12 +233,15 @@ static opscope_error *write_kernels(const struct model *model, const char *path,
                           .is_short = is_short,
                           .has_shapes = !is_short};
     bool is_ready = list_kernels(&sheet) &&
+                    rendered_make(&sheet.tensors, model, model->task_details.texts.count, NULL,
+                                  render_tensors) &&
                     rendered_make(&sheet.texts, model, model->texts.texts.count, NULL, render_cell);
     const struct section sections[] = {{1, add_kernel_header}, {sheet.count, add_kernel}};
     opscope_error *error =
         is_ready ? text_file_write(path, sections, COUNT_OF(sections), &sheet, progress)
                  : error_no_memory();
     rendered_free(&sheet.texts);
+    rendered_free(&sheet.tensors);
     free(sheet.rows);
     return error;
 }
@@ -244,8 +271,7 @@ static void add_task(const void *context, size_t row, struct buffer *out) {
     number_add_integer(out, model->tracks.items[task->track].device);
     bool has_name = task->name != detail->core; /* else it is only called by its type */
     add_known(sheet, out, detail->binary ? detail->binary : has_name ? task->name : 0);
-    buffer_add_char(out, ',');
-    csv_add_text(out, kernels_task_type(model, task));
+    add_type(sheet, out, task, kernels_task_type);
     add_id(out, model->tracks.items[task->track].stream, true);
     add_id(out, task->number, task->number != NO_ROW);
     buffer_add_char(out, ',');

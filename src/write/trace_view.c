@@ -136,7 +136,10 @@ opscope_error *write_trace_view(const struct model *model, const char *path,
         {1, add_closing},
     };
     opscope_error *error =
-        timeline_prepare(&timeline, render_inputs, render_stack)
+        timeline_prepare(&timeline, render_inputs, render_stack) &&
+                rendered_make(&timeline.details, model,
+                              draws_device ? model->task_details.texts.count : 0, NULL,
+                              device_view_render_detail)
             ? text_file_write(path, sections, COUNT_OF(sections), &timeline, &options->progress)
             : error_no_memory();
     timeline_free(&timeline);

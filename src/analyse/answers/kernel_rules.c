@@ -1,5 +1,6 @@
 /* Findings about what the busiest device ran. */
 #include "analyse/answers/rules.h"
+#include "model/counters.h"
 
 #include <stdlib.h>
 
@@ -148,8 +149,7 @@ static double waste_of_cube(const struct summary *summary, const struct task *ta
     const struct model *model = summary->model;
     if (task->counters == NO_ROW)
         return 0;
-    double use =
-        read_percentage(model_text(model, model->counter_values.items[task->counters + column]));
+    double use = read_percentage(counter_text(model, task, column, (char[COUNTER_ROOM]){0}));
     return use > 0 && use < LOW_CUBE_USE ? 1 - use / GOOD_CUBE_USE : 0;
 }
 

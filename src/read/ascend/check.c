@@ -1,4 +1,5 @@
 /* Comparing what the native decoder makes of raw data with what msprof exported from it. */
+#include "model/counters.h"
 #include "model/detail_keys.h"
 #include "read/ascend/decoder.h"
 #include "read/cann/cann.h"
@@ -103,11 +104,11 @@ static void compare_details(struct check *check, const struct task *ours,
     }
 }
 
-static struct text counter_of(const struct model *model, const struct task *task,
-                              struct text name) {
-    for (size_t at = 0; task->counters != NO_ROW && at < model->counter_names.count; at++)
+static struct text counter_named(const struct model *model, const struct task *task,
+                                 struct text name, char *room) {
+    for (size_t at = 0; at < model->counter_names.count; at++)
         if (text_equals(model_text(model, model->counter_names.items[at]), name))
-            return model_text(model, model->counter_values.items[task->counters + at]);
+            return counter_text(model, task, at, room);
     return text_of("");
 }
 
@@ -115,8 +116,9 @@ static void compare_counters(struct check *check, const struct task *ours,
                              const struct task *theirs) {
     for (size_t at = 0; at < check->theirs->counter_names.count; at++) {
         struct text name = model_text(check->theirs, check->theirs->counter_names.items[at]);
-        struct text mine = counter_of(check->ours, ours, name);
-        struct text other = counter_of(check->theirs, theirs, name);
+        char rooms[2][COUNTER_ROOM];
+        struct text mine = counter_named(check->ours, ours, name, rooms[0]);
+        struct text other = counter_text(check->theirs, theirs, at, rooms[1]);
         double my_value, other_value;
         if (number_read_real(mine, &my_value) && number_read_real(other, &other_value))
             compare_reals(check, name.bytes, my_value, other_value,

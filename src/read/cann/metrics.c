@@ -1,5 +1,6 @@
 /* The values of metrics, rounded and written as CANN does it on each chip. */
 #include "read/cann/metrics.h"
+#include "model/counters.h"
 
 #include "codec/number.h"
 #include "read/cann/names.h"
@@ -8,13 +9,11 @@
 #include <stdlib.h>
 
 enum {
-    SMALL_VALUES = 1 << 20,
     MAX_CELLS = 2 + 2 * MAX_METRICS,
 };
 
 void metrics_free(struct metrics *metrics) {
     free(metrics->names.items);
-    free(metrics->small_values);
 }
 
 /* Rounds the exact product, with a tie going to the even one, as CANN's tables have it. Only a
@@ -38,11 +37,15 @@ static uint32_t make_text(struct metrics *metrics, int64_t thousandths) {
                : 0;
 }
 
-static inline uint32_t text_of_thousandths(struct metrics *metrics, int64_t value) {
-    if ((uint64_t)value >= SMALL_VALUES)
-        return make_text(metrics, value);
-    uint32_t *known = &metrics->small_values[value];
-    return LIKELY(*known) ? *known : (*known = make_text(metrics, value));
+static inline uint32_t cell_of_thousandths(struct metrics *metrics, int64_t value) {
+    return LIKELY((uint64_t)value < COUNTER_LIMIT)
+               ? COUNTER_IS_NUMBER | COUNTER_HAS_DECIMALS | (uint32_t)value
+               : make_text(metrics, value);
+}
+
+static inline uint32_t cell_of_count(struct metrics *metrics, uint64_t count) {
+    return LIKELY(count < COUNTER_LIMIT) ? COUNTER_IS_NUMBER | (uint32_t)count
+                                         : cann_number_text(metrics->cann, count);
 }
 
 static inline double weighted_sum(const struct column *column, const struct reading *reading) {
@@ -87,38 +90,32 @@ static void fill_totals(struct metrics *metrics, const struct reading *reading, 
     double busy = share(share((double)reading->cycles, capacity), task_time);
     if (metrics->memory_bound != NO_ROW)
         cells[metrics->memory_bound] =
-            text_of_thousandths(metrics, scaled(memory_bound(metrics, values), 1000));
+            cell_of_thousandths(metrics, scaled(memory_bound(metrics, values), 1000));
     if (metrics->utilisation != NO_ROW)
-        cells[metrics->utilisation] = text_of_thousandths(metrics, scaled(100 * busy, 1000));
+        cells[metrics->utilisation] = cell_of_thousandths(metrics, scaled(100 * busy, 1000));
 }
 
 void metrics_fill(struct metrics *metrics, enum core_side which, const struct reading *reading,
                   double core_time, double task_time, uint32_t *cells) {
     const struct side *side = &metrics->sides[which];
-    if (UNLIKELY(!metrics->small_values)) {
-        metrics->small_values = array_new(SMALL_VALUES, sizeof *metrics->small_values);
-        if (!cann_allocated(metrics->cann, metrics->small_values))
-            return;
-    }
     if (metrics->part->chip->family != FAMILY_910B)
         core_time = (double)scaled(core_time, 100) / 100;
     int64_t values[MAX_CELLS];
     uint32_t *own = cells + side->first_cell;
     size_t cell = 2;
-    own[0] = text_of_thousandths(metrics, scaled(core_time, 1000));
-    own[1] = cann_number_text(metrics->cann, reading->cycles);
+    own[0] = cell_of_thousandths(metrics, scaled(core_time, 1000));
+    own[1] = cell_of_count(metrics, reading->cycles);
     for (const struct column *column = side->columns; column < side->columns + side->column_count;
          column++, cell++) {
         if (column->kind == METRIC_COUNT) {
-            own[cell] =
-                cann_number_text(metrics->cann, reading->counters[column->terms[0].counter]);
+            own[cell] = cell_of_count(metrics, reading->counters[column->terms[0].counter]);
             continue;
         }
         double value = value_of(metrics, column, reading);
         if (column->kind == METRIC_PIPE)
-            own[cell++] = text_of_thousandths(metrics, scaled(value * core_time, 1000));
+            own[cell++] = cell_of_thousandths(metrics, scaled(value * core_time, 1000));
         values[cell] = scaled(value, 1000);
-        own[cell] = text_of_thousandths(metrics, values[cell]);
+        own[cell] = cell_of_thousandths(metrics, values[cell]);
     }
     if (which == SIDE_CUBE)
         fill_totals(metrics, reading, task_time, values, cells);

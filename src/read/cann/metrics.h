@@ -1,4 +1,4 @@
-/* The columns that a group of hardware counters gives, and their values as texts. */
+/* The columns that a group of hardware counters gives, and their values. */
 #ifndef READ_CANN_METRICS_H
 #define READ_CANN_METRICS_H
 
@@ -43,7 +43,6 @@ struct metrics {
     ARRAY(uint32_t) names;
     /* Places among the cells, or NO_ROW: */
     uint32_t memory_bound, utilisation, vector_ratio, cube_ratio, load_ratio;
-    uint32_t *small_values; /* the texts of numbers by their thousandths, or 0 */
 };
 
 /* What one kind of core counted for a task. The last counter stays 0. */

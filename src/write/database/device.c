@@ -1,6 +1,7 @@
 /* CANN's tables of tasks, collectives, API calls and marks. A task's global id is its row. */
 #include "codec/number.h"
 #include "model/cann_codes.h"
+#include "model/counters.h"
 #include "write/database/main.h"
 #include "write/kernels.h"
 
@@ -102,11 +103,11 @@ static void add_counters(struct main_database *output) {
                                         text_ends_with(header, "(us)") ? 1000 : 1};
     }
     for (uint32_t row = 0; counters && row < model->tasks.count; row++) {
-        uint32_t first = model->tasks.items[row].counters;
+        const struct task *task = &model->tasks.items[row];
+        char room[COUNTER_ROOM];
         double value;
-        for (size_t at = 0; first != NO_ROW && at < model->counter_names.count; at++)
-            if (number_read_real(model_text(model, model->counter_values.items[first + at]),
-                                 &value))
+        for (size_t at = 0; task->counters != NO_ROW && at < model->counter_names.count; at++)
+            if (number_read_real(counter_text(model, task, at, room), &value))
                 INSERT(&rows, integer_value(row), counters[at].name,
                        real_value(value * counters[at].scale));
     }
