@@ -6,6 +6,7 @@
 #include "read/cann/communication.h"
 #include "read/cann/output.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 /* The number in device_<n>, or -1. */
@@ -100,11 +101,20 @@ static void open_host(struct cann *cann) {
     }
 }
 
+/* The arrays of the stages leave holes in glibc's heap that the model's larger ones cannot use. */
+static void return_freed_memory(const struct cann *cann) {
+#ifdef __GLIBC__
+    if (cann->bytes_in_all > 64 << 20)
+        malloc_trim(0);
+#endif
+}
+
 static void free_runs(struct cann *cann, struct part *part) {
     FOR_EACH_LANE (lane, cann, part) {
         free(lane->runs.items);
         lane->runs = (__typeof__(lane->runs)){0};
     }
+    return_freed_memory(cann);
 }
 
 static void run_stages(struct cann *cann) {
@@ -195,5 +205,6 @@ opscope_error *cann_decode(const char *folder, const struct opscope_open_options
     }
     builder_finish(&cann.builder);
     free_rest(&cann);
+    return_freed_memory(&cann);
     return !cann.error && model->out_of_memory ? error_no_memory() : cann.error;
 }
