@@ -324,6 +324,10 @@ static void compare(struct model *report, const struct model *ours, const struct
     compare_tasks(&check);
     compare_host(&check);
     compare_transfers(&check);
+    if (ours->counter_names.count && !theirs->counter_names.count)
+        model_warn(report, "msprof exported no counters, so those were not compared");
+    if (ours->transfers.count && !theirs->transfers.count)
+        model_warn(report, "msprof analysed no communication, so its traffic was not compared");
     for (size_t id = 0; id < check.counts.count; id++)
         if (check.counts.items[id] > EXAMPLES)
             model_warn(report, "%s differs in %" PRIu64 " more case(s)",
