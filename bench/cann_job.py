@@ -430,7 +430,7 @@ class Stream:
         has_subtasks = len(tasks) == 1
         if has_subtasks:
             self.log(tasks[0][1], 0, start - 100, end + 100)
-        masters = []
+        masters: list[int] = []
         for at, step in enumerate(steps):
             span = start + step.offset, start + step.offset + step.duration
             lane, task = tasks[0 if has_subtasks else at]

@@ -38,7 +38,7 @@ def wrap(stream, operator):
         stream.compute(operator)
 
 
-def play(setup, seed, actions):
+def play(setup, seed, actions, letter="é"):
     job = Job(setup, seed)
     chance = job.random
     operators = [random_operator(chance, setup) for _ in range(8)]
@@ -60,7 +60,7 @@ def play(setup, seed, actions):
         elif action == "event":
             stream.record_event()
         elif action == "mark":
-            with stream.mark("é" * chance.randint(1, 200), chance.random() < 0.5):
+            with stream.mark(letter * chance.randint(1, 200), chance.random() < 0.5):
                 stream.compute(chance.choice(operators))
         elif action == "collective":
             has_subtasks = setup.platform == 5 and chance.random() < 0.5
@@ -456,8 +456,10 @@ def test_names_stay_text():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("msprof"), reason="needs CANN's msprof on PATH")
-@pytest.mark.parametrize("chip", ["910B", "910B, wide streams", "310P", "910A", "950"])
+@pytest.mark.parametrize("chip", ["910B", "910B, wide streams", "310B", "310P", "910A", "950"])
 def test_msprof_reads_generated_captures_as_we_do(chip):
-    actions = [action for action in ACTIONS * 2 if action != "destroy"]
-    decoded = Decoded(write(play(Setup(**CHIPS[chip]), 1, actions)), "--cann=check")
-    assert "agrees with msprof" in decoded.messages
+    """It knows no captured graphs on two chips, and breaks a letter that two records share."""
+    left_out = ["destroy", "replay"] if chip in ("310B", "910A") else ["destroy"]
+    actions = [action for action in ACTIONS * 2 if action not in left_out]
+    decoded = Decoded(write(play(Setup(**CHIPS[chip]), 1, actions, "e")), "--cann=check")
+    assert "agrees with msprof" in decoded.messages and "not compared" not in decoded.messages

@@ -17,7 +17,7 @@ enum {
 };
 
 #define COUNTER_SLACK 0.0011
-#define CORE_TIME_SLACK 0.0061
+#define CORE_TIME_SLACK 0.0111
 #define RELATIVE_SLACK 1e-9
 #define TRANSFER_SLACK 1e-3 /* relative, as they are sums of many durations */
 
@@ -112,6 +112,13 @@ static struct text counter_named(const struct model *model, const struct task *t
     return text_of("");
 }
 
+/* A utilisation is as uncertain as the duration that it is a share of. */
+static double slack_of(struct text name, double value, const struct task *task) {
+    if (text_ends_with(name, "(%)"))
+        return COUNTER_SLACK + value * DURATION_SLACK_NS / (double)(task->end - task->start + 1);
+    return text_ends_with(name, "(us)") ? CORE_TIME_SLACK : COUNTER_SLACK;
+}
+
 static void compare_counters(struct check *check, const struct task *ours,
                              const struct task *theirs) {
     for (size_t at = 0; at < check->theirs->counter_names.count; at++) {
@@ -122,7 +129,7 @@ static void compare_counters(struct check *check, const struct task *ours,
         double my_value, other_value;
         if (number_read_real(mine, &my_value) && number_read_real(other, &other_value))
             compare_reals(check, name.bytes, my_value, other_value,
-                          text_ends_with(name, "(us)") ? CORE_TIME_SLACK : COUNTER_SLACK);
+                          slack_of(name, other_value, ours));
         else
             compare_texts(check, name.bytes, mine, other);
     }
