@@ -55,7 +55,8 @@ def _is_count(value: object, least: int) -> bool:
 
 def _is_folder(value: object) -> bool:
     try:
-        return isinstance(value, str) and "\0" not in value and bool(_paths.local_path(value))
+        path = os.fsencode(_paths.local_path(value)) if isinstance(value, str) else b""
+        return bool(path) and b"\0" not in path
     except ValueError:
         return False
 

@@ -251,7 +251,7 @@ class flight_recorder:
         self._wants_ring = False
         if self._window:
             self._describe_job()
-            if job := _platform.job_name():
+            if job := _platform.job_id():
                 _core.record_metadata("job", json.dumps(job))
 
     def _describe_job(self) -> None:

@@ -57,7 +57,7 @@ class OnDemand:
         self.config_path = folder / _dynamic_config.FILE_NAME
         self._config = WatchedFile(self.config_path) if follows_config else None
         self._trigger = WatchedFile(folder / _TRIGGER_FILE)
-        self._job = _platform.job_name()
+        self._job = _platform.job_id()
         self._lock = threading.RLock()
         self._queue: list[_Queued] = []
         self.profiler: profile | None = None

@@ -33,12 +33,6 @@ def world_size() -> int | None:
     return distributed.get_world_size() if distributed else _number_from_launcher("WORLD_SIZE")
 
 
-def job_name() -> str:
-    """The same for all ranks of a job, and empty if its launcher does not tell."""
-    port = os.environ.get("MASTER_PORT")
-    return f"{os.environ.get('MASTER_ADDR', '')}:{port}" if port else ""
-
-
 def job_id() -> str:
     """What tells this job from others that run at the same time; the same on all of its ranks."""
     # MASTER_ADDR will not do, as each host may have its own name for the master.

@@ -173,7 +173,7 @@ def test_jobs_in_one_folder_are_kept_apart():
         def live_and_die(port, rank, *operations):
             if child := os.fork():
                 return os.waitpid(child, 0)
-            os.environ.update(MASTER_ADDR="a", MASTER_PORT=port, RANK=str(rank), WORLD_SIZE="4")
+            os.environ.update(MASTER_PORT=port, RANK=str(rank), WORLD_SIZE="4")
             opscope.flight_recorder("out", ring_bytes=1 << 20).start()
             for operation in operations:
                 info = Info(ctypes.sizeof(Info), operation, b"0", b"", 4, rank)
@@ -187,7 +187,7 @@ def test_jobs_in_one_folder_are_kept_apart():
         live_and_die("2", 0, b"gather")
         """
     )
-    first, second = cli("top", "--once", "out").stdout.split('Job "a:')[1:]
+    first, second = cli("top", "--once", "out").stdout.split("Job ")[1:]
     assert re.search(r"rank 1 entered broadcast #2, .*: that does not match allreduce #2", first)
     assert "rank 2 has not entered #1\n  rank 3 has no live capture here" in first
     assert "replaced" not in first
