@@ -39,7 +39,7 @@ WATCHING_SECONDS = 5
 def _new_recorder(**options: bool) -> opscope.flight_recorder:
     """Steps are judged as usual, but a process that waits for its turn must not save."""
     folder = tempfile.mkdtemp(dir=os.environ["OPSCOPE_DIR"])
-    return opscope.flight_recorder(folder, slow_floor=3600, **options)  # type: ignore[arg-type]
+    return opscope.flight_recorder(folder, slow_floor=3600, **options)
 
 
 @contextlib.contextmanager

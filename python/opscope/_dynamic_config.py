@@ -146,7 +146,7 @@ def _experimental_config(document: Document, given: dict[str, Any]) -> _Experime
 
 
 def parse(document: Document, filters_ranks: bool = True) -> Request:
-    defaults = TEMPLATE | {"experimental_config": {}, "metadata": {}}
+    defaults: dict[str, Any] = TEMPLATE | {"experimental_config": {}, "metadata": {}}
     values = _checked(document, document.members, defaults)
     is_for_some = filters_ranks and values["is_rank"]
     activities = {name.upper() for name in values["activities"]}

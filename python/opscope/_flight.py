@@ -252,7 +252,7 @@ class flight_recorder:
         if self._window:
             self._describe_job()
             if job := _platform.job_id():
-                _core.record_metadata("job", json.dumps(job))
+                _core.record_metadata("job_id", json.dumps(job))
 
     def _describe_job(self) -> None:
         self._knows_groups = _platform.initialised_distributed() is not None

@@ -47,11 +47,11 @@ def _followed(step: Callable[..., Any]) -> Callable[..., Any]:
     return step_and_tell
 
 
-def _follow_classes_in_use(base: type) -> None:
+def _follow_classes_in_use(base: Any) -> None:
     for subclass in base.__subclasses__():
         step: Any = vars(subclass).get("step")
         if getattr(step, "hooked", False) and not hasattr(step, "told_by"):
-            subclass.step = _followed(step)  # type: ignore[attr-defined]
+            subclass.step = _followed(step)
         _follow_classes_in_use(subclass)
 
 

@@ -11,7 +11,7 @@ enum {
     MOST_TEXTS = 1 << 16,
 };
 
-#define JOB_KEY "job"
+#define JOB_KEY "job_id"
 
 static void take_note(void *context, uint8_t kind, struct payload *payload) {
     struct live_process *process = context;
