@@ -76,6 +76,8 @@ def _count_under_callgrind(library: str) -> None:
     with _waiting():
         run(step, 2)
         count("waiting", step)
+    run(step, 2)
+    count("unprofiled", step)
     with recorder:
 
         def step_and_tell() -> None:
@@ -86,6 +88,9 @@ def _count_under_callgrind(library: str) -> None:
         count("light", step_and_tell)
         run(recorder.step, OPERATORS_EVERY - 1 - recorder.step_num)
         count("last light and full", functools.partial(run, step_and_tell, 2), 1)
+    run(step, 2)
+    count("unprofiled", step)
+    gc.unfreeze()  # extensions report what is still frozen at exit as leaks
 
 
 @functools.cache

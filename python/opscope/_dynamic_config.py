@@ -101,7 +101,7 @@ def _checked(document: Document, given: dict[str, Any], defaults: dict[str, Any]
         wanted, is_valid = (
             _RULES.get(key) or {dict: _OBJECT, list: _LIST, bool: _FLAG}[type(default)]
         )
-        if value is None:
+        if value is None and not isinstance(default, int | str):
             continue
         if not is_valid(value):
             place = document.place_of(key)

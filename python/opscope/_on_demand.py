@@ -29,7 +29,7 @@ from ._session import Capture
 from .npu._schedule import schedule
 from .npu.profiler import profile
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 1.0  # a look costs a busy job up to a quarter of a millisecond
 _TRIGGER_FILE = "opscope_trigger.json"  # src/cli/trigger.c writes it, and reads the answers
 
 _log = logging.getLogger("opscope")
@@ -201,9 +201,9 @@ class OnDemand:
             taken.append((0, now + (self._steps_left if self.profiler else 1)))
         start = request.start_step
         if start == AT_ONCE and (_platform.world_size() or 1) > 1:
-            start = now + 2 + self._steps_in(4 * POLL_SECONDS)  # until all have looked
+            start = now + 2 + self._steps_in(2.5 * POLL_SECONDS)  # until all have looked
         elif start == AT_ONCE:
-            start = now + 1 + self._steps_in(POLL_SECONDS)
+            start = now + 1 + self._steps_in(0.25)
         for first, end in sorted(taken):
             if first < start + request.active and start < end:
                 start = end
