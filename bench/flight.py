@@ -69,10 +69,12 @@ def _count_under_callgrind(library: str) -> None:
 
     recorder = _new_recorder(light=True)
     opscope._bridge.load()
+    # Any second thread makes glibc's allocator take locks, and a real job has one already.
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
     run(step, 10)
     gc.collect()
     gc.freeze()
-    count("unprofiled", step)
+    count("warming up", step, 1)
     with _waiting():
         run(step, 2)
         count("waiting", step)
@@ -88,8 +90,6 @@ def _count_under_callgrind(library: str) -> None:
         count("light", step_and_tell)
         run(recorder.step, OPERATORS_EVERY - 1 - recorder.step_num)
         count("last light and full", functools.partial(run, step_and_tell, 2), 1)
-    run(step, 2)
-    count("unprofiled", step)
     gc.unfreeze()  # extensions report what is still frozen at exit as leaks
 
 

@@ -335,15 +335,18 @@ static void a_damaged_ring_is_read_without_a_crash(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TEST(a_ring_that_is_being_overwritten_gives_no_torn_event),
         TEST(a_killed_process_leaves_its_ring),
         TEST(the_latest_events_are_kept_with_their_names),
         TEST(only_what_is_open_is_carried_along),
-        TEST(a_ring_that_is_being_overwritten_gives_no_torn_event),
         TEST(a_copy_ends_at_its_moment),
         TEST(a_tap_keeps_more_than_the_ring),
         TEST(device_records_outlast_their_first_chunk),
         TEST(a_record_that_is_too_large_costs_only_itself),
         TEST(a_damaged_ring_is_read_without_a_crash),
     };
+#ifdef __SANITIZE_THREAD__ /* it makes the others slow, and in them one thread runs at a time */
+    cmocka_set_test_filter("*being_overwritten*");
+#endif
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
