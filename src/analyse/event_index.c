@@ -83,7 +83,11 @@ bool events_index(struct model *model, struct event_index *index) {
     index->step = model_intern(model, text_of("ProfilerStep*"));
     index->memory = model_intern(model, text_of("[memory]"));
     index->out_of_memory = model_intern(model, text_of("[OutOfMemory]"));
-    return !model->out_of_memory && (!model->api_calls.count || nest_calls(model, index));
+    return !model->out_of_memory;
+}
+
+bool events_nest_calls(const struct model *model, struct event_index *index) {
+    return !model->api_calls.count || nest_calls(model, index);
 }
 
 void events_free_index(struct event_index *index) {

@@ -19,6 +19,8 @@ struct event_index {
 
 /* Zero it first, and free it even if this fails for lack of memory. */
 bool events_index(struct model *model, struct event_index *index);
+/* Completes the index. It is as large as the calls, and only events and averages need it. */
+bool events_nest_calls(const struct model *model, struct event_index *index);
 void events_free_index(struct event_index *index);
 
 /* Ids count through the ranges, the memory events, the API calls, the tasks and the calls. */

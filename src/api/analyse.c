@@ -1,4 +1,5 @@
 /* Sharing out captures among threads, and choosing where their tables go. */
+#include "api/profile.h"
 #include "base/file.h"
 #include "base/sized.h"
 #include "base/workers.h"
@@ -76,7 +77,7 @@ static void analyse_one(struct batch *batch, const char *capture,
     char *folder = find_folder(batch, capture);
     opscope_profile *profile = NULL;
     opscope_error *error =
-        folder ? opscope_profile_open(capture, &open, &profile) : error_no_memory();
+        folder ? profile_open_for_tables(capture, &open, &profile) : error_no_memory();
     if (!error)
         error = opscope_profile_write_tables(profile, folder, &export);
     pthread_mutex_lock(&batch->reporting);

@@ -32,7 +32,10 @@ opscope_error *profile_finish(opscope_profile *profile, opscope_error *error,
                               opscope_profile **opened) {
     if (!error)
         error = analyse(&profile->model);
-    if (!error && !events_index(&profile->model, &profile->events))
+    pthread_mutex_init(&profile->indexing, NULL);
+    if (!error &&
+        !(events_index(&profile->model, &profile->events) &&
+          (profile->puts_off_events || events_nest_calls(&profile->model, &profile->events))))
         error = error_no_memory();
     if (error)
         opscope_profile_close(profile);
@@ -41,19 +44,43 @@ opscope_error *profile_finish(opscope_profile *profile, opscope_error *error,
     return error;
 }
 
-opscope_error *opscope_profile_open_sources(const struct opscope_source *sources, size_t count,
-                                            const struct opscope_open_options *given,
-                                            opscope_profile **opened) {
+static opscope_error *open_sources(const struct opscope_source *sources, size_t count,
+                                   const struct opscope_open_options *given, bool puts_off_events,
+                                   opscope_profile **opened) {
     struct opscope_open_options options;
     *opened = NULL;
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
     opscope_profile *profile = calloc(1, sizeof *profile);
     if (!profile)
         return error_no_memory();
+    profile->puts_off_events = puts_off_events;
     opscope_error *error = model_init(&profile->model);
     for (size_t at = 0; !error && at < count; at++)
         error = read_source(&sources[at], &options, &profile->model);
     return profile_finish(profile, error, opened);
+}
+
+opscope_error *opscope_profile_open_sources(const struct opscope_source *sources, size_t count,
+                                            const struct opscope_open_options *options,
+                                            opscope_profile **opened) {
+    return open_sources(sources, count, options, false, opened);
+}
+
+opscope_error *profile_open_for_tables(const char *path, const struct opscope_open_options *options,
+                                       opscope_profile **opened) {
+    return open_sources(&(struct opscope_source){.path = path}, 1, options, true, opened);
+}
+
+const struct event_index *profile_events(const opscope_profile *shared) {
+    if (!shared->puts_off_events)
+        return &shared->events;
+    opscope_profile *profile = (opscope_profile *)shared;
+    pthread_mutex_lock(&profile->indexing);
+    if (!profile->has_tried)
+        profile->has_events = events_nest_calls(&profile->model, &profile->events);
+    profile->has_tried = true;
+    pthread_mutex_unlock(&profile->indexing);
+    return profile->has_events ? &profile->events : NULL;
 }
 
 opscope_error *opscope_profile_open(const char *path, const struct opscope_open_options *options,

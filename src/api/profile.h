@@ -4,10 +4,20 @@
 
 #include "analyse/events.h"
 
+#include <pthread.h>
+
 struct opscope_profile {
     struct model model;
     struct event_index events;
+    bool puts_off_events; /* it is opened for its tables, so their index waits for a first use */
+    bool has_tried, has_events;
+    pthread_mutex_t indexing;
 };
+
+opscope_error *profile_open_for_tables(const char *path, const struct opscope_open_options *options,
+                                       opscope_profile **opened);
+/* NULL if there is no memory, which only a profile that puts them off can find here. */
+const struct event_index *profile_events(const opscope_profile *profile);
 
 /* Analyses a profile that has been filled, and hands it over; or closes it after an error. */
 opscope_error *profile_finish(opscope_profile *profile, opscope_error *error,

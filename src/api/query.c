@@ -83,7 +83,8 @@ char *opscope_profile_arguments(const opscope_profile *profile, uint32_t event) 
 bool opscope_profile_next_event(const opscope_profile *profile, size_t *cursor,
                                 struct opscope_event *given) {
     struct opscope_event event;
-    if (!events_next(&profile->model, &profile->events, cursor, &event))
+    const struct event_index *index = profile_events(profile);
+    if (!index || !events_next(&profile->model, index, cursor, &event))
         return false;
     sized_copy_out(given, &event, sizeof event);
     return true;
@@ -94,7 +95,9 @@ opscope_error *opscope_profile_averages(const opscope_profile *profile,
                                         opscope_average_visitor *visit, void *context) {
     struct opscope_average_options options;
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
-    return events_average(&profile->model, &profile->events, &options, visit, context);
+    const struct event_index *index = profile_events(profile);
+    return index ? events_average(&profile->model, index, &options, visit, context)
+                 : error_no_memory();
 }
 
 static struct opscope_block describe_block(const struct model *model,
