@@ -28,6 +28,7 @@ struct opscope_verdict {
     /* The rise of the step time that is not noise, as a share; without steps, of the whole time. */
     double slowdown;
     bool has_nothing_in_common;
+    bool has_steps_on_one_side; /* so `slowdown` compares unlike stretches of time */
 };
 
 /* `verdict` may be NULL. */

@@ -32,7 +32,9 @@ static bool add_nodes(struct call_tree *tree, uint32_t *of_stack, uint32_t *of_r
         of_range[row] = is_hidden ? above : find_child(tree, above, ranges->name[row]);
         if (of_range[row] == NO_ROW)
             return false;
-        tree->nodes.items[of_range[row]].self_ns += tree->by_device_time ? 0 : ranges->self[row];
+        /* A step's stack is that of the step() that began it, and not where its time went. */
+        uint32_t owner = ranges->flags[row] & RANGE_STEP ? 0 : of_range[row];
+        tree->nodes.items[owner].self_ns += tree->by_device_time ? 0 : ranges->self[row];
     }
     return true;
 }

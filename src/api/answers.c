@@ -100,7 +100,8 @@ opscope_error *opscope_profile_diff(const opscope_profile *before, const opscope
                                                                    &question.style);
     if (!error && given) {
         struct opscope_verdict verdict = {sizeof verdict, diff_slowdown(&question.diff),
-                                          question.diff.has_nothing_in_common};
+                                          question.diff.has_nothing_in_common,
+                                          diff_has_steps_on_one_side(&question.diff)};
         sized_copy_out(given, &verdict, sizeof verdict);
     }
     return finish(&question, error, text);

@@ -10,6 +10,9 @@ static opscope_error *apply_gate(const struct opscope_verdict *verdict, double f
         return NULL;
     if (verdict->has_nothing_in_common)
         return error_new(ERANGE, "the profiles have nothing in common, so they cannot be judged");
+    if (verdict->has_steps_on_one_side)
+        return error_new(ERANGE, "only one of the profiles has steps, so they cannot be judged; "
+                                 "record both with a schedule and step(), or neither");
     return 100 * verdict->slowdown > fail_above
                ? error_new(ERANGE, "%.2f%% slower, which is above the limit of %g%%",
                            100 * verdict->slowdown, fail_above)
@@ -56,7 +59,7 @@ const struct verb diff_verb = {
                "  --json            print JSON\n"
                "  --rows N          the most rows of each table (default: 5, or all in JSON)\n"
                "  --fail-above PCT  exit with 1 if B's steps are more than PCT percent slower,\n"
-               "                    beyond noise, or if the two have nothing in common\n"
+               "                    beyond noise, or if the two cannot be compared\n"
                "  --salvage         read what is intact in a damaged capture\n",
     .run = run,
 };

@@ -72,6 +72,52 @@ def test_the_gate(extra, limit, status):
     cli("diff", *reversed(paths), "--fail-above", limit)
 
 
+def test_the_gate_cannot_judge_steps_against_none():
+    endless = Run()
+    for _ in range(20):
+        healthy(endless)
+    result = cli("diff", endless.save(), jittered(1).save(), "--fail-above", 5, status=1)
+    assert "Only one profile has steps" in result.stdout and "cannot be judged" in result.stderr
+
+
+def test_the_median_of_three_steps_is_seldom_called_changed():
+    chance = random.Random(0)
+    profiles = [
+        Run().steps(lambda run, _: run.spend(round(chance.gauss(1e5, 3e3))), 3).load()
+        for _ in range(150)
+    ]
+    verdicts = [
+        named(profiles[at].diff(profiles[at - apart])["measures"], "median_step_time")["verdict"]
+        for at in range(150)
+        for apart in range(1, 11)
+    ]
+    assert verdicts.count("changed") < 0.07 * len(verdicts)
+
+
+def test_a_device_is_compared_with_itself():
+    def on_two(times):
+        run = Run()
+        for device, time in enumerate(times):
+            run.operator(device=time, stream=device)
+            kernel = only(event for event in run.events[-3:] if event["cat"] == "kernel")
+            kernel["pid"] = kernel["args"]["device"] = device
+        return run.load()
+
+    for before, device, time in ([1000, 900], 1, 900), ([1000, 10], 0, 1000):
+        diff = on_two(before).diff(on_two([800, 950]))
+        assert (diff["before"]["device"], diff["after"]["device"]) == (device, 1)
+        computing = named(diff["measures"], "computing")
+        assert (computing["before_us"], computing["after_us"]) == (time, 950)
+
+
+def test_fewer_calls_are_told_from_faster_ones():
+    def calling(count):
+        return Run().steps(lambda run, _: [run.operator() for _ in range(count)]).load()
+
+    assert "count 4 -> 3, each 1.00 ms -> 1.00 ms" in str(calling(4).diff(calling(3)))
+    assert "count" not in str(calling(4).diff(calling(4)))
+
+
 def test_by_module():
     def profile_of(batch):
         model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(256, 256))

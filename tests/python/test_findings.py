@@ -93,6 +93,40 @@ def test_host_bound():
     assert_only(generated(work), "host_bound", 8000, "aten::unique")
 
 
+def test_one_long_wait_among_many_launches_is_put_down_to_its_call():
+    def work(run, number):
+        with run.range("train.py(1): step", "python_function"):
+            with run.range("train.py(9): preprocess", "python_function"):
+                run.spend(6000, "<built-in function resize>", "python_function")
+                run.spend(2000)
+            for _ in range(50):
+                run.operator(device=100)
+            run.synchronise()
+
+    found = generated(work)
+    assert_only(found, "host_bound", 8000)
+    assert found["host_bound"]["places"][0]["source"] == "train.py(9): preprocess"
+
+
+def test_a_real_wait_for_preprocessing():
+    found = findings(load(real_profiles("kineto/h100/facebook/trace.json.gz")))
+    assert list(found) == ["host_bound"]
+    assert found["host_bound"]["places"][0]["source"].endswith("preprocess")
+
+
+def test_a_free_waits_only_while_the_device_works():
+    def work(run, number):
+        run.operator(device=10)
+        run.spend(100)
+        run.spend(9000, "cudaFree", "cuda_runtime")
+        run.operator(device=3000)
+        run.spend(3002, "cudaFree", "cuda_runtime")
+
+    profile = Run().steps(work, STEPS).load()
+    assert_only(findings(profile), "host_bound", 9100, "cudaFree")
+    assert profile.summary()["host"]["synchronisation_us"] == STEPS * 3002
+
+
 def launch_and_wait(run, waits):
     for _ in range(10):
         run.operator(device=1000, host=300)

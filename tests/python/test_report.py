@@ -63,6 +63,17 @@ def test_the_page_holds_every_event_of_a_small_profile():
     assert only(data["memory"]["curves"])["points"][1::3] == [1 << 20, 0] * 6
 
 
+def test_a_steps_own_time_is_not_charged_to_the_call_that_began_it():
+    run = Run()
+    with run.range("ProfilerStep#0", "user_annotation", **{"Call stack": "profiler.py(3): step;"}):
+        run.spend(5000)
+        run.operator(host=100)
+    profile = run.load()
+    assert data_of(profile.report().html)["flames"]["host"]["boxes"][2::3] == [5_100_000, 100_000]
+    profile.export("all.folded")
+    assert Path("all.folded").read_text() == "ProfilerStep* 5000\naten::mm 100\n"
+
+
 def test_names_stay_inside_the_data():
     page = load(Run().steps(hostile).save("<script>.json")).report().html
     assert page.lower().count("<script") == page.lower().count("</script") == 2

@@ -197,6 +197,29 @@ def test_graph_replay_is_classified():
     assert "cannot be attributed to an operator: replayed from a graph" in text
 
 
+def test_kernel_classes():
+    classes = {
+        "void cutlass_cudnn_infer::Kernel<cutlass_tensorop_s1688fprop_optimized>()": "convolution",
+        "igemm_wrw_gtcx2_nhwc_bf16": "convolution",
+        "void cutlass::Kernel2<cutlass_80_tensorop_gemm_relu>()": "matrix multiplication",
+        "void fbgemm_gpu::permute_2D_data_kernel<false>(int)": "indexing",
+        "fbgemm_gpu::(anonymous namespace)::_to_float_kernel<float>()": "other",
+        "at::native::<unnamed>::layer_norm_kernel<cutlass::half_t>()": "normalisation",
+        "triton_poi_fused_convolution_relu_0": "elementwise",
+        "triton_red_fused_convert_element_type_sum_1": "reduction",
+        "void vllm::rotary_embedding_kernel<float>()": "elementwise",
+    }
+    run = Run().steps(lambda run, _: [run.operator(kernel=name) for name in classes], 1)
+    assert {row["name"]: row["class"] for row in run.load().summary()["kernels"]} == classes
+
+
+def test_without_steps_a_device_says_what_time_it_covers():
+    run = Run()
+    run.spend(50_000, "set-up")
+    healthy(run)
+    assert "GPU 0, over the 10.0 ms in which it was in use" in str(run.load().summary())
+
+
 def test_health_comes_first():
     run = Run().steps(healthy, 2)
     kernels = [event for event in run.events if event["cat"] == "kernel"]

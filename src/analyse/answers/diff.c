@@ -34,37 +34,42 @@ struct change change_between(struct sample before, struct sample after) {
     return change;
 }
 
-/* A measure of one period; `part` tells apart those that share a function. */
-typedef int64_t measure(const struct summary *summary, size_t period, size_t part);
+/* One period of one side. */
+struct spell {
+    const struct period *host;
+    const struct device_time *device; /* all 0 without one */
+    bool has_host;
+};
 
-static int64_t duration(const struct summary *summary, size_t period, size_t part) {
-    return summary->periods.items[period].end - summary->periods.items[period].start;
+/* `part` tells apart the measures that share a function. */
+typedef int64_t measure(struct spell spell, size_t part);
+
+static int64_t duration(struct spell spell, size_t part) {
+    return spell.host->end - spell.host->start;
 }
 
-static int64_t stalled(const struct summary *summary, size_t period, size_t cause) {
-    return summary->periods.items[period].stalled[cause];
+static int64_t stalled(struct spell spell, size_t cause) {
+    return spell.host->stalled[cause];
 }
 
-static int64_t in_operators(const struct summary *summary, size_t period, size_t part) {
-    return summary->periods.items[period].in_operators;
+static int64_t in_operators(struct spell spell, size_t part) {
+    return spell.host->in_operators;
 }
 
-static int64_t outside_operators(const struct summary *summary, size_t period, size_t part) {
-    return summary->main_thread == NO_ROW
-               ? 0
-               : period_outside_operators(&summary->periods.items[period]);
+static int64_t outside_operators(struct spell spell, size_t part) {
+    return spell.has_host ? period_outside_operators(spell.host) : 0;
 }
 
-static int64_t spent(const struct summary *summary, size_t period, size_t kind) {
-    return summary->busiest ? summary->busiest->periods[period].table.spent[kind] : 0;
+static int64_t spent(struct spell spell, size_t kind) {
+    return spell.device->table.spent[kind];
 }
 
-static int64_t copies(const struct summary *summary, size_t period, size_t part) {
-    return summary->busiest ? summary->busiest->periods[period].copies : 0;
+static int64_t copies(struct spell spell, size_t part) {
+    return spell.device->copies;
 }
 
-static int64_t idle(const struct summary *summary, size_t period, size_t part) {
-    return summary->busiest ? device_time_idle(&summary->busiest->periods[period]) : 0;
+static int64_t idle(struct spell spell, size_t part) {
+    return device_time_idle(spell.device);
 }
 
 static const struct {
@@ -95,8 +100,14 @@ static struct sample sample_of(const struct diff *diff, double *values, size_t c
 static struct sample take_sample(const struct diff *diff, enum side side, measure *take,
                                  size_t part, double *values) {
     const struct summary *summary = diff->sides[side];
-    for (size_t period = 0; period < summary->periods.count; period++)
-        values[period] = (double)take(summary, period, part);
+    const struct device_breakdown *device = diff->devices[side];
+    static const struct device_time no_time;
+    for (size_t period = 0; period < summary->periods.count; period++) {
+        struct spell spell = {&summary->periods.items[period],
+                              device ? &device->periods[period] : &no_time,
+                              summary->main_thread != NO_ROW};
+        values[period] = (double)take(spell, part);
+    }
     return sample_of(diff, values, summary->periods.count);
 }
 
@@ -106,9 +117,11 @@ static struct sample sample_time(const struct diff *diff, enum side side, double
                              : (struct sample){(double)(model->end - model->start), 0, 1};
 }
 
-/* For normal data, a median varies as the mean of a sample with this deviation does. */
+/* For normal data, a median varies as the mean of a sample with this deviation does. The last
+ * factor makes up for the median deviation of a few steps being too small. */
 static struct sample sample_median(const struct summary *summary) {
-    double deviation = 1.2533 * 1.4826 * summary->spread.median_deviation;
+    double count = (double)summary->periods.count;
+    double deviation = 1.2533 * 1.4826 * summary->spread.median_deviation * count / (count - 0.8);
     return (struct sample){summary->spread.median, deviation * deviation, summary->periods.count};
 }
 
@@ -168,10 +181,29 @@ static bool has_anything_in_common(const struct diff *diff) {
     return has_common_row(diff, TOTALS_OPERATORS) || has_common_row(diff, TOTALS_KERNELS);
 }
 
+static const struct device_breakdown *find_device(const struct summary *summary,
+                                                  const struct device_breakdown *like) {
+    for (size_t at = 0; like && at < summary->devices.count; at++)
+        if (summary->devices.items[at].device == like->device)
+            return &summary->devices.items[at];
+    return NULL;
+}
+
+/* Where devices share the work, which is the busiest is chance, so each is compared with itself.
+ * One that was only touched, with under half as much work, does not stand for its profile. */
+static void pair_devices(struct diff *diff) {
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+        diff->devices[side] = diff->sides[side]->busiest;
+    const struct device_breakdown *same = find_device(diff->sides[BEFORE], diff->devices[AFTER]);
+    if (same && device_time_busy(&same->sum) >= device_time_busy(&diff->devices[BEFORE]->sum) / 2)
+        diff->devices[BEFORE] = same;
+}
+
 opscope_error *diff_make(struct diff *diff, const struct summary *before,
                          const struct summary *after) {
     *diff = (struct diff){.sides = {before, after},
                           .is_per_step = before->has_steps && after->has_steps};
+    pair_devices(diff);
     double *values = array_new(before->periods.count + after->periods.count, sizeof *values);
     bool has_memory = values && add_measures(diff, values) && diff_add_tables(diff);
     free(values);

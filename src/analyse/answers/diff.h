@@ -48,6 +48,7 @@ enum {
 
 struct diff {
     const struct summary *sides[SIDE_COUNT];
+    const struct device_breakdown *devices[SIDE_COUNT]; /* those compared; NULL without kernels */
     bool is_per_step; /* both have steps, and what lies outside them is left out */
     bool has_nothing_in_common;
     ARRAY(struct changed_measure) measures;
@@ -71,6 +72,11 @@ struct sample {
 
 struct change change_between(struct sample before, struct sample after);
 bool diff_add_tables(struct diff *diff);
+
+/* Totals over some steps and over some other stretch of time say nothing of speed. */
+static inline bool diff_has_steps_on_one_side(const struct diff *diff) {
+    return diff->sides[BEFORE]->has_steps != diff->sides[AFTER]->has_steps;
+}
 
 static inline double change_size(const struct change *change) {
     return change->time[AFTER] - change->time[BEFORE];

@@ -58,6 +58,11 @@ struct figure say_count(uint64_t count) {
     return figure;
 }
 
+struct figure say_mean_count(double count) {
+    return count >= 100 || count == round(count) ? say_count((uint64_t)round(count))
+                                                 : say_fixed(count, count < 1 ? 2 : 1, "", "");
+}
+
 struct figure say_many(uint64_t count, const char *noun) {
     struct figure figure;
     const char *ending = count == 1 ? "" : text_ends_with(text_of(noun), "ch") ? "es" : "s";

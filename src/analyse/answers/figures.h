@@ -17,6 +17,7 @@ struct figure say_rate(double per_second, const char *unit);
 struct figure say_share(double part, double whole);
 /* With commas between thousands. */
 struct figure say_count(uint64_t count);
+struct figure say_mean_count(double count);
 /* The same with a short noun: "1 batch", "2 batches". */
 struct figure say_many(uint64_t count, const char *noun);
 

@@ -9,11 +9,12 @@ static const struct rule rules[] = {
     {"launch_bound", "Bound by launching",
      "Launch less often: use a larger batch, torch.compile or a captured graph, and fused or "
      "foreach optimizers. Stacks and shapes slow the host, so check without them too.",
-     0.15, detect_launch_bound, false},
+     0.10, detect_launch_bound, false},
     {"host_bound", "Bound by other work on the host",
-     "The waits are too long to come from launching. Record Python calls (with_stack=True or "
-     "--stack) to see what runs in them, and move that out of the step or onto another thread.",
-     0.15, detect_host_bound, false},
+     "Move that work out of the step or onto another thread; if it is set-up, profile after a "
+     "warm-up. Recording Python calls (with_stack=True or --stack) names what runs outside "
+     "operators.",
+     0.05, detect_host_bound, false},
     {"synchronisation", "Blocking synchronisations",
      "Keep values on the device: avoid .item(), .cpu(), nonzero() and printing tensors inside the "
      "step, or do so every so many steps. Copy from pinned memory with non_blocking=True.",

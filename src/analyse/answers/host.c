@@ -54,10 +54,9 @@ static bool add_collections(struct summary *summary) {
     return true;
 }
 
-static bool add_wait(struct summary *summary, const struct api_call *call) {
-    return ARRAY_PUSH(summary->stalls,
-                      (struct stall){call->start, call->end, call->thread, call->name, call->range,
-                                     CAUSE_SYNCHRONISATION});
+static bool add_wait(struct summary *summary, const struct api_call *call, int64_t end) {
+    return ARRAY_PUSH(summary->stalls, (struct stall){call->start, end, call->thread, call->name,
+                                                      call->range, CAUSE_SYNCHRONISATION});
 }
 
 static bool add_waits(struct summary *summary) {
@@ -65,7 +64,7 @@ static bool add_waits(struct summary *summary) {
     const struct api_call *calls = model->api_calls.items;
     for (size_t row = 0; row < model->api_calls.count; row++)
         if (role_of_call(&summary->roles, &calls[row]) == ROLE_SYNCHRONISATION &&
-            !add_wait(summary, &calls[row]))
+            !add_wait(summary, &calls[row], calls[row].end))
             return false;
     for (size_t row = 0; row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
@@ -73,15 +72,40 @@ static bool add_waits(struct summary *summary) {
             continue;
         const struct api_call *call = &calls[task->launch];
         if (task->start - call->start > BLOCKING_COPY_NS && task->end <= call->end &&
-            role_of_call(&summary->roles, call) == ROLE_NONE && !add_wait(summary, call))
+            role_of_call(&summary->roles, call) == ROLE_NONE && !add_wait(summary, call, call->end))
             return false;
     }
     return true;
 }
 
+/* A free waits only while a device has work. The rest of it is the host's own, and is long where
+ * a library calls cudaFree(0) to set itself up. */
+static bool add_frees(struct summary *summary) {
+    const struct model *model = summary->model;
+    ARRAY(struct sort_key) frees = {0};
+    bool has_memory = true;
+    for (uint32_t row = 0; has_memory && row < model->api_calls.count; row++) {
+        const struct api_call *call = &model->api_calls.items[row];
+        if (role_of_call(&summary->roles, call) == ROLE_FREES)
+            has_memory = ARRAY_PUSH(frees, (struct sort_key){call->end, row, 0});
+    }
+    has_memory = has_memory && sort_keys(frees.items, frees.count);
+    int64_t busy_until = INT64_MIN;
+    for (size_t at = 0, next = 0; has_memory && at < frees.count; at++) {
+        const struct api_call *call = &model->api_calls.items[frees.items[at].row];
+        for (; next < model->tasks.count && model->tasks.items[next].start < call->end; next++)
+            if (model->tasks.items[next].kind != TASK_OTHER)
+                busy_until = time_most(busy_until, model->tasks.items[next].end);
+        if (busy_until > call->start)
+            has_memory = add_wait(summary, call, time_least(busy_until, call->end));
+    }
+    free(frees.items);
+    return has_memory;
+}
+
 bool summarise_stalls(struct summary *summary) {
     return add_range_stalls(summary) && add_collections(summary) && add_waits(summary) &&
-           SORT_BY(summary->stalls, start);
+           add_frees(summary) && SORT_BY(summary->stalls, start);
 }
 
 void mark_thread(const struct model *model, bool *is_chosen, uint32_t thread) {

@@ -58,9 +58,12 @@ enum role roles_judge_range(struct text name) {
 static enum role judge_call(struct text name) {
     if (has_one_of(name, "GraphLaunch aclmdlRIExecute aclmdlExecute"))
         return ROLE_GRAPH_LAUNCH;
-    bool blocks = has_one_of(name, "Synchronize synchronize") ||
-                  (has_one_of(name, "Memcpy cudaFree hipFree") && !has_one_of(name, "Async"));
-    return blocks ? ROLE_SYNCHRONISATION : ROLE_NONE;
+    if (has_one_of(name, "Synchronize synchronize"))
+        return ROLE_SYNCHRONISATION;
+    return has_one_of(name, "Async")              ? ROLE_NONE
+           : has_one_of(name, "Memcpy")           ? ROLE_SYNCHRONISATION
+           : has_one_of(name, "cudaFree hipFree") ? ROLE_FREES
+                                                  : ROLE_NONE;
 }
 
 enum role role_of_call(const struct roles *roles, const struct api_call *call) {
@@ -78,20 +81,38 @@ static const struct {
     const char *words;
 } class_words[] = {
     {CLASS_FORMAT_CONVERSION, "transdata nchwtonhwc nhwctonchw tensortransform batched_transpose"},
+    {CLASS_ELEMENTWISE, "triton_poi rotary"},
+    {CLASS_INDEXING, "reshape_and_cache"},
     {CLASS_ATTENTION, "attention attn flash fmha sdpa"},
-    {CLASS_CONVOLUTION,
-     "conv2d conv3d conv1d convol conv_ _conv dgrad wgrad fprop winograd scudnn"},
+    {CLASS_CONVOLUTION, "conv2d conv3d conv1d convol conv_ _conv dgrad wgrad fprop winograd scudnn "
+                        "igemm_fwd igemm_bwd igemm_wrw"},
     {CLASS_MATMUL, "gemm gemv matmul cijk_ nvjet cutlass cublas triton_tem _mm_ splitkreduce"},
     {CLASS_NORMALISATION, "layernorm layer_norm rmsnorm rms_norm batchnorm batch_norm groupnorm "
                           "group_norm bn_fw bn_bw bntraining softmax gammabeta"},
     {CLASS_OPTIMIZER, "multi_tensor_apply foreach adam sgd"},
     {CLASS_INDEXING, "index gather scatter embedding catarray concat slice sort topk transpose "
-                     "reshape_and_cache"},
-    {CLASS_ELEMENTWISE, "elementwise triton_poi"},
+                     "permute"},
+    {CLASS_ELEMENTWISE, "elementwise quantize"},
     {CLASS_REDUCTION, "reduce triton_red triton_per pool scan argmax loss sum"},
-    {CLASS_ELEMENTWISE, "relu gelu silu swiglu dropout rope rotary cast fill zeros oneslike memset "
+    {CLASS_ELEMENTWISE, "relu gelu silu swiglu dropout rope cast fill zeros oneslike memset "
                         "add mul div sub tensormove"},
 };
+
+/* Takes out the words that hold those above by chance, and the brackets that open no list. */
+static void erase_misleading(char *name, size_t length) {
+    static const char *const words[] = {"fbgemm", "convert", "(anonymous namespace)", "<unnamed>"};
+    for (size_t at = 0; at < COUNT_OF(words); at++)
+        for (char *found; (found = memmem(name, length, words[at], strlen(words[at])));)
+            memset(found, '?', strlen(words[at]));
+}
+
+/* Without its namespaces and arguments. */
+static struct text function_name(struct text name) {
+    size_t start = 0, end = 0;
+    for (; end < name.length && name.bytes[end] != '<' && name.bytes[end] != '('; end++)
+        start = name.bytes[end] == ':' ? end + 1 : start;
+    return (struct text){name.bytes + start, end - start};
+}
 
 static enum kernel_class judge_kernel(struct text name) {
     char lower[256];
@@ -99,12 +120,12 @@ static enum kernel_class judge_kernel(struct text name) {
     for (size_t at = 0; at < length; at++)
         lower[at] = (char)(name.bytes[at] >= 'A' && name.bytes[at] <= 'Z' ? name.bytes[at] | 0x20
                                                                           : name.bytes[at]);
-    /* A function's own name is a better witness than its template's arguments. */
-    const char *bracket = memchr(lower, '<', length);
-    const size_t lengths[] = {bracket ? (size_t)(bracket - lower) : length, length};
-    for (size_t attempt = 0; attempt < COUNT_OF(lengths); attempt++)
+    erase_misleading(lower, length);
+    /* A function's own name is a better witness than its library or its template's arguments. */
+    const struct text parts[] = {function_name((struct text){lower, length}), {lower, length}};
+    for (size_t attempt = 0; attempt < COUNT_OF(parts); attempt++)
         for (size_t at = 0; at < COUNT_OF(class_words); at++)
-            if (has_one_of((struct text){lower, lengths[attempt]}, class_words[at].words))
+            if (has_one_of(parts[attempt], class_words[at].words))
                 return class_words[at].class;
     return CLASS_OTHER;
 }

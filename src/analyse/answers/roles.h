@@ -13,6 +13,7 @@ enum role {
     ROLE_READS, /* touches all of its inputs, and writes little else */
     /* Of API calls: */
     ROLE_SYNCHRONISATION,
+    ROLE_FREES, /* waits for the device, and then works on the host */
     ROLE_GRAPH_LAUNCH,
 };
 

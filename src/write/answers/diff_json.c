@@ -6,12 +6,17 @@ enum {
     SCHEMA_VERSION = 1
 };
 
-static void add_side(struct buffer *out, const char *key, const struct summary *summary,
+static void add_side(struct buffer *out, const char *key, const struct diff *diff, enum side side,
                      const char *name) {
+    const struct summary *summary = diff->sides[side];
     member_open(out, key, '{');
     member_name(out, "name", text_of(name), SIZE_MAX);
     member_string(out, "platform", platform_name(summary->model));
     member_integer(out, "steps", summary->has_steps ? (int64_t)summary->periods.count : 0);
+    if (diff->devices[side])
+        member_integer(out, "device", diff->devices[side]->device);
+    else
+        member_null(out, "device");
     member_open(out, "findings", '[');
     for (size_t at = 0; at < summary->findings.count; at++)
         member_string(out, NULL, summary->findings.items[at].rule->key);
@@ -50,8 +55,8 @@ void diff_add_json(struct buffer *out, const struct diff *diff, const struct ans
     buffer_add_char(out, '{');
     member_string(out, "schema", "opscope.diff");
     member_integer(out, "version", SCHEMA_VERSION);
-    add_side(out, "before", diff->sides[BEFORE], style->names[BEFORE]);
-    add_side(out, "after", diff->sides[AFTER], style->names[AFTER]);
+    add_side(out, "before", diff, BEFORE, style->names[BEFORE]);
+    add_side(out, "after", diff, AFTER, style->names[AFTER]);
     member_boolean(out, "per_step", diff->is_per_step);
     member_boolean(out, "nothing_in_common", diff->has_nothing_in_common);
     member_real(out, "slowdown_percent", 100 * diff_slowdown(diff));

@@ -1,5 +1,6 @@
 /* A diff for a terminal. */
 #include "analyse/answers/figures.h"
+#include "analyse/answers/slices.h"
 #include "write/answers/answers.h"
 #include "write/answers/screen.h"
 
@@ -29,12 +30,17 @@ static void add_header(struct screen *screen, const char *title, const char *uni
     SCREEN_ROW(screen, 0, "Before", "After", "Change", "", "");
 }
 
-static void add_side(struct screen *screen, const char *title, const struct summary *summary,
-                     const char *name) {
+static void add_side(struct screen *screen, const char *title, const struct diff *diff,
+                     enum side side, const char *name) {
+    const struct summary *summary = diff->sides[side];
     buffer_printf(&screen->line, "%s %s%s%s, %s step%s", title, name, *name ? ": " : "",
                   platform_name(summary->model),
                   summary->has_steps ? say_count(summary->periods.count).text : "no",
                   summary->has_steps && summary->periods.count == 1 ? "" : "s");
+    if (summary->devices.count > 1) {
+        buffer_add_string(&screen->line, "; the device is ");
+        describe_device(&screen->line, summary->model, diff->devices[side]->device);
+    }
     screen_paragraph(screen, 0, 8);
 }
 
@@ -47,14 +53,21 @@ static void add_conclusion(struct screen *screen, const struct diff *diff) {
         buffer_add_string(&screen->line,
                           "These profiles have nothing in common: no operator and no "
                           "kernel is in both. ");
+    if (diff_has_steps_on_one_side(diff))
+        buffer_add_string(&screen->line,
+                          "Only one profile has steps, so totals are compared, which "
+                          "may be of different work. ");
     if (change->verdict == VERDICT_SAME)
-        buffer_printf(&screen->line, "%s takes the same time.", subject);
+        buffer_printf(&screen->line, "%s takes the same time", subject);
     else
-        buffer_printf(&screen->line, "%s takes %s (%s) %s%s.", subject, say_time(fabs(size)).text,
+        buffer_printf(&screen->line, "%s takes %s (%s) %s%s", subject, say_time(fabs(size)).text,
                       say_share(fabs(size), change->time[BEFORE]).text, size > 0 ? "more" : "less",
                       change->verdict == VERDICT_NOISE     ? ", which is within the noise"
                       : change->verdict == VERDICT_CHANGED ? ", which is more than the noise"
                                                            : "");
+    if (change->verdict == VERDICT_NOISE || change->verdict == VERDICT_CHANGED)
+        buffer_printf(&screen->line, " of %s", say_time(change->noise).text);
+    buffer_add_char(&screen->line, '.');
     if (change->noise < 0)
         buffer_add_string(&screen->line, " Telling change from noise needs two steps or more on "
                                          "each side.");
@@ -80,6 +93,19 @@ static void add_findings(struct screen *screen, const struct diff *diff, enum si
     }
 }
 
+/* A row that takes less time may only have run less often. */
+static void add_counts(struct screen *screen, const struct changed_row *row) {
+    const double *count = row->count, *time = row->change.time;
+    if (count[BEFORE] <= 0 || count[AFTER] <= 0 ||
+        fabs(count[AFTER] - count[BEFORE]) < 0.01 * count[BEFORE])
+        return;
+    buffer_printf(&screen->line, "count %s -> %s, each %s -> %s",
+                  say_mean_count(count[BEFORE]).text, say_mean_count(count[AFTER]).text,
+                  say_time(time[BEFORE] / count[BEFORE]).text,
+                  say_time(time[AFTER] / count[AFTER]).text);
+    screen_paragraph(screen, 4, 0);
+}
+
 /* The last row holds the rest, so that the table adds up. */
 static void add_table(struct screen *screen, const struct diff *diff, enum totals_table table,
                       size_t most) {
@@ -100,6 +126,8 @@ static void add_table(struct screen *screen, const struct diff *diff, enum total
         if (row->shapes.length)
             buffer_printf(&screen->line, " %s", row->shapes.bytes);
         add_change(screen, &row->change);
+        if (table != TOTALS_CLASSES && table != TOTALS_LAUNCHERS)
+            add_counts(screen, row);
     }
     if (count > most + 1) {
         buffer_printf(&screen->line, "%s others", say_count(count - most).text);
@@ -109,8 +137,8 @@ static void add_table(struct screen *screen, const struct diff *diff, enum total
 
 void diff_add_text(struct buffer *out, const struct diff *diff, const struct answer_style *style) {
     struct screen screen = {.out = out, .width = style->width};
-    add_side(&screen, "Before:", diff->sides[BEFORE], style->names[BEFORE]);
-    add_side(&screen, "After: ", diff->sides[AFTER], style->names[AFTER]);
+    add_side(&screen, "Before:", diff, BEFORE, style->names[BEFORE]);
+    add_side(&screen, "After: ", diff, AFTER, style->names[AFTER]);
     add_conclusion(&screen, diff);
     add_findings(&screen, diff, BEFORE);
     add_findings(&screen, diff, AFTER);

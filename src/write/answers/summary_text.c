@@ -70,7 +70,7 @@ static void add_steps(struct page *page) {
     const struct spread *spread = &summary->spread;
     add_gap(page);
     if (!summary->has_steps) {
-        SAY(page, 0, "No steps are marked, so times are those of the whole profile.");
+        SAY(page, 0, "No steps are marked, so times are totals.");
         return;
     }
     const struct period *periods = summary->periods.items;
@@ -123,7 +123,10 @@ static void add_device(struct page *page, const struct device_breakdown *device)
     const struct device_time *sum = &device->sum;
     int64_t whole = device_time_whole(sum), idle = device_time_idle(sum);
     describe_device(&page->screen.line, page->model, device->device);
-    SAY(page, 0, "%s", page->summary->has_steps ? ", per step" : "");
+    if (page->summary->has_steps)
+        SAY(page, 0, ", per step");
+    else
+        SAY(page, 0, ", over the %s in which it was in use", say_time((double)whole).text);
     add_part(page, 2, "computing", sum->table.spent[OVERLAP_COMPUTING], whole, true);
     add_part(page, 2, "exposed communication", sum->table.spent[OVERLAP_EXPOSED], whole, false);
     add_part(page, 2, "copies", sum->copies, whole, false);
@@ -215,7 +218,10 @@ static void add_table(struct page *page, enum totals_table table, bool by_device
         if (!at) {
             add_gap(page);
             buffer_add_string(&page->screen.line, totals_labels[table].title);
-            SCREEN_ROW(&page->screen, 0, has_rates ? "Achieved" : "", "Count",
+            buffer_add_string(&page->screen.line,
+                              page->summary->periods.count > 1 ? ", in all" : "");
+            SCREEN_ROW(&page->screen, 0, has_rates ? "Achieved" : "",
+                       table == TOTALS_LAUNCHERS ? "Tasks" : "Count",
                        by_device ? "Device" : "Host self", "Share");
         }
         (table == TOTALS_SOURCE_LINES ? screen_add_source : screen_add_name)(

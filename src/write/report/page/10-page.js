@@ -51,6 +51,9 @@ const shortName = (name) =>
     .replace(/^void |at::native::|\(anonymous namespace\)::|\S*-packages\//g, "")
     .replace("autograd::engine::evaluate_function: ", "backward: ");
 
+// For a narrow box: of a Python frame, "forward, model.py(12)", since folders would fill it.
+const boxName = (name) => shortName(name).replace(/^(?:.*\/)?([^/]+\.py\(\d+\)): (.*)$/, "$2, $1");
+
 function cssValue(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }

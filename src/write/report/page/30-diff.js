@@ -49,10 +49,13 @@ addSection("changes", "Changes", "diff", (diff) => {
       { style: { "border-left-color": `var(--${toneOfChange(diff.measures[0])})` } },
       diff.nothing_in_common &&
         make("b.warn", "These profiles have nothing in common: no operator and no kernel is in both."),
+      !before.steps !== !after.steps &&
+        make("b.warn", "Only one profile has steps, so totals are compared, which may be of different work."),
       make("b", conclusion(diff)),
       onlyIn(before, after, "No longer found"),
       onlyIn(after, before, "Newly found"),
       note(`Before: ${before.name ?? "the earlier profile"} (${before.platform}, ${sayMany(before.steps, "step")}). `,
+        data.summary.devices.length > 1 && `The device is ${deviceTitle(data.summary, after)}. `,
         "Operators and modules are compared by self time on the host, kernels by time on the device."),
     ),
     tabbedTables([measures, ...totalsTables(diff, () => [...CHANGE_COLUMNS, device, counts])]),

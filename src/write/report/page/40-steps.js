@@ -83,11 +83,13 @@ function deviceRemarks(device, perStep) {
 addSection("steps", "Steps", "summary", (summary) => {
   const { host, step_time: time } = summary;
   const perStep = (us) => sayUs(us / periodCount(summary));
-  const card = (title, parts, remarks) =>
-    make(".card", make("h3", title, make("span.muted", time ? ", per step" : "")), stackedBar(parts, perStep), remarks);
+  const card = (title, parts, remarks, span = "") =>
+    make(".card", make("h3", title, make("span.muted", time ? ", per step" : span)), stackedBar(parts, perStep), remarks);
   const devices = summary.devices.toSorted((a, b) => b.is_busiest - a.is_busiest);
   const cards = [
-    ...devices.map((device) => card(deviceTitle(summary, device), deviceParts(device), deviceRemarks(device, perStep))),
+    ...devices.map((device) =>
+      card(deviceTitle(summary, device), deviceParts(device), deviceRemarks(device, perStep),
+        `, over the ${sayUs(deviceWhole(device))} in which it was in use`)),
     ...(host ? [card("Main thread", hostParts(host))] : []),
   ];
   if (!cards.length) return null;
@@ -100,7 +102,7 @@ addSection("steps", "Steps", "summary", (summary) => {
     time?.count > 1 && stepChart(views, time.count),
     time?.count > 1 && note(`Median ${sayUs(time.median_us)}, mean ${sayUs(time.mean_us)}, deviation ${sayUs(time.deviation_us)}.`),
     time?.omits_unfinished_step && note("An unfinished last step is left out."),
-    !time && note("No steps are marked, so these are the times of the whole profile. A schedule and step() mark them."),
+    !time && note("No steps are marked, so these times are totals. A schedule and step() mark them."),
     !devices.length && note("No kernel was recorded on any device."),
   ];
 });

@@ -219,7 +219,7 @@ class Timeline {
       if (right < reach && !isFound) continue;
       const breadth = Math.max(right - left - (right - left > 4 ? 1 : 0), 1);
       reach = left + breadth;
-      const label = name < 0 ? null : (this.labels[name] ??= { text: shortName(this.texts[name]), hash: hashOf(this.texts[name]) });
+      const label = name < 0 ? null : (this.labels[name] ??= { text: boxName(this.texts[name]), hash: hashOf(this.texts[name]) });
       const [hue, spread] = PAINT_HUES[paintOf(row, at)];
       context.fillStyle = !label || (this.matches && !isFound) ? colours.block : colours.of(hue + (label.hash % spread));
       context.fillRect(left, top, breadth, ROW_HEIGHT - 1);

@@ -41,7 +41,7 @@ addSection("flame", "Flame graph", "flames", (flames) => {
       context.fillStyle = isFaded ? faded : colourOf((isPython ? 150 : 12) + (hashOf(node.name) % 36));
       context.fillRect(left, node.depth * ROW_HEIGHT, Math.max(right - left - 1, 0.5), ROW_HEIGHT - 1);
       context.fillStyle = text;
-      paintLabel(context, shortName(node.name), left, (node.depth + 0.5) * ROW_HEIGHT, right - left);
+      paintLabel(context, boxName(node.name), left, (node.depth + 0.5) * ROW_HEIGHT, right - left);
     }
   });
 

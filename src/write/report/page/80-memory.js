@@ -42,7 +42,8 @@ function memoryChart(curves, span) {
     remark.textContent = `${sayMany(curve.samples, "sample")} are thinned to ${sayCount(points.length)}, keeping each peak.`;
     canvas.repaint();
   });
-  const key = legend([{ title: "allocated", colour: "blue" }, { title: "reserved", colour: "slate" }]);
+  const hasReserved = curves.some(({ points }) => points.some((value, at) => at % 3 === 2 && value));
+  const key = legend([{ title: "allocated", colour: "blue" }, ...(hasReserved ? [{ title: "reserved", colour: "slate" }] : [])]);
   return make(".card", make(".tools", chooser, key), canvas, remark);
 }
 
