@@ -69,7 +69,7 @@ addSection("flame", "Flame graph", "flames", (flames) => {
   });
   const chooser = tabs(choices, ({ flame }) => {
     nodes = flameTree(flame);
-    remark.textContent = "Click a box to zoom to it, and the top one to go back.";
+    remark.textContent = "Click a box to zoom to it, and the top one to go back. The room under a box is its own time.";
     if (flame.left_out)
       remark.append(` ${sayMany(flame.left_out, "path")} of under ${sayNs(flame.least)} count only in their callers.`);
     focusOn(nodes[0]);
