@@ -9,5 +9,6 @@
 #include <opscope/device.h>
 #include <opscope/profile.h>
 #include <opscope/record.h>
+#include <opscope/ring.h>
 
 #endif

@@ -41,7 +41,7 @@ addSection("flame", "Flame graph", "flames", (flames) => {
       context.fillStyle = isFaded ? faded : colourOf((isPython ? 150 : 12) + (hashOf(node.name) % 36));
       context.fillRect(left, node.depth * ROW_HEIGHT, Math.max(right - left - 1, 0.5), ROW_HEIGHT - 1);
       context.fillStyle = text;
-      paintLabel(context, shortName(node.name), left, (node.depth + 0.5) * ROW_HEIGHT, right - left);
+      paintLabel(context, boxName(node.name), left, (node.depth + 0.5) * ROW_HEIGHT, right - left);
     }
   });
 
@@ -69,7 +69,7 @@ addSection("flame", "Flame graph", "flames", (flames) => {
   });
   const chooser = tabs(choices, ({ flame }) => {
     nodes = flameTree(flame);
-    remark.textContent = "Click a box to zoom to it, and the top one to go back.";
+    remark.textContent = "Click a box to zoom to it, and the top one to go back. The room under a box is its own time.";
     if (flame.left_out)
       remark.append(` ${sayMany(flame.left_out, "path")} of under ${sayNs(flame.least)} count only in their callers.`);
     focusOn(nodes[0]);
