@@ -55,7 +55,7 @@ opscope_error *read_source(const struct opscope_source *source,
     if (!error && found.count > 1)
         error = error_new(EINVAL, "%s holds %zu captures; choose one, such as %s", source->path,
                           found.count, found.items[found.count - 1]);
-    if (!error) {
+    if (!error && found.count) {
         struct opscope_source chosen = {found.items[0], source->from, source->to};
         const struct reader *reader = find_reader(chosen.path);
         error = reader ? reader->read(&chosen, options, model)

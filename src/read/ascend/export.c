@@ -16,8 +16,13 @@ static opscope_error *find_export(const char *cann, struct export *export) {
     export->database = ascend_find_first(cann, "msprof_", ".db");
     if (!export->database)
         export->database = ascend_find_first(export->folder, "msprof_", ".db");
-    RETURN_IF_ERROR(ascend_find_exported(export->folder, "op_summary", ".csv", &export->summary));
-    return ascend_find_exported(export->folder, "msprof", ".json", &export->timeline);
+    struct paths summary = {0}, timeline = {0};
+    opscope_error *error = ascend_find_exported(export->folder, "op_summary", ".csv", &summary);
+    if (!error)
+        error = ascend_find_exported(export->folder, "msprof", ".json", &timeline);
+    export->summary = summary;
+    export->timeline = timeline;
+    return error;
 }
 
 static void free_export(struct export *export) {

@@ -123,7 +123,7 @@ void inserter_add(struct inserter *inserter, const struct value *row, size_t wid
             !(value->as.text = arena_copy(&inserter->texts, value->as.text, (size_t)value->length)))
             database_check(inserter->database, SQLITE_NOMEM);
     }
-    if (inserter->count + width <= INSERTER_MOST_VALUES)
+    if (!width || inserter->count + width <= INSERTER_MOST_VALUES)
         return;
     if (!inserter->full_batch)
         inserter->full_batch = prepare(inserter, inserter->count / width);
