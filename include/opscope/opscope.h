@@ -4,9 +4,11 @@
 
 #include <opscope/analyse.h>
 #include <opscope/answers.h>
+#include <opscope/cluster.h>
 #include <opscope/common.h>
 #include <opscope/device.h>
 #include <opscope/profile.h>
 #include <opscope/record.h>
+#include <opscope/ring.h>
 
 #endif

@@ -98,6 +98,10 @@ static void read_contexts(struct host *host) {
         if (span == NO_ROW || cann->host.chip->family == FAMILY_950)
             continue;
         const uint8_t *ids = record + 36;
+        if (is_range && u32_at(ids + 4) > LAST_CONTEXT) {
+            stream.bad_records++;
+            continue;
+        }
         list->length = 0;
         if (is_range) {
             buffer_add_text(list, host->context_lists.texts.items[host->nodes[span].contexts]);

@@ -2,8 +2,8 @@
 #ifndef READ_CAPTURE_INPUTS_H
 #define READ_CAPTURE_INPUTS_H
 
+#include "capture/payload.h"
 #include "model/model.h"
-#include "read/capture/payload.h"
 
 /* One for each stream. Zero-initialise it. */
 struct input_decoder {

@@ -2,8 +2,8 @@
 #ifndef READ_CAPTURE_MARKS_H
 #define READ_CAPTURE_MARKS_H
 
+#include "capture/payload.h"
 #include "model/build.h"
-#include "read/capture/payload.h"
 
 struct stream;
 
