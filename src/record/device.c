@@ -16,6 +16,7 @@ struct device_stream {
     struct writer *writer;
     uint64_t recording;
     uint64_t last_time;
+    uint32_t chunk_count; /* the writer's, at the last record */
     struct pool kernel_names;
     ARRAY(uint64_t) kernel_ids;
     size_t kernel_name_bytes;
@@ -57,6 +58,8 @@ struct device_stream *device_stream_lock(void) {
         shared.last_time = 0;
         forget_kernel_names(&shared);
     }
+    if (writer_limit_names(shared.writer))
+        forget_kernel_names(&shared);
     return &shared;
 }
 
@@ -140,6 +143,11 @@ static inline void write_fields(struct device_stream *stream, enum record_kind k
     if (UNLIKELY(!out)) {
         storage_count_dropped(1, 0);
         return;
+    }
+    /* Each chunk of a ring stands alone. */
+    if (UNLIKELY(stream->chunk_count != stream->writer->chunk_count)) {
+        stream->chunk_count = stream->writer->chunk_count;
+        stream->last_time = storage_ring_bytes() ? 0 : stream->last_time;
     }
     out = varint_put(out, zigzag((int64_t)(time - stream->last_time)));
     stream->last_time = time;

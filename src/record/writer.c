@@ -1,5 +1,7 @@
 #include "record/writer.h"
 
+#include "capture/follow.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -7,6 +9,15 @@
 enum {
     MAX_CACHED_NAMES = 2048,
     MAX_CACHED_NAME_BYTES = 128 << 10,
+};
+
+enum {
+    RING_SHARE_OF_RECORD = 8, /* no record, and no lasting chunk, takes more than this part */
+    MAX_LASTING_BYTES = 8 << 20,
+    REFUSALS_IN_FULL_RING = 1024,
+    LEAST_REPEATED_BYTES = 8 << 10,
+    RING_SHARE_OF_NAMES = 128,
+    MAX_REPEAT_DOUBLINGS = 4,
 };
 
 FAST_THREAD_LOCAL struct writer *thread_writer;
@@ -17,24 +28,25 @@ static void forget_names(struct writer *writer) {
     pool_free(&writer->names);
 }
 
-void writer_clear(struct writer *writer) {
-    chunk_free(&writer->chunk);
-    pool_free(&writer->names);
-    free(writer->calls.items);
-    memset(writer, 0, offsetof(struct writer, chunk));
-    writer->type_count = 0;
+static void clear_name_caches(struct writer *writer) {
     memset(writer->recent_names, 0, sizeof writer->recent_names);
     memset(writer->lasting_names, 0, sizeof writer->lasting_names);
     writer->lasting_count = 0;
 }
 
-static bool switch_chunk(struct writer *writer, size_t bytes) {
-    uint32_t stream;
+void writer_clear(struct writer *writer) {
+    chunk_free(&writer->chunk);
+    pool_free(&writer->names);
+    free(writer->calls.items);
+    free(writer->ended_elsewhere.items);
+    memset(writer, 0, offsetof(struct writer, chunk));
+    writer->type_count = 0;
+    clear_name_caches(writer);
+}
+
+static bool switch_chunk(struct writer *writer, uint32_t stream, size_t bytes) {
     struct chunk next;
-    /* The stop closes the gate and then takes every writer's lock, so the file is still open. */
-    if (atomic_load(&running_recording) != writer->recording ||
-        !session_stream_number(writer->stream, &stream) ||
-        !chunk_open(&next, stream, writer->chunk_count, bytes + END_RESERVE_BYTES))
+    if (!chunk_open(&next, stream, writer->chunk_count, bytes + END_RESERVE_BYTES))
         return false;
     chunk_finish(&writer->chunk, false);
     chunk_free(&writer->chunk);
@@ -45,17 +57,71 @@ static bool switch_chunk(struct writer *writer, size_t bytes) {
     return true;
 }
 
+static bool describe_state(const struct writer *writer, struct buffer *opening) {
+    const char *records = (const char *)(writer->chunk.header + 1);
+    struct follower follower = {0};
+    bool is_followed = follow_records(
+        &follower, (struct text){records, (size_t)((const char *)writer->cursor - records)});
+    for (size_t at = writer->ended_elsewhere.count; at--;)
+        follow_end(&follower, writer->ended_elsewhere.items[at], 0);
+    if (is_followed)
+        follow_write_opening(&follower, opening);
+    follower_free(&follower);
+    return is_followed && !opening->failed;
+}
+
+/* The new chunk opens with all that a reader would otherwise need the older ones for. */
+static bool resume_in_next_chunk(struct writer *writer, uint32_t stream, size_t bytes) {
+    struct buffer opening = {0};
+    bool is_open = describe_state(writer, &opening) &&
+                   switch_chunk(writer, stream, bytes + opening.length * 3 / 2);
+    if (is_open) {
+        memcpy(writer->cursor, opening.bytes, opening.length);
+        writer->cursor += opening.length;
+        writer->room -= (ptrdiff_t)opening.length;
+        /* Release: as in writer_commit(). A reader sees all of the opening, or none. */
+        __atomic_store_n(&writer->chunk.header->committed, (uint32_t)opening.length,
+                         __ATOMIC_RELEASE);
+        writer->ended_elsewhere.count = 0;
+    }
+    buffer_free(&opening);
+    return is_open;
+}
+
+/* A ring that has no room now may have some later, so here a failure is not for good. */
+static bool switch_in_ring(struct writer *writer, uint32_t stream, size_t bytes) {
+    size_t share = storage_ring_bytes() / RING_SHARE_OF_RECORD;
+    if (writer->is_lasting) {
+        share = share < MAX_LASTING_BYTES ? share : MAX_LASTING_BYTES;
+        return !writer->chunk_count && bytes <= share &&
+               switch_chunk(writer, STREAM_OF_RING, share);
+    }
+    if (bytes > share || (writer->refusals && writer->refusals--))
+        return false;
+    bool is_open = writer->chunk_count ? resume_in_next_chunk(writer, stream, bytes)
+                                       : switch_chunk(writer, stream, bytes);
+    writer->refusals = is_open ? 0 : REFUSALS_IN_FULL_RING;
+    return is_open;
+}
+
 bool writer_next_chunk(struct writer *writer, size_t bytes) {
     if (writer->is_dropping || bytes > CHUNK_MAX_BYTES / 2)
         return false;
     int saved_errno = errno;
     pthread_mutex_lock(&writer->lock);
-    writer->is_dropping = !switch_chunk(writer, bytes);
+    /* The stop closes the gate and then takes every writer's lock, so the file is still open. */
+    uint32_t stream;
+    bool is_running = atomic_load(&running_recording) == writer->recording &&
+                      session_stream_number(writer->stream, &stream);
+    bool is_ring = is_running && storage_ring_bytes();
+    bool has_room = is_ring ? switch_in_ring(writer, stream, bytes)
+                            : is_running && switch_chunk(writer, stream, bytes);
+    writer->is_dropping = !has_room && !is_ring;
     pthread_mutex_unlock(&writer->lock);
     if (writer->is_dropping)
         writer->room = 0;
     errno = saved_errno;
-    return !writer->is_dropping;
+    return has_room;
 }
 
 bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct text text) {
@@ -66,9 +132,32 @@ bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct
     return out != NULL;
 }
 
+/* The limit grows if it is reached twice in one chunk, as the program may need all those names. */
+bool writer_limit_names(struct writer *writer) {
+    size_t limit = (size_t)LEAST_REPEATED_BYTES << writer->repeat_doublings;
+    uint8_t *out =
+        writer->repeated_bytes > limit && storage_ring_bytes() ? writer_reserve(writer, 0) : NULL;
+    if (!out)
+        return false;
+    writer_commit(writer, RECORD_FORGET_NAMES, 0, out);
+    int saved_errno = errno;
+    forget_names(writer);
+    errno = saved_errno;
+    clear_name_caches(writer);
+    writer->first_name = writer->repeated_bytes = 0;
+    if (writer->restart_chunk != writer->chunk_count)
+        writer->repeat_doublings -= writer->repeat_doublings > 0;
+    else if (writer->repeat_doublings < MAX_REPEAT_DOUBLINGS &&
+             limit <= storage_ring_bytes() / RING_SHARE_OF_NAMES)
+        writer->repeat_doublings++;
+    writer->restart_chunk = writer->chunk_count;
+    return true;
+}
+
 static bool define_name(struct writer *writer, struct text name, uint64_t *id) {
     if (!writer_add_text_record(writer, RECORD_NAME, name))
         return false;
+    writer->repeated_bytes += RECORD_LONG_PREFIX + 1 + name.length;
     int saved_errno = errno;
     if (writer->names.texts.count >= MAX_CACHED_NAMES ||
         writer->name_bytes + name.length > MAX_CACHED_NAME_BYTES)
@@ -86,6 +175,16 @@ static bool define_name(struct writer *writer, struct text name, uint64_t *id) {
 }
 
 bool writer_name_id(struct writer *writer, struct text name, uint64_t *id) {
+    uint32_t known = pool_find(&writer->names, name.bytes, name.length);
+    *id = writer->first_name + known;
+    if (LIKELY(known != NO_ROW))
+        return true;
+    if (!writer->is_shared)
+        writer_limit_names(writer);
+    return define_name(writer, name, id);
+}
+
+bool writer_second_name_id(struct writer *writer, struct text name, uint64_t *id) {
     uint32_t known = pool_find(&writer->names, name.bytes, name.length);
     *id = writer->first_name + known;
     return LIKELY(known != NO_ROW) || define_name(writer, name, id);
