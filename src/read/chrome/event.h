@@ -14,7 +14,7 @@ struct batch_entry {
 /* What has been scanned and not yet visited. Zero-initialise it. */
 struct batch {
     struct buffer window;
-    struct arena texts;                 /* for what is not in the window as it is needed */
+    struct arena texts; /* for what is not in the window as it is needed */
     ARRAY(struct batch_entry) entries;
     ARRAY(struct json_member) members, args;
     ARRAY(uint16_t) arg_spellings;
