@@ -16,11 +16,11 @@ struct lane *cann_find_lane(const struct cann *cann, int32_t device, uint32_t st
 }
 
 struct lane *cann_lane(struct cann *cann, int32_t device, uint32_t stream) {
-    struct lane *lane = cann_find_lane(cann, device, stream);
-    if (LIKELY(lane))
-        return lane;
+    uint32_t row = map_get(&cann->lane_rows, stream, (uint32_t)device);
+    if (LIKELY(row != NO_ROW))
+        return &cann->lanes.items[row];
     struct lane fresh = {.device = device, .stream = stream};
-    uint32_t row = (uint32_t)cann->lanes.count;
+    row = (uint32_t)cann->lanes.count;
     if (!CANN_PUSH(cann, cann->lanes, fresh) ||
         !cann_allocated(cann, map_put(&cann->lane_rows, stream, (uint32_t)device, row)))
         return NULL;

@@ -21,20 +21,20 @@ enum column_sign {
 
 static const char *const schemas[CANN_TABLE_COUNT] = {
     [TABLE_COMMUNICATION_OP] =
-        "COMMUNICATION_OP,$opName,startNs,endNs,connectionId,$groupName,"
-        "*opId,relay,retry,dataType,$algType,~count,$opType,deviceId,rankSize",
+        ("COMMUNICATION_OP,$opName,startNs,endNs,connectionId,$groupName,"
+         "*opId,relay,retry,dataType,$algType,~count,$opType,deviceId,rankSize"),
     [TABLE_COMMUNICATION_TASK_INFO] =
-        "COMMUNICATION_TASK_INFO,$name,#globalTaskId,$taskType,planeId,$groupName,notifyId,"
-        "rdmaType,"
-        "srcRank,dstRank,transportType,size,dataType,linkType,opId,isMaster,~bandwidth",
+        ("COMMUNICATION_TASK_INFO,$name,#globalTaskId,$taskType,planeId,$groupName,notifyId,"
+         "rdmaType,"
+         "srcRank,dstRank,transportType,size,dataType,linkType,opId,isMaster,~bandwidth"),
     [TABLE_COMMUNICATION_SCHEDULE] =
         "COMMUNICATION_SCHEDULE_TASK_INFO,$name,#globalTaskId,$taskType,$opType",
     [TABLE_MEMCPY_INFO] = "MEMCPY_INFO,#globalTaskId,~size,~memcpyOperation",
     [TABLE_AICORE_FREQ] = "AICORE_FREQ,deviceId,~timestampNs,freq,~dieId",
     [TABLE_NPU_MEM] = "NPU_MEM,$type,~ddr,~hbm,timestampNs,deviceId",
     [TABLE_NPU_MODULE_MEM] = "NPU_MODULE_MEM,moduleId,timestampNs,~totalReserved,deviceId",
-    [TABLE_NPU_OP_MEM] = "NPU_OP_MEM,$operatorName,addr,$type,size,timestampNs,globalTid,"
-                         "~totalAllocate,~totalReserve,$component,deviceId",
+    [TABLE_NPU_OP_MEM] = ("NPU_OP_MEM,$operatorName,addr,$type,size,timestampNs,globalTid,"
+                          "~totalAllocate,~totalReserve,$component,deviceId"),
     [TABLE_NPU_INFO] = "NPU_INFO,id,=name",
     [TABLE_HOST_INFO] = "HOST_INFO,=hostUid,=hostName",
     [TABLE_SESSION_TIME_INFO] = "SESSION_TIME_INFO,startTimeNs,endTimeNs",
