@@ -39,9 +39,30 @@ class Accelerator:
         is_initialised = getattr(self.module, "is_initialized", None)
         return is_initialised is None or bool(is_initialised())
 
-    def current_device(self) -> int | None:
+    def is_in_bad_fork(self) -> bool:
+        """Whether the parent had started the device, which a forked child then cannot use."""
+        return bool(getattr(self.module, "_is_in_bad_fork", bool)())
+
+    def _busy_devices(self) -> list[int] | None:
+        """Those that the job has used, found without starting any. None if that is not known."""
+        is_cuda = self.device_type == "cuda"
+        try:
+            torch = sys.modules["torch"]
+            is_busy = torch._C._cuda_hasPrimaryContext if is_cuda else self.module.memory_reserved
+            found = [device for device in range(self.module.device_count()) if is_busy(device)]
+        except (AttributeError, RuntimeError):
+            return None
+        return found if found or is_cuda else None
+
+    def _threads_device(self) -> int | None:
         current = getattr(self.module, "current_device", None)
         return int(current()) if current and self.is_in_use() else None
+
+    def current_device(self) -> int | None:
+        """The job's. A thread that never chose one has device 0, which may be another rank's."""
+        current = self._threads_device()
+        busy = self._busy_devices() if current == 0 else None
+        return current if busy is None else next(iter(busy), None)
 
     def current_stream(self) -> Any:
         current = getattr(self.module, "current_stream", None)
@@ -52,8 +73,12 @@ class Accelerator:
             self.module.set_device(device)
 
     def synchronize(self) -> None:
-        if self.is_in_use() and hasattr(self.module, "synchronize"):
-            self.module.synchronize()
+        """Waits for each device that the job has used, on any thread, and starts no other."""
+        if not (self.is_in_use() and hasattr(self.module, "synchronize")):
+            return
+        current, busy = self._threads_device(), self._busy_devices()
+        for device in [current] if busy is None else busy:
+            self.module.synchronize(*(() if device == current else (device,)))
 
     def versions(self) -> dict[str, str]:
         import torch

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import _core
+from . import _core, _rivals
 from ._bridge_build import BuildError, build
 from ._paths import PACKAGE
 from ._problems import warn_once
@@ -53,7 +53,6 @@ class Bridge:
         self._torch_profiler: Any = torch.autograd.profiler
         self._features = Feature.NONE
         self._has_observer = False
-        self.torch_profiler_starts = 0
         self.is_torch_profiling: bool = self._torch_profiler._is_profiler_enabled
         self._follow("_run_on_profiler_start", True)
         self._follow("_run_on_profiler_stop", False)
@@ -74,12 +73,14 @@ class Bridge:
             if threading.current_thread().name == COLLECTOR_THREAD:
                 return
             original()
-            self.torch_profiler_starts += is_starting
-            self._library.opscope_bridge_yield(ctypes.c_bool(is_starting))
-            self.is_torch_profiling = is_starting
-            self._publish()
+            self.share_slot(is_starting)
 
         setattr(self._torch_profiler, hook, step_aside)
+
+    def share_slot(self, is_wanted: bool) -> None:
+        self._library.opscope_bridge_yield(ctypes.c_bool(is_wanted))
+        self.is_torch_profiling = is_wanted
+        self._publish()
 
     def configure(self, features: Feature, has_observer: bool) -> None:
         """`has_observer` says that something else in PyTorch wants to see our user ranges."""
@@ -111,6 +112,7 @@ def load() -> Bridge:
                     _loaded = Bridge()
                 except BuildError as error:
                     _loaded = error
+                _rivals.watch(_share_slot)
     if isinstance(_loaded, BuildError):
         raise BuildError(str(_loaded))
     return _loaded
@@ -132,8 +134,9 @@ def is_torch_profiling() -> bool:
     return bool(torch.autograd.profiler._is_profiler_enabled)
 
 
-def torch_profiler_starts() -> int:
-    return _loaded.torch_profiler_starts if isinstance(_loaded, Bridge) else 0
+def _share_slot(is_wanted: bool) -> None:
+    if isinstance(_loaded, Bridge):
+        _loaded.share_slot(is_wanted)
 
 
 def reset_after_fork() -> None:

@@ -109,13 +109,15 @@ class Cycle:
         try:
             if self._device:
                 self._device.synchronize()
+            if self._window:
+                self._record_run()  # the profile ends here, and the job may have its rank by now
+            if self._device:
                 # The capture stays open for the collector's last records, or for its failure.
                 if self._window:
                     session.pause_window(self._window, True)
                 self._device.stop()
         finally:
             if self._window:
-                self._record_run()  # the job may have got its rank meanwhile
                 session.close_window(self._window)
             if not self.has_own_capture:
                 self._own.note_complete()
@@ -136,8 +138,8 @@ class Cycle:
     def toggle(self, is_on: bool, host: bool, device: bool) -> None:
         if self._window and host:
             session.pause_window(self._window, not is_on)
-        if self._device and (device or (host and self.options.vendor_records_host)):
-            self._device.pause(not is_on)
+        if self._device:
+            self._device.pause(not is_on, host, device)
 
     def keep_in(self, folder: Path) -> None:
         """Moves a finished capture, whose place was not known at the start, to that new folder."""

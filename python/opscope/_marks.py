@@ -97,6 +97,11 @@ def _listener(is_recorded: bool) -> Tool | None:
     return _NVTX if os.environ.get("NVTX_INJECTION64_PATH") and "torch" in sys.modules else None
 
 
+def is_heard() -> bool:
+    """Whether a vendor's tool would get a mark that the capture takes."""
+    return _listener(True) is not None
+
+
 def _give_up(error: Exception) -> None:
     warn_once(f"marks do not reach the vendor's tool: {error}")
 

@@ -231,7 +231,9 @@ class profile(Recorder):
         """Other platforms' traces would show the step twice, so there only outside tools get it."""
         cycle, accelerator = self._recording, self._activities.accelerator
         is_npu = accelerator is not None and accelerator.platform == "npu"
-        stream = accelerator.current_stream() if accelerator and is_npu else None
+        # Asking for the stream starts the device of a thread that has none yet.
+        has_stream = is_npu and _marks.is_heard()
+        stream = accelerator.current_stream() if accelerator and has_stream else None
         is_wanted = cycle is not None and cycle.options.forwards_marks
         self._step_mark = _marks.emit(_marks.Kind.START, name, stream, "default", is_wanted)
 

@@ -13,6 +13,7 @@ import os
 import pkgutil
 import runpy
 import sys
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
@@ -57,6 +58,7 @@ class _WholeRun:
             "profile_memory": "memory" in features,
         }
         self._device: _InFolder | None = None
+        self._is_choosing = False
         self._host = _InFolder(
             folder,
             activities=["CPU"],
@@ -89,19 +91,47 @@ class _WholeRun:
         @functools.wraps(initialise)
         def initialise_and_record() -> None:
             initialise()
+            record_if_ready()
+
+        def record_if_ready() -> None:
             # The initialisation itself comes here too, before it is complete.
-            if self._wants_device and module.is_initialized():
+            if self._wants_device and module.is_initialized() and not self._is_choosing:
                 self._wants_device = False
                 module._lazy_init = initialise
                 self._start_device()
 
         module._lazy_init = initialise_and_record
+        # Ascend's collectors are for one device, and choosing it initialises first.
+        if module.__name__.endswith("npu"):
+            self._follow_choice(module, "set_device", record_if_ready)
+            accelerator = getattr(sys.modules["torch"], "accelerator", None)
+            self._follow_choice(accelerator, "set_device_index", record_if_ready)
+
+    def _follow_choice(self, module: Any, name: str, then: Callable[[], None]) -> None:
+        choose = getattr(module, name, None)
+        if choose is None:
+            return
+
+        @functools.wraps(choose)
+        def choose_and_record(*arguments: Any, **keywords: Any) -> None:
+            was_choosing, self._is_choosing = self._is_choosing, True
+            try:
+                choose(*arguments, **keywords)
+            finally:
+                self._is_choosing = was_choosing
+            then()
+
+        setattr(module, name, choose_and_record)
 
     def _start_device(self) -> None:
-        if self._pid == os.getpid():
-            self._device = _InFolder(self._folder, **self._inputs)
-            self._device.start_or_warn()
-            atexit.register(self._device.stop)  # before the vendor's own handler
+        if self._pid != os.getpid():
+            return
+        if not self._host._options().has_bridge:
+            warn("without the bridge, `opscope run` records the host only; install a C++ compiler")
+            return
+        self._device = _InFolder(self._folder, **self._inputs)
+        self._device.start_or_warn()
+        atexit.register(self._device.stop)  # before the vendor's own handler
 
     def stop(self) -> None:
         if self._device:

@@ -4,8 +4,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-/* MSPTI complains of smaller buffers. CUPTI holds one for each thread that calls CUDA, and only the
- * pages that were written take memory. */
+/* MSPTI complains of smaller buffers. CUPTI holds one for each thread that calls CUDA. */
 enum {
     BUFFER_BYTES = 2 << 20,
     MOST_BUFFERS = 32,

@@ -66,6 +66,26 @@ def test_without_a_compiler_the_interface_is_the_same(tmp_path):
     assert sum(event["name"] == "ours" for event in slices(trace)) == 2
 
 
+def test_without_a_compiler_toggles_and_torch_profiler(tmp_path):
+    result = run_forked(
+        """
+        import torch, opscope
+        def negations(profiler):
+            return sum(event.name == "aten::neg" for event in profiler.events())
+        tensor = torch.ones(2)
+        with opscope.profile() as ours:
+            for is_on in (True, False, False, True, True):
+                ours.toggle_collection_dynamic(is_on, ["CPU"])
+                tensor.neg()
+            with torch.profiler.profile() as theirs:
+                tensor.neg()
+        assert (negations(ours), negations(theirs)) == (3, 1)
+        """,
+        env=without_compiler(tmp_path),
+    )
+    assert "torch.profiler was started" in result.stderr
+
+
 def test_run_without_a_compiler(tmp_path):
     script = write_script("import torch; torch.empty(1)")
     assert "aten::empty" in cli("run", script, env=without_compiler(tmp_path)).stdout

@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import importlib
 import json
 import os
 import shutil
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -22,12 +24,13 @@ from simulation import (
     in_fork,
     kernels_of,
     on_simulated,
+    query,
     set_up,
     skip_unless_simulated,
     table,
     tensor_on,
 )
-from support import cli, counts, named, only, slices, trace_of
+from support import CPU, cli, counts, named, only, slices, trace_of
 
 STREAMING = ("mspti", "cupti")
 NATIVE = (*STREAMING, "acl")
@@ -330,7 +333,7 @@ def test_kernels_survive_a_kill(cann_home, collector):
     assert only(table("tables", "kernel_details"))["Name"] == "neg_kernel"
 
 
-@on_simulated(*STREAMING)
+@on_simulated(*ALL)
 def test_a_forked_child_leaves_the_device_to_its_parent(platform):
     tensor = tensor_on(platform)
     with opscope.profile() as profiler:
@@ -425,3 +428,97 @@ def test_no_kernel_or_several_for_a_range(platform):
         rows = table(details.parent, "kernel_details")
         assert collections.Counter(float(row["Duration(us)"]) for row in rows)[5] == count
         assert len(only(named(profiler, "benchmark")).kernels) == count
+
+
+@on_simulated(*ALL)
+def test_a_thread_that_chose_no_device_profiles_the_jobs(platform):
+    platform.started.clear()
+    platform.set_device(3)
+    tensor = tensor_on(platform)
+    profiler = opscope.profile(schedule=opscope.schedule(wait=0, warmup=1, active=1))
+    for work in (profiler.start, profiler.step, tensor.neg, profiler.stop):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+    assert kernels_of(profiler) == [NEGATION]
+    assert platform.started == set(platform.synchronised) == {3}
+    if platform.collector not in STREAMING:
+        assert only(platform.device.calls("aclprofCreate")).startswith("aclprofCreateConfig 3 ")
+
+
+@on_simulated("cupti")
+def test_the_stop_waits_for_each_device_in_use(platform):
+    platform.started.clear()
+    with opscope.profile():
+        platform.set_device(1)
+        platform.set_device(2)
+    assert platform.synchronised == [1, 2]
+
+
+@on_simulated("cupti")
+def test_launches_into_a_graph_lack_no_kernel(platform):
+    for stages, lost in (([0, 1, 2], 0), ([0, 2, 1], 1)):
+        with opscope.profile() as profiler:
+            for stage in stages:
+                platform.device.open("libcupti.so").sim_cupti_capture(stage)
+        with pytest.warns() if lost else contextlib.nullcontext():
+            assert profiler.health["launches_without_kernels"] == lost
+
+
+@on_simulated("cupti", "torch_npu")
+def test_a_slow_stop_is_not_part_of_the_profile(platform):
+    function = "cuptiActivityFlushAll" if platform.collector == "cupti" else "aclprofStop"
+    began = time.time_ns()
+    with opscope.profile() as profiler:
+        tensor_on(platform).neg()
+        platform.device.set(**{function: HANG})
+        threading.Timer(0.3, lambda: platform.device.set(**{function: 0})).start()
+    elapsed = time.time_ns() - began
+    for results in (profiler, opscope.load(profiler.capture_path)):
+        results.export_tables("tables")
+        start, end = only(query("tables", "SELECT * FROM SESSION_TIME_INFO"))
+        assert end - start < elapsed - 100_000_000
+
+
+@on_simulated(*ALL)
+def test_the_vendors_profiler_and_ours_never_share_the_device(platform):
+    @contextlib.contextmanager
+    def torch_npus():
+        interface = sys.modules["torch_npu.profiler.profiler_interface"]
+        interface._init_profiler(os.getcwd(), set())
+        yield
+        interface._finalize_profiler()
+
+    if platform.collector == "cupti":
+        name, theirs = "torch.profiler", lambda: torch.profiler.profile(activities=CPU)
+    else:
+        name, theirs = "torch_npu.profiler", torch_npus
+        os.environ["TASK_QUEUE_ENABLE"] = "0"
+        sys.path.insert(0, str(libraries.SOURCES))
+        bindings = importlib.import_module("torch_npu._C._profiler")
+        if platform.collector in NATIVE:
+            bindings.attach(platform)
+    tensor = tensor_on(platform)
+    with opscope.profile() as ours:
+        tensor.neg()
+        with pytest.warns(match=f"{name} was started"), theirs():
+            tensor.relu()
+    assert (kernels_of(ours), counts(ours)["aten::relu"]) == ([NEGATION], 1)
+    with theirs():
+        assert_only_the_host_is_recorded(platform, f"{name} is running")
+    assert kernels_of(negate_on(platform)) == [NEGATION]
+
+
+@on_simulated("cupti")
+def test_a_child_of_a_process_that_started_the_device(platform):
+    torch.cuda._is_in_bad_fork = lambda: True
+    assert_only_the_host_is_recorded(platform, "forked while its parent")
+    assert platform.device.calls() == []
+
+
+@on_simulated("acl")
+def test_without_the_bridge_a_missing_collector_spares_the_host(platform):
+    del os.environ["OPSCOPE_COLLECTOR"]
+    opscope._bridge._loaded = opscope._bridge.BuildError("there is no compiler")
+    with pytest.warns(match="PyTorch's own profiler collects"):
+        assert_only_the_host_is_recorded(platform, "torch_npu")

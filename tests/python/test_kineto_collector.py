@@ -4,6 +4,7 @@ It really runs here, with its CPU activity in the place of a device's.
 """
 
 import collections
+import ctypes
 import json
 import os
 import threading
@@ -25,7 +26,7 @@ STAND_IN = Accelerator("stand-in", "cpu", opscope.ProfilerActivity.PrivateUse1)
 @pytest.fixture
 def on_stand_in(monkeypatch):
     monkeypatch.setattr(opscope._accelerator, "find", lambda: STAND_IN)
-    monkeypatch.setattr(Accelerator, "current_device", lambda self: None)
+    monkeypatch.setattr(Accelerator, "_threads_device", lambda self: None)
     monkeypatch.setattr(KinetoCollector, "_device_activities", lambda self: CPU)
 
 
@@ -43,7 +44,7 @@ def companion_of(profiler):
     return only(profiler.capture_path.glob("*.kineto.json"))
 
 
-def rewrite_as_device(profiler):
+def rewrite_as_device(profiler, tid_of=lambda tid: tid):
     """Each aten::neg that Kineto saw becomes a launch at its middle, and a kernel."""
     trace = read_json(companion_of(profiler))
     seen = [event for event in slices(trace) if event["name"] == "aten::neg"]
@@ -52,7 +53,7 @@ def rewrite_as_device(profiler):
         common = {"ph": "X", "ts": float(event["ts"] + Decimal(event["dur"]) / 2), "dur": 0.001}
         trace["traceEvents"] += [
             common | {"cat": "cuda_runtime", "name": "cudaLaunchKernel", "pid": event["pid"]}
-            | {"tid": event["tid"], "args": {"correlation": number}},
+            | {"tid": tid_of(event["tid"]), "args": {"correlation": number}},
             common | {"cat": "kernel", "name": f"kernel{number}", "pid": 0, "tid": 7}
             | {"args": {"correlation": number, "device": 0, "stream": 7}},
         ]  # fmt: skip
@@ -69,6 +70,24 @@ def test_the_clocks_agree(new_profiler):
     kernels = [[kernel.name for kernel in event.kernels] for event in named(profiler, "aten::neg")]
     # A thread that is descheduled between the two profilers' callbacks moves a middle out.
     assert sum(names == [f"kernel{number}"] for number, names in enumerate(kernels, 1)) >= 45
+
+
+def test_launches_name_their_threads_as_cupti_does(new_profiler):
+    """Without operators, Kineto leaves the low half of pthread_t, and drops its sign."""
+    tensor, handles = torch.ones(3_000_000), {}
+
+    def work():
+        handles[threading.get_native_id()] = abs(ctypes.c_int32(threading.get_ident()).value)
+        tensor.neg()
+
+    with new_profiler() as profiler:
+        work()
+        for _ in range(3):  # each is likely to get the handle of the one before
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()
+    rewrite_as_device(profiler, handles.get)
+    assert [len(event.kernels) for event in named(profiler, "aten::neg")] == [1] * 4
 
 
 def test_memory_events_while_kineto_runs(new_profiler):
@@ -108,6 +127,55 @@ def test_torch_profiler_keeps_kineto(on_stand_in):
         with pytest.warns(match="torch.profiler is running"), opscope.profile() as ours:
             negate()
     assert counts(ours)["aten::neg"] == counts(theirs)["aten::neg"] == 1
+
+
+@pytest.mark.parametrize("warmup", [0, 1])
+def test_a_later_torch_profiler_gets_kineto(on_stand_in, warmup):
+    schedule = opscope.schedule(wait=0, warmup=warmup, active=3)
+    with opscope.profile(schedule=schedule) as ours:
+        with pytest.warns(match="torch.profiler was started"):
+            theirs = record(negate, torch.profiler)
+        ours.step()
+        negate()
+    assert (counts(ours)["aten::neg"], counts(theirs)["aten::neg"]) == (2 - warmup, 1)
+    assert ours.health["device_problems"] == 1
+
+
+def test_torch_profiler_keeps_kineto_in_its_warm_up(on_stand_in):
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=1, repeat=1)
+    with torch.profiler.profile(activities=CPU, schedule=schedule) as theirs:
+        with pytest.warns(match="torch.profiler is running"), opscope.profile():
+            negate()
+        theirs.step()
+        negate()
+    assert counts(theirs)["aten::neg"] == 1
+
+
+def test_marking_for_another_tool_does_not_take_kineto(new_profiler):
+    with new_profiler() as profiler:
+        torch.autograd.profiler._run_on_profiler_start()  # as emit_nvtx does
+        torch.autograd.profiler._run_on_profiler_stop()
+    assert companion_of(profiler).exists()
+
+
+def test_full_buffers_are_reported(new_profiler, monkeypatch):
+    monkeypatch.setattr(torch.autograd, "_is_kineto_stopped", lambda: True, raising=False)
+    with pytest.warns(match="its buffers filled up"), new_profiler() as profiler:
+        negate()
+    assert companion_of(profiler).exists()
+    assert profiler.health["device_problems"] == 1
+
+
+def test_kineto_is_stopped_after_an_error_of_the_device(new_profiler, monkeypatch):
+    def fail(*arguments):
+        raise RuntimeError("an illegal memory access was encountered")
+
+    with pytest.warns(match="illegal memory access"), new_profiler() as profiler:
+        negate()
+        profiler._recording._device._collector._profiler.profiler.use_device = "cpu"
+        monkeypatch.setattr(torch.cpu, "synchronize", fail)
+        monkeypatch.setattr(Accelerator, "select", fail)
+    assert "aten::neg" in companion_of(profiler).read_text()
 
 
 def test_a_snapshot_says_that_the_device_is_still_to_come(new_profiler):

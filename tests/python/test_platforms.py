@@ -169,6 +169,22 @@ def test_run_records_the_device_from_its_first_use(platform):
     assert (times["aten::neg"], times["aten::relu"]) == (0, 5)
 
 
+@on_simulated("torch_npu", "cupti")
+def test_run_leaves_the_other_ranks_devices_alone(platform):
+    from opscope._run import _WholeRun
+
+    platform.is_initialised = False
+    platform.started.clear()
+    whole_run = _WholeRun(Path("capture").absolute(), [], 0)
+    whole_run.start()
+    platform.module.set_device(3)
+    tensor_on(platform).relu()
+    whole_run.stop()
+    assert platform.started == {3}
+    assert all(" 3 " in call for call in platform.device.calls("aclprofCreate"))
+    assert kernels_of(opscope.load("capture")) == [("relu_kernel", "aten::relu")]
+
+
 @on_simulated("torch_npu")
 def test_doctor_on_an_npu(platform):
     from opscope._doctor import lines

@@ -77,6 +77,8 @@ def test_we_call_the_bindings_as_torch_npu_does():
     theirs |= calls_in(PACKAGE / "profiler/profiler.py")
     assert len(ours) > 10
     assert ours <= theirs
+    followed = {"_init_profiler", "_start_profiler", "_finalize_profiler"}  # by _rivals.py
+    assert followed <= {name for name, _ in calls_in(PACKAGE / "profiler/profiler_interface.py")}
     simulated = ROOT / "tests/simulated/torch_npu"
     for function in nodes(simulated / "npu/mstx.py", ast.FunctionDef)[1:]:
         real = definition("npu/mstx.py", "mstx", function.name)

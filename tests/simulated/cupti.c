@@ -61,6 +61,24 @@ static void launched(const struct sim_work *work) {
     call->correlationId = (uint32_t)work->correlation;
 }
 
+/* A call that runs nothing: 0 begins the capture of a graph, 1 launches into it, 2 ends it. */
+void sim_cupti_capture(int stage);
+void sim_cupti_capture(int stage) {
+    static const CUpti_CallbackId functions[] = {
+        CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCapture_v10000,
+        CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000,
+        CUPTI_RUNTIME_TRACE_CBID_cudaStreamEndCapture_v10000,
+    };
+    sim_lock();
+    CUpti_ActivityAPI *call = add(CUPTI_ACTIVITY_KIND_RUNTIME);
+    if (call) {
+        call->cbid = functions[stage];
+        call->start = call->end = (uint64_t)sim_now();
+        call->correlationId = 1000000U + (uint32_t)stage;
+    }
+    sim_unlock();
+}
+
 #define PLACE(record, work)                                                                        \
     ((record)->start = (uint64_t)(work)->start, (record)->end = (uint64_t)(work)->end,             \
      (record)->streamId = (work)->stream, (record)->correlationId = (uint32_t)(work)->correlation)
@@ -122,7 +140,11 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char **str) {
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, const char **name) {
-    *name = domain == CUPTI_CB_DOMAIN_DRIVER_API                      ? "cuLaunchKernelEx"
+    *name = domain == CUPTI_CB_DOMAIN_DRIVER_API ? "cuLaunchKernelEx"
+            : cbid == CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCapture_v10000
+                ? "cudaStreamBeginCapture_v10000"
+            : cbid == CUPTI_RUNTIME_TRACE_CBID_cudaStreamEndCapture_v10000
+                ? "cudaStreamEndCapture_v10000"
             : cbid == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000 ? "cudaLaunchKernel_v7000"
             : cbid == CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020  ? "cudaMemcpyAsync_v3020"
             : cbid == CUPTI_RUNTIME_TRACE_CBID_cudaMemsetAsync_v3020  ? "cudaMemsetAsync_v3020"

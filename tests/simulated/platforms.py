@@ -7,6 +7,7 @@ have no contents.
 import pathlib
 import pickle
 import sys
+import threading
 import types
 
 import torch
@@ -29,8 +30,21 @@ class Platform:
         self.is_initialised = True
         self.submit = device.launch
         self.wait_for_queue = lambda: None
+        self.started = {0}  # the devices that have a context
+        self.synchronised = []
+        self._chosen = threading.local()
+
+    def current_device(self):
+        return getattr(self._chosen, "device", 0)
+
+    def set_device(self, device):
+        self.module._lazy_init()
+        self._chosen.device = device
+        self.started.add(device)
 
     def synchronize(self, device=None):
+        self.synchronised.append(self.current_device() if device is None else device)
+        self.started.add(self.synchronised[-1])
         self.wait_for_queue()
         self.device.synchronize()
 
@@ -39,6 +53,8 @@ class Platform:
         self.submit(self.launched[-1])
 
     def _register_operators(self, module):
+        self.module = module
+
         def empty(size, *others, dtype=None, **options):
             module._lazy_init()
             return torch._C._acc.create_empty_tensor(tuple(size), dtype or torch.float32)
@@ -70,10 +86,11 @@ class Platform:
             "is_initialized": lambda: self.is_initialised,
             "_lazy_init": lazy_init,
             "_is_in_bad_fork": lambda: False,
-            "current_device": lambda: 0,
-            "device_count": lambda: 1,
+            "current_device": self.current_device,
+            "device_count": lambda: 4,
+            "memory_reserved": lambda device: 512 * (device in self.started),
             "get_device_name": lambda device=None: "Simulated",
-            "set_device": lambda device: None,
+            "set_device": self.set_device,
             "manual_seed_all": lambda seed: None,
             "current_stream": lambda device=None: Stream(),
             "synchronize": self.synchronize,
@@ -108,6 +125,7 @@ def set_up_cuda(device, hip=None):
     platform._register_operators(torch.cuda)
     vars(torch.cuda).update(platform._functions(), memory_summary=lambda: "summary")
     torch.version.hip = hip
+    torch._C._cuda_hasPrimaryContext = lambda device: device in platform.started
     platform.history = []
     torch._C._cuda_isHistoryEnabled = lambda: bool(platform.history and platform.history[-1])
     vars(torch.cuda.memory).update(

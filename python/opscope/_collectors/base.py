@@ -10,6 +10,7 @@ from typing import Any
 from .._marks import Tool
 from .._options import Options
 from .._problems import warn_once
+from .._rivals import Rival
 
 
 class CollectorError(Exception):
@@ -38,6 +39,7 @@ class Collector(ABC):
 
     writes_ascend_folder = False  # PROF_*, in the capture's folder
     can_record_host = False
+    rival: Rival  # the vendor's profiler, with which it cannot share the device
 
     def __init__(self, options: Options, folder: Path) -> None:
         self.options = options
@@ -58,6 +60,10 @@ class Collector(ABC):
 
     def pause(self, paused: bool) -> None:
         warn_once(f"the {self.options.collector} collector cannot pause, and goes on")
+
+    def pause_host(self, paused: bool) -> None:
+        """For one that records the host too."""
+        self.pause(paused)
 
     def flush(self) -> None:  # noqa: B027
         """Makes what has finished so far readable, if that can be done before the stop."""

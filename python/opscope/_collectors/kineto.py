@@ -7,8 +7,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .. import _bridge
+from .. import _bridge, _rivals
 from .._enums import ProfilerActivity
+from .._problems import warn_once
 from .base import Collector, CollectorError
 from .owner import Owner
 
@@ -17,6 +18,7 @@ _numbers = itertools.count(1)
 
 class KinetoCollector(Collector):
     can_record_host = True
+    rival = _rivals.TORCH
 
     def _device_activities(self) -> list[Any]:
         import torch
@@ -63,31 +65,70 @@ class KinetoCollector(Collector):
         )
         # This is the class itself, also after install().
         self._profiler: Any = torch.profiler.profiler.profile(**arguments)
-        self._profiler.prepare_trace()
+        # Kineto's first use belongs on the thread that imported PyTorch, which ours never is.
+        with _rivals.own_calls():
+            self._profiler.prepare_trace()
         self._owner = Owner(options)
-        self._foreign_starts = _bridge.torch_profiler_starts()
+        self._foreign_starts = self.rival.starts
+        self._paused: set[str] = set()
 
     def start(self) -> None:
         self._owner.run(self._profiler.start_trace)
         self.companion = f"{os.getpid()}-{next(_numbers)}.kineto.json"
 
+    def _toggle(self, name: str, paused: bool) -> None:
+        """To resume what is running would register Kineto's callback twice."""
+        activities = [each for each in self._profiler.activities if each.name == name]
+        if activities and paused != (name in self._paused):
+            self._owner.run(
+                lambda: self._profiler.toggle_collection_dynamic(not paused, activities)
+            )
+            self._paused ^= {name}
+
     def pause(self, paused: bool) -> None:
-        activities = self._profiler.activities
-        self._owner.run(lambda: self._profiler.toggle_collection_dynamic(not paused, activities))
+        accelerator = self.options.activities.accelerator
+        if accelerator and accelerator.activity in (ProfilerActivity.CUDA, ProfilerActivity.XPU):
+            self._toggle(accelerator.activity.name, paused)
+        elif accelerator:
+            warn_once(f"Kineto cannot pause {accelerator.platform}, and goes on")
+
+    def pause_host(self, paused: bool) -> None:
+        self._toggle("CPU", paused)
+
+    def _is_full(self) -> bool:
+        import torch
+
+        has_device = self.options.activities.accelerator is not None
+        return has_device and bool(getattr(torch.autograd, "_is_kineto_stopped", bool)())
+
+    @staticmethod
+    def _stop_trace(profiler: Any) -> None:
+        """PyTorch waits for the device first, and after a device's error gets no further."""
+        try:
+            profiler.stop_trace()
+        except RuntimeError:
+            if not profiler.profiler.use_device:
+                raise
+            profiler.profiler.use_device = None
+            profiler.stop_trace()
 
     def stop(self, records: Path | None) -> None:
         profiler, self._profiler = self._profiler, None  # it holds all the events
-        is_taken = _bridge.torch_profiler_starts() != self._foreign_starts
+        is_full = records is not None and self._is_full()
 
         def finish() -> None:
-            if is_taken:
-                return  # stopping now would end the other's trace, or find none
+            # One that was warming up before our first profile. A stop would end its trace.
+            if self.rival.starts != self._foreign_starts:
+                raise CollectorError("torch.profiler was started meanwhile, and took Kineto over")
             if not self.companion:
                 profiler.start_trace()  # nothing else undoes a preparation
-            profiler.stop_trace()
+            self._stop_trace(profiler)
             if records and self.companion:
                 profiler.export_chrome_trace(str(records / self.companion))
 
         self._owner.finish(finish)
-        if is_taken:
-            raise CollectorError("torch.profiler was started meanwhile, and took Kineto over")
+        if is_full:
+            raise CollectorError(
+                "its buffers filled up, and it dropped all that came later; record fewer steps, "
+                'or on CUDA use collector="native"'
+            )

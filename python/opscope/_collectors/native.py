@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import _core
+from .. import _core, _rivals
 from .._ascend_config import AiCMetrics
 from .._marks import MSTX_LIBRARY
 from .._problems import warn_once
@@ -74,6 +74,8 @@ class _StreamingCollector(_NativeCollector):
 
 
 class _AscendCollector(_NativeCollector):
+    rival = _rivals.TORCH_NPU
+
     def start(self) -> None:
         if has_task_queue() and self.options.activities.host:
             warn_once(
@@ -85,7 +87,7 @@ class _AscendCollector(_NativeCollector):
 
 
 class CuptiCollector(_StreamingCollector):
-    pass
+    rival = _rivals.TORCH
 
 
 class MsptiCollector(_AscendCollector, _StreamingCollector):
@@ -107,6 +109,7 @@ class AclCollector(_AscendCollector):
         options, config = self.options, self.options.ascend
         accelerator = options.activities.accelerator
         assert config and accelerator
+        accelerator.module.current_device()  # starts ACL, if need be
         wanted = {
             _Collect.MARKS: config.tx_enabled,
             _Collect.SHAPES: options.record_shapes,
@@ -122,7 +125,7 @@ class AclCollector(_AscendCollector):
             "collect": sum(flag for flag, is_on in wanted.items() if is_on),
             "warms_up": options.warms_up,
             "folder": os.fsencode(self.folder),
-            "device": accelerator.module.current_device(),  # which starts ACL, if need be
+            "device": accelerator.current_device() or 0,
             "level": options.level,
             "metrics": _ACL_METRICS.get(config._aic_metrics, 0),
             "host_system": ",".join(config._host_sys),

@@ -14,6 +14,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, TimeoutError
 
+from .. import _rivals
 from .._bridge import COLLECTOR_THREAD
 from .._options import Options
 from .base import CollectorError, time_limit
@@ -28,7 +29,7 @@ def finish_handed_over() -> None:
     for entry in _handed_over[:]:
         if entry[0] is threading.current_thread():
             _handed_over.remove(entry)
-            with contextlib.suppress(Exception):  # the loss of its data has been reported
+            with contextlib.suppress(Exception), _rivals.own_calls():  # the loss has been reported
                 entry[1]()
 
 
@@ -40,29 +41,33 @@ class Owner:
         self._requests: queue.SimpleQueue[tuple[Callable[[], None], Future[None]] | None]
         self._requests = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
+        if not options.vendor_records_host:  # now, as Python 3.12 starts no thread at the exit
+            self._thread = threading.Thread(target=self._serve, name=COLLECTOR_THREAD, daemon=True)
+            self._thread.start()
 
     def _serve(self) -> None:
         while request := self._requests.get():
             work, outcome = request
             try:
-                work()
+                with _rivals.own_calls():
+                    work()
             except BaseException as error:
                 outcome.set_exception(error)
             else:
                 outcome.set_result(None)
 
-    def _begin(self) -> None:
+    def prepare(self, work: Callable[[], None]) -> None:
+        """As `run`, for what needs the job's device and does not make a thread the owner."""
         if self._options.vendor_records_host:
-            self._thread = threading.current_thread()
+            work()
         else:
-            self._thread = threading.Thread(target=self._serve, name=COLLECTOR_THREAD, daemon=True)
-            self._thread.start()
+            self.run(work)
 
     def run(self, work: Callable[[], None]) -> None:
-        if self._thread is None:
-            self._begin()
+        self._thread = self._thread or threading.current_thread()
         if self._thread is threading.current_thread():
-            work()
+            with _rivals.own_calls():
+                work()
             return
         if self._options.vendor_records_host:
             raise CollectorError(
@@ -70,11 +75,15 @@ class Owner:
                 "until that thread next uses a profiler; install a C++ compiler"
             )
         accelerator = self._options.activities.accelerator
-        device = accelerator.current_device() if accelerator else None
+        device = None
+        # After a device's error all its calls fail, and the collector has to be stopped even so.
+        with contextlib.suppress(RuntimeError):
+            device = accelerator.current_device() if accelerator else None
 
         def work_on_device() -> None:
-            if accelerator:
-                accelerator.select(device)  # or each rank would also start device 0
+            with contextlib.suppress(RuntimeError):
+                if accelerator:
+                    accelerator.select(device)  # or each rank would also start device 0
             work()
 
         outcome: Future[None] = Future()

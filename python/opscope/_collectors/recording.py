@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import dataclasses
 import fcntl
 import os
 import socket
@@ -22,6 +23,7 @@ from .owner import finish_handed_over
 
 _choosing = threading.Lock()
 _holder: DeviceRecording | None = None  # vendors allow one collector in a process
+_is_inherited = False  # the parent of this process had one
 
 
 def is_under_msprof() -> bool:
@@ -41,8 +43,14 @@ class DeviceRecording:
         self._records: Path | None = None
         self._is_started = False
         self._claim: IO[str] | None = None
+        self._lock = threading.RLock()  # a vendor's profiler may claim the device on any thread
         with self._reporting("did not start"):
             self._prepare(folder)
+        if not self._collector and options.vendor_records_host and options.activities.accelerator:
+            host = dataclasses.replace(options.activities, accelerator=None)
+            self._options = dataclasses.replace(options, activities=host, collector="kineto")
+            with self._reporting("did not start"):
+                self._prepare(folder)
 
     @property
     def start_info(self) -> dict[str, Any]:
@@ -66,7 +74,10 @@ class DeviceRecording:
             else:
                 cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
             name = self._options.collector
-            lost = "operators are" if self._options.vendor_records_host else "device activity is"
+            is_host_lost = self._options.vendor_records_host and (
+                self._collector or not self._options.activities.accelerator
+            )
+            lost = "operators are" if is_host_lost else "device activity is"
             self._report(f"{lost} missing, as the {name} collector {outcome}: {cause}")
 
     def _prepare(self, folder: Path) -> None:
@@ -76,20 +87,40 @@ class DeviceRecording:
         is_npu = accelerator is not None and accelerator.platform == "npu"
         if is_npu and is_under_msprof():
             raise CollectorError("msprof runs this program and has the device; see its results")
+        if accelerator and (_is_inherited or accelerator.is_in_bad_fork()):
+            raise CollectorError(
+                "this process was forked while its parent used the device; start it with the "
+                "spawn method"
+            )
         if accelerator and (mismatch := accelerator.mismatch()):
             warn_once(mismatch)
         assert self._options.collector
         collector = COLLECTORS[self._options.collector](self._options, folder)
         with _choosing:
             if _holder:
-                raise CollectorError("another profile in this process has the device; stop it")
+                taken = "the device" if accelerator else "PyTorch's profiler"
+                raise CollectorError(f"another profile in this process has {taken}; stop it")
+            if collector.rival.is_active:
+                raise CollectorError(f"{collector.rival.name} is running; stop it first")
             collector.prepare()
             _holder, self._collector = self, collector
+            collector.rival.on_claim = self._give_way
         # The last to be registered runs first, before the vendor's handler shuts the device down.
         atexit.unregister(_stop_at_exit)
         atexit.register(_stop_at_exit)
         if accelerator and is_npu:
             self._claim_npu(accelerator.current_device() or 0)
+
+    def _give_way(self) -> None:
+        if _holder is not self or self._collector is None:
+            return
+        self.synchronize()
+        self.stop()
+        with self._reporting("was stopped early"):
+            raise CollectorError(
+                f"{self._collector.rival.name} was started; call opscope.install(), or use one "
+                "profiler at a time"
+            )
 
     def _claim_npu(self, device: int) -> None:
         """Two processes that profile one NPU both lose data, and CANN tells neither.
@@ -119,15 +150,16 @@ class DeviceRecording:
                 accelerator.synchronize()
 
     def start(self) -> None:
-        if self._collector is None:
-            return
-        self.synchronize()  # or kernels would come whose launches were not seen
-        with self._reporting("did not start"):
-            self._collector.start()
-            self._is_started = True
-            _marks.use_tool(self._collector.mark_tool)
-        if not self._is_started:
-            self.stop()
+        with self._lock:
+            if self._collector is None or _holder is not self:
+                return
+            self.synchronize()  # or kernels would come whose launches were not seen
+            with self._reporting("did not start"):
+                self._collector.start()
+                self._is_started = True
+                _marks.use_tool(self._collector.mark_tool)
+            if not self._is_started:
+                self.stop()
 
     def attach(self, records: Path) -> None:
         """Call it once the host is being recorded, into that folder."""
@@ -137,29 +169,35 @@ class DeviceRecording:
         if self._collector and self._is_started and self._collector.companion:
             _core.record_companion(self._collector.companion)
 
-    def pause(self, paused: bool) -> None:
-        if self._collector and self._is_started:
-            self.synchronize()
-            with self._reporting("failed"):
+    def pause(self, paused: bool, host: bool, device: bool) -> None:
+        with self._lock, self._reporting("failed"):
+            if not (self._collector and self._is_started):
+                return
+            if device:
+                self.synchronize()
                 self._collector.pause(paused)
+            if host and self._options.vendor_records_host:
+                self._collector.pause_host(paused)
 
     def flush(self) -> None:
-        if self._collector and self._is_started:
-            with self._reporting("failed"):
+        if self._collector and self._is_started and _holder is self:
+            with self._lock, self._reporting("failed"):
                 self._collector.flush()
 
     def stop(self) -> None:
         global _holder
-        if self._collector is None or _holder is not self:
-            return
-        _marks.use_tool(None)
-        try:
-            with self._reporting("failed at the stop"):
-                self._collector.stop(self._records if self._is_started else None)
-        finally:
-            _holder, self._is_started = None, False
-            if self._claim:
-                self._claim.close()
+        with self._lock:
+            if self._collector is None or _holder is not self:
+                return
+            _marks.use_tool(None)
+            try:
+                with self._reporting("failed at the stop"):
+                    self._collector.stop(self._records if self._is_started else None)
+            finally:
+                self._collector.rival.on_claim = None
+                _holder, self._is_started = None, False
+                if self._claim:
+                    self._claim.close()
 
 
 def _stop_at_exit() -> None:
@@ -169,7 +207,8 @@ def _stop_at_exit() -> None:
 
 
 def _forget_after_fork() -> None:
-    global _holder, _choosing
+    global _holder, _choosing, _is_inherited
+    _is_inherited = _is_inherited or _holder is not None
     _holder, _choosing = None, threading.Lock()
     _marks.use_tool(None)
 

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import _marks
+from .. import _marks, _rivals
 from .base import Collector, CollectorError
 from .owner import Owner
 
@@ -46,6 +46,7 @@ class _TorchNpuMarks:
 class TorchNpuCollector(Collector):
     writes_ascend_folder = True
     can_record_host = True
+    rival = _rivals.TORCH_NPU
 
     def _config(self) -> Any:
         options = self.options
@@ -74,21 +75,24 @@ class TorchNpuCollector(Collector):
             raise CollectorError(f'{error}; install it, or use collector="native"') from None
         importlib.import_module("torch_npu.npu")._lazy_init()
         kinds = self._bindings.ProfilerActivity
-        # Its CPU activity is what writes the task queue's marks.
-        self._activities = {kinds.NPU, kinds.CPU} if self.options.activities.host else {kinds.NPU}
+        # Its CPU activity writes the task queue's marks, which give kernels their steps too.
+        self._activities = {kinds.NPU, kinds.CPU}
         self._native_config = self._config()
-        self._owner = Owner(self.options)
         self._is_started = self._is_warm = False
         self._wrappers = contextlib.ExitStack()
         self.folder = self.folder.resolve()
-        self._bindings._init_profiler(str(self.folder), self._activities)
+        self._owner = Owner(self.options)
         try:
-            if self.options.warms_up and hasattr(self._bindings, "_warmup_profiler"):
-                self._bindings._warmup_profiler(self._native_config, self._activities)
-                self._is_warm = True
+            self._owner.prepare(self._prepare)  # a warm-up fixes the device as its thread's
         except BaseException:
-            self._bindings._finalize_profiler()
+            self._owner.finish(self._stop)
             raise
+
+    def _prepare(self) -> None:
+        self._bindings._init_profiler(str(self.folder), self._activities)
+        if self.options.warms_up and hasattr(self._bindings, "_warmup_profiler"):
+            self._bindings._warmup_profiler(self._native_config, self._activities)
+            self._is_warm = True
 
     def _read_clocks(self) -> dict[str, Any]:
         bindings = self._bindings

@@ -1,6 +1,7 @@
 #include "read/capture/device.h"
 
 #include "codec/number.h"
+#include "read/gpu/source.h"
 
 struct span {
     int64_t start, end, correlation;
@@ -148,4 +149,5 @@ void device_link_calls(struct builder *builder, uint32_t pid, size_t first) {
         model->api_calls.items[row].thread =
             builder_thread(builder, pid, model->api_calls.items[row].thread);
     expect_once(model, first);
+    gpu_excuse_captured_launches(model, first);
 }

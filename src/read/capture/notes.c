@@ -33,6 +33,7 @@ static void decode_run(struct stream *stream, struct payload *payload, bool is_w
         return;
     struct run *run = &stream->capture->model->run;
     run->wants_device |= wants_device;
+    stream->capture->notes.device_runs += wants_device;
     run->rank = run->rank < 0 ? rank : run->rank;
     if (run->world_size < 0 && world_size)
         run->world_size = world_size;

@@ -17,6 +17,7 @@ struct notes {
     ARRAY(struct thread_handle) handles;
     ARRAY(uint32_t) companions; /* texts */
     int64_t shortest_collection_ns;
+    size_t device_runs; /* a profile of a device describes its run at its start, and at its stop */
 };
 
 void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload);

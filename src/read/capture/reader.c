@@ -174,6 +174,9 @@ static opscope_error *read_streams(struct file_reader *reader,
                                      : state->last_time;
     stop = stop < state->to ? stop : state->to;
     stop = stop > state->last_time ? stop : state->last_time;
+    /* The file stayed open while the collector stopped, which is no idle time of the job's. */
+    if (file->is_finished && state->notes.device_runs > 1)
+        stop = state->last_time;
     end_what_is_open(model, first_range, first_call, stop);
     device_link_calls(&state->builder, state->pid, first_api_call);
     marks_join(&state->marks, &state->builder, state->pid, stop);

@@ -65,12 +65,10 @@ static int capture_change(struct text name) {
            text_starts_with(verb, "StreamEndCapture");
 }
 
-/* A launch that is captured into a graph runs no kernel, and nothing is lost with it. */
-static void excuse_captured_launches(struct gpu_source *source) {
-    struct model *model = source->model;
+void gpu_excuse_captured_launches(struct model *model, size_t first) {
     struct api_call *calls = model->api_calls.items;
     ARRAY(struct sort_key) changes = {0};
-    for (size_t row = source->first_api_call; row < model->api_calls.count; row++) {
+    for (size_t row = first; row < model->api_calls.count; row++) {
         int change = capture_change(model_text(model, calls[row].name));
         if (change)
             model->out_of_memory |=
@@ -80,8 +78,7 @@ static void excuse_captured_launches(struct gpu_source *source) {
     /* `row` becomes the number of captures that are open from then on. */
     for (uint32_t at = 0, open = 0; at < changes.count; at++)
         changes.items[at].row = open = changes.items[at].payload ? open + 1 : open - (open > 0);
-    for (size_t row = source->first_api_call; changes.count && row < model->api_calls.count;
-         row++) {
+    for (size_t row = first; changes.count && row < model->api_calls.count; row++) {
         size_t passed = sort_count_up_to(changes.items, changes.count, calls[row].start);
         if (passed ? changes.items[passed - 1].row : !changes.items[0].payload)
             calls[row].expects_task = false;
@@ -95,7 +92,7 @@ int64_t gpu_source_finish(struct gpu_source *source, int64_t base_ns) {
         model->tasks.count > source->first_task || model->api_calls.count > source->first_api_call;
     if (!model->out_of_memory) {
         base_ns = gpu_settle_times(source, base_ns);
-        excuse_captured_launches(source);
+        gpu_excuse_captured_launches(model, source->first_api_call);
         builder_number_threads(&source->builder);
     }
     if (has_device && !model->run.platform)

@@ -44,6 +44,10 @@ void gpu_add_api_call(struct gpu_source *source, struct api_call call);
 /* A number as a text of the model. */
 uint32_t gpu_number_text(struct model *model, int64_t number);
 
+/* A launch that is captured into a graph runs no kernel, and nothing is lost with it. This is for
+ * the calls from row `first` on. */
+void gpu_excuse_captured_launches(struct model *model, size_t first);
+
 /* A step of gpu_source_finish(). */
 int64_t gpu_settle_times(struct gpu_source *source, int64_t base_ns);
 

@@ -66,7 +66,7 @@ def _enqueue(name, *arguments):
 
 
 def attach(platform):
-    state.device = platform.device
+    state.device, state.current_device = platform.device, platform.current_device
     state.acl = platform.device.open("libascendcl.so")
     state.acl.aclprofCreateConfig.restype = ctypes.c_void_p
     if os.environ.get("TASK_QUEUE_ENABLE") != "0":
@@ -82,7 +82,8 @@ def _make_acl_config(config):
     if state.acl_config is None:
         wanted = config.experimental
         mask = ctypes.c_uint64(_MASKS[wanted.trace_level] | (0x80 if wanted.msprof_tx else 0))
-        made = state.acl.aclprofCreateConfig(ctypes.byref(ctypes.c_uint32(0)), 1, 255, None, mask)
+        device = ctypes.byref(ctypes.c_uint32(state.current_device()))
+        made = state.acl.aclprofCreateConfig(device, 1, 255, None, mask)
         state.acl_config = ctypes.c_void_p(made)
     return state.acl_config
 
