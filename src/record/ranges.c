@@ -105,7 +105,7 @@ static inline bool write_begin(struct writer *writer, const struct opscope_range
 
     uint64_t name, overload = 0;
     if (!writer_range_name_id(writer, info, &name) ||
-        (info->overload && !writer_name_id(writer, text_of(info->overload), &overload)))
+        (info->overload && !writer_second_name_id(writer, text_of(info->overload), &overload)))
         return false;
     size_t most = BEGIN_MOST;
     if (info->input_count)
@@ -181,7 +181,7 @@ __attribute__((noinline)) static void end_any(opscope_range range) {
     uint64_t ticks = clock_ticks();
     uint32_t stream = 0;
     bool is_own = range.stream == writer->stream;
-    if (UNLIKELY(!is_own) && !session_stream_number(range.stream, &stream))
+    if (UNLIKELY(!is_own) && !session_end_elsewhere(range, &stream))
         return;
     uint8_t *out = writer_reserve_end(writer, END_MOST);
     if (UNLIKELY(!out))

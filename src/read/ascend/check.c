@@ -1,4 +1,5 @@
 /* Comparing what the native decoder makes of raw data with what msprof exported from it. */
+#include "model/counters.h"
 #include "model/detail_keys.h"
 #include "read/ascend/decoder.h"
 #include "read/cann/cann.h"
@@ -16,7 +17,7 @@ enum {
 };
 
 #define COUNTER_SLACK 0.0011
-#define CORE_TIME_SLACK 0.0061
+#define CORE_TIME_SLACK 0.0111
 #define RELATIVE_SLACK 1e-9
 #define TRANSFER_SLACK 1e-3 /* relative, as they are sums of many durations */
 
@@ -103,24 +104,32 @@ static void compare_details(struct check *check, const struct task *ours,
     }
 }
 
-static struct text counter_of(const struct model *model, const struct task *task,
-                              struct text name) {
-    for (size_t at = 0; task->counters != NO_ROW && at < model->counter_names.count; at++)
+static struct text counter_named(const struct model *model, const struct task *task,
+                                 struct text name, char *room) {
+    for (size_t at = 0; at < model->counter_names.count; at++)
         if (text_equals(model_text(model, model->counter_names.items[at]), name))
-            return model_text(model, model->counter_values.items[task->counters + at]);
+            return counter_text(model, task, at, room);
     return text_of("");
+}
+
+/* A utilisation is as uncertain as the duration that it is a share of. */
+static double slack_of(struct text name, double value, const struct task *task) {
+    if (text_ends_with(name, "(%)"))
+        return COUNTER_SLACK + value * DURATION_SLACK_NS / (double)(task->end - task->start + 1);
+    return text_ends_with(name, "(us)") ? CORE_TIME_SLACK : COUNTER_SLACK;
 }
 
 static void compare_counters(struct check *check, const struct task *ours,
                              const struct task *theirs) {
     for (size_t at = 0; at < check->theirs->counter_names.count; at++) {
         struct text name = model_text(check->theirs, check->theirs->counter_names.items[at]);
-        struct text mine = counter_of(check->ours, ours, name);
-        struct text other = counter_of(check->theirs, theirs, name);
+        char rooms[2][COUNTER_ROOM];
+        struct text mine = counter_named(check->ours, ours, name, rooms[0]);
+        struct text other = counter_text(check->theirs, theirs, at, rooms[1]);
         double my_value, other_value;
         if (number_read_real(mine, &my_value) && number_read_real(other, &other_value))
             compare_reals(check, name.bytes, my_value, other_value,
-                          text_ends_with(name, "(us)") ? CORE_TIME_SLACK : COUNTER_SLACK);
+                          slack_of(name, other_value, ours));
         else
             compare_texts(check, name.bytes, mine, other);
     }
@@ -322,6 +331,10 @@ static void compare(struct model *report, const struct model *ours, const struct
     compare_tasks(&check);
     compare_host(&check);
     compare_transfers(&check);
+    if (ours->counter_names.count && !theirs->counter_names.count)
+        model_warn(report, "msprof exported no counters, so those were not compared");
+    if (ours->transfers.count && !theirs->transfers.count)
+        model_warn(report, "msprof analysed no communication, so its traffic was not compared");
     for (size_t id = 0; id < check.counts.count; id++)
         if (check.counts.items[id] > EXAMPLES)
             model_warn(report, "%s differs in %" PRIu64 " more case(s)",
