@@ -34,7 +34,7 @@ def _write_job(folder: Path, ranks: int, size: float) -> Path:
 
 def _our_cost(folder: Path) -> tuple[float, float]:
     """The seconds and the MiB of the whole program."""
-    command = [Path(sys.executable).with_name("opscope"), "cluster", folder, "--json"]
+    command = [str(Path(sys.executable).with_name("opscope")), "cluster", str(folder), "--json"]
     done = subprocess.run(
         [sys.executable, "-S", "-c", _MEASURED, *command],
         capture_output=True,
