@@ -270,6 +270,7 @@ def test_each_group_of_counters_across_a_change_of_frequency(group):
         for column, metric in METRICS[group].items() if kernel.readings else []:
             expected = expected_cells(kernel, job.setup, column, *metric)
             assert {key: float(row[key]) for key in expected} == pytest.approx(expected, abs=5.1e-4)
+    assert "changes of frequency" in decoded.json("opscope_health")["unconfirmed"]
     assert ("other than the pipes" in decoded.messages) == (group != "PipeUtilization")
 
 

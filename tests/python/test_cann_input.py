@@ -108,6 +108,23 @@ def test_the_rest_is_decoded_when_a_file_is_missing(pattern, cause, name):
     assert decoded.losses
 
 
+@pytest.mark.parametrize("stream", ["hash_dic", "api_event.data"])
+def test_a_file_is_missed_at_level_0_too(stream):
+    folder = write(adding_job(level=0))
+    drop(folder, f"host/data/*{stream}*")
+    decoded = Decoded(folder)
+    assert f"{stream} is missing" in decoded.messages
+    assert decoded.losses["damaged_parts"] == 1
+    assert decoded.json("opscope_health")["unconfirmed"] == "Level0"
+
+
+def test_a_name_that_the_dictionary_lacks():
+    folder = write(adding_job())
+    drop(folder, "host/data/*hash_dic*.done")
+    only(folder.glob("host/data/*hash_dic*")).write_text("1:other\n")
+    assert "lacks some operators' names" in Decoded(folder).messages
+
+
 @pytest.mark.parametrize("pattern", ["device_0/dev_start.log.0", "device_0/data/stars*"])
 def test_the_host_is_decoded_without_the_device(pattern):
     folder = write(adding_job())

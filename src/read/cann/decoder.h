@@ -29,6 +29,8 @@ enum unconfirmed {
     UNCONFIRMED_METRICS,
     UNCONFIRMED_CACHE,
     UNCONFIRMED_AI_CPU,
+    UNCONFIRMED_FREQUENCY,
+    UNCONFIRMED_LEVEL_0,
     UNCONFIRMED_COUNT,
 };
 
@@ -131,6 +133,7 @@ struct cann {
     ARRAY(struct part) devices;
     bool has_wide_streams;
     bool has_lost_tasks; /* slices are missing, so the two sides may count wraps differently */
+    bool lacks_names;    /* of operators, in the dictionary */
     unsigned unconfirmed;
 
     struct map hashes, type_names; /* to texts */

@@ -25,6 +25,8 @@ static void read_changes(struct cann *cann, struct part *part, const char *name,
 static void draw_rate(struct cann *cann, const struct part *part,
                       const struct frequencies *frequencies, int64_t time) {
     double rate = frequency_at(frequencies, time);
+    if (rate != frequencies->nominal)
+        cann_note(cann, UNCONFIRMED_FREQUENCY);
     int64_t megahertz = rate > 0 && rate < UINT32_MAX ? (int64_t)rate : 0;
     draw_counter(cann, part, TIMELINE_FREQUENCY, "AI Core Freq", "MHz", time, megahertz, 0);
     TABLES_ADD(cann, TABLE_AICORE_FREQ, part->device, time, megahertz, -1);

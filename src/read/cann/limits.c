@@ -71,12 +71,26 @@ static void require(struct cann *cann, const struct part *part, const char *stre
     model_warn(cann->model, "%s/data/*%s is missing, so %s", part->path, stream, consequence);
 }
 
+static bool has_run_kernels(const struct cann *cann) {
+    for (size_t at = 0; at < cann->devices.count; at++)
+        if (cann->devices.items[at].has_run_kernels)
+            return true;
+    return false;
+}
+
 static void report_missing_streams(struct cann *cann) {
     const struct part *host = &cann->host;
     bool has_calls = stream_exists(host, "api_event.data");
-    bool has_operators = stream_exists(host, "compact.node_basic_info");
+    /* Level0 describes no operators, and has only their calls and tasks. */
+    bool has_operators = stream_exists(host, "compact.node_basic_info") ||
+                         (part_level(host) == LEVEL_0 && has_run_kernels(cann));
     bool has_tensors = stream_exists(host, "additional.tensor_info");
     require(cann, host, "additional.hash_dic", has_operators, "names are given as numbers");
+    if (cann->lacks_names && stream_exists(host, "additional.hash_dic"))
+        model_warn(cann->model,
+                   "%s/data/*additional.hash_dic lacks some operators' names, which are given as "
+                   "numbers",
+                   host->path);
     require(cann, host, "additional.type_info_dic", has_calls, "names are given as numbers");
     require(cann, host, "api_event.data", has_operators, "kernels lack their operators");
     require(cann, host, "compact.task_track", has_operators, "kernels cannot be named");
@@ -103,7 +117,11 @@ static void report_unconfirmed(struct cann *cann) {
         [UNCONFIRMED_METRICS] = "counters other than the pipes'",
         [UNCONFIRMED_CACHE] = "L2 cache records",
         [UNCONFIRMED_AI_CPU] = "AI CPU records",
+        [UNCONFIRMED_FREQUENCY] = "changes of frequency",
+        [UNCONFIRMED_LEVEL_0] = "Level0",
     };
+    if (part_level(&cann->host) == LEVEL_0)
+        cann_note(cann, UNCONFIRMED_LEVEL_0);
     struct buffer *list = &cann->scratch;
     list->length = 0;
     const struct chip *chip = cann->host.chip;

@@ -51,6 +51,8 @@ static struct span_kind describe_kind(struct cann *cann, struct kind_key key) {
     };
     bool is_number = key.level == LEVEL_MODEL || kind.is_step || !key.item;
     kind.item = is_number ? cann_number_text(cann, key.item) : cann_hash_text(cann, key.item);
+    cann->lacks_names |=
+        key.level == LEVEL_NODE && !is_number && map_get(&cann->hashes, key.item, 0) == NO_ROW;
     kind.name = key.level == LEVEL_HCCL ? kind.item : type;
     kind.can_compute =
         !kind.is_step && !text_starts_with(model_text(cann->model, kind.item), "Lccl");
