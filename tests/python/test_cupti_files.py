@@ -206,6 +206,15 @@ def test_a_kernel_is_in_the_step_of_its_own_process():
     assert kernels[["Device_id", "Step Id"]].values.tolist() == [[0, 4], [1, 3]]
 
 
+def test_nsys_own_doubts_are_passed_on():
+    doubt = "Not all CUDA events might have been collected."
+    said_of = [(40, doubt), (99, doubt), (41, "No cuDNN events collected.")]
+    rows = [{"text": text, "globalPid": 1 << 48 | pid << 24} for pid, text in said_of]
+    with pytest.warns(opscope.OpscopeWarning) as said:
+        opscope.load(write_database(nsys_tables() | {"DIAGNOSTIC_EVENT": rows}))
+    assert str(only(said.list).message).endswith(f"process 40: {doubt}")
+
+
 def test_nsys_whole_graphs_and_open_ranges():
     tables = nsys_tables()
     tables["NVTX_EVENTS"][1]["end"] = None

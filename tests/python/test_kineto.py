@@ -99,6 +99,49 @@ def test_each_vendors_names(platform, names):
     assert only(named(profile, "aten::mm")).device_time_total == 7
 
 
+def test_the_type_of_a_kernel_and_whether_it_communicates():
+    expected = {
+        "void cutlass::Kernel2<cutlass_80_sgemm>(cutlass_80_sgemm::Params)": "cutlass_80_sgemm",
+        "void cutlass::Kernel<cutlass::gemm::Grouped<int, 4>>(int)": "Grouped",
+        "Kernel<": "Kernel",
+        "_ZN2at6native12_GLOBAL__N_17softmaxIDF16bEEvPT_": "softmax",
+        "_Z4fill5Shape": "fill",
+        "_Z99short": "_Z99short",
+        "void at::reduce_kernel<ncclSum>(int)": "reduce_kernel",
+    }
+    talking = {
+        "_ZN5aiter26cross_device_reduce_1stageIDF16bLi8EEEvPi": "cross_device_reduce_1stage",
+        "_ZL10ncclKernelP11ncclDevComm": "ncclKernel",
+        "_ZN7deep_ep9intranode8dispatchILi8EEEvPi": "dispatch",
+        "void (anonymous namespace)::two_shot_all_reduce_kernel<float>()": (
+            "two_shot_all_reduce_kernel"
+        ),
+    }
+    expected |= talking
+    profile = opscope.load(
+        write_trace([kernel(name, 10 * at + 1, 5, at) for at, name in enumerate(expected)])
+    )
+    assert list(profile.tables["kernel_details"]["Type"]) == list(expected.values())
+    assert [each.name for each in profile.events() if each.is_communication] == list(talking)
+
+
+@pytest.mark.parametrize(
+    ("level", "line"),
+    [
+        ("WARNING", "Exceeded max GPU buffer count (129 > 128) - terminating tracing"),
+        ("WARNING", "Dropped 12 activity records"),
+        ("INFO", "Record counts: Out-of-range = 0, CUPTI stopped early? = 1"),
+    ],
+)
+def test_a_loss_in_kinetos_log_is_reported(level, line):
+    with pytest.warns(opscope.OpscopeWarning) as said:
+        profile = opscope.load(write_trace(JOB, **{level: [f"{level}:1:2 Api.cpp:3] {line}"]}))
+    assert line in str(said[0].message)
+    profile.export_chrome_trace("again.json")
+    assert losses(profile) == losses(load_quietly("again.json")) == {"device_problems": 1}
+    assert losses(opscope.load(write_trace(JOB, INFO=["CUPTI stopped early? = 0"]))) == {}
+
+
 @pytest.mark.parametrize("suffix", [".json", ".json.gz", ".json.zst"])
 def test_export_keeps_what_is_unknown_and_reads_back(suffix):
     profile = opscope.load(write_trace(JOB, mine={"seed": 7}))
@@ -134,6 +177,7 @@ SAVED_AGAIN = {
     "other key order": json.dumps(trace(JOB), sort_keys=True).encode(),
     "other event order": json.dumps(trace(JOB[::-1])).encode(),
     "numbers as strings": json.dumps(as_strings(trace(JOB))).encode(),
+    "long metadata first": json.dumps({"notes": "x" * 300_000} | trace(JOB)).encode(),
     "gzip": gzip.compress(PLAIN.encode()),
 }
 
@@ -188,6 +232,23 @@ def test_repairs_are_counted_and_reported(old, new, counter, name):
         profile = opscope.load("trace.json")
     assert losses(profile) == {counter: 1}
     assert only(named(profile, name)).device_time_total == 100.001
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("[1, 2, 3]", "[1, 2, 3"),
+        ('"ts": 11', '"ts: 11'),
+        ('"X", "cat"', '"X, "cat"'),
+        ('"pid"', '"pid'),
+    ],
+)
+def test_an_event_beyond_repair_takes_no_other_with_it(old, new):
+    events = [kernel("gemm", 10 * at + 11, 5, at, grid=[1, 2, 3], block=[1]) for at in range(50)]
+    Path("trace.json").write_text(json.dumps(trace(events)).replace(old, new, 1))
+    profile = load_quietly("trace.json")
+    assert (profile.health["damaged_parts"], profile.health["cut_off_files"]) == (1, 0)
+    assert [each.correlation_id for each in profile.events()] == list(range(1, 50))
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

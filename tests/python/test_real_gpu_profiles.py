@@ -95,6 +95,7 @@ def test_a_graph_replay_is_classified():
     assert (profile.platform, losses(profile)) == ("rocm", {})
     kernels = profile.tables["kernel_details"]
     assert kernels["Type"].notna().all()
+    assert not kernels["Type"].str.startswith("_Z").any()
     times = profile.tables["step_trace_time"]
     assert len(kernels) == 425
     assert times["Computing"].sum() + times["Communication(Not Overlapped)"].sum() == pytest.approx(

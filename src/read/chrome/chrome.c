@@ -11,8 +11,9 @@
 
 enum {
     OPENING_BYTES = 256 << 10,
-    PIECE_BYTES = 256 << 10, /* stays in a core's cache */
-    MARGIN_BYTES = 32 << 10, /* at hand before each value, and after one that needs repair */
+    LONG_OPENING_BYTES = 16 << 20, /* for when a log or the user's metadata comes first */
+    PIECE_BYTES = 256 << 10,       /* stays in a core's cache */
+    MARGIN_BYTES = 32 << 10,       /* at hand before each value, and after one that needs repair */
     MAX_VALUE_BYTES = 256 << 20,
     MAX_REPAIR_BYTES = 4 << 20,
     THREADED_BYTES = 512 << 10, /* of the file; a smaller one is not worth a second thread */
@@ -124,6 +125,26 @@ static bool retry_with_more(struct trace *trace, const struct json_cursor *stop)
            read_more(trace);
 }
 
+static bool skip_past_key(struct json_cursor *cursor, const char *quoted) {
+    for (const char *found; (found = memmem(cursor->at, unread(cursor), quoted, strlen(quoted)));) {
+        cursor->at = found + strlen(quoted);
+        if (json_take(cursor, ':'))
+            return true;
+    }
+    return false;
+}
+
+/* Keeps an event whose quote or bracket never closes from swallowing those after it: the text ends
+ * at the next event's phase. Returns whether it was shortened. */
+static bool stop_at_next_event(struct json_cursor *text) {
+    struct json_cursor ahead = *text;
+    for (int phases = 0; phases < 2; phases++)
+        if (!skip_past_key(&ahead, "\"ph\""))
+            return false;
+    text->end = ahead.at;
+    return true;
+}
+
 /* Takes the value at the cursor. It is absent if it is lost, which is then accounted for. */
 static struct json_value repair_value(struct trace *trace, bool is_member) {
     struct json_repair *repair = &trace->repair;
@@ -131,7 +152,10 @@ static struct json_value repair_value(struct trace *trace, bool is_member) {
     enum json_repair_result result;
     do {
         after = trace->cursor;
+        bool is_shortened = !is_member && stop_at_next_event(&after);
         result = json_repair(repair, &after, is_member);
+        result = is_shortened && result ? JSON_BEYOND_REPAIR : result;
+        after.end = trace->cursor.end;
     } while ((result == JSON_STOPS_EARLY || unread(&after) < MARGIN_BYTES) &&
              unread(&trace->cursor) < MAX_REPAIR_BYTES && read_more(trace));
     trace->batch->out_of_memory |= repair->out.failed;
@@ -175,6 +199,19 @@ static bool can_follow_event(struct json_cursor *cursor) {
     return next == ',' || next == ']' || next == '{' || !next;
 }
 
+/* A quote that is missing, and not one too many, makes one text of several members. */
+static bool last_event_has_lost_members(const struct batch *batch) {
+    const struct chrome_event *event = &batch->entries.items[batch->entries.count - 1].event;
+    if (!event->phase && event->member_count)
+        return json_find(batch->members.items + batch->members.count - event->member_count,
+                         event->member_count, "ph")
+            .kind;
+    return memchr(event->category.bytes, '"', event->category.length) ||
+           (event->phase == 'X' && !event->has_impossible_time &&
+            (!event->pid.kind || event->start == CHROME_NO_TIME ||
+             event->duration == CHROME_NO_TIME));
+}
+
 static bool scan_event(struct trace *trace) {
     struct json_cursor cursor;
     do {
@@ -194,8 +231,15 @@ static bool scan_event(struct trace *trace) {
     if (!repaired.length)
         return false;
     repaired = batch_keep_text(trace->batch, repaired);
-    return event_scan(&trace->scanner, trace->batch,
-                      &(struct json_cursor){repaired.bytes, repaired.bytes + repaired.length});
+    struct batch *batch = trace->batch;
+    if (!event_scan(&trace->scanner, batch,
+                    &(struct json_cursor){repaired.bytes, repaired.bytes + repaired.length}))
+        return false;
+    if (trace->repair.quotes && last_event_has_lost_members(batch)) {
+        batch_drop_event(batch);
+        trace->damaged_parts++;
+    }
+    return true;
 }
 
 static void read_events(struct trace *trace) {
@@ -337,28 +381,30 @@ opscope_error *chrome_read(const char *path, const struct opscope_open_options *
     return trace.error;
 }
 
-static bool has_key(struct json_cursor opening, const char *quoted) {
-    for (const char *found;
-         (found = memmem(opening.at, unread(&opening), quoted, strlen(quoted)));) {
-        opening.at = found + strlen(quoted);
-        if (json_take(&opening, ':'))
-            return true;
-    }
-    return false;
+static bool has_key(struct json_cursor text, const char *quoted) {
+    return skip_past_key(&text, quoted);
+}
+
+/* `may_go_on` is set if the text is an object that is longer than what was looked at. */
+static bool opens_like_trace(const char *path, size_t length, bool *may_go_on) {
+    char *bytes = malloc(length);
+    if (!bytes)
+        return false;
+    struct json_cursor opening = {bytes, bytes + input_peek(path, bytes, length)};
+    bool is_object = json_take(&opening, '{');
+    *may_go_on = is_object && opening.end == bytes + length;
+    /* The description of a large job can push the events out of the opening. */
+    bool is_trace = is_object ? has_key(opening, "\"traceEvents\"") ||
+                                    has_key(opening, "\"deviceProperties\"") ||
+                                    has_key(opening, "\"baseTimeNanoseconds\"") ||
+                                    has_key(opening, "\"distributedInfo\"")
+                              : json_take(&opening, '[') && has_key(opening, "\"ph\"");
+    free(bytes);
+    return is_trace;
 }
 
 bool chrome_recognises(const char *path) {
-    char *bytes = malloc(OPENING_BYTES);
-    if (!bytes)
-        return false;
-    struct json_cursor opening = {bytes, bytes + input_peek(path, bytes, OPENING_BYTES)};
-    /* The description of a large job can push the events out of the opening. */
-    bool is_trace = json_take(&opening, '{')
-                        ? has_key(opening, "\"traceEvents\"") ||
-                              has_key(opening, "\"deviceProperties\"") ||
-                              has_key(opening, "\"baseTimeNanoseconds\"") ||
-                              has_key(opening, "\"distributedInfo\"")
-                        : json_take(&opening, '[') && has_key(opening, "\"ph\"");
-    free(bytes);
-    return is_trace;
+    bool may_go_on = false;
+    return opens_like_trace(path, OPENING_BYTES, &may_go_on) ||
+           (may_go_on && opens_like_trace(path, LONG_OPENING_BYTES, &may_go_on));
 }

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 
-/* The function's own name, as Nsight Systems' short name is: no result, scope or arguments. */
+/* The function's own name, with no result, scope or arguments. It is a part of `name`. */
 struct text kernel_family(struct text name);
 bool kernel_communicates(struct text name);
 bool call_launches_kernels(struct text name);

@@ -105,7 +105,7 @@ struct kineto {
     struct buffer scratch, members;
     int64_t base_ns, span_start, span_end;
     const char *platform;
-    bool lacks_addresses;
+    bool lacks_addresses, has_lost_activity;
 };
 
 bool kineto_prepare_arguments(struct arguments *arguments);

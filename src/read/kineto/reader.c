@@ -133,6 +133,24 @@ static void read_job(struct kineto *kineto, const struct json_member *member) {
     }
 }
 
+/* Some builds of Kineto put its log in the trace, and only there say that activity is missing. */
+static void read_log(struct kineto *kineto, struct json_value lines) {
+    static const char *const losses[] = {"Exceeded max GPU buffer count", "stopped early? = 1",
+                                         "] Dropped "};
+    FOR_EACH_ITEM (line, lines) {
+        struct text text = json_bare(line);
+        for (size_t at = 0; at < COUNT_OF(losses) && !kineto->has_lost_activity; at++) {
+            if (!memmem(text.bytes, text.length, losses[at], strlen(losses[at])))
+                continue;
+            kineto->has_lost_activity = true;
+            model_warn(kineto->model,
+                       "%s lacks some of the device's activity, as its log says: \"%.*s\"; record "
+                       "fewer steps at a time",
+                       kineto->source.path, (int)text.length, text.bytes);
+        }
+    }
+}
+
 static opscope_error *visit_member(void *context, const struct json_member *member) {
     struct kineto *kineto = context;
     if (text_is(member->key, "baseTimeNanoseconds")) {
@@ -141,6 +159,8 @@ static opscope_error *visit_member(void *context, const struct json_member *memb
         read_own_member(kineto, member->value);
     } else if (!text_is(member->key, "schemaVersion") && !text_is(member->key, "displayTimeUnit")) {
         read_job(kineto, member);
+        if (text_is(member->key, "INFO") || text_is(member->key, "WARNING"))
+            read_log(kineto, member->value);
         kineto->scratch.length = kineto->members.length = 0;
         json_add_unescaped(&kineto->scratch, member->key);
         json_add_compact(&kineto->members, member->value);
@@ -188,6 +208,9 @@ static void finish(struct kineto *kineto) {
     if (model->out_of_memory)
         return;
     widen_to_span(kineto, base_ns);
+    /* Our export has both the log and the count. */
+    if (kineto->has_lost_activity && !model->health[HEALTH_DEVICE_PROBLEMS])
+        model->health[HEALTH_DEVICE_PROBLEMS] = 1;
     kineto_rank_collectives(kineto);
     kineto_find_stacks(kineto);
     kineto_apply_labels(kineto);

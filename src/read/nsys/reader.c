@@ -166,6 +166,28 @@ static void describe_machine(struct cupti_file *file) {
             file->model->run.host_name = model_intern(file->model, database_text(row, 1));
 }
 
+static bool has_process(const struct cupti_file *file, uint32_t pid) {
+    for (size_t row = file->source.builder.first_thread; row < file->model->threads.count; row++)
+        if (file->model->threads.items[row].pid == pid)
+            return true;
+    return false;
+}
+
+/* It says so of idle helper processes too, which have no thread in the model. */
+static void pass_on_losses(struct cupti_file *file) {
+    static const char table[] = "DIAGNOSTIC_EVENT";
+    FOR_EACH_RECORD (row, file, table, "%s, " PROCESS_OF("%s"), cupti_optional(file, table, "text"),
+                     cupti_optional(file, table, "globalPid")) {
+        struct text text = database_text(row, 0);
+        uint32_t pid = (uint32_t)sqlite3_column_int(row, 1);
+        if ((text_starts_with(text, "Not all CUDA events") ||
+             text_starts_with(text, "Not all NVTX events")) &&
+            has_process(file, pid))
+            model_warn(file->model, "%s: Nsight Systems says of process %u: %s", file->source.path,
+                       pid, text.bytes);
+    }
+}
+
 static opscope_error *read_file(const struct opscope_source *source,
                                 const struct opscope_open_options *options, struct model *model) {
     static const char *const tables[] = {"StringIds", NULL};
@@ -180,6 +202,7 @@ static opscope_error *read_file(const struct opscope_source *source,
     read_nvtx(&file);
     name_threads(&file);
     describe_machine(&file);
+    pass_on_losses(&file);
     return cupti_close(&file, base_ns, "record with --trace=cuda,nvtx");
 }
 
