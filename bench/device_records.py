@@ -33,7 +33,7 @@ def _take_in(home: Path, collector: str, checks: bool) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
         before = memory_mib("VmRSS")
-        _core.record_start(folder, 0, False)
+        _core.record_start(folder, 0, False, 0)
         _core.collector_prepare(collector)
         _core.collector_start()
         began = time.perf_counter()
