@@ -58,6 +58,17 @@ def test_the_export_type_is_the_flags_or_else_the_captures(recorded, flags, suff
     assert {path.suffix for path in OURS.iterdir()} & {".csv", ".db"} == suffixes
 
 
+def test_kernels_that_drive_collectives_are_listed_but_do_not_compute():
+    driven = Job(5, steps=0)
+    for kernel in driven.kernels:
+        kernel.name, kernel.core = "allreduceAicpuKernel", "AI_CPU"
+    driven.kernels[0].name = "aclnnAdd_Kernel"
+    assert not cli("analyse", driven.write("job_ascend_pt", is_exported=True), "-o", OURS).stderr
+    assert len(read_table(OURS / "kernel_details.csv")) == len(driven.kernels) > 1
+    computing = (driven.kernels[0].end - driven.kernels[0].start) / 1000
+    assert query(OURS / "analysis.db", "SELECT computing FROM StepTraceTime") == [(computing,)]
+
+
 def test_a_daemon_process_can_analyse():
     capture = job()
     daemon = multiprocessing.get_context("fork").Process(

@@ -137,7 +137,8 @@ static bool is_constant_name(struct text name) {
     return true;
 }
 
-/* A task that no operator describes is named after its own type, or after its collective. */
+/* A task that no operator describes is named after its own type, or after its collective. Those
+ * that only drive a collective do no computing either. */
 enum task_kind ascend_task_kind(struct text name, struct text type) {
     if (text_is(name, "MEMCPY_ASYNC") || text_is(type, "MEMCPY_ASYNC"))
         return TASK_COPY;
@@ -145,7 +146,8 @@ enum task_kind ascend_task_kind(struct text name, struct text type) {
         return TASK_FILL;
     bool is_described = type.length && !text_equals(name, type) &&
                         !text_is(type, "COMMUNICATION") && !text_is(type, "HCCL") &&
-                        !text_starts_with(name, "hcom_") &&
+                        !text_starts_with(name, "hcom_") && !text_ends_with(name, "AicpuKernel") &&
+                        !text_ends_with(name, "AivKernel") &&
                         !(text_ends_with(type, "_SQE") && is_constant_name(name));
     return is_described ? TASK_COMPUTE : TASK_OTHER;
 }
