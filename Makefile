@@ -12,7 +12,7 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
-.PHONY: help ascend-peers install demo test test-c test-python test-slow test-device test-versions lint lint-c format bench clean
+.PHONY: help ascend-peers test-packages install demo test test-c test-python test-slow test-device test-versions lint lint-c format bench clean
 .NOTPARALLEL:
 
 help:
@@ -55,10 +55,13 @@ test-c: ## run the C tests under ASan with UBSan, and under TSan with zlib alone
 	$(call c_tests,thread,-DCMAKE_BUILD_TYPE=Debug -DOPSCOPE_SANITIZE=thread -DOPSCOPE_FAST_CODECS=OFF)
 comma := ,
 
-test-python: install ascend-peers ## run the Python tests; PYTEST takes more arguments
+test-packages: install ascend-peers
 	@$(need) test
 	@$(call requirements,test)
-	$(python) -m pytest -n $(JOBS) --maxprocesses 4 --dist loadfile $(PYTEST)
+
+# One worker more than there are cores, as many tests wait for a child.
+test-python: test-packages ## run the Python tests; PYTEST takes more arguments
+	$(python) -m pytest -n $$(($(JOBS) + 1)) --maxprocesses 4 --dist loadfile $(PYTEST)
 
 test-slow: install ascend-peers ## slow: run the checks that take long or need large packages
 	@$(need) test browser

@@ -129,6 +129,7 @@ def measure_growth() -> Iterator[Row]:
         small, large = (
             write_capture(Path(folder, f"{n}_ascend_pt"), n * OPERATORS) for n in (1, 10)
         )
+        os.sync()  # or the writing goes on beside the first runs
         for export in ("text", "db"):
             small_s, small_mib = our_cost(small, export, 3)
             large_s, large_mib = our_cost(large, export, 1)

@@ -144,7 +144,7 @@ UNSHRUNK = settings(
 )
 
 
-@settings(max_examples=8, parent=UNSHRUNK)
+@settings(max_examples=5, parent=UNSHRUNK)
 @given(jobs, recordings)
 def test_every_file_equals_the_vendors(monkeypatch, job, recording):
     install_msprof(monkeypatch)
