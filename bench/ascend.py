@@ -132,7 +132,7 @@ def measure_growth() -> Iterator[Row]:
         os.sync()  # or the writing goes on beside the first runs
         for export in ("text", "db"):
             small_s, small_mib = our_cost(small, export, 3)
-            large_s, large_mib = our_cost(large, export, 1)
+            large_s, large_mib = our_cost(large, export, 3)
             times = f"{large_s:.1f} s", f"{small_s:.2f} s"
             yield Row("ascend", f"time, 10M over 1M, {export}", *times, large_s / small_s, "x", 12)
             sizes = f"{large_mib:.0f} MiB", f"{small_mib:.0f} MiB"
