@@ -158,7 +158,7 @@ class flight_recorder:
             if _running:
                 _running.stop()
             self._seen_failures = self._failed_allocations()
-            self._pace = Pace()
+            self._light_pace, self._full_pace = Pace(), Pace()
             self._on_demand = OnDemand(self.dir, follows_config=False)
             self._on_demand.step_number = self.step_num
             self._tasks: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
@@ -204,7 +204,8 @@ class flight_recorder:
             seconds = time.perf_counter() - self._began
             self._end_step()
             if self._profilers_before == session.profilers_opened:
-                median = self._pace.add(seconds)
+                pace = self._light_pace if self._is_light_step else self._full_pace
+                median = pace.add(seconds)
                 if seconds > self._slow_factor * median and seconds > self._slow_floor:
                     self._save_slow_step(seconds, median)
             self.step_num += 1
@@ -264,7 +265,8 @@ class flight_recorder:
             _core.record_metadata("distributedInfo", json.dumps(info, default=str))
 
     def _begin_step(self) -> None:
-        wishes = self._light if self.step_num % self._operators_every else self._full
+        self._is_light_step: bool = self.step_num % self._operators_every != 0
+        wishes = self._light if self._is_light_step else self._full
         if self._wants_ring:
             self._open_ring(wishes)
         window = self._window

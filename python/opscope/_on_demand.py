@@ -14,6 +14,7 @@ import logging
 import math
 import os
 import re
+import socket
 import threading
 import time
 import zlib
@@ -25,7 +26,7 @@ from ._control import ControlError, Document, WatchedFile
 from ._dynamic_config import AT_ONCE, Request
 from ._options import Options
 from ._problems import warn, warn_once
-from ._session import Capture
+from ._session import Capture, session
 from .npu._schedule import schedule
 from .npu.profiler import profile
 
@@ -102,6 +103,9 @@ class OnDemand:
             if self.profiler:
                 warn("a capture is running, so no other is started")
                 return
+            if session.has_profiler:  # its events would go into that one's folder
+                warn("another profiler is recording, so no capture is started; ask again after it")
+                return
             try:
                 _paths.ensure_writable(request.folder)
                 profiler = _PrivateProfile(
@@ -140,13 +144,19 @@ class OnDemand:
                 self._take_config(document)
             # A process that makes no steps, such as a loader's worker, must not speak for the job.
             if self._step_count:
-                self._progress.append((time.monotonic(), self._step_count))
+                self._note_progress()
             if len(self._progress) > 1 and (document := self._trigger.take_change()):
                 self._take_trigger(document)
         except ControlError as error:
             warn(str(error))
         except Exception as error:
             warn_once(f"a request in {self._folder} is ignored: {error}")
+
+    def _note_progress(self) -> None:
+        """Polls may be milliseconds apart, and one step between those says nothing of the pace."""
+        now = time.monotonic()
+        if not self._progress or now - self._progress[-1][0] >= POLL_SECONDS:
+            self._progress.append((now, self._step_count))
 
     def _take_config(self, document: Document) -> None:
         request = _dynamic_config.parse(document)
@@ -166,13 +176,20 @@ class OnDemand:
             members["prof_dir"] = os.fspath(self._folder)
         return _dynamic_config.parse(dataclasses.replace(base, members=members))
 
+    def _answer_path(self, name: str) -> Path:
+        """The ranks of a job share one. A lone process may have no launcher to name its job."""
+        job = f"{zlib.crc32(self._job.encode()):08x}"
+        if (_platform.world_size() or 1) == 1:
+            job += f"_{zlib.crc32(os.fsencode(socket.gethostname())):08x}_{os.getpid()}"
+        return self._folder / f"opscope_answer_{name}_{job}.json"
+
     def _take_trigger(self, trigger: Document) -> None:
         name = str(trigger.members.get("id"))
         if not re.fullmatch(r"[0-9a-f-]{1,64}", name):
             raise ControlError(f"{trigger.path} has no valid id; let `opscope trigger` write it")
         if _taken_triggers.setdefault(name, self) is not self:
             return
-        answer = self._folder / f"opscope_answer_{name}_{zlib.crc32(self._job.encode()):08x}.json"
+        answer = self._answer_path(name)
         try:
             request = self._triggered_request(trigger)
             if request.ranks is not None and (_platform.rank() or 0) not in request.ranks:

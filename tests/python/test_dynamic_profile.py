@@ -7,13 +7,14 @@ import stat
 import subprocess
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import opscope
 from forked import run_forked
-from opscope import _on_demand
+from opscope import _control, _on_demand
 from opscope.npu import dynamic_profile
 from simulation import kernels_of, on_simulated, tensor_on
 from support import PROGRAM, cli, counts, named, negate, only, read_json, steps_of
@@ -132,6 +133,32 @@ def test_start_and_set_state(look):
     assert steps_in(only(captures())) == [100, 101]
 
 
+def test_a_capture_inside_a_profile_is_refused(look):
+    save(start_step=-1)
+    look()
+    with opscope.profile() as outer:
+        assert "another profiler is recording" in only(said(lambda: step(3)))
+    assert counts(outer)["aten::neg"] == 3
+    assert not captures()
+    save(start_step=-1)
+    look()
+    step(2)
+    assert steps_in(only(captures())) == [4]
+
+
+@pytest.mark.parametrize("is_step_first", [False, True])
+def test_explicit_steps_take_over_from_the_optimizer(look, is_step_first):
+    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])
+    calls = [optimizer.step, dynamic_profile.step]
+    dynamic_profile._follow_optimizer()
+    try:
+        for call in (calls[::-1] if is_step_first else calls) * 3:
+            call()
+    finally:
+        dynamic_profile._stop_following_optimizer()
+    assert dynamic_profile._watch.captures.step_number == 3
+
+
 def test_a_capture_ends_with_the_job(look):
     save(start_step=-1, active=5)
     look()
@@ -215,6 +242,7 @@ def ask(folder, *options):
 
 def test_a_flight_recorder_answers_triggers(monkeypatch):
     monkeypatch.setattr(opscope._flight, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(_on_demand, "POLL_SECONDS", 0.01)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
         status, text = ask("out", "--steps", "2", "--start", "0")
@@ -236,7 +264,7 @@ def test_a_flight_recorder_answers_triggers(monkeypatch):
 
 @on_simulated("cupti", "torch_npu", "mspti")
 def test_a_triggered_capture_has_the_device(platform):
-    opscope._flight.POLL_SECONDS = 0.01
+    opscope._flight.POLL_SECONDS = _on_demand.POLL_SECONDS = 0.01
     tensor = tensor_on(platform)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
@@ -247,6 +275,32 @@ def test_a_triggered_capture_has_the_device(platform):
             recorder.step()
     kernels = kernels_of(opscope.load(only(captures("out"))))
     assert [operator for _, operator in kernels] == ["aten::neg"] * 2
+
+
+def answer_a_trigger(monkeypatch, first_step, moments):
+    """A job steps and looks at each moment, and at the last it finds the request."""
+    job = _on_demand.OnDemand(Path.cwd(), follows_config=False)
+    job.step_number = first_step
+    with monkeypatch.context() as patch:
+        patch.setattr(_on_demand, "_taken_triggers", {})
+        for moment in moments:
+            patch.setattr(_on_demand, "time", SimpleNamespace(monotonic=lambda now=moment: now))
+            job.step()
+            job.poll()
+        job._take_trigger(_control.Document(Path("request"), "", {"id": "1", "start_step": -1}))
+    return only(job._queue).request.start_step
+
+
+def test_lone_jobs_in_one_folder_choose_their_own_steps(monkeypatch):
+    for first_step, host, process in ((0, "a", 1), (1000, "a", 2), (2000, "b", 2)):
+        with monkeypatch.context() as patch:
+            patch.setattr("socket.gethostname", lambda name=host: name)
+            patch.setattr(os, "getpid", lambda number=process: number)
+            assert answer_a_trigger(patch, first_step, [0, 1]) == first_step + 4
+
+
+def test_looks_in_quick_succession_do_not_set_the_pace(monkeypatch):
+    assert answer_a_trigger(monkeypatch, 0, [0, 1, 1.001, 2]) == 6
 
 
 def test_a_trigger_that_nobody_answers():

@@ -120,6 +120,16 @@ def test_what_counts_as_slow(clock):
     assert len(list(Path("out").iterdir())) == 7
 
 
+@pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
+def test_light_and_full_steps_are_judged_apart(clock):
+    options = {"light": True, "operators_every": 4, "save_interval": 0}
+    with opscope.flight_recorder("out", ring_bytes=MIB, **options) as recorder:
+        clock.run(recorder, *[10, 1, 1, 1] * 7)
+        assert not recorder.saves
+        clock.run(recorder, 31, 4)
+    assert [facts_of(folder)["step"] for folder in recorder.saves] == [28, 29]
+
+
 def test_a_step_that_is_larger_than_the_ring():
     with opscope.flight_recorder("out", ring_bytes=MIB) as recorder:
         for _ in range(200_000):

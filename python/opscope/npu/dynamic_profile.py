@@ -27,6 +27,7 @@ class _Watch:
         if not os.path.lexists(folder / _dynamic_config.FILE_NAME):
             _control.create(folder / _dynamic_config.FILE_NAME, _dynamic_config.TEMPLATE)
         self.captures = _on_demand.OnDemand(folder, follows_config=True)
+        self.was_stepped_by_optimizer = False
         self._mark: _marks.OpenRange | None = None
         self._is_over = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="opscope watch", daemon=True)
@@ -87,6 +88,8 @@ def step() -> None:
         return
     if _is_automatic:
         _stop_following_optimizer()
+        if _watch.was_stepped_by_optimizer:
+            return  # this iteration is counted already
     _watch.step()
 
 
@@ -119,6 +122,7 @@ def set_state(state_step: dict[str, Any]) -> None:
         warn(f'set_state takes {{"cur_step": n}} with an integer from 0, and not {state_step!r}')
     elif _watch:
         _watch.captures.step_number = number
+        _watch.was_stepped_by_optimizer = False
     else:
         _first_step = number
 
@@ -150,6 +154,7 @@ def _step_with_optimizer() -> None:
     if _watch is None:
         init(_automatic_folder)
     if _watch:
+        _watch.was_stepped_by_optimizer = True
         _watch.step()
     else:
         _stop_following_optimizer()
