@@ -149,8 +149,8 @@ def test_a_capture_inside_a_profile_is_refused(look):
 @pytest.mark.parametrize("is_step_first", [False, True])
 def test_explicit_steps_take_over_from_the_optimizer(look, is_step_first):
     optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])
-    calls = [optimizer.step, dynamic_profile.step]
     dynamic_profile._follow_optimizer()
+    calls = [optimizer.step, dynamic_profile.step]
     try:
         for call in (calls[::-1] if is_step_first else calls) * 3:
             call()
