@@ -14,6 +14,11 @@ struct cluster_run {
     int64_t skew;                  /* how far apart its ranks began, if they did not overlap */
     int64_t first_step, last_step; /* -1 unless steps are marked */
     const char *example;           /* the path of one of its ranks */
+    /* From the latest start to the earliest end: of all its profiles, and of those with a rank. */
+    struct interval shared, shared_by_numbered;
+    int64_t host; /* of its first rank */
+    bool has_several_hosts;
+    bool has_rival; /* at the same time, and told apart only by ranks' numbers that repeat */
 };
 
 /* A file that was left out. */
@@ -34,6 +39,7 @@ struct group {
 struct match {
     int64_t transfer; /* its time on the rank that came last, and so did not wait */
     int64_t bytes;
+    int64_t group_size; /* 0 if not known */
     uint32_t group, operation, members, last_rank;
     bool is_contradicted;
 };

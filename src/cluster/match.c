@@ -94,6 +94,7 @@ static void join(opscope_cluster *cluster, const struct rank *rank,
     match->is_contradicted |= (!is_pair && match->operation != collective->operation) ||
                               (collective->group_size && match->members > collective->group_size);
     match->bytes = time_most(match->bytes, collective->bytes);
+    match->group_size = time_most(match->group_size, is_pair ? 2 : collective->group_size);
     if (collective->end - collective->start < match->transfer) {
         match->transfer = collective->end - collective->start;
         match->last_rank = (uint32_t)(rank - cluster->ranks.items);
@@ -174,6 +175,22 @@ static bool is_cut_short(const opscope_cluster *cluster, const struct rank *rank
     return rank->facts.all_collectives > (int64_t)rank->collectives.count;
 }
 
+static void warn_of_absent_members(opscope_cluster *cluster) {
+    size_t count = 0;
+    for (size_t at = 0; at < cluster->matches.count; at++) {
+        const struct match *match = &cluster->matches.items[at];
+        size_t seen = cluster->groups.items[match->group].members.count;
+        bool may_lack = match->group_size ? match->members < match->group_size
+                                          : match->members < seen || cluster->missing.count;
+        count += match_is_sound(match) && may_lack;
+    }
+    if (count)
+        CLUSTER_WARN(cluster,
+                     "%zu collective(s) may lack a member; waiting for it counts as transfer, so "
+                     "bandwidth may be too low",
+                     count);
+}
+
 void cluster_match(opscope_cluster *cluster) {
     struct matching matching = {.cluster = cluster};
     name_only_group(cluster);
@@ -194,6 +211,7 @@ void cluster_match(opscope_cluster *cluster) {
         if (!cluster->out_of_memory)
             split(cluster, rank);
     add_up_matches(cluster);
+    warn_of_absent_members(cluster);
     _Static_assert(RANK_MOST_COLLECTIVES == 4096, "the warning has the number");
     cluster_warn_of_ranks(cluster, is_cut_short,
                           "waiting, transfer and bandwidth cover only the first 4,096 collectives");

@@ -123,7 +123,7 @@ opscope_error *rank_summarise(const char *path, const struct opscope_open_option
 void rank_file_open(struct buffer *out, struct fingerprint fingerprint);
 void rank_file_add(struct buffer *out, const struct rank *rank, const struct pool *texts);
 void rank_file_close(struct buffer *out);
-/* Whether it is whole, of this release, and made from the files as they are now. */
+/* Whether it is whole, within bounds, of this release, and made from the files as they are now. */
 bool rank_file_is_current(struct text file, struct fingerprint fingerprint);
 
 struct ranks {

@@ -68,19 +68,11 @@ void rank_file_close(struct buffer *out) {
     buffer_add_string(out, "]}\n");
 }
 
-bool rank_file_is_current(struct text file, struct fingerprint fingerprint) {
-    struct buffer opening = {0};
-    rank_file_open(&opening, fingerprint);
-    bool is_current = !opening.failed && file.length > opening.length &&
-                      memcmp(file.bytes, opening.bytes, opening.length) == 0 && json_is_valid(file);
-    buffer_free(&opening);
-    return is_current;
-}
-
 struct loading {
     struct pool *texts;
     struct buffer scratch;
-    bool failed;
+    size_t cells; /* how many of the rank at hand were there, and of the right type */
+    bool failed, is_unsound;
 };
 
 static size_t count_rows(struct json_value table) {
@@ -99,12 +91,13 @@ static void read_rows(struct loading *loading, struct layout layout, struct json
         struct json_cursor values = json_items(row);
         for (size_t at = 0; at < layout.cells && json_next_item(&values, &value); at++) {
             if (at >= layout.texts) {
-                json_integer(value, &cells[at]);
+                loading->cells += json_integer(value, &cells[at]);
                 continue;
             }
             struct text text = json_text(value, &loading->scratch);
             uint32_t id = pool_intern(loading->texts, text.bytes, text.length);
             loading->failed |= id == NO_ROW;
+            loading->cells++;
             cells[at] = id == NO_ROW ? 0 : id;
         }
     }
@@ -132,20 +125,106 @@ static void read_member(struct loading *loading, struct rank *rank, struct json_
     RANK_TABLES(READ_TABLE)
 }
 
-bool rank_file_read(struct text file, struct pool *texts, struct ranks *ranks) {
-    struct loading loading = {.texts = texts};
+static bool is_within(int64_t value, int64_t least, int64_t most) {
+    return value >= least && value <= most;
+}
+
+/* Sums of a rank's amounts, and differences of its moments, cannot overflow within these. */
+#define MOST_AMOUNT ((int64_t)1 << 50)
+#define MOST_MOMENT (INT64_MAX / 2)
+
+static bool is_amount(int64_t value) {
+    return is_within(value, -MOST_AMOUNT, MOST_AMOUNT);
+}
+
+static bool is_span(int64_t start, int64_t end) {
+    return is_within(start, -MOST_MOMENT, MOST_MOMENT) && is_within(end, start, MOST_MOMENT);
+}
+
+static bool is_sound_step(const struct rank_step *step) {
+    int64_t cells[sizeof *step / sizeof(int64_t)];
+    memcpy(cells, step, sizeof cells);
+    for (size_t at = 0; at < COUNT_OF(cells); at++)
+        if (!is_amount(cells[at]))
+            return false;
+    return true;
+}
+
+static bool has_sound_facts(const struct rank *rank) {
+    const struct rank_facts *facts = &rank->facts;
+    return is_within(facts->number, -1, INT32_MAX) && is_within(facts->world_size, -1, INT32_MAX) &&
+           is_span(facts->start, facts->end) &&
+           is_within(facts->step_source, 0, STEP_SOURCE_COUNT - 1) && is_amount(facts->all_steps) &&
+           is_amount(facts->all_collectives) &&
+           (int64_t)rank->steps.count == time_least(facts->all_steps, RANK_MOST_STEPS) &&
+           (int64_t)rank->collectives.count ==
+               time_least(facts->all_collectives, RANK_MOST_COLLECTIVES) &&
+           rank->operators.count <= RANK_MOST_OPERATORS && rank->health.count <= HEALTH_COUNT;
+}
+
+static bool is_sound(const struct rank *rank, size_t cells_read) {
+    size_t bytes = sizeof rank->facts + sizeof rank->whole;
+#define ADD_BYTES(member, texts) bytes += rank->member.count * sizeof *rank->member.items;
+    RANK_TABLES(ADD_BYTES)
+    bool sound = cells_read * sizeof(int64_t) == bytes && has_sound_facts(rank) &&
+                 is_sound_step(&rank->whole);
+    for (size_t at = 0; sound && at < rank->steps.count; at++)
+        sound = is_sound_step(&rank->steps.items[at]);
+    for (size_t at = 0; sound && at < rank->collectives.count; at++) {
+        const struct rank_collective *each = &rank->collectives.items[at];
+        sound = is_span(each->start, each->end) && is_amount(each->end - each->start) &&
+                is_amount(each->bytes);
+    }
+    for (size_t at = 0; sound && at < rank->operators.count; at++)
+        sound =
+            is_amount(rank->operators.items[at].count) && is_amount(rank->operators.items[at].time);
+    for (size_t at = 0; sound && at < rank->links.count; at++)
+        sound = is_amount(rank->links.items[at].bytes) && is_amount(rank->links.items[at].time);
+    return sound;
+}
+
+static void load(struct loading *loading, struct text file, struct ranks *ranks) {
     FOR_EACH_ITEM (item, json_get(json_parse(file), "ranks")) {
         struct rank rank = {0};
+        loading->cells = 0;
         FOR_EACH_MEMBER (member, item)
-            read_member(&loading, &rank, member);
+            read_member(loading, &rank, member);
+        loading->is_unsound |= !is_sound(&rank, loading->cells);
         if ((uint64_t)rank.facts.step_source >= STEP_SOURCE_COUNT)
             rank.facts.step_source = STEPS_NONE;
-        if (loading.failed || !ARRAY_PUSH(*ranks, rank)) {
-            loading.failed = true;
+        if (loading->failed || !ARRAY_PUSH(*ranks, rank)) {
+            loading->failed = true;
             rank_free(&rank);
         }
     }
-    loading.failed |= loading.scratch.failed;
-    buffer_free(&loading.scratch);
+    loading->failed |= loading->scratch.failed;
+    buffer_free(&loading->scratch);
+}
+
+bool rank_file_read(struct text file, struct pool *texts, struct ranks *ranks) {
+    struct loading loading = {.texts = texts};
+    load(&loading, file, ranks);
     return !loading.failed;
+}
+
+static bool has_sound_ranks(struct text file) {
+    struct pool texts = {0};
+    struct ranks ranks = {0};
+    struct loading loading = {.texts = &texts};
+    load(&loading, file, &ranks);
+    for (size_t at = 0; at < ranks.count; at++)
+        rank_free(&ranks.items[at]);
+    free(ranks.items);
+    pool_free(&texts);
+    return ranks.count && !loading.failed && !loading.is_unsound;
+}
+
+bool rank_file_is_current(struct text file, struct fingerprint fingerprint) {
+    struct buffer opening = {0};
+    rank_file_open(&opening, fingerprint);
+    bool is_current = !opening.failed && file.length > opening.length &&
+                      memcmp(file.bytes, opening.bytes, opening.length) == 0 &&
+                      json_is_valid(file) && has_sound_ranks(file);
+    buffer_free(&opening);
+    return is_current;
 }

@@ -153,6 +153,10 @@ static uint32_t find_metadata(const struct model *model, const char *key) {
     return 0;
 }
 
+static int64_t known_or_not(int64_t number) {
+    return number >= 0 && number <= INT32_MAX ? number : -1;
+}
+
 static void reduce(struct reduction *reduction, enum step_source source, struct buffer *out) {
     struct model *model = reduction->model;
     struct rank *rank = &reduction->rank;
@@ -161,8 +165,8 @@ static void reduce(struct reduction *reduction, enum step_source source, struct 
         .platform = model->run.platform,
         .job = find_metadata(model, "job_id"),
         .trace_id = find_metadata(model, "trace_id"),
-        .number = model->run.rank,
-        .world_size = model->run.world_size,
+        .number = known_or_not(model->run.rank),
+        .world_size = known_or_not(model->run.world_size),
         .device = reduction->is_one_of_several ? reduction->device->device : -1,
         .start = model->start,
         .end = model->end,

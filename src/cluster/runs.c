@@ -8,7 +8,8 @@
 #include <stdlib.h>
 
 enum {
-    MOST_NAMED = 10 /* warnings of one kind */
+    MOST_NAMED = 10,     /* warnings of one kind */
+    MOST_RANKS = 1 << 24 /* a link's end above this is a vendor's mark for "none" */
 };
 
 /* The digits after the last "rank" in the file's name, or -1. */
@@ -40,16 +41,39 @@ static bool may_belong(const struct cluster_run *run, const struct rank *rank) {
             (steps.start <= run->last_step && run->first_step <= steps.end));
 }
 
-static void absorb(struct cluster_run *run, const struct rank *rank) {
+/* A profile that is cut off went on for longer than it shows. */
+static int64_t latest_end(const opscope_cluster *cluster, const struct rank *rank) {
+    return rank_health(cluster, rank, HEALTH_CUT_OFF_FILES) ? INT64_MAX : rank->facts.end;
+}
+
+/* It must overlap every member, or one long profile would bridge separate runs. A profile without
+ * a rank may be of some other process, so it does not keep ranks apart. */
+static bool is_simultaneous(const opscope_cluster *cluster, const struct cluster_run *run,
+                            const struct rank *rank) {
+    struct interval shared = rank->facts.number < 0 ? run->shared : run->shared_by_numbered;
+    return rank->facts.start <= time_least(shared.end, run->end) &&
+           latest_end(cluster, rank) >= shared.start;
+}
+
+static void narrow(struct interval *shared, int64_t start, int64_t end) {
+    *shared = (struct interval){time_most(shared->start, start), time_least(shared->end, end)};
+}
+
+static void absorb(const opscope_cluster *cluster, struct cluster_run *run,
+                   const struct rank *rank) {
     struct interval steps = steps_of(rank);
     run->world_size = time_most(run->world_size, rank->facts.world_size);
     run->job = run->job ? run->job : rank->facts.job;
     run->end = time_most(run->end, rank->facts.end);
     run->first_step = run->first_step < 0 ? steps.start : run->first_step;
     run->last_step = time_most(run->last_step, steps.end);
+    run->has_several_hosts |= rank->facts.host != run->host;
+    narrow(&run->shared, rank->facts.start, latest_end(cluster, rank));
+    if (rank->facts.number >= 0)
+        narrow(&run->shared_by_numbered, rank->facts.start, latest_end(cluster, rank));
 }
 
-/* What each run has so far, by (value, run). */
+/* What each run has so far, by (value, run). A number leads to its rank's host. */
 struct claims {
     struct map numbers, hosts;
 };
@@ -63,13 +87,20 @@ static bool may_be_skewed(const struct claims *claims, uint32_t run, const struc
             map_get(&claims->hosts, (uint64_t)rank->facts.host, run) == NO_ROW);
 }
 
-/* The ranks are in order of start. Those that were recorded together come first. */
-static void group_by_time(opscope_cluster *cluster) {
+static bool is_on_another_host(const struct claims *claims, uint32_t run, const struct rank *rank) {
+    uint32_t host = map_get(&claims->numbers, (uint64_t)rank->facts.number, run);
+    return rank->facts.number >= 0 && host != NO_ROW && host && rank->facts.host &&
+           host != rank->facts.host;
+}
+
+/* The ranks are in order of start. Those that one host recorded together stay together. */
+static void group_by_host_and_time(opscope_cluster *cluster) {
     FOR_EACH_RANK (rank, cluster) {
         const struct cluster_run *runs = cluster->runs.items;
         size_t later = cluster->runs.count;
-        while (later &&
-               !(rank->facts.start <= runs[later - 1].end && may_belong(&runs[later - 1], rank)))
+        while (later && !(runs[later - 1].host == rank->facts.host &&
+                          is_simultaneous(cluster, &runs[later - 1], rank) &&
+                          may_belong(&runs[later - 1], rank)))
             later--;
         if (!later) {
             struct cluster_run run = {.world_size = -1,
@@ -77,14 +108,17 @@ static void group_by_time(opscope_cluster *cluster) {
                                       .end = rank->facts.end,
                                       .first_step = -1,
                                       .last_step = -1,
-                                      .example = rank->path};
+                                      .example = rank->path,
+                                      .shared = {INT64_MIN, INT64_MAX},
+                                      .shared_by_numbered = {INT64_MIN, INT64_MAX},
+                                      .host = rank->facts.host};
             CLUSTER_PUSH(cluster, runs, run);
             later = cluster->runs.count;
         }
         if (cluster->out_of_memory)
             return;
         rank->run = later - 1;
-        absorb(&cluster->runs.items[rank->run], rank);
+        absorb(cluster, &cluster->runs.items[rank->run], rank);
     }
 }
 
@@ -97,38 +131,58 @@ static int compare_runs_and_starts(const void *a, const void *b) {
     return order ? order : COMPARE(left->facts.device, right->facts.device);
 }
 
-static bool may_all_join(const opscope_cluster *cluster, const struct claims *claims, uint32_t run,
-                         const struct rank *first, const struct rank *end) {
-    for (const struct rank *rank = first; rank < end; rank++)
-        if (!may_be_skewed(claims, run, rank) || !may_belong(&cluster->runs.items[run], rank))
+enum joining {
+    JOIN_SIMULTANEOUS,
+    JOIN_SKEWED,
+};
+
+/* Marks the run and the group as rivals, if only a repeated number keeps them apart. */
+static bool may_all_join(opscope_cluster *cluster, const struct claims *claims, uint32_t row,
+                         const struct rank *first, const struct rank *end, enum joining joining) {
+    struct cluster_run *run = &cluster->runs.items[row];
+    bool is_rival = false;
+    for (const struct rank *rank = first; rank < end; rank++) {
+        if (!may_belong(run, rank) ||
+            !(joining == JOIN_SKEWED ? may_be_skewed(claims, row, rank)
+                                     : is_simultaneous(cluster, run, rank)))
             return false;
-    return true;
+        is_rival |= is_on_another_host(claims, row, rank);
+    }
+    run->has_rival |= is_rival;
+    cluster->runs.items[first->run].has_rival |= is_rival;
+    return !is_rival;
 }
 
 /* Joins each group to the earliest run that it may complete, and numbers the runs again. */
-static void join_skewed_groups(opscope_cluster *cluster) {
+static void join_groups(opscope_cluster *cluster, enum joining joining) {
     struct claims claims = {0};
     struct cluster_run *runs = cluster->runs.items;
     struct rank *ranks = cluster->ranks.items, *all_end = ranks + cluster->ranks.count;
+    array_sort(ranks, cluster->ranks.count, sizeof *ranks, compare_runs_and_starts);
     uint32_t count = 0;
     for (struct rank *first = ranks, *end = ranks; first < all_end; first = end) {
         while (end < all_end && end->run == first->run)
             end++;
         uint32_t run = 0;
-        while (run < count && !may_all_join(cluster, &claims, run, first, end))
+        while (run < count && !may_all_join(cluster, &claims, run, first, end, joining))
             run++;
-        if (run == count)
+        if (run < count)
+            runs[run].has_rival |= runs[first->run].has_rival;
+        if (run == count) {
             runs[count++] = runs[first->run];
-        else
+            runs[run].ranks = 0;
+        } else if (joining == JOIN_SKEWED) {
             runs[run].skew = time_most(runs[run].skew, first->facts.start - runs[run].start);
+        }
         for (struct rank *rank = first; rank < end; rank++) {
             uint64_t number = (uint64_t)rank->facts.number;
+            uint32_t host = (uint32_t)rank->facts.host;
             rank->run = run;
-            absorb(&runs[run], rank);
+            absorb(cluster, &runs[run], rank);
             runs[run].ranks +=
                 rank->facts.number < 0 || map_get(&claims.numbers, number, run) == NO_ROW;
-            cluster->out_of_memory |= !map_put(&claims.numbers, number, run, 0) ||
-                                      !map_put(&claims.hosts, (uint64_t)rank->facts.host, run, 0);
+            cluster->out_of_memory |= !map_put(&claims.numbers, number, run, host) ||
+                                      !map_put(&claims.hosts, host, run, 0);
         }
     }
     cluster->runs.count = count;
@@ -158,7 +212,8 @@ static bool is_other_form(const struct rank *a, const struct rank *b) {
            path_is_folder(a->path) != path_is_folder(b->path);
 }
 
-static void keep_chosen_ranks(opscope_cluster *cluster) {
+/* Returns whether the ranks have numbers of their own. */
+static bool keep_chosen_ranks(opscope_cluster *cluster) {
     struct rank *ranks = cluster->ranks.items;
     array_sort(ranks, cluster->ranks.count, sizeof *ranks, compare_numbers);
     bool has_numbers = false;
@@ -185,10 +240,30 @@ static void keep_chosen_ranks(opscope_cluster *cluster) {
     if (!has_numbers && kept > 1)
         CLUSTER_WARN(cluster,
                      "the profiles name no ranks, so they are numbered by name and device");
+    return has_numbers;
 }
 
-static void find_missing(opscope_cluster *cluster) {
+/* A job is at least as large as any of its groups, within which links name their ends. */
+static int64_t least_world_size(const opscope_cluster *cluster) {
+    int64_t size = 0;
+    FOR_EACH_RANK (rank, cluster) {
+        for (size_t at = 0; at < rank->links.count; at++) {
+            int64_t end =
+                time_most(rank->links.items[at].source, rank->links.items[at].destination);
+            size = end < MOST_RANKS ? time_most(size, end + 1) : size;
+        }
+        for (size_t at = 0; at < rank->collectives.count; at++) {
+            int64_t members = rank->collectives.items[at].group_size;
+            size = members <= MOST_RANKS ? time_most(size, members) : size;
+        }
+    }
+    return size;
+}
+
+static void find_missing(opscope_cluster *cluster, bool has_numbers) {
     int64_t next = 0, world_size = cluster->runs.items[cluster->chosen_run].world_size;
+    if (world_size < 0 && has_numbers)
+        world_size = least_world_size(cluster);
     FOR_EACH_RANK (rank, cluster) {
         if (rank->facts.number > next)
             CLUSTER_PUSH(cluster, missing, (struct interval){next, rank->facts.number - 1});
@@ -211,11 +286,12 @@ static void find_missing(opscope_cluster *cluster) {
 
 /* A file that is too damaged to be recognised may be the one that a missing rank wrote. */
 static void name_unreadable_files(opscope_cluster *cluster, const char *folder) {
-    static const char *const suffixes[] = {".json", ".gz", ".zst", ".sqlite", ".nsys-rep"};
-    opscope_error_free(path_is_folder(folder) ? folder_list(folder, &cluster->neighbours) : NULL);
+    static const char *const suffixes[] = {".json",     ".gz", ".zst",    ".sqlite",
+                                           ".nsys-rep", ".db", ".opscope"};
+    opscope_error_free(read_find_unrecognised(folder, &cluster->neighbours));
     for (size_t at = 0; at < cluster->neighbours.count; at++) {
         const char *path = cluster->neighbours.items[at];
-        bool is_likely = false;
+        bool is_likely = path_is_folder(path);
         for (size_t suffix = 0; suffix < COUNT_OF(suffixes); suffix++)
             is_likely |= text_ends_with(text_of(path), suffixes[suffix]);
         if (!is_likely || strcmp(path_name(path), OPSCOPE_CLUSTER_JSON) == 0)
@@ -231,6 +307,23 @@ static void name_unreadable_files(opscope_cluster *cluster, const char *folder) 
     }
 }
 
+/* One step more or less is usual where ranks are told to record at a moment, and not at a step. */
+static void warn_of_steps(opscope_cluster *cluster) {
+    struct interval shared = {0, INT64_MAX}, all = {INT64_MAX, 0};
+    FOR_EACH_RANK (rank, cluster) {
+        struct interval steps = steps_of(rank);
+        if (steps.start < 0 || rank_health(cluster, rank, HEALTH_CUT_OFF_FILES))
+            continue;
+        narrow(&shared, steps.start, steps.end);
+        all = (struct interval){time_least(all.start, steps.start), time_most(all.end, steps.end)};
+    }
+    if (all.start <= all.end && shared.start - all.start > 1 - (all.end - shared.end))
+        CLUSTER_WARN(cluster,
+                     "the ranks recorded different steps between %" PRId64 " and %" PRId64
+                     "; they are taken for one run, so check that they are",
+                     all.start, all.end);
+}
+
 static void warn_of_files(opscope_cluster *cluster) {
     const struct cluster_run *run = &cluster->runs.items[cluster->chosen_run];
     for (size_t at = 0; at < cluster->skipped.count && at < MOST_NAMED; at++)
@@ -244,6 +337,9 @@ static void warn_of_files(opscope_cluster *cluster) {
                      "there are %zu runs here, from different jobs or cycles; this is run %zu, and "
                      "--run N chooses another",
                      cluster->runs.count, cluster->chosen_run + 1);
+    if (run->has_rival && run->has_several_hosts)
+        CLUSTER_WARN(cluster, "jobs without a job id ran at the same time, so this run may have "
+                              "hosts of another; give each job a folder of its own");
     if (run->skew)
         CLUSTER_WARN(
             cluster,
@@ -263,11 +359,11 @@ opscope_error *cluster_choose_run(opscope_cluster *cluster, const char *path) {
             rank->facts.number = number_in_name(rank->path);
     struct ranks *ranks = &cluster->ranks;
     array_sort(ranks->items, ranks->count, sizeof *ranks->items, compare_runs_and_starts);
-    group_by_time(cluster);
+    group_by_host_and_time(cluster);
     if (cluster->out_of_memory)
         return error_no_memory();
-    array_sort(ranks->items, ranks->count, sizeof *ranks->items, compare_runs_and_starts);
-    join_skewed_groups(cluster);
+    join_groups(cluster, JOIN_SIMULTANEOUS);
+    join_groups(cluster, JOIN_SKEWED);
     for (size_t at = 0; at < cluster->runs.count; at++)
         if (cluster->runs.items[at].ranks >= cluster->runs.items[cluster->chosen_run].ranks)
             cluster->chosen_run = at;
@@ -275,10 +371,11 @@ opscope_error *cluster_choose_run(opscope_cluster *cluster, const char *path) {
         return error_new(ERANGE, "there is no run %u; %s holds %zu", cluster->options.run, path,
                          cluster->runs.count);
     cluster->chosen_run = cluster->options.run ? cluster->options.run - 1 : cluster->chosen_run;
-    keep_chosen_ranks(cluster);
-    find_missing(cluster);
+    bool has_numbers = keep_chosen_ranks(cluster);
+    find_missing(cluster, has_numbers);
     if (cluster->missing.count || cluster->runs.items[cluster->chosen_run].world_size < 0)
         name_unreadable_files(cluster, path);
     warn_of_files(cluster);
+    warn_of_steps(cluster);
     return NULL;
 }

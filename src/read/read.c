@@ -23,17 +23,21 @@ static bool is_derived(const char *path) {
     return strcmp(path_name(path), OPSCOPE_TABLE_FOLDER) == 0 || folder_has(path, HEALTH_FILE);
 }
 
-static opscope_error *search(const char *path, int depth, bool takes_derived, struct paths *found) {
+/* `others`, unless NULL, gets the files of no known format and the folders that cannot be read. */
+static opscope_error *search(const char *path, int depth, bool takes_derived, struct paths *found,
+                             struct paths *others) {
     if (depth && !takes_derived && is_derived(path))
         return NULL;
     if (find_reader(path))
         return paths_take(found, strdup(path));
-    if (depth == MAX_SEARCH_DEPTH || !path_is_folder(path) || access(path, R_OK | X_OK) != 0)
+    if (!path_is_folder(path) || access(path, R_OK | X_OK) != 0)
+        return others ? paths_take(others, strdup(path)) : NULL;
+    if (depth == MAX_SEARCH_DEPTH)
         return NULL;
     struct paths entries = {0};
     opscope_error *error = folder_list(path, &entries);
     for (size_t at = 0; !error && at < entries.count; at++)
-        error = search(entries.items[at], depth + 1, takes_derived, found);
+        error = search(entries.items[at], depth + 1, takes_derived, found, others);
     paths_free(&entries);
     return error;
 }
@@ -42,10 +46,17 @@ opscope_error *read_find_profiles(const char *path, struct paths *found) {
     if (access(path, R_OK) != 0)
         return error_system(errno, "cannot read %s", path);
     /* Tables beside a profile were made from it, so they count only where there is nothing else. */
-    RETURN_IF_ERROR(search(path, 0, false, found));
+    RETURN_IF_ERROR(search(path, 0, false, found, NULL));
     if (!found->count)
-        RETURN_IF_ERROR(search(path, 0, true, found));
+        RETURN_IF_ERROR(search(path, 0, true, found, NULL));
     return found->count ? NULL : read_explain_unknown(path, MAX_SEARCH_DEPTH);
+}
+
+opscope_error *read_find_unrecognised(const char *path, struct paths *others) {
+    struct paths found = {0};
+    opscope_error *error = search(path, 0, false, &found, others);
+    paths_free(&found);
+    return error;
 }
 
 opscope_error *read_source(const struct opscope_source *source,

@@ -20,6 +20,8 @@ extern const struct reader nsys_reader;
 extern const struct reader nvprof_reader;
 
 opscope_error *read_find_profiles(const char *path, struct paths *found);
+/* What that search passes over: files of no known format, and folders that cannot be read. */
+opscope_error *read_find_unrecognised(const char *path, struct paths *others);
 /* The source is one profile, or a folder that holds exactly one. */
 opscope_error *read_source(const struct opscope_source *source,
                            const struct opscope_open_options *options, struct model *model);

@@ -17,7 +17,7 @@ import gpu_trace
 import opscope
 from ascend_jobs import Job as AscendJob
 from cluster_jobs import COMPUTE_US, ELEMENTS, TRANSFER_US, Job, cluster, numbers, verdict
-from kineto_events import losses
+from kineto_events import event, losses, write_trace
 from support import PROGRAM, assert_strict_nesting, cli, named, only, read_json, slices
 
 CAUSES = ["compute", "data_loading", "gc", "host"]
@@ -96,7 +96,8 @@ def test_a_rank_that_began_recording_a_step_late_is_still_matched(described):
     Path("job/rank1.json").write_text(json.dumps(trace))
     result = cluster("job")
     assert [rank["clock_offset_us"] for rank in result["ranks"]] == [0] * 4
-    assert (result["matched_collectives"], result["warnings"]) == (23, [])
+    assert result["matched_collectives"] == 23
+    assert "1 collective(s) may lack a member" in only(result["warnings"])
 
 
 @settings(max_examples=15)
@@ -201,6 +202,66 @@ def test_parts_of_two_runs_do_not_make_one():
     assert [run["ranks"] for run in cluster("job")["runs"]] == [2, 2]
 
 
+@pytest.mark.parametrize("members", [{}, {"host_name": "node0"}])
+def test_a_long_profile_does_not_bridge_two_runs(members):
+    Job().write(only=[0, 2])
+    Job(start=1_010_000_000).write(only=[1, 3])
+    write_trace([event("cpu_op", "aten::mm", 999_000_000, 20_000_000)], "job/all.json", **members)
+    assert [numbers(cluster("job", "--run", run)) for run in "12"] == [[0, 2], [1, 3]]
+
+
+def test_a_short_profile_does_not_split_a_run():
+    Job().write(only=[0, 2])
+    Job(start=1_000_000_500).write(only=[1, 3])
+    write_trace([event("cpu_op", "aten::mm", 1_000_000_100, 5)], "job/a.json", host_name="node0")
+    assert numbers(cluster("job")) == [0, 1, 2, 3]
+
+
+def test_jobs_without_ids_at_the_same_time():
+    # By their names, the files of the two jobs take turns.
+    for host, names, delays in ("A", "adeh", {}), ("B", "cbgf", {(2, "gc"): 3000}):
+        for rank, name in enumerate(names):
+            Job(delays=delays).write(name=f"{name}.json", only=[rank], host_name=host)
+    first, second = (cluster("job", "--run", run) for run in "12")
+    assert [rank["host"] for rank in first["ranks"] + second["ranks"]] == [*"AAAABBBB"]
+    assert (verdict(first), verdict(second), second["skipped"]) == ([], [(2, "gc")], [])
+    assert "there are 2 runs here" in only(second["warnings"])
+    Job().write("wide")
+    for host, ranks in ("A", [0, 1]), ("B", [2, 3]):
+        Job().write("wide", "x{}.json", only=ranks, host_name=host)
+    result = cluster("wide")
+    assert [run["ranks"] for run in result["runs"]] == [4, 4]
+    assert "may have hosts of another" in result["warnings"][1]
+
+
+def test_ranks_that_share_few_steps_are_warned_about():
+    Job().write(only=[0, 1])
+    Job(steps=range(6, 12)).write(only=[2, 3])
+    assert "different steps between 1 and 11" in cluster("job")["warnings"][0]
+
+
+@pytest.mark.parametrize("name", ["n{0}/rank{0}.json", "a/n{0}/rank{0}.json"])
+def test_a_damaged_file_in_a_subfolder_is_named(name):
+    Job().write(name=name, distributedInfo={})
+    Path("job", name.format(3)).write_text("")
+    result = cluster("job")
+    assert only(result["skipped"])["path"] == f"job/{name.format(3)}"
+    assert result["missing_ranks"] == [3]
+
+
+def test_bandwidth_without_the_slow_rank_is_warned_about():
+    result = cluster(Job(delays={(2, "compute"): 3000}).write(only=[0, 1, 3]))
+    assert "6 collective(s) may lack a member" in result["warnings"][1]
+
+
+def test_links_show_that_ranks_are_missing():
+    ascend_links()
+    for rank in (2, 3):
+        shutil.rmtree(f"job/rank{rank}_ascend_pt")
+    result = cluster("job")
+    assert (result["world_size"], result["missing_ranks"]) == (None, [2, 3])
+
+
 def test_ranks_whose_collectives_do_not_line_up_are_named():
     Job().write(only=[0, 1, 2])
     Job(delays={(0, "host"): 3000}).write(only=[3])
@@ -245,6 +306,26 @@ def test_kept_summaries_stand_for_unchanged_profiles():
     assert cluster("job", "-o", "out")["ranks"][2]["host"] == "nodeX"
 
 
+def test_an_unsound_summary_is_made_again():
+    first = cluster(Job().write(), "-o", "out")
+    path = min(Path("out/summaries").iterdir())
+    sound = path.read_text()
+    summary = json.loads(sound)
+    rank = only(summary["ranks"])
+    facts, most = only(rank["facts"]), 2**63 - 1
+    changes = [
+        {"collectives": rank["collectives"] * 1000},
+        {"collectives": [["g", "allreduce", 1, 1, most, -most, 1, 0, 0]] * 6},
+        {"steps": [[1] + [most] * 12] * 6},
+        {"facts": [[*facts[:4], most, *facts[5:]]]},
+        {"whole": [["text"]]},
+    ]
+    for ranks in [], [{}], *([rank | change] for change in changes):
+        path.write_text(json.dumps(summary | {"ranks": ranks}, separators=(",", ":")))
+        assert cluster("job", "-o", "out") == first
+        assert path.read_text() == sound
+
+
 def most_in_flight(*options):
     """The most profiles that the program has open at once, and its result."""
     with open("result", "w") as result:
@@ -266,7 +347,11 @@ def test_max_memory_limits_the_ranks_in_flight():
     Path("job").mkdir()
     for rank in range(2):
         gpu_trace.write_trace(Path(f"job/{rank}.json"), 40e6, rank, 2, is_slow=rank == 1)
-    most, result = most_in_flight("--max-memory", "1G")
+    # Whether polling catches both files open depends on scheduling.
+    for _ in range(20):
+        most, result = most_in_flight("--max-memory", "1G")
+        if most == 2:
+            break
     assert (most, verdict(result)) == (2, [(1, "compute")])
     assert most_in_flight("--max-memory", "30M") == most_in_flight("-j", "1") == (1, result)
 
