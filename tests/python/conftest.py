@@ -1,9 +1,13 @@
 import functools
 import gc
+import inspect
+import sys
+from fractions import Fraction
 
 import pytest
 import torch
 from hypothesis import settings
+from torch.autograd.profiler_util import MemRecordsAcc
 
 import opscope
 from simulated import libraries
@@ -58,3 +62,20 @@ def train():
 def cann_home(tmp_path_factory):
     """Holds the simulated vendor libraries."""
     return libraries.build(tmp_path_factory.mktemp("cann"))
+
+
+@pytest.fixture
+def exact_bounds(monkeypatch):
+    """Has torch.profiler look for an operator's allocations between its exact times.
+
+    Older versions pass the bounds as microseconds in a double, which rounds Unix time to 256 ns.
+    """
+    in_interval = MemRecordsAcc.in_interval
+
+    def exactly(records, *rounded):
+        event = sys._getframe(1).f_locals["kineto_event"]
+        bounds = event.start_ns(), event.end_ns()
+        return in_interval(records, *(Fraction(bound, 1000) for bound in bounds))
+
+    if "start_us" in inspect.signature(in_interval).parameters:
+        monkeypatch.setattr(MemRecordsAcc, "in_interval", exactly)

@@ -2,17 +2,13 @@
 
 import collections
 import gc
-import inspect
 import re
-import sys
 import warnings
-from fractions import Fraction
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.autograd.profiler_util import MemRecordsAcc
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -90,23 +86,6 @@ def test_flows_join_the_same_operators(train):
     ours, theirs = (flows(trace_of(profiler)) for profiler in record_both(train))
     assert ours.total() > 100
     assert ours == theirs
-
-
-@pytest.fixture
-def exact_bounds(monkeypatch):
-    """Has torch.profiler look for an operator's allocations between its exact times.
-
-    Older versions pass the bounds as microseconds in a double, which rounds Unix time to 256 ns.
-    """
-    in_interval = MemRecordsAcc.in_interval
-
-    def exactly(records, *rounded):
-        event = sys._getframe(1).f_locals["kineto_event"]
-        bounds = event.start_ns(), event.end_ns()
-        return in_interval(records, *(Fraction(bound, 1000) for bound in bounds))
-
-    if "start_us" in inspect.signature(in_interval).parameters:
-        monkeypatch.setattr(MemRecordsAcc, "in_interval", exactly)
 
 
 def test_memory_per_operator(workload, exact_bounds):

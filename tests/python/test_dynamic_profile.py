@@ -365,7 +365,7 @@ def test_a_trigger_reaches_its_ranks_and_no_other_job():
         """,
         PROGRAM,
     )
-    first, last = map(int, re.match(r"Steps (\d+) to (\d+) will", output.stdout).groups())
+    first, last = map(int, re.search(r"Steps (\d+) to (\d+) will", output.stdout).groups())
     assert [re.search(r"_rank(\d)_", path.name)[1] for path in captures("a")] == ["0", "2"]
     for capture in captures("a"):
         assert steps_in(capture) == [first, first + 1, last]

@@ -344,7 +344,7 @@ def test_times_are_unions(kernels):
     assert step_times(opscope.load(write_trace(events))) == {-1: expected}
 
 
-def test_the_trace_of_the_installed_pytorch(train):
+def test_the_trace_of_the_installed_pytorch(train, exact_bounds):
     theirs = record(train, torch.profiler, record_shapes=True, profile_memory=True)
     theirs.export_chrome_trace("trace.json")
 
