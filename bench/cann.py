@@ -54,9 +54,8 @@ def one_step() -> Recorder:
     return job.records
 
 
-def repeated(records: Recorder, stream: str, steps: int) -> Iterator[bytes]:
+def repeated(records: Recorder, stream: str, steps: int, period: int) -> Iterator[bytes]:
     """Each step is later than the last, and has counts of its own."""
-    period = (records.end - records.setup.begin) // 1000 * 1000 + 10**6
     is_host = "aging." in stream
     size, times = (HOST_TIMES if is_host else DEVICE_TIMES)[stream.split(".")[is_host]]
     stride = period * (records.host if is_host else records.device).hertz // 10**9
@@ -65,6 +64,9 @@ def repeated(records: Recorder, stream: str, steps: int) -> Iterator[bytes]:
     for step in range(steps):
         block = first.copy()
         block[:, [at // 8 for at in times]] += step * stride
+        if stream.startswith(("stars_soc", "ffts_profile")):
+            numbers = (numpy.arange(len(block)) + step * len(block)) % 16
+            block[:, 0] = block[:, 0] & ~(15 << 6) | numbers << 6
         if stream.startswith("ffts_profile"):
             block[:, counts] = block[:, counts] * chance.uniform(0.9, 1, (len(block), len(counts)))
         yield block.tobytes()
@@ -72,10 +74,12 @@ def repeated(records: Recorder, stream: str, steps: int) -> Iterator[bytes]:
 
 def write_capture(capture: Path, kernels: int) -> Path:
     records, steps = one_step(), kernels // KERNELS_PER_STEP
+    period = (records.end - records.setup.begin) // 1000 * 1000 + 10**6
+    records.end += (steps - 1) * period
     write_info(capture, has_device=True)
     folder = records.write(capture, slice_bytes=1 << 30)
     for stream in records.streams:
-        records.write_slices(folder, stream, repeated(records, stream, steps))
+        records.write_slices(folder, stream, repeated(records, stream, steps, period))
     return capture
 
 

@@ -24,7 +24,8 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
          "stray or missing comma(s), or value(s) that are not JSON, were repaired"},
     [HEALTH_CUT_OFF_FILES] = {"cut_off_files", "file(s) are cut off, and were read up to the cut"},
     [HEALTH_IMPOSSIBLE_TIMES] =
-        {"impossible_times", "event(s) had an impossible start or duration, which was replaced"},
+        {"impossible_times",
+         "event(s) had an impossible start or duration, and were mended or left out"},
     [HEALTH_UNLINKED_KERNELS] =
         {"unlinked_kernels", "kernel(s) have no launch in the profile, and belong to no operator"},
     [HEALTH_LAUNCHES_WITHOUT_KERNELS] = {"launches_without_kernels",
@@ -35,6 +36,8 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_HALF_LOGGED_TASKS] = {"half_logged_tasks",
                                   "task(s) have only a start or only an end, and were left out"},
     [HEALTH_LOST_WRAPS] = {"lost_wraps", "record(s) of a wrap of task ids are lost"},
+    [HEALTH_UNMATCHED_COUNTERS] =
+        {"unmatched_counters", "record(s) of hardware counters match no task, and were left out"},
     [HEALTH_UNKNOWN_RECORDS] = {"unknown_records",
                                 "record(s) are of an unknown type, and were left out"},
     [HEALTH_UNDECODED_STREAMS] = {"undecoded_streams",

@@ -26,7 +26,9 @@ static bool place_streams(struct chrome_trace *trace) {
         const struct track *track = &model->tracks.items[row];
         struct stream_view *view = &trace->streams[row];
         *view = (struct stream_view){track->view_pid, track->view_tid, 0};
-        if (model->run.has_vendor_timeline || !(view->pid || view->tid)) {
+        bool is_of_cann =
+            model->run.has_vendor_timeline || (model->run.decoder && track->stream >= 0);
+        if (is_of_cann || !(view->pid || view->tid)) {
             bool is_free =
                 track->device >= 0 && map_get(&hosts, (uint32_t)track->device, 0) == NO_ROW;
             *view = (struct stream_view){track->device + (is_free ? 0 : FIRST_DEVICE_PID),

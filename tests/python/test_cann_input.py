@@ -1,7 +1,10 @@
 """The choice of a decoder for raw CANN data, and what the native one does with bad input."""
 
+import json
 import os
+import re
 import shutil
+import struct
 import time
 from pathlib import Path
 
@@ -10,10 +13,10 @@ import pytest
 import opscope
 from ascend_files import PID, Framework, QueueMark, Range, write_framework, write_info
 from ascend_jobs import install_msprof
-from cann_job import Job, Stream
-from cann_records import Setup
-from cann_support import ADD, Decoded, adding_job, fingerprint, identify, truth, write
-from support import CPU, cli, only, read_csv, real_profiles, slices, trace_of
+from cann_job import Job, Operator, Stream
+from cann_records import RUNTIME, Setup
+from cann_support import ADD, Decoded, adding_job, fingerprint, identify, nanoseconds, truth, write
+from support import CPU, cli, only, read_csv, read_json, real_profiles, slices, trace_of
 
 NO_MSPROF = {"PATH": ""}
 LOG = "device_0/data/stars_soc.data.0"
@@ -37,6 +40,7 @@ def test_a_slice_of_the_log_is_lost(number, cause):
     assert f"before {folder}/{LOG}.slice_{number + 1} {cause}" in decoded.messages
     assert decoded.losses["damaged_parts"] == 1
     assert decoded.losses["launches_without_kernels"] == 60 - len(intact)
+    assert "lost_device_records" not in decoded.losses
 
 
 def test_the_oldest_slices_of_the_host_have_aged_out_with_a_wrap():
@@ -67,7 +71,137 @@ def test_the_log_is_cut_off(has_done_file):
         "damaged_parts": 1,
         "half_logged_tasks": 1,
         "launches_without_kernels": 5,
+        "unmatched_counters": 5,
     }
+
+
+@pytest.mark.parametrize(("platform", "log"), [(5, "stars_soc"), (4, "hwts"), (15, "stars_soc")])
+def test_the_device_drops_records_of_its_log(platform, log):
+    job = adding_job(platform=platform)
+    records = job.records.streams[f"{log}.data"]
+    size = len(records) // 20
+    del records[size * 7 : size * 10], records[size * 2 : size * 3]
+    decoded = Decoded(write(job))
+    assert identify(decoded.kernels) == truth(job.kernels[:2] + job.kernels[3:7] + job.kernels[10:])
+    assert decoded.losses == {
+        "lost_device_records": 8,
+        "launches_without_kernels": 4,
+        "unmatched_counters": 4,
+    }
+    assert f"{log}.data.0.slice_0 has 2 gap(s) in its sequence numbers" in decoded.messages
+    assert "has 4 record(s) of counters that match no task" in decoded.messages
+
+
+@pytest.mark.parametrize(("platform", "name"), [(5, "ffts_profile"), (4, "aicore")])
+def test_the_device_drops_counters_between_two_slices(platform, name):
+    job = adding_job(platform=platform)
+    del job.records.streams[f"{name}.data"][1280 : 1280 + 3 * 128]
+    decoded = Decoded(write(job, 1280))
+    counted = [row["aicore_time(us)"] != "N/A" for row in decoded.kernels]
+    assert counted == [True] * 10 + [False] * 3 + [True] * 7
+    assert decoded.losses == {"lost_device_records": 3}
+    assert f"{name}.data.0.slice_1 has 1 gap(s)" in decoded.messages
+
+
+def eventful_job():
+    job = Job(Setup())
+    stream = Stream(job, 2)
+    with stream.mark("range", on_device=True):
+        stream.compute(ADD)
+    stream.detail_ai_cpu(stream.compute(Operator("Sort", "Sort", "AI_CPU")), 1, 1)
+    stream.allocate("block", 4096, 512, 512)
+    stream.sample_memory(1 << 20)
+    job.change_frequency(stream.idle, 800)
+    return job
+
+
+@pytest.mark.parametrize(
+    ("name", "offset", "tick"),
+    [
+        ("stars_soc.data", 8, 0),
+        ("stars_soc.data", 64 + 8, 1 << 45),
+        ("stars_soc.data", 64 + 8, 3 * 10**12 + (1 << 63)),  # overflows to a likely time
+        ("ffts_profile.data", 120, 1 << 45),
+        ("ts_track.data", 40 + 8, 1 << 45),
+        ("aicpu.data", 80, 1 << 45),
+        ("lpmFreqConv.data", 8, 1 << 45),
+        ("npu_mem.app", 0, 1 << 31),
+        ("npu_module_mem.data", 8, 1 << 45),
+        ("aging.api_event.data", 16, 1 << 45),
+        ("aging.api_event.data", 24, 1 << 45),
+        ("aging.compact.task_track", 16, 1 << 45),
+        ("aging.compact.node_basic_info", 16, 1 << 45),
+        ("aging.additional.msproftx", 72, 1 << 45),
+        ("aging.additional.task_memory_info", 16, 1 << 45),
+    ],
+)
+def test_an_impossible_time_is_not_believed(name, offset, tick):
+    job = eventful_job()
+    struct.pack_into("<Q", job.records.streams[name], offset, tick)
+    decoded = Decoded(write(job))
+    assert decoded.losses["impossible_times"] == 1
+    assert re.search(rf"{name}[.0]*.slice_0 has 1 record\(s\) whose time is", decoded.messages)
+    assert "Sort" in [row["Op Name"] for row in decoded.kernels]
+    for event in decoded.json("trace_view"):
+        if event["ph"] != "M":
+            start = (nanoseconds(event["ts"]) - job.setup.begin) // 1000
+            assert -1 <= start <= start + event.get("dur", 0) < 10_000
+
+
+def test_times_are_believed_when_the_wall_clock_was_set_back():
+    job = adding_job(1)
+    stream = Stream(job, 3)
+    stream.tick(3600 * 10**9)
+    stream.compute(ADD)
+    folder = write(job)
+    for path in folder.glob("*/end_info*"):
+        ending = read_json(path) | {"collectionTimeEnd": str(job.setup.begin // 1000 + 1)}
+        path.write_text(json.dumps(ending))
+    assert identify(Decoded(folder).kernels) == truth(job.kernels)
+
+
+def test_records_that_only_msprof_uses_are_counted_and_named():
+    job = adding_job(platform=15)
+    for function in 22, 23, 36, 37, 36, 28:
+        job.records.stars("stars_soc.data", function, 0, bytes(12))
+    job.records.stars("ffts_profile.data", 41, 0, bytes(12))
+    job.records.ai_cpu(4, job.setup.begin, b"")
+    decoded = Decoded(write(job))
+    assert identify(decoded.kernels) == truth(job.kernels)
+    assert decoded.losses == {"undecoded_streams": 5}
+    for part in (
+        "stars_soc.data has 2 record(s) of the parts of fused tasks",
+        "stars_soc.data has 3 record(s) of single blocks",
+        "stars_soc.data has 1 record(s) of samples",
+        "ffts_profile.data has 1 record(s) of single blocks",
+        "aicpu.data has 1 record(s) of data loading or the rounds",
+    ):
+        assert part in decoded.messages
+
+
+def test_the_streams_of_a_logical_one_share_its_line():
+    job = Job(Setup())
+    for number in 2, 3, 4:
+        Stream(job, number).compute(ADD)
+    streams = struct.pack("<4I", 0, 2, 2, 4)
+    job.records.additional("logic_stream_info", RUNTIME, 100, job.setup.begin, streams, True)
+    decoded = Decoded(write(job))
+    assert identify(decoded.kernels) == truth(job.kernels)
+    events = decoded.json("trace_view")
+    tasks = [event for event in events if event["name"] == ADD.name]
+    assert {e["args"]["Physic Stream Id"]: e["tid"] for e in tasks} == {2: 0, 3: 3, 4: 0}
+    pid = only({event["pid"] for event in tasks})
+    lines = [e["args"]["name"] for e in events if (e["name"], e["pid"]) == ("thread_name", pid)]
+    assert lines == ["Stream 0", "Stream 3"]
+    assert decoded.json("opscope_health")["unconfirmed"] == "logical stream ids"
+
+
+def test_unconfirmed_kinds_of_record_are_marked():
+    decoded = Decoded(write(eventful_job()))
+    kinds = "markers, memory records, AI CPU records, changes of frequency"
+    assert decoded.json("opscope_health")["unconfirmed"] == kinds
+    assert f"not been confirmed on real raw data for {kinds}" in decoded.messages
+    assert not decoded.losses
 
 
 def test_records_of_unknown_types_and_streams():

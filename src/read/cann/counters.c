@@ -33,7 +33,8 @@ struct counter_reader {
     uint32_t idle_cells[MAX_CELLS];
     struct frequencies frequencies;
     ARRAY(struct block_sum) sums; /* one for each lane */
-    uint64_t unknown;
+    struct stream stream;         /* that is being read */
+    uint64_t unknown, unmatched, blocks;
     uint32_t last_unknown;
 };
 
@@ -133,13 +134,17 @@ static void read_stars_record(struct counter_reader *reader, const uint8_t *reco
         return;
     }
     bool follows = is_mix && reader->metrics.side_count > 1 && (record[20] & 1) != side;
-    if (function == ONE_BLOCK && !follows)
+    reader->blocks += function == ONE_BLOCK && is_950;
+    if ((function == ONE_BLOCK && !follows) ||
+        !stream_believes(&reader->stream, u64_at(record + 120)) ||
+        (is_950 && !stream_believes(&reader->stream, u64_at(record + 112))))
         return;
     struct task_id id = cann_task_id(reader->cann, part, record + 4);
     struct lane *lane = cann_find_lane(reader->cann, part->device, id.stream);
     int64_t end = clock_time(&part->device_clock, u64_at(record + 120));
     uint32_t context = !is_950 && kind == FFTS_PLUS ? u16_at(record + 18) : NO_CONTEXT;
     const struct counted_run *run = lane ? find_run(reader, lane, id.task, context, end) : NULL;
+    reader->unmatched += !run && end >= part->begin;
     struct reading reading = {0};
     if (run && function == ONE_BLOCK) {
         add_block(reader, lane, run, record, end);
@@ -159,19 +164,23 @@ static void read_stars_records(struct counter_reader *reader, const char *name) 
     while (reader->sums.count < cann->lanes.count)
         if (!CANN_PUSH(cann, reader->sums, (struct block_sum){0}))
             return;
-    struct layout layout = {.size = 128, .magic = DEVICE_MAGIC, .magic_offset = 2};
-    struct stream stream = stream_open(cann, reader->part, name, layout);
-    FOR_EACH_RECORD (record, stream)
+    struct layout layout = {
+        .size = 128, .magic = DEVICE_MAGIC, .magic_offset = 2, .sequence_shift = STARS_SEQUENCE};
+    reader->stream = stream_open(cann, reader->part, name, layout);
+    FOR_EACH_RECORD (record, reader->stream)
         read_stars_record(reader, record);
     for (size_t at = 0; at < reader->sums.count; at++)
         finish_sum(reader, &reader->sums.items[at]);
     stream_report_unknown(cann, reader->part, name, reader->unknown, reader->last_unknown);
+    stream_report_undecoded(cann, reader->part, name, reader->blocks, "single blocks");
+    stream_report_unmatched(cann, reader->part, name, reader->unmatched);
 }
 
 static void read_untimed_records(struct counter_reader *reader, const char *name) {
     struct cann *cann = reader->cann;
     struct run_finder finder = run_finder_start(cann, reader->part);
-    struct stream stream = stream_open(cann, reader->part, name, (struct layout){.size = 128});
+    struct stream stream = stream_open(
+        cann, reader->part, name, (struct layout){.size = 128, .sequence_shift = HWTS_SEQUENCE});
     FOR_EACH_RECORD (record, stream) {
         const struct counted_run *run = run_finder_next(
             &finder, (struct task_id){u32_at(record + 96) & 0x7FF, u16_at(record + 6)});
@@ -181,6 +190,7 @@ static void read_untimed_records(struct counter_reader *reader, const char *name
             fill(reader, run, SIDE_CUBE, &reading,
                  core_time(reader, SIDE_CUBE, reading.cycles, run->blocks, 0));
     }
+    stream_report_unmatched(cann, reader->part, name, finder.unmatched);
     run_finder_free(&finder);
 }
 

@@ -98,7 +98,9 @@ static void open_host(struct cann *cann) {
     for (size_t at = 0; at < cann->devices.count; at++) {
         part_align_clocks(host, &cann->devices.items[at], at == 0);
         cann->devices.items[at].pid = host->pid;
+        part_bound_clocks(&cann->devices.items[at]);
     }
+    part_bound_clocks(host);
 }
 
 /* The arrays of the stages leave holes in glibc's heap that the model's larger ones cannot use. */
@@ -128,7 +130,7 @@ static void run_stages(struct cann *cann) {
         cann_read_task_log, cann_read_ai_cpu,        cann_join,
         cann_add_tasks,     cann_add_ai_cpu_kernels, communication_add_collectives,
         free_runs,          cann_add_device_marks,   cann_read_counters,
-        cann_read_cache,    cann_read_device_memory,
+        cann_read_cache,    cann_read_device_memory, cann_draw_logical_streams,
     };
     for (size_t at = 0; at < COUNT_OF(host_stages) && !cann_has_stopped(cann); at++)
         host_stages[at](cann);
@@ -161,6 +163,7 @@ static void free_rest(struct cann *cann) {
     map_free(&cann->hashes);
     map_free(&cann->type_names);
     map_free(&cann->mark_messages);
+    map_free(&cann->logical_streams);
     pool_free(&cann->works);
     pool_free(&cann->tensor_lists);
     tables_free(cann->tables);

@@ -20,6 +20,7 @@ enum unconfirmed {
     UNCONFIRMED_WRAPS,
     UNCONFIRMED_CONTEXTS,
     UNCONFIRMED_WIDE_STREAMS,
+    UNCONFIRMED_LOGICAL_STREAMS,
     UNCONFIRMED_REPLAY,
     UNCONFIRMED_COLLECTIVES,
     UNCONFIRMED_EXPANDED,
@@ -140,9 +141,10 @@ struct cann {
     struct pool works;             /* id 0 is that of a task which the host does not know */
     struct pool tensor_lists;
     ARRAY(struct lane) lanes;
-    struct map lane_rows;  /* by (stream, device) */
-    struct map task_lanes; /* by (task, device), on chips whose records name no stream */
-    uint32_t *span_rows;   /* each span's row in the model's API calls, or NO_ROW */
+    struct map lane_rows;       /* by (stream, device) */
+    struct map task_lanes;      /* by (task, device), on chips whose records name no stream */
+    struct map logical_streams; /* by stream */
+    uint32_t *span_rows;        /* each span's row in the model's API calls, or NO_ROW */
 
     struct map mark_messages; /* by id */
     /* Of the device that is being decoded: */
@@ -211,6 +213,7 @@ void cann_add_ai_cpu_kernels(struct cann *cann, struct part *part);
 void cann_read_cache(struct cann *cann, struct part *part);
 void cann_read_counters(struct cann *cann, struct part *part);
 void cann_read_device_memory(struct cann *cann, struct part *part);
+void cann_draw_logical_streams(struct cann *cann, struct part *part);
 
 void cann_report_limits(struct cann *cann);
 void cann_add_trace_point(struct cann *cann, const struct part *part, const uint8_t *record);

@@ -36,7 +36,7 @@ static void read_basics(struct host *host) {
     struct pool seen = {0};
     ARRAY(uint32_t) operators = {0};
     struct stream stream =
-        stream_open(cann, &cann->host, "compact.node_basic_info", COMPACT_RECORDS);
+        stream_open(cann, &cann->host, "compact.node_basic_info", TIMED_COMPACT_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         struct basics basics = {u64_at(record + 24), u64_at(record + 36), u32_at(record + 32),
                                 u32_at(record + 44), u32_at(record + 48), stream.is_static};
@@ -56,7 +56,7 @@ static void read_basics(struct host *host) {
 static void read_attributes(struct host *host) {
     struct cann *cann = host->cann;
     struct stream stream =
-        stream_open(cann, &cann->host, "compact.node_attr_info", COMPACT_RECORDS);
+        stream_open(cann, &cann->host, "compact.node_attr_info", TIMED_COMPACT_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         uint32_t span = host_outer_span(host, record, LAYER_NODE);
         if (span != NO_ROW)
@@ -68,7 +68,7 @@ static void read_attributes(struct host *host) {
 static void read_tensors(struct host *host) {
     struct cann *cann = host->cann;
     struct stream stream =
-        stream_open(cann, &cann->host, "additional.tensor_info", ADDITIONAL_RECORDS);
+        stream_open(cann, &cann->host, "additional.tensor_info", TIMED_ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         uint32_t span = host_outer_span(host, record, LAYER_NODE);
         if (span == NO_ROW)
@@ -91,7 +91,7 @@ static void read_contexts(struct host *host) {
     struct cann *cann = host->cann;
     struct buffer *list = &cann->scratch;
     struct stream stream =
-        stream_open(cann, &cann->host, "additional.context_id_info", ADDITIONAL_RECORDS);
+        stream_open(cann, &cann->host, "additional.context_id_info", TIMED_ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         bool is_range = record_level(record) == LEVEL_HCCL;
         uint32_t span = host_outer_span(host, record, is_range ? LAYER_HCCL : LAYER_NODE);
@@ -182,7 +182,7 @@ static void read_captured(struct host *host) {
 static void read_graph_streams(struct host *host) {
     struct cann *cann = host->cann;
     struct stream stream =
-        stream_open(cann, &cann->host, "compact.capture_stream_info", COMPACT_RECORDS);
+        stream_open(cann, &cann->host, "compact.capture_stream_info", TIMED_COMPACT_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         bool is_created = u16_at(record + 24) == 0;
         if (is_created)
@@ -209,7 +209,8 @@ uint32_t host_graph_model(const struct host *host, uint32_t device, uint32_t str
 
 static void read_copies(struct host *host) {
     struct cann *cann = host->cann;
-    struct stream stream = stream_open(cann, &cann->host, "compact.memcpy_info", COMPACT_RECORDS);
+    struct stream stream =
+        stream_open(cann, &cann->host, "compact.memcpy_info", TIMED_COMPACT_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         uint32_t row = (uint32_t)host->copies.count;
         struct copy copy = {u64_at(record + 24), u64_at(record + 32), u16_at(record + 40)};

@@ -13,6 +13,23 @@ static void read_stream_mode(struct cann *cann) {
         cann_note(cann, UNCONFIRMED_WIDE_STREAMS);
 }
 
+/* The runtime splits a stream that has too many tasks for one queue. */
+static void read_logical_streams(struct cann *cann) {
+    enum {
+        MAX_STREAMS = 56
+    };
+    struct stream stream =
+        stream_open(cann, &cann->host, "additional.logic_stream_info", ADDITIONAL_RECORDS);
+    FOR_EACH_RECORD (record, stream) {
+        uint32_t logical = u32_at(record + 24), count = u32_at(record + 28);
+        bool is_sound = count <= MAX_STREAMS && logical != NO_ROW;
+        stream.bad_records += !is_sound;
+        for (size_t at = 0; is_sound && at < count; at++)
+            cann_allocated(
+                cann, map_put(&cann->logical_streams, u32_at(record + 32 + 4 * at), 0, logical));
+    }
+}
+
 static void free_host(struct host *host) {
     for (size_t at = 0; at < host->indexes.count; at++)
         free(host->indexes.items[at].keys.items);
@@ -37,6 +54,7 @@ void cann_read_host(struct cann *cann) {
     cann_intern(cann, &cann->works, &(struct work){.model = NO_MODEL}, sizeof(struct work));
     cann_intern(cann, &cann->tensor_lists, "", 0);
     read_stream_mode(cann);
+    read_logical_streams(cann);
     for (size_t at = 0; at < COUNT_OF(stages) && !cann_has_stopped(cann); at++)
         stages[at](&host);
     free_host(&host);

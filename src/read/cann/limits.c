@@ -8,8 +8,8 @@ static void add_to_list(struct buffer *list, const char *item) {
 /* These feed no file of the table set. */
 static bool is_needless(const char *stream) {
     static const char *const needless[] = {
-        "additional.fusion_op_info",    "additional.graph_id_map", "additional.static_op_mem",
-        "additional.logic_stream_info", "additional.Multi_Thread", "additional.model_exeom",
+        "additional.fusion_op_info", "additional.graph_id_map", "additional.static_op_mem",
+        "additional.Multi_Thread",   "additional.model_exeom",
     };
     for (size_t at = 0; at < COUNT_OF(needless); at++)
         if (strcmp(stream, needless[at]) == 0)
@@ -108,6 +108,7 @@ static void report_unconfirmed(struct cann *cann) {
         [UNCONFIRMED_WRAPS] = "wraps of task ids",
         [UNCONFIRMED_CONTEXTS] = "mix kernels and sub-tasks",
         [UNCONFIRMED_WIDE_STREAMS] = "wide stream ids",
+        [UNCONFIRMED_LOGICAL_STREAMS] = "logical stream ids",
         [UNCONFIRMED_REPLAY] = "graph replay",
         [UNCONFIRMED_COLLECTIVES] = "collectives",
         [UNCONFIRMED_EXPANDED] = "collectives that an AI CPU expands",

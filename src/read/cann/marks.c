@@ -80,7 +80,9 @@ void cann_read_host_marks(struct cann *cann) {
     struct stream stream =
         stream_open(cann, &cann->host, "additional.msproftx", ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream)
-        CANN_PUSH(cann, all, read_segment(cann, record, all.count));
+        if (stream_believes(&stream, u64_at(record + 64)) &&
+            stream_believes(&stream, u64_at(record + 72)))
+            CANN_PUSH(cann, all, read_segment(cann, record, all.count));
     array_sort(all.items, all.count, sizeof *all.items, compare_segments);
     for (size_t first = 0, end; first < all.count; first = end) {
         for (end = first + 1; end < all.count && all.items[end].number &&

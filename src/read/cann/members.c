@@ -36,7 +36,8 @@ void communication_describe(struct cann *cann, struct issued *issued, const uint
 
 static void read_collectives(struct host *host) {
     struct cann *cann = host->cann;
-    struct stream stream = stream_open(cann, &cann->host, "compact.hccl_op_info", COMPACT_RECORDS);
+    struct stream stream =
+        stream_open(cann, &cann->host, "compact.hccl_op_info", TIMED_COMPACT_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         uint32_t span = host_outer_span(host, record, LAYER_NODE);
         struct issued *issued = span == NO_ROW ? NULL : find_issued(host, span);
@@ -49,7 +50,7 @@ static void read_members(struct host *host) {
     struct cann *cann = host->cann;
     struct communication *all = cann->communication;
     struct stream stream =
-        stream_open(cann, &cann->host, "additional.hccl_info", ADDITIONAL_RECORDS);
+        stream_open(cann, &cann->host, "additional.hccl_info", TIMED_ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         uint32_t span = host_outer_span(host, record, LAYER_HCCL);
         if (span == NO_ROW)

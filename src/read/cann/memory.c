@@ -26,11 +26,14 @@ static void add_usage(struct cann *cann, enum memory_component component, int32_
     MODEL_PUSH(cann->model, usage, row);
 }
 
+static uint64_t sample_microseconds(const struct part *part, const uint8_t *record) {
+    return part->has_wide_memory_times ? u64_at(record + 8) : u32_at(record);
+}
+
 static void add_sample(struct cann *cann, const struct part *part, const uint8_t *record) {
     static const char *const counters[][3] = {{"APP/DDR", "APP/HBM", "APP/Memory"},
                                               {"Device/DDR", "Device/HBM", "Device/Memory"}};
-    uint64_t microseconds = part->has_wide_memory_times ? u64_at(record + 8) : u32_at(record);
-    int64_t time = part->device_clock.anchor + (int64_t)microseconds * 1000;
+    int64_t time = part->device_clock.anchor + (int64_t)sample_microseconds(part, record) * 1000;
     bool is_device = u32_at(record + 4);
     int64_t ddr = (int64_t)u64_at(record + 16), hbm = (int64_t)u64_at(record + 24);
     if (time < part->begin)
@@ -47,11 +50,15 @@ static void add_sample(struct cann *cann, const struct part *part, const uint8_t
 
 static void read_samples(struct cann *cann, struct part *part) {
     static const char *const names[] = {"npu_mem.app", "npu_mem.data"};
+    const struct clock since_anchor = {
+        .last_tick = (uint64_t)(part->latest - part->device_clock.anchor) / 1000};
     size_t drawn = cann->model->other_events.count;
     for (size_t at = 0; at < COUNT_OF(names); at++) {
         struct stream stream = stream_open(cann, part, names[at], (struct layout){.size = 32});
+        stream.clock = &since_anchor;
         FOR_EACH_RECORD (record, stream)
-            add_sample(cann, part, record);
+            if (stream_believes(&stream, sample_microseconds(part, record)))
+                add_sample(cann, part, record);
     }
     if (cann->model->other_events.count > drawn) {
         cann_note(cann, UNCONFIRMED_MEMORY);
@@ -84,8 +91,9 @@ static void add_module_row(struct cann *cann, const struct part *part,
 
 static void read_modules(struct cann *cann, struct part *part) {
     ARRAY(struct module_sample) samples = {0};
-    struct stream stream =
-        stream_open(cann, part, "npu_module_mem.data", (struct layout){.size = 24});
+    struct stream stream = stream_open(cann, part, "npu_module_mem.data",
+                                       (struct layout){.size = 24, .time_offset = 8});
+    stream.clock = &part->host_clock;
     FOR_EACH_RECORD (record, stream) {
         struct module_sample sample = {u32_at(record),
                                        clock_time(&part->host_clock, u64_at(record + 8)),
@@ -153,7 +161,7 @@ static void add_memory_event(struct cann *cann, const uint8_t *record, struct ma
 void cann_read_operator_memory(struct cann *cann) {
     struct map blocks = {0};
     struct stream stream =
-        stream_open(cann, &cann->host, "additional.task_memory_info", ADDITIONAL_RECORDS);
+        stream_open(cann, &cann->host, "additional.task_memory_info", TIMED_ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream)
         add_memory_event(cann, record, &blocks);
     map_free(&blocks);

@@ -63,6 +63,18 @@ void draw_counter(struct cann *cann, const struct part *part, enum timeline_lane
     draw_scratch(cann, time, INT64_MIN);
 }
 
+void cann_draw_logical_streams(struct cann *cann, struct part *part) {
+    for (size_t row = 0; row < cann->model->tracks.count; row++) {
+        struct track *track = &cann->model->tracks.items[row];
+        uint32_t logical = map_get(&cann->logical_streams, (uint64_t)track->stream, 0);
+        if (logical == NO_ROW || track->device != part->device || track->pid != part->pid)
+            continue;
+        track->view_pid = timeline_pid(part, TIMELINE_HARDWARE);
+        track->view_tid = logical;
+        cann_note(cann, UNCONFIRMED_LOGICAL_STREAMS);
+    }
+}
+
 void cells_add_headers(struct table *table, const char *headers) {
     if (table->row_ends.count)
         return;

@@ -7,6 +7,7 @@
 
 /* CANN packs these into the process ids of its timeline. */
 enum timeline_lane {
+    TIMELINE_HARDWARE = 14,
     TIMELINE_FREQUENCY = 15,
     TIMELINE_COMMUNICATION = 16,
     TIMELINE_MEMORY = 17,

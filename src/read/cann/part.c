@@ -13,6 +13,8 @@ enum {
 };
 
 #define MAX_HERTZ (10LL * NS_PER_SECOND)
+#define MINUTE (60LL * NS_PER_SECOND)
+#define LONGEST_CAPTURE (MINUTE * 60 * 24 * 30) /* of those whose end is not known */
 
 static const struct chip chips[] = {
     {1, FAMILY_910A, "Ascend910A", false, true}, {2, FAMILY_310P, "UNKNOWN", false, false},
@@ -148,11 +150,18 @@ static opscope_error *read_start(struct part *part, struct file *file) {
     if (!json_integer(member_of(file, "clockMonotonicRaw"), &monotonic))
         return damaged(file, "clockMonotonicRaw");
     part->boot = part->begin - monotonic;
+    part->latest = part->begin + LONGEST_CAPTURE;
     return NULL;
 }
 
+/* The wall clock may have been set back meanwhile. Tasks still end while the collector stops, and
+ * the counters drift. */
 static opscope_error *read_end(struct part *part, struct file *file) {
     part->has_ended = json_scaled(member_of(file, "collectionTimeEnd"), 3, &part->end);
+    int64_t end = part->boot + json_integer_or(member_of(file, "clockMonotonicRaw"), 0);
+    end = part->has_ended && part->end > end ? part->end : end;
+    if (end > part->begin)
+        part->latest = end + MINUTE + (end - part->begin) / 100;
     return NULL;
 }
 
@@ -232,6 +241,21 @@ void part_align_clocks(struct part *host, struct part *device, bool is_first) {
         shift - (device->host_clock.hertz == NS_PER_SECOND ? 0 : device->reading_delay);
     if (is_first)
         host->host_clock = device->host_clock;
+}
+
+static uint64_t tick_at(const struct clock *clock, int64_t time) {
+    __int128 tick =
+        clock->anchor_tick + ((__int128)time - clock->anchor) * clock->hertz / NS_PER_SECOND;
+    return tick < 1 ? 1 : tick > INT64_MAX ? INT64_MAX : (uint64_t)tick;
+}
+
+/* A warm-up, or the capture of a graph, may come at any time since the machine's start. */
+void part_bound_clocks(struct part *part) {
+    struct clock *clocks[] = {&part->host_clock, &part->device_clock};
+    for (size_t at = 0; at < COUNT_OF(clocks); at++) {
+        clocks[at]->first_tick = tick_at(clocks[at], part->boot);
+        clocks[at]->last_tick = tick_at(clocks[at], part->latest);
+    }
 }
 
 enum level part_level(const struct part *part) {

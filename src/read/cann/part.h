@@ -24,7 +24,8 @@ struct clock {
     int64_t anchor; /* the Unix time of `anchor_tick` */
     uint64_t anchor_tick;
     int64_t hertz;
-    int64_t tick_length; /* in ns, or 0 if that is no whole number */
+    int64_t tick_length;            /* in ns, or 0 if that is no whole number */
+    uint64_t first_tick, last_tick; /* that a record of this capture can have */
 };
 
 enum {
@@ -65,6 +66,7 @@ struct part {
     bool has_wide_memory_times, has_ended;
 
     int64_t begin, end;    /* of the capture */
+    int64_t latest;        /* that any of its records can be */
     int64_t boot;          /* the Unix time at which the monotonic clock read 0 */
     int64_t reading_delay; /* between the readings of the host's and the device's counter */
     struct clock host_clock, device_clock;
@@ -85,6 +87,8 @@ opscope_error *part_read(struct part *part);
 opscope_error *part_read_settings(struct part *part);
 /* Makes the times those that the analyser of the same release gives. */
 void part_align_clocks(struct part *host, struct part *device, bool is_first);
+/* Sets the clocks' first and last ticks, once the clocks are final. */
+void part_bound_clocks(struct part *part);
 enum level part_level(const struct part *part);
 void part_free(struct part *part);
 
@@ -94,6 +98,10 @@ static inline bool part_logs_wraps(const struct part *part) {
 
 static inline bool part_has_stars_log(const struct part *part) {
     return part->chip->family >= FAMILY_310B;
+}
+
+static inline bool clock_can_show(const struct clock *clock, uint64_t tick) {
+    return tick >= clock->first_tick && tick <= clock->last_tick;
 }
 
 /* Exact, and rounded down. */

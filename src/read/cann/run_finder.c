@@ -19,6 +19,7 @@ struct run_finder run_finder_start(struct cann *cann, const struct part *part) {
 
 const struct counted_run *run_finder_next(struct run_finder *finder, struct task_id id) {
     uint32_t row = map_get(&finder->firsts, id.task, id.stream);
+    finder->unmatched += row == NO_ROW || !row;
     if (row == NO_ROW)
         return NULL;
     struct run_link link = finder->links.items[row];

@@ -13,6 +13,7 @@ struct run_finder {
     struct cann *cann;
     ARRAY(struct run_link) links; /* the first is the end of every chain */
     struct map firsts;            /* by (task, stream) */
+    uint64_t unmatched;           /* how often there was no further run */
 };
 
 struct run_finder run_finder_start(struct cann *cann, const struct part *part);

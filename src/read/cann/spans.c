@@ -151,12 +151,14 @@ static void nest(struct host *host, struct span_index *index) {
 void host_read_spans(struct host *host) {
     struct cann *cann = host->cann;
     struct span_reader reader = {.host = host};
-    struct stream stream = stream_open(cann, &cann->host, "api_event.data",
-                                       (struct layout){.size = 40, .magic = HOST_MAGIC});
+    struct stream stream =
+        stream_open(cann, &cann->host, "api_event.data",
+                    (struct layout){.size = 40, .magic = HOST_MAGIC, .time_offset = 16});
     FOR_EACH_RECORD (record, stream) {
         if (u64_at(record + 24) == OPEN_END)
             add_half(&reader, record);
-        else if (record_tick(record)) /* else the call began before profiling was on */
+        /* A call with no start began before profiling was on. */
+        else if (record_tick(record) && stream_believes(&stream, u64_at(record + 24)))
             add_span(&reader, record, record_tick(record), u64_at(record + 24));
     }
     for (size_t at = 0; at < host->indexes.count && !cann_has_stopped(cann); at++)

@@ -111,16 +111,36 @@ static void report_unreadable(struct stream *stream, int code) {
                stream->slice->path, strerror(code));
 }
 
+static void report_records(struct stream *stream) {
+    struct model *model = stream->cann->model;
+    const char *path = stream->slice->path;
+    model->health[HEALTH_DAMAGED_PARTS] += stream->bad_records;
+    model->health[HEALTH_IMPOSSIBLE_TIMES] += stream->bad_times;
+    model->health[HEALTH_LOST_DEVICE_RECORDS] += stream->lost_records;
+    stream->cann->has_lost_tasks |=
+        stream->layout.holds_tasks && (stream->bad_records || stream->bad_times);
+    if (stream->bad_records)
+        model_warn(model, "%s has %" PRIu64 " damaged record(s), which are left out", path,
+                   stream->bad_records);
+    if (stream->bad_times)
+        model_warn(model,
+                   "%s has %" PRIu64 " record(s) whose time is before the machine started or after "
+                   "the capture ended, which are left out",
+                   path, stream->bad_times);
+    if (stream->gaps)
+        model_warn(model,
+                   "%s has %" PRIu64
+                   " gap(s) in its sequence numbers: the device lost at least %" PRIu64
+                   " record(s); profile fewer steps or fewer counters",
+                   path, stream->gaps, stream->lost_records);
+    stream->bad_records = stream->bad_times = stream->gaps = stream->lost_records = 0;
+}
+
 static void close_slice(struct stream *stream) {
-    if (stream->bad_records) {
-        count_loss(stream, stream->bad_records);
-        model_warn(stream->cann->model, "%s has %" PRIu64 " damaged record(s), which are left out",
-                   stream->slice->path, stream->bad_records);
-    }
+    report_records(stream);
     if (stream->fd >= 0)
         close(stream->fd);
     stream->fd = -1;
-    stream->bad_records = 0;
     stream->slice++;
 }
 
@@ -143,6 +163,7 @@ static void open_slice(struct stream *stream) {
     if (stream->slice > stream->first)
         drop_partial_record(stream, stream->slice - 1, !carries_on);
     stream->offset = offset;
+    stream->next_sequence = ANY_SEQUENCE;
 }
 
 static void read_chunk(struct stream *stream) {
@@ -184,7 +205,12 @@ bool stream_refill(struct stream *stream) {
 
 struct stream stream_open(struct cann *cann, struct part *part, const char *name,
                           struct layout layout) {
-    struct stream stream = {.layout = layout, .cann = cann, .fd = -1};
+    struct stream stream = {.layout = layout,
+                            .cann = cann,
+                            .fd = -1,
+                            .clock = part->device < 0 ? &part->host_clock : &part->device_clock,
+                            .allows_no_time = part->device < 0,
+                            .next_sequence = ANY_SEQUENCE};
     for (size_t at = 0; at < part->slices.count; at++) {
         struct slice *slice = &part->slices.items[at];
         if (strcmp(slice->stream, name) != 0)
@@ -216,4 +242,27 @@ void stream_report_unknown(struct cann *cann, const struct part *part, const cha
                "%s/data/%s has %" PRIu64 " record(s) of an unknown type, such as %" PRIu32
                "; they are left out, and --cann=msprof may read them",
                part->path, name, count, last_type);
+}
+
+void stream_report_undecoded(struct cann *cann, const struct part *part, const char *name,
+                             uint64_t count, const char *kind) {
+    if (!count)
+        return;
+    cann->model->health[HEALTH_UNDECODED_STREAMS]++;
+    model_warn(cann->model,
+               "%s/data/%s has %" PRIu64
+               " record(s) of %s, which the native decoder does not read; "
+               "--cann=msprof reads them on a machine with CANN",
+               part->path, name, count, kind);
+}
+
+void stream_report_unmatched(struct cann *cann, const struct part *part, const char *name,
+                             uint64_t count) {
+    cann->model->health[HEALTH_UNMATCHED_COUNTERS] += count;
+    if (count)
+        model_warn(
+            cann->model,
+            "%s/data/%s has %" PRIu64
+            " record(s) of counters that match no task in the device's log, and are left out",
+            part->path, name, count);
 }

@@ -8,13 +8,25 @@ struct layout {
     size_t size;
     uint16_t magic; /* 0 if its records have none */
     size_t magic_offset;
-    bool holds_tasks; /* losing a part of it may lose wraps */
+    /* Where its first two bytes have a number that counts modulo 16, in bits; 0 if they do not. */
+    unsigned sequence_shift;
+    size_t time_offset; /* of a tick that a record is of no use without, or 0 */
+    bool holds_tasks;   /* losing a part of it may lose wraps */
 };
 
 #define HOST_MAGIC 0x5A5A
 #define DEVICE_MAGIC 0x6BD3
 #define COMPACT_RECORDS ((struct layout){.size = 64, .magic = HOST_MAGIC})
 #define ADDITIONAL_RECORDS ((struct layout){.size = 256, .magic = HOST_MAGIC})
+#define TIMED_COMPACT_RECORDS ((struct layout){.size = 64, .magic = HOST_MAGIC, .time_offset = 16})
+#define TIMED_ADDITIONAL_RECORDS                                                                   \
+    ((struct layout){.size = 256, .magic = HOST_MAGIC, .time_offset = 16})
+
+enum {
+    STARS_SEQUENCE = 6,
+    HWTS_SEQUENCE = 4,
+    ANY_SEQUENCE = 16, /* after a loss that is already counted */
+};
 
 struct stream {
     const uint8_t *next, *end; /* of the bytes that have been read and not yet used */
@@ -24,8 +36,12 @@ struct stream {
     struct cann *cann;
     const struct slice *first, *slice, *last;
     int fd;
-    bool is_cut; /* the slice has been reported as incomplete */
-    uint64_t offset, bad_records;
+    bool is_cut;               /* the slice has been reported as incomplete */
+    const struct clock *clock; /* of its ticks */
+    bool allows_no_time;       /* the host leaves a tick at 0 where it has none */
+    unsigned next_sequence;
+    uint64_t offset;
+    uint64_t bad_records, bad_times, gaps, lost_records; /* of the slice */
     uint8_t *bytes;
 };
 
@@ -40,6 +56,12 @@ void stream_read_all(struct cann *cann, struct part *part, const char *name, str
 /* Reports the records that were of no known type. */
 void stream_report_unknown(struct cann *cann, const struct part *part, const char *name,
                            uint64_t count, uint32_t last_type);
+/* Reports the records of a kind that is known, but that only msprof makes use of. */
+void stream_report_undecoded(struct cann *cann, const struct part *part, const char *name,
+                             uint64_t count, const char *kind);
+/* Reports the records of counters that no task was found for. */
+void stream_report_unmatched(struct cann *cann, const struct part *part, const char *name,
+                             uint64_t count);
 
 bool stream_refill(struct stream *stream);
 
@@ -60,15 +82,39 @@ static inline bool layout_fits(const struct layout *layout, const uint8_t *recor
     return !layout->magic || u16_at(record + layout->magic_offset) == layout->magic;
 }
 
+/* Whether the tick can be right. If not, it is counted, and the caller leaves its record out. */
+static inline bool stream_believes(struct stream *stream, uint64_t tick) {
+    if (LIKELY(clock_can_show(stream->clock, tick)) || (!tick && stream->allows_no_time))
+        return true;
+    stream->bad_times++;
+    return false;
+}
+
+static inline void stream_follow_sequence(struct stream *stream, const uint8_t *record) {
+    unsigned number = (unsigned)u16_at(record) >> stream->layout.sequence_shift & 15;
+    if (UNLIKELY(number != stream->next_sequence) && stream->next_sequence != ANY_SEQUENCE) {
+        stream->gaps++;
+        stream->lost_records += (number - stream->next_sequence) & 15;
+    }
+    stream->next_sequence = (number + 1) & 15;
+}
+
 /* NULL at the end. A record is valid until the next call. */
 static inline const uint8_t *stream_next(struct stream *stream) {
     while (LIKELY((size_t)(stream->end - stream->next) >= stream->layout.size) ||
            stream_refill(stream)) {
         const uint8_t *record = stream->next;
         stream->next += stream->layout.size;
-        if (LIKELY(layout_fits(&stream->layout, record)))
+        if (UNLIKELY(!layout_fits(&stream->layout, record))) {
+            stream->bad_records++;
+            stream->next_sequence = ANY_SEQUENCE;
+            continue;
+        }
+        if (stream->layout.sequence_shift)
+            stream_follow_sequence(stream, record);
+        if (!stream->layout.time_offset ||
+            stream_believes(stream, u64_at(record + stream->layout.time_offset)))
             return record;
-        stream->bad_records++;
     }
     return NULL;
 }

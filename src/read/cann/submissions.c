@@ -256,7 +256,8 @@ void host_read_submissions(struct host *host) {
                               .graph_core = cann_text(cann, "FFTS_PLUS"),
                               .communication_core = cann_text(cann, "COMMUNICATION"),
                               .is_level_0 = part_level(&cann->host) == LEVEL_0};
-    struct layout layout = {.size = 64, .magic = HOST_MAGIC, .holds_tasks = true};
+    struct layout layout = {
+        .size = 64, .magic = HOST_MAGIC, .time_offset = 16, .holds_tasks = true};
     struct stream stream = stream_open(cann, &cann->host, "compact.task_track", layout);
     FOR_EACH_RECORD (record, stream)
         track(&tracker, record, stream.is_static);

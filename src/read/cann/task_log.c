@@ -8,8 +8,14 @@
 enum stars_function {
     TASK_START = 0,
     TASK_END = 1,
+    FUSED_START = 22,
+    FUSED_END = 23,
+    FIRST_SAMPLE = 24, /* of the whole chip */
+    LAST_SAMPLE = 29,
     SUBTASK_START = 34,
     SUBTASK_END = 35,
+    BLOCK_START = 36,
+    BLOCK_END = 37,
 };
 
 enum scheduler_tag {
@@ -37,7 +43,8 @@ struct task_log {
     struct part *part;
     ARRAY(struct entries) lanes; /* beside the decoder's */
     bool is_known_type[UINT8_MAX + 1];
-    uint64_t unknown, unpaired;
+    struct stream stream; /* that is being read */
+    uint64_t unknown, unpaired, fused, samples, blocks;
     uint32_t last_unknown;
 };
 
@@ -58,6 +65,8 @@ static void add_entry(struct task_log *log, struct task_id id, uint64_t tick, bo
         count_unknown(log, type & ~(uint32_t)IS_SUBTASK);
         return;
     }
+    if (!stream_believes(&log->stream, tick))
+        return;
     struct lane *lane = cann_lane(cann, log->part->device, id.stream);
     while (lane && log->lanes.count < cann->lanes.count)
         if (!CANN_PUSH(cann, log->lanes, (struct entries){0}))
@@ -70,8 +79,6 @@ static void add_entry(struct task_log *log, struct task_id id, uint64_t tick, bo
 
 static void add_stars_record(struct task_log *log, const uint8_t *record) {
     enum {
-        FIRST_SAMPLE = 22, /* from here to the last, functions log blocks and the whole chip */
-        LAST_SAMPLE = 37,
         PLACE_HOLDER = 3,
         EVENT_RECORD = 4,
     };
@@ -87,7 +94,13 @@ static void add_stars_record(struct task_log *log, const uint8_t *record) {
             (type == PLACE_HOLDER || type == EVENT_RECORD))
             id = (struct task_id){u16_at(record + 4) & 0x7FFFU, u16_at(record + 6)};
         add_entry(log, id, u64_at(record + 8), function == TASK_END, type, 0);
-    } else if (function < FIRST_SAMPLE || function > LAST_SAMPLE) {
+    } else if (function == FUSED_START || function == FUSED_END) {
+        log->fused++;
+    } else if (function == BLOCK_START || function == BLOCK_END) {
+        log->blocks++;
+    } else if (function >= FIRST_SAMPLE && function <= LAST_SAMPLE) {
+        log->samples++;
+    } else {
         count_unknown(log, function);
     }
 }
@@ -96,9 +109,11 @@ static void read_log(struct task_log *log, const char *name) {
     struct layout layout = {.size = log->part->chip->family == FAMILY_950 ? 32 : 64,
                             .magic = DEVICE_MAGIC,
                             .magic_offset = 2,
+                            .sequence_shift =
+                                part_has_stars_log(log->part) ? STARS_SEQUENCE : HWTS_SEQUENCE,
                             .holds_tasks = true};
-    struct stream stream = stream_open(log->cann, log->part, name, layout);
-    FOR_EACH_RECORD (record, stream) {
+    log->stream = stream_open(log->cann, log->part, name, layout);
+    FOR_EACH_RECORD (record, log->stream) {
         if (part_has_stars_log(log->part))
             add_stars_record(log, record);
         else if ((record[0] & 7) <= TASK_END)
@@ -106,6 +121,9 @@ static void read_log(struct task_log *log, const char *name) {
                       u64_at(record + 8), record[0] & 1, record[1] & (IS_SUBTASK - 1), 0);
     }
     report_unknown(log, name);
+    stream_report_undecoded(log->cann, log->part, name, log->fused, "the parts of fused tasks");
+    stream_report_undecoded(log->cann, log->part, name, log->blocks, "single blocks");
+    stream_report_undecoded(log->cann, log->part, name, log->samples, "samples of the whole chip");
 }
 
 /* The 910A logs AI CPU tasks nowhere else. */
@@ -126,6 +144,10 @@ static void add_scheduler_record(struct task_log *log, const uint8_t *record) {
     struct part *part = log->part;
     int64_t time = clock_time(&part->device_clock, u64_at(record + 8));
     uint32_t stream_mask = cann->has_wide_streams ? 0x7FFF : 0x7FF;
+    bool uses_time =
+        record[1] == TAG_TRACE_POINT || record[1] == TAG_FLIP || record[1] == TAG_BLOCKS;
+    if (uses_time && !stream_believes(&log->stream, u64_at(record + 8)))
+        return;
     if (record[1] == TAG_TRACE_POINT) {
         cann_add_trace_point(cann, part, record);
     } else if (record[1] == TAG_TASK_STATE) {
@@ -146,9 +168,9 @@ static void add_scheduler_record(struct task_log *log, const uint8_t *record) {
 }
 
 static void read_scheduler(struct task_log *log, const char *name) {
-    struct stream stream =
+    log->stream =
         stream_open(log->cann, log->part, name, (struct layout){.size = 40, .holds_tasks = true});
-    FOR_EACH_RECORD (record, stream)
+    FOR_EACH_RECORD (record, log->stream)
         add_scheduler_record(log, record);
     report_unknown(log, name);
 }

@@ -96,24 +96,38 @@ static void keep_kernel(struct cann *cann, const struct part *part, const uint8_
         CANN_PUSH(cann, cann->ai_cpu_kernels, kernel);
 }
 
+/* The ticks of stages that the kernel did not reach are 0. */
+static bool has_sound_times(struct stream *stream, const uint8_t *fields) {
+    static const size_t ticks[] = {16, 56, 72, 96};
+    for (size_t at = 0; at < COUNT_OF(ticks); at++)
+        if (u64_at(fields + ticks[at]) && !stream_believes(stream, u64_at(fields + ticks[at])))
+            return false;
+    return true;
+}
+
 void cann_read_ai_cpu(struct cann *cann, struct part *part) {
     enum {
         KERNEL = 0,
         LAST_IGNORED = 5 /* data loading, and the rounds of fused kernels */
     };
-    uint64_t unknown = 0;
+    uint64_t unknown = 0, ignored = 0;
     uint32_t last_unknown = 0;
     struct stream stream = stream_open(cann, part, "aicpu.data", ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         uint32_t type = u32_at(record + 4);
         if (type == KERNEL) {
-            keep_kernel(cann, part, record + 24);
-        } else if (type > LAST_IGNORED && !expansion_read_record(cann, part, record)) {
+            if (has_sound_times(&stream, record + 24))
+                keep_kernel(cann, part, record + 24);
+        } else if (type <= LAST_IGNORED) {
+            ignored++;
+        } else if (!expansion_read_record(cann, part, record)) {
             unknown++;
             last_unknown = type;
         }
     }
     stream_report_unknown(cann, part, "aicpu.data", unknown, last_unknown);
+    stream_report_undecoded(cann, part, "aicpu.data", ignored,
+                            "data loading or the rounds of fused kernels");
     expansion_mark_lanes(cann, part);
 }
 
