@@ -182,12 +182,14 @@ def write_info(
     rank: int | None = None,
     megahertz: int | None = None,
     simplifies: bool = False,
+    has_details: bool = False,
 ) -> None:
     """With `megahertz`, times are ticks of a counter that started with the monotonic clock."""
     activities = ["ProfilerActivity.CPU"] * has_host + ["ProfilerActivity.NPU"] * has_device
     info = {
         "config": {
-            "common_config": {"activities": activities, "profile_memory": True},
+            "common_config": {"activities": activities}
+            | dict.fromkeys(("profile_memory", "with_stack"), has_details),
             "experimental_config": {
                 "_profiler_level": level,
                 "_export_type": list(exports),

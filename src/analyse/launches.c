@@ -19,21 +19,73 @@ static bool is_queued(const struct api_call *call) {
     return call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
 }
 
-/* `keys` are the calls with the task's correlation id, and what follows them. Of nested calls with
- * one id, the outer one counts. */
-static uint32_t choose_launch(const struct model *model, const struct task *task,
-                              const struct sort_key *keys, const struct sort_key *end) {
-    enum {
-        MOST_NESTED = 8 /* keeps a file in which all ids are equal from taking quadratic time */
-    };
-    const struct api_call *calls = model->api_calls.items;
-    uint32_t owner = model->tracks.items[task->track].pid, chosen = NO_ROW;
-    for (size_t left = MOST_NESTED * model->threads.count;
-         left && keys < end && keys->key == task->correlation; keys++, left--)
-        if ((!owner || owner == keys->payload) &&
-            (chosen == NO_ROW || calls[keys->row].start < calls[chosen].start))
-            chosen = keys->row;
-    return chosen;
+/* Gives the calls of one correlation id after another, from keys that are in order of id and have
+ * the process as their payload. However many calls share an id, they are gone through once. */
+struct call_finder {
+    const struct api_call *calls;
+    struct sort_key *rest, *end;
+    struct sort_key *group; /* the current id's calls: the earliest of each process */
+    size_t count;
+    uint32_t earliest;
+};
+
+static int compare_processes(const void *left, const void *right) {
+    const struct sort_key *a = left, *b = right;
+    return a->payload != b->payload ? COMPARE(a->payload, b->payload) : COMPARE(a->row, b->row);
+}
+
+static void take_group(struct call_finder *finder) {
+    struct sort_key *group = finder->group = finder->rest;
+    const struct api_call *calls = finder->calls;
+    bool has_many_processes = false;
+    finder->earliest = group->row;
+    for (; finder->rest < finder->end && finder->rest->key == group->key; finder->rest++) {
+        has_many_processes |= finder->rest->payload != group->payload;
+        if (calls[finder->rest->row].start < calls[finder->earliest].start)
+            finder->earliest = finder->rest->row;
+    }
+    finder->count = 1;
+    if (!has_many_processes) {
+        group->row = finder->earliest;
+        return;
+    }
+    array_sort(group, (size_t)(finder->rest - group), sizeof *group, compare_processes);
+    for (const struct sort_key *next = group + 1; next < finder->rest; next++) {
+        struct sort_key *last = &group[finder->count - 1];
+        if (next->payload != last->payload)
+            group[finder->count++] = *next;
+        else if (calls[next->row].start < calls[last->row].start)
+            *last = *next;
+    }
+}
+
+/* Of nested calls with one id, the outer one counts. Process 0 stands for any. The ids that are
+ * asked for must not fall. */
+static uint32_t find_call(struct call_finder *finder, int64_t correlation, uint32_t pid) {
+    if (!finder->count || finder->group->key != correlation) {
+        while (finder->rest < finder->end && finder->rest->key < correlation)
+            finder->rest++;
+        if (finder->rest == finder->end || finder->rest->key != correlation)
+            return NO_ROW;
+        take_group(finder);
+    }
+    if (!pid)
+        return finder->earliest;
+    size_t low = 0;
+    for (size_t high = finder->count - 1; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (finder->group[middle].payload < pid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return finder->group[low].payload == pid ? finder->group[low].row : NO_ROW;
+}
+
+static struct call_finder finder_of(const struct model *model, struct sort_key *keys,
+                                    size_t count) {
+    return (struct call_finder){
+        .calls = model->api_calls.items, .rest = keys, .end = count ? keys + count : keys};
 }
 
 /* Both sides are nearly in order of id already, so merging them is faster than hashing. */
@@ -52,11 +104,10 @@ static bool find_launches(struct model *model) {
     }
     has_memory =
         has_memory && sort_keys(tasks.items, tasks.count) && sort_keys(calls.items, calls.count);
-    for (size_t at = 0, first = 0; has_memory && calls.count && at < tasks.count; at++) {
-        while (first < calls.count && calls.items[first].key < tasks.items[at].key)
-            first++;
+    struct call_finder finder = finder_of(model, calls.items, calls.count);
+    for (size_t at = 0; has_memory && at < tasks.count; at++) {
         struct task *task = &model->tasks.items[tasks.items[at].row];
-        task->launch = choose_launch(model, task, calls.items + first, calls.items + calls.count);
+        task->launch = find_call(&finder, task->correlation, model->tracks.items[task->track].pid);
     }
     free(tasks.items);
     free(calls.items);
@@ -85,18 +136,10 @@ static bool match_dequeues(struct model *model) {
     struct sort_key *in = sort_queued(model, API_ENQUEUE, &in_count);
     struct sort_key *out = sort_queued(model, API_DEQUEUE, &out_count);
     bool has_memory = in && out;
-    for (size_t at = 0, first = 0; has_memory && at < out_count; at++) {
-        while (first < in_count && in[first].key < out[at].key)
-            first++;
-        /* An id is used once in each process. */
-        size_t match = first, last = first + model->threads.count;
-        while (match < in_count && match < last && in[match].key == out[at].key &&
-               in[match].payload != out[at].payload)
-            match++;
-        if (match < in_count && in[match].key == out[at].key &&
-            in[match].payload == out[at].payload)
-            model->api_calls.items[out[at].row].enqueue = in[match].row;
-    }
+    struct call_finder finder = finder_of(model, in, in ? in_count : 0);
+    for (size_t at = 0; has_memory && at < out_count; at++)
+        model->api_calls.items[out[at].row].enqueue =
+            find_call(&finder, out[at].key, out[at].payload);
     free(in);
     free(out);
     return has_memory;

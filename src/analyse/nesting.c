@@ -5,7 +5,11 @@
 
 /* Looking at only some lanes keeps thousands of overlapping ranges from taking quadratic time. */
 enum {
-    LANES_TRIED = 64
+    LANES_TRIED = 64,
+    /* In a longer run of detached ranges, `range_lanes` also has where the run starts, so that
+     * looking for the tree's latest range does not go through them all. */
+    SHORT_RUN = 16,
+    RUN_START = 1, /* its subkey */
 };
 
 struct lanes {
@@ -58,7 +62,10 @@ static bool nest_thread(struct model *model, const struct thread *thread) {
             (parent != NO_ROW && ranges->end[row] > ranges->end[parent])) {
             ranges->flags[row] |= RANGE_DETACHED;
             ranges->parent[row] = NO_ROW;
-            has_memory = assign_lane(model, &lanes, row);
+            uint32_t run = last == NO_ROW ? thread->first_range : last + 1;
+            has_memory =
+                assign_lane(model, &lanes, row) &&
+                (row - run < SHORT_RUN || map_put(&model->range_lanes, row, RUN_START, run));
             continue;
         }
         int64_t duration = ranges->end[row] - ranges->start[row];
@@ -112,8 +119,10 @@ uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t ti
         after += has_begun ? half + 1 : 0;
         count = has_begun ? count - half - 1 : half;
     }
-    while (after > first && ranges->flags[after - 1] & RANGE_DETACHED)
-        after--;
+    while (after > first && ranges->flags[after - 1] & RANGE_DETACHED) {
+        uint32_t run = map_get(&model->range_lanes, after - 1, RUN_START);
+        after = run == NO_ROW ? after - 1 : run;
+    }
     uint32_t row = after > first ? after - 1 : NO_ROW;
     while (row != NO_ROW && ranges->end[row] <= time)
         row = ranges->parent[row];

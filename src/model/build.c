@@ -139,6 +139,14 @@ uint32_t model_pack(struct model *model, struct text members) {
     return id_or_empty(model, packed_add(&model->packed, members));
 }
 
+void model_drop_table(struct model *model, const char *name) {
+    struct table *known = (struct table *)model_table(model, name);
+    if (!known)
+        return;
+    table_free(known);
+    *known = model->tables.items[--model->tables.count];
+}
+
 void model_take_table(struct model *model, struct table *table) {
     struct table *known = (struct table *)model_table(model, table->name);
     if (known && !table->cells.failed) {

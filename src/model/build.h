@@ -47,6 +47,7 @@ uint32_t model_add_detail(struct model *model, const struct task_detail *detail)
 uint32_t model_pack(struct model *model, struct text members);
 /* Takes the table over, in place of any other of its name. */
 void model_take_table(struct model *model, struct table *table);
+void model_drop_table(struct model *model, const char *name);
 
 /* Rows with nothing linked or known. */
 #define BLANK_API_CALL ((struct api_call){.correlation = -1})

@@ -48,6 +48,7 @@ void model_free(struct model *model) {
         free(arrays[at]);
     free(model->process_steps.items);
     map_free(&model->stack_ids);
+    map_free(&model->metadata_rows);
     map_free(&model->range_lanes);
     pool_free(&model->texts);
     pool_free(&model->task_details);
@@ -100,13 +101,18 @@ uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame) {
 
 void model_set_metadata(struct model *model, struct text key, struct text json) {
     struct metadata entry = {model_intern(model, key), model_intern(model, json)};
-    for (size_t at = 0; at < model->metadata.count; at++) {
-        if (model->metadata.items[at].key == entry.key) {
-            model->metadata.items[at] = entry;
-            return;
-        }
-    }
-    model->out_of_memory |= !ARRAY_PUSH(model->metadata, entry);
+    uint32_t row = map_get(&model->metadata_rows, entry.key, 0);
+    if (row != NO_ROW)
+        model->metadata.items[row] = entry;
+    else
+        model->out_of_memory |=
+            !ARRAY_PUSH(model->metadata, entry) ||
+            !map_put(&model->metadata_rows, entry.key, 0, (uint32_t)model->metadata.count - 1);
+}
+
+bool model_has_metadata(const struct model *model, struct text key) {
+    return map_get(&model->metadata_rows, pool_find(&model->texts, key.bytes, key.length), 0) !=
+           NO_ROW;
 }
 
 void model_warn(struct model *model, const char *format, ...) {

@@ -222,6 +222,7 @@ struct model {
     ARRAY(struct memory_event) memory;    /* in order of time, once analysed */
     ARRAY(struct collective) collectives; /* in order of range, once analysed */
     ARRAY(struct metadata) metadata;
+    struct map metadata_rows; /* by key */
     struct run run;
 
     ARRAY(struct api_call) api_calls;
@@ -270,6 +271,7 @@ void model_free(struct model *model);
 uint32_t model_intern(struct model *model, struct text text);
 uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame);
 void model_set_metadata(struct model *model, struct text key, struct text json);
+bool model_has_metadata(const struct model *model, struct text key);
 void model_warn(struct model *model, const char *format, ...) __attribute__((format(printf, 2, 3)));
 bool model_grow_ranges(struct model *model);
 /* NULL if the model carries none of that name. */

@@ -13,6 +13,7 @@ struct table {
     const char *name;    /* its file's name without ".csv"; in static storage */
     struct buffer cells; /* valid UTF-8, each with a terminator */
     ARRAY(size_t) row_ends;
+    bool is_partial; /* a file of it was cut off or missing */
 };
 
 /* A failure to grow shows in `cells.failed`. */

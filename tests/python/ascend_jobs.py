@@ -166,6 +166,7 @@ class Job:
     def write(self, capture, layout=CURRENT, *, has_device=True, is_exported=False, **info):
         """Unless it `is_exported`, the export waits for the msprof of `install_msprof`."""
         capture = Path(capture)
+        info.setdefault("has_details", bool(self.framework.memory and self.framework.calls))
         write_info(capture, has_device=has_device, megahertz=self.megahertz, **info)
         write_framework(capture, self.framework, layout)
         (capture / "profiler_metadata.json").write_text('{"note": "a \\"test\\""}')

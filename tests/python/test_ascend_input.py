@@ -133,6 +133,8 @@ def test_no_cut_or_flipped_byte_crashes(pattern):
     [
         ("FRAMEWORK/torch.op_range", "has no torch.op_range; operators are missing"),
         ("FRAMEWORK/torch.python_tracer_hash", "names of Python calls are missing"),
+        ("FRAMEWORK/torch.python_tracer_func", "Python calls are missing"),
+        ("FRAMEWORK/torch.memory_usage", "the operators' memory events are missing"),
         ("profiler_info.json", "has no profiler_info.json"),
         ("PROF_*", "has no PROF_* folder; the device's data is missing"),
     ],
@@ -274,6 +276,68 @@ def test_the_database_stands_in_for_lost_tables_and_a_cut_off_timeline():
     after = row_counts(capture / OUTPUT)
     for name in ("operator_details.csv", "PYTORCH_API", "OP_MEMORY", "MEMORY_RECORD", "GC_RECORD"):
         assert after[name] == before[name]
+
+
+def cut_off(path):
+    """Inside a row, or inside an event."""
+    os.truncate(path, path.read_bytes().index(b",", path.stat().st_size // 2))
+
+
+def kernels_in(folder, *columns):
+    rows = read_table(folder / "kernel_details.csv")
+    return sorted([row[name] for name in ("Name", "Duration(us)", *columns)] for row in rows)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["msprof_1.json", *(f"{n}_1.csv" for n in ("op_summary", "operator_memory", "memory_record"))],
+)
+def test_canns_database_stands_in_for_what_is_cut_off_in_its_export(name):
+    capture = analysed_job()
+    whole = (capture / OUTPUT).rename("whole")
+    cut_off(only(capture.glob(f"PROF_*/*/{name}")))
+    assert f"{name} is cut off" in cli("analyse", capture, "-o", OURS).stderr
+    # The database also has the tasks that a collective is made of.
+    assert row_counts(OURS) | {"task_time.csv": 0} == row_counts(whole) | {"task_time.csv": 0}
+    assert_same_table(OURS, whole, "operator_details.csv")
+    assert kernels_in(OURS) == kernels_in(whole)
+    computing = [row for row in kernels_in(OURS, "Type", "Block Num") if "hcom" not in row[0]]
+    assert computing and all(row[2:] == [row[0][:9], "8"] for row in computing)
+
+
+def test_the_timeline_gives_the_kernels_that_a_cut_off_table_has_lost():
+    capture = analysed_job()
+    whole = (capture / OUTPUT).rename("whole")
+    remove(capture, "PROF_*/msprof_1.db")
+    summary = only(capture.glob("PROF_*/*/op_summary_1.csv"))
+    cut_off(summary)
+    assert "op_summary_1.csv is cut off" in cli("analyse", capture, "-o", OURS).stderr
+    assert kernels_in(OURS) == kernels_in(whole)
+    assert read_table(OURS / "kernel_details.csv")[0]["aic_mac_ratio"] == "0.25"
+    summary.unlink()
+    assert "has no op_summary_*.csv" in cli("analyse", capture, "-o", OURS).stderr
+    assert kernels_in(OURS) == kernels_in(whole)
+
+
+@pytest.mark.parametrize("name", ["kernel_details", "op_statistic", "task_time", "operator_memory"])
+def test_a_cut_off_table_of_the_results_is_made_whole(name):
+    capture = analysed_job()
+    before = row_counts(capture / OUTPUT)
+    remove(capture, "FRAMEWORK", "PROF_*", f"{OUTPUT}/op_summary.csv")
+    cut_off(capture / OUTPUT / f"{name}.csv")
+    assert f"{name}.csv is cut off" in cli("analyse", capture, "-o", OURS).stderr
+    assert row_counts(OURS)[f"{name}.csv"] == before[f"{name}.csv"]
+
+
+@pytest.mark.parametrize("name", ["msprof_1.json", "op_summary_1.csv"])
+def test_a_missing_slice_is_named_and_the_database_stands_in(name):
+    capture = analysed_job()
+    whole = (capture / OUTPUT).rename("whole")
+    path = only(capture.glob(f"PROF_*/*/{name}"))
+    path.write_text("[]" if path.suffix == ".json" else "".join(path.read_text().splitlines(1)[:2]))
+    path.rename(path.with_name(name.replace("_1.", "_slice_1_1.")))
+    assert "_slice_0_* is missing" in cli("analyse", capture, "-o", OURS).stderr
+    assert kernels_in(OURS) == kernels_in(whole)
 
 
 def test_partial_results_do_not_replace_our_whole_ones():

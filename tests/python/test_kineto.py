@@ -307,16 +307,39 @@ def test_a_graph_launch_fans_out_and_unlinked_kernels_are_kept():
     assert step_times(profile) == {1: [6, 5, 0, 10]}
 
 
-def test_many_graph_launches_take_no_quadratic_time():
-    """A scan for each launch would make ten billion comparisons."""
-    pair = json.dumps([launch(-1, -2, "cudaGraphLaunch"), kernel("gemm", -1, 1, -2)])[1:-1]
-    pair = pair.replace("-1", "%(at)d0").replace("-2", "%(at)d")
-    Path("trace.json").write_text(f"[{','.join(pair % {'at': n} for n in range(1, 100_001))}]")
+def load_many(*events, count=100_000, members=""):
+    """Repeats the events with -1 as ten times their number, and -2 as the number.
+
+    Going through all for each would make ten billion comparisons."""
+    group = json.dumps(events)[1:-1].replace("-1", "%(at)d0").replace("-2", "%(at)d")
+    repeated = ",".join(group % {"at": n} for n in range(1, count + 1))
+    Path("trace.json").write_text(f'{{"traceEvents": [{repeated}]{members}}}')
     began = time.process_time()
-    profile = opscope.load("trace.json")
+    profile = load_quietly("trace.json")
     assert time.process_time() - began < 5
+    return profile
+
+
+def test_many_graph_launches_take_no_quadratic_time():
+    profile = load_many(launch(-1, -2, "cudaGraphLaunch"), kernel("gemm", -1, 1, -2))
     assert losses(profile) == {}
     assert [row.count for row in profile.key_averages()] == [100_000, 100_000]
+
+
+def test_many_threads_with_one_correlation_id_take_no_quadratic_time():
+    profile = load_many(launch(-1, 7) | {"tid": -2}, *[kernel("gemm", -1, 1, 7)] * 4, count=50_000)
+    assert "unlinked_kernels" not in losses(profile)
+
+
+def test_launches_among_many_overlapping_ranges_take_no_quadratic_time():
+    overlapping = event("user_annotation", "wait", -1, 10**7)
+    profile = load_many(overlapping, launch(-1, -2), kernel("gemm", -1, 1, -2), count=150_000)
+    assert only(row for row in profile.key_averages() if row.key == "wait").device_time_total
+
+
+def test_many_members_take_no_quadratic_time():
+    members = "".join(f', "key{number}": {number}' for number in range(150_000))
+    assert load_many(launch(1, 1), count=1, members=members).key_averages()
 
 
 def test_kernels_that_overlap_on_one_stream():

@@ -13,7 +13,7 @@ import torch
 
 import opscope
 from kineto_events import load_quietly, losses, table_files
-from support import read_csv, read_json, real_profiles, slices
+from support import only, read_csv, read_json, real_profiles, slices
 
 KERNEL_TOTALS = {
     "nvprof/emit-nvtx/net.sql": (284, 8_270_633),
@@ -29,6 +29,7 @@ LARGE_TRACES = [
     *("format-2021/num_workers_0", "format-2021/num_workers_4", "format-early/resnet50"),
     *("graph-replay/capture", "nccl/a100"),
 ]
+RANKS = [f"eight-ranks/worker{rank}_*" for rank in range(8)]
 
 
 def kernel_totals(folder):
@@ -51,9 +52,9 @@ def test_kernel_totals_of_sqlite_files(name, tmp_path):
     assert kernel_totals(tmp_path / "tables") == KERNEL_TOTALS[name]
 
 
-@pytest.mark.parametrize("name", QUICK_TRACES + LARGE_TRACES)
+@pytest.mark.parametrize("name", QUICK_TRACES + LARGE_TRACES + RANKS)
 def test_traces_have_the_kernels_that_pythons_parser_finds(name, tmp_path):
-    path = real_profiles(f"kineto/{name}.json.gz")
+    path = only(real_profiles("kineto").glob(f"{name}.json.gz"))
     profile = load_quietly(path)
     assert_export_reads_back(profile, table_files(profile))
     kernels = [

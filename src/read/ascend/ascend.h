@@ -37,9 +37,12 @@ struct ascend {
     struct builder builder;
     const struct opscope_open_options *options;
     /* Each is NULL if the capture has none. */
-    char *home;           /* holds profiler_info.json and FRAMEWORK */
-    char *cann;           /* PROF_* */
-    char *results;        /* ASCEND_PROFILER_OUTPUT */
+    char *home;            /* holds profiler_info.json and FRAMEWORK */
+    char *cann;            /* PROF_* */
+    char *results;         /* ASCEND_PROFILER_OUTPUT */
+    char *database;        /* the sound one that our database starts from */
+    bool has_stored_tasks; /* they were read from it, and not from a timeline */
+    bool asked_for_memory, asked_for_calls;
     bool skips_framework; /* the results were asked for by name */
     struct ascend_clock clock;
     struct buffer scratch[2];
@@ -70,6 +73,9 @@ char *ascend_find_first(const char *folder, const char *prefix, const char *suff
 /* The slices of one of CANN's exported files. Of one that was exported again, the latest. */
 opscope_error *ascend_find_exported(const char *folder, const char *stem, const char *suffix,
                                     struct paths *found);
+/* Warns of a gap in their numbers, and then sets `has_gap`. */
+opscope_error *ascend_check_slices(struct ascend *capture, const struct paths *slices,
+                                   bool *has_gap);
 /* `object` points into `text`. */
 opscope_error *ascend_read_object(const char *path, struct buffer *text, struct json_value *object);
 /* Takes the rank from the end of a file's name, unless it is known. */
@@ -102,12 +108,17 @@ opscope_error *ascend_read_old_calls(struct ascend *capture, const char *path);
 /* trace_view.json, or the slices of CANN's timeline. `sides` are bits of enum ascend_side. */
 opscope_error *ascend_read_timeline(struct ascend *capture, const struct paths *files,
                                     unsigned sides);
+/* The timeline, or the database if only that is whole. Either may be absent. */
+opscope_error *ascend_read_events(struct ascend *capture, const struct paths *timeline,
+                                  const char *database, unsigned sides);
 bool ascend_is_timeline(const char *path);
 
 /* ascend_pytorch_profiler.db or CANN's msprof.db. Our database will start from it. */
 opscope_error *ascend_read_database(struct ascend *capture, const char *path, unsigned sides);
 opscope_error *ascend_read_database_memory(struct ascend *capture, const char *path,
                                            unsigned sides);
+/* Gives the timeline's kernels the shapes, types and counters that the database has for them. */
+opscope_error *ascend_describe_from_database(struct ascend *capture, const char *path);
 opscope_error *ascend_keep_database(struct ascend *capture, const char *path);
 bool ascend_is_database(const char *path);
 
@@ -125,6 +136,14 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides);
 /* For sides that came from a rawer source: takes what that has lost since the results were made. */
 opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sides);
 
+/* Takes the carried tables into the model's rows. One that is partial gives way to the database,
+ * or to what the events tell. */
+opscope_error *ascend_settle_tables(struct ascend *capture);
+/* The caller frees them. NULL if there is no memory, which the model then knows. */
+struct sort_key *ascend_kernels_by_start(struct model *model, size_t *count);
+/* The one of them that another file of the capture means, or NULL. */
+struct task *ascend_find_kernel(const struct model *model, const struct sort_key *kernels,
+                                size_t count, int64_t start, struct text name, int64_t stream);
 /* Fills in the tasks from the model's table of kernels, or makes them if there is no timeline. */
 void ascend_join_kernels(struct ascend *capture);
 void ascend_take_step_times(struct ascend *capture, const struct table *table,
@@ -139,6 +158,7 @@ static inline enum ascend_side ascend_side_of(unsigned component) {
                                                                                  : SIDE_HOST;
 }
 
+unsigned ascend_sides_with_memory_rows(const struct model *model);
 /* Keeps the row if its component is on one of the `sides`. */
 void ascend_add_usage(struct model *model, struct text component, struct usage_row usage,
                       unsigned sides);

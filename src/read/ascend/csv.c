@@ -139,6 +139,7 @@ static opscope_error *read_rows(struct sheet *sheet, const char *path, struct te
     struct table *table = sheet->table;
     const struct csv_reader *reader = &sheet->reader;
     read_header(sheet);
+    table->is_partial |= sheet->width < 2;
     if (sheet->width < 2)
         return error_new(EBADMSG, "%s %s", path,
                          sheet->width ? "does not start with its row of headers" : "is empty");
@@ -154,6 +155,7 @@ static opscope_error *read_rows(struct sheet *sheet, const char *path, struct te
             table_end_row(table);
         else
             table->cells.length = before;
+        table->is_partial |= is_cut_off;
         if (is_cut_off)
             return error_new(EBADMSG, "%s is cut off after %zu rows", path,
                              table->row_ends.count - 1);
@@ -173,6 +175,7 @@ opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct 
                           .table = table,
                           .cell = &capture->scratch[0],
                           .digits = &capture->scratch[1]};
+    table->is_partial |= error != NULL;
     if (!error)
         error = read_rows(&sheet, path, buffer_text(&text));
     capture->model->out_of_memory |= table->cells.failed || capture->scratch[0].failed;

@@ -162,6 +162,8 @@ opscope_error *ascend_keep_database(struct ascend *capture, const char *path) {
     opscope_error *error = database_close(&database);
     if (!error && (capture->model->database = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         error = error_system(errno, "cannot read %s", path);
+    if (!error && !(capture->database = strdup(path)))
+        error = error_no_memory();
     return ascend_tolerate(capture, error,
                            "CANN's own tables are not carried into the new database");
 }
@@ -216,13 +218,26 @@ opscope_error *ascend_read_database_memory(struct ascend *capture, const char *p
                                      .database = database_open(path),
                                      .sides = sides};
     if (has_table(&reader, "OP_MEMORY") || has_table(&reader, "MEMORY_RECORD") ||
-        has_table(&reader, "NPU_MEM")) {
+        has_table(&reader, "NPU_OP_MEM") || has_table(&reader, "NPU_MEM") ||
+        has_table(&reader, "NPU_MODULE_MEM")) {
         read_strings(&reader);
         database_read_memory(&reader);
     }
     map_free(&reader.strings);
     return ascend_tolerate(capture, database_close(&reader.database),
                            "its memory tables are missing");
+}
+
+opscope_error *ascend_describe_from_database(struct ascend *capture, const char *path) {
+    struct database_reader reader = {
+        .capture = capture, .model = capture->model, .database = database_open(path)};
+    if (has_table(&reader, "COMPUTE_TASK_INFO") && has_table(&reader, "TASK")) {
+        read_strings(&reader);
+        database_describe_tasks(&reader);
+    }
+    map_free(&reader.strings);
+    return ascend_tolerate(capture, database_close(&reader.database),
+                           "kernels' shapes and counters are missing");
 }
 
 bool ascend_is_database(const char *path) {

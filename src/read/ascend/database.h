@@ -36,6 +36,8 @@ static inline const char *column_or(struct database_reader *reader, const char *
 }
 
 void database_read_tasks(struct database_reader *reader);
+/* For tasks that a timeline has given. */
+void database_describe_tasks(struct database_reader *reader);
 void database_read_memory(struct database_reader *reader);
 
 #endif

@@ -152,7 +152,8 @@ void database_read_memory(struct database_reader *reader) {
         read_engine_events(reader);
     if (wants_device && has_table(reader, "NPU_MEM"))
         read_process_usage(reader);
+    const struct table *modules = model_table(reader->model, "npu_module_mem");
     if (wants_device && has_table(reader, "NPU_MODULE_MEM") && has_table(reader, "ENUM_MODULE") &&
-        !model_table(reader->model, "npu_module_mem"))
+        (!modules || modules->is_partial))
         read_module_usage(reader);
 }

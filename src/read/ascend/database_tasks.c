@@ -167,12 +167,48 @@ static void read_collectives(struct database_reader *reader) {
     }
 }
 
-void database_read_tasks(struct database_reader *reader) {
+static struct descriptions descriptions_of(struct database_reader *reader) {
     struct descriptions descriptions = {0};
     if (has_table(reader, "COMPUTE_TASK_INFO"))
         read_descriptions(reader, &descriptions);
     if (has_table(reader, "TASK_PMU_INFO") && !reader->model->counter_names.count)
         read_counters(reader, &descriptions);
+    return descriptions;
+}
+
+static void describe(struct model *model, struct task *task, const struct task *description) {
+    struct task_detail detail = *model_detail(model, description);
+    const struct task_detail *known = model_detail(model, task);
+    detail.core = known->core ? known->core : detail.core;
+    detail.model = known->model;
+    detail.context = known->context;
+    task->detail = model_add_detail(model, &detail);
+    task->counters = description->counters;
+}
+
+void database_describe_tasks(struct database_reader *reader) {
+    struct model *model = reader->model;
+    struct descriptions descriptions = descriptions_of(reader);
+    size_t count = 0;
+    struct sort_key *kernels = ascend_kernels_by_start(model, &count);
+    FOR_EACH_ROW (row, &reader->database, "SELECT startNs, globalTaskId, streamId FROM TASK") {
+        uint32_t described = map_get(&descriptions.rows, (uint64_t)sqlite3_column_int64(row, 1), 0);
+        if (described == NO_ROW || model->out_of_memory)
+            continue;
+        const struct task *description = &descriptions.tasks.items[described];
+        struct task *task =
+            ascend_find_kernel(model, kernels, count, sqlite3_column_int64(row, 0),
+                               model_text(model, description->name), sqlite3_column_int64(row, 2));
+        if (task)
+            describe(model, task, description);
+    }
+    free(kernels);
+    map_free(&descriptions.rows);
+    free(descriptions.tasks.items);
+}
+
+void database_read_tasks(struct database_reader *reader) {
+    struct descriptions descriptions = descriptions_of(reader);
     if (has_table(reader, "TASK") && !reader->model->out_of_memory)
         read_stream_tasks(reader, &descriptions);
     if (has_table(reader, "COMMUNICATION_OP"))

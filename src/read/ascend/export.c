@@ -34,17 +34,21 @@ static void free_export(struct export *export) {
 
 static opscope_error *read_found(struct ascend *capture, const char *cann,
                                  const struct export *export) {
-    if (export->timeline.count) {
-        RETURN_IF_ERROR(ascend_read_timeline(capture, &export->timeline, SIDE_DEVICE));
-        RETURN_IF_ERROR(export->database ? ascend_keep_database(capture, export->database) : NULL);
-    } else if (export->database) {
-        RETURN_IF_ERROR(ascend_read_database(capture, export->database, SIDE_DEVICE));
-    } else {
-        model_warn(capture->model, "%s has no msprof_*.json; kernels are not linked to operators",
+    struct model *model = capture->model;
+    RETURN_IF_ERROR(ascend_read_events(capture, &export->timeline, export->database, SIDE_DEVICE));
+    if (!export->timeline.count && !export->database)
+        model_warn(model, "%s has no msprof_*.json; kernels are not linked to operators",
                    export->folder);
+    for (size_t row = 0; !export->summary.count && !export->database && row < model->tasks.count;
+         row++) {
+        if (model->tasks.items[row].kind == TASK_COMPUTE) {
+            model_warn(model,
+                       "%s has no op_summary_*.csv; kernels' shapes and counters are missing",
+                       export->folder);
+            break;
+        }
     }
-    if (export->timeline.count || !export->database)
-        RETURN_IF_ERROR(ascend_read_exported_tables(capture, export->folder));
+    RETURN_IF_ERROR(ascend_read_exported_tables(capture, export->folder));
     char *analysis = ascend_find_first(cann, "analyze", "");
     opscope_error *error = ascend_read_communication(capture, analysis, false);
     free(analysis);

@@ -60,3 +60,18 @@ opscope_error *ascend_find_exported(const char *folder, const char *stem, const 
     paths_free(&all);
     return error;
 }
+
+opscope_error *ascend_check_slices(struct ascend *capture, const struct paths *slices,
+                                   bool *has_gap) {
+    for (size_t at = 0; at < slices->count; at++) {
+        const char *path = slices->items[at], *slice = strstr(path_name(path), "_slice_");
+        if (!slice || strtoull(slice + strlen("_slice_"), NULL, 10) <= at)
+            continue;
+        *has_gap = true;
+        return ascend_tolerate(
+            capture,
+            error_new(ENOENT, "%.*s_slice_%zu_* is missing", (int)(slice - path), path, at),
+            "its rows are lost, unless a database has them");
+    }
+    return NULL;
+}

@@ -24,7 +24,8 @@ static bool mentions(struct json_value value, const char *word) {
     return value.kind && memmem(value.raw.bytes, value.raw.length, word, strlen(word));
 }
 
-static void take_options(struct model *model, struct json_value config) {
+static void take_options(struct ascend *capture, struct json_value config) {
+    struct model *model = capture->model;
     static const char *const levels[] = {[LEVEL_NONE] = "Level_none",
                                          [LEVEL_0] = "Level0",
                                          [LEVEL_1] = "Level1",
@@ -38,6 +39,9 @@ static void take_options(struct model *model, struct json_value config) {
     model->run.exports = (mentions(exports, "text") ? OPSCOPE_TABLES_TEXT : 0) |
                          (mentions(exports, "db") ? OPSCOPE_TABLES_DATABASE : 0);
     model->run.wants_device = mentions(json_get(common, "activities"), "NPU");
+    capture->asked_for_memory = is_true(json_get(common, "profile_memory"));
+    capture->asked_for_calls =
+        is_true(json_get(common, "with_stack")) || is_true(json_get(common, "with_modules"));
 }
 
 static void take_clock(struct ascend_clock *clock, struct json_value info) {
@@ -71,7 +75,7 @@ static opscope_error *read_profiler_info(struct ascend *capture, struct buffer *
         return NULL;
     struct json_value info;
     opscope_error *error = ascend_read_object(path, text, &info);
-    take_options(capture->model, json_get(info, "config"));
+    take_options(capture, json_get(info, "config"));
     take_clock(&capture->clock, info);
     json_integer(json_get(info, "rank_id"), &capture->model->run.rank);
     ascend_take_rank(capture->model, path);

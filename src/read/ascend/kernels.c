@@ -78,39 +78,51 @@ static void describe(struct join *join, struct task *task) {
                    ascend_known_text(model, row_cell(&join->row, join->counters.items[at])));
 }
 
-static bool has_row_name(const struct join *join, size_t kernel) {
-    const struct model *model = join->capture->model;
-    return text_equals(model_text(model, model->tasks.items[join->kernels[kernel].row].name),
-                       row_cell(&join->row, join->name));
+struct sort_key *ascend_kernels_by_start(struct model *model, size_t *count) {
+    struct sort_key *kernels = array_new(model->tasks.count, sizeof *kernels);
+    *count = 0;
+    for (uint32_t row = 0; kernels && row < model->tasks.count; row++)
+        if (task_is_kernel(&model->tasks.items[row]))
+            kernels[(*count)++] = (struct sort_key){model->tasks.items[row].start, row, 0};
+    if (kernels && sort_keys(kernels, *count))
+        return kernels;
+    model->out_of_memory = true;
+    free(kernels);
+    return NULL;
 }
 
-/* Kernels of one name may start together on several streams. */
-static bool is_on_row_stream(const struct join *join, size_t kernel) {
-    const struct model *model = join->capture->model;
-    const struct task *task = &model->tasks.items[join->kernels[kernel].row];
-    return model->tracks.items[task->track].stream == row_scaled(&join->row, "Stream ID", 0);
-}
-
-/* The two files round differently. Where a spreadsheet has cut the digits, the order must do. */
-static struct task *find_task(const struct join *join) {
+/* The files round differently, and kernels of one name may start together on several streams. */
+struct task *ascend_find_kernel(const struct model *model, const struct sort_key *kernels,
+                                size_t count, int64_t start, struct text name, int64_t stream) {
     enum {
-        ROUNDING_NS = 250
+        ROUNDING_NS = 250,
+        MOST_AT_ONCE = 4096, /* keeps a file whose times are all equal from taking quadratic time */
     };
-    struct task *tasks = join->capture->model->tasks.items;
     struct task *found = NULL;
+    size_t first = sort_count_up_to(kernels, count, start - ROUNDING_NS - 1);
+    for (size_t at = first;
+         at < count && at < first + MOST_AT_ONCE && kernels[at].key <= start + ROUNDING_NS; at++) {
+        struct task *task = &model->tasks.items[kernels[at].row];
+        if (text_equals(model_text(model, task->name), name) &&
+            (!found || model->tracks.items[task->track].stream == stream))
+            found = task;
+    }
+    return found;
+}
+
+/* Where a spreadsheet has cut the digits of the start, the order must do. */
+static struct task *find_task(const struct join *join) {
+    const struct model *model = join->capture->model;
+    struct text name = row_cell(&join->row, join->name);
     int64_t start;
-    if (number_read_microseconds(row_cell(&join->row, join->start), &start))
-        for (size_t at =
-                 sort_count_up_to(join->kernels, join->kernel_count, start - ROUNDING_NS - 1);
-             at < join->kernel_count && join->kernels[at].key <= start + ROUNDING_NS; at++)
-            if (has_row_name(join, at) && (!found || is_on_row_stream(join, at)))
-                found = &tasks[join->kernels[at].row];
-    if (found)
+    struct task *found = number_read_microseconds(row_cell(&join->row, join->start), &start)
+                             ? ascend_find_kernel(model, join->kernels, join->kernel_count, start,
+                                                  name, row_scaled(&join->row, "Stream ID", 0))
+                             : NULL;
+    if (found || join->row.table->row_ends.count - 1 != join->kernel_count)
         return found;
-    size_t place = join->row.index - 1;
-    return join->row.table->row_ends.count - 1 == join->kernel_count && has_row_name(join, place)
-               ? &tasks[join->kernels[place].row]
-               : NULL;
+    found = &model->tasks.items[join->kernels[join->row.index - 1].row];
+    return text_equals(model_text(model, found->name), name) ? found : NULL;
 }
 
 static uint32_t find_step(struct model *model, int64_t number) {
@@ -180,7 +192,7 @@ static void copy_row(struct join *join, const struct task *task, struct table *c
 
 static void join_rows(struct join *join) {
     struct model *model = join->capture->model;
-    struct table copy = {.name = join->row.table->name};
+    struct table copy = {.name = join->row.table->name, .is_partial = join->row.table->is_partial};
     bool has_tasks = join->kernel_count > 0, needs_copy = false;
     while (!needs_copy && row_next(&join->row))
         needs_copy = !text_ends_with(row_cell(&join->row, join->start), "\t");
@@ -206,16 +218,9 @@ void ascend_join_kernels(struct ascend *capture) {
     struct join join = {.capture = capture, .row.table = details ? details : summary};
     if (!join.row.table)
         return;
-    join.kernels = array_new(model->tasks.count, sizeof *join.kernels);
-    for (uint32_t row = 0; join.kernels && row < model->tasks.count; row++)
-        if (task_is_kernel(&model->tasks.items[row]))
-            join.kernels[join.kernel_count++] =
-                (struct sort_key){model->tasks.items[row].start, row, 0};
-    if (join.kernels && sort_keys(join.kernels, join.kernel_count)) {
+    if ((join.kernels = ascend_kernels_by_start(model, &join.kernel_count))) {
         find_columns(&join);
         join_rows(&join);
-    } else {
-        model->out_of_memory = true;
     }
     free(join.kernels);
     free(join.counters.items);

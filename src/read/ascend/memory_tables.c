@@ -130,10 +130,25 @@ void ascend_take_cann_memory(struct ascend *capture) {
         convert_module_memory(capture, modules);
 }
 
+unsigned ascend_sides_with_memory_rows(const struct model *model) {
+    unsigned found = model->memory.count ? SIDE_HOST : 0;
+    for (size_t row = 0; row < model->blocks.count; row++)
+        found |=
+            text_starts_with(model_text(model, model->blocks.items[row].name), GRAPH_ENGINE_PREFIX)
+                ? SIDE_DEVICE
+                : SIDE_HOST;
+    for (size_t row = 0; row < model->usage.count; row++)
+        found |= ascend_side_of(model->usage.items[row].component);
+    return found;
+}
+
 void ascend_take_result_memory(struct ascend *capture, const struct table *blocks,
                                const struct table *usage, unsigned sides) {
     /* A database may have given the same rows already. */
     struct model *model = capture->model;
+    static const struct table none;
+    blocks = blocks->is_partial && model->blocks.count >= blocks->row_ends.count ? &none : blocks;
+    usage = usage->is_partial && model->usage.count >= usage->row_ends.count ? &none : usage;
     size_t kept = 0;
     for (size_t row = 0; row < model->blocks.count; row++)
         if (!blocks->row_ends.count ||

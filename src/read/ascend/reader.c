@@ -153,6 +153,25 @@ static bool lacks_queue(struct model *model) {
     return model->ranges.count && has_launches && !is_linked;
 }
 
+/* torch_npu writes these files only if there were events, so their absence is no proof of damage.
+ * Collections are mostly too short to be recorded at all. */
+static void name_absent_files(struct ascend *capture) {
+    struct model *model = capture->model;
+    if (capture->asked_for_memory && !(ascend_sides_with_memory_rows(model) & SIDE_HOST) &&
+        !folder_has(capture->home, "FRAMEWORK/torch.memory_usage"))
+        model_warn(model,
+                   "%s has no FRAMEWORK/torch.memory_usage, though profile_memory was on; the "
+                   "operators' memory events are missing",
+                   capture->home);
+    if (capture->asked_for_calls &&
+        !folder_has(capture->home, "FRAMEWORK/torch.python_tracer_func") &&
+        !folder_has(capture->home, "FRAMEWORK/torch.python_func_call"))
+        model_warn(model,
+                   "%s has no FRAMEWORK/torch.python_tracer_func, though with_stack or "
+                   "with_modules was on; Python calls are missing",
+                   capture->home);
+}
+
 static opscope_error *read_folder(struct ascend *capture, const char *path,
                                   const struct opscope_source *source) {
     struct model *model = capture->model;
@@ -184,6 +203,8 @@ static opscope_error *read_folder(struct ascend *capture, const char *path,
             capture, (has_host && !is_own ? SIDE_HOST : 0) |
                          (has_device && capture->cann ? SIDE_DEVICE : 0)));
     }
+    if (has_host && !is_own)
+        name_absent_files(capture);
     if (has_host && !is_own && lacks_queue(model))
         RETURN_IF_ERROR(ascend_tolerate(
             capture, error_new(ENOENT, "%s has no queue events in FRAMEWORK/torch.op_mark", path),
@@ -222,6 +243,7 @@ void ascend_finish(struct ascend *capture) {
     free(capture->home);
     free(capture->cann);
     free(capture->results);
+    free(capture->database);
     buffer_free(&capture->scratch[0]);
     buffer_free(&capture->scratch[1]);
     free_parsed(&capture->inputs);
@@ -244,8 +266,7 @@ static opscope_error *read_ascend(const struct opscope_source *source,
     if (!error && !model->out_of_memory) {
         model->run.has_vendor_ranges = model->ranges.count > capture.builder.first_range;
         builder_number_threads(&capture.builder);
-        ascend_join_kernels(&capture);
-        ascend_take_cann_memory(&capture);
+        error = ascend_settle_tables(&capture);
     }
     if (!error && is_empty(model)) {
         error = capture.first_damage

@@ -9,58 +9,34 @@ static char *find_database(const struct ascend *capture) {
     return ascend_find_first(capture->results, "ascend_pytorch_profiler", ".db");
 }
 
-/* Only a plain array can be judged by its end. */
-static bool is_cut_off(const char *timeline) {
-    char first = 0, end[64];
-    int fd = open(timeline, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    off_t size = lseek(fd, 0, SEEK_END),
-          from = size > (off_t)sizeof end ? size - (off_t)sizeof end : 0;
-    ssize_t length =
-        file_read_at(fd, &first, 1, 0) == 1 ? file_read_at(fd, end, sizeof end, (uint64_t)from) : 0;
-    close(fd);
-    while (length > 0 && (uint8_t)end[length - 1] <= ' ')
-        length--;
-    return size == 0 || (first == '[' && (length <= 0 || end[length - 1] != ']'));
-}
-
-static opscope_error *read_events(struct ascend *capture, char *view, const char *database,
-                                  unsigned sides) {
-    if (view && database && is_cut_off(view) && ascend_is_database(database)) {
-        RETURN_IF_ERROR(ascend_tolerate(capture, error_new(EBADMSG, "%s is cut off", view),
-                                        "the events are taken from the database"));
-        view = NULL;
-    }
-    if (!view)
-        return database ? ascend_read_database(capture, database, sides) : NULL;
-    RETURN_IF_ERROR(ascend_read_timeline(capture, &(struct paths){&view, 1, 1}, sides));
-    return database && sides & SIDE_DEVICE ? ascend_keep_database(capture, database) : NULL;
-}
-
-/* The sides of which the model has no memory rows. */
 static unsigned sides_without_memory(const struct model *model) {
-    unsigned found = model->memory.count ? SIDE_HOST : 0;
+    unsigned found = ascend_sides_with_memory_rows(model);
     if (model_table(model, "operator_memory") || model_table(model, "memory_record") ||
         model_table(model, "npu_mem"))
         found |= SIDE_DEVICE;
-    for (size_t row = 0; row < model->blocks.count; row++)
-        found |=
-            text_starts_with(model_text(model, model->blocks.items[row].name), GRAPH_ENGINE_PREFIX)
-                ? SIDE_DEVICE
-                : SIDE_HOST;
-    for (size_t row = 0; row < model->usage.count; row++)
-        found |= ascend_side_of(model->usage.items[row].component);
     return ~found & (SIDE_HOST | SIDE_DEVICE);
 }
 
-/* The timeline has no memory, so where a table of it is gone, the database has the only copy. */
+/* Every writer of these files ends its last row. */
+static bool has_whole_table(const struct ascend *capture, const char *name) {
+    char last = 0, *path = path_join(capture->results, name);
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    free(path);
+    if (fd < 0)
+        return false;
+    off_t size = lseek(fd, 0, SEEK_END);
+    bool has_end = size > 0 && file_read_at(fd, &last, 1, (uint64_t)size - 1) == 1 && last == '\n';
+    close(fd);
+    return has_end;
+}
+
+/* The timeline has no memory, so where a table of it is lost, the database has the only copy. */
 static opscope_error *read_stored_memory(struct ascend *capture, const char *database,
                                          unsigned sides) {
     struct model *model = capture->model;
     size_t blocks = model->blocks.count, usage = model->usage.count;
-    bool has_blocks = folder_has(capture->results, "operator_memory.csv"),
-         has_usage = folder_has(capture->results, "memory_record.csv");
+    bool has_blocks = has_whole_table(capture, "operator_memory.csv"),
+         has_usage = has_whole_table(capture, "memory_record.csv");
     if (!sides || !database || (has_blocks && has_usage) || !ascend_is_database(database))
         return NULL;
     opscope_error *error = ascend_read_database_memory(capture, database, sides);
@@ -73,7 +49,8 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
     struct model *model = capture->model;
     char *database = find_database(capture);
     char *view = ascend_find_first(capture->results, "trace_view.json", "");
-    opscope_error *error = read_events(capture, view, database, sides);
+    opscope_error *error =
+        ascend_read_events(capture, &(struct paths){&view, view != NULL, 1}, database, sides);
     if (!error && view)
         error = read_stored_memory(capture, database, sides & sides_without_memory(model));
     model->run.has_only_tables = !model->ranges.count && !model->tasks.count &&

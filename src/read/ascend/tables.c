@@ -33,9 +33,14 @@ static opscope_error *carry_exported(struct ascend *capture, const char *folder,
                                      const char *name) {
     struct paths files = {0};
     struct table table = {.name = name};
-    opscope_error *error =
-        read_files(capture, &files, ascend_find_exported(folder, stem, ".csv", &files), &table);
-    keep_if_filled(capture->model, &table);
+    opscope_error *error = ascend_find_exported(folder, stem, ".csv", &files);
+    if (!error)
+        error = ascend_check_slices(capture, &files, &table.is_partial);
+    error = read_files(capture, &files, error, &table);
+    if (table.is_partial && model_table(capture->model, name))
+        table_free(&table); /* the database has given it */
+    else
+        keep_if_filled(capture->model, &table);
     return error;
 }
 
@@ -134,8 +139,9 @@ opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides)
         RETURN_IF_ERROR(carry_result(capture, copied_tables[at]));
     if (sides & SIDE_DEVICE)
         RETURN_IF_ERROR(ascend_read_system_tables(capture));
+    const struct table *summary = model_table(capture->model, "op_summary");
     if (sides & SIDE_DEVICE &&
-        (!model_table(capture->model, "op_summary") || capture->model->run.has_only_tables))
+        (!summary || summary->is_partial || capture->model->run.has_only_tables))
         RETURN_IF_ERROR(carry_result(capture, "kernel_details"));
     if (!capture->model->ranges.count)
         RETURN_IF_ERROR(carry_result(capture, "operator_details"));

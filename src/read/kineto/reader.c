@@ -100,10 +100,8 @@ static opscope_error *visit_event(void *context, const struct chrome_event *even
 
 /* What an earlier source says stands. */
 static void offer_metadata(struct model *model, struct text key, struct text json) {
-    for (size_t at = 0; at < model->metadata.count; at++)
-        if (text_equals(model_text(model, model->metadata.items[at].key), key))
-            return;
-    model_set_metadata(model, key, json);
+    if (!model_has_metadata(model, key))
+        model_set_metadata(model, key, json);
 }
 
 /* What was lost before an export stays lost. The other counters are found again. */
