@@ -3,6 +3,7 @@
 #ifndef MODEL_COUNTERS_H
 #define MODEL_COUNTERS_H
 
+#include "base/put.h"
 #include "model/model.h"
 
 #define COUNTER_IS_NUMBER 0x80000000U
@@ -10,25 +11,13 @@
 #define COUNTER_LIMIT 0x40000000U
 
 enum {
-    COUNTER_ROOM = 16 /* for a number's text */
+    COUNTER_ROOM = NUMBER_ROOM /* for a number's text */
 };
 
 /* Prints a value that is a number, with at least one decimal if it has any. Returns its end. */
-static inline char *counter_print(uint32_t value, char *to) {
+PUT_INLINE char *counter_print(uint32_t value, char *to) {
     uint32_t number = value % COUNTER_LIMIT;
-    bool has_decimals = value & COUNTER_HAS_DECIMALS;
-    uint32_t whole = has_decimals ? number / 1000 : number, rest = number - whole * 1000;
-    char *end = to + 1 + (whole >= 10);
-    for (uint32_t higher = whole / 100; higher; higher /= 10)
-        end++;
-    for (char *digit = end; digit > to; whole /= 10)
-        *--digit = (char)('0' + whole % 10);
-    if (!has_decimals)
-        return end;
-    const char decimals[] = {'.', (char)('0' + rest / 100), (char)('0' + rest / 10 % 10),
-                             (char)('0' + rest % 10)};
-    memcpy(end, decimals, sizeof decimals);
-    return end + sizeof decimals - (rest % 10 == 0) - (rest % 100 == 0);
+    return value & COUNTER_HAS_DECIMALS ? put_thousandths(to, number) : put_unsigned(to, number);
 }
 
 /* The task's value in that column. Empty if it has none. */

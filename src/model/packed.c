@@ -1,5 +1,6 @@
 #include "model/packed.h"
 
+#include "base/put.h"
 #include "base/varint.h"
 
 enum {
@@ -65,14 +66,6 @@ uint32_t packed_add(struct packed *store, struct text json) {
     return id;
 }
 
-static void add_number(struct buffer *out, uint64_t value) {
-    char digits[MAX_DIGITS], *first = digits + MAX_DIGITS;
-    do
-        *--first = (char)('0' + value % 10);
-    while (value /= 10);
-    buffer_add(out, first, (size_t)(digits + MAX_DIGITS - first));
-}
-
 void packed_get(const struct packed *store, uint32_t id, struct buffer *out) {
     if (!id)
         return;
@@ -85,8 +78,9 @@ void packed_get(const struct packed *store, uint32_t id, struct buffer *out) {
         size_t length = (size_t)(hole - rest.bytes);
         uint64_t value;
         entry = varint_get(entry, &value);
-        buffer_add(out, rest.bytes, length);
-        add_number(out, value);
+        char *to = buffer_room(out, length + NUMBER_ROOM);
+        if (to)
+            put_finish(out, put_unsigned(put_text(to, (struct text){rest.bytes, length}), value));
         rest = (struct text){hole + 1, rest.length - length - 1};
     }
     buffer_add_text(out, rest);

@@ -1,11 +1,15 @@
 #include "write/device_view.h"
 
+#include "base/put.h"
 #include "codec/json.h"
 #include "model/cann_codes.h"
 #include "write/kernels.h"
 
+#include <stdlib.h>
+
 enum {
-    HOST_DEVICE = 31
+    HOST_DEVICE = 31,
+    ROW_ROOM = 1024, /* for all of a row but the model's texts */
 };
 
 struct place {
@@ -40,32 +44,47 @@ static struct place place_on_host(const struct model *model, uint32_t thread, en
                           model->threads.items[thread].tid};
 }
 
-static inline void add_place(const struct timeline *timeline, struct buffer *out,
-                             struct place place, int64_t time) {
-    buffer_add_string(out, ",\"pid\":");
-    number_add_unsigned(out, place.pid);
-    buffer_add_string(out, ",\"tid\":");
-    number_add_unsigned(out, place.tid);
-    timeline_add_time(timeline, out, time);
+PUT_INLINE char *put_place(char *to, struct place place) {
+    to = put_unsigned(put_string(to, ",\"pid\":"), place.pid);
+    return put_unsigned(put_string(to, ",\"tid\":"), place.tid);
 }
 
-/* Follows the slice's name, and leaves it open inside its "args". */
-static inline void add_span(const struct timeline *timeline, struct buffer *out, struct place place,
-                            int64_t start, int64_t end) {
-    add_place(timeline, out, place, start);
-    buffer_add_string(out, ",\"dur\":");
-    number_add_microseconds(out, end - start);
-    buffer_add_string(out, ",\"args\":{");
+static struct written_place write_place(struct place place) {
+    struct written_place written = {0};
+    written.length = (uint8_t)(put_place(written.bytes, place) - written.bytes);
+    return written;
 }
 
-static void open_slice(struct buffer *out) {
-    buffer_add_string(out, ",\n{\"ph\":\"X\",\"name\":");
+/* A copy of fixed size is faster than one of the right size. */
+PUT_INLINE char *put_written_place(char *to, const struct written_place *place) {
+    return (char *)memcpy(to, place->bytes, sizeof place->bytes) + place->length;
 }
 
-static inline void add_number(struct buffer *out, const char *key, int64_t value) {
-    buffer_add_string(out, key);
-    number_add_integer(out, value);
+static const struct written_place *written_place_of(const struct device_view *view,
+                                                    const struct task *task) {
+    return &view->tracks[task->track][task->kind == TASK_COMMUNICATION];
 }
+
+PUT_INLINE char *put_time(char *to, int64_t time) {
+    return put_string(put_microseconds(put_string(to, ",\"ts\":\""), time), "\"");
+}
+
+/* Follows the slice's place, and leaves it open inside its "args". */
+PUT_INLINE char *put_span(char *to, int64_t start, int64_t end) {
+    to = put_duration(put_string(put_time(to, start), ",\"dur\":"), end - start);
+    return put_string(to, ",\"args\":{");
+}
+
+PUT_INLINE char *put_member(char *to, const char *key, int64_t value) {
+    return put_integer(put_string(to, key), value);
+}
+
+/* For a word of our own, which needs no escapes. */
+PUT_INLINE char *put_quoted(char *to, struct text word) {
+    return put_string(put_text(put_string(to, "\""), word), "\"");
+}
+
+#define SLICE ",\n{\"ph\":\"X\",\"name\":"
 
 static void add_known(const struct model *model, struct buffer *out, const char *key,
                       uint32_t text) {
@@ -80,8 +99,8 @@ static void add_known(const struct model *model, struct buffer *out, const char 
         json_add_string(out, plain);
 }
 
-void device_view_render_detail(const struct model *model, uint32_t id, struct buffer *scratch,
-                               struct buffer *out) {
+static void render_detail(const struct model *model, uint32_t id, struct buffer *scratch,
+                          struct buffer *out) {
     const struct task_detail *detail = model_detail(model, &(struct task){.detail = id});
     add_known(model, out, ",\"Subtask Id\":", detail->context);
     add_known(model, out, ",\"Model Id\":", detail->model);
@@ -95,13 +114,27 @@ void device_view_render_detail(const struct model *model, uint32_t id, struct bu
     add_known(model, out, ",\"count\":", detail->elements);
 }
 
-/* `text` is an id, or 0 for `otherwise`. */
-static void add_text(const struct timeline *timeline, struct buffer *out, uint32_t text,
-                     struct text otherwise) {
-    if (text)
-        buffer_add_text(out, timeline->texts.by_id[text]);
-    else
-        json_add_string(out, otherwise);
+bool device_view_prepare(struct device_view *view) {
+    const struct model *model = view->timeline.model;
+    view->threads = array_new(model->threads.count, sizeof *view->threads);
+    view->tracks = array_new(model->tracks.count, sizeof *view->tracks);
+    if (!view->threads || !view->tracks)
+        return false;
+    for (uint32_t row = 0; row < model->threads.count; row++)
+        view->threads[row] = write_place(place_on_host(model, row, LANE_API));
+    for (size_t row = 0; row < model->tracks.count; row++) {
+        const struct track *track = &model->tracks.items[row];
+        view->tracks[row][0] = write_place(place_on_track(model, track, LANE_HARDWARE));
+        view->tracks[row][1] = write_place(place_on_track(model, track, LANE_COMMUNICATION));
+    }
+    size_t details = model->run.has_vendor_timeline ? 0 : model->task_details.texts.count;
+    return rendered_make(&view->details, model, details, NULL, render_detail);
+}
+
+void device_view_free(struct device_view *view) {
+    free(view->threads);
+    free(view->tracks);
+    rendered_free(&view->details);
 }
 
 /* Those of other formats are not in the words of this timeline. Returns whether there are any. */
@@ -117,40 +150,48 @@ static bool draws_api_calls(const struct model *model) {
     return model->run.level != LEVEL_0;
 }
 
+PUT_INLINE char *put_api_prefix(char *to, struct text level) {
+    return text_is(level, "acl")             ? put_string(to, "\"AscendCL@")
+           : text_is(level, "node")          ? put_string(to, "\"Node@")
+           : text_is(level, "model")         ? put_string(to, "\"Model@")
+           : text_is(level, "communication") ? put_string(to, "\"Communication@")
+                                             : put_string(to, "\"Runtime@");
+}
+
 void device_view_add_api_call(const void *context, size_t row, struct buffer *out) {
-    const struct timeline *timeline = context;
-    const struct model *model = timeline->model;
+    const struct device_view *view = context;
+    const struct model *model = view->timeline.model;
     const struct api_call *call = &model->api_calls.items[row];
     if (!kernels_is_library_call(call) || !draws_api_calls(model))
         return;
-    struct text level = kernels_api_level(model, call), name = timeline->texts.by_id[call->name];
-    open_slice(out);
-    buffer_add_string(out, text_is(level, "acl")             ? "\"AscendCL@"
-                           : text_is(level, "node")          ? "\"Node@"
-                           : text_is(level, "model")         ? "\"Model@"
-                           : text_is(level, "communication") ? "\"Communication@"
-                                                             : "\"Runtime@");
-    buffer_add_text(out, text_after(name, 1));
-    add_span(timeline, out, place_on_host(model, call->thread, LANE_API), call->start, call->end);
-    add_number(out, "\"Thread Id\":", model->threads.items[call->thread].tid);
-    buffer_add_string(out, ",\"level\":");
-    add_text(timeline, out, call->level, level);
+    const struct text *texts = view->timeline.texts.by_id;
+    struct text level = kernels_api_level(model, call), name = texts[call->name];
+    char *to = buffer_room(out, ROW_ROOM + name.length + texts[call->level].length);
+    if (!to)
+        return;
+    to = put_text(put_api_prefix(put_string(to, SLICE), level), text_after(name, 1));
+    to = put_span(put_written_place(to, &view->threads[call->thread]), call->start, call->end);
+    to = put_member(to, "\"Thread Id\":", model->threads.items[call->thread].tid);
+    to = put_string(to, ",\"level\":");
+    put_finish(out, call->level ? put_text(to, texts[call->level]) : put_quoted(to, level));
     if (!add_cann_arguments(model, out, call->extra)) {
         buffer_add_string(out, ",\"id\":");
         buffer_add_text(out, name);
     }
-    add_number(out, ",\"connection_id\":", call->correlation);
-    buffer_add_string(out, "}}");
+    if ((to = buffer_room(out, ROW_ROOM)))
+        put_finish(out, put_string(put_member(to, ",\"connection_id\":", call->correlation), "}}"));
 }
 
 void device_view_add_mark(const void *context, size_t row, struct buffer *out) {
-
     const struct timeline *timeline = context;
     const struct mark *mark = &timeline->model->marks.items[row];
-    open_slice(out);
-    buffer_add_text(out, timeline->texts.by_id[mark->message]);
-    add_span(timeline, out, place_on_host(timeline->model, mark->thread, LANE_MARKS), mark->start,
-             mark->end);
+    struct text message = timeline->texts.by_id[mark->message];
+    char *to = buffer_room(out, ROW_ROOM + message.length);
+    if (!to)
+        return;
+    to = put_text(put_string(to, SLICE), message);
+    to = put_place(to, place_on_host(timeline->model, mark->thread, LANE_MARKS));
+    put_finish(out, put_span(to, mark->start, mark->end));
     buffer_printf(
         out, "\"event_type\":\"%s\",\"domain\":", cann_name_of(cann_mark_kinds, mark->kind).bytes);
     buffer_add_text(out,
@@ -158,45 +199,44 @@ void device_view_add_mark(const void *context, size_t row, struct buffer *out) {
     buffer_add_string(out, "}}");
 }
 
-static inline void open_flow(struct buffer *out, const char *opening, size_t id) {
-    buffer_add_string(out, opening);
-    number_add_unsigned(out, id);
-}
-
 #define LAUNCH_FLOW "\"cat\":\"HostToDevice\",\"name\":\"HostToDevice\",\"id\":"
 #define OPERATOR_FLOW "\"cat\":\"async_npu\",\"name\":\"torch_to_npu\",\"id\":"
 
-static void add_launch_flow(const struct timeline *timeline, struct buffer *out, size_t row) {
-    const struct model *model = timeline->model;
+static char *put_launch_flow(char *to, const struct device_view *view, size_t row) {
+    const struct model *model = view->timeline.model;
     const struct task *task = &model->tasks.items[row];
     const struct api_call *launch = &model->api_calls.items[task->launch];
-    open_flow(out, ",\n{\"ph\":\"s\"," LAUNCH_FLOW, row + 1);
-    add_place(timeline, out, place_on_host(model, launch->thread, LANE_API), launch->start);
-    open_flow(out, "},\n{\"ph\":\"f\",\"bp\":\"e\"," LAUNCH_FLOW, row + 1);
-    add_place(timeline, out, place_of_task(model, task), task->start);
-    buffer_add_char(out, '}');
+    to = put_unsigned(put_string(to, ",\n{\"ph\":\"s\"," LAUNCH_FLOW), row + 1);
+    to = put_time(put_written_place(to, &view->threads[launch->thread]), launch->start);
+    to = put_unsigned(put_string(to, "},\n{\"ph\":\"f\",\"bp\":\"e\"," LAUNCH_FLOW), row + 1);
+    to = put_time(put_written_place(to, written_place_of(view, task)), task->start);
+    return put_string(to, "}");
 }
 
 void device_view_add_task(const void *context, size_t row, struct buffer *out) {
-    const struct timeline *timeline = context;
-    const struct model *model = timeline->model;
+    const struct device_view *view = context;
+    const struct model *model = view->timeline.model;
     const struct task *task = &model->tasks.items[row];
-    const struct task_detail *detail = model_detail(model, task);
-    open_slice(out);
-    buffer_add_text(out, timeline->texts.by_id[task->name]);
-    add_span(timeline, out, place_of_task(model, task), task->start, task->end);
-    buffer_add_string(out, "\"Task Type\":");
-    add_text(timeline, out, detail->core, kernels_task_type(model, task));
+    const struct text *texts = view->timeline.texts.by_id;
+    uint32_t core = model_detail(model, task)->core;
+    char *to = buffer_room(out, ROW_ROOM + texts[task->name].length + texts[core].length);
+    if (!to)
+        return;
+    to = put_text(put_string(to, SLICE), texts[task->name]);
+    to = put_span(put_written_place(to, written_place_of(view, task)), task->start, task->end);
+    to = put_string(to, "\"Task Type\":");
+    to = core ? put_text(to, texts[core]) : put_quoted(to, kernels_task_type(model, task));
     if (kernels_is_on_stream(model, task))
-        add_number(out, ",\"Physic Stream Id\":", model->tracks.items[task->track].stream);
+        to = put_member(to, ",\"Physic Stream Id\":", model->tracks.items[task->track].stream);
     if (task->number != NO_ROW)
-        add_number(out, ",\"Task Id\":", task->number);
-    add_number(out, ",\"connection_id\":", task->correlation);
+        to = put_member(to, ",\"Task Id\":", task->number);
+    put_finish(out, put_member(to, ",\"connection_id\":", task->correlation));
     add_cann_arguments(model, out, task->extra);
-    buffer_add_text(out, timeline->details.by_id[task->detail]);
-    buffer_add_string(out, "}}");
-    if (task->launch != NO_ROW)
-        add_launch_flow(timeline, out, row);
+    struct text detail = view->details.by_id[task->detail];
+    if (!(to = buffer_room(out, ROW_ROOM + detail.length)))
+        return;
+    to = put_string(put_text(to, detail), "}}");
+    put_finish(out, task->launch != NO_ROW ? put_launch_flow(to, view, row) : to);
 }
 
 static struct place place_of_overlap(const struct model *model, int32_t device, size_t kind) {
@@ -206,26 +246,27 @@ static struct place place_of_overlap(const struct model *model, int32_t device, 
 void device_view_add_overlap(const void *context, size_t row, struct buffer *out) {
     const struct timeline *timeline = context;
     const struct overlap *overlap = &timeline->model->overlaps.items[row];
-    open_slice(out);
-    buffer_add_char(out, '"');
-    buffer_add_string(out, overlap_names[overlap->kind]);
-    buffer_add_char(out, '"');
-    add_span(timeline, out, place_of_overlap(timeline->model, overlap->device, overlap->kind),
-             overlap->start, overlap->end);
-    buffer_add_string(out, "}}");
+    char *to = buffer_room(out, ROW_ROOM);
+    if (!to)
+        return;
+    to = put_quoted(put_string(to, SLICE), text_of(overlap_names[overlap->kind]));
+    to = put_place(to, place_of_overlap(timeline->model, overlap->device, overlap->kind));
+    put_finish(out, put_string(put_span(to, overlap->start, overlap->end), "}}"));
 }
 
 void device_view_add_operator_flow(const void *context, size_t row, struct buffer *out) {
-    const struct timeline *timeline = context;
-    const struct task *task = &timeline->model->tasks.items[row];
-    if (task->range == NO_ROW)
+    const struct device_view *view = context;
+    const struct model *model = view->timeline.model;
+    const struct task *task = &model->tasks.items[row];
+    char *to = task->range == NO_ROW ? NULL : buffer_room(out, ROW_ROOM);
+    if (!to)
         return;
-    open_flow(out, ",\n{\"ph\":\"s\",\"bp\":\"e\"," OPERATOR_FLOW, row + 1);
-    buffer_add_text(out, timeline_range_track(timeline, task->range));
-    timeline_add_time(timeline, out, timeline->model->ranges.start[task->range]);
-    open_flow(out, "},\n{\"ph\":\"f\",\"bp\":\"e\"," OPERATOR_FLOW, row + 1);
-    add_place(timeline, out, place_of_task(timeline->model, task), task->start);
-    buffer_add_char(out, '}');
+    to = put_unsigned(put_string(to, ",\n{\"ph\":\"s\",\"bp\":\"e\"," OPERATOR_FLOW), row + 1);
+    to = put_text(to, timeline_range_track(&view->timeline, task->range));
+    to = put_time(to, model->ranges.start[task->range]);
+    to = put_unsigned(put_string(to, "},\n{\"ph\":\"f\",\"bp\":\"e\"," OPERATOR_FLOW), row + 1);
+    to = put_time(put_written_place(to, written_place_of(view, task)), task->start);
+    put_finish(out, put_string(to, "}"));
 }
 
 /* Naming each lane and line once. */
@@ -233,7 +274,7 @@ struct naming {
     const struct timeline *timeline;
     struct buffer *out;
     struct map named;
-    struct place last;
+    bool *is_seen; /* by thread, and then twice by track; it spares most rows the map */
 };
 
 static bool is_first(struct naming *naming, uint64_t pid, uint32_t tid) {
@@ -246,9 +287,7 @@ static bool is_first(struct naming *naming, uint64_t pid, uint32_t tid) {
 /* `line` is followed by the place's tid if it ends in a blank. */
 static void name_place(struct naming *naming, struct place place, const char *lane,
                        const char *line) {
-    bool is_last = place.pid == naming->last.pid && place.tid == naming->last.tid;
-    naming->last = place;
-    if (is_last || !is_first(naming, place.pid, (uint32_t)place.tid))
+    if (!is_first(naming, place.pid, (uint32_t)place.tid))
         return;
     struct buffer text = {0};
     if (is_first(naming, ~place.pid, 0)) {
@@ -291,29 +330,64 @@ static void name_collectives(struct naming *naming, const struct task *task) {
     buffer_free(&line);
 }
 
+static bool is_unseen(struct naming *naming, size_t index) {
+    if (LIKELY(naming->is_seen[index]))
+        return false;
+    return naming->is_seen[index] = true;
+}
+
+static void name_api_calls(struct naming *naming) {
+    const struct model *model = naming->timeline->model;
+    for (size_t row = 0; row < model->api_calls.count; row++) {
+        const struct api_call *call = &model->api_calls.items[row];
+        if (kernels_is_library_call(call) && is_unseen(naming, call->thread))
+            name_place(naming, place_on_host(model, call->thread, LANE_API), "CANN", "Thread ");
+    }
+}
+
+static void name_tasks(struct naming *naming) {
+    const struct model *model = naming->timeline->model;
+    for (size_t row = 0; row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        bool is_hardware = lane_of(task) == LANE_HARDWARE;
+        if (!is_unseen(naming, model->threads.count + 2 * (size_t)task->track + is_hardware))
+            continue;
+        uint32_t name = model->tracks.items[task->track].name;
+        if (is_hardware)
+            name_place(naming, place_of_task(model, task), "Ascend Hardware",
+                       name ? model_text(model, name).bytes : "Stream ");
+        else
+            name_collectives(naming, task);
+    }
+}
+
+static void name_overlaps(struct naming *naming) {
+    const struct model *model = naming->timeline->model;
+    const struct overlap *last[OVERLAP_KIND_COUNT] = {0};
+    for (size_t row = 0; row < model->overlaps.count; row++) {
+        const struct overlap *overlap = &model->overlaps.items[row];
+        if (last[overlap->kind] && last[overlap->kind]->device == overlap->device)
+            continue;
+        last[overlap->kind] = overlap;
+        name_place(naming, place_of_overlap(model, overlap->device, overlap->kind),
+                   "Overlap Analysis", overlap_names[overlap->kind]);
+    }
+}
+
 void device_view_add_lanes(const void *context, size_t unused, struct buffer *out) {
     struct naming naming = {.timeline = context, .out = out};
     const struct model *model = naming.timeline->model;
+    naming.is_seen = array_new(model->threads.count + 2 * model->tracks.count, sizeof(bool));
+    out->failed |= !naming.is_seen;
+    if (!naming.is_seen)
+        return;
     for (size_t row = 0; row < model->marks.count; row++)
         name_place(&naming, place_on_host(model, model->marks.items[row].thread, LANE_MARKS),
                    "mstx", "Thread ");
-    for (size_t row = 0; row < model->api_calls.count && draws_api_calls(model); row++)
-        if (kernels_is_library_call(&model->api_calls.items[row]))
-            name_place(&naming, place_on_host(model, model->api_calls.items[row].thread, LANE_API),
-                       "CANN", "Thread ");
-    for (size_t row = 0; row < model->tasks.count; row++) {
-        const struct task *task = &model->tasks.items[row];
-        uint32_t name = model->tracks.items[task->track].name;
-        if (lane_of(task) == LANE_HARDWARE)
-            name_place(&naming, place_of_task(model, task), "Ascend Hardware",
-                       name ? model_text(model, name).bytes : "Stream ");
-        else
-            name_collectives(&naming, task);
-    }
-    for (size_t row = 0; row < model->overlaps.count; row++) {
-        const struct overlap *overlap = &model->overlaps.items[row];
-        name_place(&naming, place_of_overlap(model, overlap->device, overlap->kind),
-                   "Overlap Analysis", overlap_names[overlap->kind]);
-    }
+    if (draws_api_calls(model))
+        name_api_calls(&naming);
+    name_tasks(&naming);
+    name_overlaps(&naming);
     map_free(&naming.named);
+    free(naming.is_seen);
 }

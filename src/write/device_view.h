@@ -19,16 +19,31 @@ static inline uint64_t view_pid(uint32_t pid, enum view_lane lane, int32_t devic
     return (uint64_t)pid << 10 | (uint64_t)lane << 5 | ((uint32_t)device & 31);
 }
 
-/* For the timeline's `details`. */
-renderer device_view_render_detail;
+/* The members "pid" and "tid", each after a comma. */
+struct written_place {
+    char bytes[63];
+    uint8_t length;
+};
 
-/* Rows for sections whose context is the timeline. The first is a single row. */
-void device_view_add_lanes(const void *timeline, size_t row, struct buffer *out);
-void device_view_add_api_call(const void *timeline, size_t row, struct buffer *out);
-void device_view_add_mark(const void *timeline, size_t row, struct buffer *out);
-void device_view_add_task(const void *timeline, size_t row, struct buffer *out);
-void device_view_add_overlap(const void *timeline, size_t row, struct buffer *out);
+struct device_view {
+    struct timeline timeline; /* first, for the rows that take a timeline; its times are absolute */
+    struct rendered details;  /* members of a task's "args", each after a comma */
+    struct written_place *threads;
+    struct written_place (*tracks)[2]; /* the second is for collectives */
+};
+
+/* Set the timeline's model and zero the rest. Free the view, and its timeline, even if this fails.
+ */
+bool device_view_prepare(struct device_view *view);
+void device_view_free(struct device_view *view);
+
+/* Rows for sections whose context is the view. The first is a single row. */
+void device_view_add_lanes(const void *view, size_t row, struct buffer *out);
+void device_view_add_api_call(const void *view, size_t row, struct buffer *out);
+void device_view_add_mark(const void *view, size_t row, struct buffer *out);
+void device_view_add_task(const void *view, size_t row, struct buffer *out);
+void device_view_add_overlap(const void *view, size_t row, struct buffer *out);
 /* The flow from a task's operator, which is drawn beside a vendor's timeline too. */
-void device_view_add_operator_flow(const void *timeline, size_t row, struct buffer *out);
+void device_view_add_operator_flow(const void *view, size_t row, struct buffer *out);
 
 #endif

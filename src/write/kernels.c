@@ -3,7 +3,6 @@
 #include "model/counters.h"
 
 #include "codec/csv.h"
-#include "codec/number.h"
 #include "write/rendered.h"
 #include "write/text_file.h"
 #include "write/write.h"
@@ -51,12 +50,17 @@ bool kernels_have_steps(const struct model *model) {
 
 struct sheet {
     const struct model *model;
-    struct rendered texts, tensors; /* the second by detail */
-    struct sort_key *rows;          /* by device, then start */
+    struct rendered texts;
+    struct rendered descriptions; /* by detail: the cells between the times and the counters */
+    struct sort_key *rows;        /* by device, then start */
     size_t count;
     bool for_details, has_steps;
     bool is_short; /* Level0 */
     bool has_shapes;
+};
+
+enum {
+    ROW_ROOM = 16 * NUMBER_ROOM /* for all of a row but its texts and counters */
 };
 
 static void add_headers(const struct sheet *sheet, struct buffer *out, const char *list) {
@@ -90,31 +94,36 @@ static void add_kernel_header(const void *context, size_t row, struct buffer *ou
     buffer_add_string(out, CSV_LINE_END);
 }
 
-static void add_known(const struct sheet *sheet, struct buffer *out, uint32_t text) {
-    buffer_add_char(out, ',');
-    buffer_add_text(out, text ? sheet->texts.by_id[text] : text_of(NOT_AVAILABLE));
+static struct text known(const struct sheet *sheet, uint32_t text) {
+    return text ? sheet->texts.by_id[text] : text_of(NOT_AVAILABLE);
 }
 
-static void add_id(struct buffer *out, int64_t id, bool is_known) {
-    buffer_add_char(out, ',');
-    if (is_known)
-        number_add_integer(out, id);
-    else
-        buffer_add_string(out, NOT_AVAILABLE);
+/* Each of these opens with a comma. */
+
+PUT_INLINE char *put_cell(char *to, struct text cell) {
+    return put_text(put_string(to, ","), cell);
 }
 
-static void add_times(const struct sheet *sheet, struct buffer *out, size_t row) {
+PUT_INLINE char *put_id(char *to, int64_t id, bool is_known) {
+    return is_known ? put_integer(put_string(to, ","), id) : put_string(to, "," NOT_AVAILABLE);
+}
+
+/* A tab follows it, so that no spreadsheet rounds it. */
+PUT_INLINE char *put_moment(char *to, int64_t time) {
+    return put_string(put_microseconds(put_string(to, ","), time), "\t");
+}
+
+static char *put_times(char *to, const struct sheet *sheet, size_t row) {
     const struct task *tasks = sheet->model->tasks.items, *task = &tasks[sheet->rows[row].row];
     bool has_previous = row && sheet->rows[row - 1].key == sheet->rows[row].key;
     int64_t wait = has_previous ? task->start - tasks[sheet->rows[row - 1].row].end : 0;
-    csv_add_moment(out, task->start);
+    to = put_duration(put_string(put_moment(to, task->start), ","), task->end - task->start);
+    return wait > 0 ? put_duration(put_string(to, ","), wait) : put_string(to, ",0");
+}
+
+static void add_known(const struct model *model, struct buffer *out, uint32_t text) {
     buffer_add_char(out, ',');
-    number_add_microseconds(out, task->end - task->start);
-    buffer_add_char(out, ',');
-    if (wait > 0)
-        number_add_microseconds(out, wait);
-    else
-        buffer_add_char(out, '0');
+    csv_add_cell(out, text ? model_text(model, text) : text_of(NOT_AVAILABLE));
 }
 
 /* The quotes are part of the cell, and keep a spreadsheet from reading "1,024" as a number. A lone
@@ -131,13 +140,37 @@ static void add_tensors(const struct model *model, struct buffer *scratch, struc
     }
 }
 
-static void render_tensors(const struct model *model, uint32_t id, struct buffer *scratch,
-                           struct buffer *out) {
+static void describe(const struct model *model, uint32_t id, struct buffer *scratch,
+                     struct buffer *out, bool is_short, bool has_shapes) {
     const struct task_detail *detail = model_detail(model, &(struct task){.detail = id});
-    add_tensors(model, scratch, out, detail->input_shapes, detail->input_types,
-                detail->input_formats);
-    add_tensors(model, scratch, out, detail->output_shapes, detail->output_types,
-                detail->output_formats);
+    add_known(model, out, detail->blocks);
+    if (!is_short) {
+        add_known(model, out, detail->mix_blocks);
+        add_known(model, out, detail->hf32);
+    }
+    if (has_shapes) {
+        add_tensors(model, scratch, out, detail->input_shapes, detail->input_types,
+                    detail->input_formats);
+        add_tensors(model, scratch, out, detail->output_shapes, detail->output_types,
+                    detail->output_formats);
+    }
+    if (!is_short)
+        add_known(model, out, detail->context);
+}
+
+static void render_whole(const struct model *model, uint32_t id, struct buffer *scratch,
+                         struct buffer *out) {
+    describe(model, id, scratch, out, false, true);
+}
+
+static void render_short(const struct model *model, uint32_t id, struct buffer *scratch,
+                         struct buffer *out) {
+    describe(model, id, scratch, out, true, false);
+}
+
+static void render_short_with_shapes(const struct model *model, uint32_t id, struct buffer *scratch,
+                                     struct buffer *out) {
+    describe(model, id, scratch, out, true, true);
 }
 
 static void add_counters(const struct sheet *sheet, struct buffer *out, const struct task *task) {
@@ -146,25 +179,18 @@ static void add_counters(const struct sheet *sheet, struct buffer *out, const st
     const uint32_t *values =
         task->counters == NO_ROW ? NULL : model->counter_values.items + task->counters;
     for (size_t at = 0; at < count;) {
-        char *room = buffer_room(out, count * (1 + COUNTER_ROOM)), *end = room;
-        for (; room && values && at < count && values[at] & COUNTER_IS_NUMBER; at++) {
-            *end = ',';
-            end = counter_print(values[at], end + 1);
-        }
-        if (!room)
+        char *to = buffer_room(out, count * (1 + COUNTER_ROOM));
+        if (!to)
             return;
-        out->length += (size_t)(end - room);
-        if (at < count)
-            add_known(sheet, out, values ? values[at] : 0);
+        for (; values && at < count && values[at] & COUNTER_IS_NUMBER; at++)
+            to = counter_print(values[at], put_string(to, ","));
+        put_finish(out, to);
+        if (at < count) {
+            buffer_add_char(out, ',');
+            buffer_add_text(out, known(sheet, values ? values[at] : 0));
+        }
         at++;
     }
-}
-
-static void add_type(const struct sheet *sheet, struct buffer *out, const struct task *task,
-                     struct text (*otherwise)(const struct model *, const struct task *)) {
-    uint32_t core = model_detail(sheet->model, task)->core;
-    buffer_add_char(out, ',');
-    buffer_add_text(out, core ? sheet->texts.by_id[core] : otherwise(sheet->model, task));
 }
 
 static void add_kernel(const void *context, size_t row, struct buffer *out) {
@@ -173,32 +199,28 @@ static void add_kernel(const void *context, size_t row, struct buffer *out) {
     const struct task *task = &model->tasks.items[sheet->rows[row].row];
     const struct task_detail *detail = model_detail(model, task);
     const struct track *track = &model->tracks.items[task->track];
+    struct text graph = known(sheet, detail->model), name = known(sheet, task->name);
+    struct text type = known(sheet, detail->type), state = known(sheet, detail->state);
+    struct text core = detail->core ? known(sheet, detail->core) : kernels_core(model, task);
+    struct text description = sheet->descriptions.by_id[task->detail];
+    char *to = buffer_room(out, ROW_ROOM + graph.length + name.length + type.length + state.length +
+                                    core.length + description.length);
+    if (!to)
+        return;
     if (sheet->has_steps && task->step != NO_ROW)
-        number_add_integer(out, model->steps.items[task->step].number);
-    buffer_add_string(out, sheet->has_steps ? "," : "");
-    number_add_integer(out, track->device);
+        to = put_integer(to, model->steps.items[task->step].number);
+    to = put_integer(sheet->has_steps ? put_string(to, ",") : to, track->device);
     if (!sheet->is_short) {
-        add_known(sheet, out, detail->model);
-        add_id(out, task->number, task->number != NO_ROW);
-        add_id(out, track->stream, kernels_is_on_stream(model, task));
+        to = put_id(put_cell(to, graph), task->number, task->number != NO_ROW);
+        to = put_id(to, track->stream, kernels_is_on_stream(model, task));
     }
-    add_known(sheet, out, task->name);
-    add_known(sheet, out, detail->type);
+    to = put_cell(put_cell(to, name), type);
     if (!sheet->is_short)
-        add_known(sheet, out, detail->state);
-    add_type(sheet, out, task, kernels_core);
-    add_times(sheet, out, row);
-    add_known(sheet, out, detail->blocks);
-    if (!sheet->is_short) {
-        add_known(sheet, out, detail->mix_blocks);
-        add_known(sheet, out, detail->hf32);
-    }
-    if (sheet->has_shapes)
-        buffer_add_text(out, sheet->tensors.by_id[task->detail]);
-    if (!sheet->is_short) {
-        add_known(sheet, out, detail->context);
+        to = put_cell(to, state);
+    to = put_times(put_cell(to, core), sheet, row);
+    put_finish(out, put_text(to, description));
+    if (!sheet->is_short)
         add_counters(sheet, out, task);
-    }
     buffer_add_string(out, CSV_LINE_END);
 }
 
@@ -210,15 +232,17 @@ static void render_cell(const struct model *model, uint32_t id, struct buffer *s
 static bool list_kernels(struct sheet *sheet) {
     const struct model *model = sheet->model;
     sheet->rows = array_new(model->tasks.count, sizeof *sheet->rows);
+    bool has_several_devices = false;
     for (uint32_t row = 0; sheet->rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         if (!task_is_kernel(task) && !task->is_listed)
             continue;
         sheet->rows[sheet->count++] =
             (struct sort_key){model->tracks.items[task->track].device, row, 0};
-        sheet->has_shapes |= model_detail(model, task)->input_shapes != 0;
+        has_several_devices |= sheet->rows[sheet->count - 1].key != sheet->rows[0].key;
+        sheet->has_shapes = sheet->has_shapes || model_detail(model, task)->input_shapes;
     }
-    return sheet->rows && sort_keys(sheet->rows, sheet->count);
+    return sheet->rows && (!has_several_devices || sort_keys(sheet->rows, sheet->count));
 }
 
 static opscope_error *write_kernels(const struct model *model, const char *path, bool for_details,
@@ -233,15 +257,17 @@ static opscope_error *write_kernels(const struct model *model, const char *path,
                           .is_short = is_short,
                           .has_shapes = !is_short};
     bool is_ready = list_kernels(&sheet) &&
-                    rendered_make(&sheet.tensors, model, model->task_details.texts.count, NULL,
-                                  render_tensors) &&
+                    rendered_make(&sheet.descriptions, model, model->task_details.texts.count, NULL,
+                                  !is_short          ? render_whole
+                                  : sheet.has_shapes ? render_short_with_shapes
+                                                     : render_short) &&
                     rendered_make(&sheet.texts, model, model->texts.texts.count, NULL, render_cell);
     const struct section sections[] = {{1, add_kernel_header}, {sheet.count, add_kernel}};
     opscope_error *error =
         is_ready ? text_file_write(path, sections, COUNT_OF(sections), &sheet, progress)
                  : error_no_memory();
     rendered_free(&sheet.texts);
-    rendered_free(&sheet.tensors);
+    rendered_free(&sheet.descriptions);
     free(sheet.rows);
     return error;
 }
@@ -268,17 +294,18 @@ static void add_task(const void *context, size_t row, struct buffer *out) {
     const struct task_detail *detail = model_detail(model, task);
     if (!kernels_is_on_stream(model, task))
         return;
-    number_add_integer(out, model->tracks.items[task->track].device);
+    const struct track *track = &model->tracks.items[task->track];
     bool has_name = task->name != detail->core; /* else it is only called by its type */
-    add_known(sheet, out, detail->binary ? detail->binary : has_name ? task->name : 0);
-    add_type(sheet, out, task, kernels_task_type);
-    add_id(out, model->tracks.items[task->track].stream, true);
-    add_id(out, task->number, task->number != NO_ROW);
-    buffer_add_char(out, ',');
-    number_add_microseconds(out, task->end - task->start);
-    csv_add_moment(out, task->start);
-    csv_add_moment(out, task->end);
-    buffer_add_string(out, CSV_LINE_END);
+    struct text name = known(sheet, detail->binary ? detail->binary : has_name ? task->name : 0);
+    struct text type = detail->core ? known(sheet, detail->core) : kernels_task_type(model, task);
+    char *to = buffer_room(out, ROW_ROOM + name.length + type.length);
+    if (!to)
+        return;
+    to = put_cell(put_cell(put_integer(to, track->device), name), type);
+    to = put_id(put_id(to, track->stream, true), task->number, task->number != NO_ROW);
+    to = put_duration(put_string(to, ","), task->end - task->start);
+    to = put_moment(put_moment(to, task->start), task->end);
+    put_finish(out, put_string(to, CSV_LINE_END));
 }
 
 opscope_error *write_task_time(const struct model *model, const char *path,

@@ -21,18 +21,19 @@ struct groups {
     bool failed;
 };
 
-static void add_duration(struct groups *groups, uint64_t key, struct group fresh,
-                         int64_t duration) {
-    uint32_t row = map_get(&groups->by_key, key, (uint32_t)fresh.device);
-    if (row == NO_ROW) {
-        row = (uint32_t)groups->rows.count;
-        fresh.least = fresh.most = duration;
-        groups->failed = groups->failed || !ARRAY_PUSH(groups->rows, fresh) ||
-                         !map_put(&groups->by_key, key, (uint32_t)fresh.device, row);
-    }
-    if (groups->failed)
-        return;
-    struct group *group = &groups->rows.items[row];
+/* A new one has a count of 0, and no name yet. NULL if there is no memory. */
+static inline struct group *find_group(struct groups *groups, uint64_t key, int32_t device) {
+    uint32_t row = map_get(&groups->by_key, key, (uint32_t)device);
+    if (LIKELY(row != NO_ROW))
+        return &groups->rows.items[row];
+    row = (uint32_t)groups->rows.count;
+    struct group fresh = {.device = device, .least = INT64_MAX, .most = INT64_MIN};
+    groups->failed = groups->failed || !map_put(&groups->by_key, key, (uint32_t)device, row) ||
+                     !ARRAY_PUSH(groups->rows, fresh);
+    return groups->failed ? NULL : &groups->rows.items[row];
+}
+
+static inline void add_duration(struct group *group, int64_t duration) {
     group->count++;
     group->total += duration;
     group->least = duration < group->least ? duration : group->least;
@@ -100,13 +101,18 @@ opscope_error *write_op_statistic(const struct model *model, const char *path,
         const struct task *task = &model->tasks.items[row];
         const struct task_detail *detail = model_detail(model, task);
         uint32_t type = detail->type ? detail->type : task->name;
-        if (task->kind == TASK_COMPUTE ||
-            (task->is_listed && !text_is(kernels_core(model, task), "COMMUNICATION")))
-            add_duration(&groups, (uint64_t)type << 32 | detail->core,
-                         (struct group){.device = model->tracks.items[task->track].device,
-                                        .name = model_text(model, type),
-                                        .kind = kernels_core(model, task)},
-                         task->end - task->start);
+        if (task->kind != TASK_COMPUTE &&
+            (!task->is_listed || text_is(kernels_core(model, task), "COMMUNICATION")))
+            continue;
+        struct group *group = find_group(&groups, (uint64_t)type << 32 | detail->core,
+                                         model->tracks.items[task->track].device);
+        if (!group)
+            break;
+        if (!group->count) {
+            group->name = model_text(model, type);
+            group->kind = kernels_core(model, task);
+        }
+        add_duration(group, task->end - task->start);
     }
     struct group *rows = groups.rows.items;
     array_sort(rows, groups.rows.count, sizeof *rows, compare_totals);
@@ -143,12 +149,17 @@ opscope_error *write_api_statistic(const struct model *model, const char *path,
     struct groups groups = {0};
     for (size_t row = 0; row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
-        if (kernels_is_library_call(call))
-            add_duration(&groups, (uint64_t)call->name << 32 | call->level,
-                         (struct group){.device = call->kind,
-                                        .name = model_text(model, call->name),
-                                        .kind = kernels_api_level(model, call)},
-                         call->end - call->start);
+        if (!kernels_is_library_call(call))
+            continue;
+        struct group *group =
+            find_group(&groups, (uint64_t)call->name << 32 | call->level, call->kind);
+        if (!group)
+            break;
+        if (!group->count) {
+            group->name = model_text(model, call->name);
+            group->kind = kernels_api_level(model, call);
+        }
+        add_duration(group, call->end - call->start);
     }
     array_sort(groups.rows.items, groups.rows.count, sizeof(struct group), compare_names);
     struct buffer out = {0};

@@ -42,7 +42,6 @@ void timeline_free(struct timeline *timeline) {
     rendered_free(&timeline->tracks);
     rendered_free(&timeline->inputs);
     rendered_free(&timeline->stacks);
-    rendered_free(&timeline->details);
 }
 
 static void add_text_argument(const struct timeline *timeline, struct buffer *out, const char *key,

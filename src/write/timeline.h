@@ -14,7 +14,6 @@ struct timeline {
     struct rendered texts;
     struct rendered tracks;         /* "pid" and "tid" of each thread, and then of each lane */
     struct rendered inputs, stacks; /* members of "args", each after a comma */
-    struct rendered details;        /* the same, of tasks; only trace_view.json has them */
 };
 
 /* Set the first three members and zero the rest. Free the timeline even if this fails. */

@@ -116,7 +116,7 @@ static void add_closing(const void *context, size_t row, struct buffer *out) {
 
 opscope_error *write_trace_view(const struct model *model, const char *path,
                                 const struct opscope_export_options *options) {
-    struct timeline timeline = {.model = model, .quote_times = true};
+    struct device_view view = {.timeline = {.model = model, .quote_times = true}};
     bool draws_device = !model->run.has_vendor_timeline;
     const struct section sections[] = {
         {1, add_opening},
@@ -132,16 +132,14 @@ opscope_error *write_trace_view(const struct model *model, const char *path,
         /* Those of other formats refer to lanes that this timeline does not have. */
         {model->run.has_step_windows || !draws_device ? model->other_events.count : 0,
          timeline_add_other_event},
-        {model->tasks.count, device_view_add_operator_flow},
+        {model->ranges.count ? model->tasks.count : 0, device_view_add_operator_flow},
         {1, add_closing},
     };
     opscope_error *error =
-        timeline_prepare(&timeline, render_inputs, render_stack) &&
-                rendered_make(&timeline.details, model,
-                              draws_device ? model->task_details.texts.count : 0, NULL,
-                              device_view_render_detail)
-            ? text_file_write(path, sections, COUNT_OF(sections), &timeline, &options->progress)
+        timeline_prepare(&view.timeline, render_inputs, render_stack) && device_view_prepare(&view)
+            ? text_file_write(path, sections, COUNT_OF(sections), &view, &options->progress)
             : error_no_memory();
-    timeline_free(&timeline);
+    device_view_free(&view);
+    timeline_free(&view.timeline);
     return error;
 }

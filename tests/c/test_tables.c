@@ -22,6 +22,13 @@ static void assert_prints_as_libc(struct buffer *out, uint64_t value) {
     out->length = 0;
     number_add_unsigned(out, value);
     assert_true(text_is(buffer_text(out), expected));
+    int64_t time = (int64_t)value;
+    uint64_t magnitude = time < 0 ? -value : value;
+    snprintf(expected, sizeof expected, "%s%" PRIu64 ".%03" PRIu64, time < 0 ? "-" : "",
+             magnitude / 1000, magnitude % 1000);
+    out->length = 0;
+    number_add_microseconds(out, time);
+    assert_true(text_is(buffer_text(out), expected));
 }
 
 static void integers_of_every_length_are_printed(void **state) {
@@ -30,6 +37,7 @@ static void integers_of_every_length_are_printed(void **state) {
     for (int digits = 1; digits <= 20; digits++, power *= 10) {
         assert_prints_as_libc(&out, power - 1);
         assert_prints_as_libc(&out, power);
+        assert_prints_as_libc(&out, -power);
     }
     for (uint64_t value = 0; value < 10000; value++) {
         assert_prints_as_libc(&out, value * 10001);
