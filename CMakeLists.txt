@@ -90,6 +90,7 @@ if(SKBUILD)
   install(TARGETS _core DESTINATION opscope)
   install(DIRECTORY bridge DESTINATION opscope)
   install(TARGETS program DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  set(CMAKE_INSTALL_DATADIR ${SKBUILD_DATA_DIR}/share)
 else()
   set_target_properties(opscope PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 endif()
@@ -101,6 +102,10 @@ install(TARGETS program DESTINATION ${prefix}bin)
 install(DIRECTORY include DESTINATION ${prefix}.)
 install(FILES ${PROJECT_BINARY_DIR}/opscope.pc
   DESTINATION ${prefix}${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES completion/opscope.bash RENAME opscope
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES completion/_opscope DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+install(FILES completion/opscope.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
 
 if(OPSCOPE_TESTS)
   enable_testing()

@@ -19,7 +19,7 @@ struct verb {
     const char *name;
     const char *arguments;
     const char *summary;
-    const char *details;
+    const char *details;   /* completion takes the lines that start with "  -" for the options */
     bool opens_no_profile; /* of the user's choice, so that --cann is none of its options */
     /* argv[0] is the verb. Returns the exit status. */
     int (*run)(int argc, char **argv);
@@ -29,6 +29,15 @@ extern const struct verb run_verb, analyse_verb, export_verb, doctor_verb;
 extern const struct verb top_verb, trigger_verb;
 extern const struct verb summary_verb, diff_verb, report_verb, cluster_verb;
 
+extern const struct verb *const cli_verbs[]; /* ends with NULL */
+extern const char cli_options[];             /* the help of those that need no verb */
+
+const struct verb *cli_find_verb(const char *name);
+/* Prints what a shell may put in the place of the last word. Returns the exit status. */
+int cli_complete(int count, char **words);
+
+/* The help of the options that are taken out before the verb runs. */
+const char *usage_shared_options(const struct verb *verb);
 /* These three return the exit status. */
 int usage_print_help(const struct verb *verb);
 int usage_error(const struct verb *verb, const char *format, ...)

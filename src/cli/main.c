@@ -1,16 +1,18 @@
 /* The opscope program: choosing a verb, and explaining its use. */
-#include "base/array.h"
 #include "base/error.h"
 #include "cli/cli.h"
 
 #include <stdarg.h>
 #include <string.h>
 
-static const struct verb *const verbs[] = {
-    &run_verb,    &analyse_verb, &summary_verb, &diff_verb,    &report_verb,
-    &export_verb, &top_verb,     &trigger_verb, &cluster_verb, &doctor_verb};
+const struct verb *const cli_verbs[] = {&run_verb,     &analyse_verb, &summary_verb, &diff_verb,
+                                        &report_verb,  &export_verb,  &top_verb,     &trigger_verb,
+                                        &cluster_verb, &doctor_verb,  NULL};
 
 uint32_t cli_cann;
+
+const char cli_options[] = "  -h, --help    show this help, or after a verb, the verb's\n"
+                           "  --version     show the version\n";
 
 static const char cann_help[] =
     "  --cann=DECODER    of raw Ascend data: native, msprof, or check to compare the two\n"
@@ -18,17 +20,26 @@ static const char cann_help[] =
 
 static void print_overview(FILE *stream) {
     fputs("opscope profiles PyTorch programs.\n\nUsage: opscope VERB [ARGUMENTS]\n\n", stream);
-    for (size_t at = 0; at < COUNT_OF(verbs); at++)
-        fprintf(stream, "  %-10s%s\n", verbs[at]->name, verbs[at]->summary);
-    fputs("\nOptions:\n  -h, --help    show this help, or after a verb, the verb's\n"
-          "  --version     show the version\n\n"
-          "Exit status: 0 done, 1 failed, 2 wrong usage.\n",
-          stream);
+    for (const struct verb *const *verb = cli_verbs; *verb; verb++)
+        fprintf(stream, "  %-10s%s\n", (*verb)->name, (*verb)->summary);
+    fprintf(stream, "\nOptions:\n%s\nExit status: 0 done, 1 failed, 2 wrong usage.\n", cli_options);
+}
+
+const struct verb *cli_find_verb(const char *name) {
+    name = strcmp(name, "analyze") == 0 ? "analyse" : name;
+    const struct verb *const *verb = cli_verbs;
+    while (*verb && strcmp(name, (*verb)->name) != 0)
+        verb++;
+    return *verb;
+}
+
+const char *usage_shared_options(const struct verb *verb) {
+    return verb->opens_no_profile ? "" : cann_help;
 }
 
 int usage_print_help(const struct verb *verb) {
     printf("Usage: opscope %s %s\n\n%s", verb->name, verb->arguments, verb->details);
-    fputs(verb->opens_no_profile ? "" : cann_help, stdout);
+    fputs(usage_shared_options(verb), stdout);
     return EXIT_DONE;
 }
 
@@ -91,11 +102,12 @@ static int dispatch(int argc, char **argv) {
         printf("opscope %s\n", opscope_version());
         return EXIT_DONE;
     }
-    const char *name = strcmp(argv[1], "analyze") == 0 ? "analyse" : argv[1];
-    for (size_t at = 0; at < COUNT_OF(verbs); at++)
-        if (strcmp(name, verbs[at]->name) == 0)
-            return run_with_decoder(verbs[at], argc - 1, argv + 1);
-    fprintf(stderr, "opscope: unknown verb '%s'; see opscope --help\n", name);
+    if (strcmp(argv[1], "--complete") == 0)
+        return cli_complete(argc - 2, argv + 2);
+    const struct verb *verb = cli_find_verb(argv[1]);
+    if (verb)
+        return run_with_decoder(verb, argc - 1, argv + 1);
+    fprintf(stderr, "opscope: unknown verb '%s'; see opscope --help\n", argv[1]);
     return EXIT_USAGE;
 }
 

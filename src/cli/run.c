@@ -179,6 +179,7 @@ const struct verb run_verb = {
     .details = "Runs the program, records it from its import of PyTorch to its end, writes the\n"
                "table set, and prints the top operators. The exit status is the program's.\n\n"
                "  -o, --output DIR  where the capture folder goes (default: opscope-profile)\n"
+               "  -m MODULE         run a module, as python -m does\n"
                "  --shapes          record each operator's inputs\n"
                "  --stack           record Python calls, and each operator's call stack\n"
                "  --memory          record allocations and frees\n"
