@@ -31,6 +31,10 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 OPSCOPE_VERSION="${PROJ
 add_compile_options(-fwrapv -fno-plt -Wall -Wextra -Wshadow -Wno-unused-parameter)
 # Some Python's headers may lack a function, whose result would then be cut to an int.
 add_compile_options(-Werror=implicit-function-declaration)
+# Fused multiply-adds round once, so results would differ from those of x86-64, which has none.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-ffp-contract=off)
+endif()
 include_directories(include src)
 if(OPSCOPE_WERROR)
   add_compile_options(-Werror)

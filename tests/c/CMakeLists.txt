@@ -27,3 +27,14 @@ set_tests_properties(test_device PROPERTIES
 add_executable(ranges ${PROJECT_SOURCE_DIR}/examples/ranges.c)
 target_link_libraries(ranges PRIVATE opscope)
 add_test(NAME example COMMAND ranges example-capture example.json.gz)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  foreach(name test_record test_ring test_device)
+    add_executable(${name}_large_pages ${name}.c large_pages.c)
+    target_link_libraries(${name}_large_pages PRIVATE core support simdevice ${CMOCKA})
+    target_link_options(${name}_large_pages PRIVATE -Wl,--wrap=sysconf,--wrap=mmap64)
+    add_test(NAME ${name}_large_pages COMMAND ${name}_large_pages)
+    set_tests_properties(${name}_large_pages PROPERTIES TIMEOUT 300
+      ENVIRONMENT ASCEND_HOME_PATH=${CMAKE_CURRENT_BINARY_DIR}/cann)
+  endforeach()
+endif()

@@ -305,8 +305,8 @@ static void a_damaged_ring_is_read_without_a_crash(void **state) {
     opscope_range_begin("outer");
     opscope_record_collective(&(struct opscope_collective_info){
         .size = sizeof(struct opscope_collective_info), .operation = "barrier", .group = "0"});
-    for (uint64_t number = 0; number < 500; number++)
-        record_numbered(number, 3);
+    for (uint64_t number = 0; number < (uint64_t)sysconf(_SC_PAGESIZE) / 8; number++)
+        record_numbered(number, 3); /* more than the first chunk holds */
     on_other_thread(wrap_twice, NULL);
     struct buffer bytes = read_whole_file(file_in("ring"));
     assert_ok(opscope_record_stop());
@@ -320,7 +320,7 @@ static void a_damaged_ring_is_read_without_a_crash(void **state) {
             target = header;
     }
     assert_true(target && target->index > 0);
-    for (int round = 0; round < 60; round++) {
+    for (int round = 0; target && round < 60; round++) {
         char *byte = (char *)(target + 1) + random_below(200), original = *byte;
         *byte = (char)random_below(256);
         write_whole_file("damaged.opscope", buffer_text(&bytes));
