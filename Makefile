@@ -12,11 +12,12 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
+.PHONY: dist test-dist test-aarch64
 .PHONY: help ascend-peers test-packages install demo test test-c test-python test-slow test-device test-versions lint lint-c format bench clean
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
 $(python):
 	@$(need) build
@@ -33,12 +34,18 @@ install: | $(python) ## install opscope, and PyTorch if it is missing, in VENV
 	@$(need) build
 	@$(python) -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || \
 		{ echo "Installing PyTorch, which is several GB"; $(pip) torch; }
-	@$(pip) numpy 'scikit-build-core>=0.10'
+	@$(pip) numpy 'scikit-build-core>=0.11'
 	$(python) -m pip --disable-pip-version-check install --quiet --no-build-isolation \
 		--config-settings build-dir=$(wheel_build) --config-settings install.strip=false .
 
 demo: install ## profile a small transformer
 	$(python) -m opscope run -o build/demo --shapes --memory examples/transformer.py
+
+dist: | $(python) ## build an sdist and a self-contained wheel in dist/
+	@$(need) build dist
+	@$(call requirements,dist)
+	rm -rf dist
+	$(python) scripts/dist.py dist
 
 test: test-c test-python ## run the C and Python tests
 
@@ -64,7 +71,7 @@ test-python: test-packages ## run the Python tests; PYTEST takes more arguments
 	$(python) -m pytest -n $$(($(JOBS) + 1)) --maxprocesses 4 --dist loadfile $(PYTEST)
 
 test-slow: install ascend-peers ## slow: run the checks that take long or need large packages
-	@$(need) test browser
+	@$(need) test browser shells
 	@$(call requirements,slow)
 	$(python) -m pytest -m slow $(PYTEST)
 
@@ -82,6 +89,18 @@ test-versions: ## slow: run the Python tests on another Python and PyTorch, from
 	$(MAKE) test-python VENV=$(OTHER_ENV)
 OTHER_ENV ?= build/other-versions
 OTHER_VERSIONS ?= python=3.12 pytorch-cpu=2.9.1
+
+test-dist: dist test-packages ## slow: try each way of installing, outside the checkout
+	@$(need) shells
+	@$(call requirements,lint)
+	OPSCOPE_TEST_DIST=$(abspath dist) $(python) -m pytest -m slow tests/python/test_dist.py $(PYTEST)
+
+test-aarch64: test-packages ## slow: run the C tests for aarch64 under qemu, and compare results
+	@$(need) aarch64
+	scripts/aarch64-libraries.sh build/aarch64-libraries
+	$(call c_tests,aarch64,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DOPSCOPE_CUPTI=OFF)
+	OPSCOPE_TEST_AARCH64='qemu-aarch64 -L /usr/aarch64-linux-gnu $(abspath build/aarch64/opscope)' \
+		$(python) -m pytest -m slow tests/python/test_aarch64.py $(PYTEST)
 
 lint-c: ## run the linters that need no PyTorch: clang-format, and clang-tidy on the C files
 	@$(need) build test lint

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the missing system packages of the groups given (build, test, browser, bench, lint) if it may, and
+# Installs the missing system packages of the groups given, which find_missing lists, if it may, and
 # otherwise names them. Only missing packages that have no substitute are an error.
 set -eu
 
@@ -53,6 +53,19 @@ find_missing() {
             ;;
         bench)
             need required valgrind valgrind-devel has_header valgrind/callgrind.h
+            ;;
+        dist)
+            need required patchelf patchelf has patchelf
+            ;;
+        shells)
+            need required zsh zsh has zsh
+            need required fish fish has fish
+            ;;
+        aarch64)
+            need required gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu has aarch64-linux-gnu-gcc
+            need required libc6-dev-arm64-cross libc6-dev-arm64-cross \
+                test -e /usr/aarch64-linux-gnu/include/stdio.h
+            need required qemu-user qemu-user has qemu-aarch64
             ;;
         lint)
             need required clang-format clang-tools-extra has clang-format

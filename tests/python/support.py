@@ -85,13 +85,13 @@ def assert_strict_nesting(trace):
             ends.append(end)
 
 
-def run(*command, status=0, env=None):
+def run(*command, status=0, env=None, timeout=300):
     result = subprocess.run(
         [str(part) for part in command],
         capture_output=True,
         text=True,
         errors="replace",
-        timeout=300,
+        timeout=timeout,
         env=os.environ | (env or {}),
     )
     assert result.returncode == status, result.stdout + result.stderr
