@@ -1,44 +1,109 @@
-"""The manual's Python examples run, and its links lead somewhere.
+"""The manual's examples run, its links lead somewhere, and it agrees with the program.
 
-A page's examples run in order and share their variables. One that needs what the tests lack has
-`<!-- not run: REASON -->` on the line before it, and is only compiled.
+A page's examples in one language run in order, in one folder, and those in Python share their
+variables. One that needs what the tests lack has `<!-- not run: REASON -->` on the line before it.
 """
 
+import os
 import re
+import shlex
+import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
 import opscope
-from support import ROOT
+from manual_inputs import make_inputs
+from shells import offered
+from support import PROGRAM, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLE = re.compile(r"^(<!-- not run: .+ -->\n)?```python\n((?s:.*?))^```$", re.MULTILINE)
+MANUAL = "\n".join(page.read_text() for page in PAGES)
 LINK = re.compile(r"\]\((?!\w+:)([^)#]*)(?:#([^)]+))?\)")
+STARTS_PYTORCH = re.compile(r"opscope (run|doctor)")
+OPTION = re.compile(r"(?<![\w-])--?[a-z][a-z-]*")
+VARIABLE_IN_USE = re.compile(
+    r'(?:getenv\(|environ\.get\(|environ\[|"(?=OPSCOPE_))"?([A-Z][A-Z_]+)"'
+)
 
 
-def each(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+def examples_of(page, language):
+    """Each as its code, which is moved down to its line of the page, and whether it can run."""
+    text = page.read_text()
+    block = rf"^(<!-- not run: .+ -->\n)?```{language}\n((?s:.*?))^```$"
+    found = list(re.finditer(block, text, re.MULTILINE))
+    assert len(found) == text.count(f"```{language}\n"), f"{page}: an example is indented or open"
+    return [("\n" * text.count("\n", 0, each.start(2)) + each[2], not each[1]) for each in found]
+
+
+def runnable(page, language):
+    return [code for code, can_run in examples_of(page, language) if can_run]
+
+
+def each(pages, is_slow=lambda page: False):
+    cases = [pytest.param(page, marks=[pytest.mark.slow] * is_slow(page)) for page in pages]
+    return pytest.mark.parametrize("page", cases, ids=lambda page: page.name)
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@each([page for page in PAGES if "```python" in page.read_text()])
-def test_examples(page):
-    text, variables = page.read_text(), {"__name__": "__main__"}
-    examples = list(EXAMPLE.finditer(text))
-    assert len(examples) == text.count("```python"), "an example is indented or not closed"
+@each([page for page in PAGES if examples_of(page, "python")])
+def test_python_examples(page):
+    variables = {"__name__": "__main__"}
     try:
-        for example in examples:
-            lines_above = "\n" * text.count("\n", 0, example.start(2))
-            code = compile(lines_above + example[2], page, "exec")
-            if not example[1]:
+        for source, can_run in examples_of(page, "python"):
+            code = compile(source, page, "exec")
+            if can_run:
+                make_inputs(source)
                 exec(code, variables)
     finally:
         opscope.uninstall()
         opscope.npu.dynamic_profile._close()
+
+
+def run_beside_its_job(script):
+    """The first command is a job that runs on, and the others are typed in a second terminal."""
+    first, _, others = script.strip().partition("\n")
+    Path("go-on").touch()
+    Path("has-stepped").unlink(missing_ok=True)
+    with subprocess.Popen(["bash", "-c", first]) as job:
+        try:
+            while not Path("has-stepped").exists():
+                assert job.poll() is None
+                time.sleep(0.1)
+            run("bash", "-ec", others.replace("opscope top ", "opscope top --once "))
+        finally:
+            Path("go-on").unlink()
+    assert job.returncode == 0
+
+
+@each(
+    [page for page in PAGES if runnable(page, "sh")],
+    is_slow=lambda page: any(map(STARTS_PYTORCH.search, runnable(page, "sh"))),
+)
+def test_shell_examples(page, monkeypatch):
+    monkeypatch.setenv("PATH", str(PROGRAM.parent), prepend=os.pathsep)
+    for script in runnable(page, "sh"):
+        make_inputs(script)
+        if "opscope top " in script:
+            run_beside_its_job(script)
+        else:
+            run("bash", "-ec", script)
+
+
+@each([page for page in PAGES if runnable(page, "c")])
+def test_c_examples(page):
+    search = {"PKG_CONFIG_PATH": str(opscope._paths.PACKAGE / "lib/pkgconfig")}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "opscope", env=search).stdout)
+    for source in runnable(page, "c"):
+        Path("example.c").write_text(source)
+        run("cc", "-std=c11", "-Wall", "-Werror", "example.c", *flags, "-o", "example")
+        run("./example")
 
 
 @each(PAGES)
@@ -47,3 +112,32 @@ def test_links(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.+\]\((docs/.+\.md)\)", PAGES[0].read_text(), re.MULTILINE)
+    assert sorted(ROOT / path for path in listed) == PAGES[1:]
+
+
+def test_each_verb_and_option_is_in_its_section():
+    sections = re.split(r"(?m)^## ", (ROOT / "docs/cli.md").read_text())
+    for verb in offered(""):
+        (section,) = [
+            text for text in sections[1:] if verb in re.findall(r"\w+", text.split("\n")[0])
+        ]
+        assert set(offered(verb, "-")) - set(OPTION.findall(sections[0] + section)) == set(), verb
+
+
+def test_the_commands_in_the_manual_exist():
+    options = {verb: set(offered(verb, "-")) for verb in offered("")}
+    for verb, rest in re.findall(rf"opscope ({'|'.join(options)}) ([^`#\n]*)", MANUAL):
+        assert set(OPTION.findall(rest)) <= options[verb], f"opscope {verb} {rest}"
+    targets = re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text())
+    assert set(re.findall(r"(?m)(?:^|`)make ([\w-]+)(?:`| +#|$)", MANUAL)) <= set(targets)
+
+
+def test_each_variable_is_documented():
+    sources = [*ROOT.glob("src/**/*.[ch]"), *ROOT.glob("python/**/*.py")]
+    used = {name for path in sources for name in VARIABLE_IN_USE.findall(path.read_text())}
+    assert {"OPSCOPE_DIR", "OPSCOPE_CLOCK", "PROF_CONFIG_PATH"} <= used
+    assert used - set(re.findall(r"[A-Z][A-Z_]+", MANUAL)) == set()
