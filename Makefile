@@ -102,9 +102,10 @@ test-aarch64: test-packages ## slow: run the C tests for aarch64 under qemu, and
 	OPSCOPE_TEST_AARCH64='qemu-aarch64 -L /usr/aarch64-linux-gnu $(abspath build/aarch64/opscope)' \
 		$(python) -m pytest -m slow tests/python/test_aarch64.py $(PYTEST)
 
-lint-c: ## run the linters that need no PyTorch: clang-format, and clang-tidy on the C files
+lint-c: ## run the linters that need no PyTorch: clang-format, the direction of includes, and clang-tidy on C
 	@$(need) build test lint
 	clang-format --dry-run --Werror $(c_files)
+	$(PYTHON) scripts/includes.py
 	$(PYTHON) scripts/tidy.py $(filter %.c,$(c_files))
 
 lint: lint-c install ## run clang-format, clang-tidy, ruff and mypy
