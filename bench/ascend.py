@@ -2,11 +2,8 @@
 
 import multiprocessing
 import os
-import resource
 import shutil
-import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,7 +11,7 @@ import numpy
 
 import ascend_peers
 from ascend_files import PID, QueueMark, Range, encode_mark, encode_range, write_info
-from harness import OPERATORS, Row, in_child, memory_mib
+from harness import OPERATORS, Cost, Row, cost_here, growth_rows, in_child, median_cost
 from opscope._ascend_analysis import analyse
 
 PAIRS_PER_STEP = 5000
@@ -72,48 +69,38 @@ def write_capture(capture: Path, operators: int) -> Path:
     return capture
 
 
-def cost_of(
-    capture: Path, prepare: Callable[[], Callable[[], object]], runs: int
-) -> tuple[float, float]:
-    """The median of its seconds, and of the MiB that its largest process adds."""
-
-    def once() -> tuple[float, float]:
-        work = prepare()
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before, began = memory_mib("VmRSS"), time.perf_counter()
-        work()
-        seconds = time.perf_counter() - began
-        children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+def analysis_cost(capture: Path, prepare: Callable[[], Callable[[], object]], runs: int) -> Cost:
+    def once() -> Cost:
+        cost = cost_here(prepare())
         output = capture / "ASCEND_PROFILER_OUTPUT"
         if not any(file.stat().st_size > 10**7 for file in output.iterdir()):
             raise RuntimeError(f"an analysis of {capture} wrote no results")
         shutil.rmtree(output)
-        return seconds, max(memory_mib("VmHWM"), children) - before
+        return cost
 
-    seconds, mib = zip(*(in_child(once) for _ in range(runs)), strict=True)
-    return statistics.median(seconds), statistics.median(mib)
-
-
-def our_cost(capture: Path, export: str = "text", runs: int = 5) -> tuple[float, float]:
-    return cost_of(capture, lambda: lambda: analyse(capture, export_type=export), runs)
+    return median_cost(in_child(once) for _ in range(runs))
 
 
-def peer_cost(capture: Path, export: str) -> tuple[float, float]:
+def our_cost(capture: Path, export: str = "text", runs: int = 5) -> Cost:
+    return analysis_cost(capture, lambda: lambda: analyse(capture, export_type=export), runs)
+
+
+def peer_cost(capture: Path, export: str) -> Cost:
     def prepare() -> Callable[[], object]:
         multiprocessing.current_process().daemon = False  # or it refuses
         os.dup2(2, 1)  # it draws a spinner
         analyser = ascend_peers.load_analyser()
         return lambda: analyser.analyse(str(capture), export_type=[export])
 
-    return cost_of(capture, prepare, 1)
+    return analysis_cost(capture, prepare, 1)
 
 
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         capture = write_capture(Path(folder, "bench_ascend_pt"), OPERATORS)
         for export, target in (("text", 50), ("db", 20)):
-            ours, mib = our_cost(capture, export)
-            peer, peer_mib = peer_cost(capture, export)
+            ours, mib, _ = our_cost(capture, export)
+            peer, peer_mib, _ = peer_cost(capture, export)
             times, sizes = (
                 (f"{ours:.2f} s", f"{peer:.1f} s"),
                 (f"{mib:.0f} MiB", f"{peer_mib:.0f} MiB"),
@@ -131,11 +118,5 @@ def measure_growth() -> Iterator[Row]:
         )
         os.sync()  # or the writing goes on beside the first runs
         for export in ("text", "db"):
-            small_s, small_mib = our_cost(small, export, 3)
-            large_s, large_mib = our_cost(large, export, 3)
-            times = f"{large_s:.1f} s", f"{small_s:.2f} s"
-            yield Row("ascend", f"time, 10M over 1M, {export}", *times, large_s / small_s, "x", 12)
-            sizes = f"{large_mib:.0f} MiB", f"{small_mib:.0f} MiB"
-            yield Row(
-                "ascend", f"memory, 10M over 1M, {export}", *sizes, large_mib / small_mib, "x", 12
-            )
+            costs = our_cost(small, export, 3), our_cost(large, export, 3)
+            yield from growth_rows("ascend", f"10M over 1M, {export}", *costs)

@@ -10,7 +10,7 @@ import ascend
 from ascend_files import write_info
 from cann_job import Collective, Job, Operator, Stream, Tensor, ring_steps
 from cann_records import Recorder, Setup
-from harness import OPERATORS, Row
+from harness import OPERATORS, Cost, Row, growth_rows
 from opscope._ascend_analysis import analyse
 
 KERNELS = 1_000_000
@@ -83,8 +83,8 @@ def write_capture(capture: Path, kernels: int) -> Path:
     return capture
 
 
-def cost(capture: Path, runs: int) -> tuple[float, float]:
-    return ascend.cost_of(
+def cost(capture: Path, runs: int) -> Cost:
+    return ascend.analysis_cost(
         capture, lambda: lambda: analyse(capture, export_type="text", cann="native"), runs
     )
 
@@ -92,8 +92,8 @@ def cost(capture: Path, runs: int) -> tuple[float, float]:
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         framework = ascend.write_capture(Path(folder, "framework_ascend_pt"), OPERATORS)
-        peer, _ = ascend.our_cost(framework)
-        seconds, mib = cost(write_capture(Path(folder, "raw_ascend_pt"), KERNELS), 5)
+        peer = ascend.our_cost(framework).seconds
+        seconds, mib, _ = cost(write_capture(Path(folder, "raw_ascend_pt"), KERNELS), 5)
     times = f"{seconds:.2f} s", f"{peer:.2f} s"
     yield Row("cann", "1M kernels over 1M operators, text", *times, seconds / peer, "x", 2)
     yield Row(
@@ -107,9 +107,4 @@ def measure_growth(kernels: int = KERNELS) -> Iterator[Row]:
     for factor, runs in (1, 3), (10, 1):
         with tempfile.TemporaryDirectory() as folder:
             costs.append(cost(write_capture(Path(folder, "raw_ascend_pt"), factor * kernels), runs))
-    (small_s, small_mib), (large_s, large_mib) = costs
-    step = f"{kernels / 1e5:g}M over {kernels / 1e6:g}M"
-    times = f"{large_s:.1f} s", f"{small_s:.2f} s"
-    yield Row("cann", f"time, {step}", *times, large_s / small_s, "x", 12)
-    sizes = f"{large_mib:.0f} MiB", f"{small_mib:.0f} MiB"
-    yield Row("cann", f"memory, {step}", *sizes, large_mib / small_mib, "x", 12)
+    yield from growth_rows("cann", f"{kernels / 1e5:g}M over {kernels / 1e6:g}M", *costs)

@@ -4,12 +4,15 @@ import json
 import multiprocessing
 import os
 import re
+import resource
+import statistics
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -120,3 +123,35 @@ def memory_mib(field: str) -> float:
     match = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
     assert match
     return int(match[1]) / 1024
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mib: float  # that the largest process adds
+    own_seconds: float  # of all cores, without the kernel's
+
+
+def cost_here(work: Callable[[], object]) -> Cost:
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, began, own = memory_mib("VmRSS"), time.perf_counter(), os.times().user
+    work()
+    seconds, own = time.perf_counter() - began, os.times().user - own
+    children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    return Cost(seconds, max(memory_mib("VmHWM"), children) - before, own)
+
+
+def median_cost(costs: Iterable[Sequence[float]]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def cost_of(work: Callable[[], object], runs: int = 1) -> Cost:
+    """Each run is in a new process."""
+    return median_cost(in_child(lambda: cost_here(work)) for _ in range(runs))
+
+
+def growth_rows(workload: str, what: str, small: Cost, large: Cost) -> Iterator[Row]:
+    """For ten times the input."""
+    names = ("time", "{:.2f} s"), ("memory", "{:.0f} MiB"), ("user CPU time", "{:.2f} s")
+    for (name, shown), less, more in zip(names, small, large, strict=True):
+        figures = shown.format(more), shown.format(less)
+        yield Row(workload, f"{name}, {what}", *figures, more / less, "x", 12)

@@ -3,17 +3,15 @@
 import gzip
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import opscope
 from gpu_trace import write_trace
-from harness import Row, in_child, memory_mib
+from harness import Row, cost_of, growth_rows, median_cost
 
 SIZE = 300e6
 _PEER = """
@@ -24,19 +22,6 @@ before, began = mib(), time.perf_counter()
 TraceAnalysis(trace_dir=sys.argv[1]){}
 print(time.perf_counter() - began, mib() - before)
 """
-
-
-def cost_of(work: Callable[[], object], runs: int = 1) -> tuple[float, float]:
-    """The median of its seconds and of the MiB that it adds, each time in a new process."""
-
-    def once() -> tuple[float, float]:
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before, began = memory_mib("VmRSS"), time.perf_counter()
-        work()
-        return time.perf_counter() - began, memory_mib("VmHWM") - before
-
-    seconds, mib = zip(*(in_child(once) for _ in range(runs)), strict=True)
-    return statistics.median(seconds), statistics.median(mib)
 
 
 def peer_cost(folder: Path, then: str = "") -> tuple[float, float]:
@@ -57,7 +42,7 @@ def _compress(plain: Path, packed: Path) -> None:
 
 
 def _beside_peer(path: Path, text_size: int) -> Iterator[Row]:
-    ours, mib = cost_of(lambda: opscope.load(path), 5)
+    ours, mib, _ = cost_of(lambda: opscope.load(path), 5)
     peer, peer_mib = peer_cost(path.parent)
     kind = "".join(path.suffixes)
     times = f"{ours:.3f} s", f"{peer:.1f} s"
@@ -85,11 +70,9 @@ def measure_growth() -> Iterator[Row]:
         os.sync()  # or the writing goes on beside the first rounds
         # In turns, since the machine's speed drifts.
         rounds = [
-            (*cost_of(lambda: opscope.load(small), 5), *cost_of(lambda: opscope.load(large)))
+            (cost_of(lambda: opscope.load(small), 5), cost_of(lambda: opscope.load(large)))
             for _ in range(5)
         ]
-    small_s, small_mib, large_s, large_mib = map(statistics.median, zip(*rounds, strict=True))
-    times = f"{large_s:.2f} s", f"{small_s:.3f} s"
-    yield Row("kineto", "time, 3 GB over 300 MB", *times, large_s / small_s, "x", 12)
-    sizes = f"{large_mib:.0f} MiB", f"{small_mib:.0f} MiB"
-    yield Row("kineto", "memory, 3 GB over 300 MB", *sizes, large_mib / small_mib, "x", 12)
+    yield from growth_rows(
+        "kineto", "3 GB over 300 MB", *map(median_cost, zip(*rounds, strict=True))
+    )

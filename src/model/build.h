@@ -49,8 +49,7 @@ uint32_t model_pack(struct model *model, struct text members);
 void model_take_table(struct model *model, struct table *table);
 void model_drop_table(struct model *model, const char *name);
 
-/* Rows with nothing linked or known. */
-#define BLANK_API_CALL ((struct api_call){.correlation = -1})
+/* A row with nothing linked or known. */
 #define BLANK_TASK                                                                                 \
     ((struct task){.correlation = -1, .number = NO_ROW, .counters = NO_ROW, .launch = NO_ROW})
 

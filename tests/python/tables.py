@@ -1,5 +1,6 @@
 """Comparing two table sets, with numbers as numbers."""
 
+import collections
 import contextlib
 import csv
 import io
@@ -119,6 +120,10 @@ def named_rows(path, table):
     texts = dict(query(path, "SELECT id, value FROM STRING_IDS"))
     rows = query(path, f"SELECT * FROM {table}")
     return sorted(((texts.get(first, ""), *rest) for first, *rest in rows), key=repr)
+
+
+def counted(events):
+    return collections.Counter(json.dumps(each, sort_keys=True, default=float) for each in events)
 
 
 def timeline_events(path):

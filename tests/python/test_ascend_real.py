@@ -1,6 +1,5 @@
 """Real Ascend captures, against the results that the vendor made of them."""
 
-import collections
 import json
 import shutil
 from pathlib import Path
@@ -14,6 +13,7 @@ from tables import (
     assert_same_rows,
     assert_same_table,
     columns,
+    counted,
     framework_rows,
     named_rows,
     query,
@@ -47,9 +47,6 @@ def test_the_timeline_keeps_every_event_and_flow(name):
     cli("analyse", capture(name), "-o", OURS, "--export", "text")
     our_events, our_flows = timeline_events(OURS / "trace_view.json")
     their_events, their_flows = timeline_events(capture(name) / OUTPUT / "trace_view.json")
-
-    def counted(events):
-        return collections.Counter(json.dumps(e, sort_keys=True, default=float) for e in events)
 
     assert counted(our_events) == counted(their_events)
     assert our_flows == their_flows

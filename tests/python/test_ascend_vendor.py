@@ -1,7 +1,6 @@
 """Generated Ascend captures, analysed by opscope and by torch_npu's own analyser."""
 
 import collections
-import json
 import multiprocessing
 import shutil
 import tempfile
@@ -34,6 +33,7 @@ from tables import (
     assert_same_json,
     assert_same_table,
     columns,
+    counted,
     framework_rows,
     named_rows,
     query,
@@ -64,10 +64,6 @@ def run_ours(capture, *options):
     folder = Path(tempfile.mkdtemp(dir="."))
     assert not cli("analyse", capture, "-o", folder, *options).stderr
     return folder
-
-
-def counted(events):
-    return collections.Counter(json.dumps(each, sort_keys=True, default=float) for each in events)
 
 
 def assert_same_timeline(ours, theirs):
