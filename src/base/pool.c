@@ -1,28 +1,8 @@
 #include "base/pool.h"
 
-#include "base/hash.h"
+#include "base/pool_search.h"
 
 #include <stdlib.h>
-
-struct pool_slot {
-    uint32_t hash;
-    uint32_t id_plus_one; /* 0 in an empty slot */
-};
-
-static struct pool_slot *find_slot(const struct pool *pool, const void *bytes, size_t length,
-                                   uint32_t hash) {
-    size_t mask = pool->slot_count - 1;
-    for (size_t at = hash & mask;; at = (at + 1) & mask) {
-        struct pool_slot *slot = &pool->slots[at];
-        if (!slot->id_plus_one)
-            return slot;
-        if (slot->hash != hash)
-            continue;
-        struct text known = pool->texts.items[slot->id_plus_one - 1];
-        if (known.length == length && memcmp(known.bytes, bytes, length) == 0)
-            return slot;
-    }
-}
 
 static bool grow(struct pool *pool) {
     size_t count = pool->slot_count ? pool->slot_count * 2 : 64;
@@ -44,16 +24,14 @@ static bool grow(struct pool *pool) {
 }
 
 uint32_t pool_find(const struct pool *pool, const void *bytes, size_t length) {
-    if (!pool->slot_count)
-        return NO_ROW;
-    return find_slot(pool, bytes, length, (uint32_t)hash_bytes(bytes, length))->id_plus_one - 1;
+    return pool_find_inline(pool, bytes, length);
 }
 
 uint32_t pool_intern(struct pool *pool, const void *bytes, size_t length) {
     if (pool->texts.count * 2 >= pool->slot_count && !grow(pool))
         return NO_ROW;
     uint32_t hash = (uint32_t)hash_bytes(bytes, length);
-    struct pool_slot *slot = find_slot(pool, bytes, length, hash);
+    struct pool_slot *slot = pool_search(pool, bytes, length, hash);
     if (!slot->id_plus_one) {
         char *copy = arena_copy(&pool->arena, bytes, length);
         if (!copy || !ARRAY_PUSH(pool->texts, (struct text){copy, length}))

@@ -48,24 +48,37 @@ bool sort_keys(struct sort_key *keys, size_t count) {
     return true;
 }
 
-/* Follows the cycles of the permutation, so that no second copy of the items is needed. */
+/* The items are placed from one end, so those that move towards the other end would be overwritten
+ * first, and are set aside. Of the two ends, that one is taken which sets aside fewer: at most half
+ * of the items, and few where they are nearly in order. Following the permutation's cycles needs no
+ * memory, but waits for each item to come from it before asking for the next. */
 static bool apply_in_place(char *items, size_t size, const struct sort_key *keys, size_t count) {
-    char *held = malloc(size);
-    bool *is_placed = array_new(count, sizeof *is_placed);
-    bool has_memory = held && is_placed;
-    for (size_t first = 0; has_memory && first < count; first++) {
-        if (is_placed[first] || keys[first].row == first)
-            continue;
-        memcpy(held, items + first * size, size);
-        for (size_t at = first; !is_placed[at]; at = keys[at].row) {
-            is_placed[at] = true;
-            memcpy(items + at * size, keys[at].row == first ? held : items + keys[at].row * size,
-                   size);
-        }
+    size_t rising = 0, falling = 0;
+    for (size_t at = 0; at < count; at++) {
+        rising += keys[at].row < at;
+        falling += keys[at].row > at;
     }
-    free(held);
-    free(is_placed);
-    return has_memory;
+    if (!rising)
+        return true;
+    bool is_upward = rising < falling;
+    char *spare = reallocarray(NULL, is_upward ? rising : falling, size), *next = spare;
+    if (!spare)
+        return false;
+    for (size_t step = 0; step < count; step++) {
+        size_t at = is_upward ? step : count - 1 - step, from = keys[at].row;
+        if (is_upward ? from < at : from > at)
+            next = mempcpy(next, items + from * size, size);
+    }
+    next = spare;
+    for (size_t step = 0; step < count; step++) {
+        size_t at = is_upward ? step : count - 1 - step, from = keys[at].row;
+        bool is_set_aside = is_upward ? from < at : from > at;
+        if (from != at)
+            memcpy(items + at * size, is_set_aside ? next : items + from * size, size);
+        next += is_set_aside ? size : 0;
+    }
+    free(spare);
+    return true;
 }
 
 bool sort_apply(void *items, size_t item_size, const struct sort_key *keys, size_t count) {

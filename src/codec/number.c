@@ -49,8 +49,26 @@ void number_add_binary_fraction(struct buffer *out, int64_t value, unsigned shif
     } while (rest);
 }
 
+/* Most values are short decimals. One of at most 15 digits that reads back is what %.15g gives. */
+static bool add_short_real(struct buffer *out, double value) {
+    const uint64_t billion = 1000000000;
+    if (value == 0 ? signbit(value) : !(value >= 1e-4 && value < 1e6))
+        return false;
+    uint64_t scaled = (uint64_t)(value * 1e9 + 0.5);
+    if ((double)scaled / 1e9 != value)
+        return false;
+    number_add_unsigned(out, scaled / billion);
+    if (scaled % billion)
+        buffer_add_char(out, '.');
+    for (uint64_t rest = scaled % billion; rest; rest = rest * 10 % billion)
+        buffer_add_char(out, (char)('0' + rest * 10 / billion));
+    return true;
+}
+
 void number_add_real(struct buffer *out, double value) {
     char text[40];
+    if (add_short_real(out, value))
+        return;
     if (!isfinite(value)) {
         buffer_add_string(out, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
         return;

@@ -17,6 +17,9 @@ enum {
 /* Prints a value that is a number, with at least one decimal if it has any. Returns its end. */
 PUT_INLINE char *counter_print(uint32_t value, char *to) {
     uint32_t number = value % COUNTER_LIMIT;
+    /* The side of the chip that a kernel does not use fills half of its row with these. */
+    if (value == (COUNTER_IS_NUMBER | COUNTER_HAS_DECIMALS))
+        return put_string(to, "0.0");
     return value & COUNTER_HAS_DECIMALS ? put_thousandths(to, number) : put_unsigned(to, number);
 }
 

@@ -8,6 +8,7 @@
 #include "model/packed.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -42,6 +43,21 @@ static void integers_of_every_length_are_printed(void **state) {
     for (uint64_t value = 0; value < 10000; value++) {
         assert_prints_as_libc(&out, value * 10001);
         assert_prints_as_libc(&out, next_random(&seed) >> value % 64);
+    }
+    buffer_free(&out);
+}
+
+static void short_decimals_are_printed_as_libc_does(void **state) {
+    struct buffer out = {0};
+    uint64_t seed = 1;
+    for (int round = 0; round < 10000; round++) {
+        char expected[32];
+        double digits = (double)(next_random(&seed) % 1000000000000000 >> round % 51);
+        double value = digits / pow(10, round % 13);
+        snprintf(expected, sizeof expected, "%.15g", value);
+        out.length = 0;
+        number_add_real(&out, value);
+        assert_true(text_is(buffer_text(&out), expected));
     }
     buffer_free(&out);
 }
@@ -96,6 +112,13 @@ static void sorting_is_stable(void **state) {
                 assert_true(!at || keys[at - 1].key < keys[at].key ||
                             (keys[at - 1].key == keys[at].key && keys[at - 1].row < keys[at].row));
             assert_int_equal(rows, count * (count - 1) / 2);
+            uint32_t(*items)[3] = array_new(count, sizeof *items);
+            for (uint32_t row = 0; row < count; row++)
+                items[row][0] = items[row][2] = row;
+            assert_true(sort_apply(items, sizeof *items, keys, count));
+            for (size_t at = 0; at < count; at++)
+                assert_true(items[at][0] == keys[at].row && items[at][2] == keys[at].row);
+            free(items);
             free(keys);
         }
     }
@@ -123,8 +146,11 @@ static void packed_json_comes_back_byte_for_byte(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(integers_of_every_length_are_printed), TEST(microseconds_are_read_without_a_double),
-        TEST(cells_read_back_as_they_were_written), TEST(sorting_is_stable),
+        TEST(short_decimals_are_printed_as_libc_does),
+        TEST(integers_of_every_length_are_printed),
+        TEST(microseconds_are_read_without_a_double),
+        TEST(cells_read_back_as_they_were_written),
+        TEST(sorting_is_stable),
         TEST(packed_json_comes_back_byte_for_byte),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,7 @@
-/* The records of hardware counters, matched to the kernels that they are of. */
+/* The records of hardware counters, matched to the kernels that they are of. One thread reads and
+ * matches them, and the caller's computes their cells. */
+#include "base/relay.h"
+#include "read/cann/aside.h"
 #include "read/cann/frequency.h"
 #include "read/cann/metrics.h"
 #include "read/cann/run_finder.h"
@@ -15,6 +18,7 @@ enum {
     LED_BY_VECTOR = 7,
     FARTHEST_RUN = 256, /* how many runs of one stream may overlap */
     MAX_CELLS = 4 * MAX_METRICS + 8,
+    BATCH_SIZE = 2048,
 };
 
 /* The side of a mix kernel that follows reports each block by itself. */
@@ -26,20 +30,47 @@ struct block_sum {
     enum core_side side;
 };
 
-struct counter_reader {
+/* One side of one task. */
+struct matched_reading {
+    struct reading reading;
+    double core_time;
+    uint32_t row;
+    enum core_side side;
+};
+
+struct batch {
+    size_t count;
+    uint64_t bytes_read; /* by the time that it was full */
+    struct matched_reading items[BATCH_SIZE];
+};
+
+struct counters {
     struct cann *cann;
     struct part *part;
     struct metrics metrics;
     uint32_t idle_cells[MAX_CELLS];
     struct frequencies frequencies;
+    struct batch *batches; /* the relay's slots */
+    struct relay relay;
+    struct aside aside;
+};
+
+struct counter_reader {
+    struct cann *cann; /* of the aside, with the lanes on loan */
+    struct part *part;
+    struct counters *counters;
+    const struct task *tasks;
+    struct batch *batch;
+    bool has_two_sides;
     ARRAY(struct block_sum) sums; /* one for each lane */
     struct stream stream;         /* that is being read */
     uint64_t unknown, unmatched, blocks;
     uint32_t last_unknown;
 };
 
-static struct task *task_of(const struct counter_reader *reader, const struct counted_run *run) {
-    return &reader->cann->model->tasks.items[run->row];
+static const struct task *task_of(const struct counter_reader *reader,
+                                  const struct counted_run *run) {
+    return &reader->tasks[run->row];
 }
 
 /* Records come nearly in the order of their runs. */
@@ -69,41 +100,51 @@ static const struct counted_run *find_run(const struct counter_reader *reader, s
 
 static double core_time(const struct counter_reader *reader, enum core_side side, uint64_t cycles,
                         uint32_t blocks, int64_t end) {
-    double megahertz = frequency_at(&reader->frequencies, end);
+    double megahertz = frequency_at(&reader->counters->frequencies, end);
     int64_t cores = reader->part->cores[side];
     if (!blocks || cores <= 0 || !(megahertz > 0))
         return 0;
-    int64_t rounds = (blocks + cores - 1) / cores;
+    int64_t rounds = blocks <= cores ? 1 : (blocks + cores - 1) / cores;
     return (double)cycles / megahertz / blocks * (double)rounds;
 }
 
-static void fill(struct counter_reader *reader, const struct counted_run *run, enum core_side side,
-                 const struct reading *reading, double time) {
-    struct model *model = reader->cann->model;
-    struct task *task = task_of(reader, run);
-    size_t width = reader->metrics.names.count, first = model->counter_values.count;
-    if (task->counters == NO_ROW) {
-        if (!cann_allocated(reader->cann, ARRAY_RESERVE(model->counter_values, first + width)))
-            return;
-        memcpy(model->counter_values.items + first, reader->idle_cells, width * sizeof(uint32_t));
-        model->counter_values.count += width;
-        task->counters = (uint32_t)first;
-    }
-    metrics_fill(&reader->metrics, side, reading, time, (double)(task->end - task->start) / 1000,
-                 model->counter_values.items + task->counters);
+static void pass_batch(struct counter_reader *reader) {
+    struct counters *counters = reader->counters;
+    reader->batch->bytes_read = reader->cann->bytes_read;
+    reader->cann->is_called_off = reader->cann->is_called_off || !relay_pass(&counters->relay);
+    /* Once the work has been ended, the other thread uses no slot. */
+    reader->batch = &counters->batches[relay_slot(&counters->relay)];
+    reader->batch->count = 0;
 }
 
-static void add_counts(struct reading *reading, uint64_t cycles, const uint8_t *counters,
-                       size_t count) {
-    reading->cycles += cycles;
-    for (size_t at = 0; at < count; at++)
-        reading->counters[at] += u64_at(counters + 8 * at);
+/* The next reading is put together where it is handed over. Its counters past the chip's stay 0. */
+static struct reading *next_reading(const struct counter_reader *reader) {
+    return &reader->batch->items[reader->batch->count].reading;
+}
+
+static void hand_over(struct counter_reader *reader, const struct counted_run *run,
+                      enum core_side side, double core_time) {
+    struct matched_reading *item = &reader->batch->items[reader->batch->count++];
+    item->core_time = core_time;
+    item->row = run->row;
+    item->side = side;
+    if (reader->batch->count == BATCH_SIZE)
+        pass_batch(reader);
+}
+
+static inline void take_counts(struct counter_reader *reader, uint64_t cycles,
+                               const uint8_t *counters, size_t count) {
+    next_reading(reader)->cycles = cycles;
+    memcpy(next_reading(reader)->counters, counters, count * sizeof(uint64_t));
 }
 
 static void finish_sum(struct counter_reader *reader, struct block_sum *sum) {
-    if (sum->run)
-        fill(reader, sum->run, sum->side, &sum->reading,
-             core_time(reader, sum->side, sum->reading.cycles, sum->run->mix_blocks, sum->end));
+    if (sum->run) {
+        *next_reading(reader) = sum->reading;
+        hand_over(
+            reader, sum->run, sum->side,
+            core_time(reader, sum->side, sum->reading.cycles, sum->run->mix_blocks, sum->end));
+    }
     *sum = (struct block_sum){0};
 }
 
@@ -117,7 +158,9 @@ static void add_block(struct counter_reader *reader, const struct lane *lane,
     sum->run = run;
     sum->side = record[20] & 1;
     sum->end = end > sum->end ? end : sum->end;
-    add_counts(&sum->reading, u64_at(record + 32), record + 48, 8);
+    sum->reading.cycles += u64_at(record + 32);
+    for (size_t at = 0; at < 8; at++)
+        sum->reading.counters[at] += u64_at(record + 48 + 8 * at);
 }
 
 static void read_stars_record(struct counter_reader *reader, const uint8_t *record) {
@@ -127,13 +170,13 @@ static void read_stars_record(struct counter_reader *reader, const uint8_t *reco
     bool is_mix =
         !is_950 && kind == FFTS_PLUS && (subtask == LED_BY_CUBE || subtask == LED_BY_VECTOR);
     bool is_cube = kind == FFTS_PLUS ? subtask == 0 || subtask == LED_BY_CUBE : kind == 0;
-    enum core_side side = is_950 ? record[20] & 1 : reader->metrics.side_count > 1 && !is_cube;
+    enum core_side side = is_950 ? record[20] & 1 : reader->has_two_sides && !is_cube;
     if (function != ONE_BLOCK && function != (is_950 ? TASK_TOTALS_950 : TASK_TOTALS)) {
         reader->unknown++;
         reader->last_unknown = function;
         return;
     }
-    bool follows = is_mix && reader->metrics.side_count > 1 && (record[20] & 1) != side;
+    bool follows = is_mix && reader->has_two_sides && (record[20] & 1) != side;
     reader->blocks += function == ONE_BLOCK && is_950;
     if ((function == ONE_BLOCK && !follows) ||
         !stream_believes(&reader->stream, u64_at(record + 120)) ||
@@ -145,17 +188,16 @@ static void read_stars_record(struct counter_reader *reader, const uint8_t *reco
     uint32_t context = !is_950 && kind == FFTS_PLUS ? u16_at(record + 18) : NO_CONTEXT;
     const struct counted_run *run = lane ? find_run(reader, lane, id.task, context, end) : NULL;
     reader->unmatched += !run && end >= part->begin;
-    struct reading reading = {0};
     if (run && function == ONE_BLOCK) {
         add_block(reader, lane, run, record, end);
     } else if (run && is_950) {
-        add_counts(&reading, u64_at(record + 8), record + 32, MAX_EVENTS);
+        take_counts(reader, u64_at(record + 8), record + 32, MAX_EVENTS);
         int64_t start = clock_time(&part->device_clock, u64_at(record + 112));
-        fill(reader, run, side, &reading, (double)(end - start) / 1000);
+        hand_over(reader, run, side, (double)(end - start) / 1000);
     } else if (run) {
-        add_counts(&reading, u64_at(record + 32), record + 48, 8);
-        fill(reader, run, side, &reading,
-             core_time(reader, side, reading.cycles, run->blocks, end));
+        take_counts(reader, u64_at(record + 32), record + 48, 8);
+        hand_over(reader, run, side,
+                  core_time(reader, side, u64_at(record + 32), run->blocks, end));
     }
 }
 
@@ -184,59 +226,121 @@ static void read_untimed_records(struct counter_reader *reader, const char *name
     FOR_EACH_RECORD (record, stream) {
         const struct counted_run *run = run_finder_next(
             &finder, (struct task_id){u32_at(record + 96) & 0x7FF, u16_at(record + 6)});
-        struct reading reading = {0};
-        add_counts(&reading, u64_at(record + 16), record + 32, 8);
+        take_counts(reader, u64_at(record + 16), record + 32, 8);
         if (run)
-            fill(reader, run, SIDE_CUBE, &reading,
-                 core_time(reader, SIDE_CUBE, reading.cycles, run->blocks, 0));
+            hand_over(reader, run, SIDE_CUBE,
+                      core_time(reader, SIDE_CUBE, u64_at(record + 16), run->blocks, 0));
     }
     stream_report_unmatched(cann, reader->part, name, finder.unmatched);
     run_finder_free(&finder);
 }
 
+static void read_records(void *context) {
+    struct counters *counters = context;
+    struct counter_reader reader = {.cann = &counters->aside.cann,
+                                    .part = counters->part,
+                                    .counters = counters,
+                                    .tasks = counters->cann->model->tasks.items,
+                                    .batch = counters->batches,
+                                    .has_two_sides = counters->metrics.side_count > 1};
+    if (part_has_stars_log(reader.part)) {
+        read_stars_records(&reader, "ffts_profile.data");
+    } else {
+        read_untimed_records(&reader, "aicore.data");
+        read_untimed_records(&reader, "aiVectorCore.data");
+    }
+    pass_batch(&reader);
+    free(reader.sums.items);
+}
+
+static bool compute_batch(void *context, size_t slot) {
+    struct counters *counters = context;
+    struct cann *cann = counters->cann;
+    struct model *model = cann->model;
+    const struct batch *batch = &counters->batches[slot];
+    size_t width = counters->metrics.names.count;
+    if (!cann_allocated(cann, ARRAY_RESERVE(model->counter_values,
+                                            model->counter_values.count + batch->count * width)))
+        return false;
+    for (const struct matched_reading *each = batch->items; each < batch->items + batch->count;
+         each++) {
+        struct task *task = &model->tasks.items[each->row];
+        if (task->counters == NO_ROW) {
+            task->counters = (uint32_t)model->counter_values.count;
+            memcpy(model->counter_values.items + task->counters, counters->idle_cells,
+                   width * sizeof(uint32_t));
+            model->counter_values.count += width;
+        }
+        metrics_fill(&counters->metrics, each->side, &each->reading, each->core_time,
+                     (double)(task->end - task->start) / 1000,
+                     model->counter_values.items + task->counters);
+    }
+    stream_report_progress(cann, cann->bytes_read + batch->bytes_read);
+    return !cann_has_stopped(cann);
+}
+
 /* The model has one list of counters, which all devices must share. */
-static bool adopt_names(struct counter_reader *reader) {
-    struct model *model = reader->cann->model;
-    const struct metrics *metrics = &reader->metrics;
+static bool adopt_names(struct counters *counters) {
+    struct model *model = counters->cann->model;
+    const struct metrics *metrics = &counters->metrics;
     for (size_t at = 0; !model->counter_values.count && at < metrics->names.count; at++) {
         model->counter_names.count = at;
         MODEL_PUSH(model, counter_names, metrics->names.items[at]);
     }
-    if (cann_has_stopped(reader->cann))
+    if (cann_has_stopped(counters->cann))
         return false;
     if (model->counter_names.count == metrics->names.count &&
         memcmp(model->counter_names.items, metrics->names.items,
                metrics->names.count * sizeof(uint32_t)) == 0)
         return true;
     model_warn(model, "%s counted other events than the device before it; they are left out",
-               reader->part->path);
+               counters->part->path);
     return false;
 }
 
-static void read_records(struct counter_reader *reader) {
-    metrics_prepare(&reader->metrics);
-    if (!adopt_names(reader))
+static void check_settings(const struct counters *counters) {
+    const struct part *part = counters->part;
+    struct model *model = counters->cann->model;
+    bool has_cores =
+        part->cores[SIDE_CUBE] > 0 && part->cores[counters->metrics.side_count - 1] > 0;
+    if (has_cores && part->megahertz > 0)
         return;
-    for (enum core_side side = 0; side < reader->metrics.side_count; side++)
-        metrics_fill(&reader->metrics, side, &(struct reading){0}, 0, 0, reader->idle_cells);
-    if (part_has_stars_log(reader->part)) {
-        read_stars_records(reader, "ffts_profile.data");
-    } else {
-        read_untimed_records(reader, "aicore.data");
-        read_untimed_records(reader, "aiVectorCore.data");
-    }
+    model->health[HEALTH_DAMAGED_PARTS]++;
+    model_warn(model,
+               "%s/info.json.%d lacks the frequency or the number of the cores, so the counters' "
+               "times and bandwidths may be 0; copy the capture again",
+               part->path, part->device);
+}
+
+static void add_counters(struct counters *counters) {
+    struct cann *cann = counters->cann, *reading = &counters->aside.cann;
+    metrics_prepare(&counters->metrics);
+    counters->batches = array_new(RELAY_SLOTS, sizeof *counters->batches);
+    if (!cann_allocated(cann, counters->batches) || !adopt_names(counters))
+        return;
+    check_settings(counters);
+    for (enum core_side side = 0; side < counters->metrics.side_count; side++)
+        metrics_fill(&counters->metrics, side, &(struct reading){0}, 0, 0, counters->idle_cells);
+    aside_open(&counters->aside, cann);
+    reading->lanes = cann->lanes;
+    reading->lane_rows = cann->lane_rows;
+    reading->task_lanes = cann->task_lanes;
+    counters->relay =
+        (struct relay){.fill = read_records, .empty = compute_batch, .context = counters};
+    relay_run(&counters->relay, aside_is_worthwhile(cann));
+    aside_close(&counters->aside, cann);
 }
 
 void cann_read_counters(struct cann *cann, struct part *part) {
-    struct counter_reader reader = {
+    struct counters counters = {
         .cann = cann, .part = part, .metrics = {.cann = cann, .part = part}};
-    frequencies_read(cann, part, &reader.frequencies);
+    frequencies_read(cann, part, &counters.frequencies);
     bool has_records = stream_exists(part, "ffts_profile.data") ||
                        stream_exists(part, "aicore.data") ||
                        stream_exists(part, "aiVectorCore.data");
     if (has_records && part->counts_tasks)
-        read_records(&reader);
-    metrics_free(&reader.metrics);
-    free(reader.frequencies.changes.items);
-    free(reader.sums.items);
+        add_counters(&counters);
+    metrics_free(&counters.metrics);
+    free(counters.frequencies.changes.items);
+    free(counters.batches);
 }

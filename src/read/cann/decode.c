@@ -139,20 +139,6 @@ static void run_stages(struct cann *cann) {
             device_stages[at](cann, &cann->devices.items[device]);
 }
 
-static void free_lanes(struct cann *cann) {
-    for (size_t row = 0; row < cann->lanes.count; row++) {
-        struct lane *lane = &cann->lanes.items[row];
-        void *arrays[] = {lane->submissions.items,  lane->runs.items,    lane->host_wraps.items,
-                          lane->device_wraps.items, lane->tilings.items, lane->counted.items};
-        for (size_t at = 0; at < COUNT_OF(arrays); at++)
-            free(arrays[at]);
-    }
-    free(cann->lanes.items);
-    free(cann->span_rows);
-    map_free(&cann->lane_rows);
-    map_free(&cann->task_lanes);
-}
-
 static void free_rest(struct cann *cann) {
     part_free(&cann->host);
     for (size_t at = 0; at < cann->devices.count; at++)
@@ -196,7 +182,7 @@ opscope_error *cann_decode(const char *folder, const struct opscope_open_options
     run_stages(&cann);
     if (!cann_has_stopped(&cann))
         cann_report_limits(&cann);
-    free_lanes(&cann);
+    cann_free_lanes(&cann);
     communication_free(&communication);
     struct table *carried[] = {&cann.module_memory, &cann.cache, &cann.preprocessing};
     for (size_t at = 0; at < COUNT_OF(carried); at++)

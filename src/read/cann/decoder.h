@@ -9,6 +9,7 @@
 #ifndef READ_CANN_DECODER_H
 #define READ_CANN_DECODER_H
 
+#include "base/pool_search.h"
 #include "model/build.h"
 #include "read/cann/part.h"
 
@@ -129,6 +130,7 @@ struct cann {
     const struct opscope_progress *progress;
     uint64_t bytes_read, bytes_in_all;
     opscope_error *error;
+    bool is_called_off; /* of an aside, whose caller has stopped */
 
     struct part host;
     ARRAY(struct part) devices;
@@ -158,12 +160,13 @@ struct cann {
 };
 
 static inline bool cann_has_stopped(const struct cann *cann) {
-    return cann->error || cann->model->out_of_memory;
+    return cann->error || cann->is_called_off || cann->model->out_of_memory;
 }
 
 /* Passes on whether an allocation succeeded, and remembers if it did not. */
 static inline bool cann_allocated(struct cann *cann, bool succeeded) {
-    cann->model->out_of_memory |= !succeeded;
+    if (UNLIKELY(!succeeded))
+        cann->model->out_of_memory = true;
     return succeeded;
 }
 
@@ -178,11 +181,26 @@ static inline const struct work *cann_work(const struct cann *cann, uint32_t id)
 }
 
 /* 0 if there is no memory. */
-uint32_t cann_intern(struct cann *cann, struct pool *pool, const void *bytes, size_t length);
+static inline __attribute__((always_inline)) uint32_t
+cann_intern(struct cann *cann, struct pool *pool, const void *bytes, size_t length) {
+    uint32_t id = pool_find_inline(pool, bytes, length);
+    if (UNLIKELY(id == NO_ROW) &&
+        !cann_allocated(cann, (id = pool_intern(pool, bytes, length)) != NO_ROW))
+        return 0;
+    return id;
+}
+
 /* Finds the lane or adds it, which moves the others. NULL if there is no memory. */
 struct lane *cann_lane(struct cann *cann, int32_t device, uint32_t stream);
+
 /* NULL if there is none. */
-struct lane *cann_find_lane(const struct cann *cann, int32_t device, uint32_t stream);
+static inline struct lane *cann_find_lane(const struct cann *cann, int32_t device,
+                                          uint32_t stream) {
+    uint32_t row = map_get(&cann->lane_rows, stream, (uint32_t)device);
+    return row == NO_ROW ? NULL : &cann->lanes.items[row];
+}
+
+void cann_free_lanes(struct cann *cann);
 
 /* How many of its runs start before that time. */
 size_t lane_runs_before(const struct lane *lane, int64_t time);
@@ -205,6 +223,8 @@ void cann_read_host_marks(struct cann *cann);
 void cann_read_operator_memory(struct cann *cann);
 /* and for each device. */
 void cann_read_task_log(struct cann *cann, struct part *part);
+/* Takes over the task log that another decoder has read. */
+void cann_take_task_log(struct cann *cann, struct cann *reader);
 void cann_read_ai_cpu(struct cann *cann, struct part *part);
 void cann_join(struct cann *cann, struct part *part);
 void cann_add_tasks(struct cann *cann, struct part *part);

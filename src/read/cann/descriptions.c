@@ -64,21 +64,34 @@ static void read_attributes(struct host *host) {
     }
 }
 
-/* A long list goes on in further records with the same time. */
-static void read_tensors(struct host *host) {
-    struct cann *cann = host->cann;
+void host_note_tensors(struct cann *cann, struct part *part, struct host *host) {
+    __typeof__(host->tensor_notes) notes = {0}; /* the other thread uses the host's cache lines */
+    cann_intern(cann, &cann->tensor_lists, "", 0);
     struct stream stream =
-        stream_open(cann, &cann->host, "additional.tensor_info", TIMED_ADDITIONAL_RECORDS);
+        stream_open(cann, part, "additional.tensor_info", TIMED_ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream) {
-        uint32_t span = host_outer_span(host, record, LAYER_NODE);
+        uint32_t list = tensors_read(cann, record + 36, at_most(u32_at(record + 32), MAX_TENSORS));
+        CANN_PUSH(cann, notes,
+                  (struct tensor_note){record_tick(record), record_thread(record), list});
+    }
+    host->tensor_notes = notes;
+}
+
+/* A long list goes on in further records with the same time. */
+static void attach_tensors(struct host *host) {
+    for (size_t at = 0; at < host->tensor_notes.count; at++) {
+        const struct tensor_note *note = &host->tensor_notes.items[at];
+        uint32_t span = host_outer_node(host, note->thread, note->tick);
         if (span == NO_ROW)
             continue;
         struct node *node = &host->nodes[span];
-        uint32_t earlier = node->tensors_tick == record_tick(record) ? node->tensors : 0;
-        node->tensors =
-            tensors_append(cann, earlier, record + 36, at_most(u32_at(record + 32), MAX_TENSORS));
-        node->tensors_tick = record_tick(record);
+        node->tensors = node->tensors_tick == note->tick
+                            ? tensors_join(host->cann, node->tensors, note->list)
+                            : note->list;
+        node->tensors_tick = note->tick;
     }
+    free(host->tensor_notes.items);
+    host->tensor_notes.items = NULL;
 }
 
 static void add_context_range(struct buffer *list, uint32_t first, uint32_t last) {
@@ -136,8 +149,8 @@ static void add_captured(struct host *host, const uint8_t *record, size_t size) 
     work.model = u32_at(record + 24);
     work.attributes = cann_optional_text(cann, u64_at(record + 64));
     work.tensors =
-        tensors_append(cann, 0, record + CAPTURED_TENSORS,
-                       at_most(u32_at(record + 84), (size - CAPTURED_TENSORS) / TENSOR_SIZE));
+        tensors_read(cann, record + CAPTURED_TENSORS,
+                     at_most(u32_at(record + 84), (size - CAPTURED_TENSORS) / TENSOR_SIZE));
     uint32_t id = cann_intern(cann, &host->operators, &work, sizeof work);
     uint32_t device = u32_at(record + 28), task = u32_at(record + 36);
     uint64_t key = task_key((struct task_id){
@@ -221,7 +234,7 @@ static void read_copies(struct host *host) {
     }
 }
 
-void host_read_descriptions(struct host *host) {
+void host_read_operators(struct host *host) {
     struct cann *cann = host->cann;
     host->nodes = array_new(host->span_kinds.count, sizeof *host->nodes);
     cann_allocated(cann, host->nodes);
@@ -229,8 +242,11 @@ void host_read_descriptions(struct host *host) {
     cann_intern(cann, &host->context_lists, "", 0);
     read_basics(host);
     read_attributes(host);
-    read_tensors(host);
     read_contexts(host);
+}
+
+void host_read_descriptions(struct host *host) {
+    attach_tensors(host);
     read_captured(host);
     read_graph_streams(host);
     read_copies(host);

@@ -1,4 +1,5 @@
 /* Reading the host's part, in the order in which its records need each other. */
+#include "read/cann/aside.h"
 #include "read/cann/communication.h"
 
 #include <stdlib.h>
@@ -32,10 +33,10 @@ static void read_logical_streams(struct cann *cann) {
 
 static void free_host(struct host *host) {
     for (size_t at = 0; at < host->indexes.count; at++)
-        free(host->indexes.items[at].keys.items);
-    void *arrays[] = {host->span_kinds.items,    host->kinds.items,
-                      host->indexes.items,       host->nodes,
-                      host->graph_streams.items, host->copies.items};
+        free(host->indexes.items[at].spans.items);
+    void *arrays[] = {
+        host->span_kinds.items,    host->kinds.items,  host->indexes.items,     host->nodes,
+        host->graph_streams.items, host->copies.items, host->tensor_notes.items};
     for (size_t at = 0; at < COUNT_OF(arrays); at++)
         free(arrays[at]);
     pool_free(&host->operators);
@@ -45,17 +46,52 @@ static void free_host(struct host *host) {
     map_free(&host->copy_rows);
 }
 
-void cann_read_host(struct cann *cann) {
+static void note_tensors(struct cann *cann, void *context) {
+    struct host *host = context;
+    host_note_tensors(cann, &host->cann->host, host);
+}
+
+static void read_operators(struct host *host) {
+    struct cann *cann = host->cann;
+    struct aside aside;
+    aside_start(&aside, cann, note_tensors, host);
+    host_read_spans(host);
+    if (!cann_has_stopped(cann))
+        host_read_operators(host);
+    aside_close(&aside, cann);
+    cann->tensor_lists = aside.cann.tensor_lists;
+}
+
+static void read_task_log(struct cann *cann, void *part) {
+    if (part)
+        cann_read_task_log(cann, part);
+}
+
+/* The first device's log is read meanwhile, unless its tasks find their streams by the host's. */
+static void read_tasks(struct host *host) {
     static void (*const stages[])(struct host *) = {
-        host_read_spans,       host_read_descriptions, communication_read_host,
-        host_read_submissions, host_finish_spans,
+        host_read_descriptions,
+        communication_read_host,
+        host_read_submissions,
+        host_finish_spans,
     };
+    struct cann *cann = host->cann;
+    bool has_log = cann->devices.count && cann->devices.items->chip->family != FAMILY_950;
+    struct aside aside;
+    aside_start(&aside, cann, read_task_log, has_log ? cann->devices.items : NULL);
+    for (size_t at = 0; at < COUNT_OF(stages) && !cann_has_stopped(cann); at++)
+        stages[at](host);
+    aside_close(&aside, cann);
+    cann_take_task_log(cann, &aside.cann);
+}
+
+void cann_read_host(struct cann *cann) {
     struct host host = {.cann = cann, .first_call = cann->model->api_calls.count};
     cann_intern(cann, &cann->works, &(struct work){.model = NO_MODEL}, sizeof(struct work));
-    cann_intern(cann, &cann->tensor_lists, "", 0);
     read_stream_mode(cann);
     read_logical_streams(cann);
-    for (size_t at = 0; at < COUNT_OF(stages) && !cann_has_stopped(cann); at++)
-        stages[at](&host);
+    read_operators(&host);
+    if (!cann_has_stopped(cann))
+        read_tasks(&host);
     free_host(&host);
 }

@@ -24,9 +24,15 @@ struct span_kind {
     bool can_compute; /* its kernels are operators */
 };
 
-/* The spans of one thread and layer, by start. The payload is the index of the span around it. */
+struct indexed_span {
+    int64_t start, end; /* ticks */
+    uint32_t span;
+    uint32_t outer; /* the place in the index of the span around it, or NO_ROW */
+};
+
+/* The spans of one thread and layer, by start. */
 struct span_index {
-    ARRAY(struct sort_key) keys;
+    ARRAY(struct indexed_span) spans;
     size_t cursor;
 };
 
@@ -54,8 +60,16 @@ struct copy {
     uint32_t direction;
 };
 
+/* A record of tensors, which is read before the spans are known. */
+struct tensor_note {
+    uint64_t tick;
+    uint32_t thread; /* as the record gives it */
+    uint32_t list;
+};
+
 struct host {
     struct cann *cann;
+    ARRAY(struct tensor_note) tensor_notes;
     /* Spans are the model's API calls from `first_call` on. Their times are ticks for now. */
     size_t first_call;
     ARRAY(uint32_t) span_kinds;
@@ -78,6 +92,7 @@ void host_finish_spans(struct host *host);
 /* The span of the record's thread with start < tick <= end, or NO_ROW. */
 uint32_t host_inner_span(struct host *host, const uint8_t *record, enum layer layer);
 uint32_t host_outer_span(struct host *host, const uint8_t *record, enum layer layer);
+uint32_t host_outer_node(struct host *host, uint32_t thread, uint64_t tick);
 
 static inline const struct span_kind *host_span_kind(const struct host *host, uint32_t span) {
     return &host->kinds.items[host->span_kinds.items[span]];
@@ -93,7 +108,10 @@ static inline struct work host_operator(const struct host *host, uint32_t id) {
     return work;
 }
 
-/* Reads all that describes operators, graphs and copies. */
+/* These read all that describes operators, graphs and copies. The second may run beside the first,
+ * with a decoder of its own, and the third needs both. */
+void host_read_operators(struct host *host);
+void host_note_tensors(struct cann *cann, struct part *part, struct host *host);
 void host_read_descriptions(struct host *host);
 void host_read_submissions(struct host *host);
 /* The graph that the stream belonged to at that tick, or NO_MODEL. */
@@ -106,8 +124,9 @@ enum {
     TENSOR_SIZE = 44
 };
 
-/* The id of the list that `count` more tensors make of the list `earlier`. */
-uint32_t tensors_append(struct cann *cann, uint32_t earlier, const uint8_t *tensors, size_t count);
+/* These two give the id of a list. */
+uint32_t tensors_read(struct cann *cann, const uint8_t *tensors, size_t count);
+uint32_t tensors_join(struct cann *cann, uint32_t earlier, uint32_t later);
 void tensors_describe(struct cann *cann, uint32_t list, struct task_detail *detail);
 
 #endif

@@ -4,7 +4,7 @@
  * happens, and tasks are equal if they also follow equally many such wraps: they are of one batch.
  * One lost record would shift all later batches. So where the sides disagree, a run belongs instead
  * to the submission of its id that precedes it in time. */
-#include "read/cann/decoder.h"
+#include "read/cann/task_map.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -114,7 +114,7 @@ struct join {
     struct cann *cann;
     struct lane *lane;
     struct chain_link *links;
-    struct map current; /* by (task, context) */
+    struct task_map current;
 };
 
 static uint32_t match_by_batch(const struct join *join, uint32_t *at, const struct task_run *run) {
@@ -144,12 +144,11 @@ static uint32_t match_by_time(const struct join *join, uint32_t *at, const struc
 
 static void join_run(struct join *join, uint32_t row, bool has_batches, bool is_attached) {
     struct task_run *runs = join->lane->runs.items, *run = &runs[row];
-    struct map_entry *entry = map_slot(&join->current, run->task, run->context);
-    if (!entry->value_plus_one)
+    uint32_t at = task_map_get(&join->current, run->task, run->context);
+    if (at == NO_ROW)
         return;
-    uint32_t at = entry->value_plus_one - 1;
     uint32_t found = has_batches ? match_by_batch(join, &at, run) : match_by_time(join, &at, run);
-    entry->value_plus_one = at + 1;
+    cann_allocated(join->cann, task_map_put(&join->current, run->task, run->context, at));
     if (found == NO_ROW)
         return;
     const struct submission *submission = &join->lane->submissions.items[found];
@@ -169,10 +168,11 @@ static void join_run(struct join *join, uint32_t row, bool has_batches, bool is_
 static void count_unexecuted(const struct join *join, const struct part *part) {
     for (size_t at = 0; at < join->lane->submissions.count; at++) {
         const struct submission *submission = &join->lane->submissions.items[at];
+        if (LIKELY(join->links[at].first_run != NO_ROW))
+            continue;
         const struct work *work = cann_work(join->cann, submission->work);
         join->cann->model->health[HEALTH_LAUNCHES_WITHOUT_KERNELS] +=
-            join->links[at].first_run == NO_ROW && work->name && !work->is_graph_task &&
-            submission->time >= part->begin;
+            work->name && !work->is_graph_task && submission->time >= part->begin;
     }
 }
 
@@ -185,15 +185,15 @@ static void join_lane(struct cann *cann, const struct part *part, struct lane *l
     for (uint32_t at = (uint32_t)count; has_memory && at--;) {
         const struct submission *submission = &lane->submissions.items[at];
         join.links[at] = (struct chain_link){
-            map_get(&join.current, submission->task, submission->context), NO_ROW};
-        has_memory = map_put(&join.current, submission->task, submission->context, at);
+            task_map_get(&join.current, submission->task, submission->context), NO_ROW};
+        has_memory = task_map_put(&join.current, submission->task, submission->context, at);
     }
     if (cann_allocated(cann, has_memory) && count) {
         for (uint32_t row = 0; row < lane->runs.count; row++)
             join_run(&join, row, has_batches, part->is_attached);
         count_unexecuted(&join, part);
     }
-    map_free(&join.current);
+    task_map_free(&join.current);
     free(join.links);
     free(lane->submissions.items);
     lane->submissions = (__typeof__(lane->submissions)){0};

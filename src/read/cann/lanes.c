@@ -1,19 +1,11 @@
 /* Finding the stream that a record speaks of. */
 #include "read/cann/stream.h"
 
+#include <stdlib.h>
+
 enum {
     UNKNOWN_STREAM = 65535
 };
-
-uint32_t cann_intern(struct cann *cann, struct pool *pool, const void *bytes, size_t length) {
-    uint32_t id = pool_intern(pool, bytes, length);
-    return cann_allocated(cann, id != NO_ROW) ? id : 0;
-}
-
-struct lane *cann_find_lane(const struct cann *cann, int32_t device, uint32_t stream) {
-    uint32_t row = map_get(&cann->lane_rows, stream, (uint32_t)device);
-    return row == NO_ROW ? NULL : &cann->lanes.items[row];
-}
 
 struct lane *cann_lane(struct cann *cann, int32_t device, uint32_t stream) {
     uint32_t row = map_get(&cann->lane_rows, stream, (uint32_t)device);
@@ -56,4 +48,18 @@ struct task_id cann_task_id(const struct cann *cann, const struct part *part,
     if (first & 0x2000)
         return (struct task_id){second & 0x7FF, (first & 0x0FFF) | (second & 0xF000)};
     return (struct task_id){first & 0x7FF, second};
+}
+
+void cann_free_lanes(struct cann *cann) {
+    for (size_t row = 0; row < cann->lanes.count; row++) {
+        struct lane *lane = &cann->lanes.items[row];
+        void *arrays[] = {lane->submissions.items,  lane->runs.items,    lane->host_wraps.items,
+                          lane->device_wraps.items, lane->tilings.items, lane->counted.items};
+        for (size_t at = 0; at < COUNT_OF(arrays); at++)
+            free(arrays[at]);
+    }
+    free(cann->lanes.items);
+    free(cann->span_rows);
+    map_free(&cann->lane_rows);
+    map_free(&cann->task_lanes);
 }

@@ -73,7 +73,8 @@ struct part {
 
     char level[16];
     bool is_attached;
-    bool counts_tasks;    /* its cores' counters are on, and are not sampled */
+    bool counts_tasks; /* its cores' counters are on, and are not sampled */
+    bool is_log_read;
     bool has_run_kernels; /* on those cores */
     double megahertz;
     int64_t cores[SIDE_COUNT];

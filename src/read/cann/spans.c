@@ -97,7 +97,8 @@ static void add_span(struct span_reader *reader, const uint8_t *record, uint64_t
     struct span_index *index =
         kind->layer < LAYER_COUNT && begin < end ? index_of(host, thread, kind->layer) : NULL;
     if (index)
-        CANN_PUSH(cann, index->keys, (struct sort_key){(int64_t)begin, span, NO_ROW});
+        CANN_PUSH(cann, index->spans,
+                  (struct indexed_span){(int64_t)begin, (int64_t)end, span, NO_ROW});
 }
 
 /* Some spans come as two records, which are equal but for their time. */
@@ -113,38 +114,29 @@ static void add_half(struct span_reader *reader, const uint8_t *record) {
         add_span(reader, record, begin, record_tick(record));
 }
 
-static int64_t end_of(const struct host *host, const struct span_index *index, size_t at) {
-    return host_span(host, index->keys.items[at].row)->end;
+static int compare_ends(const void *a, const void *b) {
+    const struct indexed_span *left = a, *right = b;
+    return left->end != right->end ? COMPARE(right->end, left->end)
+                                   : COMPARE(left->span, right->span);
 }
 
 /* Of spans that begin together, the longest comes first. */
-static bool order_ties(const struct host *host, struct span_index *index) {
-    struct sort_key *keys = index->keys.items;
-    for (size_t first = 0, last; first < index->keys.count; first = last) {
-        int64_t begin = keys[first].key;
-        for (last = first + 1; last < index->keys.count && keys[last].key == begin;)
-            last++;
-        if (last - first == 1)
-            continue;
-        for (size_t at = first; at < last; at++)
-            keys[at].key = -end_of(host, index, at);
-        if (!sort_keys(keys + first, last - first))
-            return false;
-        for (size_t at = first; at < last; at++)
-            keys[at].key = begin;
-    }
-    return true;
-}
-
 static void nest(struct host *host, struct span_index *index) {
-    struct sort_key *keys = index->keys.items;
-    if (!cann_allocated(host->cann, sort_keys(keys, index->keys.count) && order_ties(host, index)))
+    struct indexed_span *spans = index->spans.items;
+    size_t count = index->spans.count;
+    if (!cann_allocated(host->cann, SORT_BY(index->spans, start)))
         return;
-    for (uint32_t at = 1; at < index->keys.count; at++) {
-        uint32_t outer = at - 1;
-        while (outer != NO_ROW && end_of(host, index, outer) < end_of(host, index, at))
-            outer = keys[outer].payload;
-        keys[at].payload = outer;
+    for (size_t at = 0, ties_end = 0; at < count; at++) {
+        if (at == ties_end) {
+            while (ties_end < count && spans[ties_end].start == spans[at].start)
+                ties_end++;
+            if (ties_end - at > 1)
+                array_sort(spans + at, ties_end - at, sizeof *spans, compare_ends);
+        }
+        uint32_t outer = (uint32_t)at - 1;
+        while (outer != NO_ROW && spans[outer].end < spans[at].end)
+            outer = spans[outer].outer;
+        spans[at].outer = outer;
     }
 }
 
@@ -168,33 +160,48 @@ void host_read_spans(struct host *host) {
     free(reader.half_begins.items);
 }
 
+static size_t search_begun(const struct span_index *index, int64_t tick) {
+    size_t below = 0;
+    for (size_t count = index->spans.count; below < count;) {
+        size_t middle = below + (count - below) / 2;
+        if (index->spans.items[middle].start < tick)
+            below = middle + 1;
+        else
+            count = middle;
+    }
+    return below;
+}
+
 /* Records come nearly in order, so the search starts where the last one ended. */
-static size_t count_begun(struct span_index *index, int64_t tick) {
-    const struct sort_key *keys = index->keys.items;
-    size_t count = index->keys.count, at = index->cursor;
-    for (int steps = 0; steps < 4 && at < count && keys[at].key < tick; steps++)
+static inline size_t count_begun(struct span_index *index, int64_t tick) {
+    enum {
+        NEAR = 8
+    };
+    const struct indexed_span *spans = index->spans.items;
+    size_t count = index->spans.count, at = index->cursor;
+    for (int steps = 0; steps < NEAR && at < count && spans[at].start < tick; steps++)
         at++;
-    if ((at < count && keys[at].key < tick) || (at && keys[at - 1].key >= tick))
-        at = sort_count_up_to(keys, count, tick - 1);
+    if ((at < count && spans[at].start < tick) || (at && spans[at - 1].start >= tick))
+        at = search_begun(index, tick);
     return index->cursor = at;
 }
 
-static uint32_t find_span(struct host *host, uint32_t thread, int64_t tick, enum layer layer,
-                          bool wants_outer) {
+static inline uint32_t find_span(struct host *host, uint32_t thread, int64_t tick, enum layer layer,
+                                 bool wants_outer) {
     size_t slot = (thread - host->cann->builder.first_thread) * LAYER_COUNT + layer;
-    if (thread == NO_ROW || slot >= host->indexes.count)
+    if (thread == NO_ROW || slot >= host->indexes.count || !host->indexes.items[slot].spans.count)
         return NO_ROW;
     struct span_index *index = &host->indexes.items[slot];
-    const struct sort_key *keys = index->keys.items;
+    const struct indexed_span *spans = index->spans.items;
     uint32_t at = (uint32_t)count_begun(index, tick) - 1;
-    while (at != NO_ROW && end_of(host, index, at) < tick)
-        at = keys[at].payload;
+    while (at != NO_ROW && spans[at].end < tick)
+        at = spans[at].outer;
     if (at == NO_ROW)
         return NO_ROW;
-    while (wants_outer && keys[at].payload != NO_ROW &&
-           !host_span_kind(host, keys[keys[at].payload].row)->is_step)
-        at = keys[at].payload;
-    return keys[at].row;
+    while (wants_outer && spans[at].outer != NO_ROW &&
+           !host_span_kind(host, spans[spans[at].outer].span)->is_step)
+        at = spans[at].outer;
+    return spans[at].span;
 }
 
 static uint32_t thread_of(const struct host *host, const uint8_t *record) {
@@ -207,6 +214,11 @@ uint32_t host_inner_span(struct host *host, const uint8_t *record, enum layer la
 
 uint32_t host_outer_span(struct host *host, const uint8_t *record, enum layer layer) {
     return find_span(host, thread_of(host, record), (int64_t)record_tick(record), layer, true);
+}
+
+uint32_t host_outer_node(struct host *host, uint32_t thread, uint64_t tick) {
+    uint32_t row = map_get(&host->cann->builder.threads, host->cann->host.pid, thread);
+    return find_span(host, row, (int64_t)tick, LAYER_NODE, true);
 }
 
 static bool is_kept(struct host *host, const struct api_call *call) {
@@ -223,14 +235,13 @@ void host_finish_spans(struct host *host) {
     cann->span_rows = array_new(count, sizeof *cann->span_rows);
     if (!cann_allocated(cann, cann->span_rows))
         return;
-    for (uint32_t span = 0; span < count; span++)
-        cann->span_rows[span] = is_kept(host, host_span(host, span)) ? (uint32_t)kept++ : NO_ROW;
     for (uint32_t span = 0; span < count; span++) {
-        struct api_call call = *host_span(host, span);
-        call.start = clock_time(&cann->host.host_clock, (uint64_t)call.start);
-        call.end = clock_time(&cann->host.host_clock, (uint64_t)call.end);
-        if (cann->span_rows[span] != NO_ROW)
-            cann->model->api_calls.items[cann->span_rows[span]] = call;
+        struct api_call *call = &cann->model->api_calls.items[host->first_call + span];
+        uint32_t row = cann->span_rows[span] = is_kept(host, call) ? (uint32_t)kept++ : NO_ROW;
+        call->start = clock_time(&cann->host.host_clock, (uint64_t)call->start);
+        call->end = clock_time(&cann->host.host_clock, (uint64_t)call->end);
+        if (row < host->first_call + span)
+            cann->model->api_calls.items[row] = *call;
     }
     cann->model->api_calls.count = kept;
 }

@@ -166,6 +166,11 @@ static void open_slice(struct stream *stream) {
     stream->next_sequence = ANY_SEQUENCE;
 }
 
+void stream_report_progress(struct cann *cann, uint64_t bytes_read) {
+    if (bytes_read <= cann->bytes_in_all && !cann->error)
+        cann->error = progress_report(cann->progress, "decoding", bytes_read, cann->bytes_in_all);
+}
+
 static void read_chunk(struct stream *stream) {
     struct cann *cann = stream->cann;
     size_t kept = (size_t)(stream->end - stream->next);
@@ -180,9 +185,7 @@ static void read_chunk(struct stream *stream) {
     stream->end = stream->bytes + kept + length;
     stream->offset += length;
     cann->bytes_read += length;
-    if (cann->bytes_read <= cann->bytes_in_all)
-        cann->error =
-            progress_report(cann->progress, "decoding", cann->bytes_read, cann->bytes_in_all);
+    stream_report_progress(cann, cann->bytes_read);
 }
 
 bool stream_refill(struct stream *stream) {

@@ -63,6 +63,8 @@ void stream_report_undecoded(struct cann *cann, const struct part *part, const c
 void stream_report_unmatched(struct cann *cann, const struct part *part, const char *name,
                              uint64_t count);
 
+void stream_report_progress(struct cann *cann, uint64_t bytes_read);
+
 bool stream_refill(struct stream *stream);
 
 #define DEFINE_FIELD_READER(name, type)                                                            \

@@ -2,6 +2,7 @@
  * this file, and adds the rest. */
 #include "base/file.h"
 #include "codec/database.h"
+#include "read/cann/aside.h"
 #include "read/cann/names.h"
 #include "read/cann/output.h"
 
@@ -98,26 +99,29 @@ static void add_constant_rows(struct cann *cann) {
     add_enumeration(cann, TABLE_ENUM_MEMCPY_OPERATION, NAMES_DIRECTION);
 }
 
-/* Returns the new row of each task, or NULL if there is no memory. */
-static uint32_t *sort_tasks(struct model *model) {
+/* The order of the tasks by start, or NULL if there is no memory. */
+static struct sort_key *order_tasks(const struct model *model) {
     size_t count = model->tasks.count;
     struct sort_key *keys = array_new(count, sizeof *keys);
     for (uint32_t row = 0; keys && row < count; row++)
         keys[row] = (struct sort_key){model->tasks.items[row].start, row, 0};
-    bool is_sorted = keys && sort_keys(keys, count) &&
-                     sort_apply(model->tasks.items, sizeof(struct task), keys, count);
-    uint32_t *new_rows = is_sorted ? array_new(count, sizeof *new_rows) : NULL;
-    for (uint32_t row = 0; new_rows && row < count; row++)
-        new_rows[keys[row].row] = row;
+    if (keys && sort_keys(keys, count)) {
+        for (uint32_t row = 0; row < count; row++)
+            keys[keys[row].row].payload = row;
+        return keys;
+    }
     free(keys);
-    return new_rows;
+    return NULL;
 }
 
 struct table_writer {
-    struct cann *cann;
+    struct cann *cann; /* of an aside */
+    const struct cann_tables *tables;
+    const struct model *model;    /* for its texts */
+    const struct sort_key *order; /* the payloads are the tasks' new rows */
     struct database database;
-    uint32_t *task_rows;
     bool *is_named; /* by text */
+    int fd;         /* of the result, or -1 */
 };
 
 static void execute(struct table_writer *writer, const char *statement) {
@@ -152,12 +156,11 @@ static size_t create_table(struct table_writer *writer, const char *schema,
 static int bind_cell(struct table_writer *writer, sqlite3_stmt *insert, int column, char sign,
                      int64_t cell) {
     if (sign == PLAIN_TEXT)
-        return sqlite3_bind_text(insert, column,
-                                 model_text(writer->cann->model, (uint32_t)cell).bytes, -1,
-                                 SQLITE_STATIC);
+        return sqlite3_bind_text(insert, column, model_text(writer->model, (uint32_t)cell).bytes,
+                                 -1, SQLITE_STATIC);
     if (sign == STRING_ID)
         writer->is_named[cell] = true;
-    return sqlite3_bind_int64(insert, column, sign == TASK_ID ? writer->task_rows[cell] : cell);
+    return sqlite3_bind_int64(insert, column, sign == TASK_ID ? writer->order[cell].payload : cell);
 }
 
 static void write_table(struct table_writer *writer, const char *schema, const int64_t *cells,
@@ -179,9 +182,10 @@ static void write_table(struct table_writer *writer, const char *schema, const i
 }
 
 static opscope_error *write_tables(struct table_writer *writer, const char *path) {
-    const struct cann_tables *tables = writer->cann->tables;
+    const struct cann_tables *tables = writer->tables;
     writer->database.path = path;
-    int code = sqlite3_open_v2(path, &writer->database.handle, SQLITE_OPEN_READWRITE, NULL);
+    int code = sqlite3_open_v2(path, &writer->database.handle,
+                               SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
     database_check(&writer->database, code);
     execute(writer, "PRAGMA journal_mode = OFF");
     execute(writer, "PRAGMA synchronous = OFF");
@@ -191,7 +195,7 @@ static opscope_error *write_tables(struct table_writer *writer, const char *path
             write_table(writer, schemas[table], tables->cells[table].items,
                         tables->cells[table].count);
     ARRAY(int64_t) strings = {0};
-    for (int64_t id = 0; id < (int64_t)writer->cann->model->texts.texts.count; id++)
+    for (int64_t id = 0; id < (int64_t)writer->model->texts.texts.count; id++)
         if (writer->is_named[id] && CANN_PUSH(writer->cann, strings, id))
             CANN_PUSH(writer->cann, strings, id);
     write_table(writer, "STRING_IDS,*id,=value", strings.items, strings.count / 2 * 2);
@@ -212,11 +216,22 @@ static opscope_error *make_database(struct table_writer *writer) {
     if (fd >= 0)
         unlink(path);
     if (!error)
-        writer->cann->model->database = fd;
+        writer->fd = fd;
     else if (fd >= 0)
         close(fd);
     free(path);
     return error;
+}
+
+static void write_aside(struct cann *cann, void *context) {
+    struct table_writer *writer = context;
+    writer->cann = cann;
+    opscope_error *error = make_database(writer);
+    if (error)
+        model_warn(cann->model,
+                   "the database will lack the tables that CANN alone writes: %s; set TMPDIR",
+                   opscope_error_message(error));
+    opscope_error_free(error);
 }
 
 void tables_finish(struct cann *cann) {
@@ -231,16 +246,20 @@ void tables_finish(struct cann *cann) {
         return;
     }
     add_constant_rows(cann);
-    struct table_writer writer = {.cann = cann,
-                                  .task_rows = sort_tasks(model),
-                                  .is_named = array_new(model->texts.texts.count, sizeof(bool))};
-    cann_allocated(cann, writer.task_rows && writer.is_named);
-    opscope_error *error = cann_has_stopped(cann) ? NULL : make_database(&writer);
-    if (error)
-        model_warn(model,
-                   "the database will lack the tables that CANN alone writes: %s; set TMPDIR",
-                   opscope_error_message(error));
-    opscope_error_free(error);
-    free(writer.task_rows);
+    struct sort_key *order = order_tasks(model);
+    struct table_writer writer = {.tables = cann->tables,
+                                  .model = model,
+                                  .order = order,
+                                  .is_named = array_new(model->texts.texts.count, sizeof(bool)),
+                                  .fd = -1};
+    if (cann_allocated(cann, order && writer.is_named) && !cann_has_stopped(cann)) {
+        struct aside aside;
+        aside_start(&aside, cann, write_aside, &writer);
+        cann_allocated(
+            cann, sort_apply(model->tasks.items, sizeof(struct task), order, model->tasks.count));
+        aside_close(&aside, cann);
+    }
+    model->database = writer.fd;
+    free(order);
     free(writer.is_named);
 }

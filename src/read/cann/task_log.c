@@ -1,6 +1,7 @@
 /* The device's log of starts and ends, and its scheduler's records, as runs and wraps. */
 #include "read/cann/names.h"
 #include "read/cann/stream.h"
+#include "read/cann/task_map.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -178,7 +179,7 @@ static void read_scheduler(struct task_log *log, const char *name) {
 /* An end belongs to the latest start of its task and context. */
 static void pair_entries(struct task_log *log, struct lane *lane, struct entries *entries) {
     struct cann *cann = log->cann;
-    struct map latest = {0};
+    struct task_map latest = {0};
     cann_allocated(cann, SORT_BY(*entries, order));
     for (size_t at = 0; at < entries->count && !cann_has_stopped(cann); at++) {
         const struct log_entry *entry = &entries->items[at];
@@ -192,17 +193,18 @@ static void pair_entries(struct task_log *log, struct lane *lane, struct entries
                                    .member = NO_ROW,
                                    .row = NO_ROW,
                                    .type = entry->type};
-            cann_allocated(cann, map_put(&latest, run.task, context, (uint32_t)lane->runs.count) &&
-                                     ARRAY_PUSH(lane->runs, run));
+            cann_allocated(cann,
+                           task_map_put(&latest, run.task, context, (uint32_t)lane->runs.count) &&
+                               ARRAY_PUSH(lane->runs, run));
             continue;
         }
-        uint32_t row = map_get(&latest, entry->task, context);
+        uint32_t row = task_map_get(&latest, entry->task, context);
         if (row != NO_ROW && lane->runs.items[row].end == INT64_MIN)
             lane->runs.items[row].end = entry->order >> 1;
         else
             log->unpaired++;
     }
-    map_free(&latest);
+    task_map_free(&latest);
     size_t kept = 0;
     for (size_t row = 0; row < lane->runs.count; row++)
         if (lane->runs.items[row].end != INT64_MIN)
@@ -212,6 +214,9 @@ static void pair_entries(struct task_log *log, struct lane *lane, struct entries
 }
 
 void cann_read_task_log(struct cann *cann, struct part *part) {
+    if (part->is_log_read)
+        return;
+    part->is_log_read = true;
     struct task_log log = {.cann = cann, .part = part};
     for (size_t type = 0; type <= UINT8_MAX; type++)
         log.is_known_type[type] = cann_device_type(part, (uint8_t)type).length;
@@ -235,4 +240,19 @@ void cann_read_task_log(struct cann *cann, struct part *part) {
                    "%s logged only the start or only the end of %" PRIu64
                    " task(s), which are left out",
                    part->path, log.unpaired);
+}
+
+void cann_take_task_log(struct cann *cann, struct cann *reader) {
+    for (size_t row = 0; row < reader->lanes.count && !cann_has_stopped(cann); row++) {
+        struct lane *read = &reader->lanes.items[row];
+        struct lane *lane = cann_lane(cann, read->device, read->stream);
+        if (!lane)
+            break;
+        lane->runs = read->runs;
+        lane->device_wraps = read->device_wraps;
+        lane->tilings = read->tilings;
+        *read = (struct lane){0};
+    }
+    cann->trace_points = reader->trace_points;
+    cann_free_lanes(reader);
 }

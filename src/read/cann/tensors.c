@@ -13,13 +13,12 @@ struct tensor_head {
 };
 
 /* What follows the first zero of a shape may be garbage. */
-uint32_t tensors_append(struct cann *cann, uint32_t earlier, const uint8_t *tensors, size_t count) {
+uint32_t tensors_read(struct cann *cann, const uint8_t *tensors, size_t count) {
     struct buffer *list = &cann->scratch;
     list->length = 0;
-    buffer_add_text(list, cann->tensor_lists.texts.items[earlier]);
     char *room = buffer_room(list, count * (TENSOR_SIZE + sizeof(uint32_t)));
-    if (!cann_allocated(cann, room) || list->length > MAX_LIST_BYTES)
-        return earlier;
+    if (!cann_allocated(cann, room))
+        return 0;
     for (const uint8_t *tensor = tensors; count--; tensor += TENSOR_SIZE) {
         struct tensor_head head = {u32_at(tensor), u32_at(tensor + 4), u32_at(tensor + 8), 0};
         const uint8_t *dimensions = tensor + 12;
@@ -30,6 +29,16 @@ uint32_t tensors_append(struct cann *cann, uint32_t earlier, const uint8_t *tens
         room += sizeof head + head.rank * sizeof(uint32_t);
     }
     return cann_intern(cann, &cann->tensor_lists, list->bytes, (size_t)(room - list->bytes));
+}
+
+uint32_t tensors_join(struct cann *cann, uint32_t earlier, uint32_t later) {
+    struct buffer *list = &cann->scratch;
+    list->length = 0;
+    buffer_add_text(list, cann->tensor_lists.texts.items[earlier]);
+    buffer_add_text(list, cann->tensor_lists.texts.items[later]);
+    if (!cann_allocated(cann, !list->failed) || list->length > MAX_LIST_BYTES)
+        return earlier;
+    return cann_intern(cann, &cann->tensor_lists, list->bytes, list->length);
 }
 
 enum tensor_field {

@@ -1,0 +1,32 @@
+/* Decoding a stream on a second core. It gets a decoder and a model of its own, in which it may
+ * warn and count, so that the two threads share nothing that either of them changes. */
+#ifndef READ_CANN_ASIDE_H
+#define READ_CANN_ASIDE_H
+
+#include "read/cann/decoder.h"
+
+#include <pthread.h>
+
+struct aside {
+    struct cann cann; /* it has no dictionaries, lanes or pools, but those that its work makes */
+    struct model model;
+    /* Private: */
+    void (*work)(struct cann *cann, void *context);
+    void *context;
+    pthread_t thread;
+    bool has_thread;
+};
+
+static inline bool aside_is_worthwhile(const struct cann *cann) {
+    return cann->bytes_in_all > 1 << 20;
+}
+
+void aside_open(struct aside *aside, const struct cann *cann);
+/* Opens it and starts the work, which is left for aside_close() if no core is free. */
+void aside_start(struct aside *aside, const struct cann *cann,
+                 void (*work)(struct cann *cann, void *context), void *context);
+/* Waits for the work, and passes its warnings and counts on. What it built stays in `aside->cann`
+ * for the caller to take. */
+void aside_close(struct aside *aside, struct cann *cann);
+
+#endif
