@@ -71,8 +71,11 @@ def simplify(capture: StrPath) -> None:
     # The results' database has all of CANN's, which would be taken for a whole export if it stayed.
     has_database = any(Path(capture).glob("ASCEND_PROFILER_OUTPUT/ascend_pytorch_profiler*.db"))
     patterns = (*_DERIVED, "msprof_*.db") if has_database else _DERIVED
-    for cann in filter(_has_raw_data, Path(capture).glob("PROF_*")):
+    home = Path(capture).resolve()
+    for cann in filter(_has_raw_data, home.glob("PROF_*")):
         for path in [path for pattern in patterns for path in cann.glob(pattern)]:
+            if not path.parent.resolve().is_relative_to(home):  # a link leads out of the capture
+                continue
             try:
                 if path.is_dir() and not path.is_symlink():
                     shutil.rmtree(path)

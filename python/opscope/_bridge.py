@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core, _rivals
-from ._bridge_build import BuildError, build
+from ._bridge_build import BuildError, build, load_library
 from ._paths import PACKAGE
 from ._problems import warn_once
 
@@ -32,11 +32,7 @@ class Feature(enum.IntFlag):
 def _open_library(with_collectives: bool) -> ctypes.CDLL:
     sources = PACKAGE / "bridge"
     optional = [sources / "collectives.cpp"] if with_collectives else []
-    path = build("bridge", [sources / "operators.cpp"], optional)
-    try:
-        return ctypes.CDLL(str(path))
-    except OSError as error:
-        raise BuildError(f"{error}; remove {path} to have it built again") from error
+    return load_library(build("bridge", [sources / "operators.cpp"], optional))
 
 
 class Bridge:

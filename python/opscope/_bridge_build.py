@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import fcntl
 import hashlib
 import os
@@ -16,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ._paths import PACKAGE, cache_folder
+from ._paths import PACKAGE, cache_folder, is_own
 
 
 class BuildError(Exception):
@@ -113,6 +114,7 @@ def _compile(sources: Sequence[Path], optional: Sequence[Path], library: Path) -
         linked = os.path.join(scratch, library.name)
         links = [*(f"-L{folder}" for folder in folders), "-lopscope", "-ltorch_cpu", "-lc10"]
         _run([*compiler, "-shared", *objects, "-o", linked, *links], log)
+        os.chmod(linked, 0o700)
         os.replace(linked, library)
 
 
@@ -125,14 +127,38 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
+def _is_cached(library: Path) -> bool:
+    """One that another user may have written is built again."""
+    try:
+        return is_own(library.lstat())
+    except FileNotFoundError:
+        return False
+
+
 def build(name: str, sources: Sequence[Path], optional: Sequence[Path] = ()) -> Path:
     """Returns the cached shared library, or builds it. Optional sources may fail to compile."""
     try:
         library = cache_folder() / f"{name}-{_fingerprint([*sources, *optional])}.so"
-        if not library.exists():
+        if not _is_cached(library):
             with _locked(library.with_suffix(".lock")):
-                if not library.exists():
+                if not _is_cached(library):
                     _compile(sources, optional, library)
     except OSError as error:
         raise BuildError(str(error)) from error
     return library
+
+
+def load_library(path: Path) -> ctypes.CDLL:
+    """Loads the very file that was checked, as another user may be able to swap a folder above it.
+
+    The descriptor stays open: it is the library's name, for the loader and for debuggers.
+    """
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        if not is_own(os.fstat(descriptor)):
+            os.close(descriptor)
+            raise BuildError(f"other users can write {path}; set XDG_CACHE_HOME to another folder")
+        pinned = os.path.join(os.path.realpath("/proc/self"), "fd", str(descriptor))
+        return ctypes.CDLL(pinned if os.path.exists(pinned) else str(path))
+    except OSError as error:
+        raise BuildError(f"{error}; remove {path} to have it built again") from error

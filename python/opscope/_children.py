@@ -18,6 +18,7 @@ from typing import Any
 
 from . import _bridge
 from ._bridge_build import BuildError
+from ._files import write_file
 from ._problems import warn_once
 from ._session import Capture, Window, Wishes, session
 
@@ -52,10 +53,8 @@ class Host:
         _inherited_settings()[_CONFIG_KEY] = self._invitation
 
     def announce(self, folder: Path | None) -> None:
-        draft = self._invitation.notice.with_suffix(".draft")
         try:
-            draft.write_bytes(os.fsencode(folder or ""))
-            os.replace(draft, self._invitation.notice)
+            write_file(self._invitation.notice, [os.fsencode(folder or "")])
         except OSError as error:
             warn_once(f"child processes are no longer recorded: {error}")
             self.close()

@@ -13,6 +13,7 @@ from typing import Any
 from . import _ascend_folder, _core, _platform
 from ._collectors.owner import finish_handed_over
 from ._collectors.recording import DeviceRecording
+from ._files import move_folder
 from ._options import Options
 from ._problems import warn, warn_once
 from ._results import Profile
@@ -145,7 +146,7 @@ class Cycle:
         """Moves a finished capture, whose place was not known at the start, to that new folder."""
         if self.options.ascend and not self.is_recording and not session.is_writing(self._own):
             folder.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(self._own.folder, folder)
+            move_folder(self._own.folder, folder)
             self._own.folder, self._own.is_temporary = folder, False
 
     def _sources(self) -> list[_Source]:

@@ -5,26 +5,56 @@ from __future__ import annotations
 import contextlib
 import gzip
 import os
+import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ._paths import StrPath
 
 
-def write_file(path: StrPath, pieces: Iterable[bytes]) -> None:
-    """Creates missing folders, compresses for .gz, and leaves the whole file or none."""
+def _draft_name() -> str:
+    return f".opscope-{uuid.uuid4().hex}.tmp"
+
+
+@contextlib.contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """Gives the file to write, which takes the place of `path` unless the block raises."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
+        yield Path(path)
+        return
     target = Path(os.path.realpath(path))
-    if target.suffix == ".zst":
-        raise ValueError(f"cannot write {target} as zstd from here; use .gz")
     target.parent.mkdir(parents=True, exist_ok=True)
-    is_special = target.exists() and not target.is_file()
-    draft = target if is_special else target.with_name(f".opscope-{uuid.uuid4().hex}.tmp")
+    draft = target.with_name(_draft_name())
     try:
-        with gzip.open(draft, "wb", 1) if target.suffix == ".gz" else open(draft, "wb") as file:
-            file.writelines(pieces)
+        yield draft
         os.replace(draft, target)
     finally:
-        if not is_special:
-            with contextlib.suppress(FileNotFoundError):
-                draft.unlink()
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def write_file(path: StrPath, pieces: Iterable[bytes]) -> None:
+    """Creates missing folders, compresses for .gz, and leaves the whole file or none."""
+    suffix = Path(path).suffix
+    if suffix == ".zst":
+        raise ValueError(f"cannot write {os.fspath(path)} as zstd from here; use .gz")
+    with (
+        replacing(path) as draft,
+        gzip.open(draft, "wb", 1) if suffix == ".gz" else open(draft, "wb") as file,
+    ):
+        file.writelines(pieces)
+
+
+def move_folder(source: Path, target: Path) -> None:
+    """The target is new. A move to another disk that fails leaves no part of it."""
+    with contextlib.suppress(OSError):
+        source.rename(target)
+        return
+    draft = target.with_name(_draft_name())
+    try:
+        shutil.copytree(source, draft, symlinks=True)
+        draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    shutil.rmtree(source, ignore_errors=True)

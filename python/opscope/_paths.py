@@ -39,15 +39,25 @@ def ensure_writable(folder: StrPath) -> None:
             raise OSError(code, f"{cause}; choose another folder") from None
 
 
+def is_own(status: os.stat_result) -> bool:
+    """Whether no other user can have written it."""
+    return status.st_uid == os.geteuid() and not status.st_mode & 0o022
+
+
 def _private_folder(folder: Path) -> Path:
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.stat()
-    if status.st_uid != os.geteuid() or status.st_mode & 0o022 or not os.access(folder, os.W_OK):
+    # Whoever owns a link in its place can point it elsewhere.
+    is_foreign = folder.lstat().st_uid not in (0, os.geteuid())
+    if is_foreign or not is_own(status) or not os.access(folder, os.W_OK):
         raise PermissionError(
             errno.EACCES,
             f"{folder} is not a writable folder of this user alone; set XDG_CACHE_HOME to one",
         )
+    if status.st_mode & 0o077:
+        with contextlib.suppress(OSError):  # some file systems have no modes
+            folder.chmod(0o700)
     return folder
 
 
@@ -66,10 +76,15 @@ def scratch_folder() -> Path:
     return Path(chosen).absolute() if chosen else cache_folder() / "captures"
 
 
+def plain_name(text: str) -> str:
+    """As a part of a file's name, it cannot lead to another folder."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", text)
+
+
 def worker_name(given: str | None = None) -> str:
     rank = _platform.rank()
     default = f"{socket.gethostname()}{'' if rank is None else f'_rank{rank}'}_{os.getpid()}"
-    return re.sub(r"[^A-Za-z0-9_-]", "_", given or default)
+    return plain_name(given or default)
 
 
 def remove_if_empty(folder: Path) -> None:
@@ -82,7 +97,7 @@ def new_capture_folder(
 ) -> Path:
     """Ascend's names have milliseconds, which two short cycles may share."""
     name = f"{worker_name(worker)}_{os.getpid()}" if worker else worker_name()
-    name += f"_{label}" if label else ""
+    name += f"_{plain_name(label)}" if label else ""
     digits, suffix = (3, "ascend_pt") if is_ascend else (6, "opscope")
     ticks = time.time_ns() // 10 ** (9 - digits)
     while True:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ._accelerator import Accelerator
+from ._files import replacing
 from ._problems import warn_once
 
 _MOST_ENTRIES = 100_000
@@ -40,8 +41,8 @@ class MemorySnapshot:
             return
         try:
             try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                self._memory._dump_snapshot(str(path))
+                with replacing(path) as draft:
+                    self._memory._dump_snapshot(str(draft))
                 self.path = path
             finally:
                 if self._is_ours:

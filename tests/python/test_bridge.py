@@ -1,8 +1,14 @@
 """Building the bridge, and doing without it."""
 
+import os
+import shutil
+import tempfile
 from pathlib import Path
 
+import pytest
+
 from forked import run_forked
+from opscope import _bridge_build, _paths
 from support import cli, only, read_json, slices, write_script
 
 
@@ -28,6 +34,58 @@ def test_ranks_that_start_at_once_build_once(tmp_path, monkeypatch):
         """
     )
     assert Path("calls").read_text() == "\n" * 2  # one compilation and one link
+
+
+def make_foreign(path, how):
+    if how == "writable":
+        path.chmod(0o777)
+    elif os.geteuid():
+        pytest.skip("only root can give a file away")
+    elif how == "link":
+        path.symlink_to(path.rename(path.with_name("target")))
+        os.lchown(path, 1234, 1234)
+    else:
+        os.chown(path, 1234, 1234)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    umask = os.umask(0)
+    yield _paths.cache_folder()
+    os.umask(umask)
+
+
+def test_the_cache_is_closed_to_other_users(cache):
+    assert cache.stat().st_mode & 0o777 == 0o700
+    cache.chmod(0o755)
+    assert _paths.cache_folder().stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("how", ["writable", "owned", "link"])
+def test_no_folder_that_another_user_controls_is_the_cache(cache, how):
+    make_foreign(cache, how)
+    fallback = _paths.cache_folder()
+    assert fallback == Path(f"opscope-{os.geteuid()}").absolute()
+    make_foreign(fallback, how)
+    with pytest.raises(_bridge_build.BuildError, match="of this user alone"):
+        _bridge_build.build("part", [Path("part.cpp")])
+
+
+@pytest.mark.parametrize("how", ["writable", "owned"])
+def test_no_library_that_another_user_controls_is_loaded(cache, how):
+    Path("part.cpp").write_text(
+        'extern "C" __attribute__((visibility("default"))) int answer() { return 42; }'
+    )
+    library = _bridge_build.build("part", [Path("part.cpp")])
+    assert library.stat().st_mode & 0o777 == 0o700
+    shutil.copyfile("part.cpp", library)
+    make_foreign(library, how)
+    with pytest.raises(_bridge_build.BuildError, match="other users can write"):
+        _bridge_build.load_library(library)
+    rebuilt = _bridge_build.build("part", [Path("part.cpp")])
+    assert _bridge_build.load_library(rebuilt).answer() == 42
 
 
 def test_without_a_compiler_the_interface_is_the_same(tmp_path):

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from .. import _core, _marks
 from .._options import Options
-from .._paths import cache_folder
+from .._paths import cache_folder, plain_name
 from .._problems import warn_once
 from . import COLLECTORS
 from .base import Collector, CollectorError
@@ -129,7 +129,7 @@ class DeviceRecording:
         """
         number = _physical_npu(device)
         with contextlib.suppress(OSError):
-            path = cache_folder() / f"{socket.gethostname()}-npu{number}.lock"
+            path = cache_folder() / f"{plain_name(socket.gethostname())}-npu{number}.lock"
             self._claim = claim = open(path, "a+")  # noqa: SIM115
             try:
                 fcntl.lockf(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
