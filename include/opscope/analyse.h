@@ -6,6 +6,7 @@
 
 /* What became of one capture. It is valid during the call that gets it. */
 struct opscope_outcome {
+    size_t size;
     const char *capture, *folder;
     const opscope_profile *profile; /* NULL if it could not be read */
     const opscope_error *error;     /* NULL if its tables were written */

@@ -22,7 +22,8 @@ struct opscope_cluster_options {
 /* The usual name of the JSON document. */
 #define OPSCOPE_CLUSTER_JSON "cluster.json"
 
-/* A profile that cannot be read is named in the results, and is an error only if no other can. */
+/* A profile that cannot be read is named in the results, and is an error only if no other can, or
+ * if memory has run out. */
 OPSCOPE_API opscope_error *opscope_cluster_open(const char *path,
                                                 const struct opscope_cluster_options *options,
                                                 opscope_cluster **cluster);

@@ -1,7 +1,9 @@
 /* Errors and the types that recording and reading share.
  *
  * A struct whose first member is `size` may grow in later releases. Zero it and set `size` to its
- * sizeof; zero is the default of every other member. Times are integer nanoseconds. */
+ * sizeof; zero is the default of every other member. In one that is passed to a callback, `size`
+ * says how much of it the library has. Other structs never change. Times are integer nanoseconds.
+ */
 #ifndef OPSCOPE_COMMON_H
 #define OPSCOPE_COMMON_H
 

@@ -203,6 +203,7 @@ OPSCOPE_API opscope_error *opscope_profile_averages(const opscope_profile *profi
                                                     opscope_average_visitor *visit, void *context);
 
 struct opscope_block {
+    size_t size;
     int64_t bytes, allocated_ns;
     uint64_t address;
     uint32_t owner, stack, module; /* of the operator that allocated it */

@@ -34,8 +34,10 @@ static char *find_folder(const struct batch *batch, const char *capture) {
     bool has_several = batch->captures.count > 1;
     if (output && !has_several)
         return strdup(output);
-    if (output)
-        return path_join(output, capture + strlen(batch->path) + 1);
+    if (output) {
+        const char *below = capture + strlen(batch->path);
+        return path_join(output, below + (*below == '/'));
+    }
     /* CANN's folder is never written into, and files in one folder must not share their tables. */
     bool is_cann = text_starts_with(text_of(name), "PROF_");
     if (path_is_folder(capture) && !is_cann)
@@ -83,7 +85,8 @@ static void analyse_one(struct batch *batch, const char *capture,
     pthread_mutex_lock(&batch->reporting);
     if (batch->options.report && !(error && batch->is_cancelled))
         batch->options.report(batch->options.context,
-                              &(struct opscope_outcome){capture, folder, profile, error});
+                              &(struct opscope_outcome){sizeof(struct opscope_outcome), capture,
+                                                        folder, profile, error});
     pthread_mutex_unlock(&batch->reporting);
     opscope_error_free(error);
     opscope_profile_close(profile);

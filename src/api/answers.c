@@ -2,6 +2,7 @@
 #include "write/answers/answers.h"
 
 #include "api/profile.h"
+#include "base/shortage.h"
 #include "base/sized.h"
 #include "base/utf8.h"
 #include "write/report/report.h"
@@ -23,6 +24,7 @@ struct question {
     struct buffer names[SIDE_COUNT], out;
     struct summary summaries[SIDE_COUNT];
     struct diff diff;
+    unsigned shortages;
 };
 
 static opscope_error *read_options(struct question *question,
@@ -65,6 +67,9 @@ static opscope_error *finish(struct question *question, opscope_error *error, ch
     buffer_add_char(&question->out, '\0');
     if (!error && question->out.failed)
         error = error_no_memory();
+    const char *name = question->options.name;
+    error =
+        shortage_check(question->shortages, error, "sum up", name && *name ? name : "a profile");
     *text = error ? NULL : question->out.bytes;
     if (error)
         buffer_free(&question->out);
@@ -78,7 +83,7 @@ static opscope_error *finish(struct question *question, opscope_error *error, ch
 
 opscope_error *opscope_profile_summary(const opscope_profile *profile,
                                        const struct opscope_answer_options *options, char **text) {
-    struct question question = {0};
+    struct question question = {.shortages = shortage_mark()};
     opscope_error *error = read_options(&question, options, JSON_ROWS);
     if (!error)
         error = work_out(&question, NULL, profile, false);
@@ -91,7 +96,7 @@ opscope_error *opscope_profile_summary(const opscope_profile *profile,
 opscope_error *opscope_profile_diff(const opscope_profile *before, const opscope_profile *after,
                                     const struct opscope_answer_options *options, char **text,
                                     struct opscope_verdict *given) {
-    struct question question = {0};
+    struct question question = {.shortages = shortage_mark()};
     opscope_error *error = read_options(&question, options, UINT32_MAX);
     if (!error)
         error = work_out(&question, before, after, false);
@@ -109,7 +114,7 @@ opscope_error *opscope_profile_diff(const opscope_profile *before, const opscope
 
 opscope_error *opscope_profile_report(const opscope_profile *profile, const opscope_profile *before,
                                       const struct opscope_answer_options *options, char **text) {
-    struct question question = {0};
+    struct question question = {.shortages = shortage_mark()};
     opscope_error *error = read_options(&question, options, 0);
     question.options.as_json = false;
     if (!error)

@@ -1,6 +1,7 @@
 /* Opening a folder of ranks, and what can be asked of it. */
 #include "write/cluster/cluster.h"
 #include "api/profile.h"
+#include "base/shortage.h"
 #include "base/sized.h"
 #include "base/utf8.h"
 #include "read/read.h"
@@ -68,8 +69,9 @@ opscope_error *opscope_cluster_open(const char *path, const struct opscope_clust
     opscope_cluster *cluster = calloc(1, sizeof *cluster);
     if (!cluster)
         return error_no_memory();
+    unsigned mark = shortage_mark();
     opscope_error *error = find_profiles(cluster, path, given);
-    error = error ? error : put_together(cluster, path);
+    error = shortage_check(mark, error ? error : put_together(cluster, path), "read", path);
     if (error)
         opscope_cluster_close(cluster);
     else
@@ -118,6 +120,7 @@ static opscope_error *answer(const opscope_cluster *cluster,
                              char **text) {
     struct opscope_answer_options options;
     struct buffer name = {0}, out = {0};
+    unsigned mark = shortage_mark();
     opscope_error *error = sized_read_options(&options, sizeof options, given);
     utf8_add_repaired(&name, text_of(options.name));
     buffer_add_char(&name, 0);
@@ -142,7 +145,7 @@ static opscope_error *answer(const opscope_cluster *cluster,
         cluster_add_text(&out, cluster, &style);
     }
     buffer_free(&name);
-    return hand_over(&out, error, text);
+    return hand_over(&out, shortage_check(mark, error, "sum up", "the ranks"), text);
 }
 
 opscope_error *opscope_cluster_summary(const opscope_cluster *cluster,
@@ -233,5 +236,7 @@ opscope_error *opscope_cluster_summarise(const char *profile,
     struct opscope_open_options options;
     struct buffer out = {0};
     opscope_error *error = sized_read_options(&options, sizeof options, given);
-    return hand_over(&out, error ? error : rank_summarise(profile, &options, &out), text);
+    unsigned mark = shortage_mark();
+    error = error ? error : rank_summarise(profile, &options, &out);
+    return hand_over(&out, shortage_check(mark, error, "read", profile), text);
 }

@@ -5,6 +5,7 @@
 #include "api/profile.h"
 #include "base/file.h"
 #include "base/sized.h"
+#include "write/staging.h"
 
 #include <opscope/answers.h>
 
@@ -12,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 struct request {
     const struct model *model;
@@ -125,32 +125,35 @@ static opscope_error *write_to_fit(struct request *request, const char *draft, u
     return threshold == fitting ? NULL : write_draft(request, draft, fitting, &bytes);
 }
 
-/* Drafts go into a hidden folder beside the file, under its name, which decides their format. */
+/* Drafts are staged beside the file, under the name that was given, which decides their format. */
+static opscope_error *stage_to_fit(struct request *request, const char *name, const char *target,
+                                   uint64_t max_bytes) {
+    struct durations *durations = calloc(1, sizeof *durations);
+    char *folder = path_folder(target);
+    struct staging staging = {.lock = -1};
+    const char *draft = NULL;
+    opscope_error *error = durations && folder ? staging_open(&staging, folder) : error_no_memory();
+    if (!error)
+        error = staging_add(&staging, name, &draft);
+    if (!error) {
+        cut_count_durations(request->model, &request->selection, durations);
+        error = write_to_fit(request, draft, max_bytes, durations);
+    }
+    if (!error && rename(draft, target) != 0)
+        error = error_system(errno, "cannot write %s", target);
+    staging_close(&staging);
+    free(durations);
+    free(folder);
+    return error;
+}
+
 static opscope_error *write_limited(struct request *request, const char *path, uint64_t max_bytes) {
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return error_new(EINVAL, "cannot keep %s to a size, as it is not a regular file", path);
-    struct durations *durations = calloc(1, sizeof *durations);
-    char *folder = NULL, *draft = NULL, *target = realpath(path, NULL);
-    const char *place = target ? target : path;
-    int length = (int)(path_name(place) - place);
-    opscope_error *error = NULL;
-    if (!durations ||
-        asprintf(&folder, "%.*s.opscope-%d-%d", length, place, getpid(), gettid()) < 0)
-        folder = NULL;
-    if (!folder || !(draft = path_join(folder, path_name(path))))
-        error = error_no_memory();
-    if (!error) {
-        cut_count_durations(request->model, &request->selection, durations);
-        error = write_to_fit(request, draft, max_bytes, durations);
-        if (!error && rename(draft, place) != 0)
-            error = error_system(errno, "cannot write %s", path);
-        unlink(draft);
-        rmdir(folder);
-    }
-    free(durations);
-    free(folder);
-    free(draft);
+    char *target;
+    RETURN_IF_ERROR(path_to_replace(path, &target));
+    opscope_error *error = stage_to_fit(request, path_name(path), target, max_bytes);
     free(target);
     return error;
 }

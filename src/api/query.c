@@ -105,6 +105,7 @@ static struct opscope_block describe_block(const struct model *model,
     uint32_t range = memory_requester(model, allocation);
     uint32_t stack = range == NO_ROW ? 0 : model->ranges.stack[range];
     return (struct opscope_block){
+        .size = sizeof(struct opscope_block),
         .bytes = allocation->bytes,
         .allocated_ns = allocation->time,
         .address = allocation->address,

@@ -1,5 +1,7 @@
 #include "base/buffer.h"
 
+#include "base/shortage.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +10,7 @@ char *buffer_grow(struct buffer *buffer, size_t extra) {
     size_t capacity = (buffer->length + extra) * 2 + 64;
     if (extra > SIZE_MAX / 4 || !array_resize(&buffer->bytes, capacity, 1)) {
         buffer->failed = true;
+        shortage_note();
         return NULL;
     }
     buffer->capacity = capacity;
@@ -27,6 +30,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) {
     va_end(arguments);
     if (length < 0) {
         buffer->failed = true;
+        shortage_note();
         return;
     }
     buffer_add(buffer, text, (size_t)length);

@@ -1,6 +1,8 @@
 #define DEFINING_ERRORS
 #include "base/error.h"
 
+#include "base/shortage.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +16,7 @@ struct opscope_error {
 static opscope_error out_of_memory = {ENOMEM, "out of memory"};
 
 opscope_error *error_no_memory(void) {
+    shortage_note();
     return &out_of_memory;
 }
 
@@ -21,8 +24,10 @@ static opscope_error *take_message(int code, char *message) {
     opscope_error *error = message ? malloc(sizeof *error) : NULL;
     if (!error) {
         free(message);
-        return &out_of_memory;
+        return error_no_memory();
     }
+    if (code == ENOMEM)
+        shortage_note();
     *error = (opscope_error){code, message};
     return error;
 }
@@ -52,6 +57,8 @@ static const char *remedy(int code) {
     case ENOSPC:
     case EDQUOT:
         return "; free some space or use another disk";
+    case ENOMEM:
+        return "; free some, or use a larger machine";
     case ENOENT:
         return "; check the path";
     default:
@@ -65,8 +72,9 @@ opscope_error *error_system(int code, const char *format, ...) {
     char *what = format_message(format, arguments);
     va_end(arguments);
     if (!what)
-        return &out_of_memory;
-    opscope_error *error = error_new(code, "%s: %s%s", what, strerror(code), remedy(code));
+        return error_no_memory();
+    const char *cause = code == ENOMEM ? out_of_memory.message : strerror(code);
+    opscope_error *error = error_new(code, "%s: %s%s", what, cause, remedy(code));
     free(what);
     return error;
 }
@@ -80,6 +88,8 @@ int opscope_error_code(const opscope_error *error) {
 }
 
 void opscope_error_free(opscope_error *error) {
+    if (error && error->code == ENOMEM) /* it may have been made on another thread */
+        shortage_note();
     if (error && error != &out_of_memory) {
         free(error->message);
         free(error);

@@ -1,7 +1,10 @@
 #include "base/file.h"
 
+#include "base/shortage.h"
+
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +16,10 @@ char *path_join(const char *folder, const char *name) {
     size_t length = strlen(folder);
     const char *separator = length && folder[length - 1] != '/' ? "/" : "";
     char *path;
-    return asprintf(&path, "%s%s%s", folder, separator, name) < 0 ? NULL : path;
+    if (asprintf(&path, "%s%s%s", folder, separator, name) >= 0)
+        return path;
+    shortage_note();
+    return NULL;
 }
 
 bool path_is_folder(const char *path) {
@@ -59,17 +65,23 @@ opscope_error *folder_create(const char *path) {
     return failure ? error_system(failure, "cannot create the folder %s", path) : NULL;
 }
 
-/* Creates a hidden file in `folder`. Returns its descriptor, or -1 with errno set. */
-static int create_temporary(const char *folder, char **path) {
+/* Makes a hidden file in the first `length` bytes of `folder`: a new one, or a name for the file
+ * at `source`. Returns the new one's descriptor, else 0; or -1 with errno set. */
+static int create_temporary(const char *folder, size_t length, const char *source, char **path) {
     static atomic_uint serial;
     for (;;) {
-        char name[64];
-        snprintf(name, sizeof name, ".opscope-%d-%u.tmp", getpid(), atomic_fetch_add(&serial, 1));
-        *path = path_join(folder, name);
-        int fd = *path ? open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666) : -1;
-        if (fd >= 0)
-            return fd;
-        int code = *path ? errno : ENOMEM;
+        if (asprintf(path, "%.*s%s.opscope-%d-%u.tmp", (int)length, folder,
+                     length && folder[length - 1] != '/' ? "/" : "", getpid(),
+                     atomic_fetch_add(&serial, 1)) < 0) {
+            *path = NULL;
+            errno = ENOMEM;
+            return -1;
+        }
+        int result = source ? linkat(AT_FDCWD, source, AT_FDCWD, *path, AT_SYMLINK_FOLLOW)
+                            : open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (result >= 0)
+            return result;
+        int code = errno;
         free(*path);
         *path = NULL;
         errno = code;
@@ -81,7 +93,7 @@ static int create_temporary(const char *folder, char **path) {
 opscope_error *folder_create_writable(const char *path) {
     RETURN_IF_ERROR(folder_create(path));
     char *probe;
-    int fd = create_temporary(path, &probe);
+    int fd = create_temporary(path, strlen(path), NULL, &probe);
     if (fd < 0)
         return error_system(errno, "cannot write in the folder %s", path);
     close(fd);
@@ -160,13 +172,45 @@ int file_write_at(int fd, const void *bytes, size_t length, uint64_t offset) {
     return 0;
 }
 
+opscope_error *path_to_replace(const char *path, char **target) {
+    *target = realpath(path, NULL);
+    if (!*target && errno != ENOMEM)
+        *target = strdup(path);
+    return *target ? NULL : error_no_memory();
+}
+
+char *path_folder(const char *path) {
+    size_t length = (size_t)(path_name(path) - path);
+    return length ? strndup(path, length) : strdup(".");
+}
+
+struct descriptor_path {
+    char text[32];
+};
+
+static struct descriptor_path path_of_descriptor(int fd) {
+    struct descriptor_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+/* A file that has no name yet leaves nothing behind, however the process ends. -1 where there are
+ * none, or no way to name one. */
+static int open_unnamed(const char *folder) {
+    int fd = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    if (fd < 0 || access(path_of_descriptor(fd).text, F_OK) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
 static opscope_error *open_beside(struct output_file *file) {
-    const char *slash = strrchr(file->path, '/');
-    char *folder = slash ? strndup(file->path, (size_t)(slash - file->path) + 1) : strdup(".");
+    char *folder = path_folder(file->path);
     if (!folder)
         return error_no_memory();
     opscope_error *error = folder_create(folder);
-    if (!error && (file->fd = create_temporary(folder, &file->temporary)) < 0)
+    if (!error && (file->fd = open_unnamed(folder)) < 0 &&
+        (file->fd = create_temporary(folder, strlen(folder), NULL, &file->temporary)) < 0)
         error = error_system(errno, "cannot write %s", file->path);
     free(folder);
     return error;
@@ -174,12 +218,12 @@ static opscope_error *open_beside(struct output_file *file) {
 
 opscope_error *output_open(struct output_file *file, const char *path) {
     struct stat status;
-    bool exists = stat(path, &status) == 0;
-    bool is_special = exists && !S_ISREG(status.st_mode);
     /* A rename would replace a link, a device or a pipe, so these are followed instead. */
-    char *target = exists && !is_special ? realpath(path, NULL) : NULL;
-    *file = (struct output_file){.fd = -1, .path = target ? target : strdup(path)};
-    if (!file->path)
+    bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    *file = (struct output_file){.fd = -1, .is_special = is_special, .shortages = shortage_mark()};
+    if (!is_special)
+        RETURN_IF_ERROR(path_to_replace(path, &file->path));
+    else if (!(file->path = strdup(path)))
         return error_no_memory();
     opscope_error *error = NULL;
     if (!is_special)
@@ -191,24 +235,48 @@ opscope_error *output_open(struct output_file *file, const char *path) {
     return error;
 }
 
-opscope_error *output_write(struct output_file *file, const void *bytes, size_t length) {
+/* Returns 0 or an errno value. */
+static int write_all(int fd, const char *bytes, size_t length) {
     for (size_t done = 0; done < length;) {
-        ssize_t count = write(file->fd, (const char *)bytes + done, length - done);
+        ssize_t count = write(fd, bytes + done, length - done);
         if (count >= 0)
             done += (size_t)count;
         else if (errno != EINTR)
-            return error_system(errno, "cannot write %s", file->path);
+            return errno;
     }
-    return NULL;
+    return 0;
+}
+
+/* A closed pipe and a limit on the size of files raise signals that would end the host. */
+opscope_error *output_write(struct output_file *file, const void *bytes, size_t length) {
+    sigset_t fatal, previous;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, file->is_special ? SIGPIPE : SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &previous);
+    int code = write_all(file->fd, bytes, length);
+    if (code == EPIPE || code == EFBIG)
+        sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return code ? error_system(code, "cannot write %s", file->path) : NULL;
 }
 
 opscope_error *output_close(struct output_file *file, opscope_error *error) {
+    error = shortage_check(file->shortages, error, "write", file->path);
+    /* A signal must not end the host while the file has its temporary name. */
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    if (!error && !file->is_special && !file->temporary &&
+        create_temporary(file->path, (size_t)(path_name(file->path) - file->path),
+                         path_of_descriptor(file->fd).text, &file->temporary) < 0)
+        error = error_system(errno, "cannot write %s", file->path);
     if (close(file->fd) != 0 && !error)
         error = error_system(errno, "cannot write %s", file->path);
     if (file->temporary && !error && rename(file->temporary, file->path) != 0)
         error = error_system(errno, "cannot write %s", file->path);
     if (file->temporary && error)
         unlink(file->temporary);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
     free(file->temporary);
     free(file->path);
     return error;

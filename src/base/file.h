@@ -12,6 +12,10 @@ char *path_join(const char *folder, const char *name);
 bool path_is_folder(const char *path);
 /* What follows the last slash. */
 const char *path_name(const char *path);
+/* The folder that it is in. The caller frees it. NULL if there is no memory. */
+char *path_folder(const char *path);
+/* What writing `path` replaces: the file that it leads to, if it is a link. The caller frees it. */
+opscope_error *path_to_replace(const char *path, char **target);
 /* $TMPDIR, or /tmp. */
 const char *path_of_temporary_files(void);
 bool folder_has(const char *folder, const char *name);
@@ -42,12 +46,15 @@ int file_write_at(int fd, const void *bytes, size_t length, uint64_t offset);
 struct output_file {
     int fd;
     char *path;
-    char *temporary; /* NULL when writing straight to a device or a pipe */
+    bool is_special;    /* a device or a pipe, which is written in place */
+    char *temporary;    /* NULL while the file has no name */
+    unsigned shortages; /* a mark of base/shortage.h */
 };
 
 opscope_error *output_open(struct output_file *file, const char *path);
 opscope_error *output_write(struct output_file *file, const void *bytes, size_t length);
-/* Publishes the file, or discards it if `error` is set. Returns the first error. */
+/* Publishes the file, or discards it if `error` is set or this thread has run out of memory since
+ * it was opened. Returns the first error. */
 opscope_error *output_close(struct output_file *file, opscope_error *error);
 
 #endif

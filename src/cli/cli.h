@@ -54,10 +54,18 @@ int terminal_print_error(const opscope_error *error);
 /* Prints and frees the error, if there is one. Returns the exit status. */
 int terminal_report(opscope_error *error);
 void terminal_warn_of_health(const opscope_profile *profile, const char *path);
-/* Draws a bar on a terminal, and makes Ctrl-C and SIGTERM cancel the work cleanly. */
+/* Draws a bar on a terminal, and makes an interruption cancel the work cleanly. */
 struct opscope_progress terminal_progress(void);
 void terminal_clear_progress(void);
-bool terminal_was_interrupted(void);
+
+/* A closed pipe or a limit on the size of files fails a write, and does not end the program. */
+void signals_survive_failed_writes(void);
+/* From now on, Ctrl-C, SIGTERM and SIGHUP only ask the work to stop. */
+void signals_catch_interruptions(void);
+bool signals_have_interrupted(void);
+/* After a failure that a signal caused, ends the program by that signal, so that a shell's loop
+ * stops too. Otherwise returns the exit status, which is a failure if stdout lost anything. */
+int signals_conclude(int status);
 
 /* Set by --cann, which every verb but `run` takes: an enum opscope_cann. */
 extern uint32_t cli_cann;

@@ -1,12 +1,16 @@
 /* opscope cluster */
 #include "base/file.h"
+#include "base/progress.h"
 #include "cli/quantities.h"
 #include "cli/ranks.h"
+#include "write/staging.h"
 #include "write/text_file.h"
 
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+#define PAGE_FILE "cluster.html"
 
 struct request {
     const char *output, *ray;
@@ -24,23 +28,34 @@ static opscope_error *print_and_free(opscope_error *error, char **text) {
     return error;
 }
 
+static opscope_error *stage_files(struct staging *staging, const opscope_cluster *cluster,
+                                  const char *name) {
+    struct opscope_answer_options options = {.size = sizeof options, .as_json = true, .name = name};
+    const char *path;
+    char *json;
+    RETURN_IF_ERROR(staging_add(staging, PAGE_FILE, &path));
+    RETURN_IF_ERROR(cli_write_cluster_report(cluster, name, path));
+    RETURN_IF_ERROR(staging_add(staging, OPSCOPE_CLUSTER_JSON, &path));
+    RETURN_IF_ERROR(opscope_cluster_summary(cluster, &options, &json));
+    return text_file_write_buffer(path, &(struct buffer){.bytes = json, .length = strlen(json)});
+}
+
 static opscope_error *write_files(const opscope_cluster *cluster, const struct request *request) {
-    struct opscope_answer_options options = {
-        .size = sizeof options, .as_json = true, .name = request->answer.name};
-    char *json_path = path_join(request->output, OPSCOPE_CLUSTER_JSON);
-    char *page_path = path_join(request->output, "cluster.html"), *json = NULL;
-    opscope_error *error = json_path && page_path
-                               ? opscope_cluster_summary(cluster, &options, &json)
-                               : error_no_memory();
+    char *page = path_join(request->output, PAGE_FILE);
+    if (!page)
+        return error_no_memory();
+    struct staging staging;
+    opscope_error *error = staging_open(&staging, request->output);
     if (!error)
-        error = text_file_write_buffer(json_path,
-                                       &(struct buffer){.bytes = json, .length = strlen(json)});
+        error = stage_files(&staging, cluster, request->answer.name);
     if (!error)
-        error = cli_write_cluster_report(cluster, options.name, page_path);
+        error = progress_report(&request->open.progress, PAGE_FILE, 0, 0);
+    if (!error)
+        error = staging_publish(&staging, 0);
+    staging_close(&staging);
     if (!error && !request->answer.as_json)
-        terminal_print_path("\nReport: ", page_path);
-    free(json_path);
-    free(page_path);
+        terminal_print_path("\nReport: ", page);
+    free(page);
     return error;
 }
 
@@ -75,10 +90,8 @@ static void remove_scratch(const char *folder) {
 static opscope_error *answer_with_folder(struct request *request) {
     if (!request->output && !request->ray)
         return answer(request);
-    const char *temporary = getenv("TMPDIR");
-    char *folder = request->output
-                       ? path_join(request->output, "summaries")
-                       : path_join(temporary && *temporary ? temporary : "/tmp", "opscope-XXXXXX");
+    char *folder = request->output ? path_join(request->output, "summaries")
+                                   : path_join(path_of_temporary_files(), "opscope-XXXXXX");
     opscope_error *error = !folder ? error_no_memory()
                            : request->output || mkdtemp(folder)
                                ? NULL
@@ -140,6 +153,7 @@ static int run(int argc, char **argv) {
     if (argc - optind != 1)
         return usage_error(&cluster_verb, "give one DIR");
     request.answer.name = argv[optind];
+    request.open.progress = terminal_progress();
     char *text;
     return terminal_report(
         request.is_one_rank

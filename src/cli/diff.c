@@ -28,8 +28,10 @@ static opscope_error *compare(const struct answer_request *request) {
         error = cli_open(request->options.name, request->salvage, &after);
     if (!error)
         error = opscope_profile_diff(before, after, &request->options, &text, &verdict);
-    if (!error && (fputs(text, stdout) < 0 || fflush(stdout) != 0))
-        error = error_system(errno, "cannot write the results");
+    if (!error) {
+        fputs(text, stdout);
+        fflush(stdout); /* before the gate's message */
+    }
     free(text);
     opscope_profile_close(before);
     opscope_profile_close(after);

@@ -112,8 +112,6 @@ static int dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    int status = dispatch(argc, argv);
-    if (fflush(stdout) != 0 && status == EXIT_DONE)
-        return terminal_report(error_system(errno, "cannot write the results"));
-    return status;
+    signals_survive_failed_writes();
+    return signals_conclude(dispatch(argc, argv));
 }

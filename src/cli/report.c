@@ -35,7 +35,7 @@ static opscope_error *write_report(const struct answer_request *request) {
         error = opscope_profile_report(profile, before, &request->options, &page);
     opscope_profile_close(before);
     opscope_profile_close(profile);
-    if (!error && terminal_was_interrupted())
+    if (!error && signals_have_interrupted())
         error = error_new(ECANCELED, "interrupted");
     if (!error)
         return text_file_write_buffer(request->output,

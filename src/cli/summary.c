@@ -33,11 +33,11 @@ static int run(int argc, char **argv) {
     char **paths;
     if (terminal_report(opscope_find_profiles(argv[optind], &paths)) != EXIT_DONE)
         return EXIT_FAILED;
-    for (char **path = paths; *path && !terminal_was_interrupted(); path++)
+    for (char **path = paths; *path && !signals_have_interrupted() && !ferror(stdout); path++)
         if (terminal_report(summarise(&request, *path, path == paths)) != EXIT_DONE)
             status = EXIT_FAILED;
     opscope_free_paths(paths);
-    return terminal_was_interrupted() ? EXIT_FAILED : status;
+    return signals_have_interrupted() ? EXIT_FAILED : status;
 }
 
 const struct verb summary_verb = {

@@ -2,7 +2,6 @@
 #include "cli/cli.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -13,7 +12,6 @@ enum {
     REDRAW_MS = 100,
 };
 
-static volatile sig_atomic_t is_interrupted;
 static bool is_bar_shown;
 static int64_t next_draw_ms;
 
@@ -111,22 +109,13 @@ static bool draw_bar(void *context, const char *stage, uint64_t done, uint64_t t
         is_bar_shown = true;
         next_draw_ms = now_ms() + REDRAW_MS;
     }
-    return !is_interrupted;
-}
-
-static void note_interruption(int signal_number) {
-    is_interrupted = 1;
+    return !signals_have_interrupted();
 }
 
 struct opscope_progress terminal_progress(void) {
-    if (!next_draw_ms) {
+    if (!next_draw_ms)
         next_draw_ms = now_ms() + REDRAW_MS;
-        /* A second signal is not caught, in case the work is stuck. */
-        struct sigaction action = {.sa_handler = note_interruption, .sa_flags = (int)SA_RESETHAND};
-        sigaction(SIGINT, &action, NULL);
-        sigaction(SIGTERM, &action, NULL);
-        signal(SIGXFSZ, SIG_IGN);
-    }
+    signals_catch_interruptions();
     return (struct opscope_progress){.report = draw_bar};
 }
 
@@ -134,8 +123,4 @@ void terminal_clear_progress(void) {
     if (is_bar_shown)
         fputs("\r\033[K", stderr);
     is_bar_shown = false;
-}
-
-bool terminal_was_interrupted(void) {
-    return is_interrupted;
 }

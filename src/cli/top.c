@@ -61,17 +61,16 @@ static opscope_error *refresh(struct live_folder *folder, const char *path) {
     else if (!error)
         printf("%s\n", screen);
     free(screen);
-    if (!error && fflush(stdout) != 0)
-        error = error_system(errno, "cannot write the results");
+    fflush(stdout);
     return error;
 }
 
 static opscope_error *show_until_interrupted(struct live_folder *folder, const char *path,
                                              int64_t interval_ns) {
-    terminal_progress(); /* for its handling of Ctrl-C */
-    while (!terminal_was_interrupted()) {
+    signals_catch_interruptions();
+    while (!signals_have_interrupted() && !ferror(stdout)) {
         RETURN_IF_ERROR(refresh(folder, path));
-        if (!terminal_was_interrupted())
+        if (!signals_have_interrupted())
             nanosleep(&(struct timespec){interval_ns / NS_PER_SECOND, interval_ns % NS_PER_SECOND},
                       NULL);
     }

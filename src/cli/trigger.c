@@ -119,8 +119,7 @@ static opscope_error *remove_old_answers(const char *folder) {
 }
 
 static opscope_error *await_answers(const struct request *request, struct paths *answers) {
-    terminal_progress(); /* for its handling of Ctrl-C */
-    for (int64_t waited = 0; waited < request->timeout_ns && !terminal_was_interrupted();
+    for (int64_t waited = 0; waited < request->timeout_ns && !signals_have_interrupted();
          waited += POLL_NS) {
         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
         RETURN_IF_ERROR(list_answers(request->folder, request->id, answers));
@@ -134,6 +133,7 @@ static opscope_error *await_answers(const struct request *request, struct paths 
 }
 
 static int ask(struct request *request) {
+    signals_catch_interruptions();
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     snprintf(request->id, sizeof request->id, "%lld%09ld-%08x", (long long)now.tv_sec, now.tv_nsec,

@@ -1,5 +1,6 @@
 /* Getting each profile's summary, on as many threads as the cores and the memory allow. */
 #include "base/progress.h"
+#include "base/shortage.h"
 #include "base/workers.h"
 #include "cluster/cluster.h"
 #include "codec/input.h"
@@ -102,7 +103,9 @@ static void gather_one(struct gathering *gathering, size_t at, struct opscope_pr
     char *kept = options->summaries ? cluster_summary_path(options->summaries, profile) : NULL;
     bool is_known = kept && cluster_read_summary(kept, fingerprint, &outcome->summary);
     if (!is_known && reserve(gathering, fingerprint.memory, &progress)) {
-        outcome->error = rank_summarise(profile, &open, &outcome->summary);
+        unsigned mark = shortage_mark();
+        outcome->error = shortage_check(mark, rank_summarise(profile, &open, &outcome->summary),
+                                        "read", profile);
         gathering->memory_in_flight -= fingerprint.memory;
         if (kept && !outcome->error)
             keep(gathering, kept, buffer_text(&outcome->summary));

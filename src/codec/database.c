@@ -1,7 +1,10 @@
 #include "codec/database.h"
 
 #include "base/file.h"
+#include "base/shortage.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,11 +17,10 @@ bool database_has_magic(const char *path) {
 }
 
 static bool has_write_ahead_log(const char *path) {
-    char *log = sqlite3_mprintf("%s-wal", path);
+    char log[PATH_MAX + sizeof "-wal"];
     struct stat status;
-    bool exists = log && stat(log, &status) == 0 && status.st_size > 0;
-    sqlite3_free(log);
-    return exists;
+    snprintf(log, sizeof log, "%s-wal", path);
+    return stat(log, &status) == 0 && status.st_size > 0;
 }
 
 /* SQLite makes files beside a database in WAL mode, even to read it, unless it is immutable. That
@@ -57,6 +59,16 @@ opscope_error *database_close(struct database *database) {
     return error;
 }
 
+/* SQLite has no words for a quota or a limit on the size of files. */
+static opscope_error *error_of_writing(const struct database *database, int code,
+                                       const char *cause) {
+    int number = code == SQLITE_FULL ? ENOSPC : 0;
+    if (code == SQLITE_IOERR)
+        sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_LAST_ERRNO, &number);
+    return number ? error_system(number, "cannot write %s", database->path)
+                  : error_new(EIO, "cannot write %s: %s", database->path, cause);
+}
+
 bool database_check(struct database *database, int code) {
     if (database->error || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return !database->error;
@@ -64,9 +76,7 @@ bool database_check(struct database *database, int code) {
     if (code == SQLITE_NOMEM)
         database->error = error_no_memory();
     else if (database->handle && sqlite3_db_readonly(database->handle, "main") == 0)
-        database->error = code == SQLITE_FULL
-                              ? error_system(ENOSPC, "cannot write %s", database->path)
-                              : error_new(EIO, "cannot write %s: %s", database->path, cause);
+        database->error = error_of_writing(database, code, cause);
     else
         database->error = error_new(EBADMSG, "cannot read %s: %s%s", database->path, cause,
                                     code == SQLITE_CORRUPT ? "; copy or export it again" : "");
@@ -132,5 +142,7 @@ bool database_has_column(struct database *database, const char *table, const cha
 
 struct text database_text(sqlite3_stmt *row, int column) {
     const char *bytes = (const char *)sqlite3_column_text(row, column);
+    if (!bytes && sqlite3_errcode(sqlite3_db_handle(row)) == SQLITE_NOMEM)
+        shortage_note();
     return bytes ? (struct text){bytes, (size_t)sqlite3_column_bytes(row, column)} : text_of("");
 }

@@ -1,5 +1,6 @@
 #include "read/read.h"
 
+#include "base/shortage.h"
 #include "read/unknown.h"
 
 #include <unistd.h>
@@ -42,7 +43,7 @@ static opscope_error *search(const char *path, int depth, bool takes_derived, st
     return error;
 }
 
-opscope_error *read_find_profiles(const char *path, struct paths *found) {
+static opscope_error *find_profiles(const char *path, struct paths *found) {
     if (access(path, R_OK) != 0)
         return error_system(errno, "cannot read %s", path);
     /* Tables beside a profile were made from it, so they count only where there is nothing else. */
@@ -50,6 +51,11 @@ opscope_error *read_find_profiles(const char *path, struct paths *found) {
     if (!found->count)
         RETURN_IF_ERROR(search(path, 0, true, found, NULL));
     return found->count ? NULL : read_explain_unknown(path, MAX_SEARCH_DEPTH);
+}
+
+opscope_error *read_find_profiles(const char *path, struct paths *found) {
+    unsigned mark = shortage_mark();
+    return shortage_check(mark, find_profiles(path, found), "read", path);
 }
 
 opscope_error *read_find_unrecognised(const char *path, struct paths *others) {
@@ -61,6 +67,7 @@ opscope_error *read_find_unrecognised(const char *path, struct paths *others) {
 
 opscope_error *read_source(const struct opscope_source *source,
                            const struct opscope_open_options *options, struct model *model) {
+    unsigned mark = shortage_mark();
     struct paths found = {0};
     opscope_error *error = read_find_profiles(source->path, &found);
     if (!error && found.count > 1)
@@ -73,5 +80,7 @@ opscope_error *read_source(const struct opscope_source *source,
                        : error_system(ENOENT, "cannot read %s", chosen.path);
     }
     paths_free(&found);
-    return !error && model->out_of_memory ? error_no_memory() : error;
+    if (model->out_of_memory)
+        shortage_note();
+    return shortage_check(mark, error, "read", source->path);
 }

@@ -7,20 +7,26 @@
 struct staging {
     const char *folder; /* the caller's */
     char *hidden;       /* the folder inside it in which the new files wait */
+    int lock;           /* while it is held, no other run takes `hidden` for a dead one's */
     struct paths staged, absent;
 };
 
-/* Close it even if this fails. */
+/* Also clears away what killed runs left in the folder. Close it even if this fails. */
 opscope_error *staging_open(struct staging *staging, const char *folder);
 /* Gives the path to write the file to, which lasts until the staging is closed. */
 opscope_error *staging_add(struct staging *staging, const char *name, const char **path);
-/* The new results have no such file, so one that we wrote earlier would mislead. */
+/* The new results have no such file, so one from earlier ones would mislead. */
 opscope_error *staging_note_absent(struct staging *staging, const char *name);
-/* Moves the files in, and then writes analyse.done. If the new results are `partial`, nothing is
- * deleted, and a vendor's files that they replace are kept in earlier/. If their input
- * `is_damaged`, so are those that we made from a whole one. What is in earlier/ is never replaced.
- */
-opscope_error *staging_publish(struct staging *staging, bool partial, bool is_damaged);
+
+enum staging_flags {
+    STAGING_KEEPS_ABSENT = 1,
+    /* Earlier files go to earlier/ and are not deleted. What is there is never replaced. */
+    STAGING_KEEPS_EARLIER = 2,
+};
+
+/* Moves all earlier files out, and then the new ones in, so the folder never holds some of each.
+ * The file that was added last goes first and comes last. A failure puts everything back. */
+opscope_error *staging_publish(struct staging *staging, unsigned flags);
 /* Discards what has not been published. */
 void staging_close(struct staging *staging);
 

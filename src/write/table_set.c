@@ -1,5 +1,7 @@
 /* The table set: the files of Ascend's ASCEND_PROFILER_OUTPUT, from any profile. */
 #include "analyse/memory_rows.h"
+#include "base/progress.h"
+#include "base/shortage.h"
 #include "codec/json.h"
 #include "write/kernels.h"
 #include "write/staging.h"
@@ -9,6 +11,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#define DONE_FILE "analyse.done"
+#define MAIN_DATABASE "ascend_pytorch_profiler"
 
 static bool always(const struct model *model) {
     return true;
@@ -122,7 +127,7 @@ static opscope_error *stage(struct staging *staging, const struct model *model,
                             const struct opscope_export_options *options) {
     const struct table *carried = output->carried ? model_table(model, output->carried) : NULL;
     if (!carried && !output->applies(model))
-        return staging_note_absent(staging, output->name);
+        return NULL;
     const char *path;
     RETURN_IF_ERROR(staging_add(staging, output->name, &path));
     return carried ? write_carried_table(carried, path, options)
@@ -145,8 +150,7 @@ static opscope_error *stage_all(struct staging *staging, const struct model *mod
         RETURN_IF_ERROR(stage(staging, model, &text_outputs[at], options));
     char name[64];
     snprintf(name, sizeof name,
-             model->run.rank < 0 ? "ascend_pytorch_profiler.db"
-                                 : "ascend_pytorch_profiler_%" PRId64 ".db",
+             model->run.rank < 0 ? MAIN_DATABASE ".db" : MAIN_DATABASE "_%" PRId64 ".db",
              model->run.rank);
     const struct output databases[] = {
         {name, has_timeline, write_main_database, NULL},
@@ -158,17 +162,77 @@ static opscope_error *stage_all(struct staging *staging, const struct model *mod
                  options);
 }
 
+static bool is_table(struct text name, unsigned kinds) {
+    for (size_t at = 0; kinds & OPSCOPE_TABLES_TEXT && at < COUNT_OF(text_outputs); at++)
+        if (text_is(name, text_outputs[at].name))
+            return true;
+    if (!(kinds & OPSCOPE_TABLES_DATABASE) || !text_ends_with(name, ".db"))
+        return false;
+    if (!text_starts_with(name, MAIN_DATABASE))
+        return text_is(name, "analysis.db");
+    const char *rank = name.bytes + strlen(MAIN_DATABASE);
+    return strcmp(rank + strspn(rank, "_0123456789"), ".db") == 0;
+}
+
+/* Such as another rank's database. Those that are staged too are replaced in any case. */
+static opscope_error *note_other_tables(struct staging *staging, unsigned kinds) {
+    struct paths entries = {0};
+    opscope_error *error = folder_list(staging->folder, &entries);
+    for (size_t at = 0; !error && at < entries.count; at++)
+        if (is_table(text_of(path_name(entries.items[at])), kinds))
+            error = staging_note_absent(staging, path_name(entries.items[at]));
+    paths_free(&entries);
+    return error;
+}
+
+static bool is_beside_its_input(const char *folder) {
+    struct text path = text_of(folder);
+    while (text_ends_with(path, "/"))
+        path.length--;
+    return text_is(path, OPSCOPE_TABLE_FOLDER) || text_ends_with(path, "/" OPSCOPE_TABLE_FOLDER);
+}
+
+/* A vendor's files are never deleted. Ours in a capture's own folder came from that capture and may
+ * be all that is left of it, so those of a kind that is not written stay, as do all if some of the
+ * input was lost. In any other folder they may be another profile's, and none may stay. */
+static opscope_error *choose_what_stays(struct staging *staging, const struct model *model,
+                                        unsigned wanted, unsigned *flags) {
+    bool is_damaged = model->health[HEALTH_DAMAGED_PARTS] || model->health[HEALTH_CUT_OFF_FILES];
+    bool is_partial = is_damaged || model->warnings.count > 0;
+    bool is_ours = folder_has(staging->folder, HEALTH_FILE);
+    bool is_captures = is_beside_its_input(staging->folder);
+    bool keeps_earlier = is_ours ? is_damaged && !health_shows_damage(staging->folder) : is_partial;
+    *flags = (keeps_earlier ? STAGING_KEEPS_EARLIER : 0) |
+             (!is_ours || (is_captures && is_partial) ? STAGING_KEEPS_ABSENT : 0);
+    return note_other_tables(staging,
+                             is_captures ? wanted : OPSCOPE_TABLES_TEXT | OPSCOPE_TABLES_DATABASE);
+}
+
+static opscope_error *stage_done(struct staging *staging) {
+    const char *path;
+    RETURN_IF_ERROR(staging_add(staging, DONE_FILE, &path));
+    return text_file_write_buffer(path, &(struct buffer){0});
+}
+
 opscope_error *write_table_set(const struct model *model, const char *folder,
                                const struct opscope_export_options *options) {
-    bool is_damaged = model->health[HEALTH_DAMAGED_PARTS] || model->health[HEALTH_CUT_OFF_FILES];
+    unsigned mark = shortage_mark(), flags = 0;
     struct staging staging;
     opscope_error *error = staging_open(&staging, folder);
     if (!error)
         error = stage_all(&staging, model, options);
     if (!error)
-        error = staging_publish(&staging, is_damaged || model->warnings.count > 0, is_damaged);
-    if (staging.hidden)
-        write_capture_notes(model, folder, error);
+        error = stage_done(&staging);
+    if (!error)
+        error = choose_what_stays(&staging, model, wanted_exports(model, options), &flags);
+    if (!error)
+        error = progress_report(&options->progress, DONE_FILE, 0, 0);
+    error = shortage_check(mark, error, "write the tables in", folder);
+    if (!error)
+        error = staging_publish(&staging, flags);
+    bool was_open = staging.hidden != NULL;
     staging_close(&staging);
+    if (was_open)
+        write_capture_notes(model, folder, error);
     return error;
 }

@@ -28,7 +28,11 @@ opscope_error *ascend_find(const char *folder, const char *prefix, const char *s
 char *ascend_find_first(const char *folder, const char *prefix, const char *suffix) {
     struct paths found = {0};
     opscope_error_free(ascend_find(folder, prefix, suffix, &found));
-    char *first = found.count ? strdup(found.items[0]) : NULL;
+    char *first = NULL;
+    if (found.count) {
+        first = found.items[0];
+        found.items[0] = NULL;
+    }
     paths_free(&found);
     return first;
 }

@@ -27,7 +27,7 @@ bool cann_has_raw_data(const char *folder) {
         if (strcmp(path_name(path), "host") != 0 && device_number(path) < 0)
             continue;
         struct part part = {.path = strdup(path)};
-        opscope_error_free(part.path ? stream_list_slices(&part) : NULL);
+        opscope_error_free(part.path ? stream_list_slices(&part) : error_no_memory());
         has_data = part.slices.count;
         part_free(&part);
     }

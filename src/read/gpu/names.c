@@ -117,7 +117,9 @@ void kernel_add_demangled(struct buffer *out, const char *name) {
     char *plain = NULL;
     if (is_mangled(text_of(name))) {
         pthread_once(&once, find_demangler);
-        plain = demangle ? demangle(name, NULL, NULL, &(int){0}) : NULL;
+        int status = 0;
+        plain = demangle ? demangle(name, NULL, NULL, &status) : NULL;
+        out->failed |= status == -1; /* it had no memory */
     }
     buffer_add_string(out, plain ? plain : name);
     free(plain);
