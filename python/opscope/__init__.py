@@ -71,5 +71,5 @@ else:
 
             return getattr(torch.profiler, name)
         if name in ("_KinetoProfile", "_memory_profiler", "_pattern_matcher", "_utils", "itt"):
-            raise NotOfferedError.for_name(f"torch.profiler.{name}")
+            raise NotOfferedError._for_name(f"torch.profiler.{name}")
         raise AttributeError(f"module 'opscope' has no attribute {name!r}")

@@ -18,7 +18,7 @@ class NotOfferedError(AttributeError, NotImplementedError):
     """A private part of torch.profiler that opscope does not have."""
 
     @classmethod
-    def for_name(cls, name: str) -> NotOfferedError:
+    def _for_name(cls, name: str) -> NotOfferedError:
         return cls(
             f"{name} is private to torch.profiler, and opscope does not offer it; use events() "
             "and their cpu_parent and cpu_children, or use torch.profiler for this code"

@@ -86,7 +86,7 @@ class _InnerProfiler:
         return self.key_averages().total_average()
 
     def __getattr__(self, name: str) -> Any:
-        raise NotOfferedError.for_name(f"profile.profiler.{name}")
+        raise NotOfferedError._for_name(f"profile.profiler.{name}")
 
 
 class Recorder:
@@ -129,7 +129,7 @@ class Recorder:
 
         def __getattr__(self, name: str) -> Any:
             if name in _PRIVATE_TO_TORCH:
-                raise NotOfferedError.for_name(f"profile.{name}")
+                raise NotOfferedError._for_name(f"profile.{name}")
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     # Recording
