@@ -5,6 +5,13 @@ set -eu
 
 mkdir -p "$1"
 root=$(cd "$1" && pwd)
+
+# qemu looks for each file in machine/ first. This clock source has the recorder read Arm's counter.
+clock=$root/machine/sys/devices/system/clocksource/clocksource0
+mkdir -p "$clock"
+echo arch_sys_counter >"$clock/current_clocksource"
+ln -sfn /usr/aarch64-linux-gnu/lib "$root/machine/lib"
+
 packages='zlib1g zlib1g-dev libsqlite3-0 libsqlite3-dev libisal2 libisal-dev libzstd1 libzstd-dev
     libcmocka0 libcmocka-dev'
 [ "$(cat "$root/unpacked" 2>/dev/null)" != "$packages" ] || exit 0
