@@ -39,10 +39,9 @@ static opscope_error *merge_ranks(const char *path, const struct request *reques
                                   opscope_profile **profile) {
     struct rank_list ranks = {0};
     opscope_cluster *cluster = NULL;
-    opscope_error *error =
-        parse_ranks(request->ranks, &ranks)
-            ? cli_open_cluster(path, &request->cluster, request->salvage, &cluster)
-            : error_new(EINVAL, "'%s' is not a list of ranks, such as 0,3 or 0-7", request->ranks);
+    opscope_error *error = parse_ranks(request->ranks, &ranks);
+    if (!error)
+        error = cli_open_cluster(path, &request->cluster, request->salvage, &cluster);
     if (!error) {
         cli_warn_of_cluster(cluster);
         error = opscope_cluster_merge(cluster, ranks.items, ranks.count, profile);

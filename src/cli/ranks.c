@@ -36,20 +36,20 @@ opscope_error *cli_write_cluster_report(const opscope_cluster *cluster, const ch
     return text_file_write_buffer(path, &(struct buffer){.bytes = page, .length = strlen(page)});
 }
 
-bool parse_ranks(const char *text, struct rank_list *ranks) {
+opscope_error *parse_ranks(const char *text, struct rank_list *ranks) {
     for (struct text rest = text_of(text); rest.bytes;) {
         struct text span = text_take_item(&rest, ',');
-        int64_t first, last;
-        if (!parse_count(text_take_item(&span, '-'), &first))
-            return false;
-        last = first;
-        if ((span.bytes && !parse_count(span, &last)) || last < first || last > INT32_MAX)
-            return false;
+        int64_t first = 0;
+        bool is_read = parse_count(text_take_item(&span, '-'), &first);
+        int64_t last = first;
+        if (!is_read || (span.bytes && !parse_count(span, &last)) || last < first ||
+            last > INT32_MAX || (size_t)(last - first) >= MOST_LISTED_RANKS - ranks->count)
+            return error_new(EINVAL, "'%s' is not a list of ranks, such as 0,3 or 0-7", text);
         for (; first <= last; first++)
-            if (ranks->count == MOST_LISTED_RANKS || !ARRAY_PUSH(*ranks, first))
-                return false;
+            if (!ARRAY_PUSH(*ranks, first))
+                return error_no_memory();
     }
-    return true;
+    return NULL;
 }
 
 bool parse_ordinal(const char *text, uint32_t *number) {

@@ -19,8 +19,8 @@ struct rank_list {
     size_t count, capacity;
 };
 
-/* "0,3" or "0-7,12". Free `items` even if it is false, for any other text. */
-bool parse_ranks(const char *text, struct rank_list *ranks);
+/* "0,3" or "0-7,12". Any other text is EINVAL. Free `items` even after an error. */
+opscope_error *parse_ranks(const char *text, struct rank_list *ranks);
 /* "2": a count from 1. */
 bool parse_ordinal(const char *text, uint32_t *number);
 

@@ -236,3 +236,26 @@ def test_pythons_exports_on_a_full_disk_and_at_ctrl_c(library):
     opening = "import signal; signal.signal(2, signal.default_int_handler); import script"
     write_script(script)
     run(sys.executable, "-c", opening, env={"LD_PRELOAD": str(library)})
+
+
+def test_pythons_memory_timelines_without_memory(library):
+    script = """
+        import ctypes, os, pathlib, opscope
+        choose = ctypes.PyDLL(None).fault_choose
+        profile = opscope.load("whole")
+        for path in map(pathlib.Path, ["out/m.html", "out/m.json", "out/m.raw.json.gz"]):
+            profile.export_memory_timeline(path)
+            whole, failures = path.read_bytes(), 0
+            for allocation in range(1, 150):
+                try:
+                    choose(b"memory %d 0" % allocation)
+                    profile.export_memory_timeline(path)
+                except MemoryError:
+                    failures += 1
+                choose(b"none 0 0")
+                assert (path.read_bytes(), os.listdir("out")) == (whole, [path.name]), allocation
+            assert failures
+            path.unlink()
+        """
+    unpack("whole")
+    run(sys.executable, write_script(script), env={"LD_PRELOAD": str(library)})

@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "base/relay.h"
+#include "base/shortage.h"
 #include "codec/input.h"
 #include "codec/json_repair.h"
 #include "codec/json_scan.h"
@@ -388,8 +389,10 @@ static bool has_key(struct json_cursor text, const char *quoted) {
 /* `may_go_on` is set if the text is an object that is longer than what was looked at. */
 static bool opens_like_trace(const char *path, size_t length, bool *may_go_on) {
     char *bytes = malloc(length);
-    if (!bytes)
+    if (!bytes) {
+        shortage_note();
         return false;
+    }
     struct json_cursor opening = {bytes, bytes + input_peek(path, bytes, length)};
     bool is_object = json_take(&opening, '{');
     *may_go_on = is_object && opening.end == bytes + length;
