@@ -2,11 +2,47 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    HUGE_PAGE = 2 << 20,
+    LARGE_ARRAY = 2 * HUGE_PAGE,
+    OWN_MAPPING = 32 << 20,  /* glibc keeps smaller blocks in its heaps, where they leave holes */
+    ALLOCATOR_OVERHEAD = 64, /* at most */
+};
+
+/* A large array asks for enough to get a mapping of its own, of which it touches only its part. The
+ * kernel aligns that for huge pages only if its length is a multiple of theirs. */
+static size_t padded(size_t bytes) {
+    if (bytes < LARGE_ARRAY || bytes > SIZE_MAX / 2)
+        return bytes;
+    bytes = bytes < OWN_MAPPING ? OWN_MAPPING : bytes;
+    return (bytes + ALLOCATOR_OVERHEAD + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE -
+           ALLOCATOR_OVERHEAD;
+}
+
+/* Filling a large array costs more in page faults than in work. The advice covers all of its pages,
+ * since realloc() could not move a mapping that was split by it. It may be refused. */
+static void *advised(char *items, size_t bytes) {
+    if (items && bytes >= LARGE_ARRAY) {
+        size_t before = (uintptr_t)items % (size_t)getpagesize();
+        madvise(items - before, before + bytes, MADV_HUGEPAGE);
+    }
+    return items;
+}
+
+static size_t bytes_of(size_t count, size_t item_size) {
+    size_t bytes;
+    return __builtin_mul_overflow(count ? count : 1, item_size, &bytes) ? SIZE_MAX / 2
+                                                                        : padded(bytes);
+}
 
 bool array_resize(void *items, size_t count, size_t item_size) {
     void *old;
     memcpy(&old, items, sizeof old);
-    void *resized = reallocarray(old, count ? count : 1, item_size);
+    size_t bytes = bytes_of(count, item_size);
+    void *resized = advised(realloc(old, bytes), bytes);
     if (!resized)
         return false;
     memcpy(items, &resized, sizeof resized);
@@ -24,7 +60,8 @@ bool array_grow(void *items, size_t *capacity, size_t needed, size_t item_size) 
 }
 
 void *array_new(size_t count, size_t item_size) {
-    return calloc(count ? count : 1, item_size);
+    size_t bytes = bytes_of(count, item_size);
+    return advised(calloc(1, bytes), bytes);
 }
 
 void array_sort(void *items, size_t count, size_t item_size,

@@ -40,8 +40,8 @@ static void sort_part(struct sort_key *keys, size_t count, struct sort_key *spar
 }
 
 bool sort_keys(struct sort_key *keys, size_t count) {
-    struct sort_key *spare = reallocarray(NULL, count / 2 + 1, sizeof *spare);
-    if (!spare)
+    struct sort_key *spare = NULL;
+    if (!array_resize(&spare, count / 2 + 1, sizeof *spare))
         return false;
     sort_part(keys, count, spare);
     free(spare);
@@ -61,9 +61,10 @@ static bool apply_in_place(char *items, size_t size, const struct sort_key *keys
     if (!rising)
         return true;
     bool is_upward = rising < falling;
-    char *spare = reallocarray(NULL, is_upward ? rising : falling, size), *next = spare;
-    if (!spare)
+    char *spare = NULL;
+    if (!array_resize(&spare, is_upward ? rising : falling, size))
         return false;
+    char *next = spare;
     for (size_t step = 0; step < count; step++) {
         size_t at = is_upward ? step : count - 1 - step, from = keys[at].row;
         if (is_upward ? from < at : from > at)
@@ -84,8 +85,8 @@ static bool apply_in_place(char *items, size_t size, const struct sort_key *keys
 bool sort_apply(void *items, size_t item_size, const struct sort_key *keys, size_t count) {
     if (item_size != 1 && item_size != 4 && item_size != 8)
         return apply_in_place(items, item_size, keys, count);
-    void *sorted = reallocarray(NULL, count + 1, item_size);
-    if (!sorted)
+    void *sorted = NULL;
+    if (!array_resize(&sorted, count, item_size))
         return false;
 #define GATHER(type)                                                                               \
     for (size_t at = 0; item_size == sizeof(type) && at < count; at++)                             \
