@@ -31,6 +31,10 @@ size_t workers_free_cores(void) {
     return (size_t)CPU_COUNT(&cores);
 }
 
+void workers_share_cores(size_t cores) {
+    own_cores = cores;
+}
+
 bool workers_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument) {
     sigset_t all, previous;
     sigfillset(&all);

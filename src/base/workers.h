@@ -13,6 +13,8 @@ void workers_run(size_t wanted, void (*work)(void *context, bool is_caller), voi
 
 /* The cores that this thread may spread over: its share, inside the `work` of workers_run(). */
 size_t workers_free_cores(void);
+/* Gives a thread of workers_start_thread() the cores of the one that started it. */
+void workers_share_cores(size_t cores);
 /* The thread takes no signals, which stay with the host's threads. */
 bool workers_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);
 

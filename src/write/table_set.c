@@ -4,6 +4,7 @@
 #include "base/shortage.h"
 #include "codec/json.h"
 #include "write/kernels.h"
+#include "write/side_by_side.h"
 #include "write/staging.h"
 #include "write/text_file.h"
 #include "write/write.h"
@@ -122,16 +123,55 @@ static opscope_error *write_health(const struct model *model, const char *path,
     return text_file_write_buffer(path, &text);
 }
 
+static const struct table *carried_table(const struct model *model, const struct output *output) {
+    return output->carried ? model_table(model, output->carried) : NULL;
+}
+
+/* Leaves `path` alone if the output does not apply. */
+static opscope_error *find_path(struct staging *staging, const struct model *model,
+                                const struct output *output, const char **path) {
+    if (!carried_table(model, output) && !output->applies(model))
+        return NULL;
+    return staging_add(staging, output->name, path);
+}
+
+static opscope_error *write_output(const struct model *model, const struct output *output,
+                                   const char *path, const struct opscope_export_options *options) {
+    const struct table *carried = carried_table(model, output);
+    return !path     ? NULL
+           : carried ? write_carried_table(carried, path, options)
+                     : output->write(model, path, options);
+}
+
 static opscope_error *stage(struct staging *staging, const struct model *model,
                             const struct output *output,
                             const struct opscope_export_options *options) {
-    const struct table *carried = output->carried ? model_table(model, output->carried) : NULL;
-    if (!carried && !output->applies(model))
-        return NULL;
-    const char *path;
-    RETURN_IF_ERROR(staging_add(staging, output->name, &path));
-    return carried ? write_carried_table(carried, path, options)
-                   : output->write(model, path, options);
+    const char *path = NULL;
+    RETURN_IF_ERROR(find_path(staging, model, output, &path));
+    return write_output(model, output, path, options);
+}
+
+struct staged_texts {
+    const struct model *model;
+    const char *paths[COUNT_OF(text_outputs)]; /* NULL for those that do not apply */
+};
+
+static opscope_error *write_text(const void *context, size_t index,
+                                 const struct opscope_export_options *options) {
+    const struct staged_texts *texts = context;
+    return write_output(texts->model, &text_outputs[index], texts->paths[index], options);
+}
+
+static opscope_error *stage_texts(struct staging *staging, const struct model *model,
+                                  const struct opscope_export_options *options) {
+    enum {
+        MANY_ROWS = 20000
+    };
+    struct staged_texts texts = {.model = model};
+    for (size_t at = 0; at < COUNT_OF(text_outputs); at++)
+        RETURN_IF_ERROR(find_path(staging, model, &text_outputs[at], &texts.paths[at]));
+    return write_side_by_side(&(struct file_list){COUNT_OF(text_outputs), write_text, &texts},
+                              options, model->ranges.count + model->tasks.count >= MANY_ROWS);
 }
 
 /* A capture that asked for text gets the databases too, as it does from current CANN. */
@@ -146,8 +186,8 @@ static unsigned wanted_exports(const struct model *model,
 static opscope_error *stage_all(struct staging *staging, const struct model *model,
                                 const struct opscope_export_options *options) {
     unsigned wanted = wanted_exports(model, options);
-    for (size_t at = 0; wanted & OPSCOPE_TABLES_TEXT && at < COUNT_OF(text_outputs); at++)
-        RETURN_IF_ERROR(stage(staging, model, &text_outputs[at], options));
+    if (wanted & OPSCOPE_TABLES_TEXT)
+        RETURN_IF_ERROR(stage_texts(staging, model, options));
     char name[64];
     snprintf(name, sizeof name,
              model->run.rank < 0 ? MAIN_DATABASE ".db" : MAIN_DATABASE "_%" PRId64 ".db",

@@ -3,17 +3,30 @@
 import collections
 import itertools
 import math
+import os
 import shutil
 import statistics
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+import cann
 import opscope
 from cann_job import Collective, Job, Operator, Stream, enclosed, random_operator, ring_steps
 from cann_records import CUBE, EVENTS, NONE, VECTOR, Setup
-from cann_support import ADD, Decoded, adding_job, identify, nanoseconds, span_of, truth, write
+from cann_support import (
+    ADD,
+    Decoded,
+    adding_job,
+    fingerprint,
+    identify,
+    nanoseconds,
+    span_of,
+    truth,
+    write,
+)
 from support import only, slices
 
 CHIPS = {
@@ -182,6 +195,26 @@ def test_a_lost_wrap_shifts_no_kernel(losses, seed, lost):
     assert identify(decoded.kernels) == truth(job.kernels)
     assert decoded.losses == {"lost_wraps": len(losses)}
     assert "wrap of task ids on stream 2" in decoded.messages
+
+
+def test_a_large_capture_gives_the_same_files_on_one_core_and_on_several():
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("there is only one core")
+    capture, results = cann.write_capture(Path("large_ascend_pt"), 2 * cann.KERNELS_PER_STEP), []
+    cores = os.sched_getaffinity(0)
+    for allowed in {min(cores)}, cores:
+        os.sched_setaffinity(0, allowed)
+        try:
+            decoded = Decoded(capture)
+        finally:
+            os.sched_setaffinity(0, cores)
+        assert not decoded.losses
+        files = fingerprint(decoded.folder).items()
+        results.append({path: digest for path, digest in files if path.parent == decoded.folder})
+    assert results[0] == results[1]
+    assert (decoded.folder / "op_summary.csv").read_bytes().count(b",dynamic,") == 20_000
+    trace = (decoded.folder / "trace_view.json").stat()
+    assert trace.st_blocks * 512 < trace.st_size + (1 << 20), "reserved disk space is given back"
 
 
 def test_ids_that_really_wrap():
