@@ -215,10 +215,13 @@ static bool find_enqueues(struct model *model) {
 
 static void find_operators(struct model *model) {
     struct api_call *calls = model->api_calls.items, *end = calls + model->api_calls.count;
-    for (struct api_call *call = calls; call < end; call++)
+    bool has_queues = false;
+    for (struct api_call *call = calls; call < end; call++) {
+        has_queues |= call->enqueue != NO_ROW;
         if (call->enqueue == NO_ROW)
             call->range = nesting_range_in_any_source(model, call->thread, call->start);
-    for (struct api_call *call = calls; call < end; call++)
+    }
+    for (struct api_call *call = calls; has_queues && call < end; call++)
         if (call->enqueue != NO_ROW)
             call->range = calls[call->enqueue].range;
 }

@@ -83,10 +83,7 @@ struct tallies {
 };
 
 /* NULL if there is no memory. */
-static struct tally *find_tally(struct tallies *tallies, int32_t device, uint32_t step) {
-    uint32_t row = map_get(&tallies->by_device_and_step, (uint32_t)device, step);
-    if (row != NO_ROW)
-        return &tallies->rows.items[row];
+static struct tally *add_tally(struct tallies *tallies, int32_t device, uint32_t step) {
     struct tally fresh = {.time = {.device = device, .step = step},
                           .first = INT64_MAX,
                           .last = INT64_MIN,
@@ -98,6 +95,11 @@ static struct tally *find_tally(struct tallies *tallies, int32_t device, uint32_
         return NULL;
     }
     return &tallies->rows.items[tallies->rows.count - 1];
+}
+
+static inline struct tally *find_tally(struct tallies *tallies, int32_t device, uint32_t step) {
+    uint32_t row = map_get(&tallies->by_device_and_step, (uint32_t)device, step);
+    return LIKELY(row != NO_ROW) ? &tallies->rows.items[row] : add_tally(tallies, device, step);
 }
 
 static void widen(struct tally *tally, int64_t start, int64_t end) {

@@ -1,5 +1,6 @@
 #include "read/cann/aside.h"
 
+#include "base/shortage.h"
 #include "base/workers.h"
 
 void aside_open(struct aside *aside, const struct cann *cann) {
@@ -12,7 +13,9 @@ void aside_open(struct aside *aside, const struct cann *cann) {
 
 static void *run_work(void *argument) {
     struct aside *aside = argument;
+    unsigned mark = shortage_mark();
     aside->work(&aside->cann, aside->context);
+    cann_allocated(&aside->cann, shortage_mark() == mark);
     return NULL;
 }
 

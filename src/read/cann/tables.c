@@ -163,22 +163,42 @@ static int bind_cell(struct table_writer *writer, sqlite3_stmt *insert, int colu
     return sqlite3_bind_int64(insert, column, sign == TASK_ID ? writer->order[cell].payload : cell);
 }
 
-static void write_table(struct table_writer *writer, const char *schema, const int64_t *cells,
-                        size_t count) {
-    static const char holes[] = "?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?";
-    char signs[MAX_COLUMNS] = "";
-    size_t width = create_table(writer, schema, signs);
+/* Inserts `rows` rows with each statement while there are that many, and returns the cells used. */
+static size_t insert_rows(struct table_writer *writer, const char *schema, const char *signs,
+                          size_t width, size_t rows, const int64_t *cells, size_t count) {
+    struct buffer *holes = &writer->cann->scratch;
+    holes->length = 0;
+    for (size_t at = 0; at < rows * width; at++)
+        buffer_add_string(holes, !at ? "?" : at % width ? ",?" : "),(?");
+    if (count < rows * width ||
+        !database_check(&writer->database, holes->failed ? SQLITE_NOMEM : SQLITE_OK))
+        return 0;
     sqlite3_stmt *insert =
-        database_query(&writer->database, "INSERT INTO %.*s VALUES (%.*s)",
-                       (int)strcspn(schema, ","), schema, (int)width * 2 - 1, holes);
-    for (size_t first = 0; insert && first < count && !writer->database.error; first += width) {
-        for (size_t at = 0; at < width; at++)
-            database_check(&writer->database,
-                           bind_cell(writer, insert, (int)at + 1, signs[at], cells[first + at]));
+        database_query(&writer->database, "INSERT OR FAIL INTO %.*s VALUES (%.*s)",
+                       (int)strcspn(schema, ","), schema, (int)holes->length, holes->bytes);
+    size_t used = 0;
+    while (insert && count - used >= rows * width && !writer->database.error) {
+        for (int row = 0, hole = 1; row < (int)rows; row++)
+            for (size_t at = 0; at < width; at++)
+                database_check(&writer->database,
+                               bind_cell(writer, insert, hole++, signs[at], cells[used++]));
         sqlite3_step(insert);
         database_check(&writer->database, sqlite3_reset(insert));
     }
     sqlite3_finalize(insert);
+    return used;
+}
+
+static void write_table(struct table_writer *writer, const char *schema, const int64_t *cells,
+                        size_t count) {
+    enum {
+        ROWS_AT_ONCE = 32
+    };
+    char signs[MAX_COLUMNS] = "";
+    size_t width = create_table(writer, schema, signs);
+    size_t used = insert_rows(writer, schema, signs, width, ROWS_AT_ONCE, cells, count);
+    if (used < count)
+        insert_rows(writer, schema, signs, width, 1, cells + used, count - used);
 }
 
 static opscope_error *write_tables(struct table_writer *writer, const char *path) {
