@@ -75,7 +75,8 @@ static bool wait_for_turn(struct job *job, size_t block) {
 
 static bool gains_by_reserving(const struct output_file *file) {
     struct statfs system;
-    return file->temporary && fstatfs(file->fd, &system) == 0 && system.f_type == EXT4_SUPER_MAGIC;
+    return !file->is_special && fstatfs(file->fd, &system) == 0 &&
+           system.f_type == EXT4_SUPER_MAGIC;
 }
 
 /* ext4 otherwise accounts for each block by itself, which takes a third of a write's time. */
