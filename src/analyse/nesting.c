@@ -10,6 +10,9 @@ enum {
      * looking for the tree's latest range does not go through them all. */
     SHORT_RUN = 16,
     RUN_START = 1, /* its subkey */
+    /* At every such depth, it has a range's far ancestor, so that no walk visits each level. */
+    LEVELS_PER_LEAP = 64,
+    FAR_ANCESTOR = 2,
 };
 
 struct lanes {
@@ -46,15 +49,32 @@ static void note_child(struct ranges *ranges, uint32_t parent, uint32_t child, u
     }
 }
 
+/* The open ranges whose depth is a multiple of LEVELS_PER_LEAP. */
+struct landings {
+    ARRAY(uint32_t) rows;
+};
+
+/* The nth leads to the one whose number is n without its lowest bit. */
+static bool add_landing(struct model *model, struct landings *landings, uint32_t row,
+                        size_t number) {
+    landings->rows.count = number;
+    return ARRAY_PUSH(landings->rows, row) &&
+           (!number || map_put(&model->range_lanes, row, FAR_ANCESTOR,
+                               landings->rows.items[number & (number - 1)]));
+}
+
 static bool nest_thread(struct model *model, const struct thread *thread) {
     struct ranges *ranges = &model->ranges;
     struct lanes lanes = {.first = model->lane_threads.count};
+    struct landings landings = {0};
     uint32_t last = NO_ROW; /* the latest range in the tree */
+    uint32_t parent = NO_ROW, sibling = NO_ROW;
+    size_t depth = 0; /* of the ranges that are open: `parent` and its ancestors */
     bool has_memory = true;
     for (uint32_t row = thread->first_range;
          has_memory && row < thread->first_range + thread->range_count; row++) {
-        uint32_t parent = last, sibling = NO_ROW;
         while (parent != NO_ROW && ranges->end[parent] <= ranges->start[row]) {
+            depth--;
             sibling = parent;
             parent = ranges->parent[parent];
         }
@@ -76,8 +96,13 @@ static bool nest_thread(struct model *model, const struct thread *thread) {
             if (!model->run.shows_every_range)
                 note_child(ranges, parent, row, sibling);
         }
-        last = row;
+        has_memory =
+            depth % LEVELS_PER_LEAP || add_landing(model, &landings, row, depth / LEVELS_PER_LEAP);
+        last = parent = row;
+        sibling = NO_ROW;
+        depth++;
     }
+    free(landings.rows.items);
     free(lanes.ends.items);
     return has_memory;
 }
@@ -124,8 +149,11 @@ uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t ti
         after = run == NO_ROW ? after - 1 : run;
     }
     uint32_t row = after > first ? after - 1 : NO_ROW;
-    while (row != NO_ROW && ranges->end[row] <= time)
-        row = ranges->parent[row];
+    for (size_t steps = 0; row != NO_ROW && ranges->end[row] <= time; steps++) {
+        uint32_t far =
+            steps < LEVELS_PER_LEAP ? NO_ROW : map_get(&model->range_lanes, row, FAR_ANCESTOR);
+        row = far != NO_ROW && ranges->end[far] <= time ? far : ranges->parent[row];
+    }
     return row;
 }
 

@@ -35,12 +35,12 @@ static uint32_t name_kernel(struct model *model, const struct task *task, struct
 
 /* A kernel alone does not show how much of its time went in waiting, so all of it counts as idle.
  */
-static void derive_from_kernels(struct model *model) {
+static void derive_from_kernels(struct model *model, const struct map *known) {
     struct map counts = {0};
     struct buffer name = {0};
     for (size_t row = 0; row < model->tasks.count && !model->out_of_memory; row++) {
         const struct task *task = &model->tasks.items[row];
-        if (task->kind != TASK_COMMUNICATION)
+        if (task->kind != TASK_COMMUNICATION || map_get(known, task->name, 0) != NO_ROW)
             continue;
         double elapsed = (double)(task->end - task->start) / 1e6;
         struct transfer transfer = {
@@ -56,6 +56,21 @@ static void derive_from_kernels(struct model *model) {
     model->out_of_memory |= name.failed;
     map_free(&counts);
     buffer_free(&name);
+}
+
+/* An analysis that is cut off lacks the later collectives. They can be told from the others only
+ * where it calls them as the kernels do. */
+static void derive_the_lacking(struct model *model) {
+    struct map known = {0};
+    size_t alike = 0;
+    for (size_t row = 0; row < model->transfers.count; row++)
+        model->out_of_memory |= !map_put(&known, model->transfers.items[row].name, 0, 0);
+    for (size_t row = 0; known.count && row < model->tasks.count; row++)
+        alike += model->tasks.items[row].kind == TASK_COMMUNICATION &&
+                 map_get(&known, model->tasks.items[row].name, 0) != NO_ROW;
+    if (alike >= model->transfers.count)
+        derive_from_kernels(model, &known);
+    map_free(&known);
 }
 
 static void assign_steps(struct model *model) {
@@ -139,15 +154,20 @@ static void summarise(struct model *model, const struct link_key *key,
         add_summary(model, key, "bottom3", links[best_first[count - 3].row]);
 }
 
+#define ANY_GROUP NO_ROW
+
 static bool group_links(struct model *model, struct pool *keys, struct sort_key *order) {
     struct map transfers = {0};
     bool has_memory = true;
     for (uint32_t row = 0; has_memory && row < model->transfers.count; row++)
         has_memory = map_put(&transfers, model->transfers.items[row].name,
-                             model->transfers.items[row].group, row);
+                             model->transfers.items[row].group, row) &&
+                     map_put(&transfers, model->transfers.items[row].name, ANY_GROUP, row);
     for (uint32_t row = 0; has_memory && row < model->links.count; row++) {
         const struct link *link = &model->links.items[row];
         uint32_t transfer = map_get(&transfers, link->name, link->group);
+        if (transfer == NO_ROW) /* one that was derived from a kernel may not know its group */
+            transfer = map_get(&transfers, link->name, ANY_GROUP);
         struct link_key key = {transfer == NO_ROW ? -1 : model->transfers.items[transfer].step,
                                operation_type(model, link->name),
                                link->group,
@@ -181,8 +201,9 @@ static bool summarise_links(struct model *model) {
 
 bool analyse_transfers(struct model *model) {
     /* Below Level1, Ascend has no such analysis. */
-    if (!model->transfers.count && model->run.level != LEVEL_NONE && model->run.level != LEVEL_0)
-        derive_from_kernels(model);
+    if ((!model->transfers.count || model->health[HEALTH_DAMAGED_PARTS]) &&
+        model->run.level != LEVEL_NONE && model->run.level != LEVEL_0)
+        derive_the_lacking(model);
     assign_steps(model);
     bool has_memory = model->link_summaries.count || !model->links.count || summarise_links(model);
     return has_memory && SORT_BY(model->transfers, step) && SORT_BY(model->link_summaries, step) &&

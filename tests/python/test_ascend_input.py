@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import multiprocessing
 import os
 import resource
@@ -135,6 +136,7 @@ def test_no_cut_or_flipped_byte_crashes(pattern):
         ("FRAMEWORK/torch.python_tracer_hash", "names of Python calls are missing"),
         ("FRAMEWORK/torch.python_tracer_func", "Python calls are missing"),
         ("FRAMEWORK/torch.memory_usage", "the operators' memory events are missing"),
+        ("FRAMEWORK", "has no FRAMEWORK/torch.*; operators and steps are missing"),
         ("profiler_info.json", "has no profiler_info.json"),
         ("PROF_*", "has no PROF_* folder; the device's data is missing"),
     ],
@@ -338,6 +340,119 @@ def test_a_missing_slice_is_named_and_the_database_stands_in(name):
     path.rename(path.with_name(name.replace("_1.", "_slice_1_1.")))
     assert "_slice_0_* is missing" in cli("analyse", capture, "-o", OURS).stderr
     assert kernels_in(OURS) == kernels_in(whole)
+
+
+def cut_after_a_row(path, less=0):
+    """With `less`, inside that row's last cell."""
+    os.truncate(path, path.read_bytes().index(b"\n", path.stat().st_size // 2) + 1 - less)
+
+
+@pytest.mark.parametrize("less", [0, 3])
+def test_a_table_of_kernels_that_only_looks_whole_is_completed_from_the_results(less):
+    capture = analysed_job()
+    remove(capture, "PROF_*/msprof_1.db", f"{OUTPUT}/*.db")
+    cut_after_a_row(only(capture.glob("PROF_*/*/op_summary_1.csv")), less)
+    assert "op_summary_1.csv is cut off" in cli("analyse", capture, "-o", OURS).stderr
+    assert_same_table(OURS, capture / OUTPUT, "kernel_details.csv")
+
+
+def test_a_missing_last_slice_of_the_timeline_is_named_and_its_kernels_count():
+    source = Job(5)
+    capture = source.write("job_ascend_pt", is_exported=True)
+    cli("analyse", capture, "-o", "whole")
+    remove(capture, "PROF_*/msprof_1.db")
+    path = only(capture.glob("PROF_*/*/msprof_1.json"))
+    path = path.rename(path.with_name("msprof_slice_0_1.json"))
+    assert not cli("analyse", capture, "-o", OURS).stderr
+    del source.kernels[-3:]
+    path.write_text(json.dumps(list(source.timeline())))
+    assert f"{path.name} seems to be missing" in cli("analyse", capture, "-o", OURS).stderr
+    assert row_counts(OURS)["task_time.csv"] == row_counts(Path("whole"))["task_time.csv"]
+
+
+def test_the_results_stand_in_for_a_cut_off_timeline_of_the_export():
+    capture = analysed_job()
+    remove(capture, "PROF_*/msprof_1.db")
+    cut_off(only(capture.glob("PROF_*/*/msprof_1.json")))
+    assert "msprof_1.json is cut off" in cli("analyse", capture, "-o", OURS).stderr
+    for name in ("operator_details.csv", "step_trace_time.csv"):
+        assert_same_table(OURS, capture / OUTPUT, name)
+
+
+def test_the_table_of_operators_outlives_a_cut_off_timeline():
+    capture = analysed_job()
+    remove(capture, "FRAMEWORK", "PROF_*", f"{OUTPUT}/*.db")
+    os.truncate(capture / OUTPUT / "trace_view.json", 9000)
+    cli("analyse", capture, "-o", OURS)
+    assert_same_table(OURS, capture / OUTPUT, "operator_details.csv")
+
+
+@pytest.mark.parametrize("name", ["operator_memory", "memory_record"])
+def test_a_missing_memory_table_is_taken_from_the_database_or_named(name):
+    capture = analysed_job()
+    whole = (capture / OUTPUT).rename("whole")
+    remove(capture, f"PROF_*/*/{name}_1.csv")
+    assert not cli("analyse", capture, "-o", OURS).stderr
+    assert row_counts(OURS) == row_counts(whole)
+    remove(capture, "PROF_*/msprof_1.db")
+    assert f"has no {name}.csv" in cli("analyse", capture, "-o", OURS).stderr
+
+
+@pytest.mark.parametrize(
+    ("gone", "said"),
+    [
+        (["kernel_details.csv", "op_summary.csv"], "has no kernel_details.csv"),
+        (["operator_memory.csv", "memory_record.csv"], "has no operator_memory.csv"),
+        (["communication.json"], "has no communication.json"),
+        (["communication_matrix.json"], "has no communication_matrix.json"),
+        ([], ""),
+    ],
+    ids=str,
+)
+def test_a_missing_file_of_the_results_is_named(gone, said):
+    capture = analysed_job()
+    remove(capture, "FRAMEWORK", "PROF_*", *(f"{OUTPUT}/{name}" for name in ("*.db", *gone)))
+    warnings = cli("analyse", capture, "-o", OURS).stderr
+    assert said in warnings and bool(warnings) == bool(said)
+
+
+def test_the_analysis_database_alone_gives_steps_and_communication():
+    capture = analysed_job()
+    before = row_counts(capture / OUTPUT)
+    remove(capture, "FRAMEWORK", "PROF_*", f"{OUTPUT}/*.csv", f"{OUTPUT}/*.json", f"{OUTPUT}/asc*")
+    assert "has no trace_view.json" in cli("analyse", capture, "-o", OURS).stderr
+    for name in ("StepTraceTime", "CommAnalyzerTime", "CommAnalyzerMatrix"):
+        assert row_counts(OURS)[name] == before[name]
+
+
+@pytest.mark.parametrize("other", ["database", "results", None])
+def test_a_cut_off_analysis_of_communication_gives_all_that_can_be_had(other):
+    capture = analysed_job()
+    before = row_counts(capture / OUTPUT)
+    remove(capture, *[OUTPUT] * (other != "results"), *["*/analyze/*.db"] * (other != "database"))
+    cut_off(only(capture.glob("PROF_*/analyze/communication.json")))
+    assert "communication.json is cut off" in cli("analyse", capture, "-o", OURS).stderr
+    after = row_counts(OURS)
+    kept = after.pop("CommAnalyzerBandwidth") / before.pop("CommAnalyzerBandwidth")
+    assert after == before and (kept == 1 if other else 0.3 < kept < 0.6)
+
+
+def test_the_rows_of_several_captures_in_one_profile_count_once():
+    captures = [Job(seed).write(f"job{seed}_ascend_pt", is_exported=True) for seed in (5, 6)]
+    variants.write_cann_memory(Job(5), captures[0])
+    remove(captures[0], "PROF_*/msprof_1.db")
+    for number, capture in enumerate(captures):
+        cli("analyse", capture, "-o", str(number))
+    sources = tuple((os.fsencode(capture), 0, 0) for capture in captures)
+    opscope.Profile(opscope._core.Profile(sources, (), False)).export_tables(OURS)
+    assert kernels_in(OURS, "aic_mac_ratio") == sorted(
+        kernels_in(Path("0"), "aic_mac_ratio") + kernels_in(Path("1"), "aic_mac_ratio")
+    )
+    ours, first = (
+        [row for row in read_table(folder / "operator_memory.csv") if "cann::" in row["Name"]]
+        for folder in (OURS, Path("0"))
+    )
+    assert ours == first != []
 
 
 def test_partial_results_do_not_replace_our_whole_ones():

@@ -337,6 +337,21 @@ def test_launches_among_many_overlapping_ranges_take_no_quadratic_time():
     assert only(row for row in profile.key_averages() if row.key == "wait").device_time_total
 
 
+def test_launches_after_deeply_nested_ranges_find_theirs_in_no_quadratic_time():
+    depth, end = 60_000, 10**6
+    nested = '{"ph":"X","cat":"user_annotation","name":"level%d","pid":1,"tid":1,"ts":%d,"dur":%d}'
+    own = {"pid": 1, "tid": 1, "dur": 0}
+    events = [nested % (n // 999, 1 + n, end - 2 * n) for n in range(depth)]
+    events += map(json.dumps, [launch(end - 998.25, 1) | own, kernel("gemm", end, 3, 1)])
+    events += [json.dumps(launch(end - 997.75, 2) | own)] * depth * 3
+    Path("trace.json").write_text(f'{{"traceEvents": [{",".join(events)}]}}')
+    began = time.process_time()
+    profile = load_quietly("trace.json")
+    assert time.process_time() - began < 5
+    rows = {row.key: row.self_device_time_total for row in profile.key_averages()}
+    assert (rows["level0"], rows["level1"]) == (0, 3)
+
+
 def test_many_members_take_no_quadratic_time():
     members = "".join(f', "key{number}": {number}' for number in range(150_000))
     assert load_many(launch(1, 1), count=1, members=members).key_averages()

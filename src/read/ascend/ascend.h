@@ -37,13 +37,21 @@ struct ascend {
     struct builder builder;
     const struct opscope_open_options *options;
     /* Each is NULL if the capture has none. */
-    char *home;            /* holds profiler_info.json and FRAMEWORK */
-    char *cann;            /* PROF_* */
-    char *results;         /* ASCEND_PROFILER_OUTPUT */
-    char *database;        /* the sound one that our database starts from */
-    bool has_stored_tasks; /* they were read from it, and not from a timeline */
-    bool asked_for_memory, asked_for_calls;
+    char *home;                          /* holds profiler_info.json and FRAMEWORK */
+    char *cann;                          /* PROF_* */
+    char *results;                       /* ASCEND_PROFILER_OUTPUT */
+    char *database;                      /* the sound one that our database starts from */
+    bool has_partial_timeline;           /* it was read, though cut off or without a slice */
+    bool has_stored_tasks;               /* they were read from it, and not from a timeline */
+    bool has_framework;                  /* the host's side is from FRAMEWORK */
+    bool has_export, has_device_results; /* where the device's side is from */
+    bool asked_for_host, asked_for_memory, asked_for_calls;
     bool skips_framework; /* the results were asked for by name */
+    /* Rows before these are of earlier sources. Links count with their summaries. */
+    size_t first_task, first_block, first_usage, first_transfer, first_link;
+    char *kernel_file;    /* the last that a table of kernels was read from */
+    char *last_slice;     /* of the timeline, if it is in slices */
+    struct map step_rows; /* by number, of the steps that tables name */
     struct ascend_clock clock;
     struct buffer scratch[2];
     struct parsed_texts inputs, stacks;
@@ -111,12 +119,21 @@ opscope_error *ascend_read_timeline(struct ascend *capture, const struct paths *
 /* The timeline, or the database if only that is whole. Either may be absent. */
 opscope_error *ascend_read_events(struct ascend *capture, const struct paths *timeline,
                                   const char *database, unsigned sides);
+/* Whether a timeline's file ends inside its array. */
+bool ascend_is_cut_off(const char *timeline);
 bool ascend_is_timeline(const char *path);
 
 /* ascend_pytorch_profiler.db or CANN's msprof.db. Our database will start from it. */
 opscope_error *ascend_read_database(struct ascend *capture, const char *path, unsigned sides);
 opscope_error *ascend_read_database_memory(struct ascend *capture, const char *path,
                                            unsigned sides);
+enum cann_memory {
+    MEMORY_OF_ENGINE = 1,
+    MEMORY_OF_PROCESS = 2,
+    MEMORY_OF_MODULES = 4,
+};
+/* Reads those `parts` of CANN's own memory tables that the capture's database has. */
+opscope_error *ascend_read_cann_memory(struct ascend *capture, unsigned parts);
 /* Gives the timeline's kernels the shapes, types and counters that the database has for them. */
 opscope_error *ascend_describe_from_database(struct ascend *capture, const char *path);
 opscope_error *ascend_keep_database(struct ascend *capture, const char *path);
@@ -128,22 +145,33 @@ opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct 
 opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder);
 opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides);
 opscope_error *ascend_read_result_memory(struct ascend *capture, unsigned sides);
+/* One table of the results, if the model lacks it. */
+opscope_error *ascend_carry_result(struct ascend *capture, const char *name);
 /* The results' tables that no events give, if the model lacks them. */
 opscope_error *ascend_read_system_tables(struct ascend *capture);
 
 /* Reads whole sides from the earlier results. */
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides);
+/* Whether there are results with that file, and they were not made from damaged input. */
+bool ascend_results_have(const struct ascend *capture, const char *name);
 /* For sides that came from a rawer source: takes what that has lost since the results were made. */
 opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sides);
 
 /* Takes the carried tables into the model's rows. One that is partial gives way to the database,
  * or to what the events tell. */
 opscope_error *ascend_settle_tables(struct ascend *capture);
+/* Drops the carried tables that events can give, which speak of one source alone. */
+void ascend_drop_derivable_tables(struct model *model);
+/* Warns of the files that the rest of the capture shows to be missing. */
+void ascend_name_absent_files(struct ascend *capture);
 /* The caller frees them. NULL if there is no memory, which the model then knows. */
-struct sort_key *ascend_kernels_by_start(struct model *model, size_t *count);
+struct sort_key *ascend_kernels_by_start(const struct ascend *capture, size_t *count);
 /* The one of them that another file of the capture means, or NULL. */
 struct task *ascend_find_kernel(const struct model *model, const struct sort_key *kernels,
                                 size_t count, int64_t start, struct text name, int64_t stream);
+/* How many computing kernels start after the table's last row on its device, or are on a later
+ * device. */
+size_t ascend_count_kernels_after(const struct ascend *capture, const struct table *table);
 /* Fills in the tasks from the model's table of kernels, or makes them if there is no timeline. */
 void ascend_join_kernels(struct ascend *capture);
 void ascend_take_step_times(struct ascend *capture, const struct table *table,
@@ -163,7 +191,8 @@ unsigned ascend_sides_with_memory_rows(const struct model *model);
 void ascend_add_usage(struct model *model, struct text component, struct usage_row usage,
                       unsigned sides);
 
-/* communication.json and its matrix, or else the database of either kind, in `folder`. */
+/* communication.json and its matrix, or else the database of either kind, in `folder`. One that the
+ * capture has given already is left out. */
 opscope_error *ascend_read_communication(struct ascend *capture, const char *folder,
                                          bool is_result);
 

@@ -118,21 +118,33 @@ static void read_entries(struct ascend *capture, struct heading heading, struct 
             add(capture, heading, entry);
 }
 
-static opscope_error *read_json(struct ascend *capture, const char *folder, const char *name,
-                                bool is_result, entry_reader *add) {
-    char *path = ascend_find_first(folder, name, "");
-    struct buffer text = {0};
-    struct json_value whole = {0};
-    opscope_error *error = path ? ascend_read_object(path, &text, &whole) : NULL;
+static void read_all_entries(struct ascend *capture, struct json_value whole, bool is_result,
+                             entry_reader *add) {
     if (!is_result)
         read_entries(capture, (struct heading){.step = -1}, whole, add);
     else
         FOR_EACH_MEMBER (step, whole)
             FOR_EACH_MEMBER (class, step.value)
                 read_entries(capture, heading_of(step.key, class.key), class.value, add);
-    buffer_free(&text);
-    free(path);
-    return ascend_tolerate(capture, error, "that analysis of communication is missing");
+}
+
+/* Ends a cut-off text after its last whole entry, which has `depth` objects around it. */
+static void close_after_last_entry(struct buffer *text, size_t depth) {
+    size_t open = 0, end = 0;
+    bool is_in_string = false;
+    for (size_t at = 0; at < text->length; at++) {
+        char byte = text->bytes[at];
+        if (byte == '"')
+            is_in_string = !is_in_string;
+        else if (is_in_string)
+            at += byte == '\\';
+        else if (byte == '{')
+            open++;
+        else if (byte == '}' && --open == depth)
+            end = at + 1;
+    }
+    for (text->length = end; end && depth; depth--)
+        buffer_add_char(text, '}');
 }
 
 static uint32_t text_at(struct model *model, sqlite3_stmt *row, int column) {
@@ -214,29 +226,73 @@ static void query_links(struct model *model, struct database *database, const ch
     }
 }
 
-static opscope_error *read_database(struct model *model, const char *path, bool is_result) {
+static bool has_transfers(const struct ascend *capture) {
+    return capture->model->transfers.count > capture->first_transfer;
+}
+
+static bool has_links(const struct ascend *capture) {
+    return capture->model->links.count + capture->model->link_summaries.count > capture->first_link;
+}
+
+static opscope_error *read_database(struct ascend *capture, const char *path, bool is_result) {
+    struct model *model = capture->model;
     const char *opening = is_result ? "SELECT hccl_op_name, group_name, step, type,"
                                     : "SELECT hccl_op_name, group_name, '', '',";
     struct database database = database_open(path);
     struct map rows = {0};
-    if (!model->transfers.count && database_has_table(&database, "CommAnalyzerTime"))
+    if (!has_transfers(capture) && database_has_table(&database, "CommAnalyzerTime"))
         query_transfers(model, &database, opening, is_result, &rows);
     if (rows.count && database_has_table(&database, "CommAnalyzerBandwidth"))
         query_traffic(model, &database, &rows);
-    if (!model->links.count && !model->link_summaries.count &&
-        database_has_table(&database, "CommAnalyzerMatrix"))
+    if (!has_links(capture) && database_has_table(&database, "CommAnalyzerMatrix"))
         query_links(model, &database, opening, is_result);
     map_free(&rows);
     return database_close(&database);
 }
 
+static const struct part {
+    const char *name;
+    entry_reader *add;
+    bool (*is_read)(const struct ascend *capture);
+} parts[] = {{"communication.json", add_transfer, has_transfers},
+             {"communication_matrix.json", add_links, has_links}};
+
+/* `cut` gets the text of a file that is not whole. */
+static opscope_error *read_json(struct ascend *capture, const char *folder, bool is_result,
+                                const struct part *part, struct buffer *cut) {
+    char *path = part->is_read(capture) ? NULL : ascend_find_first(folder, part->name, "");
+    struct json_value whole = {0};
+    opscope_error *error = path ? ascend_read_object(path, cut, &whole) : NULL;
+    if (!error) {
+        read_all_entries(capture, whole, is_result, part->add);
+        buffer_free(cut);
+        *cut = (struct buffer){0};
+    }
+    free(path);
+    return ascend_tolerate(capture, error,
+                           "its later collectives are missing, unless other files give them");
+}
+
 opscope_error *ascend_read_communication(struct ascend *capture, const char *folder,
                                          bool is_result) {
-    RETURN_IF_ERROR(read_json(capture, folder, "communication.json", is_result, add_transfer));
-    RETURN_IF_ERROR(read_json(capture, folder, "communication_matrix.json", is_result, add_links));
+    struct buffer cut[COUNT_OF(parts)] = {0};
+    opscope_error *error = NULL;
+    for (size_t at = 0; !error && at < COUNT_OF(parts); at++)
+        error = read_json(capture, folder, is_result, &parts[at], &cut[at]);
     char *path =
         ascend_find_first(folder, is_result ? "analysis.db" : "communication_analyzer.db", "");
-    opscope_error *error = path ? read_database(capture->model, path, is_result) : NULL;
+    if (!error && path && !(has_transfers(capture) && has_links(capture)))
+        error = ascend_tolerate(capture, read_database(capture, path, is_result),
+                                "its analysis of communication is missing");
     free(path);
-    return ascend_tolerate(capture, error, "its analysis of communication is missing");
+    bool has_other = !is_result && ascend_results_have(capture, "communication_matrix.json");
+    for (size_t at = 0; at < COUNT_OF(parts); at++) {
+        if (!error && cut[at].length && !has_other && !parts[at].is_read(capture)) {
+            close_after_last_entry(&cut[at], is_result ? 3 : 1);
+            capture->model->out_of_memory |= cut[at].failed;
+            read_all_entries(capture, json_parse(buffer_text(&cut[at])), is_result, parts[at].add);
+        }
+        buffer_free(&cut[at]);
+    }
+    return error;
 }

@@ -160,6 +160,12 @@ static opscope_error *read_rows(struct sheet *sheet, const char *path, struct te
             return error_new(EBADMSG, "%s is cut off after %zu rows", path,
                              table->row_ends.count - 1);
     }
+    /* The vendor ends every row. Some spreadsheets do not, so the last one is kept. */
+    if (!text_ends_with(text, "\n") && !text_ends_with(text, "\r")) {
+        table->is_partial = true;
+        return error_new(EBADMSG, "%s is cut off after %zu rows, or lacks its last line end", path,
+                         table->row_ends.count - 1);
+    }
     return !sheet->bad_count
                ? NULL
                : error_new(
@@ -180,5 +186,6 @@ opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct 
         error = read_rows(&sheet, path, buffer_text(&text));
     capture->model->out_of_memory |= table->cells.failed || capture->scratch[0].failed;
     buffer_free(&text);
-    return ascend_tolerate(capture, error, "figures of that table are missing");
+    return ascend_tolerate(capture, error,
+                           "figures of that table are missing, unless other files give them");
 }

@@ -153,14 +153,15 @@ static void read_marks(struct database_reader *reader) {
 }
 
 opscope_error *ascend_keep_database(struct ascend *capture, const char *path) {
-    if (capture->model->database >= 0)
+    if (capture->database)
         return NULL;
     struct database database = database_open(path);
     FOR_EACH_ROW (row, &database, "PRAGMA quick_check(1)")
         if (!text_is(database_text(row, 0), "ok") && !database.error)
             database.error = error_new(EBADMSG, "%s is damaged", path);
     opscope_error *error = database_close(&database);
-    if (!error && (capture->model->database = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+    if (!error && capture->model->database < 0 &&
+        (capture->model->database = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         error = error_system(errno, "cannot read %s", path);
     if (!error && !(capture->database = strdup(path)))
         error = error_no_memory();
@@ -223,6 +224,18 @@ opscope_error *ascend_read_database_memory(struct ascend *capture, const char *p
         read_strings(&reader);
         database_read_memory(&reader);
     }
+    map_free(&reader.strings);
+    return ascend_tolerate(capture, database_close(&reader.database),
+                           "its memory tables are missing");
+}
+
+opscope_error *ascend_read_cann_memory(struct ascend *capture, unsigned parts) {
+    struct database_reader reader = {
+        .capture = capture, .model = capture->model, .database = database_open(capture->database)};
+    if ((parts & MEMORY_OF_ENGINE && has_table(&reader, "NPU_OP_MEM")) ||
+        (parts & MEMORY_OF_PROCESS && has_table(&reader, "NPU_MEM")))
+        read_strings(&reader);
+    database_read_cann_memory(&reader, parts);
     map_free(&reader.strings);
     return ascend_tolerate(capture, database_close(&reader.database),
                            "its memory tables are missing");

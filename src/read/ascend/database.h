@@ -39,5 +39,7 @@ void database_read_tasks(struct database_reader *reader);
 /* For tasks that a timeline has given. */
 void database_describe_tasks(struct database_reader *reader);
 void database_read_memory(struct database_reader *reader);
+/* `parts` are bits of enum cann_memory. */
+void database_read_cann_memory(struct database_reader *reader, unsigned parts);
 
 #endif

@@ -140,20 +140,25 @@ static void read_module_usage(struct database_reader *reader) {
     model_take_table(reader->model, &table);
 }
 
+void database_read_cann_memory(struct database_reader *reader, unsigned parts) {
+    if (parts & MEMORY_OF_ENGINE && has_table(reader, "NPU_OP_MEM"))
+        read_engine_events(reader);
+    if (parts & MEMORY_OF_PROCESS && has_table(reader, "NPU_MEM"))
+        read_process_usage(reader);
+    if (parts & MEMORY_OF_MODULES && has_table(reader, "NPU_MODULE_MEM") &&
+        has_table(reader, "ENUM_MODULE"))
+        read_module_usage(reader);
+}
+
 void database_read_memory(struct database_reader *reader) {
-    bool wants_device = reader->sides & SIDE_DEVICE,
-         has_engine_events = has_table(reader, "NPU_OP_MEM");
-    unsigned sides = reader->sides & (has_engine_events ? SIDE_HOST : SIDE_HOST | SIDE_DEVICE);
+    unsigned sides =
+        reader->sides & (has_table(reader, "NPU_OP_MEM") ? SIDE_HOST : SIDE_HOST | SIDE_DEVICE);
     if (has_table(reader, "OP_MEMORY"))
         read_blocks(reader, sides);
     if (has_table(reader, "MEMORY_RECORD"))
         read_usage(reader, sides);
-    if (wants_device && has_engine_events)
-        read_engine_events(reader);
-    if (wants_device && has_table(reader, "NPU_MEM"))
-        read_process_usage(reader);
-    const struct table *modules = model_table(reader->model, "npu_module_mem");
-    if (wants_device && has_table(reader, "NPU_MODULE_MEM") && has_table(reader, "ENUM_MODULE") &&
-        (!modules || modules->is_partial))
-        read_module_usage(reader);
+    bool has_modules = model_table(reader->model, "npu_module_mem") != NULL;
+    if (reader->sides & SIDE_DEVICE)
+        database_read_cann_memory(reader, MEMORY_OF_ENGINE | MEMORY_OF_PROCESS |
+                                              (has_modules ? 0 : MEMORY_OF_MODULES));
 }

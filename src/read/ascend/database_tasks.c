@@ -190,7 +190,7 @@ void database_describe_tasks(struct database_reader *reader) {
     struct model *model = reader->model;
     struct descriptions descriptions = descriptions_of(reader);
     size_t count = 0;
-    struct sort_key *kernels = ascend_kernels_by_start(model, &count);
+    struct sort_key *kernels = ascend_kernels_by_start(reader->capture, &count);
     FOR_EACH_ROW (row, &reader->database, "SELECT startNs, globalTaskId, streamId FROM TASK") {
         uint32_t described = map_get(&descriptions.rows, (uint64_t)sqlite3_column_int64(row, 1), 0);
         if (described == NO_ROW || model->out_of_memory)

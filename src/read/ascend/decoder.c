@@ -93,10 +93,22 @@ static bool has_exported_results(const struct ascend *capture) {
     return has_them;
 }
 
+/* With the device's side, as the table of kernels shows. */
+static bool has_whole_view(const struct ascend *capture) {
+    char *view = ascend_find_first(capture->results, "trace_view.json", "");
+    bool has_one =
+        view && ascend_results_have(capture, "kernel_details.csv") && !ascend_is_cut_off(view);
+    free(view);
+    return has_one;
+}
+
 static opscope_error *decode_somehow(struct ascend *capture, bool *has_read) {
     if (export_exists(capture->cann)) {
         name_decoder(capture, "export");
-        return export_read(capture, capture->cann);
+        opscope_error *lack = has_whole_view(capture) ? export_check_events(capture->cann) : NULL;
+        *has_read = !lack;
+        return lack ? ascend_tolerate(capture, lack, "the earlier results are read instead")
+                    : export_read(capture, capture->cann);
     }
     struct raw_copy copy = {0};
     bool has_run;

@@ -6,6 +6,8 @@
 
 /* What msprof has left in a PROF_* folder. */
 bool export_exists(const char *cann);
+/* Says why the export cannot give all events, if so. */
+opscope_error *export_check_events(const char *cann);
 opscope_error *export_read(struct ascend *capture, const char *cann);
 
 /* A temporary copy of a PROF_* folder's raw data. Zero-initialise it. */

@@ -35,15 +35,17 @@ static void free_export(struct export *export) {
 static opscope_error *read_found(struct ascend *capture, const char *cann,
                                  const struct export *export) {
     struct model *model = capture->model;
+    capture->has_export = true;
     RETURN_IF_ERROR(ascend_read_events(capture, &export->timeline, export->database, SIDE_DEVICE));
     if (!export->timeline.count && !export->database)
         model_warn(model, "%s has no msprof_*.json; kernels are not linked to operators",
                    export->folder);
-    for (size_t row = 0; !export->summary.count && !export->database && row < model->tasks.count;
-         row++) {
+    for (size_t row = capture->first_task;
+         !export->summary.count && !export->database && row < model->tasks.count; row++) {
         if (model->tasks.items[row].kind == TASK_COMPUTE) {
             model_warn(model,
-                       "%s has no op_summary_*.csv; kernels' shapes and counters are missing",
+                       "%s has no op_summary_*.csv; kernels' shapes and counters are missing, "
+                       "unless earlier results have them",
                        export->folder);
             break;
         }
@@ -61,6 +63,18 @@ bool export_exists(const char *cann) {
     bool exists = export.database || export.timeline.count || export.summary.count;
     free_export(&export);
     return exists;
+}
+
+opscope_error *export_check_events(const char *cann) {
+    struct export export;
+    opscope_error *error = find_export(cann, &export);
+    if (!error && !export.database && !export.timeline.count)
+        error = error_new(ENOENT, "%s has no msprof_*.json", export.folder);
+    for (size_t at = 0; !error && !export.database && at < export.timeline.count; at++)
+        if (ascend_is_cut_off(export.timeline.items[at]))
+            error = error_new(EBADMSG, "%s is cut off", export.timeline.items[at]);
+    free_export(&export);
+    return error;
 }
 
 opscope_error *export_read(struct ascend *capture, const char *cann) {

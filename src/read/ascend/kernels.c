@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+enum {
+    ROUNDING_NS = 250 /* by which the files can differ in a start */
+};
+
 /* The headers in CANN's export, then in the results and in older releases. */
 static const struct {
     const char *headers[2];
@@ -51,6 +55,10 @@ static void find_columns(struct join *join) {
     for (size_t at = 0; at < COUNT_OF(descriptions); at++)
         join->described[at] =
             either_column(table, descriptions[at].headers[0], descriptions[at].headers[1]);
+    for (size_t at = 0; at < model->counter_names.count; at++) {
+        const char *header = model_text(model, model->counter_names.items[at]).bytes;
+        model->out_of_memory |= !ARRAY_PUSH(join->counters, table_column(table, header));
+    }
     size_t width = model->counter_names.count ? 0 : table_row(table, 0, join->row.headers);
     for (uint32_t column = 0; column < width; column++) {
         if (join->row.headers[column].bytes[0] < 'a')
@@ -71,17 +79,19 @@ static void describe(struct join *join, struct task *task) {
             memcpy((char *)&detail + descriptions[at].member, &text, sizeof text);
     }
     task->detail = model_add_detail(model, &detail);
-    if (join->counters.count)
-        task->counters = (uint32_t)model->counter_values.count;
+    if (!join->counters.count || task->counters != NO_ROW)
+        return;
+    task->counters = (uint32_t)model->counter_values.count;
     for (size_t at = 0; at < join->counters.count; at++)
         MODEL_PUSH(model, counter_values,
                    ascend_known_text(model, row_cell(&join->row, join->counters.items[at])));
 }
 
-struct sort_key *ascend_kernels_by_start(struct model *model, size_t *count) {
+struct sort_key *ascend_kernels_by_start(const struct ascend *capture, size_t *count) {
+    struct model *model = capture->model;
     struct sort_key *kernels = array_new(model->tasks.count, sizeof *kernels);
     *count = 0;
-    for (uint32_t row = 0; kernels && row < model->tasks.count; row++)
+    for (uint32_t row = (uint32_t)capture->first_task; kernels && row < model->tasks.count; row++)
         if (task_is_kernel(&model->tasks.items[row]))
             kernels[(*count)++] = (struct sort_key){model->tasks.items[row].start, row, 0};
     if (kernels && sort_keys(kernels, *count))
@@ -95,7 +105,6 @@ struct sort_key *ascend_kernels_by_start(struct model *model, size_t *count) {
 struct task *ascend_find_kernel(const struct model *model, const struct sort_key *kernels,
                                 size_t count, int64_t start, struct text name, int64_t stream) {
     enum {
-        ROUNDING_NS = 250,
         MOST_AT_ONCE = 4096, /* keeps a file whose times are all equal from taking quadratic time */
     };
     struct task *found = NULL;
@@ -125,13 +134,38 @@ static struct task *find_task(const struct join *join) {
     return text_equals(model_text(model, found->name), name) ? found : NULL;
 }
 
-static uint32_t find_step(struct model *model, int64_t number) {
-    for (size_t row = model->steps.count; row--;)
-        if (model->steps.items[row].number == number)
-            return (uint32_t)row;
-    if (number >= 0)
-        MODEL_PUSH(model, steps, (struct step){.number = number});
-    return number < 0 || model->out_of_memory ? NO_ROW : (uint32_t)model->steps.count - 1;
+size_t ascend_count_kernels_after(const struct ascend *capture, const struct table *table) {
+    const struct model *model = capture->model;
+    struct row last = {.table = table};
+    int64_t start;
+    if (!row_next(&last))
+        return 0;
+    last.count = table_row(table, table->row_ends.count - 1, last.cells);
+    uint32_t column = either_column(table, "Task Start Time(us)", "Start Time(us)");
+    if (!number_read_microseconds(row_cell(&last, column), &start))
+        return 0;
+    int64_t device = row_scaled(&last, "Device_id", 0);
+    size_t count = 0;
+    for (size_t row = capture->first_task; row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        int32_t own = model->tracks.items[task->track].device;
+        count += task->kind == TASK_COMPUTE &&
+                 (device == NO_FIGURE || own == device ? task->start - ROUNDING_NS > start
+                                                       : own > device);
+    }
+    return count;
+}
+
+static uint32_t find_step(struct ascend *capture, int64_t number) {
+    struct model *model = capture->model;
+    uint32_t row = map_get(&capture->step_rows, (uint64_t)number, 0);
+    if (row != NO_ROW || number < 0)
+        return row;
+    row = (uint32_t)model->steps.count;
+    MODEL_PUSH(model, steps, (struct step){.number = number});
+    model->out_of_memory =
+        model->out_of_memory || !map_put(&capture->step_rows, (uint64_t)number, 0, row);
+    return model->out_of_memory ? NO_ROW : row;
 }
 
 static void widen_step(struct step *step, const struct task *task) {
@@ -162,8 +196,9 @@ static struct task *make_task(struct join *join) {
     task.track = builder_track(&join->capture->builder, 0,
                                (int32_t)figure_or(row_scaled(row, "Device_id", 0), 0),
                                figure_or(row_scaled(row, "Stream ID", 0), -1));
-    uint32_t step =
-        model->run.has_only_tables ? find_step(model, row_scaled(row, "Step Id", 0)) : NO_ROW;
+    uint32_t step = model->run.has_only_tables
+                        ? find_step(join->capture, row_scaled(row, "Step Id", 0))
+                        : NO_ROW;
     if (step != NO_ROW)
         widen_step(&model->steps.items[step], &task);
     MODEL_PUSH(model, tasks, task);
@@ -190,6 +225,18 @@ static void copy_row(struct join *join, const struct task *task, struct table *c
     table_end_row(copy);
 }
 
+/* Whether the row's kernel is one that a partial timeline has lost, and not one that it knows by
+ * another name. */
+static bool is_lost(const struct join *join) {
+    int64_t start;
+    return join->capture->has_partial_timeline &&
+           join->row.table->row_ends.count - 1 > join->kernel_count &&
+           text_ends_with(row_cell(&join->row, join->start), "\t") &&
+           number_read_microseconds(row_cell(&join->row, join->start), &start) &&
+           sort_count_up_to(join->kernels, join->kernel_count, start - ROUNDING_NS - 1) ==
+               sort_count_up_to(join->kernels, join->kernel_count, start + ROUNDING_NS);
+}
+
 static void join_rows(struct join *join) {
     struct model *model = join->capture->model;
     struct table copy = {.name = join->row.table->name, .is_partial = join->row.table->is_partial};
@@ -200,7 +247,7 @@ static void join_rows(struct join *join) {
     join->row.count = table_row(join->row.table, 0, join->row.cells);
     copy_row(join, NULL, &copy);
     while (!model->out_of_memory && row_next(&join->row)) {
-        struct task *task = has_tasks ? find_task(join) : make_task(join);
+        struct task *task = has_tasks && !is_lost(join) ? find_task(join) : make_task(join);
         if (task)
             describe(join, task);
         if (needs_copy)
@@ -218,7 +265,7 @@ void ascend_join_kernels(struct ascend *capture) {
     struct join join = {.capture = capture, .row.table = details ? details : summary};
     if (!join.row.table)
         return;
-    if ((join.kernels = ascend_kernels_by_start(model, &join.kernel_count))) {
+    if ((join.kernels = ascend_kernels_by_start(capture, &join.kernel_count))) {
         find_columns(&join);
         join_rows(&join);
     }
@@ -232,7 +279,7 @@ void ascend_take_step_times(struct ascend *capture, const struct table *table,
     for (struct row row = {.table = table}; row_next(&row);) {
         struct step_time time = {
             .device = (int32_t)figure_or(row_scaled(&row, "Device_id", 0), 0),
-            .step = find_step(model, row_scaled(&row, "Step", 0)),
+            .step = find_step(capture, row_scaled(&row, "Step", 0)),
             .bubble = figure_or(row_rounded(&row, "Bubble", 1000), 0),
             .stage = figure_or(row_rounded(&row, "Stage", 1000), 0),
             .preparing = figure_or(row_rounded(&row, "Preparing", 1000), 0),

@@ -125,6 +125,10 @@ void ascend_take_cann_memory(struct ascend *capture) {
     take_blocks(capture, model_table(model, "operator_memory"), false, SIDE_DEVICE);
     take_usage(model, model_table(model, "memory_record"), false, SIDE_DEVICE);
     take_process_usage(model, model_table(model, "npu_mem"));
+    /* A later source would take them again. */
+    model_drop_table(model, "operator_memory");
+    model_drop_table(model, "memory_record");
+    model_drop_table(model, "npu_mem");
     const struct table *modules = model_table(model, "npu_module_mem");
     if (modules && table_column(modules, "Total Reserved(KB)") != NO_ROW)
         convert_module_memory(capture, modules);

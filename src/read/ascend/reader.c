@@ -153,29 +153,20 @@ static bool lacks_queue(struct model *model) {
     return model->ranges.count && has_launches && !is_linked;
 }
 
-/* torch_npu writes these files only if there were events, so their absence is no proof of damage.
- * Collections are mostly too short to be recorded at all. */
-static void name_absent_files(struct ascend *capture) {
-    struct model *model = capture->model;
-    if (capture->asked_for_memory && !(ascend_sides_with_memory_rows(model) & SIDE_HOST) &&
-        !folder_has(capture->home, "FRAMEWORK/torch.memory_usage"))
-        model_warn(model,
-                   "%s has no FRAMEWORK/torch.memory_usage, though profile_memory was on; the "
-                   "operators' memory events are missing",
-                   capture->home);
-    if (capture->asked_for_calls &&
-        !folder_has(capture->home, "FRAMEWORK/torch.python_tracer_func") &&
-        !folder_has(capture->home, "FRAMEWORK/torch.python_func_call"))
-        model_warn(model,
-                   "%s has no FRAMEWORK/torch.python_tracer_func, though with_stack or "
-                   "with_modules was on; Python calls are missing",
-                   capture->home);
+/* Where results are expected, less will do than to tell them from any other folder. */
+static bool has_results(const struct ascend *capture) {
+    static const char *const others[] = {"analysis.db", "communication.json", "op_summary.csv",
+                                         "memory_record.csv"};
+    for (size_t at = 0; capture->results && at < COUNT_OF(others); at++)
+        if (folder_has(capture->results, others[at]))
+            return true;
+    return capture->results && is_results(capture->results);
 }
 
 static opscope_error *read_folder(struct ascend *capture, const char *path,
                                   const struct opscope_source *source) {
     struct model *model = capture->model;
-    size_t first_task = model->tasks.count;
+    bool has_earlier_source = model->threads.count > 0;
     RETURN_IF_ERROR(find_parts(capture, path));
     char *framework =
         capture->skips_framework ? NULL : ascend_find_first(capture->home, "FRAMEWORK", "");
@@ -183,7 +174,7 @@ static opscope_error *read_folder(struct ascend *capture, const char *path,
     opscope_error *error = ascend_read_info(capture);
     if (!error && is_own)
         error = read_own_capture(capture, framework, source);
-    bool has_device = is_own && model->tasks.count > first_task;
+    bool has_device = is_own && model->tasks.count > capture->first_task;
     /* Beside our own capture, torch_npu's collector leaves its task queue and its allocators. */
     if (!error)
         error = read_framework_files(capture, framework, &has_host);
@@ -197,14 +188,16 @@ static opscope_error *read_folder(struct ascend *capture, const char *path,
     }
     unsigned sides = (has_host ? 0 : SIDE_HOST) |
                      (has_device || (has_host && !model->run.wants_device) ? 0 : SIDE_DEVICE);
-    if (capture->results && is_results(capture->results)) {
+    if (has_results(capture)) {
         RETURN_IF_ERROR(sides ? ascend_read_results(capture, sides) : NULL);
         RETURN_IF_ERROR(ascend_complete_from_results(
             capture, (has_host && !is_own ? SIDE_HOST : 0) |
                          (has_device && capture->cann ? SIDE_DEVICE : 0)));
     }
-    if (has_host && !is_own)
-        name_absent_files(capture);
+    capture->has_framework = has_host;
+    /* Our own recorder has the host's side, here or as an earlier source. */
+    if (is_own || has_earlier_source)
+        capture->asked_for_host = capture->asked_for_memory = capture->asked_for_calls = false;
     if (has_host && !is_own && lacks_queue(model))
         RETURN_IF_ERROR(ascend_tolerate(
             capture, error_new(ENOENT, "%s has no queue events in FRAMEWORK/torch.op_mark", path),
@@ -244,6 +237,9 @@ void ascend_finish(struct ascend *capture) {
     free(capture->cann);
     free(capture->results);
     free(capture->database);
+    free(capture->kernel_file);
+    free(capture->last_slice);
+    map_free(&capture->step_rows);
     buffer_free(&capture->scratch[0]);
     buffer_free(&capture->scratch[1]);
     free_parsed(&capture->inputs);
@@ -257,7 +253,15 @@ static bool is_empty(const struct model *model) {
 
 static opscope_error *read_ascend(const struct opscope_source *source,
                                   const struct opscope_open_options *options, struct model *model) {
-    struct ascend capture = {.model = model, .builder = builder_start(model), .options = options};
+    struct ascend capture = {.model = model,
+                             .builder = builder_start(model),
+                             .options = options,
+                             .first_task = model->tasks.count,
+                             .first_block = model->blocks.count,
+                             .first_usage = model->usage.count,
+                             .first_transfer = model->transfers.count,
+                             .first_link = model->links.count + model->link_summaries.count};
+    ascend_drop_derivable_tables(model);
     model->run.platform = model_intern(model, text_of("npu"));
     model->run.has_step_windows = true;
     opscope_error *error = path_is_folder(source->path)
@@ -268,6 +272,8 @@ static opscope_error *read_ascend(const struct opscope_source *source,
         builder_number_threads(&capture.builder);
         error = ascend_settle_tables(&capture);
     }
+    if (!error && !model->out_of_memory && !is_empty(model))
+        ascend_name_absent_files(&capture);
     if (!error && is_empty(model)) {
         error = capture.first_damage
                     ? capture.first_damage

@@ -49,6 +49,7 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
     struct model *model = capture->model;
     char *database = find_database(capture);
     char *view = ascend_find_first(capture->results, "trace_view.json", "");
+    capture->has_device_results = sides & SIDE_DEVICE;
     opscope_error *error =
         ascend_read_events(capture, &(struct paths){&view, view != NULL, 1}, database, sides);
     if (!error && view)
@@ -61,6 +62,10 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
                    "%s has no trace_view.json and no main database; there is no timeline, and the "
                    "tables are carried over",
                    capture->results);
+    else if (!view && !database)
+        model_warn(model, "%s has no trace_view.json and no main database; %s", capture->results,
+                   sides & SIDE_HOST ? "the timeline has no operators, and kernels no steps"
+                                     : "kernels belong to no operator");
     if (database)
         ascend_take_rank(model, database);
     free(database);
@@ -68,6 +73,11 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
     RETURN_IF_ERROR(error);
     RETURN_IF_ERROR(ascend_read_result_tables(capture, sides));
     return sides & SIDE_DEVICE ? ascend_read_communication(capture, capture->results, true) : NULL;
+}
+
+bool ascend_results_have(const struct ascend *capture, const char *name) {
+    return capture->results && folder_has(capture->results, name) &&
+           !health_shows_damage(capture->results);
 }
 
 opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sides) {
@@ -89,7 +99,5 @@ opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sid
     /* Without a matrix, theirs is no more than what the kernels tell. */
     bool has_analysis = folder_has(capture->results, "communication_matrix.json") ||
                         !folder_has(capture->results, "communication.json");
-    return has_analysis && !model->transfers.count && !model->links.count
-               ? ascend_read_communication(capture, capture->results, true)
-               : NULL;
+    return has_analysis ? ascend_read_communication(capture, capture->results, true) : NULL;
 }

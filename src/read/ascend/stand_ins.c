@@ -13,7 +13,7 @@ static struct text without_blank_end(struct text text, char also) {
 }
 
 /* Only a plain array can be judged by its end. */
-static bool is_cut_off(const char *timeline) {
+bool ascend_is_cut_off(const char *timeline) {
     char first = 0, bytes[64];
     int fd = open(timeline, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -39,15 +39,21 @@ opscope_error *ascend_read_events(struct ascend *capture, const struct paths *ti
     bool is_partial = false;
     RETURN_IF_ERROR(ascend_check_slices(capture, timeline, &is_partial));
     const char *cut = NULL;
-    for (size_t at = 0; database && !cut && at < timeline->count; at++)
-        cut = is_cut_off(timeline->items[at]) ? timeline->items[at] : NULL;
+    for (size_t at = 0; !cut && at < timeline->count; at++)
+        cut = ascend_is_cut_off(timeline->items[at]) ? timeline->items[at] : NULL;
     if (timeline->count && database && sides & SIDE_DEVICE)
         RETURN_IF_ERROR(ascend_keep_database(capture, database));
     bool can_stand_in = (is_partial || cut) && database &&
                         (sides & SIDE_DEVICE ? capture->database != NULL : true) &&
                         ascend_is_database(database);
-    if (timeline->count && !can_stand_in)
+    if (timeline->count && !can_stand_in) {
+        const char *last = timeline->items[timeline->count - 1];
+        capture->has_partial_timeline |= is_partial || cut;
+        if (!is_partial && !cut && strstr(path_name(last), "_slice_") &&
+            !(capture->last_slice = strdup(last)))
+            return error_no_memory();
         return ascend_read_timeline(capture, timeline, sides);
+    }
     if (cut)
         RETURN_IF_ERROR(ascend_tolerate(capture, error_new(EBADMSG, "%s is cut off", cut),
                                         "the events are taken from the database"));
@@ -60,20 +66,55 @@ static bool is_partial(const struct model *model, const char *name) {
     return table && table->is_partial;
 }
 
-static size_t count_kernels(const struct model *model) {
+static bool is_whole(const struct model *model, const char *name) {
+    return model_table(model, name) && !is_partial(model, name);
+}
+
+static size_t count_kernels(const struct ascend *capture) {
+    const struct model *model = capture->model;
     size_t count = 0;
-    for (size_t row = 0; row < model->tasks.count; row++)
+    for (size_t row = capture->first_task; row < model->tasks.count; row++)
         count += task_is_kernel(&model->tasks.items[row]) || model->tasks.items[row].is_listed;
     return count;
+}
+
+/* A file that is cut at a row's end looks whole, and so do slices without their last. Only the
+ * kernels of the table and those of the events, held against each other, show it. */
+static opscope_error *compare_ends(struct ascend *capture, const char *name, size_t kernels) {
+    struct table *table = (struct table *)model_table(capture->model, name);
+    if (!table || table->is_partial || !capture->kernel_file)
+        return NULL;
+    size_t rows = table->row_ends.count - 1;
+    if (capture->last_slice && rows > kernels) {
+        capture->has_partial_timeline = true;
+        return ascend_tolerate(
+            capture,
+            error_new(ENOENT, "the slice after %s seems to be missing", capture->last_slice),
+            "some kernels are only in the table of kernels, and belong to no operator");
+    }
+    size_t later = rows < kernels ? ascend_count_kernels_after(capture, table) : 0;
+    if (!later)
+        return NULL;
+    table->is_partial = true;
+    return ascend_tolerate(capture,
+                           error_new(EBADMSG,
+                                     "%s is cut off, or a later slice is missing: %zu kernel(s) "
+                                     "come after its last row",
+                                     capture->kernel_file, later),
+                           "their shapes and counters are missing, unless other files give them");
 }
 
 static opscope_error *settle_kernels(struct ascend *capture) {
     static const char *const names[] = {"op_summary", "kernel_details"};
     struct model *model = capture->model;
-    bool has_whole = false;
-    for (size_t at = 0; at < COUNT_OF(names); at++)
-        has_whole |= model_table(model, names[at]) && !is_partial(model, names[at]);
-    size_t kernels = count_kernels(model);
+    size_t kernels = count_kernels(capture);
+    bool has_details = model_table(model, names[1]) != NULL;
+    RETURN_IF_ERROR(compare_ends(capture, names[has_details], kernels));
+    if (!has_details && !is_whole(model, names[0]) && !capture->database &&
+        (capture->has_export || model_table(model, names[0])) &&
+        ascend_results_have(capture, "kernel_details.csv"))
+        RETURN_IF_ERROR(ascend_carry_result(capture, names[1]));
+    bool has_whole = is_whole(model, names[0]) || is_whole(model, names[1]);
     bool uses_database = !has_whole && kernels && capture->database;
     for (size_t at = 0; at < COUNT_OF(names); at++)
         if ((has_whole || uses_database) && is_partial(model, names[at]))
@@ -88,32 +129,39 @@ static opscope_error *settle_kernels(struct ascend *capture) {
     return NULL;
 }
 
-static bool has_usage(const struct model *model, unsigned component) {
-    for (size_t row = 0; row < model->usage.count; row++)
-        if (model->usage.items[row].component == component)
+static bool has_usage(const struct ascend *capture, unsigned component) {
+    for (size_t row = capture->first_usage; row < capture->model->usage.count; row++)
+        if (capture->model->usage.items[row].component == component)
             return true;
     return false;
 }
 
 static opscope_error *settle_memory(struct ascend *capture) {
-    static const char *const names[] = {"operator_memory", "memory_record", "npu_mem",
-                                        "npu_module_mem"};
     struct model *model = capture->model;
-    bool has_partial = false;
-    for (size_t at = 0; at < COUNT_OF(names); at++)
-        has_partial |= is_partial(model, names[at]);
-    if (has_partial && capture->database && !capture->has_stored_tasks &&
-        !(ascend_sides_with_memory_rows(model) & SIDE_DEVICE))
-        RETURN_IF_ERROR(ascend_read_database_memory(capture, capture->database, SIDE_DEVICE));
+    unsigned lacking = is_whole(model, "npu_module_mem") ? 0 : MEMORY_OF_MODULES;
+    if (!has_usage(capture, COMPONENT_GRAPH_ENGINE) &&
+        !(is_whole(model, "operator_memory") && is_whole(model, "memory_record")))
+        lacking |= MEMORY_OF_ENGINE;
+    if (!has_usage(capture, COMPONENT_PROCESS) && !is_whole(model, "npu_mem"))
+        lacking |= MEMORY_OF_PROCESS;
+    if (lacking && capture->database && !capture->has_stored_tasks)
+        RETURN_IF_ERROR(ascend_read_cann_memory(capture, lacking));
     /* What a database has given is not taken twice. */
-    if (capture->database && has_usage(model, COMPONENT_GRAPH_ENGINE)) {
+    if (capture->database && has_usage(capture, COMPONENT_GRAPH_ENGINE)) {
         model_drop_table(model, "operator_memory");
         model_drop_table(model, "memory_record");
     }
-    if (capture->database && has_usage(model, COMPONENT_PROCESS))
+    if (capture->database && has_usage(capture, COMPONENT_PROCESS))
         model_drop_table(model, "npu_mem");
     ascend_take_cann_memory(capture);
     return NULL;
+}
+
+void ascend_drop_derivable_tables(struct model *model) {
+    static const char *const names[] = {"op_summary", "kernel_details", "op_statistic", "task_time",
+                                        "api_statistic"};
+    for (size_t at = 0; at < COUNT_OF(names); at++)
+        model_drop_table(model, names[at]);
 }
 
 opscope_error *ascend_settle_tables(struct ascend *capture) {
@@ -127,6 +175,11 @@ opscope_error *ascend_settle_tables(struct ascend *capture) {
     for (size_t at = 0; at < COUNT_OF(derivable); at++)
         if (derivable[at].events && is_partial(model, derivable[at].name))
             model_drop_table(model, derivable[at].name);
+    const struct table *operators = model_table(model, "operator_details");
+    if (operators && operators->row_ends.count - 1 <= model->ranges.count)
+        model_drop_table(model, "operator_details");
     RETURN_IF_ERROR(settle_kernels(capture));
+    if (capture->first_task)
+        ascend_drop_derivable_tables(model);
     return settle_memory(capture);
 }

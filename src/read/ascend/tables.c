@@ -9,6 +9,11 @@ static opscope_error *read_files(struct ascend *capture, struct paths *files, op
                                  struct table *table) {
     for (size_t at = 0; !error && at < files->count; at++)
         error = ascend_read_csv(capture, files->items[at], table);
+    if (files->count &&
+        (strcmp(table->name, "op_summary") == 0 || strcmp(table->name, "kernel_details") == 0)) {
+        free(capture->kernel_file);
+        capture->kernel_file = files->items[--files->count];
+    }
     paths_free(files);
     return error;
 }
@@ -68,7 +73,7 @@ static opscope_error *read_result(struct ascend *capture, struct table *table) {
                       table);
 }
 
-static opscope_error *carry_result(struct ascend *capture, const char *name) {
+opscope_error *ascend_carry_result(struct ascend *capture, const char *name) {
     struct table table = {.name = name};
     opscope_error *error = model_table(capture->model, name) ? NULL : read_result(capture, &table);
     keep_if_filled(capture->model, &table);
@@ -130,21 +135,21 @@ opscope_error *ascend_read_result_memory(struct ascend *capture, unsigned sides)
 
 opscope_error *ascend_read_system_tables(struct ascend *capture) {
     for (size_t at = DERIVABLE_TABLES; at < COUNT_OF(copied_tables); at++)
-        RETURN_IF_ERROR(carry_result(capture, copied_tables[at]));
-    return carry_result(capture, "data_preprocess");
+        RETURN_IF_ERROR(ascend_carry_result(capture, copied_tables[at]));
+    return ascend_carry_result(capture, "data_preprocess");
 }
 
 opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides) {
     for (size_t at = 0; sides & SIDE_DEVICE && at < DERIVABLE_TABLES; at++)
-        RETURN_IF_ERROR(carry_result(capture, copied_tables[at]));
+        RETURN_IF_ERROR(ascend_carry_result(capture, copied_tables[at]));
     if (sides & SIDE_DEVICE)
         RETURN_IF_ERROR(ascend_read_system_tables(capture));
     const struct table *summary = model_table(capture->model, "op_summary");
     if (sides & SIDE_DEVICE &&
         (!summary || summary->is_partial || capture->model->run.has_only_tables))
-        RETURN_IF_ERROR(carry_result(capture, "kernel_details"));
-    if (!capture->model->ranges.count)
-        RETURN_IF_ERROR(carry_result(capture, "operator_details"));
+        RETURN_IF_ERROR(ascend_carry_result(capture, "kernel_details"));
+    if (!capture->model->ranges.count || (sides & SIDE_HOST && capture->has_partial_timeline))
+        RETURN_IF_ERROR(ascend_carry_result(capture, "operator_details"));
     if (capture->model->run.has_only_tables)
         RETURN_IF_ERROR(carry_step_times(capture));
     return ascend_read_result_memory(capture, sides);

@@ -1,0 +1,105 @@
+/* Files are written only if there is something to put in them, so that a missing one shows only in
+ * the options, or in the files that belong with it. */
+#include "model/device.h"
+#include "read/ascend/ascend.h"
+
+#include <stdlib.h>
+
+/* A file that is there, if under a longer name, has had its own warning. */
+static void name_if_absent(struct model *model, const char *folder, const char *stem,
+                           const char *suffix, const char *lost) {
+    char *path = ascend_find_first(folder, stem, suffix);
+    if (folder && !path)
+        model_warn(model, "%s has no %s%s; %s", folder, stem, suffix, lost);
+    free(path);
+}
+
+/* Collections are mostly too short to be recorded at all. */
+static void name_framework_files(struct ascend *capture) {
+    struct model *model = capture->model;
+    if (capture->asked_for_memory && !(ascend_sides_with_memory_rows(model) & SIDE_HOST) &&
+        !folder_has(capture->home, "FRAMEWORK/torch.memory_usage"))
+        model_warn(model,
+                   "%s has no FRAMEWORK/torch.memory_usage, though profile_memory was on; the "
+                   "operators' memory events are missing",
+                   capture->home);
+    if (capture->asked_for_calls &&
+        !folder_has(capture->home, "FRAMEWORK/torch.python_tracer_func") &&
+        !folder_has(capture->home, "FRAMEWORK/torch.python_func_call"))
+        model_warn(model,
+                   "%s has no FRAMEWORK/torch.python_tracer_func, though with_stack or "
+                   "with_modules was on; Python calls are missing",
+                   capture->home);
+}
+
+/* An allocator's events give both tables. */
+static void name_memory_table(struct ascend *capture, const char *folder, enum ascend_side side) {
+    struct model *model = capture->model;
+    bool has_blocks = false, has_usage = false;
+    for (size_t row = capture->first_block; !has_blocks && row < model->blocks.count; row++)
+        has_blocks = text_starts_with(model_text(model, model->blocks.items[row].name),
+                                      GRAPH_ENGINE_PREFIX) == (side == SIDE_DEVICE);
+    for (size_t row = capture->first_usage; !has_usage && row < model->usage.count; row++)
+        has_usage = model->usage.items[row].component != COMPONENT_PROCESS &&
+                    ascend_side_of(model->usage.items[row].component) == side;
+    bool is_expected = has_blocks || has_usage ||
+                       (side == SIDE_HOST && capture->asked_for_memory && !capture->database &&
+                        model->run.exports != OPSCOPE_TABLES_DATABASE);
+    if (is_expected && !has_blocks)
+        name_if_absent(model, folder, "operator_memory", ".csv", "blocks of memory are missing");
+    if (is_expected && !has_usage)
+        name_if_absent(model, folder, "memory_record", ".csv", "totals of memory are missing");
+}
+
+static bool has_task(const struct ascend *capture, enum task_kind kind) {
+    for (size_t row = capture->first_task; row < capture->model->tasks.count; row++)
+        if (capture->model->tasks.items[row].kind == kind)
+            return true;
+    return false;
+}
+
+/* CANN analyses collectives only if it is told to, as torch_npu does from Level1 on. */
+static void name_communication_file(struct ascend *capture, const char *folder, bool is_result) {
+    struct model *model = capture->model;
+    bool is_analysed = model->run.level == LEVEL_1 || model->run.level == LEVEL_2;
+    if (is_result && model->run.exports == OPSCOPE_TABLES_DATABASE) {
+        if (model->transfers.count == capture->first_transfer && is_analysed &&
+            has_task(capture, TASK_COMMUNICATION))
+            name_if_absent(model, folder, "analysis.db", "",
+                           "collectives' waits, sizes and links are missing");
+        return;
+    }
+    bool has_links = model->links.count + model->link_summaries.count > capture->first_link;
+    if (model->transfers.count == capture->first_transfer &&
+        (has_links || (is_result && is_analysed && has_task(capture, TASK_COMMUNICATION))))
+        name_if_absent(model, folder, "communication.json", "",
+                       "no database stands in, so collectives' waits and sizes are missing");
+    if (!has_links && model->transfers.count > capture->first_transfer &&
+        model->traffic.count > model->transfers.items[capture->first_transfer].first_traffic)
+        name_if_absent(model, folder, "communication_matrix.json", "",
+                       "no database stands in, so the links between ranks are missing");
+}
+
+void ascend_name_absent_files(struct ascend *capture) {
+    struct model *model = capture->model;
+    if (capture->has_framework)
+        name_framework_files(capture);
+    else if (capture->results)
+        name_memory_table(capture, capture->results, SIDE_HOST);
+    else if (capture->asked_for_host)
+        model_warn(model, "%s has no FRAMEWORK/torch.*; operators and steps are missing",
+                   capture->home);
+    if (capture->has_export) {
+        char *tables = ascend_find_first(capture->cann, CANN_EXPORT_FOLDER, ""),
+             *analysis = ascend_find_first(capture->cann, "analyze", "");
+        name_memory_table(capture, tables, SIDE_DEVICE);
+        name_communication_file(capture, analysis, false);
+        free(tables);
+        free(analysis);
+    } else if (capture->has_device_results) {
+        name_communication_file(capture, capture->results, true);
+        if (!capture->kernel_file && !capture->database && has_task(capture, TASK_COMPUTE))
+            name_if_absent(model, capture->results, "kernel_details", ".csv",
+                           "kernels' shapes and counters are missing");
+    }
+}
