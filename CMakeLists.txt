@@ -114,4 +114,7 @@ install(FILES completion/opscope.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/
 if(OPSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
+  if(OPSCOPE_SANITIZE MATCHES address)
+    add_subdirectory(tests/fuzz)
+  endif()
 endif()

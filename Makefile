@@ -12,7 +12,7 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
-.PHONY: dist test-dist test-aarch64
+.PHONY: fuzz dist test-dist test-aarch64
 .PHONY: help ascend-peers test-packages install demo test test-c test-python test-slow test-device test-versions lint lint-c format bench clean
 .NOTPARALLEL:
 
@@ -61,6 +61,16 @@ test-c: ## run the C tests under ASan with UBSan, and under TSan with zlib alone
 	$(call c_tests,address,-DCMAKE_BUILD_TYPE=Debug -DOPSCOPE_SANITIZE=address$(comma)undefined)
 	$(call c_tests,thread,-DCMAKE_BUILD_TYPE=Debug -DOPSCOPE_SANITIZE=thread -DOPSCOPE_FAST_CODECS=OFF)
 comma := ,
+
+# PyTorch's packages, if VENV has them, bring the headers that CUPTI's decoder needs.
+fuzz: ## slow: run libFuzzer on each of FUZZ_TARGETS, or on all, for FUZZ_SECONDS of CPU time
+	@$(need) build test fuzz
+	cmake -S . -B build/fuzz -DOPSCOPE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=clang \
+		-DOPSCOPE_SANITIZE=address,undefined '-DCMAKE_C_FLAGS=-O1 -fsanitize=fuzzer-no-link' \
+		-DPython_EXECUTABLE=$(wildcard $(python)) >/dev/null
+	cmake --build build/fuzz -j $(JOBS) --target fuzzer seeds >/dev/null
+	$(PYTHON) tests/fuzz/run.py build/fuzz/tests/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+FUZZ_SECONDS ?= 600
 
 test-packages: install ascend-peers
 	@$(need) test

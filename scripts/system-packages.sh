@@ -7,6 +7,7 @@ python=${PYTHON:-python3}
 has() { command -v "$1" >/dev/null 2>&1; }
 has_header() { echo "#include <$1>" | ${CC:-cc} -E - >/dev/null 2>&1; }
 has_chromium() { has chromium || has chromium-browser; }
+has_libfuzzer() { (CC=clang; links_with -fsanitize=address,fuzzer-no-link); }
 has_python_headers() {
     "$python" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")'
 }
@@ -66,6 +67,11 @@ find_missing() {
             need required libc6-dev-arm64-cross libc6-dev-arm64-cross \
                 test -e /usr/aarch64-linux-gnu/include/stdio.h
             need required qemu-user qemu-user has qemu-aarch64
+            ;;
+        fuzz)
+            need required clang clang has clang
+            need required libclang-rt-dev compiler-rt has_libfuzzer
+            need required llvm llvm has llvm-symbolizer
             ;;
         lint)
             need required clang-format clang-tools-extra has clang-format

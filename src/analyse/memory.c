@@ -118,8 +118,12 @@ enum memory_category memory_categorise(const struct model *model,
     int64_t freed = allocation->released_by == NO_ROW
                         ? INT64_MAX
                         : model->memory.items[allocation->released_by].time;
+    enum {
+        MOST_LEVELS = 1024 /* keeps an absurdly deep tree from taking quadratic time */
+    };
     bool is_differentiated = false;
-    for (uint32_t row = allocation->owner; row != NO_ROW; row = ranges->parent[row]) {
+    for (uint32_t row = allocation->owner, level = 0; row != NO_ROW && level < MOST_LEVELS;
+         row = ranges->parent[row], level++) {
         bool has_outlived = freed > ranges->end[row];
         if (ranges->scope[row] == OPSCOPE_SCOPE_BACKWARD)
             return has_outlived ? MEMORY_GRADIENT : MEMORY_AUTOGRAD_DETAIL;

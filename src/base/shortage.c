@@ -10,6 +10,10 @@ unsigned shortage_mark(void) {
     return shortages;
 }
 
+void shortage_forget(unsigned mark) {
+    shortages = mark;
+}
+
 opscope_error *shortage_check(unsigned mark, opscope_error *error, const char *action,
                               const char *path) {
     int code = error ? opscope_error_code(error) : 0;

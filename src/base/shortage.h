@@ -11,6 +11,8 @@
 /* Making or freeing an ENOMEM error calls it, and so do paths and buffers that cannot grow. */
 void shortage_note(void);
 unsigned shortage_mark(void);
+/* For work that was stopped as if memory had run out, for another reason. */
+void shortage_forget(unsigned mark);
 /* Returns `error`, which may be NULL, unless memory has run out since the mark. Then it is replaced
  * by one that says "cannot <action> <path>". A cancellation stands. */
 opscope_error *shortage_check(unsigned mark, opscope_error *error, const char *action,

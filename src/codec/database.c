@@ -1,6 +1,7 @@
 #include "codec/database.h"
 
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/shortage.h"
 
 #include <limits.h>
@@ -33,6 +34,14 @@ static void add_address(struct buffer *out, const char *path) {
     buffer_add_char(out, 0);
 }
 
+/* Views, triggers and generated columns are programs, which could run or grow without end. */
+void database_distrust(struct database *database) {
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    sqlite3_limit(database->handle, SQLITE_LIMIT_LENGTH, (int)limit_of(LIMIT_STRING));
+}
+
 struct database database_open(const char *path) {
     struct database database = {.path = path};
     struct buffer address = {0};
@@ -44,7 +53,7 @@ struct database database_open(const char *path) {
         database.error = error_no_memory();
     else if (database_check(&database,
                             sqlite3_open_v2(address.bytes, &database.handle, flags, NULL)))
-        sqlite3_db_config(database.handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+        database_distrust(&database);
     buffer_free(&address);
     return database;
 }
@@ -75,6 +84,8 @@ bool database_check(struct database *database, int code) {
     const char *cause = database->handle ? sqlite3_errmsg(database->handle) : sqlite3_errstr(code);
     if (code == SQLITE_NOMEM)
         database->error = error_no_memory();
+    else if (code == SQLITE_TOOBIG)
+        database->error = limit_error(LIMIT_STRING, database->path);
     else if (database->handle && sqlite3_db_readonly(database->handle, "main") == 0)
         database->error = error_of_writing(database, code, cause);
     else

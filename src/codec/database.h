@@ -17,6 +17,8 @@ struct database {
 bool database_has_magic(const char *path);
 /* Read-only: it creates and changes nothing, not even beside the file. */
 struct database database_open(const char *path);
+/* For a handle on a file that came from elsewhere. */
+void database_distrust(struct database *database);
 /* Returns the first failure. */
 opscope_error *database_close(struct database *database);
 /* Records the failure that `code` stands for, unless it is a success. Returns whether all is well.

@@ -101,7 +101,7 @@ size_t input_peek(const char *path, char *bytes, size_t length) {
     opscope_error *error = input_open(&input, path);
     while (!error && !input.bytes.ending && text.length < length)
         error = input_read(&input, length + 4, &text);
-    length = error ? 0 : text.length < length ? text.length : length;
+    length = text.length < length ? text.length : length;
     memcpy(bytes, buffer_text(&text).bytes, length);
     opscope_error_free(error);
     buffer_free(&text);

@@ -1,6 +1,7 @@
 #include "codec/input_bytes.h"
 
 #include "base/file.h"
+#include "base/limits.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -153,6 +154,9 @@ static opscope_error *decompress(struct input_bytes *input, size_t end, struct b
         input->is_inside_member = result == STEP_MORE;
         if (result == STEP_NO_MEMORY)
             return error_no_memory();
+        input->decompressed += out->length - before;
+        if (!limits_allow_expansion(input->file_offset - input->unread.length, input->decompressed))
+            return limit_error(LIMIT_DECOMPRESSED, input->path);
         if (result == STEP_CORRUPT)
             input->ending = INPUT_CORRUPT;
         else if (result == STEP_MORE && out->length == before && input->unread.length == unread)

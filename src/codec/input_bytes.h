@@ -20,6 +20,7 @@ struct input_bytes {
     enum compression compression;
     void *state;
     bool is_inside_member;
+    uint64_t decompressed;
     char *stored;
     struct text unread; /* of `stored` */
 };

@@ -1,5 +1,6 @@
 #include "codec/json.h"
 
+#include "base/limits.h"
 #include "codec/json_read.h"
 
 static void add_escape(struct buffer *out, uint8_t byte) {
@@ -28,4 +29,18 @@ void json_add_string(struct buffer *out, struct text text) {
 
 bool json_is_valid(struct text text) {
     return json_parse(text).kind != JSON_ABSENT;
+}
+
+opscope_error *json_check_nesting(struct text text, const char *path) {
+    uint64_t depth = 0;
+    bool is_quoted = false;
+    for (size_t at = 0; at < text.length; at++) {
+        char byte = text.bytes[at];
+        at += byte == '\\';
+        is_quoted ^= byte == '"';
+        if (!is_quoted && (byte == '[' || byte == '{') && ++depth > limit_of(LIMIT_NESTING))
+            return limit_error(LIMIT_NESTING, path);
+        depth -= !is_quoted && depth && (byte == ']' || byte == '}');
+    }
+    return NULL;
 }

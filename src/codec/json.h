@@ -3,10 +3,13 @@
 #define CODEC_JSON_H
 
 #include "base/buffer.h"
+#include "base/error.h"
 
 /* With its quotes. */
 void json_add_string(struct buffer *out, struct text text);
-/* Whether `text` is exactly one JSON value, nested no deeper than 256. */
+/* Whether `text` is exactly one JSON value, nested no deeper than LIMIT_NESTING. */
 bool json_is_valid(struct text text);
+/* Tells a file that nests too deeply from one that is damaged. */
+opscope_error *json_check_nesting(struct text text, const char *path);
 
 #endif

@@ -1,15 +1,11 @@
 /* Reading JSON that is in memory, without building a tree. Values point into the text.
  *
  * Every value that is handed out has been checked: it is valid JSON in valid UTF-8, nested no
- * deeper than JSON_MAX_DEPTH. */
+ * deeper than LIMIT_NESTING. */
 #ifndef CODEC_JSON_READ_H
 #define CODEC_JSON_READ_H
 
 #include "codec/number.h"
-
-enum {
-    JSON_MAX_DEPTH = 256
-};
 
 enum json_kind {
     JSON_ABSENT, /* no such member, or not valid JSON */

@@ -1,5 +1,6 @@
 #include "codec/json_repair.h"
 
+#include "base/limits.h"
 #include "base/utf8.h"
 #include "codec/json_scan.h"
 
@@ -162,6 +163,8 @@ static enum json_repair_result mend_value(struct mender *mender, char close, boo
 static enum json_repair_result mend_container(struct mender *mender, int depth) {
     struct json_cursor *cursor = &mender->cursor;
     char close = *cursor->at == '[' ? ']' : '}';
+    if ((uint64_t)depth >= limit_of(LIMIT_NESTING))
+        return JSON_TOO_DEEP;
     buffer_add_char(&mender->repair->out, *cursor->at++);
     for (bool is_first = true;; is_first = false) {
         size_t commas = 0;
@@ -173,7 +176,7 @@ static enum json_repair_result mend_container(struct mender *mender, int depth) 
             break;
         if (cursor->at == cursor->end)
             return JSON_STOPS_EARLY;
-        if (depth >= JSON_MAX_DEPTH || strchr("]}", *cursor->at))
+        if (strchr("]}", *cursor->at))
             return JSON_BEYOND_REPAIR;
         buffer_add_string(&mender->repair->out, is_first ? "" : ",");
         enum json_repair_result result = close == '}' ? mend_key(mender, &is_name) : JSON_REPAIRED;

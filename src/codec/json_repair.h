@@ -19,6 +19,7 @@ enum json_repair_result {
     JSON_REPAIRED,
     JSON_STOPS_EARLY, /* more of the text is needed */
     JSON_BEYOND_REPAIR,
+    JSON_TOO_DEEP,
 };
 
 /* Replaces `out` by the value at the cursor, and moves past it if that succeeds. The value is

@@ -1,5 +1,6 @@
 #include "codec/json_scan.h"
 
+#include "base/limits.h"
 #include "base/utf8.h"
 
 /* These take and return a position, which is NULL after a fault, and the cursor then marks it. */
@@ -100,7 +101,7 @@ static inline const char *skip_value(struct json_cursor *cursor, const char *at,
 
 static const char *skip_container(struct json_cursor *cursor, const char *at, int depth) {
     const char *end = cursor->end, close = *at == '[' ? ']' : '}';
-    if (depth > JSON_MAX_DEPTH)
+    if ((uint64_t)depth > limit_of(LIMIT_NESTING))
         return fail(cursor, at);
     at = skip_blanks(at + 1, end);
     if (at < end && *at == close)

@@ -27,6 +27,7 @@ uint32_t builder_thread(struct builder *builder, uint32_t pid, uint32_t tid) {
         return row;
     struct model *model = builder->model;
     MODEL_PUSH(model, threads, (struct thread){.pid = pid, .tid = tid});
+    model_check_threads(model);
     return remember(model, &builder->threads, pid, tid, model->threads.count);
 }
 
@@ -38,6 +39,7 @@ uint32_t builder_track(struct builder *builder, uint32_t pid, int32_t device, in
         return row;
     struct model *model = builder->model;
     MODEL_PUSH(model, tracks, (struct track){.pid = pid, .device = device, .stream = stream});
+    model_check_threads(model);
     return remember(model, &builder->tracks, (uint64_t)stream, owner, model->tracks.count);
 }
 
@@ -136,7 +138,9 @@ uint32_t model_add_detail(struct model *model, const struct task_detail *detail)
 }
 
 uint32_t model_pack(struct model *model, struct text members) {
-    return id_or_empty(model, packed_add(&model->packed, members));
+    return model_is_within(model, LIMIT_STRING, members.length)
+               ? id_or_empty(model, packed_add(&model->packed, members))
+               : 0;
 }
 
 void model_drop_table(struct model *model, const char *name) {

@@ -71,10 +71,24 @@ bool model_grow_ranges(struct model *model) {
     return has_room;
 }
 
+bool model_is_within(struct model *model, enum limit limit, uint64_t amount) {
+    if (LIKELY(amount <= limit_of(limit)))
+        return true;
+    model->passed_limit = limit;
+    model->out_of_memory = true;
+    return false;
+}
+
+void model_check_threads(struct model *model) {
+    model_is_within(model, LIMIT_THREADS, model->threads.count + model->tracks.count);
+}
+
 uint32_t model_intern(struct model *model, struct text text) {
     uint32_t known = pool_find(&model->texts, text.bytes, text.length);
     if (LIKELY(known != NO_ROW))
         return known;
+    if (!model_is_within(model, LIMIT_STRING, text.length))
+        return 0;
     struct buffer repaired = {0};
     if (!utf8_is_valid(text)) {
         utf8_add_repaired(&repaired, text);

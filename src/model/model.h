@@ -6,6 +6,7 @@
 #define MODEL_MODEL_H
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/map.h"
 #include "base/pool.h"
 #include "base/sort.h"
@@ -250,6 +251,7 @@ struct model {
     uint64_t health[HEALTH_COUNT];
     /* Set by the functions that return an id, which is then 0. Check it once, after many calls. */
     bool out_of_memory;
+    enum limit passed_limit; /* if set, it is why `out_of_memory` is */
 
     /* Derived: */
     ARRAY(struct step) steps;                 /* in order of start */
@@ -273,6 +275,9 @@ uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame);
 void model_set_metadata(struct model *model, struct text key, struct text json);
 bool model_has_metadata(const struct model *model, struct text key);
 void model_warn(struct model *model, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Both stop the reading as a lack of memory does, if the amount is past its limit. */
+bool model_is_within(struct model *model, enum limit limit, uint64_t amount);
+void model_check_threads(struct model *model);
 bool model_grow_ranges(struct model *model);
 /* NULL if the model carries none of that name. */
 const struct table *model_table(const struct model *model, const char *name);

@@ -44,6 +44,7 @@ static opscope_error *search(const char *path, int depth, bool takes_derived, st
 }
 
 static opscope_error *find_profiles(const char *path, struct paths *found) {
+    RETURN_IF_ERROR(limits_read_environment());
     if (access(path, R_OK) != 0)
         return error_system(errno, "cannot read %s", path);
     /* Tables beside a profile were made from it, so they count only where there is nothing else. */
@@ -65,6 +66,28 @@ opscope_error *read_find_unrecognised(const char *path, struct paths *others) {
     return error;
 }
 
+/* Tracks and memory events number devices differently, so each `kind` has its own count. */
+static void count_device(struct model *model, struct map *seen, uint64_t device, uint32_t kind,
+                         uint64_t counts[2]) {
+    if (map_get(seen, device, kind) != NO_ROW)
+        return;
+    model->out_of_memory |= !map_put(seen, device, kind, 0);
+    model_is_within(model, LIMIT_DEVICES, ++counts[kind]);
+}
+
+static void check_devices(struct model *model, size_t first_track, size_t first_memory) {
+    struct map seen = {0};
+    uint64_t counts[2] = {0};
+    for (size_t row = first_track; row < model->tracks.count && !model->out_of_memory; row++)
+        count_device(model, &seen, (uint32_t)model->tracks.items[row].device, 0, counts);
+    for (size_t row = first_memory; row < model->memory.count && !model->out_of_memory; row++) {
+        struct opscope_device device = model->memory.items[row].device;
+        count_device(model, &seen, (uint64_t)(uint16_t)device.type << 16 | (uint16_t)device.index,
+                     1, counts);
+    }
+    map_free(&seen);
+}
+
 opscope_error *read_source(const struct opscope_source *source,
                            const struct opscope_open_options *options, struct model *model) {
     unsigned mark = shortage_mark();
@@ -76,11 +99,19 @@ opscope_error *read_source(const struct opscope_source *source,
     if (!error && found.count) {
         struct opscope_source chosen = {found.items[0], source->from, source->to};
         const struct reader *reader = find_reader(chosen.path);
+        size_t first_track = model->tracks.count, first_memory = model->memory.count;
         error = reader ? reader->read(&chosen, options, model)
                        : error_system(ENOENT, "cannot read %s", chosen.path);
+        model_check_threads(model);
+        check_devices(model, first_track, first_memory);
+        if (model->passed_limit) {
+            opscope_error_free(error);
+            shortage_forget(mark);
+            error = limit_error(model->passed_limit, chosen.path);
+        }
     }
     paths_free(&found);
-    if (model->out_of_memory)
+    if (model->out_of_memory && !model->passed_limit)
         shortage_note();
     return shortage_check(mark, error, "read", source->path);
 }

@@ -1,5 +1,5 @@
 find_library(CMOCKA cmocka REQUIRED)
-add_library(support OBJECT support.c)
+add_library(support OBJECT support.c every_kind.c)
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})

@@ -4,10 +4,8 @@ import json
 import random
 from dataclasses import dataclass, field
 
-from kineto_events import event, kernel, launch, step, write_trace
-from support import cli
+from kineto_events import NCCL, event, kernel, launch, step, write_trace
 
-NCCL = "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)"
 COMPUTE_US, TRANSFER_US, ELEMENTS = 4000, 500, 1 << 20
 
 
@@ -86,6 +84,8 @@ class Job:
 
 
 def cluster(folder, *options):
+    from support import cli  # not above, as the fuzzers' seeds are made without PyTorch
+
     return json.loads(cli("cluster", folder, "--json", *options).stdout)
 
 

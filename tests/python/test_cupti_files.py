@@ -3,80 +3,21 @@
 import contextlib
 import re
 import sqlite3
-import struct
 import sys
 from pathlib import Path
 
 import pytest
 
 import opscope
+from cupti_tables import (
+    CUPTI,
+    UNIX_NS,
+    nsys_tables,
+    nvprof_tables,
+    write_database,
+)
 from kineto_events import load_quietly, losses, table_files
 from support import cli, named, only
-
-CUPTI = "CUPTI_ACTIVITY_KIND_"
-UNIX_NS = 1_600_000_000_000_000_000
-PRODUCT = "aten::mm, seq = 5, op_id = 9, sizes = [[2, 3], [], [3, 4]], input_op_ids = [(8,0)]"
-GEOMETRY = dict.fromkeys(
-    ["gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ", "registersPerThread"], 2
-) | {"staticSharedMemory": 1, "dynamicSharedMemory": 2}
-
-
-def write_database(tables, path="profile"):
-    Path(path).unlink(missing_ok=True)
-    with contextlib.closing(sqlite3.connect(path)) as database, database:
-        for name, rows in tables.items():
-            columns = list({column: None for row in rows for column in row})
-            database.execute(f"CREATE TABLE {name} ({', '.join(columns)})")
-            database.executemany(
-                f"INSERT INTO {name} VALUES ({', '.join('?' * len(columns))})",
-                [[row.get(column) for column in columns] for row in rows],
-            )
-    return path
-
-
-def work(start, end, correlation, **more):
-    place = {"deviceId": 0, "contextId": 1, "streamId": 7}
-    return {"start": start, "end": end, "correlationId": correlation} | place | more
-
-
-def nvprof_tables():
-    def marker(flags, time, number, name=0, thread=-5):
-        owner = struct.pack("<iii", 40, thread, 0)
-        return {"flags": flags, "timestamp": UNIX_NS + time, "id": number} | {
-            "objectId": owner,
-            "name": name,
-        }
-
-    def call(number, start, correlation, thread=-5):
-        times = {"start": UNIX_NS + start, "end": UNIX_NS + start + 1000}
-        return (
-            times
-            | {"cbid": number, "correlationId": correlation, "processId": 40}
-            | {"threadId": thread}
-        )
-
-    def task(start, length, correlation, **more):
-        return work(UNIX_NS + start, UNIX_NS + start + length, correlation, **more)
-
-    strings = ["-- null --", "forward", PRODUCT, "_Z4gemmIfEvPT_", "here", "aten::mm, seq = 5"]
-    return {
-        "StringTable": [{"_id_": at, "value": text} for at, text in enumerate(strings)],
-        CUPTI + "MARKER": [
-            *(marker(2, 1000, 71, 1), marker(2, 2000, 72, 2), marker(2, 2500, 73, 5)),
-            *(marker(4, 8500, 73), marker(4, 9000, 72), marker(1, 9500, 74, 4)),
-            marker(4, 20_000, 71),
-        ],
-        CUPTI + "RUNTIME": [
-            *(call(211, 3000, 1), call(13, 5000, 2), call(41, 10_000, 4), call(51, 12_000, 5)),
-            call(211, 3000, 6, thread=8),
-        ],
-        CUPTI + "DRIVER": [call(307, 7000, 3)],
-        CUPTI + "CONCURRENT_KERNEL": [
-            task(10_000 * number, 1500, number, name=3, **GEOMETRY) for number in (1, 2, 3, 6)
-        ],
-        CUPTI + "MEMCPY": [task(40_000, 100, 4, bytes=8, copyKind=1, srcKind=2, dstKind=3)],
-        CUPTI + "MEMSET": [task(50_000, 10, 5, bytes=4, memoryKind=3)],
-    }
 
 
 def test_nvprof_ranges_have_their_kernels():
@@ -145,41 +86,6 @@ def test_a_missing_file_is_not_created():
     with pytest.raises(FileNotFoundError):
         opscope.load_nvprof("missing.sql")
     assert not Path("missing.sql").exists()
-
-
-def nsys_tables(schema=3):
-    """Two processes, which use the same correlation ids and each see their GPU as 0."""
-    strings = ["cudaLaunchKernel_v7000", "void gemm<float>()", "cuGraphLaunch", "ncclAllReduce"]
-    tables = {
-        "StringIds": [{"id": at, "value": text} for at, text in enumerate(strings)],
-        "META_DATA_EXPORT" if schema == 3 else "EXPORT_META_DATA": [{"name": "", "value": ""}],
-        "TARGET_INFO_SESSION_START_TIME": [{"utcEpochNs": UNIX_NS}],
-    }
-    for gpu, pid in enumerate((40, 41)):
-        process = 1 << 48 | pid << 24
-        own, thread = {"globalPid": process}, {"globalTid": process | pid}
-        rows = {
-            "TARGET_INFO_CUDA_DEVICE": [{"pid": pid, "cudaId": 0, "gpuId": gpu}],
-            "NVTX_EVENTS": [
-                {"eventType": 59, "start": 500, "end": 90_000, "text": "ProfilerStep#3"} | thread,
-                {"eventType": 59, "start": 1000, "end": 9000, "text": f"op{pid}, op_id = 4"}
-                | thread,
-            ],
-            CUPTI + "RUNTIME": [work(2000, 3000, 1, nameId=0, **thread)],
-            CUPTI + "KERNEL": [
-                work(4000, 4000 + pid * 1000, 1, demangledName=1, **GEOMETRY, **own)
-            ],
-            CUPTI + "MEMCPY": [work(50_000, 51_000, 2, bytes=8, copyKind=2, **own)],
-        }
-        if schema == 3:
-            rows[CUPTI + "MEMCPY"][0] |= {"srcKind": 2, "dstKind": 0}
-            rows["NVTX_EVENTS"] += [
-                {"eventType": 75, "start": 1, "text": "NCCL", "domainId": 1} | thread,
-                {"eventType": 60, "start": 9500, "end": 9600, "textId": 3, "domainId": 1} | thread,
-            ]
-        for name, more in rows.items():
-            tables[name] = tables.get(name, []) + more
-    return tables
 
 
 @pytest.mark.parametrize("schema", [2, 3])

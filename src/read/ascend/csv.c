@@ -14,6 +14,7 @@ struct sheet {
     struct table *table;
     struct buffer *cell, *digits;
     uint8_t kinds[TABLE_MAX_COLUMNS];
+    size_t longest_cell;
     size_t width, row; /* the header is row 1 */
     /* The first cell that should be a number and is not: */
     size_t bad_row, bad_column, bad_count;
@@ -92,6 +93,7 @@ static size_t read_row(struct sheet *sheet, size_t width) {
         has_more = csv_read_cell(&sheet->reader, sheet->cell);
         struct text text = trim(buffer_text(sheet->cell));
         has_text |= text.length > 0;
+        sheet->longest_cell = text.length > sheet->longest_cell ? text.length : sheet->longest_cell;
         if (count >= width)
             continue;
         if (!sheet->width)
@@ -184,6 +186,7 @@ opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct 
     table->is_partial |= error != NULL;
     if (!error)
         error = read_rows(&sheet, path, buffer_text(&text));
+    model_is_within(capture->model, LIMIT_STRING, sheet.longest_cell);
     capture->model->out_of_memory |= table->cells.failed || capture->scratch[0].failed;
     buffer_free(&text);
     return ascend_tolerate(capture, error,

@@ -1,5 +1,6 @@
 /* What a capture says of itself: its options, its rank, its metadata and its clocks. */
 #include "codec/input.h"
+#include "codec/json.h"
 #include "codec/json_read.h"
 #include "read/ascend/ascend.h"
 
@@ -11,6 +12,8 @@ opscope_error *ascend_read_object(const char *path, struct buffer *text,
     *object = (struct json_value){0};
     RETURN_IF_ERROR(input_read_file(path, text, NULL));
     *object = json_parse(buffer_text(text));
+    if (!object->kind)
+        RETURN_IF_ERROR(json_check_nesting(buffer_text(text), path));
     return object->kind == JSON_OBJECT
                ? NULL
                : error_new(EBADMSG, "%s is cut off, or is no JSON object", path);

@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 opscope_error *ascend_tolerate(struct ascend *capture, opscope_error *error, const char *lost) {
-    if (!error || opscope_error_code(error) == ENOMEM || opscope_error_code(error) == ECANCELED)
+    if (!error || opscope_error_code(error) == ENOMEM || opscope_error_code(error) == ECANCELED ||
+        opscope_error_code(error) == ERROR_PAST_LIMIT)
         return error;
     model_warn(capture->model, "%s; %s", opscope_error_message(error), lost);
     capture->model->health[HEALTH_DAMAGED_PARTS]++;

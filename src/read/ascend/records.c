@@ -9,7 +9,7 @@
 
 enum {
     READ_BYTES = 256 << 10,
-    /* Far above any real record. A longer one means that the framing is lost. */
+    /* Far above any real record. A longer one, unless strings may be, means lost framing. */
     MAX_RECORD_BYTES = 256 << 20,
 };
 
@@ -29,7 +29,7 @@ struct records records_open(struct ascend *capture, const char *path, size_t fix
 bool records_fill(struct records *records, size_t wanted) {
     struct buffer *buffer = &records->buffer;
     size_t kept = buffer->length - records->taken;
-    if (records->error || wanted > MAX_RECORD_BYTES ||
+    if (records->error || (wanted > MAX_RECORD_BYTES && wanted / 2 > limit_of(LIMIT_STRING)) ||
         wanted - kept > records->size - records->offset)
         return false;
     if (kept)

@@ -41,7 +41,7 @@ static bool tolerate(struct cann *cann, opscope_error *error, const char *conseq
     if (!error)
         return true;
     int code = opscope_error_code(error);
-    if (!cann->error && (code == ENOTSUP || code == ENOMEM)) {
+    if (!cann->error && (code == ENOTSUP || code == ENOMEM || code == ERROR_PAST_LIMIT)) {
         cann->error = error;
         return false;
     }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "codec/input.h"
+#include "codec/json.h"
 #include "codec/json_read.h"
 
 #include <stdio.h>
@@ -207,6 +208,8 @@ static opscope_error *read_file(struct part *part, const char *name, file_reader
         0)
         return error_no_memory();
     opscope_error *error = input_read_file(file.path, &file.text, NULL);
+    if (!error)
+        error = json_check_nesting(buffer_text(&file.text), file.path);
     if (!error)
         error = read(part, &file);
     buffer_free(&file.text);

@@ -62,6 +62,13 @@ static opscope_error *decode_chunks(struct file_reader *reader, struct stream *s
     return NULL;
 }
 
+/* The rows that may name a thread. */
+static size_t count_rows(const struct capture_state *state) {
+    const struct model *model = state->model;
+    return model->ranges.count + model->calls.count + model->memory.count + state->marks.count +
+           state->notes.handles.count;
+}
+
 static opscope_error *read_stream(struct file_reader *reader, size_t first, size_t end) {
     struct model *model = reader->state.model;
     const struct capture_header *header = &reader->file.header;
@@ -81,6 +88,7 @@ static opscope_error *read_stream(struct file_reader *reader, size_t first, size
         stream.follower = tracker_find(reader->state.tracker, chunk->stream);
     if (!ARRAY_PUSH(model->threads, thread))
         return error_no_memory();
+    size_t rows_before = count_rows(&reader->state);
     opscope_error *error = decode_chunks(reader, &stream, first, end);
     /* A thread that has been stuck since before the horizon has no later record. */
     if (stream.follower && !stream.has_reached_window)
@@ -89,10 +97,12 @@ static opscope_error *read_stream(struct file_reader *reader, size_t first, size
     struct stream_rows rows = {stream.first_row, row_count, stream.skipped_ranges};
     stream_free(&stream);
     /* The streams of native collectors and of a ring's notes belong to no thread. */
-    if (stream.is_lasting || (stream.device_time && !stream.time)) {
+    if ((stream.is_lasting || (stream.device_time && !stream.time)) &&
+        count_rows(&reader->state) == rows_before) {
         model->threads.count--;
         return error;
     }
+    model_check_threads(model);
     model->out_of_memory |=
         !map_put(&reader->state.builder.threads, thread.pid, thread.tid, stream.thread);
     if (!error &&

@@ -1,5 +1,6 @@
 #include "read/chrome/chrome.h"
 
+#include "base/limits.h"
 #include "base/progress.h"
 #include "base/relay.h"
 #include "base/shortage.h"
@@ -15,7 +16,6 @@ enum {
     LONG_OPENING_BYTES = 16 << 20, /* for when a log or the user's metadata comes first */
     PIECE_BYTES = 256 << 10,       /* stays in a core's cache */
     MARGIN_BYTES = 32 << 10,       /* at hand before each value, and after one that needs repair */
-    MAX_VALUE_BYTES = 256 << 20,
     MAX_REPAIR_BYTES = 4 << 20,
     THREADED_BYTES = 512 << 10, /* of the file; a smaller one is not worth a second thread */
 };
@@ -120,10 +120,19 @@ static inline char next_entry(struct trace *trace, char close, bool is_first) {
     return next;
 }
 
+static void refuse(struct trace *trace, enum limit limit) {
+    if (!trace->is_stopped)
+        trace->error = limit_error(limit, trace->input.bytes.path);
+    trace->is_stopped = true;
+}
+
 /* After a scan that failed at `stop`: whether the value may just go on past the window. */
 static bool retry_with_more(struct trace *trace, const struct json_cursor *stop) {
-    return unread(stop) <= JSON_LOOKAHEAD && unread(&trace->cursor) < MAX_VALUE_BYTES &&
-           read_more(trace);
+    if (unread(stop) > JSON_LOOKAHEAD)
+        return false;
+    if (unread(&trace->cursor) > limit_of(LIMIT_STRING))
+        refuse(trace, LIMIT_STRING);
+    return read_more(trace);
 }
 
 static bool skip_past_key(struct json_cursor *cursor, const char *quoted) {
@@ -151,10 +160,14 @@ static struct json_value repair_value(struct trace *trace, bool is_member) {
     struct json_repair *repair = &trace->repair;
     struct json_cursor after;
     enum json_repair_result result;
+    if (trace->is_stopped)
+        return (struct json_value){0};
     do {
         after = trace->cursor;
         bool is_shortened = !is_member && stop_at_next_event(&after);
         result = json_repair(repair, &after, is_member);
+        if (result == JSON_TOO_DEEP)
+            refuse(trace, LIMIT_NESTING);
         result = is_shortened && result ? JSON_BEYOND_REPAIR : result;
         after.end = trace->cursor.end;
     } while ((result == JSON_STOPS_EARLY || unread(&after) < MARGIN_BYTES) &&

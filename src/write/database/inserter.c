@@ -34,10 +34,8 @@ struct database database_create(const char *path, int base) {
                                                SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL)
                              : SQLITE_NOMEM);
     sqlite3_free(plain);
-    if (!database.error) {
-        sqlite3_db_config(database.handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-        sqlite3_db_config(database.handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
-    }
+    if (!database.error)
+        database_distrust(&database);
     database_execute(
         &database,
         "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN");

@@ -1,0 +1,15 @@
+/* Changing a bundle so that it often stays readable, with absurd values in it. */
+#ifndef FUZZ_MUTATE_H
+#define FUZZ_MUTATE_H
+
+#include "base/buffer.h"
+
+/* As LLVMFuzzerMutate(): changes bytes in place, and returns their new length. */
+typedef size_t byte_mutator(uint8_t *bytes, size_t length, size_t most);
+
+/* Both append to `out`, and the same seed gives the same bytes. `helper` may be NULL. */
+void mutate(struct text input, uint64_t seed, byte_mutator *helper, struct buffer *out);
+/* Puts a member of `other`, or a part of one, into `input`. */
+void cross(struct text input, struct text other, uint64_t seed, struct buffer *out);
+
+#endif

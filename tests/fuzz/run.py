@@ -1,0 +1,120 @@
+"""Runs libFuzzer on each target until it has had its CPU time, and starts it again after a fault.
+
+The corpus, the tally and one input for each kind of fault stay in the build folder.
+"""
+
+import argparse
+import json
+import os
+import re
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+SOURCES = Path(__file__).resolve().parents[2] / "src"
+LIMITS = ["-timeout=30", "-rss_limit_mb=3000", "-malloc_limit_mb=1100", "-max_len=200000"]
+# Entropic scheduling would take a third of the time, as each input covers thousands of edges.
+OPTIONS = ["-entropic=0", "-reload=0", "-print_funcs=0", "-print_final_stats=1"]
+SANITIZERS = {
+    "ASAN_OPTIONS": "handle_abort=1:quarantine_size_mb=32:malloc_context_size=3",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+}
+
+
+def write_dictionary(path):
+    """The keys, columns and names that the readers know are their short string literals."""
+    code = "".join(each.read_text() for each in SOURCES.glob("read/**/*.[ch]"))
+    words = {word[1:-1] for word in re.findall(r'"(?:[^"\\\n]|\\.)*"', code)}
+    wanted = sorted(word for word in words if re.fullmatch(r"[\w :@#()\[\]-]{3,32}", word, re.A))
+    path.write_text("".join(f'"{word}"\n' for word in wanted))
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def children_cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def run_once(build, target, seconds, scratch):
+    """Returns libFuzzer's log."""
+    corpus, log = build / "corpus" / target, build / f"{target}.log"
+    corpus.mkdir(parents=True, exist_ok=True)
+    write_dictionary(scratch / "words")
+    options = [f"-artifact_prefix={scratch}/found-", f"-dict={scratch}/words"]
+    command = [build / "fuzzer", *LIMITS, *OPTIONS, *options]
+    with open(log, "w") as file:
+        fuzzer = subprocess.Popen(
+            [*command, corpus, build / "seeds" / target],
+            stderr=file,
+            env=SANITIZERS | os.environ | {"FUZZ_SCRATCH": str(scratch)},
+        )
+    while fuzzer.poll() is None and cpu_seconds(fuzzer.pid) < seconds:
+        time.sleep(0.5)
+    fuzzer.send_signal(signal.SIGUSR1)
+    fuzzer.wait()
+    return log.read_text(errors="replace")
+
+
+def keep_finding(build, found, log):
+    said = re.search(r"^wrong result: .{,60}|^SUMMARY: \w+: .*", log, re.M)
+    kind = re.sub(r"\S*/|\d+ byte", "", said[0] if said else "unknown").split(": ", 1)[-1]
+    path = build / "findings" / re.sub(r"\W+", "-", kind).strip("-")[:100]
+    path.parent.mkdir(exist_ok=True)
+    if not path.exists() or found.stat().st_size < path.stat().st_size:
+        shutil.copy(found, path)
+        path.with_suffix(".log").write_text(log[-20000:])
+    return path
+
+
+def fuzz(build, target, seconds):
+    """Returns the inputs that showed faults."""
+    findings, tally_file = set(), build / f"{target}.tally.json"
+    tally = json.loads(tally_file.read_text()) if tally_file.exists() else {}
+    while seconds > 0:
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+            before = children_cpu_seconds()
+            log = run_once(build, target, seconds, Path(scratch))
+            spent = children_cpu_seconds() - before
+            findings |= {
+                keep_finding(build, each, log) for each in Path(scratch).glob("found-[!s]*")
+            }
+        if "INITED" not in log:
+            print(f"{target}: it did not get past its corpus; see {build}/{target}.log")
+            return findings or {build / f"{target}.log"}
+        seconds -= spent
+        runs = re.findall(r"^(?:#|stat::number_of_executed_units: )(\d+)", log, re.M)
+        tally["cpu_seconds"] = round(tally.get("cpu_seconds", 0) + spent, 1)
+        tally["runs"] = tally.get("runs", 0) + int(runs[-1])
+        tally["edges"] = int(re.findall(r" cov: (\d+)", log)[-1])
+        tally_file.write_text(json.dumps(tally))
+    print(f"{target}, in all: {tally}", flush=True)
+    return findings
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the folder with `fuzzer` and `seeds`")
+    parser.add_argument("seconds", type=float, help="of CPU time, for each target")
+    parser.add_argument("targets", nargs="*", help="all by default")
+    arguments = parser.parse_args()
+    build = arguments.build.resolve()
+    known = sorted(each.name for each in (build / "seeds").iterdir())
+    if not set(arguments.targets) <= set(known):
+        parser.error(f"the targets are {', '.join(known)}")
+    findings = set()
+    for target in arguments.targets or known:
+        findings |= fuzz(build, target, arguments.seconds)
+    for path in sorted(findings):
+        print(f"fault: {path}")
+    return bool(findings)
+
+
+sys.exit(main())
