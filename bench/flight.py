@@ -1,7 +1,7 @@
 """What it costs to leave opscope on: the flight recorder, and waiting for a trigger.
 
 Timing cannot show a tenth of a percent on a shared machine, so callgrind counts the instructions of
-the job's thread. The watching thread wakes by the clock, so its CPU time is measured apart.
+the job's thread. Looking for requests goes by the clock, so its CPU time is measured apart.
 """
 
 import contextlib
@@ -16,24 +16,26 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 import opscope
 from harness import Row, Workload, in_child, memory_mib, new_profiler
-from opscope import _flight, _on_demand, _optimizer_steps
+from opscope import _flight, _optimizer_steps, _watcher
 from opscope._bridge_build import build
 from opscope.npu import dynamic_profile
-from while_recording import time_rounds
+from while_recording import time_phases
 from workloads import Step, train
 
-COUNTED_STEPS = 5
+COUNTED_STEPS = 11  # the allocator makes them differ by up to 0.07%
 OPERATORS_EVERY = 100  # the default
 EVENTS = 100_000_000
 EVENTS_PER_STEP = 2_000
 WATCHING_SECONDS = 5
+ONE_THREAD, TWO_THREADS = "1 thread", "2 threads"
 
 
 def _new_recorder(**options: bool) -> opscope.flight_recorder:
@@ -52,55 +54,67 @@ def _waiting() -> Iterator[None]:
     dynamic_profile._close()
 
 
+def _start_second_thread() -> None:
+    """From then on, glibc and libstdc++ take locks."""
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+
+
 def _count_under_callgrind(library: str) -> None:
     counter, step = ctypes.CDLL(library), train()
     torch.set_num_threads(1)
-    _on_demand.POLL_SECONDS = _flight.POLL_SECONDS = 3600  # type: ignore[attr-defined]
-
-    def count(title: str, work: Callable[[], object], times: int = COUNTED_STEPS) -> None:
-        for _ in range(times):
-            counter.start_counting()
-            work()
-            counter.write_count(title.encode())
+    _watcher.POLL_SECONDS = 3600
 
     def run(work: Callable[[], object], times: int) -> None:
         for _ in range(times):
             work()
 
-    recorder = _new_recorder(light=True)
-    opscope._bridge.load()
-    # Any second thread makes glibc's allocator take locks, and a real job has one already.
-    threading.Thread(target=threading.Event().wait, daemon=True).start()
-    run(step, 10)
-    gc.collect()
-    gc.freeze()
-    count("warming up", step, 1)
-    with _waiting():
-        run(step, 2)
-        count("waiting", step)
-    run(step, 2)
-    count("unprofiled", step)
-    with recorder:
+    def count_all(job: str) -> None:
+        def count(title: str, work: Callable[[], object], times: int = COUNTED_STEPS) -> None:
+            for _ in range(times):
+                counter.start_counting()
+                work()
+                counter.write_count(f"{job}: {title}".encode())
 
         def step_and_tell() -> None:
             step()
             recorder.step()
 
-        run(step_and_tell, 2)
-        count("light", step_and_tell)
-        run(recorder.step, OPERATORS_EVERY - 1 - recorder.step_num)
-        count("last light and full", functools.partial(run, step_and_tell, 2), 1)
+        count("warming up", step, 1)
+        count("unprofiled", step)  # first, in case that what follows starts a thread
+        with _waiting():
+            count("waiting", step)
+        with _new_recorder(light=True) as recorder:
+            run(step_and_tell, 2)
+            count("light", step_and_tell)
+            run(recorder.step, OPERATORS_EVERY - 1 - recorder.step_num)
+            count("last light and full", functools.partial(run, step_and_tell, 2), 1)
+
+    opscope._bridge.load()
+    run(step, 10)
+    gc.collect()
+    gc.freeze()
+    if not _watcher.is_single_threaded():
+        raise RuntimeError("the job has a second thread before it starts one")
+    count_all(ONE_THREAD)
+    _start_second_thread()
+    count_all(TWO_THREADS)
     gc.unfreeze()  # extensions report what is still frozen at exit as leaks
 
 
-@functools.cache
+def _in_new_process(*arguments: str, under: Sequence[str] = ()) -> str:
+    """Unlike a fork of this one, it has never had a second thread."""
+    variables = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    command = [*under, sys.executable, __file__, *arguments]
+    return subprocess.check_output(command, env=os.environ | variables, text=True)
+
+
 def _instructions() -> dict[str, float]:
     library = build("count-instructions", [Path(__file__).with_name("count_instructions.cpp")])
     counts: dict[str, list[int]] = {}
     with tempfile.TemporaryDirectory() as folder:
         valgrind = ["valgrind", "-q", "--tool=callgrind", "--instr-atstart=no"]
-        command = [*valgrind, f"--callgrind-out-file={folder}/out", sys.executable, __file__]
-        subprocess.run([*command, library], check=True, env=os.environ | {"PYTHONHASHSEED": "0"})
+        valgrind.append(f"--callgrind-out-file={folder}/out")
+        _in_new_process("count", str(library), under=valgrind)
         for path in Path(folder).iterdir():
             text = path.read_text(errors="replace")
             title = re.search(r"^desc: Trigger: Client Request: (.+)", text, re.MULTILINE)
@@ -110,39 +124,53 @@ def _instructions() -> dict[str, float]:
     return {title: statistics.median(seen) for title, seen in counts.items()}
 
 
-def _watching_share(is_flight: bool) -> float:
-    """The watching thread's CPU time, as a part of the time that the job runs."""
-    step = train()
+def _looking_share(is_flight: bool) -> float:
+    """The CPU time of the looks, as a part of the time that the job runs."""
+    step, in_steps = train(), 0.0
+
+    def timed_look() -> None:
+        nonlocal in_steps
+        began = time.thread_time()
+        look()
+        in_steps += time.thread_time() - began
+
+    def used() -> float:
+        thread = watcher._thread
+        return time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) if thread else in_steps
+
     with _new_recorder(light=True) if is_flight else _waiting() as recorder:
-        (thread,) = (each for each in threading.enumerate() if each.name.startswith("opscope"))
-        clock = time.pthread_getcpuclockid(thread.ident or 0)
+        watcher: Any = (recorder or dynamic_profile._watch)._watcher  # type: ignore[union-attr]
+        look, watcher._look = watcher._look, timed_look
         step()
-        used, began = time.clock_gettime(clock), time.perf_counter()
+        before, began = used(), time.perf_counter()
         while time.perf_counter() - began < WATCHING_SECONDS:
             step()
             if recorder:
                 recorder.step()
-        return (time.clock_gettime(clock) - used) / (time.perf_counter() - began)
+        return (used() - before) / (time.perf_counter() - began)
+
+
+def _print_looking_shares() -> None:
+    torch.set_num_threads(1)
+    print(_looking_share(True), _looking_share(False))
+    _start_second_thread()
+    print(_looking_share(True), _looking_share(False))
 
 
 def measure_idle() -> Iterator[Row]:
     counts = _instructions()
-    base = counts["unprofiled"]
-    light = counts["light"] * (OPERATORS_EVERY - 2) + counts["last light and full"]
-    for title, ours, is_flight, target in (
-        ("light mode", light / OPERATORS_EVERY, True, 1),
-        ("waiting for a trigger", counts["waiting"], False, 0.1),
-    ):
-        watching = in_child(functools.partial(_watching_share, is_flight))
-        yield Row(
-            "train",
-            f"{title} (thread: {watching:.3%})",
-            f"{ours / 1e6:.3f} Mi",
-            f"{base / 1e6:.3f} Mi",
-            100 * (ours / base - 1 + watching),
-            "%",
-            target,
-        )
+    shares = map(float, _in_new_process("look").split())
+    for job in (ONE_THREAD, TWO_THREADS):
+        base = counts[f"{job}: unprofiled"]
+        light = counts[f"{job}: light"] * (OPERATORS_EVERY - 2)
+        light += counts[f"{job}: last light and full"]
+        for title, ours, target in (
+            ("light mode", light / OPERATORS_EVERY, 1),
+            ("waiting", counts[f"{job}: waiting"], 0.1),
+        ):
+            looks = next(shares)
+            cells = f"{ours / 1e6:.3f} Mi", f"{base / 1e6:.3f} Mi", 100 * (ours / base - 1 + looks)
+            yield Row("train", f"{title}, {job} (looks: {looks:.3%})", *cells, "%", target)
 
 
 def _record_ranges(count: int, end_step: Step) -> None:
@@ -167,21 +195,32 @@ def _start_profile() -> object:
     return profiler
 
 
+def _in_turn(*starts: Callable[[], Any]) -> Iterator[object]:
+    for start in starts:
+        recorder = start()
+        yield recorder
+        recorder.stop()
+
+
 def measure_ring(workload: Workload) -> Iterator[Row]:
-    """Processes differ by more than the two ways of recording do, so each has several."""
-    kinds = {"ring": _start_ring, "ordinary": _start_profile}
-    copies = range(4)
-    times = time_rounds(workload, {f"{kind}{n}": kinds[kind] for kind in kinds for n in copies})
-    ring, ordinary = (
-        [
-            statistics.mean(turns)
-            for turns in zip(*(times[f"{kind}{n}"] for n in copies), strict=True)
-        ]
-        for kind in kinds
+    """Processes differ by more than the two ways of recording do, so each does both in turn."""
+    groups = [f"ring first {n}" for n in range(2)], [f"ring last {n}" for n in range(2)]
+    variants = {name: _in_turn(_start_ring, _start_profile) for name in groups[0]}
+    variants |= {name: _in_turn(_start_profile, _start_ring) for name in groups[1]}
+    rings, ordinaries, ratios = [], [], []
+    for phase, times in enumerate(time_phases(workload, variants, 2)):
+        ring, ordinary = (
+            [statistics.mean(turns) for turns in zip(*(times[n] for n in group), strict=True)]
+            for group in (groups[phase], groups[1 - phase])
+        )
+        rings += ring
+        ordinaries += ordinary
+        ratios.append(statistics.median(a / b for a, b in zip(ring, ordinary, strict=True)))
+    ours, peer = (f"{statistics.median(each):.0f} ns" for each in (rings, ordinaries))
+    ratio = statistics.geometric_mean(ratios)
+    yield Row(
+        workload.name, "ring against ordinary recording", ours, peer, 100 * (ratio - 1), "%", 0
     )
-    ratio = statistics.median(a / b for a, b in zip(ring, ordinary, strict=True))
-    ours, peer = (f"{statistics.median(each):.0f} ns" for each in (ring, ordinary))
-    yield Row(workload.name, "ring against ordinary recording", ours, peer, ratio, "x", 1)
 
 
 def _sizes_over_time() -> list[tuple[float, float]]:
@@ -202,4 +241,7 @@ def measure_growth() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    _count_under_callgrind(sys.argv[1])
+    if sys.argv[1] == "count":
+        _count_under_callgrind(sys.argv[2])
+    else:
+        _print_looking_shares()

@@ -50,39 +50,49 @@ def _steps_per_round(workload: Workload) -> int:
     return -(-OPERATORS_PER_ROUND // workload.operators_per_step)
 
 
-def _take_turns(workload: Workload, set_up: Callable[[], object], pipe: Connection) -> None:
+def _take_turns(workload: Workload, phases: Iterator[object], pipe: Connection) -> None:
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     steps = _steps_per_round(workload)
     workload.step()
-    kept_alive = set_up()
-    pipe.send(kept_alive is not None)
-    while pipe.recv():
-        began = time.perf_counter_ns()
-        for _ in range(steps):
-            workload.step()
-        pipe.send((time.perf_counter_ns() - began) / (steps * workload.operators_per_step))
+    for kept_alive in phases:
+        pipe.send(kept_alive is not None)
+        while pipe.recv():
+            began = time.perf_counter_ns()
+            for _ in range(steps):
+                workload.step()
+            pipe.send((time.perf_counter_ns() - began) / (steps * workload.operators_per_step))
 
 
-def time_rounds(
-    workload: Workload, variants: dict[str, Callable[[], object]]
-) -> dict[str, list[float]]:
-    children = {}
-    for name, set_up in variants.items():
-        children[name] = Child(functools.partial(_take_turns, workload, set_up))
-        children[name].receive()
-    times: dict[str, list[float]] = {name: [] for name in children}
+def time_phases(
+    workload: Workload, variants: dict[str, Iterator[object]], count: int
+) -> Iterator[dict[str, list[float]]]:
+    """Each variant's process takes an item to set up the next phase, of a million operators."""
+    children: dict[str, Child] = {}
     order = random.Random(0)
-    for _ in range(-(-OPERATORS // (_steps_per_round(workload) * workload.operators_per_step))):
-        for name in order.sample(list(children), len(children)):
-            children[name].pipe.send(True)
-            times[name].append(children[name].receive())
+    for _ in range(count):
+        for name, phases in variants.items():
+            if name in children:
+                children[name].pipe.send(False)
+            else:
+                children[name] = Child(functools.partial(_take_turns, workload, phases))
+            children[name].receive()
+        times: dict[str, list[float]] = {name: [] for name in children}
+        for _ in range(-(-OPERATORS // (_steps_per_round(workload) * workload.operators_per_step))):
+            for name in order.sample(list(children), len(children)):
+                children[name].pipe.send(True)
+                times[name].append(children[name].receive())
+        yield times
     for child in children.values():
         child.close()
-    return times
+
+
+def _one_phase(set_up: Callable[[], object]) -> Iterator[object]:
+    yield set_up()
 
 
 def measure(workload: Workload) -> Iterator[Row]:
-    times = time_rounds(workload, _variants(workload))
+    variants = {name: _one_phase(set_up) for name, set_up in _variants(workload).items()}
+    (times,) = time_phases(workload, variants, 1)
 
     def added(name: str) -> float:
         pairs = zip(times[name], times["unprofiled"], strict=True)

@@ -5,6 +5,7 @@
 #include <opscope/record.h>
 
 #include <atomic>
+#include <cstdint>
 
 #define BRIDGE_API extern "C" __attribute__((visibility("default")))
 
@@ -16,15 +17,31 @@ enum Feature : unsigned {
     kInputs = 1 << 1,
     kMemory = 1 << 2,
     kOverloads = 1 << 3,
-    kUserRanges = 1 << 4, // these and collectives, also without kOperators
+    kUserRanges = 1 << 4,        // these and collectives, also without kOperators
+    kFailedAllocations = 1 << 5, // implied by all but kUserRanges
 };
 
 extern std::atomic<unsigned> features;
 extern std::atomic<unsigned> failed_allocations;
+// The operators that make user ranges are watched, so kUserRanges needs no global callback.
+extern std::atomic<bool> are_ranges_watched;
 
 inline bool is_on(Feature feature) {
     return (features.load(std::memory_order_relaxed) & feature) != 0;
 }
+
+// With kUserRanges, the user ranges that this thread makes during an Observing's life are recorded,
+// wherever they then begin and end.
+class Observing {
+  public:
+    Observing();
+    Observing(const Observing &) = delete;
+    Observing &operator=(const Observing &) = delete;
+    ~Observing();
+
+  private:
+    uint64_t handle_;
+};
 
 } // namespace bridge
 
@@ -37,5 +54,6 @@ BRIDGE_API void opscope_bridge_yield(bool yield);
 // How often an allocator has reported that it is out of memory.
 BRIDGE_API unsigned opscope_bridge_failed_allocations();
 
-// Only in builds of PyTorch with torch.distributed. Call it once.
+// Only in builds of PyTorch with torch.distributed. Call each once, and the second after the first.
 BRIDGE_API bool opscope_bridge_watch_collectives();
+BRIDGE_API bool opscope_bridge_watch_ranges();

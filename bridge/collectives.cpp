@@ -2,6 +2,10 @@
 //
 // Only an operator's inputs tell its group, and asking for inputs slows every operator down. So the
 // c10d operators alone get a kernel that looks at their arguments and passes the call on.
+//
+// Light mode has no global callback. It observes only inside these kernels, and inside like ones
+// for the operators behind torch.profiler.record_function. Those are in this file because the
+// dispatcher's headers take long to compile.
 #include "bridge.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -99,6 +103,13 @@ class OwnRange {
     opscope_range range_;
 };
 
+// A backend makes user ranges too, such as gloo:all_reduce.
+void pass_on(const c10::OperatorHandle &op, c10::DispatchKeySet keys, torch::jit::Stack *stack) {
+    const Observing observing;
+    op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kWatchKey),
+                       stack);
+}
+
 // The record goes before the call, so that a hung job shows the collective that it waits in.
 void watch(const c10::OperatorHandle &op, c10::DispatchKeySet keys, torch::jit::Stack *stack) {
     std::optional<OwnRange> own_range;
@@ -111,8 +122,7 @@ void watch(const c10::OperatorHandle &op, c10::DispatchKeySet keys, torch::jit::
             // The range stays an ordinary operator.
         }
     }
-    op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kWatchKey),
-                       stack);
+    pass_on(op, keys, stack);
 }
 
 } // namespace
@@ -133,6 +143,22 @@ bool opscope_bridge_watch_collectives() try {
                           torch::CppFunction::makeFromBoxedFunction<&bridge::watch>());
     }
     return true;
+} catch (const std::exception &) {
+    return false;
+}
+
+bool opscope_bridge_watch_ranges() try {
+    static auto *const library =
+        new torch::Library(torch::Library::IMPL, "profiler", bridge::kWatchKey, __FILE__, __LINE__);
+    const auto watch = [](const char *name) {
+        const auto op = c10::Dispatcher::singleton().findSchema({name, ""});
+        const bool is_free = op && !op->hasKernelForDispatchKey(bridge::kWatchKey);
+        if (is_free)
+            library->impl(name, torch::CppFunction::makeFromBoxedFunction<&bridge::pass_on>());
+        return is_free;
+    };
+    watch("profiler::_record_function_enter"); // of older TorchScript files
+    return bridge::are_ranges_watched = watch("profiler::_record_function_enter_new");
 } catch (const std::exception &) {
     return false;
 }

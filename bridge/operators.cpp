@@ -7,10 +7,12 @@
 
 #include <cstring>
 #include <pthread.h>
+#include <utility>
 
 namespace bridge {
 
 std::atomic<unsigned> features, failed_allocations;
+std::atomic<bool> are_ranges_watched;
 
 namespace {
 
@@ -24,6 +26,7 @@ struct ThreadState {
     bool has_exit_hook;
     bool has_yielded_slot;
     std::vector<opscope_input> *inputs;
+    at::RecordFunctionHandle last_handle;
 };
 
 // See FAST_THREAD_LOCAL in the recorder.
@@ -34,6 +37,10 @@ thread_local ThreadState thread_state;
 
 // Counts the changes of `features`.
 std::atomic<unsigned> configuration;
+
+bool needs_slot(unsigned wanted) {
+    return (wanted & ~kUserRanges) != 0;
+}
 
 void free_thread_state(void *) {
     ThreadState &state = thread_state;
@@ -113,13 +120,18 @@ std::unique_ptr<at::ObserverContext> begin_range(const at::RecordFunction &funct
     const unsigned wanted = features.load(std::memory_order_relaxed);
     if (wanted == 0)
         return nullptr;
+    // A range may have a thread's callback beside the global one. They run in a row.
+    if (C10_UNLIKELY(function.handle() != 0) &&
+        std::exchange(thread_state.last_handle, function.handle()) == function.handle())
+        return nullptr;
     // The slot can only be filled from its own thread. PyTorch's guards may empty it again, which
     // is worth a look at every operator only if memory events depend on it.
     const unsigned current = configuration.load(std::memory_order_relaxed);
     if (((wanted & kMemory) != 0 || thread_state.slot_configuration != current) &&
         !thread_state.has_yielded_slot) {
         thread_state.slot_configuration = current;
-        fill_slot_if_empty();
+        if (needs_slot(wanted))
+            fill_slot_if_empty();
     }
 
     auto open = std::make_unique<OpenRange>();
@@ -147,21 +159,45 @@ void end_range(const at::RecordFunction &, at::ObserverContext *context) {
         opscope_range_end(static_cast<OpenRange *>(context)->range);
 }
 
-void replace_callback(unsigned wanted) {
-    static at::CallbackHandle handle = at::INVALID_CALLBACK_HANDLE;
-    if (handle != at::INVALID_CALLBACK_HANDLE)
-        at::removeCallback(handle);
-    handle = at::INVALID_CALLBACK_HANDLE;
+at::RecordFunctionCallback new_callback(unsigned wanted) {
     at::RecordFunctionCallback callback(begin_range, end_range);
     callback.needsInputs((wanted & kInputs) != 0);
     // An operator then takes the same path through libtorch as with no callback at all.
     if ((wanted & kOperators) == 0)
         callback.scopes({at::RecordScope::USER_SCOPE});
-    if (wanted != 0)
-        handle = at::addGlobalCallback(callback);
+    return callback;
+}
+
+// libtorch guards its list with a lock, and each open range has a copy of its callbacks. So other
+// threads may be in the middle of operators.
+void replace_callback(unsigned wanted) {
+    static at::CallbackHandle handle = at::INVALID_CALLBACK_HANDLE;
+    if (handle != at::INVALID_CALLBACK_HANDLE)
+        at::removeCallback(handle);
+    handle = at::INVALID_CALLBACK_HANDLE;
+    // Any callback, whatever its scopes, makes each backward node rebuild libtorch's tables slowly.
+    const unsigned without_callback = are_ranges_watched ? kUserRanges | kFailedAllocations : 0U;
+    if ((wanted & ~without_callback) != 0)
+        handle = at::addGlobalCallback(new_callback(wanted));
 }
 
 } // namespace
+
+// It is added beside the global callback too, as another thread may remove that at any moment.
+Observing::Observing() : handle_(at::INVALID_CALLBACK_HANDLE) {
+    if (is_on(kUserRanges))
+        handle_ = at::addThreadLocalCallback(new_callback(features & ~kOperators).needsIds(true));
+}
+
+Observing::~Observing() {
+    try {
+        if (handle_ != at::INVALID_CALLBACK_HANDLE)
+            at::removeCallback(handle_);
+    } catch (const std::exception &) {
+        return; // It records nothing twice, and nothing that is not wanted.
+    }
+}
+
 } // namespace bridge
 
 bool opscope_bridge_configure(unsigned wanted) try {
@@ -169,7 +205,7 @@ bool opscope_bridge_configure(unsigned wanted) try {
     const unsigned before = bridge::features.exchange(wanted);
     if (((before ^ wanted) & (bridge::kOperators | bridge::kInputs | bridge::kUserRanges)) != 0)
         bridge::replace_callback(wanted);
-    if (wanted == 0)
+    if (!bridge::needs_slot(wanted))
         bridge::empty_slot_if_ours();
     else if (!bridge::thread_state.has_yielded_slot)
         bridge::fill_slot_if_empty();

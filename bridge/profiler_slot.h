@@ -55,20 +55,17 @@ class ProfilerState final : public torch::profiler::impl::ProfilerStateBase {
     }
 };
 
-// Never destroyed, since threads may use it while the process exits.
-inline const std::shared_ptr<ProfilerState> &our_state() {
-    static const auto *const state = new std::shared_ptr<ProfilerState>(new ProfilerState);
-    return *state;
-}
-
+// While any state exists, each allocation on the CPU looks into the slot. So only slots own ours.
 inline void fill_slot_if_empty() {
     if (c10::ThreadLocalDebugInfo::get(c10::DebugInfoKind::PROFILER_STATE) == nullptr)
-        c10::ThreadLocalDebugInfo::_push(c10::DebugInfoKind::PROFILER_STATE, our_state());
+        c10::ThreadLocalDebugInfo::_push(c10::DebugInfoKind::PROFILER_STATE,
+                                         std::make_shared<ProfilerState>());
 }
 
 inline void empty_slot_if_ours() {
     try {
-        if (c10::ThreadLocalDebugInfo::get(c10::DebugInfoKind::PROFILER_STATE) == our_state().get())
+        if (dynamic_cast<ProfilerState *>(
+                c10::ThreadLocalDebugInfo::get(c10::DebugInfoKind::PROFILER_STATE)) != nullptr)
             c10::ThreadLocalDebugInfo::_pop(c10::DebugInfoKind::PROFILER_STATE);
     } catch (const std::exception &) {
         return; // Something else lies on top of it for now.

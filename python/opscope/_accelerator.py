@@ -114,6 +114,14 @@ def _is_available(device_type: str) -> bool:
     return module is not None and hasattr(module, "is_available") and bool(module.is_available())
 
 
+def is_any_started() -> bool:
+    """Unlike find(), it asks no driver, and so leaves the process free to fork."""
+    torch = sys.modules["torch"]
+    names = torch._C._get_privateuse1_backend_name(), "cuda", "xpu", "hpu", "mtia"
+    modules = (module for name in names if (module := vars(torch).get(name)))
+    return any(getattr(module, "is_initialized", lambda: True)() for module in modules)
+
+
 def find() -> Accelerator | None:
     import torch
 

@@ -27,6 +27,7 @@ class Feature(enum.IntFlag):
     MEMORY = 4
     OVERLOADS = 8
     USER_RANGES = 16
+    FAILED_ALLOCATIONS = 32
 
 
 def _open_library(with_collectives: bool) -> ctypes.CDLL:
@@ -45,7 +46,8 @@ class Bridge:
         self.failed_allocations: Callable[[], int] = ctypes.PYFUNCTYPE(ctypes.c_uint)(
             ("opscope_bridge_failed_allocations", self._library)
         )
-        if has_collectives and not self._watch_collectives():
+        self._can_watch_ranges = has_collectives and self._watch("collectives")
+        if has_collectives and not self._can_watch_ranges:
             warn_once("collectives are recorded without their group and size in this PyTorch")
 
         if not _core.tolerate_unmatched_exit(torch._C._profiler._RecordFunctionFast.__exit__):
@@ -57,12 +59,18 @@ class Bridge:
         self._follow("_run_on_profiler_start", True)
         self._follow("_run_on_profiler_stop", False)
 
-    def _watch_collectives(self) -> bool:
-        watch = getattr(self._library, "opscope_bridge_watch_collectives", None)
+    def _watch(self, operators: str) -> bool:
+        watch = getattr(self._library, f"opscope_bridge_watch_{operators}", None)
         if watch is None:
             return False
         watch.restype = ctypes.c_bool
         return bool(watch())
+
+    def watch_ranges(self) -> None:
+        """Makes USER_RANGES cheaper from now on. Where it cannot, a global callback sees them."""
+        if self._can_watch_ranges:
+            self._can_watch_ranges = False
+            self._watch("ranges")
 
     def _follow(self, hook: str, is_starting: bool) -> None:
         """torch.profiler refuses to start while we fill its slot, so we step aside for it."""
@@ -90,8 +98,9 @@ class Bridge:
         self._publish()
 
     def _publish(self) -> None:
-        # Compiled code makes its ranges only while this flag is set.
-        is_on = bool(self._features) or self.is_torch_profiling
+        # Compiled code makes its ranges only while this flag is set. They are no user ranges.
+        light = Feature.USER_RANGES | Feature.FAILED_ALLOCATIONS
+        is_on = self._features not in light or self.is_torch_profiling
         self._torch_profiler._set_is_profiler_enabled(is_on)
         _core.route_ranges_through_torch(self._has_observer or self.is_torch_profiling)
         if self.is_torch_profiling and self._features & Feature.MEMORY:

@@ -7,25 +7,26 @@ import errno
 import functools
 import json
 import os
-import queue
 import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from . import _bridge, _core, _paths, _platform
+from . import _accelerator, _bridge, _core, _flight_leftovers, _paths, _platform
 from ._annotation import record_function
 from ._bridge import Feature
 from ._bridge_build import BuildError
 from ._flight_saves import Pace, RateLimit, Saves
-from ._on_demand import POLL_SECONDS, OnDemand
+from ._on_demand import OnDemand
 from ._options import host_wishes
 from ._paths import StrPath
 from ._problems import warn, warn_once
-from ._session import Capture, Domains, Window, Wishes, session
+from ._session import Capture, Domains, Window, Wishes, is_buffering_forced, session
 from ._tracing import Detail
+from ._watcher import Watcher
 
 _Self = TypeVar("_Self", bound="flight_recorder")
 DEFAULT_RING_BYTES = 16 << 20
@@ -117,6 +118,8 @@ class flight_recorder:
         self._operators_every = operators_every if light else 1
         self._full = host_wishes(record_shapes, profile_memory, with_stack, with_modules, Domains())
         self._light = Wishes(Feature.USER_RANGES, Detail.OFF, domains=Domains())
+        if self._operators_every > 1:  # so that no other thread's range falls between two steps
+            self._full = replace(self._full, features=self._full.features | Feature.USER_RANGES)
         self._saves = Saves(self.dir, max_saves)
         self._lock = threading.RLock()
         self._window: Window | None = None
@@ -161,10 +164,10 @@ class flight_recorder:
             self._light_pace, self._full_pace = Pace(), Pace()
             self._on_demand = OnDemand(self.dir, follows_config=False)
             self._on_demand.step_number = self.step_num
-            self._tasks: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
-            self._thread = threading.Thread(target=self._work, name="opscope flight", daemon=True)
+            self._watcher = Watcher("opscope flight", self.dir, self._look)
+            if is_buffering_forced():
+                self._watcher.use_thread()
             self._wants_ring = True
-            self._thread.start()
             _running = self
             _watch_exceptions()
             atexit.register(self.stop)
@@ -172,11 +175,14 @@ class flight_recorder:
 
     def _load_bridge(self) -> Callable[[], int]:
         try:
-            return _bridge.load().failed_allocations
+            bridge = _bridge.load()
         except BuildError as error:
             warn_once(f"the flight recorder has only steps, opscope's ranges and GC: {error}")
             self._full = self._light = Wishes(Feature.NONE, Detail.OFF, domains=Domains())
             return int
+        if self._operators_every > 1:
+            bridge.watch_ranges()
+        return bridge.failed_allocations
 
     def stop(self) -> None:
         """Waits for the saves that are under way, and removes the ring."""
@@ -187,8 +193,7 @@ class flight_recorder:
             self._end_step()
             _running = None
             atexit.unregister(self.stop)
-            self._tasks.put(None)
-            self._thread.join()
+            self._watcher.close()
             self._on_demand.stop()
             window, self._window = self._window, None
             if window:
@@ -208,6 +213,7 @@ class flight_recorder:
                 median = pace.add(seconds)
                 if seconds > self._slow_factor * median and seconds > self._slow_floor:
                     self._save_slow_step(seconds, median)
+            self._watcher.step()
             self.step_num += 1
             self._on_demand.step()
             self._begin_step()
@@ -219,15 +225,14 @@ class flight_recorder:
         save = self._plan_save({"reason": "dump"})
         if wait:
             return save()
-        self._tasks.put(save)
+        self._watcher.submit(save)
         return None
 
     def wait_for_saves(self) -> None:
         with self._lock:
             if _running is not self:
                 return
-            is_done = threading.Event()
-            self._tasks.put(is_done.set)
+            is_done = self._watcher.catch_up()
         is_done.wait()
 
     # Steps
@@ -239,6 +244,7 @@ class flight_recorder:
         if session.is_recording:
             warn_once("the flight recorder begins at the first step after the running profile")
             return
+        self._remove_leftovers()
         folder = self._new_ring_folder()
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -255,6 +261,9 @@ class flight_recorder:
             if job := _platform.job_id():
                 _core.record_metadata("job_id", json.dumps(job))
 
+    def _remove_leftovers(self) -> None:
+        _flight_leftovers.remove_old(self.dir, self._saves.most, self.saves)
+
     def _describe_job(self) -> None:
         self._knows_groups = _platform.initialised_distributed() is not None
         rank, info = _platform.rank(), _platform.distributed_info()
@@ -265,7 +274,12 @@ class flight_recorder:
             _core.record_metadata("distributedInfo", json.dumps(info, default=str))
 
     def _begin_step(self) -> None:
-        self._is_light_step: bool = self.step_num % self._operators_every != 0
+        phase = self.step_num % self._operators_every
+        self._is_light_step: bool = phase != 0
+        # Watching costs each allocation on the CPU, whose failures are not told in a light step.
+        if phase == 1 and self._light.features and _accelerator.is_any_started():
+            features = Feature.USER_RANGES | Feature.FAILED_ALLOCATIONS
+            self._light = replace(self._light, features=features)
         wishes = self._light if self._is_light_step else self._full
         if self._wants_ring:
             self._open_ring(wishes)
@@ -277,6 +291,7 @@ class flight_recorder:
         if window and not session.has_profiler and not self._on_demand.profiler:
             if not self._knows_groups and _platform.initialised_distributed():
                 self._describe_job()
+                self._watcher.submit(self._remove_leftovers)  # of the rank that it now has
             self._profilers_before = session.profilers_opened
             self._range = record_function(f"ProfilerStep#{self.step_num}").__enter__()
         self._began = time.perf_counter()
@@ -289,7 +304,9 @@ class flight_recorder:
         if failures != self._seen_failures:
             self._seen_failures = failures
             if self._memory_limit.allows(time.monotonic()):
-                self._tasks.put(self._plan_save({"reason": "out_of_memory"}, "ran out of memory"))
+                self._watcher.submit(
+                    self._plan_save({"reason": "out_of_memory"}, "ran out of memory")
+                )
 
     # Saving
 
@@ -312,7 +329,7 @@ class flight_recorder:
         if self._slow_limit.allows(time.monotonic(), seconds):
             facts = {"reason": "slow", "seconds": seconds, "median_seconds": median}
             what = f"took {seconds * 1e3:.1f} ms, against a median of {median * 1e3:.1f} ms"
-            self._tasks.put(self._plan_save(facts, what))
+            self._watcher.submit(self._plan_save(facts, what))
 
     def _save_failure(self, error: BaseException) -> None:
         """It does not wait for the saving thread, as the process may be about to end."""
@@ -327,19 +344,9 @@ class flight_recorder:
         if is_main or self._failure_limit.allows(time.monotonic()):
             self._plan_save(facts, f"raised {type(error).__name__}")()
 
-    def _work(self) -> None:
-        while True:
-            try:
-                task = self._tasks.get(timeout=POLL_SECONDS)
-            except queue.Empty:
-                task = _core.record_flush  # for `opscope top`, where writes are buffered
-            if task is None:
-                return
-            try:
-                task()
-            except Exception as error:
-                warn_once(f"the flight recorder's ring was not saved: {error}")
-            self._on_demand.poll()
+    def _look(self) -> None:
+        _core.record_flush()  # for `opscope top`, where writes are buffered
+        self._on_demand.poll()
 
 
 def _after_fork() -> None:

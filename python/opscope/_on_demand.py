@@ -1,6 +1,6 @@
 """Captures that are asked for while the job runs, through files in a folder.
 
-A watching thread reads the files and queues the requests. The job's own thread starts and stops
+A watcher reads the files and queues the requests. The job's own thread starts and stops
 the profilers at its steps, and does nothing else while there is no request.
 """
 
@@ -20,7 +20,7 @@ import time
 import zlib
 from pathlib import Path
 
-from . import _control, _dynamic_config, _paths, _platform
+from . import _control, _dynamic_config, _paths, _platform, _watcher
 from ._ascend_handler import AscendHandler
 from ._control import ControlError, Document, WatchedFile
 from ._dynamic_config import AT_ONCE, Request
@@ -30,7 +30,6 @@ from ._session import Capture, session
 from .npu._schedule import schedule
 from .npu.profiler import profile
 
-POLL_SECONDS = 1.0  # a look costs a busy job up to a quarter of a millisecond
 _TRIGGER_FILE = "opscope_trigger.json"  # src/cli/trigger.c writes it, and reads the answers
 
 _log = logging.getLogger("opscope")
@@ -136,7 +135,7 @@ class OnDemand:
             profiler.stop()
             _log.info("the capture %s ends at step %d", profiler.capture_path, self.step_number)
 
-    # On the watching thread
+    # On the watcher's thread, if it has one
 
     def poll(self) -> None:
         try:
@@ -155,7 +154,7 @@ class OnDemand:
     def _note_progress(self) -> None:
         """Polls may be milliseconds apart, and one step between those says nothing of the pace."""
         now = time.monotonic()
-        if not self._progress or now - self._progress[-1][0] >= POLL_SECONDS:
+        if not self._progress or now - self._progress[-1][0] >= _watcher.POLL_SECONDS:
             self._progress.append((now, self._step_count))
 
     def _take_config(self, document: Document) -> None:
@@ -213,12 +212,14 @@ class OnDemand:
 
     def _choose_start(self, request: Request) -> int:
         with self._lock:
+            if request.start_step == AT_ONCE and session.has_profiler and not self.profiler:
+                raise ControlError("another profiler is recording; ask again after it")
             now = self.step_number
             taken = [(each.request.start_step, each.request.end_step) for each in self._queue]
             taken.append((0, now + (self._steps_left if self.profiler else 1)))
         start = request.start_step
         if start == AT_ONCE and (_platform.world_size() or 1) > 1:
-            start = now + 2 + self._steps_in(2.5 * POLL_SECONDS)  # until all have looked
+            start = now + 2 + self._steps_in(2.5 * _watcher.POLL_SECONDS)  # until all have looked
         elif start == AT_ONCE:
             start = now + 1 + self._steps_in(0.25)
         for first, end in sorted(taken):

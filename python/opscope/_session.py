@@ -25,6 +25,10 @@ from ._problems import warn
 from ._tracing import Detail
 
 
+def is_buffering_forced() -> bool:
+    return os.environ.get("OPSCOPE_BUFFERED") == "1"
+
+
 def _remove_capture(folder: Path, owner: int) -> None:
     if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)
@@ -97,9 +101,8 @@ class _Session:
             elif self._ring:
                 _core.ring_open_tap(capture.records, capture.max_bytes, False)
             else:
-                is_buffered = os.environ.get("OPSCOPE_BUFFERED") == "1"
                 _core.record_start(
-                    capture.records, capture.max_bytes, is_buffered, capture.ring_bytes
+                    capture.records, capture.max_bytes, is_buffering_forced(), capture.ring_bytes
                 )
                 _tracing.watch_collections()
                 self._ring = capture if capture.ring_bytes else None

@@ -49,15 +49,15 @@ struct request {
     char **arguments; /* with the script first, unless there is a module */
 };
 
-/* <host>[_rank<N>]_<pid>_<time>_opscope, as the Python interface names its captures. */
-static char *capture_folder(const char *output) {
+/* <host>[_rank<N>]_<pid>[_ring]_<time>_opscope, as the Python interface names its captures. */
+static char *capture_folder(const char *output, bool is_ring) {
     char host[64] = {0}, moment[32] = {0}, name[192];
     const char *rank = getenv("RANK");
     time_t now = time(NULL);
     gethostname(host, sizeof host - 1);
     strftime(moment, sizeof moment, "%Y%m%d%H%M%S", localtime(&now));
-    snprintf(name, sizeof name, "%s%s%.16s_%d_%s_opscope", host, rank ? "_rank" : "",
-             rank ? rank : "", getpid(), moment);
+    snprintf(name, sizeof name, "%s%s%.16s_%d%s_%s_opscope", host, rank ? "_rank" : "",
+             rank ? rank : "", getpid(), is_ring ? "_ring" : "", moment);
     static const char allowed[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-";
     for (char *letter = name; *(letter += strspn(letter, allowed));)
@@ -116,7 +116,7 @@ static opscope_error *write_results(const char *capture) {
 static int profile_program(const struct request *request) {
     if (!request->module && access(request->arguments[0], R_OK) != 0)
         return terminal_report(error_system(errno, "cannot read %s", request->arguments[0]));
-    char *capture = capture_folder(request->output);
+    char *capture = capture_folder(request->output, request->features[FLIGHT]);
     int status = EXIT_DONE;
     opscope_error *error = capture ? folder_create_writable(request->output) : error_no_memory();
     if (!error)

@@ -5,7 +5,13 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+/* What is mapped counts as the job's memory, so a larger ring is mapped chunk by chunk. */
+enum {
+    MOST_MAPPED_BYTES = 256 << 20
+};
 
 /* Describes the chunk that starts at a page. It is all zeros at every other page. */
 struct place {
@@ -22,6 +28,7 @@ static struct ring {
     bool is_mapped;
     uint64_t first_offset;
     size_t page_bytes, pages;
+    uint8_t *memory; /* all of the pages, or NULL if each chunk needs its own */
     struct place *places;
     size_t cursor;   /* never inside a chunk */
     uint64_t travel; /* the pages that the cursor has passed */
@@ -38,10 +45,35 @@ int ring_open(int fd, struct capture_header *header, bool is_mapped, uint64_t fi
     ring.pages = (end_offset - first_offset) / ring.page_bytes;
     ring.cursor = ring.travel = ring.open_chunks = 0;
     ring.places = array_new(ring.pages, sizeof *ring.places);
-    return ring.places ? 0 : ENOMEM;
+    if (!ring.places)
+        return ENOMEM;
+    /* Mapping each chunk anew would cost as much as following its records does. */
+    size_t bytes = ring.pages * ring.page_bytes;
+    void *memory =
+        is_mapped && bytes <= MOST_MAPPED_BYTES
+            ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)first_offset)
+            : MAP_FAILED;
+    ring.memory = memory == MAP_FAILED ? NULL : memory;
+    if (ring.memory)
+        madvise(ring.memory, bytes, MADV_DONTFORK);
+    return 0;
+}
+
+static void unmap_all_but_open_chunks(void) {
+    for (size_t first = 0, end = 0; first < ring.pages; first = end) {
+        while (end < ring.pages && !ring.places[end].is_open)
+            end++;
+        if (end > first)
+            munmap(ring.memory + first * ring.page_bytes, (end - first) * ring.page_bytes);
+        if (end < ring.pages)
+            end += ring.places[end].pages;
+    }
 }
 
 void ring_close(void) {
+    if (ring.memory)
+        unmap_all_but_open_chunks();
+    ring.memory = NULL;
     free(ring.places);
     ring.places = NULL;
 }
@@ -119,6 +151,9 @@ bool ring_place(struct chunk *chunk, size_t least) {
         ring.cursor = (first + pages) % ring.pages;
         chunk->offset = ring.first_offset + first * ring.page_bytes;
         chunk->size = pages * ring.page_bytes;
+        chunk->is_borrowed = ring.memory != NULL;
+        if (ring.memory)
+            chunk->header = (struct chunk_header *)(ring.memory + first * ring.page_bytes);
     }
     pthread_mutex_unlock(&ring.lock);
     return is_placed;

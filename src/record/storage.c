@@ -298,8 +298,9 @@ static bool reserve_space(struct chunk *chunk, size_t least) {
 
 static void *map_chunk(struct chunk *chunk) {
     if (chunk->is_mapped) {
-        void *memory = mmap(NULL, chunk->size, PROT_READ | PROT_WRITE, MAP_SHARED, storage.fd,
-                            (off_t)chunk->offset);
+        void *memory = chunk->is_borrowed ? chunk->header
+                                          : mmap(NULL, chunk->size, PROT_READ | PROT_WRITE,
+                                                 MAP_SHARED, storage.fd, (off_t)chunk->offset);
         if (memory != MAP_FAILED) {
             /* One call here is cheaper than a fault at each page, and stalls no operator. */
             madvise(memory, chunk->size, MADV_POPULATE_WRITE);
@@ -320,7 +321,8 @@ bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t rec
     struct chunk_header *header = chunk->header = map_chunk(chunk);
     if (!header)
         return stop_growing(ENOMEM);
-    madvise(header, chunk->size, MADV_DONTFORK);
+    if (!chunk->is_borrowed)
+        madvise(header, chunk->size, MADV_DONTFORK);
     memset(header, 0, sizeof *header); /* in a ring, an older chunk was here */
     capture_fence();
     header->size = (uint32_t)chunk->size;
@@ -395,18 +397,20 @@ void chunk_finish(struct chunk *chunk, bool is_still_written) {
                 storage_count_events(records + chunk->flushed, records + committed), 0);
         }
     }
-    if (storage.ring_bytes) {
+    if (storage.ring_bytes)
         tap_copy(chunk, committed, true);
-        ring_release(chunk);
-    }
     /* The thread may be in the middle of a record, or idle for good. It keeps blank pages, so that
      * it neither changes the file nor keeps it on disk. */
-    if (is_still_written)
+    if (is_still_written) {
         replace_pages(chunk->header, chunk->size, -1);
+        chunk->is_borrowed = false;
+    } else if (storage.ring_bytes) {
+        ring_release(chunk);
+    }
 }
 
 void chunk_free(struct chunk *chunk) {
-    if (chunk->header)
+    if (chunk->header && !chunk->is_borrowed)
         munmap(chunk->header, chunk->size);
     *chunk = (struct chunk){0};
 }

@@ -17,6 +17,7 @@ struct chunk {
     bool is_mapped;
     bool is_sealed;
     /* In a ring: */
+    bool is_borrowed;           /* its memory is part of the ring's mapping */
     uint64_t foreign_end_ticks; /* of its last such record; atomic */
     uint32_t tap;               /* the one in which it has `tap_offset` */
     uint64_t tap_offset;

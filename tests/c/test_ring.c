@@ -195,6 +195,38 @@ static void a_ring_that_is_being_overwritten_gives_no_torn_event(void **state) {
     }
 }
 
+static bool is_mapped(const char *path) {
+    char line[1024];
+    bool is_found = false;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    assert_non_null(maps);
+    while (fgets(line, sizeof line, maps))
+        is_found |= strstr(line, path) != NULL;
+    fclose(maps);
+    return is_found;
+}
+
+static void a_ring_that_stops_under_its_writers_lets_go_of_its_file(void **state) {
+    pthread_t threads[3];
+    is_done = false;
+    for (size_t at = 0; at < COUNT_OF(threads); at++)
+        assert_int_equal(pthread_create(&threads[at], NULL, record_until_done, NULL), 0);
+    for (char folder[] = "ring0"; folder[4] < '8'; folder[4]++) {
+        start_ring(folder, false);
+        for (uint64_t until = recorded + RANGES_PER_LAP / 4; recorded < until;)
+            usleep(100);
+        assert_true(is_mapped(file_in(folder)));
+        assert_ok(opscope_record_stop());
+        assert_false(is_mapped(file_in(folder)));
+        opscope_profile *profile = open_profile(folder);
+        assert_true(check_numbered(profile, FEW_NAMES).count > 0);
+        opscope_profile_close(profile);
+    }
+    is_done = true;
+    for (size_t at = 0; at < COUNT_OF(threads); at++)
+        pthread_join(threads[at], NULL);
+}
+
 static void a_killed_process_leaves_its_ring(void **state) {
     pid_t child = fork();
     if (!child) {
@@ -337,6 +369,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_ring_that_is_being_overwritten_gives_no_torn_event),
         TEST(a_killed_process_leaves_its_ring),
+        TEST(a_ring_that_stops_under_its_writers_lets_go_of_its_file),
         TEST(the_latest_events_are_kept_with_their_names),
         TEST(only_what_is_open_is_carried_along),
         TEST(a_copy_ends_at_its_moment),

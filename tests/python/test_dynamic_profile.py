@@ -14,7 +14,7 @@ import torch
 
 import opscope
 from forked import run_forked
-from opscope import _control, _on_demand
+from opscope import _control, _on_demand, _watcher
 from opscope.npu import dynamic_profile
 from simulation import kernels_of, on_simulated, tensor_on
 from support import PROGRAM, cli, counts, named, negate, only, read_json, steps_of
@@ -39,7 +39,7 @@ def step(times):
 @pytest.fixture
 def look(monkeypatch):
     """Starts watching, and returns what the watching thread would call from time to time."""
-    monkeypatch.setattr(_on_demand, "POLL_SECONDS", 3600)
+    monkeypatch.setattr(_watcher, "POLL_SECONDS", 3600)
     dynamic_profile.init("watched")
     yield dynamic_profile._watch.captures.poll
     dynamic_profile._close()
@@ -241,12 +241,15 @@ def ask(folder, *options):
 
 
 def test_a_flight_recorder_answers_triggers(monkeypatch):
-    monkeypatch.setattr(opscope._flight, "POLL_SECONDS", 0.01)
-    monkeypatch.setattr(_on_demand, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(_watcher, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(_watcher, "is_single_threaded", lambda: False)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
         status, text = ask("out", "--steps", "2", "--start", "0")
         assert (status, "it is at step 1, and step 2 is the next" in text) == (1, True)
+        with opscope.profile():
+            status, text = ask("out", "--steps", "2")
+        assert (status, "another profiler is recording" in text) == (1, True)
         status, text = ask("out", "--steps", "2", "--start", "3", "--shapes")
         assert (status, text) == (0, f"Steps 3 to 4 will be recorded into {recorder.dir}\n")
         assert {stat.S_IMODE(path.stat().st_mode) for path in Path("out").glob("*.json")} == {0o600}
@@ -264,7 +267,7 @@ def test_a_flight_recorder_answers_triggers(monkeypatch):
 
 @on_simulated("cupti", "torch_npu", "mspti")
 def test_a_triggered_capture_has_the_device(platform):
-    opscope._flight.POLL_SECONDS = _on_demand.POLL_SECONDS = 0.01
+    _watcher.POLL_SECONDS, _watcher.is_single_threaded = 0.01, lambda: False
     tensor = tensor_on(platform)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()

@@ -1,9 +1,12 @@
 """The flight recorder. Planted steps are far slower than a loaded machine makes ordinary ones."""
 
+import ctypes
 import gc
 import os
+import random
 import signal
 import stat
+import statistics
 import threading
 import time
 from pathlib import Path
@@ -35,6 +38,11 @@ def named(profile, name):
     return [event for event in profile.events() if event.trace_name == name]
 
 
+def ballast(size):
+    """A range that fills the ring, so that it wraps with few events for the test to go through."""
+    return opscope.record_function("ballast", "x" * size)
+
+
 def facts_of(folder):
     return trace_of(opscope.load(folder))["flight_recorder"]
 
@@ -64,7 +72,9 @@ def test_one_slow_step_among_500_is_saved_with_its_cause():
         opscope.flight_recorder("out", ring_bytes=MIB, slow_floor=1) as recorder,
     ):
         for step in range(500):
-            negate(100)
+            with ballast(6000):
+                pass
+            negate(10)
             if step == 400:
                 with opscope.record_function("stalled read"):
                     time.sleep(1.2)
@@ -82,7 +92,7 @@ def test_one_slow_step_among_500_is_saved_with_its_cause():
     assert cause.cpu_time_total >= 1.2e6
     for step in (steps[0], 400):
         children = only(named(profile, f"ProfilerStep#{step}")).cpu_children
-        assert sum(child.name == "aten::neg" for child in children) == 100
+        assert sum(child.name == "aten::neg" for child in children) == 10
     trace = trace_of(profile)
     assert_strict_nesting(trace)
     assert trace["flight_recorder"]["seconds"] >= 1.2
@@ -92,13 +102,35 @@ def test_one_slow_step_among_500_is_saved_with_its_cause():
     cli("analyse", saved)
 
 
-def test_a_steady_run_saves_nothing(train):
-    with opscope.flight_recorder("out", slow_floor=2) as recorder:
-        for _ in range(30):
-            train()
-            recorder.step()
+@pytest.mark.parametrize("light", [False, True])
+def test_a_steady_run_saves_nothing(clock, light):
+    """With the default limits: a slow start, jitter, and later steps that only seem slow."""
+    jitter = random.Random(0).uniform
+    lengths = [30, 2, 0.5, *(jitter(0.06, 0.2) for _ in range(700))]
+    lengths += [jitter(0.001, 0.002) for _ in range(150)] + [0.019]
+    with opscope.flight_recorder("out", light=light) as recorder:
+        clock.run(recorder, *lengths)
         assert stat.S_IMODE(recorder.ring_path.stat().st_mode) == 0o700
     assert not list(Path("out").iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
+def test_a_real_steady_run_saves_nothing(train):
+    """The steps are above the floor. A run that the machine has made unsteady is repeated."""
+    for attempt in range(10):
+        lengths = []
+        with opscope.flight_recorder(f"out{attempt}") as recorder:
+            for _ in range(40):
+                began = time.perf_counter()
+                train()
+                time.sleep(0.05)
+                recorder.step()
+                lengths.append(time.perf_counter() - began)
+        if max(lengths) < 2.5 * min(statistics.median(lengths[:end]) for end in range(5, 40)):
+            assert not list(recorder.dir.iterdir())
+            return
+    pytest.skip("the machine is too busy for a steady run")
 
 
 @pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
@@ -117,7 +149,65 @@ def test_what_counts_as_slow(clock):
     # One in an interval, unless it is twice as slow as the last.
     assert saved_steps([*steady, 4, 5, 9, *[1] * 60, 4]) == [10, 12, 73]
     assert saved_steps([*steady, 4, 4, 4, 4], save_interval=0, max_saves=2) == [12, 13]
-    assert len(list(Path("out").iterdir())) == 7
+    assert len(list(Path("out").iterdir())) == 4, "two of the last recorder, and two older"
+
+
+def test_restarts_do_not_fill_the_folder():
+    run_forked(
+        """
+        import os, opscope
+
+        def start(rank):
+            os.environ["RANK"] = str(rank)
+            recorder = opscope.flight_recorder("out", ring_bytes=1 << 20, max_saves=3)
+            recorder.start()
+            return recorder
+
+        def live_and_die(rank, step):
+            if child := os.fork():
+                return os.waitpid(child, 0)
+            recorder = start(rank)
+            for _ in range(step):
+                recorder.step()
+            recorder.dump()
+            os._exit(0)
+
+        opscope._bridge.load()
+        os.makedirs("out/notes_rank0_1_20200101000000_opscope")
+        live_and_die(1, 0)
+        neighbour = start(0)  # another job, which is running
+        neighbour.dump()
+        for step in range(1, 6):
+            live_and_die(0, step)
+        assert neighbour.ring_path.exists()
+        """
+    )
+    names = [path.name for path in Path("out").iterdir()]
+    assert sum("_rank1_" in name for name in names) == 2
+    steps = [name.split("_")[-3] for name in names if "_rank0_" in name and "_dump_" in name]
+    assert sorted(steps) == ["step0", "step3", "step4", "step5"]
+    assert sum("_rank0_" in name and "_ring_" in name for name in names) == 2
+    assert sum(name.startswith("notes") for name in names) == 1
+
+
+def test_whose_leftovers_are_removed():
+    def leave(name, age):
+        file = Path("out", f"{name}_opscope", "7.opscope")
+        file.parent.mkdir(parents=True)
+        file.touch()
+        for path in (file, file.parent):
+            os.utime(path, (time.time() - age,) * 2)
+        return file.parent
+
+    # Locks may not reach another host, whose container has had the same pid before.
+    leave("far_7_ring_20200101000000", 9000)
+    leave("far_7_slow_step5_20200101000001000000", 8000)
+    kept = [leave("far_7_ring_20200102000000", 1)]
+    kept.append(leave("far_7_slow_step5_20200102000001000000", 7000))
+    kept.append(leave("gone_8_exception_step1_20200103000000000000", 6000))
+    with opscope.flight_recorder("out", ring_bytes=MIB, max_saves=1):
+        pass
+    assert sorted(Path("out").iterdir()) == sorted(kept)
 
 
 @pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
@@ -132,12 +222,12 @@ def test_light_and_full_steps_are_judged_apart(clock):
 
 def test_a_step_that_is_larger_than_the_ring():
     with opscope.flight_recorder("out", ring_bytes=MIB) as recorder:
-        for _ in range(200_000):
-            with opscope.record_function("inner"):
+        for _ in range(20_000):
+            with ballast(100):
                 pass
         profile = opscope.load(recorder.dump())
     assert steps_of(profile) == []
-    assert len(only(named(profile, "ProfilerStep#0 (cut)")).cpu_children) > 50_000
+    assert len(only(named(profile, "ProfilerStep#0 (cut)")).cpu_children) > 5000
     assert profile.health["cut_ranges"] >= 1
 
 
@@ -146,8 +236,9 @@ def test_names_stacks_and_shapes_outlast_the_wraps(with_stack):
     layer, batch = torch.nn.Linear(3, 5), torch.ones(2, 3)
 
     def predict():
-        for _ in range(50):
-            layer(batch)
+        for _ in range(20):
+            with ballast(1000):
+                layer(batch)
 
     options = {"with_stack": with_stack, "record_shapes": True, "profile_memory": True}
     with opscope.flight_recorder("out", ring_bytes=MIB, slow_floor=60, **options) as recorder:
@@ -180,6 +271,85 @@ def test_light_mode():
     assert sum("GC" in event["name"] for event in trace_of(profile)["traceEvents"]) >= 9
 
 
+def has_callbacks():
+    """Whether libtorch has one for all threads, and one for this thread."""
+    libtorch = ctypes.CDLL("libtorch_cpu.so")
+    symbols = "_ZN2at18hasGlobalCallbacksEv", "_ZN2at23hasThreadLocalCallbacksEv"
+    return [ctypes.CFUNCTYPE(ctypes.c_bool)((symbol, libtorch))() for symbol in symbols]
+
+
+def test_light_steps_have_all_user_ranges_and_no_callback():
+    class Named(torch.autograd.Function):
+        forward = staticmethod(lambda context, tensor: tensor.clone())
+        backward = staticmethod(torch.profiler.record_function("backward")(lambda _, grad: grad))
+
+    weight, future = torch.ones(1, requires_grad=True), torch.futures.Future()
+    optimizer = torch.optim.SGD([weight])
+    thread = threading.Thread(target=torch.profiler.record_function("thread")(negate))
+    with opscope.flight_recorder("out", light=True, operators_every=3, slow_floor=60) as recorder:
+        with torch.profiler.record_function("from a full step"):
+            assert has_callbacks() == [True, False]
+            recorder.step()
+        with torch.profiler.record_function("to a future") as handed_over:
+            assert has_callbacks() == [False, False]
+            handed_over._call_end_callbacks_on_future(future)
+        future.set_result(0)
+        torch.ops.profiler._record_function_exit(torch.ops.profiler._record_function_enter("old"))
+        Named.apply(weight).backward()
+        optimizer.step()
+        thread.start()
+        thread.join()
+        recorder.step()
+        with torch.profiler.record_function("to a full step"):
+            recorder.step()
+        profile = opscope.load(recorder.dump())
+    names = ["from a full step", "to a future", "old", "backward", "Optimizer.step#SGD.step"]
+    names += ["thread", "to a full step"]
+    assert counts(profile) == dict.fromkeys(names, 1) | {"ProfilerStep*": 4}
+    assert profile.health["open_ranges"] == 1
+
+
+def test_another_thread_loses_no_range_as_light_and_full_steps_alternate():
+    def work():
+        for _ in range(2000):
+            with torch.profiler.record_function("once"):
+                negate()
+
+    thread = threading.Thread(target=work)
+    with opscope.flight_recorder("out", light=True, operators_every=2, slow_floor=60) as recorder:
+        thread.start()
+        while thread.is_alive():
+            recorder.step()
+            time.sleep(0.0001)
+        seen = counts(opscope.load(recorder.dump()))
+    assert seen["once"] == 2000
+    assert 0 < seen["aten::neg"] < 2000
+
+
+def test_light_steps_have_a_collective_of_the_backward_pass_once():
+    run_forked(
+        """
+        import os, torch, opscope
+        import torch.distributed as dist
+
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        store = "file://" + os.path.abspath("store")
+        dist.init_process_group("gloo", init_method=store, rank=0, world_size=1)
+        weight = torch.ones(2, requires_grad=True)
+        weight.register_hook(lambda grad: dist.all_reduce(grad.clone()))
+        with opscope.flight_recorder("out", light=True, operators_every=3, slow_floor=60) as ring:
+            for _ in range(5):
+                weight.sum().backward()
+                ring.step()
+            ring.dump()
+        dist.destroy_process_group()
+        """
+    )
+    profile = opscope.load("out")
+    assert counts(profile)["c10d::allreduce_"] == counts(profile)["gloo:all_reduce"] == 5
+    assert counts(profile)["aten::sum"] == 2
+
+
 def test_an_exception_is_saved_and_an_exit_is_not():
     with (
         pytest.warns(opscope.OpscopeWarning, match="step 1 raised RuntimeError"),
@@ -206,6 +376,22 @@ def test_out_of_memory_is_saved_even_if_it_is_caught():
     with pytest.raises(RuntimeError), opscope.flight_recorder("uncaught") as recorder:
         torch.empty(1 << 60, dtype=torch.uint8)
     assert facts_of(only(recorder.saves))["reason"] == "out_of_memory"
+
+
+@pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
+@pytest.mark.parametrize("has_accelerator", [False, True])
+def test_light_steps_watch_the_allocator_only_of_an_accelerator(monkeypatch, has_accelerator):
+    """The test makes the call with which such an allocator tells of its failure."""
+    symbol = "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", ctypes.CDLL("libc10.so")
+    report = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, ctypes.c_int16)(symbol)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: has_accelerator)
+    with opscope.flight_recorder("out", light=True, ring_bytes=MIB) as recorder:
+        recorder.step()
+        assert has_callbacks() == [False, False]
+        report(1 << 40, 0, 0, 1)
+        recorder.step()
+    saved = [{"reason": "out_of_memory", "step": 1}] * has_accelerator
+    assert list(map(facts_of, recorder.saves)) == saved
 
 
 def test_uncaught_exceptions_of_threads_and_a_forked_child():
@@ -237,8 +423,8 @@ def test_a_profile_inside_loses_nothing_to_the_ring(clock):
             assert counts(profiler)["aten::neg"] == 3
             with opscope.profile() as inner:
                 negate(2)
-            for _ in range(200_000):
-                with opscope.record_function("inner"):
+            for _ in range(20_000):
+                with ballast(100):
                     pass
             clock.run(recorder, 50)
         clock.run(recorder, 50, 1)
@@ -246,7 +432,7 @@ def test_a_profile_inside_loses_nothing_to_the_ring(clock):
     assert len(recorder.saves) == 1, "the profiled steps are not judged"
     assert counts(inner)["aten::neg"] == 2
     for results in (profiler, opscope.load(profiler.capture_path)):
-        assert (counts(results)["aten::neg"], counts(results)["inner"]) == (5, 200_000)
+        assert (counts(results)["aten::neg"], counts(results)["ballast"]) == (5, 20_000)
         assert not any(results.health.values())
 
 
@@ -328,7 +514,7 @@ def test_run_leaves_the_ring_of_a_killed_program():
     script = write_script(UNCHANGED)
     result = cli("run", "--light", "-o", "out", script, "kill", status=128 + signal.SIGKILL)
     assert "Optimizer.step#SGD.step" in result.stdout
-    profile = opscope.load(only(Path("out").iterdir()))
+    profile = opscope.load(only(Path("out").glob("*_ring_*")))
     assert steps_of(profile) == list(range(6))
     assert counts(profile)["NegBackward0"] == 1
     assert all(event.cpu_parent for event in named(profile, "Optimizer.step#SGD.step"))

@@ -9,7 +9,6 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from .. import _control, _dynamic_config, _marks, _on_demand, _optimizer_steps, 
 from .._import_hook import after_import
 from .._paths import StrPath
 from .._problems import warn, warn_once
+from .._watcher import Watcher
 
 __all__ = ["init", "set_state", "start", "step"]
 
@@ -29,13 +29,7 @@ class _Watch:
         self.captures = _on_demand.OnDemand(folder, follows_config=True)
         self.was_stepped_by_optimizer = False
         self._mark: _marks.OpenRange | None = None
-        self._is_over = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="opscope watch", daemon=True)
-        self._thread.start()
-
-    def _watch(self) -> None:
-        while not self._is_over.wait(_on_demand.POLL_SECONDS):
-            self.captures.poll()
+        self._watcher = Watcher("opscope watch", folder, self.captures.poll)
 
     def _end_mark(self) -> None:
         mark, self._mark = self._mark, None
@@ -51,13 +45,13 @@ class _Watch:
     def step(self) -> None:
         if self._mark:
             self._end_mark()
+        self._watcher.step()
         self.captures.step()
         if self.captures.profiler:
             self.mark_step()
 
     def close(self) -> None:
-        self._is_over.set()
-        self._thread.join()
+        self._watcher.close()
         self._end_mark()
         self.captures.stop()
 
@@ -135,7 +129,7 @@ def _close() -> None:
 
 
 def _after_fork() -> None:
-    """The watching thread is gone. A child that steps by its optimizer starts its own."""
+    """The watcher is the parent's. A child that steps by its optimizer starts its own."""
     global _watch
     _watch = None
 
