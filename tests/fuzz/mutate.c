@@ -107,8 +107,9 @@ static void borrow(struct buffer *bytes, struct text donor, bool is_text) {
         break;
     default: {
         /* Records have sizes such as these, so this often moves a whole record or field. */
-        size_t size = below(8) ? (size_t)2 << below(8) : 40;
-        if (text.length >= size && donor.length >= size)
+        static const size_t sizes[] = {2, 4, 8, 8, 40, 64, 128, 256};
+        size_t size = ONE_OF(sizes);
+        if (size && text.length >= size && donor.length >= size)
             replace(bytes, (struct text){text.bytes + below(text.length / size) * size, size},
                     (struct text){donor.bytes + below(donor.length / size) * size, size});
     }

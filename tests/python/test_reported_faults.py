@@ -291,17 +291,16 @@ def test_async_export_is_off_the_step_path(monkeypatch):
 def test_death_during_export_leaves_no_half_trace():
     run_forked(
         """
-        import os, resource, signal, opscope
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # other writers block signals
+        import fcntl, os, signal, opscope
         with opscope.profile(on_trace_ready=opscope.tensorboard_trace_handler("logs", None, True)):
             for _ in range(50000):
                 with opscope.record_function("work"):
                     pass
-            signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+            folder = os.open("logs", os.O_RDONLY)  # the first write in it kills the process
+            fcntl.fcntl(folder, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(folder, fcntl.F_NOTIFY, fcntl.DN_MODIFY)
         """,
-        status=-signal.SIGXFSZ,
+        status=-signal.SIGKILL,
     )
     assert not traces_in("logs")
     assert counts(opscope.load("logs"))["work"] == 50000

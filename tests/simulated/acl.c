@@ -36,8 +36,8 @@ static struct {
     char folder[PATH_BYTES];
     bool is_initialised, is_warm, is_dumping;
     struct config *config;
-    FILE *timeline;     /* while it runs */
-    int64_t raw_offset; /* of CANN's time from CLOCK_MONOTONIC_RAW */
+    FILE *timeline, *summary; /* while it runs */
+    int64_t raw_offset;       /* of CANN's time from CLOCK_MONOTONIC_RAW */
     struct sim_mark open[MOST_RANGES];
 } state;
 
@@ -112,6 +112,10 @@ static void finished(const struct sim_work *work) {
             (double)(work->end - work->start) / 1000, is_transfer ? "SDMA_SQE" : "AI_VECTOR_CORE",
             work->stream, work->correlation, work->correlation);
     add_flow("f", HARDWARE_LANE, work->stream, time, work->correlation);
+    if (!is_transfer)
+        fprintf(state.summary, "0,%" PRIu64 ",%u,%s,AI_VECTOR_CORE,%" PRId64 ".%03d\t,%.3f\n",
+                work->correlation, work->stream, work->name, time / 1000, (int)(time % 1000),
+                (double)(work->end - work->start) / 1000);
 }
 
 static void marked(const struct sim_mark *mark) {
@@ -163,6 +167,9 @@ static void open_folder(void) {
     fputs("[{\"name\": \"process_sort_index\", \"ph\": \"M\", \"pid\": 1, \"tid\": 0, "
           "\"args\": {\"sort_index\": 1}}",
           state.timeline);
+    state.summary = create("mindstudio_profiler_output", "op_summary_20260101000000.csv");
+    fputs("Device_id,Task ID,Stream ID,Op Name,Task Type,Task Start Time(us),Task Duration(us)\n",
+          state.summary);
     name_lane(HARDWARE_LANE, "Ascend Hardware", "NPU 0");
     name_lane(CANN_LANE, "CANN", "CPU");
     sim_unlock();
@@ -255,6 +262,7 @@ int aclprofStop(const void *config) {
     sim_drain();
     fputs("]\n", state.timeline);
     fclose(state.timeline);
+    fclose(state.summary);
     state.timeline = NULL;
     sim_unlock();
     return code;

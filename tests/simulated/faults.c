@@ -1,11 +1,12 @@
 /* A library to preload, which makes one allocation or one change to the disk go wrong.
  *
  * FAULT is "<kind> <number of the call, from 1> <argument>", and FAULT_REPORT names a file that
- * gets a line for each thing worth knowing. The kinds are: memory    that allocation fails; with
- * the argument 1, all later ones do too disk      the disk is full for that change; with 1, it
- * stays full for all but renames signal    the process gets the signal in the argument at that
- * change sites     nothing fails, and the first allocation from each call stack of that depth is
- * reported It needs glibc. */
+ * gets a line for each thing worth knowing. It needs glibc. The kinds are:
+ *
+ * - memory: that allocation fails; with the argument 1, all later ones do too.
+ * - disk: the disk is full for that change; with 1, it stays full for all but renames.
+ * - signal: the process gets the signal in the argument at that change.
+ * - sites: nothing fails; the first allocation from each call stack of that depth is reported. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
