@@ -57,6 +57,40 @@ def test_the_oldest_slices_of_the_host_have_aged_out_with_a_wrap():
     assert decoded.losses["undescribed_kernels"] == 39
 
 
+@pytest.mark.parametrize(
+    ("pattern", "first"), [("slice_[2-9]", 2), ("slice_?", 0), ("slice_[023]", 2)]
+)
+def test_only_the_done_files_of_the_last_slices_are_left(pattern, first):
+    folder = write(adding_job(), 1280)
+    stream = "host/data/aging.additional.tensor_info"
+    drop(folder, f"{stream}.{pattern}")
+    decoded = Decoded(folder)
+    assert f"{4 - first} slice(s) from {folder}/{stream}.slice_{first} on" in decoded.messages
+    assert decoded.losses == {"damaged_parts": 4 - len(list(folder.glob(f"{stream}.slice_?")))}
+
+
+@pytest.mark.parametrize(
+    ("stream", "kept", "cause", "losses"),
+    [
+        (
+            "aging.api_event.data",
+            15 * 80,
+            "data lacks the records of 5 op",
+            {"unlinked_kernels": 5},
+        ),
+        ("aging.compact.node_basic_info", 15 * 64, "records of 5 kernel", {"damaged_parts": 1}),
+        ("ffts_profile.data", 15 * 128, "counters of 5 kernel(s)", {"lost_device_records": 5}),
+    ],
+)
+def test_the_end_of_a_stream_is_lost_without_a_trace(stream, kept, cause, losses):
+    job = adding_job()
+    del job.records.streams[stream][kept:]
+    decoded = Decoded(write(job))
+    assert len(decoded.kernels) == 20
+    assert cause in decoded.messages
+    assert decoded.losses == losses
+
+
 @pytest.mark.parametrize("has_done_file", [True, False])
 def test_the_log_is_cut_off(has_done_file):
     job = adding_job()
@@ -224,6 +258,7 @@ def test_records_of_unknown_types_and_streams():
         ("host/data/*hash_dic*", "hash_dic is missing", None),
         ("host/data/*type_info_dic*", "type_info_dic is missing", ADD.name),
         ("host/data/*node_basic_info*", "node_basic_info is missing", ADD.name),
+        ("host/data/*_info.slice*", "node_basic_info is missing", ADD.name),
         ("host/data/*api_event*", "api_event.data is missing", "Add_binary"),
         ("host/start_info", "start_info", ADD.name),
         ("*/end_info*", "was aborted", ADD.name),

@@ -7,6 +7,7 @@
 #include "read/cann/run_finder.h"
 #include "read/cann/stream.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -50,6 +51,7 @@ struct counters {
     struct metrics metrics;
     uint32_t idle_cells[MAX_CELLS];
     struct frequencies frequencies;
+    size_t filled_tasks;
     struct batch *batches; /* the relay's slots */
     struct relay relay;
     struct aside aside;
@@ -270,6 +272,7 @@ static bool compute_batch(void *context, size_t slot) {
             memcpy(model->counter_values.items + task->counters, counters->idle_cells,
                    width * sizeof(uint32_t));
             model->counter_values.count += width;
+            counters->filled_tasks++;
         }
         metrics_fill(&counters->metrics, each->side, &each->reading, each->core_time,
                      (double)(task->end - task->start) / 1000,
@@ -312,6 +315,32 @@ static void check_settings(const struct counters *counters) {
                part->path, part->device);
 }
 
+static size_t counted_runs(const struct cann *cann, const struct part *part) {
+    size_t count = 0;
+    FOR_EACH_LANE (lane, cann, part)
+        count += lane->counted.count;
+    return count;
+}
+
+/* The last slices of the counters leave no gap behind. */
+static void report_uncounted(const struct counters *counters, bool is_explained) {
+    struct cann *cann = counters->cann;
+    struct model *model = cann->model;
+    uint64_t count = 0;
+    FOR_EACH_LANE (lane, cann, counters->part) {
+        for (size_t at = 0; at < lane->counted.count; at++) {
+            uint32_t row = lane->counted.items[at].row;
+            count += row != NO_ROW && model->tasks.items[row].counters == NO_ROW &&
+                     model->tasks.items[row].kind == TASK_COMPUTE &&
+                     model->tasks.items[row].start >= counters->part->begin;
+        }
+    }
+    model->health[HEALTH_LOST_DEVICE_RECORDS] += is_explained ? 0 : count;
+    if (count)
+        model_warn(model, "%s/data lacks the counters of %" PRIu64 " kernel(s), which have N/A",
+                   counters->part->path, count);
+}
+
 static void add_counters(struct counters *counters) {
     struct cann *cann = counters->cann, *reading = &counters->aside.cann;
     metrics_prepare(&counters->metrics);
@@ -328,7 +357,12 @@ static void add_counters(struct counters *counters) {
     counters->relay =
         (struct relay){.fill = read_records, .empty = compute_batch, .context = counters};
     relay_run(&counters->relay, aside_is_worthwhile(cann));
+    const uint64_t *losses = counters->aside.model.health;
+    bool has_losses = losses[HEALTH_DAMAGED_PARTS] || losses[HEALTH_LOST_DEVICE_RECORDS] ||
+                      losses[HEALTH_IMPOSSIBLE_TIMES] || losses[HEALTH_UNMATCHED_COUNTERS];
     aside_close(&counters->aside, cann);
+    if (counters->filled_tasks < counted_runs(cann, counters->part))
+        report_uncounted(counters, has_losses);
 }
 
 void cann_read_counters(struct cann *cann, struct part *part) {

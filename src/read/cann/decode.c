@@ -54,6 +54,7 @@ static bool tolerate(struct cann *cann, opscope_error *error, const char *conseq
 static void finish_opening(struct cann *cann, struct part *part) {
     tolerate(cann, part_read_settings(part), "the level and the counters are not known");
     tolerate(cann, stream_list_slices(part), "records are left out");
+    stream_report_missing_ends(cann, part);
     for (size_t at = 0; at < part->slices.count; at++)
         cann->bytes_in_all += part->slices.items[at].size;
 }

@@ -137,6 +137,8 @@ struct cann {
     bool has_wide_streams;
     bool has_lost_tasks; /* slices are missing, so the two sides may count wraps differently */
     bool lacks_names;    /* of operators, in the dictionary */
+    /* The last slices of a stream leave no gap behind. Only the other streams miss them. */
+    uint64_t operators_without_calls, kernels_without_operators;
     unsigned unconfirmed;
 
     struct map hashes, type_names; /* to texts */

@@ -35,6 +35,7 @@ static void read_basics(struct host *host) {
     struct cann *cann = host->cann;
     struct pool seen = {0};
     ARRAY(uint32_t) operators = {0};
+    const struct part *part = &cann->host;
     struct stream stream =
         stream_open(cann, &cann->host, "compact.node_basic_info", TIMED_COMPACT_RECORDS);
     FOR_EACH_RECORD (record, stream) {
@@ -48,6 +49,8 @@ static void read_basics(struct host *host) {
         uint32_t span = host_inner_span(host, record, LAYER_NODE);
         if (span != NO_ROW && id < operators.count)
             host->nodes[span].described = operators.items[id];
+        else if (clock_time(&part->host_clock, record_tick(record)) >= part->begin)
+            cann->operators_without_calls++;
     }
     pool_free(&seen);
     free(operators.items);

@@ -1,6 +1,8 @@
 /* Saying what a decoded capture lacks, and what in it has never been confirmed on real data. */
 #include "read/cann/stream.h"
 
+#include <inttypes.h>
+
 static void add_to_list(struct buffer *list, const char *item) {
     buffer_printf(list, "%s%s", list->length ? ", " : "", item);
 }
@@ -71,6 +73,15 @@ static void require(struct cann *cann, const struct part *part, const char *stre
     model_warn(cann->model, "%s/data/*%s is missing, so %s", part->path, stream, consequence);
 }
 
+static bool report_lacking(struct cann *cann, const char *stream, uint64_t count,
+                           const char *consequence) {
+    if (!count || !stream_exists(&cann->host, stream))
+        return false;
+    model_warn(cann->model, "%s/data/*%s lacks the records of %" PRIu64 " %s", cann->host.path,
+               stream, count, consequence);
+    return true;
+}
+
 static bool has_run_kernels(const struct cann *cann) {
     for (size_t at = 0; at < cann->devices.count; at++)
         if (cann->devices.items[at].has_run_kernels)
@@ -94,8 +105,18 @@ static void report_missing_streams(struct cann *cann) {
     require(cann, host, "additional.type_info_dic", has_calls, "names are given as numbers");
     require(cann, host, "api_event.data", has_operators, "kernels lack their operators");
     require(cann, host, "compact.task_track", has_operators, "kernels cannot be named");
-    require(cann, host, "compact.node_basic_info", has_tensors && part_level(host) >= LEVEL_1,
+    require(cann, host, "compact.node_basic_info",
+            (has_tensors && part_level(host) >= LEVEL_1) ||
+                (cann->kernels_without_operators && host->level[0]),
             "kernels have only their names");
+    /* A loss that has been counted may be the cause. Kernels with no call count as unlinked. */
+    uint64_t *damaged = &cann->model->health[HEALTH_DAMAGED_PARTS];
+    if (report_lacking(cann, "compact.node_basic_info", cann->kernels_without_operators,
+                       "kernel(s), which have only their names") &&
+        !*damaged)
+        *damaged = 1;
+    report_lacking(cann, "api_event.data", cann->operators_without_calls,
+                   "operator(s), whose kernels have no shapes and are named after their binaries");
     for (size_t at = 0; at < cann->devices.count; at++) {
         const struct part *part = &cann->devices.items[at];
         require(cann, part, part_has_stars_log(part) ? "ffts_profile.data" : "aicore.data",
@@ -145,8 +166,8 @@ void cann_report_limits(struct cann *cann) {
     if (!cann->host.has_ended) {
         cann->model->health[HEALTH_UNFINISHED_CAPTURES]++;
         model_warn(cann->model,
-                   "%s/end_info is missing: the capture was aborted, and what CANN had not yet "
-                   "written is lost",
+                   "%s/end_info is missing or damaged: the capture was aborted, and what CANN had "
+                   "not yet written is lost",
                    cann->host.path);
     }
     report_missing_logs(cann);

@@ -3,8 +3,12 @@
 #include "codec/number.h"
 #include "read/cann/stream.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+
+#define DONE ".done"
 
 static bool is_number(struct text text) {
     return text.length && strspn(text.bytes, "0123456789") >= text.length;
@@ -63,6 +67,61 @@ opscope_error *stream_list_slices(struct part *part) {
     paths_free(&entries);
     free(folder);
     return error;
+}
+
+uint64_t stream_recorded_size(const char *slice_path) {
+    static const char key[] = "filesize:";
+    char path[PATH_MAX], text[64] = "";
+    if (snprintf(path, sizeof path, "%s" DONE, slice_path) < (int)sizeof path)
+        file_read_opening(path, text, sizeof text - 1);
+    return text_starts_with(text_of(text), key) ? strtoull(text + strlen(key), NULL, 10) : 0;
+}
+
+static bool are_of_one_series(const struct slice *a, const struct slice *b) {
+    return a->is_aging == b->is_aging && strcmp(a->stream, b->stream) == 0;
+}
+
+static bool is_past_end(const struct part *part, const struct slice *slice) {
+    size_t below = 0;
+    for (size_t count = part->slices.count; below < count;) {
+        size_t middle = below + (count - below) / 2;
+        if (compare_slices(&part->slices.items[middle], slice) < 0)
+            below = middle + 1;
+        else
+            count = middle;
+    }
+    return below == part->slices.count || !are_of_one_series(&part->slices.items[below], slice);
+}
+
+void stream_report_missing_ends(struct cann *cann, const struct part *part) {
+    char *folder = path_join(part->path, "data");
+    struct paths entries = {0};
+    ARRAY(struct slice) missing = {0};
+    /* Listing the slices has reported a folder that cannot be read. */
+    if (cann_allocated(cann, folder))
+        opscope_error_free(folder_list(folder, &entries));
+    for (size_t at = 0; at < entries.count; at++) {
+        struct slice slice = {.path = entries.items[at]};
+        if (!text_ends_with(text_of(slice.path), DONE))
+            continue;
+        slice.path[strlen(slice.path) - strlen(DONE)] = 0;
+        if (parse_name(path_name(slice.path), &slice) && is_past_end(part, &slice) &&
+            stream_recorded_size(slice.path))
+            CANN_PUSH(cann, missing, slice);
+    }
+    array_sort(missing.items, missing.count, sizeof(struct slice), compare_slices);
+    cann->model->health[HEALTH_DAMAGED_PARTS] += missing.count;
+    for (size_t first = 0, end = 0; first < missing.count; first = end) {
+        while (end < missing.count && are_of_one_series(&missing.items[first], &missing.items[end]))
+            end++;
+        model_warn(cann->model,
+                   "%zu slice(s) from %s on are missing, and their records are left out; copy the "
+                   "capture again",
+                   end - first, missing.items[first].path);
+    }
+    free(missing.items);
+    paths_free(&entries);
+    free(folder);
 }
 
 bool stream_exists(const struct part *part, const char *name) {

@@ -5,8 +5,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -27,15 +25,6 @@ static int64_t missing_before(const struct stream *stream, const struct slice *s
     return slice->number - (is_first ? 0 : slice[-1].number + 1);
 }
 
-/* The size in the .done file that the collector leaves beside a finished slice, or 0. */
-static uint64_t recorded_size(const struct slice *slice) {
-    static const char key[] = "filesize:";
-    char path[PATH_MAX], text[64] = "";
-    if (snprintf(path, sizeof path, "%s.done", slice->path) < (int)sizeof path)
-        file_read_opening(path, text, sizeof text - 1);
-    return text_starts_with(text_of(text), key) ? strtoull(text + strlen(key), NULL, 10) : 0;
-}
-
 /* Returns whether the slice carries on from the one before it. */
 static bool check_slice(struct stream *stream) {
     const struct slice *slice = stream->slice;
@@ -49,7 +38,7 @@ static bool check_slice(struct stream *stream) {
                        ? "aged out under the storage limit or are missing"
                        : "are missing");
     }
-    uint64_t size = recorded_size(slice);
+    uint64_t size = stream_recorded_size(slice->path);
     stream->is_cut = size > slice->size;
     if (stream->is_cut) {
         count_loss(stream, 1);

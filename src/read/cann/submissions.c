@@ -102,6 +102,10 @@ static struct work describe_kernel(struct tracker *tracker, uint32_t span, uint3
     struct host *host = tracker->host;
     const struct node *node = &host->nodes[span];
     struct work work = {.name = host_span_kind(host, span)->item};
+    const struct part *part = &host->cann->host;
+    if (UNLIKELY(!node->described) && !tracker->is_level_0 && tracker->type->core && hccl == NO_ROW)
+        host->cann->kernels_without_operators +=
+            clock_time(&part->host_clock, record_tick(tracker->record)) >= part->begin;
     if (tracker->is_level_0 || !node->described)
         return tracker->type->is_graph && !node->contexts ? tracker->bare : complete(tracker, work);
     work = host_operator(host, node->described);
