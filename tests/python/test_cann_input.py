@@ -15,7 +15,17 @@ from ascend_files import PID, Framework, QueueMark, Range, write_framework, writ
 from ascend_jobs import install_msprof
 from cann_job import Job, Operator, Stream
 from cann_records import RUNTIME, Setup
-from cann_support import ADD, Decoded, adding_job, fingerprint, identify, nanoseconds, truth, write
+from cann_support import (
+    ADD,
+    Decoded,
+    adding_job,
+    fingerprint,
+    identify,
+    nanoseconds,
+    span_of,
+    truth,
+    write,
+)
 from support import CPU, cli, only, read_csv, read_json, real_profiles, slices, trace_of
 
 NO_MSPROF = {"PATH": ""}
@@ -135,6 +145,35 @@ def test_the_device_drops_counters_between_two_slices(platform, name):
     assert counted == [True] * 10 + [False] * 3 + [True] * 7
     assert decoded.losses == {"lost_device_records": 3}
     assert f"{name}.data.0.slice_1 has 1 gap(s)" in decoded.messages
+
+
+@pytest.mark.parametrize(
+    ("lost", "counted"),
+    [
+        (["aicore.data.0.slice_0"], range(5, 30)),
+        (["hwts.data.0.slice_0"], range(5, 30)),
+        (["hwts.data.0.slice_0", "aicore.data.0.slice_[01]"], range(10, 30)),
+        (["aicore.data.0.slice_5"], range(25)),
+        (["aicore.data.0.slice_1"], [0, *range(10, 30, 2)]),
+        (["hwts.data.0.slice_1"], [0, *range(10, 30, 2)]),
+        (["hwts.data.0.slice_2", "aicore.data.0.slice_4"], [0, 16, 18, 26, 28]),
+    ],
+)
+def test_counters_with_no_times_never_move_to_another_replay(lost, counted):
+    job = Job(Setup(platform=4))
+    graph = Stream(job, 20)
+    graph.begin_capture(7)
+    replayed = graph.launch(ADD)
+    for at in range(30):
+        is_unique = at == 0 or (at >= 10 and at % 2 == 0)
+        graph.run(graph.launch(ADD) if is_unique else replayed)
+    folder = write(job, 5 * 128)
+    for name in lost:
+        drop(folder, f"device_0/data/{name}*")
+    cycles = {span_of(row)[0]: row["total_cycles"] for row in Decoded(folder).kernels}
+    assert {start: cell for start, cell in cycles.items() if cell != "N/A"} == {
+        job.kernels[at].start: str(only(job.kernels[at].readings.values()).cycles) for at in counted
+    }
 
 
 def eventful_job():

@@ -38,9 +38,13 @@ void aside_close(struct aside *aside, struct cann *cann) {
         cann->model->health[at] += own->health[at];
     for (size_t at = 0; at < own->warnings.count && !own->out_of_memory; at++)
         model_warn(cann->model, "%s", model_text(own, own->warnings.items[at]).bytes);
-    cann_allocated(cann, !own->out_of_memory);
     cann->has_lost_tasks |= aside->cann.has_lost_tasks;
     cann->bytes_read += aside->cann.bytes_read;
+    aside_discard(aside, cann);
+}
+
+void aside_discard(struct aside *aside, struct cann *cann) {
+    cann_allocated(cann, !aside->model.out_of_memory);
     buffer_free(&aside->cann.scratch);
     model_free(&aside->model);
 }

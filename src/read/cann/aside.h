@@ -29,4 +29,7 @@ void aside_start(struct aside *aside, const struct cann *cann,
  * for the caller to take. */
 void aside_close(struct aside *aside, struct cann *cann);
 
+/* Closes one that has no work, and forgets its warnings and counts. */
+void aside_discard(struct aside *aside, struct cann *cann);
+
 #endif

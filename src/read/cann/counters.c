@@ -220,14 +220,17 @@ static void read_stars_records(struct counter_reader *reader, const char *name) 
     stream_report_unmatched(cann, reader->part, name, reader->unmatched);
 }
 
+static struct task_id untimed_id(const uint8_t *record) {
+    return (struct task_id){u32_at(record + 96) & 0x7FF, u16_at(record + 6)};
+}
+
 static void read_untimed_records(struct counter_reader *reader, const char *name) {
     struct cann *cann = reader->cann;
-    struct run_finder finder = run_finder_start(cann, reader->part);
-    struct stream stream = stream_open(
-        cann, reader->part, name, (struct layout){.size = 128, .sequence_shift = HWTS_SEQUENCE});
+    struct layout layout = {.size = 128, .sequence_shift = HWTS_SEQUENCE};
+    struct run_finder finder = run_finder_start(cann, reader->part, name, layout, untimed_id);
+    struct stream stream = stream_open(cann, reader->part, name, layout);
     FOR_EACH_RECORD (record, stream) {
-        const struct counted_run *run = run_finder_next(
-            &finder, (struct task_id){u32_at(record + 96) & 0x7FF, u16_at(record + 6)});
+        const struct counted_run *run = run_finder_next(&finder, record);
         take_counts(reader, u64_at(record + 16), record + 32, 8);
         if (run)
             hand_over(reader, run, SIDE_CUBE,

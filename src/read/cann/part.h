@@ -46,6 +46,13 @@ enum core_side {
     SIDE_COUNT,
 };
 
+/* Where a stream has lost records. */
+enum hole {
+    HOLE_AT_FRONT = 1,
+    HOLE_WITHIN = 2,
+    HOLE_AT_END = 4,
+};
+
 /* One file of a stream of records. */
 struct slice {
     char *path;
@@ -75,6 +82,8 @@ struct part {
     bool is_attached;
     bool counts_tasks; /* its cores' counters are on, and are not sampled */
     bool is_log_read;
+    bool lacks_last_slices;
+    unsigned log_holes;
     bool has_run_kernels; /* on those cores */
     double megahertz;
     int64_t cores[SIDE_COUNT];

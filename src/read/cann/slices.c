@@ -93,7 +93,7 @@ static bool is_past_end(const struct part *part, const struct slice *slice) {
     return below == part->slices.count || !are_of_one_series(&part->slices.items[below], slice);
 }
 
-void stream_report_missing_ends(struct cann *cann, const struct part *part) {
+void stream_report_missing_ends(struct cann *cann, struct part *part) {
     char *folder = path_join(part->path, "data");
     struct paths entries = {0};
     ARRAY(struct slice) missing = {0};
@@ -111,6 +111,7 @@ void stream_report_missing_ends(struct cann *cann, const struct part *part) {
     }
     array_sort(missing.items, missing.count, sizeof(struct slice), compare_slices);
     cann->model->health[HEALTH_DAMAGED_PARTS] += missing.count;
+    part->lacks_last_slices = missing.count;
     for (size_t first = 0, end = 0; first < missing.count; first = end) {
         while (end < missing.count && are_of_one_series(&missing.items[first], &missing.items[end]))
             end++;

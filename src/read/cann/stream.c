@@ -14,9 +14,14 @@ enum {
     PROBED_RECORDS = 8,
 };
 
-static void count_loss(struct stream *stream, uint64_t parts) {
+static void count_loss(struct stream *stream, uint64_t parts, enum hole hole) {
+    stream->holes |= hole;
     stream->cann->model->health[HEALTH_DAMAGED_PARTS] += parts;
     stream->cann->has_lost_tasks |= stream->layout.holds_tasks;
+}
+
+static enum hole hole_after(const struct stream *stream, const struct slice *slice) {
+    return slice + 1 == stream->last ? HOLE_AT_END : HOLE_WITHIN;
 }
 
 /* How many slices should have come just before this one. */
@@ -30,7 +35,7 @@ static bool check_slice(struct stream *stream) {
     const struct slice *slice = stream->slice;
     int64_t missing = missing_before(stream, slice);
     if (missing > 0) {
-        count_loss(stream, (uint64_t)missing);
+        count_loss(stream, (uint64_t)missing, slice == stream->first ? HOLE_AT_FRONT : HOLE_WITHIN);
         model_warn(stream->cann->model,
                    "%" PRId64 " slice(s) before %s %s, and their records are left out", missing,
                    slice->path,
@@ -41,7 +46,7 @@ static bool check_slice(struct stream *stream) {
     uint64_t size = stream_recorded_size(slice->path);
     stream->is_cut = size > slice->size;
     if (stream->is_cut) {
-        count_loss(stream, 1);
+        count_loss(stream, 1, hole_after(stream, slice));
         model_warn(stream->cann->model,
                    "%s is cut off: it has %" PRIu64 " of its %" PRIu64 " bytes", slice->path,
                    slice->size, size);
@@ -87,14 +92,14 @@ static size_t first_record_offset(const struct stream *stream, size_t expected, 
 static void drop_partial_record(struct stream *stream, const struct slice *slice,
                                 bool is_reported) {
     if (stream->next != stream->end && !is_reported) {
-        count_loss(stream, 1);
+        count_loss(stream, 1, hole_after(stream, slice));
         model_warn(stream->cann->model, "%s is cut off in the middle of a record", slice->path);
     }
     stream->next = stream->end;
 }
 
 static void report_unreadable(struct stream *stream, int code) {
-    count_loss(stream, 1);
+    count_loss(stream, 1, hole_after(stream, stream->slice));
     stream->is_cut = true;
     model_warn(stream->cann->model, "cannot read %s: %s; its records are left out",
                stream->slice->path, strerror(code));
@@ -108,6 +113,8 @@ static void report_records(struct stream *stream) {
     model->health[HEALTH_LOST_DEVICE_RECORDS] += stream->lost_records;
     stream->cann->has_lost_tasks |=
         stream->layout.holds_tasks && (stream->bad_records || stream->bad_times);
+    if (stream->bad_records || stream->bad_times || stream->gaps)
+        stream->holes |= HOLE_WITHIN;
     if (stream->bad_records)
         model_warn(model, "%s has %" PRIu64 " damaged record(s), which are left out", path,
                    stream->bad_records);

@@ -39,7 +39,7 @@ struct stream {
     bool is_cut;               /* the slice has been reported as incomplete */
     const struct clock *clock; /* of its ticks */
     bool allows_no_time;       /* the host leaves a tick at 0 where it has none */
-    unsigned next_sequence;
+    unsigned next_sequence, holes;
     uint64_t offset;
     uint64_t bad_records, bad_times, gaps, lost_records; /* of the slice */
     uint8_t *bytes;
@@ -50,7 +50,7 @@ opscope_error *stream_list_slices(struct part *part);
 /* The size in the .done file that the collector leaves beside a finished slice, or 0. */
 uint64_t stream_recorded_size(const char *slice_path);
 /* Reports the slices of which only that file is left, and that no later one shows to be missing. */
-void stream_report_missing_ends(struct cann *cann, const struct part *part);
+void stream_report_missing_ends(struct cann *cann, struct part *part);
 bool stream_exists(const struct part *part, const char *name);
 /* A stream that does not exist is empty. It closes itself at its end, so read all of it. */
 struct stream stream_open(struct cann *cann, struct part *part, const char *name,

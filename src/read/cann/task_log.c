@@ -121,6 +121,7 @@ static void read_log(struct task_log *log, const char *name) {
             add_entry(log, (struct task_id){u32_at(record + 16) & 0x7FF, u16_at(record + 6)},
                       u64_at(record + 8), record[0] & 1, record[1] & (IS_SUBTASK - 1), 0);
     }
+    log->part->log_holes |= log->stream.holes;
     report_unknown(log, name);
     stream_report_undecoded(log->cann, log->part, name, log->fused, "the parts of fused tasks");
     stream_report_undecoded(log->cann, log->part, name, log->blocks, "single blocks");

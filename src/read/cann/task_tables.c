@@ -55,17 +55,22 @@ static void add_rate(struct cann *cann, struct table *table, double part, double
     cells_add_scratch(cann, table);
 }
 
+static struct task_id cache_id(const uint8_t *record) {
+    return (struct task_id){u16_at(record + 2), u16_at(record + 4)};
+}
+
 void cann_read_cache(struct cann *cann, struct part *part) {
     static const char name[] = "l2_cache.data";
     if (!stream_exists(part, name))
         return;
     const struct cache_events *events = &cache_events[part->chip->family];
     struct table *table = &cann->cache;
-    struct run_finder finder = run_finder_start(cann, part);
-    struct stream stream = stream_open(cann, part, name, (struct layout){.size = 72});
+    struct layout layout = {.size = 72};
+    struct run_finder finder = run_finder_start(cann, part, name, layout, cache_id);
+    struct stream stream = stream_open(cann, part, name, layout);
     FOR_EACH_RECORD (record, stream) {
-        struct task_id id = {u16_at(record + 2), u16_at(record + 4)};
-        const struct counted_run *run = run_finder_next(&finder, id);
+        struct task_id id = cache_id(record);
+        const struct counted_run *run = run_finder_next(&finder, record);
         double requests = count_events(part, record, events->requests);
         cells_add_headers(table, "Device_id,Stream Id,Task Id,Hit Rate,Victim Rate,Op Name");
         cells_add_integer(cann, table, part->device);
