@@ -13,7 +13,7 @@ import pytest
 import opscope
 from ascend_files import PID, Framework, QueueMark, Range, write_framework, write_info
 from ascend_jobs import install_msprof
-from cann_job import Job, Operator, Stream
+from cann_job import Collective, Job, Operator, Stream, enclosed, ring_steps
 from cann_records import RUNTIME, Setup
 from cann_support import (
     ADD,
@@ -221,6 +221,25 @@ def test_an_impossible_time_is_not_believed(name, offset, tick):
             assert -1 <= start <= start + event.get("dur", 0) < 10_000
 
 
+@pytest.mark.parametrize(("kind", "offset"), [(10, 16), (12, 16), (13, 24 + 48)])
+def test_an_impossible_time_in_a_collective_that_an_ai_cpu_expands(kind, offset):
+    job = Job(Setup())
+    collective = Collective("hcom_broadcast_", "all", enclosed(ring_steps(job.random, 1)))
+    Stream(job, 2).expand(collective, Stream(job, 30), [Stream(job, 40)], is_fused=False)
+    records = job.records.streams["aicpu.data"]
+    struct.pack_into("<Q", records, records[4::256].index(kind) * 256 + offset, 1 << 45)
+    decoded = Decoded(write(job))
+    assert decoded.losses == {"impossible_times": 1}
+    assert "aicpu.data.0.slice_0 has 1 record(s) whose time is" in decoded.messages
+
+
+def test_a_marker_that_ends_before_it_starts():
+    job = eventful_job()
+    before = job.records.host.tick(job.setup.begin)
+    struct.pack_into("<Q", job.records.streams["aging.additional.msproftx"], 72, before)
+    assert Decoded(write(job)).losses == {"impossible_times": 1}
+
+
 def test_times_are_believed_when_the_wall_clock_was_set_back():
     job = adding_job(1)
     stream = Stream(job, 3)
@@ -275,6 +294,39 @@ def test_unconfirmed_kinds_of_record_are_marked():
     assert decoded.json("opscope_health")["unconfirmed"] == kinds
     assert f"not been confirmed on real raw data for {kinds}" in decoded.messages
     assert not decoded.losses
+
+
+def test_counters_of_an_unknown_group_of_pipes_are_marked():
+    folder = write(adding_job())
+    path = folder / "device_0/sample.json"
+    path.write_text(json.dumps(read_json(path) | {"aiv_metrics": "PipeStalls"}))
+    decoded = Decoded(folder)
+    assert "aiv_r8" in decoded.kernels[0]
+    assert decoded.json("opscope_health")["unconfirmed"] == "counters other than the pipes'"
+
+
+def test_the_device_knows_the_level_too():
+    folder = write(adding_job(level=0))
+    drop(folder, "host/sample.json")
+    assert Decoded(folder).json("opscope_health")["unconfirmed"] == "Level0"
+
+
+def test_a_kernel_of_an_unknown_type_on_the_host():
+    job = adding_job()
+    struct.pack_into("<Q", job.records.streams["aging.compact.task_track"], 32, 777)
+    decoded = Decoded(write(job))
+    assert identify(decoded.kernels) == truth(job.kernels[1:])
+    assert decoded.losses == {"unknown_records": 1}
+    assert "task_track has 1 record(s) of an unknown type, such as 777" in decoded.messages
+
+
+def test_a_kernel_with_neither_a_call_nor_the_name_of_a_binary():
+    job = adding_job(level=0)
+    del job.records.streams["aging.api_event.data"][-80:]
+    job.records.streams["aging.compact.task_track"][-24:] = bytes(24)
+    decoded = Decoded(write(job))
+    assert identify(decoded.kernels) == truth(job.kernels[:-1])
+    assert decoded.losses == {"undescribed_kernels": 1}
 
 
 def test_records_of_unknown_types_and_streams():
@@ -372,9 +424,14 @@ def test_an_unknown_chip_is_refused(platform, name, choice):
     assert not Path("decoded/kernel_details.csv").exists()
 
 
-def test_an_unconfirmed_chip_is_marked():
-    health = Decoded(write(adding_job(platform=4))).json("opscope_health")
-    assert (health["unconfirmed"], health["unconfirmed_kinds"]) == ("the chip (platform 4)", 1)
+@pytest.mark.parametrize("platform", [1, 2, 3, 4, 8, 11, 15, 16])
+def test_an_unconfirmed_chip_is_decoded_and_marked(platform):
+    job = adding_job(platform=platform)
+    decoded = Decoded(write(job))
+    assert identify(decoded.kernels) == truth(job.kernels) and not decoded.losses
+    health = decoded.json("opscope_health")
+    assert health["unconfirmed"] == f"the chip (platform {platform})"
+    assert health["unconfirmed_kinds"] == 1
 
 
 def test_nothing_is_written_into_the_raw_folder():

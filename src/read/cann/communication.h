@@ -116,7 +116,7 @@ void communication_free(struct communication *communication);
 
 /* Collectives that an AI CPU expands. The first returns false for a record of another kind, and
  * only the last runs after the join. */
-bool expansion_read_record(struct cann *cann, const struct part *part, const uint8_t *record);
+bool expansion_read_record(struct stream *stream, const struct part *part, const uint8_t *record);
 void expansion_mark_lanes(struct cann *cann, struct part *part);
 void expansion_add_steps(struct cann *cann, const struct part *part);
 

@@ -52,7 +52,13 @@ static bool tolerate(struct cann *cann, opscope_error *error, const char *conseq
 }
 
 static void finish_opening(struct cann *cann, struct part *part) {
-    tolerate(cann, part_read_settings(part), "the level and the counters are not known");
+    const struct part *stand_in =
+        part->device < 0 && cann->devices.count ? cann->devices.items : NULL;
+    if (stand_in)
+        memcpy(part->level, stand_in->level, sizeof part->level);
+    tolerate(cann, part_read_settings(part),
+             stand_in && stand_in->level[0] ? "the level is taken from the device's files"
+                                            : "the level and the counters are not known");
     tolerate(cann, stream_list_slices(part), "records are left out");
     stream_report_missing_ends(cann, part);
     for (size_t at = 0; at < part->slices.count; at++)

@@ -15,7 +15,8 @@ enum {
     C_CORE_SQE = 20
 };
 
-static void add_member(struct cann *cann, const struct part *part, const uint8_t *entry) {
+static void add_member(struct stream *stream, const struct part *part, const uint8_t *entry) {
+    struct cann *cann = stream->cann;
     struct communication *all = cann->communication;
     const uint8_t id_fields[] = {entry[96], entry[97], entry[88], entry[89]};
     struct task_id id =
@@ -34,7 +35,8 @@ static void add_member(struct cann *cann, const struct part *part, const uint8_t
         .rdma = entry[104],
         .issued = NO_ROW,
     };
-    struct lane *lane = member.group ? cann_lane(cann, part->device, id.stream) : NULL;
+    bool is_usable = member.group && stream_believes(stream, u64_at(entry + 48));
+    struct lane *lane = is_usable ? cann_lane(cann, part->device, id.stream) : NULL;
     if (!lane)
         return;
     member.name = cann_hash_text(cann, u64_at(entry));
@@ -48,7 +50,8 @@ static void add_member(struct cann *cann, const struct part *part, const uint8_t
         CANN_PUSH(cann, lane->submissions, submission);
 }
 
-bool expansion_read_record(struct cann *cann, const struct part *part, const uint8_t *record) {
+bool expansion_read_record(struct stream *stream, const struct part *part, const uint8_t *record) {
+    struct cann *cann = stream->cann;
     struct expansion_note note = {.time = clock_time(&part->device_clock, record_tick(record))};
     switch (u32_at(record + 4)) {
     case AI_CPU_COLLECTIVE:
@@ -62,13 +65,14 @@ bool expansion_read_record(struct cann *cann, const struct part *part, const uin
         note.member = cann_task_id(cann, part, record + 28);
         break;
     case AI_CPU_MEMBERS:
-        add_member(cann, part, record + 24);
-        add_member(cann, part, record + 140);
+        add_member(stream, part, record + 24);
+        add_member(stream, part, record + 140);
         return true;
     default:
         return u32_at(record + 4) == AI_CPU_FLIP; /* members are matched by time */
     }
-    CANN_PUSH(cann, cann->communication->notes, note);
+    if (stream_believes(stream, record_tick(record)))
+        CANN_PUSH(cann, cann->communication->notes, note);
     return true;
 }
 

@@ -39,8 +39,11 @@ static struct segment read_segment(struct cann *cann, const uint8_t *record, siz
         .order = order,
         .can_continue = u16_at(record + 24) == 1,
     };
-    if (segment.mark.end < segment.mark.start)
+    if (segment.mark.end < segment.mark.start) {
         segment.mark.end = segment.mark.start;
+        cann->model->health[HEALTH_IMPOSSIBLE_TIMES] +=
+            segment.mark.kind != MARK_INSTANT && u64_at(record + 72);
+    }
     if (segment.can_continue) {
         uint32_t domain = map_get(&cann->hashes, u64_at(record + 88), 0);
         segment.number = u16_at(record + 26);

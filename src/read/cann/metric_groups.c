@@ -233,7 +233,7 @@ static void add_side(struct metrics *metrics, enum core_side side) {
                        .name = name, .kind = METRIC_COUNT, .terms = {{counted->events[at], 1}}});
     }
     metrics->sides[side].cell_count = metrics->names.count - metrics->sides[side].first_cell;
-    if (!text_starts_with(text_of(counted->group), "Pipe"))
+    if (!is_known || !text_starts_with(text_of(counted->group), "Pipe"))
         cann_note(metrics->cann, UNCONFIRMED_METRICS);
 }
 

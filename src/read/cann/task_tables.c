@@ -125,7 +125,7 @@ void cann_read_ai_cpu(struct cann *cann, struct part *part) {
                 keep_kernel(cann, part, record + 24);
         } else if (type <= LAST_IGNORED) {
             ignored++;
-        } else if (!expansion_read_record(cann, part, record)) {
+        } else if (!expansion_read_record(&stream, part, record)) {
             unknown++;
             last_unknown = type;
         }

@@ -17,7 +17,8 @@ struct look {
     uint32_t name, detail;
     uint32_t blocks, mix_blocks;
     uint8_t kind;
-    bool uses_core; /* so that it may have counters */
+    bool uses_core;                    /* so that it may have counters */
+    bool lacks_name, has_unknown_type; /* of those */
     bool is_schedule, is_listed, bounds_window;
 };
 
@@ -27,7 +28,8 @@ struct task_maker {
     struct pool keys;
     ARRAY(struct look) looks;
     uint32_t event_calls[2]; /* texts */
-    uint64_t unknown_kernels;
+    uint64_t unknown_kernels, unknown_types;
+    uint32_t last_unknown_type; /* a text */
     /* Of the lane in hand: */
     struct lane *lane;
     uint32_t track, batch, batch_extra;
@@ -49,6 +51,11 @@ static void classify(const struct model *model, const struct work *work, const s
                  : is_hidden || look->is_listed               ? TASK_OTHER
                                                               : TASK_COMPUTE;
     bool is_on_core = text_starts_with(type, "KERNEL_") && !text_is(type, "KERNEL_AICPU");
+    /* A type that the dictionary lacks is named by its number. */
+    bool is_unnamed = look->uses_core && !work->name && !key->is_member;
+    look->has_unknown_type =
+        is_unnamed && type.length && strspn(type.bytes, "0123456789") >= type.length;
+    look->lacks_name = (look->uses_core && !key->work) || (is_unnamed && is_on_core);
     look->bounds_window =
         !is_on_core && !text_is(type, "FFTS_PLUS") && !text_starts_with(type, "PROFILING_");
 }
@@ -181,7 +188,11 @@ static void add_task(struct task_maker *maker, struct task_run *run) {
     task.bounds_window = look->bounds_window;
     MODEL_PUSH(model, tasks, task);
     maker->part->has_run_kernels |= look->uses_core && look->kind == TASK_COMPUTE;
-    maker->unknown_kernels += look->uses_core && !run->work;
+    maker->unknown_kernels += look->lacks_name;
+    if (UNLIKELY(look->has_unknown_type)) {
+        maker->unknown_types++;
+        maker->last_unknown_type = look->name;
+    }
     if (look->kind != TASK_COMPUTE)
         add_table_rows(cann, run, look);
 }
@@ -232,4 +243,7 @@ void cann_add_tasks(struct cann *cann, struct part *part) {
     pool_free(&maker.keys);
     free(maker.looks.items);
     cann->model->health[HEALTH_UNDESCRIBED_KERNELS] += maker.unknown_kernels;
+    const char *type = model_text(cann->model, maker.last_unknown_type).bytes;
+    stream_report_unknown(cann, &cann->host, "*compact.task_track", maker.unknown_types,
+                          (uint32_t)strtoul(type, NULL, 10));
 }
