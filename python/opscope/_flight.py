@@ -195,6 +195,7 @@ class flight_recorder:
             atexit.unregister(self.stop)
             self._watcher.close()
             self._on_demand.stop()
+            _flight_leftovers.note_end(self.saves)
             window, self._window = self._window, None
             if window:
                 session.close_window(window)
@@ -257,12 +258,13 @@ class flight_recorder:
             warn(f"the flight recorder records nothing: {error.strerror}")
         self._wants_ring = False
         if self._window:
+            _flight_leftovers.label(folder, folder, self._saves.most)
             self._describe_job()
             if job := _platform.job_id():
                 _core.record_metadata("job_id", json.dumps(job))
 
     def _remove_leftovers(self) -> None:
-        _flight_leftovers.remove_old(self.dir, self._saves.most, self.saves)
+        _flight_leftovers.remove_old(self.dir, self.saves)
 
     def _describe_job(self) -> None:
         self._knows_groups = _platform.initialised_distributed() is not None

@@ -1,36 +1,71 @@
-"""Bounding what ended flight recorders leave in a folder, so that restarts cannot fill the disk."""
+"""Bounding what ended flight recorders leave in a folder, so that restarts cannot fill the disk.
+
+A name proves nothing, so each ring and save has a label, and no folder without one is removed.
+"""
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import fcntl
 import os
 import re
 import shutil
+import socket
 import struct
+import sys
 import time
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import _paths
+from . import _control, _platform
 
+LABEL = ".recorder"
 _NAME = re.compile(
-    r"(?P<host>.+?)(?:_rank(?P<rank>\d+))?_(?P<pid>\d+)_"
-    r"(?:(?P<ring>ring)|(?:slow|exception|out_of_memory|dump)_step\d+)_(?P<time>\d{14,})_opscope"
+    r".+?(?:_rank(?P<rank>\d+))?_\d+_"
+    r"(?:ring|(?:slow|exception|out_of_memory|dump)_step\d+)_(?P<time>\d{14,})_opscope"
 )
+_OWN_CONTENT = re.compile(rf"{re.escape(LABEL)}|[\d-]+\.opscope|ASCEND_PROFILER_OUTPUT|logs")
 # Locks may not reach across hosts, but a ring on a network file system is flushed each second.
 _SILENCE_OF_THE_DEAD = 120
+_SAFE_FROM_OTHER_JOBS = 3600  # seconds from a recorder's end
 _FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length and pid
 
 
 @dataclass(frozen=True)
-class _Found:
+class _Leftover:
     folder: Path
-    rank: str | None
-    process: tuple[str, str]  # host and pid
-    made: str  # by that host's clock
+    ring: str  # its name stands for the recorder
+    job: int
+    most: int
+    made: str  # by its host's clock
     changed: float
-    is_live_ring: bool
+
+
+def label(folder: Path, ring: Path, most: int) -> None:
+    """A restart has the same `job`; the launcher's other variables may change with each."""
+    job = zlib.crc32(ascii((sys.argv, os.environ.get("SLURM_JOB_ID"), most)).encode())
+    members = {"folder": folder.name, "ring": ring.name, "host": socket.gethostname()}
+    with contextlib.suppress(OSError):
+        _control.create(folder / LABEL, members | {"job": job, "max_saves": most})
+
+
+def note_end(saves: list[Path]) -> None:
+    for folder in saves:
+        with contextlib.suppress(OSError):
+            os.utime(folder / LABEL)
+
+
+def _has_only_own_content(folder: Path) -> bool:
+    return all(map(_OWN_CONTENT.fullmatch, os.listdir(folder)))
+
+
+def remove(folder: Path) -> None:
+    """Unless somebody has put a file in it."""
+    with contextlib.suppress(OSError):
+        if _has_only_own_content(folder):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_locked(path: Path) -> bool:
@@ -44,44 +79,50 @@ def _is_locked(path: Path) -> bool:
     return kind != fcntl.F_UNLCK
 
 
-def _inspect(folder: Path, name: re.Match[str], own_host: str) -> _Found:
-    pid, changed, is_live = name["pid"], folder.lstat().st_mtime, False
-    if name["ring"]:
-        # `opscope run` names the folder by its own pid, and makes it before the program starts.
-        file = next(folder.glob("*.opscope"), None)
-        pid, changed = (file.stem, file.stat().st_mtime) if file else (pid, changed)
-        is_recent = time.time() - changed < _SILENCE_OF_THE_DEAD
-        is_live = bool(file and _is_locked(file)) or (
-            is_recent and (not file or name["host"] != own_host)
-        )
-    return _Found(folder, name["rank"], (name["host"], pid), name["time"], changed, is_live)
+def _as_leftover(folder: Path, made: str) -> _Leftover | None:
+    if folder.lstat().st_uid != os.geteuid() or not _has_only_own_content(folder):
+        return None
+    match _control.read(folder / LABEL).members:
+        case {
+            "folder": folder.name,
+            "ring": str(ring),
+            "host": host,
+            "job": int(job),
+            "max_saves": int(most),
+        }:
+            changed = (folder / LABEL).stat().st_mtime
+        case _:
+            return None
+    for file in (folder.parent / ring).glob("*.opscope"):
+        written = file.stat().st_mtime
+        is_recent = time.time() - written < _SILENCE_OF_THE_DEAD
+        if _is_locked(file) or (is_recent and host != socket.gethostname()):
+            return None
+        changed = max(changed, written)
+    return _Leftover(folder, ring, job, most, made, changed)
 
 
-def remove_old(parent: Path, most: int, spared: list[Path]) -> None:
-    """Keeps the `most` latest saves and rings that this user's ended recorders of this rank left.
-
-    A ring that was named before its process knew its rank has none, so all ranks look at those.
-    """
-    own = _NAME.fullmatch(f"{_paths.worker_name()}_ring_{'0' * 14}_opscope")
-    if own is None:
-        return
+def _find(parent: Path) -> list[_Leftover]:
+    rank = None if (number := _platform.rank()) is None else str(number)
     found = []
     with contextlib.suppress(OSError):
         for entry in os.listdir(parent):
             name = _NAME.fullmatch(entry)
-            if name and (name["rank"] == own["rank"] or (name["ring"] and not name["rank"])):
-                with contextlib.suppress(OSError):
-                    if (parent / entry).lstat().st_uid == os.geteuid():
-                        found.append(_inspect(parent / entry, name, own["host"]))
-    # A restarted container has the same pid again, so only later saves are a live ring's.
-    live_since = {each.process: each.made for each in found if each.is_live_ring}
-    left = [
-        each
-        for each in found
-        if each.rank == own["rank"]
-        and not (each.process in live_since and each.made >= live_since[each.process])
-        and not each.is_live_ring
-        and each.folder not in spared
-    ]
-    for each in sorted(left, key=lambda each: (each.changed, each.made))[:-most]:
-        shutil.rmtree(each.folder, ignore_errors=True)
+            with contextlib.suppress(OSError, ValueError, _control.ControlError):
+                if name and name["rank"] == rank:
+                    found.append(_as_leftover(parent / entry, name["time"]))
+    return [each for each in found if each]
+
+
+def remove_old(parent: Path, spared: list[Path]) -> None:
+    """Removes each leftover of this user and rank that has its own `max_saves` of later ones."""
+    found = [each for each in _find(parent) if each.folder not in spared]
+    ends = {each.ring: each.changed for each in sorted(found, key=lambda each: each.changed)}
+    found.sort(key=lambda each: (ends[each.ring], each.folder.name == each.ring, each.made))
+    kept: collections.Counter[int] = collections.Counter()
+    for each in reversed(found):
+        is_fresh = time.time() - ends[each.ring] < _SAFE_FROM_OTHER_JOBS
+        if (kept[each.job] if is_fresh else kept.total()) >= each.most:
+            remove(each.folder)
+        else:
+            kept[each.job] += 1

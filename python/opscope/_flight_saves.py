@@ -12,7 +12,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from . import _core, _paths
+from . import _core, _flight_leftovers, _paths
 from ._problems import warn
 
 METADATA_KEY = "flight_recorder"
@@ -66,6 +66,7 @@ class Saves:
             folder = _paths.new_capture_folder(self._parent, None, label=label)
             try:
                 folder.mkdir(0o700, parents=True)
+                _flight_leftovers.label(folder, ring, self.most)
                 name = f"{os.getpid()}.opscope"
                 paths = os.fsencode(ring / name), os.fsencode(folder / name)
                 _core.ring_save(*paths, until, METADATA_KEY, json.dumps(facts))
@@ -75,5 +76,5 @@ class Saves:
                 return None
             self.folders.append(folder)
             while len(self.folders) > self.most:
-                shutil.rmtree(self.folders.pop(0), ignore_errors=True)
+                _flight_leftovers.remove(self.folders.pop(0))
             return folder

@@ -16,7 +16,7 @@ import torch
 
 import opscope
 from forked import run_forked
-from opscope import _flight
+from opscope import _flight, _flight_leftovers
 from support import (
     assert_strict_nesting,
     cli,
@@ -98,7 +98,7 @@ def test_one_slow_step_among_500_is_saved_with_its_cause():
     assert trace["flight_recorder"]["seconds"] >= 1.2
     assert {name for name, count in profile.health.items() if count} <= {"cut_ranges"}
     assert stat.S_IMODE(saved.stat().st_mode) == 0o700
-    assert stat.S_IMODE(only(saved.iterdir()).stat().st_mode) == 0o600
+    assert {stat.S_IMODE(file.stat().st_mode) for file in saved.iterdir()} == {0o600}
     cli("analyse", saved)
 
 
@@ -149,7 +149,7 @@ def test_what_counts_as_slow(clock):
     # One in an interval, unless it is twice as slow as the last.
     assert saved_steps([*steady, 4, 5, 9, *[1] * 60, 4]) == [10, 12, 73]
     assert saved_steps([*steady, 4, 4, 4, 4], save_interval=0, max_saves=2) == [12, 13]
-    assert len(list(Path("out").iterdir())) == 4, "two of the last recorder, and two older"
+    assert len(list(Path("out").glob("*_step1[01]_*"))) == 2, "those of the earlier recorders"
 
 
 def test_restarts_do_not_fill_the_folder():
@@ -185,29 +185,75 @@ def test_restarts_do_not_fill_the_folder():
     names = [path.name for path in Path("out").iterdir()]
     assert sum("_rank1_" in name for name in names) == 2
     steps = [name.split("_")[-3] for name in names if "_rank0_" in name and "_dump_" in name]
-    assert sorted(steps) == ["step0", "step3", "step4", "step5"]
-    assert sum("_rank0_" in name and "_ring_" in name for name in names) == 2
+    assert sorted(steps) == ["step0", "step4", "step5"]
+    assert sum("_rank0_" in name and "_ring_" in name for name in names) == 3
     assert sum(name.startswith("notes") for name in names) == 1
 
 
-def test_whose_leftovers_are_removed():
-    def leave(name, age):
-        file = Path("out", f"{name}_opscope", "7.opscope")
-        file.parent.mkdir(parents=True)
-        file.touch()
-        for path in (file, file.parent):
-            os.utime(path, (time.time() - age,) * 2)
-        return file.parent
+def run_job(dumps, max_saves=1):
+    with opscope.flight_recorder("out", ring_bytes=MIB, max_saves=max_saves) as recorder:
+        return [recorder.dump() for _ in range(dumps)]
 
-    # Locks may not reach another host, whose container has had the same pid before.
-    leave("far_7_ring_20200101000000", 9000)
-    leave("far_7_slow_step5_20200101000001000000", 8000)
-    kept = [leave("far_7_ring_20200102000000", 1)]
-    kept.append(leave("far_7_slow_step5_20200102000001000000", 7000))
-    kept.append(leave("gone_8_exception_step1_20200103000000000000", 6000))
-    with opscope.flight_recorder("out", ring_bytes=MIB, max_saves=1):
-        pass
-    assert sorted(Path("out").iterdir()) == sorted(kept)
+
+def make_old(*folders, age=9000):
+    for file in (file for folder in folders for file in folder.iterdir()):
+        os.utime(file, (time.time() - age,) * 2)
+
+
+def test_a_job_loses_nothing_to_a_neighbour_just_after_its_end(monkeypatch):
+    with opscope.flight_recorder("out", ring_bytes=MIB, max_saves=3) as recorder:
+        saves = [recorder.dump() for _ in range(3)]
+        make_old(*saves)
+    neighbours = run_job(1) + run_job(1)
+    monkeypatch.setattr("sys.argv", ["another.py"])
+    neighbours += run_job(1, max_saves=3)
+    run_job(0)
+    assert [each.exists() for each in saves + neighbours] == [True] * 3 + [False, True, True]
+    make_old(*saves)
+    run_job(0)
+    assert [each.exists() for each in saves] == [False, False, True], "its own limit holds"
+
+
+def test_only_a_recorders_own_output_is_removed():
+    (renamed,) = run_job(1)
+    renamed = renamed.rename(renamed.with_name(f"keep_{renamed.name}"))
+    with opscope.flight_recorder("out", ring_bytes=MIB, max_saves=1) as recorder:
+        annotated = recorder.dump()
+        (annotated / "notes.txt").touch()
+        analysed = recorder.dump()
+    cli("analyse", analysed)
+    lookalike = Path("out/vm_7_dump_step1_20200101000000_opscope").absolute()
+    lookalike.mkdir()
+    (lookalike / "7.opscope").touch()
+    (damaged,) = run_job(1)
+    (damaged / _flight_leftovers.LABEL).write_text('{"max_saves": "')
+    make_old(renamed, annotated, lookalike, damaged)
+    kept = [renamed, annotated, lookalike, damaged, *run_job(1)]
+    run_job(0)
+    assert sorted(recorder.dir.iterdir()) == sorted(kept)
+
+
+def test_a_ring_on_another_host_lives_while_it_is_written(monkeypatch):
+    """Locks may not reach there."""
+
+    def leave(name, ring):
+        folder = Path("out", f"far_7_{name}_20200101000000_opscope")
+        folder.mkdir(parents=True)
+        (folder / "7.opscope").touch()
+        with monkeypatch.context() as patch:
+            patch.setattr("socket.gethostname", lambda: "far")
+            _flight_leftovers.label(folder, ring or folder, 1)
+        return folder
+
+    ring = leave("ring", None)
+    save = leave("slow_step5", ring)
+    make_old(save)
+    run_job(1)
+    run_job(0)
+    assert (ring.exists(), save.exists()) == (True, True)
+    make_old(ring, age=200)
+    run_job(0)
+    assert (ring.exists(), save.exists()) == (False, False)
 
 
 @pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
@@ -489,7 +535,7 @@ def test_trouble_never_reaches_the_job():
         recorder.step()
     assert not list(Path("full").iterdir())
     with opscope.flight_recorder("out") as recorder:
-        os.remove(only(recorder.ring_path.iterdir()))
+        os.remove(only(recorder.ring_path.glob("*.opscope")))
         with pytest.warns(opscope.OpscopeWarning, match="was not saved"):
             assert recorder.dump() is None
 
