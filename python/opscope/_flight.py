@@ -24,7 +24,7 @@ from ._on_demand import OnDemand
 from ._options import host_wishes
 from ._paths import StrPath
 from ._problems import warn, warn_once
-from ._session import Capture, Domains, Window, Wishes, is_buffering_forced, session
+from ._session import Capture, Domains, Window, Wishes, session
 from ._tracing import Detail
 from ._watcher import Watcher
 
@@ -53,6 +53,13 @@ def _facts_of(error: BaseException) -> dict[str, Any]:
     )
     reason = "out_of_memory" if is_memory else "exception"
     return {"reason": reason, "exception": f"{type(error).__name__}: {message}"}
+
+
+def _is_mapped(ring: Path) -> bool:
+    try:
+        return os.fsencode(f"/{ring.name}/") in Path("/proc/self/maps").read_bytes()
+    except OSError:
+        return False
 
 
 def report_uncaught(error: BaseException | None) -> None:
@@ -165,8 +172,6 @@ class flight_recorder:
             self._on_demand = OnDemand(self.dir, follows_config=False)
             self._on_demand.step_number = self.step_num
             self._watcher = Watcher("opscope flight", self.dir, self._look)
-            if is_buffering_forced():
-                self._watcher.use_thread()
             self._wants_ring = True
             _running = self
             _watch_exceptions()
@@ -259,6 +264,8 @@ class flight_recorder:
         self._wants_ring = False
         if self._window:
             _flight_leftovers.label(folder, folder, self._saves.most)
+            if not _is_mapped(folder):  # it must be flushed while the job hangs
+                self._watcher.use_thread()
             self._describe_job()
             if job := _platform.job_id():
                 _core.record_metadata("job_id", json.dumps(job))

@@ -128,7 +128,8 @@ static opscope_error *await_answers(const struct request *request, struct paths 
     }
     return error_new(ETIMEDOUT,
                      "no job has answered in %s, and the request is withdrawn; it needs a job of "
-                     "this user that has those ranks, watches that folder and has finished a step",
+                     "this user that has those ranks, watches that folder and has finished a "
+                     "step; if the job is pausing, give a longer --timeout",
                      request->folder);
 }
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import opscope
-from opscope import _watcher
+from opscope import _session, _watcher
 from support import PROGRAM, only, run_script, steps_of
 
 
@@ -73,6 +73,17 @@ def test_tasks_are_off_the_steps_unless_no_thread_can_start(job, monkeypatch):
     job.watcher.submit(task)
     assert job.watcher.catch_up().wait(120)
     assert threads == [threading.current_thread().name, "watcher"]
+
+
+@pytest.mark.parametrize("is_buffered", [False, True])
+def test_a_ring_that_is_not_mapped_has_a_thread_to_flush_it(monkeypatch, is_buffered):
+    """As on a local file system that cannot reserve space."""
+    if not _watcher._is_local(Path.cwd()):
+        pytest.skip("the test's folder is not on a local file system")
+    monkeypatch.setattr(_watcher, "is_single_threaded", lambda: True)
+    monkeypatch.setattr(_session, "is_buffering_forced", lambda: is_buffered)
+    with opscope.flight_recorder("out", ring_bytes=1 << 20):
+        assert any(each.name == "opscope flight" for each in threading.enumerate()) == is_buffered
 
 
 @pytest.mark.slow
