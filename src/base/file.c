@@ -184,11 +184,7 @@ char *path_folder(const char *path) {
     return length ? strndup(path, length) : strdup(".");
 }
 
-struct descriptor_path {
-    char text[32];
-};
-
-static struct descriptor_path path_of_descriptor(int fd) {
+struct descriptor_path path_of_descriptor(int fd) {
     struct descriptor_path path;
     snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
     return path;

@@ -18,6 +18,13 @@ char *path_folder(const char *path);
 opscope_error *path_to_replace(const char *path, char **target);
 /* $TMPDIR, or /tmp. */
 const char *path_of_temporary_files(void);
+
+struct descriptor_path {
+    char text[32];
+};
+
+/* A link to the open file. */
+struct descriptor_path path_of_descriptor(int fd);
 bool folder_has(const char *folder, const char *name);
 
 /* Creates the folder and its missing parents. */

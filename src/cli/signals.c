@@ -1,11 +1,11 @@
 /* Interruptions and failed writes, which must not end the program before it has cleaned up. */
 #include "base/error.h"
+#include "base/time_now.h"
 #include "cli/cli.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -22,9 +22,7 @@ static void end_by(int number) {
 }
 
 static void note_interruption(int number) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    long long now_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+    int64_t now_ms = monotonic_ms();
     if (!interruption) {
         interrupted_ms = now_ms;
         interruption = number;

@@ -1,9 +1,9 @@
 /* Messages and the progress bar. */
+#include "base/time_now.h"
 #include "cli/cli.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -92,14 +92,8 @@ void terminal_warn_of_health(const opscope_profile *profile, const char *path) {
     name_decoder(profile, path, differs);
 }
 
-static int64_t now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static bool draw_bar(void *context, const char *stage, uint64_t done, uint64_t total) {
-    if (total && now_ms() >= next_draw_ms && isatty(STDERR_FILENO)) {
+    if (total && monotonic_ms() >= next_draw_ms && isatty(STDERR_FILENO)) {
         char bar[BAR_WIDTH + 1] = {0};
         memset(bar, '.', BAR_WIDTH);
         memset(bar, '#', done * BAR_WIDTH / total);
@@ -107,14 +101,14 @@ static bool draw_bar(void *context, const char *stage, uint64_t done, uint64_t t
         terminal_print_text(stderr, stage, strlen(stage), STAGE_WIDTH);
         fputs("\033[K", stderr);
         is_bar_shown = true;
-        next_draw_ms = now_ms() + REDRAW_MS;
+        next_draw_ms = monotonic_ms() + REDRAW_MS;
     }
     return !signals_have_interrupted();
 }
 
 struct opscope_progress terminal_progress(void) {
     if (!next_draw_ms)
-        next_draw_ms = now_ms() + REDRAW_MS;
+        next_draw_ms = monotonic_ms() + REDRAW_MS;
     signals_catch_interruptions();
     return (struct opscope_progress){.report = draw_bar};
 }

@@ -74,8 +74,15 @@ static opscope_error *error_of_writing(const struct database *database, int code
     int number = code == SQLITE_FULL ? ENOSPC : 0;
     if (code == SQLITE_IOERR)
         sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_LAST_ERRNO, &number);
-    return number ? error_system(number, "cannot write %s", database->path)
-                  : error_new(EIO, "cannot write %s: %s", database->path, cause);
+    if (number)
+        return error_system(number, "cannot write %s", database->path);
+    bool is_misfit = code == SQLITE_ERROR || code == SQLITE_CONSTRAINT || code == SQLITE_MISMATCH ||
+                     code == SQLITE_CORRUPT;
+    return is_misfit && database->original
+               ? error_new(EBADMSG,
+                           "cannot add to a copy of %s: %s; move it away, or export text alone",
+                           database->original, cause)
+               : error_new(EIO, "cannot write %s: %s", database->path, cause);
 }
 
 bool database_check(struct database *database, int code) {

@@ -10,7 +10,8 @@
 
 struct database {
     sqlite3 *handle;
-    const char *path; /* for messages; the caller's */
+    const char *path;     /* for messages; the caller's */
+    const char *original; /* if this is a copy that is being added to */
     opscope_error *error;
 };
 

@@ -1,5 +1,7 @@
 #include "python/extension.h"
 
+#include "base/time_now.h"
+
 static PyObject *capture_error;
 
 PyObject *extension_result(opscope_error *error) {
@@ -32,24 +34,18 @@ enum {
     SIGNAL_CHECK_NS = 50000000
 };
 
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static bool check_signals(void *context, const char *stage, uint64_t done, uint64_t total) {
     struct released_gil *gil = context;
-    if (now_ns() - gil->last_check_ns < SIGNAL_CHECK_NS)
+    if (clock_ns(CLOCK_MONOTONIC) - gil->last_check_ns < SIGNAL_CHECK_NS)
         return true;
     PyEval_RestoreThread(gil->thread);
     bool goes_on = PyErr_CheckSignals() == 0;
-    *gil = (struct released_gil){PyEval_SaveThread(), now_ns()};
+    *gil = (struct released_gil){PyEval_SaveThread(), clock_ns(CLOCK_MONOTONIC)};
     return goes_on;
 }
 
 struct opscope_progress extension_release_gil(struct released_gil *gil) {
-    *gil = (struct released_gil){PyEval_SaveThread(), now_ns()};
+    *gil = (struct released_gil){PyEval_SaveThread(), clock_ns(CLOCK_MONOTONIC)};
     return (struct opscope_progress){check_signals, gil};
 }
 

@@ -3,18 +3,11 @@
 #define RECORD_CLOCK_H
 
 #include "base/array.h"
+#include "base/time_now.h"
 #include "capture/format.h"
-
-#include <time.h>
 
 /* Set once by clock_prepare(), before any thread records. */
 extern enum capture_clock clock_kind;
-
-static inline int64_t clock_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 /* The processor's counter, or 0 if it has none that we know. */
 static inline uint64_t clock_counter(void) {

@@ -3,20 +3,15 @@
 #include "base/file.h"
 #include "base/workers.h"
 #include "codec/compress.h"
+#include "write/long_file.h"
 
-#include <fcntl.h>
-#include <linux/magic.h>
 #include <pthread.h>
-#include <sys/vfs.h>
-#include <unistd.h>
 
 enum {
     /* A block of usual rows stays in a core's cache until it has been written. */
     BLOCK_ROWS = 2048,
     /* A block of very long rows is written in pieces of this size. */
     PIECE_BYTES = 8 << 20,
-    /* Disk space is reserved in steps of this size, once a file has as much. */
-    RESERVED_BYTES = 8 << 20,
 };
 
 struct job {
@@ -35,8 +30,7 @@ struct job {
 
     struct output_file file;
     struct digest digest;
-    bool reserves_space;
-    off_t written, reserved;
+    struct long_file length;
 };
 
 struct worker {
@@ -73,29 +67,6 @@ static bool wait_for_turn(struct job *job, size_t block) {
     return is_sound;
 }
 
-static bool gains_by_reserving(const struct output_file *file) {
-    struct statfs system;
-    return !file->is_special && fstatfs(file->fd, &system) == 0 &&
-           system.f_type == EXT4_SUPER_MAGIC;
-}
-
-/* ext4 otherwise accounts for each block by itself, which takes a third of a write's time. */
-static void reserve_space(struct job *job, size_t length) {
-    off_t start = job->written > job->reserved ? job->written : job->reserved;
-    job->written += (off_t)length;
-    if (!job->reserves_space || job->written <= job->reserved || job->written < RESERVED_BYTES)
-        return;
-    job->reserved = job->written + RESERVED_BYTES;
-    job->reserves_space =
-        fallocate(job->file.fd, FALLOC_FL_KEEP_SIZE, start, job->reserved - start) == 0;
-}
-
-static opscope_error *return_spare_space(const struct job *job) {
-    return job->reserved && ftruncate(job->file.fd, lseek(job->file.fd, 0, SEEK_CUR)) != 0
-               ? error_system(errno, "cannot write %s", job->file.path)
-               : NULL;
-}
-
 static bool write_piece(struct worker *worker, size_t block) {
     struct job *job = worker->job;
     struct text piece = buffer_text(&worker->text);
@@ -110,7 +81,7 @@ static bool write_piece(struct worker *worker, size_t block) {
         !wait_for_turn(job, block))
         return false;
     digest_append(&job->digest, digest);
-    reserve_space(job, piece.length);
+    long_file_grow(&job->length, piece.length);
     return !fail_if(job, output_write(&job->file, piece.bytes, piece.length));
 }
 
@@ -163,7 +134,6 @@ static opscope_error *write_framing(struct job *job, bool is_opening) {
 
 opscope_error *text_file_write(const char *path, const struct section *sections, size_t count,
                                const void *context, const struct opscope_progress *progress) {
-
     struct job job = {
         .sections = sections,
         .context = context,
@@ -179,7 +149,7 @@ opscope_error *text_file_write(const char *path, const struct section *sections,
     }
     RETURN_IF_ERROR(compression_for_path(path, &job.compression));
     RETURN_IF_ERROR(output_open(&job.file, path));
-    job.reserves_space = gains_by_reserving(&job.file);
+    job.length = long_file_start(&job.file);
     job.error = write_framing(&job, true);
     if (!job.error)
         workers_run(rows / BLOCK_ROWS + 1, work, &job);
@@ -187,7 +157,7 @@ opscope_error *text_file_write(const char *path, const struct section *sections,
     pthread_mutex_destroy(&job.lock);
     if (!job.error)
         job.error = write_framing(&job, false);
-    return output_close(&job.file, job.error ? job.error : return_spare_space(&job));
+    return output_close(&job.file, job.error ? job.error : long_file_finish(&job.length));
 }
 
 static void add_whole_text(const void *text, size_t row, struct buffer *out) {

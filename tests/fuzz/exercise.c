@@ -143,7 +143,11 @@ static void write_text_tables(const opscope_profile *profile) {
 
 static void write_databases(const opscope_profile *profile) {
     struct opscope_export_options options = {sizeof options, .tables = OPSCOPE_TABLES_DATABASE};
-    must_succeed(opscope_profile_write_tables(profile, OUTPUT_FOLDER, &options));
+    opscope_error *error = opscope_profile_write_tables(profile, OUTPUT_FOLDER, &options);
+    if (error && strstr(opscope_error_message(error), "cannot add to a copy of"))
+        succeeds(error);
+    else
+        must_succeed(error);
 }
 
 static void summarise(const opscope_profile *profile) {

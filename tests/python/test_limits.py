@@ -207,6 +207,16 @@ def test_a_view_in_a_database_is_not_run():
     assert done.returncode == 0, done.stderr
 
 
+def test_a_database_that_cannot_be_added_to_is_named():
+    capture = Job(1).write("capture", is_exported=True)
+    path = next(capture.rglob("msprof_1.db"))
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.executescript("DROP TABLE IF EXISTS META_DATA; CREATE TABLE META_DATA (other)")
+    said = cli("analyse", capture, "-o", "tables", status=1).stderr
+    assert str(path) in said and "export text alone" in said
+    cli("analyse", capture, "-o", "tables", "--export", "text")
+
+
 def deep_trace(levels, category):
     """Each level has a nanosecond to itself, so that only the innermost has a folded stack."""
     line = json.dumps(event(category, "level%d", 7.5, 7.5)).replace("7.5", "%.3f") + ",\n"

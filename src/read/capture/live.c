@@ -1,9 +1,9 @@
 #include "read/capture/live.h"
 
 #include "base/file.h"
+#include "base/time_now.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     DEEPEST_FOLDER = 3,
@@ -97,10 +97,7 @@ static opscope_error *read_process(struct live_process *process, struct capture_
         last_ticks = follower->ticks > last_ticks ? follower->ticks : last_ticks;
         infer_rank(process, follower);
     }
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    process->now = process->is_running ? now.tv_sec * 1000000000 + now.tv_nsec
-                                       : live_time(process, last_ticks);
+    process->now = process->is_running ? clock_ns(CLOCK_REALTIME) : live_time(process, last_ticks);
     process->is_shown = true;
     return NULL;
 }

@@ -3,9 +3,12 @@
 #include "write/database/main.h"
 
 #include "analyse/memory_rows.h"
+#include "base/file.h"
 #include "write/write.h"
 
+#include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* CANN's strings have lower ids. */
 enum {
@@ -41,7 +44,7 @@ static void forget_earlier_results(struct database *database) {
 static int64_t find_first_string(struct database *database) {
     int64_t first = FIRST_STRING;
     if (database_has_table(database, "STRING_IDS"))
-        FOR_EACH_ROW (row, database, "SELECT max(id) FROM STRING_IDS")
+        FOR_EACH_ROW (row, database, "SELECT max(id) FROM STRING_IDS WHERE id < 1 << 62")
             first = sqlite3_column_int64(row, 0) < first ? first : sqlite3_column_int64(row, 0) + 1;
     return first;
 }
@@ -189,6 +192,10 @@ opscope_error *write_main_database(const struct model *model, const char *path,
         .progress = &options->progress,
         .string_of_text = array_new(model->texts.texts.count, sizeof(uint32_t)),
     };
+    char original[PATH_MAX] = {0};
+    if (model->database >= 0 &&
+        readlink(path_of_descriptor(model->database).text, original, sizeof original - 1) > 0)
+        output.database.original = original;
     database_check(&output.database, output.string_of_text ? SQLITE_OK : SQLITE_NOMEM);
     forget_earlier_results(&output.database);
     output.first_string = find_first_string(&output.database);
