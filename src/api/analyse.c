@@ -7,6 +7,7 @@
 
 #include <opscope/analyse.h>
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -28,6 +29,13 @@ struct batch {
     pthread_mutex_t reporting;
 };
 
+/* Also through a link of another name. */
+static bool is_cann_folder(const char *capture) {
+    char real[PATH_MAX];
+    return text_starts_with(text_of(path_name(capture)), "PROF_") ||
+           (realpath(capture, real) && text_starts_with(text_of(path_name(real)), "PROF_"));
+}
+
 /* The caller frees it. NULL if there is no memory. */
 static char *find_folder(const struct batch *batch, const char *capture) {
     const char *output = batch->options.output, *name = path_name(capture);
@@ -39,7 +47,7 @@ static char *find_folder(const struct batch *batch, const char *capture) {
         return path_join(output, below + (*below == '/'));
     }
     /* CANN's folder is never written into, and files in one folder must not share their tables. */
-    bool is_cann = text_starts_with(text_of(name), "PROF_");
+    bool is_cann = is_cann_folder(capture);
     if (path_is_folder(capture) && !is_cann)
         return strcmp(name, OPSCOPE_TABLE_FOLDER) == 0 ? strdup(capture)
                                                        : path_join(capture, OPSCOPE_TABLE_FOLDER);

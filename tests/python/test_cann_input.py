@@ -437,9 +437,22 @@ def test_an_unconfirmed_chip_is_decoded_and_marked(platform):
 def test_nothing_is_written_into_the_raw_folder():
     folder = write(adding_job())
     before = fingerprint(folder)
-    output = Path(cli("analyse", folder, env=NO_MSPROF).stdout.strip())
-    assert len(read_csv(output / "kernel_details.csv")) == 20
-    assert fingerprint(folder) == before
+    Path("link").symlink_to(folder)
+    for path in folder, "link":
+        output = Path(cli("analyse", path, env=NO_MSPROF).stdout.strip())
+        assert len(read_csv(output / "kernel_details.csv")) == 20
+        assert fingerprint(folder) == before
+
+
+@pytest.mark.parametrize(("export", "part"), [("db", ""), ("text", "trace_view.json")])
+def test_results_keep_their_decoder_and_its_losses_when_they_are_read_again(export, part):
+    folder = write(adding_job(level=0))
+    (folder / "device_0/data/unheard_of.data.0.slice_0").write_bytes(bytes(64))
+    first = Decoded(folder, export=export)
+    health = first.json("opscope_health")
+    assert health["unconfirmed"] and health["undecoded_streams"]
+    again = Decoded(first.folder.rename("earlier") / part, "--cann=auto")
+    assert again.json("opscope_health") == health
 
 
 def operators_of(job):

@@ -150,6 +150,8 @@ opscope_error *ascend_carry_result(struct ascend *capture, const char *name);
 /* The results' tables that no events give, if the model lacks them. */
 opscope_error *ascend_read_system_tables(struct ascend *capture);
 
+/* From the members of the health that our results state: their decoder, and what it had lost. */
+void ascend_take_decoding(struct ascend *capture, const struct json_member *health, size_t count);
 /* Reads whole sides from the earlier results. */
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides);
 /* Whether there are results with that file, and they were not made from damaged input. */

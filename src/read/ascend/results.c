@@ -45,11 +45,47 @@ static opscope_error *read_stored_memory(struct ascend *capture, const char *dat
     return error;
 }
 
+void ascend_take_decoding(struct ascend *capture, const struct json_member *health, size_t count) {
+    static const enum health_counter counters[] = {
+        HEALTH_UNDESCRIBED_KERNELS, HEALTH_HALF_LOGGED_TASKS,  HEALTH_LOST_WRAPS,
+        HEALTH_UNMATCHED_COUNTERS,  HEALTH_UNKNOWN_RECORDS,    HEALTH_UNDECODED_STREAMS,
+        HEALTH_UNCONFIRMED_KINDS,   HEALTH_LOST_DEVICE_RECORDS};
+    struct model *model = capture->model;
+    for (size_t at = 0; at < COUNT_OF(counters); at++) {
+        int64_t stated =
+            json_integer_or(json_find(health, count, health_descriptions[counters[at]].name), 0);
+        if (stated > 0 && (uint64_t)stated > model->health[counters[at]])
+            model->health[counters[at]] = (uint64_t)stated;
+    }
+    if (text_is(json_bare(json_find(health, count, HEALTH_DECODER_KEY)), "native")) {
+        model->run.decoder = model_intern(model, text_of("native"));
+        model->run.unconfirmed = model_intern(
+            model, json_text(json_find(health, count, "unconfirmed"), &capture->scratch[0]));
+    }
+}
+
+static void take_stored_decoding(struct ascend *capture) {
+    char *path = ascend_find_first(capture->results, HEALTH_FILE, "");
+    struct buffer text = {0};
+    struct json_value object = {0};
+    struct json_member members[2 * HEALTH_COUNT];
+    size_t count = 0;
+    opscope_error_free(path ? ascend_read_object(path, &text, &object) : NULL);
+    FOR_EACH_MEMBER (member, object)
+        if (count < COUNT_OF(members))
+            members[count++] = member;
+    ascend_take_decoding(capture, members, count);
+    buffer_free(&text);
+    free(path);
+}
+
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
     struct model *model = capture->model;
     char *database = find_database(capture);
     char *view = ascend_find_first(capture->results, "trace_view.json", "");
     capture->has_device_results = sides & SIDE_DEVICE;
+    if (capture->has_device_results)
+        take_stored_decoding(capture);
     opscope_error *error =
         ascend_read_events(capture, &(struct paths){&view, view != NULL, 1}, database, sides);
     if (!error && view)

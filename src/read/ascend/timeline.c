@@ -88,6 +88,8 @@ static void take_own_note(struct timeline_reader *reader, const struct chrome_ev
         if (reader->sides & SIDE_HOST)
             model->health[HEALTH_DROPPED_EVENTS] +=
                 (uint64_t)json_integer_or(chrome_arg(event, "dropped_events"), 0);
+        if (reader->sides & SIDE_DEVICE)
+            ascend_take_decoding(reader->capture, event->args, event->arg_count);
         return;
     }
     model->run.platform = model_intern(model, text_arg(reader->capture, event, "platform", 0));
