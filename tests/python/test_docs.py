@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+import interface
 import opscope
 from manual_inputs import make_inputs
 from shells import offered
@@ -141,3 +142,17 @@ def test_each_variable_is_documented():
     used = {name for path in sources for name in VARIABLE_IN_USE.findall(path.read_text())}
     assert {"OPSCOPE_DIR", "OPSCOPE_CLOCK", "PROF_CONFIG_PATH"} <= used
     assert used - set(re.findall(r"[A-Z][A-Z_]+", MANUAL)) == set()
+
+
+def test_each_c_function_is_documented():
+    """In a row of a table, `_stop` stands for a name that starts as an earlier one does."""
+    named = set()
+    for line in (ROOT / "docs/c-api.md").read_text().splitlines():
+        whole = re.findall(r"`(opscope_\w+)`", line)
+        starts = {name[: cut.start()] for name in whole for cut in re.finditer("_", name)}
+        named |= {
+            *whole,
+            *(start + end for start in starts for end in re.findall(r"`(_\w+)", line)),
+        }
+    functions = {key.split()[1] for key in interface.stored("c") if key.startswith("function ")}
+    assert functions and functions - named == set()
