@@ -72,6 +72,7 @@ static void add_cut_range(struct stream *stream, const struct follower *follower
     ranges->inputs[row] = ranges->stack[row] = 0;
     ranges->scope[row] = range->flags >> BEGIN_SCOPE_SHIFT & BEGIN_SCOPE_MASK;
     ranges->flags[row] = range->flags & BEGIN_ASYNC ? RANGE_ASYNC : 0;
+    stream->cut_ranges++;
     model->health[HEALTH_CUT_RANGES]++;
 }
 
@@ -92,4 +93,14 @@ void excerpt_add_cut_ranges(struct stream *stream) {
     for (size_t at = 0; at < follower->crossing.count; at++)
         if (follower->crossing.items[at].ordinal < stream->range_count)
             add_cut_range(stream, follower, &follower->crossing.items[at]);
+}
+
+void excerpt_end_cut_range(struct stream *stream, uint64_t ordinal) {
+    const struct followed_range *cut = stream->follower->crossing.items;
+    const struct followed_range *range = bsearch(&(struct followed_range){.ordinal = ordinal}, cut,
+                                                 stream->cut_ranges, sizeof *cut, compare_ordinals);
+    if (!range || stream->capture->start_ticks + range->end_ticks != stream->ticks)
+        return;
+    size_t row = stream->first_row - stream->cut_ranges + (size_t)(range - cut);
+    stream->capture->model->ranges.end[row] = stream->time;
 }

@@ -12,4 +12,7 @@ void excerpt_decode_resume(struct stream *stream, struct payload *payload);
 /* Adds the ranges that the stream's thread was inside at the horizon, as if they began there. */
 void excerpt_add_cut_ranges(struct stream *stream);
 
+/* Moves its end to the stream's time, which is past any child that ended on the same tick. */
+void excerpt_end_cut_range(struct stream *stream, uint64_t ordinal);
+
 #endif

@@ -114,7 +114,10 @@ static void decode_begin(struct stream *stream, struct payload *payload) {
 
 static void decode_end(struct stream *stream, struct payload *payload) {
     bool is_wanted = take_time(stream, payload);
-    uint64_t index = stream->range_count - payload_number(payload) - stream->skipped_ranges;
+    uint64_t ordinal = stream->range_count - payload_number(payload);
+    uint64_t index = ordinal - stream->skipped_ranges;
+    if (UNLIKELY(ordinal < stream->skipped_ranges) && is_wanted && stream->cut_ranges)
+        excerpt_end_cut_range(stream, ordinal);
     if (!is_wanted || payload->is_bad || index >= rows_in_window(stream))
         return;
     int64_t *end = &stream->capture->model->ranges.end[stream->first_row + index];

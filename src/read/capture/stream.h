@@ -53,6 +53,7 @@ struct stream {
     bool is_lasting;           /* its notes hold for every window that has a tracker */
     bool has_state;            /* it has been read from its start, or from a resume */
     size_t first_row;          /* of the range after the skipped ones */
+    size_t cut_ranges;         /* their rows are just before `first_row` */
     size_t time_segment;
     int64_t time;
     int64_t device_time; /* of a native collector's last record; 0 in a thread's stream */
