@@ -212,6 +212,25 @@ static bool is_other_form(const struct rank *a, const struct rank *b) {
            path_is_folder(a->path) != path_is_folder(b->path);
 }
 
+/* Without numbers, nothing else shows that the two are one process. */
+static void drop_unnumbered_other_forms(opscope_cluster *cluster) {
+    struct map captures = {0};
+    FOR_EACH_RANK (rank, cluster)
+        if (rank->facts.number < 0 && rank->facts.trace_id && path_is_folder(rank->path))
+            cluster->out_of_memory |= !map_put(&captures, (uint64_t)rank->facts.trace_id, 0, 0);
+    size_t kept = 0;
+    FOR_EACH_RANK (rank, cluster) {
+        if (rank->facts.number < 0 &&
+            map_get(&captures, (uint64_t)rank->facts.trace_id, 0) != NO_ROW &&
+            !path_is_folder(rank->path))
+            rank_free(rank);
+        else
+            cluster->ranks.items[kept++] = *rank;
+    }
+    cluster->ranks.count = kept;
+    map_free(&captures);
+}
+
 /* Returns whether the ranks have numbers of their own. */
 static bool keep_chosen_ranks(opscope_cluster *cluster) {
     struct rank *ranks = cluster->ranks.items;
@@ -335,7 +354,7 @@ static void warn_of_files(opscope_cluster *cluster) {
     if (cluster->runs.count > 1)
         CLUSTER_WARN(cluster,
                      "there are %zu runs here, from different jobs or cycles; this is run %zu, and "
-                     "--run N chooses another",
+                     "`opscope cluster --run N` chooses another",
                      cluster->runs.count, cluster->chosen_run + 1);
     if (run->has_rival && run->has_several_hosts)
         CLUSTER_WARN(cluster, "jobs without a job id ran at the same time, so this run may have "
@@ -357,6 +376,7 @@ opscope_error *cluster_choose_run(opscope_cluster *cluster, const char *path) {
     FOR_EACH_RANK (rank, cluster)
         if (rank->facts.number < 0 && rank->facts.device < 0)
             rank->facts.number = number_in_name(rank->path);
+    drop_unnumbered_other_forms(cluster);
     struct ranks *ranks = &cluster->ranks;
     array_sort(ranks->items, ranks->count, sizeof *ranks->items, compare_runs_and_starts);
     group_by_host_and_time(cluster);

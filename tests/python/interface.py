@@ -89,6 +89,7 @@ def exported_symbols():
 
 # Users get these from other calls, and never make one.
 _RESULTS = {"Answer", "Block", "Collective", "MemoryPeak", "Profile", "Report"}
+_EXAMPLE_ARGUMENTS = {"profile": (), "flight_recorder": ("unused",)}
 _PROTOCOLS = {"__call__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__"}
 
 
@@ -117,8 +118,13 @@ def _class_facts(path, kind):
             elif name == "__call__" or not name.startswith("_"):
                 is_routine = inspect.isfunction(member) or inspect.ismethod(member)
                 facts[f"{path}.{name}"] = _signature(member) if is_routine else "attribute"
-    if kind.__name__ == "profile":
-        facts |= {f"{path}.{name}": "attribute" for name in vars(kind()) if name[0] != "_"}
+    if (arguments := _EXAMPLE_ARGUMENTS.get(kind.__name__)) is not None:
+        facts |= {
+            f"{path}.{name}": "attribute" for name in vars(kind(*arguments)) if name[0] != "_"
+        }
+    if kind.__name__ == "FunctionEvent":
+        facts |= _class_facts(f"{path}.time_range item", opscope._events.Interval)
+        facts |= _class_facts(f"{path}.kernels item", opscope._events.Kernel)
     return facts
 
 

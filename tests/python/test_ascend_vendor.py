@@ -43,8 +43,6 @@ from tables import (
     timeline_events,
 )
 
-MAIN = "ascend_pytorch_profiler.db"
-
 
 def run_vendor(capture, *arguments, **options):
     """On a copy, whose results it returns."""

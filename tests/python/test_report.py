@@ -74,6 +74,18 @@ def test_a_steps_own_time_is_not_charged_to_the_call_that_began_it():
     assert Path("all.folded").read_text() == "ProfilerStep* 5000\naten::mm 100\n"
 
 
+def test_a_folder_of_runs_of_one_process_gets_the_page_of_the_latest():
+    for name in "earlier", "later":
+        handler = opscope.tensorboard_trace_handler("runs")
+        with opscope.profile(on_trace_ready=handler), opscope.record_function(f"the {name} work"):
+            torch.ones(1)
+    assert len(json.loads(cli("cluster", "runs", "--json").stdout)["ranks"]) == 1
+    assert "name another" in cli("report", "runs", "-o", "page.html").stderr
+    data = data_of(Path("page.html").read_text())
+    assert "timeline" in data
+    assert "the later work" in str(data) and "the earlier work" not in str(data)
+
+
 def test_names_stay_inside_the_data():
     page = load(Run().steps(hostile).save("<script>.json")).report().html
     assert page.lower().count("<script") == page.lower().count("</script") == 2

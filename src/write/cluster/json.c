@@ -216,6 +216,7 @@ void cluster_add_json(struct buffer *out, const opscope_cluster *cluster,
                       const struct answer_style *style) {
     struct document document = {out, cluster, style};
     member_open(out, NULL, '{');
+    member_string(out, "schema", "opscope.cluster");
     member_integer(out, "version", 1);
     member_string(out, "name", style->names[AFTER]);
     add_if_known(out, "world_size", cluster->runs.items[cluster->chosen_run].world_size);
