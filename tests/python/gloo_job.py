@@ -1,6 +1,7 @@
 """A data-parallel job on loopback. Arguments: FOLDER CAUSE=RANK...; each makes one run of the job.
 
-Under a launcher it is one rank of one run, with no profiler of its own. Otherwise it forks four.
+The rank -1 means all. Under a launcher it is one rank of one run, with no profiler of its own.
+Otherwise it forks four.
 """
 
 import contextlib
@@ -32,8 +33,10 @@ def train(cause, profiler=None):
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     square = torch.ones(512, 512)
     garbage = [[] for _ in range(600_000 * (cause == "gc"))]
+    # In a step of a few milliseconds, a busy machine really does make one rank late.
+    delay = {"data_loading": 0.05, "even": 0.15}.get(cause, 0)
     with profiler or contextlib.nullcontext():
-        for batch in torch.utils.data.DataLoader(Data(0.05 * (cause == "data_loading"))):
+        for batch in torch.utils.data.DataLoader(Data(delay)):
             loss = model(batch).sum()
             began = time.perf_counter()
             while cause in ("compute", "gc") and time.perf_counter() < began + 0.05:
@@ -51,7 +54,7 @@ def main(folder, *runs):
         dist.init_process_group("gloo")
         dist.new_group([0, 1])
         cause, slow = runs[0].split("=")
-        train(cause if int(slow) == dist.get_rank() else "")
+        train(cause if int(slow) in (dist.get_rank(), -1) else "")
         dist.destroy_process_group()
         return
     import opscope
@@ -72,7 +75,7 @@ def main(folder, *runs):
         profiler = library.profile(
             activities=[library.ProfilerActivity.CPU], schedule=schedule, on_trace_ready=handler
         )
-        train({"mixed": "compute"}.get(cause, cause) if int(slow) == rank else "", profiler)
+        train({"mixed": "compute"}.get(cause, cause) if int(slow) in (rank, -1) else "", profiler)
         dist.barrier()
     dist.destroy_process_group()
     assert rank or [os.waitpid(child, 0)[1] for child in children] == [0, 0, 0]
