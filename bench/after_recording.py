@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import OPERATORS, Row, Workload, in_child, memory_mib, new_profiler
+from harness import OPERATORS, Row, Workload, in_child, memory_mib, new_profiler, reset_peak_memory
 
 Figures = dict[str, float]
 
@@ -22,7 +22,7 @@ def _record_and_ask(workload: Workload, library: str, options: str, results: lis
     """Each result's time includes the stop."""
     steps = -(-OPERATORS // workload.operators_per_step)
     workload.step()
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    reset_peak_memory()
     before = memory_mib("VmRSS")
     profiler = new_profiler(library, options)
     profiler.start()

@@ -1,5 +1,6 @@
 """Decoding raw CANN data, beside the analysis of as many operators of the framework."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -84,6 +85,7 @@ def write_capture(capture: Path, kernels: int) -> Path:
 
 
 def cost(capture: Path, runs: int) -> Cost:
+    os.sync()  # or the input is still being written beside the runs
     return ascend.analysis_cost(
         capture, lambda: lambda: analyse(capture, export_type="text", cann="native"), runs
     )

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import opscope
-from harness import Row, in_child, memory_mib
+from harness import Row, in_child, memory_mib, reset_peak_memory
 from opscope import _core
 
 LAUNCHES = 5_000_000
@@ -31,7 +31,7 @@ def _take_in(home: Path, collector: str, checks: bool) -> tuple[float, float]:
     """Millions of records a second, and the growth of resident memory in MiB."""
     device = _libraries().Device(home)
     with tempfile.TemporaryDirectory() as folder:
-        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+        reset_peak_memory()
         before = memory_mib("VmRSS")
         _core.record_start(folder, 0, False, 0)
         _core.collector_prepare(collector)

@@ -1,5 +1,6 @@
 """What the benchmarks share: forked processes, profilers and the report."""
 
+import ctypes
 import json
 import multiprocessing
 import os
@@ -125,6 +126,11 @@ def memory_mib(field: str) -> float:
     return int(match[1]) / 1024
 
 
+def reset_peak_memory() -> None:
+    ctypes.CDLL(None).malloc_trim(0)  # or reusing the parent's free heap would not count
+    Path("/proc/self/clear_refs").write_text("5")
+
+
 class Cost(NamedTuple):
     seconds: float
     mib: float  # that the largest process adds
@@ -132,7 +138,7 @@ class Cost(NamedTuple):
 
 
 def cost_here(work: Callable[[], object]) -> Cost:
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    reset_peak_memory()
     before, began, own = memory_mib("VmRSS"), time.perf_counter(), os.times().user
     work()
     seconds, own = time.perf_counter() - began, os.times().user - own

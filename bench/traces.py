@@ -58,6 +58,7 @@ def measure() -> Iterator[Row]:
         packed.parent.mkdir()
         write_trace(plain, SIZE)
         _compress(plain, packed)
+        os.sync()  # or the writing goes on beside the first runs
         for path in (plain, packed):
             yield from _beside_peer(path, plain.stat().st_size)
 
