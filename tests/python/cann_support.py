@@ -7,10 +7,12 @@ from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 
+from ascend_files import PID, Framework, QueueMark, Range, write_framework, write_info
 from cann_job import Job, Operator, Stream, Tensor
 from cann_records import Setup
 from support import cli, read_csv, read_json
 
+NO_MSPROF = {"PATH": ""}
 ADD = Operator("aclnnAdd_Add", "Add", inputs=(Tensor((2, 3)),) * 2, outputs=(Tensor((2, 3)),))
 
 
@@ -93,3 +95,31 @@ def fingerprint(folder):
         path: path.is_file() and hashlib.sha1(path.read_bytes()).digest()
         for path in Path(folder).rglob("*")
     }
+
+
+def drop(folder, pattern):
+    assert [path.unlink() for path in folder.glob(pattern)]
+
+
+def operators_of(job):
+    """Each launch is made inside a dequeue, on behalf of an operator on another thread."""
+    framework = Framework()
+    for number, kernel in enumerate(job.kernels):
+        launch = kernel.launch.time - job.setup.begin + job.records.UPTIME
+        start = launch - 500_000
+        framework.ranges.append(Range(start, start + 300, "aten::add"))
+        moments = start + 100, start + 200, launch - 100, launch + 100
+        framework.marks += [
+            QueueMark(moment, kind, number, 100 if kind > 1 else PID, "Add")
+            for kind, moment in enumerate(moments)
+        ]
+    return framework
+
+
+def capture_with_framework():
+    job = adding_job(pid=PID)
+    capture = Path("job_ascend_pt")
+    job.records.write(capture)
+    write_info(capture, has_device=True)
+    write_framework(capture, operators_of(job))
+    return job, capture

@@ -4,10 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
-from cann_support import adding_job, write
+from cann_support import adding_job, capture_with_framework, write
 from gpu_trace import write_trace
 from support import ROOT, write_script
-from test_cann_input import capture_with_framework
 from test_cupti_files import nsys_tables, nvprof_tables, write_database
 
 TRAIN = """

@@ -1,4 +1,4 @@
-"""The choice of a decoder for raw CANN data, and what the native one does with bad input."""
+"""What the native CANN decoder does with bad input, and joining its kernels to operators."""
 
 import json
 import os
@@ -11,14 +11,16 @@ from pathlib import Path
 import pytest
 
 import opscope
-from ascend_files import PID, Framework, QueueMark, Range, write_framework, write_info
-from ascend_jobs import install_msprof
+from ascend_files import write_info
 from cann_job import Collective, Job, Operator, Stream, enclosed, ring_steps
 from cann_records import RUNTIME, Setup
 from cann_support import (
     ADD,
+    NO_MSPROF,
     Decoded,
     adding_job,
+    capture_with_framework,
+    drop,
     fingerprint,
     identify,
     nanoseconds,
@@ -26,14 +28,9 @@ from cann_support import (
     truth,
     write,
 )
-from support import CPU, cli, only, read_csv, read_json, real_profiles, slices, trace_of
+from support import CPU, cli, only, read_csv, read_json, slices, trace_of
 
-NO_MSPROF = {"PATH": ""}
 LOG = "device_0/data/stars_soc.data.0"
-
-
-def drop(folder, pattern):
-    assert [path.unlink() for path in folder.glob(pattern)]
 
 
 @pytest.mark.parametrize(
@@ -455,30 +452,6 @@ def test_results_keep_their_decoder_and_its_losses_when_they_are_read_again(expo
     assert again.json("opscope_health") == health
 
 
-def operators_of(job):
-    """Each launch is made inside a dequeue, on behalf of an operator on another thread."""
-    framework = Framework()
-    for number, kernel in enumerate(job.kernels):
-        launch = kernel.launch.time - job.setup.begin + job.records.UPTIME
-        start = launch - 500_000
-        framework.ranges.append(Range(start, start + 300, "aten::add"))
-        moments = start + 100, start + 200, launch - 100, launch + 100
-        framework.marks += [
-            QueueMark(moment, kind, number, 100 if kind > 1 else PID, "Add")
-            for kind, moment in enumerate(moments)
-        ]
-    return framework
-
-
-def capture_with_framework():
-    job = adding_job(pid=PID)
-    capture = Path("job_ascend_pt")
-    job.records.write(capture)
-    write_info(capture, has_device=True)
-    write_framework(capture, operators_of(job))
-    return job, capture
-
-
 def test_kernels_are_joined_to_the_frameworks_operators():
     job, capture = capture_with_framework()
     rows = Decoded(capture).table("operator_details")
@@ -500,117 +473,3 @@ def test_kernels_are_joined_to_the_operators_of_our_own_capture():
     write_info(capture, has_device=True)
     joined = only(e for e in opscope.load(capture, cann="native").events() if e.name == "layer")
     assert joined.device_time_total == pytest.approx((kernel.end - kernel.start) / 1000)
-
-
-@pytest.fixture
-def raw_and_msprof(monkeypatch):
-    """A real capture without its export, and an msprof that brings the export back."""
-    original = only(real_profiles("ascend-raw/910b").iterdir())
-    raw = Path(original.name)
-    for path in filter(Path.is_file, original.rglob("*")):
-        is_exported = path.parent.name == "mindstudio_profiler_output"
-        copy = Path("export" if is_exported else raw, path.relative_to(original))
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(path.read_bytes())
-    Path("bin").mkdir()
-    Path("bin/msprof").write_text(
-        f'#!/bin/sh\ntest "$1" != --export=on || {{ d="${{2#*=}}"; test -s "$d/host/info.json" && '
-        f'cp -r "{Path.cwd()}/export/." "$d"; }}\n'
-    )
-    Path("bin/msprof").chmod(0o755)
-    monkeypatch.setenv("PATH", str(Path("bin").resolve()), prepend=os.pathsep)
-    Path("temporary").mkdir()
-    monkeypatch.setenv("TMPDIR", str(Path("temporary").resolve()))
-    return raw
-
-
-def decoder_of(folder, *options, **running):
-    decoded = Decoded(folder, *options, **running)
-    assert only(decoded.kernels)["Op Name"] == "Eye"
-    return decoded.json("opscope_health")["cann_decoder"]
-
-
-def test_auto_takes_an_export_then_msprof_then_the_native_decoder(raw_and_msprof):
-    assert decoder_of(raw_and_msprof, "--cann=auto", env=NO_MSPROF) == "native"
-    assert decoder_of(raw_and_msprof, "--cann=auto") == "msprof"
-    assert decoder_of(raw_and_msprof, "--cann=auto") == "export"
-    before = fingerprint(raw_and_msprof)
-    assert decoder_of(raw_and_msprof, "--cann", "msprof") == "msprof"
-    assert decoder_of(raw_and_msprof, "--cann=native") == "native"
-    assert decoder_of(raw_and_msprof, "-j1", env={"OPSCOPE_CANN": "native"}) == "native"
-    assert decoder_of(raw_and_msprof, "--cann=auto", env={"OPSCOPE_CANN": "native"}) == "export"
-    assert fingerprint(raw_and_msprof) == before
-
-
-def test_results_from_msprof_outlive_its_export(raw_and_msprof):
-    capture = Path("job_ascend_pt")
-    capture.mkdir()
-    raw = Path(shutil.move(raw_and_msprof, capture))
-    cli("analyse", capture)
-    shutil.rmtree(raw / "mindstudio_profiler_output")
-    assert decoder_of(capture, "--cann=auto", env=NO_MSPROF) == "export"
-    cli("analyse", capture, "--cann=native")
-    assert decoder_of(capture, "--cann=auto", env=NO_MSPROF) == "native"
-
-
-def test_check_agrees_and_leaves_nothing_behind(raw_and_msprof):
-    before = fingerprint(raw_and_msprof)
-    assert "agrees with msprof" in Decoded(raw_and_msprof, "--cann=check").messages
-    assert fingerprint(raw_and_msprof) == before
-    assert not list(Path("temporary").iterdir())
-
-
-@pytest.mark.parametrize(
-    ("file", "old", "new", "difference"),
-    [
-        ("op_summary", "98.024", "99.5", "aiv_scalar_time(us) is '98.024' natively, and '99.5' by"),
-        ("op_summary", "180,100", "18,100", "Input Shapes is '3,4,4,7,6,180,100' natively"),
-        ("op_summary", "AI_VECTOR_CORE", "AI_CORE", "'AI_VECTOR_CORE' natively, and 'AI_CORE' by"),
-        ("msprof", "218.46", "218.47", "(stream 2, task 0): the duration (us) is '218.460'"),
-        ("msprof", "1743510230581621", "1743510230581622", "the start (us)"),
-        ("msprof", '"Task Id": 7', '"Task Id": 8', "the task is 'missing' natively"),
-        ("msprof", "@aclrtMemcpy", "@aclrtCopy", "aclrtMemcpy: the count is '2' natively"),
-    ],
-)
-def test_check_lists_the_differences(raw_and_msprof, file, old, new, difference):
-    path = only(Path("export").glob(f"*/{file}_*"))
-    text = path.read_text().replace('"Task Id":7', '"Task Id": 7')
-    assert old in text
-    path.write_text(text.replace(old, new))
-    decoded = Decoded(raw_and_msprof, "--cann=check", status=1)
-    assert difference in decoded.messages and "agrees" not in decoded.messages
-    assert decoded.losses["decoder_differences"]
-
-
-def test_auto_falls_back_when_msprof_fails(monkeypatch):
-    install_msprof(monkeypatch)
-    folder = write(adding_job())
-    decoded = Decoded(folder, "--cann=auto")
-    assert len(decoded.kernels) == 20
-    assert "[ERROR] no data" in decoded.messages and "native decoder is used" in decoded.messages
-    for choice in "msprof", "check":
-        assert "[ERROR] no data" in Decoded(folder, f"--cann={choice}", status=1).messages
-
-
-def test_a_choice_that_cannot_be_met():
-    folder = write(adding_job())
-    for choice in "msprof", "check":
-        assert (
-            "not on PATH" in Decoded(folder, f"--cann={choice}", status=1, env=NO_MSPROF).messages
-        )
-    assert (
-        "give auto, native, msprof or check" in cli("summary", folder, "--cann=x", status=2).stderr
-    )
-    assert "needs a value" in cli("analyse", folder, "--cann", status=2).stderr
-    drop(folder, "*/data/*")
-    assert "no raw data" in Decoded(folder, status=1).messages
-
-
-def test_the_choice_in_python():
-    _, capture = capture_with_framework()
-    profile = opscope.load(capture, cann="native")
-    assert (profile.decoder, profile.platform) == ("native", "npu")
-    opscope.npu.analyse(capture, cann="native")
-    assert len(read_csv(capture / "ASCEND_PROFILER_OUTPUT/kernel_details.csv")) == 20
-    with pytest.raises(ValueError, match="names no decoder"):
-        opscope.load(capture, cann="fast")
