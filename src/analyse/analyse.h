@@ -22,15 +22,13 @@ bool analyse_flops(struct model *model);
 bool analyse_collective_types(struct model *model);
 bool analyse_marks(struct model *model);
 
+/* The row after the last of the thread's ranges that has begun by `time`. */
+uint32_t nesting_first_after(const struct model *model, const struct thread *thread, int64_t time);
 /* The innermost range of the thread's tree with start <= time < end, or NO_ROW. */
 uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t time);
 
 /* The same, over all of the thread's entries. */
 uint32_t nesting_range_in_any_source(const struct model *model, uint32_t thread, int64_t time);
-
-struct interval {
-    int64_t start, end;
-};
 
 /* A call that begins or ends a range overlaps it only in part, which no timeline can draw. This is
  * the longest piece of the call that nests with all ranges. */
@@ -44,12 +42,6 @@ uint32_t steps_row_at(const struct model *model, int64_t time);
 uint32_t steps_row_of_call(const struct model *model, const struct api_call *call);
 /* The row of the first step whose window on the device holds `time`, or NO_ROW. */
 uint32_t step_times_window_at(const struct model *model, int64_t time);
-
-/* When the host asked for what an API call does: at its enqueue, if it has one. */
-static inline int64_t launches_request_time(const struct model *model,
-                                            const struct api_call *call) {
-    return call->enqueue == NO_ROW ? call->start : model->api_calls.items[call->enqueue].start;
-}
 
 /* The dequeues of each thread, in order of start. Free it even if making it fails. */
 struct dequeues {

@@ -29,9 +29,8 @@ static bool add_slots(const struct model *model, struct candidates *candidates) 
     const struct ranges *ranges = &model->ranges;
     for (size_t row = 0; row < ranges->count; row++)
         if (is_backward_node(ranges, row) &&
-            !(map_put(&candidates->slots, thread_key(model, row, ranges->forward_thread[row]),
-                      (uint32_t)ranges->sequence[row], (uint32_t)candidates->forward.count) &&
-              ARRAY_PUSH(candidates->forward, NO_ROW)))
+            MAP_PUSH(&candidates->slots, thread_key(model, row, ranges->forward_thread[row]),
+                     (uint32_t)ranges->sequence[row], candidates->forward, NO_ROW) == NO_ROW)
             return false;
     return true;
 }

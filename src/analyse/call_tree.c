@@ -4,13 +4,9 @@
 
 static uint32_t find_child(struct call_tree *tree, uint32_t parent, uint32_t name) {
     uint32_t node = map_get(&tree->children, parent, name);
-    if (node != NO_ROW)
-        return node;
-    node = (uint32_t)tree->nodes.count;
-    return ARRAY_PUSH(tree->nodes, (struct call_node){parent, name, 0}) &&
-                   map_put(&tree->children, parent, name, node)
-               ? node
-               : NO_ROW;
+    return node != NO_ROW ? node
+                          : MAP_PUSH(&tree->children, parent, name, tree->nodes,
+                                     (struct call_node){parent, name, 0});
 }
 
 static bool add_nodes(struct call_tree *tree, uint32_t *of_stack, uint32_t *of_range) {

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-static bool is_event(const struct api_call *call) {
-    return call->kind == API_RUNTIME || call->kind == API_DRIVER;
+static int64_t end_of(const void *calls, const struct sort_key *key) {
+    return ((const struct api_call *)calls)[key->row].end;
 }
 
 /* By start, and the longer first. NULL if there is no memory. */
@@ -12,15 +12,9 @@ static struct sort_key *sort_calls(const struct model *model, size_t *count) {
     const struct api_call *calls = model->api_calls.items;
     struct sort_key *keys = array_new(model->api_calls.count, sizeof *keys);
     for (uint32_t row = 0; keys && row < model->api_calls.count; row++)
-        if (is_event(&calls[row]))
+        if (api_call_is_to_library(&calls[row]))
             keys[(*count)++] = (struct sort_key){calls[row].start, row, 0};
-    bool has_memory = keys && sort_keys(keys, *count);
-    for (size_t first = 0, end = 0; has_memory && first < *count; first = end) {
-        for (int64_t start = keys[first].key; end < *count && keys[end].key == start; end++)
-            keys[end].key = ~calls[keys[end].row].end;
-        has_memory = end - first == 1 || sort_keys(keys + first, end - first);
-    }
-    if (has_memory)
+    if (keys && sort_spans(keys, *count, end_of, calls))
         return keys;
     free(keys);
     return NULL;

@@ -169,7 +169,7 @@ bool analyse_flops(struct model *model) {
         return false;
     }
     for (size_t at = 0; at < COUNT_OF(formulas); at++) {
-        uint32_t name = pool_find(&model->texts, formulas[at].name, strlen(formulas[at].name));
+        uint32_t name = model_find_text(model, text_of(formulas[at].name));
         if (name != NO_ROW)
             formula_of_name[name] = (uint8_t)(at + 1);
     }

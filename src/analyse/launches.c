@@ -15,10 +15,6 @@ static bool needs_launch(const struct model *model, const struct task *task) {
            !(model->run.has_step_windows && task->kind == TASK_OTHER);
 }
 
-static bool is_queued(const struct api_call *call) {
-    return call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
-}
-
 /* Gives the calls of one correlation id after another, from keys that are in order of id and have
  * the process as their payload. However many calls share an id, they are gone through once. */
 struct call_finder {
@@ -98,7 +94,7 @@ static bool find_launches(struct model *model) {
                 ARRAY_PUSH(tasks, (struct sort_key){model->tasks.items[row].correlation, row, 0});
     for (uint32_t row = 0; has_memory && tasks.count && row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
-        if (!is_queued(call) && call->correlation >= 0)
+        if (!api_call_is_queued(call) && call->correlation >= 0)
             has_memory =
                 ARRAY_PUSH(calls, (struct sort_key){call->correlation, row, pid_of(model, call)});
     }
@@ -191,7 +187,7 @@ static bool find_enqueues(struct model *model) {
     size_t queued = 0;
     for (size_t row = 0; row < model->api_calls.count; row++) {
         calls[row].enqueue = NO_ROW;
-        queued += is_queued(&calls[row]);
+        queued += api_call_is_queued(&calls[row]);
     }
     if (!queued)
         return true;
@@ -203,7 +199,7 @@ static bool find_enqueues(struct model *model) {
     bool has_memory = dequeues_index(model, &dequeues);
     for (size_t row = 0; has_memory && row < model->api_calls.count; row++) {
         uint32_t dequeue =
-            is_queued(&calls[row])
+            api_call_is_queued(&calls[row])
                 ? NO_ROW
                 : dequeues_find(model, &dequeues, calls[row].thread, calls[row].start);
         if (dequeue != NO_ROW)
@@ -227,7 +223,7 @@ static void find_operators(struct model *model) {
 }
 
 static void charge_operators(struct model *model) {
-    uint32_t cube = pool_find(&model->texts, "AI_CORE", strlen("AI_CORE"));
+    uint32_t cube = model_find_text(model, text_of("AI_CORE"));
     for (size_t row = 0; row < model->tasks.count; row++) {
         struct task *task = &model->tasks.items[row];
         struct api_call *launch =

@@ -18,9 +18,9 @@ static uint32_t find_heap(struct model *model, struct map *heap_ids,
     uint32_t heap = map_get(heap_ids, pid, device);
     if (heap != NO_ROW)
         return heap;
-    heap = (uint32_t)model->heaps.count;
+
     struct heap fresh = {.pid = pid, .device = event->device, .peak_event = NO_ROW};
-    return ARRAY_PUSH(model->heaps, fresh) && map_put(heap_ids, pid, device, heap) ? heap : NO_ROW;
+    return MAP_PUSH(heap_ids, pid, device, model->heaps, fresh);
 }
 
 /* `latest` has the last allocation at each address. An allocation at an address that is in use

@@ -117,10 +117,6 @@ bool usage_rows_make(struct usage_rows *rows, const struct model *model) {
     return has_memory;
 }
 
-static int64_t or_zero(int64_t figure) {
-    return figure == NO_FIGURE ? 0 : figure;
-}
-
 size_t usage_rows_get(const struct usage_rows *rows, size_t place, struct usage_row found[2]) {
     struct usage_place at = rows->places.items[place];
     struct usage_row *both = &found[1];
@@ -132,8 +128,9 @@ size_t usage_rows_get(const struct usage_rows *rows, size_t place, struct usage_
         at.other == NO_ROW ? (struct usage_row){0} : usage_at(rows->model, at.other);
     both->component = COMPONENT_BOTH;
     for (size_t total = 0; total < TOTAL_COUNT; total++)
-        both->totals[total] = or_zero(both->totals[total]) + or_zero(other.totals[total]);
-    if (!or_zero(both->stream) && at.other != NO_ROW)
+        both->totals[total] =
+            figure_or_zero(both->totals[total]) + figure_or_zero(other.totals[total]);
+    if (!figure_or_zero(both->stream) && at.other != NO_ROW)
         both->stream = other.stream;
     return 2;
 }

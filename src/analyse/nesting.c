@@ -6,13 +6,12 @@
 /* Looking at only some lanes keeps thousands of overlapping ranges from taking quadratic time. */
 enum {
     LANES_TRIED = 64,
-    /* In a longer run of detached ranges, `range_lanes` also has where the run starts, so that
+    /* In a longer run of detached ranges, `run_starts` has where the run starts, so that
      * looking for the tree's latest range does not go through them all. */
     SHORT_RUN = 16,
-    RUN_START = 1, /* its subkey */
-    /* At every such depth, it has a range's far ancestor, so that no walk visits each level. */
+
+    /* At every such depth, a range is in `far_ancestors`, so that no walk visits each level. */
     LEVELS_PER_LEAP = 64,
-    FAR_ANCESTOR = 2,
 };
 
 struct lanes {
@@ -59,8 +58,8 @@ static bool add_landing(struct model *model, struct landings *landings, uint32_t
                         size_t number) {
     landings->rows.count = number;
     return ARRAY_PUSH(landings->rows, row) &&
-           (!number || map_put(&model->range_lanes, row, FAR_ANCESTOR,
-                               landings->rows.items[number & (number - 1)]));
+           (!number ||
+            map_put(&model->far_ancestors, row, 0, landings->rows.items[number & (number - 1)]));
 }
 
 static bool nest_thread(struct model *model, const struct thread *thread) {
@@ -83,9 +82,8 @@ static bool nest_thread(struct model *model, const struct thread *thread) {
             ranges->flags[row] |= RANGE_DETACHED;
             ranges->parent[row] = NO_ROW;
             uint32_t run = last == NO_ROW ? thread->first_range : last + 1;
-            has_memory =
-                assign_lane(model, &lanes, row) &&
-                (row - run < SHORT_RUN || map_put(&model->range_lanes, row, RUN_START, run));
+            has_memory = assign_lane(model, &lanes, row) &&
+                         (row - run < SHORT_RUN || map_put(&model->run_starts, row, 0, run));
             continue;
         }
         int64_t duration = ranges->end[row] - ranges->start[row];
@@ -135,23 +133,29 @@ bool analyse_nesting(struct model *model) {
     return true;
 }
 
-uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t time) {
-    const struct ranges *ranges = &model->ranges;
-    uint32_t first = model->threads.items[thread].first_range, after = first;
-    for (uint32_t count = model->threads.items[thread].range_count; count;) {
+/* It runs for each API call and memory event, so its search has no branch to mispredict. */
+uint32_t nesting_first_after(const struct model *model, const struct thread *thread, int64_t time) {
+    uint32_t after = thread->first_range;
+    for (uint32_t count = thread->range_count; count;) {
         uint32_t half = count / 2;
-        bool has_begun = ranges->start[after + half] <= time;
+        bool has_begun = model->ranges.start[after + half] <= time;
         after += has_begun ? half + 1 : 0;
         count = has_begun ? count - half - 1 : half;
     }
+    return after;
+}
+
+uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t time) {
+    const struct ranges *ranges = &model->ranges;
+    uint32_t first = model->threads.items[thread].first_range;
+    uint32_t after = nesting_first_after(model, &model->threads.items[thread], time);
     while (after > first && ranges->flags[after - 1] & RANGE_DETACHED) {
-        uint32_t run = map_get(&model->range_lanes, after - 1, RUN_START);
+        uint32_t run = map_get(&model->run_starts, after - 1, 0);
         after = run == NO_ROW ? after - 1 : run;
     }
     uint32_t row = after > first ? after - 1 : NO_ROW;
     for (size_t steps = 0; row != NO_ROW && ranges->end[row] <= time; steps++) {
-        uint32_t far =
-            steps < LEVELS_PER_LEAP ? NO_ROW : map_get(&model->range_lanes, row, FAR_ANCESTOR);
+        uint32_t far = steps < LEVELS_PER_LEAP ? NO_ROW : map_get(&model->far_ancestors, row, 0);
         row = far != NO_ROW && ranges->end[far] <= time ? far : ranges->parent[row];
     }
     return row;

@@ -17,15 +17,11 @@ static void extend(struct overlap_sweep *sweep, enum overlap_kind kind, int64_t 
         sweep->open[kind].end = end;
 }
 
-static int64_t clamp(int64_t value, int64_t least, int64_t most) {
-    return value < least ? least : value > most ? most : value;
-}
-
 /* No kernel starts before `until`, so computing ends first, then communication, then all is free.
  */
 static void advance(struct overlap_sweep *sweep, int64_t until) {
-    int64_t computed = clamp(sweep->open[OVERLAP_COMPUTING].end, sweep->now, until);
-    int64_t communicated = clamp(sweep->open[OVERLAP_COMMUNICATION].end, computed, until);
+    int64_t computed = time_between(sweep->open[OVERLAP_COMPUTING].end, sweep->now, until);
+    int64_t communicated = time_between(sweep->open[OVERLAP_COMMUNICATION].end, computed, until);
     extend(sweep, OVERLAP_EXPOSED, computed, communicated);
     extend(sweep, OVERLAP_FREE, communicated, until);
     sweep->now = until;
@@ -39,7 +35,7 @@ void overlap_sweep_add(struct overlap_sweep *sweep, const struct task *kernel) {
             sweep->open[kind].start = sweep->open[kind].end = kernel->start;
     }
     advance(sweep, kernel->start);
-    sweep->reach = kernel->end > sweep->reach ? kernel->end : sweep->reach;
+    sweep->reach = time_most(sweep->reach, kernel->end);
     if (task_is_kernel(kernel))
         extend(sweep, kernel->kind == TASK_COMPUTE ? OVERLAP_COMPUTING : OVERLAP_COMMUNICATION,
                kernel->start, kernel->end);

@@ -27,8 +27,8 @@ static void assign_by_launch(struct model *model) {
         if (task->step == NO_ROW || !is_linked)
             continue;
         struct step *step = &steps[task->step];
-        step->device_start = task->start < step->device_start ? task->start : step->device_start;
-        step->device_end = task->end > step->device_end ? task->end : step->device_end;
+        step->device_start = time_least(step->device_start, task->start);
+        step->device_end = time_most(step->device_end, task->end);
     }
     for (size_t row = 0; row < model->steps.count; row++)
         if (steps[row].device_start == INT64_MAX)
@@ -43,7 +43,7 @@ static bool index_windows(struct model *model) {
         const struct step *step = &model->steps.items[row];
         if (!step->has_launches)
             continue;
-        reach = step->device_end > reach ? step->device_end : reach;
+        reach = time_most(reach, step->device_end);
         if (!ARRAY_PUSH(model->step_windows, (struct sort_key){reach, row, 0}))
             return false;
     }
@@ -73,7 +73,8 @@ uint32_t step_times_window_at(const struct model *model, int64_t time) {
 struct tally {
     struct step_time time;
     struct overlap_sweep sweep;
-    int64_t first, last, first_kernel;
+    struct interval span;
+    int64_t first_kernel;
 };
 
 struct tallies {
@@ -84,17 +85,12 @@ struct tallies {
 
 /* NULL if there is no memory. */
 static struct tally *add_tally(struct tallies *tallies, int32_t device, uint32_t step) {
-    struct tally fresh = {.time = {.device = device, .step = step},
-                          .first = INT64_MAX,
-                          .last = INT64_MIN,
-                          .first_kernel = INT64_MAX};
-    if (!map_put(&tallies->by_device_and_step, (uint32_t)device, step,
-                 (uint32_t)tallies->rows.count) ||
-        !ARRAY_PUSH(tallies->rows, fresh)) {
-        tallies->model->out_of_memory = true;
-        return NULL;
-    }
-    return &tallies->rows.items[tallies->rows.count - 1];
+    struct tally fresh = {
+        .time = {.device = device, .step = step}, .span = NO_INTERVAL, .first_kernel = INT64_MAX};
+    uint32_t row =
+        MAP_PUSH(&tallies->by_device_and_step, (uint32_t)device, step, tallies->rows, fresh);
+    tallies->model->out_of_memory |= row == NO_ROW;
+    return row == NO_ROW ? NULL : &tallies->rows.items[row];
 }
 
 static inline struct tally *find_tally(struct tallies *tallies, int32_t device, uint32_t step) {
@@ -102,15 +98,10 @@ static inline struct tally *find_tally(struct tallies *tallies, int32_t device, 
     return LIKELY(row != NO_ROW) ? &tallies->rows.items[row] : add_tally(tallies, device, step);
 }
 
-static void widen(struct tally *tally, int64_t start, int64_t end) {
-    tally->first = start < tally->first ? start : tally->first;
-    tally->last = end > tally->last ? end : tally->last;
-}
-
 static void add_stretch(void *context, enum overlap_kind kind, int64_t start, int64_t end) {
     struct tally *tally = context;
     tally->time.spent[kind] += end - start;
-    widen(tally, start, end);
+    interval_widen(&tally->span, start, end);
     if (kind <= OVERLAP_COMMUNICATION && start < tally->first_kernel)
         tally->first_kernel = start;
 }
@@ -136,7 +127,7 @@ static void add_kernels(struct tallies *tallies, bool only_bubbles) {
         if (!tally)
             continue;
         tally->time.bubble += is_receive ? task->end - task->start : 0;
-        widen(tally, task->start, task->end);
+        interval_widen(&tally->span, task->start, task->end);
         tally->sweep.found = add_stretch;
         tally->sweep.context = tally;
         if (!only_bubbles)
@@ -160,9 +151,8 @@ static void add_idle_steps(struct tallies *tallies, bool only_windows) {
     struct map devices = {0};
     for (size_t row = 0, count = tallies->rows.count; row < count && !model->out_of_memory; row++) {
         int32_t device = tallies->rows.items[row].time.device;
-        if (map_get(&devices, (uint32_t)device, 0) != NO_ROW)
+        if (!map_is_new(&devices, (uint32_t)device, 0, &tallies->model->out_of_memory))
             continue;
-        tallies->model->out_of_memory |= !map_put(&devices, (uint32_t)device, 0, 0);
         for (uint32_t step = 0; step < model->steps.count && !model->out_of_memory; step++)
             if (!only_windows || model->steps.items[step].has_launches)
                 find_tally(tallies, device, step);
@@ -179,16 +169,15 @@ static int64_t first_operator_start(const struct model *model) {
     return first;
 }
 
-static struct step_time finish_tally(const struct model *model, struct tally *tally,
-                                     bool has_steps) {
+static struct step_time finish_tally(const struct model *model, struct tally *tally) {
     tally->sweep.context = tally;
     overlap_sweep_finish(&tally->sweep);
     struct step_time time = tally->time;
-    int64_t origin = time.step != NO_ROW ? model->steps.items[time.step].start
-                     : has_steps         ? INT64_MAX
-                                         : first_operator_start(model);
-    if (tally->first <= tally->last)
-        time.stage = tally->last - tally->first - time.bubble;
+    int64_t origin = time.step != NO_ROW             ? model->steps.items[time.step].start
+                     : model_has_device_steps(model) ? INT64_MAX
+                                                     : first_operator_start(model);
+    if (tally->span.start <= tally->span.end)
+        time.stage = tally->span.end - tally->span.start - time.bubble;
     if (origin != INT64_MAX && tally->first_kernel != INT64_MAX)
         time.preparing = tally->first_kernel - origin;
     /* A profile can begin while the device still works on what was launched before. */
@@ -210,10 +199,9 @@ static void tally_steps(struct model *model, struct step_times *times, bool from
     add_kernels(&tallies, from_overlaps);
     bool has_windows = model->run.has_step_windows;
     add_idle_steps(&tallies, has_windows && (from_overlaps || !model->step_windows.count));
-    bool has_steps = has_windows ? model->step_windows.count : model->steps.count;
+
     for (size_t row = 0; row < tallies.rows.count; row++)
-        model->out_of_memory |=
-            !ARRAY_PUSH(*times, finish_tally(model, &tallies.rows.items[row], has_steps));
+        model->out_of_memory |= !ARRAY_PUSH(*times, finish_tally(model, &tallies.rows.items[row]));
     array_sort(times->items, times->count, sizeof *times->items, compare_step_times);
     free(tallies.rows.items);
     map_free(&tallies.by_device_and_step);

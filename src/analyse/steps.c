@@ -11,7 +11,7 @@ static int64_t parse_step_number(struct text name) {
         return -1;
     int64_t number = 0;
     for (size_t at = first_digit; at < name.length; at++) {
-        if (name.bytes[at] < '0' || name.bytes[at] > '9')
+        if (!is_digit(name.bytes[at]))
             return -1;
         number = number * 10 + (name.bytes[at] - '0');
     }
@@ -35,7 +35,7 @@ static bool join_parts(struct model *model) {
         part->step = map_get(&latest, (uint64_t)number, 0);
         struct step *same = part->step == NO_ROW ? NULL : &model->steps.items[part->step];
         if (same && part->start < same->end) {
-            same->end = part->end > same->end ? part->end : same->end;
+            same->end = time_most(same->end, part->end);
             continue;
         }
         part->step = (uint32_t)model->steps.count;
@@ -71,7 +71,7 @@ bool analyse_steps(struct model *model) {
 
 uint32_t steps_row_of_call(const struct model *model, const struct api_call *call) {
     const struct process_step *parts = model->process_steps.items;
-    struct process_step wanted = {.start = launches_request_time(model, call),
+    struct process_step wanted = {.start = model_request(model, call)->start,
                                   .pid = model->threads.items[call->thread].pid};
     size_t begun = 0;
     for (size_t later = model->process_steps.count; begun < later;) {
@@ -87,14 +87,7 @@ uint32_t steps_row_of_call(const struct model *model, const struct api_call *cal
 }
 
 uint32_t steps_row_at(const struct model *model, int64_t time) {
-    size_t begun = 0;
-    for (size_t later = model->steps.count; begun < later;) {
-        size_t middle = begun + (later - begun) / 2;
-        if (model->steps.items[middle].start <= time)
-            begun = middle + 1;
-        else
-            later = middle;
-    }
+    size_t begun = COUNT_UP_TO(model->steps, start, time);
     return begun && time <= model->steps.items[begun - 1].end ? (uint32_t)begun - 1 : NO_ROW;
 }
 

@@ -1,10 +1,10 @@
 #include "base/file.h"
 
 #include "base/shortage.h"
+#include "base/signals.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -252,16 +252,14 @@ opscope_error *output_write(struct output_file *file, const void *bytes, size_t 
     int code = write_all(file->fd, bytes, length);
     if (code == EPIPE || code == EFBIG)
         sigtimedwait(&fatal, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    signals_release(&previous);
     return code ? error_system(code, "cannot write %s", file->path) : NULL;
 }
 
 opscope_error *output_close(struct output_file *file, opscope_error *error) {
     error = shortage_check(file->shortages, error, "write", file->path);
     /* A signal must not end the host while the file has its temporary name. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    sigset_t previous = signals_hold();
     if (!error && !file->is_special && !file->temporary &&
         create_temporary(file->path, (size_t)(path_name(file->path) - file->path),
                          path_of_descriptor(file->fd).text, &file->temporary) < 0)
@@ -272,7 +270,7 @@ opscope_error *output_close(struct output_file *file, opscope_error *error) {
         error = error_system(errno, "cannot write %s", file->path);
     if (file->temporary && error)
         unlink(file->temporary);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    signals_release(&previous);
     free(file->temporary);
     free(file->path);
     return error;

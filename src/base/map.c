@@ -26,6 +26,13 @@ bool map_put(struct map *map, uint64_t key, uint32_t subkey, uint32_t value) {
     return true;
 }
 
+bool map_is_new(struct map *map, uint64_t key, uint32_t subkey, bool *failed) {
+    if (map_get(map, key, subkey) != NO_ROW)
+        return false;
+    *failed |= !map_put(map, key, subkey, 0);
+    return true;
+}
+
 void map_free(struct map *map) {
     free(map->entries);
     *map = (struct map){0};

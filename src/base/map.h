@@ -34,4 +34,15 @@ static inline uint32_t map_get(const struct map *map, uint64_t key, uint32_t sub
 bool map_put(struct map *map, uint64_t key, uint32_t subkey, uint32_t value);
 void map_free(struct map *map);
 
+/* For a map that is a set: adds the key, and returns whether it is new. A lack of memory sets
+ * `failed`. */
+bool map_is_new(struct map *map, uint64_t key, uint32_t subkey, bool *failed);
+
+/* Appends an item to the array that the map is an index of. Evaluates to its row, or to NO_ROW if
+ * there is no memory. */
+#define MAP_PUSH(map, key, subkey, array, ...)                                                     \
+    (ARRAY_PUSH(array, __VA_ARGS__) && map_put(map, key, subkey, (uint32_t)(array).count - 1)      \
+         ? (uint32_t)(array).count - 1                                                             \
+         : NO_ROW)
+
 #endif

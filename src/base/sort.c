@@ -48,6 +48,22 @@ bool sort_keys(struct sort_key *keys, size_t count) {
     return true;
 }
 
+bool sort_spans(struct sort_key *keys, size_t count,
+                int64_t (*end_of)(const void *context, const struct sort_key *span),
+                const void *context) {
+    bool has_memory = sort_keys(keys, count);
+    for (size_t first = 0, after = 0; has_memory && first < count; first = after) {
+        while (after < count && keys[after].key == keys[first].key)
+            after++;
+        if (after - first == 1)
+            continue;
+        for (size_t at = first; at < after; at++)
+            keys[at].key = ~end_of(context, &keys[at]);
+        has_memory = sort_keys(keys + first, after - first);
+    }
+    return has_memory;
+}
+
 /* The items are placed from one end, so those that move towards the other end would be overwritten
  * first, and are set aside. Of the two ends, that one is taken which sets aside fewer: at most half
  * of the items, and few where they are nearly in order. Following the permutation's cycles needs no

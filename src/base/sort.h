@@ -12,22 +12,38 @@ struct sort_key {
 
 /* False if there is no memory. */
 bool sort_keys(struct sort_key *keys, size_t count);
+/* Sorts spans whose keys are their starts. Of those that start together the longer go first, and
+ * their keys are then no longer their starts. */
+bool sort_spans(struct sort_key *keys, size_t count,
+                int64_t (*end_of)(const void *context, const struct sort_key *span),
+                const void *context);
 /* Rearranges `count` items so that the one at keys[i].row comes at i. */
 bool sort_apply(void *items, size_t item_size, const struct sort_key *keys, size_t count);
 /* Sorts structs by their int64_t member at `key_offset`. */
 bool sort_items(void *items, size_t count, size_t item_size, size_t key_offset);
 
-/* How many of the sorted keys are at most `key`. */
-static inline size_t sort_count_up_to(const struct sort_key *keys, size_t count, int64_t key) {
+/* Of `count` sorted int64_t values, which lie `stride` bytes apart, how many are at most `most`. */
+static inline size_t count_values_up_to(const void *values, size_t stride, size_t count,
+                                        int64_t most) {
     size_t below = 0;
     while (below < count) {
         size_t middle = below + (count - below) / 2;
-        if (keys[middle].key <= key)
+        if (*(const int64_t *)((const char *)values + middle * stride) <= most)
             below = middle + 1;
         else
             count = middle;
     }
     return below;
+}
+
+/* The same for an array that is sorted by one of its members. */
+#define COUNT_UP_TO(array, member, most)                                                           \
+    ((array).count                                                                                 \
+         ? count_values_up_to(&(array).items->member, sizeof *(array).items, (array).count, most)  \
+         : 0)
+
+static inline size_t sort_count_up_to(const struct sort_key *keys, size_t count, int64_t key) {
+    return count ? count_values_up_to(&keys->key, sizeof *keys, count, key) : 0;
 }
 
 #define SORT_BY(array, member)                                                                     \

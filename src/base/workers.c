@@ -1,7 +1,7 @@
 #include "base/workers.h"
+#include "base/signals.h"
 
 #include <sched.h>
-#include <signal.h>
 
 enum {
     MAX_WORKERS = 64
@@ -36,11 +36,9 @@ void workers_share_cores(size_t cores) {
 }
 
 bool workers_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument) {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    sigset_t previous = signals_hold();
     bool has_started = pthread_create(thread, NULL, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    signals_release(&previous);
     return has_started;
 }
 

@@ -15,7 +15,7 @@ void csv_add_text(struct buffer *out, struct text text) {
     bool quoted = needs_quotes(text);
     if (quoted)
         buffer_add_char(out, '"');
-    if (text.length && text.bytes[0] && strchr("=+-@", text.bytes[0]))
+    if (text.length && csv_opens_formula(text.bytes[0]))
         buffer_add_char(out, '\'');
     for (const char *quote; (quote = memchr(text.bytes, '"', text.length));) {
         size_t length = (size_t)(quote - text.bytes) + 1;
@@ -34,12 +34,6 @@ void csv_add_cell(struct buffer *out, struct text cell) {
         buffer_add_text(out, cell);
     else
         csv_add_text(out, cell);
-}
-
-void csv_add_moment(struct buffer *out, int64_t ns) {
-    buffer_add_char(out, ',');
-    number_add_microseconds(out, ns);
-    buffer_add_char(out, '\t');
 }
 
 void csv_add_sum(struct buffer *out, int64_t ns, bool has_terms) {

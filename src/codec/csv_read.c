@@ -1,5 +1,6 @@
 #include "codec/csv_read.h"
 
+#include "codec/csv.h"
 #include "codec/number.h"
 
 static bool is_line_end(char byte) {
@@ -62,8 +63,7 @@ bool csv_read_cell(struct csv_reader *reader, struct buffer *cell) {
            !is_line_end(rest.bytes[length]))
         length++;
     buffer_add(cell, rest.bytes, length);
-    if (cell->length >= 2 && cell->bytes[0] == '\'' && cell->bytes[1] &&
-        strchr("=+-@", cell->bytes[1]))
+    if (cell->length >= 2 && cell->bytes[0] == '\'' && csv_opens_formula(cell->bytes[1]))
         memmove(cell->bytes, cell->bytes + 1, --cell->length);
     if (reader->separator != ',')
         restore_point(cell);

@@ -26,6 +26,10 @@ opscope_error *database_close(struct database *database);
  */
 bool database_check(struct database *database, int code);
 
+static inline bool database_check_memory(struct database *database, bool has_memory) {
+    return database_check(database, has_memory ? SQLITE_OK : SQLITE_NOMEM);
+}
+
 /* Names are compared without case. Views count as no table. */
 bool database_has_table(struct database *database, const char *table);
 /* Whether the file is a sound database with any of the tables. The list ends with NULL. */

@@ -1,6 +1,7 @@
 #include "codec/json_read.h"
 
 #include "base/hash.h"
+#include "base/put.h"
 #include "base/utf8.h"
 #include "codec/json_scan.h"
 
@@ -72,7 +73,7 @@ struct json_value json_find(const struct json_member *members, size_t count, con
 static uint32_t read_unit(const char *digits) {
     uint32_t unit = 0;
     for (const char *at = digits; at < digits + 4; at++)
-        unit = unit << 4 | (uint32_t)(json_is_digit(*at) ? *at - '0' : (*at | ' ') - 'a' + 10);
+        unit = unit << 4 | (uint32_t)(is_digit(*at) ? *at - '0' : (*at | ' ') - 'a' + 10);
     return unit;
 }
 
@@ -122,12 +123,12 @@ static bool read_plain_number(struct text text, int decimals, int64_t *number) {
     uint64_t value = 0;
     while (end - at >= 8 && take_eight_digits(at, &value))
         at += 8;
-    for (; at < end && json_is_digit(*at); at++)
+    for (; at < end && is_digit(*at); at++)
         value = value * 10 + (uint64_t)(*at - '0');
     if (at == text.bytes || at - text.bytes + decimals > 19)
         return false;
     if (at < end && *at == '.')
-        for (at++; at < end && decimals && json_is_digit(*at); at++, decimals--)
+        for (at++; at < end && decimals && is_digit(*at); at++, decimals--)
             value = value * 10 + (uint64_t)(*at - '0');
     while (decimals--)
         value *= 10;
@@ -158,14 +159,13 @@ static char *copy_without_blanks(char *to, struct text raw) {
 static inline char *copy_compact(char *to, const struct json_value *value) {
     if (value->kind >= JSON_ARRAY)
         return copy_without_blanks(to, value->raw);
-    struct text text = value->kind ? value->raw : text_of("null");
-    return (char *)memcpy(to, text.bytes, text.length) + text.length;
+    return put_text(to, value->kind ? value->raw : text_of("null"));
 }
 
 void json_add_compact(struct buffer *out, struct json_value value) {
     char *room = buffer_room(out, value.raw.length + sizeof "null");
     if (room)
-        out->length += (size_t)(copy_compact(room, &value) - room);
+        put_finish(out, copy_compact(room, &value));
 }
 
 void json_add_member(struct buffer *out, const struct json_member *member) {
@@ -175,9 +175,6 @@ void json_add_member(struct buffer *out, const struct json_member *member) {
         return;
     if (out->length)
         *to++ = ',';
-    *to++ = '"';
-    to = (char *)memcpy(to, member->key.bytes, member->key.length) + member->key.length;
-    *to++ = '"';
-    *to++ = ':';
-    out->length = (size_t)(copy_compact(to, &member->value) - out->bytes);
+    to = put_string(put_text(put_string(to, "\""), member->key), "\":");
+    put_finish(out, copy_compact(to, &member->value));
 }

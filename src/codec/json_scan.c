@@ -11,7 +11,7 @@ static const char *fail(struct json_cursor *cursor, const char *at) {
 }
 
 static bool is_hex_digit(char byte) {
-    return json_is_digit(byte) || (unsigned)((byte | ' ') - 'a') < 6;
+    return is_digit(byte) || (unsigned)((byte | ' ') - 'a') < 6;
 }
 
 size_t json_escape_length(const char *at, const char *end) {
@@ -44,7 +44,7 @@ static inline const char *skip_string(struct json_cursor *cursor, const char *at
 
 static inline const char *skip_digits(struct json_cursor *cursor, const char *first) {
     const char *at = first;
-    while (at < cursor->end && json_is_digit(*at))
+    while (at < cursor->end && is_digit(*at))
         at++;
     return at > first ? at : fail(cursor, at);
 }
@@ -131,7 +131,7 @@ static inline const char *skip_simple_array(const char *at, const char *end) {
             at = json_skip_plain(at + 1, end);
             if (at == end || *at++ != '"')
                 return NULL;
-        } else if (json_is_digit(*at)) {
+        } else if (is_digit(*at)) {
             at = *at == '0' ? at + 1 : json_skip_digits(at + 1, end);
         } else if (*at != ']' || at == opening) {
             return NULL;
@@ -147,12 +147,12 @@ static inline const char *skip_simple_array(const char *at, const char *end) {
     return NULL;
 }
 
-enum json_kind json_scan_any(struct json_cursor *cursor, int depth) {
+enum json_kind json_scan_any(struct json_cursor *cursor) {
     enum json_kind kind = JSON_ARRAY;
-    bool may_be_simple = !depth && cursor->at < cursor->end && *cursor->at == '[';
+    bool may_be_simple = cursor->at < cursor->end && *cursor->at == '[';
     const char *after = may_be_simple ? skip_simple_array(cursor->at, cursor->end) : NULL;
     if (!after)
-        after = skip_value(cursor, cursor->at, depth, &kind);
+        after = skip_value(cursor, cursor->at, 0, &kind);
     if (!after)
         return JSON_ABSENT;
     cursor->at = after;

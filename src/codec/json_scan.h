@@ -19,10 +19,6 @@ static inline bool json_is_blank(char byte) {
     return (uint8_t)byte <= ' ' && (byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t');
 }
 
-static inline bool json_is_digit(char byte) {
-    return (unsigned)(byte - '0') < 10;
-}
-
 /* Skips blanks, and returns the next byte without taking it; 0 at the end. */
 static inline char json_peek(struct json_cursor *cursor) {
     const char *at = cursor->at;
@@ -78,15 +74,15 @@ static inline const char *json_skip_digits(const char *at, const char *end) {
             return at + __builtin_ctz((unsigned)other);
     }
 #endif
-    while (at < end && json_is_digit(*at))
+    while (at < end && is_digit(*at))
         at++;
     return at;
 }
 
 /* The length of the valid escape at a backslash, or 0. */
 size_t json_escape_length(const char *at, const char *end);
-/* Takes a value of any kind, with `depth` levels already open around it. */
-enum json_kind json_scan_any(struct json_cursor *cursor, int depth);
+/* Takes a value of any kind. */
+enum json_kind json_scan_any(struct json_cursor *cursor);
 
 /* The cursor is at the value, not at a blank before it. */
 __attribute__((always_inline)) static inline bool json_scan_value(struct json_cursor *cursor,
@@ -97,9 +93,9 @@ __attribute__((always_inline)) static inline bool json_scan_value(struct json_cu
         at = json_skip_plain(at + 1, end);
         if (at < end && *at++ == '"')
             kind = JSON_STRING;
-    } else if (at < end && json_is_digit(*at)) {
+    } else if (at < end && is_digit(*at)) {
         at = *at == '0' ? at + 1 : json_skip_digits(at + 1, end);
-        if (end - at > 1 && *at == '.' && json_is_digit(at[1]))
+        if (end - at > 1 && *at == '.' && is_digit(at[1]))
             at = json_skip_digits(at + 2, end);
         if (at < end && *at != '.' && (*at | ' ') != 'e')
             kind = JSON_NUMBER;
@@ -107,7 +103,7 @@ __attribute__((always_inline)) static inline bool json_scan_value(struct json_cu
     if (!kind) {
         /* A copy keeps the caller's cursor in registers. */
         struct json_cursor copy = *cursor;
-        kind = json_scan_any(&copy, 0);
+        kind = json_scan_any(&copy);
         at = copy.at;
     }
     cursor->at = at;

@@ -17,18 +17,6 @@ struct decimal {
     bool is_negative;
 };
 
-static bool is_blank(char byte) {
-    return byte == ' ' || byte == '\t';
-}
-
-static struct text trim(struct text text) {
-    while (text.length && is_blank(*text.bytes))
-        text = text_after(text, 1);
-    while (text.length && is_blank(text.bytes[text.length - 1]))
-        text.length--;
-    return text;
-}
-
 static bool take_sign(const char **at, const char *end) {
     return *at < end && (**at == '-' || **at == '+') && *(*at)++ == '-';
 }
@@ -36,7 +24,7 @@ static bool take_sign(const char **at, const char *end) {
 static bool take_digits(const char **at, const char *end, struct decimal *number,
                         bool is_fraction) {
     const char *first = *at;
-    for (; *at < end && (unsigned)(**at - '0') < 10; ++*at) {
+    for (; *at < end && is_digit(**at); ++*at) {
         bool fits = number->digits < UINT64_MAX / 10;
         if (fits)
             number->digits = number->digits * 10 + (uint64_t)(**at - '0');
@@ -47,7 +35,7 @@ static bool take_digits(const char **at, const char *end, struct decimal *number
 }
 
 static bool read_decimal(struct text text, struct decimal *number) {
-    text = trim(text);
+    text = text_trim(text);
     if (!text.length)
         return false;
     const char *at = text.bytes, *end = at + text.length;

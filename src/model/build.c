@@ -14,21 +14,15 @@ struct builder builder_start(struct model *model) {
     };
 }
 
-/* Remembers the row that was just added to an array of `count` rows. */
-static uint32_t remember(struct model *model, struct map *rows, uint64_t key, uint32_t subkey,
-                         size_t count) {
-    model->out_of_memory = model->out_of_memory || !map_put(rows, key, subkey, (uint32_t)count - 1);
-    return model->out_of_memory ? 0 : (uint32_t)count - 1;
-}
-
 uint32_t builder_thread(struct builder *builder, uint32_t pid, uint32_t tid) {
     uint32_t row = map_get(&builder->threads, pid, tid);
     if (LIKELY(row != NO_ROW))
         return row;
     struct model *model = builder->model;
-    MODEL_PUSH(model, threads, (struct thread){.pid = pid, .tid = tid});
+    row = MAP_PUSH(&builder->threads, pid, tid, model->threads,
+                   (struct thread){.pid = pid, .tid = tid});
     model_check_threads(model);
-    return remember(model, &builder->threads, pid, tid, model->threads.count);
+    return model_id_or_empty(model, row);
 }
 
 uint32_t builder_track(struct builder *builder, uint32_t pid, int32_t device, int64_t stream) {
@@ -38,9 +32,10 @@ uint32_t builder_track(struct builder *builder, uint32_t pid, int32_t device, in
     if (LIKELY(row != NO_ROW))
         return row;
     struct model *model = builder->model;
-    MODEL_PUSH(model, tracks, (struct track){.pid = pid, .device = device, .stream = stream});
+    row = MAP_PUSH(&builder->tracks, (uint64_t)stream, owner, model->tracks,
+                   (struct track){.pid = pid, .device = device, .stream = stream});
     model_check_threads(model);
-    return remember(model, &builder->tracks, (uint64_t)stream, owner, model->tracks.count);
+    return model_id_or_empty(model, row);
 }
 
 uint32_t builder_frame(struct builder *builder, struct frame frame) {
@@ -49,8 +44,8 @@ uint32_t builder_frame(struct builder *builder, struct frame frame) {
     if (LIKELY(row != NO_ROW))
         return row;
     struct model *model = builder->model;
-    MODEL_PUSH(model, frames, frame);
-    return remember(model, &builder->frames, key, frame.module, model->frames.count);
+    return model_id_or_empty(model,
+                             MAP_PUSH(&builder->frames, key, frame.module, model->frames, frame));
 }
 
 uint32_t builder_add_range(struct builder *builder, const struct new_range *range) {
@@ -70,15 +65,15 @@ void builder_add_call(struct builder *builder, uint32_t thread, uint32_t frame, 
     /* `stack` holds the frame until the calls are nested. */
     MODEL_PUSH(builder->model, calls,
                (struct call){.start = start,
-                             .end = end > start ? end : start,
+                             .end = time_most(start, end),
                              .thread = thread,
                              .stack = frame,
                              .number = number});
 }
 
 static void widen(struct model *model, int64_t start, int64_t end) {
-    model->start = start < model->start ? start : model->start;
-    model->end = end > model->end ? end : model->end;
+    model->start = time_least(model->start, start);
+    model->end = time_most(model->end, end);
 }
 
 static void widen_to_events(struct model *model) {
@@ -128,18 +123,13 @@ uint32_t model_add_inputs(struct model *model, const struct opscope_input *input
     return model->out_of_memory ? 0 : (uint32_t)model->input_lists.count - 1;
 }
 
-static uint32_t id_or_empty(struct model *model, uint32_t id) {
-    model->out_of_memory |= id == NO_ROW;
-    return id == NO_ROW ? 0 : id;
-}
-
 uint32_t model_add_detail(struct model *model, const struct task_detail *detail) {
-    return id_or_empty(model, pool_intern(&model->task_details, detail, sizeof *detail));
+    return model_id_or_empty(model, pool_intern(&model->task_details, detail, sizeof *detail));
 }
 
 uint32_t model_pack(struct model *model, struct text members) {
     return model_is_within(model, LIMIT_STRING, members.length)
-               ? id_or_empty(model, packed_add(&model->packed, members))
+               ? model_id_or_empty(model, packed_add(&model->packed, members))
                : 0;
 }
 

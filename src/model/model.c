@@ -43,13 +43,16 @@ void model_free(struct model *model) {
         model->collectives.items,    model->metadata.items,
         model->steps.items,          model->heaps.items,
         model->autograd_links.items, model->lane_threads.items,
+        model->process_steps.items,
     };
     for (size_t at = 0; at < COUNT_OF(arrays); at++)
         free(arrays[at]);
-    free(model->process_steps.items);
+
     map_free(&model->stack_ids);
     map_free(&model->metadata_rows);
     map_free(&model->range_lanes);
+    map_free(&model->run_starts);
+    map_free(&model->far_ancestors);
     pool_free(&model->texts);
     pool_free(&model->task_details);
     packed_free(&model->packed);
@@ -97,20 +100,15 @@ uint32_t model_intern(struct model *model, struct text text) {
     }
     uint32_t id = repaired.failed ? NO_ROW : pool_intern(&model->texts, text.bytes, text.length);
     buffer_free(&repaired);
-    model->out_of_memory |= id == NO_ROW;
-    return id == NO_ROW ? 0 : id;
+    return model_id_or_empty(model, id);
 }
 
 uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame) {
     uint32_t id = map_get(&model->stack_ids, stack, frame);
     if (LIKELY(id != NO_ROW))
         return id;
-    id = (uint32_t)model->stacks.count;
-    if (ARRAY_PUSH(model->stacks, (struct stack){.caller = stack, .frame = frame}) &&
-        map_put(&model->stack_ids, stack, frame, id))
-        return id;
-    model->out_of_memory = true;
-    return 0;
+    return model_id_or_empty(model, MAP_PUSH(&model->stack_ids, stack, frame, model->stacks,
+                                             (struct stack){.caller = stack, .frame = frame}));
 }
 
 void model_set_metadata(struct model *model, struct text key, struct text json) {
@@ -120,13 +118,11 @@ void model_set_metadata(struct model *model, struct text key, struct text json) 
         model->metadata.items[row] = entry;
     else
         model->out_of_memory |=
-            !ARRAY_PUSH(model->metadata, entry) ||
-            !map_put(&model->metadata_rows, entry.key, 0, (uint32_t)model->metadata.count - 1);
+            MAP_PUSH(&model->metadata_rows, entry.key, 0, model->metadata, entry) == NO_ROW;
 }
 
 bool model_has_metadata(const struct model *model, struct text key) {
-    return map_get(&model->metadata_rows, pool_find(&model->texts, key.bytes, key.length), 0) !=
-           NO_ROW;
+    return map_get(&model->metadata_rows, model_find_text(model, key), 0) != NO_ROW;
 }
 
 void model_warn(struct model *model, const char *format, ...) {

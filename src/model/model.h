@@ -6,6 +6,7 @@
 #define MODEL_MODEL_H
 
 #include "base/error.h"
+#include "base/interval.h"
 #include "base/limits.h"
 #include "base/map.h"
 #include "base/pool.h"
@@ -89,7 +90,8 @@ struct call {
 };
 
 struct input_list {
-    const struct opscope_input *items; /* its texts are valid UTF-8, and types are never NULL */
+    /* Texts are valid UTF-8. A tensor always has a type, and has sizes unless its `count` is 0. */
+    const struct opscope_input *items;
     size_t count;
 };
 
@@ -263,7 +265,8 @@ struct model {
     ARRAY(struct autograd_link) autograd_links;
     ARRAY(struct heap) heaps;
     ARRAY(uint32_t) lane_threads; /* detached ranges are drawn on extra lanes of their threads */
-    struct map range_lanes;
+    struct map range_lanes;       /* by detached range: a row of those */
+    struct map run_starts, far_ancestors; /* by range: optional shortcuts, for analyse/nesting.c */
 };
 
 opscope_error *model_init(struct model *model);
@@ -282,10 +285,30 @@ bool model_grow_ranges(struct model *model);
 /* NULL if the model carries none of that name. */
 const struct table *model_table(const struct model *model, const char *name);
 
+/* Takes NO_ROW for a lack of memory. */
+static inline uint32_t model_id_or_empty(struct model *model, uint32_t id) {
+    model->out_of_memory |= id == NO_ROW;
+    return id == NO_ROW ? 0 : id;
+}
+
+static inline const struct task_detail *model_detail_of_id(const struct model *model, uint32_t id) {
+    return (const struct task_detail *)(const void *)model->task_details.texts.items[id].bytes;
+}
+
 static inline const struct task_detail *model_detail(const struct model *model,
                                                      const struct task *task) {
-    return (const struct task_detail *)(const void *)model->task_details.texts.items[task->detail]
-        .bytes;
+    return model_detail_of_id(model, task->detail);
+}
+
+/* The call by which the program asked for what this one does: its enqueue, if it has one. */
+static inline const struct api_call *model_request(const struct model *model,
+                                                   const struct api_call *call) {
+    return call->enqueue == NO_ROW ? call : &model->api_calls.items[call->enqueue];
+}
+
+/* NO_ROW if the model lacks it. */
+static inline uint32_t model_find_text(const struct model *model, struct text text) {
+    return pool_find(&model->texts, text.bytes, text.length);
 }
 
 static inline struct text model_text(const struct model *model, uint32_t id) {
@@ -294,6 +317,19 @@ static inline struct text model_text(const struct model *model, uint32_t id) {
 
 static inline bool model_is_npu(const struct model *model) {
     return text_is(model_text(model, model->run.platform), "npu");
+}
+
+static inline uint32_t model_main_pid(const struct model *model) {
+    return model->threads.count ? model->threads.items[0].pid : 0;
+}
+
+static inline bool model_has_device_steps(const struct model *model) {
+    return model->run.has_step_windows ? model->step_windows.count : model->steps.count;
+}
+
+static inline uint64_t model_event_count(const struct model *model) {
+    return model->ranges.count + model->calls.count + model->api_calls.count + model->tasks.count +
+           model->marks.count + model->memory.count;
 }
 
 static inline const struct frame *model_top_frame(const struct model *model, uint32_t stack) {

@@ -19,19 +19,9 @@ static uint32_t thread_at(const struct spans *spans, size_t row) {
     return *(const uint32_t *)(spans->thread + row * spans->thread_stride);
 }
 
-/* Of rows that start together, the longer ones go first. */
-static bool order_ties(const struct spans *spans, struct sort_key *keys, size_t count) {
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && keys[end].key == keys[first].key)
-            end++;
-        if (end - first == 1)
-            continue;
-        for (size_t at = first; at < end; at++)
-            keys[at].key = ~time_at(spans, spans->end, keys[at].row);
-        if (!sort_keys(keys + first, end - first))
-            return false;
-    }
-    return true;
+static int64_t end_of(const void *context, const struct sort_key *span) {
+    const struct spans *spans = context;
+    return time_at(spans, spans->end, span->row);
 }
 
 /* By thread, then start. NULL if there is no memory. */
@@ -47,8 +37,7 @@ static struct sort_key *find_order(const struct spans *spans, size_t thread_coun
         keys[next[thread_at(spans, row)]++] =
             (struct sort_key){time_at(spans, spans->start, row), row, 0};
     for (size_t thread = 0, first = 0; has_memory && thread < thread_count; first = next[thread++])
-        has_memory = sort_keys(keys + first, next[thread] - first) &&
-                     order_ties(spans, keys + first, next[thread] - first);
+        has_memory = sort_spans(keys + first, next[thread] - first, end_of, spans);
     free(next);
     if (has_memory)
         return keys;

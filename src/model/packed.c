@@ -9,10 +9,6 @@ enum {
     MAX_DIGITS = 18,
 };
 
-static bool is_digit(char byte) {
-    return (unsigned)(byte - '0') < 10;
-}
-
 /* Copies up to the next digit, eight bytes at a time while there are that many. */
 static const char *copy_to_digit(const char *at, const char *end, char **pattern) {
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__

@@ -31,6 +31,14 @@ struct api_call {
     bool has_task;     /* derived */
 };
 
+static inline bool api_call_is_queued(const struct api_call *call) {
+    return call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
+}
+
+static inline bool api_call_is_to_library(const struct api_call *call) {
+    return call->kind == API_RUNTIME || call->kind == API_DRIVER;
+}
+
 /* A stream of a device. */
 struct track {
     uint32_t pid; /* of the process that owns it; 0 if the profile has only one */

@@ -100,7 +100,7 @@ opscope_error *kernels_write_carried(const struct model *model, const struct tab
              step = table_column(table, "Step Id");
     /* Without operators there is nothing to tell the steps from, but the table's own column. */
     bool keeps_step = for_details && step != NO_ROW && !model->ranges.count;
-    if (for_details && !keeps_step && kernels_have_steps(model))
+    if (for_details && !keeps_step && model_has_device_steps(model))
         sheet.start_column =
             summary_start != NO_ROW ? summary_start : table_column(table, "Start Time(us)");
     if (for_details && summary_start != NO_ROW && model->run.level == LEVEL_0)

@@ -53,8 +53,9 @@ static void open_point(const struct timeline *timeline, struct buffer *out, cons
 
 static int64_t call_number(const struct chrome_trace *trace, size_t row) {
     const struct api_call *call = &trace->timeline.model->api_calls.items[row];
-    bool is_queued = call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
-    return trace->renumbers_calls && !is_queued ? (int64_t)row + 1 : call->correlation;
+
+    return trace->renumbers_calls && !api_call_is_queued(call) ? (int64_t)row + 1
+                                                               : call->correlation;
 }
 
 void chrome_device_add_api_call(const void *context, size_t row, struct buffer *out) {
@@ -82,7 +83,7 @@ void chrome_device_add_api_call(const void *context, size_t row, struct buffer *
         buffer_add_text(out, timeline->texts.by_id[call->level]);
     }
     buffer_add_string(out, "}}");
-    if (call->kind == API_ENQUEUE || call->kind == API_DEQUEUE)
+    if (api_call_is_queued(call))
         open_flow(out, call->kind == API_ENQUEUE ? 's' : 'f', "task_queue", number);
     else if (call->has_task)
         open_flow(out, 's', "ac2g", number);

@@ -104,8 +104,8 @@ void chrome_device_add_place(const struct chrome_trace *trace, struct buffer *ou
     chrome_add_integer(out, "tid", lane ? lane_tid(track, lane) : trace->streams[track].tid);
 }
 
-static void describe_device(const struct chrome_trace *trace, struct buffer *out, size_t row,
-                            struct buffer *label) {
+static void describe_process(const struct chrome_trace *trace, struct buffer *out, size_t row,
+                             struct buffer *label) {
     const struct model *model = trace->timeline.model;
     struct text platform = model_text(model, model->run.platform);
     int32_t device = model->tracks.items[row].device;
@@ -143,10 +143,8 @@ void chrome_device_describe_streams(const struct chrome_trace *trace, struct buf
     struct map described = {0};
     for (size_t row = 0; row < trace->timeline.model->tracks.count; row++) {
         const struct stream_view *view = &trace->streams[row];
-        if (view->lane_count && map_get(&described, (uint64_t)view->pid, 0) == NO_ROW) {
-            out->failed |= !map_put(&described, (uint64_t)view->pid, 0, 0);
-            describe_device(trace, out, row, &text);
-        }
+        if (view->lane_count && map_is_new(&described, (uint64_t)view->pid, 0, &out->failed))
+            describe_process(trace, out, row, &text);
         for (uint32_t lane = 0; lane < view->lane_count; lane++)
             describe_lane(trace, out, row, lane, &text);
     }

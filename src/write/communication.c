@@ -119,13 +119,11 @@ static struct traffic *find_total(struct total *total, uint32_t transport, doubl
     uint64_t bits;
     memcpy(&bits, &packet_size, sizeof bits);
     uint32_t row = map_get(&total->rows, bits, transport);
-    if (row != NO_ROW)
-        return &total->traffic.items[row];
-    total->failed =
-        total->failed || !map_put(&total->rows, bits, transport, (uint32_t)total->traffic.count) ||
-        !ARRAY_PUSH(total->traffic,
-                    (struct traffic){.transport = transport, .packet_size = packet_size});
-    return total->failed ? NULL : &total->traffic.items[total->traffic.count - 1];
+    if (row == NO_ROW)
+        row = MAP_PUSH(&total->rows, bits, transport, total->traffic,
+                       (struct traffic){.transport = transport, .packet_size = packet_size});
+    total->failed |= row == NO_ROW;
+    return row == NO_ROW ? NULL : &total->traffic.items[row];
 }
 
 static void add_to_total(struct total *total, const struct transfer *transfer,

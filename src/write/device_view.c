@@ -16,10 +16,6 @@ struct place {
     uint64_t pid, tid;
 };
 
-static uint32_t main_pid(const struct model *model) {
-    return model->threads.count ? model->threads.items[0].pid : 0;
-}
-
 static struct place place_on_track(const struct model *model, const struct track *track,
                                    enum view_lane lane) {
     if (model->run.has_vendor_timeline || (model->run.decoder && track->view_pid))
@@ -27,8 +23,8 @@ static struct place place_on_track(const struct model *model, const struct track
     /* Ascend's collectives are on no stream, so each of their tracks has a line of its own. */
     uint64_t tid =
         track->stream >= 0 ? (uint64_t)track->stream : (uint64_t)(track - model->tracks.items);
-    return (struct place){view_pid(track->pid ? track->pid : main_pid(model), lane, track->device),
-                          tid};
+    return (struct place){
+        view_pid(track->pid ? track->pid : model_main_pid(model), lane, track->device), tid};
 }
 
 static enum view_lane lane_of(const struct task *task) {
@@ -101,7 +97,7 @@ static void add_known(const struct model *model, struct buffer *out, const char 
 
 static void render_detail(const struct model *model, uint32_t id, struct buffer *scratch,
                           struct buffer *out) {
-    const struct task_detail *detail = model_detail(model, &(struct task){.detail = id});
+    const struct task_detail *detail = model_detail_of_id(model, id);
     add_known(model, out, ",\"Subtask Id\":", detail->context);
     add_known(model, out, ",\"Model Id\":", detail->model);
     add_known(model, out, ",\"OP Type\":", detail->type);
@@ -162,7 +158,7 @@ void device_view_add_api_call(const void *context, size_t row, struct buffer *ou
     const struct device_view *view = context;
     const struct model *model = view->timeline.model;
     const struct api_call *call = &model->api_calls.items[row];
-    if (!kernels_is_library_call(call) || !draws_api_calls(model))
+    if (!api_call_is_to_library(call) || !draws_api_calls(model))
         return;
     const struct text *texts = view->timeline.texts.by_id;
     struct text level = kernels_api_level(model, call), name = texts[call->name];
@@ -240,7 +236,7 @@ void device_view_add_task(const void *context, size_t row, struct buffer *out) {
 }
 
 static struct place place_of_overlap(const struct model *model, int32_t device, size_t kind) {
-    return (struct place){view_pid(main_pid(model), LANE_OVERLAP, device), kind};
+    return (struct place){view_pid(model_main_pid(model), LANE_OVERLAP, device), kind};
 }
 
 void device_view_add_overlap(const void *context, size_t row, struct buffer *out) {
@@ -278,10 +274,7 @@ struct naming {
 };
 
 static bool is_first(struct naming *naming, uint64_t pid, uint32_t tid) {
-    if (map_get(&naming->named, pid, tid) != NO_ROW)
-        return false;
-    naming->out->failed |= !map_put(&naming->named, pid, tid, 0);
-    return true;
+    return map_is_new(&naming->named, pid, tid, &naming->out->failed);
 }
 
 /* `line` is followed by the place's tid if it ends in a blank. */
@@ -340,7 +333,7 @@ static void name_api_calls(struct naming *naming) {
     const struct model *model = naming->timeline->model;
     for (size_t row = 0; row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
-        if (kernels_is_library_call(call) && is_unseen(naming, call->thread))
+        if (api_call_is_to_library(call) && is_unseen(naming, call->thread))
             name_place(naming, place_on_host(model, call->thread, LANE_API), "CANN", "Thread ");
     }
 }

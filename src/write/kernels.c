@@ -44,10 +44,6 @@ struct text kernels_header(struct text header, bool for_details) {
     return header;
 }
 
-bool kernels_have_steps(const struct model *model) {
-    return model->run.has_step_windows ? model->step_windows.count : model->steps.count;
-}
-
 struct sheet {
     const struct model *model;
     struct rendered texts;
@@ -108,16 +104,11 @@ PUT_INLINE char *put_id(char *to, int64_t id, bool is_known) {
     return is_known ? put_integer(put_string(to, ","), id) : put_string(to, "," NOT_AVAILABLE);
 }
 
-/* A tab follows it, so that no spreadsheet rounds it. */
-PUT_INLINE char *put_moment(char *to, int64_t time) {
-    return put_string(put_microseconds(put_string(to, ","), time), "\t");
-}
-
 static char *put_times(char *to, const struct sheet *sheet, size_t row) {
     const struct task *tasks = sheet->model->tasks.items, *task = &tasks[sheet->rows[row].row];
     bool has_previous = row && sheet->rows[row - 1].key == sheet->rows[row].key;
     int64_t wait = has_previous ? task->start - tasks[sheet->rows[row - 1].row].end : 0;
-    to = put_duration(put_string(put_moment(to, task->start), ","), task->end - task->start);
+    to = put_duration(put_string(csv_put_moment(to, task->start), ","), task->end - task->start);
     return wait > 0 ? put_duration(put_string(to, ","), wait) : put_string(to, ",0");
 }
 
@@ -142,7 +133,7 @@ static void add_tensors(const struct model *model, struct buffer *scratch, struc
 
 static void describe(const struct model *model, uint32_t id, struct buffer *scratch,
                      struct buffer *out, bool is_short, bool has_shapes) {
-    const struct task_detail *detail = model_detail(model, &(struct task){.detail = id});
+    const struct task_detail *detail = model_detail_of_id(model, id);
     add_known(model, out, detail->blocks);
     if (!is_short) {
         add_known(model, out, detail->mix_blocks);
@@ -253,7 +244,7 @@ static opscope_error *write_kernels(const struct model *model, const char *path,
     bool is_short = for_details && model->run.level == LEVEL_0;
     struct sheet sheet = {.model = model,
                           .for_details = for_details,
-                          .has_steps = for_details && kernels_have_steps(model),
+                          .has_steps = for_details && model_has_device_steps(model),
                           .is_short = is_short,
                           .has_shapes = !is_short};
     bool is_ready = list_kernels(&sheet) &&
@@ -304,7 +295,7 @@ static void add_task(const void *context, size_t row, struct buffer *out) {
     to = put_cell(put_cell(put_integer(to, track->device), name), type);
     to = put_id(put_id(to, track->stream, true), task->number, task->number != NO_ROW);
     to = put_duration(put_string(to, ","), task->end - task->start);
-    to = put_moment(put_moment(to, task->start), task->end);
+    to = csv_put_moment(csv_put_moment(to, task->start), task->end);
     put_finish(out, put_string(to, CSV_LINE_END));
 }
 

@@ -12,10 +12,6 @@ struct text kernels_core(const struct model *model, const struct task *task);
 struct text kernels_task_type(const struct model *model, const struct task *task);
 /* An API call's level, or else the name of its kind. */
 struct text kernels_api_level(const struct model *model, const struct api_call *call);
-/* Whether it is a call into the vendor's libraries, and no part of a queue. */
-static inline bool kernels_is_library_call(const struct api_call *call) {
-    return call->kind == API_RUNTIME || call->kind == API_DRIVER;
-}
 /* Ascend's collectives span many tasks, and are on no stream themselves. */
 static inline bool kernels_is_on_stream(const struct model *model, const struct task *task) {
     return task->kind != TASK_COMMUNICATION || !model->run.has_step_windows;
@@ -23,7 +19,6 @@ static inline bool kernels_is_on_stream(const struct model *model, const struct 
 
 /* The header that a column of op_summary.csv has in kernel_details.csv, or the reverse. */
 struct text kernels_header(struct text header, bool for_details);
-bool kernels_have_steps(const struct model *model);
 
 /* Writes kernel_details.csv or op_summary.csv from a carried table that is either of them. */
 opscope_error *kernels_write_carried(const struct model *model, const struct table *table,

@@ -16,10 +16,9 @@ enum {
 };
 
 static void add_moment(struct buffer *out, int64_t ns) {
-    if (ns == NO_FIGURE)
-        buffer_add_char(out, ',');
-    else
-        csv_add_moment(out, ns);
+    char *to = buffer_room(out, 2 * NUMBER_ROOM);
+    if (to)
+        put_finish(out, ns == NO_FIGURE ? put_string(to, ",") : csv_put_moment(to, ns));
 }
 
 static void add_size(struct buffer *out, int64_t bytes, unsigned shift) {

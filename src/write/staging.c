@@ -1,9 +1,9 @@
 #include "write/staging.h"
+#include "base/signals.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -187,11 +187,9 @@ opscope_error *staging_publish(struct staging *staging, unsigned flags) {
     }
     /* A signal that would end the host waits for these few renames, unless another thread takes it.
      */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    sigset_t previous = signals_hold();
     opscope_error *error = exchange(staging, moves, count, flags);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    signals_release(&previous);
     free(moves);
     return error;
 }

@@ -26,18 +26,18 @@ static inline struct group *find_group(struct groups *groups, uint64_t key, int3
     uint32_t row = map_get(&groups->by_key, key, (uint32_t)device);
     if (LIKELY(row != NO_ROW))
         return &groups->rows.items[row];
-    row = (uint32_t)groups->rows.count;
+
     struct group fresh = {.device = device, .least = INT64_MAX, .most = INT64_MIN};
-    groups->failed = groups->failed || !map_put(&groups->by_key, key, (uint32_t)device, row) ||
-                     !ARRAY_PUSH(groups->rows, fresh);
+    row = MAP_PUSH(&groups->by_key, key, (uint32_t)device, groups->rows, fresh);
+    groups->failed |= row == NO_ROW;
     return groups->failed ? NULL : &groups->rows.items[row];
 }
 
 static inline void add_duration(struct group *group, int64_t duration) {
     group->count++;
     group->total += duration;
-    group->least = duration < group->least ? duration : group->least;
-    group->most = duration > group->most ? duration : group->most;
+    group->least = time_least(group->least, duration);
+    group->most = time_most(group->most, duration);
     double before = (double)duration - group->mean;
     group->mean += before / (double)group->count;
     group->squares += before * ((double)duration - group->mean);
@@ -149,7 +149,7 @@ opscope_error *write_api_statistic(const struct model *model, const char *path,
     struct groups groups = {0};
     for (size_t row = 0; row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
-        if (!kernels_is_library_call(call))
+        if (!api_call_is_to_library(call))
             continue;
         struct group *group =
             find_group(&groups, (uint64_t)call->name << 32 | call->level, call->kind);

@@ -57,7 +57,7 @@ static bool has_library_calls(const struct model *model) {
     if (model->run.level == LEVEL_NONE || model->run.level == LEVEL_0)
         return false;
     for (size_t row = 0; row < model->api_calls.count; row++)
-        if (kernels_is_library_call(&model->api_calls.items[row]))
+        if (api_call_is_to_library(&model->api_calls.items[row]))
             return true;
     return false;
 }

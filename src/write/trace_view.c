@@ -44,7 +44,7 @@ static void describe_collectors(const struct timeline *timeline, struct buffer *
 static void add_opening(const void *context, size_t row, struct buffer *out) {
     const struct timeline *timeline = context;
     const struct model *model = timeline->model;
-    uint32_t pid = model->threads.count ? model->threads.items[0].pid : 0;
+    uint32_t pid = model_main_pid(model);
     buffer_printf(out,
                   "[{\"ph\":\"M\",\"name\":\"opscope_health\",\"pid\":%u,\"tid\":0,\"args\":", pid);
     health_add_json(out, model);

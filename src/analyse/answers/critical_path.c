@@ -163,14 +163,8 @@ static bool add_operators(const struct search *search, const struct thread *thre
                           struct stalls *activities) {
     const struct model *model = search->summary->model;
     const struct ranges *ranges = &model->ranges;
-    uint32_t row = thread->first_range, end = row + thread->range_count;
-    for (uint32_t later = end; row < later;) {
-        uint32_t middle = row + (later - row) / 2;
-        if (ranges->start[middle] < search->period->start)
-            row = middle + 1;
-        else
-            later = middle;
-    }
+    uint32_t row = nesting_first_after(model, thread, search->period->start - 1);
+    uint32_t end = thread->first_range + thread->range_count;
     for (int64_t reach = INT64_MIN; row < end && ranges->start[row] < search->period->end; row++) {
         if (ranges->start[row] < reach || ranges->flags[row] & RANGE_DETACHED ||
             range_is_region(model, row))

@@ -13,9 +13,9 @@ static bool is_selected(const struct selection *selection, int64_t start, int64_
 }
 
 static void clip(struct interval window, int64_t *start, int64_t *end) {
-    *start = *start < window.start ? window.start : *start;
-    *end = *end > window.end ? window.end : *end;
-    *end = *end < *start ? *start : *end;
+    *start = time_most(*start, window.start);
+    *end = time_least(*end, window.end);
+    *end = time_most(*end, *start);
 }
 
 static bool is_task_in_window(const struct model *model, const struct selection *selection,
@@ -227,7 +227,7 @@ static void cut_tasks(struct cutter *cutter) {
         struct task *task = &model->tasks.items[row];
         if (!cutter->selection->follows_steps)
             clip(cutter->selection->window, &task->start, &task->end);
-        model->end = task->end > model->end ? task->end : model->end;
+        model->end = time_most(model->end, task->end);
         task->range = new_range(cutter, task->range);
     }
 }
@@ -339,7 +339,7 @@ bool cut_make(struct cut *cut, const struct model *whole, const struct selection
         cut_api_calls, cut_memory,  cut_loose_rows, add_note,
     };
     *cut = (struct cut){.model = *whole};
-    cut->model.range_lanes = (struct map){0};
+    cut->model.range_lanes = cut->model.run_starts = cut->model.far_ancestors = (struct map){0};
     clip(selection->window, &cut->model.start, &cut->model.end);
     struct cutter cutter = {.cut = cut, .whole = whole, .selection = selection};
     for (size_t at = 0; !cutter.failed && at < COUNT_OF(passes); at++)

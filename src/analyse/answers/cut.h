@@ -29,9 +29,4 @@ void cut_free(struct cut *cut);
 void cut_count_durations(const struct model *model, const struct selection *selection,
                          struct durations *durations);
 
-static inline uint64_t model_event_count(const struct model *model) {
-    return model->ranges.count + model->calls.count + model->api_calls.count + model->tasks.count +
-           model->marks.count + model->memory.count;
-}
-
 #endif

@@ -92,7 +92,7 @@ static void charge_host(struct walk *walk, struct device_time *time, int64_t sta
 /* Up to `late_until` the device waited for the host; INT64_MIN if that is not known. */
 static void charge_idle(struct walk *walk, struct device_time *time, struct interval idle,
                         int64_t late_until) {
-    int64_t middle = time_least(time_most(late_until, idle.start), idle.end);
+    int64_t middle = time_between(late_until, idle.start, idle.end);
     charge_host(walk, time, idle.start, middle);
     time->idle[late_until == INT64_MIN ? CAUSE_UNKNOWN : CAUSE_QUEUED] += idle.end - middle;
 }
@@ -132,7 +132,7 @@ static void charge_by_launch(struct walk *walk, struct interval gap, const struc
     const struct summary *summary = walk->summary;
     uint32_t own = kernel ? summary_period(summary, kernel->step) : NO_ROW;
     int64_t handover = own == NO_ROW ? gap.end : summary->periods.items[own].start;
-    handover = time_least(time_most(handover, gap.start), gap.end);
+    handover = time_between(handover, gap.start, gap.end);
     while (gap.start < handover && walk->next_period < summary->periods.count) {
         const struct period *period = &summary->periods.items[walk->next_period];
         struct interval part = {time_most(gap.start, period->start),
@@ -180,14 +180,13 @@ static bool charge_gaps(struct walk *walk) {
     const struct summary *summary = walk->summary;
     const struct model *model = summary->model;
     ARRAY(struct interval) gaps = {0};
-    struct interval busy = {INT64_MAX, INT64_MIN};
+    struct interval busy = NO_INTERVAL;
     bool has_memory = true;
     for (size_t row = 0; has_memory && row < model->overlaps.count; row++) {
         const struct overlap *overlap = &model->overlaps.items[row];
         if (overlap->device != walk->device->device)
             continue;
-        busy.start = time_least(busy.start, overlap->start);
-        busy.end = time_most(busy.end, overlap->end);
+        interval_widen(&busy, overlap->start, overlap->end);
         if (overlap->kind == OVERLAP_FREE)
             has_memory = ARRAY_PUSH(gaps, (struct interval){overlap->start, overlap->end});
     }

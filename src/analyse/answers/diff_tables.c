@@ -52,13 +52,9 @@ static uint32_t add_pair(struct matcher *matcher, struct total_key key) {
     if (pair.name == NO_ROW || pair.shapes == NO_ROW || matcher->shapes.failed)
         return NO_ROW;
     uint32_t row = map_get(&matcher->by_text, pair.name, pair.shapes);
-    if (row == NO_ROW) {
-        row = (uint32_t)matcher->pairs.count;
-        if (!ARRAY_PUSH(matcher->pairs, pair) ||
-            !map_put(&matcher->by_text, pair.name, pair.shapes, row))
-            return NO_ROW;
-    }
-    return map_put(&matcher->by_key, key.name, key.detail, row) ? row : NO_ROW;
+    if (row == NO_ROW)
+        row = MAP_PUSH(&matcher->by_text, pair.name, pair.shapes, matcher->pairs, pair);
+    return row != NO_ROW && map_put(&matcher->by_key, key.name, key.detail, row) ? row : NO_ROW;
 }
 
 struct event_cost {
@@ -188,7 +184,6 @@ static bool add_table(struct diff *diff, enum totals_table table,
                                                                       (uint32_t)batch->period, row);
         }
         map_free(&matcher.by_key);
-        matcher.by_key = (struct map){0};
     }
     for (size_t at = 0; !matcher.failed && at < matcher.pairs.count; at++) {
         struct changed_row row = compare_pair(diff, &matcher.pairs.items[at]);

@@ -114,12 +114,9 @@ void mark_thread(const struct model *model, bool *is_chosen, uint32_t thread) {
 }
 
 void mark_requester(const struct model *model, bool *is_chosen, const struct task *task) {
-    if (task->launch == NO_ROW)
-        return;
-    const struct api_call *call = &model->api_calls.items[task->launch];
-    if (call->enqueue != NO_ROW)
-        call = &model->api_calls.items[call->enqueue];
-    mark_thread(model, is_chosen, call->thread);
+    if (task->launch != NO_ROW)
+        mark_thread(model, is_chosen,
+                    model_request(model, &model->api_calls.items[task->launch])->thread);
 }
 
 bool stalls_flatten(struct stalls *stalls) {

@@ -60,7 +60,7 @@ bool detect_tiny_kernels(const struct summary *summary, struct finding *finding)
             continue;
         }
         if (run->count++)
-            run->cost += time_least(time_most(task->start - run->end, 0), TINY_NS);
+            run->cost += time_between(task->start - run->end, 0, TINY_NS);
         else
             run->first = task;
         run->cost += time;
@@ -105,7 +105,7 @@ static double waste_on_core(const struct summary *summary, const struct task *ta
 }
 
 bool detect_ai_cpu(const struct summary *summary, struct finding *finding) {
-    uint32_t core = pool_find(&summary->model->texts, "AI_CPU", strlen("AI_CPU"));
+    uint32_t core = model_find_text(summary->model, text_of("AI_CPU"));
     uint64_t count = core == NO_ROW ? 0 : add_waste(summary, finding, waste_on_core, core);
     buffer_printf(&finding->evidence, "%s ran on the AI CPU, for %s.",
                   say_many(count, "kernel").text, say_time_per_step(summary, finding->saving).text);
@@ -130,7 +130,7 @@ static double read_percentage(struct text text) {
     for (size_t at = 0; at < text.length; at++) {
         if (text.bytes[at] == '.' && scale == 0) {
             scale = 1;
-        } else if (text.bytes[at] >= '0' && text.bytes[at] <= '9') {
+        } else if (is_digit(text.bytes[at])) {
             value = value * 10 + (text.bytes[at] - '0');
             scale *= 10;
         } else {

@@ -29,18 +29,6 @@ static bool is_chosen(struct interval wait, bool wants_long) {
     return (wait.end - wait.start > LONG_WAIT_NS) == wants_long;
 }
 
-static size_t first_ending_after(const struct late_waits *waits, int64_t time) {
-    size_t low = 0, high = waits->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (waits->items[middle].end <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static int64_t shared_time(const struct late_wait *wait, int64_t start, int64_t end) {
     return time_least(wait->end, end) - time_most(wait->start, start);
 }
@@ -73,7 +61,7 @@ static void blame_operators(const struct summary *summary, const struct thread *
 static void offer_witness(struct late_waits *waits, struct interval call, uint32_t text,
                           bool is_python) {
     int64_t duration = call.end - call.start;
-    for (size_t at = first_ending_after(waits, call.start);
+    for (size_t at = COUNT_UP_TO(*waits, end, call.start);
          at < waits->count && waits->items[at].start < call.end; at++) {
         struct late_wait *wait = &waits->items[at];
         struct witness *witness = is_python ? &wait->python_call : &wait->api_call;

@@ -27,10 +27,6 @@ bool memory_curve_start(struct memory_curve *curve, const struct model *model, s
     return false;
 }
 
-static int64_t figure_or_zero(int64_t figure) {
-    return figure == NO_FIGURE ? 0 : figure;
-}
-
 bool memory_curve_next(struct memory_curve *curve, struct memory_sample *sample) {
     const struct model *model = curve->model;
     while (curve->heap != NO_ROW && curve->next < model->memory.count) {

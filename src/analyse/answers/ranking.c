@@ -4,13 +4,12 @@
 
 void ranking_add(struct ranking *ranking, uint32_t name, uint32_t detail, int64_t amount) {
     uint32_t row = map_get(&ranking->by_name, name, detail);
+    if (row == NO_ROW)
+        row = MAP_PUSH(&ranking->by_name, name, detail, ranking->rows,
+                       (struct ranked){.name = name, .detail = detail});
     if (row == NO_ROW) {
-        row = (uint32_t)ranking->rows.count;
-        if (!ARRAY_PUSH(ranking->rows, (struct ranked){.name = name, .detail = detail}) ||
-            !map_put(&ranking->by_name, name, detail, row)) {
-            ranking->failed = true;
-            return;
-        }
+        ranking->failed = true;
+        return;
     }
     ranking->rows.items[row].count++;
     ranking->rows.items[row].amount += amount;

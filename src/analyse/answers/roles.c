@@ -67,7 +67,7 @@ static enum role judge_call(struct text name) {
 }
 
 enum role role_of_call(const struct roles *roles, const struct api_call *call) {
-    if (call->kind != API_RUNTIME && call->kind != API_DRIVER)
+    if (!api_call_is_to_library(call))
         return ROLE_NONE;
     if (!roles->of_call[call->name])
         roles->of_call[call->name] =
@@ -149,7 +149,7 @@ bool analyse_collective_types(struct model *model) {
 uint32_t task_group_name(const struct model *model, const struct task *task) {
     if (UNLIKELY(task->kind == TASK_COMMUNICATION)) {
         struct text type = collective_type(model, task);
-        uint32_t known = type.length ? pool_find(&model->texts, type.bytes, type.length) : NO_ROW;
+        uint32_t known = type.length ? model_find_text(model, type) : NO_ROW;
         if (known != NO_ROW)
             return known;
     }

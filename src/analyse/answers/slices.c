@@ -29,11 +29,14 @@ static struct slice slice_of(const struct model *model, struct slice_id id) {
     }
 }
 
-struct slice slices_at(const struct slices *slices, size_t index) {
-    const struct sort_key *key = &slices->keys[index];
-    struct slice slice = slice_of(slices->model, (struct slice_id){key->payload, key->row});
-    slice.end = slice.end < slice.start ? slice.start : slice.end;
+static struct slice slice_of_key(const struct model *model, const struct sort_key *key) {
+    struct slice slice = slice_of(model, (struct slice_id){key->payload, key->row});
+    slice.end = time_most(slice.end, slice.start);
     return slice;
+}
+
+struct slice slices_at(const struct slices *slices, size_t index) {
+    return slice_of_key(slices->model, &slices->keys[index]);
 }
 
 /* A counting sort: the rows are gone through once to count each bucket, and once to fill it. */
@@ -85,22 +88,8 @@ static void find_leaders(const struct model *model, uint32_t *leaders) {
             leaders[entry] = row;
 }
 
-/* Of slices that start together, the longer one is the outer one. */
-static bool sort_group(struct slices *slices, const struct slice_group *group) {
-    struct sort_key *keys = slices->keys + group->first;
-    if (!sort_keys(keys, group->count))
-        return false;
-    for (size_t first = 0, after; first < group->count; first = after) {
-        for (after = first + 1; after < group->count && keys[after].key == keys[first].key;)
-            after++;
-        if (after == first + 1)
-            continue;
-        for (size_t at = first; at < after; at++)
-            keys[at].key = -slices_at(slices, group->first + at).end;
-        if (!sort_keys(keys + first, after - first))
-            return false;
-    }
-    return true;
+static int64_t end_of(const void *model, const struct sort_key *key) {
+    return slice_of_key(model, key).end;
 }
 
 static int compare_groups(const void *a, const void *b, void *context) {
@@ -148,8 +137,10 @@ bool slices_make(struct slices *slices, const struct model *model) {
     buckets.keys = slices->keys;
     if (has_memory)
         put_all(&buckets);
-    for (size_t at = 0; has_memory && at < slices->groups.count; at++)
-        has_memory = sort_group(slices, &slices->groups.items[at]);
+    for (size_t at = 0; has_memory && at < slices->groups.count; at++) {
+        const struct slice_group *group = &slices->groups.items[at];
+        has_memory = sort_spans(slices->keys + group->first, group->count, end_of, model);
+    }
     free(buckets.leaders);
     free(buckets.next);
     return has_memory;

@@ -234,12 +234,4 @@ static inline int64_t critical_path_duration(const struct critical_path *path) {
     return path->segments.items[path->segments.count - 1].end - path->segments.items[0].start;
 }
 
-static inline int64_t time_least(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static inline int64_t time_most(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
 #endif

@@ -71,13 +71,10 @@ struct text total_name(const struct model *model, enum totals_table table,
 /* NULL if there is no memory. */
 static struct total *find_total(struct totals *totals, struct total_key key) {
     uint32_t row = map_get(&totals->by_name, key.name, key.detail);
-    if (row != NO_ROW)
-        return &totals->rows.items[row];
-    row = (uint32_t)totals->rows.count;
-    return ARRAY_PUSH(totals->rows, (struct total){.name = key.name, .detail = key.detail}) &&
-                   map_put(&totals->by_name, key.name, key.detail, row)
-               ? &totals->rows.items[row]
-               : NULL;
+    if (row == NO_ROW)
+        row = MAP_PUSH(&totals->by_name, key.name, key.detail, totals->rows,
+                       (struct total){.name = key.name, .detail = key.detail});
+    return row == NO_ROW ? NULL : &totals->rows.items[row];
 }
 
 /* Ranges are many, so they are added up through arrays, and only the sums go into maps. */

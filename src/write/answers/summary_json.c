@@ -1,5 +1,5 @@
 /* The schema "opscope.summary", as docs/answers.md describes it. */
-#include "analyse/answers/cut.h"
+
 #include "analyse/answers/figures.h"
 #include "analyse/answers/totals.h"
 #include "analyse/memory.h"

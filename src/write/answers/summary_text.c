@@ -1,5 +1,5 @@
 /* A summary for a terminal. */
-#include "analyse/answers/cut.h"
+
 #include "analyse/answers/rules.h"
 #include "analyse/answers/slices.h"
 #include "analyse/answers/totals.h"

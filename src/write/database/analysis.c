@@ -108,7 +108,7 @@ opscope_error *write_analysis_database(const struct model *model, const char *pa
     add_step_times(&database, model);
     add_transfers(&database, model, &scratch);
     add_links(&database, model, &scratch);
-    database_check(&database, scratch.failed ? SQLITE_NOMEM : SQLITE_OK);
+    database_check_memory(&database, !scratch.failed);
     buffer_free(&scratch);
     return database_finish(&database);
 }

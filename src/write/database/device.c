@@ -34,8 +34,7 @@ static void add_tasks(struct main_database *output) {
         const struct task *task = &model->tasks.items[row];
         const struct task_detail *detail = model_detail(model, task);
         const struct track *track = &model->tracks.items[task->track];
-        uint32_t pid =
-            track->pid || !model->threads.count ? track->pid : model->threads.items[0].pid;
+        uint32_t pid = track->pid ? track->pid : model_main_pid(model);
         if (kernels_is_on_stream(model, task))
             INSERT(&rows, integer_value(task->start), integer_value(task->end),
                    integer_value(track->device), connection(task->correlation), integer_value(row),
@@ -81,7 +80,7 @@ static void add_kernels(struct main_database *output) {
                    known(output, detail->attributes), known(output, detail->state),
                    known(output, detail->hf32));
     }
-    database_check(&output->database, scratch.failed ? SQLITE_NOMEM : SQLITE_OK);
+    database_check_memory(&output->database, !scratch.failed);
     buffer_free(&scratch);
     inserter_finish(&rows, false);
 }
@@ -96,7 +95,7 @@ static void add_counters(struct main_database *output) {
     struct inserter rows =
         MAIN_TABLE(output, "TASK_PMU_INFO", "globalTaskId INTEGER, name INTEGER, value NUMERIC");
     struct counter *counters = array_new(model->counter_names.count, sizeof *counters);
-    database_check(&output->database, counters ? SQLITE_OK : SQLITE_NOMEM);
+    database_check_memory(&output->database, counters);
     for (size_t at = 0; counters && at < model->counter_names.count; at++) {
         struct text header = model_text(model, model->counter_names.items[at]);
         counters[at] = (struct counter){main_string(output, cann_counter_name(header)),
@@ -160,7 +159,7 @@ static void add_api_calls(struct main_database *output) {
         const struct api_call *call = &model->api_calls.items[row];
         /* Below Level1, the moment is all that is left of a launch. */
         bool is_bare_launch = call->kind == API_LAUNCH_POINT && call->has_task;
-        if (kernels_is_library_call(call) || is_bare_launch)
+        if (api_call_is_to_library(call) || is_bare_launch)
             INSERT(&rows, integer_value(call->start), integer_value(call->end),
                    integer_value(cann_code_of(cann_api_levels,
                                               is_bare_launch ? text_of("node")

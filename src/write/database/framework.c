@@ -61,7 +61,7 @@ static void add_queued(struct framework *framework) {
     struct main_database *output = framework->output;
     for (size_t row = 0; row < framework->model->api_calls.count; row++) {
         const struct api_call *call = &framework->model->api_calls.items[row];
-        if (call->kind != API_ENQUEUE && call->kind != API_DEQUEUE)
+        if (!api_call_is_queued(call))
             continue;
         struct value id = integer_value(framework->connection_count++);
         INSERT(&framework->connections, id, integer_value(FIRST_CONNECTION + call->correlation));
@@ -195,7 +195,7 @@ static void add_ranges(struct framework *framework) {
     const struct ranges *ranges = &framework->model->ranges;
     struct links links = list_links(framework);
     const struct sort_key *keys = links.keys.items;
-    database_check(&output->database, links.failed ? SQLITE_NOMEM : SQLITE_OK);
+    database_check_memory(&output->database, !links.failed);
     for (uint32_t row = 0, next = 0; row < ranges->count && !output->database.error; row++) {
         struct value id = next < links.keys.count && keys[next].key == row
                               ? integer_value(framework->connection_count++)
@@ -241,8 +241,7 @@ void main_add_framework(struct main_database *output) {
         add_queued(&framework);
         add_ranges(&framework);
     }
-    database_check(&output->database,
-                   is_ready && !framework.scratch.failed ? SQLITE_OK : SQLITE_NOMEM);
+    database_check_memory(&output->database, is_ready && !framework.scratch.failed);
     inserter_finish(&framework.api, false);
     inserter_finish(&framework.connections, false);
     inserter_finish(&framework.chains, false);

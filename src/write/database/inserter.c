@@ -79,7 +79,7 @@ static sqlite3_stmt *prepare(const struct inserter *inserter, size_t rows) {
         buffer_add_string(&sql, at % inserter->width ? ",?" : at ? "),(?" : "(?");
     buffer_add(&sql, ")", sizeof ")");
     create_table(inserter);
-    database_check(inserter->database, sql.failed ? SQLITE_NOMEM : SQLITE_OK);
+    database_check_memory(inserter->database, !sql.failed);
     sqlite3_stmt *statement = database_query(inserter->database, "%s", sql.bytes);
     buffer_free(&sql);
     return statement;

@@ -54,14 +54,13 @@ static void add_ranks(struct main_database *output) {
     struct inserter rows =
         MAIN_TABLE(output, "RANK_DEVICE_MAP", "rankId INTEGER, deviceId INTEGER");
     struct map devices = {0};
+    bool failed = false;
     for (size_t row = 0; row < model->tracks.count; row++) {
         int32_t device = model->tracks.items[row].device;
-        if (map_get(&devices, (uint32_t)device, 0) != NO_ROW)
-            continue;
-        database_check(&output->database,
-                       map_put(&devices, (uint32_t)device, 0, 0) ? SQLITE_OK : SQLITE_NOMEM);
-        INSERT(&rows, integer_value(model->run.rank), integer_value(device));
+        if (map_is_new(&devices, (uint32_t)device, 0, &failed))
+            INSERT(&rows, integer_value(model->run.rank), integer_value(device));
     }
+    database_check_memory(&output->database, !failed);
     if (!model->tracks.count)
         INSERT(&rows, integer_value(model->run.rank), integer_value(-1));
     map_free(&devices);
@@ -143,8 +142,7 @@ static void add_usage(struct main_database *output) {
                    "component INTEGER, timestamp INTEGER, totalAllocated INTEGER, totalReserved "
                    "INTEGER, totalActive INTEGER, streamPtr INTEGER, deviceId INTEGER");
     struct usage_rows usage;
-    database_check(&output->database,
-                   usage_rows_make(&usage, output->model) ? SQLITE_OK : SQLITE_NOMEM);
+    database_check_memory(&output->database, usage_rows_make(&usage, output->model));
     for (size_t place = 0; place < usage.places.count; place++) {
         struct usage_row found[2];
         for (const struct usage_row *row = found, *end = row + usage_rows_get(&usage, place, found);
@@ -153,8 +151,7 @@ static void add_usage(struct main_database *output) {
                 INSERT(&rows, main_string(output, text_of(memory_component_names[row->component])),
                        figure(row->time), figure(row->totals[TOTAL_ALLOCATED]),
                        figure(row->totals[TOTAL_RESERVED]),
-                       integer_value(
-                           row->totals[TOTAL_ACTIVE] == NO_FIGURE ? 0 : row->totals[TOTAL_ACTIVE]),
+                       integer_value(figure_or_zero(row->totals[TOTAL_ACTIVE])),
                        figure(row->stream), integer_value(row->device.index));
     }
     free(usage.places.items);
@@ -196,7 +193,7 @@ opscope_error *write_main_database(const struct model *model, const char *path,
     if (model->database >= 0 &&
         readlink(path_of_descriptor(model->database).text, original, sizeof original - 1) > 0)
         output.database.original = original;
-    database_check(&output.database, output.string_of_text ? SQLITE_OK : SQLITE_NOMEM);
+    database_check_memory(&output.database, output.string_of_text);
     forget_earlier_results(&output.database);
     output.first_string = find_first_string(&output.database);
     for (size_t at = 0; at < COUNT_OF(parts) && !output.database.error; at++) {

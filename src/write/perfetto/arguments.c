@@ -23,9 +23,8 @@ static uint64_t key_of(enum key_space space, uint32_t id) {
 static bool add_flow(struct arguments *arguments, struct slice_id slice, size_t flow) {
     struct flow_entry entry = {(uint32_t)flow,
                                map_get(&arguments->first_flows, slice.row, slice.kind)};
-    return map_put(&arguments->first_flows, slice.row, slice.kind,
-                   (uint32_t)arguments->flows.count) &&
-           ARRAY_PUSH(arguments->flows, entry);
+    return MAP_PUSH(&arguments->first_flows, slice.row, slice.kind, arguments->flows, entry) !=
+           NO_ROW;
 }
 
 bool arguments_init(struct arguments *arguments, const struct model *model) {
@@ -92,7 +91,7 @@ static void describe_frames(struct buffer *out, const struct model *model, uint3
 }
 
 static void describe_detail(struct buffer *out, const struct model *model, uint32_t id) {
-    const struct task_detail *detail = model_detail(model, &(struct task){.detail = id});
+    const struct task_detail *detail = model_detail_of_id(model, id);
     const struct {
         const char *name;
         uint32_t text;

@@ -70,10 +70,8 @@ static uint64_t describe_parent(struct trace *trace, const struct slice_group *g
                                             .kind = TRACK_PROCESS,
                                             .pid = thread->pid};
     }
-    if (map_get(&trace->parents, parent.uuid, 0) == NO_ROW) {
-        trace->out.failed |= !map_put(&trace->parents, parent.uuid, 0, 0);
+    if (map_is_new(&trace->parents, parent.uuid, 0, &trace->out.failed))
         packets_describe_track(&trace->out, &parent);
-    }
     return parent.uuid;
 }
 

@@ -198,8 +198,7 @@ static bool add_link(struct drawing *drawing, const struct task *task, struct pl
     const struct model *model = drawing->model;
     if (task->launch == NO_ROW)
         return true;
-    const struct api_call *call = &model->api_calls.items[task->launch];
-    call = call->enqueue == NO_ROW ? call : &model->api_calls.items[call->enqueue];
+    const struct api_call *call = model_request(model, &model->api_calls.items[task->launch]);
     uint32_t group = drawing->thread_groups[call->thread];
     return !group || ARRAY_PUSH(drawing->links, (struct link_end){place, row->count, group - 1,
                                                                   call->start - model->start});
