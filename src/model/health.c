@@ -55,17 +55,41 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
                            "range(s) began before the ring's oldest event, and start with it"},
 };
 
-bool health_shows_damage(const char *folder) {
-    static const size_t counters[] = {HEALTH_DAMAGED_PARTS, HEALTH_CUT_OFF_FILES};
-    char *path = path_join(folder, HEALTH_FILE), text[4096];
+static void copy_text(struct text text, char *to, size_t size) {
+    snprintf(to, size, "%.*s", (int)(text.length < size ? text.length : size), text.bytes);
+}
+
+void health_take_stated(struct stated_health *health, struct text key, struct text value) {
+    char digits[19];
+    copy_text(value, digits, sizeof digits);
+    for (size_t at = 0; at < HEALTH_COUNT; at++)
+        if (text_is(key, health_descriptions[at].name) && *digits != '-')
+            health->counts[at] = strtoull(digits, NULL, 10);
+    if (text_is(key, HEALTH_DECODER_KEY))
+        copy_text(value, health->decoder, sizeof health->decoder);
+    if (text_is(key, "unconfirmed"))
+        copy_text(value, health->unconfirmed, sizeof health->unconfirmed);
+}
+
+/* The object is flat, and its strings have no escapes, so its quotes show all of its structure. */
+struct stated_health health_read_stated(const char *folder) {
+    char *path = folder ? path_join(folder, HEALTH_FILE) : NULL, text[4096];
     text[path ? file_read_opening(path, text, sizeof text - 1) : 0] = 0;
     free(path);
-    for (size_t at = 0; at < COUNT_OF(counters); at++) {
-        char key[64];
-        int length = snprintf(key, sizeof key, "\"%s\": ", health_descriptions[counters[at]].name);
-        const char *found = strstr(text, key);
-        if (found && found[length] != '0')
-            return true;
+    struct stated_health health = {.is_stated = folder && folder_has(folder, HEALTH_FILE)};
+    struct text rest = text_of(text);
+    for (text_take_item(&rest, '"'); rest.bytes;) {
+        struct text key = text_take_item(&rest, '"');
+        struct text value = text_take_item(&rest, '"');
+        size_t gap = value.bytes ? strspn(value.bytes, ": \t\r\n") : 0;
+        if (gap < value.length) {
+            value = text_after(value, gap);
+        } else {
+            value = text_take_item(&rest, '"');
+            text_take_item(&rest, '"');
+        }
+        if (value.bytes)
+            health_take_stated(&health, key, value);
     }
-    return false;
+    return health;
 }

@@ -2,7 +2,7 @@
 #ifndef MODEL_HEALTH_H
 #define MODEL_HEALTH_H
 
-#include <stdbool.h>
+#include "base/buffer.h"
 
 /* In a table set, it also shows that opscope wrote it. */
 #define HEALTH_FILE "opscope_health.json"
@@ -41,7 +41,20 @@ struct health_description {
 
 extern const struct health_description health_descriptions[HEALTH_COUNT];
 
-/* Whether the folder has a table set of ours that was made from a damaged or incomplete input. */
-bool health_shows_damage(const char *folder);
+/* What a table set of ours says of the input that it was made from. */
+struct stated_health {
+    bool is_stated;
+    uint64_t counts[HEALTH_COUNT];
+    char decoder[16], unconfirmed[512]; /* as in struct run */
+};
+
+/* From the folder's HEALTH_FILE. The folder may be NULL. */
+struct stated_health health_read_stated(const char *folder);
+/* One member of that file's object, without quotes. */
+void health_take_stated(struct stated_health *health, struct text key, struct text value);
+
+static inline bool health_shows_damage(const uint64_t counts[HEALTH_COUNT]) {
+    return counts[HEALTH_DAMAGED_PARTS] || counts[HEALTH_CUT_OFF_FILES];
+}
 
 #endif

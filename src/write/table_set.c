@@ -237,11 +237,12 @@ static bool is_beside_its_input(const char *folder) {
  * input was lost. In any other folder they may be another profile's, and none may stay. */
 static opscope_error *choose_what_stays(struct staging *staging, const struct model *model,
                                         unsigned wanted, unsigned *flags) {
-    bool is_damaged = model->health[HEALTH_DAMAGED_PARTS] || model->health[HEALTH_CUT_OFF_FILES];
+    struct stated_health earlier = health_read_stated(staging->folder);
+    bool is_damaged = health_shows_damage(model->health);
     bool is_partial = is_damaged || model->warnings.count > 0;
-    bool is_ours = folder_has(staging->folder, HEALTH_FILE);
+    bool is_ours = earlier.is_stated;
     bool is_captures = is_beside_its_input(staging->folder);
-    bool keeps_earlier = is_ours ? is_damaged && !health_shows_damage(staging->folder) : is_partial;
+    bool keeps_earlier = is_ours ? is_damaged && !health_shows_damage(earlier.counts) : is_partial;
     *flags = (keeps_earlier ? STAGING_KEEPS_EARLIER : 0) |
              (!is_ours || (is_captures && is_partial) ? STAGING_KEEPS_ABSENT : 0);
     return note_other_tables(staging,

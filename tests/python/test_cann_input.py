@@ -452,6 +452,19 @@ def test_results_keep_their_decoder_and_its_losses_when_they_are_read_again(expo
     assert again.json("opscope_health") == health
 
 
+@pytest.mark.parametrize(("export", "part"), [("db", ""), ("text", "trace_view.json")])
+def test_results_of_an_aborted_capture_do_not_look_whole_when_they_are_read_again(export, part):
+    folder = write(adding_job())
+    drop(folder, "*/end_info*")
+    os.truncate(folder / f"{LOG}.slice_0", 128 * 15)
+    first = Decoded(folder, export=export)
+    losses = first.losses
+    assert losses.keys() >= {"damaged_parts", "unfinished_captures", "launches_without_kernels"}
+    health = first.folder / "opscope_health.json"
+    health.write_text(json.dumps(read_json(health), indent=1, separators=(",", ":")))
+    assert Decoded(first.folder.rename("earlier") / part, "--cann=auto").losses == losses
+
+
 def test_kernels_are_joined_to_the_frameworks_operators():
     job, capture = capture_with_framework()
     rows = Decoded(capture).table("operator_details")

@@ -8,10 +8,8 @@
 /* A file that is there, if under a longer name, has had its own warning. */
 static void name_if_absent(struct model *model, const char *folder, const char *stem,
                            const char *suffix, const char *lost) {
-    char *path = ascend_find_first(folder, stem, suffix);
-    if (folder && !path)
+    if (folder && !ascend_has_entry(folder, stem, suffix))
         model_warn(model, "%s has no %s%s; %s", folder, stem, suffix, lost);
-    free(path);
 }
 
 /* Collections are mostly too short to be recorded at all. */

@@ -49,9 +49,10 @@ struct ascend {
     bool skips_framework; /* the results were asked for by name */
     /* Rows before these are of earlier sources. Links count with their summaries. */
     size_t first_task, first_block, first_usage, first_transfer, first_link;
-    char *kernel_file;    /* the last that a table of kernels was read from */
-    char *last_slice;     /* of the timeline, if it is in slices */
-    struct map step_rows; /* by number, of the steps that tables name */
+    char *kernel_file;            /* the last that a table of kernels was read from */
+    char *last_slice;             /* of the timeline, if it is in slices */
+    struct map step_rows;         /* by number, of the steps that tables name */
+    struct stated_health earlier; /* of the results, if they are ours */
     struct ascend_clock clock;
     struct buffer scratch[2];
     struct parsed_texts inputs, stacks;
@@ -77,6 +78,7 @@ opscope_error *ascend_find(const char *folder, const char *prefix, const char *s
                            struct paths *found);
 /* The first of them, which the caller frees; or NULL. */
 char *ascend_find_first(const char *folder, const char *prefix, const char *suffix);
+bool ascend_has_entry(const char *folder, const char *prefix, const char *suffix);
 
 /* The slices of one of CANN's exported files. Of one that was exported again, the latest. */
 opscope_error *ascend_find_exported(const char *folder, const char *stem, const char *suffix,
@@ -150,8 +152,8 @@ opscope_error *ascend_carry_result(struct ascend *capture, const char *name);
 /* The results' tables that no events give, if the model lacks them. */
 opscope_error *ascend_read_system_tables(struct ascend *capture);
 
-/* From the members of the health that our results state: their decoder, and what it had lost. */
-void ascend_take_decoding(struct ascend *capture, const struct json_member *health, size_t count);
+/* What was lost before our results were made stays lost, for the sides that are read from them. */
+void ascend_take_health(struct model *model, const struct stated_health *stated, unsigned sides);
 /* Reads whole sides from the earlier results. */
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides);
 /* Whether there are results with that file, and they were not made from damaged input. */

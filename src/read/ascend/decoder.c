@@ -1,6 +1,5 @@
 /* Getting the device's side out of a CANN folder: from an export, msprof or the native decoder. */
 #include "read/ascend/decoder.h"
-#include "codec/input.h"
 #include "read/cann/cann.h"
 
 #include <stdlib.h>
@@ -77,20 +76,11 @@ static opscope_error *decode_and_check(struct ascend *capture) {
 
 /* Results that came from an export outlive it, and hold more than the native decoder reads. */
 static bool has_exported_results(const struct ascend *capture) {
-    char *database = ascend_find_first(capture->results, "analysis.db", "");
-    char *health = ascend_find_first(capture->results, HEALTH_FILE, "");
-    bool has_them =
-        database || (capture->results && folder_has(capture->results, "kernel_details.csv"));
-    if (has_them && health) {
-        struct buffer text = {0};
-        opscope_error_free(input_read_file(health, &text, NULL));
-        struct json_value decoder = json_get(json_parse(buffer_text(&text)), HEALTH_DECODER_KEY);
-        has_them = decoder.kind && !text_is(json_bare(decoder), "native");
-        buffer_free(&text);
-    }
-    free(database);
-    free(health);
-    return has_them;
+    const char *decoder = capture->earlier.decoder;
+    if (capture->earlier.is_stated && (!*decoder || strcmp(decoder, "native") == 0))
+        return false;
+    return ascend_has_entry(capture->results, "analysis.db", "") ||
+           (capture->results && folder_has(capture->results, "kernel_details.csv"));
 }
 
 /* With the device's side, as the table of kernels shows. */

@@ -37,6 +37,13 @@ char *ascend_find_first(const char *folder, const char *prefix, const char *suff
     return first;
 }
 
+bool ascend_has_entry(const char *folder, const char *prefix, const char *suffix) {
+    char *first = ascend_find_first(folder, prefix, suffix);
+    bool has_one = first != NULL;
+    free(first);
+    return has_one;
+}
+
 /* stem_<time>.csv, or stem_slice_<number>_<time>.csv */
 static bool is_exported_as(const char *path, const char *stem) {
     const char *rest = path_name(path) + strlen(stem);

@@ -19,16 +19,9 @@ opscope_error *ascend_tolerate(struct ascend *capture, opscope_error *error, con
     return NULL;
 }
 
-static bool has_entry(const char *folder, const char *prefix, const char *suffix) {
-    char *first = ascend_find_first(folder, prefix, suffix);
-    bool has_one = first != NULL;
-    free(first);
-    return has_one;
-}
-
 static bool is_results(const char *folder) {
     return folder_has(folder, "trace_view.json") ||
-           has_entry(folder, "ascend_pytorch_profiler", ".db") ||
+           ascend_has_entry(folder, "ascend_pytorch_profiler", ".db") ||
            folder_has(folder, "kernel_details.csv") || folder_has(folder, "step_trace_time.csv");
 }
 
@@ -40,18 +33,19 @@ static bool has_vendor_results(const char *folder) {
 }
 
 static bool is_home(const char *folder) {
-    return folder_has(folder, "FRAMEWORK") || has_entry(folder, "profiler_info", ".json") ||
+    return folder_has(folder, "FRAMEWORK") || ascend_has_entry(folder, "profiler_info", ".json") ||
            (has_vendor_results(folder) && !folder_has(folder, CANN_EXPORT_FOLDER)) ||
            (text_ends_with(text_of(folder), "_ascend_pt") &&
-            (folder_has(folder, OPSCOPE_TABLE_FOLDER) || has_entry(folder, "PROF_", "")));
+            (folder_has(folder, OPSCOPE_TABLE_FOLDER) || ascend_has_entry(folder, "PROF_", "")));
 }
 
 static bool is_cann(const char *folder) {
     return folder_has(folder, CANN_EXPORT_FOLDER) || folder_has(folder, "host/data") ||
            folder_has(folder, "host/info.json") ||
            (text_starts_with(text_of(path_name(folder)), "PROF_") &&
-            has_entry(folder, "device_", "")) ||
-           has_entry(folder, "msprof_", ".db") || has_entry(folder, "op_summary_", ".csv");
+            ascend_has_entry(folder, "device_", "")) ||
+           ascend_has_entry(folder, "msprof_", ".db") ||
+           ascend_has_entry(folder, "op_summary_", ".csv");
 }
 
 static bool recognises(const char *path) {
@@ -105,7 +99,7 @@ static opscope_error *read_framework_files(struct ascend *capture, const char *f
         free(path);
         RETURN_IF_ERROR(ascend_tolerate(capture, error, files[at].lost));
     }
-    if (*has_read && !has_operators && !has_entry(folder, files[0].name, ""))
+    if (*has_read && !has_operators && !ascend_has_entry(folder, files[0].name, ""))
         return ascend_tolerate(capture, error_new(ENOENT, "%s has no %s", folder, files[0].name),
                                files[0].lost);
     return NULL;
@@ -169,6 +163,7 @@ static opscope_error *read_folder(struct ascend *capture, const char *path,
     struct model *model = capture->model;
     bool has_earlier_source = model->threads.count > 0;
     RETURN_IF_ERROR(find_parts(capture, path));
+    capture->earlier = health_read_stated(capture->results);
     char *framework =
         capture->skips_framework ? NULL : ascend_find_first(capture->home, "FRAMEWORK", "");
     bool is_own = framework && capture_reader.recognises(framework), has_host = is_own;

@@ -45,38 +45,30 @@ static opscope_error *read_stored_memory(struct ascend *capture, const char *dat
     return error;
 }
 
-void ascend_take_decoding(struct ascend *capture, const struct json_member *health, size_t count) {
-    static const enum health_counter counters[] = {
-        HEALTH_UNDESCRIBED_KERNELS, HEALTH_HALF_LOGGED_TASKS,  HEALTH_LOST_WRAPS,
-        HEALTH_UNMATCHED_COUNTERS,  HEALTH_UNKNOWN_RECORDS,    HEALTH_UNDECODED_STREAMS,
-        HEALTH_UNCONFIRMED_KINDS,   HEALTH_LOST_DEVICE_RECORDS};
-    struct model *model = capture->model;
-    for (size_t at = 0; at < COUNT_OF(counters); at++) {
-        int64_t stated =
-            json_integer_or(json_find(health, count, health_descriptions[counters[at]].name), 0);
-        if (stated > 0 && (uint64_t)stated > model->health[counters[at]])
-            model->health[counters[at]] = (uint64_t)stated;
+void ascend_take_health(struct model *model, const struct stated_health *stated, unsigned sides) {
+    /* The sides that a loss may be of. The counters that are not here are found again. */
+    static const unsigned owners[HEALTH_COUNT] = {
+        [HEALTH_DROPPED_EVENTS] = SIDE_HOST,
+        [HEALTH_DAMAGED_PARTS] = SIDE_HOST | SIDE_DEVICE,
+        [HEALTH_UNFINISHED_CAPTURES] = SIDE_HOST | SIDE_DEVICE,
+        [HEALTH_CUT_OFF_FILES] = SIDE_HOST | SIDE_DEVICE,
+        [HEALTH_LAUNCHES_WITHOUT_KERNELS] = SIDE_DEVICE,
+        [HEALTH_UNDESCRIBED_KERNELS] = SIDE_DEVICE,
+        [HEALTH_HALF_LOGGED_TASKS] = SIDE_DEVICE,
+        [HEALTH_LOST_WRAPS] = SIDE_DEVICE,
+        [HEALTH_UNMATCHED_COUNTERS] = SIDE_DEVICE,
+        [HEALTH_UNKNOWN_RECORDS] = SIDE_DEVICE,
+        [HEALTH_UNDECODED_STREAMS] = SIDE_DEVICE,
+        [HEALTH_UNCONFIRMED_KINDS] = SIDE_DEVICE,
+        [HEALTH_LOST_DEVICE_RECORDS] = SIDE_DEVICE,
+    };
+    for (size_t at = 0; at < HEALTH_COUNT; at++)
+        if (owners[at] && !(owners[at] & ~sides) && stated->counts[at] > model->health[at])
+            model->health[at] = stated->counts[at];
+    if (sides & SIDE_DEVICE && strcmp(stated->decoder, "native") == 0) {
+        model->run.decoder = model_intern(model, text_of(stated->decoder));
+        model->run.unconfirmed = model_intern(model, text_of(stated->unconfirmed));
     }
-    if (text_is(json_bare(json_find(health, count, HEALTH_DECODER_KEY)), "native")) {
-        model->run.decoder = model_intern(model, text_of("native"));
-        model->run.unconfirmed = model_intern(
-            model, json_text(json_find(health, count, "unconfirmed"), &capture->scratch[0]));
-    }
-}
-
-static void take_stored_decoding(struct ascend *capture) {
-    char *path = ascend_find_first(capture->results, HEALTH_FILE, "");
-    struct buffer text = {0};
-    struct json_value object = {0};
-    struct json_member members[2 * HEALTH_COUNT];
-    size_t count = 0;
-    opscope_error_free(path ? ascend_read_object(path, &text, &object) : NULL);
-    FOR_EACH_MEMBER (member, object)
-        if (count < COUNT_OF(members))
-            members[count++] = member;
-    ascend_take_decoding(capture, members, count);
-    buffer_free(&text);
-    free(path);
 }
 
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
@@ -84,8 +76,7 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
     char *database = find_database(capture);
     char *view = ascend_find_first(capture->results, "trace_view.json", "");
     capture->has_device_results = sides & SIDE_DEVICE;
-    if (capture->has_device_results)
-        take_stored_decoding(capture);
+    ascend_take_health(model, &capture->earlier, sides);
     opscope_error *error =
         ascend_read_events(capture, &(struct paths){&view, view != NULL, 1}, database, sides);
     if (!error && view)
@@ -113,12 +104,12 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
 
 bool ascend_results_have(const struct ascend *capture, const char *name) {
     return capture->results && folder_has(capture->results, name) &&
-           !health_shows_damage(capture->results);
+           !health_shows_damage(capture->earlier.counts);
 }
 
 opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sides) {
     struct model *model = capture->model;
-    if (!sides || health_shows_damage(capture->results))
+    if (!sides || health_shows_damage(capture->earlier.counts))
         return NULL;
     char *database = find_database(capture);
     unsigned lacking = sides & sides_without_memory(model);

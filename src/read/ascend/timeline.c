@@ -85,11 +85,10 @@ static bool is_one_of(struct text text, const char *const *names, size_t count) 
 static void take_own_note(struct timeline_reader *reader, const struct chrome_event *event) {
     struct model *model = reader->capture->model;
     if (text_is(event->name, "opscope_health")) {
-        if (reader->sides & SIDE_HOST)
-            model->health[HEALTH_DROPPED_EVENTS] +=
-                (uint64_t)json_integer_or(chrome_arg(event, "dropped_events"), 0);
-        if (reader->sides & SIDE_DEVICE)
-            ascend_take_decoding(reader->capture, event->args, event->arg_count);
+        struct stated_health stated = {0};
+        for (size_t at = 0; at < event->arg_count; at++)
+            health_take_stated(&stated, event->args[at].key, json_bare(event->args[at].value));
+        ascend_take_health(model, &stated, reader->sides);
         return;
     }
     model->run.platform = model_intern(model, text_arg(reader->capture, event, "platform", 0));
