@@ -16,6 +16,15 @@ int32_t cann_code_of(const struct cann_code *codes, struct text name);
 /* Empty for an unknown code. */
 struct text cann_name_of(const struct cann_code *codes, int64_t code);
 
+/* The type of a task that is a marker on a stream. */
+#define CANN_MARKER_TYPE "MsTx"
+
+/* Whether tasks of that type are in no table of kernels, though they have names of their own. */
+static inline bool cann_type_is_unlisted(struct text type) {
+    return text_is(type, "WRITE_BACK") || text_is(type, "INVALID") ||
+           text_is(type, "HCCL_AI_CPU") || text_is(type, CANN_MARKER_TYPE);
+}
+
 /* The name in TASK_PMU_INFO of a column of op_summary.csv, and the reverse. Times are nanoseconds
  * in the first, and microseconds in the second. */
 struct text cann_counter_name(struct text header);

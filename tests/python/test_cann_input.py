@@ -465,6 +465,16 @@ def test_results_of_an_aborted_capture_do_not_look_whole_when_they_are_read_agai
     assert Decoded(first.folder.rename("earlier") / part, "--cann=auto").losses == losses
 
 
+def test_a_marker_on_a_stream_is_no_kernel_when_results_are_read_again():
+    job = Job(Setup())
+    stream = Stream(job, 2)
+    with stream.mark("forward", on_device=True):
+        stream.compute(ADD)
+    again = Decoded(Decoded(write(job)).folder.rename("earlier") / "trace_view.json", "--cann=auto")
+    assert identify(again.kernels) == truth(job.kernels)
+    assert not again.losses
+
+
 def test_kernels_are_joined_to_the_frameworks_operators():
     job, capture = capture_with_framework()
     rows = Decoded(capture).table("operator_details")

@@ -1,5 +1,6 @@
 /* The texts in which the framework and CANN describe inputs, stacks and tasks. */
 #include "codec/number.h"
+#include "model/cann_codes.h"
 #include "read/ascend/ascend.h"
 
 #include <stdlib.h>
@@ -144,7 +145,7 @@ enum task_kind ascend_task_kind(struct text name, struct text type) {
         return TASK_COPY;
     if (text_is(type, "MEMSET"))
         return TASK_FILL;
-    bool is_described = type.length && !text_equals(name, type) &&
+    bool is_described = type.length && !text_equals(name, type) && !cann_type_is_unlisted(type) &&
                         !text_is(type, "COMMUNICATION") && !text_is(type, "HCCL") &&
                         !text_starts_with(name, "hcom_") && !text_ends_with(name, "AicpuKernel") &&
                         !text_ends_with(name, "AivKernel") &&

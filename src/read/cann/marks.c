@@ -1,4 +1,5 @@
 /* mstx marks and ranges: on the host, and where they were put on a stream. */
+#include "model/cann_codes.h"
 #include "read/cann/names.h"
 #include "read/cann/stream.h"
 
@@ -121,7 +122,7 @@ static int compare_points(const void *a, const void *b) {
 static void add_device_mark(struct cann *cann, const struct part *part,
                             const struct trace_point *first, const struct trace_point *last) {
     uint32_t message = map_get(&cann->mark_messages, first->mark, 0);
-    struct task_detail detail = {.core = cann_text(cann, "MsTx"),
+    struct task_detail detail = {.core = cann_text(cann, CANN_MARKER_TYPE),
                                  .model = cann_number_text(cann, first->model)};
     struct task task = BLANK_TASK;
     task.start = first->time;

@@ -1,4 +1,5 @@
 /* The model's tasks, from the runs that have been joined. */
+#include "model/cann_codes.h"
 #include "read/cann/communication.h"
 #include "read/cann/output.h"
 
@@ -43,8 +44,7 @@ static void classify(const struct model *model, const struct work *work, const s
                      struct look *look) {
     struct text core = model_text(model, work->core), type = model_text(model, work->host_type);
     bool is_vector_step = text_ends_with(model_text(model, work->name), "AivKernel");
-    bool is_hidden = !work->name || text_is(core, "WRITE_BACK") || text_is(core, "INVALID") ||
-                     text_is(core, "HCCL_AI_CPU") ||
+    bool is_hidden = !work->name || cann_type_is_unlisted(core) ||
                      ((key->is_member || text_is(core, "COMMUNICATION")) && !is_vector_step);
     look->is_listed = !is_hidden && (look->is_schedule || is_vector_step);
     look->kind = !work->name && text_is(type, "MEMCPY_ASYNC") ? TASK_COPY
