@@ -396,6 +396,8 @@ def test_the_host_is_decoded_without_the_device(pattern):
     "resave",
     [
         lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: data.replace(b"\n", b" \t\n"),
         lambda data: b"\xef\xbb\xbf" + data,
         lambda data: data.rstrip() + b"\n\n",
     ],

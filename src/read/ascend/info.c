@@ -3,6 +3,7 @@
 #include "codec/json.h"
 #include "codec/json_read.h"
 #include "read/ascend/ascend.h"
+#include "read/cann/lines.h"
 
 #include <stdlib.h>
 
@@ -115,24 +116,15 @@ static struct json_value read_if_sound(const char *folder, const char *prefix,
     return object;
 }
 
-/* Lines of "key: value", in sections. */
 static void read_counter_start(struct ascend_clock *clock, const char *host, struct buffer *text) {
     char *path = path_join(host, "host_start.log");
     text->length = 0;
     if (path)
         opscope_error_free(input_read_file(path, text, NULL));
     free(path);
-    int64_t tick = -1, ns = -1;
-    bool is_host = false;
-    for (struct text rest = buffer_text(text); rest.length;) {
-        struct text line = text_take_item(&rest, '\n');
-        line = text_take_item(&line, '\r');
-        is_host = text_starts_with(line, "[") ? text_starts_with(line, "[Host]") : is_host;
-        struct text key = text_take_item(&line, ':');
-        if (is_host && (text_is(key, "cntvct") || text_is(key, "clock_monotonic_raw")))
-            number_read_integer(line, text_is(key, "cntvct") ? &tick : &ns);
-    }
-    if (tick >= 0 && ns >= 0) {
+    int64_t tick, ns;
+    if (lines_find_number(buffer_text(text), "cntvct", &tick) &&
+        lines_find_number(buffer_text(text), "clock_monotonic_raw", &ns)) {
         clock->first_tick = tick;
         clock->first_ns = ns;
     }

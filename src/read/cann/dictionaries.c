@@ -1,4 +1,5 @@
 /* The two dictionaries that a capture carries: hashes of strings, and names of types. */
+#include "read/cann/lines.h"
 #include "read/cann/names.h"
 #include "read/cann/stream.h"
 
@@ -82,8 +83,7 @@ static void read_dictionary(struct cann *cann, const char *name, struct map *map
         rest = text_after(rest, strlen(byte_order_mark));
     uint64_t damaged = 0;
     while (rest.length && !cann_has_stopped(cann)) {
-        struct text line = text_take_item(&rest, '\n');
-        line.length -= text_ends_with(line, "\r");
+        struct text line = lines_take(&rest);
         damaged += line.length && !read_entry(cann, map, line);
     }
     if (damaged) {

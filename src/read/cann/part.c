@@ -4,6 +4,7 @@
 #include "codec/input.h"
 #include "codec/json.h"
 #include "codec/json_read.h"
+#include "read/cann/lines.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -166,15 +167,8 @@ static opscope_error *read_end(struct part *part, struct file *file) {
     return NULL;
 }
 
-/* From the lines "key: value" of a log. */
 static bool logged_number(const struct file *file, const char *key, int64_t *number) {
-    for (struct text rest = buffer_text(&file->text); rest.bytes;) {
-        struct text line = text_take_item(&rest, '\n');
-        line.length -= text_ends_with(line, "\r");
-        if (text_is(text_take_item(&line, ':'), key))
-            return line.bytes && number_read_integer(line, number);
-    }
-    return false;
+    return lines_find_number(buffer_text(&file->text), key, number);
 }
 
 static opscope_error *read_host_anchor(struct part *part, struct file *file) {
