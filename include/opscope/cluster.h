@@ -16,7 +16,8 @@ struct opscope_cluster_options {
     uint64_t max_memory;
     uint32_t jobs; /* the most profiles in flight; the default is one for each core */
     uint32_t run;  /* which job or cycle, from 1; the default is the latest of the most complete */
-    const struct opscope_open_options *open; /* may be NULL */
+    /* May be NULL. Its `progress` is also called by opscope_cluster_merge(). */
+    const struct opscope_open_options *open;
 };
 
 /* The usual name of the JSON document. */
@@ -31,7 +32,19 @@ OPSCOPE_API void opscope_cluster_close(opscope_cluster *cluster);
 
 /* Sentences on what is missing, doubtful or left out. NULL past the last one. */
 OPSCOPE_API const char *opscope_cluster_warning(const opscope_cluster *cluster, size_t index);
-/* As opscope_profile_summary() and opscope_profile_report(). */
+
+struct opscope_rank {
+    size_t size;
+    int64_t rank, world_size; /* the latter is -1 if it is not known */
+    const char *path;         /* of its profile, until the cluster is closed */
+};
+
+/* The ranks of the chosen run, in order. There is at least one. Returns false past the last. */
+OPSCOPE_API bool opscope_cluster_rank(const opscope_cluster *cluster, size_t index,
+                                      struct opscope_rank *rank);
+
+/* As opscope_profile_summary() and opscope_profile_report(), but tables have 16 rows by default,
+ * and text is at least 100 wide. */
 OPSCOPE_API opscope_error *opscope_cluster_summary(const opscope_cluster *cluster,
                                                    const struct opscope_answer_options *options,
                                                    char **text);
@@ -51,9 +64,9 @@ OPSCOPE_API opscope_error *opscope_cluster_list_work(
     const char *path, const struct opscope_cluster_options *options,
     void (*visit)(void *context, const char *profile, const char *summary, uint64_t memory),
     void *context);
-/* The caller frees `*text` with free(). */
-OPSCOPE_API opscope_error *opscope_cluster_summarise(const char *profile,
-                                                     const struct opscope_open_options *options,
-                                                     char **text);
+/* Summarises one of those profiles. The caller frees `*text` with free(). */
+OPSCOPE_API opscope_error *opscope_cluster_rank_summary(const char *profile,
+                                                        const struct opscope_open_options *options,
+                                                        char **text);
 
 #endif

@@ -106,6 +106,17 @@ const char *opscope_cluster_warning(const opscope_cluster *cluster, size_t index
                : NULL;
 }
 
+bool opscope_cluster_rank(const opscope_cluster *cluster, size_t index,
+                          struct opscope_rank *given) {
+    if (index >= cluster->ranks.count)
+        return false;
+    struct opscope_rank rank = {.rank = cluster->ranks.items[index].facts.number,
+                                .world_size = cluster->runs.items[cluster->chosen_run].world_size,
+                                .path = cluster->ranks.items[index].path};
+    sized_copy_out(given, &rank, sizeof rank);
+    return true;
+}
+
 static opscope_error *hand_over(struct buffer *out, opscope_error *error, char **text) {
     buffer_add_char(out, 0);
     error = !error && out->failed ? error_no_memory() : error;
@@ -231,8 +242,8 @@ opscope_cluster_list_work(const char *path, const struct opscope_cluster_options
     return error;
 }
 
-opscope_error *opscope_cluster_summarise(const char *profile,
-                                         const struct opscope_open_options *given, char **text) {
+opscope_error *opscope_cluster_rank_summary(const char *profile,
+                                            const struct opscope_open_options *given, char **text) {
     struct opscope_open_options options;
     struct buffer out = {0};
     opscope_error *error = sized_read_options(&options, sizeof options, given);

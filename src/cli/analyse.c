@@ -1,7 +1,7 @@
 /* opscope analyse */
 #include "base/buffer.h"
-#include "cli/cli.h"
-#include "codec/number.h"
+#include "cli/options.h"
+#include "cli/profiles.h"
 
 #include <opscope/analyse.h>
 
@@ -11,7 +11,7 @@ static void report(void *status, const struct opscope_outcome *outcome) {
     if (outcome->error)
         *(int *)status = terminal_print_error(outcome->error);
     else
-        terminal_print_path("", outcome->folder);
+        terminal_print_line("", outcome->folder);
 }
 
 /* The bits of enum opscope_table_export, or 0 if a type is not known. */
@@ -26,45 +26,31 @@ static uint32_t parse_exports(struct text list) {
     return tables;
 }
 
+static const struct option flags[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"export", required_argument, NULL, 'e'},
+    {"jobs", required_argument, NULL, 'j'},
+    {0},
+};
+
 static int run(int argc, char **argv) {
-    static const struct option flags[] = {
-        {"output", required_argument, NULL, 'o'}, {"export", required_argument, NULL, 'e'},
-        {"jobs", required_argument, NULL, 'j'},   {"salvage", no_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},         {0},
-    };
     int status = EXIT_DONE;
-    struct opscope_open_options open = {.size = sizeof open, .cann = cli_cann};
     struct opscope_analyse_options options = {
-        .size = sizeof options, .open = &open, .report = report, .context = &status};
-    int64_t jobs;
-    for (int flag; (flag = getopt_long(argc, argv, ":o:j:h", flags, NULL)) != -1;) {
-        switch (flag) {
-        case 'o':
+        .size = sizeof options, .report = report, .context = &status};
+    for (int option; (option = options_next(argc, argv)) != -1;) {
+        if (option == 'o') {
             options.output = optarg;
-            break;
-        case 'e':
+        } else if (option == 'j') {
+            options.jobs = option_count();
+        } else if (option == 'e') {
             options.tables = parse_exports(text_of(optarg));
             if (!options.tables)
-                return usage_error(&analyse_verb, "cannot export '%s'; give text, db or text,db",
-                                   optarg);
-            break;
-        case 'j':
-            if (!number_read_integer(text_of(optarg), &jobs) || jobs < 1 || jobs > UINT32_MAX)
-                return usage_error(&analyse_verb, "--jobs needs a positive number");
-            options.jobs = (uint32_t)jobs;
-            break;
-        case 's':
-            open.salvage = true;
-            break;
-        case 'h':
-            return usage_print_help(&analyse_verb);
-        default:
-            return usage_bad_option(&analyse_verb, flag, argv);
+                usage_fail("cannot export '%s'; give text, db or text,db", optarg);
         }
     }
     if (argc - optind != 1)
-        return usage_error(&analyse_verb, "give one PATH");
-    open.progress = terminal_progress();
+        usage_fail("give one PATH");
+    options.open = cli_open_options();
     return terminal_report(opscope_analyse(argv[optind], &options)) == EXIT_DONE ? status
                                                                                  : EXIT_FAILED;
 }
@@ -76,10 +62,12 @@ const struct verb analyse_verb = {
     .details = "Writes the table set and prints its folder. PATH is a profile in any format, or\n"
                "a folder of them. Captures of jobs that died are read too.\n\n"
                "  -o, --output DIR  write into DIR, or DIR/<capture>/ for several captures\n"
-               "                    (default: <capture>/" TABLE_FOLDER ")\n"
+               "                    (default: <capture>/" OPSCOPE_TABLE_FOLDER ")\n"
                "  --export TYPES    text for CSV and JSON, db for the databases, or text,db\n"
                "                    (default: both, or db if the capture asked for that alone)\n"
-               "  -j, --jobs N      hold at most N captures at once (default: up to 8)\n"
-               "  --salvage         read what is intact in a damaged capture\n",
+               "  -j, --jobs N      hold at most N captures at once (default: up to 8)\n",
+    .options = flags,
+    .letters = ":o:j:h",
+    .opens_profiles = true,
     .run = run,
 };

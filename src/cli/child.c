@@ -15,12 +15,11 @@ char *child_find_python(void) {
     const char *chosen = getenv("OPSCOPE_PYTHON");
     if (chosen && *chosen)
         return strdup(chosen);
-    char *program = realpath("/proc/self/exe", NULL), *beside = NULL;
-    if (program) {
-        *strrchr(program, '/') = 0;
-        beside = path_join(program, "python3");
-    }
+    char *program = realpath("/proc/self/exe", NULL);
+    char *folder = program ? path_folder(program) : NULL;
+    char *beside = folder ? path_join(folder, "python3") : NULL;
     free(program);
+    free(folder);
     if (beside && access(beside, X_OK) == 0)
         return beside;
     free(beside);

@@ -1,21 +1,17 @@
 /* opscope cluster */
 #include "base/file.h"
 #include "base/progress.h"
-#include "cli/quantities.h"
-#include "cli/ranks.h"
+#include "cli/options.h"
+#include "cli/profiles.h"
 #include "write/staging.h"
-#include "write/text_file.h"
 
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define PAGE_FILE "cluster.html"
 
 struct request {
     const char *output, *ray;
-    bool is_one_rank;
-    struct opscope_open_options open;
     struct opscope_cluster_options options;
     struct opscope_answer_options answer;
 };
@@ -37,7 +33,7 @@ static opscope_error *stage_files(struct staging *staging, const opscope_cluster
     RETURN_IF_ERROR(cli_write_cluster_report(cluster, name, path));
     RETURN_IF_ERROR(staging_add(staging, OPSCOPE_CLUSTER_JSON, &path));
     RETURN_IF_ERROR(opscope_cluster_summary(cluster, &options, &json));
-    return text_file_write_buffer(path, &(struct buffer){.bytes = json, .length = strlen(json)});
+    return cli_write_text(path, json);
 }
 
 static opscope_error *write_files(const opscope_cluster *cluster, const struct request *request) {
@@ -49,12 +45,12 @@ static opscope_error *write_files(const opscope_cluster *cluster, const struct r
     if (!error)
         error = stage_files(&staging, cluster, request->answer.name);
     if (!error)
-        error = progress_report(&request->open.progress, PAGE_FILE, 0, 0);
+        error = progress_report(&request->options.open->progress, PAGE_FILE, 0, 0);
     if (!error)
         error = staging_publish(&staging, 0);
     staging_close(&staging);
     if (!error && !request->answer.as_json)
-        terminal_print_path("\nReport: ", page);
+        terminal_print_line("\nReport: ", page);
     free(page);
     return error;
 }
@@ -64,7 +60,7 @@ static opscope_error *answer(const struct request *request) {
     if (request->ray)
         RETURN_IF_ERROR(ray_summarise(request->ray, path, &request->options));
     opscope_cluster *cluster;
-    RETURN_IF_ERROR(cli_open_cluster(path, &request->options, request->open.salvage, &cluster));
+    RETURN_IF_ERROR(cli_open_cluster(path, request->options, &cluster));
     /* The text opens with the warnings, but a person may never see the JSON. */
     if (request->answer.as_json)
         cli_warn_of_cluster(cluster);
@@ -106,58 +102,49 @@ static opscope_error *answer_with_folder(struct request *request) {
     return error;
 }
 
-/* Returns what the value should have been, or NULL if it is right. */
-static const char *read_number(int option, const char *value, struct request *request) {
-    if (option == 'm')
-        return parse_size(value, &request->options.max_memory) ? NULL
-                                                               : "a size, such as 500M or 8G";
-    uint32_t *number = option == 'j'   ? &request->options.jobs
-                       : option == 'R' ? &request->options.run
-                                       : &request->answer.rows;
-    return parse_ordinal(value, number) ? NULL : "a number from 1";
-}
+static const struct option flags[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"json", no_argument, NULL, 'J'},
+    {"rows", required_argument, NULL, 'r'},
+    {"run", required_argument, NULL, 'R'},
+    {"jobs", required_argument, NULL, 'j'},
+    {"max-memory", required_argument, NULL, 'm'},
+    {"ray", required_argument, NULL, 'y'},
+    {"rank-summary", no_argument, NULL, '1'},
+    {0},
+};
 
 static int run(int argc, char **argv) {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"json", no_argument, NULL, 'J'},
-        {"rows", required_argument, NULL, 'r'},
-        {"run", required_argument, NULL, 'R'},
-        {"jobs", required_argument, NULL, 'j'},
-        {"max-memory", required_argument, NULL, 'm'},
-        {"ray", required_argument, NULL, 'y'},
-        {"salvage", no_argument, NULL, 's'},
-        {"rank-summary", no_argument, NULL, '1'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    struct winsize window = {0};
-    ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
-    struct request request = {.open = {.size = sizeof request.open, .cann = cli_cann},
-                              .options = {.size = sizeof request.options, .open = &request.open},
-                              .answer = {.size = sizeof request.answer, .width = window.ws_col}};
-    for (int option; (option = getopt_long(argc, argv, ":o:j:h", options, NULL)) != -1;) {
-        const char *wanted = strchr("rRjm", option) ? read_number(option, optarg, &request) : NULL;
-        if (wanted)
-            return usage_error(&cluster_verb, "'%s' is not %s", optarg, wanted);
-        if (option == 'h')
-            return usage_print_help(&cluster_verb);
-        if (option == '?' || option == ':')
-            return usage_bad_option(&cluster_verb, option, argv);
-        request.output = option == 'o' ? optarg : request.output;
-        request.ray = option == 'y' ? optarg : request.ray;
-        request.answer.as_json |= option == 'J';
-        request.open.salvage |= option == 's';
-        request.is_one_rank |= option == '1';
+    struct request request = {
+        .options = {.size = sizeof request.options},
+        .answer = {.size = sizeof request.answer, .width = terminal_size().ws_col}};
+    bool is_one_rank = false;
+    for (int option; (option = options_next(argc, argv)) != -1;) {
+        if (option == 'o')
+            request.output = optarg;
+        else if (option == 'J')
+            request.answer.as_json = true;
+        else if (option == 'r')
+            request.answer.rows = option_count();
+        else if (option == 'R')
+            request.options.run = option_count();
+        else if (option == 'j')
+            request.options.jobs = option_count();
+        else if (option == 'm')
+            request.options.max_memory = option_size();
+        else if (option == 'y')
+            request.ray = optarg;
+        else if (option == '1')
+            is_one_rank = true;
     }
     if (argc - optind != 1)
-        return usage_error(&cluster_verb, "give one DIR");
+        usage_fail("give one DIR");
     request.answer.name = argv[optind];
-    request.open.progress = terminal_progress();
+    request.options.open = cli_open_options();
     char *text;
     return terminal_report(
-        request.is_one_rank
-            ? print_and_free(opscope_cluster_summarise(argv[optind], &request.open, &text), &text)
+        is_one_rank
+            ? print_and_free(opscope_cluster_rank_summary(argv[optind], &cli_reading, &text), &text)
             : answer_with_folder(&request));
 }
 
@@ -176,7 +163,9 @@ const struct verb cluster_verb = {
                "  --max-memory SIZE  read no more ranks at once than fit in SIZE, such as 8G\n"
                "  --ray ADDRESS      read the ranks as tasks of the Ray cluster at ADDRESS, whose\n"
                "                     nodes must see DIR; 'local' starts Ray on this machine\n"
-               "  --salvage          read what is intact in a damaged profile\n"
                "  --rank-summary     print the summary of one profile, as Ray's tasks do\n",
+    .options = flags,
+    .letters = ":o:j:h",
+    .opens_profiles = true,
     .run = run,
 };

@@ -4,7 +4,7 @@
  * The output is the line `files` or `folders`; or `words`, and then a line for each that might fit:
  * the word, a tab and its description. An option and its value must be separate words. */
 #include "base/buffer.h"
-#include "cli/cli.h"
+#include "cli/options.h"
 
 /* One of the names in a line such as "  -o, --output DIR  the file to write". */
 struct help_option {
@@ -37,7 +37,7 @@ static void read_line(struct help_cursor *cursor, struct text line) {
     const char *gap = memmem(line.bytes, line.length, "  ", 2);
     struct text names = {line.bytes, gap ? (size_t)(gap - line.bytes) : line.length};
     size_t end = 0;
-    while (end < names.length && names.bytes[end] != '=' &&
+    while (end < names.length &&
            (names.bytes[end] != ' ' || names.bytes[end - 1] == ',')) /* the line starts with - */
         end++;
     cursor->names = (struct text){names.bytes, end};
@@ -115,7 +115,7 @@ int cli_complete(int count, char **words) {
         return EXIT_USAGE;
     struct buffer help = {0};
     buffer_printf(&help, "%s%s  -h, --help  show the help", verb->details,
-                  usage_shared_options(verb));
+                  options_shared_help(verb));
     bool is_made = !help.failed;
     if (is_made)
         complete_arguments(verb, buffer_text(&help), count - 1, words + 1);

@@ -1,6 +1,8 @@
 /* opscope diff */
 #include "base/error.h"
-#include "cli/answers.h"
+#include "cli/options.h"
+#include "cli/profiles.h"
+#include "codec/number.h"
 
 #include <stdlib.h>
 
@@ -19,15 +21,15 @@ static opscope_error *apply_gate(const struct opscope_verdict *verdict, double f
                : NULL;
 }
 
-static opscope_error *compare(const struct answer_request *request) {
+static opscope_error *compare(const struct opscope_answer_options *options, double fail_above) {
     opscope_profile *before = NULL, *after = NULL;
     struct opscope_verdict verdict = {.size = sizeof verdict};
     char *text = NULL;
-    opscope_error *error = cli_open(request->options.before_name, request->salvage, &before);
+    opscope_error *error = cli_open(options->before_name, &before);
     if (!error)
-        error = cli_open(request->options.name, request->salvage, &after);
+        error = cli_open(options->name, &after);
     if (!error)
-        error = opscope_profile_diff(before, after, &request->options, &text, &verdict);
+        error = opscope_profile_diff(before, after, options, &text, &verdict);
     if (!error) {
         fputs(text, stdout);
         fflush(stdout); /* before the gate's message */
@@ -35,21 +37,39 @@ static opscope_error *compare(const struct answer_request *request) {
     free(text);
     opscope_profile_close(before);
     opscope_profile_close(after);
-    return error ? error : apply_gate(&verdict, request->fail_above);
+    return error ? error : apply_gate(&verdict, fail_above);
 }
 
+static bool parse_percentage(struct text text, double *percent) {
+    text.length -= text_ends_with(text, "%");
+    return number_read_real(text, percent) && *percent >= 0;
+}
+
+static const struct option flags[] = {
+    {"json", no_argument, NULL, 'j'},
+    {"rows", required_argument, NULL, 'r'},
+    {"fail-above", required_argument, NULL, 'f'},
+    {0},
+};
+
 static int run(int argc, char **argv) {
-    static const struct option options[] = {OPTION_JSON,    OPTION_ROWS, OPTION_FAIL_ABOVE,
-                                            OPTION_SALVAGE, OPTION_HELP, {0}};
-    struct answer_request request;
-    int status;
-    if (!answer_read_options(&diff_verb, options, argc, argv, &request, &status))
-        return status;
+    struct opscope_answer_options options = {.size = sizeof options,
+                                             .width = terminal_size().ws_col};
+    double fail_above = -1; /* no gate */
+    for (int option; (option = options_next(argc, argv)) != -1;) {
+        if (option == 'j')
+            options.as_json = true;
+        else if (option == 'r')
+            options.rows = option_count();
+        else if (option == 'f')
+            option_expect(parse_percentage(text_of(optarg), &fail_above),
+                          "a percentage, such as 5");
+    }
     if (argc - optind != 2)
-        return usage_error(&diff_verb, "give two profiles, the earlier one first");
-    request.options.before_name = argv[optind];
-    request.options.name = argv[optind + 1];
-    return terminal_report(compare(&request));
+        usage_fail("give two profiles, the earlier one first");
+    options.before_name = argv[optind];
+    options.name = argv[optind + 1];
+    return terminal_report(compare(&options, fail_above));
 }
 
 const struct verb diff_verb = {
@@ -61,7 +81,9 @@ const struct verb diff_verb = {
                "  --json            print JSON\n"
                "  --rows N          the most rows of each table (default: 5, or all in JSON)\n"
                "  --fail-above PCT  exit with 1 if B's steps are more than PCT percent slower,\n"
-               "                    beyond noise, or if the two cannot be compared\n"
-               "  --salvage         read what is intact in a damaged capture\n",
+               "                    beyond noise, or if the two cannot be compared\n",
+    .options = flags,
+    .letters = ":h",
+    .opens_profiles = true,
     .run = run,
 };

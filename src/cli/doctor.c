@@ -2,12 +2,11 @@
 #include "base/buffer.h"
 #include "base/file.h"
 #include "cli/child.h"
-#include "cli/cli.h"
+#include "cli/options.h"
 
 #include <opscope/device.h>
 
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *variable(const char *name) {
@@ -17,7 +16,7 @@ static const char *variable(const char *name) {
 
 static void print_line(const char *label, const char *text) {
     printf("%-16s", label);
-    terminal_print_path("", text);
+    terminal_print_line("", text);
 }
 
 /* A process's file is named after it, in the capture's folder or in its FRAMEWORK. */
@@ -54,15 +53,14 @@ static size_t list_leftovers(const char *folder) {
 /* The folders are those of the Python interface. */
 static void check_captures(void) {
     const char *chosen = variable("OPSCOPE_DIR"), *cache = variable("XDG_CACHE_HOME"),
-               *home = variable("HOME"), *temporary = variable("TMPDIR");
+               *home = variable("HOME");
     char *folders[2] = {0};
     if (chosen)
         folders[0] = strdup(chosen);
     else if (cache || home)
         folders[0] =
             path_join(cache ? cache : home, cache ? "opscope/captures" : ".cache/opscope/captures");
-    if (asprintf(&folders[1], "%s/opscope-%u/captures", temporary ? temporary : "/tmp", geteuid()) <
-        0)
+    if (asprintf(&folders[1], "%s/opscope-%u/captures", path_of_temporary_files(), geteuid()) < 0)
         folders[1] = NULL;
     if (folders[0] || folders[1])
         print_line("Captures", folders[!folders[0]]);
@@ -83,7 +81,7 @@ static void check_native_collectors(void) {
     for (size_t at = 0; at < COUNT_OF(names); at++) {
         opscope_error *error = opscope_collector_check(names[at]);
         printf("Native %-9s", names[at]);
-        terminal_print_path(error ? "no: " : "", error ? opscope_error_message(error) : "ready");
+        terminal_print_line(error ? "no: " : "", error ? opscope_error_message(error) : "ready");
         opscope_error_free(error);
     }
 }
@@ -109,7 +107,7 @@ static bool check_pytorch(void) {
                           python);
     if (error) {
         printf("%-16s", "PyTorch");
-        terminal_print_path("not checked: ", opscope_error_message(error));
+        terminal_print_line("not checked: ", opscope_error_message(error));
     }
     bool is_checked = !error;
     opscope_error_free(error);
@@ -118,14 +116,9 @@ static bool check_pytorch(void) {
 }
 
 static int run(int argc, char **argv) {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    int option = getopt_long(argc, argv, ":h", options, NULL);
-    if (option == 'h')
-        return usage_print_help(&doctor_verb);
-    if (option != -1)
-        return usage_bad_option(&doctor_verb, option, argv);
+    options_next(argc, argv); /* it has none of its own */
     if (optind < argc)
-        return usage_error(&doctor_verb, "it takes no arguments");
+        usage_fail("it takes no arguments");
     print_line("opscope", opscope_version());
     check_captures();
     if (!check_pytorch())
@@ -141,6 +134,6 @@ const struct verb doctor_verb = {
         "Lists the captures that dead jobs left behind. Where PyTorch is installed, it also\n"
         "builds the bridge, names the accelerator and its collector, checks their versions,\n"
         "and profiles one kernel as a trial.\n",
+    .letters = ":h",
     .run = run,
-    .opens_no_profile = true,
 };

@@ -1,16 +1,17 @@
 /* opscope export */
 #include "analyse/answers/figures.h"
 #include "base/error.h"
+#include "cli/options.h"
+#include "cli/profiles.h"
 #include "cli/quantities.h"
-#include "cli/ranks.h"
 
 #include <stdlib.h>
 
 struct request {
     const char *output;
-    bool salvage, by_device_time, is_cut;
+    bool by_device_time, is_cut;
     struct opscope_part part;
-    const char *ranks;
+    struct rank_list ranks;
     struct opscope_cluster_options cluster;
 };
 
@@ -37,103 +38,84 @@ static opscope_error *write_file(const opscope_profile *profile, const struct re
 
 static opscope_error *merge_ranks(const char *path, const struct request *request,
                                   opscope_profile **profile) {
-    struct rank_list ranks = {0};
-    opscope_cluster *cluster = NULL;
-    opscope_error *error = parse_ranks(request->ranks, &ranks);
-    if (!error)
-        error = cli_open_cluster(path, &request->cluster, request->salvage, &cluster);
-    if (!error) {
-        cli_warn_of_cluster(cluster);
-        error = opscope_cluster_merge(cluster, ranks.items, ranks.count, profile);
-    }
+    opscope_cluster *cluster;
+    RETURN_IF_ERROR(cli_open_cluster(path, request->cluster, &cluster));
+    cli_warn_of_cluster(cluster);
+    opscope_error *error =
+        opscope_cluster_merge(cluster, request->ranks.items, request->ranks.count, profile);
     if (!error)
         terminal_warn_of_health(*profile, path);
     opscope_cluster_close(cluster);
-    free(ranks.items);
     return error;
 }
 
 static int export_one(const char *path, const struct request *request) {
-    opscope_profile *profile = NULL;
-    opscope_error *error = request->ranks ? merge_ranks(path, request, &profile)
-                                          : cli_open(path, request->salvage, &profile);
-    if (error && !request->ranks)
+    opscope_profile *profile;
+    opscope_error *error =
+        request->ranks.count ? merge_ranks(path, request, &profile) : cli_open(path, &profile);
+    if (error)
         return terminal_report(error);
-    error = error ? error : write_file(profile, request);
+    error = write_file(profile, request);
     opscope_profile_close(profile);
     bool is_misuse = error && opscope_error_code(error) == EINVAL;
     if (!error)
-        terminal_print_path("", request->output);
+        terminal_print_line("", request->output);
     int status = terminal_report(error);
     return is_misuse ? EXIT_USAGE : status;
 }
 
-/* Returns what the value should have been, or NULL if it is right. */
-static const char *read_cut(int option, const char *value, struct opscope_part *part) {
+static void read_cut(int option, struct opscope_part *part) {
     if (option == 'S') {
         part->has_steps = true;
         part->first_step = 0;
         part->last_step = INT64_MAX;
-        bool is_read = parse_range(value, parse_count, &part->first_step, &part->last_step);
-        return is_read && part->first_step <= part->last_step ? NULL : "steps, such as 3 or 3-5";
-    }
-    if (option == 'T') {
+        bool is_read = parse_range(optarg, parse_count, &part->first_step, &part->last_step);
+        option_expect(is_read && part->first_step <= part->last_step, "steps, such as 3 or 3-5");
+    } else if (option == 'T') {
         part->from_ns = 0;
         part->to_ns = INT64_MAX;
-        bool is_read = parse_range(value, parse_time, &part->from_ns, &part->to_ns);
-        return is_read && part->from_ns < part->to_ns ? NULL : "a span, such as 1.5s-2s or 300ms-";
+        bool is_read = parse_range(optarg, parse_time, &part->from_ns, &part->to_ns);
+        option_expect(is_read && part->from_ns < part->to_ns, "a span, such as 1.5s-2s or 300ms-");
+    } else if (option == 'D') {
+        option_expect(parse_time(text_of(optarg), &part->min_duration_ns), "a time, such as 10us");
+    } else if (option == 'Z') {
+        part->max_bytes = option_size();
     }
-    if (option == 'D')
-        return parse_time(text_of(value), &part->min_duration_ns) ? NULL : "a time, such as 10us";
-    return parse_size(value, &part->max_bytes) ? NULL : "a size, such as 500M or 2G";
 }
 
+static const struct option flags[] = {
+    {"output", required_argument, NULL, 'o'},    {"steps", required_argument, NULL, 'S'},
+    {"time", required_argument, NULL, 'T'},      {"min-duration", required_argument, NULL, 'D'},
+    {"max-size", required_argument, NULL, 'Z'},  {"device-time", no_argument, NULL, 'd'},
+    {"ranks", required_argument, NULL, 'r'},     {"run", required_argument, NULL, 'R'},
+    {"summaries", required_argument, NULL, 'k'}, {0},
+};
+
 static int run(int argc, char **argv) {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"steps", required_argument, NULL, 'S'},
-        {"time", required_argument, NULL, 'T'},
-        {"min-duration", required_argument, NULL, 'D'},
-        {"max-size", required_argument, NULL, 'Z'},
-        {"device-time", no_argument, NULL, 'd'},
-        {"ranks", required_argument, NULL, 'r'},
-        {"run", required_argument, NULL, 'R'},
-        {"summaries", required_argument, NULL, 'k'},
-        {"salvage", no_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
     struct request request = {.part.size = sizeof request.part};
-    for (int option; (option = getopt_long(argc, argv, ":o:h", options, NULL)) != -1;) {
-        const char *wanted = NULL;
+    for (int option; (option = options_next(argc, argv)) != -1;) {
         if (option == 'o') {
             request.output = optarg;
-        } else if (option == 's') {
-            request.salvage = true;
         } else if (option == 'r') {
-            request.ranks = optarg;
+            option_ranks(&request.ranks);
         } else if (option == 'R') {
-            wanted = parse_ordinal(optarg, &request.cluster.run) ? NULL : "a number from 1";
+            request.cluster.run = option_count();
         } else if (option == 'k') {
             request.cluster.summaries = optarg;
         } else if (option == 'd') {
             request.by_device_time = true;
-        } else if (option == 'h') {
-            return usage_print_help(&export_verb);
-        } else if (strchr("STDZ", option)) {
-            wanted = read_cut(option, optarg, &request.part);
-            request.is_cut = true;
         } else {
-            return usage_bad_option(&export_verb, option, argv);
+            read_cut(option, &request.part);
+            request.is_cut = true;
         }
-        if (wanted)
-            return usage_error(&export_verb, "'%s' is not %s", optarg, wanted);
     }
     if (argc - optind != 1 || !request.output)
-        return usage_error(&export_verb, "give one PATH, and -o FILE");
-    if (!request.ranks && (request.cluster.run || request.cluster.summaries))
-        return usage_error(&export_verb, "--run and --summaries go with --ranks");
-    return export_one(argv[optind], &request);
+        usage_fail("give one PATH, and -o FILE");
+    if (!request.ranks.count && (request.cluster.run || request.cluster.summaries))
+        usage_fail("--run and --summaries go with --ranks");
+    int status = export_one(argv[optind], &request);
+    free(request.ranks.items);
+    return status;
 }
 
 const struct verb export_verb = {
@@ -153,7 +135,9 @@ const struct verb export_verb = {
         "  --device-time        end stacks in kernels, and weigh them by device time\n"
         "  --ranks LIST         of a folder of ranks, put these on one clock, such as 0,3\n"
         "  --run N              with --ranks: which of several jobs or cycles to take\n"
-        "  --summaries DIR      with --ranks: use the summaries that cluster -o has kept\n"
-        "  --salvage            read what is intact in a damaged capture\n",
+        "  --summaries DIR      with --ranks: use the summaries that cluster -o has kept\n",
+    .options = flags,
+    .letters = ":o:h",
+    .opens_profiles = true,
     .run = run,
 };

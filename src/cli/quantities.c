@@ -35,8 +35,29 @@ bool parse_time(struct text text, int64_t *ns) {
 
 bool parse_range(const char *text, bool (*parse)(struct text, int64_t *), int64_t *first,
                  int64_t *last) {
-    struct text from = {text, strcspn(text, "-:")};
+    struct text from = {text, strcspn(text, "-")};
     struct text to = text_of(text[from.length] ? text + from.length + 1 : text);
     return (from.length || to.length) && (!from.length || parse(from, first)) &&
            (!to.length || parse(to, last));
+}
+
+bool parse_ranks(const char *text, struct rank_list *ranks) {
+    enum {
+        MOST_RANKS = 1 << 17
+    };
+    ranks->count = 0;
+    for (struct text rest = text_of(text); rest.bytes;) {
+        struct text span = text_take_item(&rest, ',');
+        span = text_after(span, strspn(span.bytes, " "));
+        int64_t first = 0;
+        bool is_read = parse_count(text_take_item(&span, '-'), &first);
+        int64_t last = first;
+        if (!is_read || (span.bytes && !parse_count(span, &last)) || last < first ||
+            last > INT32_MAX || (size_t)(last - first) >= MOST_RANKS - ranks->count)
+            return false;
+        for (; first <= last; first++)
+            if (!ARRAY_PUSH(*ranks, first))
+                return false;
+    }
+    return true;
 }

@@ -10,8 +10,16 @@ bool parse_size(const char *text, uint64_t *bytes);
 bool parse_count(struct text text, int64_t *count);
 /* "1.5ms". Only 0 needs no unit. */
 bool parse_time(struct text text, int64_t *ns);
-/* "3-5" or "3:5"; "3" for both ends. An end that is left out keeps its value. */
+/* "3-5", or "3" for both ends. An end that is left out keeps its value. */
 bool parse_range(const char *text, bool (*parse)(struct text, int64_t *), int64_t *first,
                  int64_t *last);
+
+struct rank_list {
+    int64_t *items;
+    size_t count, capacity;
+};
+
+/* "0,3" or "0-7,12", in place of what the list held. The caller frees its `items`. */
+bool parse_ranks(const char *text, struct rank_list *ranks);
 
 #endif

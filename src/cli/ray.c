@@ -1,7 +1,7 @@
 /* Handing the profiles to opscope._ray, in a file of texts that each end with a zero byte. */
 #include "base/file.h"
 #include "cli/child.h"
-#include "cli/ranks.h"
+#include "cli/profiles.h"
 #include "write/text_file.h"
 
 #include <inttypes.h>

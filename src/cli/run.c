@@ -2,8 +2,8 @@
 #include "base/buffer.h"
 #include "base/file.h"
 #include "cli/child.h"
-#include "cli/cli.h"
-#include "cli/quantities.h"
+#include "cli/options.h"
+#include "cli/profiles.h"
 
 #include <opscope/ring.h>
 
@@ -26,18 +26,17 @@ enum feature {
     FEATURE_COUNT,
 };
 
-static const struct option options[] = {
-    [SHAPES] = {"shapes", no_argument, NULL, 'f'},
-    [STACK] = {"stack", no_argument, NULL, 'f'},
-    [MEMORY] = {"memory", no_argument, NULL, 'f'},
-    [MODULES] = {"modules", no_argument, NULL, 'f'},
-    [CHILDREN] = {"children", no_argument, NULL, 'f'},
-    [HOST_ONLY] = {"host-only", no_argument, NULL, 'f'},
-    [FLIGHT] = {"flight", no_argument, NULL, 'f'},
-    [LIGHT] = {"light", no_argument, NULL, 'f'},
+static const struct option flags[] = {
+    [SHAPES] = {"shapes", no_argument, NULL, SHAPES},
+    [STACK] = {"stack", no_argument, NULL, STACK},
+    [MEMORY] = {"memory", no_argument, NULL, MEMORY},
+    [MODULES] = {"modules", no_argument, NULL, MODULES},
+    [CHILDREN] = {"children", no_argument, NULL, CHILDREN},
+    [HOST_ONLY] = {"host-only", no_argument, NULL, HOST_ONLY},
+    [FLIGHT] = {"flight", no_argument, NULL, FLIGHT},
+    [LIGHT] = {"light", no_argument, NULL, LIGHT},
     {"max-size", required_argument, NULL, 'z'},
     {"output", required_argument, NULL, 'o'},
-    {"help", no_argument, NULL, 'h'},
     {0},
 };
 
@@ -71,7 +70,7 @@ static opscope_error *run_program(const struct request *request, const char *cap
     snprintf(limit, sizeof limit, "%" PRIu64, request->max_bytes);
     for (size_t at = 0; at < FEATURE_COUNT; at++)
         if (request->features[at])
-            buffer_printf(&features, "%s,", options[at].name);
+            buffer_printf(&features, "%s,", flags[at].name);
     buffer_add_char(&features, 0);
 
     struct paths command = {0};
@@ -98,14 +97,18 @@ static opscope_error *write_results(const char *capture) {
         return NULL;
     }
     opscope_profile *profile;
-    RETURN_IF_ERROR(cli_open(capture, true, &profile));
-    char *tables = path_join(capture, TABLE_FOLDER);
-    opscope_error *error = tables ? cli_write_tables(profile, tables) : error_no_memory();
+    cli_reading.salvage = true; /* the program may have been killed */
+    RETURN_IF_ERROR(cli_open(capture, &profile));
+    struct opscope_export_options options = {.size = sizeof options,
+                                             .progress = terminal_progress()};
+    char *tables = path_join(capture, OPSCOPE_TABLE_FOLDER);
+    opscope_error *error =
+        tables ? opscope_profile_write_tables(profile, tables, &options) : error_no_memory();
     if (!error)
         error = cli_print_top_operators(profile);
-    terminal_print_path("\nCapture:  ", capture);
+    terminal_print_line("\nCapture:  ", capture);
     if (!error) {
-        terminal_print_path("Tables:   ", tables);
+        terminal_print_line("Tables:   ", tables);
         puts("Timeline: trace_view.json, beside the tables; open it at https://ui.perfetto.dev");
     }
     free(tables);
@@ -141,33 +144,27 @@ static bool is_interpreter(const char *path) {
 
 static int run(int argc, char **argv) {
     struct request request = {.output = "opscope-profile"};
-    int option, index;
-    while ((option = getopt_long(argc, argv, "+:o:m:h", options, &index)) != -1) {
-        if (option == 'm') { /* the rest is the module's */
+    /* What follows -m MODULE is the module's. */
+    for (int option; !request.module && (option = options_next(argc, argv)) != -1;) {
+        if (option < FEATURE_COUNT)
+            request.features[option] = true;
+        else if (option == 'm')
             request.module = optarg;
-            break;
-        }
-        if (option == 'f')
-            request.features[index] = true;
         else if (option == 'o')
             request.output = optarg;
-        else if (option == 'h')
-            return usage_print_help(&run_verb);
-        else if (option != 'z')
-            return usage_bad_option(&run_verb, option, argv);
-        else if (!parse_size(optarg, &request.max_bytes))
-            return usage_error(&run_verb, "'%s' is not a size, such as 500M or 2G", optarg);
+        else if (option == 'z')
+            request.max_bytes = option_size();
     }
     if (!request.module && optind == argc)
-        return usage_error(&run_verb, "give a SCRIPT, or -m MODULE");
+        usage_fail("give a SCRIPT, or -m MODULE");
     if (!request.module && is_interpreter(argv[optind]))
-        return usage_error(&run_verb, "leave out '%s', or name it in OPSCOPE_PYTHON", argv[optind]);
+        usage_fail("leave out '%s', or name it in OPSCOPE_PYTHON", argv[optind]);
     request.features[FLIGHT] |= request.features[LIGHT];
     if (request.features[FLIGHT] && request.features[CHILDREN])
-        return usage_error(&run_verb, "a flight recorder does not follow children");
+        usage_fail("a flight recorder does not follow children");
     if (request.features[FLIGHT] && request.max_bytes &&
         request.max_bytes < OPSCOPE_LEAST_RING_BYTES)
-        return usage_error(&run_verb, "a flight recorder's ring needs a --max-size of 1M or more");
+        usage_fail("a flight recorder's ring needs a --max-size of 1M or more");
     request.arguments = argv + optind;
     return profile_program(&request);
 }
@@ -190,6 +187,7 @@ const struct verb run_verb = {
                "  --flight          keep only the latest steps, in a ring of --max-size (16M),\n"
                "                    and save them after a slow step or an exception\n"
                "  --light           the same, with operators in only one step of 100\n",
-    .opens_no_profile = true,
+    .options = flags,
+    .letters = "+:o:m:h",
     .run = run,
 };

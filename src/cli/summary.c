@@ -1,41 +1,50 @@
 /* opscope summary */
 #include "base/error.h"
-#include "cli/answers.h"
+#include "cli/options.h"
+#include "cli/profiles.h"
 
 #include <stdlib.h>
 
 /* The summary opens with the profile's health, so that is not repeated as warnings. */
-static opscope_error *summarise(struct answer_request *request, const char *path, bool is_first) {
+static opscope_error *summarise(const struct opscope_answer_options *options, bool is_first) {
     opscope_profile *profile;
-    struct opscope_open_options options = {sizeof options, request->salvage, terminal_progress(),
-                                           cli_cann};
-    RETURN_IF_ERROR(opscope_profile_open(path, &options, &profile));
+    RETURN_IF_ERROR(opscope_profile_open(options->name, cli_open_options(), &profile));
     char *text;
-    request->options.name = path;
-    opscope_error *error = opscope_profile_summary(profile, &request->options, &text);
+    opscope_error *error = opscope_profile_summary(profile, options, &text);
     terminal_clear_progress();
     if (!error)
-        printf("%s%s", is_first || request->options.as_json ? "" : "\n\n", text);
+        printf("%s%s", is_first || options->as_json ? "" : "\n\n", text);
     free(text);
     opscope_profile_close(profile);
     return error;
 }
 
+static const struct option flags[] = {
+    {"json", no_argument, NULL, 'j'},
+    {"rows", required_argument, NULL, 'r'},
+    {0},
+};
+
 static int run(int argc, char **argv) {
-    static const struct option options[] = {
-        OPTION_JSON, OPTION_ROWS, OPTION_SALVAGE, OPTION_HELP, {0}};
-    struct answer_request request;
-    int status;
-    if (!answer_read_options(&summary_verb, options, argc, argv, &request, &status))
-        return status;
+    struct opscope_answer_options options = {.size = sizeof options,
+                                             .width = terminal_size().ws_col};
+    for (int option; (option = options_next(argc, argv)) != -1;) {
+        if (option == 'j')
+            options.as_json = true;
+        else if (option == 'r')
+            options.rows = option_count();
+    }
     if (argc - optind != 1)
-        return usage_error(&summary_verb, "give one PATH");
+        usage_fail("give one PATH");
     char **paths;
     if (terminal_report(opscope_find_profiles(argv[optind], &paths)) != EXIT_DONE)
         return EXIT_FAILED;
-    for (char **path = paths; *path && !signals_have_interrupted() && !ferror(stdout); path++)
-        if (terminal_report(summarise(&request, *path, path == paths)) != EXIT_DONE)
+    int status = EXIT_DONE;
+    for (char **path = paths; *path && !signals_have_interrupted() && !ferror(stdout); path++) {
+        options.name = *path;
+        if (terminal_report(summarise(&options, path == paths)) != EXIT_DONE)
             status = EXIT_FAILED;
+    }
     opscope_free_paths(paths);
     return signals_have_interrupted() ? EXIT_FAILED : status;
 }
@@ -48,7 +57,9 @@ const struct verb summary_verb = {
                "remedies, and the top operators and kernels. A folder of profiles gets a\n"
                "summary for each.\n\n"
                "  --json     print JSON, a line for each profile\n"
-               "  --rows N   the most rows of each table (default: 5, or 100 in JSON)\n"
-               "  --salvage  read what is intact in a damaged capture\n",
+               "  --rows N   the most rows of each table (default: 5, or 100 in JSON)\n",
+    .options = flags,
+    .letters = ":h",
+    .opens_profiles = true,
     .run = run,
 };

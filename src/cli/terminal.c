@@ -37,8 +37,12 @@ static void print_line(FILE *stream, const char *before, const char *text) {
     fputc('\n', stream);
 }
 
-void terminal_print_path(const char *before, const char *path) {
-    print_line(stdout, before, path);
+void terminal_print_line(const char *before, const char *text) {
+    print_line(stdout, before, text);
+}
+
+void terminal_warn(const char *sentence) {
+    print_line(stderr, "opscope: warning: ", sentence);
 }
 
 int terminal_print_error(const opscope_error *error) {
@@ -62,7 +66,7 @@ bool terminal_saw_differences(void) {
 }
 
 static void name_decoder(const opscope_profile *profile, const char *path, bool differs) {
-    bool is_checked = cli_cann == OPSCOPE_CANN_CHECK;
+    bool is_checked = cli_reading.cann == OPSCOPE_CANN_CHECK;
     const char *decoder = opscope_profile_decoder(profile);
     has_seen_differences |= differs;
     if (differs || (!is_checked && strcmp(decoder, "native") != 0))
@@ -80,7 +84,7 @@ void terminal_warn_of_health(const opscope_profile *profile, const char *path) {
     bool differs = false;
     terminal_clear_progress();
     for (size_t at = 0; opscope_profile_warning(profile, at); at++)
-        print_line(stderr, "opscope: warning: ", opscope_profile_warning(profile, at));
+        terminal_warn(opscope_profile_warning(profile, at));
     for (size_t at = 0; opscope_profile_health(profile, at, &health); at++) {
         if (!health.count)
             continue;
@@ -117,4 +121,10 @@ void terminal_clear_progress(void) {
     if (is_bar_shown)
         fputs("\r\033[K", stderr);
     is_bar_shown = false;
+}
+
+struct winsize terminal_size(void) {
+    struct winsize size = {0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    return size;
 }

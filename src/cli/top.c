@@ -1,10 +1,9 @@
 /* opscope top */
-#include "cli/cli.h"
+#include "cli/options.h"
 #include "cli/quantities.h"
 #include "cli/top_screen.h"
 
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,8 +31,7 @@ static opscope_error *show_once(struct live_folder *folder, const char *path) {
 
 /* Draws over the last screen, as much as fits. */
 static void draw(struct text screen) {
-    struct winsize size = {0};
-    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    struct winsize size = terminal_size();
     size_t rows = size.ws_row > 2 ? size.ws_row - 2U : 22, columns = size.ws_col ? size.ws_col : 80;
     fputs("\033[H", stdout);
     for (size_t row = 0; row < rows && screen.length; row++) {
@@ -77,25 +75,24 @@ static opscope_error *show_until_interrupted(struct live_folder *folder, const c
     return NULL;
 }
 
+static const struct option flags[] = {
+    {"once", no_argument, NULL, '1'},
+    {"interval", required_argument, NULL, 'i'},
+    {0},
+};
+
 static int run(int argc, char **argv) {
-    static const struct option options[] = {{"once", no_argument, NULL, '1'},
-                                            {"interval", required_argument, NULL, 'i'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
     bool is_once = false;
     int64_t interval_ns = NS_PER_SECOND;
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+    for (int option; (option = options_next(argc, argv)) != -1;) {
         if (option == '1')
             is_once = true;
-        else if (option == 'h')
-            return usage_print_help(&top_verb);
-        else if (option != 'i')
-            return usage_bad_option(&top_verb, option, argv);
-        else if (!parse_time(text_of(optarg), &interval_ns) || !interval_ns)
-            return usage_error(&top_verb, "'%s' is not a time, such as 500ms or 5s", optarg);
+        else if (option == 'i')
+            option_expect(parse_time(text_of(optarg), &interval_ns) && interval_ns,
+                          "a time, such as 500ms or 5s");
     }
     if (argc - optind != 1)
-        return usage_error(&top_verb, "give one DIR");
+        usage_fail("give one DIR");
     const char *path = argv[optind];
     if (access(path, R_OK) != 0)
         return terminal_report(error_system(errno, "cannot read %s", path));
@@ -115,6 +112,7 @@ const struct verb top_verb = {
                "thread's open ranges with their ages. The job is not touched.\n\n"
                "  --once           print it once, and exit\n"
                "  --interval TIME  the time between screens (default: 1s)\n",
-    .opens_no_profile = true,
+    .options = flags,
+    .letters = ":h",
     .run = run,
 };

@@ -1,6 +1,7 @@
 #include "cli/top_screen.h"
 
 #include "cli/cli.h"
+#include "cli/quantities.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -37,12 +38,7 @@ static void print_age(FILE *out, int width, const struct live_process *process, 
         fprintf(out, "%*.1f min", width ? width - 1 : 0, seconds / 60);
 }
 
-/* Rising ranks, printed as "rank 1" or "ranks 0-3, 6". */
-struct rank_list {
-    int64_t *items;
-    size_t count, capacity;
-};
-
+/* The ranks rise, and are printed as "rank 1" or "ranks 0-3, 6". */
 static void print_ranks(FILE *out, const struct rank_list *ranks) {
     fputs(ranks->count == 1 ? "rank " : "ranks ", out);
     for (size_t first = 0, last = 0; first < ranks->count; first = ++last) {

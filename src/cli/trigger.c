@@ -1,6 +1,7 @@
 /* opscope trigger. It leaves a request in the job's folder, which opscope/_on_demand.py answers. */
 #include "base/file.h"
-#include "cli/cli.h"
+#include "base/time_now.h"
+#include "cli/options.h"
 #include "cli/quantities.h"
 #include "codec/json_read.h"
 
@@ -15,7 +16,6 @@
 
 enum {
     POLL_NS = 20000000,
-    MOST_RANKS = 1 << 17,
     LONGEST_ANSWER = 1 << 14,
 };
 
@@ -26,21 +26,14 @@ struct request {
     struct buffer members; /* the optional ones of the JSON object, each after a comma */
 };
 
-static bool add_ranks(struct request *request, const char *list) {
-    char *copy = strdup(list), *rest = copy;
-    bool is_valid = copy != NULL;
-    int64_t count = 0;
-    buffer_add_string(&request->members, ", \"is_rank\": true, \"rank_list\": [");
-    for (char *item; is_valid && (item = strsep(&rest, ","));) {
-        int64_t first = -1, last = -1;
-        is_valid = parse_range(item + strspn(item, " "), parse_count, &first, &last) &&
-                   first >= 0 && first <= last && last - first < MOST_RANKS - count;
-        for (int64_t more = 0; is_valid && more <= last - first; more++)
-            buffer_printf(&request->members, "%s%" PRId64, count++ ? "," : "", first + more);
-    }
-    buffer_add_char(&request->members, ']');
-    free(copy);
-    return is_valid;
+static void add_ranks(struct buffer *members) {
+    struct rank_list ranks = {0};
+    option_ranks(&ranks);
+    buffer_add_string(members, ", \"is_rank\": true, \"rank_list\": [");
+    for (size_t at = 0; at < ranks.count; at++)
+        buffer_printf(members, "%s%" PRId64, at ? "," : "", ranks.items[at]);
+    buffer_add_char(members, ']');
+    free(ranks.items);
 }
 
 /* The job takes a request only from its own user, so root's is given to the folder's owner. */
@@ -135,9 +128,7 @@ static opscope_error *await_answers(const struct request *request, struct paths 
 
 static int ask(struct request *request) {
     signals_catch_interruptions();
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    snprintf(request->id, sizeof request->id, "%lld%09ld-%08x", (long long)now.tv_sec, now.tv_nsec,
+    snprintf(request->id, sizeof request->id, "%" PRId64 "-%08x", clock_ns(CLOCK_REALTIME),
              (unsigned)getpid());
     char *path = path_join(request->folder, REQUEST_FILE);
     if (!path)
@@ -157,50 +148,42 @@ static int ask(struct request *request) {
     return status;
 }
 
-/* Returns the exit status, or -1 to go on. */
-static int read_options(int argc, char **argv, struct request *request) {
-    static const char *const keys[] = {"record_shapes", "with_stack", "profile_memory",
-                                       "with_modules"};
-    static const struct option options[] = {
-        {"shapes", no_argument, NULL, 'f'}, /* the first four are in the order of `keys` */
-        {"stack", no_argument, NULL, 'f'},
-        {"memory", no_argument, NULL, 'f'},
-        {"modules", no_argument, NULL, 'f'},
-        {"steps", required_argument, NULL, 'n'},
-        {"start", required_argument, NULL, 's'},
-        {"ranks", required_argument, NULL, 'r'},
-        {"timeout", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    const struct verb *verb = &trigger_verb;
-    for (int option, index; (option = getopt_long(argc, argv, ":h", options, &index)) != -1;) {
-        if (option == 'h')
-            return usage_print_help(verb);
-        if (option == ':' || option == '?')
-            return usage_bad_option(verb, option, argv);
-        if (option == 'f')
-            buffer_printf(&request->members, ", \"%s\": true", keys[index]);
-        if (option == 'n' && !(parse_count(text_of(optarg), &request->steps) && request->steps))
-            return usage_error(verb, "'%s' is not a number of steps, from 1", optarg);
-        if (option == 's' && !parse_count(text_of(optarg), &request->start))
-            return usage_error(verb, "'%s' is not the number of a step", optarg);
-        if (option == 'r' && !add_ranks(request, optarg))
-            return usage_error(verb, "'%s' is not a list of ranks, such as 0,4-7", optarg);
-        if (option == 't' && !parse_time(text_of(optarg), &request->timeout_ns))
-            return usage_error(verb, "'%s' is not a time, such as 30s", optarg);
-    }
-    if (argc - optind != 1)
-        return usage_error(verb, "give one DIR, and commas between ranks");
-    request->folder = argv[optind];
-    return request->steps ? -1 : usage_error(verb, "give --steps N");
-}
+/* By the value of their option. */
+static const char *const feature_keys[] = {"record_shapes", "with_stack", "profile_memory",
+                                           "with_modules"};
+
+static const struct option flags[] = {
+    {"shapes", no_argument, NULL, 0},
+    {"stack", no_argument, NULL, 1},
+    {"memory", no_argument, NULL, 2},
+    {"modules", no_argument, NULL, 3},
+    {"steps", required_argument, NULL, 'n'},
+    {"start", required_argument, NULL, 's'},
+    {"ranks", required_argument, NULL, 'r'},
+    {"timeout", required_argument, NULL, 't'},
+    {0},
+};
 
 static int run(int argc, char **argv) {
     struct request request = {.start = -1, .timeout_ns = 10 * (int64_t)1000000000};
-    int status = read_options(argc, argv, &request);
-    if (status < 0)
-        status = ask(&request);
+    for (int option; (option = options_next(argc, argv)) != -1;) {
+        if (option < (int)COUNT_OF(feature_keys))
+            buffer_printf(&request.members, ", \"%s\": true", feature_keys[option]);
+        else if (option == 'n')
+            request.steps = option_count();
+        else if (option == 's')
+            option_expect(parse_count(text_of(optarg), &request.start), "the number of a step");
+        else if (option == 'r')
+            add_ranks(&request.members);
+        else if (option == 't')
+            option_expect(parse_time(text_of(optarg), &request.timeout_ns), "a time, such as 30s");
+    }
+    if (argc - optind != 1)
+        usage_fail("give one DIR, and commas between ranks");
+    if (!request.steps)
+        usage_fail("give --steps N");
+    request.folder = argv[optind];
+    int status = ask(&request);
     buffer_free(&request.members);
     return status;
 }
@@ -217,6 +200,7 @@ const struct verb trigger_verb = {
         "  --ranks LIST    which ranks record, such as 0,4-7 (default: all)\n"
         "  --shapes, --stack, --memory, --modules  as for `opscope run`\n"
         "  --timeout TIME  how long to wait for an answer (default: 10s; 0 does not wait)\n",
-    .opens_no_profile = true,
+    .options = flags,
+    .letters = ":h",
     .run = run,
 };

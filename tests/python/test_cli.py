@@ -45,6 +45,12 @@ def test_help_version_and_usage():
     assert "unknown verb" in cli("wrong", status=2).stderr
 
 
+def test_options_are_not_abbreviated():
+    for verb, *words in ["cluster", "--rank"], ["export", "--out", "a"], ["analyse", "--job=2"]:
+        assert f"unknown option {words[0]}; did" in cli(verb, "x", *words, status=2).stderr
+    assert "not a number from 1" in cli("analyse", "x", "--jobs=1.5", status=2).stderr
+
+
 def test_run_profiles_the_example():
     script = ROOT / "examples/transformer.py"
     result = cli("run", "-o", "new/out", "--shapes", "--stack", "--memory", script)

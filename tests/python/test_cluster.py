@@ -389,6 +389,13 @@ def test_export_puts_chosen_ranks_on_one_clock():
     cli("export", "job", "--ranks", "3-1", "-o", "x.json", status=2)
 
 
+def test_a_lone_process_gets_its_own_report_whatever_its_name():
+    for start in 1_000_000_000, 2_000_000_000:
+        Job(1, start=start).write(name=os.fsdecode(b"\xff%d.json" % start))
+    done = subprocess.run([PROGRAM, "report", "job", "-o", "page.html"], capture_output=True)
+    assert b"the report of job/\xff2000000000.json" in done.stderr
+
+
 def test_texts_of_a_profile_stay_text():
     hostile = "\x1b[2J</script><img src=x>"
     Job(delays={(1, "gc"): 2000}).write(host_name=hostile)

@@ -22,7 +22,7 @@ def test_the_options_offered_are_those_that_are_parsed():
             everywhere.add(option)
     sources = "".join(path.read_text() for path in ROOT.glob("src/cli/*"))
     parsed = {f"--{name}" for name in OPTION_ROW.findall(sources)}
-    assert {option for option in everywhere if option.startswith("--")} == parsed | {"--cann"}
+    assert {option for option in everywhere if option.startswith("--")} == parsed
 
 
 def test_the_values_offered_are_taken():

@@ -289,7 +289,7 @@ def test_a_profile_with_no_events():
     ("arguments", "status", "message"),
     [
         (["summary"], 2, "give one PATH"),
-        (["summary", "run.json", "--rows", "0"], 2, "not a number of rows"),
+        (["summary", "run.json", "--rows", "0"], 2, "not a number from 1"),
         (["summary", "absent"], 1, "absent"),
         (["diff", "run.json"], 2, "give two profiles"),
         (["diff", "run.json", "absent"], 1, "absent"),

@@ -1,6 +1,5 @@
-/* The steps that several verbs take with a profile. */
-#include "base/array.h"
-#include "cli/cli.h"
+/* The table that `opscope run` ends with. */
+#include "cli/profiles.h"
 
 #include <inttypes.h>
 
@@ -8,20 +7,6 @@ enum {
     TOP_COUNT = 15,
     NAME_WIDTH = 52,
 };
-
-opscope_error *cli_open(const char *path, bool salvage, opscope_profile **profile) {
-    struct opscope_open_options options = {sizeof options, salvage, terminal_progress(), cli_cann};
-    opscope_error *error = opscope_profile_open(path, &options, profile);
-    if (!error)
-        terminal_warn_of_health(*profile, path);
-    return error;
-}
-
-opscope_error *cli_write_tables(const opscope_profile *profile, const char *folder) {
-    struct opscope_export_options options = {.size = sizeof options,
-                                             .progress = terminal_progress()};
-    return opscope_profile_write_tables(profile, folder, &options);
-}
 
 struct ranking {
     struct ranked {

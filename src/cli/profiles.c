@@ -1,0 +1,41 @@
+#include "cli/profiles.h"
+
+#include "write/text_file.h"
+
+const struct opscope_open_options *cli_open_options(void) {
+    cli_reading.progress = terminal_progress();
+    return &cli_reading;
+}
+
+opscope_error *cli_open(const char *path, opscope_profile **profile) {
+    RETURN_IF_ERROR(opscope_profile_open(path, cli_open_options(), profile));
+    terminal_warn_of_health(*profile, path);
+    return NULL;
+}
+
+opscope_error *cli_open_cluster(const char *path, struct opscope_cluster_options options,
+                                opscope_cluster **cluster) {
+    options.size = sizeof options;
+    options.open = cli_open_options();
+    opscope_error *error = opscope_cluster_open(path, &options, cluster);
+    terminal_clear_progress();
+    return error;
+}
+
+void cli_warn_of_cluster(const opscope_cluster *cluster) {
+    const char *warning;
+    for (size_t at = 0; (warning = opscope_cluster_warning(cluster, at)); at++)
+        terminal_warn(warning);
+}
+
+opscope_error *cli_write_cluster_report(const opscope_cluster *cluster, const char *name,
+                                        const char *path) {
+    struct opscope_answer_options options = {.size = sizeof options, .name = name};
+    char *page;
+    RETURN_IF_ERROR(opscope_cluster_report(cluster, &options, &page));
+    return cli_write_text(path, page);
+}
+
+opscope_error *cli_write_text(const char *path, char *text) {
+    return text_file_write_buffer(path, &(struct buffer){.bytes = text, .length = strlen(text)});
+}

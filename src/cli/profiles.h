@@ -1,0 +1,29 @@
+/* The steps that several verbs take with a profile, or with a folder of ranks. */
+#ifndef CLI_PROFILES_H
+#define CLI_PROFILES_H
+
+#include "cli/cli.h"
+
+#include <opscope/cluster.h>
+
+/* `cli_reading`, with a progress bar. */
+const struct opscope_open_options *cli_open_options(void);
+/* Also warns of the profile's health. */
+opscope_error *cli_open(const char *path, opscope_profile **profile);
+/* The options' `size` and `open` are set here. */
+opscope_error *cli_open_cluster(const char *path, struct opscope_cluster_options options,
+                                opscope_cluster **cluster);
+void cli_warn_of_cluster(const opscope_cluster *cluster);
+opscope_error *cli_write_cluster_report(const opscope_cluster *cluster, const char *name,
+                                        const char *path);
+/* Frees the text. */
+opscope_error *cli_write_text(const char *path, char *text);
+
+opscope_error *cli_print_top_operators(const opscope_profile *profile);
+
+/* Has Ray's tasks write the summaries that are not yet in the options' folder. Where a task fails,
+ * its summary stays missing. */
+opscope_error *ray_summarise(const char *address, const char *path,
+                             const struct opscope_cluster_options *options);
+
+#endif
