@@ -70,10 +70,10 @@ static void follow_stack(struct follower *follower, struct payload *payload) {
 static void follow_collective(struct follower *follower, struct payload *payload, uint64_t ticks,
                               bool is_new) {
     struct text whole = {(const char *)payload->at, payload_left(payload)};
-    if (payload_number(payload) & COLLECTIVE_POINT_TO_POINT)
+    struct collective_record record = payload_collective(payload);
+    if (record.flags & COLLECTIVE_POINT_TO_POINT)
         return;
-    payload_text(payload);
-    uint32_t group = keep_text(follower, payload_text(payload));
+    uint32_t group = keep_text(follower, record.group);
     size_t at = 0;
     while (at < follower->collectives.count && follower->collectives.items[at].group != group)
         at++;

@@ -8,7 +8,7 @@
 #include "base/pool.h"
 #include "capture/payload.h"
 
-/* Ticks count from the capture's start. Names and payloads are rows of the follower's `texts`. */
+/* Ticks count from the capture's start. Names and groups are rows of the follower's `texts`. */
 struct followed_range {
     uint64_t ordinal, ticks;
     uint64_t end_ticks; /* in `crossing` */
@@ -27,11 +27,6 @@ struct followed_collective {
     uint64_t count; /* of those that were followed */
     uint32_t group;
     struct buffer payload;
-};
-
-struct followed_end {
-    uint64_t ordinal, ticks;
-    uint32_t stream;
 };
 
 /* Zero-initialise it, and then set the first three members if they are wanted. */

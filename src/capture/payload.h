@@ -54,6 +54,27 @@ static inline struct text payload_text(struct payload *payload) {
     return (struct text){(const char *)payload->at - length, length};
 }
 
+struct collective_record {
+    uint64_t flags;
+    struct text operation, group, type;
+    uint32_t group_size, rank;
+    uint64_t elements_in, elements_out, bytes, sequence;
+};
+
+static inline struct collective_record payload_collective(struct payload *payload) {
+    struct collective_record record = {.flags = payload_number(payload)};
+    record.operation = payload_text(payload);
+    record.group = payload_text(payload);
+    record.type = payload_text(payload);
+    record.group_size = payload_u32(payload);
+    record.rank = payload_u32(payload);
+    record.elements_in = payload_number(payload);
+    record.elements_out = payload_number(payload);
+    record.bytes = payload_number(payload);
+    record.sequence = payload_number(payload);
+    return record;
+}
+
 /* Takes the next of some records, and returns its kind: 0 if it is cut off. */
 static inline uint8_t payload_take_record(struct payload *records, struct payload *payload) {
     const uint8_t *record = records->at;

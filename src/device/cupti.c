@@ -12,10 +12,11 @@ const struct driver cupti_driver = {.name = "cupti", .load = load};
 
 #else
 
+#include "base/array.h"
+#include "base/time_now.h"
 #include "device/cupti_records.h"
 #include "device/intake.h"
 #include "device/library.h"
-#include "record/clock.h"
 
 #include <cupti_version.h>
 #include <dlfcn.h>

@@ -1,10 +1,8 @@
 #include "device/keeper.h"
 
+#include "base/time_now.h"
+#include "base/workers.h"
 #include "device/intake.h"
-#include "record/clock.h"
-
-#include <pthread.h>
-#include <signal.h>
 
 enum {
     FLUSH_PERIOD_MS = 250,
@@ -87,15 +85,10 @@ opscope_error *keeper_start(const struct driver *driver, uint32_t timeout_ms) {
     keeper.timeout_ms = timeout_ms ? timeout_ms : driver->usual_timeout_ms;
     keeper.flushes_regularly = keeper.is_stopping = false;
     keeper.flushes_asked = keeper.flushes_done = 0;
-    /* The job's signals are not for this thread. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int failure = pthread_create(&keeper.thread, NULL, keep, NULL);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    keeper.driver = failure ? NULL : driver;
+    bool has_started = workers_start_thread(&keeper.thread, keep, NULL);
+    keeper.driver = has_started ? driver : NULL;
     pthread_mutex_unlock(&keeper.lock);
-    return failure ? error_system(failure, "cannot start a thread for the collector") : NULL;
+    return has_started ? NULL : error_system(EAGAIN, "cannot start a thread for the collector");
 }
 
 void keeper_flush_regularly(void) {

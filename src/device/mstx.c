@@ -2,15 +2,12 @@
 #include "base/pool.h"
 #include "device/driver.h"
 #include "device/library.h"
+#include "device/mspti_records.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-
-enum {
-    MSPTI_KIND_MARKER = 1
-};
 
 struct mstx {
     void (*mstxMarkA)(const char *message, void *stream);
@@ -55,7 +52,7 @@ bool opscope_mstx_is_heard(void) {
     if (!library)
         return false;
     bool (*is_enabled)(int kind) = dlsym(library, "msptiActivityIsEnabled");
-    bool is_heard = is_enabled && is_enabled(MSPTI_KIND_MARKER);
+    bool is_heard = is_enabled && is_enabled(MSPTI_MARKER);
     dlclose(library);
     return is_heard;
 }

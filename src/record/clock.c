@@ -2,10 +2,8 @@
 
 #include "base/file.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Snapshots are good to some 20 ns, so this gives the rate to 1 part in 50,000. */
 enum {
@@ -17,14 +15,10 @@ enum capture_clock clock_kind;
 /* The kernel uses a counter only if it is steady and agrees between cores. */
 static bool kernel_clock_is(const char *name) {
     char current[32] = {0};
-    int fd = open("/sys/devices/system/clocksource/clocksource0/current_clocksource",
-                  O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t length = file_read_at(fd, current, sizeof current - 1, 0);
-    close(fd);
+    file_read_opening("/sys/devices/system/clocksource/clocksource0/current_clocksource", current,
+                      sizeof current - 1);
     current[strcspn(current, "\n")] = 0;
-    return length > 0 && strcmp(current, name) == 0;
+    return strcmp(current, name) == 0;
 }
 
 static enum capture_clock choose_clock(void) {

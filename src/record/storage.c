@@ -1,6 +1,7 @@
 #include "record/storage.h"
 
 #include "base/file.h"
+#include "capture/payload.h"
 #include "record/clock.h"
 #include "record/ring.h"
 #include "record/tap.h"
@@ -338,14 +339,10 @@ bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t rec
 
 uint64_t storage_count_events(const uint8_t *at, const uint8_t *end) {
     uint64_t events = 0;
-    while (at < end) {
-        uint32_t length = at[1];
-        events += at[0] == RECORD_BEGIN || at[0] == RECORD_CALL || at[0] == RECORD_MEMORY ||
-                  at[0] == RECORD_MARK || at[0] == RECORD_API_CALL || at[0] == RECORD_TASK;
-        if (length == RECORD_LONG)
-            memcpy(&length, at + RECORD_SHORT_PREFIX, sizeof length);
-        at += (at[1] == RECORD_LONG ? RECORD_LONG_PREFIX : RECORD_SHORT_PREFIX) + length;
-    }
+    struct payload records = {at, end, false}, payload;
+    for (uint8_t kind; payload_left(&records) && (kind = payload_take_record(&records, &payload));)
+        events += kind == RECORD_BEGIN || kind == RECORD_CALL || kind == RECORD_MEMORY ||
+                  kind == RECORD_MARK || kind == RECORD_API_CALL || kind == RECORD_TASK;
     return events;
 }
 

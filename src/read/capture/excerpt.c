@@ -49,9 +49,6 @@ static void add_cut_range(struct stream *stream, const struct follower *follower
                           const struct followed_range *range) {
     struct capture_state *capture = stream->capture;
     struct model *model = capture->model;
-    uint32_t row = model_add_range(model);
-    if (row == NO_ROW)
-        return;
     size_t segment = 0;
     int64_t end =
         range->end_ticks && range->end_ticks < UINT64_MAX - capture->start_ticks
@@ -61,17 +58,18 @@ static void add_cut_range(struct stream *stream, const struct follower *follower
         end = NOT_ENDED;
     else if (end != NOT_ENDED && end > capture->last_time)
         capture->last_time = end;
-    struct ranges *ranges = &model->ranges;
+    struct new_range cut = {
+        .start = capture->from,
+        .end = end,
+        .sequence = -1,
+        .thread = stream->thread,
+        .name = cut_name(capture, follower_text(follower, range->name)),
+        .scope = range->flags >> BEGIN_SCOPE_SHIFT & BEGIN_SCOPE_MASK,
+        .flags = range->flags & BEGIN_ASYNC ? RANGE_ASYNC : 0,
+    };
+    if (builder_add_range(&capture->builder, &cut) == NO_ROW)
+        return;
     model->threads.items[stream->thread].range_count++;
-    ranges->start[row] = capture->from;
-    ranges->end[row] = end > capture->from ? end : capture->from;
-    ranges->sequence[row] = -1;
-    ranges->thread[row] = stream->thread;
-    ranges->name[row] = cut_name(capture, follower_text(follower, range->name));
-    ranges->forward_thread[row] = ranges->overload[row] = 0;
-    ranges->inputs[row] = ranges->stack[row] = 0;
-    ranges->scope[row] = range->flags >> BEGIN_SCOPE_SHIFT & BEGIN_SCOPE_MASK;
-    ranges->flags[row] = range->flags & BEGIN_ASYNC ? RANGE_ASYNC : 0;
     stream->cut_ranges++;
     model->health[HEALTH_CUT_RANGES]++;
 }

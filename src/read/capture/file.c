@@ -16,11 +16,7 @@ bool capture_file_recognise(const char *path) {
     if (text_ends_with(text_of(path), CAPTURE_SUFFIX))
         return true;
     char magic[CAPTURE_MAGIC_BYTES] = {0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    file_read_at(fd, magic, sizeof magic, 0);
-    close(fd);
+    file_read_opening(path, magic, sizeof magic);
     return memcmp(magic, CAPTURE_MAGIC, sizeof magic) == 0;
 }
 

@@ -61,18 +61,19 @@ struct text live_frame_name(const struct live_process *process, uint32_t frame) 
     return row == NO_ROW ? text_of("<unknown>") : process->frame_names.texts.items[row];
 }
 
+static struct collective_record record_of(const struct followed_collective *latest) {
+    struct payload payload = payload_of(buffer_text(&latest->payload));
+    return payload_collective(&payload);
+}
+
 /* A job that was recorded from before it had a rank shows that in its first group. */
 static void infer_rank(struct live_process *process, const struct follower *follower) {
     for (size_t at = 0; process->rank < 0 && at < follower->collectives.count; at++) {
-        const struct followed_collective *latest = &follower->collectives.items[at];
-        if (!text_is(follower_text(follower, latest->group), "0"))
-            continue;
-        struct payload payload = payload_of(buffer_text(&latest->payload));
-        payload_number(&payload);
-        for (int text = 0; text < 3; text++)
-            payload_text(&payload);
-        process->world_size = payload_u32(&payload);
-        process->rank = payload_u32(&payload);
+        struct collective_record record = record_of(&follower->collectives.items[at]);
+        if (text_is(record.group, "0")) {
+            process->world_size = record.group_size;
+            process->rank = record.rank;
+        }
     }
 }
 
@@ -213,17 +214,16 @@ void live_free(struct live_folder *folder) {
 static bool merge_collective(const struct live_process *process,
                              const struct followed_collective *latest,
                              struct live_collectives *list, size_t first) {
-    struct payload payload = payload_of(buffer_text(&latest->payload));
-    bool has_sequence = payload_number(&payload) & COLLECTIVE_HAS_SEQUENCE;
-    struct live_collective entered = {.process = process,
-                                      .time = live_time(process, latest->ticks)};
-    entered.operation = payload_text(&payload);
-    entered.group = payload_text(&payload);
-    payload_text(&payload);
-    entered.group_size = payload_u32(&payload);
-    for (int skipped = 0; skipped < 4; skipped++)
-        payload_number(&payload);
-    entered.number = has_sequence ? payload_number(&payload) : latest->count;
+    struct collective_record record = record_of(latest);
+    bool has_sequence = record.flags & COLLECTIVE_HAS_SEQUENCE;
+    struct live_collective entered = {
+        .process = process,
+        .group = record.group,
+        .operation = record.operation,
+        .number = has_sequence ? record.sequence : latest->count,
+        .group_size = record.group_size,
+        .time = live_time(process, latest->ticks),
+    };
     for (size_t at = first; at < list->count; at++) {
         struct live_collective *known = &list->items[at];
         if (!text_equals(known->group, entered.group))

@@ -43,9 +43,9 @@ static void decode_run(struct stream *stream, struct payload *payload, bool is_w
         run->exports = exports & (OPSCOPE_TABLES_TEXT | OPSCOPE_TABLES_DATABASE);
     if (!run->platform)
         run->platform = model_intern(stream->capture->model, platform);
-    if (!stream->capture->has_run)
+    if (!stream->capture->notes.has_run)
         stream->capture->notes.shortest_collection_ns = shortest;
-    stream->capture->has_run = true;
+    stream->capture->notes.has_run = true;
 }
 
 void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload) {
@@ -132,12 +132,11 @@ static opscope_error *read_companion(const struct notes *notes, const char *path
 opscope_error *notes_read_companions(const struct notes *notes, const char *path,
                                      const struct opscope_open_options *options,
                                      struct model *model) {
-    const char *slash = strrchr(path, '/');
     opscope_error *error = NULL;
     for (size_t at = 0; !error && at < notes->companions.count; at++) {
         const char *name = model_text(model, notes->companions.items[at]).bytes;
         char *beside;
-        if (asprintf(&beside, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name) < 0)
+        if (asprintf(&beside, "%.*s%s", (int)(path_name(path) - path), path, name) < 0)
             return error_no_memory();
         /* A capture that named a capture could lead back to itself. */
         error = capture_reader.recognises(beside) || path_is_folder(beside)

@@ -16,7 +16,8 @@ struct thread_handle {
 struct notes {
     ARRAY(struct thread_handle) handles;
     ARRAY(uint32_t) companions; /* texts */
-    int64_t shortest_collection_ns;
+    bool has_run;
+    int64_t shortest_collection_ns; /* of garbage; the first run's */
     size_t device_runs; /* a profile of a device describes its run at its start, and at its stop */
 };
 

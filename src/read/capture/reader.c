@@ -230,7 +230,7 @@ static opscope_error *read_streams(struct file_reader *reader,
     return NULL;
 }
 
-/* The builder gave only threads and tracks: the ranges and calls are in order already. */
+/* The ranges and calls are in order already, so the builder is not to sort them. */
 static void finish_state(struct capture_state *state) {
     state->builder.first_range = state->model->ranges.count;
     state->builder.first_call = state->model->calls.count;

@@ -203,9 +203,8 @@ static void decode_memory(struct stream *stream, struct payload *payload) {
     event.total_reserved = (int64_t)payload_number(payload);
     event.device.type = (int16_t)unzigzag(payload_number(payload));
     event.device.index = (int16_t)unzigzag(payload_number(payload));
-    struct model *model = stream->capture->model;
-    if (is_wanted && !payload->is_bad && !ARRAY_PUSH(model->memory, event))
-        model->out_of_memory = true;
+    if (is_wanted && !payload->is_bad)
+        MODEL_PUSH(stream->capture->model, memory, event);
 }
 
 /* A collective has few children, so the search for it is kept short. */
@@ -223,25 +222,24 @@ static uint32_t innermost_open_range(const struct stream *stream) {
 }
 
 static void decode_collective(struct stream *stream, struct payload *payload) {
-    uint64_t flags = payload_number(payload);
+    struct model *model = stream->capture->model;
+    struct collective_record record = payload_collective(payload);
     struct collective collective = {
         .range = innermost_open_range(stream),
-        .has_sequence = flags & COLLECTIVE_HAS_SEQUENCE,
-        .is_point_to_point = flags & COLLECTIVE_POINT_TO_POINT,
+        .group_size = record.group_size,
+        .rank = record.rank,
+        .elements_in = record.elements_in,
+        .elements_out = record.elements_out,
+        .bytes = record.bytes,
+        .sequence = record.sequence,
+        .has_sequence = record.flags & COLLECTIVE_HAS_SEQUENCE,
+        .is_point_to_point = record.flags & COLLECTIVE_POINT_TO_POINT,
     };
-    collective.operation = take_text(stream, payload);
-    collective.group = take_text(stream, payload);
-    collective.type = take_text(stream, payload);
-    collective.group_size = payload_u32(payload);
-    collective.rank = payload_u32(payload);
-    collective.elements_in = payload_number(payload);
-    collective.elements_out = payload_number(payload);
-    collective.bytes = payload_number(payload);
-    collective.sequence = payload_number(payload);
-    struct model *model = stream->capture->model;
-    if (collective.range != NO_ROW && stream->time <= stream->capture->to && !payload->is_bad &&
-        !ARRAY_PUSH(model->collectives, collective))
-        model->out_of_memory = true;
+    collective.operation = model_intern(model, record.operation);
+    collective.group = model_intern(model, record.group);
+    collective.type = model_intern(model, record.type);
+    if (collective.range != NO_ROW && stream->time <= stream->capture->to && !payload->is_bad)
+        MODEL_PUSH(model, collectives, collective);
 }
 
 static void decode_metadata(struct stream *stream, struct payload *payload) {

@@ -34,7 +34,6 @@ struct capture_state {
     struct buffer scratch, extra;
     struct mark_parts marks;
     struct notes notes;
-    bool has_run;
 };
 
 struct stack_entry {

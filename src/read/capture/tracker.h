@@ -6,6 +6,12 @@
 #include "capture/follow.h"
 #include "read/capture/file.h"
 
+/* The end of a range that began in `stream`, from another thread. */
+struct followed_end {
+    uint64_t ordinal, ticks;
+    uint32_t stream;
+};
+
 struct tracked_stream {
     struct follower follower;
     struct chunk_header chunk; /* the latest that was followed */
