@@ -98,8 +98,8 @@ static opscope_error *check(const char *function, int result) {
 
 #define CALL(function, ...) check(#function, acl.function(__VA_ARGS__))
 
-static opscope_error *bind(const char *name, int flags, const struct symbol *symbols, size_t count,
-                           struct acl *table) {
+static opscope_error *bind_library(const char *name, int flags, const struct symbol *symbols,
+                                   size_t count, struct acl *table) {
     void *library;
     RETURN_IF_ERROR(library_open_cann(name, flags, &library));
     return library_bind(library, name, symbols, count, table);
@@ -107,10 +107,11 @@ static opscope_error *bind(const char *name, int flags, const struct symbol *sym
 
 static opscope_error *load(bool is_trial) {
     struct acl found = {0};
-    RETURN_IF_ERROR(bind("libascendcl.so", 0, main_symbols, COUNT_OF(main_symbols), &found));
+    RETURN_IF_ERROR(
+        bind_library("libascendcl.so", 0, main_symbols, COUNT_OF(main_symbols), &found));
     /* An older CANN does without these. */
-    opscope_error_free(bind("libmsprofiler.so", RTLD_GLOBAL, profiler_symbols,
-                            COUNT_OF(profiler_symbols), &found));
+    opscope_error_free(bind_library("libmsprofiler.so", RTLD_GLOBAL, profiler_symbols,
+                                    COUNT_OF(profiler_symbols), &found));
     if (!is_trial)
         acl = found;
     return NULL;
@@ -172,7 +173,8 @@ static opscope_error *prepare(const struct opscope_collector_options *options) {
 }
 
 static opscope_error *start_dump(void) {
-    RETURN_IF_ERROR(bind("libascend_dump.so", 0, dump_symbols, COUNT_OF(dump_symbols), &acl));
+    RETURN_IF_ERROR(
+        bind_library("libascend_dump.so", 0, dump_symbols, COUNT_OF(dump_symbols), &acl));
     char *path;
     if (asprintf(&path, "%s_op_args", state.folder) < 0)
         return error_no_memory();

@@ -2,7 +2,7 @@
 #include "record/calls.h"
 
 #include "base/sized.h"
-#include "record/lasting.h"
+#include "record/permanent.h"
 
 _Atomic uint64_t call_epoch;
 static _Atomic uint64_t epoch_ticks; /* when the epoch last changed */
@@ -20,18 +20,19 @@ opscope_frame opscope_frame_define(const struct opscope_frame_info *given) {
     sized_copy_in(&info, sizeof info, given);
     struct text name = text_of(info.name), module = text_of(info.module);
     size_t most = 4 * VARINT_MAX + name.length + module.length;
-    struct writer *lasting = lasting_lock(most);
-    writer = lasting ? lasting : writer;
+    struct writer *permanent = permanent_lock(most);
+    writer = permanent ? permanent : writer;
     uint8_t *out = writer_reserve(writer, most);
     opscope_frame unused = out ? atomic_fetch_add(&frame_count, 1) + 1 : 0;
-    opscope_frame frame = lasting ? lasting_frame(&info, unused) : unused;
+    opscope_frame frame = permanent ? permanent_frame(&info, unused) : unused;
     if (out && frame == unused) {
         out = varint_put(out, frame);
         out = varint_put(out, info.is_garbage_collection ? FRAME_GARBAGE_COLLECTION : 0);
-        writer_commit(writer, RECORD_FRAME, most, put_text(put_text(out, name), module));
+        writer_commit(writer, RECORD_FRAME, most,
+                      put_counted_text(put_counted_text(out, name), module));
     }
-    if (lasting)
-        lasting_unlock();
+    if (permanent)
+        permanent_unlock();
     return frame;
 }
 

@@ -1,6 +1,6 @@
 #include "record/device.h"
 
-#include "record/shared.h"
+#include "record/writer.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

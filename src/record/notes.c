@@ -1,6 +1,6 @@
 /* Recording what is not a range or a call: memory, collectives, marks and facts of the job. */
 #include "base/sized.h"
-#include "record/lasting.h"
+#include "record/permanent.h"
 #include "record/tap.h"
 
 void opscope_record_memory(const struct opscope_memory_info *info) {
@@ -38,7 +38,7 @@ void opscope_record_collective(const struct opscope_collective_info *given) {
                 type = text_of(info.type);
     /* A reader cannot count the collectives that a ring has overwritten. */
     if (!info.has_sequence && storage_ring_bytes()) {
-        info.sequence = lasting_next_collective(group, info.is_point_to_point);
+        info.sequence = permanent_next_collective(group, info.is_point_to_point);
         info.has_sequence = info.sequence != 0;
     }
     size_t most = 10 * VARINT_MAX + operation.length + group.length + type.length;
@@ -47,7 +47,7 @@ void opscope_record_collective(const struct opscope_collective_info *given) {
         return;
     out = varint_put(out, (info.is_point_to_point ? COLLECTIVE_POINT_TO_POINT : 0) |
                               (info.has_sequence ? COLLECTIVE_HAS_SEQUENCE : 0));
-    out = put_text(put_text(put_text(out, operation), group), type);
+    out = put_counted_text(put_counted_text(put_counted_text(out, operation), group), type);
     const uint64_t numbers[] = {info.group_size,   info.rank,  info.elements_in,
                                 info.elements_out, info.bytes, info.sequence};
     for (size_t at = 0; at < COUNT_OF(numbers); at++)
@@ -72,8 +72,8 @@ static void write_note(_Atomic uint64_t *gate, const struct note *note) {
         most += text_of(note->texts[at]).length;
     /* While a ring has a tap, what is said of the job belongs to the tap's capture. */
     bool is_of_job = (note->kind == RECORD_METADATA || note->kind == RECORD_RUN) && !tap_is_open();
-    struct writer *lasting = is_of_job ? lasting_lock(most) : NULL;
-    writer = lasting ? lasting : writer;
+    struct writer *permanent = is_of_job ? permanent_lock(most) : NULL;
+    writer = permanent ? permanent : writer;
     uint8_t *out = writer_reserve(writer, most);
     if (!out) {
         if (note->kind != RECORD_RUN) /* which is no event of the job's */
@@ -84,10 +84,10 @@ static void write_note(_Atomic uint64_t *gate, const struct note *note) {
     for (size_t at = 0; at < note->number_count; at++)
         out = varint_put(out, note->numbers[at]);
     for (size_t at = 0; at < note->text_count; at++)
-        out = put_text(out, text_of(note->texts[at]));
+        out = put_counted_text(out, text_of(note->texts[at]));
     writer_commit(writer, note->kind, most, out);
-    if (lasting)
-        lasting_unlock();
+    if (permanent)
+        permanent_unlock();
 }
 
 void opscope_record_metadata(const char *key, const char *json) {

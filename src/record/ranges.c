@@ -66,7 +66,8 @@ static uint8_t *put_inputs(const struct writer *writer, uint8_t *out,
             out = varint_put(out, zigzag(input->as.integer));
             break;
         case OPSCOPE_INPUT_TEXT:
-            out = put_text(out, (struct text){input->count ? input->as.text : "", input->count});
+            out = put_counted_text(out,
+                                   (struct text){input->count ? input->as.text : "", input->count});
             break;
         case OPSCOPE_INPUT_SCALAR:
             break;

@@ -1,7 +1,6 @@
 /* The life of a recording and of its threads' writers: start, stop, thread exit and fork. */
 #include "base/sized.h"
 #include "record/calls.h"
-#include "record/shared.h"
 #include "record/tap.h"
 #include "record/writer.h"
 
@@ -15,7 +14,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken before any wri
 static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
 static int hooks_error;
-static struct writer *writers, *shared_writer, *lasting_writer;
+static struct writer *writers, *shared_writer, *permanent_writer;
 static uint64_t recording_count, stream_count;
 static _Atomic uint64_t first_stream; /* of the current recording */
 
@@ -56,7 +55,7 @@ static struct writer *join(struct writer **owner, uint64_t recording) {
             writer_clear(writer);
             writer->recording = recording;
             writer->stream = ++stream_count;
-            writer->is_lasting = owner == &lasting_writer;
+            writer->is_permanent = owner == &permanent_writer;
             writer->is_shared = owner == &shared_writer;
             writer->last_ticks = storage_start_ticks();
         } else {
@@ -96,8 +95,8 @@ struct writer *session_shared_writer(void) {
     return writer_of_no_thread(&shared_writer);
 }
 
-struct writer *session_lasting_writer(void) {
-    return writer_of_no_thread(&lasting_writer);
+struct writer *session_permanent_writer(void) {
+    return writer_of_no_thread(&permanent_writer);
 }
 
 bool session_stream_number(uint64_t stream, uint32_t *number) {
@@ -138,7 +137,7 @@ static void after_fork_in_parent(void) {
  * are not mapped here. */
 static void after_fork_in_child(void) {
     accepting_recording = running_recording = 0;
-    writers = shared_writer = lasting_writer = thread_writer = NULL;
+    writers = shared_writer = permanent_writer = thread_writer = NULL;
     pthread_setspecific(exit_key, NULL);
     storage_abandon();
     pthread_mutex_unlock(&lock);

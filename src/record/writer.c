@@ -12,8 +12,8 @@ enum {
 };
 
 enum {
-    RING_SHARE_OF_RECORD = 8, /* no record, and no lasting chunk, takes more than this part */
-    MAX_LASTING_BYTES = 8 << 20,
+    RING_SHARE_OF_RECORD = 8, /* no record, and no permanent chunk, takes more than this part */
+    MAX_PERMANENT_BYTES = 8 << 20,
     REFUSALS_IN_FULL_RING = 1024,
     LEAST_REPEATED_BYTES = 8 << 10,
     RING_SHARE_OF_NAMES = 128,
@@ -91,8 +91,8 @@ static bool resume_in_next_chunk(struct writer *writer, uint32_t stream, size_t 
 /* A ring that has no room now may have some later, so here a failure is not for good. */
 static bool switch_in_ring(struct writer *writer, uint32_t stream, size_t bytes) {
     size_t share = storage_ring_bytes() / RING_SHARE_OF_RECORD;
-    if (writer->is_lasting) {
-        share = share < MAX_LASTING_BYTES ? share : MAX_LASTING_BYTES;
+    if (writer->is_permanent) {
+        share = share < MAX_PERMANENT_BYTES ? share : MAX_PERMANENT_BYTES;
         return !writer->chunk_count && bytes <= share &&
                switch_chunk(writer, STREAM_OF_RING, share);
     }
@@ -128,7 +128,7 @@ bool writer_add_text_record(struct writer *writer, enum record_kind kind, struct
     size_t most = VARINT_MAX + text.length;
     uint8_t *out = writer_reserve(writer, most);
     if (out)
-        writer_commit(writer, kind, most, put_text(out, text));
+        writer_commit(writer, kind, most, put_counted_text(out, text));
     return out != NULL;
 }
 

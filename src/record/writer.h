@@ -60,7 +60,7 @@ struct writer {
     bool is_dropping;
     uint32_t chunk_count;
     /* In a ring: */
-    bool is_lasting;                 /* its one chunk is never overwritten */
+    bool is_permanent;               /* its one chunk is never overwritten */
     unsigned refusals;               /* to give before the ring is searched for room again */
     size_t repeated_bytes;           /* of the names with which each chunk opens */
     unsigned repeat_doublings;       /* of the limit on those */
@@ -94,11 +94,16 @@ extern FAST_THREAD_LOCAL struct writer *thread_writer;
 /* The number of the current recording, or 0. The second is also 0 during a pause. */
 extern _Atomic uint64_t running_recording, accepting_recording;
 
+/* Gives the calling thread its writer for that recording. */
 struct writer *session_join(uint64_t recording);
 /* The stream's number in the file; false if it belongs to an earlier recording. */
 bool session_stream_number(uint64_t stream, uint32_t *number);
 /* The same, for a range that the calling thread is about to end and that began on another. */
 bool session_end_elsewhere(opscope_range range, uint32_t *number);
+/* The writers of no thread: the native collectors', and that of a ring's permanent chunk. NULL
+ * outside a recording. For each, calls and uses of the writer must not overlap. */
+struct writer *session_shared_writer(void);
+struct writer *session_permanent_writer(void);
 
 /* The calling thread's writer, or NULL if `gate` is closed. */
 static inline struct writer *writer_behind(_Atomic uint64_t *gate) {
@@ -162,7 +167,7 @@ static inline uint8_t *writer_put_time(struct writer *writer, uint8_t *out, uint
     return out;
 }
 
-static inline uint8_t *put_text(uint8_t *out, struct text text) {
+static inline uint8_t *put_counted_text(uint8_t *out, struct text text) {
     out = varint_put(out, text.length);
     memcpy(out, text.bytes, text.length);
     return out + text.length;

@@ -52,7 +52,7 @@ void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload) 
     struct model *model = stream->capture->model;
     struct notes *notes = &stream->capture->notes;
     bool is_wanted = stream_take_time(stream, payload);
-    is_wanted |= stream->is_lasting && stream->capture->tracker;
+    is_wanted |= stream->is_permanent && stream->capture->tracker;
     if (kind == RECORD_RUN) {
         decode_run(stream, payload, is_wanted);
     } else if (kind == RECORD_HANDLE) {

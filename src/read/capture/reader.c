@@ -83,7 +83,7 @@ static opscope_error *read_stream(struct file_reader *reader, size_t first, size
     struct stream stream = {.capture = &reader->state,
                             .thread = (uint32_t)model->threads.count,
                             .ticks = header->start.ticks,
-                            .is_lasting = chunk->stream >= STREAM_OF_SAVE};
+                            .is_permanent = chunk->stream >= STREAM_OF_SAVE};
     if (reader->state.tracker)
         stream.follower = tracker_find(reader->state.tracker, chunk->stream);
     if (!ARRAY_PUSH(model->threads, thread))
@@ -97,7 +97,7 @@ static opscope_error *read_stream(struct file_reader *reader, size_t first, size
     struct stream_rows rows = {stream.first_row, row_count, stream.skipped_ranges};
     stream_free(&stream);
     /* The streams of native collectors and of a ring's notes belong to no thread. */
-    if ((stream.is_lasting || (stream.device_time && !stream.time)) &&
+    if ((stream.is_permanent || (stream.device_time && !stream.time)) &&
         count_rows(&reader->state) == rows_before) {
         model->threads.count--;
         return error;

@@ -337,7 +337,7 @@ size_t stream_decode(struct stream *stream, struct text records) {
     while (done < records.length && !stream->capture->model->out_of_memory) {
         struct payload payload;
         uint8_t kind = payload_take_record(&rest, &payload);
-        if (UNLIKELY(stream->is_lasting) && kind != RECORD_FRAME && kind != RECORD_METADATA &&
+        if (UNLIKELY(stream->is_permanent) && kind != RECORD_FRAME && kind != RECORD_METADATA &&
             kind != RECORD_RUN)
             break;
         decode_record(stream, kind, &payload);

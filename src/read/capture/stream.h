@@ -49,7 +49,7 @@ struct stream {
     uint64_t ticks;
 
     struct follower *follower; /* the tracker's, if any */
-    bool is_lasting;           /* its notes hold for every window that has a tracker */
+    bool is_permanent;         /* its notes hold for every window that has a tracker */
     bool has_state;            /* it has been read from its start, or from a resume */
     size_t first_row;          /* of the range after the skipped ones */
     size_t cut_ranges;         /* their rows are just before `first_row` */

@@ -1,6 +1,4 @@
-#include "record/lasting.h"
-
-#include "record/shared.h"
+#include "record/permanent.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,12 +9,12 @@ struct numbers {
     ARRAY(uint64_t) values;
 };
 
-static struct lasting {
+static struct permanent {
     pthread_mutex_t lock; /* taken before the session's */
     uint64_t recording;
     struct numbers frames, collectives;
     struct buffer key;
-} lasting = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} permanent = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void numbers_clear(struct numbers *numbers) {
     pool_free(&numbers->keys);
@@ -27,7 +25,7 @@ static void numbers_clear(struct numbers *numbers) {
 /* NULL if there is no memory. */
 static uint64_t *numbers_find(struct numbers *numbers, bool flag, struct text first,
                               struct text second) {
-    struct buffer *key = &lasting.key;
+    struct buffer *key = &permanent.key;
     key->length = 0;
     buffer_add_text(key, first);
     buffer_add(key, (char[]){0, (char)flag}, 2);
@@ -42,7 +40,7 @@ static uint64_t *numbers_find(struct numbers *numbers, bool flag, struct text fi
 
 /* Another thread may have been changing the tables, so they are not freed. */
 static void after_fork_in_child(void) {
-    lasting = (struct lasting){.lock = PTHREAD_MUTEX_INITIALIZER};
+    permanent = (struct permanent){.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 static void follow_forks(void) {
@@ -52,34 +50,34 @@ static void follow_forks(void) {
 static void take_lock(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, follow_forks);
-    pthread_mutex_lock(&lasting.lock);
+    pthread_mutex_lock(&permanent.lock);
     uint64_t recording = atomic_load(&running_recording);
-    if (lasting.recording != recording) {
-        lasting.recording = recording;
-        numbers_clear(&lasting.frames);
-        numbers_clear(&lasting.collectives);
-        buffer_free(&lasting.key);
+    if (permanent.recording != recording) {
+        permanent.recording = recording;
+        numbers_clear(&permanent.frames);
+        numbers_clear(&permanent.collectives);
+        buffer_free(&permanent.key);
     }
 }
 
-struct writer *lasting_lock(size_t most) {
+struct writer *permanent_lock(size_t most) {
     if (!storage_ring_bytes())
         return NULL;
     take_lock();
-    struct writer *writer = session_lasting_writer();
-    if (writer && writer->recording == lasting.recording && writer_reserve(writer, most))
+    struct writer *writer = session_permanent_writer();
+    if (writer && writer->recording == permanent.recording && writer_reserve(writer, most))
         return writer;
-    lasting_unlock();
+    permanent_unlock();
     return NULL;
 }
 
-void lasting_unlock(void) {
-    pthread_mutex_unlock(&lasting.lock);
+void permanent_unlock(void) {
+    pthread_mutex_unlock(&permanent.lock);
 }
 
-opscope_frame lasting_frame(const struct opscope_frame_info *info, opscope_frame unused) {
+opscope_frame permanent_frame(const struct opscope_frame_info *info, opscope_frame unused) {
     int saved_errno = errno;
-    uint64_t *frame = numbers_find(&lasting.frames, info->is_garbage_collection,
+    uint64_t *frame = numbers_find(&permanent.frames, info->is_garbage_collection,
                                    text_of(info->name), text_of(info->module));
     errno = saved_errno;
     if (frame && !*frame)
@@ -87,12 +85,12 @@ opscope_frame lasting_frame(const struct opscope_frame_info *info, opscope_frame
     return frame ? (opscope_frame)*frame : unused;
 }
 
-uint64_t lasting_next_collective(struct text group, bool is_point_to_point) {
+uint64_t permanent_next_collective(struct text group, bool is_point_to_point) {
     int saved_errno = errno;
     take_lock();
-    uint64_t *count = numbers_find(&lasting.collectives, is_point_to_point, group, text_of(""));
+    uint64_t *count = numbers_find(&permanent.collectives, is_point_to_point, group, text_of(""));
     uint64_t number = count ? ++*count : 0;
-    lasting_unlock();
+    permanent_unlock();
     errno = saved_errno;
     return number;
 }
