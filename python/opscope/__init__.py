@@ -6,7 +6,7 @@ Importing this package does not import PyTorch, and reading a profile does not n
 from typing import TYPE_CHECKING, Any
 
 from . import autograd, mstx, npu
-from ._activities import supported_activities
+from ._activities import kineto_available, supported_activities
 from ._annotation import record_function
 from ._answers import Answer, Report
 from ._core import VERSION as __version__
@@ -18,7 +18,6 @@ from ._flight import flight_recorder
 from ._handlers import tensorboard_trace_handler
 from ._install import install, uninstall
 from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
-from ._platform import kineto_available
 from ._problems import NotOfferedError, OpscopeWarning
 from ._profiler import profile
 from ._results import Block, MemoryPeak, Profile, load

@@ -87,7 +87,7 @@ class Accelerator:
         if self.platform == "npu":
             found["torch_npu"] = torch_npu_version()
             found["CANN"] = cann_version()
-            found["driver"] = version_in_file(_ASCEND_DRIVER_VERSION) or "not known"
+            found["driver"] = _version_in_file(_ASCEND_DRIVER_VERSION) or "not known"
         toolkit = "hip" if self.platform == "rocm" else self.platform
         if version := getattr(torch.version, toolkit, None):
             found[toolkit] = str(version)
@@ -146,7 +146,7 @@ def torch_npu_version() -> str:
     return str(getattr(sys.modules.get("torch_npu"), "__version__", "not known"))
 
 
-def version_in_file(path: Path) -> str | None:
+def _version_in_file(path: Path) -> str | None:
     with contextlib.suppress(OSError):
         text = path.read_text(encoding="utf-8-sig", errors="replace")
         if found := re.search(r"^\s*version\s*=\s*(\S+)", text, re.IGNORECASE | re.MULTILINE):
@@ -155,9 +155,9 @@ def version_in_file(path: Path) -> str | None:
 
 
 def cann_version() -> str:
-    home = os.environ.get("ASCEND_HOME_PATH")
+    home = os.environ.get("ASCEND_HOME_PATH", "")
     for pattern in ("ascend_*_install.info", "*/ascend_*_install.info") if home else ():
-        for path in sorted(Path(home or "").glob(pattern)):
-            if version := version_in_file(path):
+        for path in sorted(Path(home).glob(pattern)):
+            if version := _version_in_file(path):
                 return version
     return "not known"

@@ -31,6 +31,11 @@ def supported_activities() -> set[ProfilerActivity]:
     return resolve(None).members()
 
 
+def kineto_available() -> bool:
+    """Frameworks ask this to learn whether torch.profiler's interface can be used. Ours can."""
+    return True
+
+
 def names_of(given: Iterable[Any]) -> set[str]:
     """In lower case. A mapping, which refines activities in torch.profiler, stands for its keys."""
     is_one = isinstance(given, str) or type(given).__name__ == "ProfilerActivity"

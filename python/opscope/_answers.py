@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import html
 import json
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,9 +12,6 @@ from . import _core
 from ._files import write_file
 from ._paths import StrPath
 
-# These mirror enum question.
-_SUMMARY, _DIFF, _REPORT = range(3)
-_BY_SUFFIX = 0
 _MOST_ROWS = 2**32 - 1
 
 
@@ -25,8 +21,7 @@ class Answer(Mapping[str, Any]):
     def __init__(self, profile: Answers, before: Answers | None, rows: int | None) -> None:
         if rows is not None and rows < 1:
             raise ValueError(f"rows must be 1 or more, not {rows}")
-        question = _SUMMARY if before is None else _DIFF
-        self._ask = functools.partial(profile._ask, question, before, min(rows or 0, _MOST_ROWS))
+        self._ask = functools.partial(profile._ask, before, min(rows or 0, _MOST_ROWS))
 
     @functools.cached_property
     def _members(self) -> dict[str, Any]:
@@ -53,7 +48,7 @@ class Report:
         self.html = page
 
     def save(self, path: StrPath) -> None:
-        write_file(path, [self.html.encode()])
+        write_file(path, self.html.encode())
 
     def _repr_html_(self) -> str:
         # The frame keeps the page's styles and scripts apart from the notebook's.
@@ -62,10 +57,6 @@ class Report:
             "<iframe title='opscope' sandbox='allow-scripts' "
             f"style='width: 100%; height: 800px; border: 0' srcdoc='{page}'></iframe>"
         )
-
-
-def _nanoseconds(microseconds: float | None) -> int:
-    return round((microseconds or 0) * 1000)
 
 
 def _check_profile(other: object) -> Answers:
@@ -80,9 +71,11 @@ class Answers:
     _core: _core.Profile
     _name = b""
 
-    def _ask(self, question: int, before: Answers | None, rows: int, as_json: bool = False) -> str:
+    def _ask(
+        self, before: Answers | None, rows: int, as_json: bool = False, as_page: bool = False
+    ) -> str:
         earlier, its_name = (before._core, before._name) if before else (None, b"")
-        return _core.answer(question, self._core, self._name, earlier, its_name, as_json, rows)
+        return _core.answer(self._core, self._name, earlier, its_name, as_page, as_json, rows)
 
     def summary(self, *, rows: int | None = None) -> Answer:
         """Health, how the steps were spent, findings, and the top `rows` of each table."""
@@ -94,30 +87,5 @@ class Answers:
 
     def report(self, *, before: Answers | None = None) -> Report:
         """With `before`, the page also shows what changed since that profile."""
-        return Report(self._ask(_REPORT, None if before is None else _check_profile(before), 0))
-
-    def export(
-        self,
-        path: StrPath,
-        *,
-        steps: int | tuple[int, int] | None = None,
-        time: tuple[float | None, float | None] | None = None,
-        min_duration: float | None = None,
-        max_size: int | None = None,
-        by_device_time: bool = False,
-    ) -> None:
-        """Writes .json, .pftrace or .folded, by the suffix, as `opscope export` does.
-
-        `steps` is one number, or the first and the last. `time` is a span after the profile's
-        start. Times are in microseconds, and `max_size` is in bytes.
-        """
-        if (steps, time, min_duration, max_size) == (None,) * 4:
-            self._core.export(path, _BY_SUFFIX, None, by_device_time)
-            return
-        first, last = (steps, steps) if isinstance(steps, int) else (steps or (0, 0))
-        start, end = time or (None, None)
-        if (max_size is not None and max_size < 1) or (end is not None and _nanoseconds(end) < 1):
-            raise ValueError(f"nothing would be left in {os.fspath(path)}; allow more than 0")
-        times = _nanoseconds(start), _nanoseconds(end), _nanoseconds(min_duration)
-        part = steps is not None, first, last, *times, max_size or 0
-        _core.export_part(self._core, path, by_device_time, *part)
+        earlier = None if before is None else _check_profile(before)
+        return Report(self._ask(earlier, 0, as_page=True))

@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from . import _core
+from ._ascend_config import table_bits
 from ._paths import StrPath
 from ._problems import warn
 
-# These mirror enum opscope_table_export.
-_TABLES = {"text": 1, "db": 2}
+TABLE_FOLDER = "ASCEND_PROFILER_OUTPUT"
 # What CANN's tools make of the raw data, and can make again.
 _DERIVED = (
     *(
@@ -34,7 +34,7 @@ def _tables(export_type: str | Iterable[str] | None) -> int:
         return 0
     try:
         given = [export_type] if isinstance(export_type, str) else export_type
-        return sum({_TABLES[getattr(each, "value", each)] for each in given})
+        return table_bits(getattr(each, "value", each) for each in given)
     except (KeyError, TypeError):
         warn(f"export_type {export_type!r} is not 'text', 'db' or a list of them; it is ignored")
         return 0
@@ -66,10 +66,10 @@ def simplify(capture: StrPath) -> None:
 
     An export whose raw data is gone is the only copy, and stays.
     """
-    if not Path(capture, "ASCEND_PROFILER_OUTPUT/analyse.done").exists():
+    if not Path(capture, TABLE_FOLDER, "analyse.done").exists():
         return
     # The results' database has all of CANN's, which would be taken for a whole export if it stayed.
-    has_database = any(Path(capture).glob("ASCEND_PROFILER_OUTPUT/ascend_pytorch_profiler*.db"))
+    has_database = any(Path(capture, TABLE_FOLDER).glob("ascend_pytorch_profiler*.db"))
     patterns = (*_DERIVED, "msprof_*.db") if has_database else _DERIVED
     home = Path(capture).resolve()
     for cann in filter(_has_raw_data, home.glob("PROF_*")):

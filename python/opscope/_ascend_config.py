@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from ._problems import warn
@@ -47,6 +47,11 @@ def values_of(constants: type) -> list[str]:
     return [value for name, value in vars(constants).items() if not name.startswith("_")]
 
 
+def table_bits(export_types: Iterable[str]) -> int:
+    """As enum opscope_table_export. Raises KeyError for what is no ExportType."""
+    return sum({{ExportType.Text: 1, ExportType.Db: 2}[each] for each in export_types})
+
+
 def checked_flag(name: str, value: object, default: bool = False) -> bool:
     if isinstance(value, bool):
         return value
@@ -87,7 +92,7 @@ def _checked_threshold(value: object) -> float | None:
     return None
 
 
-def default_level() -> str:
+def _default_level() -> str:
     given = os.environ.get("OPSCOPE_LEVEL", "").strip()
     short = given.lower().removeprefix("level").removeprefix("_") or "0"
     if short in ("none", "0", "1", "2"):
@@ -120,7 +125,7 @@ class _ExperimentalConfig:
         sys_io: bool = False,
         sys_interconnection: bool = False,
     ) -> None:
-        level = default_level() if profiler_level is None else profiler_level
+        level = _default_level() if profiler_level is None else profiler_level
         self._profiler_level = _checked_choice("profiler_level", level, ProfilerLevel, "Level0")
         self._aic_metrics = self._checked_metrics(aic_metrics)
         self._l2_cache = checked_flag("l2_cache", l2_cache)

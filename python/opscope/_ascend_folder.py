@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import _accelerator, _platform
+from . import _accelerator, _job
 from ._ascend_config import ExportType
 from ._files import write_file
 from ._options import Options
@@ -58,10 +58,10 @@ def write_info(folder: Path, options: Options, start_info: dict[str, Any]) -> No
         "torch_npu_version": _accelerator.torch_npu_version(),
         "cann_version": _accelerator.cann_version(),
     }
-    rank = _platform.rank()
+    rank = _job.rank()
     path = folder / ("profiler_info.json" if rank is None else f"profiler_info_{rank}.json")
     ranked = info if rank is None else info | {"rank_id": rank}
-    write_file(path, [json.dumps(ranked, indent=4, default=str).encode()])
+    write_file(path, json.dumps(ranked, indent=4, default=str).encode())
     for earlier in folder.glob("profiler_info*.json"):
         if earlier != path:
             earlier.unlink()
@@ -69,7 +69,7 @@ def write_info(folder: Path, options: Options, start_info: dict[str, Any]) -> No
 
 def _parallel_groups() -> dict[str, Any]:
     """HCCL's groups by the names that its collectives carry. No communicator is made for this."""
-    distributed = _platform.initialised_distributed()
+    distributed = _job.initialised_distributed()
     if not distributed:
         return {}
     groups, rank = {}, distributed.get_rank()
@@ -97,4 +97,4 @@ def write_metadata(folder: Path, options: Options, entries: dict[str, Any], trac
             metadata["parallel_group_info"] = groups
     finally:
         metadata["trace_id"] = trace_id
-        write_file(folder / "profiler_metadata.json", [json.dumps(metadata, default=str).encode()])
+        write_file(folder / "profiler_metadata.json", json.dumps(metadata, default=str).encode())

@@ -28,7 +28,7 @@ def analyse_cycle(cycle: Cycle, async_mode: bool) -> None:
     def analyse() -> None:
         assert folder
         try:
-            cycle.read([], []).export_tables(folder / "ASCEND_PROFILER_OUTPUT")
+            cycle.read().export_tables(folder / _ascend_analysis.TABLE_FOLDER)
         except (OSError, ValueError) as error:
             warn(f"{folder} was not analysed, and is kept for `opscope analyse`: {error}")
             return

@@ -54,7 +54,7 @@ class Host:
 
     def announce(self, folder: Path | None) -> None:
         try:
-            write_file(self._invitation.notice, [os.fsencode(folder or "")])
+            write_file(self._invitation.notice, os.fsencode(folder or ""))
         except OSError as error:
             warn_once(f"child processes are no longer recorded: {error}")
             self.close()

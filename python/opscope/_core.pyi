@@ -13,7 +13,7 @@ VERSION: str
 class CaptureError(ValueError): ...
 
 def record_start(folder: _Path, max_bytes: int, buffered: bool, ring_bytes: int = 0, /) -> None: ...
-def ring_open_tap(folder: _Path, max_bytes: int, buffered: bool, /) -> None: ...
+def ring_open_tap(folder: _Path, max_bytes: int, /) -> None: ...
 def ring_close_tap() -> None: ...
 def ring_save(ring: bytes, path: bytes, until: int, key: str, json: str, /) -> None: ...
 def record_stop() -> None: ...
@@ -99,17 +99,9 @@ class Profile:
         /,
     ) -> Self: ...
     def export(
-        self, path: _Path, format: int, device: str | None = None, by_device_time: bool = False, /
+        self, path: bytes, format: int, device: str | None = None, by_device_time: bool = False, /
     ) -> None: ...
-    def write_tables(
-        self,
-        folder: _Path,
-        format: int = 0,
-        device: None = None,
-        by_device_time: bool = False,
-        tables: int = 0,
-        /,
-    ) -> None: ...
+    def write_tables(self, folder: bytes, tables: int = 0, /) -> None: ...
     def events(self) -> list[_Row]: ...
     def averages(
         self, shapes: bool, stack_depth: int, overloads: bool, calls: bool, modules: bool, /
@@ -128,18 +120,18 @@ class Profile:
     ) -> tuple[str, int, int, list[tuple[int, int, int, int, int, int, str]]]: ...
 
 def answer(
-    question: int,
     profile: Profile,
     name: bytes,
     before: Profile | None,
     before_name: bytes,
+    as_page: bool,
     as_json: bool,
     rows: int,
     /,
 ) -> str: ...
 def export_part(
     profile: Profile,
-    path: _Path,
+    path: bytes,
     by_device_time: bool,
     has_steps: bool,
     first_step: int,

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import _ascend_folder, _core, _platform
+from . import _ascend_folder, _core, _job
+from ._ascend_config import table_bits
 from ._collectors.owner import finish_handed_over
 from ._collectors.recording import DeviceRecording
 from ._files import move_folder
@@ -69,15 +70,12 @@ class Cycle:
             _core.record_metadata(key, value)
 
     def _record_run(self) -> None:
-        options, rank = self.options, _platform.rank()
-        accelerator = options.activities.accelerator
-        _core.record_run(
+        options, accelerator = self.options, self.options.activities.accelerator
+        _job.record_run(
             accelerator.platform if accelerator else "",
             options.activities.wants_device,
-            -1 if rank is None else rank,
-            _platform.world_size() or 0,
             options.level,
-            options.tables,
+            table_bits(options.ascend.export_type if options.ascend else ()),
             options.shortest_collection_ns,
         )
 
@@ -171,7 +169,7 @@ class Cycle:
         has_raw_data = is_complete and any(self._own.folder.glob("PROF_*"))
         return [host, (own, 0, 0)] if has_raw_data else [host]
 
-    def read(self, earlier: Sequence[Cycle], notes: Sequence[str]) -> Profile:
+    def read(self, earlier: Sequence[Cycle] = (), notes: Sequence[str] = ()) -> Profile:
         """The results of the earlier cycles and this one; so far, if it is still recording."""
         finish_handed_over()
         cycles = [*earlier, self]

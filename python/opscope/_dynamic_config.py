@@ -11,12 +11,12 @@ from typing import Any
 from . import _paths
 from ._ascend_config import AiCMetrics, ProfilerLevel, _ExperimentalConfig, values_of
 from ._control import Document
+from ._options import FLAGS
 from ._problems import warn
 
 FILE_NAME = "profiler_config.json"
 AT_ONCE = -1
 
-_RECORDING_FLAGS = ("record_shapes", "profile_memory", "with_stack", "with_flops", "with_modules")
 _EXPERIMENTAL: dict[str, Any] = {
     "profiler_level": "Level0",
     "aic_metrics": "AiCoreNone",
@@ -39,7 +39,7 @@ TEMPLATE: dict[str, Any] = {
     "prof_dir": "./",
     "analyse": False,
     "async_mode": False,
-    **dict.fromkeys(_RECORDING_FLAGS, False),
+    **dict.fromkeys(FLAGS, False),
     "active": 1,
     "warmup": 0,
     "start_step": 0,
@@ -150,7 +150,7 @@ def parse(document: Document, filters_ranks: bool = True) -> Request:
     values = _checked(document, document.members, defaults)
     is_for_some = filters_ranks and values["is_rank"]
     activities = {name.upper() for name in values["activities"]}
-    options = {flag: values[flag] for flag in _RECORDING_FLAGS} | {
+    options = {flag: values[flag] for flag in FLAGS} | {
         # Both stand for whatever the machine has.
         "activities": activities if len(activities) == 1 else None,
         "experimental_config": _experimental_config(document, values["experimental_config"]),
@@ -160,7 +160,7 @@ def parse(document: Document, filters_ranks: bool = True) -> Request:
         warmup=values["warmup"],
         active=values["active"],
         ranks=frozenset(values["rank_list"]) if is_for_some else None,
-        folder=Path(os.path.realpath(os.path.expanduser(_paths.local_path(values["prof_dir"])))),
+        folder=_paths.real_path(values["prof_dir"]),
         # The other ranks would wait for the ones that analyse.
         analyse=values["analyse"] and (values["async_mode"] or not is_for_some),
         async_mode=values["async_mode"],

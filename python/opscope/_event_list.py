@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from ._events import DEVICE_ALIASES, FunctionEvent, FunctionEventAvg, Measured
 from ._files import write_file
 from ._rows import Grouping
-from ._table import Layout, Table
+from ._text_table import Layout, Table
 
 if TYPE_CHECKING:
     from ._paths import StrPath
@@ -172,7 +172,7 @@ class EventList(list[_Item]):
                 frames = [re.sub(r"[\0- ;]", "_", f) for f in [*reversed(item.stack), item.key]]
                 totals[";".join(frames)] += getattr(item, metric)
         lines = (f"{stack} {round(total)}\n" for stack, total in totals.items() if round(total) > 0)
-        return write_file(path, ["".join(lines).encode(errors="replace")])
+        return write_file(path, "".join(lines).encode(errors="replace"))
 
     def export_chrome_trace(self, path: StrPath) -> None:
         if origin := self._unchanged_origin():
@@ -194,4 +194,4 @@ class EventList(list[_Item]):
             for event in self
             if isinstance(event, FunctionEvent)
         ]
-        return write_file(path, [json.dumps({"traceEvents": slices}).encode()])
+        return write_file(path, json.dumps({"traceEvents": slices}).encode())

@@ -7,7 +7,7 @@ import gzip
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from ._paths import StrPath
@@ -34,7 +34,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_file(path: StrPath, pieces: Iterable[bytes]) -> None:
+def write_file(path: StrPath, content: bytes) -> None:
     """Creates missing folders, compresses for .gz, and leaves the whole file or none."""
     suffix = Path(path).suffix
     if suffix == ".zst":
@@ -43,7 +43,7 @@ def write_file(path: StrPath, pieces: Iterable[bytes]) -> None:
         replacing(path) as draft,
         gzip.open(draft, "wb", 1) if suffix == ".gz" else open(draft, "wb") as file,
     ):
-        file.writelines(pieces)
+        file.write(content)
 
 
 def move_folder(source: Path, target: Path) -> None:

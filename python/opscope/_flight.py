@@ -15,13 +15,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from . import _accelerator, _bridge, _core, _flight_leftovers, _paths, _platform
+from . import _accelerator, _bridge, _core, _flight_leftovers, _job, _paths
 from ._annotation import record_function
 from ._bridge import Feature
 from ._bridge_build import BuildError
 from ._flight_saves import Pace, RateLimit, Saves
 from ._on_demand import OnDemand
-from ._options import host_wishes
+from ._options import check_stack, host_wishes
 from ._paths import StrPath
 from ._problems import warn, warn_once
 from ._session import Capture, Domains, Window, Wishes, session
@@ -115,8 +115,7 @@ class flight_recorder:
         _check_number("save_interval", save_interval, 0)
         _check_number("max_saves", max_saves, 1, int)
         _check_number("operators_every", operators_every, 1, int)
-        if isinstance(with_stack, str) and with_stack != "ops":
-            raise ValueError(f"with_stack is True, False or 'ops', and not {with_stack!r}")
+        check_stack(with_stack)
         self.dir = Path(_paths.local_path(dir)).absolute()
         self._ring_bytes = min(ring_bytes, 1 << 62)
         self._slow_factor, self._slow_floor = slow_factor, slow_floor
@@ -267,20 +266,17 @@ class flight_recorder:
             if not _is_mapped(folder):  # it must be flushed while the job hangs
                 self._watcher.use_thread()
             self._describe_job()
-            if job := _platform.job_id():
+            if job := _job.job_id():  # `opscope top` needs it before the job has ranks
                 _core.record_metadata("job_id", json.dumps(job))
 
     def _remove_leftovers(self) -> None:
         _flight_leftovers.remove_old(self.dir, self.saves)
 
     def _describe_job(self) -> None:
-        self._knows_groups = _platform.initialised_distributed() is not None
-        rank, info = _platform.rank(), _platform.distributed_info()
-        _core.record_run(
-            "", False, -1 if rank is None else rank, _platform.world_size() or 0, 0, 0, 0
-        )
-        if info:
-            _core.record_metadata("distributedInfo", json.dumps(info, default=str))
+        self._knows_groups = _job.initialised_distributed() is not None
+        _job.record_run()
+        for key, value in _job.metadata().items():
+            _core.record_metadata(key, value)
 
     def _begin_step(self) -> None:
         phase = self.step_num % self._operators_every
@@ -298,7 +294,7 @@ class flight_recorder:
         # While a profiler records, the steps are its own, and their lengths say nothing.
         self._profilers_before = -1
         if window and not session.has_profiler and not self._on_demand.profiler:
-            if not self._knows_groups and _platform.initialised_distributed():
+            if not self._knows_groups and _job.initialised_distributed():
                 self._describe_job()
                 self._watcher.submit(self._remove_leftovers)  # of the rank that it now has
             self._profilers_before = session.profilers_opened

@@ -19,7 +19,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import _control, _platform
+from . import _control, _job
 
 LABEL = ".recorder"
 _NAME = re.compile(
@@ -103,7 +103,7 @@ def _as_leftover(folder: Path, made: str) -> _Leftover | None:
 
 
 def _find(parent: Path) -> list[_Leftover]:
-    rank = None if (number := _platform.rank()) is None else str(number)
+    rank = None if (number := _job.rank()) is None else str(number)
     found = []
     with contextlib.suppress(OSError):
         for entry in os.listdir(parent):

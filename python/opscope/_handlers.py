@@ -33,11 +33,11 @@ def wait_for_background_exports() -> None:
             thread.join()
 
 
-def _export(export: Callable[[str], None], path: str, in_background: bool) -> None:
+def _export(export: Callable[[str], None], path: str, is_async: bool) -> None:
     try:
         export(path)
     except OSError as error:
-        if error.errno not in DISK_IS_FULL and not in_background:
+        if error.errno not in DISK_IS_FULL and not is_async:
             raise
         warn(f"the trace was not written: {error.strerror}")
 

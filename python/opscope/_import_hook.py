@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 
-class _Watcher:
+class _Finder:
     def __init__(self, name: str, action: Callable[[], None]) -> None:
         self._name, self._action = name, action
         self._is_searching = False
@@ -44,4 +44,4 @@ def after_import(name: str, action: Callable[[], None]) -> None:
     if name in sys.modules:
         action()
     else:
-        sys.meta_path.insert(0, _Watcher(name, action))
+        sys.meta_path.insert(0, _Finder(name, action))

@@ -66,4 +66,4 @@ def parse_nvprof_trace(path: StrPath) -> list[FunctionEvent]:
 
 def load_nvprof(path: StrPath) -> EventList[FunctionEvent]:
     """The same as `parse_nvprof_trace`, in a list that has `key_averages()` and `table()`."""
-    return EventList(parse_nvprof_trace(path), use_device="cuda")
+    return EventList(parse_nvprof_trace(path))

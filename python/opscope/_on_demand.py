@@ -20,7 +20,7 @@ import time
 import zlib
 from pathlib import Path
 
-from . import _control, _dynamic_config, _paths, _platform, _watcher
+from . import _control, _dynamic_config, _job, _paths, _watcher
 from ._ascend_handler import AscendHandler
 from ._control import ControlError, Document, WatchedFile
 from ._dynamic_config import AT_ONCE, Request
@@ -57,7 +57,7 @@ class OnDemand:
         self.config_path = folder / _dynamic_config.FILE_NAME
         self._config = WatchedFile(self.config_path) if follows_config else None
         self._trigger = WatchedFile(folder / _TRIGGER_FILE)
-        self._job = _platform.job_id()
+        self._job = _job.job_id()
         self._lock = threading.RLock()
         self._queue: list[_Queued] = []
         self.profiler: profile | None = None
@@ -161,7 +161,7 @@ class OnDemand:
         request = _dynamic_config.parse(document)
         with self._lock:
             self._queue = [queued for queued in self._queue if not queued.is_from_config]
-            if request.ranks is None or _platform.rank() in request.ranks:
+            if request.ranks is None or _job.rank() in request.ranks:
                 self._queue.append(_Queued(request, is_from_config=True, may_be_late=False))
 
     def _triggered_request(self, trigger: Document) -> Request:
@@ -178,7 +178,7 @@ class OnDemand:
     def _answer_path(self, name: str) -> Path:
         """The ranks of a job share one. A lone process may have no launcher to name its job."""
         job = f"{zlib.crc32(self._job.encode()):08x}"
-        if (_platform.world_size() or 1) == 1:
+        if (_job.world_size() or 1) == 1:
             job += f"_{zlib.crc32(os.fsencode(socket.gethostname())):08x}_{os.getpid()}"
         return self._folder / f"opscope_answer_{name}_{job}.json"
 
@@ -191,7 +191,7 @@ class OnDemand:
         answer = self._answer_path(name)
         try:
             request = self._triggered_request(trigger)
-            if request.ranks is not None and (_platform.rank() or 0) not in request.ranks:
+            if request.ranks is not None and (_job.rank() or 0) not in request.ranks:
                 return
             start = self._choose_start(request)
         except ControlError as error:
@@ -218,7 +218,7 @@ class OnDemand:
             taken = [(each.request.start_step, each.request.end_step) for each in self._queue]
             taken.append((0, now + (self._steps_left if self.profiler else 1)))
         start = request.start_step
-        if start == AT_ONCE and (_platform.world_size() or 1) > 1:
+        if start == AT_ONCE and (_job.world_size() or 1) > 1:
             start = now + 2 + self._steps_in(2.5 * _watcher.POLL_SECONDS)  # until all have looked
         elif start == AT_ONCE:
             start = now + 1 + self._steps_in(0.25)

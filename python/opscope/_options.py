@@ -6,12 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ._activities import Activities
-from ._ascend_config import ExportType, ProfilerLevel, _ExperimentalConfig, values_of
+from ._ascend_config import ProfilerLevel, _ExperimentalConfig, values_of
 from ._bridge import Feature
 from ._session import Domains, Wishes
 from ._tracing import Detail
 
 NEVER_NS = 1 << 62
+FLAGS = ("record_shapes", "profile_memory", "with_stack", "with_flops", "with_modules")
+
+
+def check_stack(with_stack: object) -> None:
+    if isinstance(with_stack, str) and with_stack != "ops":
+        raise ValueError(f"with_stack is True, False or 'ops', and not {with_stack!r}")
 
 
 def domains_of(config: _ExperimentalConfig | None) -> Domains | None:
@@ -76,12 +82,6 @@ class Options:
     def level(self) -> int:
         """As enum opscope_level."""
         return values_of(ProfilerLevel).index(self.ascend._profiler_level) + 1 if self.ascend else 0
-
-    @property
-    def tables(self) -> int:
-        """As enum opscope_table_export."""
-        wanted = self.ascend.export_type if self.ascend else []
-        return (ExportType.Text in wanted) | (ExportType.Db in wanted) << 1
 
     def wishes(self) -> Wishes:
         if not (self.activities.host and self.has_bridge):

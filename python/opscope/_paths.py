@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import _core, _platform
+from . import _core, _job
 
 StrPath = str | os.PathLike[str]
 
@@ -25,6 +25,11 @@ def local_path(path: StrPath) -> str:
     if re.match(r"[A-Za-z][\w+.-]*://", text):
         raise ValueError(f"cannot write to {text}; give a local path, and upload the files later")
     return text
+
+
+def real_path(path: StrPath) -> Path:
+    """As torch_npu resolves a folder that it is given."""
+    return Path(os.path.realpath(os.path.expanduser(local_path(path))))
 
 
 def ensure_writable(folder: StrPath) -> None:
@@ -82,7 +87,7 @@ def plain_name(text: str) -> str:
 
 
 def worker_name(given: str | None = None) -> str:
-    rank = _platform.rank()
+    rank = _job.rank()
     default = f"{socket.gethostname()}{'' if rank is None else f'_rank{rank}'}_{os.getpid()}"
     return plain_name(given or default)
 

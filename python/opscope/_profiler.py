@@ -13,6 +13,7 @@ from ._annotation import record_function
 from ._ascend_handler import AscendHandler
 from ._enums import ProfilerAction
 from ._handlers import TraceHandler
+from ._options import check_stack
 from ._paths import StrPath
 from ._problems import warn
 from ._recorder import Recorder
@@ -62,8 +63,7 @@ class profile(Recorder):
         self.collector = _collectors.check_name(collector)
         if not isinstance(memory_snapshot, bool | str | os.PathLike):
             raise TypeError(f"memory_snapshot is True, False or a path, not {memory_snapshot!r}")
-        if isinstance(with_stack, str) and with_stack != "ops":
-            raise ValueError(f"with_stack is True, False or 'ops', and not {with_stack!r}")
+        check_stack(with_stack)
         if max_capture_bytes is not None and not (
             isinstance(max_capture_bytes, int) and 0 < max_capture_bytes < 1 << 63
         ):
@@ -94,7 +94,7 @@ class profile(Recorder):
         self._step_num_offset = 0
         self._marks_steps = True
         self.current_action = self._action_at(0)
-        self._adopt()
+        self._reset_steps()
 
     def _resolve(
         self, activities: Iterable[Any] | None, use_cuda: bool | None
@@ -105,7 +105,8 @@ class profile(Recorder):
         # Code that cannot be edited was written for torch.profiler, which only warns.
         return _activities.resolve(activities, forgives_absence=_install.is_installed())
 
-    def _adopt(self) -> None:
+    def _reset_steps(self) -> None:
+        """Makes it a stopped profiler of this process."""
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._is_running = False
@@ -115,21 +116,14 @@ class profile(Recorder):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the options, and neither the recording nor the results."""
-        own: tuple[str, ...] = (
-            "_lock",
-            "_step_range",
-            "_step_mark",
-            "_prepared",
-            "_cycles",
-            "_cached",
-        )
-        own += ("_children", "_snapshot")
+        own = {"_lock", "_step_range", "_step_mark"}
+        own |= {"_prepared", "_cycles", "_cached", "_children", "_snapshot"}
         return {name: value for name, value in vars(self).items() if name not in own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._forget_cycles()
-        self._adopt()
+        self._reset_steps()
 
     def _action_at(self, step: int) -> ProfilerAction:
         return ProfilerAction._convert(self.schedule(step))
@@ -159,7 +153,7 @@ class profile(Recorder):
         """Does nothing if the profiler is running. After `stop()` it starts a new cycle."""
         if self._pid != os.getpid():
             self._forget_cycles()
-            self._adopt()
+            self._reset_steps()
         with self._lock:
             if not self._is_running:
                 self._begin()
@@ -225,9 +219,9 @@ class profile(Recorder):
             name = f"ProfilerStep#{self.step_num + self._step_num_offset}"
             self._step_range = record_function(name).__enter__()
             if self._marks_steps:
-                self._mark_step(name)
+                self._step_mark = self._mark_step(name)
 
-    def _mark_step(self, name: str) -> None:
+    def _mark_step(self, name: str) -> _marks.OpenRange | None:
         """Other platforms' traces would show the step twice, so there only outside tools get it."""
         cycle, accelerator = self._recording, self._activities.accelerator
         is_npu = accelerator is not None and accelerator.platform == "npu"
@@ -235,7 +229,7 @@ class profile(Recorder):
         has_stream = is_npu and _marks.is_heard()
         stream = accelerator.current_stream() if accelerator and has_stream else None
         is_wanted = cycle is not None and cycle.options.forwards_marks
-        self._step_mark = _marks.emit(_marks.Kind.START, name, stream, "default", is_wanted)
+        return _marks.emit(_marks.Kind.START, name, stream, "default", is_wanted)
 
     def _end_step_range(self) -> None:
         step_mark, self._step_mark = self._step_mark, None

@@ -70,7 +70,7 @@ def _run_tasks(ray: Any, work: list[_Work], jobs: int, memory: int, options: lis
         each = running.pop(reference)
         taken -= each.memory
         try:
-            write_file(each.summary, [ray.get(reference)])
+            write_file(each.summary, ray.get(reference))
         except ray.exceptions.RayError as error:
             failures.append(str(getattr(error, "cause", error)).partition("\n")[0])
     if failures:
@@ -82,9 +82,8 @@ def _run_tasks(ray: Any, work: list[_Work], jobs: int, memory: int, options: lis
 
 def import_for_local_use() -> Any:
     """Imports Ray so that a cluster which it starts stays on loopback, and reports to nobody."""
-    os.environ.setdefault(
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"
-    )  # despite its name, on Linux too
+    # Despite its name, it applies on Linux too.
+    os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     # With the dashboard and the statistics off, their process would still ask each cloud's metadata
     # service where it runs. Tasks need nothing from it.

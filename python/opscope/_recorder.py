@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _activities, _bridge, _collectors, _paths, _platform
+from . import _activities, _bridge, _collectors, _job, _paths
 from ._activities import Activities
 from ._answers import Answer, Report
 from ._ascend_config import ProfilerLevel, _ExperimentalConfig
@@ -17,17 +17,16 @@ from ._bridge_build import BuildError
 from ._children import Host
 from ._cycles import Cycle, empty_results
 from ._enums import ProfilerActivity
-from ._event_list import CPU_METRIC, EventList, make_grouping
+from ._event_list import CPU_METRIC, EventList
 from ._events import FunctionEvent, FunctionEventAvg
 from ._handlers import wait_for_background_exports
-from ._options import Options, domains_of, shortest_collection_ns
+from ._options import FLAGS, Options, domains_of, shortest_collection_ns
 from ._paths import StrPath
 from ._problems import NotOfferedError, warn_once
 from ._results import MemoryPeak, Profile
 from ._session import Capture
 from ._snapshot import MemorySnapshot
 
-_FLAGS = ("record_shapes", "profile_memory", "with_stack", "with_flops", "with_modules")
 _RESERVED_KEYS = (
     *("schemaVersion", "deviceProperties", "displayTimeUnit", "baseTimeNanoseconds"),
     *("opscope", "traceEvents"),
@@ -233,9 +232,9 @@ class Recorder:
             return
         self._trace_id = self._new_trace_id()  # if this raises, the cycle is still to be discarded
         self._prepared = None
-        metadata = {flag: "1" for flag in _FLAGS if getattr(self, flag)}
+        metadata = {flag: "1" for flag in FLAGS if getattr(self, flag)}
         metadata["trace_id"] = json.dumps(str(self._trace_id))
-        metadata |= self._distributed_metadata() | self.preset_metadata
+        metadata |= _job.metadata() | self.preset_metadata
         self._cycles, self._cached = [*self._cycles, cycle] if self.acc_events else [cycle], None
         self._cycle_count += 1
         if self.execution_trace_observer:
@@ -249,19 +248,11 @@ class Recorder:
         if self._children:
             self._children.announce(cycle.records)
 
-    @staticmethod
-    def _distributed_metadata() -> dict[str, str]:
-        info = _platform.distributed_info()
-        if not info:
-            return {}
-        job = {"job_id": json.dumps(name)} if (name := _platform.job_id()) else {}
-        return {"distributedInfo": json.dumps(info, default=str)} | job
-
     def _describe_job(self) -> None:
         """The process groups may have been made since the start."""
         cycle = self._recording
         if cycle and "pg_config" not in cycle.metadata.get("distributedInfo", ""):
-            for key, value in self._distributed_metadata().items():
+            for key, value in _job.metadata().items():
                 cycle.add_metadata(key, value)
 
     def stop_trace(self) -> None:
@@ -278,7 +269,7 @@ class Recorder:
             self._children.announce(None)
 
     def _take_ascend_metadata(self, cycle: Cycle) -> dict[str, Any]:
-        own = (*_FLAGS, "distributedInfo", "job_id", "collector", "trace_id")
+        own = (*FLAGS, "distributedInfo", "job_id", "collector", "trace_id")
         return {key: json.loads(text) for key, text in cycle.metadata.items() if key not in own}
 
     def _save_snapshot(self) -> None:
@@ -351,7 +342,7 @@ class Recorder:
         if not self._cycles:
             return self._results(latest_only=True).export_chrome_trace
         cycle = self._cycles[-1]
-        return lambda path: cycle.read([], []).export_chrome_trace(path)
+        return lambda path: cycle.read().export_chrome_trace(path)
 
     @property
     def profiler(self) -> Any:
@@ -381,14 +372,13 @@ class Recorder:
         group_by_module: bool = False,
     ) -> EventList[FunctionEventAvg]:
         """Sums the events by name, and by whatever else is asked for."""
-        grouping = make_grouping(
+        return self._results().key_averages(
             group_by_input_shape,
             group_by_stack_n,
             group_by_overload_name,
             include_python_functions,
-            group_by_module,
+            group_by_module=group_by_module,
         )
-        return self._results()._averages(grouping)
 
     def export_chrome_trace(self, path: StrPath, use_python_export: bool = False) -> None:
         """Writes the latest cycle. A name that ends in .gz or .zst is compressed."""

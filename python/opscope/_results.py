@@ -11,16 +11,16 @@ from typing import Any
 
 from . import _core
 from ._answers import Answers
+from ._ascend_config import ExportType, table_bits
 from ._event_list import CPU_METRIC, EventList, TableStyle, check_metric, make_grouping
 from ._events import FunctionEvent, FunctionEventAvg
-from ._frames import Tables
+from ._pandas import Tables
 from ._paths import StrPath
 from ._problems import warn
 from ._rows import Grouping, RowReader
 
 # These mirror enum opscope_format.
-_CHROME, _STACKS, _MEMORY_TIMELINE = 1, 2, 3
-_TEXT_TABLES = 1
+_BY_SUFFIX, _CHROME, _STACKS, _MEMORY_TIMELINE = range(4)
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,14 @@ class MemoryPeak:
     bytes: int
     time_ns: int
     blocks: list[Block]
+
+
+def _nanoseconds(microseconds: float | None) -> int:
+    return round((microseconds or 0) * 1000)
+
+
+def _target(path: StrPath) -> bytes:
+    return os.fsencode(path)
 
 
 class Profile(Answers):
@@ -94,7 +102,9 @@ class Profile(Answers):
     def tables(self) -> Tables:
         """The table set's CSV files as pandas frames, such as `tables["kernel_details"]`."""
         core = self._core
-        return Tables(lambda folder: core.write_tables(folder, 0, None, False, _TEXT_TABLES))
+        return Tables(
+            lambda folder: core.write_tables(_target(folder), table_bits([ExportType.Text]))
+        )
 
     @functools.cached_property
     def _events(self) -> list[FunctionEvent]:
@@ -127,24 +137,50 @@ class Profile(Answers):
             )
         )
 
+    def export(
+        self,
+        path: StrPath,
+        *,
+        steps: int | tuple[int, int] | None = None,
+        time: tuple[float | None, float | None] | None = None,
+        min_duration: float | None = None,
+        max_size: int | None = None,
+        by_device_time: bool = False,
+    ) -> None:
+        """Writes .json, .pftrace or .folded, by the suffix, as `opscope export` does.
+
+        `steps` is one number, or the first and the last. `time` is a span after the profile's
+        start. Times are in microseconds, and `max_size` is in bytes.
+        """
+        if (steps, time, min_duration, max_size) == (None,) * 4:
+            self._core.export(_target(path), _BY_SUFFIX, None, by_device_time)
+            return
+        first, last = (steps, steps) if isinstance(steps, int) else (steps or (0, 0))
+        start, end = time or (None, None)
+        if (max_size is not None and max_size < 1) or (end is not None and _nanoseconds(end) < 1):
+            raise ValueError(f"nothing would be left in {os.fspath(path)}; allow more than 0")
+        times = _nanoseconds(start), _nanoseconds(end), _nanoseconds(min_duration)
+        part = steps is not None, first, last, *times, max_size or 0
+        _core.export_part(self._core, _target(path), by_device_time, *part)
+
     def export_chrome_trace(self, path: StrPath) -> None:
         """A name that ends in .gz or .zst is compressed."""
-        self._core.export(path, _CHROME)
+        self._core.export(_target(path), _CHROME)
 
     def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
         """Writes folded stacks for a flame graph. By device time, they end in kernels."""
         check_metric(metric)
-        self._core.export(path, _STACKS, None, metric != CPU_METRIC)
+        self._core.export(_target(path), _STACKS, None, metric != CPU_METRIC)
 
     def export_memory_timeline(self, path: StrPath, device: str | None = None) -> None:
         """Writes .json, .json.gz or raw.json.gz as torch.profiler does; .html or .svg a chart."""
-        self._core.export(path, _MEMORY_TIMELINE, None if device is None else str(device))
+        self._core.export(_target(path), _MEMORY_TIMELINE, None if device is None else str(device))
         if dropped := self.health["dropped_events"]:
             warn(f"{os.fspath(path)} is incomplete: {dropped} events were dropped")
 
     def export_tables(self, folder: StrPath) -> None:
         """Writes the table set, as `opscope analyse` does."""
-        self._core.write_tables(folder)
+        self._core.write_tables(_target(folder))
 
     def memory_peak(self, device: str | None = None) -> MemoryPeak:
         name, size, time_ns, rows = self._core.memory_peak(None if device is None else str(device))

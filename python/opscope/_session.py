@@ -99,7 +99,7 @@ class _Session:
             if profiler := self._first_profiler():
                 window = Window(profiler.capture, wishes, _core.record_moment())
             elif self._ring:
-                _core.ring_open_tap(capture.records, capture.max_bytes, False)
+                _core.ring_open_tap(capture.records, capture.max_bytes)
             else:
                 _core.record_start(
                     capture.records, capture.max_bytes, is_buffering_forced(), capture.ring_bytes

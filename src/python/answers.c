@@ -1,31 +1,25 @@
 /* Bindings of summaries, diffs, reports and exports of a part. */
 #include "python/extension.h"
 
-enum question {
-    SUMMARY,
-    DIFF,
-    REPORT,
-};
-
 static int convert_optional_profile(PyObject *object, void *profile) {
     return object == Py_None || profile_convert(object, profile);
 }
 
+/* A report; or else a diff if there is an earlier profile, and a summary if not. */
 static PyObject *answer(PyObject *module, PyObject *arguments) {
     struct opscope_answer_options options = {.size = sizeof options};
     const opscope_profile *profile, *before = NULL;
-    int question, as_json;
-    if (!PyArg_ParseTuple(arguments, "iO&yO&ypI", &question, profile_convert, &profile,
-                          &options.name, convert_optional_profile, &before, &options.before_name,
+    int as_json, as_page;
+    if (!PyArg_ParseTuple(arguments, "O&yO&yppI", profile_convert, &profile, &options.name,
+                          convert_optional_profile, &before, &options.before_name, &as_page,
                           &as_json, &options.rows))
         return NULL;
     options.as_json = as_json;
     char *text;
     PyThreadState *thread = PyEval_SaveThread();
-    opscope_error *error =
-        question == REPORT           ? opscope_profile_report(profile, before, &options, &text)
-        : question == DIFF && before ? opscope_profile_diff(before, profile, &options, &text, NULL)
-                                     : opscope_profile_summary(profile, &options, &text);
+    opscope_error *error = as_page  ? opscope_profile_report(profile, before, &options, &text)
+                           : before ? opscope_profile_diff(before, profile, &options, &text, NULL)
+                                    : opscope_profile_summary(profile, &options, &text);
     PyEval_RestoreThread(thread);
     PyObject *result = error ? extension_result(error) : PyUnicode_FromString(text);
     free(text);
@@ -34,12 +28,11 @@ static PyObject *answer(PyObject *module, PyObject *arguments) {
 
 static PyObject *export_part(PyObject *module, PyObject *arguments) {
     const opscope_profile *profile;
-    PyObject *path;
+    const char *path;
     int by_device_time, has_steps;
     long long first, last, from, to, least, bytes;
-    if (!PyArg_ParseTuple(arguments, "O&O&ppLLLLLL", profile_convert, &profile,
-                          PyUnicode_FSConverter, &path, &by_device_time, &has_steps, &first, &last,
-                          &from, &to, &least, &bytes))
+    if (!PyArg_ParseTuple(arguments, "O&yppLLLLLL", profile_convert, &profile, &path,
+                          &by_device_time, &has_steps, &first, &last, &from, &to, &least, &bytes))
         return NULL;
     struct opscope_part part = {sizeof part, has_steps, first, last,
                                 from,        to,        least, (uint64_t)bytes};
@@ -47,10 +40,8 @@ static PyObject *export_part(PyObject *module, PyObject *arguments) {
     struct opscope_export_options options = {.size = sizeof options,
                                              .progress = extension_release_gil(&gil),
                                              .by_device_time = by_device_time};
-    opscope_error *error =
-        opscope_profile_export_part(profile, PyBytes_AS_STRING(path), &options, &part, NULL);
+    opscope_error *error = opscope_profile_export_part(profile, path, &options, &part, NULL);
     PyEval_RestoreThread(gil.thread);
-    Py_DECREF(path);
     return extension_result(error);
 }
 

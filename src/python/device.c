@@ -1,12 +1,6 @@
 /* Bindings of the native collectors, and of marks. */
 #include "python/extension.h"
 
-/* These calls may wait for a vendor's library, which may in turn wait for a Python thread. */
-#define WITHOUT_GIL(call)                                                                          \
-    PyThreadState *thread = PyEval_SaveThread();                                                   \
-    call;                                                                                          \
-    PyEval_RestoreThread(thread)
-
 static PyObject *collector_check(PyObject *module, PyObject *arguments) {
     const char *name;
     if (!PyArg_ParseTuple(arguments, "s", &name))
@@ -32,21 +26,16 @@ static PyObject *collector_prepare(PyObject *module, PyObject *arguments, PyObje
     return extension_result(error);
 }
 
-static PyObject *steer(opscope_error *(*function)(void)) {
-    WITHOUT_GIL(opscope_error *error = function());
-    return extension_result(error);
-}
-
 static PyObject *collector_start(PyObject *module, PyObject *unused) {
-    return steer(opscope_collector_start);
+    return extension_call(opscope_collector_start);
 }
 
 static PyObject *collector_flush(PyObject *module, PyObject *unused) {
-    return steer(opscope_collector_flush);
+    return extension_call(opscope_collector_flush);
 }
 
 static PyObject *collector_stop(PyObject *module, PyObject *unused) {
-    return steer(opscope_collector_stop);
+    return extension_call(opscope_collector_stop);
 }
 
 static PyObject *collector_pause(PyObject *module, PyObject *paused) {

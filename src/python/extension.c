@@ -30,6 +30,33 @@ PyObject *extension_encode(PyObject *string) {
     return PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass");
 }
 
+int extension_convert_cann(PyObject *name, void *cann) {
+    if (name == Py_None)
+        return true;
+    const char *text = PyUnicode_AsUTF8(name);
+    opscope_error *error = text ? opscope_cann_from_name(text, cann) : NULL;
+    return text && (!error || extension_result(error));
+}
+
+bool extension_append(PyObject **list, PyObject *item) {
+    if (*list && (!item || PyList_Append(*list, item) < 0))
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+    return *list != NULL;
+}
+
+PyObject *extension_list_result(PyObject *list, opscope_error *error) {
+    if (!error)
+        return list;
+    Py_XDECREF(list);
+    return extension_result(error);
+}
+
+PyObject *extension_call(opscope_error *(*function)(void)) {
+    WITHOUT_GIL(opscope_error *error = function());
+    return extension_result(error);
+}
+
 enum {
     SIGNAL_CHECK_NS = 50000000
 };

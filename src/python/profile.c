@@ -8,14 +8,6 @@ struct profile_object {
     opscope_profile *profile;
 };
 
-int extension_convert_cann(PyObject *name, void *cann) {
-    if (name == Py_None)
-        return true;
-    const char *text = PyUnicode_AsUTF8(name);
-    opscope_error *error = text ? opscope_cann_from_name(text, cann) : NULL;
-    return text && (!error || extension_result(error));
-}
-
 static bool open_sources(struct profile_object *self, PyObject *given, bool salvage,
                          uint32_t cann) {
     size_t count = (size_t)PyTuple_GET_SIZE(given);
@@ -71,38 +63,34 @@ static void profile_dealloc(struct profile_object *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *write_file(struct profile_object *self, PyObject *arguments,
-                            opscope_error *(*write)(const opscope_profile *, const char *,
-                                                    const struct opscope_export_options *)) {
-    PyObject *path;
-    struct opscope_export_options options = {.size = sizeof options};
-    int by_device_time = false;
-    if (!PyArg_ParseTuple(arguments, "O&|IzpI", PyUnicode_FSConverter, &path, &options.format,
-                          &options.device, &by_device_time, &options.tables))
-        return NULL;
-    options.by_device_time = by_device_time;
+static PyObject *write_with(opscope_error *(*write)(const opscope_profile *, const char *,
+                                                    const struct opscope_export_options *),
+                            const struct profile_object *self, const char *path,
+                            struct opscope_export_options *options) {
     struct released_gil gil;
-    options.progress = extension_release_gil(&gil);
-    opscope_error *error = write(self->profile, PyBytes_AS_STRING(path), &options);
+    options->progress = extension_release_gil(&gil);
+    opscope_error *error = write(self->profile, path, options);
     PyEval_RestoreThread(gil.thread);
-    Py_DECREF(path);
     return extension_result(error);
 }
 
 static PyObject *profile_export(struct profile_object *self, PyObject *arguments) {
-    return write_file(self, arguments, opscope_profile_export);
+    const char *path;
+    struct opscope_export_options options = {.size = sizeof options};
+    int by_device_time = false;
+    if (!PyArg_ParseTuple(arguments, "yI|zp", &path, &options.format, &options.device,
+                          &by_device_time))
+        return NULL;
+    options.by_device_time = by_device_time;
+    return write_with(opscope_profile_export, self, path, &options);
 }
 
 static PyObject *profile_write_tables(struct profile_object *self, PyObject *arguments) {
-    return write_file(self, arguments, opscope_profile_write_tables);
-}
-
-/* Consumes `item`. On a failure the list is dropped, and later calls do nothing. */
-static bool append(PyObject **list, PyObject *item) {
-    if (*list && (!item || PyList_Append(*list, item) < 0))
-        Py_CLEAR(*list);
-    Py_XDECREF(item);
-    return *list != NULL;
+    const char *folder;
+    struct opscope_export_options options = {.size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, "y|I", &folder, &options.tables))
+        return NULL;
+    return write_with(opscope_profile_write_tables, self, folder, &options);
 }
 
 static PyObject *numbers_tuple(const int64_t *numbers, size_t count) {
@@ -141,20 +129,13 @@ static PyObject *profile_events(struct profile_object *self, PyObject *unused) {
     PyObject *rows = PyList_New(0);
     struct opscope_event event = {.size = sizeof event};
     for (size_t cursor = 0; rows && opscope_profile_next_event(self->profile, &cursor, &event);)
-        append(&rows, event_row(&event, 1, &event.cost));
+        extension_append(&rows, event_row(&event, 1, &event.cost));
     return rows;
 }
 
 static bool add_average(void *rows, const struct opscope_event *first, uint64_t count,
                         const struct opscope_cost *sum) {
-    return append(rows, event_row(first, count, sum));
-}
-
-static PyObject *finish_list(PyObject *list, opscope_error *error) {
-    if (!error)
-        return list;
-    Py_XDECREF(list);
-    return extension_result(error);
+    return extension_append(rows, event_row(first, count, sum));
 }
 
 static PyObject *profile_averages(struct profile_object *self, PyObject *arguments) {
@@ -167,7 +148,7 @@ static PyObject *profile_averages(struct profile_object *self, PyObject *argumen
     PyObject *rows = PyList_New(0);
     opscope_error *error =
         rows ? opscope_profile_averages(self->profile, &options, add_average, &rows) : NULL;
-    return finish_list(rows, error);
+    return extension_list_result(rows, error);
 }
 
 static PyObject *text_object(const struct profile_object *self, uint32_t id) {
@@ -185,7 +166,8 @@ static PyObject *profile_stack(struct profile_object *self, PyObject *argument) 
     unsigned stack;
     PyObject *texts = PyArg_Parse(argument, "I", &stack) ? PyList_New(0) : NULL;
     while (texts && stack)
-        append(&texts, PyLong_FromUnsignedLong(opscope_profile_pop_frame(self->profile, &stack)));
+        extension_append(&texts,
+                         PyLong_FromUnsignedLong(opscope_profile_pop_frame(self->profile, &stack)));
     return texts;
 }
 
@@ -219,7 +201,7 @@ static PyObject *profile_inputs(struct profile_object *self, PyObject *argument)
     const struct opscope_input *inputs = opscope_profile_inputs(self->profile, id, &count);
     PyObject *pairs = PyList_New(0);
     for (size_t at = 0; pairs && at < count; at++)
-        append(&pairs, Py_BuildValue("IN", inputs[at].kind, input_value(&inputs[at])));
+        extension_append(&pairs, Py_BuildValue("IN", inputs[at].kind, input_value(&inputs[at])));
     return pairs;
 }
 
@@ -227,23 +209,27 @@ static PyObject *profile_health(struct profile_object *self, PyObject *unused) {
     PyObject *rows = PyList_New(0);
     struct opscope_health health = {.size = sizeof health};
     for (size_t at = 0; rows && opscope_profile_health(self->profile, at, &health); at++)
-        append(&rows,
-               Py_BuildValue("sKs", health.name, (unsigned long long)health.count, health.meaning));
+        extension_append(&rows, Py_BuildValue("sKs", health.name, (unsigned long long)health.count,
+                                              health.meaning));
     return rows;
 }
 
-static PyObject *profile_warnings(struct profile_object *self, PyObject *unused) {
+PyObject *profile_list_warnings(const opscope_profile *profile) {
     PyObject *texts = PyList_New(0);
-    for (size_t at = 0; texts && opscope_profile_warning(self->profile, at); at++)
-        append(&texts, PyUnicode_FromString(opscope_profile_warning(self->profile, at)));
+    for (size_t at = 0; texts && profile && opscope_profile_warning(profile, at); at++)
+        extension_append(&texts, PyUnicode_FromString(opscope_profile_warning(profile, at)));
     return texts;
+}
+
+static PyObject *profile_warnings(struct profile_object *self, PyObject *unused) {
+    return profile_list_warnings(self->profile);
 }
 
 static PyObject *profile_metadata(struct profile_object *self, PyObject *unused) {
     PyObject *pairs = PyList_New(0);
     const char *key, *json;
     for (size_t at = 0; pairs && opscope_profile_metadata(self->profile, at, &key, &json); at++)
-        append(&pairs, Py_BuildValue("ss", key, json));
+        extension_append(&pairs, Py_BuildValue("ss", key, json));
     return pairs;
 }
 
@@ -268,10 +254,10 @@ static PyObject *profile_arguments(struct profile_object *self, PyObject *argume
 }
 
 static bool add_block(void *rows, const struct opscope_block *block) {
-    return append(rows,
-                  Py_BuildValue("LLKIIIs", (long long)block->bytes, (long long)block->allocated_ns,
-                                (unsigned long long)block->address, block->owner, block->stack,
-                                block->module, block->category));
+    return extension_append(rows, Py_BuildValue("LLKIIIs", (long long)block->bytes,
+                                                (long long)block->allocated_ns,
+                                                (unsigned long long)block->address, block->owner,
+                                                block->stack, block->module, block->category));
 }
 
 static PyObject *profile_memory_peak(struct profile_object *self, PyObject *argument) {
@@ -282,7 +268,7 @@ static PyObject *profile_memory_peak(struct profile_object *self, PyObject *argu
     struct opscope_peak peak = {.size = sizeof peak};
     opscope_error *error =
         opscope_profile_memory_peak(self->profile, device, &peak, add_block, &blocks);
-    blocks = finish_list(blocks, error);
+    blocks = extension_list_result(blocks, error);
     return blocks ? Py_BuildValue("sLLN", peak.device, (long long)peak.bytes,
                                   (long long)peak.time_ns, blocks)
                   : NULL;

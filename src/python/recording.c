@@ -5,15 +5,13 @@ static PyObject *start_with(opscope_error *(*start)(const struct opscope_record_
                             PyObject *arguments) {
     PyObject *folder;
     unsigned long long max_bytes, ring_bytes = 0;
-    int buffered;
-    if (!PyArg_ParseTuple(arguments, "O&Kp|K", PyUnicode_FSConverter, &folder, &max_bytes,
+    int buffered = false;
+    if (!PyArg_ParseTuple(arguments, "O&K|pK", PyUnicode_FSConverter, &folder, &max_bytes,
                           &buffered, &ring_bytes))
         return NULL;
     struct opscope_record_options options = {sizeof options, PyBytes_AS_STRING(folder), max_bytes,
                                              buffered, ring_bytes};
-    PyThreadState *thread = PyEval_SaveThread();
-    opscope_error *error = start(&options);
-    PyEval_RestoreThread(thread);
+    WITHOUT_GIL(opscope_error *error = start(&options));
     Py_DECREF(folder);
     return extension_result(error);
 }
@@ -27,10 +25,7 @@ static PyObject *ring_open_tap(PyObject *module, PyObject *arguments) {
 }
 
 static PyObject *ring_close_tap(PyObject *module, PyObject *unused) {
-    PyThreadState *thread = PyEval_SaveThread();
-    opscope_error *error = opscope_ring_close_tap();
-    PyEval_RestoreThread(thread);
-    return extension_result(error);
+    return extension_call(opscope_ring_close_tap);
 }
 
 static PyObject *ring_save(PyObject *module, PyObject *arguments) {
@@ -48,16 +43,11 @@ static PyObject *ring_save(PyObject *module, PyObject *arguments) {
 }
 
 static PyObject *record_stop(PyObject *module, PyObject *unused) {
-    PyThreadState *thread = PyEval_SaveThread();
-    opscope_error *error = opscope_record_stop();
-    PyEval_RestoreThread(thread);
-    return extension_result(error);
+    return extension_call(opscope_record_stop);
 }
 
 static PyObject *record_flush(PyObject *module, PyObject *unused) {
-    PyThreadState *thread = PyEval_SaveThread();
-    opscope_record_flush();
-    PyEval_RestoreThread(thread);
+    WITHOUT_GIL(opscope_record_flush());
     Py_RETURN_NONE;
 }
 

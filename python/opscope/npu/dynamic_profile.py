@@ -39,8 +39,7 @@ class _Watch:
     def mark_step(self) -> None:
         self._end_mark()
         if profiler := self.captures.profiler:
-            profiler._mark_step(f"step {self.captures.step_number}")
-            self._mark, profiler._step_mark = profiler._step_mark, None
+            self._mark = profiler._mark_step(f"step {self.captures.step_number}")
 
     def step(self) -> None:
         if self._mark:

@@ -41,7 +41,7 @@ def supported_activities() -> set[ProfilerActivity]:
 
 def _checked_folder(given: object) -> Path:
     if given and isinstance(given, str | os.PathLike):
-        return Path(os.path.realpath(os.path.expanduser(_paths.local_path(given))))
+        return _paths.real_path(given)
     if given is not None:
         warn(f"dir_name is a path, and not {given!r}; the default is used")
     return work_folder() or Path.cwd()

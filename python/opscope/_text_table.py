@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -43,7 +42,8 @@ def _format_memory(size: int) -> str:
 
 
 def _fit_width(texts: Sequence[str], most: int | None) -> int:
-    return min(max(map(len, texts)) + 4, math.inf if most is None else most)  # type: ignore[return-value]
+    width = max(map(len, texts)) + 4
+    return width if most is None else min(width, most)
 
 
 def _shorten(text: str, width: int, keep_end: bool = False) -> str:

@@ -1,15 +1,13 @@
-"""What PyTorch says of the machine and the job."""
+"""This process's place in a distributed job, as PyTorch or the launcher tells it."""
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from typing import Any
 
-
-def kineto_available() -> bool:
-    """Frameworks ask this to learn whether torch.profiler's interface can be used. Ours can."""
-    return True
+from . import _core
 
 
 def initialised_distributed() -> Any:
@@ -40,7 +38,7 @@ def job_id() -> str:
     return "/".join(os.environ[name] for name in names if os.environ.get(name))
 
 
-def distributed_info() -> dict[str, Any] | None:
+def _distributed_info() -> dict[str, Any] | None:
     """The trace's distributedInfo, from which trace analysers take the rank."""
     distributed = initialised_distributed()
     if distributed:
@@ -55,3 +53,20 @@ def distributed_info() -> dict[str, Any] | None:
     if rank() is None:
         return None
     return {"rank": rank(), "world_size": world_size()}
+
+
+def metadata() -> dict[str, str]:
+    """The capture's keys for a rank, with their JSON. A lone process has none."""
+    info = _distributed_info()
+    if not info:
+        return {}
+    job = {"job_id": json.dumps(name)} if (name := job_id()) else {}
+    return {"distributedInfo": json.dumps(info, default=str)} | job
+
+
+def record_run(
+    platform: str = "", wants_device: bool = False, level: int = 0, tables: int = 0, gc_ns: int = 0
+) -> None:
+    """As opscope_record_run(), with the rank and the world's size as they are now."""
+    place = -1 if (number := rank()) is None else number, world_size() or 0
+    _core.record_run(platform, wants_device, *place, level, tables, gc_ns)
