@@ -55,6 +55,9 @@ uint32_t dequeues_find(const struct model *model, const struct dequeues *dequeue
                        int64_t time);
 void dequeues_free(struct dequeues *dequeues);
 
+/* The text that tasks are grouped by. Ascend numbers its kernels' names, so it is their type. */
+uint32_t task_group_name(const struct model *model, const struct task *task);
+
 /* For a range with RANGE_COLLECTIVE. */
 const struct collective *collectives_find(const struct model *model, uint32_t range);
 

@@ -1,4 +1,5 @@
 /* Summing events by name, and on request by shapes, stack, module or overload. */
+#include "analyse/alike.h"
 #include "analyse/events.h"
 
 #include <stdlib.h>
@@ -29,8 +30,8 @@ struct grouping {
     uint32_t *shape_numbers, *stack_numbers;
 };
 
-static void describe_shapes(const struct grouping *grouping, size_t id, struct buffer *out) {
-    struct input_list inputs = grouping->model->input_lists.items[id];
+static void describe_sizes(const void *model, uint32_t id, struct buffer *out) {
+    struct input_list inputs = ((const struct model *)model)->input_lists.items[id];
     FOR_EACH_ARGUMENT (input, inputs) {
         uint32_t rank = input->kind == OPSCOPE_INPUT_TENSOR ? input->count : 0;
         buffer_add(out, &rank, sizeof rank);
@@ -39,33 +40,13 @@ static void describe_shapes(const struct grouping *grouping, size_t id, struct b
     }
 }
 
-static void describe_stack_top(const struct grouping *grouping, size_t id, struct buffer *out) {
+static void describe_stack_top(const void *context, uint32_t stack, struct buffer *out) {
+    const struct grouping *grouping = context;
     const struct model *model = grouping->model;
-    uint32_t stack = (uint32_t)id;
     for (uint32_t depth = 0; stack && depth < grouping->options->by_stack_depth; depth++) {
         buffer_add(out, &model_top_frame(model, stack)->name, sizeof(uint32_t));
         stack = model->stacks.items[stack].caller;
     }
-}
-
-/* Gives ids with equal descriptions equal numbers. NULL if there is no memory. */
-static uint32_t *number_alike(const struct grouping *grouping, size_t count,
-                              void (*describe)(const struct grouping *, size_t, struct buffer *)) {
-    uint32_t *numbers = array_new(count, sizeof *numbers);
-    struct pool descriptions = {0};
-    struct buffer scratch = {0};
-    for (size_t id = 0; numbers && id < count; id++) {
-        scratch.length = 0;
-        describe(grouping, id, &scratch);
-        numbers[id] = pool_intern(&descriptions, buffer_text(&scratch).bytes, scratch.length);
-        if (scratch.failed || numbers[id] == NO_ROW) {
-            free(numbers);
-            numbers = NULL;
-        }
-    }
-    pool_free(&descriptions);
-    buffer_free(&scratch);
-    return numbers;
 }
 
 /* `key` comes with the event's own overload, inputs and stack. NULL if there is no memory. */
@@ -177,9 +158,10 @@ opscope_error *events_average(const struct model *model, const struct event_inde
                               opscope_average_visitor *visit, void *context) {
     struct grouping grouping = {.model = model, .options = options};
     if (options->by_input_shape)
-        grouping.shape_numbers = number_alike(&grouping, model->input_lists.count, describe_shapes);
+        grouping.shape_numbers = find_first_alike(model->input_lists.count, describe_sizes, model);
     if (options->by_stack_depth)
-        grouping.stack_numbers = number_alike(&grouping, model->stacks.count, describe_stack_top);
+        grouping.stack_numbers =
+            find_first_alike(model->stacks.count, describe_stack_top, &grouping);
     bool has_memory = (grouping.shape_numbers || !options->by_input_shape) &&
                       (grouping.stack_numbers || !options->by_stack_depth) &&
                       add_ranges(&grouping, index) && add_the_rest(&grouping, index) &&

@@ -33,6 +33,11 @@ struct memory_replay {
 /* Applies the next event that changes the heap and returns it; NULL after the last. */
 const struct memory_event *memory_replay_next(struct memory_replay *replay);
 
-bool memory_is_alive_at_peak(const struct model *model, uint32_t heap, size_t event);
+static inline bool memory_is_alive_at_peak(const struct model *model, uint32_t heap, size_t row) {
+    const struct memory_event *event = &model->memory.items[row];
+    uint32_t peak = model->heaps.items[heap].peak_event;
+    return event->heap == heap && memory_is_allocation(event) && row <= peak &&
+           event->released_by > peak;
+}
 
 #endif

@@ -2,7 +2,7 @@
 #include "api/profile.h"
 #include "base/sized.h"
 #include "codec/compress.h"
-#include "write/perfetto/perfetto.h"
+#include "write/write.h"
 
 static const struct {
     const char *suffix; /* NULL if the format must be asked for */

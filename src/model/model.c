@@ -74,6 +74,14 @@ bool model_grow_ranges(struct model *model) {
     return has_room;
 }
 
+void model_count_thread_ranges(struct model *model, size_t first) {
+    for (size_t row = first; row < model->ranges.count; row++) {
+        struct thread *thread = &model->threads.items[model->ranges.thread[row]];
+        if (!thread->range_count++)
+            thread->first_range = (uint32_t)row;
+    }
+}
+
 bool model_is_within(struct model *model, enum limit limit, uint64_t amount) {
     if (LIKELY(amount <= limit_of(limit)))
         return true;

@@ -12,6 +12,7 @@
 #include "base/pool.h"
 #include "base/sort.h"
 #include "model/health.h"
+#include "model/inputs.h"
 #include "model/memory_rows.h"
 #include "model/packed.h"
 #include "model/table.h"
@@ -87,12 +88,6 @@ struct call {
     uint32_t stack;  /* with the call's own frame on top */
     uint32_t number; /* the source's id for it, or NO_ROW */
     uint32_t extra;  /* packed JSON: the arguments that no other member holds */
-};
-
-struct input_list {
-    /* Texts are valid UTF-8. A tensor always has a type, and has sizes unless its `count` is 0. */
-    const struct opscope_input *items;
-    size_t count;
 };
 
 /* In the order of torch.profiler's memory timeline. */
@@ -282,6 +277,8 @@ void model_warn(struct model *model, const char *format, ...) __attribute__((for
 bool model_is_within(struct model *model, enum limit limit, uint64_t amount);
 void model_check_threads(struct model *model);
 bool model_grow_ranges(struct model *model);
+/* Adds the ranges from `first` on, which are in order, to their threads. */
+void model_count_thread_ranges(struct model *model, size_t first);
 /* NULL if the model carries none of that name. */
 const struct table *model_table(const struct model *model, const char *name);
 
@@ -343,17 +340,5 @@ static inline uint32_t model_add_range(struct model *model) {
     model->ranges.extra[model->ranges.count] = 0;
     return (uint32_t)model->ranges.count++;
 }
-
-/* The entry after an input and its elements. */
-static inline const struct opscope_input *input_next(const struct opscope_input *input) {
-    bool is_list =
-        input->kind == OPSCOPE_INPUT_TENSOR_LIST || input->kind == OPSCOPE_INPUT_SCALAR_LIST;
-    return input + 1 + (is_list ? input->count : 0);
-}
-
-#define FOR_EACH_ARGUMENT(argument, list)                                                          \
-    for (const struct opscope_input *(argument) = (list).items;                                    \
-         (list).count && (argument) < (list).items + (list).count;                                 \
-         (argument) = input_next(argument))
 
 #endif

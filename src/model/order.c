@@ -79,11 +79,7 @@ bool order_ranges(const struct builder *builder) {
     if (has_memory)
         renumber_collectives(builder, keys, count);
     free(keys);
-    for (size_t row = first; row < ranges->count; row++) {
-        struct thread *thread = &model->threads.items[ranges->thread[row]];
-        if (!thread->range_count++)
-            thread->first_range = (uint32_t)row;
-    }
+    model_count_thread_ranges(model, first);
     return has_memory;
 }
 

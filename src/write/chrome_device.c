@@ -44,8 +44,7 @@ static void open_flow(struct buffer *out, char phase, const char *category, int6
 static void open_point(const struct timeline *timeline, struct buffer *out, const char *opening,
                        uint32_t name, uint32_t thread, int64_t time) {
     buffer_add_string(out, opening);
-    chrome_add_key(out, "name");
-    buffer_add_text(out, timeline->texts.by_id[name]);
+    chrome_add_text(timeline, out, "name", name);
     buffer_add_text(out, timeline->tracks.by_id[thread]);
     timeline_add_time(timeline, out, time);
     buffer_add_string(out, ",\"args\":{");
@@ -78,10 +77,8 @@ void chrome_device_add_api_call(const void *context, size_t row, struct buffer *
     int64_t number = call_number(trace, row);
     if (number >= 0)
         chrome_add_integer(out, "correlation", number);
-    if (call->level) {
-        chrome_add_key(out, "Level");
-        buffer_add_text(out, timeline->texts.by_id[call->level]);
-    }
+    if (call->level)
+        chrome_add_text(timeline, out, "Level", call->level);
     buffer_add_string(out, "}}");
     if (api_call_is_queued(call))
         open_flow(out, call->kind == API_ENQUEUE ? 's' : 'f', "task_queue", number);
@@ -115,10 +112,8 @@ static void add_detail(const struct timeline *timeline, struct buffer *out, size
                                  ? text
                                  : timeline->texts.by_id[id]);
     }
-    if (task->kind == TASK_COMMUNICATION && !chrome_has_key(out, first, "Collective name")) {
-        chrome_add_key(out, "Collective name");
-        buffer_add_text(out, timeline->texts.by_id[detail.type]);
-    }
+    if (task->kind == TASK_COMMUNICATION && !chrome_has_key(out, first, "Collective name"))
+        chrome_add_text(timeline, out, "Collective name", detail.type);
 }
 
 static const char *task_category(const struct model *model, const struct task *task) {
@@ -162,10 +157,7 @@ void chrome_device_add_task(const void *context, size_t row, struct buffer *out)
     buffer_add_string(out, "\",\"name\":");
     buffer_add_text(out, timeline->texts.by_id[task->name]);
     chrome_device_add_place(trace, out, row);
-    timeline_add_time(timeline, out, task->start);
-    buffer_add_string(out, ",\"dur\":");
-    number_add_microseconds(out, task->end - task->start);
-    buffer_add_string(out, ",\"args\":{");
+    timeline_add_span(timeline, out, (struct interval){task->start, task->end});
     add_task_arguments(trace, out, task, number);
     buffer_add_string(out, "}}");
     if (task->launch == NO_ROW)
@@ -184,8 +176,7 @@ void chrome_device_add_mark(const void *context, size_t row, struct buffer *out)
         buffer_printf(out, ",\n{\"ph\":\"%c\",\"cat\":\"mark\",\"id\":%zu", *phase, row + 1);
         open_point(timeline, out, "", mark->message, mark->thread,
                    *phase == 'e' ? mark->end : mark->start);
-        chrome_add_key(out, "Domain");
-        buffer_add_text(out, timeline->texts.by_id[mark->domain]);
+        chrome_add_text(timeline, out, "Domain", mark->domain);
         chrome_add_integer(out, "Mark id", (int64_t)mark->id);
         if (*phase == 'b')
             chrome_add_integer(out, "Duration (ns)", mark->end - mark->start);

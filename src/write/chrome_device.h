@@ -30,20 +30,6 @@ void chrome_device_add_api_call(const void *trace, size_t row, struct buffer *ou
 void chrome_device_add_task(const void *trace, size_t row, struct buffer *out);
 void chrome_device_add_mark(const void *trace, size_t row, struct buffer *out);
 
-/* These add members to an object, which `out` is inside. */
-
-static inline void chrome_add_key(struct buffer *out, const char *key) {
-    bool is_first = out->length && out->bytes[out->length - 1] == '{';
-    buffer_add_string(out, is_first ? "\"" : ",\"");
-    buffer_add_string(out, key);
-    buffer_add_string(out, "\":");
-}
-
-static inline void chrome_add_integer(struct buffer *out, const char *key, int64_t value) {
-    chrome_add_key(out, key);
-    number_add_integer(out, value);
-}
-
 /* The members that a reader kept. Returns where they start in `out`. */
 size_t chrome_add_extra(const struct model *model, struct buffer *out, uint32_t extra);
 /* Whether the members from `first` on have the key. */

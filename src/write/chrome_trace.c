@@ -10,14 +10,10 @@
 #define DAY_NS ((int64_t)86400 * 1000000000)
 
 static void add_numbers(struct buffer *out, const struct opscope_input *input, bool of_strides) {
-    const int64_t *numbers = input->kind != OPSCOPE_INPUT_TENSOR ? NULL
-                             : of_strides                        ? input->as.tensor.strides
-                                                                 : input->as.tensor.sizes;
     buffer_add_char(out, '[');
-    for (uint32_t at = 0; numbers && at < input->count; at++) {
-        buffer_add_string(out, at ? "," : "");
-        number_add_integer(out, numbers[at]);
-    }
+    if (input->kind == OPSCOPE_INPUT_TENSOR)
+        input_add_dimensions(out, of_strides ? input->as.tensor.strides : input->as.tensor.sizes,
+                             input->count);
     for (uint32_t at = 0; input->kind == OPSCOPE_INPUT_TENSOR_LIST && at < input->count; at++) {
         buffer_add_string(out, at ? "," : "");
         add_numbers(out, input + 1 + at, of_strides);
@@ -158,10 +154,8 @@ static void add_opening(const void *context, size_t row, struct buffer *out) {
                       "\"displayTimeUnit\": \"ms\",\n\"traceEvents\": [\n{\"ph\":\"X\",\"cat\":"
                       "\"Trace\",\"name\":\"PyTorch Profiler (0)\",\"pid\":\"Spans\",\"tid\":"
                       "\"PyTorch Profiler\"");
-    timeline_add_time(timeline, out, model->start);
-    buffer_add_string(out, ",\"dur\":");
-    number_add_microseconds(out, model->end - model->start);
-    buffer_printf(out, ",\"args\":{\"Op count\":%zu}}", model->ranges.count);
+    timeline_add_span(timeline, out, (struct interval){model->start, model->end});
+    buffer_printf(out, "\"Op count\":%zu}}", model->ranges.count);
     timeline_describe_tracks(timeline, out, (struct track_naming){.has_kineto_thread_names = true});
     chrome_device_describe_streams(context, out);
 }
@@ -173,10 +167,8 @@ static void add_unusual_arguments(const struct timeline *timeline, struct buffer
         chrome_add_integer(out, "Thread id", model->threads.items[ranges->thread[row]].tid);
     if (ranges->flags[row] & RANGE_ASYNC)
         buffer_add_string(out, ",\"Async\":true");
-    if (ranges->overload[row]) {
-        chrome_add_key(out, "Overload name");
-        buffer_add_text(out, timeline->texts.by_id[ranges->overload[row]]);
-    }
+    if (ranges->overload[row])
+        chrome_add_text(timeline, out, "Overload name", ranges->overload[row]);
 }
 
 static void add_range(const void *context, size_t row, struct buffer *out) {
@@ -212,11 +204,6 @@ static void add_call(const void *context, size_t row, struct buffer *out) {
     buffer_add_string(out, "}}");
 }
 
-static void add_integer(struct buffer *out, const char *opening, int64_t value) {
-    buffer_add_string(out, opening);
-    number_add_integer(out, value);
-}
-
 static void add_memory_event(const void *context, size_t row, struct buffer *out) {
     const struct timeline *timeline = context;
     const struct memory_event *event = &timeline->model->memory.items[row];
@@ -224,12 +211,13 @@ static void add_memory_event(const void *context, size_t row, struct buffer *out
     buffer_add_string(out, event->failed ? "\"[OutOfMemory]\"" : "\"[memory]\"");
     buffer_add_text(out, timeline->tracks.by_id[event->thread]);
     timeline_add_time(timeline, out, event->time);
-    add_integer(out, ",\"args\":{\"Total Reserved\":", event->total_reserved);
-    add_integer(out, ",\"Total Allocated\":", event->total_allocated);
-    add_integer(out, ",\"Bytes\":", event->bytes);
-    add_integer(out, ",\"Addr\":", (int64_t)event->address);
-    add_integer(out, ",\"Device Id\":", event->device.index);
-    add_integer(out, ",\"Device Type\":", event->device.type);
+    buffer_add_string(out, ",\"args\":{");
+    chrome_add_integer(out, "Total Reserved", event->total_reserved);
+    chrome_add_integer(out, "Total Allocated", event->total_allocated);
+    chrome_add_integer(out, "Bytes", event->bytes);
+    chrome_add_integer(out, "Addr", (int64_t)event->address);
+    chrome_add_integer(out, "Device Id", event->device.index);
+    chrome_add_integer(out, "Device Type", event->device.type);
     chrome_add_extra(timeline->model, out, event->extra);
     buffer_add_string(out, "}}");
 }

@@ -1,4 +1,5 @@
 /* The memory timeline as an SVG chart, alone or on a page with the largest blocks at the peak. */
+#include "analyse/answers/figures.h"
 #include "analyse/memory.h"
 #include "codec/compress.h"
 #include "model/device.h"
@@ -28,25 +29,6 @@ struct chart {
     /* The fullest moment of each pixel column, so that no peak is averaged away. */
     struct memory_replay columns[PLOT_WIDTH];
 };
-
-struct unit {
-    int64_t size;
-    const char *name;
-};
-
-static const struct unit byte_units[] = {
-    {1 << 30, "GiB"}, {1 << 20, "MiB"}, {1 << 10, "KiB"}, {1, "B"}};
-static const struct unit time_units[] = {
-    {1000000000, "s"}, {1000000, "ms"}, {1000, "\xc2\xb5s"}, {1, "ns"}};
-
-static void add_quantity(struct buffer *out, int64_t value, const struct unit *unit) {
-    while (unit->size > 1 && value < unit->size)
-        unit++;
-    buffer_printf(out, "%" PRId64, value / unit->size);
-    if (unit->size > 1)
-        buffer_printf(out, ".%" PRId64, value % unit->size * 10 / unit->size);
-    buffer_printf(out, " %s", unit->name);
-}
 
 static void add_escaped(struct buffer *out, struct text text) {
     for (size_t at = 0; at < text.length; at++) {
@@ -124,7 +106,7 @@ static void add_axes(struct buffer *out, const struct chart *chart) {
         buffer_printf(out,
                       "<path stroke='#ddd' d='M%d %dh%d'/><text x='%d' y='%d' text-anchor='end'>",
                       LEFT, y, PLOT_WIDTH, LEFT - 8, y + 4);
-        add_quantity(out, chart->top_bytes / TICKS * tick, byte_units);
+        buffer_add_string(out, say_bytes((double)chart->top_bytes / TICKS * tick).text);
         buffer_add_string(out, "</text>\n");
     }
     int64_t step = round_step(chart->span_ns / TICKS);
@@ -133,7 +115,7 @@ static void add_axes(struct buffer *out, const struct chart *chart) {
         buffer_printf(out,
                       "<path stroke='#222' d='M%d %dv5'/><text x='%d' y='%d' text-anchor='middle'>",
                       x, TOP + PLOT_HEIGHT, x, TOP + PLOT_HEIGHT + 20);
-        add_quantity(out, tick * step, time_units);
+        buffer_add_string(out, say_time((double)(tick * step)).text);
         buffer_add_string(out, "</text>\n");
     }
 }
@@ -148,10 +130,12 @@ static void add_svg(struct buffer *out, const struct chart *chart) {
                   "<text x='%d' y='30' font-size='17'>Memory allocated on %s: peak ",
                   LEFT + PLOT_WIDTH + 150, TOP + PLOT_HEIGHT + 36, LEFT,
                   model_device_name(model, heap->device).text);
-    add_quantity(out, heap->peak_bytes, byte_units);
+    buffer_add_string(out, say_bytes((double)heap->peak_bytes).text);
     if (heap->peak_event != NO_ROW) {
         buffer_add_string(out, " at ");
-        add_quantity(out, model->memory.items[heap->peak_event].time - model->start, time_units);
+        buffer_add_string(
+            out,
+            say_time((double)(model->memory.items[heap->peak_event].time - model->start)).text);
     }
     if (model->health[HEALTH_DROPPED_EVENTS])
         buffer_printf(out, " (%" PRIu64 " events dropped)", model->health[HEALTH_DROPPED_EVENTS]);
@@ -191,7 +175,7 @@ static void add_page(struct buffer *out, const struct chart *chart) {
         uint32_t range = memory_requester(model, largest[at]);
         uint32_t stack = range == NO_ROW ? 0 : model->ranges.stack[range];
         buffer_add_string(out, "<tr><td>");
-        add_quantity(out, largest[at]->bytes, byte_units);
+        buffer_add_string(out, say_bytes((double)largest[at]->bytes).text);
         buffer_printf(out, "<td>%s<td>",
                       memory_category_names[memory_categorise(model, largest[at])]);
         add_escaped(out, model_text(model, range == NO_ROW ? 0 : model->ranges.name[range]));

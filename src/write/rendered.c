@@ -2,7 +2,6 @@
 
 #include "codec/csv.h"
 #include "codec/json.h"
-#include "codec/number.h"
 
 #include <stdlib.h>
 
@@ -41,31 +40,12 @@ void render_csv_text(const struct model *model, uint32_t id, struct buffer *scra
     csv_add_text(out, model_text(model, id));
 }
 
-const char *input_type_name(const struct opscope_input *input, const char *other) {
-    switch (input->kind) {
-    case OPSCOPE_INPUT_TENSOR:
-        return input->as.tensor.type;
-    case OPSCOPE_INPUT_TENSOR_LIST:
-        return "TensorList";
-    case OPSCOPE_INPUT_SCALAR_LIST:
-        return "ScalarList";
-    case OPSCOPE_INPUT_OTHER:
-    case OPSCOPE_INPUT_TEXT:
-        return other;
-    default:
-        return "Scalar";
-    }
-}
-
 void describe_input_shapes(struct buffer *out, struct input_list inputs) {
     FOR_EACH_ARGUMENT (input, inputs) {
         if (input != inputs.items)
             buffer_add_string(out, TABLE_LIST_SEPARATOR);
-        for (uint32_t at = 0; input->kind == OPSCOPE_INPUT_TENSOR && at < input->count; at++) {
-            if (at)
-                buffer_add_char(out, ',');
-            number_add_integer(out, input->as.tensor.sizes[at]);
-        }
+        if (input->kind == OPSCOPE_INPUT_TENSOR)
+            input_add_dimensions(out, input->as.tensor.sizes, input->count);
     }
 }
 

@@ -31,7 +31,4 @@ void describe_stack(struct buffer *out, const struct model *model, uint32_t stac
 
 #define TABLE_LIST_SEPARATOR ";\r\n"
 
-/* A tensor's element type, or else the kind of the input; `other` if it has no name. */
-const char *input_type_name(const struct opscope_input *input, const char *other);
-
 #endif

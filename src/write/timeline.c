@@ -44,17 +44,11 @@ void timeline_free(struct timeline *timeline) {
     rendered_free(&timeline->stacks);
 }
 
-static void add_text_argument(const struct timeline *timeline, struct buffer *out, const char *key,
-                              uint32_t text) {
-    buffer_printf(out, ",\"%s\":", key);
-    buffer_add_text(out, timeline->texts.by_id[text]);
-}
-
 static void add_collective(const struct timeline *timeline, struct buffer *out,
                            const struct collective *collective) {
-    add_text_argument(timeline, out, "Collective name", collective->operation);
-    add_text_argument(timeline, out, "Process Group Name", collective->group);
-    add_text_argument(timeline, out, "dtype", collective->type);
+    chrome_add_text(timeline, out, "Collective name", collective->operation);
+    chrome_add_text(timeline, out, "Process Group Name", collective->group);
+    chrome_add_text(timeline, out, "dtype", collective->type);
     buffer_printf(out,
                   ",\"Group size\":%u,\"Rank\":%u,\"In msg nelems\":%" PRIu64
                   ",\"Out msg nelems\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"Seq\":%" PRIu64,
@@ -97,10 +91,8 @@ static uint64_t call_number(const struct model *model, size_t row) {
 static void add_module_id(struct buffer *out, struct text name) {
     const char *separator = text_starts_with(name, "nn.Module: ") ? strrchr(name.bytes, '_') : NULL;
     int64_t id;
-    if (separator && number_read_integer(text_of(separator + 1), &id)) {
-        buffer_add_string(out, ",\"Python module id\":");
-        number_add_integer(out, id);
-    }
+    if (separator && number_read_integer(text_of(separator + 1), &id))
+        chrome_add_integer(out, "Python module id", id);
 }
 
 struct interval timeline_open_call(const struct timeline *timeline, struct buffer *out,

@@ -20,6 +20,26 @@ struct timeline {
 bool timeline_prepare(struct timeline *timeline, renderer *render_inputs, renderer *render_stack);
 void timeline_free(struct timeline *timeline);
 
+/* These add members to an object, which `out` is inside. */
+
+static inline void chrome_add_key(struct buffer *out, const char *key) {
+    bool is_first = out->length && out->bytes[out->length - 1] == '{';
+    buffer_add_string(out, is_first ? "\"" : ",\"");
+    buffer_add_string(out, key);
+    buffer_add_string(out, "\":");
+}
+
+static inline void chrome_add_integer(struct buffer *out, const char *key, int64_t value) {
+    chrome_add_key(out, key);
+    number_add_integer(out, value);
+}
+
+static inline void chrome_add_text(const struct timeline *timeline, struct buffer *out,
+                                   const char *key, uint32_t text) {
+    chrome_add_key(out, key);
+    buffer_add_text(out, timeline->texts.by_id[text]);
+}
+
 static inline void timeline_add_time(const struct timeline *timeline, struct buffer *out,
                                      int64_t time) {
     buffer_add_string(out, ",\"ts\":");
@@ -37,6 +57,15 @@ static inline struct text timeline_range_track(const struct timeline *timeline, 
                                       : model->ranges.thread[row]];
 }
 
+/* Follows a slice's name and place, and leaves it open inside its "args". */
+static inline void timeline_add_span(const struct timeline *timeline, struct buffer *out,
+                                     struct interval time) {
+    timeline_add_time(timeline, out, time.start);
+    buffer_add_string(out, ",\"dur\":");
+    number_add_microseconds(out, time.end - time.start);
+    buffer_add_string(out, ",\"args\":{");
+}
+
 /* Leaves the slice open inside its "args". */
 static inline void timeline_open_slice(const struct timeline *timeline, struct buffer *out,
                                        const char *category, uint32_t name, struct text track,
@@ -46,10 +75,7 @@ static inline void timeline_open_slice(const struct timeline *timeline, struct b
     buffer_add_string(out, "\",\"name\":");
     buffer_add_text(out, timeline->texts.by_id[name]);
     buffer_add_text(out, track);
-    timeline_add_time(timeline, out, time.start);
-    buffer_add_string(out, ",\"dur\":");
-    number_add_microseconds(out, time.end - time.start);
-    buffer_add_string(out, ",\"args\":{");
+    timeline_add_span(timeline, out, time);
 }
 
 static inline void timeline_open_range(const struct timeline *timeline, struct buffer *out,

@@ -80,10 +80,8 @@ static void add_call(const void *context, size_t row, struct buffer *out) {
     buffer_printf(out,
                   ",\n{\"ph\":\"X\",\"cat\":\"GC\",\"name\":\"GC\",\"pid\":%" PRIu64 ",\"tid\":%u",
                   collector_pid(pid), pid);
-    timeline_add_time(timeline, out, call->start);
-    buffer_add_string(out, ",\"dur\":");
-    number_add_microseconds(out, call->end - call->start);
-    buffer_add_string(out, ",\"args\":{}}");
+    timeline_add_span(timeline, out, (struct interval){call->start, call->end});
+    buffer_add_string(out, "}}");
 }
 
 static void add_queued(const void *context, size_t row, struct buffer *out) {

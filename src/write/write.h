@@ -8,6 +8,7 @@ typedef opscope_error *model_writer(const struct model *model, const char *path,
                                     const struct opscope_export_options *options);
 
 model_writer write_chrome_trace;
+model_writer write_perfetto;
 model_writer write_stacks;
 model_writer write_memory_timeline;
 model_writer write_memory_picture; /* .svg, or a page with it */

@@ -100,11 +100,11 @@ def test_memory_timeline(three_blocks):
     assert times == sorted(times)
     assert max(map(sum, sizes)) == 3 * MIB
     assert [row[2] for row in read_json("memory.raw.json.gz")] == [MIB, 2 * MIB, -2 * MIB, MIB // 2]
-    assert "peak 3.0 MiB" in "".join(ElementTree.parse("memory.svg").getroot().itertext())
+    assert "peak 3.00 MiB" in "".join(ElementTree.parse("memory.svg").getroot().itertext())
     assert "aten::ones" in Path("memory.html").read_text()
     labels = re.findall(r"'middle'>([\d.]+) (\S+)<", Path("memory.svg").read_text())
-    units = {"ns": 1, "µs": 10**3, "ms": 10**6, "s": 10**9}
-    ticks = [Decimal(number) * units[unit] for number, unit in labels]
+    units = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
+    ticks = [0, *(Decimal(number) * units[unit] for number, unit in labels)]
     assert ticks == [ticks[1] * index for index in range(len(ticks))]
     assert str(int(ticks[1])).rstrip("0") in ("1", "2", "5")
     with pytest.raises(ValueError, match=r"\.svg or \.html"):

@@ -166,10 +166,8 @@ static bool add_operators(const struct search *search, const struct thread *thre
     uint32_t row = nesting_first_after(model, thread, search->period->start - 1);
     uint32_t end = thread->first_range + thread->range_count;
     for (int64_t reach = INT64_MIN; row < end && ranges->start[row] < search->period->end; row++) {
-        if (ranges->start[row] < reach || ranges->flags[row] & RANGE_DETACHED ||
-            range_is_region(model, row))
+        if (!enter_outermost_operator(model, row, &reach))
             continue;
-        reach = ranges->end[row];
         if (!ARRAY_PUSH(*activities, (struct stall){.start = ranges->start[row],
                                                     .end = reach,
                                                     .name = ranges->name[row]}))

@@ -132,11 +132,8 @@ static void cut_threads(struct cutter *cutter) {
     GATHER(cutter, all, model->threads);
     for (size_t row = 0; row < model->threads.count; row++)
         model->threads.items[row].range_count = model->threads.items[row].first_range = 0;
-    for (uint32_t row = 0; !cutter->failed && row < model->ranges.count; row++) {
-        struct thread *thread = &model->threads.items[model->ranges.thread[row]];
-        if (!thread->range_count++)
-            thread->first_range = row;
-    }
+    if (!cutter->failed)
+        model_count_thread_ranges(model, 0);
 }
 
 /* The time of the ranges that go becomes their parents' own. */

@@ -41,10 +41,8 @@ static void blame_operators(const struct summary *summary, const struct thread *
     int64_t reach = INT64_MIN;
     for (uint32_t row = thread->first_range; row < thread->first_range + thread->range_count;
          row++) {
-        if (ranges->start[row] < reach || ranges->flags[row] & RANGE_DETACHED ||
-            range_is_region(summary->model, row))
+        if (!enter_outermost_operator(summary->model, row, &reach))
             continue;
-        reach = ranges->end[row];
         while (next < waits->count && waits->items[next].end <= ranges->start[row])
             next++;
         int64_t blamed = 0;

@@ -12,7 +12,7 @@ static void add_heap_owners(struct summary *summary, uint32_t heap) {
     memory->peak_time = model->memory.items[peak].time;
     for (size_t row = 0; row <= peak; row++) {
         const struct memory_event *event = &model->memory.items[row];
-        if (event->released_by <= peak || !memory_is_alive_at_peak(model, heap, row))
+        if (!memory_is_alive_at_peak(model, heap, row))
             continue;
         uint32_t range = memory_requester(model, event);
         memory->owned += event->bytes;

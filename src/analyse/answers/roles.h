@@ -2,7 +2,7 @@
 #ifndef ANALYSE_ANSWERS_ROLES_H
 #define ANALYSE_ANSWERS_ROLES_H
 
-#include "model/model.h"
+#include "analyse/analyse.h"
 
 enum role {
     ROLE_NONE,
@@ -58,9 +58,6 @@ static inline enum role role_of_range(const struct roles *roles, size_t row) {
 enum role role_of_call(const struct roles *roles, const struct api_call *call);
 enum kernel_class class_of_task(const struct roles *roles, const struct task *task);
 
-/* The text that tasks are grouped by. Ascend numbers its kernels' names, so it is their type. */
-uint32_t task_group_name(const struct model *model, const struct task *task);
-
 /* The text of the innermost frame outside PyTorch in a range's stack; 0 if it has none. */
 static inline uint32_t source_of_range(const struct roles *roles, uint32_t row) {
     return row == NO_ROW ? 0 : roles->source_lines[roles->model->ranges.stack[row]];
@@ -68,6 +65,18 @@ static inline uint32_t source_of_range(const struct roles *roles, uint32_t row) 
 
 /* Whether a range marks a part of the program, as a step does, and is no operator. */
 bool range_is_region(const struct model *model, uint32_t row);
+/* Whether the row is an outermost operator, for a caller that goes through a thread's rows in
+ * order. `reach` starts at INT64_MIN, and becomes the end of each such operator. */
+static inline bool enter_outermost_operator(const struct model *model, uint32_t row,
+                                            int64_t *reach) {
+    const struct ranges *ranges = &model->ranges;
+    if (ranges->start[row] < *reach || ranges->flags[row] & RANGE_DETACHED ||
+        range_is_region(model, row))
+        return false;
+    *reach = ranges->end[row];
+    return true;
+}
+
 /* The operator that the program itself called: the last one on the way out from `row` before a
  * region. `row` itself if it is a region or NO_ROW. */
 uint32_t outermost_operator(const struct model *model, uint32_t row);

@@ -1,12 +1,9 @@
 /* What the shapes of an operator's inputs say. */
 #include "analyse/answers/totals.h"
 
-#include <inttypes.h>
-
 static void describe_tensor(struct buffer *out, const struct opscope_input *tensor) {
     buffer_add_char(out, '[');
-    for (uint32_t at = 0; tensor->as.tensor.sizes && at < tensor->count; at++)
-        buffer_printf(out, "%s%" PRId64, at ? "," : "", tensor->as.tensor.sizes[at]);
+    input_add_dimensions(out, tensor->as.tensor.sizes, tensor->count);
     buffer_add_char(out, ']');
 }
 
@@ -48,7 +45,7 @@ struct moved_bytes bytes_of_inputs(struct input_list inputs) {
         if (input->kind != OPSCOPE_INPUT_TENSOR || !input->count)
             continue;
         double stored = element_size(input->as.tensor.type), seen = stored;
-        if (!input->as.tensor.sizes || stored == 0)
+        if (stored == 0)
             return (struct moved_bytes){0};
         for (uint32_t at = 0; at < input->count; at++) {
             seen *= (double)input->as.tensor.sizes[at];

@@ -1,4 +1,5 @@
 #include "analyse/answers/totals.h"
+#include "analyse/alike.h"
 
 #include <stdlib.h>
 
@@ -164,35 +165,16 @@ static bool add_operators(struct adder *adder) {
     return true;
 }
 
-/* Input lists also differ in strides and values, so each stands for the first with its shapes. */
-static uint32_t *find_same_shapes(const struct model *model) {
-    uint32_t *same = array_new(model->input_lists.count, sizeof *same);
-    uint32_t *firsts = array_new(model->input_lists.count, sizeof *firsts);
-    struct pool shapes = {0};
-    struct buffer text = {0};
-    bool has_memory = same && firsts;
-    for (uint32_t id = 0; has_memory && id < model->input_lists.count; id++) {
-        text.length = 0;
-        describe_shapes(&text, model->input_lists.items[id]);
-        size_t known = shapes.texts.count;
-        uint32_t shape = pool_intern(&shapes, buffer_text(&text).bytes, text.length);
-        has_memory = shape != NO_ROW && !text.failed;
-        if (shape == known)
-            firsts[shape] = id;
-        same[id] = has_memory ? firsts[shape] : 0;
-    }
-    free(firsts);
-    pool_free(&shapes);
-    buffer_free(&text);
-    if (has_memory)
-        return same;
-    free(same);
-    return NULL;
+static void describe_list(const void *model, uint32_t id, struct buffer *out) {
+    describe_shapes(out, ((const struct model *)model)->input_lists.items[id]);
 }
 
 static bool add_shapes(struct adder *adder) {
-    const struct ranges *ranges = &adder->summary->model->ranges;
-    uint32_t *same = find_same_shapes(adder->summary->model);
+    const struct model *model = adder->summary->model;
+    const struct ranges *ranges = &model->ranges;
+    /* Input lists also differ in strides and values, so each stands for the first with its shapes.
+     */
+    uint32_t *same = find_first_alike(model->input_lists.count, describe_list, model);
     bool has_memory = same != NULL;
     for (size_t row = 0; has_memory && row < ranges->count; row++) {
         struct total_key key = {ranges->name[row], same[ranges->inputs[row]]};

@@ -154,12 +154,16 @@ static void add_devices(struct page *page) {
         SAY(page, 0, "No kernel was recorded on any device.");
 }
 
+static void add_operator_name(struct page *page, uint32_t name) {
+    screen_add_name(&page->screen,
+                    name ? model_text(page->model, name) : text_of("(outside operators)"));
+}
+
 static void add_places(struct page *page, const struct ranking *places, size_t most, size_t indent,
                        bool counts_bytes) {
     for (size_t at = 0; at < places->rows.count && at < most; at++) {
         const struct ranked *place = &places->rows.items[at];
-        screen_add_name(&page->screen, place->name ? model_text(page->model, place->name)
-                                                   : text_of("(outside operators)"));
+        add_operator_name(page, place->name);
         if (place->detail) {
             buffer_add_string(&page->screen.line, " in ");
             screen_add_source(&page->screen, model_text(page->model, place->detail));
@@ -322,8 +326,7 @@ static void add_critical_path(struct page *page) {
     screen_paragraph(&page->screen, 0, 2);
     for (size_t at = 0; at < path->contributors.rows.count && at < page->style->rows; at++) {
         const struct ranked *row = &path->contributors.rows.items[at];
-        screen_add_name(&page->screen, row->name ? model_text(page->model, row->name)
-                                                 : text_of("(outside operators)"));
+        add_operator_name(page, row->name);
         SCREEN_ROW(&page->screen, 2, row->detail == PATH_HOST ? "host" : "device",
                    say_time((double)row->amount).text, say_share((double)row->amount, whole).text);
     }

@@ -54,7 +54,7 @@ void arguments_free(struct arguments *arguments) {
 
 /* "float[2,3], [1, 1], 0.5" */
 static void describe_input(struct buffer *out, const struct opscope_input *input) {
-    bool is_tensor = input->kind == OPSCOPE_INPUT_TENSOR;
+
     if (input->kind == OPSCOPE_INPUT_INTEGER) {
         number_add_integer(out, input->as.integer);
     } else if (input->kind == OPSCOPE_INPUT_REAL) {
@@ -63,14 +63,14 @@ static void describe_input(struct buffer *out, const struct opscope_input *input
         buffer_add_string(out, input->as.integer ? "True" : "False");
     } else if (input->kind == OPSCOPE_INPUT_TEXT) {
         buffer_add(out, input->as.text, input->count);
-    } else if (is_tensor || input_next(input) > input + 1) {
-        buffer_printf(out, "%s[", is_tensor ? input->as.tensor.type : "");
-        for (uint32_t at = 0; at < input->count && (!is_tensor || input->as.tensor.sizes); at++) {
-            buffer_add_string(out, at ? "," : "");
-            if (is_tensor)
-                number_add_integer(out, input->as.tensor.sizes[at]);
-            else
-                describe_input(out, input + 1 + at);
+    } else if (input->kind == OPSCOPE_INPUT_TENSOR) {
+        buffer_printf(out, "%s[", input->as.tensor.type);
+        input_add_dimensions(out, input->as.tensor.sizes, input->count);
+        buffer_add_char(out, ']');
+    } else if (input_next(input) > input + 1) {
+        for (uint32_t at = 0; at < input->count; at++) {
+            buffer_add_char(out, at ? ',' : '[');
+            describe_input(out, input + 1 + at);
         }
         buffer_add_char(out, ']');
     } else {

@@ -1,11 +1,11 @@
 /* The tracks of a Perfetto trace, and streaming it to a file. */
-#include "write/perfetto/perfetto.h"
 
 #include "analyse/answers/memory_curve.h"
 #include "base/file.h"
 #include "base/progress.h"
 #include "codec/compress.h"
 #include "write/perfetto/arguments.h"
+#include "write/write.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

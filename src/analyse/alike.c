@@ -1,0 +1,32 @@
+#include "analyse/alike.h"
+
+#include "base/pool.h"
+
+#include <stdlib.h>
+
+uint32_t *find_first_alike(size_t count,
+                           void (*describe)(const void *context, uint32_t id, struct buffer *out),
+                           const void *context) {
+    uint32_t *alike = array_new(count, sizeof *alike);
+    uint32_t *firsts = array_new(count, sizeof *firsts); /* by description */
+    struct pool descriptions = {0};
+    struct buffer text = {0};
+    bool has_memory = alike && firsts;
+    for (uint32_t id = 0; has_memory && id < count; id++) {
+        text.length = 0;
+        describe(context, id, &text);
+        size_t known = descriptions.texts.count;
+        uint32_t description = pool_intern(&descriptions, buffer_text(&text).bytes, text.length);
+        has_memory = description != NO_ROW && !text.failed;
+        if (description == known)
+            firsts[description] = id;
+        alike[id] = has_memory ? firsts[description] : 0;
+    }
+    free(firsts);
+    pool_free(&descriptions);
+    buffer_free(&text);
+    if (has_memory)
+        return alike;
+    free(alike);
+    return NULL;
+}
