@@ -1,22 +1,19 @@
 /* Sharing out captures among threads, and choosing where their tables go. */
 #include "api/profile.h"
 #include "base/file.h"
+#include "base/share_out.h"
 #include "base/sized.h"
-#include "base/workers.h"
 #include "read/read.h"
 
 #include <opscope/analyse.h>
 
 #include <limits.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
-    DEFAULT_JOBS = 8,
-    POLL_NS = 2000000,
+    DEFAULT_JOBS = 8
 };
 
 struct batch {
@@ -24,9 +21,8 @@ struct batch {
     struct opscope_analyse_options options;
     struct opscope_open_options open;
     struct paths captures;
-    atomic_size_t next, done;
-    atomic_bool is_cancelled;
-    pthread_mutex_t reporting;
+    bool is_cancelled;
+    pthread_mutex_t reporting; /* held for that, and during the caller's callbacks */
 };
 
 /* Also through a link of another name. */
@@ -59,26 +55,19 @@ static char *find_folder(const struct batch *batch, const char *capture) {
                : folder;
 }
 
-static bool goes_on(void *context, const char *stage, uint64_t done, uint64_t total) {
-    return !((struct batch *)context)->is_cancelled;
-}
-
-static bool tell_caller(void *context, const char *stage, uint64_t done, uint64_t total) {
+static bool report_progress(void *context, const char *stage, uint64_t done, uint64_t total) {
     struct batch *batch = context;
     const struct opscope_progress *progress = &batch->open.progress;
-    if (!progress->report || batch->is_cancelled)
-        return !batch->is_cancelled;
     pthread_mutex_lock(&batch->reporting);
-    batch->is_cancelled =
-        !(batch->captures.count > 1
-              ? progress->report(progress->context, "captures", batch->done, batch->captures.count)
-              : progress->report(progress->context, stage, done, total));
+    bool goes_on = !progress->report || progress->report(progress->context, stage, done, total);
+    batch->is_cancelled = !goes_on;
     pthread_mutex_unlock(&batch->reporting);
-    return !batch->is_cancelled;
+    return goes_on;
 }
 
-static void analyse_one(struct batch *batch, const char *capture,
-                        struct opscope_progress progress) {
+static void analyse_one(void *context, size_t index, struct opscope_progress progress) {
+    struct batch *batch = context;
+    const char *capture = batch->captures.items[index];
     struct opscope_open_options open = batch->open;
     struct opscope_export_options export = {
         .size = sizeof export, .progress = progress, .tables = batch->options.tables};
@@ -99,17 +88,6 @@ static void analyse_one(struct batch *batch, const char *capture,
     opscope_error_free(error);
     opscope_profile_close(profile);
     free(folder);
-}
-
-static void work(void *context, bool is_caller) {
-    struct batch *batch = context;
-    struct opscope_progress progress = {is_caller ? tell_caller : goes_on, batch};
-    for (size_t at; !batch->is_cancelled && (at = batch->next++) < batch->captures.count;
-         batch->done++)
-        analyse_one(batch, batch->captures.items[at], progress);
-    /* Only the caller's thread hears of a cancellation, so it listens until the others are done. */
-    while (is_caller && batch->done < batch->captures.count && tell_caller(batch, "", 0, 0))
-        nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
 }
 
 /* With a last part that names it, which "." and a closing slash do not. The caller frees it. */
@@ -133,10 +111,16 @@ opscope_error *opscope_analyse(const char *path, const struct opscope_analyse_op
         return error_system(errno, "cannot read %s", path);
     batch.path = named;
     opscope_error *error = read_find_profiles(named, &batch.captures);
-    size_t jobs = batch.options.jobs ? batch.options.jobs : DEFAULT_JOBS;
     if (!error)
-        workers_run(jobs < batch.captures.count ? jobs : batch.captures.count, work, &batch);
+        error = share_out(&(struct jobs){
+            .count = batch.captures.count,
+            .most_at_once = batch.options.jobs ? batch.options.jobs : DEFAULT_JOBS,
+            .progress = {report_progress, &batch},
+            .stage = "captures",
+            .run = analyse_one,
+            .context = &batch,
+        });
     paths_free(&batch.captures);
     free(named);
-    return !error && batch.is_cancelled ? error_new(ECANCELED, "interrupted") : error;
+    return error;
 }

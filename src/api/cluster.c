@@ -1,9 +1,9 @@
 /* Opening a folder of ranks, and what can be asked of it. */
 #include "write/cluster/cluster.h"
 #include "api/profile.h"
+#include "api/reply.h"
 #include "base/shortage.h"
 #include "base/sized.h"
-#include "base/utf8.h"
 #include "read/read.h"
 #include "write/answers/members.h"
 #include "write/report/page.h"
@@ -13,8 +13,7 @@
 
 enum {
     USUAL_ROWS = 16,
-    USUAL_WIDTH = 100,
-    MOST_WIDTH = 400,
+    LEAST_WIDTH = 100,  /* for the table of steps */
     PAGE_STEPS = 20000, /* of all ranks together */
     LEAST_PAGE_STEPS = 2,
 };
@@ -117,56 +116,32 @@ bool opscope_cluster_rank(const opscope_cluster *cluster, size_t index,
     return true;
 }
 
-static opscope_error *hand_over(struct buffer *out, opscope_error *error, char **text) {
-    buffer_add_char(out, 0);
-    error = !error && out->failed ? error_no_memory() : error;
-    if (error)
-        buffer_free(out);
-    *text = error ? NULL : out->bytes;
-    return error;
-}
-
-static opscope_error *answer(const opscope_cluster *cluster,
-                             const struct opscope_answer_options *given, bool is_page,
-                             char **text) {
-    struct opscope_answer_options options;
-    struct buffer name = {0}, out = {0};
-    unsigned mark = shortage_mark();
-    opscope_error *error = sized_read_options(&options, sizeof options, given);
-    utf8_add_repaired(&name, text_of(options.name));
-    buffer_add_char(&name, 0);
-    struct answer_style style = {
-        .names[AFTER] = name.bytes,
-        .rows = is_page        ? 0
-                : options.rows ? options.rows
-                               : USUAL_ROWS,
-        .steps = is_page ? PAGE_STEPS / cluster->ranks.count + LEAST_PAGE_STEPS : SIZE_MAX,
-        .width = (size_t)time_least(time_most(options.width, USUAL_WIDTH), MOST_WIDTH)};
-    if (error || name.failed) {
-        out.failed = true;
-    } else if (is_page) {
-        page_open(&out, name.bytes);
-        member_begin(&out, "cluster");
-        cluster_add_json(&out, cluster, &style);
-        page_close(&out);
-    } else if (options.as_json) {
-        cluster_add_json(&out, cluster, &style);
-        buffer_add_char(&out, '\n');
-    } else {
-        cluster_add_text(&out, cluster, &style);
-    }
-    buffer_free(&name);
-    return hand_over(&out, shortage_check(mark, error, "sum up", "the ranks"), text);
-}
-
 opscope_error *opscope_cluster_summary(const opscope_cluster *cluster,
                                        const struct opscope_answer_options *options, char **text) {
-    return answer(cluster, options, false, text);
+    struct reply reply;
+    opscope_error *error = reply_begin(&reply, options);
+    struct answer_style *style = &reply.style;
+    style->rows = style->rows ? style->rows : USUAL_ROWS;
+    style->width = style->width > LEAST_WIDTH ? style->width : LEAST_WIDTH;
+    if (!error)
+        (reply.options.as_json ? cluster_add_json : cluster_add_text)(&reply.out, cluster, style);
+    return reply_finish(&reply, error, "the ranks", text);
 }
 
 opscope_error *opscope_cluster_report(const opscope_cluster *cluster,
                                       const struct opscope_answer_options *options, char **text) {
-    return answer(cluster, options, true, text);
+    struct reply reply;
+    opscope_error *error = reply_begin(&reply, options);
+    reply.options.as_json = false;
+    reply.style.rows = 0;
+    reply.style.steps = PAGE_STEPS / cluster->ranks.count + LEAST_PAGE_STEPS;
+    if (!error) {
+        page_open(&reply.out, reply.style.names[AFTER]);
+        member_begin(&reply.out, "cluster");
+        cluster_add_json(&reply.out, cluster, &reply.style);
+        page_close(&reply.out);
+    }
+    return reply_finish(&reply, error, "the ranks", text);
 }
 
 static const struct rank *find_rank(const opscope_cluster *cluster, int64_t number) {
@@ -249,5 +224,5 @@ opscope_error *opscope_cluster_rank_summary(const char *profile,
     opscope_error *error = sized_read_options(&options, sizeof options, given);
     unsigned mark = shortage_mark();
     error = error ? error : rank_summarise(profile, &options, &out);
-    return hand_over(&out, shortage_check(mark, error, "read", profile), text);
+    return reply_hand_over(&out, shortage_check(mark, error, "read", profile), text);
 }

@@ -1,7 +1,6 @@
 /* Getting each profile's summary, on as many threads as the cores and the memory allow. */
-#include "base/progress.h"
+#include "base/share_out.h"
 #include "base/shortage.h"
-#include "base/workers.h"
 #include "cluster/cluster.h"
 #include "codec/input.h"
 
@@ -26,8 +25,6 @@ struct gathering {
     struct outcome *outcomes;
     uint64_t max_memory;
     atomic_uint_least64_t memory_in_flight;
-    atomic_size_t next, done;
-    atomic_bool is_cancelled;
     _Atomic(opscope_error *) write_error; /* the first */
 };
 
@@ -49,33 +46,14 @@ bool cluster_read_summary(const char *path, struct fingerprint fingerprint, stru
     return is_current;
 }
 
-static bool goes_on(void *context, const char *stage, uint64_t done, uint64_t total) {
-    return !((struct gathering *)context)->is_cancelled;
-}
-
-static bool tell_caller(void *context, const char *stage, uint64_t done, uint64_t total) {
-    struct gathering *gathering = context;
-    const opscope_cluster *cluster = gathering->cluster;
-    opscope_error *error =
-        progress_report(&cluster->open.progress, "ranks", gathering->done, cluster->profiles.count);
-    if (error)
-        gathering->is_cancelled = true;
-    opscope_error_free(error);
-    return !gathering->is_cancelled;
-}
-
-static bool pause_briefly(const struct opscope_progress *progress) {
-    nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
-    return progress->report(progress->context, "", 0, 0);
-}
-
 /* One profile is always let in, however large it is. False if the work was cancelled. */
 static bool reserve(struct gathering *gathering, uint64_t memory,
                     const struct opscope_progress *progress) {
     for (;;) {
         uint64_t taken = gathering->memory_in_flight;
         if (taken && taken + memory > gathering->max_memory) {
-            if (!pause_briefly(progress))
+            nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
+            if (!progress->report(progress->context, "", 0, 0))
                 return false;
         } else if (atomic_compare_exchange_weak(&gathering->memory_in_flight, &taken,
                                                 taken + memory)) {
@@ -93,7 +71,8 @@ static void keep(struct gathering *gathering, const char *path, struct text summ
         opscope_error_free(error);
 }
 
-static void gather_one(struct gathering *gathering, size_t at, struct opscope_progress progress) {
+static void gather_one(void *context, size_t at, struct opscope_progress progress) {
+    struct gathering *gathering = context;
     const struct opscope_cluster_options *options = &gathering->cluster->options;
     const char *profile = gathering->cluster->profiles.items[at];
     struct outcome *outcome = &gathering->outcomes[at];
@@ -114,18 +93,6 @@ static void gather_one(struct gathering *gathering, size_t at, struct opscope_pr
     if (array_resize(&outcome->summary.bytes, outcome->summary.length, 1))
         outcome->summary.capacity = outcome->summary.length;
     free(kept);
-}
-
-static void work(void *context, bool is_caller) {
-    struct gathering *gathering = context;
-    struct opscope_progress progress = {is_caller ? tell_caller : goes_on, gathering};
-    size_t count = gathering->cluster->profiles.count;
-    for (size_t at; progress.report(gathering, "", 0, 0) && (at = gathering->next++) < count;
-         gathering->done++)
-        gather_one(gathering, at, progress);
-    /* Only the caller's thread hears of a cancellation, so it listens until the others are done. */
-    while (is_caller && gathering->done < count && pause_briefly(&progress)) {
-    }
 }
 
 static void take_outcome(opscope_cluster *cluster, const char *path,
@@ -154,9 +121,16 @@ opscope_error *cluster_gather(opscope_cluster *cluster) {
                                       options->max_memory ? options->max_memory : machine / 2};
     if (!gathering.outcomes)
         return error_no_memory();
-    workers_run(options->jobs && options->jobs < count ? options->jobs : count, work, &gathering);
+    opscope_error *cancellation = share_out(&(struct jobs){
+        .count = count,
+        .most_at_once = options->jobs ? options->jobs : count,
+        .progress = cluster->open.progress,
+        .stage = "ranks",
+        .run = gather_one,
+        .context = &gathering,
+    });
     for (size_t at = 0; at < count; at++) {
-        if (!gathering.is_cancelled)
+        if (!cancellation)
             take_outcome(cluster, cluster->profiles.items[at], &gathering.outcomes[at]);
         buffer_free(&gathering.outcomes[at].summary);
         opscope_error_free(gathering.outcomes[at].error);
@@ -166,5 +140,5 @@ opscope_error *cluster_gather(opscope_cluster *cluster) {
         CLUSTER_WARN(cluster, "not all summaries were kept: %s",
                      opscope_error_message(gathering.write_error));
     opscope_error_free(gathering.write_error);
-    return gathering.is_cancelled ? error_new(ECANCELED, "interrupted") : NULL;
+    return cancellation;
 }
