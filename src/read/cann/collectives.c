@@ -43,9 +43,7 @@ static void add_host_steps(struct cann *cann, const struct lane *lane) {
         if (run->member == NO_ROW || run->is_left_out ||
             all->members.items[run->member].issued == NO_ROW)
             continue;
-        uint32_t before = map_get(&repeats, run->member, run->task);
-        uint32_t repeat = before == NO_ROW ? 1 : before + 1;
-        cann_allocated(cann, map_put(&repeats, run->member, run->task, repeat));
+        uint32_t repeat = cann_count_up(cann, &repeats, run->member, run->task);
         communication_add_step(cann, lane, run, all->members.items[run->member].issued, repeat);
     }
     map_free(&repeats);
@@ -68,8 +66,8 @@ static void take_step(struct execution *execution, const struct hccl_step *step)
     }
     if (!step->is_master)
         return;
-    execution->start = step->start < execution->start ? step->start : execution->start;
-    execution->end = step->end > execution->end ? step->end : execution->end;
+    execution->start = time_least(execution->start, step->start);
+    execution->end = time_most(execution->end, step->end);
 }
 
 /* In the order in which they were issued. */
@@ -108,14 +106,13 @@ static bool reaches(const struct execution *execution, int64_t time) {
 
 /* As in hcom_allReduce__808_0_1: the group's last digits, the index in it, and the repeat. */
 static uint32_t make_name(struct cann *cann, const struct execution *execution) {
-    struct buffer *out = &cann->scratch;
+    struct buffer *out = cann_fresh_scratch(cann);
     struct text group = model_text(cann->model, communication_group_id(cann, execution));
-    out->length = 0;
     buffer_add_text(out, model_text(cann->model, execution->issued->name));
     buffer_printf(out, "_%s_%" PRId64 "_%" PRIu32,
                   group.bytes + (group.length > 3 ? group.length - 3 : 0), execution->index,
                   execution->steps->repeat);
-    return cann_allocated(cann, !out->failed) ? model_intern(cann->model, buffer_text(out)) : 0;
+    return cann_scratch_text(cann);
 }
 
 /* Names them, and keeps those that have a span and start after the warm-up. */
@@ -129,12 +126,11 @@ static void name_all(struct cann *cann, const struct part *part, struct executio
             execution.issued->is_fused ||
             strstr(model_text(cann->model, execution.issued->name).bytes, "AicpuKernel");
         uint32_t row = map_get(&rows, execution.group, is_apart);
-        if (row == NO_ROW) {
-            row = (uint32_t)tallies.count;
-            if (!CANN_PUSH(cann, tallies, (struct tally){-1, NULL}) ||
-                !cann_allocated(cann, map_put(&rows, execution.group, is_apart, row)))
-                break;
-        }
+        if (row == NO_ROW)
+            row = CANN_MAP_PUSH(cann, &rows, execution.group, is_apart, tallies,
+                                (struct tally){-1, NULL});
+        if (row == NO_ROW)
+            break;
         struct tally *tally = &tallies.items[row];
         if (tally->last != execution.issued && reaches(&execution, part->begin))
             *tally = (struct tally){tally->index + 1, execution.issued};

@@ -18,7 +18,6 @@ enum {
     LED_BY_CUBE = 6,
     LED_BY_VECTOR = 7,
     FARTHEST_RUN = 256, /* how many runs of one stream may overlap */
-    MAX_CELLS = 4 * MAX_METRICS + 8,
     BATCH_SIZE = 2048,
 };
 
@@ -159,7 +158,7 @@ static void add_block(struct counter_reader *reader, const struct lane *lane,
         return;
     sum->run = run;
     sum->side = record[20] & 1;
-    sum->end = end > sum->end ? end : sum->end;
+    sum->end = time_most(sum->end, end);
     sum->reading.cycles += u64_at(record + 32);
     for (size_t at = 0; at < 8; at++)
         sum->reading.counters[at] += u64_at(record + 48 + 8 * at);

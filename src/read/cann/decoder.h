@@ -174,6 +174,31 @@ static inline bool cann_allocated(struct cann *cann, bool succeeded) {
 
 #define CANN_PUSH(cann, array, ...) cann_allocated(cann, ARRAY_PUSH(array, __VA_ARGS__))
 
+/* Also files the item under a key in `map`. Evaluates to its row, or to NO_ROW. */
+#define CANN_MAP_PUSH(cann, map, key, subkey, array, ...)                                          \
+    (cann_allocated(cann, MAP_PUSH(map, key, subkey, array, __VA_ARGS__) != NO_ROW)                \
+         ? (uint32_t)(array).count - 1                                                             \
+         : NO_ROW)
+
+/* Adds one to the count under that key, and returns it. */
+static inline uint32_t cann_count_up(struct cann *cann, struct map *counts, uint64_t key,
+                                     uint32_t subkey) {
+    uint32_t before = map_get(counts, key, subkey), count = before == NO_ROW ? 1 : before + 1;
+    cann_allocated(cann, map_put(counts, key, subkey, count));
+    return count;
+}
+
+static inline struct buffer *cann_fresh_scratch(struct cann *cann) {
+    cann->scratch.length = 0;
+    return &cann->scratch;
+}
+
+static inline uint32_t cann_scratch_text(struct cann *cann) {
+    return cann_allocated(cann, !cann->scratch.failed)
+               ? model_intern(cann->model, buffer_text(&cann->scratch))
+               : 0;
+}
+
 static inline void cann_note(struct cann *cann, enum unconfirmed kind) {
     cann->unconfirmed |= 1U << kind;
 }
@@ -204,8 +229,15 @@ static inline struct lane *cann_find_lane(const struct cann *cann, int32_t devic
 
 void cann_free_lanes(struct cann *cann);
 
-/* How many of its runs start before that time. */
-size_t lane_runs_before(const struct lane *lane, int64_t time);
+/* How many of its runs have started by that time. */
+static inline size_t lane_runs_up_to(const struct lane *lane, int64_t time) {
+    return COUNT_UP_TO(lane->runs, start, time);
+}
+
+/* Of a stream's id, where a record has it in 16 bits of its own. */
+static inline uint32_t cann_stream_mask(const struct cann *cann) {
+    return cann->has_wide_streams ? 0x7FFF : 0x7FF;
+}
 
 /* The device scrambles the two 16-bit fields at `fields`. The newest chips have one task id there,
  * and its stream is that of the host's task. */
@@ -237,7 +269,10 @@ void cann_read_counters(struct cann *cann, struct part *part);
 void cann_read_device_memory(struct cann *cann, struct part *part);
 void cann_draw_logical_streams(struct cann *cann, struct part *part);
 
+/* The last stage. */
 void cann_report_limits(struct cann *cann);
+
+/* From the device's scheduler, for cann_add_device_marks(). */
 void cann_add_trace_point(struct cann *cann, const struct part *part, const uint8_t *record);
 
 #endif

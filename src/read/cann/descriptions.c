@@ -67,11 +67,11 @@ static void read_attributes(struct host *host) {
     }
 }
 
-void host_note_tensors(struct cann *cann, struct part *part, struct host *host) {
+void host_note_tensors(struct cann *cann, struct host *host) {
     __typeof__(host->tensor_notes) notes = {0}; /* the other thread uses the host's cache lines */
     cann_intern(cann, &cann->tensor_lists, "", 0);
     struct stream stream =
-        stream_open(cann, part, "additional.tensor_info", TIMED_ADDITIONAL_RECORDS);
+        stream_open(cann, &host->cann->host, "additional.tensor_info", TIMED_ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream) {
         uint32_t list = tensors_read(cann, record + 36, at_most(u32_at(record + 32), MAX_TENSORS));
         CANN_PUSH(cann, notes,
@@ -109,7 +109,7 @@ static void read_contexts(struct host *host) {
     struct stream stream =
         stream_open(cann, &cann->host, "additional.context_id_info", TIMED_ADDITIONAL_RECORDS);
     FOR_EACH_RECORD (record, stream) {
-        bool is_range = record_level(record) == LEVEL_HCCL;
+        bool is_range = record_level(record) == API_LEVEL_HCCL;
         uint32_t span = host_outer_span(host, record, is_range ? LAYER_HCCL : LAYER_NODE);
         if (span == NO_ROW || cann->host.chip->family == FAMILY_950)
             continue;
@@ -228,12 +228,10 @@ static void read_copies(struct host *host) {
     struct stream stream =
         stream_open(cann, &cann->host, "compact.memcpy_info", TIMED_COMPACT_RECORDS);
     FOR_EACH_RECORD (record, stream) {
-        uint32_t row = (uint32_t)host->copies.count;
         struct copy copy = {u64_at(record + 24), u64_at(record + 32), u16_at(record + 40)};
         cann_note(cann, UNCONFIRMED_COPIES);
-        if (CANN_PUSH(cann, host->copies, copy))
-            cann_allocated(
-                cann, map_put(&host->copy_rows, record_tick(record), record_thread(record), row));
+        CANN_MAP_PUSH(cann, &host->copy_rows, record_tick(record), record_thread(record),
+                      host->copies, copy);
     }
 }
 

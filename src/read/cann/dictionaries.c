@@ -1,4 +1,5 @@
 /* The two dictionaries that a capture carries: hashes of strings, and names of types. */
+#include "base/put.h"
 #include "read/cann/lines.h"
 #include "read/cann/names.h"
 #include "read/cann/stream.h"
@@ -10,12 +11,9 @@ uint32_t cann_text(struct cann *cann, const char *text) {
 }
 
 uint32_t cann_number_text(struct cann *cann, uint64_t number) {
-    char digits[20], *first = digits + sizeof digits;
-    do
-        *--first = (char)('0' + number % 10);
-    while (number /= 10);
+    char digits[NUMBER_ROOM];
     return model_intern(cann->model,
-                        (struct text){first, (size_t)(digits + sizeof digits - first)});
+                        (struct text){digits, (size_t)(put_unsigned(digits, number) - digits)});
 }
 
 uint32_t cann_hash_text(struct cann *cann, uint64_t hash) {
@@ -29,19 +27,19 @@ static struct text usual_type_name(uint32_t level, uint32_t type) {
         uint32_t level, type;
         const char *name;
     } usual[] = {
-        {LEVEL_HCCL, 65537, "master"},
-        {LEVEL_HCCL, 65538, "slave"},
-        {LEVEL_NODE, 5, "launch"},
-        {LEVEL_NODE, 65542, "step_info"},
-        {LEVEL_MODEL, 1, "ModelExecute"},
-        {LEVEL_MODEL, 2, "ModelLoad"},
-        {LEVEL_RUNTIME, 27, "DYNAMIC_ENABLE"},
-        {LEVEL_RUNTIME, 28, "DYNAMIC_DISABLE"},
+        {API_LEVEL_HCCL, 65537, "master"},
+        {API_LEVEL_HCCL, 65538, "slave"},
+        {API_LEVEL_NODE, 5, "launch"},
+        {API_LEVEL_NODE, 65542, "step_info"},
+        {API_LEVEL_MODEL, 1, "ModelExecute"},
+        {API_LEVEL_MODEL, 2, "ModelLoad"},
+        {API_LEVEL_RUNTIME, 27, "DYNAMIC_ENABLE"},
+        {API_LEVEL_RUNTIME, 28, "DYNAMIC_DISABLE"},
     };
     for (size_t at = 0; at < COUNT_OF(usual); at++)
         if (usual[at].level == level && usual[at].type == type)
             return text_of(usual[at].name);
-    return level == LEVEL_RUNTIME ? cann_name(NAMES_HOST_TASK, type) : text_of("");
+    return level == API_LEVEL_RUNTIME ? cann_name(NAMES_HOST_TASK, type) : text_of("");
 }
 
 uint32_t cann_type_text(struct cann *cann, uint32_t level, uint32_t type) {

@@ -99,7 +99,7 @@ static void apply_boundary(const struct expansion *expansion, const struct expan
                            const struct task_run *launcher, struct window *window) {
     const struct lane *lane =
         cann_find_lane(expansion->cann, expansion->part->device, note->member.stream);
-    size_t first = lane ? lane_runs_before(lane, launcher->start) : 0;
+    size_t first = lane ? lane_runs_up_to(lane, launcher->start - 1) : 0;
     for (size_t at = first; lane && at < lane->runs.count && at - first <= UINT16_MAX; at++) {
         const struct task_run *run = &lane->runs.items[at];
         if (run->task != note->member.task)
@@ -136,10 +136,7 @@ static uint32_t find_issued(struct expansion *expansion, const struct task_run *
     issued.name = work->name;
     issued.type = work->type;
     issued.is_fused = window->is_fused;
-    row = (uint32_t)all->issued.count;
-    if (CANN_PUSH(cann, all->issued, issued))
-        cann_allocated(cann, map_put(&all->issued_rows, span, 0, row));
-    return row;
+    return CANN_MAP_PUSH(cann, &all->issued_rows, span, 0, all->issued, issued);
 }
 
 static void add_window(struct expansion *expansion, const struct lane *lane,
@@ -165,9 +162,7 @@ static void add_window(struct expansion *expansion, const struct lane *lane,
     }
     window.group = description ? description->group : group;
     window.issued = find_issued(expansion, launcher, &window, description);
-    uint32_t before = map_get(&expansion->repeats, launcher->span, 0);
-    window.repeat = before == NO_ROW ? 1 : before + 1;
-    cann_allocated(cann, map_put(&expansion->repeats, launcher->span, 0, window.repeat));
+    window.repeat = cann_count_up(cann, &expansion->repeats, launcher->span, 0);
     CANN_PUSH(cann, expansion->windows, window);
 }
 
@@ -193,11 +188,8 @@ static int32_t plane_of(struct expansion *expansion, const struct window *window
     uint32_t plane =
         stream == window->master_stream ? 0 : map_get(&expansion->planes, window->group, stream);
     if (plane == NO_ROW) {
-        uint32_t highest = map_get(&expansion->highest, window->group, 0);
-        plane = highest == NO_ROW ? 1 : highest + 1;
-        cann_allocated(expansion->cann,
-                       map_put(&expansion->highest, window->group, 0, plane) &&
-                           map_put(&expansion->planes, window->group, stream, plane));
+        plane = cann_count_up(expansion->cann, &expansion->highest, window->group, 0);
+        cann_allocated(expansion->cann, map_put(&expansion->planes, window->group, stream, plane));
     }
     return (int32_t)plane + !window->is_fused; /* the host's own tasks have plane 0 */
 }
@@ -206,7 +198,7 @@ static int32_t plane_of(struct expansion *expansion, const struct window *window
  * before its window. */
 static void add_members(struct expansion *expansion, struct window *window,
                         const struct lane *lane) {
-    size_t first = lane_runs_before(lane, window->start), end;
+    size_t first = lane_runs_up_to(lane, window->start - 1), end;
     while (first && lane->runs.items[first - 1].end >= window->start)
         first--;
     for (end = first; end < lane->runs.count && lane->runs.items[end].end <= window->end; end++)

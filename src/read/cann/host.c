@@ -46,9 +46,8 @@ static void free_host(struct host *host) {
     map_free(&host->copy_rows);
 }
 
-static void note_tensors(struct cann *cann, void *context) {
-    struct host *host = context;
-    host_note_tensors(cann, &host->cann->host, host);
+static void note_tensors(struct cann *cann, void *host) {
+    host_note_tensors(cann, host);
 }
 
 static void read_operators(struct host *host) {

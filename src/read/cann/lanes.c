@@ -9,26 +9,10 @@ enum {
 
 struct lane *cann_lane(struct cann *cann, int32_t device, uint32_t stream) {
     uint32_t row = map_get(&cann->lane_rows, stream, (uint32_t)device);
-    if (LIKELY(row != NO_ROW))
-        return &cann->lanes.items[row];
-    struct lane fresh = {.device = device, .stream = stream};
-    row = (uint32_t)cann->lanes.count;
-    if (!CANN_PUSH(cann, cann->lanes, fresh) ||
-        !cann_allocated(cann, map_put(&cann->lane_rows, stream, (uint32_t)device, row)))
-        return NULL;
-    return &cann->lanes.items[row];
-}
-
-size_t lane_runs_before(const struct lane *lane, int64_t time) {
-    size_t below = 0;
-    for (size_t count = lane->runs.count; below < count;) {
-        size_t middle = below + (count - below) / 2;
-        if (lane->runs.items[middle].start < time)
-            below = middle + 1;
-        else
-            count = middle;
-    }
-    return below;
+    if (UNLIKELY(row == NO_ROW))
+        row = CANN_MAP_PUSH(cann, &cann->lane_rows, stream, (uint32_t)device, cann->lanes,
+                            (struct lane){.device = device, .stream = stream});
+    return row == NO_ROW ? NULL : &cann->lanes.items[row];
 }
 
 struct task_id cann_task_id(const struct cann *cann, const struct part *part,

@@ -20,8 +20,7 @@ static bool is_needless(const char *stream) {
 }
 
 static void report_unread(struct cann *cann, const struct part *part) {
-    struct buffer *list = &cann->scratch;
-    list->length = 0;
+    struct buffer *list = cann_fresh_scratch(cann);
     const char *last = "";
     for (size_t at = 0; at < part->slices.count; at++) {
         const struct slice *slice = &part->slices.items[at];
@@ -144,8 +143,7 @@ static void report_unconfirmed(struct cann *cann) {
     };
     if (part_level(&cann->host) == LEVEL_0)
         cann_note(cann, UNCONFIRMED_LEVEL_0);
-    struct buffer *list = &cann->scratch;
-    list->length = 0;
+    struct buffer *list = cann_fresh_scratch(cann);
     const struct chip *chip = cann->host.chip;
     if (!chip->is_confirmed)
         buffer_printf(list, "the chip (platform %d)", chip->platform);
@@ -154,7 +152,7 @@ static void report_unconfirmed(struct cann *cann) {
             add_to_list(list, kinds[kind]);
     cann->model->health[HEALTH_UNCONFIRMED_KINDS] +=
         (uint64_t)__builtin_popcount(cann->unconfirmed) + !chip->is_confirmed;
-    cann->model->run.unconfirmed = model_intern(cann->model, buffer_text(list));
+    cann->model->run.unconfirmed = cann_scratch_text(cann);
     if (list->length)
         model_warn(cann->model,
                    "%s: the native decoder has not been confirmed on real raw data for %.*s; "
@@ -176,5 +174,4 @@ void cann_report_limits(struct cann *cann) {
     for (size_t at = 0; at < cann->devices.count; at++)
         report_unread(cann, &cann->devices.items[at]);
     report_unconfirmed(cann);
-    cann_allocated(cann, !cann->scratch.failed);
 }

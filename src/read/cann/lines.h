@@ -4,16 +4,14 @@
 
 #include "codec/number.h"
 
-/* Takes a line off `rest`, without the blanks at its end. An empty one follows a CR LF. */
+/* Takes a line off `rest`, without the blanks at its ends. An empty one follows a CR LF. */
 static inline struct text lines_take(struct text *rest) {
     struct text line = {rest->bytes, 0};
     while (line.length < rest->length && line.bytes[line.length] != '\n' &&
            line.bytes[line.length] != '\r')
         line.length++;
     *rest = text_after(*rest, line.length + (line.length < rest->length));
-    while (text_ends_with(line, " ") || text_ends_with(line, "\t"))
-        line.length--;
-    return line;
+    return text_trim(line);
 }
 
 /* From the first line "key: value" of a log. */

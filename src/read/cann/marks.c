@@ -65,16 +65,14 @@ static int compare_segments(const void *a, const void *b) {
 }
 
 static void add_mark(struct cann *cann, const struct segment *segments, size_t count) {
-    struct buffer *message = &cann->scratch;
-    message->length = 0;
+    struct buffer *message = cann_fresh_scratch(cann);
     for (size_t at = 0; at < count; at++)
         buffer_add(message, segments[at].message, strnlen(segments[at].message, MESSAGE_BYTES));
     struct mark mark = segments->mark;
-    mark.message = model_intern(cann->model, buffer_text(message));
+    mark.message = cann_scratch_text(cann);
     cann_note(cann, UNCONFIRMED_MARKERS);
-    cann_allocated(cann,
-                   !message->failed && (!segments->can_continue ||
-                                        map_put(&cann->mark_messages, mark.id, 0, mark.message)));
+    if (segments->can_continue)
+        cann_allocated(cann, map_put(&cann->mark_messages, mark.id, 0, mark.message));
     if (mark.start >= cann->host.begin)
         MODEL_PUSH(cann->model, marks, mark);
 }
@@ -104,8 +102,7 @@ void cann_add_trace_point(struct cann *cann, const struct part *part, const uint
         .time = clock_time(&part->device_clock, u64_at(record + 8)),
         .mark = u64_at(record + 16),
         .model = (uint32_t)u64_at(record + 24),
-        .stream = is_950 ? u16_at(record + 34)
-                         : u16_at(record + 32) & (cann->has_wide_streams ? 0x7FFFU : 0x7FFU),
+        .stream = is_950 ? u16_at(record + 34) : u16_at(record + 32) & cann_stream_mask(cann),
         .task = is_950 ? u32_at(record + 36) : u16_at(record + 34),
         .is_instant = tag == INSTANT_POINT && part->release >= RELEASE_WITH_PAIRED_POINTS,
     };

@@ -17,11 +17,8 @@ static struct issued *find_issued(struct host *host, uint32_t span) {
         .name = host_span_kind(host, span)->item,
         .type = host_operator(host, host->nodes[span].described).type,
     };
-    row = (uint32_t)all->issued.count;
-    return CANN_PUSH(cann, all->issued, issued) &&
-                   cann_allocated(cann, map_put(&all->issued_rows, span, 0, row))
-               ? &all->issued.items[row]
-               : NULL;
+    row = CANN_MAP_PUSH(cann, &all->issued_rows, span, 0, all->issued, issued);
+    return row == NO_ROW ? NULL : &all->issued.items[row];
 }
 
 void communication_describe(struct cann *cann, struct issued *issued, const uint8_t *payload) {
@@ -72,9 +69,7 @@ static void read_members(struct host *host) {
             .issued = NO_ROW,
         };
         uint32_t context = host->nodes[span].contexts ? u32_at(record + 68) : NO_CONTEXT;
-        uint32_t row = (uint32_t)all->members.count;
-        if (CANN_PUSH(cann, all->members, member))
-            cann_allocated(cann, map_put(&all->member_rows, span, context, row));
+        CANN_MAP_PUSH(cann, &all->member_rows, span, context, all->members, member);
     }
 }
 

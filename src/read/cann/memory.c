@@ -78,11 +78,9 @@ static void add_module_row(struct cann *cann, const struct part *part,
     cells_add_integer(cann, table, part->device);
     table_add_cell(table, name.length ? name : text_of("UNKNOWN"));
     cells_add_time(cann, table, sample.time, true);
-    cann->scratch.length = 0;
-    number_add_binary_fraction(&cann->scratch, sample.bytes, MB_SHIFT);
+    number_add_binary_fraction(cann_fresh_scratch(cann), sample.bytes, MB_SHIFT);
     cells_add_scratch(cann, table);
-    cann->scratch.length = 0;
-    buffer_printf(&cann->scratch, "NPU:%d", part->device);
+    buffer_printf(cann_fresh_scratch(cann), "NPU:%d", part->device);
     cells_add_scratch(cann, table);
     table_end_row(table);
     TABLES_ADD(cann, TABLE_NPU_MODULE_MEM, sample.module, sample.time, sample.bytes, part->device);
@@ -113,8 +111,7 @@ void cann_read_device_memory(struct cann *cann, struct part *part) {
 }
 
 static uint32_t block_name(struct cann *cann, uint32_t name) {
-    cann->scratch.length = 0;
-    buffer_add_string(&cann->scratch, GRAPH_ENGINE_PREFIX);
+    buffer_add_string(cann_fresh_scratch(cann), GRAPH_ENGINE_PREFIX);
     buffer_add_text(&cann->scratch, model_text(cann->model, name));
     return model_intern(cann->model, buffer_text(&cann->scratch));
 }

@@ -194,10 +194,7 @@ static void add_column(struct metrics *metrics, enum core_side side, const char 
     const struct event_list *counted = &metrics->part->counted[side];
     struct column column = {.kind = metric->kind};
     for (size_t at = 0; at < MAX_TERMS && metric->terms[at].weight != 0; at++) {
-        size_t counter = 0;
-        while (counter < counted->count && counted->events[counter] != metric->terms[at].event)
-            counter++;
-        column.terms[at].counter = counter < counted->count ? counter : MAX_EVENTS;
+        column.terms[at].counter = event_counter(counted, metric->terms[at].event);
         column.terms[at].weight = metric->terms[at].weight;
         column.term_count++;
     }
@@ -232,7 +229,6 @@ static void add_side(struct metrics *metrics, enum core_side side) {
                    &(struct metric){
                        .name = name, .kind = METRIC_COUNT, .terms = {{counted->events[at], 1}}});
     }
-    metrics->sides[side].cell_count = metrics->names.count - metrics->sides[side].first_cell;
     if (!is_known || !text_starts_with(text_of(counted->group), "Pipe"))
         cann_note(metrics->cann, UNCONFIRMED_METRICS);
 }

@@ -8,10 +8,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    MAX_CELLS = 2 + 2 * MAX_METRICS,
-};
-
 void metrics_free(struct metrics *metrics) {
     free(metrics->names.items);
 }
@@ -29,12 +25,8 @@ static inline int64_t scaled(double value, int scale) {
 }
 
 static uint32_t make_text(struct metrics *metrics, int64_t thousandths) {
-    struct cann *cann = metrics->cann;
-    cann->scratch.length = 0;
-    number_add_short_microseconds(&cann->scratch, thousandths);
-    return cann_allocated(cann, !cann->scratch.failed)
-               ? model_intern(cann->model, buffer_text(&cann->scratch))
-               : 0;
+    number_add_short_microseconds(cann_fresh_scratch(metrics->cann), thousandths);
+    return cann_scratch_text(metrics->cann);
 }
 
 static inline uint32_t cell_of_thousandths(struct metrics *metrics, int64_t value) {
@@ -100,7 +92,7 @@ void metrics_fill(struct metrics *metrics, enum core_side which, const struct re
     const struct side *side = &metrics->sides[which];
     if (metrics->part->chip->family != FAMILY_910B)
         core_time = (double)scaled(core_time, 100) / 100;
-    int64_t values[MAX_CELLS];
+    int64_t values[MAX_SIDE_CELLS];
     uint32_t *own = cells + side->first_cell;
     size_t cell = 2;
     own[0] = cell_of_thousandths(metrics, scaled(core_time, 1000));

@@ -16,6 +16,8 @@ enum metric_kind {
 enum {
     MAX_TERMS = 5,
     MAX_METRICS = 16,
+    MAX_SIDE_CELLS = 2 + 2 * MAX_METRICS,
+    MAX_CELLS = 2 * MAX_SIDE_CELLS + 2, /* with the two of the whole task */
 };
 
 /* A metric, as weights on the counters of a record. */
@@ -32,7 +34,7 @@ struct column {
 struct side {
     struct column columns[MAX_METRICS];
     size_t column_count;
-    size_t first_cell, cell_count;
+    size_t first_cell;
 };
 
 struct metrics {

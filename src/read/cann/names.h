@@ -4,12 +4,13 @@
 
 #include "read/cann/decoder.h"
 
-enum report_level {
-    LEVEL_RUNTIME = 5000,
-    LEVEL_HCCL = 5500,
-    LEVEL_NODE = 10000,
-    LEVEL_MODEL = 15000,
-    LEVEL_ACL = 20000,
+/* Of the software that made a record. What a capture recorded is an enum level. */
+enum api_level {
+    API_LEVEL_RUNTIME = 5000,
+    API_LEVEL_HCCL = 5500,
+    API_LEVEL_NODE = 10000,
+    API_LEVEL_MODEL = 15000,
+    API_LEVEL_ACL = 20000,
 };
 
 uint32_t cann_text(struct cann *cann, const char *text);

@@ -4,11 +4,6 @@
 
 #include <inttypes.h>
 
-static struct buffer *fresh_scratch(struct cann *cann) {
-    cann->scratch.length = 0;
-    return &cann->scratch;
-}
-
 void draw_scratch(struct cann *cann, int64_t start, int64_t duration) {
     if (!cann_allocated(cann, !cann->scratch.failed))
         return;
@@ -18,7 +13,7 @@ void draw_scratch(struct cann *cann, int64_t start, int64_t duration) {
 }
 
 static struct buffer *open_metadata(struct cann *cann, int64_t pid, int64_t tid, const char *name) {
-    buffer_printf(fresh_scratch(cann),
+    buffer_printf(cann_fresh_scratch(cann),
                   "\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":%" PRId64 ",\"args\":",
                   name, pid, tid);
     return &cann->scratch;
@@ -51,7 +46,7 @@ void draw_plane_name(struct cann *cann, const struct part *part, int64_t tid, in
 
 void draw_counter(struct cann *cann, const struct part *part, enum timeline_lane lane,
                   const char *name, const char *unit, int64_t time, int64_t value, unsigned shift) {
-    struct buffer *out = fresh_scratch(cann);
+    struct buffer *out = cann_fresh_scratch(cann);
     buffer_printf(
         out, "\"ph\":\"C\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":0,\"args\":{\"%s\":", name,
         timeline_pid(part, lane), unit);
@@ -89,12 +84,12 @@ void cells_add_scratch(struct cann *cann, struct table *table) {
 }
 
 void cells_add_integer(struct cann *cann, struct table *table, int64_t value) {
-    number_add_integer(fresh_scratch(cann), value);
+    number_add_integer(cann_fresh_scratch(cann), value);
     cells_add_scratch(cann, table);
 }
 
 void cells_add_time(struct cann *cann, struct table *table, int64_t time, bool is_moment) {
-    number_add_microseconds(fresh_scratch(cann), time);
+    number_add_microseconds(cann_fresh_scratch(cann), time);
     buffer_add_string(&cann->scratch, is_moment ? "\t" : "");
     cells_add_scratch(cann, table);
 }

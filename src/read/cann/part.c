@@ -46,7 +46,7 @@ static struct json_value member_of(const struct file *file, const char *key) {
 static struct json_value first_item(struct json_value array) {
     struct json_cursor cursor = json_items(array);
     struct json_value item;
-    return cursor.at && json_next_item(&cursor, &item) ? item : (struct json_value){0};
+    return json_next_item(&cursor, &item) ? item : (struct json_value){0};
 }
 
 static void copy_text(struct file *file, const char *key, char *to, size_t size) {
@@ -94,7 +94,6 @@ static opscope_error *read_info(struct part *part, struct file *file) {
     part->driver = json_integer_or(member_of(file, "drvVersion"), 0);
     part->release = read_release(json_text(member_of(file, "cannVersion"), &file->scratch));
     part->has_wide_memory_times = json_integer_or(member_of(file, "version"), 1) >= 2;
-    copy_text(file, "pid_name", part->process_name, sizeof part->process_name);
     copy_text(file, "hostname", part->host_name, sizeof part->host_name);
     copy_text(file, "hostUid", part->host_uid, sizeof part->host_uid);
 

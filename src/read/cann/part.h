@@ -40,6 +40,14 @@ struct event_list {
     size_t count;
 };
 
+/* The counter that counted the event, or MAX_EVENTS. */
+static inline size_t event_counter(const struct event_list *list, uint32_t event) {
+    for (size_t at = 0; at < list->count; at++)
+        if (list->events[at] == event)
+            return at;
+    return MAX_EVENTS;
+}
+
 enum core_side {
     SIDE_CUBE,
     SIDE_VECTOR,
@@ -67,7 +75,7 @@ struct part {
     int32_t device; /* -1 for the host */
     const struct chip *chip;
     uint32_t pid;
-    char process_name[64], host_name[256], host_uid[32];
+    char host_name[256], host_uid[32];
     int64_t driver;
     int release; /* CANN's, as 100 * major + minor; 0 before it was recorded */
     bool has_wide_memory_times, has_ended;
@@ -79,17 +87,18 @@ struct part {
     struct clock host_clock, device_clock;
 
     char level[16];
-    bool is_attached;
+    bool is_attached;  /* to a job that was already running */
     bool counts_tasks; /* its cores' counters are on, and are not sampled */
-    bool is_log_read;
-    bool lacks_last_slices;
-    unsigned log_holes;
-    bool has_run_kernels; /* on those cores */
     double megahertz;
     int64_t cores[SIDE_COUNT];
     struct event_list counted[SIDE_COUNT], cache_events;
 
     ARRAY(struct slice) slices; /* by stream, then in the order of their data */
+
+    /* Found by the stages: */
+    bool is_log_read, lacks_last_slices;
+    unsigned log_holes;   /* bits of enum hole */
+    bool has_run_kernels; /* on the cores that have counters */
 };
 
 /* Reads the chip and the clocks at `part->path`. An unknown chip is ENOTSUP. */

@@ -19,13 +19,12 @@ static uint32_t add_track(struct cann *cann, const struct part *part,
                           const struct execution *execution) {
     struct model *model = cann->model;
     struct text group = model_text(model, communication_group_name(cann, execution));
-    cann->scratch.length = 0;
-    buffer_printf(&cann->scratch, "Group %s%s Communication", group.bytes,
+    buffer_printf(cann_fresh_scratch(cann), "Group %s%s Communication", group.bytes,
                   execution->issued->is_fused ? " Aicpu" : "");
     struct track track = {.pid = cann->host.pid,
                           .device = part->device,
                           .stream = -1 - (int64_t)model->tracks.count,
-                          .name = model_intern(model, buffer_text(&cann->scratch)),
+                          .name = cann_scratch_text(cann),
                           .view_pid = timeline_pid(part, TIMELINE_COMMUNICATION)};
     MODEL_PUSH(model, tracks, track);
     return (uint32_t)model->tracks.count - 1;
@@ -88,8 +87,7 @@ static void draw_step(struct cann *cann, const struct execution *execution,
     const struct member *member = step->member;
     const struct track *track = &cann->model->tracks.items[execution->track];
     struct text name = model_text(cann->model, member->name);
-    struct buffer *out = &cann->scratch;
-    out->length = 0;
+    struct buffer *out = cann_fresh_scratch(cann);
     buffer_add_string(out, "\"ph\":\"X\",\"name\":");
     json_add_string(out, name);
     add_number(out, ",\"pid\":", (uint64_t)track->view_pid);

@@ -11,11 +11,9 @@ static void chain_runs(struct run_finder *finder, const struct part *part) {
         for (size_t at = lane->counted.count; at--;) {
             const struct counted_run *run = &lane->counted.items[at];
             uint32_t next = map_get(&finder->firsts, run->task, lane->stream);
-            uint32_t row = (uint32_t)finder->links.count;
             struct run_link link = {.run = run, .next = next == NO_ROW ? 0 : next};
             link.runs = finder->links.items[link.next].runs + 1;
-            if (CANN_PUSH(cann, finder->links, link))
-                cann_allocated(cann, map_put(&finder->firsts, run->task, lane->stream, row));
+            CANN_MAP_PUSH(cann, &finder->firsts, run->task, lane->stream, finder->links, link);
         }
     }
 }

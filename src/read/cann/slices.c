@@ -54,7 +54,7 @@ opscope_error *stream_list_slices(struct part *part) {
     for (size_t at = 0; !error && at < entries.count; at++) {
         struct slice slice = {.path = entries.items[at]};
         struct stat status;
-        if (!parse_name(strrchr(slice.path, '/') + 1, &slice) || stat(slice.path, &status) != 0 ||
+        if (!parse_name(path_name(slice.path), &slice) || stat(slice.path, &status) != 0 ||
             !S_ISREG(status.st_mode))
             continue;
         slice.size = (uint64_t)status.st_size;

@@ -19,7 +19,8 @@ struct span_reader {
 };
 
 static enum layer layer_of(uint32_t level) {
-    static const uint32_t levels[] = {LEVEL_ACL, LEVEL_MODEL, LEVEL_NODE, LEVEL_HCCL};
+    static const uint32_t levels[] = {API_LEVEL_ACL, API_LEVEL_MODEL, API_LEVEL_NODE,
+                                      API_LEVEL_HCCL};
     enum layer layer = LAYER_ACL;
     while (layer < LAYER_COUNT && levels[layer] != level)
         layer++;
@@ -27,8 +28,7 @@ static enum layer layer_of(uint32_t level) {
 }
 
 static uint32_t pack_arguments(struct cann *cann, uint32_t mode, uint32_t id, uint32_t item) {
-    struct buffer *out = &cann->scratch;
-    out->length = 0;
+    struct buffer *out = cann_fresh_scratch(cann);
     buffer_add_string(out, "\"Mode\":");
     json_add_string(out, model_text(cann->model, mode));
     buffer_add_string(out, ",\"id\":");
@@ -45,18 +45,18 @@ static struct span_kind describe_kind(struct cann *cann, struct kind_key key) {
         .level = cann_name_text(cann, NAMES_API_LEVEL, key.level),
         .model = (uint32_t)key.item,
         .layer = (uint8_t)layer_of(key.level),
-        .is_step = key.level == LEVEL_NODE && text_is(type_name, "step_info"),
+        .is_step = key.level == API_LEVEL_NODE && text_is(type_name, "step_info"),
         .is_master = text_is(type_name, "master"),
-        .is_model_load = key.level == LEVEL_MODEL && text_is(type_name, "ModelLoad"),
+        .is_model_load = key.level == API_LEVEL_MODEL && text_is(type_name, "ModelLoad"),
     };
-    bool is_number = key.level == LEVEL_MODEL || kind.is_step || !key.item;
+    bool is_number = key.level == API_LEVEL_MODEL || kind.is_step || !key.item;
     kind.item = is_number ? cann_number_text(cann, key.item) : cann_hash_text(cann, key.item);
     cann->lacks_names |=
-        key.level == LEVEL_NODE && !is_number && map_get(&cann->hashes, key.item, 0) == NO_ROW;
-    kind.name = key.level == LEVEL_HCCL ? kind.item : type;
+        key.level == API_LEVEL_NODE && !is_number && map_get(&cann->hashes, key.item, 0) == NO_ROW;
+    kind.name = key.level == API_LEVEL_HCCL ? kind.item : type;
     kind.can_compute =
         !kind.is_step && !text_starts_with(model_text(cann->model, kind.item), "Lccl");
-    kind.extra = key.level == LEVEL_ACL
+    kind.extra = key.level == API_LEVEL_ACL
                      ? pack_arguments(cann, cann_name_text(cann, NAMES_ACL_MODE, key.type >> 16),
                                       type, kind.item)
                      : pack_arguments(cann, type, cann_text(cann, "0"), kind.item);
@@ -160,18 +160,6 @@ void host_read_spans(struct host *host) {
     free(reader.half_begins.items);
 }
 
-static size_t search_begun(const struct span_index *index, int64_t tick) {
-    size_t below = 0;
-    for (size_t count = index->spans.count; below < count;) {
-        size_t middle = below + (count - below) / 2;
-        if (index->spans.items[middle].start < tick)
-            below = middle + 1;
-        else
-            count = middle;
-    }
-    return below;
-}
-
 /* Records come nearly in order, so the search starts where the last one ended. */
 static inline size_t count_begun(struct span_index *index, int64_t tick) {
     enum {
@@ -182,7 +170,7 @@ static inline size_t count_begun(struct span_index *index, int64_t tick) {
     for (int steps = 0; steps < NEAR && at < count && spans[at].start < tick; steps++)
         at++;
     if ((at < count && spans[at].start < tick) || (at && spans[at - 1].start >= tick))
-        at = search_begun(index, tick);
+        at = COUNT_UP_TO(index->spans, start, tick - 1);
     return index->cursor = at;
 }
 

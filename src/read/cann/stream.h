@@ -69,6 +69,7 @@ void stream_report_unmatched(struct cann *cann, const struct part *part, const c
 
 void stream_report_progress(struct cann *cann, uint64_t bytes_read);
 
+/* For stream_next(). False at the end. */
 bool stream_refill(struct stream *stream);
 
 #define DEFINE_FIELD_READER(name, type)                                                            \

@@ -37,7 +37,7 @@ static struct task_type classify(struct cann *cann, uint32_t number) {
         {"KERNEL_AICPU", "AI_CPU"},    {"KERNEL_SIMT", "AI_VECTOR_CORE"},
         {"KERNEL_MIX_AIC", "MIX_AIC"}, {"KERNEL_MIX_AIV", "MIX_AIV"},
     };
-    struct task_type type = {.name = cann_type_text(cann, LEVEL_RUNTIME, number)};
+    struct task_type type = {.name = cann_type_text(cann, API_LEVEL_RUNTIME, number)};
     struct text name = model_text(cann->model, type.name);
     for (size_t at = 0; at < COUNT_OF(cores); at++)
         if (text_is(name, cores[at][0]))
@@ -56,13 +56,10 @@ static struct task_type classify(struct cann *cann, uint32_t number) {
 static const struct task_type *find_type(struct tracker *tracker, uint32_t number) {
     struct cann *cann = tracker->host->cann;
     uint32_t row = map_get(&tracker->type_rows, number, 0);
-    if (LIKELY(row != NO_ROW))
-        return &tracker->types.items[row];
-    row = (uint32_t)tracker->types.count;
-    return CANN_PUSH(cann, tracker->types, classify(cann, number)) &&
-                   cann_allocated(cann, map_put(&tracker->type_rows, number, 0, row))
-               ? &tracker->types.items[row]
-               : NULL;
+    if (UNLIKELY(row == NO_ROW))
+        row = CANN_MAP_PUSH(cann, &tracker->type_rows, number, 0, tracker->types,
+                            classify(cann, number));
+    return row == NO_ROW ? NULL : &tracker->types.items[row];
 }
 
 static void submit(struct tracker *tracker, const struct work *work, uint32_t context,
@@ -260,8 +257,8 @@ void host_read_submissions(struct host *host) {
                               .graph_core = cann_text(cann, "FFTS_PLUS"),
                               .communication_core = cann_text(cann, "COMMUNICATION"),
                               .is_level_0 = part_level(&cann->host) == LEVEL_0};
-    struct layout layout = {
-        .size = 64, .magic = HOST_MAGIC, .time_offset = 16, .holds_tasks = true};
+    struct layout layout = TIMED_COMPACT_RECORDS;
+    layout.holds_tasks = true;
     struct stream stream = stream_open(cann, &cann->host, "compact.task_track", layout);
     FOR_EACH_RECORD (record, stream)
         track(&tracker, record, stream.is_static);

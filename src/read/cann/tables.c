@@ -148,7 +148,7 @@ static size_t create_table(struct table_writer *writer, const char *schema,
                                             : "INTEGER");
     }
     buffer_add(out, ")", sizeof ")");
-    if (database_check(&writer->database, out->failed ? SQLITE_NOMEM : SQLITE_OK))
+    if (database_check_memory(&writer->database, !out->failed))
         execute(writer, out->bytes);
     return width;
 }
@@ -170,8 +170,7 @@ static size_t insert_rows(struct table_writer *writer, const char *schema, const
     holes->length = 0;
     for (size_t at = 0; at < rows * width; at++)
         buffer_add_string(holes, !at ? "?" : at % width ? ",?" : "),(?");
-    if (count < rows * width ||
-        !database_check(&writer->database, holes->failed ? SQLITE_NOMEM : SQLITE_OK))
+    if (count < rows * width || !database_check_memory(&writer->database, !holes->failed))
         return 0;
     sqlite3_stmt *insert =
         database_query(&writer->database, "INSERT OR FAIL INTO %.*s VALUES (%.*s)",

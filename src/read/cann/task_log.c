@@ -145,7 +145,6 @@ static void add_scheduler_record(struct task_log *log, const uint8_t *record) {
     struct cann *cann = log->cann;
     struct part *part = log->part;
     int64_t time = clock_time(&part->device_clock, u64_at(record + 8));
-    uint32_t stream_mask = cann->has_wide_streams ? 0x7FFF : 0x7FF;
     bool uses_time =
         record[1] == TAG_TRACE_POINT || record[1] == TAG_FLIP || record[1] == TAG_BLOCKS;
     if (uses_time && !stream_believes(&log->stream, u64_at(record + 8)))
@@ -155,7 +154,8 @@ static void add_scheduler_record(struct task_log *log, const uint8_t *record) {
     } else if (record[1] == TAG_TASK_STATE) {
         add_task_state(log, record);
     } else if (record[1] == TAG_FLIP && part_logs_wraps(part)) {
-        struct lane *lane = cann_lane(cann, part->device, u16_at(record + 16) & stream_mask);
+        struct lane *lane =
+            cann_lane(cann, part->device, u16_at(record + 16) & cann_stream_mask(cann));
         if (lane)
             CANN_PUSH(cann, lane->device_wraps,
                       (struct wrap){time, u16_at(record + 22), u16_at(record + 18) == 0xFFFF});

@@ -36,10 +36,8 @@ static double count_events(const struct part *part, const uint8_t *record, struc
     };
     double sum = terms.count ? 0 : NAN;
     for (size_t term = 0; term < terms.count; term++) {
-        size_t at = 0;
-        while (at < part->cache_events.count && part->cache_events.events[at] != terms.events[term])
-            at++;
-        if (at == part->cache_events.count || at >= COUNTERS)
+        size_t at = event_counter(&part->cache_events, terms.events[term]);
+        if (at >= COUNTERS)
             return NAN;
         sum += (double)u64_at(record + 8 + 8 * at);
     }
@@ -139,7 +137,7 @@ void cann_read_ai_cpu(struct cann *cann, struct part *part) {
 static uint32_t find_task(const struct cann *cann, const struct part *part,
                           const struct ai_cpu_kernel *kernel) {
     const struct lane *lane = cann_find_lane(cann, part->device, kernel->id.stream);
-    size_t begun = lane ? lane_runs_before(lane, kernel->start + 1) : 0;
+    size_t begun = lane ? lane_runs_up_to(lane, kernel->start) : 0;
     const struct task_run *run = begun ? &lane->runs.items[begun - 1] : NULL;
     return run && run->task == kernel->id.task ? run->row : NO_ROW;
 }

@@ -229,7 +229,6 @@ static void add_lane(struct task_maker *maker, struct lane *lane) {
             add_task(maker, run);
     }
     map_free(&maker->tilings);
-    maker->tilings = (struct map){0};
 }
 
 void cann_add_tasks(struct cann *cann, struct part *part) {

@@ -14,8 +14,7 @@ struct tensor_head {
 
 /* What follows the first zero of a shape may be garbage. */
 uint32_t tensors_read(struct cann *cann, const uint8_t *tensors, size_t count) {
-    struct buffer *list = &cann->scratch;
-    list->length = 0;
+    struct buffer *list = cann_fresh_scratch(cann);
     char *room = buffer_room(list, count * (TENSOR_SIZE + sizeof(uint32_t)));
     if (!cann_allocated(cann, room))
         return 0;
@@ -32,8 +31,7 @@ uint32_t tensors_read(struct cann *cann, const uint8_t *tensors, size_t count) {
 }
 
 uint32_t tensors_join(struct cann *cann, uint32_t earlier, uint32_t later) {
-    struct buffer *list = &cann->scratch;
-    list->length = 0;
+    struct buffer *list = cann_fresh_scratch(cann);
     buffer_add_text(list, cann->tensor_lists.texts.items[earlier]);
     buffer_add_text(list, cann->tensor_lists.texts.items[later]);
     if (!cann_allocated(cann, !list->failed) || list->length > MAX_LIST_BYTES)
@@ -71,8 +69,7 @@ static void add_field(struct buffer *out, struct tensor_head head, const uint8_t
 
 static uint32_t join_field(struct cann *cann, struct text list, uint32_t role,
                            enum tensor_field field) {
-    struct buffer *out = &cann->scratch;
-    out->length = 0;
+    struct buffer *out = cann_fresh_scratch(cann);
     for (size_t found = 0; list.length;) {
         struct tensor_head head;
         memcpy(&head, list.bytes, sizeof head);
@@ -82,7 +79,7 @@ static uint32_t join_field(struct cann *cann, struct text list, uint32_t role,
             add_field(out, head, (const uint8_t *)list.bytes + sizeof head, field);
         list = text_after(list, sizeof head + head.rank * sizeof(uint32_t));
     }
-    return cann_allocated(cann, !out->failed) ? model_intern(cann->model, buffer_text(out)) : 0;
+    return cann_scratch_text(cann);
 }
 
 void tensors_describe(struct cann *cann, uint32_t list, struct task_detail *detail) {

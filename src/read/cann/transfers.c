@@ -105,7 +105,7 @@ static void read_plane(struct analysis *analysis, struct hccl_step *steps, size_
     if (!is_timed)
         return;
     for (size_t at = 0; at < count; at++)
-        end = steps[at].end > end ? steps[at].end : end;
+        end = time_most(end, steps[at].end);
     double *times = analysis->transfer.times;
     times[TRANSFER_ELAPSED] = (double)(end - steps->start) / NS_PER_MS;
     times[TRANSFER_TRANSIT] = (double)transit / NS_PER_MS;
@@ -200,14 +200,13 @@ static void add_links(struct analysis *analysis) {
             continue;
         uint32_t row = map_get(&rows, source, to);
         if (row == NO_ROW) {
-            row = (uint32_t)model->links.count;
             struct link link = {.name = analysis->transfer.name,
                                 .group = analysis->transfer.group,
                                 .source = cann_number_text(cann, source),
                                 .destination = cann_number_text(cann, to),
                                 .transport = cann_text(cann, link_transport(packet))};
-            if (!CANN_PUSH(cann, model->links, link) ||
-                !cann_allocated(cann, map_put(&rows, source, to, row)))
+            row = CANN_MAP_PUSH(cann, &rows, source, to, model->links, link);
+            if (row == NO_ROW)
                 break;
         }
         model->links.items[row].size += (double)packet->bytes;
