@@ -31,16 +31,15 @@ void cluster_list_ranks(const opscope_cluster *cluster, const uint32_t *rows, si
     enum {
         MOST_SPANS = 8
     };
-    const struct rank *ranks = cluster->ranks.items;
     size_t first = 0;
     for (size_t spans = 0; first < count && spans < MOST_SPANS; spans++) {
         size_t last = first;
         while (last + 1 < count &&
-               ranks[rows[last + 1]].facts.number == ranks[rows[last]].facts.number + 1)
+               cluster_number(cluster, rows[last + 1]) == cluster_number(cluster, rows[last]) + 1)
             last++;
-        buffer_printf(out, "%s%" PRId64, first ? ", " : "", ranks[rows[first]].facts.number);
+        buffer_printf(out, "%s%" PRId64, first ? ", " : "", cluster_number(cluster, rows[first]));
         if (last > first)
-            buffer_printf(out, "-%" PRId64, ranks[rows[last]].facts.number);
+            buffer_printf(out, "-%" PRId64, cluster_number(cluster, rows[last]));
         first = last + 1;
     }
     buffer_add_string(out, first < count ? ", ..." : "");

@@ -69,9 +69,9 @@ struct cluster_clock {
 };
 
 enum slowness {
-    SLOW_COMPUTE,
+    SLOW_COMPUTING,
     SLOW_DATA_LOADING,
-    SLOW_COLLECTING,
+    SLOW_GARBAGE_COLLECTION,
     SLOW_HOST,
     OWN_SLOWNESS_COUNT,
     SLOW_LINK = OWN_SLOWNESS_COUNT,
@@ -124,6 +124,10 @@ struct opscope_cluster {
 
 static inline struct text cluster_text(const opscope_cluster *cluster, int64_t id) {
     return cluster->texts.texts.items[id];
+}
+
+static inline int64_t cluster_number(const opscope_cluster *cluster, uint32_t row) {
+    return cluster->ranks.items[row].facts.number;
 }
 
 uint32_t cluster_say(opscope_cluster *cluster, const char *format, ...)

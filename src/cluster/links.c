@@ -134,10 +134,9 @@ static void blame_link(opscope_cluster *cluster, struct suspicion *suspicions,
     uint32_t evidence = cluster_say(
         cluster,
         "The %s link from rank %" PRId64 " to rank %" PRId64 " carries %s, and the typical one %s.",
-        cluster_text(cluster, link->transport).bytes,
-        cluster->ranks.items[link->source].facts.number,
-        cluster->ranks.items[link->destination].facts.number,
-        say_rate(1e9 / pace_of(route), "B/s").text, say_rate(1e9 / usual_pace, "B/s").text);
+        cluster_text(cluster, link->transport).bytes, cluster_number(cluster, link->source),
+        cluster_number(cluster, link->destination), say_rate(1e9 / pace_of(route), "B/s").text,
+        say_rate(1e9 / usual_pace, "B/s").text);
     suspect(&suspicions[link->source], loss, evidence);
     suspect(&suspicions[link->destination], loss, evidence);
 }

@@ -34,8 +34,8 @@ struct rank_facts {
 struct rank_step {
     int64_t number, duration;
     int64_t computing, communication, exposed, free, stage, bubble, preparing;
-    int64_t data_loading, collecting; /* in which nothing else went on */
-    int64_t waiting, transfer;        /* from matching; added up over the collectives */
+    int64_t data_loading, garbage_collection; /* in which nothing else went on */
+    int64_t waiting, transfer;                /* from matching; added up over the collectives */
 };
 
 struct rank_collective {
@@ -83,8 +83,8 @@ static inline int64_t step_own_time(const struct rank_step *step) {
 }
 
 static inline int64_t step_host_time(const struct rank_step *step) {
-    return time_most(0,
-                     step_own_time(step) - step->computing - step->data_loading - step->collecting);
+    return time_most(0, step_own_time(step) - step->computing - step->data_loading -
+                            step->garbage_collection);
 }
 
 /* One rank in the making. Its texts are those of the model. */

@@ -67,7 +67,7 @@ static struct rank_step device_step(const struct period *period, const struct de
                                  time_most(device_time_whole(time), period->end - period->start)};
     add_table_row(&step, &time->table);
     int64_t unexplained = step.duration - device_time_whole(time);
-    int64_t *const parts[] = {&step.data_loading, &step.collecting};
+    int64_t *const parts[] = {&step.data_loading, &step.garbage_collection};
     const enum cause causes[] = {CAUSE_DATA_LOADING, CAUSE_GARBAGE_COLLECTION};
     for (size_t at = 0; at < COUNT_OF(parts); at++) {
         int64_t idle = time->idle[causes[at]];
@@ -87,7 +87,7 @@ static void reduce_device_steps(struct reduction *reduction) {
         reduction->model->out_of_memory |= !ARRAY_PUSH(rank->steps, step);
         rank->whole.duration += step.duration;
         rank->whole.data_loading += step.data_loading;
-        rank->whole.collecting += step.collecting;
+        rank->whole.garbage_collection += step.garbage_collection;
     }
     add_table_row(&rank->whole, &reduction->device->sum.table);
     add_table_row(&rank->whole, &reduction->device->outside.table);

@@ -6,7 +6,7 @@
 enum activity {
     IN_STEP,
     LOADING,
-    COLLECTING,
+    COLLECTING_GARBAGE,
     COMPUTING,
     COMMUNICATING,
     ACTIVITY_COUNT,
@@ -43,8 +43,8 @@ static void add_activities(const struct reduction *reduction, struct edges *edge
     for (size_t at = 0; at < summary->main_stalls.count; at++) {
         const struct stall *stall = &summary->main_stalls.items[at];
         if (stall->cause == CAUSE_DATA_LOADING || stall->cause == CAUSE_GARBAGE_COLLECTION)
-            add_span(edges, stall->cause == CAUSE_DATA_LOADING ? LOADING : COLLECTING, stall->start,
-                     stall->end);
+            add_span(edges, stall->cause == CAUSE_DATA_LOADING ? LOADING : COLLECTING_GARBAGE,
+                     stall->start, stall->end);
     }
     for (size_t at = 0; at < reduction->rank.collectives.count; at++)
         add_span(edges, COMMUNICATING, reduction->rank.collectives.items[at].start,
@@ -71,11 +71,11 @@ static void charge(struct rank_step *step, const int *depths, int64_t time) {
     step->duration += time;
     step->stage += time;
     step->communication += depths[COMMUNICATING] ? time : 0;
-    *(depths[COLLECTING]      ? &step->collecting
-      : depths[LOADING]       ? &step->data_loading
-      : depths[COMPUTING]     ? &step->computing
-      : depths[COMMUNICATING] ? &step->exposed
-                              : &step->preparing) += time;
+    *(depths[COLLECTING_GARBAGE] ? &step->garbage_collection
+      : depths[LOADING]          ? &step->data_loading
+      : depths[COMPUTING]        ? &step->computing
+      : depths[COMMUNICATING]    ? &step->exposed
+                                 : &step->preparing) += time;
     step->free = step->duration - step->computing - step->exposed;
 }
 

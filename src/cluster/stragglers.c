@@ -10,14 +10,15 @@
 #include <stdlib.h>
 
 const struct slowness_label slowness_labels[SLOWNESS_COUNT] = {
-    [SLOW_COMPUTE] = {"compute", "computing",
-                      "Compare its shapes and its share of the model with another rank's, using "
-                      "opscope diff. If they are equal, check its device's clock and temperature."},
+    [SLOW_COMPUTING] =
+        {"computing", "computing",
+         "Compare its shapes and its share of the model with another rank's, using "
+         "opscope diff. If they are equal, check its device's clock and temperature."},
     [SLOW_DATA_LOADING] = {"data_loading", "data loading",
                            "Check its shard of the data and its storage, and give its DataLoader "
                            "more workers."},
-    [SLOW_COLLECTING] =
-        {"gc", "garbage collection",
+    [SLOW_GARBAGE_COLLECTION] =
+        {"garbage_collection", "garbage collection",
          "Call gc.freeze() after start-up, or turn the collector off and collect on "
          "all ranks in the same step."},
     [SLOW_HOST] = {"host", "host work",
@@ -42,8 +43,10 @@ enum {
 
 static int64_t part_of(const struct rank_step *step, size_t part) {
     const int64_t parts[PART_COUNT] = {
-        [SLOW_COMPUTE] = step->computing,     [SLOW_DATA_LOADING] = step->data_loading,
-        [SLOW_COLLECTING] = step->collecting, [SLOW_HOST] = step_host_time(step),
+        [SLOW_COMPUTING] = step->computing,
+        [SLOW_DATA_LOADING] = step->data_loading,
+        [SLOW_GARBAGE_COLLECTION] = step->garbage_collection,
+        [SLOW_HOST] = step_host_time(step),
         [OWN_TIME] = step_own_time(step),
     };
     return parts[part];
@@ -187,7 +190,7 @@ static struct record find_record(const struct trial *trial, const struct rank *r
 }
 
 static enum slowness largest_part(const int64_t *excesses) {
-    enum slowness largest = SLOW_COMPUTE;
+    enum slowness largest = SLOW_COMPUTING;
     for (enum slowness part = largest; part < OWN_SLOWNESS_COUNT; part++)
         largest = excesses[part] > excesses[largest] ? part : largest;
     return largest;
@@ -208,7 +211,7 @@ static bool is_sometimes_late(const struct record *record) {
     double least = LEAST_SHARE_OF_SOME * (double)record->all_steps;
     if ((double)excess <= least || (double)record->sum[OWN_TIME] <= least)
         return false;
-    bool is_stall = cause == SLOW_DATA_LOADING || cause == SLOW_COLLECTING;
+    bool is_stall = cause == SLOW_DATA_LOADING || cause == SLOW_GARBAGE_COLLECTION;
     return is_stall ? record->very_late_steps && excess > 3 * usual : record->very_late_steps >= 3;
 }
 
@@ -262,7 +265,7 @@ static void judge(struct trial *trial, const struct rank *rank) {
                   say_time((double)record.own[cause] / (double)steps).text,
                   rank->facts.step_source ? " a step" : "", slowness_labels[cause].title,
                   say_time((double)(record.own[cause] - record.sum[cause]) / (double)steps).text);
-    if (cause == SLOW_COMPUTE)
+    if (cause == SLOW_COMPUTING)
         add_slowest_operator(trial, rank, &evidence);
     struct straggler straggler = {
         .rank = (uint32_t)(rank - cluster->ranks.items),

@@ -236,7 +236,7 @@ def seed_records():
     seed("records", "MSPTI", {"capture.mspti": b"".join(mspti_records())})
     if sample := Path("records.cupti").read_bytes():
         seed("records", "CUPTI", {"capture.cupti": sample})
-    job = cluster_jobs.Job(3, range(1, 5), delays={(1, "compute"): 900}, offsets={"node1": 50})
+    job = cluster_jobs.Job(3, range(1, 5), delays={(1, "computing"): 900}, offsets={"node1": 50})
     opscope("cluster", job.write(), "-o", "cluster")
     ranks = {
         f"{path.name.split('.')[0]}.json.summary": path.read_bytes().split(b'"ranks":[', 1)[1]

@@ -56,12 +56,17 @@ class Job:
         for rank in starts:
             loading = 100 + self._delay(rank, "data_loading", number)
             self._add(rank, loading, "user_annotation", "enumerate(DataLoader)#_Iter.__next__")
-            self._add(rank, self._delay(rank, "gc", number), "python_function", "Python GC")
+            self._add(
+                rank,
+                self._delay(rank, "garbage_collection", number),
+                "python_function",
+                "Python GC",
+            )
             self.now[rank] += self._delay(rank, "host", number)
         for groups in self.phases or [[tuple(starts)]]:
             for rank in starts:
                 length = COMPUTE_US + self.random.randint(0, self.noise)
-                length += self._delay(rank, "compute", number)
+                length += self._delay(rank, "computing", number)
                 self._launch(rank, "gemm", self.now[rank] + 5 + length)
             for group in groups:
                 self._all_reduce(group, number)

@@ -32,14 +32,16 @@ def train(cause, profiler=None):
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     square = torch.ones(512, 512)
-    garbage = [[] for _ in range(600_000 * (cause == "gc"))]
+    garbage = [[] for _ in range(600_000 * (cause == "garbage_collection"))]
     # In a step of a few milliseconds, a busy machine really does make one rank late.
     delay = {"data_loading": 0.05, "even": 0.15}.get(cause, 0)
     with profiler or contextlib.nullcontext():
         for batch in torch.utils.data.DataLoader(Data(delay)):
             loss = model(batch).sum()
             began = time.perf_counter()
-            while cause in ("compute", "gc") and time.perf_counter() < began + 0.05:
+            while (
+                cause in ("computing", "garbage_collection") and time.perf_counter() < began + 0.05
+            ):
                 gc.collect() if garbage else square @ square
             loss.backward()
             optimizer.step()
@@ -75,7 +77,7 @@ def main(folder, *runs):
         profiler = library.profile(
             activities=[library.ProfilerActivity.CPU], schedule=schedule, on_trace_ready=handler
         )
-        train({"mixed": "compute"}.get(cause, cause) if int(slow) in (rank, -1) else "", profiler)
+        train({"mixed": "computing"}.get(cause, cause) if int(slow) in (rank, -1) else "", profiler)
         dist.barrier()
     dist.destroy_process_group()
     assert rank or [os.waitpid(child, 0)[1] for child in children] == [0, 0, 0]

@@ -20,7 +20,7 @@ from cluster_jobs import COMPUTE_US, ELEMENTS, TRANSFER_US, Job, cluster, number
 from kineto_events import event, losses, write_trace
 from support import PROGRAM, assert_strict_nesting, cli, named, only, read_json, slices
 
-CAUSES = ["compute", "data_loading", "gc", "host"]
+CAUSES = ["computing", "data_loading", "garbage_collection", "host"]
 # Eight ranks: two tensor-parallel groups, and four data-parallel ones across them.
 GRID = [[(0, 1, 2, 3), (4, 5, 6, 7)], [(0, 4), (1, 5), (2, 6), (3, 7)]]
 
@@ -32,7 +32,8 @@ def test_the_slow_rank_and_its_cause(cause):
     slow = result["slow_ranks"][0]
     assert slow["delay_us"] == pytest.approx(1500, abs=60)
     assert (slow["host"], slow["late_steps"], slow["steps"]) == ("node1", 6, 6)
-    assert ("gemm takes" in slow["evidence"]) == (cause == "compute")
+    assert result["ranks"][2]["total"][f"{cause}_us"] > result["ranks"][0]["total"][f"{cause}_us"]
+    assert ("gemm takes" in slow["evidence"]) == (cause == "computing")
     assert result["warnings"] == result["missing_ranks"] == result["skipped"] == []
     assert "Rank 2 on node1" in cli("cluster", "job").stdout
 
@@ -46,8 +47,11 @@ def test_an_even_job_accuses_nobody(ranks, steps, noise, seed):
 
 
 def test_the_worst_comes_first():
-    delays = {(1, "host"): 900, (6, "gc"): 2000}
-    assert verdict(cluster(Job(8, delays=delays).write())) == [(6, "gc"), (1, "host")]
+    delays = {(1, "host"): 900, (6, "garbage_collection"): 2000}
+    assert verdict(cluster(Job(8, delays=delays).write())) == [
+        (6, "garbage_collection"),
+        (1, "host"),
+    ]
 
 
 def test_those_who_wait_in_one_group_are_not_blamed_in_the_next():
@@ -58,7 +62,7 @@ def test_those_who_wait_in_one_group_are_not_blamed_in_the_next():
 
 @pytest.mark.parametrize(
     ("cause", "steps", "is_named"),
-    [("gc", (4,), True), ("host", (4,), False), ("host", (2, 5, 9), True)],
+    [("garbage_collection", (4,), True), ("host", (4,), False), ("host", (2, 5, 9), True)],
 )
 def test_a_rank_that_is_late_now_and_then(cause, steps, is_named):
     job = Job(steps=range(12), delays={(1, cause): 20_000}, delayed_steps=steps)
@@ -73,7 +77,7 @@ def test_slow_groups_point_to_the_rank_that_they_share():
 
 @pytest.mark.parametrize("described", [Job.described, ("Process Group Name",), ()])
 def test_collectives_are_split_into_waiting_and_transfer(described):
-    result = cluster(Job(noise=0, delays={(0, "compute"): 1000}, described=described).write())
+    result = cluster(Job(noise=0, delays={(0, "computing"): 1000}, described=described).write())
     assert (result["matched_collectives"], result["unmatched_collectives"]) == (24, 0)
     for rank in result["ranks"]:
         is_slow = rank["rank"] == 0
@@ -83,7 +87,7 @@ def test_collectives_are_split_into_waiting_and_transfer(described):
             assert step["computing_us"] == COMPUTE_US + 1000 * is_slow
     size = only(result["message_sizes"])
     assert (size["operation"], size["up_to_bytes"], size["count"]) == ("allreduce", 4 * ELEMENTS, 6)
-    assert size["bytes_per_second"] == pytest.approx(4 * ELEMENTS / TRANSFER_US * 1e6)
+    assert size["bytes_per_s"] == pytest.approx(4 * ELEMENTS / TRANSFER_US * 1e6)
     assert [row[0] for row in result["waiting_matrix"]["waited_us"]] == [0, 6000, 6000, 6000]
 
 
@@ -104,9 +108,9 @@ def test_a_rank_that_began_recording_a_step_late_is_still_matched(described):
 @given(st.lists(st.integers(-(10**8), 10**8) | st.integers(-9000, 9000), min_size=3, max_size=3))
 def test_clock_offsets_are_recovered(given_offsets):
     offsets = {f"node{at}": offset for at, offset in enumerate([0, *given_offsets])}
-    job = Job(8, phases=GRID, offsets=offsets, delays={(6, "compute"): 2000})
+    job = Job(8, phases=GRID, offsets=offsets, delays={(6, "computing"): 2000})
     result = cluster(job.write())
-    assert verdict(result) == [(6, "compute")]
+    assert verdict(result) == [(6, "computing")]
     assert [clock["ranks"] for clock in result["clocks"]] == [[0, 1], [2, 3], [4, 5], [6, 7]]
     for clock in result["clocks"]:
         error = abs(clock["offset_us"] - offsets[clock["host"]])
@@ -115,7 +119,7 @@ def test_clock_offsets_are_recovered(given_offsets):
 
 
 def test_any_mix_of_formats():
-    Job(delays={(3, "compute"): 2000}).write("plain")
+    Job(delays={(3, "computing"): 2000}).write("plain")
     Path("mixed/deep").mkdir(parents=True)
     shutil.copy("plain/rank0.json", "mixed/deep/a")
     Path("mixed/b.gz").write_bytes(gzip.compress(Path("plain/rank1.json").read_bytes()))
@@ -148,14 +152,14 @@ def ascend_links(slow=()):
 
 def test_measured_links_and_the_rank_behind_the_slow_ones():
     result = cluster(ascend_links(slow=[(1, 0), (1, 3)]))
-    rates = {(k["source"], k["destination"]): k["bytes_per_second"] for k in result["links"]}
+    rates = {(k["source"], k["destination"]): k["bytes_per_s"] for k in result["links"]}
     assert len(rates) == 16
     assert {ends for ends, rate in rates.items() if rate != 20e9} == {(1, 0), (1, 3)}
     assert [each for each in verdict(result) if each[1] == "link"] == [(1, "link")]
 
 
 def test_damaged_missing_and_duplicated_ranks_are_named():
-    Job(8, delays={(7, "compute"): 2000}).write(only=[0, 1, 2, 3, 5, 7])
+    Job(8, delays={(7, "computing"): 2000}).write(only=[0, 1, 2, 3, 5, 7])
     Path("job/rank1.json").write_bytes(b"\0" * 100)
     whole = Path("job/rank2.json").read_bytes()
     Path("job/rank2.json").write_bytes(whole[: len(whole) // 2])
@@ -166,7 +170,7 @@ def test_damaged_missing_and_duplicated_ranks_are_named():
     done = cli("cluster", "job", "--json")
     result = json.loads(done.stdout)
     assert (numbers(result), result["missing_ranks"]) == ([0, 2, 5, 7], [1, 3, 4, 6])
-    assert verdict(result) == [(7, "compute")]
+    assert verdict(result) == [(7, "computing")]
     assert {Path(each["path"]).name for each in result["skipped"]} == {
         *("rank1.json", "rank3.json", "rank5_copy.json")
     }
@@ -186,11 +190,16 @@ def test_damaged_missing_and_duplicated_ranks_are_named():
     ],
 )
 def test_jobs_and_cycles_are_told_apart(other, members):
-    Job(delays={(1, "gc"): 2000}).write(name="a{}.json", job_id="first" if members else "")
+    Job(delays={(1, "garbage_collection"): 2000}).write(
+        name="a{}.json", job_id="first" if members else ""
+    )
     second = Job(delays={(2, "host"): 2000}, **other)
     second.write(name="b{}.json", only=[0, 2, 3], **{"job_id": ""} | members)
     result = cluster("job")
-    assert (verdict(result), [run["ranks"] for run in result["runs"]]) == ([(1, "gc")], [4, 3])
+    assert (verdict(result), [run["ranks"] for run in result["runs"]]) == (
+        [(1, "garbage_collection")],
+        [4, 3],
+    )
     assert "there are 2 runs here" in result["warnings"][0]
     assert verdict(cluster("job", "--run", "2")) == [(2, "host")]
     assert "no run 3" in cli("cluster", "job", "--run", "3", status=1).stderr
@@ -219,12 +228,16 @@ def test_a_short_profile_does_not_split_a_run():
 
 def test_jobs_without_ids_at_the_same_time():
     # By their names, the files of the two jobs take turns.
-    for host, names, delays in ("A", "adeh", {}), ("B", "cbgf", {(2, "gc"): 3000}):
+    for host, names, delays in ("A", "adeh", {}), ("B", "cbgf", {(2, "garbage_collection"): 3000}):
         for rank, name in enumerate(names):
             Job(delays=delays).write(name=f"{name}.json", only=[rank], host_name=host)
     first, second = (cluster("job", "--run", run) for run in "12")
     assert [rank["host"] for rank in first["ranks"] + second["ranks"]] == [*"AAAABBBB"]
-    assert (verdict(first), verdict(second), second["skipped"]) == ([], [(2, "gc")], [])
+    assert (verdict(first), verdict(second), second["skipped"]) == (
+        [],
+        [(2, "garbage_collection")],
+        [],
+    )
     assert "there are 2 runs here" in only(second["warnings"])
     Job().write("wide")
     for host, ranks in ("A", [0, 1]), ("B", [2, 3]):
@@ -250,7 +263,7 @@ def test_a_damaged_file_in_a_subfolder_is_named(name):
 
 
 def test_bandwidth_without_the_slow_rank_is_warned_about():
-    result = cluster(Job(delays={(2, "compute"): 3000}).write(only=[0, 1, 3]))
+    result = cluster(Job(delays={(2, "computing"): 3000}).write(only=[0, 1, 3]))
     assert "6 collective(s) may lack a member" in result["warnings"][1]
 
 
@@ -352,7 +365,7 @@ def test_max_memory_limits_the_ranks_in_flight():
         most, result = most_in_flight("--max-memory", "1G")
         if most == 2:
             break
-    assert (most, verdict(result)) == (2, [(1, "compute")])
+    assert (most, verdict(result)) == (2, [(1, "computing")])
     assert most_in_flight("--max-memory", "30M") == most_in_flight("-j", "1") == (1, result)
 
 
@@ -367,7 +380,7 @@ def test_a_long_profile_stays_small_and_says_so():
 
 
 def test_export_puts_chosen_ranks_on_one_clock():
-    Job(offsets={"node1": -7_654_321}, noise=0, delays={(3, "gc"): 700}).write()
+    Job(offsets={"node1": -7_654_321}, noise=0, delays={(3, "garbage_collection"): 700}).write()
     cli("export", "job", "--ranks", "0,3", "-o", "both.json")
     trace = read_json("both.json")
     assert_strict_nesting(trace)
@@ -398,7 +411,7 @@ def test_a_lone_process_gets_its_own_report_whatever_its_name():
 
 def test_texts_of_a_profile_stay_text():
     hostile = "\x1b[2J</script><img src=x>"
-    Job(delays={(1, "gc"): 2000}).write(host_name=hostile)
+    Job(delays={(1, "garbage_collection"): 2000}).write(host_name=hostile)
     assert "\x1b" not in cli("cluster", "job", "-o", "out").stdout
     assert cluster("job")["slow_ranks"][0]["host"] == hostile
     assert Path("out/cluster.html").read_text().count("</script>") == 2
@@ -409,7 +422,7 @@ def test_texts_of_a_profile_stay_text():
 def test_the_report_has_a_heat_map_and_a_matrix(ranks):
     from browser import chromium
 
-    cli("report", Job(ranks, delays={(2, "gc"): 2000}).write(), "-o", "report.html")
+    cli("report", Job(ranks, delays={(2, "garbage_collection"): 2000}).write(), "-o", "report.html")
     with chromium() as browser:
         page, errors = browser.new_page(), []
         page.on("pageerror", errors.append)

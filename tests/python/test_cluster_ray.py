@@ -91,12 +91,12 @@ def test_two_nodes_give_the_same_result_though_a_worker_is_killed(two_nodes):
     assert killed and seen == {0, 1}
     assert "could not read" not in Path("said").read_text()
     assert json.loads(Path("result").read_text()) == cluster("job")
-    assert verdict(cluster("job")) == [(5, "compute")]
+    assert verdict(cluster("job")) == [(5, "computing")]
 
 
 @pytest.mark.slow
 def test_ray_local_names_a_damaged_rank_as_threads_do(loopback):
-    Job(delays={(1, "gc"): 2000}).write()
+    Job(delays={(1, "garbage_collection"): 2000}).write()
     Path("job/rank2.json").write_text('{"distributedInfo": {"rank": 2}}')
     done = cli("cluster", "job", "--json", "--ray", "local", "--max-memory", "1M")
     assert "Ray could not read 1 of 4" in done.stderr

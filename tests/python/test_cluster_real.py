@@ -21,21 +21,21 @@ JOB = Path(__file__).with_name("gloo_job.py")
 
 
 def test_a_gloo_job_with_one_rank_slowed_in_turn():
-    runs = {"compute": 1, "data_loading": 3, "gc": 0, "even": -1, "mixed": 2}
+    runs = {"computing": 1, "data_loading": 3, "garbage_collection": 0, "even": -1, "mixed": 2}
     run_forked(JOB.read_text(), "runs", *(f"{cause}={rank}" for cause, rank in runs.items()))
     results = {cause: cluster(f"runs/{cause}") for cause in runs}
     assert {cause: verdict(result) for cause, result in results.items()} == {
-        "compute": [(1, "compute")],
+        "computing": [(1, "computing")],
         "data_loading": [(3, "data_loading")],
-        "gc": [(0, "gc")],
+        "garbage_collection": [(0, "garbage_collection")],
         "even": [],
-        "mixed": [(2, "compute")],
+        "mixed": [(2, "computing")],
     }
     for result in results.values():
         assert (numbers(result), result["warnings"]) == ([0, 1, 2, 3], [])
         assert (result["matched_collectives"], result["unmatched_collectives"]) == (40, 0)
-    assert "aten::mm takes" in results["compute"]["slow_ranks"][0]["evidence"]
-    assert results["compute"]["message_sizes"][0]["bytes"] == 10 * 4 * 65 * 64
+    assert "aten::mm takes" in results["computing"]["slow_ranks"][0]["evidence"]
+    assert results["computing"]["message_sizes"][0]["bytes"] == 10 * 4 * 65 * 64
     assert [each["ranks"] for each in cluster("runs")["runs"]] == [4] * len(runs)
 
 
@@ -83,7 +83,7 @@ def test_eight_ranks_against_holistic_trace_analysis():
 
 def test_a_pipeline_whose_last_stage_computes_more():
     result = cluster(real_profiles("ascend/four-ranks"))
-    assert sorted(verdict(result)) == [(2, "compute"), (3, "compute")]
+    assert sorted(verdict(result)) == [(2, "computing"), (3, "computing")]
     assert (result["warnings"], result["unmatched_collectives"]) == ([], 0)
     assert [clock["ranks"] for clock in result["clocks"]] == [[0, 1, 2, 3]]
 

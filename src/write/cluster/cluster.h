@@ -12,7 +12,7 @@ void cluster_add_text(struct buffer *out, const opscope_cluster *cluster,
                       const struct answer_style *style);
 
 static inline double bytes_per_second(int64_t bytes, int64_t ns) {
-    return ns > 0 ? (double)bytes * 1e9 / (double)ns : 0;
+    return (double)bytes * 1e9 / (double)ns;
 }
 
 #endif

@@ -1,4 +1,5 @@
 /* The document that docs/cluster.md describes. */
+#include "analyse/answers/figures.h"
 #include "base/utf8.h"
 #include "write/answers/members.h"
 #include "write/cluster/cluster.h"
@@ -39,14 +40,10 @@ static void add_if_known(struct buffer *out, const char *key, int64_t value) {
         member_integer(out, key, value);
 }
 
-static int64_t number_of(const struct document *document, uint32_t row) {
-    return document->cluster->ranks.items[row].facts.number;
-}
-
 static void add_numbers(const struct document *document, const uint32_t *rows, size_t count) {
     member_open(document->out, "ranks", '[');
     for (size_t at = 0; at < count; at++)
-        member_integer(document->out, NULL, number_of(document, rows[at]));
+        member_integer(document->out, NULL, cluster_number(document->cluster, rows[at]));
     member_close(document->out, ']');
 }
 
@@ -83,11 +80,11 @@ static void add_stragglers(const struct document *document) {
     struct buffer *out = document->out;
     member_integer(out, "compared_ranks", (int64_t)document->cluster->judged);
     FOR_EACH_OBJECT (out, "slow_ranks", slow, document->cluster->stragglers) {
-        member_integer(out, "rank", number_of(document, slow->rank));
+        member_integer(out, "rank", cluster_number(document->cluster, slow->rank));
         member_string(out, "cause", slowness_labels[slow->cause].key);
         add_name(document, "host", document->cluster->ranks.items[slow->rank].facts.host);
         member_time(out, "delay", slow->delay);
-        member_real(out, "share", slow->of > 0 ? (double)slow->delay / (double)slow->of : 0);
+        member_real(out, "share", share_of((double)slow->delay, (double)slow->of));
         add_if_known(out, "late_steps", slow->cause == SLOW_LINK ? -1 : (int64_t)slow->late_steps);
         member_integer(out, "steps", (int64_t)slow->steps);
         add_name(document, "evidence", slow->evidence);
@@ -100,7 +97,7 @@ static void add_times(struct buffer *out, const struct rank_step *step) {
     member_time(out, "computing", step->computing);
     member_time(out, "exposed_communication", step->exposed);
     member_time(out, "data_loading", step->data_loading);
-    member_time(out, "gc", step->collecting);
+    member_time(out, "garbage_collection", step->garbage_collection);
     member_time(out, "host", step_host_time(step));
     member_time(out, "communication", step->communication);
     member_time(out, "overlapped", step->communication - step->exposed);
@@ -161,7 +158,10 @@ static void add_traffic(struct buffer *out, const char *key, int64_t bytes, int6
                         int64_t sized_time) {
     member_integer(out, "bytes", bytes);
     member_time(out, key, time);
-    member_real(out, "bytes_per_second", bytes_per_second(bytes, sized_time));
+    if (bytes > 0 && sized_time > 0)
+        member_real(out, "bytes_per_s", bytes_per_second(bytes, sized_time));
+    else
+        member_null(out, "bytes_per_s");
 }
 
 static void add_waits(const struct document *document) {
@@ -172,7 +172,7 @@ static void add_waits(const struct document *document) {
     member_integer(out, "ranks_per_block", (int64_t)size);
     member_open(out, "first_ranks", '[');
     for (size_t block = 0; block < blocks; block++)
-        member_integer(out, NULL, number_of(document, (uint32_t)(block * size)));
+        member_integer(out, NULL, cluster_number(document->cluster, (uint32_t)(block * size)));
     member_close(out, ']');
     member_open(out, "waited_us", '[');
     for (size_t row = 0; row < blocks; row++) {
@@ -204,8 +204,8 @@ static void add_communication(const struct document *document) {
         add_traffic(out, "transfer", class->bytes, class->transfer, class->transfer);
     }
     FOR_EACH_OBJECT (out, "links", link, cluster->links) {
-        member_integer(out, "source", number_of(document, link->source));
-        member_integer(out, "destination", number_of(document, link->destination));
+        member_integer(out, "source", cluster_number(document->cluster, link->source));
+        member_integer(out, "destination", cluster_number(document->cluster, link->destination));
         add_name(document, "transport", link->transport);
         add_traffic(out, "time", link->bytes, link->time, link->time);
     }

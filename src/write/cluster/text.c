@@ -26,10 +26,6 @@ static const char *said(const struct page *page, int64_t text) {
     return cluster_text(page->cluster, text).bytes;
 }
 
-static int64_t number_of(const struct page *page, uint32_t row) {
-    return page->cluster->ranks.items[row].facts.number;
-}
-
 static void offer(struct page *page, int64_t key, size_t row) {
     page->screen.out->failed |= !ARRAY_PUSH(page->order, (struct sort_key){key, (uint32_t)row, 0});
 }
@@ -127,9 +123,9 @@ static void add_ranks(struct page *page) {
     for (size_t at = 0, count = choose_rows(page); at < count; at++) {
         const struct rank *rank = &ranks->items[page->order.items[at].row];
         const struct rank_step *whole = &rank->whole;
-        const int64_t times[] = {whole->duration,   whole->computing,      whole->data_loading,
-                                 whole->collecting, step_host_time(whole), whole->exposed,
-                                 whole->waiting};
+        const int64_t times[] = {
+            whole->duration,       whole->computing, whole->data_loading, whole->garbage_collection,
+            step_host_time(whole), whole->exposed,   whole->waiting};
         struct figure figures[COUNT_OF(times)];
         const char *cells[COUNT_OF(times) + 1] = {0};
         for (size_t cell = 0; cell < COUNT_OF(times); cell++) {
@@ -195,8 +191,8 @@ static void add_links(struct page *page) {
         HEADING(page, "Links", "carried", "time", "bandwidth");
     for (size_t at = 0, count = choose_rows(page); at < count; at++) {
         const struct cluster_link *link = &cluster->links.items[page->order.items[at].row];
-        NAME(page, "rank %" PRId64 " to %" PRId64 ", %s", number_of(page, link->source),
-             number_of(page, link->destination), said(page, link->transport));
+        NAME(page, "rank %" PRId64 " to %" PRId64 ", %s", cluster_number(cluster, link->source),
+             cluster_number(cluster, link->destination), said(page, link->transport));
         SCREEN_ROW(&page->screen, 2, say_bytes((double)link->bytes).text,
                    say_time((double)link->time).text, say_bandwidth(link->bytes, link->time).text);
     }

@@ -1,9 +1,9 @@
 // Many ranks: the slow ones, a heat map of ranks by steps, and the communication matrix.
 
 const SLOWNESS_TITLES = {
-  compute: "computing",
+  computing: "computing",
   data_loading: "data loading",
-  gc: "garbage collection",
+  garbage_collection: "garbage collection",
   host: "host work",
   link: "a slow link",
 };
@@ -132,7 +132,7 @@ addSection("rank-steps", "Ranks by step", "cluster", ({ ranks }) => {
     mean("Mean step", "duration_us"),
     { ...mean("Computing", "computing_us"), weighed: true },
     mean("Data loading", "data_loading_us"),
-    mean("GC", "gc_us"),
+    mean("GC", "garbage_collection_us"),
     mean("Host", "host_us"),
     mean("Exposed communication", "exposed_communication_us"),
     { ...mean("Waiting", "waiting_us"), weighed: true },
@@ -145,7 +145,7 @@ addSection("rank-steps", "Ranks by step", "cluster", ({ ranks }) => {
       part("Waiting", "waiting_us", "Time in collectives before the last rank came. A slow rank waits least."),
       part("Computing", "computing_us", "Time in kernels, or without a device, in operators."),
       part("Data loading", "data_loading_us", "Time lost to the DataLoader."),
-      part("GC", "gc_us", "Time lost to Python's garbage collector."),
+      part("GC", "garbage_collection_us", "Time lost to Python's garbage collector."),
       part("Host", "host_us", "Time with nothing else to show for it."),
       part("Step", "duration_us", "The whole step."),
     ]),
@@ -190,7 +190,7 @@ addSection("communication", "Communication", "cluster", (cluster) => {
   const measured = [links("Bandwidth", ({ bytes, us }) => shareOf(bytes * 1e6, us), sayBandwidth), links("Bytes", ({ bytes }) => bytes, sayBytes)];
   const [count, bytes] = [{ title: "Count", key: "count", say: sayCount }, { title: "Bytes", key: "bytes", say: sayBytes }];
   const transfer = { title: "Transfer", key: "transfer_us", say: sayUs, weighed: true };
-  const bandwidth = { title: "Bandwidth", key: "bytes_per_second", say: sayBandwidth };
+  const bandwidth = { title: "Bandwidth", key: "bytes_per_s", say: sayBandwidth };
   const word = (title, value) => ({ title, value, kind: "word" });
   return [
     heatMaps("matrix", cluster.links.length ? [...measured, waits] : [waits]),
