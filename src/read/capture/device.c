@@ -1,6 +1,7 @@
 #include "read/capture/device.h"
 
 #include "codec/number.h"
+#include "read/gpu/names.h"
 #include "read/gpu/source.h"
 
 struct span {
@@ -85,8 +86,17 @@ static void take_details(struct stream *stream, struct payload *payload, uint64_
     capture->model->out_of_memory |= extra->failed || capture->scratch.failed;
 }
 
-/* CUPTI does not tell NCCL's kernels from others. */
-static enum task_kind kind_of(uint64_t flags, struct text name) {
+/* CUPTI does not tell the kernels that communicate from others. */
+static bool communicates(struct capture_state *capture, uint32_t name) {
+    uint32_t known = map_get(&capture->communicating, name, 0);
+    if (known == NO_ROW) {
+        known = kernel_communicates(model_text(capture->model, name));
+        capture->model->out_of_memory |= !map_put(&capture->communicating, name, 0, known);
+    }
+    return known;
+}
+
+static enum task_kind kind_of(struct capture_state *capture, uint64_t flags, uint32_t name) {
     static const enum task_kind kinds[] = {
         [TASK_IS_KERNEL] = TASK_COMPUTE,
         [TASK_IS_COLLECTIVE] = TASK_COMMUNICATION,
@@ -94,7 +104,7 @@ static enum task_kind kind_of(uint64_t flags, struct text name) {
         [TASK_IS_FILL] = TASK_FILL,
     };
     enum task_kind kind = kinds[flags & TASK_KIND_MASK];
-    return kind == TASK_COMPUTE && text_starts_with(name, "nccl") ? TASK_COMMUNICATION : kind;
+    return kind == TASK_COMPUTE && communicates(capture, name) ? TASK_COMMUNICATION : kind;
 }
 
 void device_decode_task(struct stream *stream, struct payload *payload) {
@@ -111,7 +121,7 @@ void device_decode_task(struct stream *stream, struct payload *payload) {
     task.start = span.start;
     task.end = span.end;
     task.correlation = span.correlation;
-    task.kind = (uint8_t)kind_of(span.flags, model_text(model, task.name));
+    task.kind = (uint8_t)kind_of(capture, span.flags, task.name);
     task.track = builder_track(&capture->builder, capture->pid, (int32_t)device, lane);
     task.detail = model_add_detail(model, &detail);
     task.extra = model_pack(model, buffer_text(&capture->extra));

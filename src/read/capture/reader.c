@@ -236,6 +236,7 @@ static void finish_state(struct capture_state *state) {
     state->builder.first_call = state->model->calls.count;
     builder_finish(&state->builder);
     map_free(&state->frames);
+    map_free(&state->communicating);
     buffer_free(&state->scratch);
     buffer_free(&state->extra);
     free(state->marks.items);

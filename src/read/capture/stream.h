@@ -31,6 +31,7 @@ struct capture_state {
     uint32_t pid;
     int64_t device_from, device_to; /* the window for a native collector's records */
     struct builder builder;         /* for their threads and tracks */
+    struct map communicating;       /* from a kernel's name to 1 or 0 */
     struct buffer scratch, extra;
     struct mark_parts marks;
     struct notes notes;
