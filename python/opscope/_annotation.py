@@ -49,7 +49,7 @@ class record_function(_core.Range):
                     return _CompiledAway()
             return _core.Range.__new__(cls)
 
-    def __call__(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    def __call__(self, function: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]:
         name, args = self.name, self.args
 
         @functools.wraps(function)

@@ -44,6 +44,8 @@ class Answer(Mapping[str, Any]):
 class Report:
     """One HTML page that needs no network. A notebook shows it inline."""
 
+    html: str
+
     def __init__(self, page: str) -> None:
         self.html = page
 

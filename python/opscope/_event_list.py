@@ -54,6 +54,7 @@ class EventList(list[_Item]):
     def __init__(
         self,
         items: Iterable[_Item] = (),
+        /,
         *,
         use_device: str | None = None,
         profile_memory: bool = False,
@@ -182,7 +183,7 @@ class EventList(list[_Item]):
                 "ph": "X",
                 "cat": event.activity_type,
                 "name": event.trace_name or event.key,
-                "pid": (event.pid or os.getpid())
+                "pid": (event.device_index or os.getpid())
                 if event.device_type.name == "CPU"
                 else event.device_index,
                 "tid": event.device_resource_id,

@@ -168,7 +168,6 @@ class FunctionEvent(Measured):
     id: int = 0
     trace_name: str = ""
     time_range: Interval = Interval(0, 0)
-    pid: int = 0
     thread: int = 0
     fwd_thread: int = 0
     device_index: int = 0

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from ._paths import StrPath
+from ._paths import StrPath, local_path
 
 
 def _draft_name() -> str:
@@ -36,9 +36,10 @@ def replacing(path: StrPath) -> Iterator[Path]:
 
 def write_file(path: StrPath, content: bytes) -> None:
     """Creates missing folders, compresses for .gz, and leaves the whole file or none."""
+    path = local_path(path)
     suffix = Path(path).suffix
     if suffix == ".zst":
-        raise ValueError(f"cannot write {os.fspath(path)} as zstd from here; use .gz")
+        raise ValueError(f"cannot write {path} as zstd from here; use .gz")
     with (
         replacing(path) as draft,
         gzip.open(draft, "wb", 1) if suffix == ".gz" else open(draft, "wb") as file,

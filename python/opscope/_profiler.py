@@ -14,7 +14,7 @@ from ._ascend_handler import AscendHandler
 from ._enums import ProfilerAction
 from ._handlers import TraceHandler
 from ._options import check_stack
-from ._paths import StrPath
+from ._paths import StrPath, local_path
 from ._problems import warn
 from ._recorder import Recorder
 from ._schedule import record_always
@@ -63,6 +63,8 @@ class profile(Recorder):
         self.collector = _collectors.check_name(collector)
         if not isinstance(memory_snapshot, bool | str | os.PathLike):
             raise TypeError(f"memory_snapshot is True, False or a path, not {memory_snapshot!r}")
+        if not isinstance(memory_snapshot, bool):
+            local_path(memory_snapshot)  # so that a URL is refused now
         check_stack(with_stack)
         if max_capture_bytes is not None and not (
             isinstance(max_capture_bytes, int) and 0 < max_capture_bytes < 1 << 63

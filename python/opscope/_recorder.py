@@ -60,15 +60,10 @@ def _check_metadata(key: str, value: str) -> str:
         raise ValueError(f"the metadata for {key!r} is not valid JSON: {error}") from None
 
 
-class _InnerProfiler:
-    """What torch.profiler keeps in `profile.profiler`."""
+class AutogradResults:
+    """A recorder's results, under the names that torch.autograd.profiler.profile has for them."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self.key_averages = recorder.key_averages
-        self.export_chrome_trace = recorder.export_chrome_trace
-        self.export_stacks = recorder.export_stacks
-        self.trace_id = recorder.get_trace_id()
+    _recorder: Recorder
 
     @property
     def function_events(self) -> EventList[FunctionEvent]:
@@ -78,11 +73,37 @@ class _InnerProfiler:
     def self_cpu_time_total(self) -> float:
         return self.key_averages().self_cpu_time_total
 
-    def table(self, *arguments: Any, **keywords: Any) -> str:
-        return self.function_events.table(*arguments, **keywords)
+    def key_averages(
+        self,
+        group_by_input_shape: bool = False,
+        group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
+        include_python_functions: bool = False,
+    ) -> EventList[FunctionEventAvg]:
+        return self._recorder.key_averages(
+            group_by_input_shape, group_by_stack_n, group_by_overload_name, include_python_functions
+        )
 
     def total_average(self) -> FunctionEventAvg:
         return self.key_averages().total_average()
+
+    def table(self, *arguments: Any, **keywords: Any) -> str:
+        """As `EventList.table`, with a row for each event."""
+        return self.function_events.table(*arguments, **keywords)
+
+    def export_chrome_trace(self, path: StrPath, *, use_python_export: bool = False) -> None:
+        self._recorder.export_chrome_trace(path)
+
+    def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
+        self._recorder.export_stacks(path, metric)
+
+
+class _InnerProfiler(AutogradResults):
+    """What torch.profiler keeps in `profile.profiler`."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self.trace_id = recorder.get_trace_id()
 
     def __getattr__(self, name: str) -> Any:
         raise NotOfferedError._for_name(f"profile.profiler.{name}")
@@ -230,15 +251,15 @@ class Recorder:
         cycle = self._prepared
         if cycle is None:
             return
-        self._trace_id = self._new_trace_id()  # if this raises, the cycle is still to be discarded
-        self._prepared = None
+        self._trace_id = self._new_trace_id()
         metadata = {flag: "1" for flag in FLAGS if getattr(self, flag)}
         metadata["trace_id"] = json.dumps(str(self._trace_id))
         metadata |= _job.metadata() | self.preset_metadata
-        self._cycles, self._cached = [*self._cycles, cycle] if self.acc_events else [cycle], None
-        self._cycle_count += 1
         if self.execution_trace_observer:
             self.execution_trace_observer.start()
+        self._prepared = None  # after a failure up to here, the cycle is still to be discarded
+        self._cycles, self._cached = [*self._cycles, cycle] if self.acc_events else [cycle], None
+        self._cycle_count += 1
         if self.memory_snapshot:
             self._snapshot = MemorySnapshot(cycle.options.activities.accelerator)
             self._snapshot.start()
@@ -259,14 +280,16 @@ class Recorder:
         cycle = self._recording
         if cycle is None:
             return
-        if self.execution_trace_observer:
-            self.execution_trace_observer.stop()
-        self._describe_job()
-        cycle.stop()
-        cycle.write_ascend_metadata(self._take_ascend_metadata(cycle), self._trace_id)
-        self._save_snapshot()
-        if self._children:
-            self._children.announce(None)
+        try:
+            if self.execution_trace_observer:
+                self.execution_trace_observer.stop()
+            self._describe_job()
+        finally:
+            cycle.stop()
+            cycle.write_ascend_metadata(self._take_ascend_metadata(cycle), self._trace_id)
+            self._save_snapshot()
+            if self._children:
+                self._children.announce(None)
 
     def _take_ascend_metadata(self, cycle: Cycle) -> dict[str, Any]:
         own = (*FLAGS, "distributedInfo", "job_id", "collector", "trace_id")
@@ -280,7 +303,7 @@ class Recorder:
             folder, worker = self._output() or (Path.cwd(), None)
             snapshot.save(folder / f"{_paths.worker_name(worker)}.{time.time_ns()}.memory.pickle")
         else:
-            snapshot.save(Path(self.memory_snapshot).absolute())
+            snapshot.save(Path(_paths.local_path(self.memory_snapshot)).absolute())
         self.memory_snapshot_path = snapshot.path
 
     def toggle_collection_dynamic(self, enable: bool, activities: Iterable[Any]) -> None:
@@ -412,7 +435,7 @@ class Recorder:
 
     def export(self, path: StrPath, **options: Any) -> None:
         """Writes the latest cycle, or a part of it, as `Profile.export` does."""
-        self._results(latest_only=True).export(_paths.local_path(path), **options)
+        self._results(latest_only=True).export(path, **options)
 
     def wait_for_exports(self) -> None:
         """Waits for the files of handlers that have `async_mode`."""

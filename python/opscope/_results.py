@@ -15,7 +15,7 @@ from ._ascend_config import ExportType, table_bits
 from ._event_list import CPU_METRIC, EventList, TableStyle, check_metric, make_grouping
 from ._events import FunctionEvent, FunctionEventAvg
 from ._pandas import Tables
-from ._paths import StrPath
+from ._paths import StrPath, local_path
 from ._problems import warn
 from ._rows import Grouping, RowReader
 
@@ -51,7 +51,7 @@ def _nanoseconds(microseconds: float | None) -> int:
 
 
 def _target(path: StrPath) -> bytes:
-    return os.fsencode(path)
+    return os.fsencode(local_path(path))
 
 
 class Profile(Answers):

@@ -179,7 +179,6 @@ class RowReader:
         is_on_device = row.kind >= _FIRST_DEVICE_KIND
         end_ns = start_ns + (row.device_ns if is_on_device else row.total_ns)
         event.time_range = Interval(start_ns / 1000, end_ns / 1000)
-        event.pid = row.pid
         event.device_index = row.device if is_on_device else row.pid
         event.device_resource_id = row.stream if is_on_device else row.tid
         event.activity_type = (

@@ -10,7 +10,7 @@ from ._annotation import record_function
 from ._event_list import EventList
 from ._events import FunctionEvent, FunctionEventAvg
 from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
-from ._paths import StrPath
+from ._recorder import AutogradResults
 
 __all__ = [
     "EnforceUnique",
@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 
-class profile:
+class profile(AutogradResults):
     """Profiles a block. `use_device` is "cuda", "npu", "xpu", "gpu" for any of them, or None.
 
     Device times are always those of kernels, so `use_kineto` changes nothing.
@@ -59,7 +59,7 @@ class profile:
         self.with_stack = with_stack
         self.with_modules = bool(with_modules)
         activities = [name for name in ("cpu" if use_cpu else None, self.use_device) if name]
-        self._profiler = _profiler.profile(
+        self._recorder: _profiler.profile = _profiler.profile(
             activities=activities if enabled else ["cpu"],
             record_shapes=record_shapes,
             profile_memory=profile_memory,
@@ -79,45 +79,14 @@ class profile:
             return None
         if self.entered:
             raise RuntimeError("this profiler is already running; make another one to nest them")
-        self._profiler.start()
+        self._recorder.start()
         self.entered = True
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.entered = False
-        self._profiler.stop()
-
-    @property
-    def function_events(self) -> EventList[FunctionEvent]:
-        return self._profiler.events()
-
-    @property
-    def self_cpu_time_total(self) -> float:
-        return self.key_averages().self_cpu_time_total
-
-    def key_averages(
-        self,
-        group_by_input_shape: bool = False,
-        group_by_stack_n: int = 0,
-        group_by_overload_name: bool = False,
-    ) -> EventList[FunctionEventAvg]:
-        return self._profiler.key_averages(
-            group_by_input_shape, group_by_stack_n, group_by_overload_name
-        )
-
-    def total_average(self) -> FunctionEventAvg:
-        return self.key_averages().total_average()
-
-    def table(self, *arguments: Any, **keywords: Any) -> str:
-        """As `EventList.table`, with a row for each event."""
-        return self.function_events.table(*arguments, **keywords)
-
-    def export_chrome_trace(self, path: StrPath) -> None:
-        self._profiler.export_chrome_trace(path)
-
-    def export_stacks(self, path: StrPath, metric: str = "self_cpu_time_total") -> None:
-        self._profiler.export_stacks(path, metric)
+        self._recorder.stop()
 
     def __str__(self) -> str:
-        is_done = self._profiler.profiler is not None and not self.entered
+        is_done = self._recorder.profiler is not None and not self.entered
         return self.table() if is_done else "<unfinished opscope.autograd.profile>"

@@ -120,7 +120,7 @@ class annotate:
     def __exit__(self, *exception: object) -> None:
         range_end(self._ids.pop())
 
-    def __call__(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    def __call__(self, function: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]:
         message = self.message or function.__name__
 
         @functools.wraps(function)

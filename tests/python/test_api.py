@@ -7,6 +7,7 @@ import inspect
 import json
 import pickle
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -126,6 +127,17 @@ def test_execution_trace_observer():
     assert counts(profiler)["ours"] == 1
 
 
+def test_an_observer_that_fails_to_stop_leaves_nothing_recording():
+    observer = types.SimpleNamespace(start=int, stop=lambda: 1 / 0, cleanup=int)
+    with (
+        pytest.raises(ZeroDivisionError),
+        opscope.profile(execution_trace_observer=observer) as profiler,
+    ):
+        negate(1)
+    negate(1)
+    assert counts(profiler)["aten::neg"] == 1
+
+
 def test_edited_and_pickled_lists_still_work(train):
     events = record(train, record_shapes=True).events()
     expected = [(row.key, row.count) for row in events.key_averages(group_by_input_shapes=True)]
@@ -218,6 +230,16 @@ def test_a_copy_of_a_profiler_has_its_options(clone):
 def test_urls_are_not_taken_for_folders(tmp_path):
     profiler = record(negate, on_trace_ready=opscope.tensorboard_trace_handler(tmp_path.as_uri()))
     assert only(tmp_path.glob("*.pt.trace.json"))
-    for write in (opscope.tensorboard_trace_handler, profiler.export_chrome_trace):
+    loaded, some = opscope.load(profiler.capture_path), opscope.EventList(profiler.events())
+    writers = [opscope.tensorboard_trace_handler, profiler.report().save]
+    writers.append(lambda path: opscope.profile(memory_snapshot=path))
+    for owner in (profiler, loaded, some):
+        writers += [getattr(owner, name) for name in dir(owner) if name.startswith("export")]
+    for write in writers:
         with pytest.raises(ValueError, match="gs://bucket/trace; give a local path"):
             write("gs://bucket/trace")
+    with opscope.npu.profile() as other:
+        negate()
+    with pytest.warns(opscope.OpscopeWarning, match="give a local path"):
+        other.export_stacks("gs://bucket/trace")
+    assert not Path("gs:").exists()

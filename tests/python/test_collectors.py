@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+import types
 from pathlib import Path
 
 import pytest
@@ -104,6 +105,24 @@ def test_every_kind_of_work(platform):
         assert (last["grid"], last["block"], last["graph id"]) == ([2, 3, 4], [128, 1, 1], 5)
         calls = [event["name"] for event in slices(trace, "cuda_runtime", "cuda_driver")]
         assert {"cudaMemcpyAsync", "cuLaunchKernelEx", "cudaGraphLaunch"} <= set(calls)
+
+
+@on_simulated("cupti")
+def test_kernels_communicate_as_they_do_in_kinetos_traces(platform):
+    names = ["void ncclKernel<1>(int)", "void vllm::cross_device_reduce_1stage<half>(int)", "gemm"]
+    with opscope.profile() as profiler:
+        for name in names * 2:
+            platform.device.launch(name)
+    kernels = [event for event in profiler.events() if event.activity_type == "kernel"]
+    assert [kernel.is_communication for kernel in kernels] == [True, True, False] * 2
+
+
+@on_simulated("cupti")
+def test_an_observer_that_fails_to_start_leaves_the_device_free(platform):
+    observer = types.SimpleNamespace(start=lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        opscope.profile(execution_trace_observer=observer).start()
+    assert kernels_of(negate_on(platform)) == [NEGATION]
 
 
 @on_simulated("cupti")

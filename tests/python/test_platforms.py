@@ -58,6 +58,7 @@ def test_the_older_interface_on_the_host():
     events = [event for event in profiler.function_events if event.name == "aten::neg"]
     assert [(event.cpu_time > 0, event.device_time) for event in events] == [(True, 0)] * 2
     assert counts(profiler)["aten::neg"] == 2
+    assert profiler.key_averages(include_python_functions=True)
     assert "aten::neg" in profiler.table(sort_by="cpu_time_total")
     with pytest.raises(ValueError, match="no NPU device"):
         opscope.autograd.profile(use_device="npu")

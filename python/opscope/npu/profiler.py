@@ -273,7 +273,7 @@ class _KinetoProfile(_profiler.profile):
         if metric not in (CPU_METRIC, _DEVICE_METRIC):
             warn(f"metric is {CPU_METRIC} or {_DEVICE_METRIC}, not {metric!r}; the first is used")
             metric = CPU_METRIC
-        super().export_stacks(Path(output_path).with_suffix(".log"), metric)
+        super().export_stacks(Path(_paths.local_path(output_path)).with_suffix(".log"), metric)
 
     @_only_warns
     def export_memory_timeline(self, output_path: StrPath, device: str | None = None) -> None:
