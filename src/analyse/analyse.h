@@ -14,6 +14,8 @@ bool analyse_autograd(struct model *model);
 bool analyse_modules(struct model *model);
 bool analyse_collectives(struct model *model);
 bool analyse_launches(struct model *model);
+bool analyse_task_steps(struct model *model);
+bool analyse_overlaps(struct model *model);
 bool analyse_step_times(struct model *model);
 bool analyse_transfers(struct model *model);
 bool analyse_memory(struct model *model);
@@ -41,7 +43,11 @@ uint32_t steps_row_at(const struct model *model, int64_t time);
 /* The step in which the call's own process asked for it, or NO_ROW. */
 uint32_t steps_row_of_call(const struct model *model, const struct api_call *call);
 /* The row of the first step whose window on the device holds `time`, or NO_ROW. */
-uint32_t step_times_window_at(const struct model *model, int64_t time);
+uint32_t step_window_at(const struct model *model, int64_t time, bool includes_end);
+
+/* The steps' times from the unions of their kernels, as analysis.db has them. Free the items even
+ * if this fails for lack of memory. */
+bool step_times_of_kernels(const struct model *model, struct step_times *times);
 
 /* The dequeues of each thread, in order of start. Free it even if making it fails. */
 struct dequeues {

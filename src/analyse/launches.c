@@ -182,44 +182,37 @@ void dequeues_free(struct dequeues *dequeues) {
     free(dequeues->firsts);
 }
 
-static bool find_enqueues(struct model *model) {
-    struct api_call *calls = model->api_calls.items;
-    size_t queued = 0;
-    for (size_t row = 0; row < model->api_calls.count; row++) {
-        calls[row].enqueue = NO_ROW;
-        queued += api_call_is_queued(&calls[row]);
-    }
-    if (!queued)
-        return true;
-    if (!match_dequeues(model))
-        return false;
-    if (queued == model->api_calls.count)
-        return true;
-    struct dequeues dequeues;
-    bool has_memory = dequeues_index(model, &dequeues);
-    for (size_t row = 0; has_memory && row < model->api_calls.count; row++) {
-        uint32_t dequeue =
-            api_call_is_queued(&calls[row])
-                ? NO_ROW
-                : dequeues_find(model, &dequeues, calls[row].thread, calls[row].start);
+/* What happens inside a dequeue belongs to the operator that made its enqueue. */
+static bool follow_queues(struct model *model, size_t queued) {
+    struct api_call *calls = model->api_calls.items, *end = calls + model->api_calls.count;
+    struct dequeues dequeues = {0};
+    bool has_memory = match_dequeues(model) &&
+                      (queued == model->api_calls.count || dequeues_index(model, &dequeues));
+    for (struct api_call *call = calls; has_memory && call < end; call++) {
+        uint32_t dequeue = api_call_is_queued(call)
+                               ? NO_ROW
+                               : dequeues_find(model, &dequeues, call->thread, call->start);
         if (dequeue != NO_ROW)
-            calls[row].enqueue = calls[dequeue].enqueue;
+            call->enqueue = calls[dequeue].enqueue;
+        if (call->enqueue != NO_ROW)
+            call->range = calls[call->enqueue].range;
     }
     dequeues_free(&dequeues);
     return has_memory;
 }
 
-static void find_operators(struct model *model) {
-    struct api_call *calls = model->api_calls.items, *end = calls + model->api_calls.count;
-    bool has_queues = false;
-    for (struct api_call *call = calls; call < end; call++) {
-        has_queues |= call->enqueue != NO_ROW;
-        if (call->enqueue == NO_ROW)
-            call->range = nesting_range_in_any_source(model, call->thread, call->start);
+/* Each launch counts as having no kernel until charge_operators() has seen one. */
+static bool find_operators(struct model *model) {
+    size_t queued = 0, launches = 0;
+    for (size_t row = 0; row < model->api_calls.count; row++) {
+        struct api_call *call = &model->api_calls.items[row];
+        call->enqueue = NO_ROW;
+        call->range = nesting_range_in_any_source(model, call->thread, call->start);
+        queued += api_call_is_queued(call);
+        launches += call->expects_task;
     }
-    for (struct api_call *call = calls; has_queues && call < end; call++)
-        if (call->enqueue != NO_ROW)
-            call->range = calls[call->enqueue].range;
+    model->health[HEALTH_LAUNCHES_WITHOUT_KERNELS] += launches;
+    return !queued || follow_queues(model, queued);
 }
 
 static void charge_operators(struct model *model) {
@@ -232,8 +225,10 @@ static void charge_operators(struct model *model) {
         /* With no calls at all, the host was not recorded and nothing is amiss. */
         model->health[HEALTH_UNLINKED_KERNELS] +=
             !launch && task_is_kernel(task) && model->api_calls.count;
-        if (launch)
+        if (launch && !launch->has_task) {
             launch->has_task = true;
+            model->health[HEALTH_LAUNCHES_WITHOUT_KERNELS] -= launch->expects_task;
+        }
         if (task->range == NO_ROW)
             continue;
         struct range_device_time *time = &model->ranges.device[task->range];
@@ -270,20 +265,14 @@ static void add_up_ranges(struct ranges *ranges) {
 }
 
 bool analyse_launches(struct model *model) {
-    if (!SORT_BY(model->tasks, start) || !find_launches(model) || !find_enqueues(model))
+    if (!SORT_BY(model->tasks, start) || !find_launches(model) || !find_operators(model))
         return false;
-    if (model->api_calls.count)
-        find_operators(model);
     if (model->tasks.count) {
         model->ranges.device = array_new(model->ranges.count, sizeof *model->ranges.device);
         if (!model->ranges.device)
             return false;
         charge_operators(model);
         add_up_ranges(&model->ranges);
-    }
-    for (size_t row = 0; row < model->api_calls.count; row++) {
-        const struct api_call *call = &model->api_calls.items[row];
-        model->health[HEALTH_LAUNCHES_WITHOUT_KERNELS] += call->expects_task && !call->has_task;
     }
     return true;
 }

@@ -1,5 +1,9 @@
 #include "analyse/overlaps.h"
 
+#include "analyse/analyse.h"
+
+#include <stdlib.h>
+
 static void report(struct overlap_sweep *sweep, enum overlap_kind kind) {
     if (sweep->open[kind].end > sweep->open[kind].start)
         sweep->found(sweep->context, kind, sweep->open[kind].start, sweep->open[kind].end);
@@ -45,4 +49,50 @@ void overlap_sweep_finish(struct overlap_sweep *sweep) {
     advance(sweep, sweep->reach);
     for (enum overlap_kind kind = 0; kind < OVERLAP_KIND_COUNT; kind++)
         report(sweep, kind);
+}
+
+struct device_in_hand {
+    struct model *model;
+    int32_t device;
+};
+
+struct device_sweep {
+    int32_t device;
+    struct overlap_sweep sweep;
+};
+
+static void keep_overlap(void *context, enum overlap_kind kind, int64_t start, int64_t end) {
+    const struct device_in_hand *owner = context;
+    owner->model->out_of_memory |= !ARRAY_PUSH(
+        owner->model->overlaps, (struct overlap){start, end, owner->device, (uint8_t)kind});
+}
+
+bool analyse_overlaps(struct model *model) {
+    if (model->overlaps.count)
+        return true;
+    ARRAY(struct device_sweep) sweeps = {0};
+    struct map by_device = {0};
+    struct device_in_hand owner = {.model = model};
+    for (size_t row = 0; row < model->tasks.count && !model->out_of_memory; row++) {
+        const struct task *task = &model->tasks.items[row];
+        if (!task_is_kernel(task) && !task->bounds_window)
+            continue;
+        owner.device = model->tracks.items[task->track].device;
+        uint32_t at = map_get(&by_device, (uint32_t)owner.device, 0);
+        if (UNLIKELY(at == NO_ROW))
+            at = MAP_PUSH(
+                &by_device, (uint32_t)owner.device, 0, sweeps,
+                (struct device_sweep){owner.device, {.found = keep_overlap, .context = &owner}});
+        if (at == NO_ROW)
+            model->out_of_memory = true;
+        else
+            overlap_sweep_add(&sweeps.items[at].sweep, task);
+    }
+    for (size_t at = 0; at < sweeps.count; at++) {
+        owner.device = sweeps.items[at].device;
+        overlap_sweep_finish(&sweeps.items[at].sweep);
+    }
+    free(sweeps.items);
+    map_free(&by_device);
+    return !model->out_of_memory;
 }

@@ -1,73 +1,8 @@
-/* The step of each task, and how each device spent each step. */
+/* How each device spent each step. */
 #include "analyse/analyse.h"
 #include "analyse/overlaps.h"
-#include "base/sort.h"
 
 #include <stdlib.h>
-
-static void assign_by_launch(struct model *model) {
-    struct step *steps = model->steps.items;
-    for (size_t row = 0; row < model->steps.count; row++) {
-        steps[row].device_start = INT64_MAX;
-        steps[row].device_end = steps[row].end;
-    }
-    for (size_t row = 0; row < model->api_calls.count && model->steps.count && model->tasks.count;
-         row++) {
-        const struct api_call *call = &model->api_calls.items[row];
-        uint32_t step =
-            call->has_task || call->kind == API_ENQUEUE ? steps_row_of_call(model, call) : NO_ROW;
-        if (step != NO_ROW)
-            steps[step].has_launches = true;
-    }
-    for (size_t row = 0; row < model->tasks.count; row++) {
-        struct task *task = &model->tasks.items[row];
-        bool is_linked = task->launch != NO_ROW;
-        task->step = is_linked ? steps_row_of_call(model, &model->api_calls.items[task->launch])
-                               : steps_row_at(model, task->start);
-        if (task->step == NO_ROW || !is_linked)
-            continue;
-        struct step *step = &steps[task->step];
-        step->device_start = time_least(step->device_start, task->start);
-        step->device_end = time_most(step->device_end, task->end);
-    }
-    for (size_t row = 0; row < model->steps.count; row++)
-        if (steps[row].device_start == INT64_MAX)
-            steps[row].device_start = steps[row].start;
-}
-
-/* Each window is keyed by the latest end so far, so that a search finds the first one to reach a
- * time. */
-static bool index_windows(struct model *model) {
-    int64_t reach = INT64_MIN;
-    for (uint32_t row = 0; row < model->steps.count; row++) {
-        const struct step *step = &model->steps.items[row];
-        if (!step->has_launches)
-            continue;
-        reach = time_most(reach, step->device_end);
-        if (!ARRAY_PUSH(model->step_windows, (struct sort_key){reach, row, 0}))
-            return false;
-    }
-    return true;
-}
-
-static uint32_t window_at(const struct model *model, int64_t time, bool includes_end) {
-    const struct sort_key *windows = model->step_windows.items;
-    /* With several streams, a step's first task can precede that of the step before it. */
-    enum {
-        FARTHEST = 4
-    };
-    size_t first = sort_count_up_to(windows, model->step_windows.count, time - includes_end);
-    for (size_t at = first; at < model->step_windows.count && at < first + FARTHEST; at++) {
-        const struct step *step = &model->steps.items[windows[at].row];
-        if (step->device_start <= time && time - includes_end < step->device_end)
-            return windows[at].row;
-    }
-    return NO_ROW;
-}
-
-uint32_t step_times_window_at(const struct model *model, int64_t time) {
-    return window_at(model, time, true);
-}
 
 /* One row in the making. */
 struct tally {
@@ -78,9 +13,10 @@ struct tally {
 };
 
 struct tallies {
-    struct model *model;
+    const struct model *model;
     ARRAY(struct tally) rows;
     struct map by_device_and_step;
+    bool failed;
 };
 
 /* NULL if there is no memory. */
@@ -89,7 +25,7 @@ static struct tally *add_tally(struct tallies *tallies, int32_t device, uint32_t
         .time = {.device = device, .step = step}, .span = NO_INTERVAL, .first_kernel = INT64_MAX};
     uint32_t row =
         MAP_PUSH(&tallies->by_device_and_step, (uint32_t)device, step, tallies->rows, fresh);
-    tallies->model->out_of_memory |= row == NO_ROW;
+    tallies->failed |= row == NO_ROW;
     return row == NO_ROW ? NULL : &tallies->rows.items[row];
 }
 
@@ -108,14 +44,14 @@ static void add_stretch(void *context, enum overlap_kind kind, int64_t start, in
 
 /* Where steps are windows, what lies in none of them is left out. NULL if it is. */
 static struct tally *tally_at(struct tallies *tallies, int32_t device, int64_t time) {
-    uint32_t step = window_at(tallies->model, time, false);
+    uint32_t step = step_window_at(tallies->model, time, false);
     return step == NO_ROW && tallies->model->step_windows.count ? NULL
                                                                 : find_tally(tallies, device, step);
 }
 
 static void add_kernels(struct tallies *tallies, bool only_bubbles) {
     const struct model *model = tallies->model;
-    for (size_t row = 0; row < model->tasks.count && !model->out_of_memory; row++) {
+    for (size_t row = 0; row < model->tasks.count && !tallies->failed; row++) {
         const struct task *task = &model->tasks.items[row];
         bool is_receive = task->kind == TASK_COMMUNICATION &&
                           text_starts_with(model_text(model, task->name), "hcom_receive");
@@ -137,7 +73,7 @@ static void add_kernels(struct tallies *tallies, bool only_bubbles) {
 
 static void add_overlaps(struct tallies *tallies) {
     const struct model *model = tallies->model;
-    for (size_t row = 0; row < model->overlaps.count && !model->out_of_memory; row++) {
+    for (size_t row = 0; row < model->overlaps.count && !tallies->failed; row++) {
         const struct overlap *overlap = &model->overlaps.items[row];
         struct tally *tally = tally_at(tallies, overlap->device, overlap->start);
         if (tally)
@@ -149,11 +85,11 @@ static void add_overlaps(struct tallies *tallies) {
 static void add_idle_steps(struct tallies *tallies, bool only_windows) {
     const struct model *model = tallies->model;
     struct map devices = {0};
-    for (size_t row = 0, count = tallies->rows.count; row < count && !model->out_of_memory; row++) {
+    for (size_t row = 0, count = tallies->rows.count; row < count && !tallies->failed; row++) {
         int32_t device = tallies->rows.items[row].time.device;
-        if (!map_is_new(&devices, (uint32_t)device, 0, &tallies->model->out_of_memory))
+        if (!map_is_new(&devices, (uint32_t)device, 0, &tallies->failed))
             continue;
-        for (uint32_t step = 0; step < model->steps.count && !model->out_of_memory; step++)
+        for (uint32_t step = 0; step < model->steps.count && !tallies->failed; step++)
             if (!only_windows || model->steps.items[step].has_launches)
                 find_tally(tallies, device, step);
     }
@@ -192,7 +128,7 @@ static int compare_step_times(const void *a, const void *b) {
                                          : COMPARE(left->step, right->step);
 }
 
-static void tally_steps(struct model *model, struct step_times *times, bool from_overlaps) {
+static bool tally_steps(const struct model *model, struct step_times *times, bool from_overlaps) {
     struct tallies tallies = {.model = model};
     if (from_overlaps)
         add_overlaps(&tallies);
@@ -201,58 +137,18 @@ static void tally_steps(struct model *model, struct step_times *times, bool from
     add_idle_steps(&tallies, has_windows && (from_overlaps || !model->step_windows.count));
 
     for (size_t row = 0; row < tallies.rows.count; row++)
-        model->out_of_memory |= !ARRAY_PUSH(*times, finish_tally(model, &tallies.rows.items[row]));
+        tallies.failed |= !ARRAY_PUSH(*times, finish_tally(model, &tallies.rows.items[row]));
     array_sort(times->items, times->count, sizeof *times->items, compare_step_times);
     free(tallies.rows.items);
     map_free(&tallies.by_device_and_step);
-}
-
-struct device_sweep {
-    struct model *model;
-    int32_t device;
-};
-
-static void keep_overlap(void *context, enum overlap_kind kind, int64_t start, int64_t end) {
-    struct device_sweep *owner = context;
-    owner->model->out_of_memory |= !ARRAY_PUSH(
-        owner->model->overlaps, (struct overlap){start, end, owner->device, (uint8_t)kind});
-}
-
-static void derive_overlaps(struct model *model) {
-    struct tallies devices = {.model = model};
-    struct device_sweep owner = {.model = model};
-    for (size_t row = 0; row < model->tasks.count && !model->out_of_memory; row++) {
-        const struct task *task = &model->tasks.items[row];
-        owner.device = model->tracks.items[task->track].device;
-        struct tally *tally = task_is_kernel(task) || task->bounds_window
-                                  ? find_tally(&devices, owner.device, NO_ROW)
-                                  : NULL;
-        if (!tally)
-            continue;
-        tally->sweep.found = keep_overlap;
-        tally->sweep.context = &owner;
-        overlap_sweep_add(&tally->sweep, task);
-    }
-    for (size_t row = 0; row < devices.rows.count; row++) {
-        owner.device = devices.rows.items[row].time.device;
-        overlap_sweep_finish(&devices.rows.items[row].sweep);
-    }
-    free(devices.rows.items);
-    map_free(&devices.by_device_and_step);
+    return !tallies.failed;
 }
 
 bool analyse_step_times(struct model *model) {
-    if (!model->run.has_only_tables)
-        assign_by_launch(model);
-    if (!index_windows(model))
-        return false;
-    for (size_t row = 0; model->run.has_step_windows && row < model->tasks.count; row++)
-        model->tasks.items[row].step = step_times_window_at(model, model->tasks.items[row].start);
-    if (!model->overlaps.count)
-        derive_overlaps(model);
-    if (!model->step_times.count)
-        tally_steps(model, &model->step_times, model->run.has_step_windows);
-    if (!model->kernel_step_times.count)
-        tally_steps(model, &model->kernel_step_times, false);
-    return !model->out_of_memory;
+    return model->step_times.count ||
+           tally_steps(model, &model->step_times, model->run.has_step_windows);
+}
+
+bool step_times_of_kernels(const struct model *model, struct step_times *times) {
+    return tally_steps(model, times, false);
 }

@@ -84,9 +84,9 @@ static void assign_steps(struct model *model) {
             continue;
         uint32_t step = model->step_windows.count == 1
                             ? model->step_windows.items[0].row
-                            : step_times_window_at(model, transfer->start);
+                            : step_window_at(model, transfer->start, true);
         if (step == NO_ROW)
-            step = step_times_window_at(model, transfer->start + ROUNDING_NS);
+            step = step_window_at(model, transfer->start + ROUNDING_NS, true);
         transfer->step = step == NO_ROW ? -1 : model->steps.items[step].number;
     }
 }

@@ -253,9 +253,9 @@ struct model {
     /* Derived: */
     ARRAY(struct step) steps;                 /* in order of start */
     ARRAY(struct process_step) process_steps; /* by process, then start; empty if none is shared */
-    /* By device, then step. The first is added up from the overlaps where steps are windows; the
-     * second is always made of the unions of the steps' kernels. */
-    struct step_times step_times, kernel_step_times;
+    /* By device, then step. It is added up from the overlaps where steps are windows. */
+    struct step_times step_times;
+    struct step_times kernel_step_times; /* as its analysis.db has them, if it `has_only_tables` */
     ARRAY(struct sort_key) step_windows; /* an index of the steps that have launches */
     ARRAY(struct autograd_link) autograd_links;
     ARRAY(struct heap) heaps;

@@ -19,7 +19,7 @@ struct sheet {
 static void add_step(const struct sheet *sheet, struct buffer *out, struct text start) {
     int64_t time;
     uint32_t step =
-        number_read_microseconds(start, &time) ? step_times_window_at(sheet->model, time) : NO_ROW;
+        number_read_microseconds(start, &time) ? step_window_at(sheet->model, time, true) : NO_ROW;
     if (step != NO_ROW)
         number_add_integer(out, sheet->model->steps.items[step].number);
 }

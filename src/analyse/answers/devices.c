@@ -170,7 +170,7 @@ static void charge_gap(struct walk *walk, struct interval gap, bool is_listed) {
         charge_by_launch(walk, gap, kernel, late_until);
         return;
     }
-    uint32_t step = is_listed ? step_times_window_at(model, gap.start + 1) : NO_ROW;
+    uint32_t step = is_listed ? step_window_at(model, gap.start + 1, true) : NO_ROW;
     bool is_in_table = is_listed && (step != NO_ROW || !model->step_windows.count);
     charge_free(walk, is_in_table ? time_of_step(walk, step) : &walk->device->unlisted, gap,
                 late_until);

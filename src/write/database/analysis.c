@@ -1,7 +1,10 @@
 /* analysis.db: the steps' times and the analysis of collectives. */
+#include "analyse/analyse.h"
 #include "analyse/transfers.h"
 #include "write/database/inserter.h"
 #include "write/write.h"
+
+#include <stdlib.h>
 
 static struct value text_at(const struct model *model, uint32_t text) {
     return text_value(model_text(model, text));
@@ -25,8 +28,12 @@ static void add_step_times(struct database *database, const struct model *model)
                    "NUMERIC, overlapped NUMERIC, communication NUMERIC, "
                    "free NUMERIC, stage NUMERIC, bubble NUMERIC, "
                    "communication_not_overlapped_and_exclude_receive NUMERIC, preparing NUMERIC"};
-    for (size_t row = 0; row < model->kernel_step_times.count; row++) {
-        const struct step_time *time = &model->kernel_step_times.items[row];
+    struct step_times derived = {0};
+    const struct step_times *times =
+        model->kernel_step_times.count ? &model->kernel_step_times : &derived;
+    database_check_memory(database, times->count || step_times_of_kernels(model, &derived));
+    for (size_t row = 0; row < times->count; row++) {
+        const struct step_time *time = &times->items[row];
         struct value values[2 + STEP_FIGURE_COUNT] = {
             integer_value(time->device),
             time->step == NO_ROW ? NULL_VALUE
@@ -37,6 +44,7 @@ static void add_step_times(struct database *database, const struct model *model)
             values[2 + at] = real_value((double)figures[at] / 1000);
         inserter_add(&rows, values, COUNT_OF(values));
     }
+    free(derived.items);
     inserter_finish(&rows, true);
 }
 
