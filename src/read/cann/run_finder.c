@@ -38,9 +38,14 @@ struct run_finder run_finder_start(struct cann *cann, struct part *part, const c
                                    struct layout layout,
                                    struct task_id (*id_of)(const uint8_t *record)) {
     struct run_finder finder = {.cann = cann, .id_of = id_of};
+    uint64_t size = stream_size(part, name);
+    if (!size)
+        return finder;
     chain_runs(&finder, part);
-    unsigned holes = count_records(&finder, part, name, layout);
     unsigned of_both = part->has_ended && !part->lacks_last_slices ? 0 : HOLE_AT_END;
+    if (!of_both && !part->log_holes && size == (finder.links.count - 1) * layout.size)
+        return finder;
+    unsigned holes = count_records(&finder, part, name, layout);
     finder.holes = holes | part->log_holes | of_both;
     finder.have_both_holes = of_both || (holes && part->log_holes);
     return finder;

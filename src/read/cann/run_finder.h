@@ -24,7 +24,7 @@ struct run_finder {
     uint64_t unmatched; /* how often there was no run, or no telling which */
 };
 
-/* It reads the stream once, to count its records. */
+/* It reads the stream to count its records, unless the log is whole and has a run for each. */
 struct run_finder run_finder_start(struct cann *cann, struct part *part, const char *name,
                                    struct layout layout,
                                    struct task_id (*id_of)(const uint8_t *record));

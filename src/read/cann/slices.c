@@ -125,9 +125,10 @@ void stream_report_missing_ends(struct cann *cann, struct part *part) {
     free(folder);
 }
 
-bool stream_exists(const struct part *part, const char *name) {
+uint64_t stream_size(const struct part *part, const char *name) {
+    uint64_t size = 0;
     for (size_t at = 0; at < part->slices.count; at++)
-        if (part->slices.items[at].size && strcmp(part->slices.items[at].stream, name) == 0)
-            return true;
-    return false;
+        if (strcmp(part->slices.items[at].stream, name) == 0)
+            size += part->slices.items[at].size;
+    return size;
 }

@@ -51,7 +51,12 @@ opscope_error *stream_list_slices(struct part *part);
 uint64_t stream_recorded_size(const char *slice_path);
 /* Reports the slices of which only that file is left, and that no later one shows to be missing. */
 void stream_report_missing_ends(struct cann *cann, struct part *part);
-bool stream_exists(const struct part *part, const char *name);
+uint64_t stream_size(const struct part *part, const char *name);
+
+static inline bool stream_exists(const struct part *part, const char *name) {
+    return stream_size(part, name) > 0;
+}
+
 /* A stream that does not exist is empty. It closes itself at its end, so read all of it. */
 struct stream stream_open(struct cann *cann, struct part *part, const char *name,
                           struct layout layout);
