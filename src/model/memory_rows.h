@@ -12,6 +12,10 @@ static inline int64_t figure_since(int64_t start, int64_t end) {
     return start == NO_FIGURE || end == NO_FIGURE ? NO_FIGURE : end - start;
 }
 
+static inline int64_t figure_or(int64_t figure, int64_t otherwise) {
+    return figure == NO_FIGURE ? otherwise : figure;
+}
+
 static inline int64_t figure_or_zero(int64_t figure) {
     return figure == NO_FIGURE ? 0 : figure;
 }

@@ -17,6 +17,14 @@ void table_end_row(struct table *table) {
     table->cells.failed = table->cells.failed || !ARRAY_PUSH(table->row_ends, table->cells.length);
 }
 
+void table_add_headers(struct table *table, const char *headers) {
+    if (table->row_ends.count)
+        return;
+    for (struct text rest = text_of(headers); rest.bytes;)
+        table_add_cell(table, text_take_item(&rest, ','));
+    table_end_row(table);
+}
+
 void table_free(struct table *table) {
     buffer_free(&table->cells);
     free(table->row_ends.items);

@@ -19,6 +19,8 @@ struct table {
 /* A failure to grow shows in `cells.failed`. */
 void table_add_cell(struct table *table, struct text cell);
 void table_end_row(struct table *table);
+/* Unless it has them. They are joined by commas. */
+void table_add_headers(struct table *table, const char *headers);
 void table_free(struct table *table);
 
 /* Returns how many of the row's cells it gave. */

@@ -1,6 +1,5 @@
 /* Files are written only if there is something to put in them, so that a missing one shows only in
  * the options, or in the files that belong with it. */
-#include "model/device.h"
 #include "read/ascend/ascend.h"
 
 #include <stdlib.h>
@@ -35,8 +34,7 @@ static void name_memory_table(struct ascend *capture, const char *folder, enum a
     struct model *model = capture->model;
     bool has_blocks = false, has_usage = false;
     for (size_t row = capture->first_block; !has_blocks && row < model->blocks.count; row++)
-        has_blocks = text_starts_with(model_text(model, model->blocks.items[row].name),
-                                      GRAPH_ENGINE_PREFIX) == (side == SIDE_DEVICE);
+        has_blocks = ascend_side_of_block(model, &model->blocks.items[row]) == side;
     for (size_t row = capture->first_usage; !has_usage && row < model->usage.count; row++)
         has_usage = model->usage.items[row].component != COMPONENT_PROCESS &&
                     ascend_side_of(model->usage.items[row].component) == side;

@@ -190,6 +190,12 @@ static inline enum ascend_side ascend_side_of(unsigned component) {
                                                                                  : SIDE_HOST;
 }
 
+static inline enum ascend_side ascend_side_of_block(const struct model *model,
+                                                    const struct block_row *block) {
+    return text_starts_with(model_text(model, block->name), GRAPH_ENGINE_PREFIX) ? SIDE_DEVICE
+                                                                                 : SIDE_HOST;
+}
+
 unsigned ascend_sides_with_memory_rows(const struct model *model);
 /* Keeps the row if its component is on one of the `sides`. */
 void ascend_add_usage(struct model *model, struct text component, struct usage_row usage,

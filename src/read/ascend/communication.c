@@ -1,7 +1,6 @@
 /* The analysis of collectives, from JSON or from a database, as CANN or the results have it. CANN's
  * has no steps, and a matrix for each operation; the results have steps, and summaries. */
-#include "codec/database.h"
-#include "read/ascend/ascend.h"
+#include "read/ascend/database.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -147,10 +146,6 @@ static void close_after_last_entry(struct buffer *text, size_t depth) {
         buffer_add_char(text, '}');
 }
 
-static uint32_t text_at(struct model *model, sqlite3_stmt *row, int column) {
-    return model_intern(model, database_text(row, column));
-}
-
 /* Every query opens with the operation, its group, the step and the class. */
 static struct heading heading_at(sqlite3_stmt *row, bool is_result) {
     struct heading heading = heading_of(database_text(row, 2), database_text(row, 3));
@@ -166,8 +161,8 @@ static void query_transfers(struct model *model, struct database *database, cons
                   opening) {
         double start = sqlite3_column_double(row, 4), whole = floor(start);
         struct transfer transfer = {
-            .name = text_at(model, row, 0),
-            .group = text_at(model, row, 1),
+            .name = cell_at(model, row, 0),
+            .group = cell_at(model, row, 1),
             .step = heading_at(row, is_result).step,
             .has_step = is_result,
             .start =
@@ -189,14 +184,14 @@ static void query_traffic(struct model *model, struct database *database, const 
         "SELECT hccl_op_name, group_name, transport_type, transit_size, transit_time, bandwidth, "
         "large_packet_ratio, "
         "package_size, count, total_duration FROM CommAnalyzerBandwidth ORDER BY 1, 2, 3, rowid") {
-        uint32_t owner = map_get(rows, text_at(model, row, 0), text_at(model, row, 1));
+        uint32_t owner = map_get(rows, cell_at(model, row, 0), cell_at(model, row, 1));
         if (owner == NO_ROW || model->out_of_memory)
             continue;
         struct transfer *transfer = &model->transfers.items[owner];
         if (!transfer->traffic_count)
             transfer->first_traffic = (uint32_t)model->traffic.count;
         MODEL_PUSH(model, traffic,
-                   (struct traffic){text_at(model, row, 2), sqlite3_column_double(row, 3),
+                   (struct traffic){cell_at(model, row, 2), sqlite3_column_double(row, 3),
                                     sqlite3_column_double(row, 4), sqlite3_column_double(row, 5),
                                     sqlite3_column_double(row, 6), sqlite3_column_double(row, 7),
                                     sqlite3_column_double(row, 8), sqlite3_column_double(row, 9)});
@@ -212,15 +207,15 @@ static void query_links(struct model *model, struct database *database, const ch
                   opening,
                   database_has_column(database, "CommAnalyzerMatrix", "op_name") ? "op_name"
                                                                                  : "''") {
-        struct link link = {.name = text_at(model, row, 0),
-                            .group = text_at(model, row, 1),
-                            .source = text_at(model, row, 4),
-                            .destination = text_at(model, row, 5),
-                            .transport = text_at(model, row, 6),
+        struct link link = {.name = cell_at(model, row, 0),
+                            .group = cell_at(model, row, 1),
+                            .source = cell_at(model, row, 4),
+                            .destination = cell_at(model, row, 5),
+                            .transport = cell_at(model, row, 6),
                             .size = sqlite3_column_double(row, 7),
                             .time = sqlite3_column_double(row, 8),
                             .bandwidth = sqlite3_column_double(row, 9),
-                            .transfer_name = text_at(model, row, 10)};
+                            .transfer_name = cell_at(model, row, 10)};
         if (!is_total(database_text(row, 0)))
             keep_link(model, heading_at(row, is_result), link);
     }

@@ -17,7 +17,7 @@ static void read_strings(struct database_reader *reader) {
     FOR_EACH_ROW (row, &reader->database, "SELECT id, value FROM STRING_IDS")
         reader->model->out_of_memory |=
             !map_put(&reader->strings, (uint64_t)sqlite3_column_int64(row, 0), 0,
-                     model_intern(reader->model, database_text(row, 1)));
+                     cell_at(reader->model, row, 1));
 }
 
 static void read_run(struct database_reader *reader) {
@@ -27,7 +27,7 @@ static void read_run(struct database_reader *reader) {
             model->run.rank = database_integer_or(row, 0, -1);
     if (has_table(reader, "HOST_INFO"))
         FOR_EACH_ROW (row, &reader->database, "SELECT hostName FROM HOST_INFO LIMIT 1")
-            model->run.host_name = model_intern(model, database_text(row, 0));
+            model->run.host_name = cell_at(model, row, 0);
     if (!model->metadata.count && has_table(reader, "META_DATA"))
         FOR_EACH_ROW (row, &reader->database,
                       "SELECT name, value FROM META_DATA WHERE name NOT LIKE 'SCHEMA_VERSION%%'")

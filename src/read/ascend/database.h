@@ -1,4 +1,4 @@
-/* What the readers of the main database's tables share. */
+/* What the readers of a capture's databases share. */
 #ifndef READ_ASCEND_DATABASE_H
 #define READ_ASCEND_DATABASE_H
 
@@ -29,10 +29,15 @@ static inline bool has_table(struct database_reader *reader, const char *table) 
     return database_has_table(&reader->database, table);
 }
 
-/* The column's name if the table has it, for a query that must work on every schema. */
-static inline const char *column_or(struct database_reader *reader, const char *table,
-                                    const char *column, const char *otherwise) {
-    return database_has_column(&reader->database, table, column) ? column : otherwise;
+/* The column's own value, as a text of the model. */
+static inline uint32_t cell_at(struct model *model, sqlite3_stmt *row, int column) {
+    return model_intern(model, database_text(row, column));
+}
+
+static inline void copy_query_row(struct table *table, sqlite3_stmt *row) {
+    for (int column = 0; column < sqlite3_column_count(row); column++)
+        table_add_cell(table, database_text(row, column));
+    table_end_row(table);
 }
 
 void database_read_tasks(struct database_reader *reader);

@@ -1,7 +1,7 @@
 /* The main database's memory tables: the framework's, and CANN's samples. */
-#include "codec/number.h"
 #include "model/device.h"
 #include "read/ascend/database.h"
+#include "read/cann/engine_memory.h"
 
 #include <stdlib.h>
 
@@ -19,11 +19,7 @@ static struct text text_at(struct database_reader *reader, sqlite3_stmt *row, in
 }
 
 static uint32_t engine_name(struct database_reader *reader, struct text name) {
-    struct buffer *prefixed = &reader->capture->scratch[0];
-    prefixed->length = 0;
-    buffer_add_string(prefixed, GRAPH_ENGINE_PREFIX);
-    buffer_add_text(prefixed, name);
-    return model_intern(reader->model, buffer_text(prefixed));
+    return engine_block_name(reader->model, name, &reader->capture->scratch[0]);
 }
 
 /* The graph engine's blocks are those without an active total. */
@@ -61,52 +57,37 @@ static void read_usage(struct database_reader *reader, unsigned sides) {
 }
 
 /* Blocks that were released come first, in that order. */
-static void keep_engine_blocks(struct model *model, struct block_row *blocks, size_t count) {
+static void order_blocks(struct model *model, size_t first) {
+    size_t count = model->blocks.count - first;
+    struct sort_key *keys = array_new(count, sizeof *keys);
+    for (uint32_t at = 0; keys && at < count; at++)
+        keys[at] = (struct sort_key){figure_or(model->blocks.items[first + at].released, INT64_MAX),
+                                     at, 0};
     model->out_of_memory |=
-        !sort_items(blocks, count, sizeof *blocks, offsetof(struct block_row, released));
-    size_t open = 0;
-    while (open < count && blocks[open].released == NO_FIGURE)
-        open++;
-    for (size_t at = 0; at < count; at++)
-        MODEL_PUSH(model, blocks, blocks[(open + at) % count]);
+        !keys || !sort_keys(keys, count) ||
+        (count && !sort_apply(model->blocks.items + first, sizeof(struct block_row), keys, count));
+    free(keys);
 }
 
 static void read_engine_events(struct database_reader *reader) {
-    struct model *model = reader->model;
-    ARRAY(struct block_row) blocks = {0};
+    size_t first = reader->model->blocks.count;
     struct map latest = {0};
     FOR_EACH_ROW (row, &reader->database,
                   "SELECT operatorName, addr, type, size, timestampNs, totalAllocate, "
                   "totalReserve, deviceId FROM NPU_OP_MEM") {
-        struct usage_row usage = {.time = figure_at(row, 4),
-                                  .stream = NO_FIGURE,
-                                  .totals = {figure_at(row, 5), figure_at(row, 6), NO_FIGURE},
-                                  .device = device_at(row, 7)};
-        ascend_add_usage(model, text_of(memory_component_names[COMPONENT_GRAPH_ENGINE]), usage,
-                         SIDE_DEVICE);
-        uint32_t name = engine_name(reader, text_at(reader, row, 0));
-        uint64_t address = (uint64_t)sqlite3_column_int64(row, 1) ^ (uint64_t)usage.device.index
-                                                                        << 56;
-        uint32_t known = map_get(&latest, address, name);
-        if (!text_is(text_at(reader, row, 2), "release")) {
-            struct block_row block = {.name = name,
-                                      .device = usage.device,
-                                      .bytes = figure_at(row, 3),
-                                      .allocated = usage.time,
-                                      .released = NO_FIGURE,
-                                      .reusable = NO_FIGURE,
-                                      .stream = NO_FIGURE,
-                                      .at_release = {NO_FIGURE, NO_FIGURE, NO_FIGURE}};
-            memcpy(block.at_allocation, usage.totals, sizeof usage.totals);
-            model->out_of_memory |= !ARRAY_PUSH(blocks, block) ||
-                                    !map_put(&latest, address, name, (uint32_t)blocks.count - 1);
-        } else if (known < blocks.count && blocks.items[known].released == NO_FIGURE) {
-            blocks.items[known].released = usage.time;
-            memcpy(blocks.items[known].at_release, usage.totals, sizeof usage.totals);
-        }
+        struct engine_event event = {
+            .name = engine_name(reader, text_at(reader, row, 0)),
+            .address = (uint64_t)sqlite3_column_int64(row, 1),
+            .is_release = text_is(text_at(reader, row, 2), "release"),
+            .bytes = figure_at(row, 3),
+            .time = figure_at(row, 4),
+            .allocated = figure_at(row, 5),
+            .reserved = figure_at(row, 6),
+            .device = device_at(row, 7),
+        };
+        engine_add_event(reader->model, &latest, &event);
     }
-    keep_engine_blocks(model, blocks.items, blocks.count);
-    free(blocks.items);
+    order_blocks(reader->model, first);
     map_free(&latest);
 }
 
@@ -123,20 +104,14 @@ static void read_process_usage(struct database_reader *reader) {
 }
 
 static void read_module_usage(struct database_reader *reader) {
-    static const char *const headers[] = {"Device_id", "Component", "Timestamp(us)",
-                                          "Total Reserved(KB)", "Device"};
     struct table table = {.name = "npu_module_mem"};
-    for (size_t at = 0; at < COUNT_OF(headers); at++)
-        table_add_cell(&table, text_of(headers[at]));
-    table_end_row(&table);
+    table_add_headers(&table, "Device_id,Component,Timestamp(us),Total Reserved(KB),Device");
     FOR_EACH_ROW (row, &reader->database,
-                  "SELECT deviceId, name, printf('%%d.%%03d\t', timestampNs / 1000, timestampNs %% "
-                  "1000), totalReserved / 1024.0, "
-                  "'NPU:' || deviceId FROM NPU_MODULE_MEM JOIN ENUM_MODULE ON id = moduleId") {
-        for (int at = 0; at < (int)COUNT_OF(headers); at++)
-            table_add_cell(&table, database_text(row, at));
-        table_end_row(&table);
-    }
+                  "SELECT deviceId, name, "
+                  "printf('%%d.%%03d\t', timestampNs / 1000, timestampNs %% 1000), "
+                  "totalReserved / 1024.0, 'NPU:' || deviceId "
+                  "FROM NPU_MODULE_MEM JOIN ENUM_MODULE ON id = moduleId")
+        copy_query_row(&table, row);
     model_take_table(reader->model, &table);
 }
 

@@ -11,8 +11,10 @@ static uint32_t known_at(struct database_reader *reader, sqlite3_stmt *row, int 
                              model_text(reader->model, string_at(reader, row, column)));
 }
 
-static uint32_t number_at(struct database_reader *reader, sqlite3_stmt *row, int column) {
-    return model_intern(reader->model, database_text(row, column));
+/* The column's name if the table has it, for a query that must work on every schema. */
+static const char *column_or(struct database_reader *reader, const char *table, const char *column,
+                             const char *otherwise) {
+    return database_has_column(&reader->database, table, column) ? column : otherwise;
 }
 
 /* What describes each global id: a task with nothing set but its name, detail and counters. */
@@ -35,8 +37,8 @@ static void read_descriptions(struct database_reader *reader, struct description
         struct task_detail detail = {
             .type = known_at(reader, row, 2),
             .core = known_at(reader, row, 3),
-            .blocks = number_at(reader, row, 4),
-            .mix_blocks = number_at(reader, row, 5),
+            .blocks = cell_at(reader->model, row, 4),
+            .mix_blocks = cell_at(reader->model, row, 5),
             .input_shapes = known_at(reader, row, 6),
             .input_types = known_at(reader, row, 7),
             .input_formats = known_at(reader, row, 8),
@@ -50,10 +52,9 @@ static void read_descriptions(struct database_reader *reader, struct description
         struct task task = BLANK_TASK;
         task.name = string_at(reader, row, 1);
         task.detail = model_add_detail(reader->model, &detail);
+        uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
         reader->model->out_of_memory |=
-            !ARRAY_PUSH(descriptions->tasks, task) ||
-            !map_put(&descriptions->rows, (uint64_t)sqlite3_column_int64(row, 0), 0,
-                     (uint32_t)descriptions->tasks.count - 1);
+            MAP_PUSH(&descriptions->rows, id, 0, descriptions->tasks, task) == NO_ROW;
     }
 }
 
@@ -65,15 +66,14 @@ static void read_counter_names(struct database_reader *reader, struct map *colum
                   TABLE_MAX_COLUMNS / 2) {
         header->length = 0;
         cann_add_counter_header(header, model_text(model, string_at(reader, row, 0)));
-        MODEL_PUSH(model, counter_names, model_intern(model, buffer_text(header)));
-        model->out_of_memory =
-            model->out_of_memory || !map_put(columns, (uint64_t)sqlite3_column_int64(row, 0), 0,
-                                             (uint32_t)model->counter_names.count - 1);
+        uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
+        uint32_t name = model_intern(model, buffer_text(header));
+        model->out_of_memory |= MAP_PUSH(columns, id, 0, model->counter_names, name) == NO_ROW;
     }
 }
 
 /* With three decimals, as op_summary.csv has them. */
-static uint32_t counter_text(struct database_reader *reader, uint32_t column, double value) {
+static uint32_t rounded_counter(struct database_reader *reader, uint32_t column, double value) {
     struct model *model = reader->model;
     struct buffer *text = &reader->capture->scratch[0];
     bool is_time = text_ends_with(model_text(model, model->counter_names.items[column]), "(us)");
@@ -100,7 +100,7 @@ static void read_counters(struct database_reader *reader, struct descriptions *d
         }
         if (!model->out_of_memory)
             model->counter_values.items[task->counters + column] =
-                counter_text(reader, column, sqlite3_column_double(row, 2));
+                rounded_counter(reader, column, sqlite3_column_double(row, 2));
     }
     map_free(&columns);
 }
@@ -109,8 +109,7 @@ static void read_counters(struct database_reader *reader, struct descriptions *d
 static void add_task(struct database_reader *reader, sqlite3_stmt *row, struct task task,
                      const struct task_detail *detail, int64_t stream) {
     task.start = sqlite3_column_int64(row, 0);
-    task.end =
-        sqlite3_column_int64(row, 1) > task.start ? sqlite3_column_int64(row, 1) : task.start;
+    task.end = time_most(task.start, sqlite3_column_int64(row, 1));
     task.correlation = database_integer_or(row, 2, -1);
     task.track = builder_track(&reader->capture->builder, 0, sqlite3_column_int(row, 3), stream);
     task.detail = model_add_detail(reader->model, detail);
@@ -134,8 +133,8 @@ static void read_stream_tasks(struct database_reader *reader,
                 ascend_task_kind(model_text(model, task.name), model_text(model, task.name));
         }
         task.number = (uint32_t)sqlite3_column_int64(row, 7);
-        detail.model = number_at(reader, row, 8);
-        detail.context = number_at(reader, row, 9);
+        detail.model = cell_at(reader->model, row, 8);
+        detail.context = cell_at(reader->model, row, 9);
         add_task(reader, row, task, &detail, sqlite3_column_int64(row, 6));
     }
 }
@@ -157,8 +156,8 @@ static void read_collectives(struct database_reader *reader) {
             .algorithm = known_at(reader, row, 7),
             .data_type = ascend_known_text(
                 model, cann_name_of(cann_data_types, database_integer_or(row, 8, -1))),
-            .elements = number_at(reader, row, 9),
-            .group_size = number_at(reader, row, 10),
+            .elements = cell_at(reader->model, row, 9),
+            .group_size = cell_at(reader->model, row, 10),
         };
         struct task task = BLANK_TASK;
         task.name = string_at(reader, row, 4);

@@ -175,10 +175,6 @@ static void widen_step(struct step *step, const struct task *task) {
     step->has_launches = true;
 }
 
-static int64_t figure_or(int64_t figure, int64_t otherwise) {
-    return figure == NO_FIGURE ? otherwise : figure;
-}
-
 static struct task *make_task(struct join *join) {
     struct model *model = join->capture->model;
     const struct row *row = &join->row;

@@ -2,6 +2,7 @@
 #include "model/device.h"
 #include "read/ascend/ascend.h"
 #include "read/ascend/row.h"
+#include "read/cann/engine_memory.h"
 
 #include <stdio.h>
 
@@ -33,19 +34,14 @@ static void take_totals(const struct row *row, const char *prefix, bool is_resul
     }
 }
 
-static bool is_wanted(bool is_cann, unsigned sides) {
-    return sides & (is_cann ? SIDE_DEVICE : SIDE_HOST);
-}
-
 static void take_blocks(struct ascend *capture, const struct table *table, bool is_result,
                         unsigned sides) {
-    struct buffer *name = &capture->scratch[0];
+    struct model *model = capture->model;
     for (struct row row = {.table = table}; row_next(&row);) {
-        name->length = 0;
-        buffer_add_string(name, is_result ? "" : GRAPH_ENGINE_PREFIX);
-        buffer_add_text(name, row_text(&row, "Name"));
+        struct text name = row_text(&row, "Name");
         struct block_row block = {
-            .name = model_intern(capture->model, buffer_text(name)),
+            .name = is_result ? model_intern(model, name)
+                              : engine_block_name(model, name, &capture->scratch[0]),
             .device = device_in(row_text(&row, is_result ? "Device Type" : "Device")),
             .bytes = row_rounded(&row, "Size(KB)", KB),
             .allocated = row_scaled(&row, "Allocation Time(us)", 3),
@@ -58,8 +54,8 @@ static void take_blocks(struct ascend *capture, const struct table *table, bool 
             block.released = block.allocated + duration;
         take_totals(&row, "Allocation ", is_result, block.at_allocation);
         take_totals(&row, "Release ", is_result, block.at_release);
-        if (is_wanted(text_starts_with(buffer_text(name), GRAPH_ENGINE_PREFIX), sides))
-            MODEL_PUSH(capture->model, blocks, block);
+        if (sides & ascend_side_of_block(model, &block))
+            MODEL_PUSH(model, blocks, block);
     }
 }
 
@@ -137,10 +133,7 @@ void ascend_take_cann_memory(struct ascend *capture) {
 unsigned ascend_sides_with_memory_rows(const struct model *model) {
     unsigned found = model->memory.count ? SIDE_HOST : 0;
     for (size_t row = 0; row < model->blocks.count; row++)
-        found |=
-            text_starts_with(model_text(model, model->blocks.items[row].name), GRAPH_ENGINE_PREFIX)
-                ? SIDE_DEVICE
-                : SIDE_HOST;
+        found |= ascend_side_of_block(model, &model->blocks.items[row]);
     for (size_t row = 0; row < model->usage.count; row++)
         found |= ascend_side_of(model->usage.items[row].component);
     return found;
@@ -156,9 +149,7 @@ void ascend_take_result_memory(struct ascend *capture, const struct table *block
     size_t kept = 0;
     for (size_t row = 0; row < model->blocks.count; row++)
         if (!blocks->row_ends.count ||
-            !is_wanted(text_starts_with(model_text(model, model->blocks.items[row].name),
-                                        GRAPH_ENGINE_PREFIX),
-                       sides))
+            !(sides & ascend_side_of_block(model, &model->blocks.items[row])))
             model->blocks.items[kept++] = model->blocks.items[row];
     model->blocks.count = kept;
     kept = 0;

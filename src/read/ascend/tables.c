@@ -1,6 +1,5 @@
 /* The CSV files of CANN's export and of earlier results. */
-#include "codec/database.h"
-#include "read/ascend/ascend.h"
+#include "read/ascend/database.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -93,11 +92,8 @@ static opscope_error *query_step_times(struct ascend *capture, struct table *tab
             "Overlapped)', 'Free', 'Stage', 'Bubble', 'Preparing' UNION ALL "
             "SELECT %s, step, computing, communication, communication_not_overlapped, free, stage, "
             "bubble, preparing FROM StepTraceTime",
-            database_has_column(&database, "StepTraceTime", "deviceId") ? "deviceId" : "0") {
-            for (int column = 0; column < sqlite3_column_count(row); column++)
-                table_add_cell(table, database_text(row, column));
-            table_end_row(table);
-        }
+            database_has_column(&database, "StepTraceTime", "deviceId") ? "deviceId" : "0")
+            copy_query_row(table, row);
     opscope_error *error = database_close(&database);
     free(path);
     return ascend_tolerate(capture, error, "its step times are missing");

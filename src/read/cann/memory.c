@@ -1,6 +1,7 @@
 /* Memory: of the process and the device, of CANN's modules, and of the graph engine's operators. */
 #include "codec/number.h"
 #include "model/device.h"
+#include "read/cann/engine_memory.h"
 #include "read/cann/names.h"
 #include "read/cann/output.h"
 #include "read/cann/stream.h"
@@ -13,17 +14,7 @@ enum {
 };
 
 static struct opscope_device npu(int32_t index) {
-    return (struct opscope_device){.type = DEVICE_PRIVATE_USE, .index = (int8_t)index};
-}
-
-static void add_usage(struct cann *cann, enum memory_component component, int32_t device,
-                      int64_t time, int64_t allocated, int64_t reserved) {
-    struct usage_row row = {.time = time,
-                            .stream = NO_FIGURE,
-                            .totals = {allocated, reserved, NO_FIGURE},
-                            .device = npu(device),
-                            .component = (uint8_t)component};
-    MODEL_PUSH(cann->model, usage, row);
+    return (struct opscope_device){.type = DEVICE_PRIVATE_USE, .index = (int16_t)index};
 }
 
 static uint64_t sample_microseconds(const struct part *part, const uint8_t *record) {
@@ -45,7 +36,12 @@ static void add_sample(struct cann *cann, const struct part *part, const uint8_t
     TABLES_ADD(cann, TABLE_NPU_MEM, cann_text(cann, is_device ? "device" : "app"), ddr, hbm, time,
                part->device);
     if (!is_device)
-        add_usage(cann, COMPONENT_PROCESS, part->device, time, NO_FIGURE, ddr + hbm);
+        MODEL_PUSH(cann->model, usage,
+                   (struct usage_row){.time = time,
+                                      .stream = NO_FIGURE,
+                                      .totals = {NO_FIGURE, ddr + hbm, NO_FIGURE},
+                                      .device = npu(part->device),
+                                      .component = COMPONENT_PROCESS});
 }
 
 static void read_samples(struct cann *cann, struct part *part) {
@@ -74,7 +70,7 @@ static void add_module_row(struct cann *cann, const struct part *part,
                            struct module_sample sample) {
     struct table *table = &cann->module_memory;
     struct text name = cann_name(NAMES_MODULE, (uint32_t)sample.module);
-    cells_add_headers(table, "Device_id,Component,Timestamp(us),Total Reserved(MB),Device");
+    table_add_headers(table, "Device_id,Component,Timestamp(us),Total Reserved(MB),Device");
     cells_add_integer(cann, table, part->device);
     table_add_cell(table, name.length ? name : text_of("UNKNOWN"));
     cells_add_time(cann, table, sample.time, true);
@@ -110,49 +106,29 @@ void cann_read_device_memory(struct cann *cann, struct part *part) {
     read_modules(cann, part);
 }
 
-static uint32_t block_name(struct cann *cann, uint32_t name) {
-    buffer_add_string(cann_fresh_scratch(cann), GRAPH_ENGINE_PREFIX);
-    buffer_add_text(&cann->scratch, model_text(cann->model, name));
-    return model_intern(cann->model, buffer_text(&cann->scratch));
-}
-
-/* `blocks` has the row of the latest block at each address of each device. */
 static void add_memory_event(struct cann *cann, const uint8_t *record, struct map *blocks) {
     struct model *model = cann->model;
     int64_t time = clock_time(&cann->host.host_clock, record_tick(record));
-    int64_t bytes = (int64_t)u64_at(record + 32);
-    int64_t allocated = (int64_t)u64_at(record + 48), reserved = (int64_t)u64_at(record + 56);
-    uint64_t address = u64_at(record + 24);
-    uint32_t device = u32_at(record + 64), name = cann_hash_text(cann, u64_at(record + 40));
     if (time < cann->host.begin)
         return;
+    int64_t bytes = (int64_t)u64_at(record + 32);
+    uint32_t device = u32_at(record + 64), name = cann_hash_text(cann, u64_at(record + 40));
+    struct engine_event event = {
+        .time = time,
+        .bytes = bytes < 0 ? -bytes : bytes,
+        .allocated = (int64_t)u64_at(record + 48),
+        .reserved = (int64_t)u64_at(record + 56),
+        .address = u64_at(record + 24),
+        .name = engine_block_name(model, model_text(model, name), &cann->scratch),
+        .device = npu((int32_t)device),
+        .is_release = bytes < 0,
+    };
+    engine_add_event(model, blocks, &event);
     cann_note(cann, UNCONFIRMED_MEMORY);
-    add_usage(cann, COMPONENT_GRAPH_ENGINE, (int32_t)device, time, allocated, reserved);
-    TABLES_ADD(cann, TABLE_NPU_OP_MEM, name, (int64_t)address,
-               cann_text(cann, bytes < 0 ? "release" : "allocate"), bytes < 0 ? -bytes : bytes,
-               time, (int64_t)((uint64_t)cann->host.pid << 32 | record_thread(record)), allocated,
-               reserved, cann_text(cann, "GE"), device);
-    uint32_t row = map_get(blocks, address, device);
-    if (bytes < 0 && row != NO_ROW && model->blocks.items[row].released == NO_FIGURE) {
-        model->blocks.items[row].released = time;
-        model->blocks.items[row].at_release[TOTAL_ALLOCATED] = allocated;
-        model->blocks.items[row].at_release[TOTAL_RESERVED] = reserved;
-    } else if (bytes > 0) {
-        struct block_row block = {
-            .name = block_name(cann, name),
-            .device = npu((int32_t)device),
-            .bytes = bytes,
-            .allocated = time,
-            .released = NO_FIGURE,
-            .reusable = NO_FIGURE,
-            .stream = NO_FIGURE,
-            .at_allocation = {allocated, reserved, NO_FIGURE},
-            .at_release = {NO_FIGURE, NO_FIGURE, NO_FIGURE},
-        };
-        if (CANN_PUSH(cann, model->blocks, block))
-            cann_allocated(cann,
-                           map_put(blocks, address, device, (uint32_t)model->blocks.count - 1));
-    }
+    TABLES_ADD(cann, TABLE_NPU_OP_MEM, name, (int64_t)event.address,
+               cann_text(cann, event.is_release ? "release" : "allocate"), event.bytes, time,
+               (int64_t)((uint64_t)cann->host.pid << 32 | record_thread(record)), event.allocated,
+               event.reserved, cann_text(cann, "GE"), device);
 }
 
 void cann_read_operator_memory(struct cann *cann) {

@@ -70,14 +70,6 @@ void cann_draw_logical_streams(struct cann *cann, struct part *part) {
     }
 }
 
-void cells_add_headers(struct table *table, const char *headers) {
-    if (table->row_ends.count)
-        return;
-    for (struct text rest = text_of(headers); rest.bytes;)
-        table_add_cell(table, text_take_item(&rest, ','));
-    table_end_row(table);
-}
-
 void cells_add_scratch(struct cann *cann, struct table *table) {
     table->cells.failed |= cann->scratch.failed;
     table_add_cell(table, buffer_text(&cann->scratch));

@@ -65,7 +65,6 @@ void tables_finish(struct cann *cann);
 void tables_free(struct cann_tables *tables);
 
 /* Adding to a table that is carried as text. */
-void cells_add_headers(struct table *table, const char *headers);
 void cells_add_integer(struct cann *cann, struct table *table, int64_t value);
 /* In microseconds. A moment has a tab after it, which keeps a spreadsheet from rounding it. */
 void cells_add_time(struct cann *cann, struct table *table, int64_t time, bool is_moment);

@@ -70,7 +70,7 @@ void cann_read_cache(struct cann *cann, struct part *part) {
         struct task_id id = cache_id(record);
         const struct counted_run *run = run_finder_next(&finder, record);
         double requests = count_events(part, record, events->requests);
-        cells_add_headers(table, "Device_id,Stream Id,Task Id,Hit Rate,Victim Rate,Op Name");
+        table_add_headers(table, "Device_id,Stream Id,Task Id,Hit Rate,Victim Rate,Op Name");
         cells_add_integer(cann, table, part->device);
         cells_add_integer(cann, table, id.stream);
         cells_add_integer(cann, table, id.task);
@@ -149,7 +149,7 @@ void cann_add_ai_cpu_kernels(struct cann *cann, struct part *part) {
         const struct ai_cpu_kernel *kernel = &cann->ai_cpu_kernels.items[row];
         const int64_t times[] = {kernel->compute, kernel->copy, kernel->end - kernel->start,
                                  kernel->dispatch, kernel->total};
-        cells_add_headers(table,
+        table_add_headers(table,
                           "Device_id,Timestamp(us),Node,Compute_time(us),Memcpy_time(us),"
                           "Task_time(us),Dispatch_time(us),Total_time(us),Stream ID,Task ID");
         cells_add_integer(cann, table, part->device);
