@@ -108,13 +108,16 @@ def test_every_kind_of_work(platform):
 
 
 @on_simulated("cupti")
-def test_kernels_communicate_as_they_do_in_kinetos_traces(platform):
+def test_kernels_are_told_by_their_names_as_in_kinetos_traces(platform):
     names = ["void ncclKernel<1>(int)", "void vllm::cross_device_reduce_1stage<half>(int)", "gemm"]
     with opscope.profile() as profiler:
         for name in names * 2:
             platform.device.launch(name)
     kernels = [event for event in profiler.events() if event.activity_type == "kernel"]
     assert [kernel.is_communication for kernel in kernels] == [True, True, False] * 2
+    profiler.export_tables("tables")
+    types = [row["Type"] for row in table("tables", "kernel_details")]
+    assert types == ["ncclKernel", "cross_device_reduce_1stage", "gemm"] * 2
 
 
 @on_simulated("cupti")

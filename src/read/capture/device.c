@@ -1,8 +1,6 @@
 #include "read/capture/device.h"
 
 #include "codec/number.h"
-#include "read/gpu/names.h"
-#include "read/gpu/source.h"
 
 struct span {
     int64_t start, end, correlation;
@@ -86,26 +84,12 @@ static void take_details(struct stream *stream, struct payload *payload, uint64_
     capture->model->out_of_memory |= extra->failed || capture->scratch.failed;
 }
 
-/* CUPTI does not tell the kernels that communicate from others. */
-static bool communicates(struct capture_state *capture, uint32_t name) {
-    uint32_t known = map_get(&capture->communicating, name, 0);
-    if (known == NO_ROW) {
-        known = kernel_communicates(model_text(capture->model, name));
-        capture->model->out_of_memory |= !map_put(&capture->communicating, name, 0, known);
-    }
-    return known;
-}
-
-static enum task_kind kind_of(struct capture_state *capture, uint64_t flags, uint32_t name) {
-    static const enum task_kind kinds[] = {
-        [TASK_IS_KERNEL] = TASK_COMPUTE,
-        [TASK_IS_COLLECTIVE] = TASK_COMMUNICATION,
-        [TASK_IS_COPY] = TASK_COPY,
-        [TASK_IS_FILL] = TASK_FILL,
-    };
-    enum task_kind kind = kinds[flags & TASK_KIND_MASK];
-    return kind == TASK_COMPUTE && communicates(capture, name) ? TASK_COMMUNICATION : kind;
-}
+static const uint8_t task_kinds[TASK_KIND_MASK + 1] = {
+    [TASK_IS_KERNEL] = TASK_COMPUTE,
+    [TASK_IS_COLLECTIVE] = TASK_COMMUNICATION,
+    [TASK_IS_COPY] = TASK_COPY,
+    [TASK_IS_FILL] = TASK_FILL,
+};
 
 void device_decode_task(struct stream *stream, struct payload *payload) {
     struct capture_state *capture = stream->capture;
@@ -121,11 +105,15 @@ void device_decode_task(struct stream *stream, struct payload *payload) {
     task.start = span.start;
     task.end = span.end;
     task.correlation = span.correlation;
-    task.kind = (uint8_t)kind_of(capture, span.flags, task.name);
+    task.kind = task_kinds[span.flags & TASK_KIND_MASK];
     task.track = builder_track(&capture->builder, capture->pid, (int32_t)device, lane);
-    task.detail = model_add_detail(model, &detail);
     task.extra = model_pack(model, buffer_text(&capture->extra));
-    MODEL_PUSH(model, tasks, task);
+    if (task.kind != TASK_COMPUTE || span.flags & TASK_HAS_CORE) {
+        task.detail = model_add_detail(model, &detail);
+        MODEL_PUSH(model, tasks, task);
+    } else { /* only its name tells what a GPU's kernel is */
+        gpu_add_task(&capture->gpu, task, detail);
+    }
 }
 
 /* Calls share an id if one is inside the other, and with MSPTI also if the later one launched

@@ -236,7 +236,7 @@ static void finish_state(struct capture_state *state) {
     state->builder.first_call = state->model->calls.count;
     builder_finish(&state->builder);
     map_free(&state->frames);
-    map_free(&state->communicating);
+    free(state->gpu.facts.items);
     buffer_free(&state->scratch);
     buffer_free(&state->extra);
     free(state->marks.items);
@@ -247,8 +247,9 @@ static void finish_state(struct capture_state *state) {
 static opscope_error *read_file(const char *path, const struct opscope_source *source,
                                 const struct opscope_open_options *options,
                                 const struct vendor_clock *clock, struct model *model) {
-    struct file_reader reader = {.state = {.model = model, .builder = builder_start(model)},
-                                 .progress = &options->progress};
+    struct file_reader reader = {
+        .state = {.model = model, .builder = builder_start(model), .gpu.model = model},
+        .progress = &options->progress};
     opscope_error *error = capture_file_open(&reader.file, path, options->salvage);
     struct opscope_source window = *source;
     if (!error && reader.file.header.flags & CAPTURE_IS_RING)

@@ -6,6 +6,7 @@
 #include "read/capture/marks.h"
 #include "read/capture/notes.h"
 #include "read/capture/timebase.h"
+#include "read/gpu/source.h"
 
 /* The `end` of a range or call whose end has not been seen. */
 #define NOT_ENDED INT64_MAX
@@ -31,7 +32,7 @@ struct capture_state {
     uint32_t pid;
     int64_t device_from, device_to; /* the window for a native collector's records */
     struct builder builder;         /* for their threads and tracks */
-    struct map communicating;       /* from a kernel's name to 1 or 0 */
+    struct gpu_source gpu;          /* only for what it learns of kernels' names */
     struct buffer scratch, extra;
     struct mark_parts marks;
     struct notes notes;
