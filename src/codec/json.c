@@ -31,16 +31,27 @@ bool json_is_valid(struct text text) {
     return json_parse(text).kind != JSON_ABSENT;
 }
 
-opscope_error *json_check_nesting(struct text text, const char *path) {
-    uint64_t depth = 0;
+char json_take_bracket(struct text *rest) {
     bool is_quoted = false;
-    for (size_t at = 0; at < text.length; at++) {
-        char byte = text.bytes[at];
+    for (size_t at = 0; at < rest->length; at++) {
+        char byte = rest->bytes[at];
         at += byte == '\\';
         is_quoted ^= byte == '"';
-        if (!is_quoted && (byte == '[' || byte == '{') && ++depth > limit_of(LIMIT_NESTING))
+        if (!is_quoted && (byte == '[' || byte == ']' || byte == '{' || byte == '}')) {
+            *rest = text_after(*rest, at + 1);
+            return byte;
+        }
+    }
+    return 0;
+}
+
+opscope_error *json_check_nesting(struct text text, const char *path) {
+    uint64_t depth = 0;
+    for (char bracket; (bracket = json_take_bracket(&text));) {
+        if (bracket == ']' || bracket == '}')
+            depth -= depth > 0;
+        else if (++depth > limit_of(LIMIT_NESTING))
             return limit_error(LIMIT_NESTING, path);
-        depth -= !is_quoted && depth && (byte == ']' || byte == '}');
     }
     return NULL;
 }

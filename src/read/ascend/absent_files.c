@@ -47,30 +47,22 @@ static void name_memory_table(struct ascend *capture, const char *folder, enum a
         name_if_absent(model, folder, "memory_record", ".csv", "totals of memory are missing");
 }
 
-static bool has_task(const struct ascend *capture, enum task_kind kind) {
-    for (size_t row = capture->first_task; row < capture->model->tasks.count; row++)
-        if (capture->model->tasks.items[row].kind == kind)
-            return true;
-    return false;
-}
-
 /* CANN analyses collectives only if it is told to, as torch_npu does from Level1 on. */
 static void name_communication_file(struct ascend *capture, const char *folder, bool is_result) {
     struct model *model = capture->model;
     bool is_analysed = model->run.level == LEVEL_1 || model->run.level == LEVEL_2;
+    bool has_transfers = ascend_has_transfers(capture), has_links = ascend_has_links(capture);
+    bool is_expected = is_result && is_analysed && ascend_has_task(capture, TASK_COMMUNICATION);
     if (is_result && model->run.exports == OPSCOPE_TABLES_DATABASE) {
-        if (model->transfers.count == capture->first_transfer && is_analysed &&
-            has_task(capture, TASK_COMMUNICATION))
+        if (!has_transfers && is_expected)
             name_if_absent(model, folder, "analysis.db", "",
                            "collectives' waits, sizes and links are missing");
         return;
     }
-    bool has_links = model->links.count + model->link_summaries.count > capture->first_link;
-    if (model->transfers.count == capture->first_transfer &&
-        (has_links || (is_result && is_analysed && has_task(capture, TASK_COMMUNICATION))))
+    if (!has_transfers && (has_links || is_expected))
         name_if_absent(model, folder, "communication.json", "",
                        "no database stands in, so collectives' waits and sizes are missing");
-    if (!has_links && model->transfers.count > capture->first_transfer &&
+    if (!has_links && has_transfers &&
         model->traffic.count > model->transfers.items[capture->first_transfer].first_traffic)
         name_if_absent(model, folder, "communication_matrix.json", "",
                        "no database stands in, so the links between ranks are missing");
@@ -94,7 +86,7 @@ void ascend_name_absent_files(struct ascend *capture) {
         free(analysis);
     } else if (capture->has_device_results) {
         name_communication_file(capture, capture->results, true);
-        if (!capture->kernel_file && !capture->database && has_task(capture, TASK_COMPUTE))
+        if (!capture->kernel_file && !capture->database && ascend_has_task(capture, TASK_COMPUTE))
             name_if_absent(model, capture->results, "kernel_details", ".csv",
                            "kernels' shapes and counters are missing");
     }

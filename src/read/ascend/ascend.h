@@ -1,4 +1,8 @@
-/* What the readers of an Ascend capture's many files share. */
+/* What the readers of an Ascend capture's many files share.
+ *
+ * A capture has two sides, and may hold each twice: the host's in FRAMEWORK, the device's in PROF_*
+ * (raw, or as CANN's "export"), and both in the "results" of an earlier analysis. reader.c takes
+ * each side from the rawest source, and stand_ins.c makes up for what that has lost. */
 #ifndef READ_ASCEND_ASCEND_H
 #define READ_ASCEND_ASCEND_H
 
@@ -37,26 +41,31 @@ struct ascend {
     struct builder builder;
     const struct opscope_open_options *options;
     /* Each is NULL if the capture has none. */
-    char *home;                          /* holds profiler_info.json and FRAMEWORK */
-    char *cann;                          /* PROF_* */
-    char *results;                       /* ASCEND_PROFILER_OUTPUT */
-    char *database;                      /* the sound one that our database starts from */
-    bool has_partial_timeline;           /* it was read, though cut off or without a slice */
-    bool has_stored_tasks;               /* they were read from it, and not from a timeline */
-    bool has_framework;                  /* the host's side is from FRAMEWORK */
-    bool has_export, has_device_results; /* where the device's side is from */
-    bool asked_for_host, asked_for_memory, asked_for_calls;
+    char *home;           /* holds profiler_info.json and FRAMEWORK */
+    char *cann;           /* PROF_* */
+    char *results;        /* ASCEND_PROFILER_OUTPUT */
+    char *database;       /* the sound one that our database starts from */
     bool skips_framework; /* the results were asked for by name */
     /* Rows before these are of earlier sources. Links count with their summaries. */
     size_t first_task, first_block, first_usage, first_transfer, first_link;
-    char *kernel_file;            /* the last that a table of kernels was read from */
-    char *last_slice;             /* of the timeline, if it is in slices */
-    struct map step_rows;         /* by number, of the steps that tables name */
+
+    /* What the capture says of itself: */
+    bool asked_for_host, asked_for_memory, asked_for_calls;
     struct stated_health earlier; /* of the results, if they are ours */
     struct ascend_clock clock;
+
+    /* What has been read: */
+    bool has_framework;                  /* the host's side is from FRAMEWORK */
+    bool has_export, has_device_results; /* where the device's side is from */
+    bool has_partial_timeline;           /* it is cut off, or lacks a slice */
+    bool has_stored_tasks;               /* from the database, and not from a timeline */
+    char *kernel_file;                   /* the last that a table of kernels was read from */
+    char *last_slice;                    /* of the timeline, if it is in slices */
+    struct map step_rows;                /* by number, of the steps that tables name */
+    opscope_error *first_damage;
+
     struct buffer scratch[2];
     struct parsed_texts inputs, stacks;
-    opscope_error *first_damage;
 };
 
 /* Which rows to take from a file that has both kinds. */
@@ -65,12 +74,19 @@ enum ascend_side {
     SIDE_DEVICE = 2,
 };
 
+/* reader.c */
+
 /* Finishes the builder, and frees all that the capture holds. */
 void ascend_finish(struct ascend *capture);
-
-/* Turns a file's failure into a warning that says what was `lost`. Only a lack of memory and an
- * interruption are returned. */
+/* Turns a file's failure into a warning that says what was `lost`. Only a lack of memory, a passed
+ * limit and an interruption are returned. */
 opscope_error *ascend_tolerate(struct ascend *capture, opscope_error *error, const char *lost);
+/* These three speak of this capture, and not of earlier sources. */
+bool ascend_has_task(const struct ascend *capture, enum task_kind kind);
+bool ascend_has_transfers(const struct ascend *capture);
+bool ascend_has_links(const struct ascend *capture);
+
+/* files.c */
 
 /* The entries of `folder` whose names have that start and end, in order of the numbers in them. A
  * NULL or missing folder has none. */
@@ -79,20 +95,26 @@ opscope_error *ascend_find(const char *folder, const char *prefix, const char *s
 /* The first of them, which the caller frees; or NULL. */
 char *ascend_find_first(const char *folder, const char *prefix, const char *suffix);
 bool ascend_has_entry(const char *folder, const char *prefix, const char *suffix);
-
 /* The slices of one of CANN's exported files. Of one that was exported again, the latest. */
 opscope_error *ascend_find_exported(const char *folder, const char *stem, const char *suffix,
                                     struct paths *found);
 /* Warns of a gap in their numbers, and then sets `has_gap`. */
 opscope_error *ascend_check_slices(struct ascend *capture, const struct paths *slices,
                                    bool *has_gap);
+bool ascend_has_whole_table(const char *folder, const char *name);
+/* Whether a timeline's file ends inside its array. */
+bool ascend_is_cut_off(const char *timeline);
+
+/* info.c */
+
 /* `object` points into `text`. */
 opscope_error *ascend_read_object(const char *path, struct buffer *text, struct json_value *object);
 /* Takes the rank from the end of a file's name, unless it is known. */
 void ascend_take_rank(struct model *model, const char *path);
-
 /* profiler_info.json, profiler_metadata.json, and the clocks. */
 opscope_error *ascend_read_info(struct ascend *capture);
+
+/* vocabulary.c */
 
 /* The lists of the framework's files, which may have a line end after each ';'. */
 uint32_t ascend_inputs(struct ascend *capture, struct text types, struct text shapes);
@@ -106,7 +128,8 @@ uint32_t ascend_known_text(struct model *model, struct text text);
 /* `type` is CANN's task type or core type. */
 enum task_kind ascend_task_kind(struct text name, struct text type);
 
-/* The files of FRAMEWORK, by their paths. */
+/* The files of FRAMEWORK, by their paths: ranges.c, queue.c, memory.c and tracer.c */
+
 opscope_error *ascend_read_ranges(struct ascend *capture, const char *path);
 opscope_error *ascend_read_queue(struct ascend *capture, const char *path);
 opscope_error *ascend_read_memory(struct ascend *capture, const char *path);
@@ -115,31 +138,35 @@ opscope_error *ascend_read_collections(struct ascend *capture, const char *path)
 opscope_error *ascend_read_calls(struct ascend *capture, const char *path);
 opscope_error *ascend_read_old_calls(struct ascend *capture, const char *path);
 
+/* timeline.c */
+
 /* trace_view.json, or the slices of CANN's timeline. `sides` are bits of enum ascend_side. */
 opscope_error *ascend_read_timeline(struct ascend *capture, const struct paths *files,
                                     unsigned sides);
-/* The timeline, or the database if only that is whole. Either may be absent. */
-opscope_error *ascend_read_events(struct ascend *capture, const struct paths *timeline,
-                                  const char *database, unsigned sides);
-/* Whether a timeline's file ends inside its array. */
-bool ascend_is_cut_off(const char *timeline);
 bool ascend_is_timeline(const char *path);
 
-/* ascend_pytorch_profiler.db or CANN's msprof.db. Our database will start from it. */
+/* database.c: ascend_pytorch_profiler.db, or CANN's msprof.db */
+
+/* Reads whole sides, and keeps it. */
 opscope_error *ascend_read_database(struct ascend *capture, const char *path, unsigned sides);
 opscope_error *ascend_read_database_memory(struct ascend *capture, const char *path,
                                            unsigned sides);
+/* Makes it the capture's `database`, if it is sound and there is none yet. */
+opscope_error *ascend_keep_database(struct ascend *capture, const char *path);
+bool ascend_is_database(const char *path);
+
 enum cann_memory {
     MEMORY_OF_ENGINE = 1,
     MEMORY_OF_PROCESS = 2,
     MEMORY_OF_MODULES = 4,
 };
-/* Reads those `parts` of CANN's own memory tables that the capture's database has. */
+
+/* Reads those `parts` of CANN's own memory tables that the kept database has. */
 opscope_error *ascend_read_cann_memory(struct ascend *capture, unsigned parts);
-/* Gives the timeline's kernels the shapes, types and counters that the database has for them. */
-opscope_error *ascend_describe_from_database(struct ascend *capture, const char *path);
-opscope_error *ascend_keep_database(struct ascend *capture, const char *path);
-bool ascend_is_database(const char *path);
+/* Gives the timeline's kernels the shapes, types and counters that it has for them. */
+opscope_error *ascend_describe_from_database(struct ascend *capture);
+
+/* csv.c and tables.c */
 
 /* Adds its rows to the table, whose name tells which columns it needs. */
 opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct table *table);
@@ -152,6 +179,8 @@ opscope_error *ascend_carry_result(struct ascend *capture, const char *name);
 /* The results' tables that no events give, if the model lacks them. */
 opscope_error *ascend_read_system_tables(struct ascend *capture);
 
+/* results.c */
+
 /* What was lost before our results were made stays lost, for the sides that are read from them. */
 void ascend_take_health(struct model *model, const struct stated_health *stated, unsigned sides);
 /* Reads whole sides from the earlier results. */
@@ -161,6 +190,11 @@ bool ascend_results_have(const struct ascend *capture, const char *name);
 /* For sides that came from a rawer source: takes what that has lost since the results were made. */
 opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sides);
 
+/* stand_ins.c and absent_files.c */
+
+/* The timeline, or the database if only that is whole. Either may be absent. */
+opscope_error *ascend_read_events(struct ascend *capture, const struct paths *timeline,
+                                  const char *database, unsigned sides);
 /* Takes the carried tables into the model's rows. One that is partial gives way to the database,
  * or to what the events tell. */
 opscope_error *ascend_settle_tables(struct ascend *capture);
@@ -168,7 +202,11 @@ opscope_error *ascend_settle_tables(struct ascend *capture);
 void ascend_drop_derivable_tables(struct model *model);
 /* Warns of the files that the rest of the capture shows to be missing. */
 void ascend_name_absent_files(struct ascend *capture);
-/* The caller frees them. NULL if there is no memory, which the model then knows. */
+
+/* kernels.c */
+
+/* The capture's kernels. The caller frees them. NULL if there is no memory, which the model then
+ * knows. */
 struct sort_key *ascend_kernels_by_start(const struct ascend *capture, size_t *count);
 /* The one of them that another file of the capture means, or NULL. */
 struct task *ascend_find_kernel(const struct model *model, const struct sort_key *kernels,
@@ -180,6 +218,9 @@ size_t ascend_count_kernels_after(const struct ascend *capture, const struct tab
 void ascend_join_kernels(struct ascend *capture);
 void ascend_take_step_times(struct ascend *capture, const struct table *table,
                             struct step_times *times);
+
+/* memory_tables.c */
+
 /* Turns CANN's carried memory tables, or those of earlier results, into the model's rows. */
 void ascend_take_cann_memory(struct ascend *capture);
 void ascend_take_result_memory(struct ascend *capture, const struct table *blocks,
@@ -201,15 +242,13 @@ unsigned ascend_sides_with_memory_rows(const struct model *model);
 void ascend_add_usage(struct model *model, struct text component, struct usage_row usage,
                       unsigned sides);
 
+/* communication.c and decoder.c */
+
 /* communication.json and its matrix, or else the database of either kind, in `folder`. One that the
  * capture has given already is left out. */
 opscope_error *ascend_read_communication(struct ascend *capture, const char *folder,
                                          bool is_result);
-
 /* Reads the device's side from `cann`, if there is a way to. */
 opscope_error *ascend_decode(struct ascend *capture, bool *has_read);
-bool ascend_has_msprof(void);
-/* Runs CANN's msprof on the folder. `has_run` is false if there is none on PATH. */
-opscope_error *ascend_run_msprof(struct ascend *capture, bool *has_run);
 
 #endif

@@ -317,8 +317,7 @@ static void compare_transfers(struct check *check) {
         const struct transfer *other = &theirs->transfers.items[at];
         struct text name = model_text(theirs, other->name),
                     group = model_text(theirs, other->group);
-        uint32_t row = map_get(&rows, pool_find(&ours->texts, name.bytes, name.length),
-                               pool_find(&ours->texts, group.bytes, group.length));
+        uint32_t row = map_get(&rows, model_find_text(ours, name), model_find_text(ours, group));
         buffer_add_text(fresh(&check->subject), name);
         if (row != NO_ROW)
             compare_transfer(check, &ours->transfers.items[row], other);

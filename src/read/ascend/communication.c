@@ -1,5 +1,6 @@
 /* The analysis of collectives, from JSON or from a database, as CANN or the results have it. CANN's
  * has no steps, and a matrix for each operation; the results have steps, and summaries. */
+#include "codec/json.h"
 #include "read/ascend/database.h"
 
 #include <math.h>
@@ -130,17 +131,11 @@ static void read_all_entries(struct ascend *capture, struct json_value whole, bo
 /* Ends a cut-off text after its last whole entry, which has `depth` objects around it. */
 static void close_after_last_entry(struct buffer *text, size_t depth) {
     size_t open = 0, end = 0;
-    bool is_in_string = false;
-    for (size_t at = 0; at < text->length; at++) {
-        char byte = text->bytes[at];
-        if (byte == '"')
-            is_in_string = !is_in_string;
-        else if (is_in_string)
-            at += byte == '\\';
-        else if (byte == '{')
-            open++;
-        else if (byte == '}' && --open == depth)
-            end = at + 1;
+    struct text rest = buffer_text(text);
+    for (char bracket; (bracket = json_take_bracket(&rest));) {
+        open += bracket == '{';
+        if (bracket == '}' && --open == depth)
+            end = text->length - rest.length;
     }
     for (text->length = end; end && depth; depth--)
         buffer_add_char(text, '}');
@@ -171,10 +166,8 @@ static void query_transfers(struct model *model, struct database *database, cons
             transfer.times[at] = sqlite3_column_double(row, 5 + at);
         if (is_total(database_text(row, 0)))
             continue;
-        MODEL_PUSH(model, transfers, transfer);
-        model->out_of_memory =
-            model->out_of_memory ||
-            !map_put(rows, transfer.name, transfer.group, (uint32_t)model->transfers.count - 1);
+        model->out_of_memory |=
+            MAP_PUSH(rows, transfer.name, transfer.group, model->transfers, transfer) == NO_ROW;
     }
 }
 
@@ -182,8 +175,8 @@ static void query_traffic(struct model *model, struct database *database, const 
     FOR_EACH_ROW (
         row, database,
         "SELECT hccl_op_name, group_name, transport_type, transit_size, transit_time, bandwidth, "
-        "large_packet_ratio, "
-        "package_size, count, total_duration FROM CommAnalyzerBandwidth ORDER BY 1, 2, 3, rowid") {
+        "large_packet_ratio, package_size, count, total_duration "
+        "FROM CommAnalyzerBandwidth ORDER BY 1, 2, 3, rowid") {
         uint32_t owner = map_get(rows, cell_at(model, row, 0), cell_at(model, row, 1));
         if (owner == NO_ROW || model->out_of_memory)
             continue;
@@ -221,25 +214,17 @@ static void query_links(struct model *model, struct database *database, const ch
     }
 }
 
-static bool has_transfers(const struct ascend *capture) {
-    return capture->model->transfers.count > capture->first_transfer;
-}
-
-static bool has_links(const struct ascend *capture) {
-    return capture->model->links.count + capture->model->link_summaries.count > capture->first_link;
-}
-
 static opscope_error *read_database(struct ascend *capture, const char *path, bool is_result) {
     struct model *model = capture->model;
     const char *opening = is_result ? "SELECT hccl_op_name, group_name, step, type,"
                                     : "SELECT hccl_op_name, group_name, '', '',";
     struct database database = database_open(path);
     struct map rows = {0};
-    if (!has_transfers(capture) && database_has_table(&database, "CommAnalyzerTime"))
+    if (!ascend_has_transfers(capture) && database_has_table(&database, "CommAnalyzerTime"))
         query_transfers(model, &database, opening, is_result, &rows);
     if (rows.count && database_has_table(&database, "CommAnalyzerBandwidth"))
         query_traffic(model, &database, &rows);
-    if (!has_links(capture) && database_has_table(&database, "CommAnalyzerMatrix"))
+    if (!ascend_has_links(capture) && database_has_table(&database, "CommAnalyzerMatrix"))
         query_links(model, &database, opening, is_result);
     map_free(&rows);
     return database_close(&database);
@@ -249,8 +234,8 @@ static const struct part {
     const char *name;
     entry_reader *add;
     bool (*is_read)(const struct ascend *capture);
-} parts[] = {{"communication.json", add_transfer, has_transfers},
-             {"communication_matrix.json", add_links, has_links}};
+} parts[] = {{"communication.json", add_transfer, ascend_has_transfers},
+             {"communication_matrix.json", add_links, ascend_has_links}};
 
 /* `cut` gets the text of a file that is not whole. */
 static opscope_error *read_json(struct ascend *capture, const char *folder, bool is_result,
@@ -261,7 +246,6 @@ static opscope_error *read_json(struct ascend *capture, const char *folder, bool
     if (!error) {
         read_all_entries(capture, whole, is_result, part->add);
         buffer_free(cut);
-        *cut = (struct buffer){0};
     }
     free(path);
     return ascend_tolerate(capture, error,
@@ -276,7 +260,7 @@ opscope_error *ascend_read_communication(struct ascend *capture, const char *fol
         error = read_json(capture, folder, is_result, &parts[at], &cut[at]);
     char *path =
         ascend_find_first(folder, is_result ? "analysis.db" : "communication_analyzer.db", "");
-    if (!error && path && !(has_transfers(capture) && has_links(capture)))
+    if (!error && path && !(ascend_has_transfers(capture) && ascend_has_links(capture)))
         error = ascend_tolerate(capture, read_database(capture, path, is_result),
                                 "its analysis of communication is missing");
     free(path);

@@ -169,6 +169,19 @@ opscope_error *ascend_keep_database(struct ascend *capture, const char *path) {
                            "CANN's own tables are not carried into the new database");
 }
 
+static struct database_reader open_reader(struct ascend *capture, const char *path,
+                                          unsigned sides) {
+    return (struct database_reader){.capture = capture,
+                                    .model = capture->model,
+                                    .database = database_open(path),
+                                    .sides = sides};
+}
+
+static opscope_error *close_reader(struct database_reader *reader, const char *lost) {
+    map_free(&reader->strings);
+    return ascend_tolerate(reader->capture, database_close(&reader->database), lost);
+}
+
 opscope_error *ascend_read_database(struct ascend *capture, const char *path, unsigned sides) {
     static const struct {
         unsigned sides;
@@ -185,13 +198,9 @@ opscope_error *ascend_read_database(struct ascend *capture, const char *path, un
         {SIDE_DEVICE, "STRING_IDS", database_read_tasks},
         {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", database_read_memory},
     };
-    struct database_reader reader = {.capture = capture,
-                                     .model = capture->model,
-                                     .database = database_open(path),
-                                     .sides = sides};
+    struct database_reader reader = open_reader(capture, path, sides);
     opscope_error *error = NULL;
-    /* A damaged table does not keep the others from being read, unless the file cannot be at all.
-     */
+    /* A damaged table does not keep the others from being read. */
     bool is_readable = has_table(&reader, "STRING_IDS");
     if (!is_readable && !reader.database.error)
         reader.database.error = error_new(EBADMSG, "%s has no table STRING_IDS", path);
@@ -214,43 +223,32 @@ opscope_error *ascend_read_database(struct ascend *capture, const char *path, un
 
 opscope_error *ascend_read_database_memory(struct ascend *capture, const char *path,
                                            unsigned sides) {
-    struct database_reader reader = {.capture = capture,
-                                     .model = capture->model,
-                                     .database = database_open(path),
-                                     .sides = sides};
+    struct database_reader reader = open_reader(capture, path, sides);
     if (has_table(&reader, "OP_MEMORY") || has_table(&reader, "MEMORY_RECORD") ||
         has_table(&reader, "NPU_OP_MEM") || has_table(&reader, "NPU_MEM") ||
         has_table(&reader, "NPU_MODULE_MEM")) {
         read_strings(&reader);
         database_read_memory(&reader);
     }
-    map_free(&reader.strings);
-    return ascend_tolerate(capture, database_close(&reader.database),
-                           "its memory tables are missing");
+    return close_reader(&reader, "its memory tables are missing");
 }
 
 opscope_error *ascend_read_cann_memory(struct ascend *capture, unsigned parts) {
-    struct database_reader reader = {
-        .capture = capture, .model = capture->model, .database = database_open(capture->database)};
+    struct database_reader reader = open_reader(capture, capture->database, SIDE_DEVICE);
     if ((parts & MEMORY_OF_ENGINE && has_table(&reader, "NPU_OP_MEM")) ||
         (parts & MEMORY_OF_PROCESS && has_table(&reader, "NPU_MEM")))
         read_strings(&reader);
     database_read_cann_memory(&reader, parts);
-    map_free(&reader.strings);
-    return ascend_tolerate(capture, database_close(&reader.database),
-                           "its memory tables are missing");
+    return close_reader(&reader, "its memory tables are missing");
 }
 
-opscope_error *ascend_describe_from_database(struct ascend *capture, const char *path) {
-    struct database_reader reader = {
-        .capture = capture, .model = capture->model, .database = database_open(path)};
+opscope_error *ascend_describe_from_database(struct ascend *capture) {
+    struct database_reader reader = open_reader(capture, capture->database, SIDE_DEVICE);
     if (has_table(&reader, "COMPUTE_TASK_INFO") && has_table(&reader, "TASK")) {
         read_strings(&reader);
         database_describe_tasks(&reader);
     }
-    map_free(&reader.strings);
-    return ascend_tolerate(capture, database_close(&reader.database),
-                           "kernels' shapes and counters are missing");
+    return close_reader(&reader, "kernels' shapes and counters are missing");
 }
 
 bool ascend_is_database(const char *path) {

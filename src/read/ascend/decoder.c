@@ -9,22 +9,23 @@ static void name_decoder(struct ascend *capture, const char *name) {
     capture->model->run.decoder = model_intern(capture->model, text_of(name));
 }
 
+static const char *folder_in_use(const struct ascend *capture, const struct raw_copy *copy) {
+    return copy->folder ? copy->folder : capture->cann;
+}
+
 /* It leaves its files in the folder, where the vendor's tools expect them. A folder that cannot or
  * must not take them is copied first. The caller frees `copy`, even after an error. */
 static opscope_error *run_msprof(struct ascend *capture, bool may_write, struct raw_copy *copy,
                                  bool *has_run) {
-    char *original = capture->cann;
-    *has_run = ascend_has_msprof();
+    *has_run = msprof_is_on_path();
     if (!*has_run)
         return NULL;
-    if (!may_write || access(original, W_OK) != 0)
-        RETURN_IF_ERROR(raw_copy_make(copy, original, &capture->options->progress));
-    capture->cann = copy->folder ? copy->folder : original;
-    opscope_error *error = ascend_run_msprof(capture, has_run);
-    if (!error && *has_run && !export_exists(capture->cann))
-        error = error_new(EIO, "msprof exported nothing from %s", original);
-    capture->cann = original;
-    return error;
+    if (!may_write || access(capture->cann, W_OK) != 0)
+        RETURN_IF_ERROR(raw_copy_make(copy, capture->cann, &capture->options->progress));
+    RETURN_IF_ERROR(msprof_run(capture, folder_in_use(capture, copy), has_run));
+    return *has_run && !export_exists(folder_in_use(capture, copy))
+               ? error_new(EIO, "msprof exported nothing from %s", capture->cann)
+               : NULL;
 }
 
 static opscope_error *no_msprof(const struct ascend *capture) {
@@ -49,8 +50,7 @@ static opscope_error *decode_with_msprof(struct ascend *capture) {
     bool has_run;
     opscope_error *error = run_msprof(capture, !export_exists(capture->cann), &copy, &has_run);
     if (!error)
-        error = has_run ? export_read(capture, copy.folder ? copy.folder : capture->cann)
-                        : no_msprof(capture);
+        error = has_run ? export_read(capture, folder_in_use(capture, &copy)) : no_msprof(capture);
     raw_copy_free(&copy);
     name_decoder(capture, "msprof");
     return error;
@@ -106,7 +106,7 @@ static opscope_error *decode_somehow(struct ascend *capture, bool *has_read) {
     *has_read = has_run && !error;
     if (*has_read) {
         name_decoder(capture, "msprof");
-        error = export_read(capture, copy.folder ? copy.folder : capture->cann);
+        error = export_read(capture, folder_in_use(capture, &copy));
     }
     raw_copy_free(&copy);
     if (*has_read)

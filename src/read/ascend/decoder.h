@@ -10,6 +10,10 @@ bool export_exists(const char *cann);
 opscope_error *export_check_events(const char *cann);
 opscope_error *export_read(struct ascend *capture, const char *cann);
 
+bool msprof_is_on_path(void);
+/* Exports the capture's folder, or its copy, in place. `has_run` is false if it cannot start. */
+opscope_error *msprof_run(struct ascend *capture, const char *cann, bool *has_run);
+
 /* A temporary copy of a PROF_* folder's raw data. Zero-initialise it. */
 struct raw_copy {
     char *parent;

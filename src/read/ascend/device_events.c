@@ -1,5 +1,4 @@
-/* CANN's timeline. Every event is kept as it is, and those that the model has rows for fill them
- * too.
+/* CANN's timeline. Every event is kept as it is, and many also become rows of the model.
  *
  * The names of the lanes may come last, so events are told apart by their arguments. */
 #include "model/cann_codes.h"
@@ -38,14 +37,10 @@ static uint32_t track_of(struct timeline_reader *reader, const struct chrome_eve
     uint32_t row = map_get(&reader->tracks, (uint64_t)pid, (uint32_t)tid);
     if (row != NO_ROW)
         return row;
-    row = (uint32_t)model->tracks.count;
-    MODEL_PUSH(model, tracks,
-               (struct track){.device = (int32_t)(pid & DEVICE_MASK),
-                              .stream = tid,
-                              .view_pid = pid,
-                              .view_tid = tid});
-    model->out_of_memory |= !map_put(&reader->tracks, (uint64_t)pid, (uint32_t)tid, row);
-    return row;
+    struct track track = {
+        .device = (int32_t)(pid & DEVICE_MASK), .stream = tid, .view_pid = pid, .view_tid = tid};
+    return model_id_or_empty(
+        model, MAP_PUSH(&reader->tracks, (uint64_t)pid, (uint32_t)tid, model->tracks, track));
 }
 
 static int16_t excess_of(const struct chrome_event *event) {
@@ -84,8 +79,8 @@ static void add_task(struct timeline_reader *reader, const struct chrome_event *
     task.kind =
         (uint8_t)(is_collective ? TASK_COMMUNICATION
                                 : ascend_task_kind(event->name, model_text(model, detail.core)));
-    if (text_is(model_text(model, detail.core),
-                "KERNEL")) /* what we write where no core is known */
+    /* We write this where no core is known. */
+    if (text_is(model_text(model, detail.core), "KERNEL"))
         detail.core = 0;
     task.detail = model_add_detail(model, &detail);
     MODEL_PUSH(model, tasks, task);

@@ -40,16 +40,11 @@ static opscope_error *read_found(struct ascend *capture, const char *cann,
     if (!export->timeline.count && !export->database)
         model_warn(model, "%s has no msprof_*.json; kernels are not linked to operators",
                    export->folder);
-    for (size_t row = capture->first_task;
-         !export->summary.count && !export->database && row < model->tasks.count; row++) {
-        if (model->tasks.items[row].kind == TASK_COMPUTE) {
-            model_warn(model,
-                       "%s has no op_summary_*.csv; kernels' shapes and counters are missing, "
-                       "unless earlier results have them",
-                       export->folder);
-            break;
-        }
-    }
+    if (!export->summary.count && !export->database && ascend_has_task(capture, TASK_COMPUTE))
+        model_warn(model,
+                   "%s has no op_summary_*.csv; kernels' shapes and counters are missing, "
+                   "unless earlier results have them",
+                   export->folder);
     RETURN_IF_ERROR(ascend_read_exported_tables(capture, export->folder));
     char *analysis = ascend_find_first(cann, "analyze", "");
     opscope_error *error = ascend_read_communication(capture, analysis, false);

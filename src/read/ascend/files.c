@@ -1,7 +1,9 @@
-/* Finding a capture's files by their names. */
+/* Finding a capture's files by their names, and telling whether they are whole. */
 #include "read/ascend/ascend.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     TIME_DIGITS = 14
@@ -85,4 +87,45 @@ opscope_error *ascend_check_slices(struct ascend *capture, const struct paths *s
             "its rows are lost, unless a database has them");
     }
     return NULL;
+}
+
+/* Empty after any failure. */
+static struct text read_ending(const char *path, char *bytes, size_t length) {
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (fd < 0)
+        return text_of("");
+    off_t from = lseek(fd, 0, SEEK_END) - (off_t)length;
+    ssize_t got = file_read_at(fd, bytes, length, from > 0 ? (uint64_t)from : 0);
+    close(fd);
+    return (struct text){bytes, got > 0 ? (size_t)got : 0};
+}
+
+/* Every writer of these files ends its last row. */
+bool ascend_has_whole_table(const char *folder, const char *name) {
+    char last, *path = path_join(folder, name);
+    bool has_end = text_is(read_ending(path, &last, 1), "\n");
+    free(path);
+    return has_end;
+}
+
+static struct text without_blank_end(struct text text, char also) {
+    while (text.length &&
+           ((uint8_t)text.bytes[text.length - 1] <= ' ' || text.bytes[text.length - 1] == also))
+        text.length--;
+    return text;
+}
+
+/* Only a plain array can be judged by its end. */
+bool ascend_is_cut_off(const char *timeline) {
+    char first, bytes[64];
+    if (!file_read_opening(timeline, &first, 1))
+        return !path_is_folder(timeline) && access(timeline, R_OK) == 0; /* it is empty */
+    if (first != '[')
+        return false;
+    struct text end = without_blank_end(read_ending(timeline, bytes, sizeof bytes), 0);
+    if (!text_ends_with(end, "]"))
+        return true;
+    end.length--;
+    end = without_blank_end(end, ',');
+    return end.length && !text_ends_with(end, "}") && !text_is(end, "[");
 }

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 enum {
-    ROUNDING_NS = 250 /* by which the files can differ in a start */
+    ROUNDING_NS = 250, /* by which the files can differ in a start */
+    DESCRIBED_CORE = 1,
 };
 
 /* The headers in CANN's export, then in the results and in older releases. */
@@ -16,7 +17,7 @@ static const struct {
 #define DESCRIBED(member, ...)                                                                     \
     { {__VA_ARGS__}, offsetof(struct task_detail, member) }
     DESCRIBED(type, "OP Type", "Type"),
-    DESCRIBED(core, "Task Type", "Accelerator Core"),
+    [DESCRIBED_CORE] = DESCRIBED(core, "Task Type", "Accelerator Core"),
     DESCRIBED(state, "OP State"),
     DESCRIBED(model, "Model ID"),
     DESCRIBED(context, "Context ID"),
@@ -75,7 +76,7 @@ static void describe(struct join *join, struct task *task) {
         uint32_t text = ascend_known_text(model, row_cell(&join->row, join->described[at]));
         /* Whether a task counts as on an AI Core is for the timeline to say, as it is for the
          * vendor. */
-        if (text && !(descriptions[at].member == offsetof(struct task_detail, core) && detail.core))
+        if (text && !(at == DESCRIBED_CORE && detail.core))
             memcpy((char *)&detail + descriptions[at].member, &text, sizeof text);
     }
     task->detail = model_add_detail(model, &detail);
@@ -161,17 +162,16 @@ static uint32_t find_step(struct ascend *capture, int64_t number) {
     uint32_t row = map_get(&capture->step_rows, (uint64_t)number, 0);
     if (row != NO_ROW || number < 0)
         return row;
-    row = (uint32_t)model->steps.count;
-    MODEL_PUSH(model, steps, (struct step){.number = number});
-    model->out_of_memory =
-        model->out_of_memory || !map_put(&capture->step_rows, (uint64_t)number, 0, row);
-    return model->out_of_memory ? NO_ROW : row;
+    row = MAP_PUSH(&capture->step_rows, (uint64_t)number, 0, model->steps,
+                   (struct step){.number = number});
+    model->out_of_memory |= row == NO_ROW;
+    return row;
 }
 
 static void widen_step(struct step *step, const struct task *task) {
     step->start = step->device_start =
         !step->has_launches || task->start < step->start ? task->start : step->start;
-    step->end = step->device_end = task->end > step->end ? task->end : step->end;
+    step->end = step->device_end = time_most(step->end, task->end);
     step->has_launches = true;
 }
 
@@ -183,7 +183,7 @@ static struct task *make_task(struct join *join) {
     if (!number_read_microseconds(row_cell(row, join->start), &task.start) ||
         !number_read_microseconds(row_cell(row, join->duration), &duration))
         return NULL;
-    struct text core = row_cell(row, join->described[1]);
+    struct text core = row_cell(row, join->described[DESCRIBED_CORE]);
     task.end = task.start + (duration > 0 ? duration : 0);
     task.name = model_intern(model, row_cell(row, join->name));
     task.number = (uint32_t)figure_or(row_scaled(row, "Task ID", 0), NO_ROW);

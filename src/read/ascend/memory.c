@@ -88,8 +88,7 @@ opscope_error *ascend_read_memory(struct ascend *capture, const char *path) {
 /* Tensors that were there before the capture enter it as blocks that are allocated at its start. */
 struct standing {
     struct model *model;
-    struct map
-        taken; /* addresses whose first event is an allocation, or that have a block already */
+    struct map taken; /* true for an address that starts with an allocation, or has its block */
     struct memory_event blank;
     int16_t only_device;
 };

@@ -1,6 +1,6 @@
 /* Running CANN's own exporter, with no shell. */
 #include "base/progress.h"
-#include "read/ascend/ascend.h"
+#include "read/ascend/decoder.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -17,8 +17,7 @@ enum {
     SHOWN_BYTES = 2000, /* of the end of its output */
 };
 
-/* Returns 0 or an errno value. It gets a process group of its own, so that all of it can be ended.
- */
+/* Returns 0 or an errno value. A process group of its own lets all of it be ended. */
 static int start(char *const *command, int output, pid_t *child) {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -105,7 +104,7 @@ static opscope_error *export_and_analyse(struct ascend *capture, char *output,
     return NULL;
 }
 
-bool ascend_has_msprof(void) {
+bool msprof_is_on_path(void) {
     char path[PATH_MAX];
     for (struct text rest = text_of(getenv("PATH")); rest.bytes;) {
         struct text folder = text_take_item(&rest, ':');
@@ -117,7 +116,7 @@ bool ascend_has_msprof(void) {
     return false;
 }
 
-opscope_error *ascend_run_msprof(struct ascend *capture, bool *has_run) {
+opscope_error *msprof_run(struct ascend *capture, const char *cann, bool *has_run) {
     struct buffer said = {0};
     opscope_error *error = run(capture, (char *[]){"msprof", "--help", NULL}, &said);
     int code = error ? opscope_error_code(error) : 0;
@@ -126,9 +125,9 @@ opscope_error *ascend_run_msprof(struct ascend *capture, bool *has_run) {
         opscope_error_free(error);
         error = NULL;
     }
-    char *folder = *has_run ? realpath(capture->cann, NULL) : NULL, *output = NULL;
+    char *folder = *has_run ? realpath(cann, NULL) : NULL, *output = NULL;
     if (*has_run && (!folder || asprintf(&output, "--output=%s", folder) < 0)) {
-        error = error_system(errno, "cannot read %s", capture->cann);
+        error = error_system(errno, "cannot read %s", cann);
     } else if (*has_run) {
         error = export_and_analyse(capture, output, &said);
         free(output);

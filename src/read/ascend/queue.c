@@ -41,9 +41,9 @@ static void pair(struct pairing *pairing, const struct queue_mark *mark) {
     uint64_t key = (uint64_t)mark->thread << 2 | (mark->category & IS_DEQUEUE);
     uint32_t row = map_get(&pairing->rows, key, mark->name);
     if (UNLIKELY(row == NO_ROW)) {
-        row = (uint32_t)pairing->slots.count;
-        model->out_of_memory |= !ARRAY_PUSH(pairing->slots, (struct slot){INT64_MIN, false}) ||
-                                !map_put(&pairing->rows, key, mark->name, row);
+        row = MAP_PUSH(&pairing->rows, key, mark->name, pairing->slots,
+                       (struct slot){INT64_MIN, false});
+        model->out_of_memory |= row == NO_ROW;
         if (model->out_of_memory)
             return;
     }

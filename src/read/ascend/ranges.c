@@ -1,4 +1,4 @@
-/* torch.op_range: the operators, in any of the three layouts. */
+/* torch.op_range: the operators, in any of the three layouts; and torch.gc_record. */
 #include "codec/json.h"
 #include "read/ascend/records.h"
 

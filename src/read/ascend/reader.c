@@ -19,6 +19,21 @@ opscope_error *ascend_tolerate(struct ascend *capture, opscope_error *error, con
     return NULL;
 }
 
+bool ascend_has_task(const struct ascend *capture, enum task_kind kind) {
+    for (size_t row = capture->first_task; row < capture->model->tasks.count; row++)
+        if (capture->model->tasks.items[row].kind == kind)
+            return true;
+    return false;
+}
+
+bool ascend_has_transfers(const struct ascend *capture) {
+    return capture->model->transfers.count > capture->first_transfer;
+}
+
+bool ascend_has_links(const struct ascend *capture) {
+    return capture->model->links.count + capture->model->link_summaries.count > capture->first_link;
+}
+
 static bool is_results(const char *folder) {
     return folder_has(folder, "trace_view.json") ||
            ascend_has_entry(folder, "ascend_pytorch_profiler", ".db") ||
@@ -127,7 +142,7 @@ static opscope_error *read_own_capture(struct ascend *capture, const char *folde
 
 /* With the task queue off there are no marks either, but then the operators' threads launch. */
 static bool lacks_queue(struct model *model) {
-    uint32_t node = pool_find(&model->texts, "node", strlen("node"));
+    uint32_t node = model_find_text(model, text_of("node"));
     bool has_launches = false, is_linked = false;
     for (size_t row = 0; row < model->api_calls.count; row++)
         if (model->api_calls.items[row].kind == API_DEQUEUE)
@@ -158,9 +173,9 @@ static bool has_results(const struct ascend *capture) {
     return capture->results && is_results(capture->results);
 }
 
-static opscope_error *read_folder(struct ascend *capture, const char *path,
-                                  const struct opscope_source *source) {
+static opscope_error *read_folder(struct ascend *capture, const struct opscope_source *source) {
     struct model *model = capture->model;
+    const char *path = source->path;
     bool has_earlier_source = model->threads.count > 0;
     RETURN_IF_ERROR(find_parts(capture, path));
     capture->earlier = health_read_stated(capture->results);
@@ -260,9 +275,8 @@ static opscope_error *read_ascend(const struct opscope_source *source,
     ascend_drop_derivable_tables(model);
     model->run.platform = model_intern(model, text_of("npu"));
     model->run.has_step_windows = true;
-    opscope_error *error = path_is_folder(source->path)
-                               ? read_folder(&capture, source->path, source)
-                               : read_file(&capture, source->path);
+    opscope_error *error = path_is_folder(source->path) ? read_folder(&capture, source)
+                                                        : read_file(&capture, source->path);
     if (!error && !model->out_of_memory) {
         model->run.has_vendor_ranges = model->ranges.count > capture.builder.first_range;
         builder_number_threads(&capture.builder);

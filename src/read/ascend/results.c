@@ -1,9 +1,7 @@
 /* Earlier results, as a source of whole sides and of the parts that a rawer source has lost. */
 #include "read/ascend/ascend.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 static char *find_database(const struct ascend *capture) {
     return ascend_find_first(capture->results, "ascend_pytorch_profiler", ".db");
@@ -17,26 +15,13 @@ static unsigned sides_without_memory(const struct model *model) {
     return ~found & (SIDE_HOST | SIDE_DEVICE);
 }
 
-/* Every writer of these files ends its last row. */
-static bool has_whole_table(const struct ascend *capture, const char *name) {
-    char last = 0, *path = path_join(capture->results, name);
-    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    free(path);
-    if (fd < 0)
-        return false;
-    off_t size = lseek(fd, 0, SEEK_END);
-    bool has_end = size > 0 && file_read_at(fd, &last, 1, (uint64_t)size - 1) == 1 && last == '\n';
-    close(fd);
-    return has_end;
-}
-
 /* The timeline has no memory, so where a table of it is lost, the database has the only copy. */
 static opscope_error *read_stored_memory(struct ascend *capture, const char *database,
                                          unsigned sides) {
     struct model *model = capture->model;
     size_t blocks = model->blocks.count, usage = model->usage.count;
-    bool has_blocks = has_whole_table(capture, "operator_memory.csv"),
-         has_usage = has_whole_table(capture, "memory_record.csv");
+    bool has_blocks = ascend_has_whole_table(capture->results, "operator_memory.csv"),
+         has_usage = ascend_has_whole_table(capture->results, "memory_record.csv");
     if (!sides || !database || (has_blocks && has_usage) || !ascend_is_database(database))
         return NULL;
     opscope_error *error = ascend_read_database_memory(capture, database, sides);

@@ -2,49 +2,18 @@
  * the database or the events stand in for it. */
 #include "read/ascend/ascend.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-static struct text without_blank_end(struct text text, char also) {
-    while (text.length &&
-           ((uint8_t)text.bytes[text.length - 1] <= ' ' || text.bytes[text.length - 1] == also))
-        text.length--;
-    return text;
-}
-
-/* Only a plain array can be judged by its end. */
-bool ascend_is_cut_off(const char *timeline) {
-    char first = 0, bytes[64];
-    int fd = open(timeline, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    off_t size = lseek(fd, 0, SEEK_END),
-          from = size > (off_t)sizeof bytes ? size - (off_t)sizeof bytes : 0;
-    ssize_t length = file_read_at(fd, &first, 1, 0) == 1
-                         ? file_read_at(fd, bytes, sizeof bytes, (uint64_t)from)
-                         : 0;
-    close(fd);
-    if (first != '[')
-        return size == 0;
-    struct text end = without_blank_end((struct text){bytes, length > 0 ? (size_t)length : 0}, 0);
-    if (!text_ends_with(end, "]"))
-        return true;
-    end.length--;
-    end = without_blank_end(end, ',');
-    return end.length && !text_ends_with(end, "}") && !text_is(end, "[");
-}
-
 opscope_error *ascend_read_events(struct ascend *capture, const struct paths *timeline,
                                   const char *database, unsigned sides) {
     bool is_partial = false;
     RETURN_IF_ERROR(ascend_check_slices(capture, timeline, &is_partial));
-    const char *cut = NULL;
-    for (size_t at = 0; !cut && at < timeline->count; at++)
-        cut = ascend_is_cut_off(timeline->items[at]) ? timeline->items[at] : NULL;
+    size_t whole = 0;
+    while (whole < timeline->count && !ascend_is_cut_off(timeline->items[whole]))
+        whole++;
+    const char *cut = whole < timeline->count ? timeline->items[whole] : NULL;
     if (timeline->count && database && sides & SIDE_DEVICE)
         RETURN_IF_ERROR(ascend_keep_database(capture, database));
     bool can_stand_in = (is_partial || cut) && database &&
-                        (sides & SIDE_DEVICE ? capture->database != NULL : true) &&
+                        (capture->database || !(sides & SIDE_DEVICE)) &&
                         ascend_is_database(database);
     if (timeline->count && !can_stand_in) {
         const char *last = timeline->items[timeline->count - 1];
@@ -120,7 +89,7 @@ static opscope_error *settle_kernels(struct ascend *capture) {
         if ((has_whole || uses_database) && is_partial(model, names[at]))
             model_drop_table(model, names[at]);
     if (uses_database && !capture->has_stored_tasks)
-        RETURN_IF_ERROR(ascend_describe_from_database(capture, capture->database));
+        RETURN_IF_ERROR(ascend_describe_from_database(capture));
     ascend_join_kernels(capture);
     for (size_t at = 0; at < COUNT_OF(names); at++)
         if (is_partial(model, names[at]) &&

@@ -142,8 +142,7 @@ bool ascend_is_timeline(const char *path) {
     if (!chrome_recognises(path))
         return false;
     opening[input_peek(path, opening, sizeof opening - 1)] = 0;
-    /* Kineto writes the first, and our own Chrome traces the second, whatever they were made from.
-     */
+    /* Kineto writes the first, and all of our own Chrome traces the second. */
     if (strcasestr(opening, "\"External id\"") || strstr(opening, "\"schemaVersion\""))
         return false;
     for (size_t at = 0; at < COUNT_OF(signs); at++)

@@ -12,8 +12,7 @@ static struct text take_listed(struct text *rest) {
     return item.bytes ? item : text_of("");
 }
 
-/* Where the id of that text is kept, which is NO_ROW until it is set. NULL if there is no memory.
- */
+/* Where the text's id is kept, which is NO_ROW at first. NULL if there is no memory. */
 static uint32_t *find_parsed(struct model *model, struct parsed_texts *parsed, struct text text) {
     uint32_t row = pool_intern(&parsed->texts, text.bytes, text.length);
     model->out_of_memory |=
