@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <zlib.h>
 
 #define TEXT(literal) ((struct text){literal, sizeof(literal) - 1})
@@ -241,6 +242,28 @@ static void reading_can_be_cancelled(void **state) {
     buffer_free(&trace);
 }
 
+static bool append_once(void *has_grown, const char *stage, uint64_t done, uint64_t total) {
+    assert_true(done <= total);
+    FILE *file = fopen("trace", "a");
+    fprintf(file, "%*s", *(bool *)has_grown ? 0 : 1 << 20, "");
+    assert_int_equal(fclose(file), 0);
+    return *(bool *)has_grown = true;
+}
+
+static void progress_stays_within_a_file_that_grows(void **state) {
+    struct buffer trace = {0};
+    buffer_printf(&trace, "[{\"name\": \"a\"}%*s", 300 << 10, "");
+    write_whole_file("trace", buffer_text(&trace));
+    struct reading reading = {0};
+    bool has_grown = false;
+    assert_ok(model_init(&reading.model));
+    assert_ok(
+        chrome_read("trace", &(struct opscope_open_options){.progress = {append_once, &has_grown}},
+                    &reading.model, &(struct chrome_visitor){see_event, see_member, &reading}));
+    finish_reading(&reading);
+    buffer_free(&trace);
+}
+
 /* The same array inside an object takes the scanner's general path. */
 static void simple_arrays_are_checked_as_strictly_as_others(void **state) {
     static const char *const tokens[] = {"[", "[", "]", "]", ",", ", ", "0", "12", "\"a\"", ".5"};
@@ -285,6 +308,7 @@ int main(void) {
         TEST(events_of_any_length_are_read),
         TEST(any_damage_leaves_valid_events),
         TEST(reading_can_be_cancelled),
+        TEST(progress_stays_within_a_file_that_grows),
         TEST(simple_arrays_are_checked_as_strictly_as_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

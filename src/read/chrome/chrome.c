@@ -58,6 +58,8 @@ static bool visit_batch(void *context, size_t slot) {
     visit->error = batch_visit(batch, visit->visitor, visit->model);
     if (!visit->error && batch->file_offset != visit->reported_offset) {
         visit->reported_offset = batch->file_offset;
+        if (visit->file_size < batch->file_offset) /* it is still being written */
+            visit->file_size = batch->file_offset;
         visit->error = progress_report(&visit->options->progress, "reading", batch->file_offset,
                                        visit->file_size);
     }
