@@ -129,7 +129,7 @@ opscope_error *opscope_profile_memory_peak(const opscope_profile *profile, const
             heap->peak_event == NO_ROW ? model->start : model->memory.items[heap->peak_event].time,
         .bytes = heap->peak_bytes,
     };
-    struct device_name name = device_name(heap->device);
+    struct device_name name = model_device_name(model, heap->device);
     memcpy(peak.device, name.text, strlen(name.text));
     sized_copy_out(given, &peak, sizeof peak);
     for (size_t row = 0; visit && row < model->memory.count; row++) {

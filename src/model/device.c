@@ -25,7 +25,7 @@ static const char *const type_names[] = {
     [DEVICE_PRIVATE_USE] = "privateuseone",
 };
 
-struct device_name device_name(struct opscope_device device) {
+static struct device_name device_name(struct opscope_device device) {
     struct device_name name;
     size_t type = (size_t)device.type;
     int length = type < COUNT_OF(type_names) && type_names[type]

@@ -12,9 +12,7 @@ struct device_name {
     char text[32];
 };
 
-/* As PyTorch writes it: "cpu", "cuda:0". */
-struct device_name device_name(struct opscope_device device);
-/* The same, knowing what PrivateUse1 stands for. */
+/* As PyTorch writes it: "cpu", "cuda:0", and "npu:0" where PrivateUse1 stands for that. */
 struct device_name model_device_name(const struct model *model, struct opscope_device device);
 /* Whether its memory is the host's. */
 bool device_is_host(struct opscope_device device);

@@ -369,3 +369,10 @@ def test_the_trace_of_the_installed_pytorch(train, exact_bounds):
     assert len(totals(ours, "count")) > 50
     for attribute in ("count", "cpu_time_total", "cpu_memory_usage"):
         assert totals(ours, attribute) == pytest.approx(totals(theirs, attribute))
+
+
+def test_the_peak_names_an_npu_as_the_summary_does():
+    args = {"Bytes": 512, "Addr": 8, "Device Type": 20, "Device Id": 0}
+    block = event("cpu_instant_event", "[memory]", 5, 0, **args) | {"ph": "i"}
+    write_trace([block], opscope={"platform": "npu"})
+    assert opscope.load("trace.json").memory_peak().device == "npu:0"
