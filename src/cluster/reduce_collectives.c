@@ -2,6 +2,7 @@
 #include "analyse/answers/totals.h"
 #include "cluster/rank.h"
 #include "codec/number.h"
+#include "model/element_size.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -45,18 +46,9 @@ static int64_t number_in(const struct model *model, uint32_t text, int64_t other
     return otherwise;
 }
 
-/* PyTorch's and HCCL's names of types mostly hold their bits. */
 static int64_t bytes_of_task(const struct model *model, const struct task_detail *detail) {
-    static const struct {
-        const char *part;
-        int64_t size;
-    } types[] = {{"64", 8},   {"32", 4},    {"16", 2},  {"8", 1},    {"Double", 8},
-                 {"Long", 8}, {"Float", 4}, {"Int", 4}, {"Half", 2}, {"Short", 2},
-                 {"Byte", 1}, {"Char", 1},  {"Bool", 1}};
-    for (size_t at = 0; at < COUNT_OF(types); at++)
-        if (strstr(model_text(model, detail->data_type).bytes, types[at].part))
-            return number_in(model, detail->elements, 0) * types[at].size;
-    return 0;
+    return number_in(model, detail->elements, 0) *
+           element_size_of(model_text(model, detail->data_type).bytes);
 }
 
 static void keep(struct reduction *reduction, struct rank_collective collective) {

@@ -1,4 +1,5 @@
 /* Operators, annotations, collectives, Python calls and marks. */
+#include "model/element_size.h"
 #include "read/kineto/kineto.h"
 
 #define RANGE_ARGUMENTS                                                                            \
@@ -9,24 +10,6 @@
     (ARG_BIT(COLLECTIVE) | ARG_BIT(GROUP) | ARG_BIT(DATA_TYPE) | ARG_BIT(GROUP_SIZE) |             \
      ARG_BIT(RANK) | ARG_BIT(ELEMENTS_IN) | ARG_BIT(ELEMENTS_OUT) | ARG_BIT(BYTES) |               \
      ARG_BIT(COLLECTIVE_SEQUENCE))
-
-/* By the names of c10::ScalarType; 0 if unknown. */
-static uint64_t element_size(struct text type) {
-    static const struct {
-        const char *prefix;
-        uint64_t size;
-    } types[] = {
-        {"Float8", 1},       {"Float4", 1},         {"Float", 4},  {"BFloat16", 2},
-        {"Half", 2},         {"Double", 8},         {"Long", 8},   {"Int", 4},
-        {"Short", 2},        {"Byte", 1},           {"Char", 1},   {"Bool", 1},
-        {"UInt16", 2},       {"UInt32", 4},         {"UInt64", 8}, {"ComplexHalf", 4},
-        {"ComplexFloat", 8}, {"ComplexDouble", 16},
-    };
-    for (size_t at = 0; at < COUNT_OF(types); at++)
-        if (text_starts_with(type, types[at].prefix))
-            return types[at].size;
-    return 0;
-}
 
 /* PyTorch describes waiting for a collective, and making a group, in the same way. */
 static bool is_collective(const struct kineto *kineto) {
@@ -51,8 +34,8 @@ static void add_collective(struct kineto *kineto, uint32_t range) {
         .has_sequence = sequence >= 0,
     };
     uint64_t elements = collective.elements_in ? collective.elements_in : collective.elements_out;
-    collective.bytes = (uint64_t)kineto_number(
-        kineto, ARG_BYTES, (int64_t)(elements * element_size(model_text(model, collective.type))));
+    uint64_t size = (uint64_t)element_size_of(model_text(model, collective.type).bytes);
+    collective.bytes = (uint64_t)kineto_number(kineto, ARG_BYTES, (int64_t)(elements * size));
     struct text operation = model_text(model, collective.operation);
     collective.is_point_to_point =
         text_is(operation, "send") || text_starts_with(operation, "recv");
