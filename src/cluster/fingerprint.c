@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "cluster/rank.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
 
 enum {
@@ -38,8 +39,11 @@ static void add_path(struct fingerprint *fingerprint, const char *path, int dept
 }
 
 struct fingerprint rank_fingerprint(const char *path, const struct opscope_open_options *options) {
-    struct fingerprint fingerprint = {(uint64_t)options->cann << 1 | options->salvage,
-                                      FIXED_MEMORY};
+    uint32_t cann = options->cann;
+    const char *preset = getenv("OPSCOPE_CANN");
+    if (cann == OPSCOPE_CANN_DEFAULT) /* the reader reports a wrong name */
+        opscope_error_free(opscope_cann_from_name(preset && *preset ? preset : "auto", &cann));
+    struct fingerprint fingerprint = {(uint64_t)cann << 1 | options->salvage, FIXED_MEMORY};
     add_path(&fingerprint, path, 0);
     return fingerprint;
 }

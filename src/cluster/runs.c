@@ -3,7 +3,6 @@
 #include "cluster/cluster.h"
 #include "read/read.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -18,7 +17,7 @@ static int64_t number_in_name(const char *path) {
     for (const char *at = path_name(path); (at = strcasestr(at, "rank"));) {
         at += strlen("rank");
         at += *at == '_' || *at == '-';
-        if (isdigit((unsigned char)*at) && strspn(at, "0123456789") < 8)
+        if (is_digit(*at) && strspn(at, "0123456789") < 8)
             number = strtoll(at, NULL, 10);
     }
     return number;
@@ -205,30 +204,41 @@ static void skip(opscope_cluster *cluster, struct rank *rank, uint32_t reason) {
     rank_free(rank);
 }
 
-/* A trace handler leaves the capture's folder beside the trace that it made from it. */
-static bool is_other_form(const struct rank *a, const struct rank *b) {
-    return a->facts.number == b->facts.number && a->facts.trace_id &&
-           a->facts.trace_id == b->facts.trace_id &&
-           path_is_folder(a->path) != path_is_folder(b->path);
+static int compare_ids_and_starts(const void *a, const void *b) {
+    const struct rank_facts *left = &((const struct rank *)a)->facts;
+    const struct rank_facts *right = &((const struct rank *)b)->facts;
+    int order = COMPARE(left->trace_id, right->trace_id);
+    order = order ? order : COMPARE(left->number, right->number);
+    return order ? order : compare_runs_and_starts(a, b);
 }
 
-/* Without numbers, nothing else shows that the two are one process. */
-static void drop_unnumbered_other_forms(opscope_cluster *cluster) {
-    struct map captures = {0};
-    FOR_EACH_RANK (rank, cluster)
-        if (rank->facts.number < 0 && rank->facts.trace_id && path_is_folder(rank->path))
-            cluster->out_of_memory |= !map_put(&captures, (uint64_t)rank->facts.trace_id, 0, 0);
+/* A trace handler leaves the capture's folder beside the trace that it made from it. The id alone
+ * does not show that, as the user may give the same one to every profile. */
+static bool is_other_form(const struct rank *earlier, const struct rank *later) {
+    const struct rank_facts *a = &earlier->facts, *b = &later->facts;
+    return a->trace_id && a->trace_id == b->trace_id && a->number == b->number &&
+           (a->host == b->host || !a->host || !b->host) && b->start <= a->end &&
+           path_is_folder(earlier->path) != path_is_folder(later->path);
+}
+
+/* Keeps the sounder form, and else the capture. */
+static void drop_other_forms(opscope_cluster *cluster) {
+    struct rank *ranks = cluster->ranks.items;
+    array_sort(ranks, cluster->ranks.count, sizeof *ranks, compare_ids_and_starts);
     size_t kept = 0;
     FOR_EACH_RANK (rank, cluster) {
-        if (rank->facts.number < 0 &&
-            map_get(&captures, (uint64_t)rank->facts.trace_id, 0) != NO_ROW &&
-            !path_is_folder(rank->path))
-            rank_free(rank);
-        else
-            cluster->ranks.items[kept++] = *rank;
+        if (!kept || !is_other_form(&ranks[kept - 1], rank)) {
+            ranks[kept++] = *rank;
+            continue;
+        }
+        struct rank *first = &ranks[kept - 1];
+        int order = COMPARE(rank->health.count, first->health.count);
+        bool is_better = order ? order < 0 : path_is_folder(rank->path);
+        rank_free(is_better ? first : rank);
+        if (is_better)
+            *first = *rank;
     }
     cluster->ranks.count = kept;
-    map_free(&captures);
 }
 
 /* Returns whether the ranks have numbers of their own. */
@@ -242,7 +252,7 @@ static bool keep_chosen_ranks(opscope_cluster *cluster) {
     FOR_EACH_RANK (rank, cluster) {
         if (!has_numbers)
             rank->facts.number = (int64_t)kept;
-        if (rank->run != cluster->chosen_run || (kept && is_other_form(&ranks[kept - 1], rank)))
+        if (rank->run != cluster->chosen_run)
             rank_free(rank);
         else if (rank->facts.number < 0)
             skip(cluster, rank,
@@ -328,13 +338,13 @@ static void name_unreadable_files(opscope_cluster *cluster, const char *folder) 
 
 /* One step more or less is usual where ranks are told to record at a moment, and not at a step. */
 static void warn_of_steps(opscope_cluster *cluster) {
-    struct interval shared = {0, INT64_MAX}, all = {INT64_MAX, 0};
+    struct interval shared = {0, INT64_MAX}, all = NO_INTERVAL;
     FOR_EACH_RANK (rank, cluster) {
         struct interval steps = steps_of(rank);
         if (steps.start < 0 || rank_health(cluster, rank, HEALTH_CUT_OFF_FILES))
             continue;
         narrow(&shared, steps.start, steps.end);
-        all = (struct interval){time_least(all.start, steps.start), time_most(all.end, steps.end)};
+        interval_widen(&all, steps.start, steps.end);
     }
     if (all.start <= all.end && shared.start - all.start > 1 - (all.end - shared.end))
         CLUSTER_WARN(cluster,
@@ -376,7 +386,7 @@ opscope_error *cluster_choose_run(opscope_cluster *cluster, const char *path) {
     FOR_EACH_RANK (rank, cluster)
         if (rank->facts.number < 0 && rank->facts.device < 0)
             rank->facts.number = number_in_name(rank->path);
-    drop_unnumbered_other_forms(cluster);
+    drop_other_forms(cluster);
     struct ranks *ranks = &cluster->ranks;
     array_sort(ranks->items, ranks->count, sizeof *ranks->items, compare_runs_and_starts);
     group_by_host_and_time(cluster);

@@ -291,6 +291,29 @@ def test_ranks_without_a_number():
     assert "no two ranks to compare" in cli("cluster", "bare/0.json").stdout
 
 
+@pytest.mark.parametrize("rank", [None, "0"])
+def test_a_capture_and_its_trace_are_one_though_all_runs_have_one_id(rank, monkeypatch):
+    if rank:
+        monkeypatch.setenv("RANK", rank)
+    for is_kept in False, True:
+        handler = opscope.tensorboard_trace_handler("job")
+        profiler = opscope.profile(on_trace_ready=handler, custom_trace_id_callback=lambda: "id")
+        with profiler, opscope.record_function("work"):
+            pass
+        if not is_kept:
+            shutil.rmtree(profiler.capture_path)
+    result = cluster("job")
+    assert ([run["ranks"] for run in result["runs"]], result["skipped"]) == ([1, 1], [])
+    assert Path(only(result["ranks"])["path"]).is_dir()
+
+
+@pytest.mark.parametrize(("kind", "size"), [("ComplexFloat", 8), ("Float4_e2m1fn_x2", 1)])
+def test_the_size_of_a_message_follows_its_type(kind, size):
+    for path in Path(Job().write()).iterdir():
+        path.write_text(path.read_text().replace('"Float"', f'"{kind}"'))
+    assert only(cluster("job")["message_sizes"])["up_to_bytes"] == size * ELEMENTS
+
+
 def test_nothing_to_read_and_wrong_usage():
     Path("job").mkdir()
     assert "no capture in job" in cli("cluster", "job", status=1).stderr
@@ -319,6 +342,17 @@ def test_kept_summaries_stand_for_unchanged_profiles():
     assert cluster("job", "-o", "out")["ranks"][2]["host"] == "nodeX"
 
 
+def test_a_summary_is_made_again_for_another_decoder(monkeypatch):
+    def kept(*options):
+        cluster("job", "-o", "out", *options)
+        return min(Path("out/summaries").iterdir()).read_text()
+
+    Job().write()
+    usual = kept()
+    monkeypatch.setenv("OPSCOPE_CANN", "native")
+    assert usual != kept() == kept("--cann", "native")
+
+
 def test_an_unsound_summary_is_made_again():
     first = cluster(Job().write(), "-o", "out")
     path = min(Path("out/summaries").iterdir())
@@ -329,7 +363,7 @@ def test_an_unsound_summary_is_made_again():
     changes = [
         {"collectives": rank["collectives"] * 1000},
         {"collectives": [["g", "allreduce", 1, 1, most, -most, 1, 0, 0]] * 6},
-        {"steps": [[1] + [most] * 12] * 6},
+        {"steps": [[1] + [most] * 11] * 6},
         {"facts": [[*facts[:4], most, *facts[5:]]]},
         {"whole": [["text"]]},
     ]
