@@ -1,7 +1,6 @@
 /* Exporting a part of a profile, and making it fit a size. */
 #include "analyse/answers/cut.h"
 #include "analyse/answers/figures.h"
-#include "analyse/answers/summary.h"
 #include "api/profile.h"
 #include "base/file.h"
 #include "base/sized.h"
@@ -23,16 +22,13 @@ struct request {
 
 static opscope_error *select_steps(const struct model *model, const struct opscope_part *part,
                                    struct selection *selection) {
-    struct interval window = {INT64_MAX, INT64_MIN};
+    struct interval window = NO_INTERVAL;
     const struct step *steps = model->steps.items;
     if (!model->steps.count)
         return error_new(ERANGE, "the profile has no steps; choose a part by time instead");
-    for (size_t row = 0; row < model->steps.count; row++) {
-        if (steps[row].number < part->first_step || steps[row].number > part->last_step)
-            continue;
-        window.start = time_least(window.start, steps[row].start);
-        window.end = time_most(window.end, steps[row].end);
-    }
+    for (size_t row = 0; row < model->steps.count; row++)
+        if (steps[row].number >= part->first_step && steps[row].number <= part->last_step)
+            interval_widen(&window, steps[row].start, steps[row].end);
     if (window.start > window.end)
         return error_new(ERANGE, "the profile has no such step; it has %" PRId64 " to %" PRId64,
                          steps[0].number, steps[model->steps.count - 1].number);

@@ -136,3 +136,12 @@ bool sort_items(void *items, size_t count, size_t item_size, size_t key_offset) 
     free(keys);
     return has_memory;
 }
+
+static int compare_integers(const void *a, const void *b) {
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+int64_t lower_median(int64_t *values, size_t count) {
+    array_sort(values, count, sizeof *values, compare_integers);
+    return values[(count - 1) / 2];
+}

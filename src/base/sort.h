@@ -46,6 +46,9 @@ static inline size_t sort_count_up_to(const struct sort_key *keys, size_t count,
     return count ? count_values_up_to(&keys->key, sizeof *keys, count, key) : 0;
 }
 
+/* The lower one of an even count, which is not 0. Sorts `values`. */
+int64_t lower_median(int64_t *values, size_t count);
+
 #define SORT_BY(array, member)                                                                     \
     sort_items((array).items, (array).count, sizeof *(array).items,                                \
                offsetof(__typeof__(*(array).items), member))

@@ -26,14 +26,8 @@ static const struct {
     {"TYPES", "words\ntext\ndb\ntext,db\n"},
 };
 
-static struct text without_indent(struct text text) {
-    while (text_starts_with(text, " "))
-        text = text_after(text, 1);
-    return text;
-}
-
 static void read_line(struct help_cursor *cursor, struct text line) {
-    line = without_indent(line);
+    line = text_trim(line);
     const char *gap = memmem(line.bytes, line.length, "  ", 2);
     struct text names = {line.bytes, gap ? (size_t)(gap - line.bytes) : line.length};
     size_t end = 0;
@@ -42,7 +36,7 @@ static void read_line(struct help_cursor *cursor, struct text line) {
         end++;
     cursor->names = (struct text){names.bytes, end};
     cursor->option.value = text_after(names, end + (end < names.length));
-    cursor->option.description = without_indent(text_after(line, names.length));
+    cursor->option.description = text_trim(text_after(line, names.length));
 }
 
 static bool next_option(struct help_cursor *cursor) {
@@ -53,7 +47,7 @@ static bool next_option(struct help_cursor *cursor) {
         if (text_starts_with(line, "  -"))
             read_line(cursor, line);
     }
-    cursor->option.name = without_indent(text_take_item(&cursor->names, ','));
+    cursor->option.name = text_trim(text_take_item(&cursor->names, ','));
     return true;
 }
 

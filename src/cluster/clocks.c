@@ -60,7 +60,7 @@ static bool place(struct alignment *alignment, struct rank *rank) {
         return false;
     rank->offset = lower_median(samples, count);
     if (least <= most)
-        rank->offset = time_least(time_most(rank->offset, least), most);
+        rank->offset = time_between(rank->offset, least, most);
     for (size_t at = 0; at < count; at++)
         samples[at] = llabs(samples[at] - rank->offset);
     /* Ranks may always leave in the same order, but not by more than the shortest transfer. */

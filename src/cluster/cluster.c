@@ -69,12 +69,3 @@ int64_t rank_health(const opscope_cluster *cluster, const struct rank *rank, siz
             return rank->health.items[at].count;
     return 0;
 }
-
-static int compare_integers(const void *a, const void *b) {
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
-int64_t lower_median(int64_t *values, size_t count) {
-    array_sort(values, count, sizeof *values, compare_integers);
-    return values[(count - 1) / 2];
-}

@@ -151,9 +151,6 @@ void cluster_warn_of_ranks(opscope_cluster *cluster,
 
 int64_t rank_health(const opscope_cluster *cluster, const struct rank *rank, size_t counter);
 
-/* The lower one of an even count, which is not 0. Sorts `values`. */
-int64_t lower_median(int64_t *values, size_t count);
-
 /* Where the summary of a profile is kept. The caller frees it. */
 char *cluster_summary_path(const char *folder, const char *profile);
 /* Reads it into `text`, if it is there and current. */

@@ -35,8 +35,7 @@ static void add_link(opscope_cluster *cluster, struct map *rows, struct cluster_
     uint32_t row = map_get(rows, ends, link.transport);
     if (row == NO_ROW) {
         cluster->out_of_memory |=
-            !map_put(rows, ends, link.transport, (uint32_t)cluster->links.count) ||
-            !ARRAY_PUSH(cluster->links, link);
+            MAP_PUSH(rows, ends, link.transport, cluster->links, link) == NO_ROW;
         return;
     }
     cluster->links.items[row].bytes += link.bytes;

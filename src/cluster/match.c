@@ -27,12 +27,11 @@ static void find_groups(opscope_cluster *cluster) {
         for (size_t at = 0; at < rank->collectives.count && !cluster->out_of_memory; at++) {
             struct rank_collective *collective = &rank->collectives.items[at];
             uint32_t name = (uint32_t)collective->group, row = map_get(&rows, name, 0);
+            if (row == NO_ROW)
+                row = MAP_PUSH(&rows, name, 0, cluster->groups, (struct group){.name = name});
             if (row == NO_ROW) {
-                row = (uint32_t)cluster->groups.count;
-                cluster->out_of_memory = !map_put(&rows, name, 0, row) ||
-                                         !ARRAY_PUSH(cluster->groups, (struct group){.name = name});
-                if (cluster->out_of_memory)
-                    break;
+                cluster->out_of_memory = true;
+                break;
             }
             struct group *group = &cluster->groups.items[row];
             if (!group->members.count || group->members.items[group->members.count - 1] != member)
@@ -79,10 +78,9 @@ static uint32_t find_match(struct matching *matching, const struct rank *rank,
                           .bytes = collective->bytes,
                           .group = (uint32_t)collective->group,
                           .operation = (uint32_t)collective->operation};
-    row = (uint32_t)cluster->matches.count;
-    cluster->out_of_memory |=
-        !ARRAY_PUSH(cluster->matches, match) ||
-        !map_put(&matching->matches, place << COUNT_BITS | count, series, row);
+    row =
+        MAP_PUSH(&matching->matches, place << COUNT_BITS | count, series, cluster->matches, match);
+    cluster->out_of_memory |= row == NO_ROW;
     return cluster->out_of_memory ? NO_ROW : row;
 }
 
@@ -139,12 +137,10 @@ static void add_to_size_class(opscope_cluster *cluster, struct map *rows,
     while (most < match->bytes && most < INT64_MAX / 4)
         most *= 2;
     uint32_t row = map_get(rows, (uint64_t)most, match->operation);
-    if (row == NO_ROW) {
-        row = (uint32_t)cluster->sizes.count;
-        struct size_class class = {.most_bytes = most, .operation = match->operation};
-        cluster->out_of_memory |= !map_put(rows, (uint64_t)most, match->operation, row) ||
-                                  !ARRAY_PUSH(cluster->sizes, class);
-    }
+    if (row == NO_ROW)
+        row = MAP_PUSH(rows, (uint64_t)most, match->operation, cluster->sizes,
+                       (struct size_class){.most_bytes = most, .operation = match->operation});
+    cluster->out_of_memory |= row == NO_ROW;
     if (cluster->out_of_memory)
         return;
     cluster->sizes.items[row].count++;
@@ -203,7 +199,6 @@ void cluster_match(opscope_cluster *cluster) {
                 join(cluster, rank, collective);
         }
         map_free(&matching.counts);
-        matching.counts = (struct map){0};
     }
     map_free(&matching.matches);
     cluster->block_size = (cluster->ranks.count + WAIT_BLOCKS - 1) / WAIT_BLOCKS;

@@ -223,7 +223,7 @@ static void copy_device_events(struct copying *copying) {
         struct api_call call = from->api_calls.items[row];
         call.start = aligned(copying, call.start);
         call.end = aligned(copying, call.end);
-        if (call.kind == API_ENQUEUE || call.kind == API_DEQUEUE)
+        if (api_call_is_queued(&call))
             call.correlation += copying->rank->facts.number * ((int64_t)1 << RANK_SHIFT);
         call.thread = copying->threads[call.thread];
         call.name = copying->texts[call.name];

@@ -33,7 +33,7 @@ struct rank_facts {
 /* On a device, these are the times of step_trace_time.csv. */
 struct rank_step {
     int64_t number, duration;
-    int64_t computing, communication, exposed, free, stage, bubble, preparing;
+    int64_t computing, communication, exposed, free, stage, bubble;
     int64_t data_loading, garbage_collection; /* in which nothing else went on */
     int64_t waiting, transfer;                /* from matching; added up over the collectives */
 };

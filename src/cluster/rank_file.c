@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* Raise it when a row or its meaning changes. */
-#define LAYOUT "1"
+#define LAYOUT "2"
 
 struct layout {
     const char *key;
@@ -75,13 +75,6 @@ struct loading {
     bool failed, is_unsound;
 };
 
-static size_t count_rows(struct json_value table) {
-    size_t count = 0;
-    FOR_EACH_ITEM (row, table)
-        count++;
-    return count;
-}
-
 /* `rows` are zeroed, and cells that the file lacks stay so. */
 static void read_rows(struct loading *loading, struct layout layout, struct json_value table,
                       void *rows, size_t count) {
@@ -105,7 +98,7 @@ static void read_rows(struct loading *loading, struct layout layout, struct json
 
 static void *read_table(struct loading *loading, struct layout layout, struct json_value table,
                         size_t *count) {
-    size_t wanted = count_rows(table);
+    size_t wanted = json_count_items(table);
     void *rows = array_new(wanted, layout.cells * sizeof(int64_t));
     loading->failed |= !rows;
     *count = rows ? wanted : 0;
@@ -190,8 +183,6 @@ static void load(struct loading *loading, struct text file, struct ranks *ranks)
         FOR_EACH_MEMBER (member, item)
             read_member(loading, &rank, member);
         loading->is_unsound |= !is_sound(&rank, loading->cells);
-        if ((uint64_t)rank.facts.step_source >= STEP_SOURCE_COUNT)
-            rank.facts.step_source = STEPS_NONE;
         if (loading->failed || !ARRAY_PUSH(*ranks, rank)) {
             loading->failed = true;
             rank_free(&rank);
@@ -224,7 +215,7 @@ bool rank_file_is_current(struct text file, struct fingerprint fingerprint) {
     rank_file_open(&opening, fingerprint);
     bool is_current = !opening.failed && file.length > opening.length &&
                       memcmp(file.bytes, opening.bytes, opening.length) == 0 &&
-                      json_is_valid(file) && has_sound_ranks(file);
+                      has_sound_ranks(file);
     buffer_free(&opening);
     return is_current;
 }

@@ -1,5 +1,4 @@
 /* Reducing a profile to the summary of its rank. */
-#include "analyse/answers/cut.h"
 #include "cluster/rank.h"
 #include "codec/json_read.h"
 #include "model/build.h"
@@ -56,7 +55,6 @@ static void add_table_row(struct rank_step *step, const struct step_time *table)
     step->free += table->spent[OVERLAP_FREE];
     step->stage += table->stage;
     step->bubble += table->bubble;
-    step->preparing += table->preparing;
 }
 
 /* The host can run ahead of the device, and a vendor's windows leave out idle time between steps,

@@ -71,11 +71,14 @@ static void charge(struct rank_step *step, const int *depths, int64_t time) {
     step->duration += time;
     step->stage += time;
     step->communication += depths[COMMUNICATING] ? time : 0;
-    *(depths[COLLECTING_GARBAGE] ? &step->garbage_collection
-      : depths[LOADING]          ? &step->data_loading
-      : depths[COMPUTING]        ? &step->computing
-      : depths[COMMUNICATING]    ? &step->exposed
-                                 : &step->preparing) += time;
+    if (depths[COLLECTING_GARBAGE])
+        step->garbage_collection += time;
+    else if (depths[LOADING])
+        step->data_loading += time;
+    else if (depths[COMPUTING])
+        step->computing += time;
+    else if (depths[COMMUNICATING])
+        step->exposed += time;
     step->free = step->duration - step->computing - step->exposed;
 }
 

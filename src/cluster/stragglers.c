@@ -88,9 +88,8 @@ static void add_round(struct trial *trial, const struct sort_key *steps, size_t 
         round.lower[part] = values[(count - 2) / 2];
         round.upper[part] = values[(count - 2) / 2 + 1];
     }
-    cluster->out_of_memory |= !map_put(&trial->rounds_by_number, (uint64_t)steps->key, 0,
-                                       (uint32_t)trial->rounds.count) ||
-                              !ARRAY_PUSH(trial->rounds, round);
+    cluster->out_of_memory |=
+        MAP_PUSH(&trial->rounds_by_number, (uint64_t)steps->key, 0, trial->rounds, round) == NO_ROW;
 }
 
 static void find_rounds(struct trial *trial) {

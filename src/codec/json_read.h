@@ -50,6 +50,13 @@ bool json_next_member(struct json_cursor *cursor, struct json_member *member);
 #define FOR_EACH_MEMBER(member, object)                                                            \
     FOR_EACH_JSON(struct json_member, member, json_members(object), json_next_member)
 
+static inline size_t json_count_items(struct json_value array) {
+    size_t count = 0;
+    FOR_EACH_ITEM (item, array)
+        count++;
+    return count;
+}
+
 /* The first member with that key. It takes time in proportion to what precedes it. */
 struct json_value json_get(struct json_value object, const char *key);
 struct json_value json_find(const struct json_member *members, size_t count, const char *key);

@@ -69,10 +69,8 @@ opscope_error *read_find_unrecognised(const char *path, struct paths *others) {
 /* Tracks and memory events number devices differently, so each `kind` has its own count. */
 static void count_device(struct model *model, struct map *seen, uint64_t device, uint32_t kind,
                          uint64_t counts[2]) {
-    if (map_get(seen, device, kind) != NO_ROW)
-        return;
-    model->out_of_memory |= !map_put(seen, device, kind, 0);
-    model_is_within(model, LIMIT_DEVICES, ++counts[kind]);
+    if (map_is_new(seen, device, kind, &model->out_of_memory))
+        model_is_within(model, LIMIT_DEVICES, ++counts[kind]);
 }
 
 static void check_devices(struct model *model, size_t first_track, size_t first_memory) {

@@ -1,9 +1,6 @@
 #include "read/chrome/event.h"
 
 #include "codec/json_scan.h"
-#include "model/build.h"
-
-#include <stdlib.h>
 
 /* A longer one is the difference between a time and a zero, or a negative one read as unsigned. */
 #define MAX_DURATION_NS ((int64_t)30 * 86400 * 1000000000)
@@ -144,26 +141,4 @@ bool event_scan(struct event_scanner *scanner, struct batch *batch, struct json_
 void event_scanner_free(struct event_scanner *scanner) {
     gaps_free(&scanner->gaps);
     buffer_free(&scanner->unescaped);
-}
-
-void chrome_keep_event(struct model *model, const struct chrome_event *event, bool repeats_model,
-                       struct buffer *scratch) {
-    scratch->length = 0;
-    for (size_t at = 0; at < event->member_count; at++)
-        json_add_member(scratch, &event->members[at]);
-    if (event->has_args) {
-        buffer_add_string(scratch, scratch->length ? ",\"args\":" : "\"args\":");
-        size_t brace = scratch->length;
-        for (size_t at = 0; at < event->arg_count; at++)
-            json_add_member(scratch, &event->args[at]);
-        buffer_add_string(scratch, event->arg_count ? "}" : "{}");
-        if (!scratch->failed)
-            scratch->bytes[brace] = '{'; /* in place of the first comma */
-    }
-    model->out_of_memory |= scratch->failed;
-    struct other_event kept = {.start = event->start,
-                               .duration = event->duration,
-                               .members = model_pack(model, buffer_text(scratch)),
-                               .repeats_model = repeats_model};
-    MODEL_PUSH(model, other_events, kept);
 }

@@ -55,7 +55,7 @@ sqlite3_stmt *cupti_select(struct cupti_file *file, const char *table, const cha
     va_start(arguments, format);
     char *columns = sqlite3_vmprintf(format, arguments);
     va_end(arguments);
-    database_check(&file->database, columns ? SQLITE_OK : SQLITE_NOMEM);
+    database_check_memory(&file->database, columns);
     sqlite3_stmt *query = database_query(&file->database, "SELECT %s FROM %s", columns, table);
     sqlite3_free(columns);
     return query;

@@ -100,21 +100,18 @@ void nvtx_add_mark(struct cupti_file *file, int64_t time, uint32_t thread, uint3
     MODEL_PUSH(file->model, marks, mark);
 }
 
-static void keep_later(int64_t *last, int64_t time) {
-    *last = time > *last ? time : *last;
-}
-
 void nvtx_end_open_ranges(struct cupti_file *file) {
     struct model *model = file->model;
     struct ranges *ranges = &model->ranges;
     size_t first = file->source.builder.first_range;
     int64_t last = INT64_MIN;
     for (size_t row = first; row < ranges->count; row++)
-        keep_later(&last, ranges->flags[row] & RANGE_OPEN ? ranges->start[row] : ranges->end[row]);
+        last = time_most(last,
+                         ranges->flags[row] & RANGE_OPEN ? ranges->start[row] : ranges->end[row]);
     for (size_t row = file->source.first_api_call; row < model->api_calls.count; row++)
-        keep_later(&last, model->api_calls.items[row].end);
+        last = time_most(last, model->api_calls.items[row].end);
     for (size_t row = file->source.first_task; row < model->tasks.count; row++)
-        keep_later(&last, model->tasks.items[row].end);
+        last = time_most(last, model->tasks.items[row].end);
     for (size_t row = first; row < ranges->count; row++)
         if (ranges->flags[row] & RANGE_OPEN)
             ranges->end[row] = last;

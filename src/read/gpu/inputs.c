@@ -14,17 +14,10 @@ static void add(const struct parsing *parsing, struct opscope_input input) {
     parsing->model->out_of_memory |= !ARRAY_PUSH(parsing->parser->inputs, input);
 }
 
-static uint32_t count_items(struct json_value array) {
-    uint32_t count = 0;
-    FOR_EACH_ITEM (item, array)
-        count++;
-    return count;
-}
-
 /* NULL unless the array has exactly `count` numbers. */
 static const int64_t *read_numbers(const struct parsing *parsing, struct json_value array,
                                    uint32_t count) {
-    if (array.kind != JSON_ARRAY || count_items(array) != count)
+    if (array.kind != JSON_ARRAY || json_count_items(array) != count)
         return NULL;
     int64_t *numbers = arena_allocate(&parsing->parser->numbers, (count + 1) * sizeof *numbers);
     parsing->model->out_of_memory |= !numbers;
@@ -41,7 +34,7 @@ static const char *lasting(const struct parsing *parsing, struct text text) {
 
 static void add_tensor(const struct parsing *parsing, struct text type, struct json_value sizes,
                        struct json_value strides) {
-    struct opscope_input input = {OPSCOPE_INPUT_TENSOR, count_items(sizes), {{0}}};
+    struct opscope_input input = {OPSCOPE_INPUT_TENSOR, (uint32_t)json_count_items(sizes), {{0}}};
     input.as.tensor.type = lasting(parsing, type);
     input.as.tensor.sizes = read_numbers(parsing, sizes, input.count);
     input.count = input.as.tensor.sizes ? input.count : 0;
@@ -56,8 +49,8 @@ static struct json_value take_item(struct json_cursor *cursor) {
 
 static void add_tensor_list(const struct parsing *parsing, struct json_value sizes,
                             struct json_value strides) {
-    add(parsing,
-        (struct opscope_input){.kind = OPSCOPE_INPUT_TENSOR_LIST, .count = count_items(sizes)});
+    add(parsing, (struct opscope_input){.kind = OPSCOPE_INPUT_TENSOR_LIST,
+                                        .count = (uint32_t)json_count_items(sizes)});
     struct json_cursor more_strides = json_items(strides);
     FOR_EACH_ITEM (element, sizes)
         add_tensor(parsing, text_of(""), element, take_item(&more_strides));

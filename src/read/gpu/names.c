@@ -21,8 +21,7 @@ static struct text mangled_function(struct text name) {
     do {
         rest = text_after(rest, text_starts_with(rest, "L")); /* it is static */
         size_t digits = 0, length = 0;
-        for (; digits < rest.length && length < rest.length &&
-               (unsigned)(rest.bytes[digits] - '0') < 10;
+        for (; digits < rest.length && length < rest.length && is_digit(rest.bytes[digits]);
              digits++)
             length = length * 10 + (size_t)(rest.bytes[digits] - '0');
         if (!length || length > rest.length - digits)

@@ -1,5 +1,6 @@
 #include "read/gpu/source.h"
 
+#include "base/put.h"
 #include "read/gpu/names.h"
 
 #include <stdlib.h>
@@ -18,7 +19,7 @@ struct gpu_source gpu_source_start(struct model *model, const char *path) {
     };
 }
 
-struct name_facts gpu_learn_name(struct gpu_source *source, uint32_t id) {
+static struct name_facts learn_name(struct gpu_source *source, uint32_t id) {
     struct text name = model_text(source->model, id);
     struct name_facts facts = {model_intern(source->model, kernel_family(name)),
                                kernel_communicates(name), call_launches_kernels(name)};
@@ -29,9 +30,15 @@ struct name_facts gpu_learn_name(struct gpu_source *source, uint32_t id) {
     return facts;
 }
 
+static inline struct name_facts facts_of(struct gpu_source *source, uint32_t name) {
+    return LIKELY(name < source->facts.count && source->facts.items[name].family)
+               ? source->facts.items[name]
+               : learn_name(source, name);
+}
+
 void gpu_add_task(struct gpu_source *source, struct task task, struct task_detail detail) {
     if (task_is_kernel(&task)) {
-        struct name_facts facts = gpu_name_facts(source, task.name);
+        struct name_facts facts = facts_of(source, task.name);
         task.kind = facts.communicates ? TASK_COMMUNICATION : task.kind;
         detail.type = detail.type ? detail.type : facts.family;
     }
@@ -40,19 +47,14 @@ void gpu_add_task(struct gpu_source *source, struct task task, struct task_detai
 }
 
 void gpu_add_api_call(struct gpu_source *source, struct api_call call) {
-    call.expects_task = call.kind <= API_DRIVER && gpu_name_facts(source, call.name).launches;
+    call.expects_task = api_call_is_to_library(&call) && facts_of(source, call.name).launches;
     MODEL_PUSH(source->model, api_calls, call);
 }
 
 uint32_t gpu_number_text(struct model *model, int64_t number) {
-    char digits[24], *end = digits + sizeof digits, *first = end;
-    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    do
-        *--first = (char)('0' + rest % 10);
-    while (rest /= 10);
-    if (number < 0)
-        *--first = '-';
-    return model_intern(model, (struct text){first, (size_t)(end - first)});
+    char digits[1 + NUMBER_ROOM];
+    return model_intern(model,
+                        (struct text){digits, (size_t)(put_integer(digits, number) - digits)});
 }
 
 /* 1 for a call that begins the capture of a graph, -1 for one that ends it, else 0. */
@@ -105,8 +107,7 @@ int64_t gpu_source_finish(struct gpu_source *source, int64_t base_ns) {
 
 void gpu_warn_if_empty(const struct gpu_source *source, const char *remedy) {
     struct model *model = source->model;
-    if (!model->ranges.count && !model->calls.count && !model->api_calls.count &&
-        !model->tasks.count && !model->memory.count && !model->marks.count)
+    if (!model_event_count(model))
         model_warn(model, "%s is empty: it has no operators, runtime calls or kernels; %s",
                    source->path, remedy);
 }

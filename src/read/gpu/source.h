@@ -29,14 +29,6 @@ int64_t gpu_source_finish(struct gpu_source *source, int64_t base_ns);
 /* A source that adds nothing to earlier ones is not worth a warning. */
 void gpu_warn_if_empty(const struct gpu_source *source, const char *remedy);
 
-struct name_facts gpu_learn_name(struct gpu_source *source, uint32_t name);
-
-static inline struct name_facts gpu_name_facts(struct gpu_source *source, uint32_t name) {
-    return LIKELY(name < source->facts.count && source->facts.items[name].family)
-               ? source->facts.items[name]
-               : gpu_learn_name(source, name);
-}
-
 /* A TASK_COMPUTE becomes a TASK_COMMUNICATION if its name says so. A kernel's detail gets its
  * family as its type, unless it has one. */
 void gpu_add_task(struct gpu_source *source, struct task task, struct task_detail detail);

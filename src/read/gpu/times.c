@@ -2,8 +2,6 @@
  * 0 for a time that it could not measure, and a wrapped counter gives any value. */
 #include "read/gpu/source.h"
 
-#include <stdlib.h>
-
 #define DAY_NS ((int64_t)86400 * 1000000000)
 #define FARTHEST_NS (30 * DAY_NS)            /* from the middle of the profile */
 #define EARLIEST_UNIX_NS (365 * DAY_NS * 30) /* about the year 2000 */
@@ -60,10 +58,6 @@ static void find_columns(struct clock *clock) {
                                                  sizeof(int64_t), model->ranges.count - first};
 }
 
-static int compare_times(const void *a, const void *b) {
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
 static int64_t find_middle(const struct clock *clock) {
     int64_t samples[COLUMN_COUNT * SAMPLES_PER_COLUMN];
     size_t count = 0;
@@ -74,8 +68,7 @@ static int64_t find_middle(const struct clock *clock) {
             count += samples[count] && samples[count] != GPU_LOST_TIME;
         }
     }
-    array_sort(samples, count, sizeof *samples, compare_times);
-    return count ? samples[(count - 1) / 2] : 0;
+    return count ? lower_median(samples, count) : 0;
 }
 
 static bool is_possible(const struct clock *clock, int64_t time) {

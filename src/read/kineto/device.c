@@ -4,7 +4,7 @@
 
 /* In a trace without operators these ids refer to nothing, and would be taken for those of the
  * capture that it is joined with. */
-static uint64_t idle_arguments(const struct kineto *kineto) {
+static uint64_t dangling_ids(const struct kineto *kineto) {
     return kineto->model->ranges.count > kineto->source.builder.first_range
                ? 0
                : ARG_BIT(EXTERNAL_ID) | ARG_BIT(OLD_EXTERNAL_ID);
@@ -20,7 +20,7 @@ bool kineto_add_api_call(struct kineto *kineto, const struct chrome_event *event
         .level = kineto_text(kineto, kineto_arg(kineto, ARG_LEVEL)),
         .extra = kineto_pack_rest(kineto, event,
                                   ARG_BIT(CORRELATION) | ARG_BIT(LEVEL) | ARG_BIT(OWN_THREAD) |
-                                      idle_arguments(kineto)),
+                                      dangling_ids(kineto)),
         .kind = kind,
     };
     if (!kineto->platform && text_starts_with(event->name, "hip"))
@@ -77,7 +77,7 @@ bool kineto_add_task(struct kineto *kineto, const struct chrome_event *event, ui
     task.extra =
         kineto_pack_rest(kineto, event,
                          ARG_BIT(CORRELATION) | ARG_BIT(DEVICE) | ARG_BIT(STREAM) |
-                             ARG_BIT(PROCESS) | ARG_BIT(TASK_NUMBER) | idle_arguments(kineto));
+                             ARG_BIT(PROCESS) | ARG_BIT(TASK_NUMBER) | dangling_ids(kineto));
     task.kind =
         kind == TASK_COMPUTE && kineto_arg(kineto, ARG_COLLECTIVE).kind ? TASK_COMMUNICATION : kind;
     gpu_add_task(&kineto->source, task, read_detail(kineto, event));

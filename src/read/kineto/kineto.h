@@ -130,9 +130,8 @@ static inline int64_t kineto_number(const struct kineto *kineto, enum argument a
 static inline uint32_t kineto_intern(struct kineto *kineto, struct text text) {
     if (!model_is_within(kineto->model, LIMIT_STRING, text.length))
         return 0;
-    uint32_t id = pool_intern(&kineto->model->texts, text.bytes, text.length);
-    kineto->model->out_of_memory |= id == NO_ROW;
-    return id == NO_ROW ? 0 : id;
+    return model_id_or_empty(kineto->model,
+                             pool_intern(&kineto->model->texts, text.bytes, text.length));
 }
 
 static inline uint32_t kineto_text(struct kineto *kineto, struct json_value value) {

@@ -53,8 +53,7 @@ struct places {
 
 static bool add_process(struct places *places, uint32_t pid) {
     return map_get(&places->processes, pid, 0) != NO_ROW ||
-           (map_put(&places->processes, pid, 0, (uint32_t)places->process_names.count) &&
-            ARRAY_PUSH(places->process_names, 0));
+           MAP_PUSH(&places->processes, pid, 0, places->process_names, 0) != NO_ROW;
 }
 
 static bool find_places(const struct kineto *kineto, struct places *places) {

@@ -52,16 +52,14 @@ static void number_devices(struct cupti_file *file) {
             !map_put(&file->devices, (uint32_t)sqlite3_column_int(row, 0), own, gpu);
     }
     map_free(&first_seen);
-    if (is_ambiguous)
-        return;
-    map_free(&file->devices);
-    file->devices = (struct map){0};
+    if (!is_ambiguous)
+        map_free(&file->devices);
 }
 
 /* cudaLaunchKernel_v7000 is the call as CUDA 7.0 defined it. */
 static struct text without_version(struct text name) {
     struct text rest = name;
-    while (rest.length && (unsigned)(rest.bytes[rest.length - 1] - '0') < 10)
+    while (rest.length && is_digit(rest.bytes[rest.length - 1]))
         rest.length--;
     return name.length - rest.length >= 4 && text_ends_with(rest, "_v")
                ? (struct text){name.bytes, rest.length - strlen("_v")}

@@ -80,9 +80,7 @@ static void read_markers(struct cupti_file *file) {
         if (flags & IS_INSTANT)
             nvtx_add_mark(file, time, range.thread, range.message, range.domain);
         else
-            model->out_of_memory |=
-                !map_put(&rows, (uint64_t)range.id, 0, (uint32_t)ranges.count) ||
-                !ARRAY_PUSH(ranges, range);
+            model->out_of_memory |= MAP_PUSH(&rows, (uint64_t)range.id, 0, ranges, range) == NO_ROW;
     }
     FOR_EACH_RECORD (row, file, table, "flags, timestamp, id, objectId") {
         uint32_t found = map_get(&rows, (uint64_t)sqlite3_column_int64(row, 2), 0);
