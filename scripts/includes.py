@@ -21,7 +21,7 @@ MAY_USE = {
     "cluster": {"codec", "model", "read", "analyse"},
     "write": {"codec", "model", "analyse", "cluster"},
     "api": {"codec", "capture", "model", "read", "analyse", "cluster", "write"},
-    "cli": {"codec", "read", "analyse", "write", "api"},
+    "cli": {"codec", "read", "analyse", "write"},
     "python": set(),
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^">]+)', re.MULTILINE)
