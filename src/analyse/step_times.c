@@ -19,19 +19,19 @@ struct tallies {
     bool failed;
 };
 
-/* NULL if there is no memory. */
-static struct tally *add_tally(struct tallies *tallies, int32_t device, uint32_t step) {
+/* These return a row, or NO_ROW if there is no memory. */
+static uint32_t add_tally(struct tallies *tallies, int32_t device, uint32_t step) {
     struct tally fresh = {
         .time = {.device = device, .step = step}, .span = NO_INTERVAL, .first_kernel = INT64_MAX};
     uint32_t row =
         MAP_PUSH(&tallies->by_device_and_step, (uint32_t)device, step, tallies->rows, fresh);
     tallies->failed |= row == NO_ROW;
-    return row == NO_ROW ? NULL : &tallies->rows.items[row];
+    return row;
 }
 
-static inline struct tally *find_tally(struct tallies *tallies, int32_t device, uint32_t step) {
+static inline uint32_t find_tally(struct tallies *tallies, int32_t device, uint32_t step) {
     uint32_t row = map_get(&tallies->by_device_and_step, (uint32_t)device, step);
-    return LIKELY(row != NO_ROW) ? &tallies->rows.items[row] : add_tally(tallies, device, step);
+    return LIKELY(row != NO_ROW) ? row : add_tally(tallies, device, step);
 }
 
 static void add_stretch(void *context, enum overlap_kind kind, int64_t start, int64_t end) {
@@ -42,10 +42,10 @@ static void add_stretch(void *context, enum overlap_kind kind, int64_t start, in
         tally->first_kernel = start;
 }
 
-/* Where steps are windows, what lies in none of them is left out. NULL if it is. */
-static struct tally *tally_at(struct tallies *tallies, int32_t device, int64_t time) {
+/* Where steps are windows, what lies in none of them is left out. NO_ROW if it is. */
+static uint32_t tally_at(struct tallies *tallies, int32_t device, int64_t time) {
     uint32_t step = step_window_at(tallies->model, time, false);
-    return step == NO_ROW && tallies->model->step_windows.count ? NULL
+    return step == NO_ROW && tallies->model->step_windows.count ? NO_ROW
                                                                 : find_tally(tallies, device, step);
 }
 
@@ -58,10 +58,11 @@ static void add_kernels(struct tallies *tallies, bool only_bubbles) {
         if (only_bubbles ? !is_receive : !task_is_kernel(task))
             continue;
         int32_t device = model->tracks.items[task->track].device;
-        struct tally *tally = model->run.has_step_windows ? tally_at(tallies, device, task->start)
-                                                          : find_tally(tallies, device, task->step);
-        if (!tally)
+        uint32_t at = model->run.has_step_windows ? tally_at(tallies, device, task->start)
+                                                  : find_tally(tallies, device, task->step);
+        if (at == NO_ROW)
             continue;
+        struct tally *tally = &tallies->rows.items[at];
         tally->time.bubble += is_receive ? task->end - task->start : 0;
         interval_widen(&tally->span, task->start, task->end);
         tally->sweep.found = add_stretch;
@@ -75,9 +76,9 @@ static void add_overlaps(struct tallies *tallies) {
     const struct model *model = tallies->model;
     for (size_t row = 0; row < model->overlaps.count && !tallies->failed; row++) {
         const struct overlap *overlap = &model->overlaps.items[row];
-        struct tally *tally = tally_at(tallies, overlap->device, overlap->start);
-        if (tally)
-            add_stretch(tally, overlap->kind, overlap->start, overlap->end);
+        uint32_t at = tally_at(tallies, overlap->device, overlap->start);
+        if (at != NO_ROW)
+            add_stretch(&tallies->rows.items[at], overlap->kind, overlap->start, overlap->end);
     }
 }
 
@@ -130,6 +131,8 @@ static int compare_step_times(const void *a, const void *b) {
 
 static bool tally_steps(const struct model *model, struct step_times *times, bool from_overlaps) {
     struct tallies tallies = {.model = model};
+    if (!ARRAY_RESERVE(tallies.rows, model->steps.count + 1))
+        return false;
     if (from_overlaps)
         add_overlaps(&tallies);
     add_kernels(&tallies, from_overlaps);
