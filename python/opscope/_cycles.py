@@ -93,8 +93,8 @@ class Cycle:
         self._write_info()  # for the reader of a job that dies
         try:
             self._window = session.open_window(self.options.wishes(), self._own)
-        except OSError as error:
-            self._failure = f"nothing was recorded: {error.strerror}"
+        except (OSError, MemoryError) as error:
+            self._failure = f"nothing was recorded: {getattr(error, 'strerror', error)}"
             warn(self._failure)
             return
         self._record_run()

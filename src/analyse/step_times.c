@@ -31,7 +31,7 @@ static uint32_t add_tally(struct tallies *tallies, int32_t device, uint32_t step
 
 static inline uint32_t find_tally(struct tallies *tallies, int32_t device, uint32_t step) {
     uint32_t row = map_get(&tallies->by_device_and_step, (uint32_t)device, step);
-    return LIKELY(row != NO_ROW) ? row : add_tally(tallies, device, step);
+    return LIKELY(row < tallies->rows.count) ? row : add_tally(tallies, device, step);
 }
 
 static void add_stretch(void *context, enum overlap_kind kind, int64_t start, int64_t end) {
@@ -131,8 +131,7 @@ static int compare_step_times(const void *a, const void *b) {
 
 static bool tally_steps(const struct model *model, struct step_times *times, bool from_overlaps) {
     struct tallies tallies = {.model = model};
-    if (!ARRAY_RESERVE(tallies.rows, model->steps.count + 1))
-        return false;
+
     if (from_overlaps)
         add_overlaps(&tallies);
     add_kernels(&tallies, from_overlaps);

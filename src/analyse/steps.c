@@ -4,9 +4,8 @@
 #include <stdlib.h>
 
 static int64_t parse_step_number(struct text name) {
-    static const char prefix[] = "ProfilerStep#";
-    size_t first_digit = sizeof prefix - 1;
-    if (!text_starts_with(name, prefix) || name.length == first_digit ||
+    size_t first_digit = strlen(STEP_PREFIX);
+    if (!text_starts_with(name, STEP_PREFIX) || name.length == first_digit ||
         name.length > first_digit + 18)
         return -1;
     int64_t number = 0;

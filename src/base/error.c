@@ -74,7 +74,8 @@ opscope_error *error_system(int code, const char *format, ...) {
     if (!what)
         return error_no_memory();
     const char *cause = code == ENOMEM ? out_of_memory.message : strerror(code);
-    opscope_error *error = error_new(code, "%s: %s%s", what, cause, remedy(code));
+    opscope_error *error = error_new(code == EINVAL || code == ERANGE ? EIO : code, "%s: %s%s",
+                                     what, cause, remedy(code));
     free(what);
     return error;
 }

@@ -10,7 +10,8 @@
 
 ERROR_MAKER opscope_error *error_new(int code, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-/* Appends the system's text for `code`, and a remedy where one is known. */
+/* Appends the system's text for `code`, and a remedy where one is known. EINVAL and ERANGE become
+ * EIO, as they would blame the caller's arguments. */
 ERROR_MAKER opscope_error *error_system(int code, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 ERROR_MAKER opscope_error *error_no_memory(void);

@@ -1,4 +1,4 @@
-/* Hashing for in-memory tables. The values are never stored. */
+/* Hashing for tables and caches. No file format may depend on the values. */
 #ifndef BASE_HASH_H
 #define BASE_HASH_H
 

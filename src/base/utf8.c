@@ -39,6 +39,17 @@ void utf8_add_repaired(struct buffer *out, struct text text) {
     }
 }
 
+uint32_t utf8_control_at(struct text text, size_t *length) {
+    const uint8_t *bytes = (const uint8_t *)text.bytes;
+    size_t valid = utf8_sequence_length(text.bytes, text.length);
+    *length = valid ? valid : 1;
+    uint32_t point = *length == 1 ? bytes[0] : bytes[0] & (0x7fU >> *length);
+    for (size_t at = 1; at < *length; at++)
+        point = point << 6 | (bytes[at] & 0x3f);
+    bool turns = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+    return point < ' ' || (point >= 0x7f && point < 0xa0) || turns ? point : NO_CONTROL;
+}
+
 void utf8_add_code_point(struct buffer *out, uint32_t point) {
     static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
     point = point >> 11 == 0xd800 >> 11 ? 0xfffd : point;

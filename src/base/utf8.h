@@ -12,6 +12,11 @@ size_t utf8_sequence_length(const char *text, size_t available);
 /* Half of a surrogate pair becomes U+FFFD. */
 void utf8_add_code_point(struct buffer *out, uint32_t point);
 
+#define NO_CONTROL UINT32_MAX
+/* The code point of the character that starts a text, if it could control a terminal or turn the
+ * direction of writing. Sets its length; a byte that is no UTF-8 stands for itself. */
+uint32_t utf8_control_at(struct text text, size_t *length);
+
 static inline bool utf16_opens_pair(uint32_t unit) {
     return unit >> 10 == 0xd800 >> 10;
 }

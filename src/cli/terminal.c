@@ -1,5 +1,6 @@
 /* Messages and the progress bar. */
 #include "base/time_now.h"
+#include "base/utf8.h"
 #include "cli/cli.h"
 
 #include <inttypes.h>
@@ -17,15 +18,11 @@ static int64_t next_draw_ms;
 
 size_t terminal_print_text(FILE *stream, const char *text, size_t length, size_t most) {
     size_t printed = 0;
-    for (size_t at = 0; at < length; at++) {
-        uint8_t byte = (uint8_t)text[at];
-        bool starts_character = (byte & 0xc0) != 0x80;
-        if (starts_character && printed == most)
-            break;
-        printed += starts_character;
-        bool is_wide_control = byte == 0xc2 && at + 1 < length && (uint8_t)text[at + 1] < 0xa0;
-        at += is_wide_control;
-        fputc(byte < ' ' || byte == 0x7f || is_wide_control ? '?' : byte, stream);
+    for (size_t at = 0, taken; at < length && printed < most; at += taken, printed++) {
+        if (utf8_control_at((struct text){text + at, length - at}, &taken) == NO_CONTROL)
+            fwrite(text + at, 1, taken, stream);
+        else
+            fputc('?', stream);
     }
     return printed;
 }

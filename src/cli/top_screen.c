@@ -1,5 +1,6 @@
 #include "cli/top_screen.h"
 
+#include "analyse/answers/figures.h"
 #include "cli/cli.h"
 #include "cli/quantities.h"
 
@@ -11,8 +12,6 @@ enum {
     OUTERMOST_SHOWN = 3,
     INNERMOST_SHOWN = 9,
 };
-
-#define STEP_PREFIX "ProfilerStep#"
 
 /* The processes of one job, some of which may be hidden. */
 struct job {
@@ -44,9 +43,8 @@ static void print_ranks(FILE *out, const struct rank_list *ranks) {
     for (size_t first = 0, last = 0; first < ranks->count; first = ++last) {
         while (last + 1 < ranks->count && ranks->items[last + 1] == ranks->items[last] + 1)
             last++;
-        fprintf(out, "%s%" PRId64, first ? ", " : "", ranks->items[first]);
-        if (last > first)
-            fprintf(out, "-%" PRId64, ranks->items[last]);
+        fprintf(out, "%s%s", first ? ", " : "",
+                say_span(ranks->items[first], ranks->items[last]).text);
     }
 }
 

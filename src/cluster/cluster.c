@@ -1,6 +1,7 @@
 /* What the passes share. */
 #include "cluster/cluster.h"
 
+#include "analyse/answers/figures.h"
 #include "base/utf8.h"
 
 #include <inttypes.h>
@@ -37,9 +38,10 @@ void cluster_list_ranks(const opscope_cluster *cluster, const uint32_t *rows, si
         while (last + 1 < count &&
                cluster_number(cluster, rows[last + 1]) == cluster_number(cluster, rows[last]) + 1)
             last++;
-        buffer_printf(out, "%s%" PRId64, first ? ", " : "", cluster_number(cluster, rows[first]));
-        if (last > first)
-            buffer_printf(out, "-%" PRId64, cluster_number(cluster, rows[last]));
+        buffer_printf(
+            out, "%s%s", first ? ", " : "",
+            say_span(cluster_number(cluster, rows[first]), cluster_number(cluster, rows[last]))
+                .text);
         first = last + 1;
     }
     buffer_add_string(out, first < count ? ", ..." : "");

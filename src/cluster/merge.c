@@ -189,10 +189,14 @@ static void copy_host_events(struct copying *copying) {
     const struct model *from = copying->from;
     for (size_t row = 0; row < from->calls.count; row++) {
         const struct call *call = &from->calls.items[row];
-        if (copying->threads[call->thread] != NO_ROW)
-            builder_add_call(&copying->builder, copying->threads[call->thread],
-                             copying->frames[from->stacks.items[call->stack].frame],
-                             aligned(copying, call->start), aligned(copying, call->end), NO_ROW);
+        if (copying->threads[call->thread] == NO_ROW)
+            continue;
+        builder_add_call(&copying->builder, copying->threads[call->thread],
+                         copying->frames[from->stacks.items[call->stack].frame],
+                         aligned(copying, call->start), aligned(copying, call->end), NO_ROW);
+        if (!copying->to->out_of_memory)
+            copying->to->calls.items[copying->to->calls.count - 1].extra =
+                copy_extra(copying, call->extra);
     }
     for (size_t row = 0; row < from->memory.count; row++) {
         struct memory_event event = from->memory.items[row];
@@ -272,6 +276,8 @@ void cluster_merge(struct model *merged, const struct model *own, const struct r
     if (!merged->run.platform)
         merged->run.platform = model_intern(merged, model_text(own, own->run.platform));
     merged->run.wants_device |= own->run.wants_device;
+    for (size_t at = 0; at < own->warnings.count; at++)
+        model_warn(merged, "%s", model_text(own, own->warnings.items[at]).bytes);
     /* The others are counted again. */
     for (size_t at = 0; at < HEALTH_COUNT; at++)
         if (at != HEALTH_UNLINKED_KERNELS && at != HEALTH_LAUNCHES_WITHOUT_KERNELS)

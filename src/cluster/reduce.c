@@ -40,7 +40,7 @@ static bool infer_steps(struct model *model, const char *prefix, bool from_ends)
 static enum step_source find_steps(struct model *model) {
     bool is_marked = model->steps.count;
     for (size_t row = 0; !is_marked && row < model->ranges.count; row++)
-        is_marked = text_starts_with(model_text(model, model->ranges.name[row]), "ProfilerStep#");
+        is_marked = text_starts_with(model_text(model, model->ranges.name[row]), STEP_PREFIX);
     if (is_marked || model->run.has_step_windows)
         return is_marked ? STEPS_MARKED : STEPS_NONE;
     return infer_steps(model, "Optimizer.step#", true)          ? STEPS_FROM_OPTIMIZER

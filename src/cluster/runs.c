@@ -303,9 +303,7 @@ static void find_missing(opscope_cluster *cluster, bool has_numbers) {
     struct buffer list = {0};
     for (size_t at = 0; at < cluster->missing.count && at < MOST_NAMED; at++) {
         struct interval span = cluster->missing.items[at];
-        buffer_printf(&list, "%s%" PRId64, at ? ", " : "", span.start);
-        if (span.end > span.start)
-            buffer_printf(&list, "-%" PRId64, span.end);
+        buffer_printf(&list, "%s%s", at ? ", " : "", say_span(span.start, span.end).text);
     }
     if (list.length)
         CLUSTER_WARN(cluster, "missing rank(s): %.*s%s", (int)list.length, list.bytes,

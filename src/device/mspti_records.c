@@ -132,10 +132,10 @@ static const char *core_name(const char *type) {
     if (!type || strncmp(type, prefix, sizeof prefix - 1) != 0)
         return type;
     type += sizeof prefix - 1;
-    return strcmp(type, "AICORE") == 0  ? "AI_CORE"
-           : strcmp(type, "AIVEC") == 0 ? "AI_VECTOR_CORE"
-           : strcmp(type, "AICPU") == 0 ? "AI_CPU"
-                                        : type;
+    return strcmp(type, "AICORE") == 0                               ? "AI_CORE"
+           : strcmp(type, "AIVEC") == 0 || strcmp(type, "SIMT") == 0 ? "AI_VECTOR_CORE"
+           : strcmp(type, "AICPU") == 0                              ? "AI_CPU"
+                                                                     : type;
 }
 
 static void decode_kernel(struct device_stream *stream, const struct kernel *kernel) {

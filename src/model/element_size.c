@@ -13,6 +13,9 @@ int64_t element_size_of(const char *type) {
         {"ComplexDouble", 16},
         {"ComplexFloat", 8},
         {"ComplexHalf", 4},
+        {"complex<double", 16},
+        {"complex<float", 8},
+        {"complex<c10::Half", 4},
         {"Float4", 1},
         {"128", 16},
         {"64", 8},
@@ -22,15 +25,16 @@ int64_t element_size_of(const char *type) {
         {"Double", 8},
         {"Long", 8},
         {"Float", 4},
+        {"Short", 2},
         {"Int", 4},
         {"Half", 2},
-        {"Short", 2},
+
         {"Byte", 1},
         {"Char", 1},
         {"Bool", 1},
     };
     for (size_t at = 0; at < COUNT_OF(types); at++)
-        if (strstr(type, types[at].part))
+        if (strcasestr(type, types[at].part))
             return types[at].size;
     return 0;
 }

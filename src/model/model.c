@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include "base/put.h"
 #include "base/utf8.h"
 
 #include <stdarg.h>
@@ -109,6 +110,12 @@ uint32_t model_intern(struct model *model, struct text text) {
     uint32_t id = repaired.failed ? NO_ROW : pool_intern(&model->texts, text.bytes, text.length);
     buffer_free(&repaired);
     return model_id_or_empty(model, id);
+}
+
+uint32_t model_intern_number(struct model *model, uint64_t number) {
+    char digits[NUMBER_ROOM];
+    return model_intern(model,
+                        (struct text){digits, (size_t)(put_unsigned(digits, number) - digits)});
 }
 
 uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame) {

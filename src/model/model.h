@@ -145,6 +145,9 @@ struct collective {
     bool has_sequence, is_point_to_point;
 };
 
+/* With its number, the name of the range that marks a step. */
+#define STEP_PREFIX "ProfilerStep#"
+
 struct step {
     int64_t number, start, end; /* on the host */
     bool has_launches;
@@ -269,6 +272,7 @@ void model_free(struct model *model);
 
 /* Invalid UTF-8 is repaired and counted, so every text in the model is valid. */
 uint32_t model_intern(struct model *model, struct text text);
+uint32_t model_intern_number(struct model *model, uint64_t number);
 uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame);
 void model_set_metadata(struct model *model, struct text key, struct text json);
 bool model_has_metadata(const struct model *model, struct text key);

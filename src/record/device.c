@@ -1,8 +1,8 @@
 #include "record/device.h"
 
+#include "base/demangle.h"
 #include "record/writer.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 /* Kernels' names run to thousands of bytes, so this remembers more than a thread's writer does. */
@@ -73,21 +73,8 @@ void device_stream_trim(void) {
     pthread_mutex_unlock(&shared.lock);
 }
 
-/* NULL if it is no C++ symbol, or the C++ library is not in the process. */
-static char *demangle(struct text name) {
-    if (!text_starts_with(name, "_Z"))
-        return NULL;
-    void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
-    if (!library)
-        return NULL;
-    char *(*translate)(const char *, char *, size_t *, int *) = dlsym(library, "__cxa_demangle");
-    char *plain = translate ? translate(name.bytes, NULL, NULL, NULL) : NULL;
-    dlclose(library);
-    return plain;
-}
-
 static bool define_kernel_name(struct device_stream *stream, struct text name, uint64_t *id) {
-    char *plain = demangle(name);
+    char *plain = demangle(name.bytes, false);
     bool is_defined = writer_name_id(stream->writer, plain ? text_of(plain) : name, id);
     free(plain);
     if (!is_defined)

@@ -436,6 +436,19 @@ def test_export_puts_chosen_ranks_on_one_clock():
     cli("export", "job", "--ranks", "3-1", "-o", "x.json", status=2)
 
 
+def test_an_export_of_ranks_keeps_their_warnings_and_arguments():
+    Job().write()
+    whole = read_json("job/rank1.json")
+    first = min(each["ts"] for each in slices(whole, "cpu_op"))
+    whole["traceEvents"].insert(0, event("python_function", "a.py(1): f", first, 1, note="kept"))
+    Path("job/rank1.json").write_text(json.dumps(whole)[:-100])
+    assert "rank1.json is cut off" in cli("export", "job", "--ranks", "1", "-o", "one.json").stderr
+    calls = {
+        each["name"]: each["args"] for each in slices(read_json("one.json"), "python_function")
+    }
+    assert calls["a.py(1): f"]["note"] == "kept"
+
+
 def test_a_lone_process_gets_its_own_report_whatever_its_name():
     for start in 1_000_000_000, 2_000_000_000:
         Job(1, start=start).write(name=os.fsdecode(b"\xff%d.json" % start))

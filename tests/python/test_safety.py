@@ -93,6 +93,15 @@ def test_warnings_as_errors_do_not_end_the_job(caplog):
     assert "dropped" in caplog.text
 
 
+def test_no_memory_to_start_recording(monkeypatch):
+    def refuse(*arguments):
+        raise MemoryError("out of memory")
+
+    monkeypatch.setattr(opscope._cycles.session, "open_window", refuse)
+    with pytest.warns(opscope.OpscopeWarning, match="recorded: out of memory"), opscope.profile():
+        pass
+
+
 def test_full_disk():
     mount = "mount -t tmpfs -o size=256k tmpfs small"
     Path("small").mkdir()

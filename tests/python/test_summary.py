@@ -13,6 +13,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as some
 
+from kineto_events import event, write_trace
 from runs import LOADER, Run, healthy, load
 from support import ROOT, cli, only, read_csv, read_json, real_profiles, record, slices
 
@@ -277,6 +278,14 @@ def test_names_cannot_control_the_terminal(options):
         assert "</script>=1+1" in text or options
         assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", text)
     assert load(path).summary()["kernels"][1]["name"] == HOSTILE
+    assert "??[2J?31m??<" in cli("summary", "\n" + HOSTILE, *options, status=1).stderr
+
+
+@pytest.mark.parametrize(("kind", "size"), [("short int", 2), ("c10::complex<float>", 8)])
+def test_the_bandwidth_of_an_operator_follows_its_type(kind, size):
+    inputs = {"Input Dims": [[1000]], "Input type": [kind]}
+    summary = load(write_trace([event("cpu_op", "aten::sum", 0, 10, **inputs)])).summary()
+    assert only(summary["operators"])["bytes_per_s"] == size * 10**8
 
 
 def test_a_profile_with_no_events():

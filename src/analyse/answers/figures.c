@@ -69,3 +69,10 @@ struct figure say_many(uint64_t count, const char *noun) {
     snprintf(figure.text, sizeof figure.text, "%.26s %.16s%s", say_count(count).text, noun, ending);
     return figure;
 }
+
+struct figure say_span(int64_t first, int64_t last) {
+    struct figure figure;
+    snprintf(figure.text, sizeof figure.text, last > first ? "%" PRId64 "-%" PRId64 : "%" PRId64,
+             first, last);
+    return figure;
+}

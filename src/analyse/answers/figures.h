@@ -21,6 +21,9 @@ struct figure say_mean_count(double count);
 /* The same with a short noun: "1 batch", "2 batches". */
 struct figure say_many(uint64_t count, const char *noun);
 
+/* "3", or "3-5". */
+struct figure say_span(int64_t first, int64_t last);
+
 static inline double share_of(double part, double whole) {
     return whole > 0 ? part / whole : 0;
 }

@@ -1,5 +1,6 @@
 /* What the shapes of an operator's inputs say. */
 #include "analyse/answers/totals.h"
+#include "model/element_size.h"
 
 static void describe_tensor(struct buffer *out, const struct opscope_input *tensor) {
     buffer_add_char(out, '[');
@@ -24,27 +25,12 @@ void describe_shapes(struct buffer *out, struct input_list inputs) {
     }
 }
 
-static double element_size(const char *type) {
-    static const struct {
-        const char *start;
-        double size;
-    } types[] = {
-        {"float", 4},         {"c10::BFloat16", 2}, {"c10::Half", 2},   {"double", 8},
-        {"long", 8},          {"int", 4},           {"short", 2},       {"bool", 1},
-        {"unsigned char", 1}, {"signed char", 1},   {"c10::Float8", 1},
-    };
-    for (size_t at = 0; at < COUNT_OF(types); at++)
-        if (text_starts_with(text_of(type), types[at].start))
-            return types[at].size;
-    return 0;
-}
-
 struct moved_bytes bytes_of_inputs(struct input_list inputs) {
     struct moved_bytes moved = {0};
     FOR_EACH_ARGUMENT (input, inputs) {
         if (input->kind != OPSCOPE_INPUT_TENSOR || !input->count)
             continue;
-        double stored = element_size(input->as.tensor.type), seen = stored;
+        double stored = (double)element_size_of(input->as.tensor.type), seen = stored;
         if (stored == 0)
             return (struct moved_bytes){0};
         for (uint32_t at = 0; at < input->count; at++) {

@@ -1,6 +1,7 @@
 #include "read/capture/device.h"
 
 #include "codec/number.h"
+#include "read/gpu/names.h"
 
 struct span {
     int64_t start, end, correlation;
@@ -38,23 +39,15 @@ void device_decode_call(struct stream *stream, struct payload *payload) {
         MODEL_PUSH(stream->capture->model, api_calls, call);
 }
 
-static uint32_t intern_number(struct capture_state *capture, uint64_t number) {
-    struct buffer *text = &capture->scratch;
-    text->length = 0;
-    number_add_unsigned(text, number);
-    return model_intern(capture->model, buffer_text(text));
-}
+_Static_assert((int)TASK_SHAPE_NUMBERS == LAUNCH_NUMBERS, "a capture has them in Kineto's order");
 
-/* Returns the number of blocks. The keys are those of Kineto's traces. */
+/* Returns the number of blocks. */
 static uint64_t take_shape(struct payload *payload, struct buffer *extra) {
-    static const char *const before[TASK_SHAPE_NUMBERS] = {
-        "\"grid\":[",         ",", ",", "],\"block\":[", ",", ",", "],\"registers per thread\":",
-        ",\"shared memory\":"};
     uint64_t blocks = 1;
     for (size_t at = 0; at < TASK_SHAPE_NUMBERS; at++) {
         uint32_t number = payload_u32(payload);
         blocks *= at < 3 ? number : 1;
-        buffer_add_string(extra, before[at]);
+        buffer_add_string(extra, launch_openings[at]);
         number_add_unsigned(extra, number);
     }
     return blocks;
@@ -68,9 +61,9 @@ static void take_details(struct stream *stream, struct payload *payload, uint64_
     if (flags & TASK_HAS_CORE)
         detail->core = stream_take_name(stream, payload);
     if (flags & TASK_HAS_BYTES)
-        detail->bytes = intern_number(capture, payload_number(payload));
+        detail->bytes = model_intern_number(capture->model, payload_number(payload));
     if (flags & TASK_HAS_SHAPE)
-        detail->blocks = intern_number(capture, take_shape(payload, extra));
+        detail->blocks = model_intern_number(capture->model, take_shape(payload, extra));
     if (flags & TASK_HAS_GRAPH) {
         buffer_add_string(extra, extra->length ? ",\"graph id\":" : "\"graph id\":");
         number_add_unsigned(extra, payload_u32(payload));
@@ -79,9 +72,9 @@ static void take_details(struct stream *stream, struct payload *payload, uint64_
         detail->group = stream_take_name(stream, payload);
         detail->data_type = stream_take_name(stream, payload);
         detail->algorithm = stream_take_name(stream, payload);
-        detail->elements = intern_number(capture, payload_number(payload));
+        detail->elements = model_intern_number(capture->model, payload_number(payload));
     }
-    capture->model->out_of_memory |= extra->failed || capture->scratch.failed;
+    capture->model->out_of_memory |= extra->failed;
 }
 
 static const uint8_t task_kinds[TASK_KIND_MASK + 1] = {

@@ -36,7 +36,7 @@ void excerpt_decode_resume(struct stream *stream, struct payload *payload) {
 
 /* What is left of a step must not pass for a short step. */
 static uint32_t cut_name(struct capture_state *capture, struct text name) {
-    if (!text_starts_with(name, "ProfilerStep#"))
+    if (!text_starts_with(name, STEP_PREFIX))
         return model_intern(capture->model, name);
     capture->scratch.length = 0;
     buffer_add_text(&capture->scratch, name);

@@ -1,7 +1,9 @@
 /* Opening and closing the file, its queries and its strings. */
+#include "base/demangle.h"
 #include "base/progress.h"
 #include "read/cupti/cupti.h"
-#include "read/gpu/names.h"
+
+#include <stdlib.h>
 
 enum {
     ROWS_PER_REPORT = 1 << 16
@@ -86,7 +88,10 @@ uint32_t cupti_string(struct cupti_file *file, sqlite3_stmt *row, int column) {
     int code = sqlite3_step(file->find_string);
     file->name.length = 0;
     if (code == SQLITE_ROW) {
-        kernel_add_demangled(&file->name, database_text(file->find_string, 0).bytes);
+        const char *name = database_text(file->find_string, 0).bytes;
+        char *plain = demangle(name, true);
+        buffer_add_string(&file->name, plain ? plain : name);
+        free(plain);
     } else if (database_check(&file->database, code)) {
         buffer_printf(&file->name, "[missing string %lld]", (long long)id);
         file->model->health[HEALTH_DAMAGED_PARTS]++;

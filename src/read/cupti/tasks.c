@@ -1,6 +1,7 @@
 /* Work on the GPUs, under the names and with the arguments that Kineto gives it. */
 #include "codec/json.h"
 #include "read/cupti/cupti.h"
+#include "read/gpu/names.h"
 
 /* Every query of tasks opens with these columns. */
 #define COMMON_COLUMNS "start, end, deviceId, streamId, contextId, correlationId, %s, "
@@ -33,7 +34,7 @@ static void add_task(struct cupti_file *file, sqlite3_stmt *row, uint8_t kind, u
     uint32_t device = map_get(&file->devices, pid, own_device);
     int64_t context = sqlite3_column_int64(row, CONTEXT);
     add_argument(file, "\"context\":", context);
-    detail.context = gpu_number_text(model, context);
+    detail.context = context < 0 ? 0 : model_intern_number(model, (uint64_t)context);
     struct task task = BLANK_TASK;
     task.start = sqlite3_column_int64(row, START);
     task.end = sqlite3_column_int64(row, END);
@@ -49,22 +50,20 @@ static void add_task(struct cupti_file *file, sqlite3_stmt *row, uint8_t kind, u
 }
 
 static void read_kernels(struct cupti_file *file, const char *table) {
-    static const char *const openings[] = {
-        "\"grid\":[",         ",", ",", "],\"block\":[", ",", ",", "],\"registers per thread\":",
-        ",\"shared memory\":"};
     FOR_EACH_RECORD (row, file, table,
                      COMMON_COLUMNS "gridX, gridY, gridZ, blockX, blockY, blockZ, "
                                     "registersPerThread, staticSharedMemory + dynamicSharedMemory, "
                                     "%s",
                      file->dialect->process, file->dialect->kernel_name) {
-        uint32_t name = cupti_string(file, row, FIRST_OWN + COUNT_OF(openings));
-        for (size_t at = 0; at < COUNT_OF(openings); at++)
-            add_argument(file, openings[at], own_number(row, (int)at));
+        uint32_t name = cupti_string(file, row, FIRST_OWN + LAUNCH_NUMBERS);
+        for (size_t at = 0; at < LAUNCH_NUMBERS; at++)
+            add_argument(file, launch_openings[at], own_number(row, (int)at));
         buffer_add_char(&file->members, ',');
         int64_t blocks = own_number(row, 0) * own_number(row, 1) * own_number(row, 2);
         add_task(
             file, row, TASK_COMPUTE, name,
-            (struct task_detail){.blocks = blocks > 0 ? gpu_number_text(file->model, blocks) : 0});
+            (struct task_detail){
+                .blocks = blocks > 0 ? model_intern_number(file->model, (uint64_t)blocks) : 0});
     }
 }
 
@@ -81,7 +80,10 @@ static void add_transfer(struct cupti_file *file, sqlite3_stmt *row, uint8_t kin
     add_argument(file, "\"bytes\":", own_number(row, 0));
     buffer_add_char(&file->members, ',');
     add_task(file, row, kind, model_intern(file->model, buffer_text(&file->name)),
-             (struct task_detail){.bytes = gpu_number_text(file->model, own_number(row, 0))});
+             (struct task_detail){
+                 .bytes = own_number(row, 0) < 0
+                              ? 0
+                              : model_intern_number(file->model, (uint64_t)own_number(row, 0))});
 }
 
 static void read_copies(struct cupti_file *file, const char *table) {

@@ -1,15 +1,13 @@
 #include "read/gpu/names.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <stdlib.h>
+#include "base/demangle.h"
+
+const char *const launch_openings[LAUNCH_NUMBERS] = {
+    "\"grid\":[",         ",", ",", "],\"block\":[", ",", ",", "],\"registers per thread\":",
+    ",\"shared memory\":"};
 
 static bool contains(struct text text, const char *part) {
     return memmem(text.bytes, text.length, part, strlen(part));
-}
-
-static bool is_mangled(struct text name) {
-    return text_starts_with(name, "_Z");
 }
 
 /* ROCm leaves a name mangled if it has a type that the demangler does not know, such as __bf16. The
@@ -100,26 +98,4 @@ bool kernel_communicates(struct text name) {
 bool call_launches_kernels(struct text name) {
     return contains(name, "LaunchKernel") || contains(name, "LaunchCooperativeKernel") ||
            contains(name, "KernelLaunch") || text_is(name, "cudaLaunch");
-}
-
-static char *(*demangle)(const char *name, char *buffer, size_t *length, int *status);
-
-/* Linking to it would make every user of this C library load the C++ one. */
-static void find_demangler(void) {
-    void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
-    void *symbol = dlsym(library ? library : RTLD_DEFAULT, "__cxa_demangle");
-    memcpy(&demangle, &symbol, sizeof symbol);
-}
-
-void kernel_add_demangled(struct buffer *out, const char *name) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    char *plain = NULL;
-    if (is_mangled(text_of(name))) {
-        pthread_once(&once, find_demangler);
-        int status = 0;
-        plain = demangle ? demangle(name, NULL, NULL, &status) : NULL;
-        out->failed |= status == -1; /* it had no memory */
-    }
-    buffer_add_string(out, plain ? plain : name);
-    free(plain);
 }

@@ -8,7 +8,12 @@
 struct text kernel_family(struct text name);
 bool kernel_communicates(struct text name);
 bool call_launches_kernels(struct text name);
-/* Appends the name as C++ writes it, or as it is if it is not mangled or libstdc++ is missing. */
-void kernel_add_demangled(struct buffer *out, const char *name);
+
+/* What precedes each number of a launch among a kernel's arguments, as Kineto names them: its grid,
+ * its block, its registers and its shared memory. */
+enum {
+    LAUNCH_NUMBERS = 8
+};
+extern const char *const launch_openings[LAUNCH_NUMBERS];
 
 #endif

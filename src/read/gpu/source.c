@@ -51,12 +51,6 @@ void gpu_add_api_call(struct gpu_source *source, struct api_call call) {
     MODEL_PUSH(source->model, api_calls, call);
 }
 
-uint32_t gpu_number_text(struct model *model, int64_t number) {
-    char digits[1 + NUMBER_ROOM];
-    return model_intern(model,
-                        (struct text){digits, (size_t)(put_integer(digits, number) - digits)});
-}
-
 /* 1 for a call that begins the capture of a graph, -1 for one that ends it, else 0. */
 static int capture_change(struct text name) {
     struct text verb = text_after(name, text_starts_with(name, "cuda")  ? 4

@@ -33,8 +33,6 @@ void gpu_warn_if_empty(const struct gpu_source *source, const char *remedy);
  * family as its type, unless it has one. */
 void gpu_add_task(struct gpu_source *source, struct task task, struct task_detail detail);
 void gpu_add_api_call(struct gpu_source *source, struct api_call call);
-/* A number as a text of the model. */
-uint32_t gpu_number_text(struct model *model, int64_t number);
 
 /* A launch that is captured into a graph runs no kernel, and nothing is lost with it. This is for
  * the calls from row `first` on. */

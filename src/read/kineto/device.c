@@ -34,7 +34,9 @@ static uint32_t count_blocks(struct kineto *kineto) {
     struct json_value grid = kineto_arg(kineto, ARG_GRID);
     FOR_EACH_ITEM (extent, grid)
         blocks *= json_integer_or(extent, 0);
-    return grid.kind == JSON_ARRAY && blocks > 0 ? gpu_number_text(kineto->model, blocks) : 0;
+    return grid.kind == JSON_ARRAY && blocks > 0
+               ? model_intern_number(kineto->model, (uint64_t)blocks)
+               : 0;
 }
 
 static struct task_detail read_detail(struct kineto *kineto, const struct chrome_event *event) {

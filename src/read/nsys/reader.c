@@ -112,7 +112,7 @@ static void read_nvtx(struct cupti_file *file) {
                            ? cupti_string(file, row, TEXT_ID)
                            : model_intern(model, database_text(row, TEXT)),
             .domain = domain != NO_ROW ? domain
-                      : domain_id      ? gpu_number_text(model, (int64_t)domain_id)
+                      : domain_id      ? model_intern_number(model, domain_id)
                                        : 0,
             .id = -1,
             .ends_elsewhere = database_integer_or(row, END_THREAD, thread_id) != thread_id,

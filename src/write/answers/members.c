@@ -1,7 +1,7 @@
 #include "write/answers/members.h"
 
+#include "base/utf8.h"
 #include "codec/number.h"
-#include "write/answers/screen.h"
 
 #include <math.h>
 
@@ -62,7 +62,7 @@ void member_real(struct buffer *out, const char *key, double value) {
 
 static void add_characters(struct buffer *out, struct text text) {
     for (size_t length; text.length; text = text_after(text, length)) {
-        uint32_t control = screen_control_at(text, &length);
+        uint32_t control = utf8_control_at(text, &length);
         char first = *text.bytes;
         if (first == '<' && text.length > 1 && strchr("/!sS", text.bytes[1]))
             control = '<';

@@ -1,38 +1,23 @@
 #include "write/answers/screen.h"
 
+#include "base/utf8.h"
+
 enum {
     CELL_WIDTH = 11,
     LEAST_NAME_WIDTH = 16,
 };
 
-static size_t character_length(struct text text) {
-    size_t length = 1;
-    while (length < text.length && (text.bytes[length] & 0xc0) == 0x80)
-        length++;
-    return length;
-}
-
 static size_t count_characters(struct text text) {
     size_t count = 0;
-    for (; text.length; count++)
-        text = text_after(text, character_length(text));
+    for (size_t length; text.length; text = text_after(text, length), count++)
+        utf8_control_at(text, &length);
     return count;
-}
-
-uint32_t screen_control_at(struct text text, size_t *length) {
-    const uint8_t *bytes = (const uint8_t *)text.bytes;
-    *length = character_length(text);
-    uint32_t point = *length == 1 ? bytes[0] : bytes[0] & (0x7fU >> (*length & 7));
-    for (size_t at = 1; at < *length; at++)
-        point = point << 6 | (bytes[at] & 0x3f);
-    bool turns = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
-    return point < ' ' || (point >= 0x7f && point < 0xa0) || turns ? point : NO_CONTROL;
 }
 
 static void add_characters(struct buffer *out, struct text text, size_t most) {
     for (; text.length && most; most--) {
         size_t length;
-        if (screen_control_at(text, &length) != NO_CONTROL)
+        if (utf8_control_at(text, &length) != NO_CONTROL)
             buffer_add_char(out, '?');
         else
             buffer_add(out, text.bytes, length);

@@ -11,11 +11,6 @@ struct screen {
     struct buffer line; /* where callers put together a paragraph or a row's name */
 };
 
-#define NO_CONTROL UINT32_MAX
-
-/* The code point of the character that starts a text, if it is such a control. Sets its length. */
-uint32_t screen_control_at(struct text text, size_t *length);
-
 /* These two use up `line`. A paragraph is wrapped, and its later lines are indented further. */
 void screen_paragraph(struct screen *screen, size_t indent, size_t hanging);
 /* The name takes what the cells, which are aligned to the right, leave. They end with NULL. */

@@ -1,0 +1,25 @@
+#include "base/demangle.h"
+
+#include "base/shortage.h"
+
+#include <dlfcn.h>
+
+enum {
+    NO_MEMORY = -1
+};
+
+char *demangle(const char *name, bool may_load) {
+    void *library =
+        is_mangled(text_of(name))
+            ? dlopen("libstdc++.so.6", RTLD_LAZY | (may_load ? RTLD_NODELETE : RTLD_NOLOAD))
+            : NULL;
+    if (!library)
+        return NULL;
+    char *(*translate)(const char *, char *, size_t *, int *) = dlsym(library, "__cxa_demangle");
+    int status = 0;
+    char *plain = translate ? translate(name, NULL, NULL, &status) : NULL;
+    if (status == NO_MEMORY)
+        shortage_note();
+    dlclose(library);
+    return plain;
+}
