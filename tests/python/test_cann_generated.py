@@ -392,6 +392,25 @@ def test_memory_the_cache_and_the_ai_cpu():
     assert ["APP", "3.0"] in cells("memory_record", "Component", "Total Reserved(MB)")
 
 
+def test_a_release_closes_the_block_of_its_own_operator_and_address():
+    job = Job(Setup())
+    stream = Stream(job, 2)
+    stream.compute(ADD)
+    stream.allocate("first", 4096, 1024, 1024)
+    stream.allocate("second", 4096, 2048, 3072)
+    stream.allocate("first", 8192, 4096, 7168)
+    stream.allocate("first", 4096, -1024, 6144)
+    stream.allocate("third", 8192, -4096, 2048)
+    rows = Decoded(write(job)).table("operator_memory")
+    assert sorted(
+        (r["Name"], r["Size(KB)"], bool(r["Release Time(us)"].strip())) for r in rows
+    ) == [
+        ("cann::first", "1.0", True),
+        ("cann::first", "4.0", False),
+        ("cann::second", "2.0", False),
+    ]
+
+
 def test_the_database_has_the_tables_of_cann():
     job = play(Setup(), 1, ["collective", "copy", "mark", "replay"] * 2)
     decoded = Decoded(write(job), export="db")
