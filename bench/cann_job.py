@@ -108,6 +108,7 @@ class Collective:
     name: str
     group: str
     steps: Sequence[Step]
+    data_type: int = 4  # FP32
     tasks: list[tuple["Stream", int]] = field(default_factory=list)  # one, if they are sub-tasks
     spans: list[tuple[int, int]] = field(default_factory=list)  # one for each execution
 
@@ -399,7 +400,8 @@ class Stream:
         if self.setup.level:
             self._describe(Operator(collective.name, collective.name, blocks=0), 9)
         algorithm, group = self.records.hash("MESH-RING"), self.records.hash(collective.group)
-        self._compact("hccl_op_info", NODE, struct.pack("<BBQQQ", 0, 4, algorithm, 64, group))
+        fields = 0, collective.data_type, algorithm, 64, group
+        self._compact("hccl_op_info", NODE, struct.pack("<BBQQQ", *fields))
 
     def issue(self, collective: Collective, others: Sequence["Stream"] = ()) -> Collective:
         """With `others`, each further plane has a stream. Else the steps are sub-tasks of one."""

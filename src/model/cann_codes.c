@@ -3,14 +3,17 @@
 #include "model/tasks.h"
 
 const struct cann_code cann_api_levels[] = {
-    {5000, "runtime"}, {5500, "hccl"}, {5500, "communication"}, {10000, "node"}, {15000, "model"},
-    {20000, "acl"},    {5000, NULL},
+    {5000, "runtime"},   {5500, "communication"}, {5500, "hccl"},
+    {10000, "node"},     {15000, "model"},        {20000, "acl"},
+    {20500, "msproftx"}, {25000, "pta"},          {30000, "pytorch"},
+    {5000, NULL},
 };
 
 const struct cann_code cann_data_types[] = {
-    {0, "INT8"},   {1, "INT16"},  {2, "INT32"},   {3, "FP16"},    {4, "FP32"},
-    {5, "INT64"},  {6, "UINT64"}, {7, "UINT8"},   {8, "UINT16"},  {9, "UINT32"},
-    {10, "FP64"},  {11, "BFP16"}, {12, "INT128"}, {65534, "N/A"}, {65535, "INVALID_TYPE"},
+    {0, "INT8"},     {1, "INT16"},    {2, "INT32"},      {3, "FP16"},    {4, "FP32"},
+    {5, "INT64"},    {6, "UINT64"},   {7, "UINT8"},      {8, "UINT16"},  {9, "UINT32"},
+    {10, "FP64"},    {11, "BFP16"},   {12, "INT128"},    {14, "HIF8"},   {15, "FP8E4M3"},
+    {16, "FP8E5M2"}, {17, "FP8E8M0"}, {255, "RESERVED"}, {65534, "N/A"}, {65535, "INVALID_TYPE"},
     {65534, NULL},
 };
 
@@ -31,6 +34,17 @@ struct text cann_name_of(const struct cann_code *codes, int64_t code) {
     while (codes->name && codes->code != code)
         codes++;
     return text_of(codes->name);
+}
+
+enum cann_role cann_role_of(struct text name, struct text core, bool is_member, bool is_launcher) {
+    if (text_is(core, "WRITE_BACK") || text_is(core, "INVALID") || text_is(core, "HCCL_AI_CPU") ||
+        text_is(core, CANN_MARKER_TYPE))
+        return ROLE_HIDDEN;
+    if (text_ends_with(name, "AivKernel"))
+        return ROLE_SERVES;
+    if (is_member || text_is(core, "COMMUNICATION") || text_is(core, "HCCL"))
+        return ROLE_HIDDEN;
+    return is_launcher || text_ends_with(name, "AicpuKernel") ? ROLE_SERVES : ROLE_COMPUTES;
 }
 
 static const char *const core_times[][2] = {{"aicore_time(us)", "aic_total_time"},

@@ -9,21 +9,39 @@ struct cann_code {
     const char *name;
 };
 
-/* Each list ends with a NULL name, whose code stands for all other names. */
+/* Each list ends with a NULL name, whose code stands for all other names. A code's older names
+ * follow its present one. */
 extern const struct cann_code cann_api_levels[], cann_data_types[], cann_mark_kinds[];
 
 int32_t cann_code_of(const struct cann_code *codes, struct text name);
 /* Empty for an unknown code. */
 struct text cann_name_of(const struct cann_code *codes, int64_t code);
 
+/* The types of the framework's calls, which share ENUM_API_TYPE with CANN's levels. */
+enum {
+    CALL_TYPE_OPERATOR = 50001,
+    CALL_TYPE_QUEUE = 50002,
+    CALL_TYPE_PYTHON = 50003,
+    CALL_TYPE_MARK = 50004,
+};
+
+/* From torch_npu 7.2.0 on, the framework's own links are numbered from here, clear of CANN's. */
+enum {
+    FIRST_CONNECTION = 5 << 28
+};
+
 /* The type of a task that is a marker on a stream. */
 #define CANN_MARKER_TYPE "MsTx"
 
-/* Whether tasks of that type are in no table of kernels, though they have names of their own. */
-static inline bool cann_type_is_unlisted(struct text type) {
-    return text_is(type, "WRITE_BACK") || text_is(type, "INVALID") ||
-           text_is(type, "HCCL_AI_CPU") || text_is(type, CANN_MARKER_TYPE);
-}
+/* What becomes of a task that has a name of its own. */
+enum cann_role {
+    ROLE_COMPUTES,
+    ROLE_SERVES, /* a collective: it has a row among the kernels, but is no computing */
+    ROLE_HIDDEN, /* it is in no table of kernels; if it carries a collective, that has the row */
+};
+
+/* `is_member` of a collective; `is_launcher` if its stream is one that submits collectives. */
+enum cann_role cann_role_of(struct text name, struct text core, bool is_member, bool is_launcher);
 
 /* The name in TASK_PMU_INFO of a column of op_summary.csv, and the reverse. Times are nanoseconds
  * in the first, and microseconds in the second. */

@@ -147,6 +147,7 @@ def test_the_device_drops_counters_between_two_slices(platform, name):
 @pytest.mark.parametrize(
     ("lost", "counted"),
     [
+        ([], range(30)),
         (["aicore.data.0.slice_0"], range(5, 30)),
         (["hwts.data.0.slice_0"], range(5, 30)),
         (["hwts.data.0.slice_0", "aicore.data.0.slice_[01]"], range(10, 30)),
@@ -154,6 +155,8 @@ def test_the_device_drops_counters_between_two_slices(platform, name):
         (["aicore.data.0.slice_1"], [0, *range(10, 30, 2)]),
         (["hwts.data.0.slice_1"], [0, *range(10, 30, 2)]),
         (["hwts.data.0.slice_2", "aicore.data.0.slice_4"], [0, 16, 18, 26, 28]),
+        # As many records as runs are left, but they are not each other's.
+        (["hwts.data.0.slice_0", "aicore.data.0.slice_1"], [*range(10, 30, 2)]),
     ],
 )
 def test_counters_with_no_times_never_move_to_another_replay(lost, counted):
@@ -475,6 +478,76 @@ def test_a_marker_on_a_stream_is_no_kernel_when_results_are_read_again():
     again = Decoded(Decoded(write(job)).folder.rename("earlier") / "trace_view.json", "--cann=auto")
     assert identify(again.kernels) == truth(job.kernels)
     assert not again.losses
+
+
+def read_alone(decoded, name, export="text"):
+    folder = Path("earlier/ASCEND_PROFILER_OUTPUT")
+    folder.mkdir(parents=True, exist_ok=True)
+    alone = shutil.move(decoded.folder / name, folder / name)
+    return Decoded(folder if name == TABLE else alone, "--cann=auto", export=export)
+
+
+TIMELINE, DATABASE, TABLE = "trace_view.json", "ascend_pytorch_profiler.db", "kernel_details.csv"
+
+
+def through(job, *files):
+    """The text tables of a job that was decoded, and then read from each of these files alone."""
+    exports = ["db" if name == DATABASE else "text" for name in files] + ["text"]
+    decoded = Decoded(write(job), export=exports[0])
+    for name, export in zip(files, exports[1:], strict=True):
+        decoded = read_alone(decoded, name, export)
+    return decoded
+
+
+@pytest.mark.parametrize(
+    "files",
+    [[], [TIMELINE], [DATABASE], [TIMELINE, DATABASE], [DATABASE, TIMELINE], [TABLE]],
+    ids=" to ".join,
+)
+def test_kernels_that_serve_collectives_stay_listed_and_do_not_compute(files):
+    job = Job(Setup())
+    stream, lanes = Stream(job, 2), [Stream(job, 40 + plane) for plane in range(2)]
+    added = stream.compute(ADD)
+    stream.compute(Operator("allGatherAivKernel", "AllGather"))
+    steps = enclosed(ring_steps(job.random, 2))
+    stream.expand(Collective("hcom_broadcast_", "all", steps), Stream(job, 30), lanes, False)
+    decoded = through(job, *files)
+    assert not decoded.losses
+    assert [(row["Op Name"], row["Task Type"]) for row in decoded.kernels] == [
+        (ADD.name, "AI_VECTOR_CORE"),
+        ("allGatherAivKernel", "AI_VECTOR_CORE"),
+        ("hcom_broadcastAicpuKernel", "AI_CPU"),
+    ]
+    assert len(decoded.table("kernel_details")) == 4
+    computing = only(decoded.table("step_trace_time"))["Computing"]
+    assert nanoseconds(computing) == added.end - added.start
+
+
+@pytest.mark.parametrize(("name", "copies_count"), [(TIMELINE, True), (DATABASE, False)])
+def test_only_kernels_bound_the_free_time_of_a_database(name, copies_count):
+    """As in torch_npu's analysis.db. Its CSV file follows the timeline's overlap analysis."""
+    job = Job(Setup())
+    stream = Stream(job, 2)
+    stream.copy(10, 10)
+    copied = job.records.device.seen(stream.idle - 2000)
+    first, last = stream.compute(ADD), stream.compute(ADD)
+    before = first.start - copied if copies_count else 0
+    free = only(through(job, name).table("step_trace_time"))["Free"]
+    assert nanoseconds(free) == before + last.start - first.end
+
+
+def test_a_database_keeps_newer_data_types_and_the_levels_of_calls():
+    job = Job(Setup())
+    stream = Stream(job, 2)
+    collective = Collective("hcom_allReduce_", "all", ring_steps(job.random, 2), data_type=15)
+    stream.communicate(stream.issue(collective, [Stream(job, 6)]))
+    calls = through(job).table("api_statistic")
+    assert "communication" in {row["Level"] for row in calls}
+    for files in [DATABASE], [TIMELINE, DATABASE]:
+        decoded = through(job, *files)
+        types = {event.get("args", {}).get("data_type") for event in decoded.json("trace_view")}
+        assert types == {None, "FP8E4M3"}
+        assert decoded.table("api_statistic") == calls
 
 
 def test_kernels_are_joined_to_the_frameworks_operators():

@@ -126,7 +126,7 @@ void ascend_add_collection(struct ascend *capture, uint32_t *thread, uint32_t pi
 /* The text's id, or 0 for N/A. Quotes around it are taken off. */
 uint32_t ascend_known_text(struct model *model, struct text text);
 /* `type` is CANN's task type or core type. */
-enum task_kind ascend_task_kind(struct text name, struct text type);
+void ascend_classify_task(struct task *task, struct text name, struct text type);
 
 /* The files of FRAMEWORK, by their paths: ranges.c, queue.c, memory.c and tracer.c */
 

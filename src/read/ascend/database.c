@@ -7,12 +7,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-enum {
-    TYPE_QUEUE = 50002,
-    TYPE_PYTHON = 50003,
-    FIRST_CONNECTION = 5 << 28, /* added to the queue's ids from release 7.2.0 */
-};
-
 static void read_strings(struct database_reader *reader) {
     FOR_EACH_ROW (row, &reader->database, "SELECT id, value FROM STRING_IDS")
         reader->model->out_of_memory |=
@@ -82,8 +76,8 @@ static void read_operators(struct database_reader *reader) {
                   "SELECT startNs, endNs, globalTid, name, type, sequenceNumber, fwdThreadId, "
                   "inputDtypes, inputShapes, callchainId "
                   "FROM PYTORCH_API WHERE type IS NOT %d",
-                  TYPE_QUEUE) {
-        if (sqlite3_column_int64(row, 4) != TYPE_PYTHON)
+                  CALL_TYPE_QUEUE) {
+        if (sqlite3_column_int64(row, 4) != CALL_TYPE_PYTHON)
             add_range(reader, row, &stacks);
         else
             builder_add_call(
@@ -99,7 +93,7 @@ static void read_queue(struct database_reader *reader) {
     FOR_EACH_ROW (row, &reader->database,
                   "SELECT startNs, endNs, globalTid, name, c.connectionId FROM PYTORCH_API a "
                   "JOIN CONNECTION_IDS c ON c.id = a.connectionId WHERE type = %d",
-                  TYPE_QUEUE) {
+                  CALL_TYPE_QUEUE) {
         int64_t id = sqlite3_column_int64(row, 4);
         struct api_call call = {.start = sqlite3_column_int64(row, 0),
                                 .end = sqlite3_column_int64(row, 1),
@@ -119,19 +113,35 @@ static void read_collections(struct database_reader *reader) {
                               sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1));
 }
 
+/* Releases name the levels differently, so the database's own names come first. */
+static void read_levels(struct database_reader *reader, struct map *levels) {
+    struct model *model = reader->model;
+    for (const struct cann_code *level = cann_api_levels; level->name; level++)
+        model->out_of_memory |=
+            !map_put(levels, (uint64_t)level->code, 0,
+                     model_intern(model, cann_name_of(cann_api_levels, level->code)));
+    if (has_table(reader, "ENUM_API_TYPE"))
+        FOR_EACH_ROW (row, &reader->database, "SELECT id, name FROM ENUM_API_TYPE")
+            model->out_of_memory |=
+                !map_put(levels, (uint64_t)sqlite3_column_int64(row, 0), 0, cell_at(model, row, 1));
+}
+
 static void read_api_calls(struct database_reader *reader) {
     struct model *model = reader->model;
+    struct map levels = {0};
+    read_levels(reader, &levels);
     FOR_EACH_ROW (row, &reader->database,
-                  "SELECT startNs, endNs, globalTid, name, connectionId, type FROM CANN_API")
+                  "SELECT startNs, endNs, globalTid, name, connectionId, type FROM CANN_API") {
+        uint32_t level = map_get(&levels, (uint64_t)sqlite3_column_int64(row, 5), 0);
         MODEL_PUSH(model, api_calls,
-                   (struct api_call){
-                       .start = sqlite3_column_int64(row, 0),
-                       .end = sqlite3_column_int64(row, 1),
-                       .correlation = database_integer_or(row, 4, -1),
-                       .thread = thread_at(reader, row, 2),
-                       .name = string_at(reader, row, 3),
-                       .level = model_intern(
-                           model, cann_name_of(cann_api_levels, sqlite3_column_int64(row, 5)))});
+                   (struct api_call){.start = sqlite3_column_int64(row, 0),
+                                     .end = sqlite3_column_int64(row, 1),
+                                     .correlation = database_integer_or(row, 4, -1),
+                                     .thread = thread_at(reader, row, 2),
+                                     .name = string_at(reader, row, 3),
+                                     .level = level == NO_ROW ? 0 : level});
+    }
+    map_free(&levels);
 }
 
 static void read_marks(struct database_reader *reader) {

@@ -17,7 +17,8 @@ static const char *column_or(struct database_reader *reader, const char *table, 
     return database_has_column(&reader->database, table, column) ? column : otherwise;
 }
 
-/* What describes each global id: a task with nothing set but its name, detail and counters. */
+/* What describes each global id: a task with nothing set but its name, kind, detail and
+ * counters. */
 struct descriptions {
     struct map rows;
     ARRAY(struct task) tasks;
@@ -54,6 +55,29 @@ static void read_descriptions(struct database_reader *reader, struct description
         task.detail = model_add_detail(reader->model, &detail);
         uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
         reader->model->out_of_memory |=
+            MAP_PUSH(&descriptions->rows, id, 0, descriptions->tasks, task) == NO_ROW;
+    }
+}
+
+/* Kernels that serve collectives are described apart, and only in brief. */
+static void read_schedule(struct database_reader *reader, struct descriptions *descriptions) {
+    struct model *model = reader->model;
+    FOR_EACH_ROW (row, &reader->database,
+                  "SELECT globalTaskId, name, opType, taskType, %s "
+                  "FROM COMMUNICATION_SCHEDULE_TASK_INFO",
+                  has_table(reader, "COMMUNICATION_TASK_INFO")
+                      ? "globalTaskId IN (SELECT globalTaskId FROM COMMUNICATION_TASK_INFO)"
+                      : "0") {
+        struct task_detail detail = {.type = known_at(reader, row, 2),
+                                     .core = known_at(reader, row, 3)};
+        struct task task = BLANK_TASK;
+        task.name = string_at(reader, row, 1);
+        task.detail = model_add_detail(model, &detail);
+        task.kind = TASK_OTHER;
+        task.is_listed = cann_role_of(model_text(model, task.name), model_text(model, detail.core),
+                                      sqlite3_column_int(row, 4), true) == ROLE_SERVES;
+        uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
+        model->out_of_memory |=
             MAP_PUSH(&descriptions->rows, id, 0, descriptions->tasks, task) == NO_ROW;
     }
 }
@@ -129,8 +153,7 @@ static void read_stream_tasks(struct database_reader *reader,
         struct task_detail detail = *model_detail(model, &task);
         if (described == NO_ROW) {
             task.name = detail.core = string_at(reader, row, 5);
-            task.kind =
-                ascend_task_kind(model_text(model, task.name), model_text(model, task.name));
+            ascend_classify_task(&task, model_text(model, task.name), model_text(model, task.name));
         }
         task.number = (uint32_t)sqlite3_column_int64(row, 7);
         detail.model = cell_at(reader->model, row, 8);
@@ -170,6 +193,8 @@ static struct descriptions descriptions_of(struct database_reader *reader) {
     struct descriptions descriptions = {0};
     if (has_table(reader, "COMPUTE_TASK_INFO"))
         read_descriptions(reader, &descriptions);
+    if (has_table(reader, "COMMUNICATION_SCHEDULE_TASK_INFO"))
+        read_schedule(reader, &descriptions);
     if (has_table(reader, "TASK_PMU_INFO") && !reader->model->counter_names.count)
         read_counters(reader, &descriptions);
     return descriptions;

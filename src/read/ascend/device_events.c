@@ -76,9 +76,10 @@ static void add_task(struct timeline_reader *reader, const struct chrome_event *
     task.track = track_of(reader, event);
     task.name = model_intern(model, event->name);
     task.number = (uint32_t)json_integer_or(chrome_arg(event, "Task Id"), NO_ROW);
-    task.kind =
-        (uint8_t)(is_collective ? TASK_COMMUNICATION
-                                : ascend_task_kind(event->name, model_text(model, detail.core)));
+    if (is_collective)
+        task.kind = TASK_COMMUNICATION;
+    else
+        ascend_classify_task(&task, event->name, model_text(model, detail.core));
     /* We write this where no core is known. */
     if (text_is(model_text(model, detail.core), "KERNEL"))
         detail.core = 0;
@@ -136,7 +137,8 @@ static bool has_arg(const struct chrome_event *event, const char *key) {
 static bool add_slice(struct timeline_reader *reader, const struct chrome_event *event) {
     bool is_on_stream = has_arg(event, "Physic Stream Id") || has_arg(event, "Stream Id");
     bool is_ours = text_is(json_bare(chrome_arg(event, "Task Type")), "COMMUNICATION") &&
-                   !has_arg(event, "Batch Id");
+                   !has_arg(event, "Batch Id") &&
+                   cann_role_of(event->name, text_of("COMMUNICATION"), false, false) != ROLE_SERVES;
     if (has_arg(event, "level"))
         add_api_call(reader, event);
     else if (has_arg(event, "event_type"))

@@ -1,4 +1,5 @@
 /* What op_summary.csv, kernel_details.csv and step_trace_time.csv add to the model. */
+#include "model/cann_codes.h"
 #include "read/ascend/ascend.h"
 #include "read/ascend/row.h"
 
@@ -93,7 +94,7 @@ struct sort_key *ascend_kernels_by_start(const struct ascend *capture, size_t *c
     struct sort_key *kernels = array_new(model->tasks.count, sizeof *kernels);
     *count = 0;
     for (uint32_t row = (uint32_t)capture->first_task; kernels && row < model->tasks.count; row++)
-        if (task_is_kernel(&model->tasks.items[row]))
+        if (task_is_kernel(&model->tasks.items[row]) || model->tasks.items[row].is_listed)
             kernels[(*count)++] = (struct sort_key){model->tasks.items[row].start, row, 0};
     if (kernels && sort_keys(kernels, *count))
         return kernels;
@@ -187,8 +188,10 @@ static struct task *make_task(struct join *join) {
     task.end = task.start + (duration > 0 ? duration : 0);
     task.name = model_intern(model, row_cell(row, join->name));
     task.number = (uint32_t)figure_or(row_scaled(row, "Task ID", 0), NO_ROW);
-    task.kind =
-        text_is(core, "COMMUNICATION") || text_is(core, "HCCL") ? TASK_COMMUNICATION : TASK_COMPUTE;
+    task.is_listed = cann_role_of(row_cell(row, join->name), core, false, false) == ROLE_SERVES;
+    task.kind = task.is_listed                                            ? TASK_OTHER
+                : text_is(core, "COMMUNICATION") || text_is(core, "HCCL") ? TASK_COMMUNICATION
+                                                                          : TASK_COMPUTE;
     task.track = builder_track(&join->capture->builder, 0,
                                (int32_t)figure_or(row_scaled(row, "Device_id", 0), 0),
                                figure_or(row_scaled(row, "Stream ID", 0), -1));

@@ -137,17 +137,19 @@ static bool is_constant_name(struct text name) {
     return true;
 }
 
-/* A task that no operator describes is named after its own type, or after its collective. Those
- * that only drive a collective do no computing either. */
-enum task_kind ascend_task_kind(struct text name, struct text type) {
-    if (text_is(name, "MEMCPY_ASYNC") || text_is(type, "MEMCPY_ASYNC"))
-        return TASK_COPY;
-    if (text_is(type, "MEMSET"))
-        return TASK_FILL;
-    bool is_described = type.length && !text_equals(name, type) && !cann_type_is_unlisted(type) &&
-                        !text_is(type, "COMMUNICATION") && !text_is(type, "HCCL") &&
-                        !text_starts_with(name, "hcom_") && !text_ends_with(name, "AicpuKernel") &&
-                        !text_ends_with(name, "AivKernel") &&
+/* A task that no operator describes is named after its own type, or after its collective. */
+void ascend_classify_task(struct task *task, struct text name, struct text type) {
+    if (text_is(name, "MEMCPY_ASYNC") || text_is(type, "MEMCPY_ASYNC")) {
+        task->kind = TASK_COPY;
+    } else if (text_is(type, "MEMSET")) {
+        task->kind = TASK_FILL;
+    } else if (!type.length || text_equals(name, type)) {
+        task->kind = TASK_OTHER;
+    } else {
+        enum cann_role role = cann_role_of(name, type, false, false);
+        bool computes = role == ROLE_COMPUTES && !text_starts_with(name, "hcom_") &&
                         !(text_ends_with(type, "_SQE") && is_constant_name(name));
-    return is_described ? TASK_COMPUTE : TASK_OTHER;
+        task->kind = computes ? TASK_COMPUTE : TASK_OTHER;
+        task->is_listed = role == ROLE_SERVES;
+    }
 }

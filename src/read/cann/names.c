@@ -1,6 +1,7 @@
 /* The names of CANN's enumerations. */
 #include "read/cann/names.h"
 #include "codec/number.h"
+#include "model/cann_codes.h"
 
 /* Names of consecutive values, joined by commas. A list ends with an empty stretch. */
 struct stretch {
@@ -38,9 +39,6 @@ static const struct stretch *const enumerations[] = {
         {209, "C1HWNCOC0_,FRAC_NZ_,NC1HWC0_C04_,FRACTAL_Z_C04_,NDHWC_,FRACTAL_ZN_LSTM_"},
         {215, "FRACTAL_ZN_RNN_,ND_RNN_BIAS_,NDC1HWC0_,NCDHW_,FRACTAL_Z_3D_,DHWNC_,DHWCN_"},
         {255, "MAX"}, {0}},
-    [NAMES_API_LEVEL] = (const struct stretch[]){
-        {5000, "runtime"}, {5500, "communication"}, {10000, "node"}, {15000, "model"},
-        {20000, "acl"}, {20500, "msproftx"}, {25000, "pta"}, {30000, "pytorch"}, {0}},
     [NAMES_ACL_MODE] = (const struct stretch[]){
         {1, "ACL_OP,ACL_MODEL,ACL_RTS,ACL_OTHERS,ACL_NN,ACL_ASCENDC,HOST_HCCL"},
         {9, "ACL_DVPP,ACL_GRAPH,ACL_ATB"}, {0}},
@@ -61,9 +59,6 @@ static const struct stretch *const enumerations[] = {
         {47, "CAMERA,ASCENDCL,TEEOS,ISP,SIS,HSM,DSS,PROCMGR,BBOX,AIVECTOR,TBE,FV"},
         {60, "TUNE,HSS,FFTS,OP,UDF,HICAID,TSYNC,AUDIO,TPRT,ASCENDCKERNEL,ASYS,ATRACE,RTC"},
         {73, "SYSMONITOR,AMP,ADETECT,MBUFF,CUSTOM"}, {0}},
-    [NAMES_HCCL_DATA_TYPE] = (const struct stretch[]){
-        {0, "INT8,INT16,INT32,FP16,FP32,INT64,UINT64,UINT8,UINT16,UINT32,FP64,BFP16,INT128"},
-        {14, "HIF8,FP8E4M3,FP8E5M2,FP8E8M0"}, {255, "RESERVED"}, {0}},
     [NAMES_HCCL_LINK] = (const struct stretch[]){
         {0, "ON_CHIP,HCCS,PCIE,ROCE,SIO,HCCS_SW,STANDARD_ROCE,UB,UBoE"}, {255, "RESERVED"}, {0}},
     [NAMES_HCCL_TRANSPORT] = (const struct stretch[]){
@@ -88,6 +83,11 @@ static const struct stretch *const enumerations[] = {
 // clang-format on
 
 struct text cann_name(enum enumeration names, uint32_t value) {
+    if (value == UINT32_MAX && names >= NAMES_HCCL_DATA_TYPE && names <= NAMES_HCCL_RDMA)
+        return text_of("INVALID_TYPE");
+    /* The database's reader and writer need these two lists as well. */
+    if (names == NAMES_API_LEVEL || names == NAMES_HCCL_DATA_TYPE)
+        return cann_name_of(names == NAMES_API_LEVEL ? cann_api_levels : cann_data_types, value);
     const struct stretch *found = NULL;
     for (const struct stretch *next = enumerations[names]; next->names && next->first <= value;)
         found = next++;
@@ -99,8 +99,7 @@ struct text cann_name(enum enumeration names, uint32_t value) {
     }
     if (value == UINT32_MAX && (names == NAMES_DATA_TYPE || names == NAMES_FORMAT))
         return text_of("UNDEFINED");
-    bool is_hccl = names >= NAMES_HCCL_DATA_TYPE && names <= NAMES_HCCL_RDMA;
-    return text_of(value == UINT32_MAX && is_hccl ? "INVALID_TYPE" : "");
+    return text_of("");
 }
 
 void cann_add_name(struct buffer *out, enum enumeration names, uint32_t value) {

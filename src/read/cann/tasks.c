@@ -38,18 +38,16 @@ struct task_maker {
     struct map tilings; /* by task id */
 };
 
-/* A kernel that only carries a collective is shown by that collective's row. One that serves it in
- * another way has a row too, but is no computing. */
 static void classify(const struct model *model, const struct work *work, const struct look_key *key,
                      struct look *look) {
     struct text core = model_text(model, work->core), type = model_text(model, work->host_type);
-    bool is_vector_step = text_ends_with(model_text(model, work->name), "AivKernel");
-    bool is_hidden = !work->name || cann_type_is_unlisted(core) ||
-                     ((key->is_member || text_is(core, "COMMUNICATION")) && !is_vector_step);
-    look->is_listed = !is_hidden && (look->is_schedule || is_vector_step);
+    enum cann_role role = work->name ? cann_role_of(model_text(model, work->name), core,
+                                                    key->is_member, key->is_launcher)
+                                     : ROLE_HIDDEN;
+    look->is_listed = role == ROLE_SERVES;
     look->kind = !work->name && text_is(type, "MEMCPY_ASYNC") ? TASK_COPY
-                 : is_hidden || look->is_listed               ? TASK_OTHER
-                                                              : TASK_COMPUTE;
+                 : role == ROLE_COMPUTES                      ? TASK_COMPUTE
+                                                              : TASK_OTHER;
     bool is_on_core = text_starts_with(type, "KERNEL_") && !text_is(type, "KERNEL_AICPU");
     /* A type that the dictionary lacks is named by its number. */
     bool is_unnamed = look->uses_core && !work->name && !key->is_member;
@@ -152,7 +150,7 @@ static uint32_t batch_extra(struct task_maker *maker, uint32_t batch) {
 
 static void add_table_rows(struct cann *cann, const struct task_run *run, const struct look *look) {
     const struct work *work = cann_work(cann, run->work);
-    if (look->is_schedule)
+    if (look->is_schedule || look->is_listed)
         TABLES_ADD(cann, TABLE_COMMUNICATION_SCHEDULE, work->name, run->row,
                    cann_known(cann, work->core), cann_known(cann, work->type));
     if (look->kind == TASK_COPY && work->direction)

@@ -85,6 +85,22 @@ static void add_kernels(struct main_database *output) {
     inserter_finish(&rows, false);
 }
 
+/* Whoever reads COMPUTE_TASK_INFO takes its rows for computing, so these are kept out of it. */
+static void add_schedule(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter rows =
+        MAIN_TABLE(output, "COMMUNICATION_SCHEDULE_TASK_INFO",
+                   "name INTEGER, globalTaskId INTEGER, taskType INTEGER, opType INTEGER");
+    for (uint32_t row = 0; row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        if (task->is_listed)
+            INSERT(&rows, main_text(output, task->name), integer_value(row),
+                   known(output, model_detail(model, task)->core),
+                   known(output, model_detail(model, task)->type));
+    }
+    inserter_finish(&rows, false);
+}
+
 struct counter {
     struct value name;
     double scale;
@@ -117,9 +133,10 @@ static void add_counters(struct main_database *output) {
 static void add_codes(struct main_database *output, const char *table,
                       const struct cann_code *codes) {
     struct inserter rows = MAIN_TABLE(output, table, "id INTEGER, name TEXT");
-    for (bool is_wanted = !database_has_table(&output->database, table); is_wanted && codes->name;
-         codes++)
-        INSERT(&rows, integer_value(codes->code), text_value(text_of(codes->name)));
+    bool is_wanted = !database_has_table(&output->database, table);
+    for (size_t at = 0; is_wanted && codes[at].name; at++)
+        if (!at || codes[at].code != codes[at - 1].code)
+            INSERT(&rows, integer_value(codes[at].code), text_value(text_of(codes[at].name)));
     inserter_finish(&rows, false);
 }
 
@@ -211,6 +228,7 @@ void main_add_device(struct main_database *output) {
     } tables[] = {
         {"TASK", add_tasks, true},
         {"COMPUTE_TASK_INFO", add_kernels, true},
+        {"COMMUNICATION_SCHEDULE_TASK_INFO", add_schedule, true},
         {"TASK_PMU_INFO", add_counters, true},
         {"COMMUNICATION_OP", add_collectives, true},
         {"CANN_API", add_api_calls, false},

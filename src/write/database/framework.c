@@ -1,18 +1,11 @@
 /* PYTORCH_API, with its call chains and connections, and GC_RECORD. */
 #include "analyse/analyse.h"
 #include "codec/number.h"
+#include "model/cann_codes.h"
 #include "write/database/main.h"
 #include "write/rendered.h"
 
 #include <stdlib.h>
-
-enum {
-    TYPE_OPERATOR = 50001,
-    TYPE_QUEUE = 50002,
-    TYPE_PYTHON = 50003,
-    /* The framework's own links are numbered from here, clear of CANN's. */
-    FIRST_CONNECTION = 5 << 28,
-};
 
 struct framework {
     struct main_database *output;
@@ -52,7 +45,7 @@ static void add_calls(struct framework *framework) {
             add_api(framework, call->start, call->end,
                     (struct value[11]){[2] = main_thread(output, call->thread),
                                        [4] = main_text(output, frame->name),
-                                       [10] = integer_value(TYPE_PYTHON)});
+                                       [10] = integer_value(CALL_TYPE_PYTHON)});
     }
     inserter_finish(&collections, false);
 }
@@ -69,7 +62,7 @@ static void add_queued(struct framework *framework) {
                 (struct value[11]){[2] = main_thread(output, call->thread),
                                    [3] = id,
                                    [4] = main_text(output, call->name),
-                                   [10] = integer_value(TYPE_QUEUE)});
+                                   [10] = integer_value(CALL_TYPE_QUEUE)});
         if (call->correlation >= framework->next_link)
             framework->next_link = call->correlation + 1;
     }
@@ -213,7 +206,7 @@ static void add_ranges(struct framework *framework) {
                                    inputs[0],
                                    inputs[1],
                                    add_chain(framework, ranges->stack[row]),
-                                   integer_value(TYPE_OPERATOR)});
+                                   integer_value(CALL_TYPE_OPERATOR)});
     }
     free(links.keys.items);
     free(links.connections.items);

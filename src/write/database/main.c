@@ -4,6 +4,7 @@
 
 #include "analyse/memory_rows.h"
 #include "base/file.h"
+#include "model/cann_codes.h"
 #include "write/write.h"
 
 #include <limits.h>
@@ -97,9 +98,11 @@ static void add_metadata(struct main_database *output) {
 static void add_api_types(struct main_database *output) {
     database_execute(&output->database,
                      "CREATE TABLE IF NOT EXISTS ENUM_API_TYPE (id INTEGER, name TEXT);"
-                     "DELETE FROM ENUM_API_TYPE WHERE id BETWEEN 50001 AND 50004;"
-                     "INSERT INTO ENUM_API_TYPE (id, name) VALUES (50001, 'op'), (50002, 'queue'), "
-                     "(50003, 'trace'), (50004, 'mstx')");
+                     "DELETE FROM ENUM_API_TYPE WHERE id BETWEEN %d AND %d;"
+                     "INSERT INTO ENUM_API_TYPE (id, name) VALUES (%d, 'op'), (%d, 'queue'), "
+                     "(%d, 'trace'), (%d, 'mstx')",
+                     CALL_TYPE_OPERATOR, CALL_TYPE_MARK, CALL_TYPE_OPERATOR, CALL_TYPE_QUEUE,
+                     CALL_TYPE_PYTHON, CALL_TYPE_MARK);
 }
 
 static struct value figure(int64_t value) {
