@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from kineto_events import NCCL, event, kernel, launch, step, write_trace
 
 COMPUTE_US, TRANSFER_US, ELEMENTS = 4000, 500, 1 << 20
+RANKS_PER_HOST = 2
 
 
 @dataclass
@@ -20,7 +21,6 @@ class Job:
     delayed_steps: tuple = None
     transfers: dict = field(default_factory=dict)  # by group
     offsets: dict = field(default_factory=dict)  # by host
-    ranks_per_host: int = 2
     noise: int = 40
     seed: int = 0
     start: int = 1_000_000_000
@@ -81,7 +81,7 @@ class Job:
         for number in self.steps:
             self._step(number)
         for rank in self.now if only is None else only:
-            host = f"node{rank // self.ranks_per_host}"
+            host = f"node{rank // RANKS_PER_HOST}"
             events = [e | {"ts": e["ts"] + self.offsets.get(host, 0)} for e in self.events[rank]]
             job = {"distributedInfo": {"rank": rank, "world_size": self.ranks}, "host_name": host}
             write_trace(events, f"{folder}/{name.format(rank)}", **job | members)

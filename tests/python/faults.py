@@ -9,11 +9,11 @@ from pathlib import Path
 
 import ascend_jobs
 import ascend_variants
+import cann_plays
 import cluster_jobs
+import cupti_tables
 import frozen
 import runs
-import test_cann_generated
-import test_cupti_files
 from cann_records import Setup
 from support import PROGRAM, ROOT, cli, only
 
@@ -54,15 +54,15 @@ def _results(kind):
 
 def _raw_cann():
     actions = ["copy", "event", "mark", "collective", "replay", "wrap"]
-    return test_cann_generated.play(Setup(), 1, actions).records.write(Path("raw"), 1 << 21)
+    return cann_plays.play(Setup(), 1, actions).records.write(Path("raw"), 1 << 21)
 
 
 def _nvprof():
     """Without C++ symbols, as glibc's loader exits if it has no memory to load their decoder."""
-    tables = test_cupti_files.nvprof_tables()
+    tables = cupti_tables.nvprof_tables()
     for row in tables["StringTable"]:
         row["value"] = row["value"].removeprefix("_Z")
-    return test_cupti_files.write_database(tables)
+    return cupti_tables.write_database(tables)
 
 
 # Each makes its input in the current folder, and returns the path.
@@ -77,7 +77,7 @@ INPUTS = {
     "database-results": lambda: _results("db"),
     "raw-cann": _raw_cann,
     "nvprof": _nvprof,
-    "nsys": lambda: test_cupti_files.write_database(test_cupti_files.nsys_tables()),
+    "nsys": lambda: cupti_tables.write_database(cupti_tables.nsys_tables()),
     "ranks": lambda: cluster_jobs.Job(ranks=2, steps=range(3), delays={(1, "host"): 9000}).write(),
 }
 

@@ -61,7 +61,8 @@ def _c_statements(headers):
             yield f'printf("member {name}.{member}: at %zu, %s\\n", {facts});'
 
 
-def c_facts(include=PACKAGE / "include"):
+def c_facts():
+    include = PACKAGE / "include"
     headers = "".join(path.read_text() for path in sorted(include.glob("opscope/*.h")))
     headers = re.sub(r" */\*.*?\*/", "", headers, flags=re.S)
     facts = {
@@ -90,7 +91,7 @@ def exported_symbols():
 # Users get these from other calls, and never make one.
 _RESULTS = {"Answer", "Block", "Collective", "MemoryPeak", "Profile", "Report"}
 _EXAMPLE_ARGUMENTS = {"profile": (), "flight_recorder": ("unused",)}
-_PROTOCOLS = {"__call__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__"}
+_PROTOCOLS = {"__enter__", "__exit__", "__getitem__", "__iter__", "__len__"}
 
 
 def _signature(function):
@@ -113,7 +114,7 @@ def _class_facts(path, kind):
             continue
         for name in [*inspect.get_annotations(base), *vars(base)]:
             member = getattr(kind, name, None)
-            if name in _PROTOCOLS and name != "__call__":
+            if name in _PROTOCOLS:
                 facts[f"{path}.{name}"] = "protocol"
             elif name == "__call__" or not name.startswith("_"):
                 is_routine = inspect.isfunction(member) or inspect.ismethod(member)

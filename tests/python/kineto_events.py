@@ -1,7 +1,6 @@
 """Small traces in Kineto's shape. Times are in microseconds."""
 
 import json
-import warnings
 from pathlib import Path
 
 HOST = {"pid": 100, "tid": 100}
@@ -64,21 +63,3 @@ JOB = [
     kernel("fill", 1150, 10, 5),
     {"ph": "C", "name": "power", "pid": 0, "ts": 1001, "args": {"watts": 70.5}},
 ]
-
-
-def load_quietly(path):
-    import opscope  # not above, as the fuzzers' seeds are made where it is not installed
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", opscope.OpscopeWarning)
-        return opscope.load(path)
-
-
-def losses(profile):
-    return {name: count for name, count in profile.health.items() if count}
-
-
-def table_files(profile, folder="tables"):
-    """The text of each CSV file of the table set."""
-    profile.export_tables(folder)
-    return {path.name: path.read_text() for path in Path(folder).glob("*.csv")}

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 from cann_support import adding_job, capture_with_framework, write
+from cupti_tables import nsys_tables, nvprof_tables, write_database
 from gpu_trace import write_trace
 from support import ROOT, write_script
-from test_cupti_files import nsys_tables, nvprof_tables, write_database
 
 TRAIN = """
     import os, time

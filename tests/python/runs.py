@@ -3,21 +3,14 @@
 import contextlib
 import itertools
 import json
-import warnings
 from pathlib import Path
 
-import opscope
+from support import load_quietly
 
 START = 1_700_000_000_000_000
 LAUNCH, LATENCY = 4, 2
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 _numbers = itertools.count()
-
-
-def load(path):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", opscope.OpscopeWarning)
-        return opscope.load(path)
 
 
 class Run:
@@ -87,7 +80,7 @@ class Run:
         return path
 
     def load(self):
-        return load(self.save())
+        return load_quietly(self.save())
 
 
 def healthy(run, number=0, device=1000):
@@ -117,4 +110,4 @@ def ascend_kernels(kernels):
         "Stage,Bubble,Communication(Not Overlapped and Exclude Receive),Preparing\n"
         f"0,1,{now - START},0,0,0,0,{now - START},0,0,0\n"
     )
-    return load(folder.parent)
+    return load_quietly(folder.parent)

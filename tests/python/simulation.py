@@ -6,7 +6,6 @@ import inspect
 import multiprocessing
 import os
 import signal
-import sqlite3
 import traceback
 import warnings
 from pathlib import Path
@@ -16,9 +15,6 @@ import torch
 
 import opscope
 from simulated import libraries, platforms
-from support import only, read_csv
-
-OUTPUT = "ASCEND_PROFILER_OUTPUT"
 
 
 def in_fork(work, ends_by=0):
@@ -101,25 +97,3 @@ def tensor_on(platform):
 def kernels_of(profiler):
     """Each kernel's name, with its operator's."""
     return [(kernel.name, event.name) for event in profiler.events() for kernel in event.kernels]
-
-
-def table(folder, name):
-    return read_csv(Path(folder, f"{name}.csv"))
-
-
-def query(folder, statement):
-    path = only(Path(folder).glob("ascend_pytorch_profiler*.db"))
-    with contextlib.closing(sqlite3.connect(path)) as database:
-        return database.execute(statement).fetchall()
-
-
-def marks_in(folder):
-    """(message, domain, type, connection id), in order."""
-    if not query(folder, "SELECT 1 FROM sqlite_master WHERE name = 'MSTX_EVENTS'"):
-        return []
-    return query(
-        folder,
-        """SELECT m.value, d.value, t.name, connectionId FROM MSTX_EVENTS
-           JOIN STRING_IDS m ON m.id = message JOIN STRING_IDS d ON d.id = domainId
-           JOIN ENUM_MSTX_EVENT_TYPE t ON t.id = eventType ORDER BY startNs""",
-    )

@@ -5,9 +5,13 @@ import csv
 import gzip
 import json
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
@@ -37,12 +41,18 @@ def negate(times=1):
         torch.ones(2).neg()
 
 
+def on_thread(work):
+    """On a new one, which has ended at the return. Its exception is the caller's."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
 def counts(profiler):
     return collections.Counter({row.key: row.count for row in profiler.key_averages()})
 
 
 def named(profiler, name):
-    return [event for event in profiler.events() if event.name == name]
+    return [event for event in profiler.events() if event.trace_name == name]
 
 
 def steps_of(profiler):
@@ -102,6 +112,17 @@ def cli(*arguments, **options):
     return run(PROGRAM, *arguments, **options)
 
 
+def build_c_program(source, name, prefix=opscope._paths.PACKAGE):
+    search = {"PKG_CONFIG_PATH": str(only(prefix.glob("lib*/pkgconfig")))}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "opscope", env=search).stdout)
+    run("cc", "-std=c11", "-Wall", "-Werror", source, *flags, "-o", name)
+
+
+def without_compiler():
+    """An environment in which the bridge can be neither built nor found."""
+    return {"XDG_CACHE_HOME": os.path.abspath("cache"), "CXX": "no-such-compiler"}
+
+
 def write_script(source, name="script.py"):
     Path(name).write_text(textwrap.dedent(source))
     return name
@@ -116,9 +137,27 @@ def only(items):
     return item
 
 
+def remove(folder, *patterns):
+    for pattern in patterns:
+        paths = list(folder.glob(pattern))
+        assert paths, f"{folder} has no {pattern}"
+        for path in paths:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
 def real_profiles(name):
     """A folder of the real profiles, which are kept outside the project. Only read it."""
     folder = Path(os.environ.get("OPSCOPE_TEST_PROFILES", ROOT.parent / "shared/profiles"), name)
     if not folder.exists():
         pytest.skip(f"no real profile at {folder}; set OPSCOPE_TEST_PROFILES")
     return folder
+
+
+def load_quietly(path):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", opscope.OpscopeWarning)
+        return opscope.load(path)
+
+
+def losses(profile):
+    return {name: count for name, count in profile.health.items() if count}

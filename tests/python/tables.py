@@ -1,4 +1,4 @@
-"""Comparing two table sets, with numbers as numbers."""
+"""Reading table sets, and comparing two of them with numbers as numbers."""
 
 import collections
 import contextlib
@@ -8,6 +8,9 @@ import json
 import math
 import sqlite3
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
+
+from support import only, read_csv
 
 OUTPUT = "ASCEND_PROFILER_OUTPUT"
 
@@ -23,6 +26,37 @@ def read_table(path):
     return list(csv.DictReader(io.StringIO(text, newline=""), strict=True))
 
 
+def query(path, sql):
+    with contextlib.closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as database:
+        return database.execute(sql).fetchall()
+
+
+def table(folder, name):
+    return read_csv(Path(folder, f"{name}.csv"))
+
+
+def table_files(profile, folder="tables"):
+    """The text of each CSV file of the table set."""
+    profile.export_tables(folder)
+    return {path.name: path.read_text() for path in Path(folder).glob("*.csv")}
+
+
+def query_results(folder, sql):
+    return query(only(Path(folder).glob("ascend_pytorch_profiler*.db")), sql)
+
+
+def marks_in(folder):
+    """(message, domain, type, connection id), in order."""
+    if not query_results(folder, "SELECT 1 FROM sqlite_master WHERE name = 'MSTX_EVENTS'"):
+        return []
+    return query_results(
+        folder,
+        """SELECT m.value, d.value, t.name, connectionId FROM MSTX_EVENTS
+           JOIN STRING_IDS m ON m.id = message JOIN STRING_IDS d ON d.id = domainId
+           JOIN ENUM_MSTX_EVENT_TYPE t ON t.id = eventType ORDER BY startNs""",
+    )
+
+
 def same_cell(ours, theirs, tolerance):
     try:
         return ours == theirs or abs(Decimal(ours) - Decimal(theirs)) <= tolerance
@@ -30,18 +64,25 @@ def same_cell(ours, theirs, tolerance):
         return ours.strip() == theirs.strip()
 
 
-def assert_same_rows(ours, theirs, *, tolerances=TOLERANCES, skip=()):
+def assert_same_rows(ours, theirs, *, skip=()):
     """Ours may have more columns than those of an older release."""
     assert len(ours) == len(theirs) > 0
     for number, (our_row, their_row) in enumerate(zip(ours, theirs, strict=True)):
         for column, cell in their_row.items():
             if column not in skip:
-                tolerance = tolerances.get(column, SUM_TOLERANCE)
+                tolerance = TOLERANCES.get(column, SUM_TOLERANCE)
                 assert same_cell(our_row[column], cell, tolerance), (number, column, our_row, cell)
 
 
 def assert_same_table(ours, theirs, name, **options):
     assert_same_rows(read_table(ours / name), read_table(theirs / name), **options)
+
+
+def assert_same_tables(ours, theirs):
+    names = [path.name for path in theirs.glob("*.csv")]
+    assert names
+    for name in names:
+        assert_same_table(ours, theirs, name)
 
 
 def assert_same_json(ours, theirs, place=""):
@@ -68,11 +109,6 @@ def read_communication(path):
             for transport in total.get("Communication Bandwidth Info", {}).values():
                 transport.pop("Bandwidth(GB/s)", None)
     return steps
-
-
-def query(path, sql):
-    with contextlib.closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as database:
-        return database.execute(sql).fetchall()
 
 
 def table_names(path):

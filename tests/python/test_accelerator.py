@@ -7,7 +7,6 @@ the machine's own accelerator instead, and the vendor's profiler says which kern
 import collections
 import functools
 import os
-import threading
 import types
 import warnings
 from pathlib import Path
@@ -16,8 +15,9 @@ import pytest
 import torch
 
 import opscope
-from simulation import OUTPUT, in_fork, marks_in, on_simulated, table, tensor_on
-from support import counts, only, read_json, slices
+from simulation import in_fork, on_simulated, tensor_on
+from support import counts, on_thread, only, read_json, slices
+from tables import OUTPUT, marks_in, table
 
 IS_REAL = os.environ.get("OPSCOPE_TEST_DEVICE") == "1"
 OPERATORS = ("aten::neg", "aten::mm")
@@ -139,9 +139,7 @@ def test_the_kernels_are_those_that_the_vendor_sees(platform):
 def test_any_thread_may_launch_start_and_stop(platform):
     tensor, profiler = warm_up(platform), opscope.profile()
     for work in (profiler.start, tensor.neg, lambda: tensor.mm(tensor), profiler.stop):
-        thread = threading.Thread(target=work)
-        thread.start()
-        thread.join()
+        on_thread(work)
     found = kernels_by_operator(profiler)
     assert [(name, bool(kernels)) for name, _, kernels in found] == [(n, True) for n in OPERATORS]
 

@@ -153,10 +153,6 @@ def test_flops_equal_torchs_where_it_has_them(with_shapes):
     assert {name: ours.get(name) for name in theirs} == theirs
 
 
-def attend(query, key, value):
-    return functional.scaled_dot_product_attention(query, key, value)
-
-
 @pytest.mark.parametrize(
     ("function", "shapes"),
     [
@@ -181,6 +177,7 @@ def test_flops_forward_and_backward_equal_the_flop_counters(function, shapes):
 def test_attention_flops_equal_the_flop_counters():
     shapes = [(2, 4, 16, 8), (2, 4, 12, 8), (2, 4, 12, 8)]
     inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    attend = functional.scaled_dot_product_attention
     profiler = record(lambda: attend(*inputs).sum().backward(), with_flops=True)
     flops = {row.key: row.flops for row in profiler.key_averages()}
     fused, formulas = "aten::_scaled_dot_product_flash_attention_for_cpu", torch.utils.flop_counter

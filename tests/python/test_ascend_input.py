@@ -18,8 +18,8 @@ import opscope
 from ascend_files import Framework, Range, write_framework, write_info
 from ascend_jobs import Job, install_msprof
 from opscope._ascend_analysis import analyse
-from support import PROGRAM, cli, only, read_json
-from tables import OUTPUT, assert_same_table, query, read_table, table_names
+from support import PROGRAM, cli, only, read_json, remove
+from tables import OUTPUT, assert_same_table, assert_same_tables, query, read_table, table_names
 
 OURS = Path("ours")
 
@@ -142,8 +142,7 @@ def test_no_cut_or_flipped_byte_crashes(pattern):
     ],
 )
 def test_a_missing_part_is_named_with_what_was_lost(pattern, said):
-    part = only(job().glob(pattern))
-    (shutil.rmtree if part.is_dir() else os.remove)(part)
+    remove(job(), pattern)
     assert said in cli("analyse", "job_ascend_pt", "-o", OURS).stderr
     assert (OURS / "kernel_details.csv").read_text().count("Duration(us)") == 1
 
@@ -152,7 +151,7 @@ def test_one_bad_rank_does_not_stop_the_others():
     for rank in range(4):
         job(f"all/rank{rank}_ascend_pt", rank=rank)
     bad = Path("all/rank1_ascend_pt")
-    shutil.rmtree(only(bad.glob("PROF_*")))
+    remove(bad, "PROF_*")
     for file in (bad / "FRAMEWORK").iterdir():
         file.write_bytes(b"\xff" * 7)
     result = cli("analyse", "all", "-o", OURS, status=1)
@@ -183,7 +182,7 @@ def test_msprof_is_run_without_a_shell_when_there_is_no_export(monkeypatch):
 def test_a_failure_of_msprof_shows_its_output(monkeypatch):
     install_msprof(monkeypatch)
     capture = job(is_exported=False)
-    shutil.rmtree(only(capture.glob("PROF_*/prepared")))
+    remove(capture, "PROF_*/prepared")
     assert "status 3, and said: [ERROR] no data in" in cli("analyse", capture).stderr
     assert read_table(capture / OUTPUT / "operator_details.csv")
 
@@ -239,11 +238,6 @@ def row_counts(folder):
         for table in table_names(path) - {"STRING_IDS"}:
             counts[table] = only(query(path, f"SELECT count(*) FROM {table}"))[0]
     return counts
-
-
-def remove(capture, *patterns):
-    for path in [path for pattern in patterns for path in capture.glob(pattern)]:
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 MEMORY_TABLES = [f"{OUTPUT}/operator_memory.csv", f"{OUTPUT}/memory_record.csv"]
@@ -517,8 +511,7 @@ def test_tables_that_were_saved_again_are_read_as_the_originals(how):
     for table in saved.glob("*.csv"):
         table.write_bytes(SAVED[how](table.read_bytes().decode()))
     assert not cli("analyse", saved, "-o", OURS).stderr
-    for table in Path("first").glob("*.csv"):
-        assert_same_table(OURS, table.parent, table.name)
+    assert_same_tables(OURS, Path("first"))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from tables import (
     assert_same_json,
     assert_same_rows,
     assert_same_table,
+    assert_same_tables,
     columns,
     counted,
     framework_rows,
@@ -56,8 +57,7 @@ def test_the_timeline_keeps_every_event_and_flow(name):
 def test_results_give_every_table_again(name):
     theirs = capture(name) / OUTPUT
     cli("analyse", capture(name), "-o", OURS)
-    for table in theirs.glob("*.csv"):
-        assert_same_table(OURS, theirs, table.name)
+    assert_same_tables(OURS, theirs)
     for file in theirs.glob("communication*.json"):
         assert_same_json(read_communication(OURS / file.name), read_communication(file))
     assert (OURS / "analyse.done").exists()
@@ -66,11 +66,10 @@ def test_results_give_every_table_again(name):
 @pytest.mark.parametrize("name", [TEXT[0], TEXT[2], BOTH, DATABASES[2], FOUR_RANKS[0]])
 def test_our_results_give_the_same_tables_again(name):
     shutil.copytree(capture(name), "copy_ascend_pt", copy_function=shutil.copyfile)
-    cli("analyse", "copy_ascend_pt")
+    cli("analyse", "copy_ascend_pt", "--export", "text,db")
     first = Path(shutil.copytree(f"copy_ascend_pt/{OUTPUT}", "first"))
-    cli("analyse", "copy_ascend_pt")
-    for table in first.glob("*.csv"):
-        assert_same_table(Path("copy_ascend_pt", OUTPUT), first, table.name)
+    cli("analyse", "copy_ascend_pt", "--export", "text,db")
+    assert_same_tables(Path("copy_ascend_pt", OUTPUT), first)
 
 
 def without_device_results(folder):
@@ -86,7 +85,7 @@ def test_the_export_gives_the_vendors_kernels_and_statistics():
     cli("analyse", "capture", "-o", OURS)
     for table in (capture(BOTH) / OUTPUT).glob("*.csv"):
         assert list(read_table(OURS / table.name)[0]) == list(read_table(table)[0])
-        assert_same_table(OURS, table.parent, table.name)
+    assert_same_tables(OURS, capture(BOTH) / OUTPUT)
 
 
 def test_statistics_are_derived_when_the_export_lacks_them():

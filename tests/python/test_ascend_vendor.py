@@ -32,6 +32,7 @@ from tables import (
     OUTPUT,
     assert_same_json,
     assert_same_table,
+    assert_same_tables,
     columns,
     counted,
     framework_rows,
@@ -42,6 +43,11 @@ from tables import (
     table_names,
     timeline_events,
 )
+
+
+@pytest.fixture(autouse=True)
+def msprof(monkeypatch):
+    install_msprof(monkeypatch)
 
 
 def run_vendor(capture, *arguments, **options):
@@ -140,16 +146,14 @@ UNSHRUNK = settings(
 
 @settings(max_examples=5, parent=UNSHRUNK)
 @given(jobs, recordings)
-def test_every_file_equals_the_vendors(monkeypatch, job, recording):
-    install_msprof(monkeypatch)
+def test_every_file_equals_the_vendors(job, recording):
     check_job(job, **recording)
 
 
 @pytest.mark.slow
 @settings(max_examples=150, parent=UNSHRUNK)
 @given(jobs, recordings)
-def test_every_file_equals_the_vendors_on_many_jobs(monkeypatch, job, recording):
-    install_msprof(monkeypatch)
+def test_every_file_equals_the_vendors_on_many_jobs(job, recording):
     check_job(job, **recording)
 
 
@@ -174,8 +178,7 @@ VARIANTS = {
 }
 
 
-def test_a_capture_with_everything_gives_the_vendors_files(monkeypatch):
-    install_msprof(monkeypatch)
+def test_a_capture_with_everything_gives_the_vendors_files():
     changes = [change for variant in VARIANTS.values() for change in variant.get("changes", ())]
     changes.remove(variants.lose_marks)
     check_job(Job(7, steps=3, megahertz=48), changes, [*FROM_CANN, variants.write_cann_clock])
@@ -183,8 +186,7 @@ def test_a_capture_with_everything_gives_the_vendors_files(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_each_kind_of_capture_gives_the_vendors_files(monkeypatch, variant):
-    install_msprof(monkeypatch)
+def test_each_kind_of_capture_gives_the_vendors_files(variant):
     check_job(Job(6, steps=3, megahertz=48), **VARIANTS[variant])
 
 
@@ -194,19 +196,17 @@ def test_older_layouts_give_what_the_current_one_does(release):
     job = Job(1, has_workspace=False)
     old = run_ours(job.write("old", LAYOUTS[release], is_exported=True))
     new = run_ours(job.write("new", is_exported=True))
-    # The first layout of memory records has no streams, and does not say what is active.
-    unknown = [c for c in read_table(new / "operator_memory.csv")[0] if "Active" in c]
-    skip = [*unknown, "Total Active(MB)", "Stream Ptr"] if release == "5.0.0" else []
-    if release == "5.0.0":
-        assert_same_table(old, new, "operator_memory.csv", skip=skip)
-    for table in new.glob("operator_d*" if release == "5.0.0" else "*.csv"):
-        assert_same_table(old, new, table.name)
+    if release == "5.0.0":  # its memory records have no streams, and do not say what is active
+        unknown = [c for c in read_table(new / "operator_memory.csv")[0] if "Active" in c]
+        assert_same_table(old, new, "operator_memory.csv", skip=[*unknown, "Stream Ptr"])
+        assert_same_table(old, new, "operator_details.csv")
+    else:
+        assert_same_tables(old, new)
     assert timeline_events(old / "trace_view.json") == timeline_events(new / "trace_view.json")
 
 
-def test_without_the_task_queue_kernels_belong_to_the_operator_around_their_launch(monkeypatch):
+def test_without_the_task_queue_kernels_belong_to_the_operator_around_their_launch():
     """The vendor's fallback can credit a child that starts after the launch. None does here."""
-    install_msprof(monkeypatch)
     capture = Job(2, has_queue=False).write("job_ascend_pt")
     ours, theirs = run_ours(capture), run_vendor(capture)
     for name in ("operator_details.csv", "kernel_details.csv", "step_trace_time.csv"):
@@ -250,8 +250,7 @@ def read_folded(path):
 
 
 @pytest.mark.parametrize("metric", ["self_cpu_time_total", "self_npu_time_total"])
-def test_stacks_add_up_to_the_vendors(monkeypatch, metric):
-    install_msprof(monkeypatch)
+def test_stacks_add_up_to_the_vendors(metric):
     job = Job(3)
     for each in job.framework.ranges:  # as in real captures, a launch has its operator's stack
         each.stack = each.stack or (f"launch.py(1): {each.name}" if each.tid == PID else None)
@@ -267,53 +266,29 @@ def test_stacks_add_up_to_the_vendors(monkeypatch, metric):
         assert -count / 2 <= ours[stack] - total <= count * 1.5
 
 
-def test_the_memory_timeline_has_the_vendors_times_and_sizes():
-    job = Job(4)
-    for each in job.framework.ranges:  # with these, the vendor needs the tensors' addresses too
-        each.types = each.shapes = None
-    capture = job.write("job_ascend_pt", has_device=False)
-    path = str(Path("theirs.raw.json.gz").resolve())
-    run_vendor(capture, "export_memory_timeline", path, device="npu:0")
-    opscope.load(capture).export_memory_timeline("ours.raw.json.gz", "npu:0")
-    ours, theirs = ([row[:3] for row in read_json(f"{n}.raw.json.gz")] for n in ("ours", "theirs"))
-    assert len(theirs) > 20 and ours == theirs
-
-
-def operators_of(job, monkeypatch):
-    install_msprof(monkeypatch)
-    capture = job.write("job_ascend_pt")
-    return [
-        {row["Name"]: row for row in read_table(folder / "operator_details.csv")}
-        for folder in (run_ours(capture), run_vendor(capture))
-    ]
-
-
-def test_threads_that_overlap_keep_their_own_times_and_kernels(monkeypatch):
-    """One process with two devices, where the vendor's single tree goes wrong."""
-    job = Job(0, steps=0)
-    job.framework, job.kernels, job.stream_marks = Framework(), [], []
-    for number, name in enumerate(["first", "second"]):
-        start, tid = 10_000 + number * 1000, PID + number * 10
-        job.framework.ranges.append(Range(start, start + 20_000, name, tid))
-        for category in range(4):
-            time, thread = start + 2000 + category * 4000, tid + category // 2
-            job.framework.marks.append(QueueMark(time, category, number, thread, "aclnnAdd"))
-        times = (job.unix(50_000 * (number + 1)), job.unix(55_000 * (number + 1)))
-        job.kernels.append(
-            Kernel("add", "AI_CORE", job.unix(start + 12_000), tid + 1, *times, number)
-        )
-    ours, theirs = operators_of(job, monkeypatch)
-    wanted = ("Host Self Duration(us)", "Device Self Duration(us)")
-    assert [float(ours["first"][column]) for column in wanted] == [20, 5]
-    assert [float(ours["second"][column]) for column in wanted] == [20, 10]
-    assert float(theirs["first"][wanted[0]]) == 0
-
-
-def test_parameters_stand_in_the_memory_timeline_as_in_the_vendors():
+def capture_without_shapes():
+    """With shapes, the vendor's memory timeline needs the tensors' addresses too."""
     job = Job(4)
     for each in job.framework.ranges:
         each.types = each.shapes = None
-    capture = job.write("job_ascend_pt", has_device=False)
+    return job, job.write("job_ascend_pt", has_device=False)
+
+
+def memory_timelines(capture):
+    ours, theirs = (str(Path(f"{whose}.raw.json.gz").resolve()) for whose in ("ours", "theirs"))
+    run_vendor(capture, "export_memory_timeline", theirs, device="npu:0")
+    opscope.load(capture).export_memory_timeline(ours, "npu:0")
+    return read_json(ours), read_json(theirs)
+
+
+def test_the_memory_timeline_has_the_vendors_times_and_sizes():
+    _, capture = capture_without_shapes()
+    ours, theirs = ([row[:3] for row in rows] for rows in memory_timelines(capture))
+    assert len(theirs) > 20 and ours == theirs
+
+
+def test_parameters_stand_in_the_memory_timeline_as_in_the_vendors():
+    job, capture = capture_without_shapes()
     weight, gradient, average = (f"0x{n}0;0x{n}00000;float;4;8,{n};{n},1;20;0" for n in (5, 6, 7))
     entries = (f"weight){weight}){gradient}", f"{weight}){gradient})exp_avg>{average}]")
     # A record has the key of its call: that of a module, then that of an optimizer's step.
@@ -328,11 +303,34 @@ def test_parameters_stand_in_the_memory_timeline_as_in_the_vendors():
             for tag, (key, entry) in enumerate(zip(keys, entries, strict=True), 1)
         )
     )
-    path = str(Path("theirs.raw.json.gz").resolve())
-    run_vendor(capture, "export_memory_timeline", path, device="npu:0")
-    opscope.load(capture).export_memory_timeline("ours.raw.json.gz", "npu:0")
-    ours, theirs = (
-        sorted(row for row in read_json(f"{n}.raw.json.gz") if row[1] == 0)
-        for n in ("ours", "theirs")
-    )
+    ours, theirs = (sorted(r for r in rows if r[1] == 0) for rows in memory_timelines(capture))
     assert len(theirs) == 3 and ours == theirs
+
+
+def operators_of(job):
+    capture = job.write("job_ascend_pt")
+    return [
+        {row["Name"]: row for row in read_table(folder / "operator_details.csv")}
+        for folder in (run_ours(capture), run_vendor(capture))
+    ]
+
+
+def test_threads_that_overlap_keep_their_own_times_and_kernels():
+    """One process with two devices, where the vendor's single tree goes wrong."""
+    job = Job(0, steps=0)
+    job.framework, job.kernels, job.stream_marks = Framework(), [], []
+    for number, name in enumerate(["first", "second"]):
+        start, tid = 10_000 + number * 1000, PID + number * 10
+        job.framework.ranges.append(Range(start, start + 20_000, name, tid))
+        for category in range(4):
+            time, thread = start + 2000 + category * 4000, tid + category // 2
+            job.framework.marks.append(QueueMark(time, category, number, thread, "aclnnAdd"))
+        times = (job.unix(50_000 * (number + 1)), job.unix(55_000 * (number + 1)))
+        job.kernels.append(
+            Kernel("add", "AI_CORE", job.unix(start + 12_000), tid + 1, *times, number)
+        )
+    ours, theirs = operators_of(job)
+    wanted = ("Host Self Duration(us)", "Device Self Duration(us)")
+    assert [float(ours["first"][column]) for column in wanted] == [20, 5]
+    assert [float(ours["second"][column]) for column in wanted] == [20, 10]
+    assert float(theirs["first"][wanted[0]]) == 0

@@ -9,20 +9,16 @@ import pytest
 
 from forked import run_forked
 from opscope import _bridge_build, _paths
-from support import cli, only, read_json, slices, write_script
+from support import cli, only, read_json, slices, without_compiler, write_script
 
-
-def without_compiler(tmp_path):
-    return {"XDG_CACHE_HOME": str(tmp_path / "cache"), "CXX": "no-such-compiler"}
+PART = 'extern "C" __attribute__((visibility("default"))) int answer() { return 42; }'
 
 
 def test_ranks_that_start_at_once_build_once(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("CXX", f"sh {tmp_path}/counting")
     Path("counting").write_text('echo >> calls; exec c++ "$@"')
-    Path("part.cpp").write_text(
-        'extern "C" __attribute__((visibility("default"))) int answer() { return 42; }'
-    )
+    Path("part.cpp").write_text(PART)
     run_forked(
         """
         import ctypes, os, pathlib
@@ -75,9 +71,7 @@ def test_no_folder_that_another_user_controls_is_the_cache(cache, how):
 
 @pytest.mark.parametrize("how", ["writable", "owned"])
 def test_no_library_that_another_user_controls_is_loaded(cache, how):
-    Path("part.cpp").write_text(
-        'extern "C" __attribute__((visibility("default"))) int answer() { return 42; }'
-    )
+    Path("part.cpp").write_text(PART)
     library = _bridge_build.build("part", [Path("part.cpp")])
     assert library.stat().st_mode & 0o777 == 0o700
     shutil.copyfile("part.cpp", library)
@@ -88,7 +82,7 @@ def test_no_library_that_another_user_controls_is_loaded(cache, how):
     assert _bridge_build.load_library(rebuilt).answer() == 42
 
 
-def test_without_a_compiler_the_interface_is_the_same(tmp_path):
+def test_without_a_compiler_the_interface_is_the_same():
     result = run_forked(
         """
         import pathlib, torch, opscope
@@ -113,7 +107,7 @@ def test_without_a_compiler_the_interface_is_the_same(tmp_path):
         profiler.export_stacks("stacks")
         print(profiler.key_averages().table())
         """,
-        env=without_compiler(tmp_path),
+        env=without_compiler(),
     )
     assert result.stderr.count("no-such-compiler, which was not found") == 1
     assert "aten::mm" in result.stdout
@@ -124,7 +118,7 @@ def test_without_a_compiler_the_interface_is_the_same(tmp_path):
     assert sum(event["name"] == "ours" for event in slices(trace)) == 2
 
 
-def test_without_a_compiler_toggles_and_torch_profiler(tmp_path):
+def test_without_a_compiler_toggles_and_torch_profiler():
     result = run_forked(
         """
         import torch, opscope
@@ -139,12 +133,12 @@ def test_without_a_compiler_toggles_and_torch_profiler(tmp_path):
                 tensor.neg()
         assert (negations(ours), negations(theirs)) == (3, 1)
         """,
-        env=without_compiler(tmp_path),
+        env=without_compiler(),
     )
     assert "torch.profiler was started" in result.stderr
 
 
-def test_run_without_a_compiler(tmp_path):
+def test_run_without_a_compiler():
     script = write_script("import torch; torch.empty(1)")
-    assert "aten::empty" in cli("run", script, env=without_compiler(tmp_path)).stdout
+    assert "aten::empty" in cli("run", script, env=without_compiler()).stdout
     assert only(Path("opscope-profile").glob("*/*/trace_view.json")).stat().st_size

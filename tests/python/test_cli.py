@@ -2,7 +2,6 @@
 
 import os
 import pty
-import shlex
 import shutil
 import signal
 import subprocess
@@ -16,6 +15,7 @@ from support import (
     PROGRAM,
     ROOT,
     assert_strict_nesting,
+    build_c_program,
     cli,
     counts,
     negate,
@@ -129,16 +129,6 @@ def test_export_by_suffix(capture):
     assert "end its name with" in cli("export", capture, "-o", "trace.txt", status=2).stderr
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b"", "empty"), (b"\x89PNG" * 99, "is not")])
-def test_foreign_files(content, cause):
-    Path("input").write_bytes(content)
-    message = only(cli("analyse", "input", status=1).stderr.splitlines())
-    assert "input" in message
-    assert cause in message
-    with pytest.raises(opscope.CaptureError, match=cause):
-        opscope.load("input")
-
-
 def test_a_cut_off_capture_can_be_salvaged(capture):
     file = only(capture.iterdir())
     file.write_bytes(file.read_bytes()[:-100])
@@ -161,9 +151,7 @@ def test_progress_shows_only_on_a_terminal():
 
 
 def test_the_c_example_builds_with_pkg_config():
-    search = {"PKG_CONFIG_PATH": str(opscope._paths.PACKAGE / "lib/pkgconfig")}
-    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "opscope", env=search).stdout)
-    run("cc", "-std=c11", "-Wall", "-Werror", ROOT / "examples/ranges.c", *flags, "-o", "ranges")
+    build_c_program(ROOT / "examples/ranges.c", "ranges")
     run("./ranges", "capture", "trace.json")
     names = [event["name"] for event in slices(read_json("trace.json"), "user_annotation")]
     assert names == ["all sizes", *["count primes"] * 3]

@@ -70,7 +70,7 @@ def test_accelerate():
     assert "opscope" in read_json("logs/profile_0.json")
 
 
-def test_holistic_trace_analysis(train, monkeypatch):
+def test_holistic_trace_analysis(train):
     from hta.trace_analysis import TraceAnalysis
 
     def names(library):

@@ -17,8 +17,8 @@ import gpu_trace
 import opscope
 from ascend_jobs import Job as AscendJob
 from cluster_jobs import COMPUTE_US, ELEMENTS, TRANSFER_US, Job, cluster, numbers, verdict
-from kineto_events import event, losses, write_trace
-from support import PROGRAM, assert_strict_nesting, cli, named, only, read_json, slices
+from kineto_events import event, write_trace
+from support import PROGRAM, assert_strict_nesting, cli, losses, named, only, read_json, slices
 
 CAUSES = ["computing", "data_loading", "garbage_collection", "host"]
 # Eight ranks: two tensor-parallel groups, and four data-parallel ones across them.

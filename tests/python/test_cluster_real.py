@@ -12,8 +12,7 @@ import pytest
 import opscope
 from cluster_jobs import cluster, numbers, verdict
 from forked import run_forked
-from kineto_events import load_quietly
-from support import cli, read_json, real_profiles, run, slices
+from support import cli, load_quietly, read_json, real_profiles, run, slices
 from tables import query, read_table
 from test_ascend_tools import cluster as their_cluster
 

@@ -20,18 +20,9 @@ import opscope
 from opscope import npu
 from simulated import libraries
 from simulated.libraries import HANG, Kind
-from simulation import (
-    OUTPUT,
-    in_fork,
-    kernels_of,
-    on_simulated,
-    query,
-    set_up,
-    skip_unless_simulated,
-    table,
-    tensor_on,
-)
-from support import CPU, cli, counts, named, only, slices, trace_of
+from simulation import in_fork, kernels_of, on_simulated, set_up, skip_unless_simulated, tensor_on
+from support import CPU, cli, counts, named, on_thread, only, slices, trace_of
+from tables import OUTPUT, query_results, table
 
 STREAMING = ("mspti", "cupti")
 NATIVE = (*STREAMING, "acl")
@@ -459,9 +450,7 @@ def test_a_thread_that_chose_no_device_profiles_the_jobs(platform):
     tensor = tensor_on(platform)
     profiler = opscope.profile(schedule=opscope.schedule(wait=0, warmup=1, active=1))
     for work in (profiler.start, profiler.step, tensor.neg, profiler.stop):
-        thread = threading.Thread(target=work)
-        thread.start()
-        thread.join()
+        on_thread(work)
     assert kernels_of(profiler) == [NEGATION]
     assert platform.started == set(platform.synchronised) == {3}
     if platform.collector not in STREAMING:
@@ -498,7 +487,7 @@ def test_a_slow_stop_is_not_part_of_the_profile(platform):
     elapsed = time.time_ns() - began
     for results in (profiler, opscope.load(profiler.capture_path)):
         results.export_tables("tables")
-        start, end = only(query("tables", "SELECT * FROM SESSION_TIME_INFO"))
+        start, end = only(query_results("tables", "SELECT * FROM SESSION_TIME_INFO"))
         assert end - start < elapsed - 100_000_000
 
 

@@ -1,13 +1,11 @@
 """torch.compile."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 import torch
 
 import opscope
 from forked import run_forked
-from support import assert_strict_nesting, counts, read_json, record, slices
+from support import assert_strict_nesting, counts, on_thread, read_json, record, slices
 
 
 def test_record_function_breaks_no_graph():
@@ -71,6 +69,5 @@ def test_a_fast_range_that_began_before_the_threads_first_operator():
         with torch._C._profiler._RecordFunctionFast("later"):
             torch.empty(1)
 
-    with opscope.profile() as profiler, ThreadPoolExecutor(1) as pool:
-        pool.submit(work).result()
+    profiler = record(lambda: on_thread(work))
     assert (counts(profiler)["aten::empty"], counts(profiler)["later"]) == (2, 1)

@@ -16,8 +16,8 @@ from cupti_tables import (
     nvprof_tables,
     write_database,
 )
-from kineto_events import load_quietly, losses, table_files
-from support import cli, named, only
+from support import cli, load_quietly, losses, named, only
+from tables import table_files
 
 
 def test_nvprof_ranges_have_their_kernels():

@@ -6,8 +6,8 @@ import random
 import pytest
 import torch
 
-from runs import Run, healthy, load
-from support import cli, only, real_profiles, record
+from runs import Run, healthy
+from support import cli, load_quietly, only, real_profiles, record
 
 
 def jittered(seed, extra=0, count=12):
@@ -67,7 +67,7 @@ def test_noise_is_seldom_called_change():
 def test_the_gate(extra, limit, status):
     paths = jittered(1).save(), jittered(2, extra).save()
     result = cli("diff", *paths, "--json", "--fail-above", limit, status=status)
-    assert json.loads(result.stdout) == dict(load(paths[0]).diff(load(paths[1])))
+    assert json.loads(result.stdout) == dict(load_quietly(paths[0]).diff(load_quietly(paths[1])))
     assert ("above the limit of 5%" in result.stderr) == bool(status)
     cli("diff", *reversed(paths), "--fail-above", limit)
 
@@ -124,7 +124,7 @@ def test_by_module():
         record(lambda: model(torch.ones(batch, 256)), with_modules=True).export_chrome_trace(
             "t.json"
         )
-        return load("t.json")
+        return load_quietly("t.json")
 
     diff = profile_of(1).diff(profile_of(4096))
     row = named(diff["modules"], "Sequential.1")
@@ -137,10 +137,10 @@ def test_nothing_in_common():
     paths = jittered(1).save(), other
     assert "These profiles have nothing in common" in cli("diff", *paths).stdout
     assert "nothing in common" in cli("diff", *paths, "--fail-above", 50, status=1).stderr
-    diff = load(paths[0]).diff(load(paths[1]))
+    diff = load_quietly(paths[0]).diff(load_quietly(paths[1]))
     assert diff["nothing_in_common"]
     assert {row["verdict"] for row in diff["operators"]} == {"added", "removed"}
-    assert load(other).diff(record(lambda: None)._results())["nothing_in_common"]
+    assert load_quietly(other).diff(record(lambda: None)._results())["nothing_in_common"]
 
 
 def test_only_profiles_are_compared():
@@ -150,7 +150,9 @@ def test_only_profiles_are_compared():
 
 def test_the_change_in_kernel_time_is_accounted_for():
     folder = real_profiles("nsys/two-gpus")
-    before, after = (load(folder / f"mfu_2gpu_{side}.sqlite") for side in ("before", "after"))
+    before, after = (
+        load_quietly(folder / f"mfu_2gpu_{side}.sqlite") for side in ("before", "after")
+    )
     diff = before.diff(after)
     total = named(diff["measures"], "kernel_time")
     assert (total["before_us"], total["after_us"]) == (535_200.650, 488_835.406)
@@ -161,8 +163,8 @@ def test_the_change_in_kernel_time_is_accounted_for():
 
 
 def test_a_gpu_against_an_npu():
-    gpu = load(real_profiles("kineto/format-2021/num_workers_4.json.gz"))
-    diff = gpu.diff(load(real_profiles("ascend/text-level1/rank0_ascend_pt")))
+    gpu = load_quietly(real_profiles("kineto/format-2021/num_workers_4.json.gz"))
+    diff = gpu.diff(load_quietly(real_profiles("ascend/text-level1/rank0_ascend_pt")))
     assert (diff["before"]["platform"], diff["after"]["platform"]) == ("cuda", "npu")
     assert diff["per_step"] and not diff["nothing_in_common"]
     for table, name in ("device_operators", "aten::conv2d"), ("kernel_classes", "convolution"):

@@ -6,7 +6,6 @@ start from the repository take its last commit.
 
 import os
 import re
-import shlex
 import shutil
 import sys
 import zipfile
@@ -18,7 +17,7 @@ import torch
 import opscope
 from gpu_trace import write_trace
 from shells import assert_completes
-from support import ROOT, only, read_csv, read_json, run, slices, write_script
+from support import ROOT, build_c_program, only, read_csv, read_json, run, slices, write_script
 
 DIST = os.environ.get("OPSCOPE_TEST_DIST", "")
 BUNDLED = {"libisal", "libsqlite3", "libzstd"}
@@ -51,9 +50,7 @@ def lend_pytorch(environment):
 
 
 def assert_builds_the_c_example(prefix):
-    search = {"PKG_CONFIG_PATH": str(only(prefix.glob("lib*/pkgconfig")))}
-    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "opscope", env=search).stdout)
-    run("cc", ROOT / "examples/ranges.c", *flags, "-o", "ranges")
+    build_c_program(ROOT / "examples/ranges.c", "ranges", prefix)
     assert f"=> {prefix}/" in run("ldd", "ranges").stdout
     run("./ranges", "capture", "trace.json")
     assert len(slices(read_json("trace.json"), "user_annotation")) == 4

@@ -6,7 +6,6 @@ variables. One that needs what the tests lack has `<!-- not run: REASON -->` on 
 
 import os
 import re
-import shlex
 import subprocess
 import time
 from pathlib import Path
@@ -17,7 +16,7 @@ import interface
 import opscope
 from manual_inputs import make_inputs
 from shells import offered
-from support import PROGRAM, ROOT, run
+from support import PROGRAM, ROOT, build_c_program, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
@@ -99,11 +98,9 @@ def test_shell_examples(page, monkeypatch):
 
 @each([page for page in PAGES if runnable(page, "c")])
 def test_c_examples(page):
-    search = {"PKG_CONFIG_PATH": str(opscope._paths.PACKAGE / "lib/pkgconfig")}
-    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "opscope", env=search).stdout)
     for source in runnable(page, "c"):
         Path("example.c").write_text(source)
-        run("cc", "-std=c11", "-Wall", "-Werror", "example.c", *flags, "-o", "example")
+        build_c_program("example.c", "example")
         run("./example")
 
 

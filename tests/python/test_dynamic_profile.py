@@ -4,7 +4,6 @@ import json
 import os
 import re
 import stat
-import subprocess
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
@@ -234,10 +233,9 @@ def test_a_config_that_others_can_write_is_refused(look, monkeypatch):
     assert not captures()
 
 
-def ask(folder, *options):
-    command = [PROGRAM, "trigger", folder, "--timeout", "120s", *options]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    return result.returncode, result.stdout + result.stderr
+def ask(*options, status=0):
+    result = cli("trigger", "out", "--steps", "2", "--timeout", "120s", *options, status=status)
+    return result.stdout + result.stderr
 
 
 def test_a_flight_recorder_answers_triggers(monkeypatch):
@@ -245,13 +243,11 @@ def test_a_flight_recorder_answers_triggers(monkeypatch):
     monkeypatch.setattr(_watcher, "is_single_threaded", lambda: False)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
-        status, text = ask("out", "--steps", "2", "--start", "0")
-        assert (status, "it is at step 1, and step 2 is the next" in text) == (1, True)
+        assert "it is at step 1, and step 2 is the next" in ask("--start", "0", status=1)
         with opscope.profile():
-            status, text = ask("out", "--steps", "2")
-        assert (status, "another profiler is recording" in text) == (1, True)
-        status, text = ask("out", "--steps", "2", "--start", "3", "--shapes")
-        assert (status, text) == (0, f"Steps 3 to 4 will be recorded into {recorder.dir}\n")
+            assert "another profiler is recording" in ask(status=1)
+        answer = ask("--start", "3", "--shapes")
+        assert answer == f"Steps 3 to 4 will be recorded into {recorder.dir}\n"
         assert {stat.S_IMODE(path.stat().st_mode) for path in Path("out").glob("*.json")} == {0o600}
         recorder.wait_for_saves()
         for _ in range(6):
@@ -271,7 +267,7 @@ def test_a_triggered_capture_has_the_device(platform):
     tensor = tensor_on(platform)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
-        assert ask("out", "--steps", "2", "--start", "2")[0] == 0
+        ask("--start", "2")
         recorder.wait_for_saves()
         for _ in range(4):
             tensor.neg()

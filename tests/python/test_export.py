@@ -9,8 +9,17 @@ from pathlib import Path
 import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
-from runs import START, Run, healthy, load
-from support import assert_strict_nesting, cli, only, read_json, real_profiles, record, slices
+from runs import START, Run, healthy
+from support import (
+    assert_strict_nesting,
+    cli,
+    load_quietly,
+    only,
+    read_json,
+    real_profiles,
+    record,
+    slices,
+)
 
 Slice = collections.namedtuple("Slice", "name start end track flows arguments")
 
@@ -114,12 +123,12 @@ def test_overlapping_slices_keep_their_times():
 def test_a_real_trace_keeps_its_events_in_a_fifth_of_the_size():
     path = real_profiles("kineto/h100/falconsai/trace.json.gz")
     original = read_json(path)
-    trace = as_perfetto(load(path))
+    trace = as_perfetto(load_quietly(path))
     events = slices(original, "cpu_op", "kernel", "cuda_runtime", "gpu_memcpy")
     assert not spans_of(events, original["baseTimeNanoseconds"]) - trace.spans()
     launches = [each.arguments["launch"] for each in trace.slices if "launch" in each.arguments]
     assert len(set(launches)) < len(launches) / 4 and any("grid: [" in each for each in launches)
-    load(path).export("trace.json")
+    load_quietly(path).export("trace.json")
     assert Path("trace.pftrace").stat().st_size < Path("trace.json").stat().st_size / 5
 
 
@@ -133,8 +142,8 @@ def lagging(run, number):
     run.spend(5, "short")
 
 
-def cut(*options, work=lagging):
-    result = cli("export", Run().steps(work).save(), "-o", "part.json", *options)
+def cut(*options):
+    result = cli("export", Run().steps(lagging).save(), "-o", "part.json", *options)
     trace = read_json("part.json")
     assert_strict_nesting(trace)
     assert f"kept {trace['opscope_cut']['events']:,} of" in result.stderr
@@ -225,8 +234,8 @@ def test_wrong_parts_in_python():
 
 
 def test_a_real_ascend_profile_can_be_cut():
-    profile = load(only(real_profiles("ascend/both-layers").iterdir()))
+    profile = load_quietly(only(real_profiles("ascend/both-layers").iterdir()))
     profile.export("part.json", steps=(4, 5))
-    device = only(load("part.json").summary()["devices"])
+    device = only(load_quietly("part.json").summary()["devices"])
     whole = only(profile.summary()["devices"])["steps"][1:3]
     assert device["computing_us"] == pytest.approx(sum(s["computing_us"] for s in whole), abs=0.01)

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import opscope
-from runs import LOADER, Run, ascend_kernels, healthy, load
-from support import CPU, only, real_profiles
+from runs import LOADER, Run, ascend_kernels, healthy
+from support import CPU, load_quietly, only, real_profiles
 
 STEPS = 6
 
@@ -109,7 +109,7 @@ def test_one_long_wait_among_many_launches_is_put_down_to_its_call():
 
 
 def test_a_real_wait_for_preprocessing():
-    found = findings(load(real_profiles("kineto/h100/facebook/trace.json.gz")))
+    found = findings(load_quietly(real_profiles("kineto/h100/facebook/trace.json.gz")))
     assert list(found) == ["host_bound"]
     assert found["host_bound"]["places"][0]["source"].endswith("preprocess")
 
@@ -278,7 +278,7 @@ def test_a_real_recompilation(varies):
 
 def test_the_2021_pair():
     folder = real_profiles("kineto/format-2021")
-    before, after = (load(folder / f"num_workers_{count}.json.gz") for count in (0, 4))
+    before, after = (load_quietly(folder / f"num_workers_{count}.json.gz") for count in (0, 4))
     assert next(iter(findings(before))) == "data_loading"
     assert "data_loading" not in findings(after)
     diff = before.diff(after)

@@ -21,7 +21,10 @@ from support import (
     assert_strict_nesting,
     cli,
     counts,
+    losses,
+    named,
     negate,
+    on_thread,
     only,
     steps_of,
     trace_of,
@@ -32,10 +35,6 @@ MIB = 1 << 20
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(range|process)\\(e?s\\)")
-
-
-def named(profile, name):
-    return [event for event in profile.events() if event.trace_name == name]
 
 
 def ballast(size):
@@ -96,7 +95,7 @@ def test_one_slow_step_among_500_is_saved_with_its_cause():
     trace = trace_of(profile)
     assert_strict_nesting(trace)
     assert trace["flight_recorder"]["seconds"] >= 1.2
-    assert {name for name, count in profile.health.items() if count} <= {"cut_ranges"}
+    assert losses(profile).keys() <= {"cut_ranges"}
     assert stat.S_IMODE(saved.stat().st_mode) == 0o700
     assert {stat.S_IMODE(file.stat().st_mode) for file in saved.iterdir()} == {0o600}
     cli("analyse", saved)
@@ -331,7 +330,6 @@ def test_light_steps_have_all_user_ranges_and_no_callback():
 
     weight, future = torch.ones(1, requires_grad=True), torch.futures.Future()
     optimizer = torch.optim.SGD([weight])
-    thread = threading.Thread(target=torch.profiler.record_function("thread")(negate))
     with opscope.flight_recorder("out", light=True, operators_every=3, slow_floor=60) as recorder:
         with torch.profiler.record_function("from a full step"):
             assert has_callbacks() == [True, False]
@@ -343,8 +341,7 @@ def test_light_steps_have_all_user_ranges_and_no_callback():
         torch.ops.profiler._record_function_exit(torch.ops.profiler._record_function_enter("old"))
         Named.apply(weight).backward()
         optimizer.step()
-        thread.start()
-        thread.join()
+        on_thread(torch.profiler.record_function("thread")(negate))
         recorder.step()
         with torch.profiler.record_function("to a full step"):
             recorder.step()

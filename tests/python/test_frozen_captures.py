@@ -9,8 +9,7 @@ import pytest
 
 import opscope
 from frozen import NAMES, VERSION_1, unpack
-from kineto_events import load_quietly, losses
-from support import ROOT, cli, named, only
+from support import ROOT, cli, load_quietly, losses, named, only
 
 ATTRIBUTES = """trace_name overload_name scope is_async is_open step sequence_nr fwd_thread stack
     module_hierarchy input_shapes input_dtypes structured_input_strides concrete_inputs

@@ -12,21 +12,19 @@ from hypothesis import strategies as st
 
 import gpu_trace
 import opscope
-from kineto_events import (
-    BASE_NS,
-    JOB,
-    NCCL,
-    event,
-    kernel,
-    launch,
+from kineto_events import BASE_NS, JOB, NCCL, event, kernel, launch, step, trace, write_trace
+from support import (
+    assert_strict_nesting,
+    cli,
     load_quietly,
     losses,
-    step,
-    table_files,
-    trace,
-    write_trace,
+    named,
+    only,
+    read_json,
+    record,
+    slices,
 )
-from support import assert_strict_nesting, cli, named, only, read_json, record, slices
+from tables import table_files
 
 
 def step_times(profile):
@@ -248,17 +246,20 @@ def test_a_cut_off_file_gives_what_came_before(pack):
         (b'{"distributedInfo": {}}', 'no "traceEvents"'),
         (b"[1, 2]", "JSON but not a trace"),
         (b"step,loss\n", "is not a profile"),
+        (b"\x89PNG" * 99, "is not a profile"),
         (gzip.compress(PLAIN.encode())[:15], "cut off"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"NVIDIA Tegra Profiler Report 2025@1", "nsys export --type sqlite input"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_is_no_profile_gets_one_line(content, cause):
     Path("input").write_bytes(content)
     message = only(cli("analyse", "input", status=1).stderr.splitlines())
     assert "input" in message
     assert cause in message
+    with pytest.raises(opscope.CaptureError, match=cause):
+        opscope.load("input")
     assert [path.name for path in Path().iterdir()] == ["input"]
 
 

@@ -18,7 +18,19 @@ import opscope
 from forked import run_forked
 from opscope._accelerator import Accelerator
 from opscope._collectors.kineto import KinetoCollector
-from support import CPU, counts, named, negate, only, read_json, real_profiles, record, slices
+from support import (
+    CPU,
+    counts,
+    named,
+    negate,
+    on_thread,
+    only,
+    read_json,
+    real_profiles,
+    record,
+    slices,
+    without_compiler,
+)
 
 STAND_IN = Accelerator("stand-in", "cpu", opscope.ProfilerActivity.PrivateUse1)
 
@@ -83,9 +95,7 @@ def test_launches_name_their_threads_as_cupti_does(new_profiler):
     with new_profiler() as profiler:
         work()
         for _ in range(3):  # each is likely to get the handle of the one before
-            thread = threading.Thread(target=work)
-            thread.start()
-            thread.join()
+            on_thread(work)
     rewrite_as_device(profiler, handles.get)
     assert [len(event.kernels) for event in named(profiler, "aten::neg")] == [1] * 4
 
@@ -107,9 +117,7 @@ def test_memory_events_while_kineto_runs(new_profiler):
 def test_a_stop_from_another_thread_after_the_starter_has_gone(new_profiler):
     profiler = new_profiler()
     for work in (profiler.start, lambda: negate(3), profiler.stop):
-        thread = threading.Thread(target=work)
-        thread.start()
-        thread.join()
+        on_thread(work)
     names = [event["name"] for event in slices(read_json(companion_of(profiler)))]
     assert names.count("aten::neg") == 3
     assert not [thread for thread in threading.enumerate() if "opscope" in thread.name]
@@ -194,7 +202,7 @@ def test_a_tracer_that_came_too_late_is_reported(on_stand_in, monkeypatch):
 
 
 @pytest.mark.slow
-def test_without_the_bridge_a_foreign_stop_is_handed_over(tmp_path):
+def test_without_the_bridge_a_foreign_stop_is_handed_over():
     source = """
         import threading, torch, opscope
         profiler = opscope.profile()
@@ -206,8 +214,7 @@ def test_without_the_bridge_a_foreign_stop_is_handed_over(tmp_path):
         assert "aten::neg" in profiler.key_averages().table()
         assert not torch.autograd._profiler_enabled()
         """
-    environment = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "CXX": "no-such-compiler"}
-    assert "until that thread next uses" in run_forked(source, env=environment).stderr
+    assert "until that thread next uses" in run_forked(source, env=without_compiler()).stderr
 
 
 @pytest.mark.parametrize("pattern", ["h100/qwen*", "small/*"])

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import threading
 from pathlib import Path
 
 import pytest
@@ -12,8 +11,9 @@ import opscope
 from opscope import mstx, npu
 from simulated import libraries
 from simulated.platforms import Stream
-from simulation import marks_in, on_simulated, query
-from support import only, trace_of
+from simulation import on_simulated
+from support import on_thread, only, trace_of
+from tables import marks_in, query_results
 
 MSTX_CALLS = ("mark", "start", "end")
 
@@ -41,9 +41,8 @@ def test_every_form_reaches_the_trace_and_the_database():
         mstx.mark('a "mark"')
         assert [mstx.range_push("outer"), mstx.range_push("inner")] == [0, 1]
         assert [mstx.range_pop(), mstx.range_pop(), mstx.range_pop()] == [1, 0, -1]
-        ender = threading.Thread(target=mstx.range_end, args=[mstx.range_start("far", domain="d")])
-        ender.start()
-        ender.join()
+        far = mstx.range_start("far", domain="d")
+        on_thread(lambda: mstx.range_end(far))
         with pytest.raises(KeyError):
             fail()
         unnamed()
@@ -55,9 +54,9 @@ def test_every_form_reaches_the_trace_and_the_database():
         ("decorated", "default", "start/end", None),
         ("unnamed", "d", "start/end", None),
     ]
-    assert query("tables", "SELECT count() FROM MSTX_EVENTS WHERE globalTid != endGlobalTid") == [
-        (1,)
-    ]
+    assert query_results(
+        "tables", "SELECT count() FROM MSTX_EVENTS WHERE globalTid != endGlobalTid"
+    ) == [(1,)]
     assert profiler.health["open_ranges"] == 0
     events = [event for event in trace_of(profiler)["traceEvents"] if event.get("cat") == "mark"]
     assert [(e["ph"], e["name"]) for e in sorted(events, key=lambda e: e["ts"])][:5] == [
@@ -108,7 +107,7 @@ def test_a_collector_gets_the_marks_and_none_shows_twice(platform):
     if platform.collector == "mspti":
         assert [mark[3] is None for mark in marks] == [True, False] * 2
         linked = "SELECT count() FROM TASK JOIN MSTX_EVENTS USING (connectionId)"
-        assert query("tables", linked) == [(2,)]
+        assert query_results("tables", linked) == [(2,)]
 
 
 @on_simulated("mspti")

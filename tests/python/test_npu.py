@@ -16,8 +16,9 @@ import opscope
 from forked import run_forked
 from opscope import npu
 from opscope.npu import ProfilerAction, _ExperimentalConfig
-from simulation import OUTPUT, in_fork, table
-from support import cli, counts, negate, only, read_json, real_profiles, slices
+from simulation import in_fork
+from support import cli, counts, negate, on_thread, only, read_json, real_profiles, slices
+from tables import OUTPUT, table
 
 pytestmark = pytest.mark.filterwarnings("error::opscope.OpscopeWarning")
 
@@ -270,8 +271,7 @@ def test_child_threads_are_recorded_once():
             negate()
             npu.profile.disable_profiler_in_child_thread()
 
-    thread = threading.Thread(target=child)
-    assert counts(run(lambda: (thread.start(), thread.join())))["aten::neg"] == 2
+    assert counts(run(lambda: on_thread(child)))["aten::neg"] == 2
 
 
 @pytest.mark.parametrize(("threshold", "expected"), [(None, False), (0, True), (60_000, False)])

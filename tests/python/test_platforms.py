@@ -14,8 +14,9 @@ import torch
 import ascend_peers
 import opscope
 from opscope import ProfilerActivity
-from simulation import OUTPUT, kernels_of, on_simulated, table, tensor_on
+from simulation import kernels_of, on_simulated, tensor_on
 from support import cli, counts, negate, only, read_json, slices
+from tables import OUTPUT, table
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import pytest
 import torch
 
 import opscope
-from kineto_events import load_quietly, losses, table_files
-from support import only, read_csv, read_json, real_profiles, slices
+from support import load_quietly, losses, only, read_csv, read_json, real_profiles, slices
+from tables import table_files
 
 KERNEL_TOTALS = {
     "nvprof/emit-nvtx/net.sql": (284, 8_270_633),
@@ -23,13 +23,13 @@ KERNEL_TOTALS = {
     "nsys/manual-nvtx/result.sqlite": (17_032, 1_733_804_486),
 }
 SMALL = ["alexnet", "cpu-only", "device-only", "mi250", "mtia", "multi-stream", "no-rank", "triton"]
-QUICK_TRACES = [f"small/{name}" for name in SMALL] + ["graph-replay/replay", "nccl/rank0-of-128"]
-LARGE_TRACES = [
+TRACES = [
+    *(f"small/{name}" for name in SMALL),
     *(f"h100/{name}/trace" for name in ("facebook", "falconsai", "qwen")),
     *("format-2021/num_workers_0", "format-2021/num_workers_4", "format-early/resnet50"),
-    *("graph-replay/capture", "nccl/a100"),
+    *("graph-replay/capture", "graph-replay/replay", "nccl/a100", "nccl/rank0-of-128"),
+    *(f"eight-ranks/worker{rank}_*" for rank in range(8)),
 ]
-RANKS = [f"eight-ranks/worker{rank}_*" for rank in range(8)]
 
 
 def kernel_totals(folder):
@@ -52,7 +52,7 @@ def test_kernel_totals_of_sqlite_files(name, tmp_path):
     assert kernel_totals(tmp_path / "tables") == KERNEL_TOTALS[name]
 
 
-@pytest.mark.parametrize("name", QUICK_TRACES + LARGE_TRACES + RANKS)
+@pytest.mark.parametrize("name", TRACES)
 def test_traces_have_the_kernels_that_pythons_parser_finds(name, tmp_path):
     path = only(real_profiles("kineto").glob(f"{name}.json.gz"))
     profile = load_quietly(path)

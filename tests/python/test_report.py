@@ -9,8 +9,8 @@ import torch
 
 import opscope
 from browser import chromium
-from runs import LOADER, START, Run, healthy, load
-from support import cli, only, real_profiles, record
+from runs import LOADER, START, Run, healthy
+from support import cli, load_quietly, only, real_profiles, record
 
 HOSTILE = "</script><!--<script>window.hacked=1</script><img src=x onerror=window.hacked=1>'\"&amp;"
 
@@ -51,14 +51,14 @@ def test_the_page_holds_every_event_of_a_small_profile():
     path = run.save()
     cli("report", path, "-o", "new/page.html")
     page = Path("new/page.html").read_text()
-    assert page == load(path).report().html
+    assert page == load_quietly(path).report().html
     assert not re.search(r"https?:|\b(src|href)=", page)
     data = data_of(page)
     expected = [
         (e["name"], 1000 * (e["ts"] - START), 1000 * e["dur"]) for e in run.events if "dur" in e
     ]
     assert sorted(drawn_slices(data["timeline"])) == sorted(expected)
-    assert data["summary"]["findings"] == load(path).summary()["findings"]
+    assert data["summary"]["findings"] == load_quietly(path).summary()["findings"]
     assert data["flames"]["device"]["boxes"][2] == 6 * 10_300_000
     assert only(data["memory"]["curves"])["points"][1::3] == [1 << 20, 0] * 6
 
@@ -87,17 +87,17 @@ def test_a_folder_of_runs_of_one_process_gets_the_page_of_the_latest():
 
 
 def test_names_stay_inside_the_data():
-    page = load(Run().steps(hostile).save("<script>.json")).report().html
+    page = load_quietly(Run().steps(hostile).save("<script>.json")).report().html
     assert page.lower().count("<script") == page.lower().count("</script") == 2
     assert "<!--" not in page
     assert data_of(page)["summary"]["operators"][0]["name"] == HOSTILE
 
 
-def crowded(steps=40, ranges=5000):
+def crowded():
     def work():
-        for step in range(steps):
+        for step in range(40):
             with opscope.record_function(f"ProfilerStep#{step}"):
-                for _ in range(ranges):
+                for _ in range(5000):
                     with opscope.record_function("short"):
                         pass
                 kept = [torch.empty(1 + step * 100 + size) for size in range(60)]
@@ -320,7 +320,7 @@ def test_in_a_notebook(show):
     ],
 )
 def test_real_profiles(show, name):
-    tab = show(load(real_profiles(name)).report())
+    tab = show(load_quietly(real_profiles(name)).report())
     for button in tab.locator(".tabs button").all():
         button.click()
     assert "Made by opscope" in tab.inner_text("footer")

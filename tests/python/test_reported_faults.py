@@ -19,6 +19,7 @@ from support import (
     counts,
     named,
     negate,
+    on_thread,
     only,
     read_json,
     record,
@@ -26,11 +27,6 @@ from support import (
     slices,
     trace_of,
 )
-
-
-def on_thread(work):
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(work).result()
 
 
 def traces_in(folder):

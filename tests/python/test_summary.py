@@ -1,10 +1,7 @@
 """`opscope summary`: its figures on generated and real runs, its schema, and bad input."""
 
-import contextlib
 import json
 import re
-import shutil
-import sqlite3
 import statistics
 from pathlib import Path
 
@@ -14,8 +11,19 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 from kineto_events import event, write_trace
-from runs import LOADER, Run, healthy, load
-from support import ROOT, cli, only, read_csv, read_json, real_profiles, record, slices
+from runs import LOADER, Run, healthy
+from support import (
+    ROOT,
+    cli,
+    load_quietly,
+    only,
+    read_csv,
+    read_json,
+    real_profiles,
+    record,
+    slices,
+)
+from tables import OUTPUT, query
 
 HOSTILE = "\x1b[2J\x9b31m\x07\u202e</script>=1+1"
 
@@ -146,7 +154,7 @@ def test_the_breakdown_is_the_vendors(name):
     tables = sorted(real_profiles(f"ascend/{name}").glob("*/*/step_trace_time.csv"))
     assert tables
     for table in tables:
-        steps = only(load(table.parents[1]).summary()["devices"])["steps"]
+        steps = only(load_quietly(table.parents[1]).summary()["devices"])["steps"]
         rows = read_csv(table)
         assert [step["step"] for step in steps] == [int(row["Step"]) for row in rows]
         for step, row in zip(steps, rows, strict=True):
@@ -165,11 +173,9 @@ def test_the_breakdown_is_the_vendors(name):
 @pytest.mark.parametrize("name", ["db-level0", "db-level1"])
 def test_the_breakdown_is_that_of_the_vendors_database(name):
     capture = real_profiles(f"ascend/{name}/rank0_ascend_pt")
-    database = sqlite3.connect(shutil.copy(capture / "ASCEND_PROFILER_OUTPUT/analysis.db", "."))
-    query = "SELECT computing, communication_not_overlapped, free FROM StepTraceTime"
-    with contextlib.closing(database):
-        theirs = only(database.execute(query))
-    summary = load(capture).summary()
+    sql = "SELECT computing, communication_not_overlapped, free FROM StepTraceTime"
+    theirs = only(query(capture / OUTPUT / "analysis.db", sql))
+    summary = load_quietly(capture).summary()
     step = only(only(summary["devices"])["steps"])
     ours = (
         step["computing_us"],
@@ -189,7 +195,7 @@ def test_graph_replay_is_classified():
         for kernel in slices(trace, "kernel")
         if kernel["args"]["correlation"] == graph["args"]["correlation"]
     ]
-    summary = load(path).summary()
+    summary = load_quietly(path).summary()
     assert summary["attribution"]["graph_replay"]["kernels"] == len(replayed)
     classes = {row["name"]: row["device_us"] for row in summary["kernel_classes"]}
     assert max(classes, key=classes.get) == "matrix multiplication"
@@ -235,7 +241,7 @@ def test_health_comes_first():
 
 def test_the_command_line_and_python_agree():
     path = Run().steps(mixed).save()
-    summary = load(path).summary(rows=2)
+    summary = load_quietly(path).summary(rows=2)
     assert cli("summary", path, "--rows", 2).stdout == f"{summary}\n"
     assert json.loads(cli("summary", path, "--json", "--rows=2").stdout) == dict(summary)
     assert len(summary["operators"]) == 2 and summary["rows_left_out"]["operators"] == 5
@@ -277,14 +283,14 @@ def test_names_cannot_control_the_terminal(options):
     for text in cli("summary", path, *options).stdout, cli("diff", other, path, *options).stdout:
         assert "</script>=1+1" in text or options
         assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", text)
-    assert load(path).summary()["kernels"][1]["name"] == HOSTILE
+    assert load_quietly(path).summary()["kernels"][1]["name"] == HOSTILE
     assert "??[2J?31m??<" in cli("summary", "\n" + HOSTILE, *options, status=1).stderr
 
 
 @pytest.mark.parametrize(("kind", "size"), [("short int", 2), ("c10::complex<float>", 8)])
 def test_the_bandwidth_of_an_operator_follows_its_type(kind, size):
     inputs = {"Input Dims": [[1000]], "Input type": [kind]}
-    summary = load(write_trace([event("cpu_op", "aten::sum", 0, 10, **inputs)])).summary()
+    summary = load_quietly(write_trace([event("cpu_op", "aten::sum", 0, 10, **inputs)])).summary()
     assert only(summary["operators"])["bytes_per_s"] == size * 10**8
 
 
