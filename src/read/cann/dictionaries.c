@@ -11,9 +11,7 @@ uint32_t cann_text(struct cann *cann, const char *text) {
 }
 
 uint32_t cann_number_text(struct cann *cann, uint64_t number) {
-    char digits[NUMBER_ROOM];
-    return model_intern(cann->model,
-                        (struct text){digits, (size_t)(put_unsigned(digits, number) - digits)});
+    return model_intern_number(cann->model, number);
 }
 
 uint32_t cann_hash_text(struct cann *cann, uint64_t hash) {

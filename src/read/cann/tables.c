@@ -1,7 +1,7 @@
 /* The tables of CANN's database that the model has no rows for. The table set's writer starts from
  * this file, and adds the rest. */
 #include "base/file.h"
-#include "codec/database.h"
+#include "codec/inserter.h"
 #include "read/cann/aside.h"
 #include "read/cann/names.h"
 #include "read/cann/output.h"
@@ -124,91 +124,57 @@ struct table_writer {
     int fd;         /* of the result, or -1 */
 };
 
-static void execute(struct table_writer *writer, const char *statement) {
-    FOR_EACH_ROW (row, &writer->database, "%s", statement) {
-    }
-}
-
-/* Creates the table, and returns its width. */
-static size_t create_table(struct table_writer *writer, const char *schema,
-                           char signs[MAX_COLUMNS]) {
-    struct buffer *out = &writer->cann->scratch;
-    struct text rest = text_of(schema), name = text_take_item(&rest, ',');
+/* Appends the table's name and its columns as SQL, each with a terminator. Returns its width. */
+static size_t describe_table(struct buffer *out, const char *schema, char signs[MAX_COLUMNS]) {
+    struct text rest = text_of(schema);
     size_t width = 0;
-    out->length = 0;
-    buffer_printf(out, "CREATE TABLE %.*s ", (int)name.length, name.bytes);
+    buffer_add_text(out, text_take_item(&rest, ','));
+    buffer_add_char(out, 0);
     for (; rest.bytes && width < MAX_COLUMNS; width++) {
         struct text column = text_take_item(&rest, ',');
         char sign = signs[width] = column.bytes[0];
         column = text_after(column, sign < 'a' || sign > 'z');
-        buffer_printf(out, "%s%.*s %s", width ? ", " : "(", (int)column.length, column.bytes,
+        buffer_printf(out, "%s%.*s %s", width ? ", " : "", (int)column.length, column.bytes,
                       sign == PLAIN_TEXT    ? "TEXT"
                       : sign == NUMERIC     ? "NUMERIC"
                       : sign == PRIMARY_KEY ? "INTEGER PRIMARY KEY"
                                             : "INTEGER");
     }
-    buffer_add(out, ")", sizeof ")");
-    if (database_check_memory(&writer->database, !out->failed))
-        execute(writer, out->bytes);
+    buffer_add_char(out, 0);
     return width;
 }
 
-static int bind_cell(struct table_writer *writer, sqlite3_stmt *insert, int column, char sign,
-                     int64_t cell) {
+static struct value cell_value(struct table_writer *writer, char sign, int64_t cell) {
     if (sign == PLAIN_TEXT)
-        return sqlite3_bind_text(insert, column, model_text(writer->model, (uint32_t)cell).bytes,
-                                 -1, SQLITE_STATIC);
+        return text_value(model_text(writer->model, (uint32_t)cell));
     if (sign == STRING_ID)
         writer->is_named[cell] = true;
-    return sqlite3_bind_int64(insert, column, sign == TASK_ID ? writer->order[cell].payload : cell);
-}
-
-/* Inserts `rows` rows with each statement while there are that many, and returns the cells used. */
-static size_t insert_rows(struct table_writer *writer, const char *schema, const char *signs,
-                          size_t width, size_t rows, const int64_t *cells, size_t count) {
-    struct buffer *holes = &writer->cann->scratch;
-    holes->length = 0;
-    for (size_t at = 0; at < rows * width; at++)
-        buffer_add_string(holes, !at ? "?" : at % width ? ",?" : "),(?");
-    if (count < rows * width || !database_check_memory(&writer->database, !holes->failed))
-        return 0;
-    sqlite3_stmt *insert =
-        database_query(&writer->database, "INSERT OR FAIL INTO %.*s VALUES (%.*s)",
-                       (int)strcspn(schema, ","), schema, (int)holes->length, holes->bytes);
-    size_t used = 0;
-    while (insert && count - used >= rows * width && !writer->database.error) {
-        for (int row = 0, hole = 1; row < (int)rows; row++)
-            for (size_t at = 0; at < width; at++)
-                database_check(&writer->database,
-                               bind_cell(writer, insert, hole++, signs[at], cells[used++]));
-        sqlite3_step(insert);
-        database_check(&writer->database, sqlite3_reset(insert));
-    }
-    sqlite3_finalize(insert);
-    return used;
+    return integer_value(sign == TASK_ID ? writer->order[cell].payload : cell);
 }
 
 static void write_table(struct table_writer *writer, const char *schema, const int64_t *cells,
                         size_t count) {
-    enum {
-        ROWS_AT_ONCE = 32
-    };
-    char signs[MAX_COLUMNS] = "";
-    size_t width = create_table(writer, schema, signs);
-    size_t used = insert_rows(writer, schema, signs, width, ROWS_AT_ONCE, cells, count);
-    if (used < count)
-        insert_rows(writer, schema, signs, width, 1, cells + used, count - used);
+    struct buffer *sql = &writer->cann->scratch;
+    char signs[MAX_COLUMNS];
+    sql->length = 0;
+    size_t width = describe_table(sql, schema, signs);
+    if (!database_check_memory(&writer->database, !sql->failed))
+        return;
+    struct inserter rows = {.database = &writer->database,
+                            .table = sql->bytes,
+                            .columns = sql->bytes + strlen(sql->bytes) + 1};
+    for (size_t first = 0; width && first + width <= count; first += width) {
+        struct value row[MAX_COLUMNS];
+        for (size_t at = 0; at < width; at++)
+            row[at] = cell_value(writer, signs[at], cells[first + at]);
+        inserter_add(&rows, row, width);
+    }
+    inserter_finish(&rows, true);
 }
 
 static opscope_error *write_tables(struct table_writer *writer, const char *path) {
     const struct cann_tables *tables = writer->tables;
-    writer->database.path = path;
-    int code = sqlite3_open_v2(path, &writer->database.handle,
-                               SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
-    database_check(&writer->database, code);
-    execute(writer, "PRAGMA journal_mode = OFF");
-    execute(writer, "PRAGMA synchronous = OFF");
-    execute(writer, "BEGIN");
+    writer->database = database_begin(path);
     for (size_t table = 0; table < CANN_TABLE_COUNT; table++)
         if (tables->cells[table].count)
             write_table(writer, schemas[table], tables->cells[table].items,
@@ -217,10 +183,9 @@ static opscope_error *write_tables(struct table_writer *writer, const char *path
     for (int64_t id = 0; id < (int64_t)writer->model->texts.texts.count; id++)
         if (writer->is_named[id] && CANN_PUSH(writer->cann, strings, id))
             CANN_PUSH(writer->cann, strings, id);
-    write_table(writer, "STRING_IDS,*id,=value", strings.items, strings.count / 2 * 2);
+    write_table(writer, "STRING_IDS,*id,=value", strings.items, strings.count);
     free(strings.items);
-    execute(writer, "COMMIT");
-    return database_close(&writer->database);
+    return database_finish(&writer->database);
 }
 
 /* The file has no name once it is written, so nothing is left behind. */

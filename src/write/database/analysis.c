@@ -1,7 +1,7 @@
 /* analysis.db: the steps' times and the analysis of collectives. */
 #include "analyse/analyse.h"
 #include "analyse/transfers.h"
-#include "write/database/inserter.h"
+#include "codec/inserter.h"
 #include "write/write.h"
 
 #include <stdlib.h>

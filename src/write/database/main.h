@@ -2,8 +2,8 @@
 #ifndef WRITE_DATABASE_MAIN_H
 #define WRITE_DATABASE_MAIN_H
 
+#include "codec/inserter.h"
 #include "model/model.h"
-#include "write/database/inserter.h"
 
 struct main_database {
     struct database database;

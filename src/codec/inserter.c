@@ -1,4 +1,4 @@
-#include "write/database/inserter.h"
+#include "codec/inserter.h"
 
 #include "base/file.h"
 
@@ -25,14 +25,18 @@ static opscope_error *copy_base(const char *path, int base) {
 }
 
 struct database database_create(const char *path, int base) {
-    struct database database = {.path = path, .error = copy_base(path, base)};
+    opscope_error *error = copy_base(path, base);
+    return error ? (struct database){.path = path, .error = error} : database_begin(path);
+}
+
+struct database database_begin(const char *path) {
+    struct database database = {.path = path};
     /* Some builds of SQLite take a name that starts with "file:" for a URI. */
     char *plain = sqlite3_mprintf("%s%s", *path == '/' ? "" : "./", path);
-    if (!database.error)
-        database_check(&database,
-                       plain ? sqlite3_open_v2(plain, &database.handle,
-                                               SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL)
-                             : SQLITE_NOMEM);
+    database_check(&database,
+                   plain ? sqlite3_open_v2(plain, &database.handle,
+                                           SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL)
+                         : SQLITE_NOMEM);
     sqlite3_free(plain);
     if (!database.error)
         database_distrust(&database);

@@ -1,6 +1,6 @@
 /* Creating a database, and adding rows to its tables in batches. Failures go to the database. */
-#ifndef WRITE_DATABASE_INSERTER_H
-#define WRITE_DATABASE_INSERTER_H
+#ifndef CODEC_INSERTER_H
+#define CODEC_INSERTER_H
 
 #include "base/arena.h"
 #include "base/progress.h"
@@ -9,6 +9,8 @@
 /* The file starts as a copy of the one open as `base`, unless that is -1. It has no journal, so
  * after a failure it is only fit to be deleted. */
 struct database database_create(const char *path, int base);
+/* The same in a file that is there already. */
+struct database database_begin(const char *path);
 /* Commits and closes it. */
 opscope_error *database_finish(struct database *database);
 /* `format` is that of sqlite3_mprintf(). */
