@@ -198,7 +198,7 @@ def test_unknown_flops_are_not_zero():
 def test_tables_differ_only_in_times(options):
     def without_times(profiler):
         table = profiler.key_averages(group_by_input_shape=True).table(**options)
-        return re.sub(r" *\d+\.\d+(%|us|ms)", "", table)
+        return re.sub(r" *\d+\.\d+(%|us|ms|s)", "", table)
 
     def work():
         torch.ones(3, 3).mm(torch.ones(3, 3))

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -140,14 +141,17 @@ def test_a_cut_off_capture_can_be_salvaged(capture):
 def test_progress_shows_only_on_a_terminal():
     profiler = record(lambda: negate(5000))
     os.mkfifo("slow.json")
-    screen, terminal = pty.openpty()
     command = [PROGRAM, "export", profiler.capture_path, "-o", "slow.json"]
-    with subprocess.Popen(command, stderr=terminal, stdout=subprocess.DEVNULL):
-        os.close(terminal)
-        run("sh", "-c", "sleep 0.5; cat slow.json >/dev/null")
-        assert b"% slow.json" in os.read(screen, 4096)
+    screen, terminal = pty.openpty()
+    with open("log", "w") as log:
+        for messages in (terminal, log):
+            with subprocess.Popen(command, stderr=messages), open("slow.json", "rb") as pipe:
+                time.sleep(0.15)  # from its opening of the pipe, until a bar is due
+                pipe.read()
+    os.close(terminal)
+    assert b"% slow.json" in os.read(screen, 4096)
     os.close(screen)
-    assert cli("export", profiler.capture_path, "-o", "trace.json").stderr == ""
+    assert Path("log").read_text() == ""
 
 
 def test_the_c_example_builds_with_pkg_config():

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import importlib
 import json
 import os
@@ -479,11 +480,17 @@ def test_launches_into_a_graph_lack_no_kernel(platform):
 @on_simulated("cupti", "torch_npu")
 def test_a_slow_stop_is_not_part_of_the_profile(platform):
     function = "cuptiActivityFlushAll" if platform.collector == "cupti" else "aclprofStop"
+
+    def stop_slowly(stop, records):
+        platform.device.set(**{function: HANG})
+        threading.Timer(0.2, lambda: platform.device.set(**{function: 0})).start()
+        stop(records)
+
     began = time.time_ns()
     with opscope.profile() as profiler:
         tensor_on(platform).neg()
-        platform.device.set(**{function: HANG})
-        threading.Timer(0.3, lambda: platform.device.set(**{function: 0})).start()
+        collector = profiler._recording._device._collector
+        collector.stop = functools.partial(stop_slowly, collector.stop)
     elapsed = time.time_ns() - began
     for results in (profiler, opscope.load(profiler.capture_path)):
         results.export_tables("tables")

@@ -55,7 +55,9 @@ def sample(places, most):
 
 
 def assert_none(objections):
-    assert [each for each in objections if each] == []
+    outcomes = list(objections)
+    assert outcomes, "no fault was tried"
+    assert [each for each in outcomes if each] == []
 
 
 @pytest.mark.parametrize("most", SAMPLES)

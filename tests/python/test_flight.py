@@ -1,8 +1,9 @@
-"""The flight recorder. Planted steps are far slower than a loaded machine makes ordinary ones."""
+"""The flight recorder."""
 
 import ctypes
 import gc
 import os
+import queue
 import random
 import signal
 import stat
@@ -65,10 +66,10 @@ def clock(monkeypatch):
     return Clock
 
 
-def test_one_slow_step_among_500_is_saved_with_its_cause():
+def test_one_slow_step_among_500_is_saved_with_its_cause(clock):
     with (
         pytest.warns(opscope.OpscopeWarning, match="step 400 took"),
-        opscope.flight_recorder("out", ring_bytes=MIB, slow_floor=1) as recorder,
+        opscope.flight_recorder("out", ring_bytes=MIB) as recorder,
     ):
         for step in range(500):
             with ballast(6000):
@@ -76,9 +77,8 @@ def test_one_slow_step_among_500_is_saved_with_its_cause():
             negate(10)
             if step == 400:
                 with opscope.record_function("stalled read"):
-                    time.sleep(1.2)
-            recorder.step()
-            recorder.wait_for_saves()  # this ring is so small that it would not wait for a thread
+                    time.sleep(0.01)
+            clock.run(recorder, 4 if step == 400 else 1)
     saved = only(recorder.saves)
     assert list(Path("out").iterdir()) == [Path("out", saved.name)]
     assert "_slow_step400_" in saved.name
@@ -88,17 +88,28 @@ def test_one_slow_step_among_500_is_saved_with_its_cause():
     assert steps == list(range(steps[0], 401))
     cause = only(named(profile, "stalled read"))
     assert cause.cpu_parent.trace_name == "ProfilerStep#400"
-    assert cause.cpu_time_total >= 1.2e6
+    assert cause.cpu_time_total >= 9000
     for step in (steps[0], 400):
         children = only(named(profile, f"ProfilerStep#{step}")).cpu_children
         assert sum(child.name == "aten::neg" for child in children) == 10
     trace = trace_of(profile)
     assert_strict_nesting(trace)
-    assert trace["flight_recorder"]["seconds"] >= 1.2
+    assert trace["flight_recorder"]["seconds"] == 4
     assert losses(profile).keys() <= {"cut_ranges"}
     assert stat.S_IMODE(saved.stat().st_mode) == 0o700
     assert {stat.S_IMODE(file.stat().st_mode) for file in saved.iterdir()} == {0o600}
     cli("analyse", saved)
+
+
+@pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
+def test_steps_are_timed_by_the_real_clock():
+    with opscope.flight_recorder("out", ring_bytes=MIB, save_interval=0) as recorder:
+        for _ in range(20):
+            recorder.step()
+        time.sleep(0.1)
+        recorder.step()
+    facts = facts_of(recorder.saves[-1])
+    assert facts["step"] == 20 and facts["seconds"] >= 0.1
 
 
 @pytest.mark.parametrize("light", [False, True])
@@ -292,7 +303,9 @@ def test_names_stacks_and_shapes_outlast_the_wraps(with_stack):
             recorder.step()
         profile = opscope.load(recorder.dump())
     assert steps_of(profile)[0] > 60
-    for event in named(profile, "aten::linear")[1:]:  # the first may be cut
+    events = named(profile, "aten::linear")[1:]  # the first may be cut
+    assert len(events) > 100
+    for event in events:
         assert event.input_shapes == [[2, 3], [5, 3], [5]]
         assert any(frame.endswith(": predict") for frame in event.stack)
         assert any(frame.endswith("outlast_the_wraps") for frame in event.stack)
@@ -353,17 +366,22 @@ def test_light_steps_have_all_user_ranges_and_no_callback():
 
 
 def test_another_thread_loses_no_range_as_light_and_full_steps_alternate():
+    done = queue.Queue(2)  # so the thread runs on through each change, but not past the next
+
     def work():
         for _ in range(2000):
             with torch.profiler.record_function("once"):
                 negate()
+            done.put(None)
 
     thread = threading.Thread(target=work)
     with opscope.flight_recorder("out", light=True, operators_every=2, slow_floor=60) as recorder:
         thread.start()
-        while thread.is_alive():
+        for _ in range(400):
+            for _ in range(5):
+                done.get(timeout=60)
             recorder.step()
-            time.sleep(0.0001)
+        thread.join()
         seen = counts(opscope.load(recorder.dump()))
     assert seen["once"] == 2000
     assert 0 < seen["aten::neg"] < 2000

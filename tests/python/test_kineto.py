@@ -120,7 +120,9 @@ def test_export_keeps_what_is_unknown_and_reads_back(suffix):
     try:
         profile.export_chrome_trace(f"again{suffix}")
     except OSError as error:
-        pytest.skip(str(error))  # built without libzstd
+        if "built without libzstd" in str(error):
+            pytest.skip("opscope was built without libzstd")
+        raise
     again = opscope.load(Path(f"again{suffix}").rename("no suffix"))
     assert table_files(again, "second") == table_files(profile, "first")
     again.export_chrome_trace("twice.json")

@@ -8,6 +8,7 @@ import ctypes
 import json
 import os
 import threading
+import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -86,18 +87,21 @@ def test_the_clocks_agree(new_profiler):
 
 def test_launches_name_their_threads_as_cupti_does(new_profiler):
     """Without operators, Kineto leaves the low half of pthread_t, and drops its sign."""
-    tensor, handles = torch.ones(3_000_000), {}
+    tensor, handles = torch.ones(30_000), {}
 
     def work():
         handles[threading.get_native_id()] = abs(ctypes.c_int32(threading.get_ident()).value)
-        tensor.neg()
+        with opscope.record_function("work"):  # holds all of Kineto's event, whenever that is taken
+            time.sleep(0.001)
+            tensor.neg()
+            time.sleep(0.001)
 
     with new_profiler() as profiler:
         work()
         for _ in range(3):  # each is likely to get the handle of the one before
             on_thread(work)
     rewrite_as_device(profiler, handles.get)
-    assert [len(event.kernels) for event in named(profiler, "aten::neg")] == [1] * 4
+    assert [event.device_time_total for event in named(profiler, "work")] == [0.001] * 4
 
 
 def test_memory_events_while_kineto_runs(new_profiler):

@@ -183,7 +183,8 @@ def test_run_leaves_the_other_ranks_devices_alone(platform):
     tensor_on(platform).relu()
     whole_run.stop()
     assert platform.started == {3}
-    assert all(" 3 " in call for call in platform.device.calls("aclprofCreate"))
+    if platform.collector == "torch_npu":
+        assert only(platform.device.calls("aclprofCreate")).startswith("aclprofCreateConfig 3 ")
     assert kernels_of(opscope.load("capture")) == [("relu_kernel", "aten::relu")]
 
 

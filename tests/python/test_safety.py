@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import threading
-import time
 import warnings
 from pathlib import Path
 
@@ -144,11 +143,17 @@ def test_a_forked_child_has_its_own_recording():
 
 
 def test_starting_and_stopping_beside_busy_threads():
-    done = threading.Event()
+    done, has_worked = threading.Event(), threading.Event()
 
     def work():
         while not done.is_set():
             torch.ones(64, 64, requires_grad=True).mm(torch.ones(64, 64)).sum().backward()
+            has_worked.set()
+
+    def await_work():
+        for _ in range(5):  # more than the threads can have had under way
+            has_worked.clear()
+            assert has_worked.wait(60)
 
     threads = [threading.Thread(target=work) for _ in range(3)]
     for thread in threads:
@@ -156,7 +161,7 @@ def test_starting_and_stopping_beside_busy_threads():
     try:
         for round_ in range(12):
             options = dict.fromkeys(["record_shapes", "profile_memory", "with_stack"], round_ % 2)
-            assert_strict_nesting(trace_of(record(lambda: time.sleep(0.005), **options)))
+            assert_strict_nesting(trace_of(record(await_work, **options)))
     finally:
         done.set()
         for thread in threads:
