@@ -222,11 +222,16 @@ class Job:
             tid, time = PID << 32 | CONSUMER_TID, self.unix(raw)
             rows["MSTX_EVENTS"].append((time, time, 0, text("mark"), tid, tid, text(""), number))
         rows["STRING_IDS"] = [(key, value) for value, key in texts.items()]
-        with contextlib.closing(sqlite3.connect(path)) as database, database:
-            for name, columns in CANN_TABLES.items():
-                database.execute(f"CREATE TABLE {name} ({columns})")
-                blanks = ",".join("?" * len(columns.split(",")))
-                database.executemany(f"INSERT INTO {name} VALUES ({blanks})", rows[name])
+        add_tables(path, {f"{name} ({CANN_TABLES[name]})": rows[name] for name in rows})
+
+
+def add_tables(path, tables):
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        for definition, rows in tables.items():
+            database.execute(f"CREATE TABLE IF NOT EXISTS {definition}")
+            for row in rows:
+                blanks = ",".join("?" * len(row))
+                database.execute(f"INSERT INTO {definition.split()[0]} VALUES ({blanks})", row)
 
 
 def device_timeline(device, kernels):

@@ -1,13 +1,13 @@
 """What some captures have beyond a plain job. Each changes a job, or the capture made of it."""
 
-import contextlib
 import json
 import random
 import shutil
-import sqlite3
 
 from ascend_files import NPU, PID, UNIX_OFFSET, MemoryEvent
-from ascend_jobs import DEVICE, microseconds
+from ascend_jobs import DEVICE, add_tables, microseconds
+
+FIGURES = ("Transit Size(MB)", "Transit Time(ms)", "Bandwidth(GB/s)")
 
 
 def cann_of(capture):
@@ -16,14 +16,6 @@ def cann_of(capture):
 
 def export_of(capture):
     return next(capture.glob("PROF_*/**/mindstudio_profiler_output")).parent
-
-
-def add_tables(path, tables):
-    with contextlib.closing(sqlite3.connect(path)) as database, database:
-        for definition, rows in tables.items():
-            database.execute(f"CREATE TABLE IF NOT EXISTS {definition}")
-            blanks = ",".join("?" * len(rows[0]))
-            database.executemany(f"INSERT INTO {definition.split()[0]} VALUES ({blanks})", rows)
 
 
 def spread_over_streams(job):
@@ -115,9 +107,6 @@ def write_communication(job, capture):
         f"CommAnalyzerMatrix ({named}, src_rank, dst_rank, {moved})": links,
     }
     add_tables(folder / "communication_analyzer.db", tables)
-
-
-FIGURES = ("Transit Size(MB)", "Transit Time(ms)", "Bandwidth(GB/s)")
 
 
 def write_cann_memory(job, capture):

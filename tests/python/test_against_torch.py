@@ -71,7 +71,7 @@ def test_scalar_values():
     values = [[event.concrete_inputs for event in each.events()] for each in (ours, theirs)]
     assert values[0] == values[1]
     texts = [[e["args"]["Concrete Inputs"] for e in in_order(trace_of(p))] for p in (ours, theirs)]
-    assert texts[0][:-3] == texts[1][:-3]
+    assert texts[0] == texts[1]
 
 
 def test_flows_join_the_same_operators(train):

@@ -1,4 +1,4 @@
-"""The rest of torch.profiler's interface."""
+"""The parts of torch.profiler's interface that test_against_torch.py cannot compare."""
 
 import copy
 import enum
@@ -243,3 +243,22 @@ def test_urls_are_not_taken_for_folders(tmp_path):
     with pytest.warns(opscope.OpscopeWarning, match="give a local path"):
         other.export_stacks("gs://bucket/trace")
     assert not Path("gs:").exists()
+
+
+def test_the_older_interface_on_the_host():
+    with opscope.autograd.profile(record_shapes=True) as profiler:
+        negate(2)
+    events = [event for event in profiler.function_events if event.name == "aten::neg"]
+    assert [(event.cpu_time > 0, event.device_time) for event in events] == [(True, 0)] * 2
+    assert counts(profiler)["aten::neg"] == 2
+    assert profiler.key_averages(include_python_functions=True)
+    assert "aten::neg" in profiler.table(sort_by="cpu_time_total")
+    with pytest.raises(ValueError, match="no NPU device"):
+        opscope.autograd.profile(use_device="npu")
+
+
+def test_trace_path_of_a_handler(monkeypatch):
+    monkeypatch.setenv("RANK", "2")
+    with opscope.profile(on_trace_ready=opscope.tensorboard_trace_handler("logs")) as profiler:
+        assert profiler.trace_path is None
+    assert profiler.trace_path == only(Path("logs").absolute().glob("*_rank2_*.pt.trace.json"))

@@ -1,11 +1,9 @@
-"""The opscope program, and the C interface as it is installed."""
+"""The program's usage and progress bar, and `analyse` and `export` on our own captures."""
 
 import os
 import pty
 import shutil
-import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -14,9 +12,6 @@ import pytest
 import opscope
 from support import (
     PROGRAM,
-    ROOT,
-    assert_strict_nesting,
-    build_c_program,
     cli,
     counts,
     negate,
@@ -24,9 +19,7 @@ from support import (
     read_csv,
     read_json,
     record,
-    run,
     slices,
-    write_script,
 )
 
 
@@ -50,59 +43,6 @@ def test_options_are_not_abbreviated():
     for verb, *words in ["cluster", "--rank"], ["export", "--out", "a"], ["analyse", "--job=2"]:
         assert f"unknown option {words[0]}; did" in cli(verb, "x", *words, status=2).stderr
     assert "not a number from 1" in cli("analyse", "x", "--jobs=1.5", status=2).stderr
-
-
-def test_run_profiles_the_example():
-    script = ROOT / "examples/transformer.py"
-    result = cli("run", "-o", "new/out", "--shapes", "--stack", "--memory", script)
-    tables = only(Path("new/out").glob("*/ASCEND_PROFILER_OUTPUT"))
-    assert "step 20" in result.stdout
-    assert "aten::mm" in result.stdout
-    assert str(tables) in result.stdout
-    rows = read_csv(tables / "operator_details.csv")
-    lookups = [row for row in rows if row["Name"] == "aten::embedding"]
-    assert len(lookups) == 20
-    assert lookups[0]["Input Shapes"].startswith("256,128;\r\n8,64;")
-    assert lookups[0]["Call Stack"].endswith("transformer.py(1): <module>")
-    assert read_csv(tables / "operator_memory.csv")
-    assert_strict_nesting(read_json(tables / "trace_view.json"))
-
-
-@pytest.mark.parametrize(
-    ("ending", "status"),
-    [("raise KeyError('oops')", 1), ("sys.exit(7)", 7), ("os.kill(os.getpid(), 9)", 137)],
-)
-def test_run_writes_results_however_the_script_ends(ending, status):
-    script = write_script(
-        f"import os, sys, torch; print(sys.argv, flush=True)\ntorch.empty(1)\n{ending}"
-    )
-    result = cli("run", script, "--stack", "a b", status=status)
-    assert "['script.py', '--stack', 'a b']" in result.stdout
-    assert "_run.py" not in result.stderr
-    table = only(Path().glob("opscope-profile/*/*/operator_details.csv"))
-    assert only(read_csv(table))["Name"] == "aten::empty"
-
-
-def test_run_passes_on_signals_to_a_module():
-    write_script("import time, torch; torch.empty(1); print(__name__, flush=True); time.sleep(99)")
-    with subprocess.Popen([PROGRAM, "run", "-m", "script"], stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline() == b"__main__\n"
-        process.terminate()
-        assert b"aten::empty" in process.stdout.read()
-    assert process.returncode == 128 + signal.SIGTERM
-
-
-def test_run_checks_its_paths_before_it_starts():
-    script = write_script("open('ran', 'w')")
-    assert (
-        "script.py/out: Not a directory"
-        in cli("run", "-o", "script.py/out", script, status=1).stderr
-    )
-    assert "missing.py: No such file" in cli("run", "missing.py", status=1).stderr
-    for python in ("python", sys.executable):
-        assert f"leave out '{python}'" in cli("run", python, script, status=2).stderr
-    assert not Path("ran").exists()
-    assert "PyTorch was never imported" in cli("run", script).stderr
 
 
 def test_analyse_leaves_the_input_alone(capture):
@@ -152,10 +92,3 @@ def test_progress_shows_only_on_a_terminal():
     assert b"% slow.json" in os.read(screen, 4096)
     os.close(screen)
     assert Path("log").read_text() == ""
-
-
-def test_the_c_example_builds_with_pkg_config():
-    build_c_program(ROOT / "examples/ranges.c", "ranges")
-    run("./ranges", "capture", "trace.json")
-    names = [event["name"] for event in slices(read_json("trace.json"), "user_annotation")]
-    assert names == ["all sizes", *["count primes"] * 3]

@@ -1,13 +1,20 @@
 """Unmodified packages from PyPI."""
 
+import importlib
+import os
+import sys
+import types
 from pathlib import Path
 
 import pytest
 import torch
 
+import ascend_peers
 import opscope
 from forked import run_forked
+from simulation import kernels_of, on_simulated, tensor_on
 from support import counts, negate, only, read_json, slices
+from tables import OUTPUT
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -87,3 +94,29 @@ def test_holistic_trace_analysis(train):
     ours = names(opscope)
     assert len(ours) > 1000
     assert ours == names(torch.profiler)
+
+
+def cache_dit_profiler():
+    """Its package would import diffusers, which the profiler does not use."""
+    package = sys.modules["cache_dit"] = types.ModuleType("cache_dit")
+    package.__path__ = [str(ascend_peers.FOLDER / "cache_dit")]
+    return importlib.import_module("cache_dit.profiler")
+
+
+@on_simulated("torch_npu", "cupti")
+def test_cache_dit(platform):
+    os.environ["CACHE_DIT_NPU_PROFILER_LEVEL"] = "1"
+    opscope.install()
+    tensor = tensor_on(platform)
+    context = cache_dit_profiler().ProfilerContext(True, ["CPU", "GPU", "MEM"], "out", "flux.1")
+    with context:
+        tensor.neg()
+    assert isinstance(context.profiler, opscope.profile)
+    assert kernels_of(context.profiler) == [("neg_kernel", "aten::neg")]
+    if platform.collector == "cupti":
+        assert only(slices(read_json("out/flux.1.trace.json.gz"), "kernel"))["name"] == "neg_kernel"
+        return
+    assert context.trace_path.match("out/flux_1_*_ascend_pt")
+    promised = {"kernel_details.csv", "step_trace_time.csv", "trace_view.json", "op_summary.csv"}
+    assert promised <= set(os.listdir(context.trace_path / OUTPUT))
+    assert all(any(context.trace_path.glob(part)) for part in ("PROF_*", "FRAMEWORK", "logs"))

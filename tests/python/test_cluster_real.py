@@ -1,8 +1,6 @@
-"""`opscope cluster` on real jobs and real profiles, and beside the tools that it replaces."""
+"""`opscope cluster` on real jobs and real profiles, and beside HolisticTraceAnalysis."""
 
 import collections
-import json
-import shutil
 import socket
 import sys
 from pathlib import Path
@@ -13,8 +11,6 @@ import opscope
 from cluster_jobs import cluster, numbers, verdict
 from forked import run_forked
 from support import cli, load_quietly, read_json, real_profiles, run, slices
-from tables import query, read_table
-from test_ascend_tools import cluster as their_cluster
 
 JOB = Path(__file__).with_name("gloo_job.py")
 
@@ -103,63 +99,3 @@ def test_one_export_of_nsight_systems_holds_two_ranks():
     assert [rank["total"]["computing_us"] for rank in result["ranks"]] == [253690.832, 256095.624]
     cli("export", path, "--ranks", "1", "-o", "one.json")
     assert len(slices(read_json("one.json"), "kernel")) == 2017
-
-
-TIMES = {
-    "computing_us": ("Computing", "computing"),
-    "exposed_communication_us": ("Communication(Not Overlapped)", "communication_not_overlapped"),
-    "overlapped_us": ("Overlapped", "overlapped"),
-    "communication_us": ("Communication", "communication"),
-    "free_us": ("Free", "free"),
-    "stage_us": ("Stage", "stage"),
-}
-
-
-def their_results(folder):
-    """The times of each rank, and the MB and ms of each link."""
-    if (folder / "cluster_analysis.db").exists():
-        database = folder / "cluster_analysis.db"
-        columns = ", ".join(names[1] for names in TIMES.values())
-        sql = f"SELECT \"index\", {columns} FROM ClusterStepTraceTime WHERE type = 'rank'"
-        links = query(
-            database,
-            "SELECT src_rank, dst_rank, transit_size, transit_time FROM ClusterCommunicationMatrix "
-            "WHERE hccl_op_name = 'Total Op Info'",
-        )
-        return {int(rank): times for rank, *times in query(database, sql)}, links
-    rows = read_table(folder / "cluster_step_trace_time.csv")
-    matrix = json.loads((folder / "cluster_communication_matrix.json").read_text())
-    links = [
-        (*map(int, ends.split("-")), link["Transit Size(MB)"], link["Transit Time(ms)"])
-        for steps in matrix.values()
-        for operations in steps.values()
-        for name, operation in operations.items()
-        for ends, link in operation.items()
-        if name.startswith("Total Op Info")
-    ]
-    ranks = [row for row in rows if row["Type"] == "rank"]
-    return {int(r["Index"]): [float(r[n[0]]) for n in TIMES.values()] for r in ranks}, links
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["text-level1", "db-level1", "four-ranks"])
-def test_times_and_matrix_are_those_of_msprof_analyze(name):
-    source = real_profiles(f"ascend/{name}")
-    result = cluster(source)
-    copy = shutil.copytree(source, "theirs", copy_function=shutil.copyfile)
-    times, links = their_results(their_cluster(copy))
-    assert numbers(result) == sorted(times)
-    for rank in result["ranks"]:
-        # The vendor's times have been through doubles, which hold a quarter of a microsecond.
-        ours = [rank["steps"][0][key] for key in TIMES]
-        assert ours == pytest.approx(times[rank["rank"]], abs=0.5)
-    theirs = collections.defaultdict(float)
-    for source, destination, megabytes, milliseconds in links:
-        theirs[source, destination, "bytes"] += megabytes * 1e6
-        theirs[source, destination, "time_us"] += milliseconds * 1e3
-    ours = {
-        (link["source"], link["destination"], key): link[key]
-        for link in result["links"]
-        for key in ("bytes", "time_us")
-    }
-    assert ours == pytest.approx(dict(theirs), rel=1e-5)

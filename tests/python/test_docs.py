@@ -16,7 +16,14 @@ import interface
 import opscope
 from manual_inputs import make_inputs
 from shells import offered
-from support import PROGRAM, ROOT, build_c_program, run
+from support import (
+    PROGRAM,
+    ROOT,
+    build_c_program,
+    read_json,
+    run,
+    slices,
+)
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
@@ -102,6 +109,13 @@ def test_c_examples(page):
         Path("example.c").write_text(source)
         build_c_program("example.c", "example")
         run("./example")
+
+
+def test_the_c_example_builds_with_pkg_config():
+    build_c_program(ROOT / "examples/ranges.c", "ranges")
+    run("./ranges", "capture", "trace.json")
+    names = [event["name"] for event in slices(read_json("trace.json"), "user_annotation")]
+    assert names == ["all sizes", *["count primes"] * 3]
 
 
 @each(PAGES)

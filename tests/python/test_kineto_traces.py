@@ -284,17 +284,21 @@ def test_a_graph_launch_fans_out_and_unlinked_kernels_are_kept():
     assert step_times(profile) == {1: [6, 5, 0, 10]}
 
 
-def load_many(*events, count=100_000, members=""):
-    """Repeats the events with -1 as ten times their number, and -2 as the number.
-
-    Going through all for each would make ten billion comparisons."""
-    group = json.dumps(events)[1:-1].replace("-1", "%(at)d0").replace("-2", "%(at)d")
-    repeated = ",".join(group % {"at": n} for n in range(1, count + 1))
-    Path("trace.json").write_text(f'{{"traceEvents": [{repeated}]{members}}}')
+def load_in_linear_time():
+    """Going through all events for each would make ten billion comparisons. The limit is on CPU
+    time, which a busy machine does not add to."""
     began = time.process_time()
     profile = load_quietly("trace.json")
     assert time.process_time() - began < 5
     return profile
+
+
+def load_many(*events, count=100_000, members=""):
+    """Repeats the events with -1 as ten times their number, and -2 as the number."""
+    group = json.dumps(events)[1:-1].replace("-1", "%(at)d0").replace("-2", "%(at)d")
+    repeated = ",".join(group % {"at": n} for n in range(1, count + 1))
+    Path("trace.json").write_text(f'{{"traceEvents": [{repeated}]{members}}}')
+    return load_in_linear_time()
 
 
 def test_many_graph_launches_take_no_quadratic_time():
@@ -322,9 +326,7 @@ def test_launches_after_deeply_nested_ranges_find_theirs_in_no_quadratic_time():
     events += map(json.dumps, [launch(end - 998.25, 1) | own, kernel("gemm", end, 3, 1)])
     events += [json.dumps(launch(end - 997.75, 2) | own)] * depth * 3
     Path("trace.json").write_text(f'{{"traceEvents": [{",".join(events)}]}}')
-    began = time.process_time()
-    profile = load_quietly("trace.json")
-    assert time.process_time() - began < 5
+    profile = load_in_linear_time()
     rows = {row.key: row.self_device_time_total for row in profile.key_averages()}
     assert (rows["level0"], rows["level1"]) == (0, 3)
 

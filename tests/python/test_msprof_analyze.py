@@ -1,5 +1,6 @@
-"""msprof-analyze, unmodified, on our table set."""
+"""msprof-analyze, unmodified: on our table set, and beside `opscope cluster`."""
 
+import collections
 import json
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 import ascend_peers
 from ascend_jobs import Job
+from cluster_jobs import cluster, numbers
 from support import cli, only, real_profiles
 from tables import OUTPUT, assert_same_json, assert_same_rows, query, read_table
 
@@ -20,7 +22,7 @@ def msprof_analyze(*arguments):
     assert done.returncode == 0 and "[ERROR]" not in done.stdout + done.stderr, done
 
 
-def cluster(folder):
+def their_cluster(folder):
     msprof_analyze("cluster", "-d", folder, "-m", "all")
     return Path(folder, "cluster_analysis_output")
 
@@ -39,7 +41,7 @@ def generated(export):
 
 def test_cluster_reads_our_text():
     ranks = generated("text")
-    rows = read_table(cluster(ranks) / "cluster_step_trace_time.csv")
+    rows = read_table(their_cluster(ranks) / "cluster_step_trace_time.csv")
     for rank in range(2):
         ours = read_table(Path(ranks, f"rank{rank}_ascend_pt", OUTPUT, "step_trace_time.csv"))
         found = [row for row in rows if (row["Type"], row["Index"]) == ("rank", str(rank))]
@@ -49,7 +51,7 @@ def test_cluster_reads_our_text():
 def test_cluster_reads_our_databases():
     ranks = generated("db")
     found = query(
-        cluster(ranks) / "cluster_analysis.db",
+        their_cluster(ranks) / "cluster_analysis.db",
         "SELECT step, computing FROM ClusterStepTraceTime WHERE type = 'rank' AND \"index\" = '1'",
     )
     ours = Path(ranks, "rank1_ascend_pt", OUTPUT, "analysis.db")
@@ -60,8 +62,8 @@ def test_cluster_reads_our_databases():
 @pytest.mark.parametrize("export", ["text", "db"])
 def test_cluster_finds_the_same_in_our_results_as_in_the_vendors(export):
     source = real_profiles(f"ascend/{export}-level1")
-    ours = cluster(with_our_results(source, "ours", export))
-    theirs = cluster(shutil.copytree(source, "theirs", copy_function=shutil.copyfile))
+    ours = their_cluster(with_our_results(source, "ours", export))
+    theirs = their_cluster(shutil.copytree(source, "theirs", copy_function=shutil.copyfile))
     if export == "text":
         name = "cluster_step_trace_time.csv"
         assert_same_rows(
@@ -95,4 +97,64 @@ def test_compare_and_cluster_read_what_we_make_of_kineto_traces(export):
         trace = only(real_profiles("kineto/eight-ranks").glob(f"worker{rank}_*"))
         cli("analyse", trace, "-o", folder / OUTPUT, "--export", export)
     msprof_analyze("compare", "-d", folders[0], "-bp", folders[1], "-o", "compared")
-    assert only(Path("compared").glob("*.xlsx")) and any(cluster("ours").iterdir())
+    assert only(Path("compared").glob("*.xlsx")) and any(their_cluster("ours").iterdir())
+
+
+TIMES = {
+    "computing_us": ("Computing", "computing"),
+    "exposed_communication_us": ("Communication(Not Overlapped)", "communication_not_overlapped"),
+    "overlapped_us": ("Overlapped", "overlapped"),
+    "communication_us": ("Communication", "communication"),
+    "free_us": ("Free", "free"),
+    "stage_us": ("Stage", "stage"),
+}
+
+
+def their_results(folder):
+    """The times of each rank, and the MB and ms of each link."""
+    if (folder / "cluster_analysis.db").exists():
+        database = folder / "cluster_analysis.db"
+        columns = ", ".join(names[1] for names in TIMES.values())
+        sql = f"SELECT \"index\", {columns} FROM ClusterStepTraceTime WHERE type = 'rank'"
+        links = query(
+            database,
+            "SELECT src_rank, dst_rank, transit_size, transit_time FROM ClusterCommunicationMatrix "
+            "WHERE hccl_op_name = 'Total Op Info'",
+        )
+        return {int(rank): times for rank, *times in query(database, sql)}, links
+    rows = read_table(folder / "cluster_step_trace_time.csv")
+    matrix = json.loads((folder / "cluster_communication_matrix.json").read_text())
+    links = [
+        (*map(int, ends.split("-")), link["Transit Size(MB)"], link["Transit Time(ms)"])
+        for steps in matrix.values()
+        for operations in steps.values()
+        for name, operation in operations.items()
+        for ends, link in operation.items()
+        if name.startswith("Total Op Info")
+    ]
+    ranks = [row for row in rows if row["Type"] == "rank"]
+    return {int(r["Index"]): [float(r[n[0]]) for n in TIMES.values()] for r in ranks}, links
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["text-level1", "db-level1", "four-ranks"])
+def test_times_and_matrix_are_those_of_msprof_analyze(name):
+    source = real_profiles(f"ascend/{name}")
+    result = cluster(source)
+    copy = shutil.copytree(source, "theirs", copy_function=shutil.copyfile)
+    times, links = their_results(their_cluster(copy))
+    assert numbers(result) == sorted(times)
+    for rank in result["ranks"]:
+        # The vendor's times have been through doubles, which hold a quarter of a microsecond.
+        ours = [rank["steps"][0][key] for key in TIMES]
+        assert ours == pytest.approx(times[rank["rank"]], abs=0.5)
+    theirs = collections.defaultdict(float)
+    for source, destination, megabytes, milliseconds in links:
+        theirs[source, destination, "bytes"] += megabytes * 1e6
+        theirs[source, destination, "time_us"] += milliseconds * 1e3
+    ours = {
+        (link["source"], link["destination"], key): link[key]
+        for link in result["links"]
+        for key in ("bytes", "time_us")
+    }
+    assert ours == pytest.approx(dict(theirs), rel=1e-5)
