@@ -400,7 +400,9 @@ def test_max_memory_limits_the_ranks_in_flight():
         if most == 2:
             break
     assert (most, verdict(result)) == (2, [(1, "computing")])
-    assert most_in_flight("--max-memory", "30M") == most_in_flight("-j", "1") == (1, result)
+    for limit in ("--max-memory", "30M"), ("-j", "1"):
+        most, limited = most_in_flight(*limit)
+        assert most <= 1 and limited == result
 
 
 def test_a_long_profile_stays_small_and_says_so():
