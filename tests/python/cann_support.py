@@ -1,9 +1,6 @@
 """What the tests of the native CANN decoder share."""
 
-import hashlib
 import shutil
-import sqlite3
-from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 
@@ -11,7 +8,9 @@ from ascend_files import PID, Framework, QueueMark, Range, write_framework, writ
 from cann_job import Job, Operator, Stream, Tensor
 from cann_records import Setup
 from support import cli, read_csv, read_json
+from tables import query_results
 
+LOG = "device_0/data/stars_soc.data.0"
 NO_MSPROF = {"PATH": ""}
 ADD = Operator("aclnnAdd_Add", "Add", inputs=(Tensor((2, 3)),) * 2, outputs=(Tensor((2, 3)),))
 
@@ -34,8 +33,7 @@ class Decoded:
         return read_json(self.folder / f"{name}.json")
 
     def query(self, statement):
-        with closing(sqlite3.connect(self.folder / "ascend_pytorch_profiler.db")) as database:
-            return database.execute(statement).fetchall()
+        return query_results(self.folder, statement)
 
     @property
     def kernels(self):
@@ -88,17 +86,6 @@ def truth(kernels):
         ((each.start, each.end), each.launch.operator.name, each.stream, each.launch.task)
         for each in kernels
     )
-
-
-def fingerprint(folder):
-    return {
-        path: path.is_file() and hashlib.sha1(path.read_bytes()).digest()
-        for path in Path(folder).rglob("*")
-    }
-
-
-def drop(folder, pattern):
-    assert [path.unlink() for path in folder.glob(pattern)]
 
 
 def operators_of(job):

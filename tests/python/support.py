@@ -3,6 +3,7 @@
 import collections
 import csv
 import gzip
+import hashlib
 import json
 import os
 import shlex
@@ -135,6 +136,13 @@ def run_script(source, *arguments, **options):
 def only(items):
     (item,) = items
     return item
+
+
+def fingerprint(folder):
+    return {
+        path: path.is_file() and hashlib.sha1(path.read_bytes()).digest()
+        for path in Path(folder).rglob("*")
+    }
 
 
 def remove(folder, *patterns):

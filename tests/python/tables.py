@@ -85,19 +85,19 @@ def assert_same_tables(ours, theirs):
         assert_same_table(ours, theirs, name)
 
 
-def assert_same_json(ours, theirs, place=""):
+def assert_same_json(ours, theirs, place="", relative=1e-9):
     if isinstance(theirs, dict):
         assert set(ours) == set(theirs), place
         for key in theirs:
-            assert_same_json(ours[key], theirs[key], f"{place}/{key}")
+            assert_same_json(ours[key], theirs[key], f"{place}/{key}", relative)
     elif isinstance(theirs, list):
         assert len(ours) == len(theirs), place
         for our_item, their_item in zip(ours, theirs, strict=True):
-            assert_same_json(our_item, their_item, place)
+            assert_same_json(our_item, their_item, place, relative)
     elif isinstance(theirs, str) or theirs is None:
         assert ours == theirs, place
     else:
-        assert math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-9), (place, ours, theirs)
+        assert math.isclose(ours, theirs, rel_tol=relative, abs_tol=1e-9), (place, ours, theirs)
 
 
 def read_communication(path):

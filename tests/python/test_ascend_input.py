@@ -18,7 +18,7 @@ import opscope
 from ascend_files import Framework, Range, write_framework, write_info
 from ascend_jobs import Job, install_msprof
 from opscope._ascend_analysis import analyse
-from support import PROGRAM, cli, only, read_json, remove
+from support import PROGRAM, cli, fingerprint, only, read_json, remove
 from tables import OUTPUT, assert_same_table, assert_same_tables, query, read_table, table_names
 
 OURS = Path("ours")
@@ -26,10 +26,6 @@ OURS = Path("ours")
 
 def job(folder="job_ascend_pt", **options):
     return Job(5).write(folder, **{"is_exported": True} | options)
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_the_whole_set_is_written_into_the_capture():
@@ -85,7 +81,7 @@ def test_a_read_only_capture_of_another_owner_is_read_and_not_touched():
         folder = Path(name)
         folder.chmod(0o777)
         capture = job(folder / "job_ascend_pt")
-        before = contents(capture)
+        before = fingerprint(capture)
         for path in [*capture.rglob("*"), capture]:
             path.chmod(0o555)
         nobody = {"user": 65534} if os.geteuid() == 0 else {}
@@ -94,7 +90,7 @@ def test_a_read_only_capture_of_another_owner_is_read_and_not_touched():
         assert refused.returncode == 1 and f"{capture / OUTPUT}" in refused.stderr
         assert "Permission denied" in refused.stderr
         subprocess.run([*command, "-o", folder / "ours"], check=True, **nobody)
-        assert read_table(folder / "ours/kernel_details.csv") and contents(capture) == before
+        assert read_table(folder / "ours/kernel_details.csv") and fingerprint(capture) == before
 
 
 FILES = [
@@ -190,13 +186,13 @@ def test_a_failure_of_msprof_shows_its_output(monkeypatch):
 def test_earlier_results_stay_whole_when_the_new_ones_cannot_be_written():
     capture = job()
     cli("analyse", capture)
-    before = contents(capture / OUTPUT)
+    before = fingerprint(capture / OUTPUT)
     failed = subprocess.run(
         [PROGRAM, "analyse", capture],
         capture_output=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
     )
-    assert failed.returncode == 1 and contents(capture / OUTPUT) == before
+    assert failed.returncode == 1 and fingerprint(capture / OUTPUT) == before
     assert any("failed" in log.read_text() for log in capture.glob("logs/*"))
 
 
@@ -216,9 +212,9 @@ def test_simplification_removes_only_what_raw_data_can_give_again(has_raw_data):
     for side in (cann / "host", only(cann.glob("device_*"))) if has_raw_data else ():
         (side / "data").mkdir(parents=True)
         (side / "data/slice_0").write_text("raw")
-    before = contents(capture)
+    before = fingerprint(capture)
     analyse(capture)
-    gone = {path.parent.name for path in before if not path.exists()}
+    gone = {path.parent.name for path, digest in before.items() if digest and not path.exists()}
     assert gone == ({"mindstudio_profiler_output", cann.name} if has_raw_data else set())
     assert len(list(cann.glob("*/data/*"))) == 2 * has_raw_data
 

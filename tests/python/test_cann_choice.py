@@ -8,16 +8,8 @@ import pytest
 
 import opscope
 from ascend_jobs import install_msprof
-from cann_support import (
-    NO_MSPROF,
-    Decoded,
-    adding_job,
-    capture_with_framework,
-    drop,
-    fingerprint,
-    write,
-)
-from support import cli, only, read_csv, real_profiles
+from cann_support import NO_MSPROF, Decoded, adding_job, capture_with_framework, write
+from support import cli, fingerprint, only, read_csv, real_profiles, remove
 
 
 @pytest.fixture
@@ -120,7 +112,7 @@ def test_a_choice_that_cannot_be_met():
         "give auto, native, msprof or check" in cli("summary", folder, "--cann=x", status=2).stderr
     )
     assert "needs a value" in cli("analyse", folder, "--cann", status=2).stderr
-    drop(folder, "*/data/*")
+    remove(folder, "*/data/*")
     assert "no raw data" in Decoded(folder, status=1).messages
 
 

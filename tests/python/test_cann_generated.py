@@ -6,6 +6,7 @@ import math
 import os
 import shutil
 import statistics
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 import cann
 import opscope
+from ascend_files import write_info
 from cann_job import Collective, Job, Operator, Stream, enclosed, random_operator, ring_steps
 from cann_plays import ACTIONS, CHIPS, play, wrap
 from cann_records import CUBE, EVENTS, NONE, VECTOR, Setup
@@ -21,14 +23,14 @@ from cann_support import (
     ADD,
     Decoded,
     adding_job,
-    fingerprint,
+    capture_with_framework,
     identify,
     nanoseconds,
     span_of,
     truth,
     write,
 )
-from support import only, slices
+from support import CPU, fingerprint, only, slices, trace_of
 
 few = settings(max_examples=6, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 
@@ -462,3 +464,26 @@ def test_msprof_reads_generated_captures_as_we_do(chip):
     actions = [action for action in ACTIONS * 2 if action not in left_out]
     decoded = Decoded(write(play(Setup(**CHIPS[chip]), 1, actions, "e")), "--cann=check")
     assert "agrees with msprof" in decoded.messages and "not compared" not in decoded.messages
+
+
+def test_kernels_are_joined_to_the_frameworks_operators():
+    job, capture = capture_with_framework()
+    rows = Decoded(capture).table("operator_details")
+    times = [round(float(row["Device Self Duration(us)"]) * 1000) for row in rows]
+    assert times == [kernel.end - kernel.start for kernel in job.kernels]
+
+
+def test_kernels_are_joined_to_the_operators_of_our_own_capture():
+    with opscope.profile(activities=CPU) as profiler, opscope.record_function("layer"):
+        time.sleep(0.002)
+    capture = Path("job_ascend_pt")
+    shutil.copytree(profiler.capture_path, capture / "FRAMEWORK")
+    trace = trace_of(profiler)
+    start = only(event for event in slices(trace) if event["name"] == "layer")
+    origin = trace.get("baseTimeNanoseconds", 0) + int(start["ts"] * 1000)
+    job = Job(Setup(pid=os.getpid(), begin=origin // 1000 * 1000 - 999_000))
+    kernel = Stream(job, 2, start["tid"]).compute(ADD)
+    job.records.write(capture)
+    write_info(capture, has_device=True)
+    joined = only(e for e in opscope.load(capture, cann="native").events() if e.name == "layer")
+    assert joined.device_time_total == pytest.approx((kernel.end - kernel.start) / 1000)

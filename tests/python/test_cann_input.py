@@ -1,36 +1,28 @@
-"""What the native CANN decoder does with bad input, and joining its kernels to operators."""
+"""What the native CANN decoder does with bad input."""
 
 import json
 import os
 import re
-import shutil
 import struct
-import time
 from pathlib import Path
 
 import pytest
 
-import opscope
-from ascend_files import write_info
 from cann_job import Collective, Job, Operator, Stream, enclosed, ring_steps
 from cann_records import RUNTIME, Setup
 from cann_support import (
     ADD,
+    LOG,
     NO_MSPROF,
     Decoded,
     adding_job,
-    capture_with_framework,
-    drop,
-    fingerprint,
     identify,
     nanoseconds,
     span_of,
     truth,
     write,
 )
-from support import CPU, cli, only, read_csv, read_json, slices, trace_of
-
-LOG = "device_0/data/stars_soc.data.0"
+from support import cli, fingerprint, only, read_csv, read_json, remove
 
 
 @pytest.mark.parametrize(
@@ -39,7 +31,7 @@ LOG = "device_0/data/stars_soc.data.0"
 def test_a_slice_of_the_log_is_lost(number, cause):
     job = adding_job(60)
     folder = write(job, 1000)
-    drop(folder, f"{LOG}.slice_{number}*")
+    remove(folder, f"{LOG}.slice_{number}*")
     decoded = Decoded(folder)
     first, end = 1000 * number, 1000 * number + 1000
     intact = [k for at, k in enumerate(job.kernels) if at * 128 + 128 <= first or at * 128 >= end]
@@ -58,7 +50,7 @@ def test_the_oldest_slices_of_the_host_have_aged_out_with_a_wrap():
         for _ in range(12):
             stream.compute(ADD)
     folder = write(job, 1280)
-    drop(folder, "host/data/aging.compact.task_track.slice_[01]*")
+    remove(folder, "host/data/aging.compact.task_track.slice_[01]*")
     decoded = Decoded(folder)
     assert identify(decoded.kernels) == truth(job.kernels[39:])  # the wrap was one of the 40
     assert decoded.losses["undescribed_kernels"] == 39
@@ -70,7 +62,7 @@ def test_the_oldest_slices_of_the_host_have_aged_out_with_a_wrap():
 def test_only_the_done_files_of_the_last_slices_are_left(pattern, first):
     folder = write(adding_job(), 1280)
     stream = "host/data/aging.additional.tensor_info"
-    drop(folder, f"{stream}.{pattern}")
+    remove(folder, f"{stream}.{pattern}")
     decoded = Decoded(folder)
     assert f"{4 - first} slice(s) from {folder}/{stream}.slice_{first} on" in decoded.messages
     assert decoded.losses == {"damaged_parts": 4 - len(list(folder.glob(f"{stream}.slice_?")))}
@@ -104,7 +96,7 @@ def test_the_log_is_cut_off(has_done_file):
     folder = write(job)
     os.truncate(folder / f"{LOG}.slice_0", 128 * 15 + 64 + 9)
     if not has_done_file:
-        drop(folder, f"{LOG}.slice_0.done")
+        remove(folder, f"{LOG}.slice_0.done")
     decoded = Decoded(folder)
     assert identify(decoded.kernels) == truth(job.kernels[:15])
     assert f"{LOG}.slice_0 is cut off" in decoded.messages
@@ -169,7 +161,7 @@ def test_counters_with_no_times_never_move_to_another_replay(lost, counted):
         graph.run(graph.launch(ADD) if is_unique else replayed)
     folder = write(job, 5 * 128)
     for name in lost:
-        drop(folder, f"device_0/data/{name}*")
+        remove(folder, f"device_0/data/{name}*")
     cycles = {span_of(row)[0]: row["total_cycles"] for row in Decoded(folder).kernels}
     assert {start: cell for start, cell in cycles.items() if cell != "N/A"} == {
         job.kernels[at].start: str(only(job.kernels[at].readings.values()).cycles) for at in counted
@@ -307,7 +299,7 @@ def test_counters_of_an_unknown_group_of_pipes_are_marked():
 
 def test_the_device_knows_the_level_too():
     folder = write(adding_job(level=0))
-    drop(folder, "host/sample.json")
+    remove(folder, "host/sample.json")
     assert Decoded(folder).json("opscope_health")["unconfirmed"] == "Level0"
 
 
@@ -360,7 +352,7 @@ def test_records_of_unknown_types_and_streams():
 def test_the_rest_is_decoded_when_a_file_is_missing(pattern, cause, name):
     job = adding_job()
     folder = write(job)
-    drop(folder, pattern)
+    remove(folder, pattern)
     decoded = Decoded(folder)
     assert [row[0] for row in identify(decoded.kernels)] == [row[0] for row in truth(job.kernels)]
     assert {row["Op Name"] for row in decoded.kernels} == {name or str(job.records.hash(ADD.name))}
@@ -371,7 +363,7 @@ def test_the_rest_is_decoded_when_a_file_is_missing(pattern, cause, name):
 @pytest.mark.parametrize("stream", ["hash_dic", "api_event.data"])
 def test_a_file_is_missed_at_level_0_too(stream):
     folder = write(adding_job(level=0))
-    drop(folder, f"host/data/*{stream}*")
+    remove(folder, f"host/data/*{stream}*")
     decoded = Decoded(folder)
     assert f"{stream} is missing" in decoded.messages
     assert decoded.losses["damaged_parts"] == 1
@@ -380,7 +372,7 @@ def test_a_file_is_missed_at_level_0_too(stream):
 
 def test_a_name_that_the_dictionary_lacks():
     folder = write(adding_job())
-    drop(folder, "host/data/*hash_dic*.done")
+    remove(folder, "host/data/*hash_dic*.done")
     only(folder.glob("host/data/*hash_dic*")).write_text("1:other\n")
     assert "lacks some operators' names" in Decoded(folder).messages
 
@@ -388,7 +380,7 @@ def test_a_name_that_the_dictionary_lacks():
 @pytest.mark.parametrize("pattern", ["device_0/dev_start.log.0", "device_0/data/stars*"])
 def test_the_host_is_decoded_without_the_device(pattern):
     folder = write(adding_job())
-    drop(folder, pattern)
+    remove(folder, pattern)
     decoded = Decoded(folder)
     assert not decoded.kernels
     assert [row["Count"] for row in decoded.table("api_statistic")] == ["20", "20"]
@@ -444,130 +436,3 @@ def test_nothing_is_written_into_the_raw_folder():
         output = Path(cli("analyse", path, env=NO_MSPROF).stdout.strip())
         assert len(read_csv(output / "kernel_details.csv")) == 20
         assert fingerprint(folder) == before
-
-
-@pytest.mark.parametrize(("export", "part"), [("db", ""), ("text", "trace_view.json")])
-def test_results_keep_their_decoder_and_its_losses_when_they_are_read_again(export, part):
-    folder = write(adding_job(level=0))
-    (folder / "device_0/data/unheard_of.data.0.slice_0").write_bytes(bytes(64))
-    first = Decoded(folder, export=export)
-    health = first.json("opscope_health")
-    assert health["unconfirmed"] and health["undecoded_streams"]
-    again = Decoded(first.folder.rename("earlier") / part, "--cann=auto")
-    assert again.json("opscope_health") == health
-
-
-@pytest.mark.parametrize(("export", "part"), [("db", ""), ("text", "trace_view.json")])
-def test_results_of_an_aborted_capture_do_not_look_whole_when_they_are_read_again(export, part):
-    folder = write(adding_job())
-    drop(folder, "*/end_info*")
-    os.truncate(folder / f"{LOG}.slice_0", 128 * 15)
-    first = Decoded(folder, export=export)
-    losses = first.losses
-    assert losses.keys() >= {"damaged_parts", "unfinished_captures", "launches_without_kernels"}
-    health = first.folder / "opscope_health.json"
-    health.write_text(json.dumps(read_json(health), indent=1, separators=(",", ":")))
-    assert Decoded(first.folder.rename("earlier") / part, "--cann=auto").losses == losses
-
-
-def test_a_marker_on_a_stream_is_no_kernel_when_results_are_read_again():
-    job = Job(Setup())
-    stream = Stream(job, 2)
-    with stream.mark("forward", on_device=True):
-        stream.compute(ADD)
-    again = Decoded(Decoded(write(job)).folder.rename("earlier") / "trace_view.json", "--cann=auto")
-    assert identify(again.kernels) == truth(job.kernels)
-    assert not again.losses
-
-
-def read_alone(decoded, name, export="text"):
-    folder = Path("earlier/ASCEND_PROFILER_OUTPUT")
-    folder.mkdir(parents=True, exist_ok=True)
-    alone = shutil.move(decoded.folder / name, folder / name)
-    return Decoded(folder if name == TABLE else alone, "--cann=auto", export=export)
-
-
-TIMELINE, DATABASE, TABLE = "trace_view.json", "ascend_pytorch_profiler.db", "kernel_details.csv"
-
-
-def through(job, *files):
-    """The text tables of a job that was decoded, and then read from each of these files alone."""
-    exports = ["db" if name == DATABASE else "text" for name in files] + ["text"]
-    decoded = Decoded(write(job), export=exports[0])
-    for name, export in zip(files, exports[1:], strict=True):
-        decoded = read_alone(decoded, name, export)
-    return decoded
-
-
-@pytest.mark.parametrize(
-    "files",
-    [[], [TIMELINE], [DATABASE], [TIMELINE, DATABASE], [DATABASE, TIMELINE], [TABLE]],
-    ids=" to ".join,
-)
-def test_kernels_that_serve_collectives_stay_listed_and_do_not_compute(files):
-    job = Job(Setup())
-    stream, lanes = Stream(job, 2), [Stream(job, 40 + plane) for plane in range(2)]
-    added = stream.compute(ADD)
-    stream.compute(Operator("allGatherAivKernel", "AllGather"))
-    steps = enclosed(ring_steps(job.random, 2))
-    stream.expand(Collective("hcom_broadcast_", "all", steps), Stream(job, 30), lanes, False)
-    decoded = through(job, *files)
-    assert not decoded.losses
-    assert [(row["Op Name"], row["Task Type"]) for row in decoded.kernels] == [
-        (ADD.name, "AI_VECTOR_CORE"),
-        ("allGatherAivKernel", "AI_VECTOR_CORE"),
-        ("hcom_broadcastAicpuKernel", "AI_CPU"),
-    ]
-    assert len(decoded.table("kernel_details")) == 4
-    computing = only(decoded.table("step_trace_time"))["Computing"]
-    assert nanoseconds(computing) == added.end - added.start
-
-
-@pytest.mark.parametrize(("name", "copies_count"), [(TIMELINE, True), (DATABASE, False)])
-def test_only_kernels_bound_the_free_time_of_a_database(name, copies_count):
-    """As in torch_npu's analysis.db. Its CSV file follows the timeline's overlap analysis."""
-    job = Job(Setup())
-    stream = Stream(job, 2)
-    stream.copy(10, 10)
-    copied = job.records.device.seen(stream.idle - 2000)
-    first, last = stream.compute(ADD), stream.compute(ADD)
-    before = first.start - copied if copies_count else 0
-    free = only(through(job, name).table("step_trace_time"))["Free"]
-    assert nanoseconds(free) == before + last.start - first.end
-
-
-def test_a_database_keeps_newer_data_types_and_the_levels_of_calls():
-    job = Job(Setup())
-    stream = Stream(job, 2)
-    collective = Collective("hcom_allReduce_", "all", ring_steps(job.random, 2), data_type=15)
-    stream.communicate(stream.issue(collective, [Stream(job, 6)]))
-    calls = through(job).table("api_statistic")
-    assert "communication" in {row["Level"] for row in calls}
-    for files in [DATABASE], [TIMELINE, DATABASE]:
-        decoded = through(job, *files)
-        types = {event.get("args", {}).get("data_type") for event in decoded.json("trace_view")}
-        assert types == {None, "FP8E4M3"}
-        assert decoded.table("api_statistic") == calls
-
-
-def test_kernels_are_joined_to_the_frameworks_operators():
-    job, capture = capture_with_framework()
-    rows = Decoded(capture).table("operator_details")
-    times = [round(float(row["Device Self Duration(us)"]) * 1000) for row in rows]
-    assert times == [kernel.end - kernel.start for kernel in job.kernels]
-
-
-def test_kernels_are_joined_to_the_operators_of_our_own_capture():
-    with opscope.profile(activities=CPU) as profiler, opscope.record_function("layer"):
-        time.sleep(0.002)
-    capture = Path("job_ascend_pt")
-    shutil.copytree(profiler.capture_path, capture / "FRAMEWORK")
-    trace = trace_of(profiler)
-    start = only(event for event in slices(trace) if event["name"] == "layer")
-    origin = trace.get("baseTimeNanoseconds", 0) + int(start["ts"] * 1000)
-    job = Job(Setup(pid=os.getpid(), begin=origin // 1000 * 1000 - 999_000))
-    kernel = Stream(job, 2, start["tid"]).compute(ADD)
-    job.records.write(capture)
-    write_info(capture, has_device=True)
-    joined = only(e for e in opscope.load(capture, cann="native").events() if e.name == "layer")
-    assert joined.device_time_total == pytest.approx((kernel.end - kernel.start) / 1000)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import shutil
 from decimal import Decimal
@@ -11,14 +12,17 @@ import pytest
 
 from cann_job import Collective, Job, Operator, Reading, Step, Stream, Tensor
 from cann_records import CUBE, VECTOR, Setup
-from cann_support import Decoded, fingerprint, nanoseconds, span_of, write
-from support import only, read_csv, read_json, real_profiles, slices
+from cann_support import NO_MSPROF, Decoded, nanoseconds, span_of, write
+from support import fingerprint, only, read_csv, read_json, real_profiles, slices
+from tables import assert_same_json
 
 # The last letters of their folders' names.
 WHOLE = ["IIDC", "NBIA", "IENB", "LDJB", "RMEC", "JAEC", "JAEB", "FEQA", "EKDC", "AKMC", "ICHA"]
 WITHOUT_KERNELS = ["DKLC"]
 WITH_A_HUNG_KERNEL = ["DFJA", "KRIB", "CQFB"]
 KILLED = ["KLMC", "ADPA"]
+
+assert_close = functools.partial(assert_same_json, relative=2e-4)
 
 
 def real_capture(ending):
@@ -30,7 +34,7 @@ def decode_real(ending):
     ignored = shutil.ignore_patterns("mindstudio_profiler_output")
     copy = Path(shutil.copytree(original, original.name, ignore=ignored))
     before = fingerprint(copy)
-    decoded = Decoded(copy, "--cann=auto", export="text,db", env={"PATH": ""})
+    decoded = Decoded(copy, "--cann=auto", export="text,db", env=NO_MSPROF)
     assert fingerprint(copy) == before
     assert decoded.json("opscope_health")["cann_decoder"] == "native"
     return decoded, original / "mindstudio_profiler_output"
@@ -190,6 +194,7 @@ def test_the_formulas_give_the_vendors_kernel_table(capture, megahertz, cores):
         assert_same_cells(ours, {key: theirs[key] for key in theirs if key not in own}, slack)
 
     theirs = {(r["OP Type"], r["Core Type"]): r for r in read_csv(results / "op_statistic.csv")}
+    assert decoded.table("op_statistic")
     for ours in decoded.table("op_statistic"):
         row = theirs[ours["OP Type"], ours["Core Type"]]
         slack = dict.fromkeys(row, Decimal("0.002")) | {"Count": 0, "Device_id": 8}
@@ -225,19 +230,6 @@ def replay_collectives(group, executions):
     return Decoded(write(job))
 
 
-def assert_close(ours, theirs, path=()):
-    if isinstance(theirs, dict):
-        assert ours.keys() == theirs.keys(), path
-        for key in theirs:
-            assert_close(ours[key], theirs[key], (*path, key))
-    elif isinstance(theirs, str):
-        assert ours == theirs, path
-    elif isinstance(theirs, list):
-        assert_close(dict(enumerate(ours)), dict(enumerate(theirs)), path)
-    else:
-        assert float(ours) == pytest.approx(float(theirs), rel=2e-4), path
-
-
 @pytest.mark.parametrize("rank", [0, 1])
 def test_the_formulas_give_the_vendors_communication_files(rank):
     """Raw records are made from the steps that a real timeline draws."""
@@ -266,7 +258,7 @@ def test_the_formulas_give_the_vendors_communication_files(rank):
 
     ours = decoded.json("communication")["step"]["collective"]
     for name, theirs in vendors.items():
-        assert_close(*(e["Communication Bandwidth Info"] for e in (ours[name], theirs)), (name,))
+        assert_close(*(e["Communication Bandwidth Info"] for e in (ours[name], theirs)), name)
     matrices = (
         decoded.json("communication_matrix"),
         read_json(results / "communication_matrix.json"),
