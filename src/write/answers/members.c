@@ -44,6 +44,13 @@ void member_integer(struct buffer *out, const char *key, int64_t value) {
     number_add_integer(out, value);
 }
 
+void member_if_known(struct buffer *out, const char *key, int64_t value) {
+    if (value < 0)
+        member_null(out, key);
+    else
+        member_integer(out, key, value);
+}
+
 void member_time(struct buffer *out, const char *key, int64_t ns) {
     begin(out, key, "_us");
     number_add_short_microseconds(out, ns);

@@ -13,6 +13,8 @@ void member_begin(struct buffer *out, const char *key);
 void member_null(struct buffer *out, const char *key);
 void member_boolean(struct buffer *out, const char *key, bool value);
 void member_integer(struct buffer *out, const char *key, int64_t value);
+/* Null for a negative value. */
+void member_if_known(struct buffer *out, const char *key, int64_t value);
 /* Nanoseconds, as microseconds. The key gets the suffix "_us". */
 void member_time(struct buffer *out, const char *key, int64_t ns);
 void member_real_time(struct buffer *out, const char *key, double ns);

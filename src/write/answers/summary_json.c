@@ -40,10 +40,7 @@ static void add_profile(const struct document *document) {
     member_name(out, "name", text_of(document->style->names[AFTER]), SIZE_MAX);
     member_string(out, "platform", platform_name(model));
     add_name(document, "host", model->run.host_name);
-    if (model->run.rank >= 0)
-        member_integer(out, "rank", model->run.rank);
-    else
-        member_null(out, "rank");
+    member_if_known(out, "rank", model->run.rank);
     member_time(out, "duration", model->end - model->start);
     member_integer(out, "events", (int64_t)model_event_count(model));
     member_close(out, '}');

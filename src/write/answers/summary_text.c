@@ -21,9 +21,6 @@ struct page {
     const struct answer_style *style;
 };
 
-#define SAY(page, indent, ...)                                                                     \
-    (buffer_printf(&(page)->screen.line, __VA_ARGS__), screen_paragraph(&(page)->screen, indent, 0))
-
 static void add_gap(struct page *page) {
     buffer_add_char(page->screen.out, '\n');
 }
@@ -34,35 +31,37 @@ static void add_heading(struct page *page) {
     buffer_printf(&page->screen.line, "%s%s%s", name, *name ? ": " : "", platform_name(model));
     if (model->run.rank >= 0)
         buffer_printf(&page->screen.line, ", rank %" PRId64, model->run.rank);
-    SAY(page, 0, ", %s events in %s", say_count(model_event_count(model)).text,
-        say_time((double)(model->end - model->start)).text);
+    SCREEN_SAY(&page->screen, 0, ", %s events in %s", say_count(model_event_count(model)).text,
+               say_time((double)(model->end - model->start)).text);
 }
 
 static void add_health(struct page *page) {
     const struct model *model = page->model;
     bool is_sound = !model->warnings.count;
     add_gap(page);
-    SAY(page, 0, "Health");
+    SCREEN_SAY(&page->screen, 0, "Health");
     for (size_t counter = 0; counter < HEALTH_COUNT; counter++) {
         is_sound &= !model->health[counter];
         if (model->health[counter])
-            SAY(page, 2, "Warning: %s %s.", say_count(model->health[counter]).text,
-                health_descriptions[counter].meaning);
+            SCREEN_SAY(&page->screen, 2, "Warning: %s %s.", say_count(model->health[counter]).text,
+                       health_descriptions[counter].meaning);
     }
     for (size_t at = 0; at < model->warnings.count; at++)
-        SAY(page, 2, "Warning: %s", model_text(model, model->warnings.items[at]).bytes);
+        SCREEN_SAY(&page->screen, 2, "Warning: %s",
+                   model_text(model, model->warnings.items[at]).bytes);
     if (is_sound)
-        SAY(page, 2, "Nothing was dropped, repaired, left open or left unlinked.");
+        SCREEN_SAY(&page->screen, 2, "Nothing was dropped, repaired, left open or left unlinked.");
     double span = (double)(model->end - model->start);
     if (!model_event_count(model))
-        SAY(page, 2, "The profile holds no events.");
+        SCREEN_SAY(&page->screen, 2, "The profile holds no events.");
     else if (share_of((double)page->summary->most_overhead, span) < 0.001)
-        SAY(page, 2, "Profiling cost the host under 0.1%% of the time, by the number of events.");
+        SCREEN_SAY(&page->screen, 2,
+                   "Profiling cost the host under 0.1%% of the time, by the number of events.");
     else
-        SAY(page, 2,
-            "Profiling cost the host roughly %s to %s of the time, by the number of events.",
-            say_share((double)page->summary->least_overhead, span).text,
-            say_share((double)page->summary->most_overhead, span).text);
+        SCREEN_SAY(&page->screen, 2,
+                   "Profiling cost the host roughly %s to %s of the time, by the number of events.",
+                   say_share((double)page->summary->least_overhead, span).text,
+                   say_share((double)page->summary->most_overhead, span).text);
 }
 
 static void add_steps(struct page *page) {
@@ -70,7 +69,7 @@ static void add_steps(struct page *page) {
     const struct spread *spread = &summary->spread;
     add_gap(page);
     if (!summary->has_steps) {
-        SAY(page, 0, "No steps are marked, so times are totals.");
+        SCREEN_SAY(&page->screen, 0, "No steps are marked, so times are totals.");
         return;
     }
     const struct period *periods = summary->periods.items;
@@ -85,7 +84,8 @@ static void add_steps(struct page *page) {
                       say_time(spread->median).text, say_time(spread->mean).text,
                       say_time(spread->deviation).text, say_time(spread->least).text,
                       say_time(spread->most).text);
-    SAY(page, 0, "%s", summary->omits_last_step ? " (an unfinished last step is left out)" : "");
+    SCREEN_SAY(&page->screen, 0, "%s",
+               summary->omits_last_step ? " (an unfinished last step is left out)" : "");
 }
 
 static struct figure per_period(const struct page *page, int64_t sum) {
@@ -112,7 +112,7 @@ static void add_host(struct page *page) {
     const struct period *sum = &page->summary->sum;
     if (page->summary->main_thread == NO_ROW)
         return;
-    SAY(page, 0, "Main thread%s", page->summary->has_steps ? ", per step" : "");
+    SCREEN_SAY(&page->screen, 0, "Main thread%s", page->summary->has_steps ? ", per step" : "");
     add_part(page, 2, "in operators", sum->in_operators, sum->end, true);
     for (size_t cause = 0; cause < STALL_CAUSE_COUNT; cause++)
         add_part(page, 2, cause_labels[cause].title, sum->stalled[cause], sum->end, false);
@@ -124,9 +124,10 @@ static void add_device(struct page *page, const struct device_breakdown *device)
     int64_t whole = device_time_whole(sum), idle = device_time_idle(sum);
     describe_device(&page->screen.line, page->model, device->device);
     if (page->summary->has_steps)
-        SAY(page, 0, ", per step");
+        SCREEN_SAY(&page->screen, 0, ", per step");
     else
-        SAY(page, 0, ", over the %s in which it was in use", say_time((double)whole).text);
+        SCREEN_SAY(&page->screen, 0, ", over the %s in which it was in use",
+                   say_time((double)whole).text);
     add_part(page, 2, "computing", sum->table.spent[OVERLAP_COMPUTING], whole, true);
     add_part(page, 2, "exposed communication", sum->table.spent[OVERLAP_EXPOSED], whole, false);
     add_part(page, 2, "copies", sum->copies, whole, false);
@@ -134,11 +135,11 @@ static void add_device(struct page *page, const struct device_breakdown *device)
     for (size_t cause = 0; cause < CAUSE_COUNT; cause++)
         add_part(page, 4, cause_labels[cause].title, sum->idle[cause], whole, false);
     if (device_time_whole(&device->unlisted))
-        SAY(page, 2, "It was idle for %s more between the vendor's step windows.",
-            per_period(page, device_time_whole(&device->unlisted)).text);
+        SCREEN_SAY(&page->screen, 2, "It was idle for %s more between the vendor's step windows.",
+                   per_period(page, device_time_whole(&device->unlisted)).text);
     if (device_time_busy(&device->outside))
-        SAY(page, 2, "Kernels outside all steps ran for %s more.",
-            say_time((double)device_time_busy(&device->outside)).text);
+        SCREEN_SAY(&page->screen, 2, "Kernels outside all steps ran for %s more.",
+                   say_time((double)device_time_busy(&device->outside)).text);
 }
 
 static void add_devices(struct page *page) {
@@ -148,10 +149,10 @@ static void add_devices(struct page *page) {
             &summary->devices.items[at] == summary->busiest)
             add_device(page, &summary->devices.items[at]);
     if (summary->devices.count > MOST_DEVICES)
-        SAY(page, 2, "That is the busiest of %zu devices; the JSON has all.",
-            summary->devices.count);
+        SCREEN_SAY(&page->screen, 2, "That is the busiest of %zu devices; the JSON has all.",
+                   summary->devices.count);
     if (!summary->devices.count && page->model->run.wants_device)
-        SAY(page, 0, "No kernel was recorded on any device.");
+        SCREEN_SAY(&page->screen, 0, "No kernel was recorded on any device.");
 }
 
 static void add_operator_name(struct page *page, uint32_t name) {
@@ -178,8 +179,9 @@ static void add_places(struct page *page, const struct ranking *places, size_t m
 static void add_findings(struct page *page) {
     const struct summary *summary = page->summary;
     add_gap(page);
-    SAY(page, 0, "%s",
-        summary->findings.count ? "Findings, by the time that could be won" : "Findings: none");
+    SCREEN_SAY(&page->screen, 0, "%s",
+               summary->findings.count ? "Findings, by the time that could be won"
+                                       : "Findings: none");
     for (size_t at = 0; at < summary->findings.count; at++) {
         const struct finding *finding = &summary->findings.items[at];
         buffer_printf(&page->screen.line, "%zu. %s", at + 1, finding->rule->title);
@@ -191,7 +193,7 @@ static void add_findings(struct page *page) {
         buffer_add_text(&page->screen.line, buffer_text(&finding->evidence));
         screen_paragraph(&page->screen, 5, 0);
         add_places(page, &finding->places, MOST_PLACES, 7, finding->rule->counts_bytes);
-        SAY(page, 5, "Remedy: %s", finding->rule->remedy);
+        SCREEN_SAY(&page->screen, 5, "Remedy: %s", finding->rule->remedy);
     }
 }
 
@@ -253,7 +255,7 @@ static void add_classes(struct page *page) {
                           kernel_class_names[totals->rows.items[order[at].row].detail],
                           say_share(-(double)order[at].key, whole).text);
     if (page->screen.line.length)
-        SAY(page, 2, ".");
+        SCREEN_SAY(&page->screen, 2, ".");
     free(order);
 }
 
@@ -269,9 +271,10 @@ static void add_attribution(struct page *page) {
         whole += attributed[kind].time;
     for (size_t kind = ATTRIBUTED_TO_GRAPH; kind < ATTRIBUTION_COUNT; kind++)
         if (attributed[kind].count)
-            SAY(page, 2, "%s, with %s of the time, cannot be attributed to an operator: %s.",
-                say_many(attributed[kind].count, "kernel").text,
-                say_share((double)attributed[kind].time, (double)whole).text, fates[kind]);
+            SCREEN_SAY(&page->screen, 2,
+                       "%s, with %s of the time, cannot be attributed to an operator: %s.",
+                       say_many(attributed[kind].count, "kernel").text,
+                       say_share((double)attributed[kind].time, (double)whole).text, fates[kind]);
 }
 
 static void add_tables(struct page *page) {

@@ -33,13 +33,6 @@ static void add_path(struct buffer *out, const char *key, const char *path) {
     buffer_free(&valid);
 }
 
-static void add_if_known(struct buffer *out, const char *key, int64_t value) {
-    if (value < 0)
-        member_null(out, key);
-    else
-        member_integer(out, key, value);
-}
-
 static void add_numbers(const struct document *document, const uint32_t *rows, size_t count) {
     member_open(document->out, "ranks", '[');
     for (size_t at = 0; at < count; at++)
@@ -53,9 +46,9 @@ static void add_inputs(const struct document *document) {
     member_integer(out, "run", (int64_t)cluster->chosen_run + 1);
     FOR_EACH_OBJECT (out, "runs", run, cluster->runs) {
         member_integer(out, "ranks", (int64_t)run->ranks);
-        add_if_known(out, "world_size", run->world_size);
-        add_if_known(out, "first_step", run->first_step);
-        add_if_known(out, "last_step", run->last_step);
+        member_if_known(out, "world_size", run->world_size);
+        member_if_known(out, "first_step", run->first_step);
+        member_if_known(out, "last_step", run->last_step);
         member_integer(out, "start_ns", run->start);
         add_path(out, "example", run->example);
     }
@@ -85,7 +78,8 @@ static void add_stragglers(const struct document *document) {
         add_name(document, "host", document->cluster->ranks.items[slow->rank].facts.host);
         member_time(out, "delay", slow->delay);
         member_real(out, "share", share_of((double)slow->delay, (double)slow->of));
-        add_if_known(out, "late_steps", slow->cause == SLOW_LINK ? -1 : (int64_t)slow->late_steps);
+        member_if_known(out, "late_steps",
+                        slow->cause == SLOW_LINK ? -1 : (int64_t)slow->late_steps);
         member_integer(out, "steps", (int64_t)slow->steps);
         add_name(document, "evidence", slow->evidence);
         member_string(out, "remedy", slowness_labels[slow->cause].remedy);
@@ -144,7 +138,7 @@ static void add_rank(const struct document *document, const struct rank *rank) {
     shown.steps.count = least_of(rank->steps.count, document->style->steps);
     shown.operators.count = least_of(rank->operators.count, document->style->rows);
     FOR_EACH_OBJECT (out, "steps", step, shown.steps) {
-        add_if_known(out, "step", step->number);
+        member_if_known(out, "step", step->number);
         add_times(out, step);
     }
     FOR_EACH_OBJECT (out, "operators", row, shown.operators) {
@@ -219,7 +213,7 @@ void cluster_add_json(struct buffer *out, const opscope_cluster *cluster,
     member_string(out, "schema", "opscope.cluster");
     member_integer(out, "version", 1);
     member_string(out, "name", style->names[AFTER]);
-    add_if_known(out, "world_size", cluster->runs.items[cluster->chosen_run].world_size);
+    member_if_known(out, "world_size", cluster->runs.items[cluster->chosen_run].world_size);
     add_stragglers(&document);
     add_inputs(&document);
     FOR_EACH_OBJECT (out, "clocks", clock, cluster->clocks) {

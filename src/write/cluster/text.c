@@ -16,8 +16,6 @@ struct page {
 };
 
 #define NAME(page, ...) buffer_printf(&(page)->screen.line, __VA_ARGS__)
-#define SAY(page, indent, ...)                                                                     \
-    (NAME(page, __VA_ARGS__), screen_paragraph(&(page)->screen, indent, 0))
 #define HEADING(page, title, ...)                                                                  \
     (buffer_add_char((page)->screen.out, '\n'), NAME(page, "%s", title),                           \
      SCREEN_ROW(&(page)->screen, 0, __VA_ARGS__))
@@ -38,7 +36,8 @@ static size_t choose_rows(struct page *page) {
 
 static void finish_table(struct page *page) {
     if (page->order.count > page->rows)
-        SAY(page, 2, "... and %s more", say_count(page->order.count - page->rows).text);
+        SCREEN_SAY(&page->screen, 2, "... and %s more",
+                   say_count(page->order.count - page->rows).text);
     page->order.count = 0;
 }
 
@@ -70,23 +69,23 @@ static void add_heading(struct page *page, const char *name) {
     NAME(page, "%s%s%s", name, *name ? ": " : "", say_many(cluster->ranks.count, "rank").text);
     if (cluster->runs.items[cluster->chosen_run].world_size > (int64_t)cluster->ranks.count)
         NAME(page, " of %" PRId64, cluster->runs.items[cluster->chosen_run].world_size);
-    SAY(page, 0, ", %s%s",
-        first->step_source ? say_many((uint64_t)first->all_steps, "step").text : "no steps",
-        sources[first->step_source]);
+    SCREEN_SAY(&page->screen, 0, ", %s%s",
+               first->step_source ? say_many((uint64_t)first->all_steps, "step").text : "no steps",
+               sources[first->step_source]);
     add_runs(page);
     for (size_t at = 0; at < cluster->warnings.count; at++)
-        SAY(page, 2, "Warning: %s.", said(page, cluster->warnings.items[at]));
+        SCREEN_SAY(&page->screen, 2, "Warning: %s.", said(page, cluster->warnings.items[at]));
 }
 
 static void add_stragglers(struct page *page) {
     const opscope_cluster *cluster = page->cluster;
     buffer_add_char(page->screen.out, '\n');
     if (!cluster->stragglers.count) {
-        SAY(page, 0, "%s",
-            cluster->judged ? "No rank is slow." : "There are no two ranks to compare.");
+        SCREEN_SAY(&page->screen, 0, "%s",
+                   cluster->judged ? "No rank is slow." : "There are no two ranks to compare.");
         return;
     }
-    SAY(page, 0, "Slow ranks");
+    SCREEN_SAY(&page->screen, 0, "Slow ranks");
     for (size_t at = 0; at < cluster->stragglers.count; at++)
         offer(page, 0, at);
     unsigned advised = 0;
@@ -100,10 +99,10 @@ static void add_stragglers(struct page *page) {
              facts->step_source ? " a step" : "");
         if (slow->cause != SLOW_LINK && slow->steps > 1)
             NAME(page, ", and is late in %zu of %zu", slow->late_steps, slow->steps);
-        SAY(page, 2, ".");
-        SAY(page, 4, "%s", said(page, slow->evidence));
+        SCREEN_SAY(&page->screen, 2, ".");
+        SCREEN_SAY(&page->screen, 4, "%s", said(page, slow->evidence));
         if (!(advised >> slow->cause & 1))
-            SAY(page, 4, "Remedy: %s", slowness_labels[slow->cause].remedy);
+            SCREEN_SAY(&page->screen, 4, "Remedy: %s", slowness_labels[slow->cause].remedy);
         advised |= 1U << slow->cause;
     }
     finish_table(page);
@@ -159,9 +158,10 @@ static void add_groups(struct page *page) {
     }
     finish_table(page);
     if (cluster->unmatched)
-        SAY(page, 2, "%s of the ranks' %s collectives have no match on another rank.",
-            say_count(cluster->unmatched).text,
-            say_count(cluster->unmatched + cluster->matched).text);
+        SCREEN_SAY(&page->screen, 2,
+                   "%s of the ranks' %s collectives have no match on another rank.",
+                   say_count(cluster->unmatched).text,
+                   say_count(cluster->unmatched + cluster->matched).text);
 }
 
 static void add_sizes(struct page *page) {
@@ -233,8 +233,8 @@ static void add_health(struct page *page) {
             has_heading = true;
             NAME(page, "On rank%s ", rows.count > 1 ? "s" : "");
             cluster_list_ranks(cluster, rows.items, rows.count, &page->screen.line);
-            SAY(page, 2, ": %s %s.", say_count((uint64_t)sum).text,
-                health_descriptions[counter].meaning);
+            SCREEN_SAY(&page->screen, 2, ": %s %s.", say_count((uint64_t)sum).text,
+                       health_descriptions[counter].meaning);
         }
         free(rows.items);
     }

@@ -29,6 +29,23 @@ function heading(title, remark) {
   return make("", make("h1", title), make("p.muted", remark));
 }
 
+// A finding or a slow rank. `cost` is a figure, with `remark` under it; or false.
+function adviceCard({ title, evidence, remedy, share }, cost, remark, places = []) {
+  const meter = make("", { style: { width: `${100 * Math.min(share, 1)}%`, background: "var(--amber)" } });
+  const saving = cost && [make("b", cost), note(remark), make(".bar.thin", meter), note(`${sayShare(share)} of the time`)];
+  return make(
+    ".card.finding",
+    make(".saving", saving || note("This costs no time yet.")),
+    make(
+      ".stack",
+      make("h3", title),
+      make("p", evidence.replace(/(\d) us\b/g, "$1 µs")),
+      places.length > 0 && make("", places),
+      make("p.remedy", make("b", "Remedy: "), remedy),
+    ),
+  );
+}
+
 // Parts are {title, colour, amount}.
 function legend(parts, describe = () => "") {
   const entry = (part) =>

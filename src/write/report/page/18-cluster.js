@@ -69,18 +69,9 @@ function heatMaps(id, views) {
 }
 
 function slowRankCard(slow) {
-  const meter = make("", { style: { width: `${100 * Math.min(slow.share, 1)}%`, background: "var(--amber)" } });
   const often = slow.late_steps !== null && slow.steps > 1 ? ` It is late in ${slow.late_steps} of ${slow.steps} steps.` : "";
-  return make(
-    ".card.finding",
-    make(".saving", make("b", sayUs(slow.delay_us)), note("a step"), make(".bar.thin", meter), note(`${sayShare(slow.share)} of the time`)),
-    make(
-      ".stack",
-      make("h3", `${rankTitle(slow)}: ${SLOWNESS_TITLES[slow.cause]}`),
-      make("p", slow.evidence.replace(/(\d) us\b/g, "$1 µs") + often),
-      make("p.remedy", make("b", "Remedy: "), slow.remedy),
-    ),
-  );
+  const title = `${rankTitle(slow)}: ${SLOWNESS_TITLES[slow.cause]}`;
+  return adviceCard({ ...slow, title, evidence: slow.evidence + often }, sayUs(slow.delay_us), "a step");
 }
 
 addSection("slow-ranks", "Slow ranks", "cluster", (cluster) => {

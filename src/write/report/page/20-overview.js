@@ -70,29 +70,11 @@ function placeLine({ name, source }, figure) {
 
 function findingCard(summary, finding) {
   const perStep = (us) => sayUs(us / periodCount(summary));
-  const meter = make("", { style: { width: `${100 * finding.share}%`, background: "var(--amber)" } });
-  const saving = finding.saving_us
-    ? [
-        make("b", perStep(finding.saving_us)),
-        note(summary.step_time ? "a step, at most" : "at most"),
-        make(".bar.thin", meter),
-        note(`${sayShare(finding.share)} of the time`),
-      ]
-    : note("This costs no time yet.");
   const places = finding.places
     .slice(0, 3)
     .map((place) => placeLine(place, "bytes" in place ? sayBytes(place.bytes) : perStep(place.time_us)));
-  return make(
-    ".card.finding",
-    make(".saving", saving),
-    make(
-      ".stack",
-      make("h3", finding.title),
-      make("p", finding.evidence.replace(/(\d) us\b/g, "$1 µs")),
-      places.length > 0 && make("", places),
-      make("p.remedy", make("b", "Remedy: "), finding.remedy),
-    ),
-  );
+  const cost = finding.saving_us > 0 && perStep(finding.saving_us);
+  return adviceCard(finding, cost, summary.step_time ? "a step, at most" : "at most", places);
 }
 
 addSection("findings", "Findings", "summary", (summary) => {

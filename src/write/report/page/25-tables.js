@@ -19,7 +19,7 @@ const NAME_COLUMNS = [
 function totalsTables(document, columnsOf) {
   return Object.entries(TABLE_TITLES).map(([key, title]) => {
     const [rows, leftOut] = [document[key] ?? [], document.rows_left_out[key]];
-    const remark = leftOut && `${sayMany(leftOut, "smaller row")} are not in this page.`;
+    const remark = leftOut && `This page leaves out ${sayMany(leftOut, "smaller row")}.`;
     return { title, rows, columns: [...NAME_COLUMNS, ...columnsOf(rows)], remark };
   });
 }

@@ -62,7 +62,7 @@ addSection("memory", "Memory", "memory", ({ curves, left_out: leftOut }) => {
   const peakFirst = curves.toSorted((a, b) => (b.device === peak.device) - (a.device === peak.device));
   return [
     memoryChart(peakFirst, Math.max(profile.duration_us * 1000, ...curves.map(({ points }) => points.at(-3) ?? 1))),
-    leftOut > 0 && note(`${sayMany(leftOut, "more curve")} are not in this page.`),
+    leftOut > 0 && note(`This page leaves out ${sayMany(leftOut, "more curve")}.`),
     make(
       ".card",
       make("h3", `The peak on ${peak.device}: ${sayBytes(peak.peak_bytes)}`, make("span.muted", `, at ${sayUs(peak.time_us)}`)),
