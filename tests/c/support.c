@@ -1,8 +1,10 @@
 #include "support.h"
 
 #include "base/hash.h"
+#include "capture/format.h"
 
 #include <ftw.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -43,6 +45,27 @@ void assert_fails(opscope_error *error, int code, const char *in_message) {
 void start_recording(const char *folder, uint64_t max_bytes, bool buffered) {
     struct opscope_record_options options = {sizeof options, folder, max_bytes, buffered, 0};
     assert_ok(opscope_record_start(&options));
+}
+
+const char *file_in(const char *folder) {
+    static char path[64];
+    snprintf(path, sizeof path, "%s/%d" CAPTURE_SUFFIX, folder, getpid());
+    return path;
+}
+
+void on_other_thread(void *(*work)(void *), void *argument) {
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, work, argument), 0);
+    pthread_join(thread, NULL);
+}
+
+static void *end_range(void *range) {
+    opscope_range_end(*(opscope_range *)range);
+    return NULL;
+}
+
+void end_on_other_thread(opscope_range range) {
+    on_other_thread(end_range, &range);
 }
 
 opscope_profile *open_profile(const char *path) {

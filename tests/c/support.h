@@ -20,6 +20,12 @@ void assert_ok(opscope_error *error);
 void assert_fails(opscope_error *error, int code, const char *in_message);
 
 void start_recording(const char *folder, uint64_t max_bytes, bool buffered);
+/* This process's file in a capture folder. It is valid until the next call. */
+const char *file_in(const char *folder);
+/* Both wait for that thread. */
+void on_other_thread(void *(*work)(void *), void *argument);
+void end_on_other_thread(opscope_range range);
+
 opscope_profile *open_profile(const char *path);
 size_t count_events(const opscope_profile *profile, const char *name);
 /* The first of that name. */

@@ -260,6 +260,7 @@ static void progress_stays_within_a_file_that_grows(void **state) {
     assert_ok(
         chrome_read("trace", &(struct opscope_open_options){.progress = {append_once, &has_grown}},
                     &reading.model, &(struct chrome_visitor){see_event, see_member, &reading}));
+    assert_true(has_grown);
     finish_reading(&reading);
     buffer_free(&trace);
 }

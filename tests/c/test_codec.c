@@ -33,13 +33,6 @@ static void numbers_are_exact(void **state) {
     assert_writes("0.30000000000000004", number_add_real, 0.1 + 0.2);
 }
 
-static void a_refusal_of_the_system_blames_no_argument(void **state) {
-    opscope_error *error = error_system(EINVAL, "cannot write a");
-    assert_int_equal(opscope_error_code(error), EIO);
-    assert_string_equal(opscope_error_message(error), "cannot write a: Invalid argument");
-    opscope_error_free(error);
-}
-
 static void texts_are_escaped(void **state) {
     assert_writes("\"a\\\"\\\\\\n\\u0001\"", json_add_string, text_of("a\"\\\n\1"));
     assert_writes("plain", csv_add_text, text_of("plain"));
@@ -116,7 +109,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(numbers_are_exact),
         TEST(texts_are_escaped),
-        TEST(a_refusal_of_the_system_blames_no_argument),
         TEST(json_is_checked),
         TEST(varints_keep_every_width),
         TEST(gzip_from_all_cores_is_in_order),

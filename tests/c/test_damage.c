@@ -6,19 +6,16 @@
 #include "codec/json.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 /* Without `is_stopped` it is the capture of a job that died: no checksum guards its records. */
 static struct buffer make_capture(bool is_stopped) {
-    char path[64];
-    snprintf(path, sizeof path, "capture/%d" CAPTURE_SUFFIX, getpid());
     start_recording("capture", 0, false);
     for (int round = 0; round < 10; round++)
         record_every_kind(round);
     if (is_stopped)
         assert_ok(opscope_record_stop());
-    return read_whole_file(path);
+    return read_whole_file(file_in("capture"));
 }
 
 static size_t first_chunk(const struct buffer *capture) {

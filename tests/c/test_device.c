@@ -5,7 +5,6 @@
 #include "capture/format.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 enum {
@@ -111,9 +110,7 @@ static void damaged_device_records_are_refused_or_read(void **state) {
     opscope_record_problem("a problem");
     opscope_record_companion("absent.json");
     assert_ok(opscope_collector_flush());
-    char path[64];
-    snprintf(path, sizeof path, "capture/%d" CAPTURE_SUFFIX, getpid());
-    struct buffer file = read_whole_file(path);
+    struct buffer file = read_whole_file(file_in("capture"));
     stop();
 
     size_t read = 0, refused = 0;

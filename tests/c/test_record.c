@@ -117,11 +117,6 @@ static void recordings_start_and_stop_under_busy_threads(void **state) {
     assert_true(seen > 0);
 }
 
-static void *end_range(void *range) {
-    opscope_range_end(*(opscope_range *)range);
-    return NULL;
-}
-
 static void ranges_end_anywhere(void **state) {
     start_recording("first", 0, false);
     opscope_range stale = opscope_range_begin("stale");
@@ -130,9 +125,7 @@ static void ranges_end_anywhere(void **state) {
     start_recording("second", 0, false);
     opscope_range_begin("never ended");
     opscope_range moved = opscope_range_begin("moved");
-    pthread_t thread;
-    pthread_create(&thread, NULL, end_range, &moved);
-    pthread_join(thread, NULL);
+    end_on_other_thread(moved);
     opscope_range_end(stale);
     opscope_profile *profile = stop_and_open("second");
     assert_true(find_event(profile, "never ended").is_open);

@@ -1,5 +1,4 @@
-/* Rings: what they keep as they wrap, their copies and taps, and reading one that is being written.
- */
+/* Rings: what they keep as they wrap, their copies and taps, and reading a live one. */
 #include "support.h"
 
 #include "capture/format.h"
@@ -24,12 +23,6 @@ enum {
 static void start_ring(const char *folder, bool buffered) {
     assert_ok(opscope_record_start(&(struct opscope_record_options){
         sizeof(struct opscope_record_options), folder, 0, buffered, RING_BYTES}));
-}
-
-static const char *file_in(const char *folder) {
-    static char path[64];
-    snprintf(path, sizeof path, "%s/%d.opscope", folder, getpid());
-    return path;
 }
 
 /* Its name and its sequence agree, so one that is put together from two chunks shows. */
@@ -112,17 +105,6 @@ static void the_latest_events_are_kept_with_their_names(void **state) {
     }
 }
 
-static void *end_range(void *range) {
-    opscope_range_end(*(opscope_range *)range);
-    return NULL;
-}
-
-static void on_other_thread(void *(*work)(void *), void *argument) {
-    pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, work, argument), 0);
-    pthread_join(thread, NULL);
-}
-
 static void *wrap_twice(void *unused) {
     wrap(2);
     return NULL;
@@ -138,7 +120,7 @@ static void only_what_is_open_is_carried_along(void **state) {
         const char *folder = is_stuck ? "stuck" : "busy";
         start_ring(folder, false);
         opscope_range ended = begin_async("ended elsewhere");
-        on_other_thread(end_range, &ended);
+        end_on_other_thread(ended);
         opscope_range_begin("waiting");
         begin_async("pending");
         if (is_stuck)
@@ -379,7 +361,7 @@ int main(void) {
         TEST(a_damaged_ring_is_read_without_a_crash),
     };
 #ifdef __SANITIZE_THREAD__ /* it makes the others slow, and in them one thread runs at a time */
-    cmocka_set_test_filter("*being_overwritten*");
+    cmocka_set_test_filter("a_ring_that_*");
 #endif
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

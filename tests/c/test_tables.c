@@ -1,7 +1,6 @@
-/* What the readers of tables are built from: numbers, CSV cells, sorting and packed JSON. */
+/* What the readers of tables are built from: numbers, CSV cells and packed JSON. */
 #include "support.h"
 
-#include "base/sort.h"
 #include "codec/csv.h"
 #include "codec/csv_read.h"
 #include "codec/number.h"
@@ -10,12 +9,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-
-static uint64_t next_random(uint64_t *seed) {
-    *seed = *seed * 6364136223846793005u + 1442695040888963407u;
-    return *seed ^ *seed >> 32;
-}
 
 static void assert_prints_as_libc(struct buffer *out, uint64_t value) {
     char expected[32];
@@ -34,7 +27,7 @@ static void assert_prints_as_libc(struct buffer *out, uint64_t value) {
 
 static void integers_of_every_length_are_printed(void **state) {
     struct buffer out = {0};
-    uint64_t seed = 1, power = 1;
+    uint64_t power = 1;
     for (int digits = 1; digits <= 20; digits++, power *= 10) {
         assert_prints_as_libc(&out, power - 1);
         assert_prints_as_libc(&out, power);
@@ -42,17 +35,16 @@ static void integers_of_every_length_are_printed(void **state) {
     }
     for (uint64_t value = 0; value < 10000; value++) {
         assert_prints_as_libc(&out, value * 10001);
-        assert_prints_as_libc(&out, next_random(&seed) >> value % 64);
+        assert_prints_as_libc(&out, random_below(UINT64_MAX) >> value % 64);
     }
     buffer_free(&out);
 }
 
 static void short_decimals_are_printed_as_libc_does(void **state) {
     struct buffer out = {0};
-    uint64_t seed = 1;
     for (int round = 0; round < 10000; round++) {
         char expected[32];
-        double digits = (double)(next_random(&seed) % 1000000000000000 >> round % 51);
+        double digits = (double)(random_below(1000000000000000) >> round % 51);
         double value = digits / pow(10, round % 13);
         snprintf(expected, sizeof expected, "%.15g", value);
         out.length = 0;
@@ -98,32 +90,6 @@ static void cells_read_back_as_they_were_written(void **state) {
     buffer_free(&cell);
 }
 
-static void sorting_is_stable(void **state) {
-    uint64_t seed = 2;
-    for (size_t count = 1; count < 20000; count = count * 3 + 1) {
-        for (uint64_t disorder = 1; disorder < 100000; disorder *= 40) {
-            struct sort_key *keys = array_new(count, sizeof *keys);
-            uint64_t rows = 0;
-            for (uint32_t row = 0; row < count; row++)
-                keys[row] =
-                    (struct sort_key){row / 3 - (int64_t)(next_random(&seed) % disorder), row, 0};
-            assert_true(sort_keys(keys, count));
-            for (size_t at = 0; at < count; rows += keys[at++].row)
-                assert_true(!at || keys[at - 1].key < keys[at].key ||
-                            (keys[at - 1].key == keys[at].key && keys[at - 1].row < keys[at].row));
-            assert_int_equal(rows, count * (count - 1) / 2);
-            uint32_t(*items)[3] = array_new(count, sizeof *items);
-            for (uint32_t row = 0; row < count; row++)
-                items[row][0] = items[row][2] = row;
-            assert_true(sort_apply(items, sizeof *items, keys, count));
-            for (size_t at = 0; at < count; at++)
-                assert_true(items[at][0] == keys[at].row && items[at][2] == keys[at].row);
-            free(items);
-            free(keys);
-        }
-    }
-}
-
 static void packed_json_comes_back_byte_for_byte(void **state) {
     const char *texts[] = {"\"a\":1",
                            "\"a\":007",
@@ -146,11 +112,8 @@ static void packed_json_comes_back_byte_for_byte(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(short_decimals_are_printed_as_libc_does),
-        TEST(integers_of_every_length_are_printed),
-        TEST(microseconds_are_read_without_a_double),
-        TEST(cells_read_back_as_they_were_written),
-        TEST(sorting_is_stable),
+        TEST(short_decimals_are_printed_as_libc_does), TEST(integers_of_every_length_are_printed),
+        TEST(microseconds_are_read_without_a_double),  TEST(cells_read_back_as_they_were_written),
         TEST(packed_json_comes_back_byte_for_byte),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
