@@ -3,6 +3,8 @@
 #include "bundle.h"
 
 #include "base/hash.h"
+#include "base/varint.h"
+#include "capture/format.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -128,7 +130,6 @@ static void change_field(struct buffer *bytes) {
 static void widen_varint(struct buffer *bytes) {
     enum {
         KIND_AND_LENGTH = 2,
-        CHUNK_HEADER_BYTES = 64,
         LONGEST_SHORT_PAYLOAD = 254,
     };
     struct text text = buffer_text(bytes), chunk = text_after(text, below(text.length));
@@ -136,22 +137,18 @@ static void widen_varint(struct buffer *bytes) {
     magic = magic ? magic : memmem(text.bytes, text.length, "CHNK", 4);
     if (!magic)
         return;
-    size_t at = (size_t)(magic - text.bytes) + CHUNK_HEADER_BYTES;
+    size_t at = (size_t)(magic - text.bytes) + sizeof(struct chunk_header);
     for (size_t skipped = below(80); skipped && at + KIND_AND_LENGTH < text.length; skipped--)
         at += KIND_AND_LENGTH + (uint8_t)text.bytes[at + 1];
     size_t payload = at + KIND_AND_LENGTH < text.length ? (uint8_t)text.bytes[at + 1] : 0;
-    char wide[10];
-    size_t length = 0;
-    uint64_t value = extreme();
-    for (; value >= 0x80; value >>= 7)
-        wide[length++] = (char)(value | 0x80);
-    wide[length++] = (char)value;
+    uint8_t wide[VARINT_MAX];
+    size_t length = (size_t)(varint_put(wide, extreme()) - wide);
     if (!payload || at + KIND_AND_LENGTH + payload > text.length ||
         payload + length > LONGEST_SHORT_PAYLOAD)
         return;
     bytes->bytes[at + 1] = (char)(payload + length - 1);
     replace(bytes, (struct text){text.bytes + at + KIND_AND_LENGTH + below(payload), 1},
-            (struct text){wide, length});
+            (struct text){(char *)wide, length});
 }
 
 static bool is_text(struct text content) {

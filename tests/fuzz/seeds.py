@@ -132,8 +132,11 @@ def seed_kineto():
     seed("json", "UTF-16", {"trace.json": trace.decode().encode("utf-16")})
     opscope("export", "finished", "-o", "ours/trace.json")
     seed("json", "our export", members_of("ours"))
-    with contextlib.suppress(AssertionError):  # a build may lack libzstd
+    try:
         opscope("export", "finished", "-o", "zstd/trace.json.zst")
+    except AssertionError as error:
+        assert "libzstd" in str(error), error  # a build may lack it
+    else:
         seed("json", "zstd", members_of("zstd"))
 
 
