@@ -12,8 +12,8 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
-.PHONY: fuzz dist test-dist test-aarch64
-.PHONY: help ascend-peers test-packages install demo test test-c test-python test-slow test-device test-versions lint lint-c format bench clean
+.PHONY: help ascend-peers install demo dist fuzz lint lint-c format bench clean
+.PHONY: test test-c test-packages test-python test-slow test-device test-versions test-dist test-aarch64
 .NOTPARALLEL:
 
 help:
@@ -35,7 +35,7 @@ install: | $(python) ## install opscope, and PyTorch if it is missing, in VENV
 	@$(python) -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || \
 		{ echo "Installing PyTorch, which is several GB"; $(pip) torch; }
 	@$(pip) numpy 'scikit-build-core>=0.11'
-	$(python) -m pip --disable-pip-version-check install --quiet --no-build-isolation \
+	$(pip) --no-build-isolation \
 		--config-settings build-dir=$(wheel_build) --config-settings install.strip=false .
 
 demo: install ## profile a small transformer

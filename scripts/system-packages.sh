@@ -77,6 +77,10 @@ find_missing() {
             need required clang-format clang-tools-extra has clang-format
             need required clang-tidy clang-tools-extra has clang-tidy
             ;;
+        *)
+            echo "There is no group of packages named $group" >&2
+            exit 2
+            ;;
         esac
     done
 }
