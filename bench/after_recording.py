@@ -20,7 +20,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _record_and_ask(workload: Workload, library: str, options: str, results: list[str]) -> Figures:
     """Each result's time includes the stop."""
-    steps = -(-OPERATORS // workload.operators_per_step)
+    steps = workload.steps_for(OPERATORS)
     workload.step()
     reset_peak_memory()
     before = memory_mib("VmRSS")

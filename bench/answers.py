@@ -53,7 +53,7 @@ def _size_row(name: str, title: str, capture: Path) -> Row:
 
 
 def measure(workload: Workload) -> Iterator[Row]:
-    steps = -(-OPERATORS // workload.operators_per_step)
+    steps = workload.steps_for(OPERATORS)
     for options in "plain", "all three":
         suffix = "" if options == "plain" else f", {options}"
         with tempfile.TemporaryDirectory() as folder:

@@ -23,7 +23,7 @@ from typing import Any
 import torch
 
 import opscope
-from harness import Row, Workload, in_child, memory_mib, new_profiler
+from harness import Row, Workload, in_child, memory_mib, start_profiler
 from opscope import _flight, _optimizer_steps, _watcher
 from opscope._bridge_build import build
 from opscope.npu import dynamic_profile
@@ -190,9 +190,7 @@ def _start_ring() -> object:
 
 
 def _start_profile() -> object:
-    profiler = new_profiler("opscope", "plain")
-    profiler.start()
-    return profiler
+    return start_profiler("opscope", "plain")
 
 
 def _in_turn(*starts: Callable[[], Any]) -> Iterator[object]:

@@ -37,6 +37,10 @@ class Workload:
     step: Step
     operators_per_step: int
 
+    def steps_for(self, operators: int) -> int:
+        """The fewest that have so many."""
+        return -(-operators // self.operators_per_step)
+
 
 @dataclass(frozen=True)
 class Row:
@@ -71,6 +75,12 @@ def format_line(*cells: str) -> str:
 def new_profiler(library: str, options: str) -> Any:
     profile: Any = opscope.profile if library == "opscope" else torch.profiler.profile
     return profile(activities=[torch.profiler.ProfilerActivity.CPU], **OPTIONS[options])
+
+
+def start_profiler(library: str, options: str) -> Any:
+    profiler = new_profiler(library, options)
+    profiler.start()
+    return profiler
 
 
 class Child:

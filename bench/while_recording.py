@@ -14,18 +14,12 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from harness import OPERATORS, OPTIONS, Child, Row, Workload, new_profiler
+from harness import OPERATORS, OPTIONS, Child, Row, Workload, new_profiler, start_profiler
 from opscope._bridge_build import build
 
 # Short rounds, so that the machine changes little between the turns of one round.
 OPERATORS_PER_ROUND = 12_000
 TARGETS = {"plain": 0.5, "shapes": 0.6, "memory": 0.7, "stack": 0.7, "all three": 0.7}
-
-
-def _start(library: str, options: str) -> object:
-    profiler = new_profiler(library, options)
-    profiler.start()
-    return profiler
 
 
 def _start_and_stop(workload: Workload) -> None:
@@ -42,20 +36,16 @@ def _variants(workload: Workload) -> dict[str, Callable[[], object]]:
     }
     for options in OPTIONS:
         for library in ("opscope", "torch"):
-            variants[f"{library} {options}"] = functools.partial(_start, library, options)
+            variants[f"{library} {options}"] = functools.partial(start_profiler, library, options)
     return variants
-
-
-def _steps_per_round(workload: Workload) -> int:
-    return -(-OPERATORS_PER_ROUND // workload.operators_per_step)
 
 
 def _take_turns(workload: Workload, phases: Iterator[object], pipe: Connection) -> None:
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    steps = _steps_per_round(workload)
+    steps = workload.steps_for(OPERATORS_PER_ROUND)
     workload.step()
-    for kept_alive in phases:
-        pipe.send(kept_alive is not None)
+    for _kept_alive in phases:
+        pipe.send("ready")
         while pipe.recv():
             began = time.perf_counter_ns()
             for _ in range(steps):
@@ -77,7 +67,9 @@ def time_phases(
                 children[name] = Child(functools.partial(_take_turns, workload, phases))
             children[name].receive()
         times: dict[str, list[float]] = {name: [] for name in children}
-        for _ in range(-(-OPERATORS // (_steps_per_round(workload) * workload.operators_per_step))):
+        for _ in range(
+            -(-workload.steps_for(OPERATORS) // workload.steps_for(OPERATORS_PER_ROUND))
+        ):
             for name in order.sample(list(children), len(children)):
                 children[name].pipe.send(True)
                 times[name].append(children[name].receive())
