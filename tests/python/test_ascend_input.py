@@ -454,6 +454,16 @@ def test_partial_results_do_not_replace_our_whole_ones():
         assert (capture / OUTPUT / "earlier/operator_details.csv").read_bytes() == whole
 
 
+def test_a_damaged_table_that_stays_in_the_results_counts_once():
+    capture = job()
+    cli("analyse", capture)
+    remove(capture, "PROF_*", "FRAMEWORK")
+    os.truncate(capture / OUTPUT / "l2_cache.csv", 2)
+    for _ in range(2):
+        assert "l2_cache.csv" in cli("analyse", capture).stderr
+        assert read_json(capture / OUTPUT / "opscope_health.json")["damaged_parts"] == 1
+
+
 def test_of_an_export_that_was_made_twice_the_later_is_read():
     capture = job()
     cli("analyse", capture, "-o", "once")

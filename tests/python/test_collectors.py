@@ -138,6 +138,17 @@ def test_launches_without_kernels_are_reported_with_versions(platform):
     assert "5 launch(es) have no kernel" in profiler.key_averages().table()
 
 
+@on_simulated("mspti")
+def test_launches_without_kernels_count_once_beside_earlier_results(platform):
+    platform.device.set(lose_every=1)
+    tensor = tensor_on(platform)
+    with npu.profile(on_trace_ready=npu.tensorboard_trace_handler("out", analyse_flag=False)):
+        tensor.neg()
+    capture = only(Path("out").iterdir())
+    for _ in range(2):
+        assert "1 launch(es) have no kernel" in cli("analyse", capture).stderr
+
+
 @on_simulated(*STREAMING)
 def test_buffers_are_bounded_and_what_finds_none_is_counted(platform):
     with opscope.profile() as profiler:

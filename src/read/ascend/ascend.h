@@ -63,6 +63,7 @@ struct ascend {
     char *last_slice;                    /* of the timeline, if it is in slices */
     struct map step_rows;                /* by number, of the steps that tables name */
     opscope_error *first_damage;
+    uint64_t least_losses[HEALTH_COUNT]; /* that the results which were read had counted */
 
     struct buffer scratch[2];
     struct parsed_texts inputs, stacks;
@@ -182,7 +183,9 @@ opscope_error *ascend_read_system_tables(struct ascend *capture);
 /* results.c */
 
 /* What was lost before our results were made stays lost, for the sides that are read from them. */
-void ascend_take_health(struct model *model, const struct stated_health *stated, unsigned sides);
+void ascend_take_health(struct ascend *capture, const struct stated_health *stated, unsigned sides);
+/* Raises the model's counters to those. It comes last, as reading may find the same losses. */
+void ascend_keep_losses(struct ascend *capture);
 /* Reads whole sides from the earlier results. */
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides);
 /* Whether there are results with that file, and they were not made from damaged input. */

@@ -182,10 +182,13 @@ static opscope_error *read_folder(struct ascend *capture, const struct opscope_s
     char *framework =
         capture->skips_framework ? NULL : ascend_find_first(capture->home, "FRAMEWORK", "");
     bool is_own = framework && capture_reader.recognises(framework), has_host = is_own;
+    size_t first_call = model->api_calls.count;
     opscope_error *error = ascend_read_info(capture);
     if (!error && is_own)
         error = read_own_capture(capture, framework, source);
-    bool has_device = is_own && model->tasks.count > capture->first_task;
+    /* A native collector may have the calls, and have lost every task. */
+    bool has_device = is_own && (model->tasks.count > capture->first_task ||
+                                 (!capture->cann && model->api_calls.count > first_call));
     /* Beside our own capture, torch_npu's collector leaves its task queue and its allocators. */
     if (!error)
         error = read_framework_files(capture, framework, &has_host);
@@ -284,6 +287,7 @@ static opscope_error *read_ascend(const struct opscope_source *source,
     }
     if (!error && !model->out_of_memory && !is_empty(model))
         ascend_name_absent_files(&capture);
+    ascend_keep_losses(&capture);
     if (!error && is_empty(model)) {
         error = capture.first_damage
                     ? capture.first_damage

@@ -30,7 +30,9 @@ static opscope_error *read_stored_memory(struct ascend *capture, const char *dat
     return error;
 }
 
-void ascend_take_health(struct model *model, const struct stated_health *stated, unsigned sides) {
+void ascend_take_health(struct ascend *capture, const struct stated_health *stated,
+                        unsigned sides) {
+    struct model *model = capture->model;
     /* The sides that a loss may be of. The counters that are not here are found again. */
     static const unsigned owners[HEALTH_COUNT] = {
         [HEALTH_DROPPED_EVENTS] = SIDE_HOST,
@@ -48,12 +50,19 @@ void ascend_take_health(struct model *model, const struct stated_health *stated,
         [HEALTH_LOST_DEVICE_RECORDS] = SIDE_DEVICE,
     };
     for (size_t at = 0; at < HEALTH_COUNT; at++)
-        if (owners[at] && !(owners[at] & ~sides) && stated->counts[at] > model->health[at])
-            model->health[at] = stated->counts[at];
+        if (owners[at] && !(owners[at] & ~sides) && stated->counts[at] > capture->least_losses[at])
+            capture->least_losses[at] = stated->counts[at];
     if (sides & SIDE_DEVICE && strcmp(stated->decoder, "native") == 0) {
         model->run.decoder = model_intern(model, text_of(stated->decoder));
         model->run.unconfirmed = model_intern(model, text_of(stated->unconfirmed));
     }
+}
+
+void ascend_keep_losses(struct ascend *capture) {
+    struct model *model = capture->model;
+    for (size_t at = 0; at < HEALTH_COUNT; at++)
+        if (capture->least_losses[at] > model->health[at])
+            model->health[at] = capture->least_losses[at];
 }
 
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
@@ -61,7 +70,7 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
     char *database = find_database(capture);
     char *view = ascend_find_first(capture->results, "trace_view.json", "");
     capture->has_device_results = sides & SIDE_DEVICE;
-    ascend_take_health(model, &capture->earlier, sides);
+    ascend_take_health(capture, &capture->earlier, sides);
     opscope_error *error =
         ascend_read_events(capture, &(struct paths){&view, view != NULL, 1}, database, sides);
     if (!error && view)

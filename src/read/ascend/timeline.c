@@ -88,7 +88,7 @@ static void take_own_note(struct timeline_reader *reader, const struct chrome_ev
         struct stated_health stated = {0};
         for (size_t at = 0; at < event->arg_count; at++)
             health_take_stated(&stated, event->args[at].key, json_bare(event->args[at].value));
-        ascend_take_health(model, &stated, reader->sides);
+        ascend_take_health(reader->capture, &stated, reader->sides);
         return;
     }
     model->run.platform = model_intern(model, text_arg(reader->capture, event, "platform", 0));
