@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.18)
-project(opscope VERSION 0.1.0 LANGUAGES C)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9]+[.][0-9]+[.][0-9]+" version "${version}")
+project(opscope VERSION ${version} LANGUAGES C)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 
 option(OPSCOPE_TESTS "Build the C tests and the example" OFF)
 option(OPSCOPE_WERROR "Treat warnings as errors" OFF)
