@@ -124,7 +124,7 @@ lint: lint-c install ## run clang-format, clang-tidy, ruff and mypy
 	$(python) -m ruff format --check
 	$(python) -m ruff check
 	$(python) -m mypy
-	$(python) scripts/tidy.py $(filter %.cpp,$(c_files))
+	$(python) scripts/tidy.py $(filter %.cpp %/cupti.c %/cupti_records.c,$(c_files))
 
 format: | $(python) ## format all code
 	@$(need) lint

@@ -54,7 +54,7 @@ def measure() -> Iterator[Row]:
         home = _libraries().build(Path(folder))
         for collector in RECORDS_PER_LAUNCH:
             if not (home / f"lib64/lib{collector}.so").exists():
-                print(f"{collector} is not measured: its headers were not found")
+                yield Row(collector, "not measured: no headers", "", "", 0, "M", 5, True)
                 continue
             rounds = [
                 in_child(functools.partial(_take_in, home, collector, number == 0))

@@ -1,10 +1,13 @@
 """Runs clang-tidy on the files given, each with the flags that its part is built with."""
 
+import importlib.util
 import os
+import runpy
 import subprocess
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 C_FLAGS = [
     "-std=gnu11",
@@ -29,17 +32,24 @@ def bridge_flags() -> list[str]:
     return compile_flags()
 
 
+def cupti_flags() -> list[str]:
+    """NVIDIA's headers come with PyTorch. Without them, CUPTI's files are checked as stubs."""
+    if not importlib.util.find_spec("torch"):
+        return []
+    return runpy.run_path("tests/simulated/libraries.py")["cupti_flags"]() or []
+
+
 def main(paths: list[str]) -> int:
     optional = {
         "-DHAVE_ISAL": "isa-l/igzip_lib.h",
         "-DHAVE_ZSTD": "zstd.h",
-        "-DHAVE_CUPTI": "cupti_activity.h",
     }
     c_flags = [*C_FLAGS, *(flag for flag, header in optional.items() if has_header(header))]
     cpp_flags = bridge_flags() if any(path.endswith(".cpp") for path in paths) else []
 
     def check(path: str) -> bool:
         flags = cpp_flags if path.endswith(".cpp") else c_flags
+        flags = flags + cupti_flags() if Path(path).name.startswith("cupti") else flags
         command = ["clang-tidy", "--quiet", path, "--", "-Iinclude", *ANALYSER_BUDGET, *flags]
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode != 0:

@@ -21,7 +21,7 @@ class Kind(enum.IntEnum):
     GRAPH = 4
 
 
-def _cupti_flags() -> list[str] | None:
+def cupti_flags() -> list[str] | None:
     torch = importlib.util.find_spec("torch")
     assert torch and torch.origin
     site = Path(torch.origin).parents[1]
@@ -55,7 +55,7 @@ def build(home: Path) -> Path:
     compile_library("mstx.c", folder / "libms_tools_ext.so")
     for name in ("libmsprofiler.so", "libascend_dump.so"):
         (folder / name).symlink_to("libascendcl.so")
-    if flags := _cupti_flags():
+    if flags := cupti_flags():
         # Without its flags the source is empty, which is all that the driver has to be.
         compile_library("cupti.c", folder / "libcuda.so.1", "-Wl,-soname,libcuda.so.1")
         driver = ["-Wl,--no-as-needed", str(folder / "libcuda.so.1")]
