@@ -260,7 +260,7 @@ static void judge(struct trial *trial, const struct rank *rank) {
     int64_t steps = (int64_t)record.steps;
     enum slowness cause = largest_part(is_steady ? record.typical : record.sum);
     struct buffer evidence = {0};
-    buffer_printf(&evidence, "It spends %s%s on %s, and the typical rank %s.",
+    buffer_printf(&evidence, "It spends %s%s on %s, and the typical rank spends %s.",
                   say_time((double)record.own[cause] / (double)steps).text,
                   rank->facts.step_source ? " a step" : "", slowness_labels[cause].title,
                   say_time((double)(record.own[cause] - record.sum[cause]) / (double)steps).text);

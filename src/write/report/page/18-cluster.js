@@ -82,15 +82,16 @@ addSection("slow-ranks", "Slow ranks", "cluster", (cluster) => {
   const platforms = [...new Set(ranks.map(({ platform }) => platform.toUpperCase()))];
   const verdict = cluster.compared_ranks ? "No rank is slow." : "There are no two ranks to compare.";
   const shown = slow.slice(0, 10);
+  const which = (numbers) => (numbers.length ? `rank${numbers.length > 1 ? "s" : ""} ${sayRanks(numbers)}` : "none");
   return [
     heading(name, [...platforms, sayMany(ranks.length, "rank"), hosts && sayMany(hosts, "host")].filter(Boolean).join(" · ")),
     make(
       ".tiles",
-      tile("Slow ranks", String(slow.length), slow.length ? sayRanks(slow.map(({ rank }) => rank).sort((a, b) => a - b)) : "none"),
+      tile("Slow ranks", String(slow.length), which(slow.map(({ rank }) => rank).sort((a, b) => a - b))),
       tile("Mean step", sayUs(all("duration_us") / sumOf(ranks, (rank) => rank.step_count)), sayMany(ranks[0].step_count, "step")),
       tile("Exposed communication", sayShare(shareOf(all("exposed_communication_us"), all("duration_us"))), "of all ranks' time"),
       tile("Waiting", sayShare(shareOf(all("waiting_us"), all("waiting_us") + all("transfer_us"))), "of the time in collectives"),
-      tile("Missing ranks", String(missing.length), missing.length ? sayRanks(missing) : "none"),
+      tile("Missing ranks", String(missing.length), which(missing)),
     ),
     warnings.length > 0 &&
       make(".card.health.warned", make("b", "Read this with care"), make("ul", warnings.map((text) => make("li", text)))),
