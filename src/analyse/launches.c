@@ -186,10 +186,10 @@ void dequeues_free(struct dequeues *dequeues) {
 static bool follow_queues(struct model *model, size_t queued) {
     struct api_call *calls = model->api_calls.items, *end = calls + model->api_calls.count;
     struct dequeues dequeues = {0};
-    bool has_memory = match_dequeues(model) &&
-                      (queued == model->api_calls.count || dequeues_index(model, &dequeues));
+    bool has_others = queued < model->api_calls.count;
+    bool has_memory = match_dequeues(model) && (!has_others || dequeues_index(model, &dequeues));
     for (struct api_call *call = calls; has_memory && call < end; call++) {
-        uint32_t dequeue = api_call_is_queued(call)
+        uint32_t dequeue = !has_others || api_call_is_queued(call)
                                ? NO_ROW
                                : dequeues_find(model, &dequeues, call->thread, call->start);
         if (dequeue != NO_ROW)

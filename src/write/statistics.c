@@ -106,7 +106,7 @@ opscope_error *write_op_statistic(const struct model *model, const char *path,
             continue;
         struct group *group = find_group(&groups, (uint64_t)type << 32 | detail->core,
                                          model->tracks.items[task->track].device);
-        if (!group)
+        if (groups.failed)
             break;
         if (!group->count) {
             group->name = model_text(model, type);
@@ -153,7 +153,7 @@ opscope_error *write_api_statistic(const struct model *model, const char *path,
             continue;
         struct group *group =
             find_group(&groups, (uint64_t)call->name << 32 | call->level, call->kind);
-        if (!group)
+        if (groups.failed)
             break;
         if (!group->count) {
             group->name = model_text(model, call->name);
