@@ -445,6 +445,17 @@ def test_the_rows_of_several_captures_in_one_profile_count_once():
     assert ours == first != []
 
 
+def test_the_losses_that_several_results_state_add_up():
+    captures = [job(f"job{number}_ascend_pt") for number in range(2)]
+    for capture in captures:
+        os.truncate(capture / "FRAMEWORK/torch.op_range", 3000)
+        cli("analyse", capture)
+        remove(capture, "PROF_*", "FRAMEWORK")
+    sources = tuple((os.fsencode(capture), 0, 0) for capture in captures)
+    both = opscope.Profile(opscope._core.Profile(sources, (), False))
+    assert both.health["damaged_parts"] == 2 * opscope.load(captures[0]).health["damaged_parts"] > 0
+
+
 def test_partial_results_do_not_replace_our_whole_ones():
     capture = analysed_job()
     whole = (capture / OUTPUT / "operator_details.csv").read_bytes()

@@ -64,6 +64,7 @@ struct ascend {
     struct map step_rows;                /* by number, of the steps that tables name */
     opscope_error *first_damage;
     uint64_t least_losses[HEALTH_COUNT]; /* that the results which were read had counted */
+    uint64_t other_losses[HEALTH_COUNT]; /* of the captures that the model had before this one */
 
     struct buffer scratch[2];
     struct parsed_texts inputs, stacks;

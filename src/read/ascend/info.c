@@ -124,7 +124,7 @@ static void read_counter_start(struct ascend_clock *clock, const char *host, str
     free(path);
     int64_t tick, ns;
     if (lines_find_number(buffer_text(text), "cntvct", &tick) &&
-        lines_find_number(buffer_text(text), "clock_monotonic_raw", &ns)) {
+        lines_find_number(buffer_text(text), "clock_monotonic_raw", &ns) && tick >= 0 && ns >= 0) {
         clock->first_tick = tick;
         clock->first_ns = ns;
     }

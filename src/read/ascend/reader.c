@@ -275,6 +275,7 @@ static opscope_error *read_ascend(const struct opscope_source *source,
                              .first_usage = model->usage.count,
                              .first_transfer = model->transfers.count,
                              .first_link = model->links.count + model->link_summaries.count};
+    memcpy(capture.other_losses, model->health, sizeof model->health);
     ascend_drop_derivable_tables(model);
     model->run.platform = model_intern(model, text_of("npu"));
     model->run.has_step_windows = true;

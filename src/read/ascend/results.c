@@ -61,8 +61,8 @@ void ascend_take_health(struct ascend *capture, const struct stated_health *stat
 void ascend_keep_losses(struct ascend *capture) {
     struct model *model = capture->model;
     for (size_t at = 0; at < HEALTH_COUNT; at++)
-        if (capture->least_losses[at] > model->health[at])
-            model->health[at] = capture->least_losses[at];
+        if (capture->least_losses[at] > model->health[at] - capture->other_losses[at])
+            model->health[at] = capture->other_losses[at] + capture->least_losses[at];
 }
 
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
