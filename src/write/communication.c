@@ -74,7 +74,7 @@ static void add_times(struct buffer *out, const double times[TRANSFER_TIME_COUNT
 }
 
 static void add_packets(struct buffer *out, const struct traffic *traffic) {
-    if (!traffic->packet_count)
+    if (traffic->packet_count == 0)
         return;
     open_member(out);
     buffer_add_char(out, '"');

@@ -78,7 +78,7 @@ static void add_transfers(struct database *database, const struct model *model,
                real_value(spent[TRANSFER_IDLE]), step, type);
         for (size_t at = 0; at < transfer->traffic_count; at++) {
             const struct traffic *traffic = &model->traffic.items[transfer->first_traffic + at];
-            if (traffic->size || traffic->time || traffic->packet_count)
+            if (traffic->size != 0 || traffic->time != 0 || traffic->packet_count != 0)
                 INSERT(&bandwidths, name, group, text_at(model, traffic->transport),
                        real_value(traffic->size), real_value(traffic->time),
                        real_value(traffic->bandwidth), real_value(traffic->large_packet_ratio),
