@@ -1,5 +1,8 @@
 #include "cli/options.h"
 
+#include "base/error.h"
+
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -106,5 +109,8 @@ uint64_t option_size(void) {
 }
 
 void option_ranks(struct rank_list *ranks) {
-    option_expect(parse_ranks(optarg, ranks), "a list of ranks, such as 0,4-7");
+    int failure = parse_ranks(optarg, ranks);
+    if (failure == ENOMEM)
+        exit(terminal_report(error_no_memory()));
+    option_expect(!failure, "a list of ranks, such as 0,4-7");
 }

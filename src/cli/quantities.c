@@ -2,6 +2,7 @@
 
 #include "codec/number.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 bool parse_size(const char *text, uint64_t *bytes) {
@@ -41,7 +42,7 @@ bool parse_range(const char *text, bool (*parse)(struct text, int64_t *), int64_
            (!to.length || parse(to, last));
 }
 
-bool parse_ranks(const char *text, struct rank_list *ranks) {
+int parse_ranks(const char *text, struct rank_list *ranks) {
     enum {
         MOST_RANKS = 1 << 17
     };
@@ -54,10 +55,10 @@ bool parse_ranks(const char *text, struct rank_list *ranks) {
         int64_t last = first;
         if (!is_read || (span.bytes && !parse_count(span, &last)) || last < first ||
             last > INT32_MAX || (size_t)(last - first) >= MOST_RANKS - ranks->count)
-            return false;
+            return EINVAL;
         for (; first <= last; first++)
             if (!ARRAY_PUSH(*ranks, first))
-                return false;
+                return ENOMEM;
     }
-    return true;
+    return 0;
 }

@@ -19,7 +19,8 @@ struct rank_list {
     size_t count, capacity;
 };
 
-/* "0,3" or "0-7,12", in place of what the list held. The caller frees its `items`. */
-bool parse_ranks(const char *text, struct rank_list *ranks);
+/* "0,3" or "0-7,12", in place of what the list held. The caller frees its `items`.
+ * Returns 0, EINVAL or ENOMEM. */
+int parse_ranks(const char *text, struct rank_list *ranks);
 
 #endif
