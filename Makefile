@@ -12,7 +12,7 @@ c_files = $(shell find bench bridge examples include src tests -name '*.[ch]' -o
 wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -f1)
 requirements = $(pip) -r requirements/$(1).txt
 
-.PHONY: help ascend-peers install demo dist fuzz lint lint-c format bench clean
+.PHONY: help ascend-peers install demo dist fuzz lint lint-c lint-deep format bench clean
 .PHONY: test test-c test-packages test-python test-slow test-device test-versions test-dist test-aarch64
 .NOTPARALLEL:
 
@@ -116,7 +116,7 @@ lint-c: ## run the linters that need no PyTorch: clang-format, the direction of 
 	@$(need) build test lint
 	clang-format --dry-run --Werror $(c_files)
 	$(PYTHON) scripts/includes.py
-	$(PYTHON) scripts/tidy.py $(filter %.c,$(c_files))
+	$(PYTHON) scripts/tidy.py --steps $(ANALYSER_STEPS) $(filter %.c,$(c_files))
 
 lint: lint-c install ## run clang-format, clang-tidy, ruff and mypy
 	@$(need) bench
@@ -124,7 +124,12 @@ lint: lint-c install ## run clang-format, clang-tidy, ruff and mypy
 	$(python) -m ruff format --check
 	$(python) -m ruff check
 	$(python) -m mypy
-	$(python) scripts/tidy.py $(filter %.cpp %/cupti.c %/cupti_records.c,$(c_files))
+	$(python) scripts/tidy.py --steps $(ANALYSER_STEPS) $(filter %.cpp %/cupti.c %/cupti_records.c,$(c_files))
+
+# Most of clang-tidy's time is its analyser following paths, so `lint` stops it early.
+ANALYSER_STEPS ?= 5000
+lint-deep: ## slow: lint, with the static analyser following eight times as many steps
+	$(MAKE) lint ANALYSER_STEPS=40000
 
 format: | $(python) ## format all code
 	@$(need) lint

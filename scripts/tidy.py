@@ -1,5 +1,6 @@
 """Runs clang-tidy on the files given, each with the flags that its part is built with."""
 
+import argparse
 import importlib.util
 import os
 import runpy
@@ -16,8 +17,6 @@ C_FLAGS = [
     "-Isrc",
     *("-isystem", sysconfig.get_path("include")),
 ]
-# The analyser's default of 225000 steps a function goes on the paths of inlined buffer writes.
-ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=40000"]
 
 
 def has_header(name: str) -> bool:
@@ -39,7 +38,8 @@ def cupti_flags() -> list[str]:
     return runpy.run_path("tests/simulated/libraries.py")["cupti_flags"]() or []
 
 
-def main(paths: list[str]) -> int:
+def main(paths: list[str], steps: int) -> int:
+    budget = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={steps}"]
     optional = {
         "-DHAVE_ISAL": "isa-l/igzip_lib.h",
         "-DHAVE_ZSTD": "zstd.h",
@@ -50,7 +50,7 @@ def main(paths: list[str]) -> int:
     def check(path: str) -> bool:
         flags = cpp_flags if path.endswith(".cpp") else c_flags
         flags = flags + cupti_flags() if Path(path).name.startswith("cupti") else flags
-        command = ["clang-tidy", "--quiet", path, "--", "-Iinclude", *ANALYSER_BUDGET, *flags]
+        command = ["clang-tidy", "--quiet", path, "--", "-Iinclude", *budget, *flags]
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)
@@ -62,4 +62,7 @@ def main(paths: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+")
+    parser.add_argument("--steps", type=int, required=True, help="of the analyser, in a function")
+    sys.exit(main(**vars(parser.parse_args())))

@@ -6,10 +6,12 @@
 #include <stdlib.h>
 
 static struct text take_listed(struct text *rest) {
+    if (!rest->bytes)
+        return text_of("");
     struct text item = text_take_item(rest, ';');
     while (item.length && (*item.bytes == '\r' || *item.bytes == '\n'))
         item = text_after(item, 1);
-    return item.bytes ? item : text_of("");
+    return item;
 }
 
 /* Where the text's id is kept, which is NO_ROW at first. NULL if there is no memory. */
