@@ -18,6 +18,9 @@ opscope_error *analyse(struct model *model) {
     };
     if (model->start > model->end)
         model->start = model->end;
+    if ((uint64_t)model->end - (uint64_t)model->start > INT64_MAX)
+        model_warn(model, "The profile's times lie over 292 years apart, so one of them is damaged "
+                          "and totals are wrong; look at its earliest and its latest event");
     for (size_t at = 0; at < COUNT_OF(passes); at++)
         if (!passes[at](model))
             return error_no_memory();

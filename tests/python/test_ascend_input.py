@@ -550,6 +550,17 @@ def test_numbers_as_a_spreadsheet_shows_them_are_read_or_named(row, computing, s
     assert only(read_table(OURS / "step_trace_time.csv"))["Computing"] == computing
 
 
+@pytest.mark.parametrize(("first", "is_named"), [(-9 * 10**15, True), (0, False)])
+def test_times_too_far_apart_to_subtract_are_named(first, is_named):
+    starts = [first, *range(1736408883704000, 1736408883704300, 100)]
+    os.mkdir("results")
+    Path("results/kernel_details.csv").write_text(
+        "Step Id,Name,Type,Accelerator Core,Start Time(us),Duration(us)\n"
+        + "".join(f"1,a,A,AI_CORE,{start},5\n" for start in starts)
+    )
+    assert ("292 years apart" in cli("summary", "results").stdout) == is_named
+
+
 def test_a_table_with_other_headers_is_refused():
     os.mkdir("results")
     Path("results/step_trace_time.csv").write_text("STEP,COMPUTING\n1,5\n")

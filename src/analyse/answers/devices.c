@@ -47,7 +47,7 @@ static void blame_wait(struct walk *walk, struct device_time *time, const struct
  * host waited for the device's work. */
 static void charge_running_host(struct walk *walk, struct device_time *time, int64_t start,
                                 int64_t end) {
-    int64_t avoidable = time_least(end - start, walk->lost_lead);
+    int64_t avoidable = walk->wait ? time_least(end - start, walk->lost_lead) : 0;
     blame_wait(walk, time, walk->wait, avoidable);
     walk->lost_lead -= avoidable;
     time->idle[CAUSE_HOST_LATE] += end - start - avoidable;
