@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 #ifdef HAVE_ISAL
+#include "codec/after_isal.h"
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 #endif
@@ -65,14 +66,18 @@ static bool deflate_step(struct compressor *compressor, struct text piece, struc
     stream->avail_in = (uint32_t)piece.length;
     stream->next_out = (uint8_t *)room;
     stream->avail_out = (uint32_t)deflate_room(piece.length);
-    if (isal_deflate(stream) != COMP_OK || stream->avail_in || !stream->avail_out)
+    int code = isal_deflate(stream);
+    after_isal();
+    if (code != COMP_OK || stream->avail_in || !stream->avail_out)
         return false;
     out->length += stream->total_out;
     return true;
 }
 
 static uint32_t gzip_crc(struct text piece) {
-    return crc32_gzip_refl(0, (const uint8_t *)piece.bytes, piece.length);
+    uint32_t crc = crc32_gzip_refl(0, (const uint8_t *)piece.bytes, piece.length);
+    after_isal();
+    return crc;
 }
 
 static void free_deflater(void *state) {

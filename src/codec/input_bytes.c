@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #ifdef HAVE_ISAL
+#include "codec/after_isal.h"
 #include <isa-l/igzip_lib.h>
 #else
 #include <zlib.h>
@@ -43,6 +44,7 @@ static enum step_result inflate_step(struct input_bytes *input, size_t room, str
     stream->next_out = (uint8_t *)out->bytes + out->length;
     stream->avail_out = (uint32_t)room;
     int code = isal_inflate(stream);
+    after_isal();
     input->unread = (struct text){(char *)stream->next_in, stream->avail_in};
     out->length += room - stream->avail_out;
     return code < 0                                   ? STEP_CORRUPT

@@ -3,7 +3,9 @@
 
 #include "base/utf8.h"
 #include "base/varint.h"
+#include "codec/compress.h"
 #include "codec/csv.h"
+#include "codec/input.h"
 #include "codec/json.h"
 #include "codec/number.h"
 #include "write/text_file.h"
@@ -90,6 +92,42 @@ static void gzip_from_all_cores_is_in_order(void **state) {
     buffer_free(&found);
 }
 
+static bool upper_halves_are_clear(void) {
+    uint64_t any = 0;
+#ifdef __x86_64__
+    uint64_t halves[16][2] = {0};
+    if (__builtin_cpu_supports("avx"))
+        __asm__ volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
+                         "vextractf128 $1, %%ymm\\n, 16*\\n(%0)\n"
+                         ".endr"
+                         :
+                         : "r"(halves)
+                         : "memory");
+    for (size_t at = 0; at < COUNT_OF(halves); at++)
+        any |= halves[at][0] | halves[at][1];
+#endif
+    return !any;
+}
+
+static void gzip_leaves_the_vector_registers_clear(void **state) {
+    struct buffer text = {0}, packed = {0}, found = {0};
+    for (size_t row = 0; row < ROWS; row++)
+        add_numbered_line(NULL, row, &text);
+    struct compressor compressor = {.kind = COMPRESSION_GZIP};
+    compress_opening(COMPRESSION_GZIP, &packed);
+    struct digest digest = compress_piece(&compressor, buffer_text(&text), &packed);
+    assert_true(upper_halves_are_clear());
+    compress_closing(COMPRESSION_GZIP, digest, &packed);
+    compressor_free(&compressor);
+    write_whole_file("rows.gz", buffer_text(&packed));
+    assert_ok(input_read_file("rows.gz", &found, NULL));
+    assert_true(upper_halves_are_clear());
+    assert_int_equal(found.length, text.length);
+    buffer_free(&text);
+    buffer_free(&packed);
+    buffer_free(&found);
+}
+
 static bool cancel(void *context, const char *stage, uint64_t done, uint64_t total) {
     return false;
 }
@@ -112,6 +150,7 @@ int main(void) {
         TEST(json_is_checked),
         TEST(varints_keep_every_width),
         TEST(gzip_from_all_cores_is_in_order),
+        TEST(gzip_leaves_the_vector_registers_clear),
         TEST(a_cancelled_write_keeps_the_old_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
