@@ -1,7 +1,7 @@
-/* Native collectors of device activity, and marks for Ascend's tools.
+/* Collectors of device activity, and marks for Ascend's tools.
  *
- * A process runs one collector at a time, and any thread may steer it. "cupti" and "mspti" write
- * into the recording that is running when their records arrive; "acl" has CANN write a PROF_*
+ * A process runs one native collector at a time, and any thread may steer it. "cupti" and "mspti"
+ * write into the recording that is running when their records arrive; "acl" has CANN write a PROF_*
  * folder. The vendors' libraries are loaded when they are first needed. Synchronise the devices
  * before a start, a pause and a stop: a collector does not. */
 #ifndef OPSCOPE_DEVICE_H
@@ -53,6 +53,45 @@ OPSCOPE_API opscope_error *opscope_collector_flush(void);
 /* Takes the last records and releases everything. With ETIMEDOUT, the vendor's library is stuck:
  * what it still holds is lost, and it is released if it ever returns. */
 OPSCOPE_API opscope_error *opscope_collector_stop(void);
+
+/* For a collector outside the core, such as Kineto. Its times are moments, as
+ * opscope_record_moment() gives them. Outside a recording these functions do nothing. */
+
+/* An event of a trace in Kineto's shape. */
+struct opscope_activity {
+    size_t size;
+    const char *category; /* such as "kernel" or "cuda_runtime" */
+    const char *name;
+    const char
+        *arguments; /* a JSON object without the correlation id; equal ones are stored once */
+    uint64_t start, end;
+    uint64_t correlation; /* 0 if none */
+    int64_t device;       /* for a call on the host, the process */
+    int64_t resource; /* the stream; for a call, the thread's id or the low half of its pthread_t */
+};
+
+/* False if the file is full; the activity is then counted as dropped. */
+OPSCOPE_API bool opscope_record_activity(const struct opscope_activity *activity);
+
+/* From the last four, the device's activity is missing until the next OPSCOPE_COLLECTOR_HOLDING. */
+enum opscope_collector_state {
+    OPSCOPE_COLLECTOR_HOLDING, /* in its own memory; unless another state follows, that is lost */
+    OPSCOPE_COLLECTOR_ENDED,   /* it was stopped or paused, as the program asked */
+    OPSCOPE_COLLECTOR_MOVING,  /* the program waits while the records go into the capture */
+    OPSCOPE_COLLECTOR_OVER_BUDGET,
+    OPSCOPE_COLLECTOR_OUT_OF_SPACE,
+    OPSCOPE_COLLECTOR_FAILED, /* opscope_record_problem() gives the cause */
+};
+
+OPSCOPE_API void opscope_record_collector_state(uint32_t state, uint64_t moment);
+/* Says that the device calls of that thread are made for the calling thread, from now on. It is
+ * named as in `resource`. */
+OPSCOPE_API void opscope_record_proxy(uint32_t thread);
+/* Keeps so many bytes of the size limit from the threads' events, for device records. Returns
+ * whether the threads have any room left. */
+OPSCOPE_API bool opscope_record_set_aside(uint64_t bytes);
+/* How many ranges have begun in this recording, less those of each thread's current chunk. */
+OPSCOPE_API uint64_t opscope_record_range_count(void);
 
 /* Whether a tool listens to MSTX: a collector above that was asked for marks, or MSPTI. */
 OPSCOPE_API bool opscope_mstx_is_heard(void);

@@ -72,13 +72,16 @@ class Accelerator:
         if device is not None and hasattr(self.module, "set_device"):
             self.module.set_device(device)
 
-    def synchronize(self) -> None:
-        """Waits for each device that the job has used, on any thread, and starts no other."""
+    def devices_in_use(self) -> list[int | None]:
+        """Those that the job has used, on any thread. None stands for a backend's only one."""
         if not (self.is_in_use() and hasattr(self.module, "synchronize")):
-            return
-        current, busy = self._threads_device(), self._busy_devices()
-        for device in [current] if busy is None else busy:
-            self.module.synchronize(*(() if device == current else (device,)))
+            return []
+        busy = self._busy_devices()
+        return [self._threads_device()] if busy is None else [*busy]
+
+    def is_stream_capturing(self) -> bool:
+        """Whether the calling thread's stream is capturing a graph."""
+        return bool(getattr(self.module, "is_current_stream_capturing", bool)())
 
     def versions(self) -> dict[str, str]:
         import torch

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import _core, _rivals
+from . import _core, _graphs, _rivals
 from ._bridge_build import BuildError, build, load_library
 from ._paths import PACKAGE
 from ._problems import warn_once
@@ -122,6 +122,7 @@ def load() -> Bridge:
                 except BuildError as error:
                     _loaded = error
                 _rivals.watch(_share_slot)
+                _graphs.watch()
     if isinstance(_loaded, BuildError):
         raise BuildError(str(_loaded))
     return _loaded

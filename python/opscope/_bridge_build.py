@@ -55,6 +55,8 @@ def compile_flags() -> list[str]:
         "-std=c++20" if version >= (2, 11) else "-std=c++17",
         "-O2",
         "-DNDEBUG",
+        "-DKINETO_NAMESPACE=libkineto",
+        "-DFMT_HEADER_ONLY",
         "-fPIC",
         "-fno-plt",
         "-fvisibility=hidden",
@@ -63,6 +65,8 @@ def compile_flags() -> list[str]:
     ]
     for folder in _torch_folders("include", "ATen/record_function.h"):
         flags += ["-isystem", str(folder)]
+    for folder in Path(torch.__file__).with_name("include"), Path(sys.prefix, "include"):
+        flags += ["-isystem", str(folder / "kineto")]  # its headers include each other by name
     # conda-forge's protobuf, fmt and glog headers, which PyTorch's include
     return [*flags, "-idirafter", str(Path(sys.prefix) / "include")]
 
@@ -80,7 +84,7 @@ def _fingerprint(sources: Sequence[Path]) -> str:
         platform.libc_ver(),
     ]
     digest = hashlib.sha256(repr(build).encode())
-    headers = [*sources[0].parent.glob("*.h"), *(PACKAGE / "include").rglob("*.h")]
+    headers = [*(PACKAGE / "bridge").rglob("*.h"), *(PACKAGE / "include").rglob("*.h")]
     for path in [*sources, *sorted(headers), Path(__file__)]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:20]
@@ -112,7 +116,13 @@ def _compile(sources: Sequence[Path], optional: Sequence[Path], library: Path) -
         # The libraries are loaded by now, so the result needs no path to them.
         folders = [PACKAGE / "lib", *_torch_folders("lib", "libtorch_cpu.so")]
         linked = os.path.join(scratch, library.name)
-        links = [*(f"-L{folder}" for folder in folders), "-lopscope", "-ltorch_cpu", "-lc10"]
+        links = [
+            *(f"-L{folder}" for folder in folders),
+            "-lopscope",
+            "-ltorch_cpu",
+            "-lc10",
+            "-ldl",
+        ]
         _run([*compiler, "-shared", *objects, "-o", linked, *links], log)
         os.chmod(linked, 0o700)
         os.replace(linked, library)

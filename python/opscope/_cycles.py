@@ -99,10 +99,14 @@ class Cycle:
             return
         self._record_run()
         if self._device:
-            self._device.attach(self._window.capture.records)
+            self._device.attach(self._window.capture.records, self._window.capture.max_bytes)
             accelerator = self.options.activities.accelerator
             versions = accelerator.versions() if accelerator else {}
             self.add_metadata("collector", json.dumps({"name": self.options.collector} | versions))
+
+    def end_step(self) -> None:
+        if self._device:
+            self._device.end_step()
 
     def stop(self) -> None:
         try:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from ._activities import Activities
 from ._ascend_config import ProfilerLevel, _ExperimentalConfig, values_of
 from ._bridge import Feature
+from ._schedule import record_always
 from ._session import Domains, Wishes
 from ._tracing import Detail
 
@@ -70,6 +71,10 @@ class Options:
     @property
     def vendor_records_host(self) -> bool:
         return self.activities.host and not self.has_bridge
+
+    @property
+    def has_schedule(self) -> bool:
+        return self.schedule not in (None, record_always)
 
     @property
     def forwards_marks(self) -> bool:

@@ -187,6 +187,8 @@ class profile(Recorder):
                 self.stop_trace()
             elif following == ProfilerAction.NONE:
                 self._discard_prepared()
+            elif cycle := self._recording:
+                cycle.end_step()
             if self._is_running:  # the handler may have stopped it
                 self._enter_step()
 

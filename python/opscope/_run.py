@@ -148,6 +148,7 @@ class _WholeRun:
             return
         self._device = _InFolder(self._folder, **self._inputs)
         self._device.start_or_warn()
+        _optimizer_steps.listen(self._device.step)  # where its records may be moved
         atexit.register(self._device.stop)  # before the vendor's own handler
 
     def stop(self) -> None:

@@ -10,6 +10,7 @@ opscope_error *analyse(struct model *model);
 /* The passes, in the order in which they need each other. False if there is no memory. */
 bool analyse_nesting(struct model *model);
 bool analyse_steps(struct model *model);
+bool analyse_gaps(struct model *model);
 bool analyse_autograd(struct model *model);
 bool analyse_modules(struct model *model);
 bool analyse_collectives(struct model *model);
@@ -44,6 +45,9 @@ uint32_t steps_row_at(const struct model *model, int64_t time);
 uint32_t steps_row_of_call(const struct model *model, const struct api_call *call);
 /* The row of the first step whose window on the device holds `time`, or NO_ROW. */
 uint32_t step_window_at(const struct model *model, int64_t time, bool includes_end);
+
+/* Takes the next part off `rest` that lies in no gap. That part may be empty. */
+struct interval gaps_take_watched(const struct model *model, struct interval *rest);
 
 /* The steps' times from the unions of their kernels, as analysis.db has them. Free the items even
  * if this fails for lack of memory. */

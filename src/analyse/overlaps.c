@@ -27,7 +27,10 @@ static void advance(struct overlap_sweep *sweep, int64_t until) {
     int64_t computed = time_between(sweep->open[OVERLAP_COMPUTING].end, sweep->now, until);
     int64_t communicated = time_between(sweep->open[OVERLAP_COMMUNICATION].end, computed, until);
     extend(sweep, OVERLAP_EXPOSED, computed, communicated);
-    extend(sweep, OVERLAP_FREE, communicated, until);
+    for (struct interval rest = {communicated, until}; rest.start < rest.end;) {
+        struct interval unused = gaps_take_watched(sweep->model, &rest);
+        extend(sweep, OVERLAP_FREE, unused.start, unused.end);
+    }
     sweep->now = until;
 }
 
@@ -82,7 +85,8 @@ bool analyse_overlaps(struct model *model) {
         if (UNLIKELY(at == NO_ROW))
             at = MAP_PUSH(
                 &by_device, (uint32_t)owner.device, 0, sweeps,
-                (struct device_sweep){owner.device, {.found = keep_overlap, .context = &owner}});
+                (struct device_sweep){owner.device,
+                                      {.model = model, .found = keep_overlap, .context = &owner}});
         if (at == NO_ROW)
             model->out_of_memory = true;
         else

@@ -5,8 +5,9 @@
 #include "model/model.h"
 
 /* Takes a device's kernels in order of start, and reports the unions that they form. Set the first
- * two members and zero the rest. */
+ * three members and zero the rest. */
 struct overlap_sweep {
+    const struct model *model;
     void (*found)(void *context, enum overlap_kind kind, int64_t start, int64_t end);
     void *context;
     bool has_begun;

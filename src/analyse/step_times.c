@@ -21,8 +21,10 @@ struct tallies {
 
 /* These return a row, or NO_ROW if there is no memory. */
 static uint32_t add_tally(struct tallies *tallies, int32_t device, uint32_t step) {
-    struct tally fresh = {
-        .time = {.device = device, .step = step}, .span = NO_INTERVAL, .first_kernel = INT64_MAX};
+    struct tally fresh = {.time = {.device = device, .step = step},
+                          .sweep.model = tallies->model,
+                          .span = NO_INTERVAL,
+                          .first_kernel = INT64_MAX};
     uint32_t row =
         MAP_PUSH(&tallies->by_device_and_step, (uint32_t)device, step, tallies->rows, fresh);
     tallies->failed |= row == NO_ROW;

@@ -118,6 +118,9 @@ enum record_kind {
     RECORD_TASK,
     RECORD_VENDOR_MARK,
     RECORD_DEVICE_LOSS,
+    /* From a collector outside the core, in the same stream. Their times are ticks. */
+    RECORD_ACTIVITY,
+    RECORD_COLLECTOR_STATE,
     /* With these a chunk of an excerpt opens. */
     RECORD_RESUME = 32,
     RECORD_OPEN_RANGE,

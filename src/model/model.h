@@ -151,6 +151,7 @@ struct collective {
 struct step {
     int64_t number, start, end; /* on the host */
     bool has_launches;
+    bool is_disturbed; /* a gap lies in it, or just before it */
     /* From its first task to the later of its end and its last task's end. */
     int64_t device_start, device_end;
 };
@@ -260,6 +261,7 @@ struct model {
     struct step_times step_times;
     struct step_times kernel_step_times; /* as its analysis.db has them, if it `has_only_tables` */
     ARRAY(struct sort_key) step_windows; /* an index of the steps that have launches */
+    ARRAY(struct device_gap) gaps;       /* in order; they do not overlap */
     ARRAY(struct autograd_link) autograd_links;
     ARRAY(struct heap) heaps;
     ARRAY(uint32_t) lane_threads; /* detached ranges are drawn on extra lanes of their threads */

@@ -129,6 +129,17 @@ struct mark {
     bool is_forwarded; /* such a tool got it too, and its copy is dropped by the analysis */
 };
 
+/* Marks in this domain are the gaps in which the device was not watched. As marks they are in every
+ * timeline, and are read back from ours. */
+#define GAP_DOMAIN "opscope"
+#define GAP_MOVE "Moving device records"
+#define GAP_LOSS "Device activity is missing"
+
+struct device_gap {
+    int64_t start, end;
+    bool is_move; /* the job was held up, and the device had nothing to do */
+};
+
 enum overlap_kind {
     OVERLAP_COMPUTING,
     OVERLAP_COMMUNICATION,

@@ -1,4 +1,4 @@
-/* Bindings of the native collectors, and of marks. */
+/* Bindings for the collectors, and for marks. */
 #include "python/extension.h"
 
 static PyObject *collector_check(PyObject *module, PyObject *arguments) {
@@ -41,6 +41,34 @@ static PyObject *collector_stop(PyObject *module, PyObject *unused) {
 static PyObject *collector_pause(PyObject *module, PyObject *paused) {
     WITHOUT_GIL(opscope_error *error = opscope_collector_pause(paused == Py_True));
     return extension_result(error);
+}
+
+static PyObject *record_collector_state(PyObject *module, PyObject *arguments) {
+    unsigned state;
+    unsigned long long moment;
+    if (!PyArg_ParseTuple(arguments, "IK", &state, &moment))
+        return NULL;
+    WITHOUT_GIL(opscope_record_collector_state(state, moment));
+    Py_RETURN_NONE;
+}
+
+static PyObject *record_proxy(PyObject *module, PyObject *arguments) {
+    unsigned thread;
+    if (!PyArg_ParseTuple(arguments, "I", &thread))
+        return NULL;
+    opscope_record_proxy(thread);
+    Py_RETURN_NONE;
+}
+
+static PyObject *record_set_aside(PyObject *module, PyObject *arguments) {
+    unsigned long long bytes;
+    if (!PyArg_ParseTuple(arguments, "K", &bytes))
+        return NULL;
+    return PyBool_FromLong(opscope_record_set_aside(bytes));
+}
+
+static PyObject *record_range_count(PyObject *module, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(opscope_record_range_count());
 }
 
 static PyObject *record_mark(PyObject *module, PyObject *arguments) {
@@ -100,6 +128,10 @@ int device_register(PyObject *module) {
         {"collector_pause", collector_pause, METH_O, NULL},
         {"collector_flush", collector_flush, METH_NOARGS, NULL},
         {"collector_stop", collector_stop, METH_NOARGS, NULL},
+        {"record_collector_state", record_collector_state, METH_VARARGS, NULL},
+        {"record_proxy", record_proxy, METH_VARARGS, NULL},
+        {"record_set_aside", record_set_aside, METH_VARARGS, NULL},
+        {"record_range_count", record_range_count, METH_NOARGS, NULL},
         {"record_mark", record_mark, METH_VARARGS, NULL},
         {"mstx_is_heard", mstx_is_heard, METH_NOARGS, NULL},
         {"mstx_mark", mstx_mark, METH_VARARGS, NULL},

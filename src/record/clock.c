@@ -21,7 +21,7 @@ static bool kernel_clock_is(const char *name) {
     return strcmp(current, name) == 0;
 }
 
-static enum capture_clock choose_clock(void) {
+static enum capture_clock best_clock(void) {
     const char *wanted = getenv("OPSCOPE_CLOCK");
     if (wanted && strcmp(wanted, "monotonic") == 0)
         return CAPTURE_CLOCK_MONOTONIC;
@@ -75,12 +75,17 @@ int64_t clock_unix_offset_ns(void) {
     return (int64_t)pair.ticks - pair.ns;
 }
 
-struct clock_snapshot clock_prepare(void) {
+struct clock_snapshot clock_choose(void) {
     static struct clock_snapshot first;
     if (!first.ns) {
-        clock_kind = choose_clock();
+        clock_kind = best_clock();
         first = clock_take_snapshot();
     }
+    return first;
+}
+
+struct clock_snapshot clock_prepare(void) {
+    struct clock_snapshot first = clock_choose();
     while (clock_ns(CLOCK_MONOTONIC) - first.ns < CALIBRATION_NS)
         nanosleep(&(struct timespec){.tv_nsec = CALIBRATION_NS}, NULL);
     return first;

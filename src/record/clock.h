@@ -6,7 +6,7 @@
 #include "base/time_now.h"
 #include "capture/format.h"
 
-/* Set once by clock_prepare(), before any thread records. */
+/* Set once by clock_choose(), before any thread records. */
 extern enum capture_clock clock_kind;
 
 /* The processor's counter, or 0 if it has none that we know. */
@@ -26,8 +26,10 @@ static inline uint64_t clock_ticks(void) {
     return (uint64_t)clock_ns(CLOCK_MONOTONIC);
 }
 
-/* Chooses the clock, and returns a snapshot that is old enough to give the tick rate together with
- * any later one. The first call waits for that. Calls must not overlap. */
+/* Returns the first snapshot on that clock. Calls of this and the next must not overlap. */
+struct clock_snapshot clock_choose(void);
+/* The same, but waits until that is old enough to give the tick rate together with any later one.
+ */
 struct clock_snapshot clock_prepare(void);
 struct clock_snapshot clock_take_snapshot(void);
 struct raw_snapshot clock_take_raw_snapshot(void);

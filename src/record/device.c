@@ -1,13 +1,17 @@
 #include "record/device.h"
 
 #include "base/demangle.h"
+#include "base/sized.h"
 #include "record/writer.h"
+
+#include <opscope/device.h>
 
 #include <stdlib.h>
 
-/* Kernels' names run to thousands of bytes, so this remembers more than a thread's writer does. */
+/* Kernels' names run to thousands of bytes, and each node of a graph has arguments of its own. So
+ * this remembers more than a thread's writer does. */
 enum {
-    MAX_KERNEL_NAME_BYTES = 4 << 20,
+    MAX_KERNEL_NAME_BYTES = 16 << 20,
     BYTES_PER_KERNEL_NAME = 64, /* what the tables add */
 };
 
@@ -111,6 +115,11 @@ static inline void add_name(struct device_stream *stream, struct fields *fields,
                                                   &fields->numbers[fields->count++]);
 }
 
+static inline void add_long_name(struct device_stream *stream, struct fields *fields,
+                                 const char *name) {
+    fields->is_lost |= !kernel_name_id(stream, name, &fields->numbers[fields->count++]);
+}
+
 static inline void begin(struct fields *fields, unsigned flags) {
     fields->count = 0;
     fields->is_lost = false;
@@ -123,13 +132,15 @@ static inline void add_span(struct fields *fields, const struct device_span *spa
 }
 
 /* The time goes first, as its distance from that of the stream's last record. */
-static inline void write_fields(struct device_stream *stream, enum record_kind kind, uint64_t time,
+static inline bool write_fields(struct device_stream *stream, enum record_kind kind, uint64_t time,
                                 const struct fields *fields) {
     size_t most = (1 + fields->count) * VARINT_MAX;
-    uint8_t *out = fields->is_lost ? NULL : writer_reserve(stream->writer, most);
+    uint8_t *out = fields->is_lost                  ? NULL
+                   : kind == RECORD_COLLECTOR_STATE ? writer_reserve_end(stream->writer, most)
+                                                    : writer_reserve(stream->writer, most);
     if (UNLIKELY(!out)) {
         storage_count_dropped(1, 0);
-        return;
+        return false;
     }
     /* Each chunk of a ring stands alone. */
     if (UNLIKELY(stream->chunk_count != stream->writer->chunk_count)) {
@@ -141,6 +152,7 @@ static inline void write_fields(struct device_stream *stream, enum record_kind k
     for (size_t at = 0; at < fields->count; at++)
         out = varint_put(out, fields->numbers[at]);
     writer_commit(stream->writer, kind, most, out);
+    return true;
 }
 
 void device_write_call(struct device_stream *stream, const struct device_call *call) {
@@ -161,7 +173,7 @@ void device_write_task(struct device_stream *stream, const struct device_task *t
     add_span(&fields, &task->span);
     add(&fields, task->device);
     add(&fields, task->stream);
-    fields.is_lost |= !kernel_name_id(stream, task->name, &fields.numbers[fields.count++]);
+    add_long_name(stream, &fields, task->name);
     if (task->flags & TASK_HAS_CORE)
         add_name(stream, &fields, task->core);
     if (task->flags & TASK_HAS_BYTES)
@@ -196,4 +208,39 @@ void device_write_loss(struct device_stream *stream, uint64_t count) {
         writer_commit(stream->writer, RECORD_DEVICE_LOSS, VARINT_MAX, varint_put(out, count));
     else
         storage_count_dropped(count, 0);
+}
+
+bool opscope_record_activity(const struct opscope_activity *given) {
+    struct opscope_activity activity;
+    sized_copy_in(&activity, sizeof activity, given);
+    struct device_stream *stream = device_stream_lock();
+    if (!stream)
+        return true;
+    int saved_errno = errno;
+    struct fields fields;
+    begin(&fields, 0);
+    add_span(&fields, &(struct device_span){activity.start, activity.end, activity.correlation});
+    add(&fields, zigzag(activity.device));
+    add(&fields, zigzag(activity.resource));
+    add_name(stream, &fields, activity.category);
+    add_long_name(stream, &fields, activity.name);
+    add_long_name(stream, &fields, activity.arguments);
+    bool is_stored = write_fields(stream, RECORD_ACTIVITY, activity.start, &fields);
+    device_stream_unlock(stream);
+    errno = saved_errno;
+    return is_stored;
+}
+
+void opscope_record_collector_state(uint32_t state, uint64_t moment) {
+    struct device_stream *stream = device_stream_lock();
+    if (!stream)
+        return;
+    int saved_errno = errno;
+    struct fields fields;
+    begin(&fields, state);
+    write_fields(stream, RECORD_COLLECTOR_STATE, moment, &fields);
+    if (state != OPSCOPE_COLLECTOR_HOLDING && state != OPSCOPE_COLLECTOR_MOVING)
+        forget_kernel_names(stream);
+    device_stream_unlock(stream);
+    errno = saved_errno;
 }

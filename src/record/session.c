@@ -4,6 +4,7 @@
 #include "record/tap.h"
 #include "record/writer.h"
 
+#include <opscope/device.h>
 #include <opscope/ring.h>
 
 #include <stdlib.h>
@@ -67,21 +68,29 @@ static struct writer *join(struct writer **owner, uint64_t recording) {
     return writer;
 }
 
-/* CUPTI, and so Kineto, knows a thread by the low half of its pthread_t. */
-static void write_handle(struct writer *writer) {
+static void write_handle(struct writer *writer, uint32_t handle) {
     uint8_t *out = writer_reserve(writer, 2 * VARINT_MAX);
     if (!out)
         return;
     out = writer_put_time(writer, out, clock_ticks());
-    writer_commit(writer, RECORD_HANDLE, 2 * VARINT_MAX,
-                  varint_put(out, (uint32_t)(uintptr_t)pthread_self()));
+    writer_commit(writer, RECORD_HANDLE, 2 * VARINT_MAX, varint_put(out, handle));
 }
 
 struct writer *session_join(uint64_t recording) {
     struct writer *writer = join(&thread_writer, recording);
+    /* CUPTI, and so Kineto, knows a thread by the low half of its pthread_t. */
     if (writer)
-        write_handle(writer);
+        write_handle(writer, (uint32_t)(uintptr_t)pthread_self());
     return writer;
+}
+
+/* A ring keeps the last handle of a thread, so that has to be its own. */
+void opscope_record_proxy(uint32_t thread) {
+    struct writer *writer = writer_behind(&running_recording);
+    if (!writer)
+        return;
+    write_handle(writer, thread);
+    write_handle(writer, (uint32_t)(uintptr_t)pthread_self());
 }
 
 static struct writer *writer_of_no_thread(struct writer **owner) {
@@ -241,7 +250,8 @@ bool opscope_record_is_on(void) {
 }
 
 uint64_t opscope_record_moment(void) {
-    pthread_mutex_lock(&lock); /* the first start chooses the clock */
+    pthread_mutex_lock(&lock);
+    clock_choose(); /* a collector starts before the first recording does */
     uint64_t ticks = clock_ticks();
     pthread_mutex_unlock(&lock);
     return ticks;

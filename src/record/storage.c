@@ -6,6 +6,7 @@
 #include "record/ring.h"
 #include "record/tap.h"
 
+#include <opscope/device.h>
 #include <opscope/ring.h>
 
 #include <fcntl.h>
@@ -34,10 +35,12 @@ static struct {
     int fd;
     char *path;
     size_t page_bytes;
-    uint64_t max_bytes;
+    _Atomic uint64_t max_bytes;
+    _Atomic uint64_t set_aside; /* the part of that which only the devices' stream may use */
     _Atomic uint64_t ring_bytes;
     bool is_mapped;
     uint64_t start_ticks;
+    _Atomic uint64_t range_count;
     /* One page at an address that never changes, since a late writer may still count a drop. */
     struct capture_header *_Atomic header;
     _Atomic uint64_t next_offset;
@@ -185,6 +188,7 @@ opscope_error *storage_open(const struct opscope_record_options *options) {
         memcpy(storage.header, &header, offsetof(struct capture_header, dropped_events));
     }
     storage.max_bytes = storage_size_limit(options->max_bytes);
+    storage.set_aside = storage.range_count = 0;
     storage.ring_bytes = options->ring_bytes;
     storage.start_ticks = header.start.ticks;
     storage.next_offset = storage.page_bytes;
@@ -263,10 +267,18 @@ uint64_t storage_start_ticks(void) {
 void storage_count_dropped(uint64_t events, int cause) {
     struct capture_header *header = storage.header;
     if (!cause)
-        cause = storage.growth_error ? storage.growth_error : ENOBUFS;
+        cause = storage.growth_error ? storage.growth_error : storage.ring_bytes ? ENOBUFS : EFBIG;
     __atomic_fetch_add(&header->dropped_events, events, __ATOMIC_RELAXED);
     if (events && !__atomic_load_n(&header->drop_cause, __ATOMIC_RELAXED))
         __atomic_store_n(&header->drop_cause, (uint32_t)cause, __ATOMIC_RELAXED);
+}
+
+void storage_count_ranges(uint64_t count) {
+    atomic_fetch_add_explicit(&storage.range_count, count, memory_order_relaxed);
+}
+
+uint64_t opscope_record_range_count(void) {
+    return atomic_load_explicit(&storage.range_count, memory_order_relaxed);
 }
 
 uint64_t opscope_record_dropped(int *cause) {
@@ -282,16 +294,30 @@ static bool stop_growing(int cause) {
     return false;
 }
 
+/* The whole pages after `offset` that a stream may use. */
+static uint64_t room_after(uint64_t offset, bool is_of_devices) {
+    uint64_t taken = offset + (is_of_devices ? 0 : storage.set_aside);
+    return taken < storage.max_bytes ? (storage.max_bytes - taken) & ~(storage.page_bytes - 1) : 0;
+}
+
+bool opscope_record_set_aside(uint64_t bytes) {
+    storage.set_aside = bytes < INT64_MAX ? bytes : INT64_MAX;
+    return storage.ring_bytes || (!storage.growth_error && room_after(storage.next_offset, false));
+}
+
 /* Disk space is reserved first, so that a full disk is an error here and not a signal later. */
-static bool reserve_space(struct chunk *chunk, size_t least) {
+static bool reserve_space(struct chunk *chunk, size_t least, bool is_of_devices) {
     chunk->is_mapped = storage.is_mapped;
     if (storage.ring_bytes)
         return ring_place(chunk, least);
-    chunk->offset = atomic_fetch_add(&storage.next_offset, chunk->size);
-    if (chunk->offset + least > storage.max_bytes)
-        return stop_growing(EFBIG);
-    if (chunk->offset + chunk->size > storage.max_bytes)
-        chunk->size = (storage.max_bytes - chunk->offset) & ~(storage.page_bytes - 1);
+    chunk->offset = storage.next_offset;
+    do {
+        uint64_t room = room_after(chunk->offset, is_of_devices);
+        if (room < least)
+            return false;
+        chunk->size = chunk->size < room ? chunk->size : room;
+    } while (!atomic_compare_exchange_weak(&storage.next_offset, &chunk->offset,
+                                           chunk->offset + chunk->size));
     int failure = allocate(chunk->offset, chunk->size);
     chunk->is_mapped &= !failure;
     return !failure || cannot_allocate(failure) || stop_growing(failure);
@@ -312,12 +338,13 @@ static void *map_chunk(struct chunk *chunk) {
     return map_private(chunk->size);
 }
 
-bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t record_bytes) {
+bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t record_bytes,
+                bool is_of_devices) {
     size_t page_mask = storage.page_bytes - 1;
     size_t least = (sizeof(struct chunk_header) + record_bytes + page_mask) & ~page_mask;
     size_t usual = index < 3 ? (size_t)CAPTURE_ALIGNMENT << 2 * index : FULL_CHUNK_BYTES;
     *chunk = (struct chunk){.size = least > usual ? least : usual};
-    if (storage.growth_error || !reserve_space(chunk, least))
+    if (storage.growth_error || !reserve_space(chunk, least, is_of_devices))
         return false;
     struct chunk_header *header = chunk->header = map_chunk(chunk);
     if (!header)
@@ -342,7 +369,8 @@ uint64_t storage_count_events(const uint8_t *at, const uint8_t *end) {
     struct payload records = {at, end, false}, payload;
     for (uint8_t kind; payload_left(&records) && (kind = payload_take_record(&records, &payload));)
         events += kind == RECORD_BEGIN || kind == RECORD_CALL || kind == RECORD_MEMORY ||
-                  kind == RECORD_MARK || kind == RECORD_API_CALL || kind == RECORD_TASK;
+                  kind == RECORD_MARK || kind == RECORD_API_CALL || kind == RECORD_TASK ||
+                  kind == RECORD_ACTIVITY;
     return events;
 }
 

@@ -36,7 +36,8 @@ uint64_t storage_ring_bytes(void);
 opscope_error *storage_open_tap(const struct opscope_record_options *options);
 
 /* A chunk for the calling thread, with room for `record_bytes`. False once the file cannot grow. */
-bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t record_bytes);
+bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t record_bytes,
+                bool is_of_devices);
 /* These three may run while the chunk's thread is writing a record. */
 void chunk_seal_in_tap(struct chunk *chunk);
 void chunk_flush(struct chunk *chunk);
@@ -45,6 +46,7 @@ void chunk_free(struct chunk *chunk);
 
 /* `cause` is an errno value, or 0 for the reason that the file stopped growing. */
 void storage_count_dropped(uint64_t events, int cause);
+void storage_count_ranges(uint64_t count);
 
 /* What the tap's file has in common with this one. */
 

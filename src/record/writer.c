@@ -46,8 +46,11 @@ void writer_clear(struct writer *writer) {
 
 static bool switch_chunk(struct writer *writer, uint32_t stream, size_t bytes) {
     struct chunk next;
-    if (!chunk_open(&next, stream, writer->chunk_count, bytes + END_RESERVE_BYTES))
+    if (!chunk_open(&next, stream, writer->chunk_count, bytes + END_RESERVE_BYTES,
+                    writer->is_shared))
         return false;
+    storage_count_ranges(writer->range_count - writer->counted_ranges);
+    writer->counted_ranges = writer->range_count;
     chunk_finish(&writer->chunk, false);
     chunk_free(&writer->chunk);
     writer->chunk = next;

@@ -58,14 +58,15 @@ struct writer {
     uint64_t call_epoch;
 
     bool is_dropping;
+    bool is_shared; /* the devices' stream, whose records have several names */
     uint32_t chunk_count;
+    uint64_t counted_ranges; /* `range_count` when the chunk began */
     /* In a ring: */
     bool is_permanent;               /* its one chunk is never overwritten */
     unsigned refusals;               /* to give before the ring is searched for room again */
     size_t repeated_bytes;           /* of the names with which each chunk opens */
     unsigned repeat_doublings;       /* of the limit on those */
     uint32_t restart_chunk;          /* `chunk_count` when names last counted from 0 again */
-    bool is_shared;                  /* its records have several names */
     ARRAY(uint64_t) ended_elsewhere; /* ranges, since the chunk began; guarded by `lock` */
     struct chunk chunk;
     /* Held to change `chunk`, and by other threads to flush or finish it. */

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 from .._accelerator import Accelerator
+from .._options import Options
 from .._problems import warn_once
+from . import kineto_bridge
 from .base import Collector
 from .kineto import KinetoCollector
+from .kineto_json import KinetoJsonCollector
 from .native import AclCollector, CuptiCollector, MsptiCollector
 from .torch_npu import TorchNpuCollector
 
 COLLECTORS: dict[str, type[Collector]] = {
-    "kineto": KinetoCollector,
+    "kineto": KinetoJsonCollector,
     "torch_npu": TorchNpuCollector,
     "cupti": CuptiCollector,
     "mspti": MsptiCollector,
     "acl": AclCollector,
 }
 NAMES = ("auto", "vendor", "native", *COLLECTORS)
+
+
+def create(options: Options, folder: Path) -> Collector:
+    assert options.collector
+    if options.collector == "kineto" and options.has_bridge:
+        bridge = kineto_bridge.load()
+        if isinstance(bridge, kineto_bridge.KinetoBridge):
+            return KinetoCollector(options, folder, bridge)
+        warn_once(f"Kineto's records go through its JSON, which is slow: {bridge}")
+    return COLLECTORS[options.collector](options, folder)
 
 
 def check_name(given: object) -> str:

@@ -1,134 +1,215 @@
-"""Kineto, PyTorch's own collector, with the host's events left to our recorder."""
+"""Kineto, PyTorch's own collector, for the device alone. The bridge takes its records from memory.
+
+Kineto hands them over only when it stops. So a move, a pause and the end of the budget each stop
+it, and it is then started again.
+"""
 
 from __future__ import annotations
 
-import itertools
-import os
+import contextlib
+import json
 from pathlib import Path
 from typing import Any
 
-from .. import _bridge, _rivals
+from .. import _bridge, _core, _rivals
 from .._enums import ProfilerActivity
-from .._problems import warn_once
-from .base import Collector, CollectorError
-from .owner import Owner
+from .._options import Options
+from . import budget
+from .base import Collector, CollectorError, State
+from .kineto_bridge import KinetoBridge, Written
+from .worker import VendorWorker
 
-_numbers = itertools.count(1)
+_WRITING_SECONDS = 60.0  # this work is ours, apart from names and arguments
+_BYTES_PER_KERNEL, _BYTES_OF_NAMES = 64, 2 << 20  # in the capture, with room to spare
+_WITHOUT_CALLS = {
+    "cuda": "CUPTI failed or another tool took it; stop Nsight and other profilers, and run "
+    "`opscope doctor`",
+    "rocm": "ROCm's tracer came too late, or not at all; start the first profile before the job "
+    "uses the device",
+}
+
+
+def new_profiler(options: Options, **host: Any) -> Any:
+    """PyTorch knows which of Kineto's activities and settings belong to a device."""
+    import torch
+
+    if _bridge.is_torch_profiling():
+        raise CollectorError("torch.profiler is running, and has Kineto; stop it first")
+    accelerator = options.activities.accelerator
+    if accelerator:
+        is_custom = accelerator.activity is ProfilerActivity.NPU
+        name = "PrivateUse1" if is_custom else accelerator.activity.name
+        if all(each.name != name for each in torch._C._autograd._supported_activities()):
+            raise CollectorError(f"this PyTorch has no tracer for {accelerator.platform}")
+    return torch.autograd.profiler.profile(
+        use_device=accelerator.device_type if accelerator else None,
+        use_cpu=bool(host),
+        use_kineto=True,
+        **{"experimental_config": options.torch_config} | host,
+    )
+
+
+def check_not_full() -> None:
+    import torch
+
+    if getattr(torch.autograd, "_is_kineto_stopped", bool)():
+        raise CollectorError(
+            "its buffers filled up, and it dropped all that came later; record fewer steps, "
+            'or on CUDA use collector="native"'
+        )
 
 
 class KinetoCollector(Collector):
-    can_record_host = True
+    needs_monitor = True
     rival = _rivals.TORCH
 
-    def _device_activities(self) -> list[Any]:
-        import torch
+    def __init__(self, options: Options, folder: Path, bridge: KinetoBridge) -> None:
+        super().__init__(options, folder)
+        assert options.activities.accelerator
+        self._platform = options.activities.accelerator.platform
+        self._bridge = bridge
+        self._budget = budget.Budget(options.has_schedule)
+        self._state = State.ENDED
+        self._is_paused = False
+        self._is_prepared = False  # only the worker uses this
+        self._facts: str | None = None
+        self._calls = 0
 
-        accelerator = self.options.activities.accelerator
-        if accelerator is None:
-            return []
-        is_custom = accelerator.activity is ProfilerActivity.NPU
-        name = "PrivateUse1" if is_custom else accelerator.activity.name
-        for activity in torch._C._autograd._supported_activities():
-            if activity.name == name:
-                return [activity]
-        raise CollectorError(f"this PyTorch was built without a tracer for {accelerator.platform}")
+    # On the worker's thread
 
-    def _host_arguments(self) -> dict[str, Any]:
-        import torch
+    def _prepare(self) -> None:
+        self._bridge.claim()
+        self._bridge.limit(self._budget.limit)
+        with _rivals.own_calls():
+            self._profiler._prepare_trace()
+        self._is_prepared = True
+        if self._platform == "cuda":
+            self._bridge.tap()
 
-        options = self.options
-        config = options.torch_config
-        if config is None and options.with_stack:
-            config = torch._C._profiler._ExperimentalConfig(verbose=True)  # or events get no stack
-        return {
-            "activities": [torch._C._profiler.ProfilerActivity.CPU, *self._device_activities()],
-            "record_shapes": options.record_shapes,
-            "profile_memory": options.profile_memory,
-            "with_stack": bool(options.with_stack),
-            "with_flops": options.with_flops,
-            "experimental_config": config,
-        }
+    def _start(self) -> None:
+        if self._bridge.held():  # a long warm-up's records would use up the budget
+            self._release()
+        if not self._is_prepared:
+            self._prepare()
+        self._bridge.start()
+
+    def _stop(self) -> None:
+        if self._is_prepared:
+            self._is_prepared = False
+            self._bridge.stop()
+
+    def _write(self, has_waited: bool) -> Written:
+        written = self._bridge.write(has_waited)
+        self._facts = self._facts or self._bridge.describe()
+        self._bridge.discard()
+        return written
+
+    def _release(self) -> None:
+        try:
+            self._stop()
+        finally:
+            self._bridge.discard()
+
+    # On the caller's
 
     def prepare(self) -> None:
-        import torch
+        self._profiler = new_profiler(self.options)
+        self._worker = VendorWorker(_bridge.COLLECTOR_THREAD, self.usual_seconds)
+        try:
+            self._worker.call(self._prepare)
+        except BaseException:
+            self._close()
+            raise
 
-        if _bridge.is_torch_profiling():
-            raise CollectorError("torch.profiler is running, and has Kineto; stop it first")
-        options = self.options
-        arguments = (
-            self._host_arguments()
-            if options.vendor_records_host
-            else {
-                "activities": self._device_activities(),
-                "experimental_config": options.torch_config,
-            }
-        )
-        # This is the class itself, also after install().
-        self._profiler: Any = torch.profiler.profiler.profile(**arguments)
-        # Kineto's first use belongs on the thread that imported PyTorch, which ours never is.
-        with _rivals.own_calls():
-            self._profiler.prepare_trace()
-        self._owner = Owner(options)
-        self._foreign_starts = self.rival.starts
-        self._paused: set[str] = set()
+    def _close(self) -> None:
+        with contextlib.suppress(CollectorError):  # the first failure is the one to tell
+            self._worker.call(self._release)
+        self._worker.close()
 
     def start(self) -> None:
-        self._owner.run(self._profiler.start_trace)
-        self.companion = f"{os.getpid()}-{next(_numbers)}.kineto.json"
+        self._worker.call(self._start)
 
-    def _toggle(self, name: str, paused: bool) -> None:
-        """To resume what is running would register Kineto's callback twice."""
-        activities = [each for each in self._profiler.activities if each.name == name]
-        if activities and paused != (name in self._paused):
-            self._owner.run(
-                lambda: self._profiler.toggle_collection_dynamic(not paused, activities)
-            )
-            self._paused ^= {name}
+    def _enter(self, state: State, moment: int) -> None:
+        self._state = state
+        _core.record_collector_state(state, moment)
+
+    def attach(self) -> None:
+        self._budget.restart()
+        self._since = _core.record_moment()
+        self._enter(State.HOLDING, self._since)
+
+    def _resume(self) -> None:
+        self.start()
+        self.attach()
+
+    def _hand_over(self, state: State, has_waited: bool = True) -> None:
+        """Stops Kineto, and has its records written into the capture."""
+        if self._state is not State.HOLDING:
+            return
+        moment = _core.record_moment()
+        try:
+            self._worker.call(self._stop)
+            written = self._worker.call(lambda: self._write(has_waited), _WRITING_SECONDS)
+        except BaseException:
+            self._enter(State.FAILED, self._since)
+            raise
+        self._budget.learn(written.tasks)
+        self._calls += written.calls
+        if written.is_out_of_space:
+            state = State.OUT_OF_SPACE
+        elif written.missing_from and state is not State.OUT_OF_SPACE:
+            state = State.OVER_BUDGET
+        self._enter(state, max(written.missing_from or moment, self._since))
+        self._record_facts()
+        check_not_full()
+
+    def _held(self) -> int:
+        held = self._bridge.held()
+        return self._budget.estimate() if held is None else held
+
+    def end_step(self) -> bool:
+        self._budget.count_step()
+        self._bridge.limit(self._budget.limit)
+        if self._state is State.HOLDING:
+            return self._held() >= budget.KERNELS
+        return self._state is State.OVER_BUDGET and not self._is_paused
+
+    def move(self, has_waited: bool) -> None:
+        self._hand_over(State.MOVING, has_waited)
+        if self._state in (State.MOVING, State.OVER_BUDGET):
+            self._resume()
+
+    def bytes_to_set_aside(self, limit: int) -> int:
+        held = self._held() if self._state is State.HOLDING else 0
+        return min(limit // 2, _BYTES_OF_NAMES + held * _BYTES_PER_KERNEL)
+
+    def check(self, has_space: bool) -> State | None:
+        if not has_space:
+            self._hand_over(State.OUT_OF_SPACE, has_waited=False)
+        elif self._state is State.HOLDING and self._held() >= self._budget.limit:
+            self._hand_over(State.OVER_BUDGET, has_waited=False)
+        return None
 
     def pause(self, paused: bool) -> None:
-        accelerator = self.options.activities.accelerator
-        if accelerator and accelerator.activity in (ProfilerActivity.CUDA, ProfilerActivity.XPU):
-            self._toggle(accelerator.activity.name, paused)
-        elif accelerator:
-            warn_once(f"Kineto cannot pause {accelerator.platform}, and goes on")
+        self._is_paused = paused
+        if paused:
+            self._hand_over(State.ENDED)
+        elif self._state in (State.ENDED, State.OVER_BUDGET):
+            self._resume()
 
-    def pause_host(self, paused: bool) -> None:
-        self._toggle("CPU", paused)
-
-    def _is_full(self) -> bool:
-        import torch
-
-        has_device = self.options.activities.accelerator is not None
-        return has_device and bool(getattr(torch.autograd, "_is_kineto_stopped", bool)())
-
-    @staticmethod
-    def _stop_trace(profiler: Any) -> None:
-        """PyTorch waits for the device first, and after a device's error gets no further."""
-        try:
-            profiler.stop_trace()
-        except RuntimeError:
-            if not profiler.profiler.use_device:
-                raise
-            profiler.profiler.use_device = None
-            profiler.stop_trace()
+    def _record_facts(self) -> None:
+        with contextlib.suppress(ValueError):
+            for key, value in json.loads(self._facts or "{}").items():
+                if key != "trace_id":
+                    _core.record_metadata(key, json.dumps(value))
 
     def stop(self, records: Path | None) -> None:
-        profiler, self._profiler = self._profiler, None  # it holds all the events
-        is_full = records is not None and self._is_full()
-
-        def finish() -> None:
-            # One that was warming up before our first profile. A stop would end its trace.
-            if self.rival.starts != self._foreign_starts:
-                raise CollectorError("torch.profiler was started meanwhile, and took Kineto over")
-            if not self.companion:
-                profiler.start_trace()  # nothing else undoes a preparation
-            self._stop_trace(profiler)
-            if records and self.companion:
-                profiler.export_chrome_trace(str(records / self.companion))
-
-        self._owner.finish(finish)
-        if is_full:
-            raise CollectorError(
-                "its buffers filled up, and it dropped all that came later; record fewer steps, "
-                'or on CUDA use collector="native"'
-            )
+        try:
+            if records:
+                self._hand_over(State.ENDED)
+        finally:
+            self._close()
+        # The wait was such a call.
+        is_blind = self.has_seen_wait and not self._calls and self._state is State.ENDED
+        if records and is_blind and (cause := _WITHOUT_CALLS.get(self._platform)):
+            raise CollectorError(f"it saw no call of the runtime, so {cause}")

@@ -66,6 +66,8 @@ class _NativeCollector(Collector):
 
 
 class _StreamingCollector(_NativeCollector):
+    usual_seconds = 10.0
+
     def pause(self, paused: bool) -> None:
         _core.collector_pause(paused)
 

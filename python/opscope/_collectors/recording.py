@@ -17,9 +17,13 @@ from .. import _core, _marks
 from .._options import Options
 from .._paths import cache_folder, plain_name
 from .._problems import warn_once
-from . import COLLECTORS
-from .base import Collector, CollectorError
+from . import create
+from .base import Collector, CollectorError, State
+from .device_wait import CapturingError, DeviceWaiter
 from .owner import finish_handed_over
+
+_LONGEST_WAIT_SECONDS = 30.0  # for the device, unless the user has set a limit
+_MONITOR_SECONDS = 0.25
 
 _choosing = threading.Lock()
 _holder: DeviceRecording | None = None  # vendors allow one collector in a process
@@ -41,7 +45,12 @@ class DeviceRecording:
         self._options = options
         self._collector: Collector | None = None
         self._records: Path | None = None
+        self._size_limit = 0
         self._is_started = False
+        self._waiter: DeviceWaiter | None = None
+        self._waits_to_move = True
+        self._monitor: threading.Thread | None = None
+        self._has_stopped = threading.Event()
         self._claim: IO[str] | None = None
         self._lock = threading.RLock()  # a vendor's profiler may claim the device on any thread
         with self._reporting("did not start"):
@@ -63,7 +72,7 @@ class DeviceRecording:
             _core.record_problem(sentence)
 
     @contextlib.contextmanager
-    def _reporting(self, outcome: str) -> Iterator[None]:
+    def _reporting(self, outcome: str, verb: str = "is") -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -77,7 +86,7 @@ class DeviceRecording:
             is_host_lost = self._options.vendor_records_host and (
                 self._collector or not self._options.activities.accelerator
             )
-            lost = "operators are" if is_host_lost else "device activity is"
+            lost = "operators are" if is_host_lost else f"device activity {verb}"
             self._report(f"{lost} missing, as the {name} collector {outcome}: {cause}")
 
     def _prepare(self, folder: Path) -> None:
@@ -94,8 +103,7 @@ class DeviceRecording:
             )
         if accelerator and (mismatch := accelerator.mismatch()):
             warn_once(mismatch)
-        assert self._options.collector
-        collector = COLLECTORS[self._options.collector](self._options, folder)
+        collector = create(self._options, folder)
         with _choosing:
             if _holder:
                 taken = "the device" if accelerator else "PyTorch's profiler"
@@ -108,6 +116,9 @@ class DeviceRecording:
         # The last to be registered runs first, before the vendor's handler shuts the device down.
         atexit.unregister(_stop_at_exit)
         atexit.register(_stop_at_exit)
+        if accelerator:
+            seconds = min(collector.usual_seconds, _LONGEST_WAIT_SECONDS)
+            self._waiter = DeviceWaiter(accelerator, seconds)
         if accelerator and is_npu:
             self._claim_npu(accelerator.current_device() or 0)
 
@@ -115,7 +126,7 @@ class DeviceRecording:
         if _holder is not self or self._collector is None:
             return
         self.synchronize()
-        self.stop()
+        self._stop_early(State.FAILED)
         with self._reporting("was stopped early"):
             raise CollectorError(
                 f"{self._collector.rival.name} was started; call opscope.install(), or use one "
@@ -143,11 +154,25 @@ class DeviceRecording:
                 claim.truncate(0)
                 print(os.getpid(), file=claim, flush=True)
 
+    def _wait(self) -> bool:
+        """False if the device may still be busy. Raises CapturingError."""
+        is_capturing = False
+        with self._reporting("could not wait for the device", "may be"):
+            try:
+                if self._waiter and self._waiter.wait() and self._collector:
+                    self._collector.has_seen_wait |= self._is_started
+                return True
+            except CapturingError:
+                is_capturing = True
+        if is_capturing:
+            raise CapturingError
+        return False
+
     def synchronize(self) -> None:
-        accelerator = self._options.activities.accelerator
-        if accelerator and _holder is self:
-            with self._reporting("could not wait for the device"):
-                accelerator.synchronize()
+        """PyTorch waits for the device before it captures a graph, so then no wait is needed."""
+        with self._lock, contextlib.suppress(CapturingError):
+            if _holder is self:
+                self._wait()
 
     def start(self) -> None:
         with self._lock:
@@ -161,13 +186,55 @@ class DeviceRecording:
             if not self._is_started:
                 self.stop()
 
-    def attach(self, records: Path) -> None:
+    def attach(self, records: Path, size_limit: int) -> None:
         """Call it once the host is being recorded, into that folder."""
-        self._records = records
+        self._records, self._size_limit = records, size_limit
         for sentence in self.problems:
             _core.record_problem(sentence)
-        if self._collector and self._is_started and self._collector.companion:
-            _core.record_companion(self._collector.companion)
+        with self._lock, self._reporting("failed"):
+            if not (self._collector and self._is_started):
+                return
+            self._collector.attach()
+            if self._collector.needs_monitor:
+                self._check(self._collector)
+                monitor = threading.Thread(target=self._watch, name="opscope monitor", daemon=True)
+                monitor.start()
+                self._monitor = monitor
+
+    def _watch(self) -> None:
+        """Keeps the collector within its budget and the size limit, whatever the job does."""
+        while not self._has_stopped.wait(_MONITOR_SECONDS):
+            if self._lock.acquire(blocking=False):  # a stop holds it while it joins this thread
+                try:
+                    with self._reporting("failed"):
+                        if self._collector and self._is_started:
+                            self._check(self._collector)
+                finally:
+                    self._lock.release()
+
+    def _check(self, collector: Collector) -> None:
+        limit = self._size_limit
+        has_space = _core.record_set_aside(collector.bytes_to_set_aside(limit) if limit else 0)
+        if (reason := collector.check(has_space)) is not None:
+            self._stop_early(reason)
+
+    def _stop_early(self, reason: State) -> None:
+        moment, was_started = _core.record_moment(), self._is_started
+        self.stop()
+        if was_started and self._records:
+            _core.record_collector_state(reason, moment)
+
+    def end_step(self) -> None:
+        collector = self._collector
+        if not (collector and self._is_started and collector.end_step()):
+            return
+        # During a capture, the move is left to a later step.
+        with self._lock, contextlib.suppress(CapturingError):
+            if self._is_started:
+                # A device that waits for the job's next step would hold up every move.
+                self._waits_to_move = self._waits_to_move and self._wait()
+                with self._reporting("failed at a move"):
+                    collector.move(self._waits_to_move)
 
     def pause(self, paused: bool, host: bool, device: bool) -> None:
         with self._lock, self._reporting("failed"):
@@ -192,12 +259,19 @@ class DeviceRecording:
             _marks.use_tool(None)
             try:
                 with self._reporting("failed at the stop"):
+                    if self._records:
+                        _core.record_set_aside(0)
                     self._collector.stop(self._records if self._is_started else None)
             finally:
                 self._collector.rival.on_claim = None
                 _holder, self._is_started = None, False
+                self._has_stopped.set()
                 if self._claim:
                     self._claim.close()
+                if self._waiter:
+                    self._waiter.close()
+                if self._monitor and self._monitor is not threading.current_thread():
+                    self._monitor.join()
 
 
 def _stop_at_exit() -> None:

@@ -47,6 +47,7 @@ class TorchNpuCollector(Collector):
     writes_ascend_folder = True
     can_record_host = True
     rival = _rivals.TORCH_NPU
+    usual_seconds = 600.0  # CANN's stop waits for all of its files
 
     def _config(self) -> Any:
         options = self.options
@@ -81,7 +82,7 @@ class TorchNpuCollector(Collector):
         self._is_started = self._is_warm = False
         self._wrappers = contextlib.ExitStack()
         self.folder = self.folder.resolve()
-        self._owner = Owner(self.options)
+        self._owner = Owner(self.options, self.usual_seconds)
         try:
             self._owner.prepare(self._prepare)  # a warm-up fixes the device as its thread's
         except BaseException:

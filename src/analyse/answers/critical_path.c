@@ -216,9 +216,15 @@ bool summarise_critical_path(struct summary *summary) {
         return true;
     if (!summary->model->tasks.count && !summary->model->ranges.count)
         return true;
+    /* Across a gap, it would run through the host only because the device was not watched. */
+    const struct period *period = &summary->periods.items[summary->typical];
+    struct interval whole = {period->start, period->end};
+    struct interval watched = gaps_take_watched(summary->model, &whole);
+    if (watched.start != period->start || watched.end != period->end)
+        return true;
     struct search search = {
         .summary = summary,
-        .period = &summary->periods.items[summary->typical],
+        .period = period,
         .feeds = array_new(summary->model->threads.count, sizeof *search.feeds),
         .next_wait = summary->busiest ? summary->busiest->stalls.count : 0,
     };

@@ -176,6 +176,11 @@ static void charge_gap(struct walk *walk, struct interval gap, bool is_listed) {
                 late_until);
 }
 
+static void charge_edge(struct walk *walk, struct interval edge) {
+    while (edge.start < edge.end)
+        charge_gap(walk, gaps_take_watched(walk->summary->model, &edge), false);
+}
+
 static bool charge_gaps(struct walk *walk) {
     const struct summary *summary = walk->summary;
     const struct model *model = summary->model;
@@ -193,13 +198,12 @@ static bool charge_gaps(struct walk *walk) {
     has_memory = has_memory && SORT_BY(gaps, start);
     bool has_edges = has_memory && summary->has_steps && busy.start <= busy.end;
     if (has_edges)
-        charge_gap(walk, (struct interval){summary->periods.items[0].start, busy.start}, false);
+        charge_edge(walk, (struct interval){summary->periods.items[0].start, busy.start});
     for (size_t at = 0; has_memory && at < gaps.count; at++)
         charge_gap(walk, gaps.items[at], true);
-    if (has_edges) {
-        int64_t end = summary->periods.items[summary->periods.count - 1].end;
-        charge_gap(walk, (struct interval){busy.end, end}, false);
-    }
+    if (has_edges)
+        charge_edge(walk, (struct interval){
+                              busy.end, summary->periods.items[summary->periods.count - 1].end});
     free(gaps.items);
     return has_memory;
 }

@@ -238,7 +238,7 @@ bool summarise_host(struct summary *summary) {
 }
 
 int64_t period_outside_operators(const struct period *period) {
-    int64_t rest = period->end - period->start - period->in_operators;
+    int64_t rest = period->end - period->start - period->in_operators - period->in_moves;
     for (size_t cause = 0; cause < STALL_CAUSE_COUNT; cause++)
         rest -= period->stalled[cause];
     return time_most(rest, 0);

@@ -46,25 +46,53 @@ static bool is_last_step_a_stub(const struct model *model) {
     return steps[count - 1].end - steps[count - 1].start < shortest / 5;
 }
 
+static bool add_period(struct summary *summary, int64_t number, int64_t start, int64_t end) {
+    const struct model *model = summary->model;
+    struct period period = {.number = number, .start = start, .end = end};
+    for (size_t at = COUNT_UP_TO(model->gaps, start, end);
+         at-- && model->gaps.items[at].end > start;) {
+        const struct device_gap *gap = &model->gaps.items[at];
+        period.in_moves +=
+            gap->is_move ? time_least(gap->end, end) - time_most(gap->start, start) : 0;
+    }
+    summary->sum.in_moves += period.in_moves;
+    return ARRAY_PUSH(summary->periods, period);
+}
+
+/* If gaps spoil every step, the steps still tell of the host. */
+static bool list_steps(struct summary *summary) {
+    const struct model *model = summary->model;
+    size_t count = model->steps.count - summary->omits_last_step;
+    bool has_sound_step = false;
+    for (size_t row = 0; row < count; row++)
+        has_sound_step |= !model->steps.items[row].is_disturbed;
+    summary->step_periods = array_new(model->steps.count, sizeof *summary->step_periods);
+    bool has_memory = summary->step_periods;
+    for (size_t row = 0; has_memory && row < model->steps.count; row++) {
+        const struct step *step = &model->steps.items[row];
+        bool is_left_out = row == count || (step->is_disturbed && has_sound_step);
+        summary->step_periods[row] = is_left_out ? NO_ROW : (uint32_t)summary->periods.count;
+        if (row < count)
+            has_memory = is_left_out ? ARRAY_PUSH(summary->disturbed_steps, step->number)
+                                     : add_period(summary, step->number, step->start, step->end);
+    }
+    return has_memory;
+}
+
 static bool list_periods(struct summary *summary) {
     const struct model *model = summary->model;
     summary->has_steps = model->steps.count > 0;
     summary->omits_last_step = is_last_step_a_stub(model);
     if (!summary->has_steps)
-        return ARRAY_PUSH(summary->periods,
-                          (struct period){.number = -1, .start = model->start, .end = model->end});
-    for (size_t row = 0; row < model->steps.count - summary->omits_last_step; row++) {
-        const struct step *step = &model->steps.items[row];
-        if (!ARRAY_PUSH(
-                summary->periods,
-                (struct period){.number = step->number, .start = step->start, .end = step->end}))
-            return false;
-    }
+        return add_period(summary, -1, model->start, model->end);
+    if (!list_steps(summary))
+        return false;
     /* Where only a table of steps is left, it gives their lengths. */
     for (size_t row = 0; !model->tasks.count && row < model->step_times.count; row++) {
         const struct step_time *time = &model->step_times.items[row];
-        if (time->step < summary->periods.count) {
-            struct period *period = &summary->periods.items[time->step];
+        uint32_t at = summary_period(summary, time->step);
+        if (at != NO_ROW) {
+            struct period *period = &summary->periods.items[at];
             period->end = time_most(period->end, period->start + time->stage + time->bubble);
         }
     }
@@ -150,6 +178,8 @@ void summary_free(struct summary *summary) {
     ranking_free(&summary->memory.owners);
     ranking_free(&summary->memory.categories);
     roles_free(&summary->roles);
+    free(summary->disturbed_steps.items);
+    free(summary->step_periods);
     free(summary->periods.items);
     free(summary->stalls.items);
     free(summary->main_stalls.items);

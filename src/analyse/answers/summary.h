@@ -46,6 +46,7 @@ struct period {
     int64_t number, start, end;
     /* How the main thread spent it. The rest was outside operators. */
     int64_t stalled[STALL_CAUSE_COUNT], in_operators;
+    int64_t in_moves; /* of device records */
 };
 
 struct spread {
@@ -160,7 +161,9 @@ struct summary {
     struct roles roles;
     bool has_shapes; /* TOTALS_SHAPES was asked for */
     bool has_steps;
-    bool omits_last_step; /* it was cut short by the end of the recording */
+    bool omits_last_step;           /* it was cut short by the end of the recording */
+    ARRAY(int64_t) disturbed_steps; /* the numbers of those that are left out for a gap */
+    uint32_t *step_periods;         /* by step */
     ARRAY(struct period) periods;
     struct period sum; /* from 0 to the sum of their durations */
     struct spread spread;
@@ -206,7 +209,7 @@ bool summarise_findings(struct summary *summary);
 
 /* The period of a row of the model's steps, which may be NO_ROW; or NO_ROW. */
 static inline uint32_t summary_period(const struct summary *summary, uint32_t step) {
-    return !summary->has_steps ? 0 : step < summary->periods.count ? step : NO_ROW;
+    return !summary->has_steps ? 0 : step == NO_ROW ? NO_ROW : summary->step_periods[step];
 }
 
 /* Reorders `values`. */

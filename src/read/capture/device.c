@@ -134,11 +134,15 @@ static void expect_once(struct model *model, size_t first) {
     map_free(&earliest);
 }
 
-void device_link_calls(struct builder *builder, uint32_t pid, size_t first) {
-    struct model *model = builder->model;
-    for (size_t row = first; row < model->api_calls.count; row++)
-        model->api_calls.items[row].thread =
-            builder_thread(builder, pid, model->api_calls.items[row].thread);
+void device_link_calls(struct capture_state *capture, size_t first) {
+    struct model *model = capture->model;
+    notes_index_handles(&capture->notes);
+    for (size_t row = first; row < model->api_calls.count; row++) {
+        struct api_call *call = &model->api_calls.items[row];
+        uint32_t known = notes_thread_of_handle(&capture->notes, call->thread, call->start);
+        call->thread =
+            known != NO_ROW ? known : builder_thread(&capture->builder, capture->pid, call->thread);
+    }
     expect_once(model, first);
     gpu_excuse_captured_launches(model, first);
 }

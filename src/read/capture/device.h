@@ -4,10 +4,10 @@
 
 #include "read/capture/stream.h"
 
-/* Until device_link_calls(), a call's `thread` is the system's id. */
+/* Until device_link_calls(), a call's `thread` is the system's id, or a handle. */
 void device_decode_call(struct stream *stream, struct payload *payload);
 void device_decode_task(struct stream *stream, struct payload *payload);
 /* For the calls from row `first` on, once the builder knows the file's threads. */
-void device_link_calls(struct builder *builder, uint32_t pid, size_t first);
+void device_link_calls(struct capture_state *capture, size_t first);
 
 #endif

@@ -71,26 +71,40 @@ void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload) 
     }
 }
 
+/* Kineto's JSON has a handle as a signed number less its sign. */
 static uint32_t without_sign(uint32_t handle) {
     return handle >> 31 ? -handle : handle;
 }
 
-/* Kineto knows the system's id only of threads whose operators it records. It calls the others by
- * their handles, as signed numbers less the sign. A handle is used again once its thread is gone,
- * so it stands for the last thread to take it before the call. */
-static uint32_t thread_of_handle(const struct notes *notes, const struct model *model,
-                                 const struct api_call *call) {
-    const struct thread *named = &model->threads.items[call->thread];
-    const struct thread_handle *best = NULL;
-    for (size_t at = 0; at < notes->handles.count; at++) {
-        const struct thread_handle *entry = &notes->handles.items[at];
-        if ((entry->handle == named->tid || without_sign(entry->handle) == named->tid) &&
-            model->threads.items[entry->thread].pid == named->pid &&
-            (!best || (entry->since <= call->start &&
-                       (best->since > call->start || entry->since > best->since))))
-            best = entry;
+static int compare_handles(const void *a, const void *b) {
+    const struct thread_handle *left = a, *right = b;
+    return left->handle != right->handle ? COMPARE(left->handle, right->handle)
+                                         : COMPARE(left->since, right->since);
+}
+
+void notes_index_handles(struct notes *notes) {
+    for (size_t at = 0; at < notes->handles.count; at++)
+        notes->handles.items[at].handle = without_sign(notes->handles.items[at].handle);
+    array_sort(notes->handles.items, notes->handles.count, sizeof *notes->handles.items,
+               compare_handles);
+}
+
+/* A handle is used again once its thread is gone, so it stands for the last thread to take it. A
+ * thread may also call the device before its first event. */
+uint32_t notes_thread_of_handle(const struct notes *notes, uint32_t handle, int64_t time) {
+    const struct thread_handle *entries = notes->handles.items;
+    struct thread_handle wanted = {.since = time, .handle = without_sign(handle)};
+    size_t taken = 0;
+    for (size_t later = notes->handles.count; taken < later;) {
+        size_t middle = taken + (later - taken) / 2;
+        if (compare_handles(&entries[middle], &wanted) <= 0)
+            taken = middle + 1;
+        else
+            later = middle;
     }
-    return best ? best->thread : call->thread;
+    size_t at = taken - (taken && entries[taken - 1].handle == wanted.handle);
+    return at < notes->handles.count && entries[at].handle == wanted.handle ? entries[at].thread
+                                                                            : NO_ROW;
 }
 
 static void report(struct model *model, const char *path, const char *cause) {
@@ -114,9 +128,12 @@ static opscope_error *read_companion(const struct notes *notes, const char *path
         return NULL;
     }
     RETURN_IF_ERROR(error);
-    for (size_t row = first; row < model->api_calls.count; row++)
-        model->api_calls.items[row].thread =
-            thread_of_handle(notes, model, &model->api_calls.items[row]);
+    for (size_t row = first; row < model->api_calls.count; row++) {
+        struct api_call *call = &model->api_calls.items[row];
+        uint32_t known =
+            notes_thread_of_handle(notes, model->threads.items[call->thread].tid, call->start);
+        call->thread = known == NO_ROW ? call->thread : known;
+    }
     /* The synchronisation before the stop is such a call. */
     struct text platform = model_text(model, model->run.platform);
     if (first == model->api_calls.count && (text_is(platform, "cuda") || text_is(platform, "rocm")))

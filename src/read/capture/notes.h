@@ -22,6 +22,10 @@ struct notes {
 };
 
 void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload);
+/* Call it once, after the last record and before the next function. */
+void notes_index_handles(struct notes *notes);
+/* The row of the thread that a collector means by `handle` at that time, or NO_ROW. */
+uint32_t notes_thread_of_handle(const struct notes *notes, uint32_t handle, int64_t time);
 /* Reads the traces that lie beside the capture file at `path`. */
 opscope_error *notes_read_companions(const struct notes *notes, const char *path,
                                      const struct opscope_open_options *options,

@@ -96,7 +96,7 @@ static opscope_error *read_stream(struct file_reader *reader, size_t first, size
     size_t row_count = stream.has_reached_window ? model->ranges.count - stream.first_row : 0;
     struct stream_rows rows = {stream.first_row, row_count, stream.skipped_ranges};
     stream_free(&stream);
-    /* The streams of native collectors and of a ring's notes belong to no thread. */
+    /* The streams of collectors and of a ring's notes belong to no thread. */
     if ((stream.is_permanent || (stream.device_time && !stream.time)) &&
         count_rows(&reader->state) == rows_before) {
         model->threads.count--;
@@ -220,8 +220,9 @@ static opscope_error *read_streams(struct file_reader *reader,
     if (file->is_finished && state->notes.device_runs > 1)
         stop = state->last_time;
     end_what_is_open(model, first_range, first_call, stop);
-    device_link_calls(&state->builder, state->pid, first_api_call);
+    device_link_calls(state, first_api_call);
     marks_join(&state->marks, &state->builder, state->pid, stop);
+    gaps_add(state, stop);
     model->start = state->from < model->start ? state->from : model->start;
     model->end = stop > model->end ? stop : model->end;
     model->health[HEALTH_DROPPED_EVENTS] += file->header.dropped_events;
@@ -239,6 +240,8 @@ static void finish_state(struct capture_state *state) {
     free(state->gpu.facts.items);
     buffer_free(&state->scratch);
     buffer_free(&state->extra);
+    activities_free(&state->activities);
+    free(state->collector_states.items);
     free(state->marks.items);
     free(state->foreign_ends.items);
     free(state->timebase.segments.items);

@@ -314,6 +314,12 @@ static inline void decode_record(struct stream *stream, uint8_t kind, struct pay
     case RECORD_TASK:
         device_decode_task(stream, payload);
         break;
+    case RECORD_ACTIVITY:
+        activities_decode(stream, payload);
+        break;
+    case RECORD_COLLECTOR_STATE:
+        gaps_decode_state(stream, payload);
+        break;
     case RECORD_DEVICE_LOSS:
         stream->capture->model->health[HEALTH_LOST_DEVICE_RECORDS] += payload_number(payload);
         break;

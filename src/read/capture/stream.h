@@ -2,6 +2,8 @@
 #ifndef READ_CAPTURE_STREAM_H
 #define READ_CAPTURE_STREAM_H
 
+#include "read/capture/activities.h"
+#include "read/capture/gaps.h"
 #include "read/capture/inputs.h"
 #include "read/capture/marks.h"
 #include "read/capture/notes.h"
@@ -34,6 +36,8 @@ struct capture_state {
     struct builder builder;         /* for their threads and tracks */
     struct gpu_source gpu;          /* only for what it learns of kernels' names */
     struct buffer scratch, extra;
+    struct activities activities;
+    struct collector_states collector_states;
     struct mark_parts marks;
     struct notes notes;
 };
@@ -57,7 +61,7 @@ struct stream {
     size_t cut_ranges;         /* their rows are just before `first_row` */
     size_t time_segment;
     int64_t time;
-    int64_t device_time; /* of a native collector's last record; 0 in a thread's stream */
+    int64_t device_time; /* of a collector's last record; 0 in a thread's stream */
     bool has_reached_window;
     uint64_t range_count;    /* all that began so far */
     uint64_t skipped_ranges; /* those that began before the window */
@@ -83,6 +87,16 @@ static inline bool stream_take_device_time(struct stream *stream, struct payload
     stream->device_time += unzigzag(payload_number(payload));
     return stream->device_time >= stream->capture->device_from &&
            stream->device_time <= stream->capture->device_to;
+}
+
+/* For device records whose times are ticks. They come in any order, and a device's clock may put
+ * them before the start. */
+static inline int64_t stream_device_ticks_ns(struct stream *stream, uint64_t ticks) {
+    const struct capture_state *capture = stream->capture;
+    ticks = ticks > capture->start_ticks ? ticks : capture->start_ticks;
+    while (ticks < capture->timebase.segments.items[stream->time_segment].first_tick)
+        stream->time_segment--;
+    return timebase_ns(&capture->timebase, &stream->time_segment, ticks);
 }
 
 static inline uint32_t stream_take_name(struct stream *stream, struct payload *payload) {

@@ -29,20 +29,18 @@ bool kineto_add_api_call(struct kineto *kineto, const struct chrome_event *event
     return true;
 }
 
-static uint32_t count_blocks(struct kineto *kineto) {
+uint32_t kineto_count_blocks(struct model *model, struct json_value grid) {
     int64_t blocks = 1;
-    struct json_value grid = kineto_arg(kineto, ARG_GRID);
     FOR_EACH_ITEM (extent, grid)
         blocks *= json_integer_or(extent, 0);
-    return grid.kind == JSON_ARRAY && blocks > 0
-               ? model_intern_number(kineto->model, (uint64_t)blocks)
-               : 0;
+    return grid.kind == JSON_ARRAY && blocks > 0 ? model_intern_number(model, (uint64_t)blocks) : 0;
 }
 
 static struct task_detail read_detail(struct kineto *kineto, const struct chrome_event *event) {
-    struct task_detail detail = {.type = kineto_text(kineto, kineto_arg(kineto, ARG_COLLECTIVE)),
-                                 .blocks = count_blocks(kineto),
-                                 .bytes = kineto_text(kineto, kineto_arg(kineto, ARG_SIZE))};
+    struct task_detail detail = {
+        .type = kineto_text(kineto, kineto_arg(kineto, ARG_COLLECTIVE)),
+        .blocks = kineto_count_blocks(kineto->model, kineto_arg(kineto, ARG_GRID)),
+        .bytes = kineto_text(kineto, kineto_arg(kineto, ARG_SIZE))};
     for (size_t at = 0; at < kineto->arguments.meanings.count; at++) {
         size_t key = kineto->arguments.meanings.items[at].detail;
         if (key < DETAIL_KEY_COUNT)
@@ -86,9 +84,7 @@ bool kineto_add_task(struct kineto *kineto, const struct chrome_event *event, ui
     return true;
 }
 
-/* All that an MTIA does is in one category. Waiting for an event is not work. */
 bool kineto_add_mtia_event(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
-    return !text_starts_with(event->name, "event_") &&
-           kineto_add_task(kineto, event,
-                           text_starts_with(event->name, "dma_") ? TASK_COPY : TASK_COMPUTE);
+    struct kineto_meaning meaning = kineto_mtia_meaning(event->name);
+    return meaning.is_task && kineto_add_task(kineto, event, meaning.kind);
 }

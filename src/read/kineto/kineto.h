@@ -6,6 +6,7 @@
 #include "read/chrome/chrome.h"
 #include "read/gpu/inputs.h"
 #include "read/gpu/source.h"
+#include "read/kineto/meaning.h"
 
 #define KINETO_ARGUMENTS(X)                                                                        \
     X(EXTERNAL_ID, "External id")                                                                  \

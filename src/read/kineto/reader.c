@@ -82,6 +82,16 @@ static const struct category *find_category(const struct chrome_event *event) {
     return NULL;
 }
 
+struct kineto_meaning kineto_meaning_of(struct text category, struct text name) {
+    const struct category *found =
+        find_category(&(struct chrome_event){.category = category, .phase = 'X'});
+    kineto_adder *add = found ? found->add : NULL;
+    if (add == kineto_add_mtia_event)
+        return kineto_mtia_meaning(name);
+    return (struct kineto_meaning){add == kineto_add_api_call, add == kineto_add_task,
+                                   found ? found->kind : 0};
+}
+
 static opscope_error *visit_event(void *context, const struct chrome_event *event) {
     struct kineto *kineto = context;
     const struct category *category = find_category(event);

@@ -94,6 +94,10 @@ static void add_steps(const struct document *document) {
         member_real_time(out, "max", summary->spread.most);
         member_real_time(out, "deviation", summary->spread.deviation);
         member_boolean(out, "omits_unfinished_step", summary->omits_last_step);
+        member_open(out, "omitted_steps", '[');
+        for (size_t at = 0; at < summary->disturbed_steps.count; at++)
+            member_integer(out, NULL, summary->disturbed_steps.items[at]);
+        member_close(out, ']');
         member_close(out, '}');
     } else {
         member_null(out, "step_time");

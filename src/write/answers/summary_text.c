@@ -86,6 +86,11 @@ static void add_steps(struct page *page) {
                       say_time(spread->most).text);
     SCREEN_SAY(&page->screen, 0, "%s",
                summary->omits_last_step ? " (an unfinished last step is left out)" : "");
+    if (summary->disturbed_steps.count)
+        SCREEN_SAY(&page->screen, 0,
+                   "%zu step(s) are left out, the first being %" PRId64
+                   ": device records were moved before them, or are missing.",
+                   summary->disturbed_steps.count, summary->disturbed_steps.items[0]);
 }
 
 static struct figure per_period(const struct page *page, int64_t sum) {

@@ -71,7 +71,8 @@ static bool is_detailed(const struct drawing *drawing, const struct slice *slice
     if (drawing->detailed.start >= drawing->detailed.end)
         return false;
     if (slice->id.kind == SLICE_TASK &&
-        drawing->model->tasks.items[slice->id.row].step == drawing->summary->typical)
+        summary_period(drawing->summary, drawing->model->tasks.items[slice->id.row].step) ==
+            drawing->summary->typical)
         return true;
     return slice->start < drawing->detailed.end && slice->end > drawing->detailed.start;
 }

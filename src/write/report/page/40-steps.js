@@ -102,6 +102,9 @@ addSection("steps", "Steps", "summary", (summary) => {
     time?.count > 1 && stepChart(views, time.count),
     time?.count > 1 && note(`Median ${sayUs(time.median_us)}, mean ${sayUs(time.mean_us)}, deviation ${sayUs(time.deviation_us)}.`),
     time?.omits_unfinished_step && note("An unfinished last step is left out."),
+    time?.omitted_steps.length > 0 &&
+      note(`${time.omitted_steps.length} step(s) are left out, the first being ${time.omitted_steps[0]}: ` +
+        "device records were moved before them, or are missing."),
     !time && note("No steps are marked, so these times are totals. A schedule and step() mark them."),
     !devices.length && note("No kernel was recorded on any device."),
   ];

@@ -1,0 +1,39 @@
+// A look into CUPTI's buffers on their way to Kineto.
+//
+// Kineto does not tell how much it holds, has no bound on that, and keeps few of the driver's
+// calls. The tap counts, withholds buffers past a limit, and keeps those calls.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace bridge::cupti_tap {
+
+// The start of CUpti_ActivityAPI, which is the same in all versions. CUPTI's headers may be absent
+// where the bridge is compiled.
+struct Call {
+    uint32_t kind, function;
+    uint64_t start, end;
+    uint32_t process, thread, correlation;
+};
+
+// Call it after Kineto's preparation. It throws what CUPTI says if that cannot trace.
+void open();
+// Call it after Kineto's stop. What was seen stays until forget().
+void close();
+void forget();
+
+// In kernels; -1 while the tap is closed.
+int64_t held();
+void set_limit(int64_t kernels);
+// The moment at which the limit was reached, or 0.
+uint64_t cut_moment();
+
+// These three are for after close().
+std::vector<Call> take_driver_calls();
+std::string driver_function_name(uint32_t function);
+// The bits in which Kineto's name for a thread differs from CUPTI's.
+uint32_t thread_mask();
+
+} // namespace bridge::cupti_tap

@@ -1,0 +1,44 @@
+"""Waiting for the job's devices, within a time limit and without harm to the job."""
+
+from __future__ import annotations
+
+from .. import _core, _graphs
+from .._accelerator import Accelerator
+from .worker import Worker
+
+
+class CapturingError(Exception):
+    """The job is capturing a graph, so there was no wait."""
+
+
+class DeviceWaiter:
+    def __init__(self, accelerator: Accelerator, usual_seconds: float) -> None:
+        _graphs.watch()
+        self._accelerator = accelerator
+        self._worker = Worker("opscope wait", "the device", usual_seconds)
+
+    def wait(self) -> bool:
+        """Returns whether the job has any device to wait for."""
+        accelerator, thread = self._accelerator, self._worker.thread
+        devices = accelerator.devices_in_use()
+        if not devices:
+            return False
+        with _graphs.holding_off_captures() as is_capturing:
+            if is_capturing or accelerator.is_stream_capturing():
+                raise CapturingError
+            # The caller waits, and so the vendor's record of the call belongs on its thread.
+            for name in (thread.ident, thread.native_id):
+                _core.record_proxy(name or 0)
+            # A wait must not begin later, when the job may be capturing.
+            if self._worker.is_busy:
+                return False
+            self._worker.call(lambda: self._wait_on_worker(devices))
+        return True
+
+    def _wait_on_worker(self, devices: list[int | None]) -> None:
+        for device in devices:
+            self._accelerator.select(device)  # or this thread would also start device 0
+            self._accelerator.module.synchronize()
+
+    def close(self) -> None:
+        self._worker.close()

@@ -1,0 +1,90 @@
+"""A thread for calls into a vendor's library, which may never return."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+from .base import CollectorError, time_limit
+
+_Result = TypeVar("_Result")
+
+
+class StuckError(CollectorError):
+    pass
+
+
+class Worker:
+    """The calls run in order, and must let go of the GIL while they wait.
+
+    Make it early, as Python 3.12 starts no thread at the exit.
+    """
+
+    def __init__(self, name: str, subject: str, usual_seconds: float) -> None:
+        self._subject, self._usual_seconds = subject, usual_seconds
+        self._requests: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+        self._requests = queue.SimpleQueue()
+        self._latest: Future[Any] | None = None
+        self.thread = threading.Thread(target=self._serve, name=name, daemon=True)
+        self.thread.start()
+
+    def _serve(self) -> None:
+        while request := self._requests.get():
+            work, outcome = request
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    @property
+    def is_busy(self) -> bool:
+        """Between calls, this means that one was given up and has not yet returned."""
+        return self._latest is not None and not self._latest.done()
+
+    def post(self, work: Callable[[], _Result]) -> Future[_Result]:
+        outcome: Future[_Result] = Future()
+        self._latest = outcome
+        self._requests.put((work, outcome))
+        return outcome
+
+    def call(self, work: Callable[[], _Result], least_seconds: float = 0) -> _Result:
+        """Raises StuckError at the time limit. The work then still runs, whenever it can."""
+        seconds = max(time_limit() or self._usual_seconds, least_seconds)
+        is_stuck = self.is_busy
+        outcome = self.post(work)
+        if not wait([outcome], 0 if is_stuck else seconds).done:
+            raise StuckError(
+                f"{self._subject} did not answer within {seconds:g} s; if it is only slow, raise "
+                "OPSCOPE_FLUSH_SECONDS"
+            )
+        return outcome.result()
+
+    def close(self) -> None:
+        is_stuck = self.is_busy
+        self._requests.put(None)
+        if not is_stuck:
+            self.thread.join()
+
+
+class VendorWorker(Worker):
+    """A vendor's collector is one for the process, so it is not entered beside a stuck call."""
+
+    _last: threading.Thread | None = None
+
+    def __init__(self, name: str, usual_seconds: float) -> None:
+        if last := VendorWorker._last:
+            last.join(min(1, time_limit() or 1))
+            if last.is_alive():
+                raise CollectorError(
+                    "an earlier collector is still stuck in its vendor's library; restart the "
+                    "process"
+                )
+        super().__init__(name, "it", usual_seconds)
+        VendorWorker._last = self.thread
+
+
+os.register_at_fork(after_in_child=lambda: setattr(VendorWorker, "_last", None))
