@@ -124,7 +124,7 @@ lint: lint-c install ## run clang-format, clang-tidy, ruff and mypy
 	$(python) -m ruff format --check
 	$(python) -m ruff check
 	$(python) -m mypy
-	$(python) scripts/tidy.py --steps $(ANALYSER_STEPS) $(filter %.cpp %/cupti.c %/cupti_records.c,$(c_files))
+	$(python) scripts/tidy.py --steps $(ANALYSER_STEPS) $(filter %.cpp %/cudart.c %/cupti.c %/cupti_records.c,$(c_files))
 
 # Most of clang-tidy's time is its analyser following paths, so `lint` stops it early.
 ANALYSER_STEPS ?= 5000

@@ -49,7 +49,7 @@ def main(paths: list[str], steps: int) -> int:
 
     def check(path: str) -> bool:
         flags = cpp_flags if path.endswith(".cpp") else c_flags
-        flags = flags + cupti_flags() if Path(path).name.startswith("cupti") else flags
+        flags = flags + cupti_flags() if Path(path).name.startswith(("cupti", "cudart")) else flags
         command = ["clang-tidy", "--quiet", path, "--", "-Iinclude", *budget, *flags]
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode != 0:

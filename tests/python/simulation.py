@@ -1,4 +1,11 @@
-"""Running a test on a simulated platform, which needs a process of its own."""
+"""Running a test on a simulated platform, which needs a process of its own.
+
+`on_simulated("kineto")` runs PyTorch's real Kineto over the simulated CUPTI, as simulated/cuda.py
+describes. Such a test is a function of its module, and its other arguments must be picklable.
+`kineto_environment` does the same for a whole command:
+
+    cli("run", write_script(source), env=kineto_environment(cann_home))
+"""
 
 import contextlib
 import functools
@@ -13,8 +20,9 @@ from pathlib import Path
 import pytest
 import torch
 
+import kineto_server
 import opscope
-from simulated import libraries, platforms
+from simulated import cuda, libraries, platforms
 
 
 def in_fork(work, ends_by=0):
@@ -42,7 +50,8 @@ def in_fork(work, ends_by=0):
         if failure := reading.recv():
             os.waitpid(child, 0)
             pytest.fail(failure, pytrace=False)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == ends_by
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status == ends_by, f"the test's process ended with {status}"
 
 
 def set_up(home, collector):
@@ -50,16 +59,31 @@ def set_up(home, collector):
     # Tests that run side by side would otherwise find each other's claim on the NPU.
     os.environ["XDG_CACHE_HOME"] = str(Path("cache").absolute())
     device = libraries.Device(home)
-    if collector == "cupti":
-        return platforms.set_up_cuda(device)
+    if collector in ("cupti", "kineto"):
+        return cuda.set_up(device)
     return platforms.set_up_npu(device, with_torch_npu=collector == "torch_npu")
 
 
 def skip_unless_simulated(home, collector):
     if not platforms.CAN_BE_SET_UP:
         pytest.skip("this PyTorch has no PrivateUse1 backends in Python")
-    if collector == "cupti" and not (home / "lib64/libcupti.so").exists():
+    if collector in ("cupti", "kineto") and not (home / "lib64/libcupti.so").exists():
         pytest.skip("CUPTI's headers were not found")
+    if collector == "kineto" and not torch.version.cuda:
+        pytest.skip("this PyTorch's Kineto was built without CUPTI")
+
+
+def kineto_environment(home):
+    skip_unless_simulated(home, "kineto")
+    return libraries.cuda_environment(home)
+
+
+def run_on_platform(home, collector, test, arguments):
+    platform = set_up(home, collector)
+    platform.collector = os.environ["OPSCOPE_COLLECTOR"] = collector
+    test(platform, **arguments)
+    assert not (violations := platform.device.violations()), violations
+    assert platform.device.buffers_out() == 0, "the vendor's library still has a buffer"
 
 
 def on_simulated(*collectors):
@@ -72,15 +96,11 @@ def on_simulated(*collectors):
         @pytest.mark.parametrize("collector", collectors)
         @functools.wraps(test)
         def run(cann_home, collector, **arguments):
-            def work():
-                platform = set_up(cann_home, collector)
-                platform.collector = os.environ["OPSCOPE_COLLECTOR"] = collector
-                test(platform, **arguments)
-                assert platform.device.violations() == []
-                assert platform.device.buffers_out() == 0
-
             skip_unless_simulated(cann_home, collector)
-            in_fork(work)
+            if collector == "kineto":
+                kineto_server.run(cann_home, test, arguments)
+            else:
+                in_fork(lambda: run_on_platform(cann_home, collector, test, arguments))
 
         names = ["cann_home", "collector", *list(inspect.signature(test).parameters)[1:]]
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD

@@ -41,7 +41,7 @@ def on_real(test):
     return run
 
 
-on_each = on_real if IS_REAL else on_simulated("torch_npu", "acl", "mspti", "cupti")
+on_each = on_real if IS_REAL else on_simulated("torch_npu", "acl", "mspti", "cupti", "kineto")
 
 
 def train(platform, profiler, steps):
@@ -65,7 +65,7 @@ def kernels_by_operator(profiler):
 
 def vendors_kernels(platform, work):
     """Kernels' names with their counts, by the vendor's profiler or the simulator's own list."""
-    if not IS_REAL:
+    if not IS_REAL and platform.collector != "kineto":
         del platform.launched[:]
         work()
         return collections.Counter(platform.launched)
@@ -78,7 +78,7 @@ def vendors_kernels(platform, work):
         return collections.Counter(row["Name"] for row in rows)
     with torch.profiler.profile() as profiler:
         work()
-        getattr(torch, platform.tensor_device).synchronize()
+        opscope._accelerator.find().synchronize()
     profiler.export_chrome_trace("vendor.json")
     return collections.Counter(each["name"] for each in slices(read_json("vendor.json"), "kernel"))
 
@@ -133,6 +133,34 @@ def test_the_kernels_are_those_that_the_vendor_sees(platform):
         assert ours.total() == theirs.total()
     else:
         assert ours == theirs
+
+
+@on_simulated("kineto")
+def test_kernels_times_and_operators_equal_those_of_torch_profiler(platform):
+    """The native collector comes first, as Kineto may keep CUPTI to itself."""
+    platform.mangles, tensor = True, tensor_on(platform)
+    slow = platform.operator("gemm", ns=123_000, name="slow")
+    triton = platform.operator("triton_add", function="cuLaunchKernel", stream=8, name="triton")
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        slow()
+        tensor.relu()
+
+    def kernels(profiler):
+        with profiler:
+            tensor.neg().mm(tensor)
+            slow()
+            triton()
+            torch.ones(4, 4).to(platform.tensor_device)
+            with torch._C._profiler._RecordFunctionFast("replay"):
+                graph.replay()
+        found = [(e.name, k.name, k.duration) for e in profiler.events() for k in e.kernels]
+        return [(*names, pytest.approx(us, rel=0.01)) for *names, us in found]
+
+    native, default = (kernels(opscope.profile(collector=name)) for name in ("native", "vendor"))
+    theirs = [(*names, us.expected) for *names, us in kernels(torch.profiler.profile())]
+    assert len(theirs) == 7
+    assert native == theirs
+    assert default == theirs
 
 
 @on_each

@@ -157,6 +157,8 @@ def test_buffers_are_bounded_and_what_finds_none_is_counted(platform):
             platform.device.launch("kernel")
         assert platform.device.buffers_out() == 32
         platform.device.set(complete=0)
+        while platform.device.buffers_out() > 1:  # so that the stop's own wait finds one
+            time.sleep(0.001)
     records = 40 * (2 if platform.collector == "cupti" else 3)
     with pytest.warns() if platform.collector == "mspti" else contextlib.nullcontext():
         assert profiler.health["lost_device_records"] == records - 32
@@ -480,10 +482,12 @@ def test_the_stop_waits_for_each_device_in_use(platform):
 
 @on_simulated("cupti")
 def test_launches_into_a_graph_lack_no_kernel(platform):
-    for stages, lost in (([0, 1, 2], 0), ([0, 2, 1], 1)):
+    for lost in (0, 1):
         with opscope.profile() as profiler:
-            for stage in stages:
-                platform.device.open("libcupti.so").sim_cupti_capture(stage)
+            with torch.cuda.graph(torch.cuda.CUDAGraph()):
+                platform.launch("kernel")
+            if lost:
+                platform.call("cudaLaunchKernel")
         with pytest.warns() if lost else contextlib.nullcontext():
             assert profiler.health["launches_without_kernels"] == lost
 

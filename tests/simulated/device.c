@@ -17,6 +17,7 @@ enum {
     STREAMS = 16,
     LOG_BYTES = 1 << 16,
     CALL_NS = 200,
+    GAP_NS = 100, /* between submitted tasks, so that another clock's rounding overlaps none */
 };
 
 struct log {
@@ -62,7 +63,7 @@ int64_t sim_now(void) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-static const char *keep(const char *name) {
+const char *sim_keep(const char *name) {
     pthread_mutex_lock(&notes.lock);
     size_t at = 0;
     while (at < MOST_NAMES - 1 && notes.names[at] && strcmp(notes.names[at], name) != 0)
@@ -100,7 +101,7 @@ static void read_launch_settings(void) {
 }
 
 void sim_set(const char *name, int64_t value) {
-    name = keep(name);
+    name = sim_keep(name);
     pthread_mutex_lock(&notes.lock);
     *setting(name) = value;
     pthread_mutex_unlock(&notes.lock);
@@ -140,6 +141,13 @@ const char *sim_violations(void) {
     return copy_of(&notes.violations);
 }
 
+int sim_outcome(const char *function) {
+    int64_t code;
+    while ((code = sim_get(function)) == SIM_HANG)
+        pause_briefly();
+    return (int)code;
+}
+
 int sim_call(const char *function, const char *format, ...) {
     char text[512];
     va_list arguments;
@@ -147,10 +155,7 @@ int sim_call(const char *function, const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     add_line(&notes.calls, function, text);
-    int64_t code;
-    while ((code = sim_get(function)) == SIM_HANG)
-        pause_briefly();
-    return (int)code;
+    return sim_outcome(function);
 }
 
 bool sim_require(bool is_kept, const char *rule) {
@@ -206,23 +211,55 @@ static int64_t next_free(uint32_t stream, int64_t now) {
     return free_at > earliest ? free_at : earliest;
 }
 
+static void announce(struct sim_work *call) {
+    call->tid = own_tid();
+    call->correlation = ++device.correlation;
+    call->is_lost = lose_every && call->correlation % (uint64_t)lose_every == 0;
+    TELL_LISTENERS(launched, call);
+}
+
+static void run(struct sim_work work) {
+    work.start = next_free(work.stream, work.call_end - CALL_NS);
+    work.end = work.start + work.duration;
+    device.free_at[work.stream % STREAMS] = work.end + (work.function ? GAP_NS : 0);
+    device.held[device.held_count++] = work;
+    if (device.held_count > (size_t)hold_back || device.held_count == MOST_HELD)
+        report_held(INT64_MAX);
+}
+
 static void launch(struct sim_work work, int64_t duration_ns) {
-    work.tid = own_tid();
     work.call_end = work.call_start + CALL_NS;
-    work.correlation = ++device.correlation;
-    work.is_lost = lose_every && work.correlation % (uint64_t)lose_every == 0;
-    TELL_LISTENERS(launched, &work);
-    for (int part = 0; part < (work.kind == SIM_GRAPH ? 3 : 1); part++) {
-        work.start = next_free(work.stream, work.call_start);
-        work.end = device.free_at[work.stream % STREAMS] = work.start + duration_ns;
-        device.held[device.held_count++] = work;
-        if (device.held_count > (size_t)hold_back || device.held_count == MOST_HELD)
-            report_held(INT64_MAX);
+    work.duration = duration_ns;
+    announce(&work);
+    work.graph = work.kind == SIM_GRAPH ? 5 : 0;
+    for (uint64_t part = 0; part < (work.graph ? 3 : 1); part++) {
+        work.node = work.graph ? (uint64_t)work.graph << 32 | part : 0;
+        run(work);
+    }
+}
+
+void sim_submit(const char *function, int64_t call_start, const struct sim_work *tasks,
+                size_t count) {
+    sim_lock();
+    struct sim_work call = {.function = function, .call_start = call_start};
+    call.call_end = sim_now() + CALL_NS;
+    announce(&call);
+    for (size_t at = 0; at < count; at++) {
+        struct sim_work task = tasks[at];
+        task.function = function;
+        task.tid = call.tid;
+        task.correlation = call.correlation;
+        task.call_end = call.call_end;
+        task.is_lost = call.is_lost;
+        run(task);
+    }
+    sim_unlock();
+    while (sim_now() < call.call_end) {
     }
 }
 
 void sim_launch(const char *name, enum sim_kind kind, uint32_t stream, int64_t duration_ns) {
-    name = keep(name);
+    name = sim_keep(name);
     sim_lock();
     launch((struct sim_work){.name = name, .kind = kind, .stream = stream, .call_start = sim_now()},
            duration_ns);
@@ -241,7 +278,7 @@ void sim_burst(uint64_t count) {
                  "void at::native::vectorized_elementwise_kernel<4, at::native::Functor%d<float>, "
                  "std::array<char*, 3ul> >(int, float)",
                  at);
-        names[at] = keep(name);
+        names[at] = sim_keep(name);
     }
     for (uint64_t done = 0; done < count;) {
         while (completing > MOST_COMPLETING)
@@ -266,7 +303,7 @@ void sim_synchronize(void) {
 
 uint64_t sim_mark(enum sim_edge edge, uint64_t id, const char *message, const char *domain,
                   uint32_t stream) {
-    struct sim_mark mark = {edge, keep(message), keep(domain), id, own_tid(), stream, 0, 0};
+    struct sim_mark mark = {edge, sim_keep(message), sim_keep(domain), id, own_tid(), stream, 0, 0};
     sim_lock();
     if (edge == SIM_END) {
         mark.stream = device.range_streams[id % MOST_RANGES];
@@ -283,7 +320,7 @@ uint64_t sim_mark(enum sim_edge edge, uint64_t id, const char *message, const ch
 
 static _Thread_local bool is_completing;
 
-static void complete(const struct sim_buffers *full) {
+void sim_buffers_complete(const struct sim_buffers *full) {
     is_completing = true;
     full->complete(full->bytes, full->size, full->used);
     is_completing = false;
@@ -292,7 +329,7 @@ static void complete(const struct sim_buffers *full) {
 
 static void *complete_on_own_thread(void *full) {
     sim_call("complete", "%s", ""); /* where a test can hold the buffers up */
-    complete(full);
+    sim_buffers_complete(full);
     free(full);
     completing--;
     return NULL;
@@ -339,7 +376,7 @@ void sim_buffers_flush(struct sim_buffers *buffers) {
     buffers->bytes = NULL;
     sim_unlock();
     if (current.bytes)
-        complete(&current);
+        sim_buffers_complete(&current);
     while (completing)
         pause_briefly();
 }

@@ -21,6 +21,11 @@ int64_t sim_get(const char *name);
 /* Forgets the settings, the calls and the violations. */
 void sim_reset(void);
 
+/* A copy that lives for ever. */
+const char *sim_keep(const char *name);
+
+/* The code that a function is to fail with, or 0. It waits while that is SIM_HANG. */
+int sim_outcome(const char *function);
 /* Notes a call with its arguments, and gives the code that it is to fail with. */
 int sim_call(const char *function, const char *format, ...) __attribute__((format(printf, 2, 3)));
 #define SIM_FAIL_IF_SET(...)                                                                       \
@@ -51,6 +56,11 @@ struct sim_work {
     uint64_t correlation;
     int64_t call_start, call_end, start, end;
     bool is_lost; /* the device reports nothing of it */
+    /* For sim_submit: */
+    const char *function; /* the call that launches it, which lives for ever */
+    int64_t duration;
+    uint32_t device, graph;
+    uint64_t node;
 };
 
 enum sim_edge {
@@ -82,6 +92,10 @@ void sim_unlock(void);
 void sim_drain(void);
 
 void sim_launch(const char *name, enum sim_kind kind, uint32_t stream, int64_t duration_ns);
+/* One call of `function` that launches any number of tasks, none included. It began at
+ * `call_start`, and ends before this returns. */
+void sim_submit(const char *function, int64_t call_start, const struct sim_work *tasks,
+                size_t count);
 /* Launches kernels of 64 names as fast as their buffers are taken. */
 void sim_burst(uint64_t count);
 void sim_synchronize(void);
@@ -101,6 +115,8 @@ struct sim_buffers {
 
 /* A zeroed record, or NULL if the client gave no buffer. The lock must be held. */
 void *sim_buffers_add(struct sim_buffers *buffers, size_t size);
+/* Completes a buffer that the caller has taken out, on this thread. The lock must not be held. */
+void sim_buffers_complete(const struct sim_buffers *taken);
 /* Completes the current buffer on this thread, and waits for the others. */
 void sim_buffers_flush(struct sim_buffers *buffers);
 /* How many the client has lent and not got back. */

@@ -60,8 +60,24 @@ def build(home: Path) -> Path:
         compile_library("cupti.c", folder / "libcuda.so.1", "-Wl,-soname,libcuda.so.1")
         driver = ["-Wl,--no-as-needed", str(folder / "libcuda.so.1")]
         compile_library("cupti.c", folder / "libcupti.so", *flags, *driver)
+        compile_library("cudart.c", folder / "libsimcudart.so", *flags)
     (home / "ascend_toolkit_install.info").write_text("package_name=toolkit\nversion=9.9.SIM\n")
     return home
+
+
+def load_under_kineto(home: Path) -> None:
+    """Call it before PyTorch is imported, whose Kineto then finds these before NVIDIA's own."""
+    for name in ("libcupti.so", "libsimcudart.so"):
+        ctypes.CDLL(str(home / "lib64" / name), ctypes.RTLD_GLOBAL)
+
+
+def cuda_environment(home: Path) -> dict[str, str]:
+    """The variables that put each Python process of a command on the platform of cuda.py."""
+    path = [str(SOURCES / "startup"), str(SOURCES.parent), os.environ.get("PYTHONPATH")]
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, path)),
+        "OPSCOPE_CUPTI_LIBRARY": str(home.absolute() / "lib64/libcupti.so"),
+    }
 
 
 class Device:

@@ -4,8 +4,6 @@ Tensors are on a real PrivateUse1 device, so their operators pass through PyTorc
 have no contents.
 """
 
-import pathlib
-import pickle
 import sys
 import threading
 import types
@@ -113,23 +111,4 @@ def set_up_npu(device, with_torch_npu=False):
         module = torch_npu.attach(platform)
     platform._add_backend(module)
     platform._register_operators(module)
-    return platform
-
-
-def set_up_cuda(device, hip=None):
-    """torch.cuda reports the device, and its tensors are on one named "simulated"."""
-    platform = Platform(device, "simulated")
-    module = types.ModuleType("simulated")
-    vars(module).update(platform._functions(), is_available=lambda: False)
-    platform._add_backend(module)
-    platform._register_operators(torch.cuda)
-    vars(torch.cuda).update(platform._functions(), memory_summary=lambda: "summary")
-    torch.version.hip = hip
-    torch._C._cuda_hasPrimaryContext = lambda device: device in platform.started
-    platform.history = []
-    torch._C._cuda_isHistoryEnabled = lambda: bool(platform.history and platform.history[-1])
-    vars(torch.cuda.memory).update(
-        _record_memory_history=lambda enabled="all", **options: platform.history.append(enabled),
-        _dump_snapshot=lambda path: pathlib.Path(path).write_bytes(pickle.dumps(platform.history)),
-    )
     return platform

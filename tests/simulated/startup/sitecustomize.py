@@ -1,0 +1,31 @@
+"""Puts a process on the simulated CUDA platform as it imports PyTorch. See cuda.py."""
+
+import importlib.machinery
+import os
+import sys
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        spec = importlib.machinery.PathFinder.find_spec(name) if name == "torch" else None
+        if spec:
+            execute = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: _import_torch(execute, module)
+        return spec
+
+
+def _import_torch(execute, module):
+    from pathlib import Path
+
+    from simulated import libraries
+
+    home = Path(os.environ["OPSCOPE_CUPTI_LIBRARY"]).parents[1]
+    libraries.load_under_kineto(home)
+    execute(module)
+    from simulated import cuda
+
+    cuda.set_up(libraries.Device(home), is_started=False)
+
+
+sys.meta_path.insert(0, _Finder)
