@@ -78,7 +78,7 @@ def vendors_kernels(platform, work):
         return collections.Counter(row["Name"] for row in rows)
     with torch.profiler.profile() as profiler:
         work()
-        opscope._accelerator.find().synchronize()
+        opscope._accelerator.find().module.synchronize()
     profiler.export_chrome_trace("vendor.json")
     return collections.Counter(each["name"] for each in slices(read_json("vendor.json"), "kernel"))
 
