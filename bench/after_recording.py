@@ -18,9 +18,11 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def _record_and_ask(workload: Workload, library: str, options: str, results: list[str]) -> Figures:
+def _record_and_ask(
+    workload: Workload, library: str, options: str, operators: int, results: list[str]
+) -> Figures:
     """Each result's time includes the stop."""
-    steps = workload.steps_for(OPERATORS)
+    steps = workload.steps_for(operators)
     workload.step()
     reset_peak_memory()
     before = memory_mib("VmRSS")
@@ -45,13 +47,13 @@ def _record_and_ask(workload: Workload, library: str, options: str, results: lis
     return figures
 
 
-class _Comparison:
-    def __init__(self, workload: Workload, options: str) -> None:
-        self._workload, self._options = workload, options
-        self._suffix = "" if options == "plain" else f", {options}"
+class Comparison:
+    def __init__(self, workload: Workload, options: str, operators: int = OPERATORS) -> None:
+        self._workload, self._settings = workload, (options, operators)
+        self._suffix = "" if options in ("plain", "device") else f", {options}"
 
     def _once(self, library: str, results: list[str]) -> Figures:
-        work = functools.partial(_record_and_ask, self._workload, library, self._options, results)
+        work = functools.partial(_record_and_ask, self._workload, library, *self._settings, results)
         figures: Figures = in_child(work)
         return figures
 
@@ -70,7 +72,7 @@ class _Comparison:
 
 
 def measure_plain(workload: Workload) -> Iterator[Row]:
-    compare = _Comparison(workload, "plain")
+    compare = Comparison(workload, "plain")
     # Kineto's export and table share no work. Ours share the loading, so the table runs alone.
     ours, peer = compare.ours(".json", "table"), compare.peer(".json", "table")
     yield compare.gain("stop()", "stop", ours, peer, 100)
@@ -87,7 +89,7 @@ def measure_plain(workload: Workload) -> Iterator[Row]:
 
 
 def measure_detailed(workload: Workload) -> Iterator[Row]:
-    compare = _Comparison(workload, "all three")
+    compare = Comparison(workload, "all three")
     ours, peer = compare.ours(".json.gz"), compare.peer(".json.gz")
     yield compare.gain("stop + .json.gz", ".json.gz", ours, peer, 25)
     yield compare.gain("peak memory, .json.gz", "MiB", ours, peer, 15)

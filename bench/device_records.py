@@ -4,17 +4,14 @@ The time includes the simulator's making of the records, so the collector alone 
 """
 
 import functools
-import importlib
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import opscope
-from harness import Row, in_child, memory_mib, reset_peak_memory
+from harness import Row, in_child, memory_mib, reset_peak_memory, simulated_libraries
 from opscope import _core
 
 LAUNCHES = 5_000_000
@@ -22,14 +19,9 @@ RECORDS_PER_LAUNCH = {"cupti": 2, "mspti": 3}  # the kernel, and one or two call
 ROUNDS = 3
 
 
-def _libraries() -> Any:
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-    return importlib.import_module("simulated.libraries")
-
-
 def _take_in(home: Path, collector: str, checks: bool) -> tuple[float, float]:
     """Millions of records a second, and the growth of resident memory in MiB."""
-    device = _libraries().Device(home)
+    device = simulated_libraries().Device(home)
     with tempfile.TemporaryDirectory() as folder:
         reset_peak_memory()
         before = memory_mib("VmRSS")
@@ -51,7 +43,7 @@ def _take_in(home: Path, collector: str, checks: bool) -> tuple[float, float]:
 
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        home = _libraries().build(Path(folder))
+        home = simulated_libraries().build(Path(folder))
         for collector in RECORDS_PER_LAUNCH:
             if not (home / f"lib64/lib{collector}.so").exists():
                 yield Row(collector, "not measured: no headers", "", "", 0, "M", 5, True)

@@ -1,12 +1,14 @@
 """What the benchmarks share: forked processes, profilers and the report."""
 
 import ctypes
+import importlib
 import json
 import multiprocessing
 import os
 import re
 import resource
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -74,6 +76,8 @@ def format_line(*cells: str) -> str:
 
 def new_profiler(library: str, options: str) -> Any:
     profile: Any = opscope.profile if library == "opscope" else torch.profiler.profile
+    if options == "device":
+        return profile()
     return profile(activities=[torch.profiler.ProfilerActivity.CPU], **OPTIONS[options])
 
 
@@ -81,6 +85,11 @@ def start_profiler(library: str, options: str) -> Any:
     profiler = new_profiler(library, options)
     profiler.start()
     return profiler
+
+
+def simulated_libraries() -> Any:
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    return importlib.import_module("simulated.libraries")
 
 
 class Child:

@@ -17,6 +17,7 @@ import ascend
 import cann
 import device_records
 import flight
+import gpu_job
 import ranks
 import traces
 import user_ranges
@@ -42,6 +43,7 @@ STANDALONE: dict[str, Callable[[], Iterator[Row]]] = {
     "cann-growth": cann.measure_growth,
     "left-on": flight.measure_idle,
     "ring-growth": flight.measure_growth,
+    "gpu": gpu_job.measure,
     "devices": device_records.measure,
     "cluster": ranks.measure,
     "cluster-growth": ranks.measure_growth,

@@ -54,9 +54,12 @@ def _take_turns(workload: Workload, phases: Iterator[object], pipe: Connection) 
 
 
 def time_phases(
-    workload: Workload, variants: dict[str, Iterator[object]], count: int
+    workload: Workload,
+    variants: dict[str, Iterator[object]],
+    count: int,
+    operators: int = OPERATORS,
 ) -> Iterator[dict[str, list[float]]]:
-    """Each variant's process takes an item to set up the next phase, of a million operators."""
+    """Each variant's process takes an item to set up the next phase, of so many operators."""
     children: dict[str, Child] = {}
     order = random.Random(0)
     for _ in range(count):
@@ -68,7 +71,7 @@ def time_phases(
             children[name].receive()
         times: dict[str, list[float]] = {name: [] for name in children}
         for _ in range(
-            -(-workload.steps_for(OPERATORS) // workload.steps_for(OPERATORS_PER_ROUND))
+            -(-workload.steps_for(operators) // workload.steps_for(OPERATORS_PER_ROUND))
         ):
             for name in order.sample(list(children), len(children)):
                 children[name].pipe.send(True)
@@ -78,12 +81,12 @@ def time_phases(
         child.close()
 
 
-def _one_phase(set_up: Callable[[], object]) -> Iterator[object]:
+def one_phase(set_up: Callable[[], object]) -> Iterator[object]:
     yield set_up()
 
 
 def measure(workload: Workload) -> Iterator[Row]:
-    variants = {name: _one_phase(set_up) for name, set_up in _variants(workload).items()}
+    variants = {name: one_phase(set_up) for name, set_up in _variants(workload).items()}
     (times,) = time_phases(workload, variants, 1)
 
     def added(name: str) -> float:

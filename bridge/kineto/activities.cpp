@@ -10,6 +10,7 @@
 #include <string_view>
 #include <tuple>
 #include <unistd.h>
+#include <utility>
 
 namespace bridge {
 namespace {
@@ -101,8 +102,9 @@ class Writer {
             const bool lacks_call = entry.role == Role::kTask && entry.correlation != last_call;
             if (entry.role != Role::kOther)
                 last_call = entry.correlation;
-            if ((lacks_call && !write_driver_call(entry.correlation)) || !write_activity(entry))
-                return;
+            if (lacks_call)
+                write_driver_call(entry.correlation);
+            write_activity(entry);
             written.calls += entry.role == Role::kCall;
             written.tasks += entry.role == Role::kTask;
         }
@@ -115,16 +117,13 @@ class Writer {
         return clock_.moment_of_unix(entry.activity->timestamp());
     }
 
-    bool record(opscope_activity activity) {
+    void record(opscope_activity activity) {
         activity.size = sizeof activity;
-        if (opscope_record_activity(&activity))
-            return true;
-        written.is_out_of_space = true;
-        written.missing_from = activity.start;
-        return false;
+        if (!opscope_record_activity(&activity) && !std::exchange(written.is_out_of_space, true))
+            written.missing_from = activity.start;
     }
 
-    bool write_activity(const Entry &entry) {
+    void write_activity(const Entry &entry) {
         const ITraceActivity &source = *entry.activity;
         const std::string name = source.name();
         std::string members = source.metadataJson();
@@ -140,16 +139,16 @@ class Writer {
         activity.correlation = entry.correlation;
         activity.device = source.deviceId();
         activity.resource = source.resourceId() ^ (entry.role == Role::kCall ? thread_mask_ : 0);
-        return record(activity);
+        record(activity);
     }
 
     // Kineto drops most calls of the driver, such as cuGraphLaunch, and keeps their kernels.
-    bool write_driver_call(uint64_t correlation) {
+    void write_driver_call(uint64_t correlation) {
         const auto call = std::partition_point(
             driver_calls_.begin(), driver_calls_.end(),
             [&](const cupti_tap::Call &each) { return each.correlation < correlation; });
         if (call == driver_calls_.end() || call->correlation != correlation)
-            return true;
+            return;
         const std::string name = cupti_tap::driver_function_name(call->function);
         arguments_ = "{\"cbid\":" + std::to_string(call->function) + "}";
         opscope_activity activity{};
@@ -162,7 +161,8 @@ class Writer {
         activity.device = getpid();
         activity.resource = call->thread;
         // Like Kineto, this leaves out a launch from before the start.
-        return activity.start < clock_.first_moment() || record(activity);
+        if (activity.start >= clock_.first_moment())
+            record(activity);
     }
 
     const TraceClock &clock_;

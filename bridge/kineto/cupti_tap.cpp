@@ -25,7 +25,7 @@ enum : uint32_t {
 
 // So many records of any kind take about as much of Kineto's memory as a kernel with its launch.
 constexpr int64_t kRecordsPerKernel = 16;
-constexpr size_t kSpareBytes = 1 << 20;
+constexpr size_t kSpareBytes = 2 << 20;
 
 // Kineto renames a thread after any earlier one of torch.profiler's that had the same pthread_t. It
 // finds none with this bit flipped.

@@ -1,15 +1,12 @@
-"""Kineto as the collector of device activity, beside our own recorder of the host.
-
-It really runs here, with its CPU activity in the place of a device's.
-"""
+"""The default collector for GPUs: PyTorch's real Kineto, over the simulated CUPTI."""
 
 import collections
-import ctypes
+import contextlib
 import json
 import os
 import threading
 import time
-from decimal import Decimal
+import warnings
 from pathlib import Path
 
 import pytest
@@ -17,11 +14,15 @@ import torch
 
 import opscope
 from forked import run_forked
-from opscope._accelerator import Accelerator
-from opscope._collectors.kineto import KinetoCollector
+from opscope._bridge_build import BuildError
+from opscope._collectors import kineto_bridge
+from simulated.libraries import HANG, Kind
+from simulation import kernels_of, kineto_environment, on_simulated, tensor_on
 from support import (
-    CPU,
+    cli,
     counts,
+    load_quietly,
+    losses,
     named,
     negate,
     on_thread,
@@ -29,180 +30,404 @@ from support import (
     read_json,
     real_profiles,
     record,
+    run_script,
     slices,
+    trace_of,
     without_compiler,
+    write_script,
 )
+from tables import OUTPUT, table
 
-STAND_IN = Accelerator("stand-in", "cpu", opscope.ProfilerActivity.PrivateUse1)
-
-
-@pytest.fixture
-def on_stand_in(monkeypatch):
-    monkeypatch.setattr(opscope._accelerator, "find", lambda: STAND_IN)
-    monkeypatch.setattr(Accelerator, "_threads_device", lambda self: None)
-    monkeypatch.setattr(KinetoCollector, "_device_activities", lambda self: CPU)
+NEGATION = ("neg_kernel", "aten::neg")
+DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "cuda_runtime", "cuda_driver")
 
 
-@pytest.fixture
-def new_profiler(on_stand_in, monkeypatch):
-    """As it does with a device, Kineto sees the work of all threads from its own."""
-    try:
-        config = torch._C._profiler._ExperimentalConfig(profile_all_threads=True)
-    except TypeError:
-        pytest.skip("this Kineto sees only its own thread")
-    return lambda **options: opscope.profile(experimental_config=config, **options)
+def negate_on(platform, library=opscope, **options):
+    tensor = tensor_on(platform)
+    with library.profile(**options) as profiler:
+        tensor.neg()
+    return profiler
 
 
-def companion_of(profiler):
-    return only(profiler.capture_path.glob("*.kineto.json"))
+def without_the_interface():
+    kineto_bridge.load = lambda: BuildError("libkineto.h was not found")
+    return pytest.warns(match="go through its JSON.*libkineto.h was not found")
 
 
-def rewrite_as_device(profiler, tid_of=lambda tid: tid):
-    """Each aten::neg that Kineto saw becomes a launch at its middle, and a kernel."""
-    trace = read_json(companion_of(profiler))
-    seen = [event for event in slices(trace) if event["name"] == "aten::neg"]
-    trace["traceEvents"] = []
-    for number, event in enumerate(seen, 1):
-        common = {"ph": "X", "ts": float(event["ts"] + Decimal(event["dur"]) / 2), "dur": 0.001}
-        trace["traceEvents"] += [
-            common | {"cat": "cuda_runtime", "name": "cudaLaunchKernel", "pid": event["pid"]}
-            | {"tid": tid_of(event["tid"]), "args": {"correlation": number}},
-            common | {"cat": "kernel", "name": f"kernel{number}", "pid": 0, "tid": 7}
-            | {"args": {"correlation": number, "device": 0, "stream": 7}},
-        ]  # fmt: skip
-    companion_of(profiler).write_text(json.dumps(trace, default=float))
+@on_simulated("kineto")
+def test_the_trace_has_what_kinetos_has(platform):
+    launches = [platform.operator(kind=kind) for kind in (Kind.KERNEL, Kind.COPY, Kind.FILL)]
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        for launch in launches:
+            launch()
+
+    def trace(library):
+        with library.profile() as profiler:
+            for launch in [*launches, graph.replay]:
+                launch()
+        return trace_of(profiler)
+
+    def described(trace):
+        differing = ("External id", "correlation", "memory bandwidth (GB/s)")
+        events = sorted(slices(trace, *DEVICE_CATEGORIES), key=lambda e: (e["cat"], e["ts"]))
+        return [
+            (
+                e["cat"],
+                e["name"],
+                e["tid"],
+                {k: v for k, v in e["args"].items() if k not in differing},
+            )
+            for e in events
+        ]
+
+    ours, theirs = trace(opscope), trace(torch.profiler)
+    assert len(described(theirs)) == 11
+    assert described(ours) == described(theirs)
+    for key in ("deviceProperties", "cupti_version", "cuda_runtime_version"):
+        assert ours[key] == theirs[key]
 
 
-def test_the_clocks_agree(new_profiler):
-    tensor = torch.ones(300_000)
-    with new_profiler() as profiler:
-        for _ in range(50):
-            tensor.neg()
-            tensor.abs()
-    rewrite_as_device(profiler)
-    kernels = [[kernel.name for kernel in event.kernels] for event in named(profiler, "aten::neg")]
-    # A thread that is descheduled between the two profilers' callbacks moves a middle out.
-    assert sum(names == [f"kernel{number}"] for number, names in enumerate(kernels, 1)) >= 45
+@on_simulated("kineto")
+def test_the_capture_is_one_file_and_nothing_is_printed(platform):
+    with open("stderr", "w") as file:
+        os.dup2(file.fileno(), 2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        profilers = [on_thread(lambda: negate_on(platform)) for _ in range(2)]
+    assert Path("stderr").read_text() == ""
+    for profiler in profilers:
+        assert only(profiler.capture_path.iterdir()).suffix == ".opscope"
+        assert kernels_of(opscope.load(profiler.capture_path)) == [NEGATION]
 
 
-def test_launches_name_their_threads_as_cupti_does(new_profiler):
-    """Without operators, Kineto leaves the low half of pthread_t, and drops its sign."""
-    tensor, handles = torch.ones(30_000), {}
+@on_simulated("kineto")
+def test_launches_that_kineto_drops_have_their_operators(platform):
+    functions = ("cuLaunchCooperativeKernel", "cuLaunchKernel_ptsz", "cuGraphLaunch")
+    launches = [platform.operator(name, function=name, name=name) for name in functions]
 
-    def work():
-        handles[threading.get_native_id()] = abs(ctypes.c_int32(threading.get_ident()).value)
-        with opscope.record_function("work"):  # holds all of Kineto's event, whenever that is taken
-            time.sleep(0.001)
-            tensor.neg()
-            time.sleep(0.001)
+    def profiled(library):
+        with library.profile() as profiler:
+            for launch in launches:
+                launch()
+        return profiler
 
-    with new_profiler() as profiler:
-        work()
-        for _ in range(3):  # each is likely to get the handle of the one before
-            on_thread(work)
-    rewrite_as_device(profiler, handles.get)
-    assert [event.device_time_total for event in named(profiler, "work")] == [0.001] * 4
+    ours = profiled(opscope)
+    assert kernels_of(ours) == kernels_of(profiled(torch.profiler))
+    assert kernels_of(ours) == [(name, f"launches::{name}") for name in functions]
+    assert (counts(ours)["cuLaunchKernel"], losses(ours)) == (1, {})
 
 
-def test_memory_events_while_kineto_runs(new_profiler):
-    def allocations(profiler):
-        return [event.self_cpu_memory_usage for event in named(profiler, "aten::empty")]
+@on_simulated("kineto")
+def test_threads_that_share_a_handle_keep_their_kernels(platform):
+    """Each is likely to get the pthread_t of the one before, which torch.profiler has seen."""
+    tensor = tensor_on(platform)
+    on_thread(lambda: negate_on(platform, torch.profiler))
+    with opscope.profile() as profiler:
+        for _ in range(3):
+            on_thread(tensor.neg)
+    assert kernels_of(profiler) == [NEGATION] * 3
+    trace = trace_of(profiler)
+    threads = [event["tid"] for event in slices(trace, "cpu_op") if event["name"] == "aten::neg"]
+    assert [event["tid"] for event in slices(trace, "cuda_runtime")] == [*threads, os.getpid()]
 
-    def work():
-        return torch.empty(1000), torch.empty(3)
 
-    with new_profiler(profile_memory=True) as profiler:
-        work()
-    rewrite_as_device(profiler)
-    assert allocations(profiler) == [4000, 12]
-    assert allocations(record(work, torch.profiler, profile_memory=True)) == [4000, 12]
+@on_simulated("kineto")
+def test_forty_threads_lose_nothing(platform):
+    launch, everyone = platform.operator("kernel"), threading.Barrier(40)
+    threads = [threading.Thread(target=lambda: (launch(), everyone.wait())) for _ in range(40)]
+    with opscope.profile() as profiler:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    assert kernels_of(profiler) == [("kernel", "launches::launch")] * 40
 
 
-def test_a_stop_from_another_thread_after_the_starter_has_gone(new_profiler):
-    profiler = new_profiler()
-    for work in (profiler.start, lambda: negate(3), profiler.stop):
-        on_thread(work)
-    names = [event["name"] for event in slices(read_json(companion_of(profiler)))]
-    assert names.count("aten::neg") == 3
+@pytest.mark.parametrize("clock", ["", "monotonic"])
+def test_each_launch_lies_in_its_short_operator(cann_home, clock):
+    source = """
+        import time, torch, opscope, simulated.cuda
+        launch = simulated.cuda.current().operator("kernel")
+        with opscope.profile() as profiler:
+            for _ in range(25):
+                for _ in range(100):
+                    launch()
+                time.sleep(0.05)
+        print(sum(len(e.kernels) == 1 for e in profiler.events() if e.name == "launches::launch"))
+        """
+    environment = kineto_environment(cann_home) | {"OPSCOPE_CLOCK": clock}
+    assert run_script(source, env=environment).stdout == "2500\n"
+
+
+def test_run_gives_a_table_a_trace_and_a_summary(cann_home):
+    source = """
+        import torch, simulated.cuda
+        platform = simulated.cuda.current()
+        torch.cuda.set_device(2)
+        for _ in range(3):
+            platform.operator("gemm", ns=2_000_000, name="product")()
+        assert platform.openers == {2: "job"}
+        """
+    result = cli("run", write_script(source), env=kineto_environment(cann_home))
+    assert result.stderr == ""
+    capture = only(Path("opscope-profile").iterdir())
+    assert [row["Name"] for row in table(capture / OUTPUT, "kernel_details")] == ["gemm"] * 3
+    cli("export", capture, "-o", "trace.json")
+    assert kernels_of(opscope.load("trace.json")) == [("gemm", "launches::product")] * 3
+    assert "launches::product" in cli("summary", capture).stdout.split("on the device")[1]
+
+
+@on_simulated("kineto")
+def test_memory_events_while_kineto_runs(platform):
+    with opscope.profile(profile_memory=True) as profiler:
+        kept = torch.empty(1000), torch.empty(3)
+    sizes = [event.self_cpu_memory_usage for event in named(profiler, "aten::empty")]
+    assert sizes == [tensor.nbytes for tensor in kept]
+
+
+@on_simulated("kineto")
+def test_a_cycle_that_only_warms_up_leaves_kineto_usable(platform):
+    with pytest.warns(match="recorded nothing"), opscope.profile(schedule=lambda step: "warmup"):
+        tensor_on(platform).relu()
     assert not [thread for thread in threading.enumerate() if "opscope" in thread.name]
-    assert counts(record(negate, torch.profiler))["aten::neg"] == 1
+    assert kernels_of(negate_on(platform, torch.profiler)) == [NEGATION]
 
 
-def test_a_cycle_that_only_warms_up_leaves_kineto_usable(new_profiler):
-    with pytest.warns(match="recorded nothing"), new_profiler(schedule=lambda step: "warmup"):
-        negate()
-    assert counts(record(negate, torch.profiler))["aten::neg"] == 1
+@on_simulated("kineto")
+def test_a_pause_leaves_kernels_out(platform):
+    tensor = tensor_on(platform)
+    with opscope.profile() as profiler:
+        for is_on in (False, False, True, True, False):
+            tensor.neg()
+            profiler.toggle_collection_dynamic(is_on, ["GPU"])
+    assert [len(event.kernels) for event in named(profiler, "aten::neg")] == [1, 0, 0, 1, 1]
+    assert losses(profiler) == {}
 
 
-def test_torch_profiler_keeps_kineto(on_stand_in):
-    with torch.profiler.profile(activities=CPU) as theirs:  # noqa: SIM117
-        with pytest.warns(match="torch.profiler is running"), opscope.profile() as ours:
-            negate()
-    assert counts(ours)["aten::neg"] == counts(theirs)["aten::neg"] == 1
+@on_simulated("kineto")
+def test_a_snapshot_says_that_the_device_is_still_to_come(platform):
+    with opscope.profile() as profiler:
+        tensor_on(platform).neg()
+        assert "the collector had not handed it over" in profiler.key_averages().table()
+    assert (kernels_of(profiler), losses(profiler)) == ([NEGATION], {})
+
+
+@on_simulated("kineto")
+def test_a_profile_inside_a_flight_recorder(platform):
+    launch = platform.operator()
+    with opscope.flight_recorder("flight", ring_bytes=1 << 20), opscope.profile() as profiler:
+        for _ in range(50_000):
+            launch()
+    row = only(row for row in profiler.key_averages() if row.key == "launches::launch")
+    assert (row.device_time_total, losses(profiler)) == (pytest.approx(50_000, rel=0.01), {})
+
+
+# The job's devices and graphs
+
+
+@on_simulated("kineto", "cupti")
+def test_a_process_without_a_context_gets_none(platform):
+    platform.started.clear()
+    for is_initialised in (False, True):
+        platform.is_initialised = is_initialised
+        with opscope.profile() as profiler:
+            for is_on in (False, True):
+                profiler.toggle_collection_dynamic(is_on, ["GPU"])
+        assert (platform.is_initialised, platform.openers) == (is_initialised, {})
+        assert losses(profiler) == {}
+
+
+@pytest.mark.parametrize("is_on_other_thread", [False, True])
+@on_simulated("kineto", "cupti")
+def test_a_graphs_capture_is_never_broken(platform, is_on_other_thread):
+    tensor, profiler = tensor_on(platform), opscope.profile()
+    pause, resume = (
+        lambda is_on=is_on: profiler.toggle_collection_dynamic(is_on, ["GPU"])
+        for is_on in (False, True)
+    )
+    for action in (profiler.start, pause, resume, profiler.stop):
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            tensor.neg()
+            on_thread(action) if is_on_other_thread else action()
+        graph.replay()
+    assert counts(profiler)["neg_kernel"] == 2
+
+
+# Hangs and failures
+
+
+@contextlib.contextmanager
+def hanging(platform, function):
+    os.environ["OPSCOPE_FLUSH_SECONDS"] = "0.5"
+    yield lambda: platform.device.set(**{function: HANG})
+    platform.device.set(**{function: 0})
+    del os.environ["OPSCOPE_FLUSH_SECONDS"]
+    while [thread for thread in threading.enumerate() if "opscope" in thread.name]:
+        time.sleep(0.01)
+
+
+@on_simulated("kineto", "cupti")
+def test_a_stuck_device_costs_only_its_unfinished_kernels(platform):
+    tensor = tensor_on(platform)
+    with hanging(platform, "cudaDeviceSynchronize") as hang:  # noqa: SIM117
+        with pytest.warns(match="device did not answer within 0.5 s"), opscope.profile() as ours:
+            tensor.neg()
+            torch.cuda.synchronize()
+            hang()
+    assert kernels_of(load_quietly(ours.capture_path)) == [NEGATION]
+
+
+def test_a_stuck_device_or_flush_does_not_block_the_exit(cann_home):
+    source = """
+        import torch, simulated.cuda
+        platform = simulated.cuda.current()
+        platform.operator()()
+        platform.device.set(cudaDeviceSynchronize=-1, cuptiActivityFlushAll=-1)
+        raise SystemExit(7)
+        """
+    environment = kineto_environment(cann_home) | {"OPSCOPE_FLUSH_SECONDS": "1"}
+    result = cli("run", write_script(source), env=environment, status=7)
+    assert "the device did not answer within 1 s" in result.stderr
+    assert "failed at the stop: it did not answer within 1 s" in result.stderr
+    assert "launches::launch" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "function", ["cuptiActivityEnable", "cuptiActivityDisable", "cuptiActivityFlushAll"]
+)
+@on_simulated("kineto")
+def test_no_profile_enters_kineto_beside_a_call_that_hangs(platform, function):
+    tensor = tensor_on(platform)
+    with hanging(platform, function) as hang:
+        if function == "cuptiActivityEnable":
+            hang()
+        with pytest.warns(match="did not answer within 0.5 s"), opscope.profile() as first:
+            tensor.neg()
+            hang()
+        calls = platform.device.calls("cupti")
+        with pytest.warns(match="earlier collector is still stuck"):
+            second = negate_on(platform)
+        assert platform.device.calls("cupti") == calls
+    for profiler in (first, second):
+        profile = load_quietly(profiler.capture_path)
+        assert (counts(profile)["aten::neg"], losses(profile)) == (1, {"device_problems": 1})
+    assert kernels_of(negate_on(platform)) == [NEGATION]
+
+
+@on_simulated("kineto")
+def test_a_failure_of_cupti_is_told_with_its_cause(platform):
+    for function, code, cause in (
+        ("cuptiActivityEnable", 35, "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"),
+        ("cuptiActivityEnable", 39, "Nsight or another tool has it"),
+        ("cuptiActivityRegisterCallbacks", 999, "cuptiActivityRegisterCallbacks failed"),
+    ):
+        platform.device.set(**{function: code})
+        with pytest.warns(match=cause):
+            profiler = negate_on(platform)
+        assert (counts(profiler)["aten::neg"], losses(profiler)) == (1, {"device_problems": 1})
+        platform.device.set(**{function: 0})
+        assert kernels_of(negate_on(platform)) == [NEGATION]
+
+
+@pytest.mark.parametrize(
+    ("hip", "cause"), [(None, "another tool took it"), ("6.2", "ROCm's tracer came too late")]
+)
+@on_simulated("kineto")
+def test_a_tracer_that_sees_nothing_is_reported(platform, hip, cause):
+    torch.version.hip, runtime_calls = hip, 5
+    with pytest.warns(match=cause), opscope.profile():
+        platform.device.open("libcupti.so").cuptiActivityDisable(runtime_calls)
+
+
+@on_simulated("kineto")
+def test_kineto_is_stopped_after_an_error_of_the_device(platform):
+    with pytest.warns(match="simulated runtime returned 700"), opscope.profile() as profiler:
+        tensor_on(platform).neg()
+        torch.cuda.synchronize()
+        platform.device.set(cudaDeviceSynchronize=700)
+    assert kernels_of(profiler) == [NEGATION]
+
+
+# Beside torch.profiler
 
 
 @pytest.mark.parametrize("warmup", [0, 1])
-def test_a_later_torch_profiler_gets_kineto(on_stand_in, warmup):
-    schedule = opscope.schedule(wait=0, warmup=warmup, active=3)
-    with opscope.profile(schedule=schedule) as ours:
+@on_simulated("kineto")
+def test_torch_profiler_keeps_kineto(platform, warmup):
+    schedule = torch.profiler.schedule(wait=0, warmup=warmup, active=2, repeat=1)
+    with torch.profiler.profile(schedule=schedule) as theirs:
+        with pytest.warns(match="torch.profiler is running"):
+            ours = negate_on(platform)
+        theirs.step()
+        tensor_on(platform).neg()
+    assert counts(ours)["aten::neg"] == 1
+    assert kernels_of(theirs) == [NEGATION] * (2 - warmup)
+
+
+@pytest.mark.parametrize("warmup", [0, 1])
+@on_simulated("kineto")
+def test_a_later_torch_profiler_gets_kineto(platform, warmup):
+    with opscope.profile(schedule=opscope.schedule(wait=0, warmup=warmup, active=3)) as ours:
+        tensor_on(platform).neg()
         with pytest.warns(match="torch.profiler was started"):
-            theirs = record(negate, torch.profiler)
+            theirs = negate_on(platform, torch.profiler)
         ours.step()
         negate()
-    assert (counts(ours)["aten::neg"], counts(theirs)["aten::neg"]) == (2 - warmup, 1)
+    assert (kernels_of(ours), kernels_of(theirs)) == ([NEGATION] * (1 - warmup), [NEGATION])
     assert ours.health["device_problems"] == 1
 
 
-def test_torch_profiler_keeps_kineto_in_its_warm_up(on_stand_in):
-    schedule = torch.profiler.schedule(wait=0, warmup=1, active=1, repeat=1)
-    with torch.profiler.profile(activities=CPU, schedule=schedule) as theirs:
-        with pytest.warns(match="torch.profiler is running"), opscope.profile():
-            negate()
-        theirs.step()
-        negate()
-    assert counts(theirs)["aten::neg"] == 1
-
-
-def test_marking_for_another_tool_does_not_take_kineto(new_profiler):
-    with new_profiler() as profiler:
+@on_simulated("kineto")
+def test_marking_for_another_tool_does_not_take_kineto(platform):
+    with opscope.profile() as profiler:
         torch.autograd.profiler._run_on_profiler_start()  # as emit_nvtx does
         torch.autograd.profiler._run_on_profiler_stop()
-    assert companion_of(profiler).exists()
+        tensor_on(platform).neg()
+    assert kernels_of(profiler) == [NEGATION]
 
 
-def test_full_buffers_are_reported(new_profiler, monkeypatch):
-    monkeypatch.setattr(torch.autograd, "_is_kineto_stopped", lambda: True, raising=False)
-    with pytest.warns(match="its buffers filled up"), new_profiler() as profiler:
-        negate()
-    assert companion_of(profiler).exists()
-    assert profiler.health["device_problems"] == 1
+# Through Kineto's JSON
 
 
-def test_kineto_is_stopped_after_an_error_of_the_device(new_profiler, monkeypatch):
-    def fail(*arguments):
-        raise RuntimeError("an illegal memory access was encountered")
-
-    with pytest.warns(match="illegal memory access"), new_profiler() as profiler:
-        negate()
-        profiler._recording._device._collector._profiler.profiler.use_device = "cpu"
-        monkeypatch.setattr(torch.cpu, "synchronize", fail)
-        monkeypatch.setattr(Accelerator, "select", fail)
-    assert "aten::neg" in companion_of(profiler).read_text()
-
-
-def test_a_snapshot_says_that_the_device_is_still_to_come(new_profiler):
-    with new_profiler() as profiler:
-        negate()
-        assert "Kineto writes it at the stop" in profiler.key_averages().table()
-
-
-def test_a_tracer_that_came_too_late_is_reported(on_stand_in, monkeypatch):
-    rocm = Accelerator("rocm", "cpu", opscope.ProfilerActivity.CUDA)
-    monkeypatch.setattr(opscope._accelerator, "find", lambda: rocm)
+@on_simulated("kineto")
+def test_a_pytorch_without_the_interface(platform):
+    platform.started.clear()
+    with without_the_interface(), opscope.profile():
+        pass
+    assert platform.openers == {}
+    tensor = tensor_on(platform)
     with opscope.profile() as profiler:
-        negate()
-    with pytest.warns(match="ROCm's tracer came too late"):
-        assert counts(profiler)["aten::neg"] == 1
+        on_thread(tensor.neg)
+    assert only(profiler.capture_path.glob("*.kineto.json"))
+    assert (kernels_of(profiler), losses(profiler)) == ([NEGATION], {})
+    assert counts(record(negate, torch.profiler))["aten::neg"] == 1
+
+
+@on_simulated("kineto")
+def test_kinetos_json_stays_within_the_size_limit(platform):
+    launch = platform.operator()
+    profiler = opscope.profile(max_capture_bytes=1 << 20)
+    with without_the_interface():
+        profiler.start()
+    for _ in range(5000):
+        launch()
+    with pytest.warns(match="passed the size limit"):
+        profiler.stop()
+    assert sum(path.stat().st_size for path in profiler.capture_path.iterdir()) <= 1 << 20
+    assert counts(load_quietly(profiler.capture_path))["launches::launch"] == 5000
+
+
+@pytest.mark.slow
+def test_without_the_bridge_kineto_records_both_sides(cann_home):
+    source = """
+        import torch, opscope, simulated.cuda
+        launch = simulated.cuda.current().operator("kernel")
+        with opscope.profile() as profiler:
+            launch()
+        print([(k.name, event.name) for event in profiler.events() for k in event.kernels])
+        """
+    result = run_script(source, env=kineto_environment(cann_home) | without_compiler())
+    assert result.stdout == "[('kernel', 'launches::launch')]\n"
 
 
 @pytest.mark.slow
