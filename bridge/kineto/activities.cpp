@@ -146,7 +146,7 @@ class Writer {
     void write_driver_call(uint64_t correlation) {
         const auto call = std::partition_point(
             driver_calls_.begin(), driver_calls_.end(),
-            [&](const cupti_tap::Call &each) { return each.correlation < correlation; });
+            [&](const cupti::Call &each) { return each.correlation < correlation; });
         if (call == driver_calls_.end() || call->correlation != correlation)
             return;
         const std::string name = cupti_tap::driver_function_name(call->function);
@@ -167,7 +167,7 @@ class Writer {
 
     const TraceClock &clock_;
     const uint32_t thread_mask_ = cupti_tap::thread_mask();
-    std::vector<cupti_tap::Call> driver_calls_ = cupti_tap::take_driver_calls();
+    std::vector<cupti::Call> driver_calls_ = cupti_tap::take_driver_calls();
     std::string arguments_;
 };
 

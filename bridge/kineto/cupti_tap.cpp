@@ -7,21 +7,12 @@
 #include <cstdlib>
 #include <mutex>
 #include <stdexcept>
+#include <unordered_map>
 
 namespace bridge::cupti_tap {
 namespace {
 
-// CUPTI's numbers, which never change.
-enum : uint32_t {
-    kCopy = 1,
-    kFill = 2,
-    kDriverCall = 4,
-    kRuntimeCall = 5,
-    kKernel = 10,
-    kDriverDomain = 1,
-    kForcedFlush = 1,
-    kMultipleSubscribers = 39,
-};
+using namespace cupti;
 
 // So many records of any kind take about as much of Kineto's memory as a kernel with its launch.
 constexpr int64_t kRecordsPerKernel = 16;
@@ -39,8 +30,10 @@ struct Tap {
         find_symbol<Request>("_ZN9libkineto16CuptiActivityApi25bufferRequestedTrampolineEPPhPmS3_");
     Complete *const kineto_complete = find_symbol<Complete>(
         "_ZN9libkineto16CuptiActivityApi25bufferCompletedTrampolineEP8CUctx_stjPhmm");
-    int (*const next_record)(uint8_t *, size_t, Call **) =
-        find_symbol<int(uint8_t *, size_t, Call **)>("cuptiActivityGetNextRecord");
+    int (*const next_record)(uint8_t *, size_t, Record **) =
+        find_symbol<int(uint8_t *, size_t, Record **)>("cuptiActivityGetNextRecord");
+    std::string (*const kineto_demangle)(const char *) =
+        find_symbol<std::string(const char *)>("_ZN9libkineto8demangleB5cxx11EPKc");
 
     std::atomic<int64_t> held{-1}, limit{INT64_MAX};
     std::atomic<uint64_t> cut_moment{0};
@@ -50,6 +43,9 @@ struct Tap {
     bool has_masked_threads = false;
     std::vector<Call> driver_calls;
     std::vector<uint8_t *> spares; // ours, and with CUPTI now
+    // By symbol. They are never dropped, as Kineto may keep a late buffer for its next trace.
+    std::unordered_map<std::string, std::string> names;
+    std::string symbol; // scratch
 };
 
 // CUPTI may call back while the process exits, so it is never destroyed.
@@ -86,16 +82,31 @@ bool take_back_spare(Tap &self, uint8_t *buffer) {
     return true;
 }
 
+// Kineto demangles each kernel's name twice, which is half of its work at the stop and more for
+// long names. A name that is demangled already costs it little.
+void demangle(Tap &self, Kernel &kernel) {
+    if (self.kineto_demangle == nullptr || kernel.name == nullptr)
+        return;
+    const std::lock_guard<std::mutex> guard(self.lock);
+    auto known = self.names.find(self.symbol.assign(kernel.name));
+    if (known == self.names.end())
+        known = self.names.emplace(self.symbol, self.kineto_demangle(kernel.name)).first;
+    kernel.name = known->second.c_str();
+}
+
 // CUPTI is not called under our lock.
 void inspect(Tap &self, uint8_t *buffer, size_t valid) {
     int64_t tasks = 0, records = 0;
     std::vector<Call> driver_calls;
-    for (Call *record = nullptr; self.next_record(buffer, valid, &record) == 0; records++) {
-        tasks += record->kind == kKernel || record->kind == kCopy || record->kind == kFill;
-        if (record->kind == kDriverCall)
-            driver_calls.push_back(*record);
-        if (record->kind == kDriverCall || record->kind == kRuntimeCall)
-            record->thread ^= kThreadMask;
+    for (Record *record = nullptr; self.next_record(buffer, valid, &record) == 0; records++) {
+        const uint32_t kind = record->kind;
+        tasks += kind == kKernel || kind == kCopy || kind == kFill;
+        if (kind == kKernel)
+            demangle(self, *reinterpret_cast<Kernel *>(record));
+        if (kind == kDriverCall)
+            driver_calls.push_back(*reinterpret_cast<Call *>(record));
+        if (kind == kDriverCall || kind == kRuntimeCall)
+            reinterpret_cast<Call *>(record)->thread ^= kThreadMask;
     }
     const std::lock_guard<std::mutex> guard(self.lock);
     self.has_masked_threads = true;
@@ -159,6 +170,8 @@ void open() {
     // Kineto has made the same calls, and tells only its log if they fail.
     uint32_t version = 0;
     call("cuptiGetVersion", &version);
+    if (version >= kFirstUnknownVersion)
+        return;
     call("cuptiActivityRegisterCallbacks", request, complete);
     call("cuptiActivityEnable", kKernel);
     allow_many_buffers();

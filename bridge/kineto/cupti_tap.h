@@ -4,19 +4,12 @@
 // calls. The tap counts, withholds buffers past a limit, and keeps those calls.
 #pragma once
 
-#include <cstdint>
+#include "cupti_records.h"
+
 #include <string>
 #include <vector>
 
 namespace bridge::cupti_tap {
-
-// The start of CUpti_ActivityAPI, which is the same in all versions. CUPTI's headers may be absent
-// where the bridge is compiled.
-struct Call {
-    uint32_t kind, function;
-    uint64_t start, end;
-    uint32_t process, thread, correlation;
-};
 
 // Call it after Kineto's preparation. It throws what CUPTI says if that cannot trace.
 void open();
@@ -31,7 +24,7 @@ void set_limit(int64_t kernels);
 uint64_t cut_moment();
 
 // These three are for after close().
-std::vector<Call> take_driver_calls();
+std::vector<cupti::Call> take_driver_calls();
 std::string driver_function_name(uint32_t function);
 // The bits in which Kineto's name for a thread differs from CUPTI's.
 uint32_t thread_mask();

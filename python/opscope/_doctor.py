@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from . import _accelerator, _bridge, _collectors, _core
 from ._accelerator import Accelerator
 from ._bridge_build import BuildError
+from ._collectors import kineto_bridge
 from ._collectors.native import has_task_queue
 from ._collectors.recording import is_under_msprof
 from ._problems import OpscopeWarning
@@ -72,6 +73,13 @@ def _accelerator_lines(accelerator: Accelerator) -> Iterator[_Line]:
     yield "Versions", accelerator.describe_versions()
     name, reason = _collectors.choose("auto", accelerator, has_ascend_config=False)
     yield "Collector", f"{name}: {reason}"
+    if name == "kineto":
+        bridge = kineto_bridge.load()
+        is_missing = isinstance(bridge, BuildError)
+        yield (
+            "Records",
+            f"through Kineto's JSON: {bridge}" if is_missing else "from Kineto's memory",
+        )
     if accelerator.platform == "npu":
         yield "Task queue", "on: only torch_npu's collector sees it" if has_task_queue() else "off"
         yield "MSTX", "a tool listens" if _core.mstx_is_heard() else "no outside tool listens"

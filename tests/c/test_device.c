@@ -136,12 +136,53 @@ static void damaged_device_records_are_refused_or_read(void **state) {
     buffer_free(&file);
 }
 
+static bool record_activity(const char *category, uint64_t correlation, uint64_t moment) {
+    return opscope_record_activity(&(struct opscope_activity){
+        sizeof(struct opscope_activity), category, category, "{\"grid\": [2, 3, 4]}", moment,
+        moment + 1000, correlation, .resource = gettid()});
+}
+
+static void *fill_file(void *unused) {
+    while (opscope_record_set_aside(1 << 19))
+        opscope_range_end(opscope_range_begin("filler"));
+    return NULL;
+}
+
+static void the_devices_share_of_the_size_limit_is_kept_for_them(void **state) {
+    start_recording("capture", 1 << 20, false);
+    opscope_record_collector_state(OPSCOPE_COLLECTOR_HOLDING, opscope_record_moment());
+    opscope_range range = opscope_range_begin("operator");
+    uint64_t moment = opscope_record_moment(), launches = 0;
+    opscope_range_end(range);
+    pthread_t threads[THREADS];
+    for (int at = 0; at < THREADS; at++)
+        pthread_create(&threads[at], NULL, fill_file, NULL);
+    for (int at = 0; at < THREADS; at++)
+        pthread_join(threads[at], NULL);
+    assert_true(opscope_record_range_count() > 0);
+    while (record_activity("cuda_runtime", launches + 1, moment) &&
+           record_activity("kernel", launches + 1, moment))
+        launches++;
+    opscope_record_collector_state(OPSCOPE_COLLECTOR_OUT_OF_SPACE, opscope_record_moment());
+    assert_ok(opscope_record_stop());
+
+    struct buffer file = read_whole_file(file_in("capture"));
+    assert_true(file.length <= 1 << 20 && launches > 10000);
+    opscope_profile *profile = open_profile("capture");
+    assert_int_equal(count_events(profile, "kernel"), launches);
+    assert_int_equal(health_count(profile, "unlinked_kernels"), 0);
+    assert_int_equal(health_count(profile, "device_problems"), 1);
+    opscope_profile_close(profile);
+    buffer_free(&file);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(buffers_come_back_on_many_threads_during_flushes),
         TEST(wrong_use_is_refused),
         TEST(a_library_that_returns_after_its_time_limit_is_released),
         TEST(damaged_device_records_are_refused_or_read),
+        TEST(the_devices_share_of_the_size_limit_is_kept_for_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

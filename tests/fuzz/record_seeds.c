@@ -43,6 +43,18 @@ static void record_device(void) {
     device_stream_unlock(stream);
 }
 
+static void record_activities(void) {
+    static const char *const categories[] = {"cuda_runtime", "kernel", "gpu_memcpy", "overhead"};
+    opscope_record_proxy(7);
+    for (uint32_t state = 0; state <= OPSCOPE_COLLECTOR_FAILED; state++) {
+        uint64_t now = opscope_record_moment();
+        opscope_record_collector_state(state, now);
+        opscope_record_activity(&(struct opscope_activity){
+            sizeof(struct opscope_activity), categories[state % 4], "cudaLaunchKernel",
+            "{\"grid\": [1, 2, 3], \"bytes\": 4, \"stream\": 7}", now, now + 2000, 9, 0, 7});
+    }
+}
+
 static void record_job(void) {
     struct opscope_run_info run = {sizeof run, "npu", true, true, .world_size = 2};
     opscope_record_run(&run);
@@ -50,6 +62,7 @@ static void record_job(void) {
     opscope_record_companion("trace.json");
     opscope_range range = opscope_range_begin("ended elsewhere");
     record_device();
+    record_activities();
     for (int round = 0; round < 3; round++)
         record_every_kind(round);
     for (uint32_t kind = 0; kind <= OPSCOPE_MARK_END; kind++)

@@ -16,9 +16,10 @@ import opscope
 from forked import run_forked
 from opscope._bridge_build import BuildError
 from opscope._collectors import kineto_bridge
-from simulated.libraries import HANG, Kind
+from simulated.libraries import HANG, Kind, cupti_flags
 from simulation import kernels_of, kineto_environment, on_simulated, tensor_on
 from support import (
+    ROOT,
     cli,
     counts,
     load_quietly,
@@ -30,6 +31,7 @@ from support import (
     read_json,
     real_profiles,
     record,
+    run,
     run_script,
     slices,
     trace_of,
@@ -57,6 +59,7 @@ def without_the_interface():
 @on_simulated("kineto")
 def test_the_trace_has_what_kinetos_has(platform):
     launches = [platform.operator(kind=kind) for kind in (Kind.KERNEL, Kind.COPY, Kind.FILL)]
+    launches += [platform.operator(name) for name in ("f", "_Z_no_symbol", "triton_add")]
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         for launch in launches:
             launch()
@@ -81,10 +84,30 @@ def test_the_trace_has_what_kinetos_has(platform):
         ]
 
     ours, theirs = trace(opscope), trace(torch.profiler)
-    assert len(described(theirs)) == 11
+    assert len(described(theirs)) == 20
     assert described(ours) == described(theirs)
     for key in ("deviceProperties", "cupti_version", "cuda_runtime_version"):
         assert ours[key] == theirs[key]
+
+
+def test_what_the_bridge_knows_of_cupti_is_in_nvidias_headers():
+    if not (flags := cupti_flags()):
+        pytest.skip("CUPTI's headers were not found")
+    kinds = {"Copy": "MEMCPY", "Fill": "MEMSET", "Kernel": "CONCURRENT_KERNEL"}
+    kinds |= {"DriverCall": "DRIVER", "RuntimeCall": "RUNTIME"}
+    same = {f"+k{ours}": f"+CUPTI_ACTIVITY_KIND_{theirs}" for ours, theirs in kinds.items()}
+    same["+kDriverDomain"] = "+CUPTI_CB_DOMAIN_DRIVER_API"
+    same["+kForcedFlush"] = "+CUPTI_ACTIVITY_FLAG_FLUSH_FORCED"
+    same["+kMultipleSubscribers"] = "+CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"
+    members = {"function": "cbid", "start": "start", "end": "end", "thread": "threadId"}
+    for ours, theirs in (members | {"correlation": "correlationId"}).items():
+        same[f"offsetof(Call, {ours})"] = f"offsetof(CUpti_ActivityAPI, {theirs})"
+    checks = [f"{ours} == {theirs}" for ours, theirs in same.items()]
+    checks += [f"offsetof(Kernel, name) == offsetof(CUpti_ActivityKernel{n}, name)" for n in (4, 9)]
+    lines = ["#include <cupti.h>", "#include <cstddef>", '#include "cupti_records.h"']
+    lines += ["using namespace bridge::cupti;", *(f"static_assert({check});" for check in checks)]
+    Path("check.cpp").write_text("\n".join(lines))
+    run("c++", "-std=c++17", "-fsyntax-only", *flags, f"-I{ROOT}/bridge/kineto", "check.cpp")
 
 
 @on_simulated("kineto")

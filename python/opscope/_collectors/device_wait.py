@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from .. import _core, _graphs
 from .._accelerator import Accelerator
 from .worker import Worker
@@ -29,16 +31,14 @@ class DeviceWaiter:
             # The caller waits, and so the vendor's record of the call belongs on its thread.
             for name in (thread.ident, thread.native_id):
                 _core.record_proxy(name or 0)
-            # A wait must not begin later, when the job may be capturing.
-            if self._worker.is_busy:
-                return False
-            self._worker.call(lambda: self._wait_on_worker(devices))
+            self._worker.check_not_stuck()  # a wait must not begin later, maybe during a capture
+            for device in devices:
+                self._worker.call(functools.partial(self._wait_on_worker, device))
         return True
 
-    def _wait_on_worker(self, devices: list[int | None]) -> None:
-        for device in devices:
-            self._accelerator.select(device)  # or this thread would also start device 0
-            self._accelerator.module.synchronize()
+    def _wait_on_worker(self, device: int | None) -> None:
+        self._accelerator.select(device)  # or this thread would also start device 0
+        self._accelerator.module.synchronize()
 
     def close(self) -> None:
         self._worker.close()

@@ -19,7 +19,6 @@ from .base import Collector, CollectorError, State
 from .kineto_bridge import KinetoBridge, Written
 from .worker import VendorWorker
 
-_WRITING_SECONDS = 60.0  # this work is ours, apart from names and arguments
 _BYTES_PER_KERNEL, _BYTES_OF_NAMES = 64, 2 << 20  # in the capture, with room to spare
 _WITHOUT_CALLS = {
     "cuda": "CUPTI failed or another tool took it; stop Nsight and other profilers, and run "
@@ -62,6 +61,7 @@ def check_not_full() -> None:
 class KinetoCollector(Collector):
     needs_monitor = True
     rival = _rivals.TORCH
+    usual_seconds = 60.0
 
     def __init__(self, options: Options, folder: Path, bridge: KinetoBridge) -> None:
         super().__init__(options, folder)
@@ -139,7 +139,11 @@ class KinetoCollector(Collector):
         self._enter(State.HOLDING, self._since)
 
     def _resume(self) -> None:
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            self._enter(State.FAILED, _core.record_moment())
+            raise
         self.attach()
 
     def _hand_over(self, state: State, has_waited: bool = True) -> None:
@@ -149,7 +153,8 @@ class KinetoCollector(Collector):
         moment = _core.record_moment()
         try:
             self._worker.call(self._stop)
-            written = self._worker.call(lambda: self._write(has_waited), _WRITING_SECONDS)
+            # This is mostly our own work, which a short limit for the vendor must not cut off.
+            written = self._worker.call(lambda: self._write(has_waited), self.usual_seconds)
         except BaseException:
             self._enter(State.FAILED, self._since)
             raise
@@ -175,9 +180,11 @@ class KinetoCollector(Collector):
         return self._state is State.OVER_BUDGET and not self._is_paused
 
     def move(self, has_waited: bool) -> None:
-        self._hand_over(State.MOVING, has_waited)
-        if self._state in (State.MOVING, State.OVER_BUDGET):
-            self._resume()
+        try:
+            self._hand_over(State.MOVING, has_waited)
+        finally:
+            if self._state in (State.MOVING, State.OVER_BUDGET):
+                self._resume()
 
     def bytes_to_set_aside(self, limit: int) -> int:
         held = self._held() if self._state is State.HOLDING else 0

@@ -112,5 +112,6 @@ class KinetoJsonCollector(Collector):
             size = path.stat().st_size
             if not (self.options.vendor_records_host or _core.record_set_aside(size)):
                 path.unlink()
+                _core.record_set_aside(0)
                 raise CollectorError("its trace passed the size limit; allow more space")
             check_not_full()

@@ -14,10 +14,6 @@ from .base import CollectorError, time_limit
 _Result = TypeVar("_Result")
 
 
-class StuckError(CollectorError):
-    pass
-
-
 class Worker:
     """The calls run in order, and must let go of the GIL while they wait.
 
@@ -40,31 +36,32 @@ class Worker:
             except BaseException as error:
                 outcome.set_exception(error)
 
-    @property
-    def is_busy(self) -> bool:
-        """Between calls, this means that one was given up and has not yet returned."""
+    def _is_stuck(self) -> bool:
+        """Whether a call was given up and has not yet returned."""
         return self._latest is not None and not self._latest.done()
 
-    def post(self, work: Callable[[], _Result]) -> Future[_Result]:
+    def _seconds(self) -> float:
+        return time_limit() or self._usual_seconds
+
+    def check_not_stuck(self) -> None:
+        if self._is_stuck():
+            raise CollectorError(
+                f"{self._subject} did not answer within {self._seconds():g} s; if it is only slow, "
+                "raise OPSCOPE_FLUSH_SECONDS"
+            )
+
+    def call(self, work: Callable[[], _Result], least_seconds: float = 0) -> _Result:
+        """Raises CollectorError at the time limit. The work then still runs, whenever it can."""
+        seconds = 0 if self._is_stuck() else max(self._seconds(), least_seconds)
         outcome: Future[_Result] = Future()
         self._latest = outcome
         self._requests.put((work, outcome))
-        return outcome
-
-    def call(self, work: Callable[[], _Result], least_seconds: float = 0) -> _Result:
-        """Raises StuckError at the time limit. The work then still runs, whenever it can."""
-        seconds = max(time_limit() or self._usual_seconds, least_seconds)
-        is_stuck = self.is_busy
-        outcome = self.post(work)
-        if not wait([outcome], 0 if is_stuck else seconds).done:
-            raise StuckError(
-                f"{self._subject} did not answer within {seconds:g} s; if it is only slow, raise "
-                "OPSCOPE_FLUSH_SECONDS"
-            )
+        wait([outcome], seconds)
+        self.check_not_stuck()
         return outcome.result()
 
     def close(self) -> None:
-        is_stuck = self.is_busy
+        is_stuck = self._is_stuck()
         self._requests.put(None)
         if not is_stuck:
             self.thread.join()
