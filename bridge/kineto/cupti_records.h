@@ -13,7 +13,6 @@ enum : uint32_t {
     kRuntimeCall = 5,
     kKernel = 10,
     kDriverDomain = 1,
-    kForcedFlush = 1,
     kMultipleSubscribers = 39,
     // The records below start alike in all earlier versions.
     kFirstUnknownVersion = 140000,

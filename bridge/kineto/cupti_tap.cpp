@@ -8,6 +8,7 @@
 #include <mutex>
 #include <stdexcept>
 #include <unordered_map>
+#include <utility>
 
 namespace bridge::cupti_tap {
 namespace {
@@ -35,7 +36,9 @@ struct Tap {
     std::string (*const kineto_demangle)(const char *) =
         find_symbol<std::string(const char *)>("_ZN9libkineto8demangleB5cxx11EPKc");
 
-    std::atomic<int64_t> held{-1}, limit{INT64_MAX};
+    uint8_t *borrowed = nullptr;
+    std::atomic<bool> is_open{false};
+    std::atomic<int64_t> held{0}, limit{INT64_MAX};
     std::atomic<uint64_t> cut_moment{0};
 
     std::mutex lock; // guards the rest; CUPTI may hold its own locks while it calls us
@@ -175,28 +178,37 @@ void open() {
     call("cuptiActivityRegisterCallbacks", request, complete);
     call("cuptiActivityEnable", kKernel);
     allow_many_buffers();
-    self.held = 0;
+    self.is_open = true;
 }
 
-// Kineto flushes only if CUPTI holds a buffer of its own. A spare must not reach a later profile.
-void close() {
+// Unless one of its buffers is out, Kineto does not flush, which would leave our spares to a later
+// profile, and that of PyTorch 2.11 drops all that it holds. So we borrow one.
+void begin_stop() {
     Tap &self = tap();
-    if (self.cut_moment != 0)
-        call("cuptiActivityFlushAll", kForcedFlush);
+    size_t size = 0, record_limit = 0;
+    if (self.is_open)
+        self.kineto_request(&self.borrowed, &size, &record_limit);
+}
+
+void end_stop() {
+    Tap &self = tap();
+    if (uint8_t *buffer = std::exchange(self.borrowed, nullptr))
+        self.kineto_complete(nullptr, 0, buffer, 0, 0);
 }
 
 void forget() {
     Tap &self = tap();
     const std::lock_guard<std::mutex> guard(self.lock);
     self.tasks = self.records = 0;
-    self.held = -1;
+    self.is_open = false;
+    self.held = 0;
     self.cut_moment = 0;
     self.has_masked_threads = false;
     self.driver_calls = std::vector<Call>();
 }
 
 int64_t held() {
-    return tap().held;
+    return tap().is_open ? tap().held.load() : -1;
 }
 
 void set_limit(int64_t kernels) {

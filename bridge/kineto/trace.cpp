@@ -161,8 +161,9 @@ const char *opscope_kineto_stop() {
             throw std::runtime_error(self.reply);
         self.is_started = false;
         self.clock.stop();
+        bridge::cupti_tap::begin_stop();
         self.trace = libkineto::api().activityProfiler().stopTrace();
-        bridge::cupti_tap::close();
+        bridge::cupti_tap::end_stop();
         if (self.trace == nullptr)
             throw std::runtime_error("Kineto gave no trace");
     });

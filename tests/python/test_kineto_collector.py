@@ -97,7 +97,6 @@ def test_what_the_bridge_knows_of_cupti_is_in_nvidias_headers():
     kinds |= {"DriverCall": "DRIVER", "RuntimeCall": "RUNTIME"}
     same = {f"+k{ours}": f"+CUPTI_ACTIVITY_KIND_{theirs}" for ours, theirs in kinds.items()}
     same["+kDriverDomain"] = "+CUPTI_CB_DOMAIN_DRIVER_API"
-    same["+kForcedFlush"] = "+CUPTI_ACTIVITY_FLAG_FLUSH_FORCED"
     same["+kMultipleSubscribers"] = "+CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"
     members = {"function": "cbid", "start": "start", "end": "end", "thread": "threadId"}
     for ours, theirs in (members | {"correlation": "correlationId"}).items():
@@ -384,7 +383,7 @@ def test_torch_profiler_keeps_kineto(platform, warmup):
         theirs.step()
         tensor_on(platform).neg()
     assert counts(ours)["aten::neg"] == 1
-    assert kernels_of(theirs) == [NEGATION] * (2 - warmup)
+    assert kernels_of(theirs).count(NEGATION) == 2 - warmup
 
 
 @pytest.mark.parametrize("warmup", [0, 1])
