@@ -109,31 +109,6 @@ void device_decode_task(struct stream *stream, struct payload *payload) {
     }
 }
 
-/* Calls share an id if one is inside the other, and with MSPTI also if the later one launched
- * nothing. Tasks are linked to the first, so only that one can lack them. */
-static void expect_once(struct model *model, size_t first) {
-    struct api_call *calls = model->api_calls.items;
-    struct map earliest = {0};
-    for (uint32_t row = (uint32_t)first; row < model->api_calls.count; row++) {
-        if (calls[row].expects_task && calls[row].correlation >= 0)
-            model->out_of_memory |= !map_put(&earliest, (uint64_t)calls[row].correlation, 0, row);
-        calls[row].expects_task = false;
-    }
-    for (uint32_t row = (uint32_t)first; earliest.count && row < model->api_calls.count; row++) {
-        struct map_entry *entry = map_slot(&earliest, (uint64_t)calls[row].correlation, 0);
-        if (!entry->value_plus_one)
-            continue;
-        uint32_t known = entry->value_plus_one - 1;
-        if (calls[row].start < calls[known].start ||
-            (calls[row].start == calls[known].start && row < known))
-            entry->value_plus_one = row + 1;
-    }
-    for (size_t at = 0; at < earliest.capacity; at++)
-        if (earliest.entries[at].value_plus_one)
-            calls[earliest.entries[at].value_plus_one - 1].expects_task = true;
-    map_free(&earliest);
-}
-
 void device_link_calls(struct capture_state *capture, size_t first) {
     struct model *model = capture->model;
     notes_index_handles(&capture->notes);
@@ -143,6 +118,5 @@ void device_link_calls(struct capture_state *capture, size_t first) {
         call->thread =
             known != NO_ROW ? known : builder_thread(&capture->builder, capture->pid, call->thread);
     }
-    expect_once(model, first);
-    gpu_excuse_captured_launches(model, first);
+    gpu_settle_launches(model, first);
 }

@@ -51,6 +51,43 @@ void gpu_add_api_call(struct gpu_source *source, struct api_call call) {
     MODEL_PUSH(source->model, api_calls, call);
 }
 
+static bool have_rising_ids(const struct model *model, size_t first) {
+    const struct api_call *calls = model->api_calls.items;
+    for (size_t row = first; row < model->api_calls.count; row++)
+        if (calls[row].correlation <= (row > first ? calls[row - 1].correlation : -1))
+            return false;
+    return true;
+}
+
+/* Calls share an id if one is inside the other, as XPU's driver is in its runtime, and with MSPTI
+ * also if the later one launched nothing. Tasks are linked to the first, so only that one can lack
+ * them. Ids count in each process. */
+static void expect_once(struct model *model, size_t first) {
+    struct api_call *calls = model->api_calls.items;
+    const struct thread *threads = model->threads.items;
+    struct map earliest = {0};
+    for (uint32_t row = (uint32_t)first; row < model->api_calls.count; row++) {
+        if (calls[row].expects_task && calls[row].correlation >= 0)
+            model->out_of_memory |= !map_put(&earliest, (uint64_t)calls[row].correlation,
+                                             threads[calls[row].thread].pid, row);
+        calls[row].expects_task = false;
+    }
+    for (uint32_t row = (uint32_t)first; earliest.count && row < model->api_calls.count; row++) {
+        struct map_entry *entry =
+            map_slot(&earliest, (uint64_t)calls[row].correlation, threads[calls[row].thread].pid);
+        if (!entry->value_plus_one || api_call_is_queued(&calls[row]))
+            continue;
+        uint32_t known = entry->value_plus_one - 1;
+        if (calls[row].start < calls[known].start ||
+            (calls[row].start == calls[known].start && row < known))
+            entry->value_plus_one = row + 1;
+    }
+    for (size_t at = 0; at < earliest.capacity; at++)
+        if (earliest.entries[at].value_plus_one)
+            calls[earliest.entries[at].value_plus_one - 1].expects_task = true;
+    map_free(&earliest);
+}
+
 /* 1 for a call that begins the capture of a graph, -1 for one that ends it, else 0. */
 static int capture_change(struct text name) {
     struct text verb = text_after(name, text_starts_with(name, "cuda")  ? 4
@@ -61,7 +98,8 @@ static int capture_change(struct text name) {
            text_starts_with(verb, "StreamEndCapture");
 }
 
-void gpu_excuse_captured_launches(struct model *model, size_t first) {
+/* A launch that is captured into a graph runs no kernel, and nothing is lost with it. */
+static void excuse_captured_launches(struct model *model, size_t first) {
     struct api_call *calls = model->api_calls.items;
     ARRAY(struct sort_key) changes = {0};
     for (size_t row = first; row < model->api_calls.count; row++) {
@@ -82,13 +120,21 @@ void gpu_excuse_captured_launches(struct model *model, size_t first) {
     free(changes.items);
 }
 
+void gpu_settle_launches(struct model *model, size_t first) {
+    if (model->out_of_memory)
+        return;
+    if (!have_rising_ids(model, first))
+        expect_once(model, first);
+    excuse_captured_launches(model, first);
+}
+
 int64_t gpu_source_finish(struct gpu_source *source, int64_t base_ns) {
     struct model *model = source->model;
     bool has_device =
         model->tasks.count > source->first_task || model->api_calls.count > source->first_api_call;
     if (!model->out_of_memory) {
         base_ns = gpu_settle_times(source, base_ns);
-        gpu_excuse_captured_launches(model, source->first_api_call);
+        gpu_settle_launches(model, source->first_api_call);
         builder_number_threads(&source->builder);
     }
     if (has_device && !model->run.platform)

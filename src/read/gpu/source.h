@@ -34,9 +34,9 @@ void gpu_warn_if_empty(const struct gpu_source *source, const char *remedy);
 void gpu_add_task(struct gpu_source *source, struct task task, struct task_detail detail);
 void gpu_add_api_call(struct gpu_source *source, struct api_call call);
 
-/* A launch that is captured into a graph runs no kernel, and nothing is lost with it. This is for
- * the calls from row `first` on. */
-void gpu_excuse_captured_launches(struct model *model, size_t first);
+/* Decides which of the calls from row `first` on have lost something if they have no kernel. Their
+ * threads must be rows by now. */
+void gpu_settle_launches(struct model *model, size_t first);
 
 /* A step of gpu_source_finish(). */
 int64_t gpu_settle_times(struct gpu_source *source, int64_t base_ns);
