@@ -9,7 +9,7 @@ import pytest
 
 import opscope
 from opscope._run import _WholeRun
-from simulation import kernels_of, on_simulated, tensor_on
+from simulation import kernels_of, kineto_environment, on_simulated, tensor_on
 from support import (
     PROGRAM,
     ROOT,
@@ -30,6 +30,7 @@ def test_run_profiles_the_example():
     tables = only(Path("new/out").glob("*/ASCEND_PROFILER_OUTPUT"))
     assert "step 20" in result.stdout
     assert "aten::mm" in result.stdout
+    assert "on the device" not in result.stdout
     assert str(tables) in result.stdout
     rows = read_csv(tables / "operator_details.csv")
     lookups = [row for row in rows if row["Name"] == "aten::embedding"]
@@ -75,6 +76,28 @@ def test_run_checks_its_paths_before_it_starts():
         assert f"leave out '{python}'" in cli("run", python, script, status=2).stderr
     assert not Path("ran").exists()
     assert "PyTorch was never imported" in cli("run", script).stderr
+
+
+def test_run_orders_a_devices_operators_by_their_time_on_it(cann_home):
+    source = """
+        import torch
+        from simulated import cuda
+
+        platform = cuda.current()
+        torch.cuda.set_device(0)
+        for _ in range(3):
+            platform.operator("small", ns=1_000_000, name="often")()
+        platform.operator("large", ns=5_000_000, name="once")()
+        platform.device.launch("bare", ns=2_000_000)
+    """
+    printed = cli("run", write_script(source), env=kineto_environment(cann_home)).stdout
+    lines = printed.partition("Top operators on the device")[2].splitlines()[1:5]
+    assert [" ".join(line.split()) for line in lines] == [
+        "launches::once 50.0% 5.000 ms 5.000 ms 1",
+        "launches::often 30.0% 3.000 ms 3.000 ms 3",
+        "(no operator) 20.0% 2.000 ms",
+        "All 10.000 ms",
+    ]
 
 
 @on_simulated("torch_npu", "mspti")
