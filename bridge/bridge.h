@@ -26,6 +26,10 @@ extern std::atomic<unsigned> failed_allocations;
 // The operators that make user ranges are watched, so kUserRanges needs no global callback.
 extern std::atomic<bool> are_ranges_watched;
 
+// Records what a backend says of the record_param_comms range that has just begun on this thread.
+// It is set only in builds of PyTorch with torch.distributed.
+extern std::atomic<void (*)()> describe_backend_range;
+
 inline bool is_on(Feature feature) {
     return (features.load(std::memory_order_relaxed) & feature) != 0;
 }

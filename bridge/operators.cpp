@@ -13,6 +13,7 @@ namespace bridge {
 
 std::atomic<unsigned> features, failed_allocations;
 std::atomic<bool> are_ranges_watched;
+std::atomic<void (*)()> describe_backend_range;
 
 namespace {
 
@@ -151,6 +152,9 @@ std::unique_ptr<at::ObserverContext> begin_range(const at::RecordFunction &funct
     if ((wanted & kInputs) != 0 && function.needsInputs())
         add_inputs(function, info);
     open->range = opscope_range_begin_with(&info);
+    if (C10_UNLIKELY(function.isNcclMeta()))
+        if (const auto describe = describe_backend_range.load(std::memory_order_relaxed))
+            describe();
     return open;
 }
 

@@ -17,7 +17,7 @@ MAY_USE = {
     "device": {"record"},
     "model": set(),
     "read": {"codec", "capture", "model"},
-    "analyse": {"model"},
+    "analyse": {"codec", "model"},
     "cluster": {"codec", "model", "read", "analyse"},
     "write": {"codec", "model", "analyse", "cluster"},
     "api": {"codec", "capture", "model", "read", "analyse", "cluster", "write"},

@@ -82,6 +82,12 @@ struct opscope_collective_info {
     bool is_point_to_point;
     bool has_sequence; /* if not, readers number the group's collectives in order */
     uint64_t sequence;
+    /* The backend's own description. The kernels that the range launches carry it, and within the
+     * range of another collective it does not count again. */
+    bool is_of_backend;
+    /* It replaces the description of the thread's open collective, once the call has told more. */
+    bool is_correction;
+    const char *arguments; /* a JSON object with more for the traces, or NULL */
 };
 
 /* Marks the innermost open range of the calling thread as a collective. */

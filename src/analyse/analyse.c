@@ -11,13 +11,21 @@ bool analyse_modules(struct model *model) {
 
 opscope_error *analyse(struct model *model) {
     static bool (*const passes[])(struct model *) = {
-        analyse_nesting,   analyse_steps,
-        analyse_gaps,      analyse_autograd,
-        analyse_modules,   analyse_collectives,
-        analyse_launches,  analyse_task_steps,
-        analyse_overlaps,  analyse_step_times,
-        analyse_transfers, analyse_memory,
-        analyse_flops,     analyse_collective_types,
+        analyse_nesting,
+        analyse_steps,
+        analyse_gaps,
+        analyse_autograd,
+        analyse_modules,
+        analyse_collectives,
+        analyse_launches,
+        analyse_collective_kernels,
+        analyse_task_steps,
+        analyse_overlaps,
+        analyse_step_times,
+        analyse_transfers,
+        analyse_memory,
+        analyse_flops,
+        analyse_collective_types,
         analyse_marks,
     };
     if (model->start > model->end)

@@ -15,6 +15,7 @@ bool analyse_autograd(struct model *model);
 bool analyse_modules(struct model *model);
 bool analyse_collectives(struct model *model);
 bool analyse_launches(struct model *model);
+bool analyse_collective_kernels(struct model *model);
 bool analyse_task_steps(struct model *model);
 bool analyse_overlaps(struct model *model);
 bool analyse_step_times(struct model *model);
@@ -64,6 +65,26 @@ bool dequeues_index(const struct model *model, struct dequeues *dequeues);
 uint32_t dequeues_find(const struct model *model, const struct dequeues *dequeues, uint32_t thread,
                        int64_t time);
 void dequeues_free(struct dequeues *dequeues);
+
+/* By task: the user range that began last of those that were open on the thread that asked for it,
+ * asynchronous ones too; or NO_ROW. The caller frees it. NULL if there is no memory. */
+uint32_t *annotations_of_tasks(const struct model *model);
+
+/* A user range on a stream: from the start of its first task there to the end of its last. */
+struct annotation {
+    int64_t start, end;
+    uint32_t range, track;
+    uint32_t first_task, last_task, task_count;
+};
+
+/* By track, then start, outer ones first. */
+struct annotations {
+    struct annotation *items;
+    size_t count, capacity;
+};
+
+/* Kineto's gpu_user_annotation. Free the items even if this fails for lack of memory. */
+bool annotations_make(const struct model *model, struct annotations *annotations);
 
 /* The text that tasks are grouped by. Ascend numbers its kernels' names, so it is their type. */
 uint32_t task_group_name(const struct model *model, const struct task *task);

@@ -66,8 +66,9 @@ struct opscope_event events_from_range(const struct model *model, const struct e
     event.is_async = ranges->flags[row] & RANGE_DETACHED;
     event.is_open = ranges->flags[row] & RANGE_OPEN;
     event.cost = events_range_cost(model, index, row);
-    if (ranges->flags[row] & RANGE_COLLECTIVE) {
-        const struct collective *collective = collectives_find(model, event.id);
+    const struct collective *collective =
+        ranges->flags[row] & RANGE_COLLECTIVE ? collectives_find(model, event.id) : NULL;
+    if (collective && !collective->is_repeat) {
         event.collective.operation = collective->operation;
         event.collective.group = collective->group;
         event.collective.type = collective->type;

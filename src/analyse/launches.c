@@ -201,13 +201,38 @@ static bool follow_queues(struct model *model, size_t queued) {
     return has_memory;
 }
 
+/* Moves the point back into its range's own time, so that its time alone gives that range from now
+ * on, in an export too. It stays if the range has no such time nearby. */
+static void place_in_range(const struct model *model, struct api_call *point) {
+    enum {
+        FARTHEST = 256
+    };
+    const struct ranges *ranges = &model->ranges;
+    int64_t time = point->start;
+    uint32_t row = nesting_range_at(model, point->thread, time);
+    for (int steps = 0; row != NO_ROW && row > point->range && steps < FARTHEST; steps++) {
+        if (ranges->parent[row] != point->range) {
+            row = ranges->parent[row];
+        } else {
+            time = ranges->start[row] - 1;
+            row = nesting_range_at(model, point->thread, time);
+        }
+    }
+    if (row == point->range)
+        point->start = point->end = time;
+    point->has_only_range = false;
+}
+
 /* Each launch counts as having no kernel until charge_operators() has seen one. */
 static bool find_operators(struct model *model) {
     size_t queued = 0, launches = 0;
     for (size_t row = 0; row < model->api_calls.count; row++) {
         struct api_call *call = &model->api_calls.items[row];
         call->enqueue = NO_ROW;
-        call->range = nesting_range_in_any_source(model, call->thread, call->start);
+        if (UNLIKELY(call->has_only_range))
+            place_in_range(model, call);
+        else
+            call->range = nesting_range_in_any_source(model, call->thread, call->start);
         queued += api_call_is_queued(call);
         launches += call->expects_task;
     }

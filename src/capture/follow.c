@@ -71,7 +71,7 @@ static void follow_collective(struct follower *follower, struct payload *payload
                               bool is_new) {
     struct text whole = {(const char *)payload->at, payload_left(payload)};
     struct collective_record record = payload_collective(payload);
-    if (record.flags & COLLECTIVE_POINT_TO_POINT)
+    if (record.flags & (COLLECTIVE_POINT_TO_POINT | COLLECTIVE_OF_BACKEND))
         return;
     uint32_t group = keep_text(follower, record.group);
     size_t at = 0;
@@ -83,7 +83,7 @@ static void follow_collective(struct follower *follower, struct payload *payload
         return;
     struct followed_collective *latest = &follower->collectives.items[at];
     latest->ticks = ticks;
-    latest->count += is_new;
+    latest->count += is_new && !(record.flags & COLLECTIVE_CORRECTION);
     latest->payload.length = 0;
     buffer_add_text(&latest->payload, whole);
     follower->out_of_memory |= !buffer_room(&latest->payload, VARINT_MAX);

@@ -156,6 +156,8 @@ enum {
     MEMORY_FAILED = 1,
     COLLECTIVE_POINT_TO_POINT = 1,
     COLLECTIVE_HAS_SEQUENCE = 2,
+    COLLECTIVE_OF_BACKEND = 4,
+    COLLECTIVE_CORRECTION = 8,
 };
 
 /* The low bits are an opscope_mark_kind. */

@@ -56,7 +56,7 @@ static inline struct text payload_text(struct payload *payload) {
 
 struct collective_record {
     uint64_t flags;
-    struct text operation, group, type;
+    struct text operation, group, type, arguments;
     uint32_t group_size, rank;
     uint64_t elements_in, elements_out, bytes, sequence;
 };
@@ -72,6 +72,7 @@ static inline struct collective_record payload_collective(struct payload *payloa
     record.elements_out = payload_number(payload);
     record.bytes = payload_number(payload);
     record.sequence = payload_number(payload);
+    record.arguments = payload_left(payload) ? payload_text(payload) : text_of("");
     return record;
 }
 

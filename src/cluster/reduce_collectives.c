@@ -11,11 +11,20 @@
 const char *operation_named(struct text name) {
     /* The first that is found counts. */
     static const char *const words[][2] = {
-        {"allreduce", "allreduce"}, {"allgather", "allgather"}, {"reducescatter", "reducescatter"},
-        {"alltoall", "alltoall"},   {"barrier", "barrier"},     {"broadcast", "broadcast"},
-        {"sendrecv", "sendrecv"},   {"send", "send"},           {"recv", "recv"},
-        {"receive", "recv"},        {"reduce", "reduce"},       {"gather", "gather"},
+        {"allreduce", "allreduce"},
+        {"allgather", "allgather"},
+        {"reducescatter", "reducescatter"},
+        {"alltoall", "alltoall"},
+        {"barrier", "barrier"},
+        {"broadcast", "broadcast"},
+        {"sendrecv", "sendrecv"},
+        {"send", "send"},
+        {"recv", "recv"},
+        {"receive", "recv"},
+        {"reduce", "reduce"},
+        {"gather", "gather"},
         {"scatter", "scatter"},
+        {"batchopissue", "sendrecv"},
     };
     char letters[96] = {0};
     for (size_t at = 0, count = 0; at < name.length && count + 1 < sizeof letters; at++)
@@ -217,6 +226,8 @@ static void add_host_collectives(struct reduction *reduction) {
     reduction->rank.facts.misses_waiting =
         !reduction->device && (uses_device || (model->collectives.count && !work.count));
     for (size_t at = 0; work.count && !uses_device && at < model->collectives.count; at++) {
+        if (model->collectives.items[at].is_repeat)
+            continue;
         struct rank_collective collective = of_range(model, model->collectives.items[at].range);
         take_description(model, &collective, &model->collectives.items[at]);
         find_work(model, &collective, work.items, work.count);

@@ -143,6 +143,9 @@ struct collective {
     uint64_t elements_in, elements_out, bytes;
     uint64_t sequence; /* derived unless `has_sequence` */
     bool has_sequence, is_point_to_point;
+    /* The range is the backend's own, record_param_comms, and its `extra` has the details. */
+    bool is_of_backend;
+    bool is_repeat; /* derived: the backend describes what another row counts already */
 };
 
 /* With its number, the name of the range that marks a step. */
@@ -206,6 +209,8 @@ struct run {
     bool has_vendor_ranges;
     /* `other_events` draws all API calls, tasks and overlaps, in the table set's shape. */
     bool has_vendor_timeline;
+    /* `other_events` draws the user ranges on the streams that their tasks ran on. */
+    bool has_device_annotations;
     /* The input has lost its timeline. Its reader supplies the steps and their times. */
     bool has_only_tables;
 };

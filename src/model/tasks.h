@@ -29,6 +29,9 @@ struct api_call {
     uint8_t kind;
     bool expects_task; /* it launches a kernel, so that having none is a loss */
     bool has_task;     /* derived */
+    /* Of a launch point: its reader knows the `range`, and only the latest time that it can have.
+     */
+    bool has_only_range;
 };
 
 static inline bool api_call_is_queued(const struct api_call *call) {

@@ -35,23 +35,28 @@ void opscope_record_collective(const struct opscope_collective_info *given) {
     struct opscope_collective_info info;
     sized_copy_in(&info, sizeof info, given);
     struct text operation = text_of(info.operation), group = text_of(info.group),
-                type = text_of(info.type);
+                type = text_of(info.type), arguments = text_of(info.arguments);
     /* A reader cannot count the collectives that a ring has overwritten. */
-    if (!info.has_sequence && storage_ring_bytes()) {
+    if (!info.has_sequence && !info.is_of_backend && !info.is_correction && storage_ring_bytes()) {
         info.sequence = permanent_next_collective(group, info.is_point_to_point);
         info.has_sequence = info.sequence != 0;
     }
-    size_t most = 10 * VARINT_MAX + operation.length + group.length + type.length;
+    size_t most =
+        11 * VARINT_MAX + operation.length + group.length + type.length + arguments.length;
     uint8_t *out = writer_reserve(writer, most);
     if (!out)
         return;
     out = varint_put(out, (info.is_point_to_point ? COLLECTIVE_POINT_TO_POINT : 0) |
-                              (info.has_sequence ? COLLECTIVE_HAS_SEQUENCE : 0));
+                              (info.has_sequence ? COLLECTIVE_HAS_SEQUENCE : 0) |
+                              (info.is_of_backend ? COLLECTIVE_OF_BACKEND : 0) |
+                              (info.is_correction ? COLLECTIVE_CORRECTION : 0));
     out = put_counted_text(put_counted_text(put_counted_text(out, operation), group), type);
     const uint64_t numbers[] = {info.group_size,   info.rank,  info.elements_in,
                                 info.elements_out, info.bytes, info.sequence};
     for (size_t at = 0; at < COUNT_OF(numbers); at++)
         out = varint_put(out, numbers[at]);
+    if (arguments.length)
+        out = put_counted_text(out, arguments);
     writer_commit(writer, RECORD_COLLECTIVE, most, out);
 }
 

@@ -1,5 +1,6 @@
 #include "write/chrome_device.h"
 
+#include "codec/json_read.h"
 #include "model/detail_keys.h"
 
 size_t chrome_add_extra(const struct model *model, struct buffer *out, uint32_t extra) {
@@ -22,11 +23,25 @@ bool chrome_has_key(const struct buffer *out, size_t first, const char *key) {
     return false;
 }
 
+/* The id that a range came with from Kineto, or else -1. The end of `out` serves as scratch. */
+static int64_t given_id(const struct model *model, struct buffer *out, uint32_t range) {
+    if (LIKELY(!model->ranges.extra[range]))
+        return -1;
+    size_t first = out->length;
+    buffer_add_char(out, '{');
+    packed_get(&model->packed, model->ranges.extra[range], out);
+    buffer_add_char(out, '}');
+    struct json_value given = json_parse(text_after(buffer_text(out), first));
+    int64_t id = json_integer_or(json_get(given, "External id"), -1);
+    out->length = first;
+    return id;
+}
+
 /* A range that came from Kineto keeps its id, and so do the calls and tasks that refer to it. */
 static void add_operator_id(const struct model *model, struct buffer *out, size_t first,
                             uint32_t range) {
-    if (range != NO_ROW && !model->ranges.extra[range] &&
-        !chrome_has_key(out, first, "External id"))
+    if (range != NO_ROW && !chrome_has_key(out, first, "External id") &&
+        given_id(model, out, range) < 0)
         chrome_add_integer(out, "External id", (int64_t)range + 1);
 }
 
@@ -156,16 +171,32 @@ void chrome_device_add_task(const void *context, size_t row, struct buffer *out)
     buffer_add_string(out, task_category(timeline->model, task));
     buffer_add_string(out, "\",\"name\":");
     buffer_add_text(out, timeline->texts.by_id[task->name]);
-    chrome_device_add_place(trace, out, row);
+    chrome_device_add_place(trace, out, task->track, trace->lanes[row]);
     timeline_add_span(timeline, out, (struct interval){task->start, task->end});
     add_task_arguments(trace, out, task, number);
     buffer_add_string(out, "}}");
     if (task->launch == NO_ROW)
         return;
     open_flow(out, 'f', "ac2g", number);
-    chrome_device_add_place(trace, out, row);
+    chrome_device_add_place(trace, out, task->track, trace->lanes[row]);
     timeline_add_time(timeline, out, task->start);
     buffer_add_char(out, '}');
+}
+
+/* Kineto widens these by 1 ns on each side, because it writes them after their tasks. We write them
+ * first. The reader knows ours by their count. */
+void chrome_device_add_annotation(const void *context, size_t row, struct buffer *out) {
+    const struct chrome_trace *trace = context;
+    const struct timeline *timeline = &trace->timeline;
+    const struct annotation *annotation = &trace->annotations.items[row];
+    int64_t id = given_id(timeline->model, out, annotation->range);
+    buffer_add_string(out, ",\n{\"ph\":\"X\",\"cat\":\"gpu_user_annotation\"");
+    chrome_add_text(timeline, out, "name", timeline->model->ranges.name[annotation->range]);
+    chrome_device_add_place(trace, out, annotation->track, trace->annotation_lanes[row]);
+    timeline_add_span(timeline, out, (struct interval){annotation->start, annotation->end});
+    chrome_add_integer(out, "External id", id < 0 ? (int64_t)annotation->range + 1 : id);
+    chrome_add_integer(out, "Task count", annotation->task_count);
+    buffer_add_string(out, "}}");
 }
 
 /* Marked ranges need not nest with anything, so they are asynchronous events. */

@@ -13,6 +13,8 @@ struct chrome_trace {
     struct timeline timeline;    /* first, for the rows that take a timeline */
     struct stream_view *streams; /* by track */
     uint8_t *lanes;              /* by task; those that overlap on a stream go on further lanes */
+    struct annotations annotations;
+    uint8_t *annotation_lanes;
     /* The model's correlation ids do not link all tasks, or repeat between processes. */
     bool renumbers_calls;
     const char *runtime_category, *driver_category;
@@ -22,12 +24,14 @@ struct chrome_trace {
 bool chrome_device_prepare(struct chrome_trace *trace);
 void chrome_device_free(struct chrome_trace *trace);
 void chrome_device_describe_streams(const struct chrome_trace *trace, struct buffer *out);
-/* Where the task is drawn, as "pid" and "tid". */
-void chrome_device_add_place(const struct chrome_trace *trace, struct buffer *out, size_t task);
+/* Where a lane of a stream is drawn, as "pid" and "tid". */
+void chrome_device_add_place(const struct chrome_trace *trace, struct buffer *out, uint32_t track,
+                             uint32_t lane);
 
 /* Rows for sections whose context is the trace. */
 void chrome_device_add_api_call(const void *trace, size_t row, struct buffer *out);
 void chrome_device_add_task(const void *trace, size_t row, struct buffer *out);
+void chrome_device_add_annotation(const void *trace, size_t row, struct buffer *out);
 void chrome_device_add_mark(const void *trace, size_t row, struct buffer *out);
 
 /* The members that a reader kept. Returns where they start in `out`. */

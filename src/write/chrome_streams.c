@@ -1,6 +1,8 @@
 /* Where the Chrome trace draws each stream, and each task on it. */
 #include "write/chrome_device.h"
 
+#include "analyse/answers/slices.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -61,6 +63,45 @@ static bool assign_lanes(struct chrome_trace *trace) {
     return ends;
 }
 
+/* An annotation lies above its tasks if it nests there, and else on a lane after those of tasks.
+ * The first lane's tasks do not overlap, so it nests with them if two of them are its ends. */
+static bool place_annotations(struct chrome_trace *trace, size_t *next) {
+    const struct model *model = trace->timeline.model;
+    const struct annotations *all = &trace->annotations;
+    uint32_t track = all->items[*next].track;
+    uint32_t *lane_count = &trace->streams[track].lane_count, task_lanes = *lane_count;
+    struct placer above = {0}, apart = {0};
+    bool has_memory = true;
+    for (; has_memory && *next < all->count && all->items[*next].track == track; ++*next) {
+        const struct annotation *each = &all->items[*next];
+        struct slice slice = {{SLICE_TASK, each->first_task}, each->start, each->end, 0};
+        struct place place = {0};
+        has_memory = placer_find(&above, model, &slice, &place);
+        if (!place.lane && !trace->lanes[each->first_task] && !trace->lanes[each->last_task]) {
+            has_memory = has_memory && placer_enter(&above, place, each->end);
+            continue;
+        }
+        has_memory = has_memory && placer_find(&apart, model, &slice, &place) &&
+                     placer_enter(&apart, place, each->end);
+        size_t lane = task_lanes + place.lane < MAX_LANES ? task_lanes + place.lane : MAX_LANES - 1;
+        trace->annotation_lanes[*next] = (uint8_t)lane;
+        *lane_count += lane == *lane_count;
+    }
+    placer_free(&above);
+    placer_free(&apart);
+    return has_memory;
+}
+
+static bool prepare_annotations(struct chrome_trace *trace) {
+    if (trace->timeline.model->run.has_device_annotations)
+        return true;
+    bool has_memory = annotations_make(trace->timeline.model, &trace->annotations) &&
+                      (trace->annotation_lanes = array_new(trace->annotations.count, 1));
+    for (size_t next = 0; has_memory && next < trace->annotations.count;)
+        has_memory = place_annotations(trace, &next);
+    return has_memory;
+}
+
 static bool needs_new_numbers(const struct model *model) {
     for (size_t row = 0; row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
@@ -90,16 +131,19 @@ bool chrome_device_prepare(struct chrome_trace *trace) {
     trace->renumbers_calls = needs_new_numbers(model);
     trace->streams = array_new(model->tracks.count, sizeof *trace->streams);
     trace->lanes = array_new(model->tasks.count, sizeof *trace->lanes);
-    return trace->streams && trace->lanes && place_streams(trace) && assign_lanes(trace);
+    return trace->streams && trace->lanes && place_streams(trace) && assign_lanes(trace) &&
+           prepare_annotations(trace);
 }
 
 void chrome_device_free(struct chrome_trace *trace) {
     free(trace->streams);
     free(trace->lanes);
+    free(trace->annotations.items);
+    free(trace->annotation_lanes);
 }
 
-void chrome_device_add_place(const struct chrome_trace *trace, struct buffer *out, size_t task) {
-    uint32_t track = trace->timeline.model->tasks.items[task].track, lane = trace->lanes[task];
+void chrome_device_add_place(const struct chrome_trace *trace, struct buffer *out, uint32_t track,
+                             uint32_t lane) {
     chrome_add_integer(out, "pid", trace->streams[track].pid);
     chrome_add_integer(out, "tid", lane ? lane_tid(track, lane) : trace->streams[track].tid);
 }

@@ -236,6 +236,9 @@ opscope_error *write_chrome_trace(const struct model *model, const char *path,
                                   const struct opscope_export_options *options) {
     struct chrome_trace trace = {
         .timeline = {.model = model, .base_ns = model->start / DAY_NS * DAY_NS}};
+    bool has_memory = chrome_device_prepare(&trace) &&
+                      timeline_prepare(&trace.timeline, render_inputs,
+                                       has_python_calls(model) ? render_module : render_stack);
     const struct section sections[] = {
         {1, add_opening},
         {model->ranges.count, add_range},
@@ -244,16 +247,14 @@ opscope_error *write_chrome_trace(const struct model *model, const char *path,
         {model->memory.count, add_memory_event},
         {model->marks.count, chrome_device_add_mark},
         {model->api_calls.count, chrome_device_add_api_call},
+        {trace.annotations.count, chrome_device_add_annotation},
         {model->tasks.count, chrome_device_add_task},
         {model->other_events.count, add_other_event},
         {1, add_closing},
     };
     opscope_error *error =
-        chrome_device_prepare(&trace) &&
-                timeline_prepare(&trace.timeline, render_inputs,
-                                 has_python_calls(model) ? render_module : render_stack)
-            ? text_file_write(path, sections, COUNT_OF(sections), &trace, &options->progress)
-            : error_no_memory();
+        has_memory ? text_file_write(path, sections, COUNT_OF(sections), &trace, &options->progress)
+                   : error_no_memory();
     timeline_free(&trace.timeline);
     chrome_device_free(&trace);
     return error;

@@ -2,6 +2,7 @@
 
 #include "base/put.h"
 #include "codec/json.h"
+#include "codec/json_read.h"
 #include "model/cann_codes.h"
 #include "write/kernels.h"
 
@@ -142,6 +143,46 @@ static bool add_cann_arguments(const struct model *model, struct buffer *out, ui
     return true;
 }
 
+/* Of the other formats' arguments, this timeline keeps those of collectives and of graphs. */
+static void add_foreign_arguments(const struct model *model, struct buffer *out,
+                                  const struct task *task) {
+    static const char *const keys[] = {"graph id",
+                                       "graph node id",
+                                       "Collective name",
+                                       "In msg nelems",
+                                       "Out msg nelems",
+                                       "Group size",
+                                       "dtype",
+                                       "In split size",
+                                       "Out split size",
+                                       "Process Group Name",
+                                       "Process Group Description",
+                                       "Process Group Ranks",
+                                       "Src Rank",
+                                       "Dst Rank",
+                                       "Seq"};
+    /* Most tasks have none, so the first look is a quick one, with the end of `out` as scratch. */
+    static const char graph[] = "\"graph id\":";
+    size_t first = out->length;
+    packed_get(&model->packed, task->extra, out);
+    struct text all = text_after(buffer_text(out), first);
+    const char *found = memmem(all.bytes, all.length, graph, strlen(graph));
+    bool is_replayed = found && found[strlen(graph)] != '0';
+    struct buffer json = {0};
+    if (is_replayed || task->kind == TASK_COMMUNICATION) {
+        buffer_add_char(&json, '{');
+        buffer_add_text(&json, all);
+        buffer_add_char(&json, '}');
+    }
+    out->length = first;
+    FOR_EACH_MEMBER (member, json_parse(buffer_text(&json)))
+        for (size_t at = 0; at < COUNT_OF(keys); at++)
+            if (text_is(member.key, keys[at]))
+                json_add_member(out, &member);
+    out->failed |= json.failed;
+    buffer_free(&json);
+}
+
 static bool draws_api_calls(const struct model *model) {
     return model->run.level != LEVEL_0;
 }
@@ -227,7 +268,8 @@ void device_view_add_task(const void *context, size_t row, struct buffer *out) {
     if (task->number != NO_ROW)
         to = put_member(to, ",\"Task Id\":", task->number);
     put_finish(out, put_member(to, ",\"connection_id\":", task->correlation));
-    add_cann_arguments(model, out, task->extra);
+    if (!add_cann_arguments(model, out, task->extra) && task->extra)
+        add_foreign_arguments(model, out, task);
     struct text detail = view->details.by_id[task->detail];
     if (!(to = buffer_room(out, ROW_ROOM + detail.length)))
         return;

@@ -3,6 +3,7 @@
 #include "codec/json.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* Lanes take thread ids that Linux never gives out. */
 enum {
@@ -51,9 +52,11 @@ static void add_collective(const struct timeline *timeline, struct buffer *out,
     chrome_add_text(timeline, out, "dtype", collective->type);
     buffer_printf(out,
                   ",\"Group size\":%u,\"Rank\":%u,\"In msg nelems\":%" PRIu64
-                  ",\"Out msg nelems\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"Seq\":%" PRIu64,
+                  ",\"Out msg nelems\":%" PRIu64 ",\"bytes\":%" PRIu64,
                   collective->group_size, collective->rank, collective->elements_in,
-                  collective->elements_out, collective->bytes, collective->sequence);
+                  collective->elements_out, collective->bytes);
+    if (collective->has_sequence || !collective->is_repeat)
+        buffer_printf(out, ",\"Seq\":%" PRIu64, collective->sequence);
 }
 
 void timeline_close_range(const struct timeline *timeline, struct buffer *out, size_t row) {
@@ -190,14 +193,46 @@ void timeline_describe_thread(const struct timeline *timeline, struct buffer *ou
     buffer_printf(out, "\"sort_index\":%u}}", order);
 }
 
+/* By thread: whether anything is drawn on it. Its detached ranges are on lanes. */
+static bool *find_used_threads(const struct model *model) {
+    bool *is_used = array_new(model->threads.count, sizeof *is_used);
+    for (size_t row = 0; is_used && row < model->ranges.count; row++)
+        is_used[model->ranges.thread[row]] |= !(model->ranges.flags[row] & RANGE_DETACHED);
+#define NOTE_THREADS_OF(array)                                                                     \
+    for (size_t row = 0; is_used && row < model->array.count; row++)                               \
+    is_used[model->array.items[row].thread] = true
+    NOTE_THREADS_OF(calls);
+    NOTE_THREADS_OF(memory);
+    NOTE_THREADS_OF(marks);
+    NOTE_THREADS_OF(api_calls);
+    return is_used;
+}
+
+/* Of a thread's entries, only some may know its name. */
+static const struct thread *named_entry(const struct model *model, const struct thread *thread) {
+    const struct thread *entry = thread;
+    do
+        entry = &model->threads.items[entry->twin];
+    while (entry != thread && !entry->name);
+    return entry;
+}
+
 void timeline_describe_tracks(const struct timeline *timeline, struct buffer *out,
                               struct track_naming naming) {
     const struct model *model = timeline->model;
     struct buffer name = {0};
-    for (size_t track = 0; track < model->threads.count + model->lane_threads.count; track++) {
+    struct map processes = {0}, threads = {0};
+    bool *is_used = find_used_threads(model);
+    size_t count = is_used ? model->threads.count + model->lane_threads.count : 0;
+    for (size_t track = 0; track < count; track++) {
         const struct thread *thread = track_thread(model, track);
         bool is_lane = track >= model->threads.count;
-        if (!is_lane && (!track || thread[-1].pid != thread->pid))
+        if (!is_lane &&
+            !(is_used[track] && map_is_new(&threads, thread->pid, thread->tid, &out->failed)))
+            continue;
+        if (!is_lane && !thread->name)
+            thread = named_entry(model, thread);
+        if (map_is_new(&processes, thread->pid, 0, &out->failed))
             timeline_describe_process(timeline, out, thread->pid,
                                       naming.process_name ? text_of(naming.process_name)
                                                           : model_text(model, thread->process_name),
@@ -212,6 +247,9 @@ void timeline_describe_tracks(const struct timeline *timeline, struct buffer *ou
         timeline_describe_thread(timeline, out, thread->pid, track_tid(model, track),
                                  buffer_text(&name), thread->tid);
     }
-    out->failed |= name.failed;
+    out->failed |= name.failed || !is_used;
+    free(is_used);
+    map_free(&processes);
+    map_free(&threads);
     buffer_free(&name);
 }

@@ -120,7 +120,7 @@ struct track_naming {
     bool has_kineto_thread_names;
 };
 
-/* Describes every process, thread and lane. */
+/* Describes the processes, threads and lanes that have events. */
 void timeline_describe_tracks(const struct timeline *timeline, struct buffer *out,
                               struct track_naming naming);
 

@@ -70,7 +70,9 @@ class Perfetto:
             self._open[sequence].append(Slice(name, now, None, track, [*event.flow_ids], arguments))
 
     def spans(self):
-        return collections.Counter((each.name, each.start, each.end) for each in self.slices)
+        """Those of the input's own events."""
+        given = [each for each in self.slices if "annotations" not in each.track.name]
+        return collections.Counter((each.name, each.start, each.end) for each in given)
 
 
 def as_perfetto(profile, **part):

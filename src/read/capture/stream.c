@@ -1,5 +1,6 @@
 #include "read/capture/stream.h"
 
+#include "read/capture/collective.h"
 #include "read/capture/device.h"
 #include "read/capture/excerpt.h"
 
@@ -34,12 +35,6 @@ void stream_reach_window(struct stream *stream) {
     for (size_t at = 0; at < stream->stack.count; at++)
         if (stream->stack.items[at].is_timed)
             open_call(stream, &stream->stack.items[at], stream->capture->from);
-}
-
-/* How many ranges have rows from `first_row` on. */
-static inline size_t rows_in_window(const struct stream *stream) {
-    return stream->has_reached_window ? stream->capture->model->ranges.count - stream->first_row
-                                      : 0;
 }
 
 /* Advances the stream's time, and tells whether it is inside the window. */
@@ -207,41 +202,6 @@ static void decode_memory(struct stream *stream, struct payload *payload) {
         MODEL_PUSH(stream->capture->model, memory, event);
 }
 
-/* A collective has few children, so the search for it is kept short. */
-static uint32_t innermost_open_range(const struct stream *stream) {
-    enum {
-        FARTHEST = 1 << 16
-    };
-    const struct ranges *ranges = &stream->capture->model->ranges;
-    for (uint32_t back = 1; back <= rows_in_window(stream) && back <= FARTHEST; back++) {
-        uint32_t row = (uint32_t)ranges->count - back;
-        if (ranges->end[row] == NOT_ENDED && !(ranges->flags[row] & RANGE_ASYNC))
-            return row;
-    }
-    return NO_ROW;
-}
-
-static void decode_collective(struct stream *stream, struct payload *payload) {
-    struct model *model = stream->capture->model;
-    struct collective_record record = payload_collective(payload);
-    struct collective collective = {
-        .range = innermost_open_range(stream),
-        .group_size = record.group_size,
-        .rank = record.rank,
-        .elements_in = record.elements_in,
-        .elements_out = record.elements_out,
-        .bytes = record.bytes,
-        .sequence = record.sequence,
-        .has_sequence = record.flags & COLLECTIVE_HAS_SEQUENCE,
-        .is_point_to_point = record.flags & COLLECTIVE_POINT_TO_POINT,
-    };
-    collective.operation = model_intern(model, record.operation);
-    collective.group = model_intern(model, record.group);
-    collective.type = model_intern(model, record.type);
-    if (collective.range != NO_ROW && stream->time <= stream->capture->to && !payload->is_bad)
-        MODEL_PUSH(model, collectives, collective);
-}
-
 static void decode_metadata(struct stream *stream, struct payload *payload) {
     take_time(stream, payload);
     struct text key = payload_text(payload), json = payload_text(payload);
@@ -291,7 +251,7 @@ static inline void decode_record(struct stream *stream, uint8_t kind, struct pay
         decode_memory(stream, payload);
         break;
     case RECORD_COLLECTIVE:
-        decode_collective(stream, payload);
+        collective_decode(stream, payload);
         break;
     case RECORD_METADATA:
         decode_metadata(stream, payload);

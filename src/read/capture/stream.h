@@ -80,6 +80,12 @@ void stream_reach_window(struct stream *stream);
 struct stack_entry *stream_push_frame(struct stream *stream, struct payload *payload,
                                       bool is_timed);
 
+/* How many ranges have rows from `first_row` on. */
+static inline size_t rows_in_window(const struct stream *stream) {
+    return stream->has_reached_window ? stream->capture->model->ranges.count - stream->first_row
+                                      : 0;
+}
+
 /* These two advance one of the stream's times, and tell whether it is inside the window. */
 bool stream_take_time(struct stream *stream, struct payload *payload);
 

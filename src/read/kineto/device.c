@@ -5,9 +5,17 @@
 /* In a trace without operators these ids refer to nothing, and would be taken for those of the
  * capture that it is joined with. */
 static uint64_t dangling_ids(const struct kineto *kineto) {
-    return kineto->model->ranges.count > kineto->source.builder.first_range
-               ? 0
-               : ARG_BIT(EXTERNAL_ID) | ARG_BIT(OLD_EXTERNAL_ID);
+    size_t first_range = kineto->source.builder.first_range;
+    return first_range && kineto->model->ranges.count == first_range
+               ? ARG_BIT(EXTERNAL_ID) | ARG_BIT(OLD_EXTERNAL_ID)
+               : 0;
+}
+
+static void compare_ids(struct kineto *kineto, int64_t correlation) {
+    int64_t id =
+        kineto_number(kineto, ARG_EXTERNAL_ID, kineto_number(kineto, ARG_OLD_EXTERNAL_ID, 0));
+    if (id > 0 && correlation >= 0)
+        kineto->operator_id_votes += id == correlation ? -1 : 1;
 }
 
 bool kineto_add_api_call(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
@@ -25,6 +33,7 @@ bool kineto_add_api_call(struct kineto *kineto, const struct chrome_event *event
     };
     if (!kineto->platform && text_starts_with(event->name, "hip"))
         kineto->platform = "rocm";
+    compare_ids(kineto, call.correlation);
     gpu_add_api_call(&kineto->source, call);
     return true;
 }
@@ -80,8 +89,17 @@ bool kineto_add_task(struct kineto *kineto, const struct chrome_event *event, ui
                              ARG_BIT(PROCESS) | ARG_BIT(TASK_NUMBER) | dangling_ids(kineto));
     task.kind =
         kind == TASK_COMPUTE && kineto_arg(kineto, ARG_COLLECTIVE).kind ? TASK_COMMUNICATION : kind;
+    compare_ids(kineto, task.correlation);
     gpu_add_task(&kineto->source, task, read_detail(kineto, event));
     return true;
+}
+
+/* Kineto's spans are kept as they are. Ours count their tasks, and are drawn afresh each time. */
+bool kineto_add_device_annotation(struct kineto *kineto, const struct chrome_event *event,
+                                  uint8_t kind) {
+    bool is_ours = chrome_arg(event, "Task count").kind;
+    kineto->model->run.has_device_annotations |= !is_ours;
+    return is_ours;
 }
 
 bool kineto_add_mtia_event(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {

@@ -18,7 +18,7 @@ static bool is_collective(const struct kineto *kineto) {
            !text_is(json_bare(name), "init");
 }
 
-static void add_collective(struct kineto *kineto, uint32_t range) {
+static void add_collective(struct kineto *kineto, uint32_t range, struct text name) {
     struct model *model = kineto->model;
     int64_t sequence = kineto_number(kineto, ARG_COLLECTIVE_SEQUENCE, -1);
     struct collective collective = {
@@ -32,13 +32,15 @@ static void add_collective(struct kineto *kineto, uint32_t range) {
         .elements_out = (uint64_t)kineto_number(kineto, ARG_ELEMENTS_OUT, 0),
         .sequence = (uint64_t)sequence,
         .has_sequence = sequence >= 0,
+        .is_of_backend = text_is(name, "record_param_comms"),
     };
     uint64_t elements = collective.elements_in ? collective.elements_in : collective.elements_out;
     uint64_t size = (uint64_t)element_size_of(model_text(model, collective.type).bytes);
     collective.bytes = (uint64_t)kineto_number(kineto, ARG_BYTES, (int64_t)(elements * size));
     struct text operation = model_text(model, collective.operation);
-    collective.is_point_to_point =
-        text_is(operation, "send") || text_starts_with(operation, "recv");
+    collective.is_point_to_point = text_is(operation, "send") ||
+                                   text_starts_with(operation, "recv") ||
+                                   text_is(operation, "batch_op_issue");
     struct group_layout layout = {model->collectives.count,
                                   kineto_number(kineto, ARG_FIRST_RANK, 0),
                                   kineto_number(kineto, ARG_RANK_STRIDE, 1)};
@@ -97,7 +99,7 @@ bool kineto_add_range(struct kineto *kineto, const struct chrome_event *event, u
     kineto->model->health[HEALTH_OPEN_RANGES] += is_open;
     uint32_t row = builder_add_range(&kineto->source.builder, &range);
     if (communicates)
-        add_collective(kineto, row);
+        add_collective(kineto, row, event->name);
     return true;
 }
 

@@ -105,6 +105,9 @@ struct kineto {
     ARRAY(struct group_layout) layouts;
     struct buffer scratch, members;
     int64_t base_ns, span_start, span_end;
+    /* How many more calls and tasks have an "External id" that differs from their correlation id
+     * than one that repeats it. Kineto of 2022 and 2023 repeats it, and names no operator. */
+    int64_t operator_id_votes;
     const char *platform;
     bool lacks_addresses, has_lost_activity;
 };
@@ -158,6 +161,7 @@ uint32_t kineto_thread(struct kineto *kineto, const struct chrome_event *event);
 typedef bool kineto_adder(struct kineto *kineto, const struct chrome_event *event, uint8_t kind);
 kineto_adder kineto_add_range, kineto_add_python_call, kineto_add_memory, kineto_add_mark;
 kineto_adder kineto_add_api_call, kineto_add_task, kineto_add_mtia_event;
+kineto_adder kineto_add_device_annotation;
 
 void kineto_add_label(struct kineto *kineto, const struct chrome_event *event);
 void kineto_apply_labels(struct kineto *kineto);
@@ -167,5 +171,8 @@ void kineto_invent_addresses(struct kineto *kineto);
 uint32_t kineto_stated_stack(struct kineto *kineto);
 /* Gives ranges the stacks of the Python calls around them. The source must be finished. */
 void kineto_find_stacks(struct kineto *kineto);
+/* Gives a launch point to each task that names its operator and has no call. The source must be
+ * finished. */
+void kineto_link_by_operator_ids(struct kineto *kineto);
 
 #endif

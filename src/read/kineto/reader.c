@@ -44,6 +44,7 @@ static const struct category {
     {NAMED("cuda_driver"), "X", kineto_add_api_call, API_DRIVER, NULL},
     {NAMED("gpu_memcpy"), "X", kineto_add_task, TASK_COPY, NULL},
     {NAMED("gpu_memset"), "X", kineto_add_task, TASK_FILL, NULL},
+    {NAMED("gpu_user_annotation"), "X", kineto_add_device_annotation, 0, NULL},
     {NAMED("xpu_runtime"), "X", kineto_add_api_call, API_RUNTIME, "xpu"},
     {NAMED("xpu_driver"), "X", kineto_add_api_call, API_DRIVER, "xpu"},
     {NAMED("mtia_runtime"), "X", kineto_add_api_call, API_RUNTIME, "mtia"},
@@ -221,6 +222,7 @@ static void finish(struct kineto *kineto) {
         model->health[HEALTH_DEVICE_PROBLEMS] = 1;
     kineto_rank_collectives(kineto);
     kineto_find_stacks(kineto);
+    kineto_link_by_operator_ids(kineto);
     kineto_apply_labels(kineto);
     if (kineto->source.builder.first_thread)
         claim_tracks(kineto);

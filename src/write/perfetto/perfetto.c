@@ -1,5 +1,6 @@
 /* The tracks of a Perfetto trace, and streaming it to a file. */
 
+#include "analyse/analyse.h"
 #include "analyse/answers/memory_curve.h"
 #include "base/file.h"
 #include "base/progress.h"
@@ -22,6 +23,7 @@ struct trace {
     const struct model *model;
     const struct opscope_progress *progress;
     struct slices slices;
+    struct annotations annotations;
     struct arguments arguments;
     struct map parents; /* the uuids that have been described */
     uint32_t track_count;
@@ -82,24 +84,6 @@ static void start_track(struct trace *trace, struct track_description track,
     sequence_start(sequence, &trace->out, trace->track_count, trace->model->start);
 }
 
-static void start_lane(struct trace *trace, const struct slice_group *group, size_t lane,
-                       struct sequence *sequence) {
-    struct track_description track = {.parent = describe_parent(trace, group)};
-    if (group->kind == GROUP_THREAD && !lane) {
-        const struct thread *thread = &trace->model->threads.items[group->owner];
-        track.kind = TRACK_THREAD;
-        track.name = model_text(trace->model, thread->name);
-        track.pid = thread->pid;
-        track.tid = thread->tid;
-    } else {
-        trace->name.length = 0;
-        describe_group(&trace->name, trace->model, group);
-        buffer_add_string(&trace->name, lane ? ", overlapping" : "");
-        track.name = buffer_text(&trace->name);
-    }
-    start_track(trace, track, sequence);
-}
-
 static void end_slices(struct trace *trace, struct sequence *sequence,
                        const struct lane_stack *lane, size_t depth) {
     for (size_t at = lane->count; at > depth; at--) {
@@ -110,25 +94,58 @@ static void end_slices(struct trace *trace, struct sequence *sequence,
 
 struct group_writer {
     const struct slice_group *group;
+    bool is_of_annotations;
     struct placer placer;
-    ARRAY(struct sequence) sequences; /* by lane */
+    ARRAY(struct sequence) sequences; /* by lane; one is started by its first slice */
 };
+
+static void start_lane(struct trace *trace, const struct group_writer *writer, size_t lane) {
+    const struct slice_group *group = writer->group;
+    struct track_description track = {.parent = describe_parent(trace, group)};
+    if (group->kind == GROUP_THREAD && !lane) {
+        const struct thread *thread = &trace->model->threads.items[group->owner];
+        track.kind = TRACK_THREAD;
+        track.name = model_text(trace->model, thread->name);
+        track.pid = thread->pid;
+        track.tid = thread->tid;
+    } else {
+        trace->name.length = 0;
+        describe_group(&trace->name, trace->model, group);
+        buffer_add_string(&trace->name, writer->is_of_annotations ? ", annotations" : "");
+        buffer_add_string(&trace->name, lane ? ", overlapping" : "");
+        track.name = buffer_text(&trace->name);
+    }
+    start_track(trace, track, &writer->sequences.items[lane]);
+}
 
 static bool add_slice(struct trace *trace, struct group_writer *writer, const struct slice *slice) {
     struct place place;
     if (!placer_find(&writer->placer, trace->model, slice, &place))
         return false;
-    for (size_t lane = writer->sequences.count; lane <= place.lane; lane++) {
+    while (writer->sequences.count <= place.lane)
         if (!ARRAY_PUSH(writer->sequences, (struct sequence){0}))
             return false;
-        start_lane(trace, writer->group, lane, &writer->sequences.items[lane]);
-    }
     struct sequence *sequence = &writer->sequences.items[place.lane];
+    if (!sequence->id)
+        start_lane(trace, writer, place.lane);
     end_slices(trace, sequence, &writer->placer.lanes.items[place.lane], place.depth);
     sequence_open_event(sequence, &trace->out, slice->start, TYPE_SLICE_BEGIN);
-    arguments_add(&trace->arguments, sequence, &trace->out, slice);
+    if (writer->is_of_annotations)
+        sequence_add_name(sequence, &trace->out, slice->name,
+                          model_text(trace->model, slice->name));
+    else
+        arguments_add(&trace->arguments, sequence, &trace->out, slice);
     sequence_close_event(sequence, &trace->out);
     return placer_enter(&writer->placer, place, slice->end);
+}
+
+static void finish_group(struct trace *trace, struct group_writer *writer) {
+    for (size_t lane = 0; lane < writer->sequences.count; lane++) {
+        end_slices(trace, &writer->sequences.items[lane], &writer->placer.lanes.items[lane], 0);
+        sequence_free(&writer->sequences.items[lane]);
+    }
+    free(writer->sequences.items);
+    placer_free(&writer->placer);
 }
 
 static opscope_error *add_group(struct trace *trace, const struct slice_group *group) {
@@ -138,12 +155,25 @@ static opscope_error *add_group(struct trace *trace, const struct slice_group *g
         struct slice slice = slices_at(&trace->slices, group->first + at);
         error = add_slice(trace, &writer, &slice) ? flush_if_full(trace) : error_no_memory();
     }
-    for (size_t lane = 0; lane < writer.sequences.count; lane++) {
-        end_slices(trace, &writer.sequences.items[lane], &writer.placer.lanes.items[lane], 0);
-        sequence_free(&writer.sequences.items[lane]);
+    finish_group(trace, &writer);
+    return error;
+}
+
+/* Those of one stream, from `*next` on. They have a track beside the stream's own. */
+static opscope_error *add_annotations(struct trace *trace, size_t *next) {
+    const struct annotations *all = &trace->annotations;
+    struct slice_group stream = {.kind = GROUP_STREAM, .owner = all->items[*next].track};
+    struct group_writer writer = {.group = &stream, .is_of_annotations = true};
+    opscope_error *error = NULL;
+    for (; !error && *next < all->count && all->items[*next].track == stream.owner; ++*next) {
+        const struct annotation *each = &all->items[*next];
+        struct slice slice = {{SLICE_TASK, each->first_task},
+                              each->start,
+                              each->end,
+                              trace->model->ranges.name[each->range]};
+        error = add_slice(trace, &writer, &slice) ? flush_if_full(trace) : error_no_memory();
     }
-    free(writer.sequences.items);
-    placer_free(&writer.placer);
+    finish_group(trace, &writer);
     return error;
 }
 
@@ -204,12 +234,15 @@ static void add_notes(struct trace *trace) {
 
 static opscope_error *write_trace(struct trace *trace) {
     if (!slices_make(&trace->slices, trace->model) ||
+        !annotations_make(trace->model, &trace->annotations) ||
         !arguments_init(&trace->arguments, trace->model))
         return error_no_memory();
     compress_opening(trace->compressor.kind, &trace->packed);
     add_notes(trace);
     for (size_t at = 0; at < trace->slices.groups.count; at++)
         RETURN_IF_ERROR(add_group(trace, &trace->slices.groups.items[at]));
+    for (size_t next = 0; next < trace->annotations.count;)
+        RETURN_IF_ERROR(add_annotations(trace, &next));
     struct memory_curve curve;
     for (size_t index = 0; memory_curve_start(&curve, trace->model, index); index++) {
         RETURN_IF_ERROR(add_counter(trace, curve, false));
@@ -227,6 +260,7 @@ opscope_error *write_perfetto(const struct model *model, const char *path,
     RETURN_IF_ERROR(output_open(&trace.file, path));
     opscope_error *error = output_close(&trace.file, write_trace(&trace));
     slices_free(&trace.slices);
+    free(trace.annotations.items);
     arguments_free(&trace.arguments);
     map_free(&trace.parents);
     compressor_free(&trace.compressor);

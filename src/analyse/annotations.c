@@ -1,0 +1,117 @@
+/* The user range that each task was launched in, and the spans of those ranges on the streams. */
+#include "analyse/analyse.h"
+
+#include <stdlib.h>
+
+/* A thread's user ranges that have begun form a stack. Each has the one below it as its payload. */
+struct sweep {
+    ARRAY(struct sort_key) ranges, launches;
+    uint32_t *first_entries; /* by thread: the same row for all of its twins */
+    uint32_t *tops;          /* by such a row: an index of `ranges`, or NO_ROW */
+};
+
+static bool prepare(const struct model *model, struct sweep *sweep) {
+    for (uint32_t row = 0; row < model->ranges.count; row++)
+        if (model->ranges.scope[row] == OPSCOPE_SCOPE_USER &&
+            !ARRAY_PUSH(sweep->ranges, (struct sort_key){model->ranges.start[row], row, 0}))
+            return false;
+    for (uint32_t row = 0; sweep->ranges.count && row < model->tasks.count; row++) {
+        uint32_t launch = model->tasks.items[row].launch;
+        if (launch == NO_ROW)
+            continue;
+        const struct api_call *call = model_request(model, &model->api_calls.items[launch]);
+        if (!ARRAY_PUSH(sweep->launches, (struct sort_key){call->start, row, call->thread}))
+            return false;
+    }
+    sweep->first_entries = array_new(model->threads.count, sizeof *sweep->first_entries);
+    sweep->tops = array_new(model->threads.count, sizeof *sweep->tops);
+    if (!sweep->first_entries || !sweep->tops)
+        return false;
+    memset(sweep->first_entries, 0xff, model->threads.count * sizeof *sweep->first_entries);
+    memset(sweep->tops, 0xff, model->threads.count * sizeof *sweep->tops);
+    for (uint32_t row = 0; row < model->threads.count; row++)
+        for (uint32_t entry = row; sweep->first_entries[entry] == NO_ROW;
+             entry = model->threads.items[entry].twin)
+            sweep->first_entries[entry] = row;
+    return sort_keys(sweep->ranges.items, sweep->ranges.count) &&
+           sort_keys(sweep->launches.items, sweep->launches.count);
+}
+
+static void find_ranges(const struct model *model, struct sweep *sweep, uint32_t *by_task) {
+    struct sort_key *ranges = sweep->ranges.items;
+    uint32_t begun = 0;
+    for (size_t at = 0; at < sweep->launches.count; at++) {
+        struct sort_key launch = sweep->launches.items[at];
+        for (; begun < sweep->ranges.count && ranges[begun].key <= launch.key; begun++) {
+            uint32_t thread = sweep->first_entries[model->ranges.thread[ranges[begun].row]];
+            ranges[begun].payload = sweep->tops[thread];
+            sweep->tops[thread] = begun;
+        }
+        uint32_t *top = &sweep->tops[sweep->first_entries[launch.payload]];
+        while (*top != NO_ROW && model->ranges.end[ranges[*top].row] <= launch.key)
+            *top = ranges[*top].payload;
+        by_task[launch.row] = *top == NO_ROW ? NO_ROW : ranges[*top].row;
+    }
+}
+
+uint32_t *annotations_of_tasks(const struct model *model) {
+    struct sweep sweep = {0};
+    uint32_t *by_task =
+        prepare(model, &sweep) ? array_new(model->tasks.count, sizeof *by_task) : NULL;
+    if (by_task) {
+        memset(by_task, 0xff, model->tasks.count * sizeof *by_task);
+        find_ranges(model, &sweep, by_task);
+    }
+    free(sweep.ranges.items);
+    free(sweep.launches.items);
+    free(sweep.first_entries);
+    free(sweep.tops);
+    return by_task;
+}
+
+static int compare_annotations(const void *a, const void *b) {
+    const struct annotation *left = a, *right = b;
+    return left->track != right->track   ? COMPARE(left->track, right->track)
+           : left->start != right->start ? COMPARE(left->start, right->start)
+           : left->end != right->end     ? COMPARE(right->end, left->end)
+                                         : COMPARE(left->range, right->range);
+}
+
+/* Tasks come in order of start. */
+static bool extend(struct annotations *annotations, struct map *rows, const struct task *task,
+                   uint32_t task_row, uint32_t range) {
+    uint32_t row = map_get(rows, range, task->track);
+    if (row == NO_ROW)
+        row = MAP_PUSH(rows, range, task->track, *annotations,
+                       (struct annotation){.start = task->start,
+                                           .end = INT64_MIN,
+                                           .range = range,
+                                           .track = task->track,
+                                           .first_task = task_row});
+    if (row == NO_ROW || !annotations->items)
+        return false;
+    struct annotation *annotation = &annotations->items[row];
+    annotation->task_count++;
+    if (task->end > annotation->end) {
+        annotation->end = task->end;
+        annotation->last_task = task_row;
+    }
+    return true;
+}
+
+bool annotations_make(const struct model *model, struct annotations *annotations) {
+    *annotations = (struct annotations){0};
+    if (!model->tasks.count)
+        return true;
+    uint32_t *by_task = annotations_of_tasks(model);
+    struct map rows = {0};
+    bool has_memory = by_task != NULL;
+    for (uint32_t row = 0; has_memory && row < model->tasks.count; row++)
+        if (by_task[row] != NO_ROW)
+            has_memory = extend(annotations, &rows, &model->tasks.items[row], row, by_task[row]);
+    array_sort(annotations->items, annotations->count, sizeof *annotations->items,
+               compare_annotations);
+    map_free(&rows);
+    free(by_task);
+    return has_memory;
+}
