@@ -24,9 +24,11 @@ enum opscope_collect {
 
 struct opscope_collector_options {
     size_t size;
-    const char *name;    /* "cupti", "mspti" or "acl" */
-    uint32_t collect;    /* bits of enum opscope_collect */
-    uint32_t timeout_ms; /* of a flush or a stop; 0 is 10 s, or 5 minutes for "acl" */
+    const char *name; /* "cupti", "mspti" or "acl" */
+    uint32_t collect; /* bits of enum opscope_collect */
+    /* The time limit of each call into the vendor's library, after which it fails with ETIMEDOUT.
+     * 0 is 2 minutes for a preparation or a start, and else 10 s, or 5 minutes for "acl". */
+    uint32_t timeout_ms;
     /* For "mspti": the domains whose marks are kept, or else left out, each ended by a newline. */
     const char *domains;
     bool excludes_domains;
@@ -48,7 +50,8 @@ opscope_collector_prepare(const struct opscope_collector_options *options);
 OPSCOPE_API opscope_error *opscope_collector_start(void);
 /* Fails with ENOTSUP for "acl". */
 OPSCOPE_API opscope_error *opscope_collector_pause(bool paused);
-/* Brings finished records into the capture. That also happens four times a second. */
+/* Brings finished records into the capture. That also happens four times a second, unless
+ * CUPTI traces with the hardware, where a flush beside the job's work is unsafe. */
 OPSCOPE_API opscope_error *opscope_collector_flush(void);
 /* Takes the last records and releases everything. With ETIMEDOUT, the vendor's library is stuck:
  * what it still holds is lost, and it is released if it ever returns. */

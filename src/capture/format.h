@@ -184,6 +184,7 @@ enum task_flag {
     TASK_HAS_SHAPE = 1 << 4,
     TASK_HAS_GRAPH = 1 << 5,
     TASK_HAS_GROUP = 1 << 6,
+    TASK_HAS_NODE = 1 << 7,
 };
 
 enum {

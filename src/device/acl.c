@@ -79,10 +79,11 @@ static struct state {
     char *folder, *host_system;
     uint32_t collect;
     void *config;
-    void *context; /* of the thread that prepared */
     bool is_initialised, is_warm, is_running, is_dumping;
     opscope_error *shortfall; /* a failure that cost only a part of the data, told at the stop */
 } state;
+
+static void *jobs_context; /* of the last thread that prepared or started, and had one */
 
 static opscope_error *check(const char *function, int result) {
     if (result == SUCCESS)
@@ -150,6 +151,18 @@ static opscope_error *create_config(const struct opscope_collector_options *opti
                : error_new(EIO, "aclprofCreateConfig failed for device %u; see CANN's log", device);
 }
 
+static void note_thread(void) {
+    void *context = NULL;
+    if (acl.aclrtGetCurrentContext && acl.aclrtGetCurrentContext(&context) == SUCCESS && context)
+        jobs_context = context;
+}
+
+/* ACL's calls may look at the thread's context, which a thread other than the job's lacks. */
+static opscope_error *adopt_context(void) {
+    return jobs_context && acl.aclrtSetCurrentContext ? CALL(aclrtSetCurrentContext, jobs_context)
+                                                      : NULL;
+}
+
 static opscope_error *prepare(const struct opscope_collector_options *options) {
     state = (struct state){.collect = options->collect};
     if (!options->folder || !*options->folder)
@@ -159,8 +172,7 @@ static opscope_error *prepare(const struct opscope_collector_options *options) {
         return error_system(errno, "cannot find %s", options->folder);
     if (!(state.host_system = strdup(options->host_system ? options->host_system : "")))
         return error_no_memory();
-    if (!acl.aclrtGetCurrentContext || acl.aclrtGetCurrentContext(&state.context) != SUCCESS)
-        state.context = NULL;
+    RETURN_IF_ERROR(adopt_context());
     RETURN_IF_ERROR(CALL(aclprofInit, state.folder, strlen(state.folder)));
     state.is_initialised = true;
     apply_settings();
@@ -184,15 +196,6 @@ static opscope_error *start_dump(void) {
     return error;
 }
 
-/* ACL's calls may look at the thread's context, which a thread other than the job's lacks. */
-static opscope_error *adopt_context(void) {
-    void *own = NULL;
-    if (!state.context || !acl.aclrtSetCurrentContext ||
-        (acl.aclrtGetCurrentContext(&own) == SUCCESS && own))
-        return NULL;
-    return CALL(aclrtSetCurrentContext, state.context);
-}
-
 static opscope_error *start(void) {
     RETURN_IF_ERROR(adopt_context());
     if (state.is_warm)
@@ -207,7 +210,7 @@ static opscope_error *start(void) {
 }
 
 static opscope_error *stop(void) {
-    opscope_error *error = adopt_context();
+    opscope_error *error = NULL;
     if (state.is_running || state.is_warm) {
         int result = acl.aclprofStop(state.config);
         if (state.is_running || result != NOT_RUNNING)
@@ -223,6 +226,7 @@ static opscope_error *stop(void) {
     free(state.folder);
     free(state.host_system);
     state = (struct state){0};
+    jobs_context = NULL;
     return error;
 }
 
@@ -230,6 +234,7 @@ const struct driver acl_driver = {
     .name = "acl",
     .usual_timeout_ms = 300000, /* the stop writes all that the device still holds */
     .load = load,
+    .note_thread = note_thread,
     .prepare = prepare,
     .start = start,
     .stop = stop,

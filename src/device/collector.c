@@ -5,15 +5,30 @@
 #include "device/keeper.h"
 
 #include <pthread.h>
+#include <stdlib.h>
+
+/* A library's first use loads and instruments all of the job's device code. */
+enum {
+    USUAL_START_TIMEOUT_MS = 120000
+};
 
 static const struct driver *const drivers[] = {&cupti_driver, &mspti_driver, &acl_driver};
 
 static struct collector {
     pthread_mutex_t lock; /* taken before all others */
     const struct driver *driver;
-    bool takes_marks, is_started, is_paused;
+    uint32_t timeout_ms, start_timeout_ms;
+    bool takes_marks, is_started;
     bool is_inherited; /* the parent of this process was collecting */
 } collector = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* What the keeper's work uses, and may go on using after a time limit. Others change it only while
+ * there is no keeper. */
+static struct {
+    struct opscope_collector_options options;
+    char *domains, *folder, *host_system;
+    bool has_prepared, is_paused;
+} kept;
 
 static void after_fork_in_child(void) {
     collector = (struct collector){.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -48,20 +63,104 @@ static opscope_error *find_driver(const char *name, const struct driver **driver
                      name ? name : "");
 }
 
+static opscope_error *try_driver(const struct driver *driver) {
+    return driver->load(true);
+}
+
+static opscope_error *load_driver(const struct driver *driver) {
+    return driver->load(false);
+}
+
+static opscope_error *prepare_driver(const struct driver *driver) {
+    kept.has_prepared = true;
+    return driver->prepare(&kept.options);
+}
+
+static opscope_error *start_driver(const struct driver *driver) {
+    return driver->start();
+}
+
+static opscope_error *set_paused(const struct driver *driver, bool paused) {
+    bool is_change = kept.is_paused != paused;
+    kept.is_paused = paused;
+    return is_change ? driver->pause(paused) : NULL;
+}
+
+static opscope_error *pause_driver(const struct driver *driver) {
+    return set_paused(driver, true);
+}
+
+static opscope_error *resume_driver(const struct driver *driver) {
+    return set_paused(driver, false);
+}
+
+static opscope_error *flush_driver(const struct driver *driver) {
+    return driver->flush ? driver->flush(true) : NULL;
+}
+
+static opscope_error *stop_driver(const struct driver *driver) {
+    return kept.has_prepared ? driver->stop() : NULL;
+}
+
+static opscope_error *check_not_stuck(void) {
+    return keeper_is_busy() ? error_new(EBUSY, "an earlier collector is still stuck in its "
+                                               "vendor's library; restart the process")
+                            : NULL;
+}
+
+static opscope_error *check(const struct driver *driver) {
+    if (collector.driver)
+        return driver == collector.driver ? NULL : try_driver(driver);
+    RETURN_IF_ERROR(check_not_stuck());
+    RETURN_IF_ERROR(keeper_start(driver));
+    return keeper_stop(try_driver, USUAL_START_TIMEOUT_MS);
+}
+
 opscope_error *opscope_collector_check(const char *name) {
     const struct driver *driver;
     RETURN_IF_ERROR(find_driver(name, &driver));
-    return driver->load(true);
+    take_lock();
+    return unlock(check(driver));
 }
 
 static opscope_error *release(void) {
     mstx_set_collecting(false);
-    opscope_error *error = keeper_stop();
+    /* A library that got stuck before the start has nothing to wait for, and that has been told. */
+    bool is_abandoned = !collector.is_started && keeper_is_stuck();
+    opscope_error *error = keeper_stop(stop_driver, is_abandoned ? 0 : collector.timeout_ms);
     intake_set_state(INTAKE_CLOSED);
-    device_stream_trim();
+    /* A library that is stuck in the midst of a buffer has the stream's lock. */
+    if (!keeper_is_busy())
+        device_stream_trim();
     collector.driver = NULL;
-    collector.is_started = collector.is_paused = false;
-    return error;
+    collector.is_started = false;
+    if (is_abandoned)
+        opscope_error_free(error);
+    return is_abandoned ? NULL : error;
+}
+
+static bool keep_text(char **copy, const char **text) {
+    free(*copy);
+    *copy = *text ? strdup(*text) : NULL;
+    bool is_kept = *copy || !*text;
+    *text = *copy;
+    return is_kept;
+}
+
+static bool keep_options(const struct driver *driver,
+                         const struct opscope_collector_options *options) {
+    kept.options = *options;
+    kept.options.name = driver->name;
+    kept.has_prepared = kept.is_paused = false;
+    return keep_text(&kept.domains, &kept.options.domains) &&
+           keep_text(&kept.folder, &kept.options.folder) &&
+           keep_text(&kept.host_system, &kept.options.host_system);
+}
+
+static opscope_error *call_for_this_thread(keeper_work *work) {
+    if (collector.driver->note_thread)
+        collector.driver->note_thread();
+    return keeper_call(work, collector.start_timeout_ms);
 }
 
 static opscope_error *prepare(const struct driver *driver,
@@ -73,15 +172,18 @@ static opscope_error *prepare(const struct driver *driver,
     if (collector.is_inherited)
         return error_new(EBUSY, "this process was forked while its parent collected device "
                                 "activity; start it with the spawn method");
-    if (keeper_is_busy())
-        return error_new(EBUSY, "an earlier collector is still stuck in its vendor's library; "
-                                "restart the process");
-    RETURN_IF_ERROR(driver->load(false));
-    RETURN_IF_ERROR(keeper_start(driver, options->timeout_ms));
+    RETURN_IF_ERROR(check_not_stuck());
+    if (!keep_options(driver, options))
+        return error_no_memory();
+    RETURN_IF_ERROR(keeper_start(driver));
     collector.driver = driver;
+    collector.timeout_ms = options->timeout_ms ? options->timeout_ms : driver->usual_timeout_ms;
+    collector.start_timeout_ms = options->timeout_ms ? options->timeout_ms : USUAL_START_TIMEOUT_MS;
     collector.takes_marks = options->collect & OPSCOPE_COLLECT_MARKS && driver != &cupti_driver;
     intake_set_state(INTAKE_WARMING);
-    opscope_error *error = driver->prepare(options);
+    opscope_error *error = keeper_call(load_driver, collector.start_timeout_ms);
+    if (!error)
+        error = call_for_this_thread(prepare_driver);
     if (error)
         opscope_error_free(release());
     return error;
@@ -101,9 +203,9 @@ static opscope_error *start(void) {
         return error_new(EINVAL, "no collector is waiting to start; prepare one first");
     /* What the warm-up left is told from the rest by when it arrives, and not by its times: a
      * device's clock can be off by enough to put the first kernels before the start. */
-    RETURN_IF_ERROR(keeper_flush());
+    RETURN_IF_ERROR(keeper_call(flush_driver, collector.timeout_ms));
     intake_set_state(INTAKE_OPEN);
-    RETURN_IF_ERROR(collector.driver->start());
+    RETURN_IF_ERROR(call_for_this_thread(start_driver));
     collector.is_started = true;
     mstx_set_collecting(collector.takes_marks);
     keeper_flush_regularly();
@@ -117,18 +219,17 @@ opscope_error *opscope_collector_start(void) {
 
 opscope_error *opscope_collector_pause(bool paused) {
     take_lock();
-    if (!collector.is_started || collector.is_paused == paused)
+    if (!collector.is_started || (!collector.driver->pause && !paused))
         return unlock(NULL);
     if (!collector.driver->pause)
         return unlock(error_new(ENOTSUP, "the %s collector cannot pause; stop it instead",
                                 collector.driver->name));
-    collector.is_paused = paused;
-    return unlock(collector.driver->pause(paused));
+    return unlock(keeper_call(paused ? pause_driver : resume_driver, collector.timeout_ms));
 }
 
 opscope_error *opscope_collector_flush(void) {
     take_lock();
-    return unlock(collector.is_started ? keeper_flush() : NULL);
+    return unlock(collector.is_started ? keeper_call(flush_driver, collector.timeout_ms) : NULL);
 }
 
 opscope_error *opscope_collector_stop(void) {

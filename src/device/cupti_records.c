@@ -79,7 +79,7 @@ static void decode_api(struct device_stream *stream, const CUpti_ActivityAPI *ap
 
 /* A task has no times if the device had no memory for them, or it had not ended at the stop. */
 static void write_task(struct device_stream *stream, struct device_task *task) {
-    task->flags |= task->graph ? TASK_HAS_GRAPH : 0;
+    task->flags |= task->graph ? TASK_HAS_GRAPH | TASK_HAS_NODE : 0;
     if (LIKELY(task->span.start && task->span.end))
         device_write_task(stream, task);
     else
@@ -88,7 +88,8 @@ static void write_task(struct device_stream *stream, struct device_task *task) {
 
 #define PLACE_OF(record)                                                                           \
     .span = {(record)->start, (record)->end, (record)->correlationId},                             \
-    .device = (record)->deviceId, .stream = (record)->streamId, .graph = (record)->graphId
+    .device = (record)->deviceId, .stream = (record)->streamId, .graph = (record)->graphId,        \
+    .node = (record)->graphNodeId
 
 static void decode_kernel(struct device_stream *stream, const CUpti_ActivityKernel9 *kernel) {
     struct device_task task = {

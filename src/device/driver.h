@@ -6,18 +6,22 @@
 
 #include <opscope/device.h>
 
-/* `flush` and `stop` run on the keeper's thread, and the rest on the caller's. Only `pause` may
- * overlap another call, which is `flush`. */
+/* All but `note_thread` run on the keeper's thread, and none overlaps another. */
 struct driver {
     const char *name;
     uint32_t usual_timeout_ms;
     /* Finds the library and its functions. It changes nothing if `is_trial`. */
     opscope_error *(*load)(bool is_trial);
+    /* On the job's thread before `prepare` and `start`, to read what the library keeps for each
+     * thread. It must not wait for anything. May be NULL. */
+    void (*note_thread)(void);
+    /* The options last until `stop` has returned. */
     opscope_error *(*prepare)(const struct opscope_collector_options *options);
     opscope_error *(*start)(void);
     opscope_error *(*pause)(bool paused); /* may be NULL */
-    opscope_error *(*flush)(void);        /* may be NULL */
-    /* Undoes whatever has been done since `load`, and goes on after a failure. */
+    /* The job runs on beside a flush that it has not asked for. May be NULL. */
+    opscope_error *(*flush)(bool is_asked);
+    /* Undoes whatever has been done since `prepare` began, and goes on after a failure. */
     opscope_error *(*stop)(void);
 };
 

@@ -1,5 +1,7 @@
 #include "device/intake.h"
 
+#include "base/array.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -7,13 +9,22 @@
 /* MSPTI complains of smaller buffers. CUPTI holds one for each thread that calls CUDA. */
 enum {
     BUFFER_BYTES = 2 << 20,
-    MOST_BUFFERS = 32,
+    MOST_FULL = 32,
+    MOST_LOANS = 1024,
     MOST_SPARES = 4,
+};
+
+struct loan {
+    uint8_t *buffer;
+    uint64_t thread; /* that asked for it, or 0 once that has asked for the next, as it is full */
+    bool is_surplus;
 };
 
 static struct pool_of_buffers {
     pthread_mutex_t lock; /* no other is taken while it is held */
-    size_t lent_count, spare_count;
+    ARRAY(struct loan) loans;
+    uint64_t thread_count;
+    size_t spare_count;
     uint8_t *spares[MOST_SPARES];
 } buffers = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -31,7 +42,8 @@ void intake_set_state(enum intake_state wanted) {
 }
 
 void intake_after_fork(void) {
-    buffers = (struct pool_of_buffers){.lock = PTHREAD_MUTEX_INITIALIZER};
+    buffers = (struct pool_of_buffers){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                       .thread_count = buffers.thread_count};
     state = INTAKE_CLOSED;
 }
 
@@ -41,30 +53,78 @@ static uint8_t *new_buffer(void) {
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-void intake_lend(uint8_t **buffer, size_t *size, size_t *record_limit) {
+/* Returns how many are full, with the one that this thread had. */
+static size_t note_request(uint64_t thread) {
+    size_t full_count = 0;
+    for (size_t at = 0; at < buffers.loans.count; at++) {
+        struct loan *loan = &buffers.loans.items[at];
+        loan->thread = loan->thread == thread ? 0 : loan->thread;
+        full_count += !loan->thread;
+    }
+    return full_count;
+}
+
+static void lend(uint8_t **buffer, size_t *size, size_t *record_limit, bool may_refuse) {
+    static _Thread_local uint64_t thread;
     *buffer = NULL;
     pthread_mutex_lock(&buffers.lock);
-    if (state != INTAKE_CLOSED && buffers.lent_count < MOST_BUFFERS)
+    thread = thread ? thread : ++buffers.thread_count;
+    bool is_surplus = note_request(thread) >= MOST_FULL || buffers.loans.count >= MOST_LOANS ||
+                      state == INTAKE_CLOSED;
+    if (!(is_surplus && may_refuse) && ARRAY_RESERVE(buffers.loans, buffers.loans.count + 1))
         *buffer = buffers.spare_count ? buffers.spares[--buffers.spare_count] : new_buffer();
-    buffers.lent_count += *buffer != NULL;
+    if (*buffer)
+        buffers.loans.items[buffers.loans.count++] = (struct loan){*buffer, thread, is_surplus};
     pthread_mutex_unlock(&buffers.lock);
     *size = *buffer ? BUFFER_BYTES : 0;
     *record_limit = 0;
 }
 
+void intake_lend(uint8_t **buffer, size_t *size, size_t *record_limit) {
+    lend(buffer, size, record_limit, true);
+}
+
+void intake_lend_always(uint8_t **buffer, size_t *size, size_t *record_limit) {
+    lend(buffer, size, record_limit, false);
+}
+
+/* The lock must be held. */
+static struct loan *find_loan(const uint8_t *buffer) {
+    for (size_t at = 0; at < buffers.loans.count; at++)
+        if (buffers.loans.items[at].buffer == buffer)
+            return &buffers.loans.items[at];
+    return NULL;
+}
+
+/* All zero for a buffer that is not ours. */
+static struct loan loan_of(const uint8_t *buffer) {
+    pthread_mutex_lock(&buffers.lock);
+    const struct loan *found = find_loan(buffer);
+    struct loan loan = found ? *found : (struct loan){0};
+    pthread_mutex_unlock(&buffers.lock);
+    return loan;
+}
+
+bool intake_is_surplus(const uint8_t *buffer) {
+    return loan_of(buffer).is_surplus;
+}
+
 static void take_back(uint8_t *buffer) {
     pthread_mutex_lock(&buffers.lock);
-    buffers.lent_count -= buffers.lent_count > 0; /* a forked child has lent none */
+    struct loan *loan = find_loan(buffer);
+    if (loan)
+        *loan = buffers.loans.items[--buffers.loans.count];
     bool is_kept = state != INTAKE_CLOSED && buffers.spare_count < MOST_SPARES;
-    if (is_kept)
+    if (loan && is_kept)
         buffers.spares[buffers.spare_count++] = buffer;
     pthread_mutex_unlock(&buffers.lock);
-    if (!is_kept)
+    if (loan && !is_kept)
         munmap(buffer, BUFFER_BYTES);
 }
 
 void intake_receive(uint8_t *buffer, size_t valid_bytes, intake_decoder *decode) {
-    bool has_records = buffer && valid_bytes;
+    struct loan loan = loan_of(buffer);
+    bool has_records = loan.buffer && !loan.is_surplus && valid_bytes;
     struct device_stream *stream =
         state == INTAKE_OPEN && (has_records || lost_records) ? device_stream_lock() : NULL;
     if (stream) {
@@ -75,7 +135,7 @@ void intake_receive(uint8_t *buffer, size_t valid_bytes, intake_decoder *decode)
             device_write_loss(stream, lost);
         device_stream_unlock(stream);
     }
-    if (buffer)
+    if (loan.buffer)
         take_back(buffer);
 }
 

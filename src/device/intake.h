@@ -16,11 +16,17 @@ enum intake_state {
 void intake_set_state(enum intake_state state);
 void intake_after_fork(void);
 
-/* As CUPTI's and MSPTI's request callback. Gives no buffer when the most are out. */
+/* As CUPTI's and MSPTI's request callback. Each thread may fill a buffer, but none is given while
+ * too many full ones are out. */
 void intake_lend(uint8_t **buffer, size_t *size, size_t *record_limit);
+/* The same for a library that cannot bear a refusal. It gets a surplus buffer instead. */
+void intake_lend_always(uint8_t **buffer, size_t *size, size_t *record_limit);
+/* Whether this lent buffer's records are to be thrown away, so that the backlog shrinks. */
+bool intake_is_surplus(const uint8_t *buffer);
 
 typedef void intake_decoder(struct device_stream *stream, uint8_t *buffer, size_t valid_bytes);
-/* Has the records decoded if they are wanted, and takes the buffer back. It may be NULL. */
+/* Has the records decoded if they are wanted, and takes the buffer back. It may be NULL. One that
+ * an earlier user of the library lent is left alone. */
 void intake_receive(uint8_t *buffer, size_t valid_bytes, intake_decoder *decode);
 /* Does not wait, so it may be called under the vendor's locks. */
 void intake_count_lost(uint64_t records);

@@ -1,5 +1,5 @@
-/* The thread that flushes and stops a vendor's library, so that a call which never returns costs
- * the job only a time limit. It also flushes by itself, which bounds what a crash loses.
+/* The thread that calls a vendor's library, so that a call which never returns costs the job only
+ * a time limit. It also flushes by itself, which bounds what a crash loses.
  *
  * Calls must not overlap. */
 #ifndef DEVICE_KEEPER_H
@@ -7,13 +7,20 @@
 
 #include "device/driver.h"
 
-/* Whether its thread is alive, which it is until the driver's `stop` has returned. */
+typedef opscope_error *keeper_work(const struct driver *driver);
+
+/* Whether its thread is alive, which it is until the work given to keeper_stop() has returned. */
 bool keeper_is_busy(void);
-opscope_error *keeper_start(const struct driver *driver, uint32_t timeout_ms);
+opscope_error *keeper_start(const struct driver *driver);
+/* Gives the work's error, or ETIMEDOUT. Work that has begun goes on after the time limit, so it
+ * must use nothing of the caller's. */
+opscope_error *keeper_call(keeper_work *work, uint32_t timeout_ms);
+/* Whether work that passed its time limit is still running. */
+bool keeper_is_stuck(void);
 void keeper_flush_regularly(void);
-opscope_error *keeper_flush(void);
-/* Also gives the first error of the flushes that nobody waited for. */
-opscope_error *keeper_stop(void);
+/* Ends the thread with `work`, which runs however late, and may be NULL. Also gives the first error
+ * of the work that nobody waited for. */
+opscope_error *keeper_stop(keeper_work *work, uint32_t timeout_ms);
 void keeper_after_fork(void);
 
 #endif

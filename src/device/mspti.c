@@ -121,17 +121,17 @@ static opscope_error *set_paused(bool paused) {
     return paused ? disable_kinds() : enable_kinds();
 }
 
-static opscope_error *flush(void) {
+static opscope_error *flush(bool is_asked) {
     return state.has_callbacks ? CALL(msptiActivityFlushAll, 1) : NULL;
 }
 
 static opscope_error *stop(void) {
     opscope_error *error = disable_kinds();
-    keep_first_error(&error, flush());
+    keep_first_error(&error, flush(true));
     if (state.is_subscribed)
         keep_first_error(&error, CALL(msptiUnsubscribe, state.subscriber));
     /* Stopping the devices can bring up their last records. */
-    keep_first_error(&error, flush());
+    keep_first_error(&error, flush(true));
     state = (struct state){0};
     return error;
 }

@@ -188,6 +188,8 @@ void device_write_task(struct device_stream *stream, const struct device_task *t
         add_name(stream, &fields, task->algorithm);
         add(&fields, task->elements);
     }
+    if (task->flags & TASK_HAS_NODE)
+        add(&fields, task->node);
     write_fields(stream, RECORD_TASK, task->span.start, &fields);
 }
 

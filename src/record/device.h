@@ -40,6 +40,7 @@ struct device_task {
     uint32_t graph;
     const char *group, *data_type, *algorithm;
     uint64_t elements;
+    uint64_t node; /* in the graph */
 };
 
 /* One end of a span, or an instant, on the host or on a device. */

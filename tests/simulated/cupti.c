@@ -36,7 +36,6 @@ enum {
     EXTERNAL_KINDS = 8,
     MOST_EXTERNAL_IDS = 256,
     FIRST_VERSION_TO_BEAR_REFUSAL = 27,
-    FIRST_VERSION_TO_TELL_HARDWARE_TRACE = 130200,
     /* Older headers lack these attributes. */
     ATTRIBUTE_PER_THREAD = 9,
     ATTRIBUTE_HARDWARE_TRACE = 13,
@@ -319,6 +318,7 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char **str) {
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, const char **name) {
+    FAIL_QUIETLY_IF_SET();
     for (const struct function *each = functions; each < FUNCTIONS_END; each++) {
         if (each->id == cbid && each->is_driver == (domain == CUPTI_CB_DOMAIN_DRIVER_API)) {
             *name = each->full_name;
@@ -429,16 +429,13 @@ CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attr, size_t *valu
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute attr, size_t *valueSize,
-                                      void *value) {
+CUptiResult cuptiActivityGetAttribute_v2(CUpti_SubscriberHandle subscriber,
+                                         CUpti_ActivityAttribute attr, size_t *valueSize,
+                                         void *value) {
     FAIL_QUIETLY_IF_SET();
-    if ((int)attr == ATTRIBUTE_PER_THREAD)
-        *(uint8_t *)value = !shares_one_buffer;
-    else if ((int)attr == ATTRIBUTE_HARDWARE_TRACE &&
-             api_version() >= FIRST_VERSION_TO_TELL_HARDWARE_TRACE)
-        *(uint8_t *)value = sim_get("hardware_trace") != 0;
-    else
+    if ((int)attr != ATTRIBUTE_HARDWARE_TRACE)
         return CUPTI_ERROR_INVALID_PARAMETER;
+    *(uint8_t *)value = sim_get("hardware_trace") != 0;
     *valueSize = 1;
     return CUPTI_SUCCESS;
 }

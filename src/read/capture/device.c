@@ -74,6 +74,10 @@ static void take_details(struct stream *stream, struct payload *payload, uint64_
         detail->algorithm = stream_take_name(stream, payload);
         detail->elements = model_intern_number(capture->model, payload_number(payload));
     }
+    if (flags & TASK_HAS_NODE) {
+        buffer_add_string(extra, extra->length ? ",\"graph node id\":" : "\"graph node id\":");
+        number_add_unsigned(extra, payload_number(payload));
+    }
     capture->model->out_of_memory |= extra->failed;
 }
 
