@@ -14,6 +14,7 @@ requirements = $(pip) -r requirements/$(1).txt
 
 .PHONY: help ascend-peers install demo dist fuzz lint lint-c lint-deep format bench clean
 .PHONY: test test-c test-packages test-python test-slow test-device test-versions test-dist test-aarch64
+.PHONY: test-device-headers
 .NOTPARALLEL:
 
 help:
@@ -85,11 +86,16 @@ test-slow: install ascend-peers ## slow: run the checks that take long or need l
 	@$(call requirements,slow)
 	$(python) -m pytest -m slow $(PYTEST)
 
-test-device: install ## run the checks of device activity on this machine's accelerator
-	@$(call requirements,test)
-	OPSCOPE_TEST_DEVICE=1 OPSCOPE_TEST_COLLECTORS=vendor $(device_tests)
-	OPSCOPE_TEST_DEVICE=1 OPSCOPE_TEST_COLLECTORS='$(NATIVE)' TASK_QUEUE_ENABLE=0 $(device_tests)
-device_tests = $(python) -m pytest tests/python/test_accelerator.py $(PYTEST)
+# These two work offline, with VENV's interpreter if there is one, and install nothing into it.
+test-device: ## check this machine's accelerator, or with REHEARSE=1 a simulated one; the log is in RESULTS
+	$(device_python) -m device.run --results '$(RESULTS)' --items '$(ITEMS)' \
+		--collectors '$(COLLECTORS)' --pytest="$$PYTEST" $(if $(REHEARSE),--rehearse)
+
+test-device-headers: ## copy the headers that the machine of test-device may lack into build/device-headers
+	$(device_python) -m device.offline_build
+device_python = PYTHONPATH=$(abspath tests)$${PYTHONPATH:+:$$PYTHONPATH} $(or $(wildcard $(python)),$(PYTHON))
+RESULTS ?= build/device/results
+COLLECTORS ?= vendor $(NATIVE)
 NATIVE ?= $(if $(ASCEND_HOME_PATH),acl mspti,native)
 
 test-versions: ## slow: run the Python tests on another Python and PyTorch, from conda-forge

@@ -135,6 +135,7 @@ def test_the_kernels_are_those_that_the_vendor_sees(platform):
         assert ours == theirs
 
 
+@pytest.mark.skipif(IS_REAL, reason="it needs kernels whose times are known")
 @on_simulated("kineto")
 def test_kernels_times_and_operators_equal_those_of_torch_profiler(platform):
     """The native collector comes first, as Kineto may keep CUPTI to itself."""

@@ -25,7 +25,15 @@ def _import_torch(execute, module):
     execute(module)
     from simulated import cuda
 
-    cuda.set_up(libraries.Device(home), is_started=False)
+    platform, empty = cuda.set_up(libraries.Device(home), is_started=False), module.empty
+
+    def empty_on_platform(*size, device=None, **options):
+        """For `opscope doctor`, which asks for a tensor on "cuda"."""
+        device = platform.tensor_device if device == "cuda" else device
+        return empty(*size, device=device, **options)
+
+    if any("opscope._doctor" in argument for argument in sys.orig_argv):
+        module.empty = empty_on_platform
 
 
 sys.meta_path.insert(0, _Finder)

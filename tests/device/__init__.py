@@ -1,0 +1,1 @@
+"""The checks of `make test-device`. run.py describes them."""
