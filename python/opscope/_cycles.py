@@ -186,7 +186,8 @@ class Cycle:
             for problem in core.warnings():
                 warn_once(problem)
             accelerator = self.options.activities.accelerator
-            if accelerator and (count := results.health["launches_without_kernels"]):
+            count = results.health["launches_without_kernels"]
+            if accelerator and count and not results.health["device_problems"]:  # which say why
                 warn_once(
                     f"{count} launch(es) have no kernel: the {self.options.collector} collector "
                     f"lost them ({accelerator.describe_versions()}); run `opscope doctor`"

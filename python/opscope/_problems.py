@@ -25,11 +25,17 @@ class NotOfferedError(AttributeError, NotImplementedError):
         )
 
 
+def _is_ours(frame: FrameType) -> bool:
+    """Our context managers run through contextlib."""
+    package = str(frame.f_globals.get("__package__")).partition(".")[0]
+    return package == "opscope" or frame.f_globals.get("__name__") == "contextlib"
+
+
 def warn(message: str) -> None:
     """Warns at the user's line. A filter that makes warnings errors must not end the job."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == "opscope":
+    while frame and _is_ours(frame):
         level, frame = level + 1, frame.f_back
     try:
         warnings.warn(f"opscope: {message}", OpscopeWarning, stacklevel=level)

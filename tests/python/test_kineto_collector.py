@@ -299,6 +299,17 @@ def test_a_stuck_device_costs_only_its_unfinished_kernels(platform):
     assert kernels_of(load_quietly(ours.capture_path)) == [NEGATION]
 
 
+@on_simulated("kineto")
+def test_a_kernel_that_outlasts_the_wait_is_not_blamed_on_the_collector(platform):
+    os.environ["OPSCOPE_FLUSH_SECONDS"] = "1"
+    with pytest.warns() as caught:
+        with opscope.profile() as profiler:
+            platform.launch("endless", ns=60_000_000_000)
+        assert profiler.health["launches_without_kernels"] == 1
+    assert {warning.filename for warning in caught} == {__file__}
+    assert "the device did not answer" in str(only(caught).message)
+
+
 def test_a_stuck_device_or_flush_does_not_block_the_exit(cann_home):
     source = """
         import torch, simulated.cuda
