@@ -143,7 +143,7 @@ static void add_device(struct page *page, const struct device_breakdown *device)
         SCREEN_SAY(&page->screen, 2, "It was idle for %s more between the vendor's step windows.",
                    per_period(page, device_time_whole(&device->unlisted)).text);
     if (device_time_busy(&device->outside))
-        SCREEN_SAY(&page->screen, 2, "Kernels outside all steps ran for %s more.",
+        SCREEN_SAY(&page->screen, 2, "Kernels outside these steps ran for %s more.",
                    say_time((double)device_time_busy(&device->outside)).text);
 }
 

@@ -76,7 +76,7 @@ function deviceRemarks(device, perStep) {
   return [
     device.idle_between_steps_us > 0 &&
       note(`It was idle for ${perStep(device.idle_between_steps_us)} more between the vendor's step windows.`),
-    device.outside_steps_us > 0 && note(`Kernels outside all steps ran for ${sayUs(device.outside_steps_us)} more.`),
+    device.outside_steps_us > 0 && note(`Kernels outside these steps ran for ${sayUs(device.outside_steps_us)} more.`),
   ];
 }
 
