@@ -13,6 +13,7 @@ wheel_build := build/wheel-$(shell echo $(abspath $(VENV)) | cksum | cut -d' ' -
 requirements = $(pip) -r requirements/$(1).txt
 
 .PHONY: help ascend-peers install demo dist fuzz lint lint-c lint-deep format bench clean
+.PHONY: test-ascend
 .PHONY: test test-c test-packages test-python test-slow test-device test-versions test-dist test-aarch64
 .PHONY: test-device-headers
 .NOTPARALLEL:
@@ -105,6 +106,28 @@ test-versions: ## slow: run the Python tests on another Python and PyTorch, from
 	$(MAKE) test-python VENV=$(OTHER_ENV)
 OTHER_ENV ?= build/other-versions
 OTHER_VERSIONS ?= python=3.12 pytorch-cpu=2.9.1
+
+# The tests build their CANN first, so PyTorch must not import torch_npu by itself.
+test-ascend: export TORCH_DEVICE_BACKEND_AUTOLOAD = 0
+test-ascend: ## slow: run the real torch_npu over a simulated CANN, in ASCEND_ENV from conda-forge
+	@test -x $(ascend_python) || command -v micromamba >/dev/null || \
+		{ echo "Install micromamba first" >&2; exit 1; }
+	test -x $(ascend_python) || micromamba create -y -q -p $(abspath $(ASCEND_ENV)) \
+		-c conda-forge python=3.11 pytorch-cpu=2.10 pip
+	$(MAKE) install ascend-peers VENV=$(ASCEND_ENV)
+	$(ascend_pip) pytest hypothesis PyYAML
+	$(ascend_pip) --no-deps $(TORCH_NPU)
+	for version in $(EARLIER_TORCH_NPU); do folder=$(ASCEND_ENV)/earlier-torch-npu/$$version; \
+		test -d $$folder || $(ascend_pip) --no-deps --no-compile --only-binary :all: \
+			--python-version 3.10 --target $$folder torch-npu==$$version || exit; done
+	$(ascend_python) -m pytest -m ascend $(PYTEST) \
+		$$(grep -l '"torch_npu["/]' tests/python/test_*.py)
+ascend_python = $(abspath $(ASCEND_ENV))/bin/python
+ascend_pip = $(ascend_python) -m pip --disable-pip-version-check install --quiet
+ASCEND_ENV ?= build/ascend
+TORCH_NPU ?= torch-npu==2.10.0.post7
+# Releases 6.0.rc2 and 6.0, of which only Python files are used.
+EARLIER_TORCH_NPU := 2.1.0.post6 2.4.0.post2
 
 test-dist: dist test-packages ## slow: try each way of installing, outside the checkout
 	@$(need) shells

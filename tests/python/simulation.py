@@ -22,7 +22,7 @@ import torch
 
 import kineto_server
 import opscope
-from simulated import cuda, libraries, platforms
+from simulated import cann, cuda, libraries, platforms
 
 
 def in_fork(work, ends_by=0):
@@ -54,18 +54,31 @@ def in_fork(work, ends_by=0):
     assert status == ends_by, f"the test's process ended with {status}"
 
 
+def needs_torch_npu(collector):
+    """Besides its own collector, "torch_npu/acl" and the like are native ones in a job on it."""
+    return collector.startswith("torch_npu")
+
+
 def set_up(home, collector):
     """The platform that the collector is for."""
     # Tests that run side by side would otherwise find each other's claim on the NPU.
     os.environ["XDG_CACHE_HOME"] = str(Path("cache").absolute())
+    if needs_torch_npu(collector):
+        if collector != "torch_npu":
+            os.environ["TASK_QUEUE_ENABLE"] = "0"
+        return cann.Platform(libraries.Device(cann.load(home)))
     device = libraries.Device(home)
     if collector in ("cupti", "kineto"):
         return cuda.set_up(device)
-    return platforms.set_up_npu(device, with_torch_npu=collector == "torch_npu")
+    return platforms.set_up_npu(device)
 
 
 def skip_unless_simulated(home, collector):
-    if not platforms.CAN_BE_SET_UP:
+    if needs_torch_npu(collector):
+        if not cann.has_torch_npu():
+            pytest.skip("it needs the real torch_npu; run make test-ascend")
+        cann.load(home)
+    elif not platforms.CAN_BE_SET_UP:
         pytest.skip("this PyTorch has no PrivateUse1 backends in Python")
     if collector in ("cupti", "kineto") and not (home / "lib64/libcupti.so").exists():
         pytest.skip("CUPTI's headers were not found")
@@ -80,7 +93,7 @@ def kineto_environment(home):
 
 def run_on_platform(home, collector, test, arguments):
     platform = set_up(home, collector)
-    platform.collector = os.environ["OPSCOPE_COLLECTOR"] = collector
+    platform.collector = os.environ["OPSCOPE_COLLECTOR"] = collector.split("/")[-1]
     test(platform, **arguments)
     assert not (violations := platform.device.violations()), violations
     assert platform.device.buffers_out() == 0, "the vendor's library still has a buffer"
@@ -92,8 +105,11 @@ def on_simulated(*collectors):
     It fails if the vendor's rules were broken, or a buffer is still out.
     """
 
+    ascend = pytest.mark.ascend
+    cases = [pytest.param(each, marks=[ascend] * needs_torch_npu(each)) for each in collectors]
+
     def decorate(test):
-        @pytest.mark.parametrize("collector", collectors)
+        @pytest.mark.parametrize("collector", cases)
         @functools.wraps(test)
         def run(cann_home, collector, **arguments):
             skip_unless_simulated(cann_home, collector)
@@ -116,4 +132,10 @@ def tensor_on(platform):
 
 def kernels_of(profiler):
     """Each kernel's name, with its operator's."""
-    return [(kernel.name, event.name) for event in profiler.events() for kernel in event.kernels]
+    events = profiler.events()
+    return [(kernel.name, operator_of(event).name) for event in events for kernel in event.kernels]
+
+
+def operator_of(event):
+    """torch_npu puts a range with the name of CANN's function between the two."""
+    return event.cpu_parent if event.name.startswith("aclnn") else event

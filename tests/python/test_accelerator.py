@@ -7,6 +7,7 @@ the machine's own accelerator instead, and the vendor's profiler says which kern
 import collections
 import functools
 import os
+import sys
 import types
 import warnings
 from pathlib import Path
@@ -41,7 +42,8 @@ def on_real(test):
     return run
 
 
-on_each = on_real if IS_REAL else on_simulated("torch_npu", "acl", "mspti", "cupti", "kineto")
+ON_TORCH_NPU = ("torch_npu", "torch_npu/acl", "torch_npu/mspti")
+on_each = on_real if IS_REAL else on_simulated(*ON_TORCH_NPU, "acl", "mspti", "cupti", "kineto")
 
 
 def train(platform, profiler, steps):
@@ -65,7 +67,7 @@ def kernels_by_operator(profiler):
 
 def vendors_kernels(platform, work):
     """Kernels' names with their counts, by the vendor's profiler or the simulator's own list."""
-    if not IS_REAL and platform.collector != "kineto":
+    if not IS_REAL and platform.collector != "kineto" and "torch_npu" not in sys.modules:
         del platform.launched[:]
         work()
         return collections.Counter(platform.launched)

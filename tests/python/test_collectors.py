@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import importlib
 import json
 import os
 import shutil
@@ -21,7 +20,15 @@ import opscope
 from opscope import npu
 from simulated import libraries
 from simulated.libraries import HANG, Kind
-from simulation import in_fork, kernels_of, on_simulated, set_up, skip_unless_simulated, tensor_on
+from simulation import (
+    in_fork,
+    kernels_of,
+    on_simulated,
+    operator_of,
+    set_up,
+    skip_unless_simulated,
+    tensor_on,
+)
 from support import CPU, cli, counts, named, on_thread, only, slices, trace_of
 from tables import OUTPUT, query_results, table
 
@@ -64,7 +71,7 @@ def test_late_and_reordered_records(platform):
             profiler.step() if step < 4 else None
     expected = {name: place for name, place in launched.items() if place[1]}
     events = profiler.events()
-    assert {k.name: (e.name, e.step) for e in events for k in e.kernels} == expected
+    assert {k.name: (operator_of(e).name, e.step) for e in events for k in e.kernels} == expected
     profiler.export_tables("tables")
     steps = {row["Name"]: int(row["Step Id"]) for row in table("tables", "kernel_details")}
     assert steps == {name: step for name, (_, step) in expected.items()}
@@ -362,9 +369,13 @@ def test_kernels_survive_a_kill(cann_home, collector):
 
 @on_simulated(*ALL)
 def test_a_forked_child_leaves_the_device_to_its_parent(platform):
+    def child():
+        platform.tensor_device = "cpu"  # torch_npu's task queue does not survive a fork
+        assert_only_the_host_is_recorded(platform, "forked while its parent")
+
     tensor = tensor_on(platform)
     with opscope.profile() as profiler:
-        in_fork(lambda: assert_only_the_host_is_recorded(platform, "forked while its parent"))
+        in_fork(child)
         tensor.neg()
     assert kernels_of(profiler) == [NEGATION]
 
@@ -513,7 +524,7 @@ def test_a_slow_stop_is_not_part_of_the_profile(platform):
         assert end - start < elapsed - 100_000_000
 
 
-@on_simulated(*ALL)
+@on_simulated("cupti", "torch_npu", "torch_npu/acl", "torch_npu/mspti")
 def test_the_vendors_profiler_and_ours_never_share_the_device(platform):
     @contextlib.contextmanager
     def torch_npus():
@@ -526,11 +537,6 @@ def test_the_vendors_profiler_and_ours_never_share_the_device(platform):
         name, theirs = "torch.profiler", lambda: torch.profiler.profile(activities=CPU)
     else:
         name, theirs = "torch_npu.profiler", torch_npus
-        os.environ["TASK_QUEUE_ENABLE"] = "0"
-        sys.path.insert(0, str(libraries.SOURCES))
-        bindings = importlib.import_module("torch_npu._C._profiler")
-        if platform.collector in NATIVE:
-            bindings.attach(platform)
     tensor = tensor_on(platform)
     with opscope.profile() as ours:
         tensor.neg()

@@ -79,7 +79,7 @@ def test_install_on_an_npu(platform):
     with profiler:
         tensor.neg()
     assert kernels_of(profiler) == [("neg_kernel", "aten::neg")]
-    assert platform.device.calls("aclprofCreate") == ["aclprofCreateConfig 0 255 0x27"]
+    assert platform.device.calls("aclprofCreate") == ["aclprofCreateConfig 0 1 0x27"]
     opscope.uninstall()
     assert torch_npu.profiler.profile is original
 

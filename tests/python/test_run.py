@@ -112,7 +112,7 @@ def test_run_records_the_device_from_its_first_use(platform):
     cli("analyse", "capture")
     assert only(table(f"capture/{OUTPUT}", "kernel_details"))["Name"] == "relu_kernel"
     rows = table(f"capture/{OUTPUT}", "operator_details")
-    times = {row["Name"]: float(row["Device Self Duration(us)"]) for row in rows}
+    times = {row["Name"]: float(row["Device Total Duration(us)"]) for row in rows}
     assert (times["aten::neg"], times["aten::relu"]) == (0, 5)
 
 

@@ -8,13 +8,11 @@ import sys
 import types
 import warnings
 
-import pytest
-
 import ascend_peers
 import opscope
 from opscope import npu
 from opscope._ascend_config import values_of
-from simulation import in_fork, set_up, skip_unless_simulated
+from simulation import in_fork
 from support import ROOT
 
 PACKAGE = ascend_peers.FOLDER / "torch_npu"
@@ -79,10 +77,6 @@ def test_we_call_the_bindings_as_torch_npu_does():
     assert ours <= theirs
     followed = {"_init_profiler", "_start_profiler", "_finalize_profiler"}  # by _rivals.py
     assert followed <= {name for name, _ in calls_in(PACKAGE / "profiler/profiler_interface.py")}
-    simulated = ROOT / "tests/simulated/torch_npu"
-    for function in nodes(simulated / "npu/mstx.py", ast.FunctionDef)[1:]:
-        real = definition("npu/mstx.py", "mstx", function.name)
-        assert arguments_of(function) == arguments_of(real)
 
 
 def load_real(name):
@@ -142,23 +136,3 @@ def test_configs_agree():
                 )
 
     in_fork(compare)
-
-
-@pytest.mark.parametrize("marks", [False, True])
-def test_the_real_config_class_takes_our_settings(cann_home, marks):
-    def check():
-        real = load_real("experimental_config")
-        for name in [name for name in sys.modules if name.partition(".")[0] == "torch_npu"]:
-            del sys.modules[name]
-        set_up(cann_home, "torch_npu")
-        bindings = sys.modules["torch_npu._C._profiler"]
-        real.torch_npu._C._profiler._ExperimentalConfig = bindings._ExperimentalConfig
-        sys.modules[real.__name__] = real
-        config = npu._ExperimentalConfig("Level2", npu.AiCMetrics.Memory, True, mstx=marks)
-        with npu.profile(experimental_config=config):
-            passed = bindings.state.config.experimental
-        assert (passed.trace_level, passed.metrics) == ("Level2", "ACL_AICORE_MEMORY_BANDWIDTH")
-        assert (passed.l2_cache, passed.msprof_tx) == (True, marks)
-
-    skip_unless_simulated(cann_home, "torch_npu")
-    in_fork(check)

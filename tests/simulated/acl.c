@@ -1,8 +1,9 @@
 /* libascendcl.so, libmsprofiler.so and libascend_dump.so in one.
  *
- * It leaves a PROF_* folder as it is after CANN's export. Its clock is ahead of the system's by the
- * setting "skew_ns". */
-#include "device.h"
+ * It leaves a PROF_* folder as it is after CANN's export. With HAVE_RUNTIME it is linked with
+ * acl_runtime.c, records only the device of its config, and leaves the export to msprof. Its clock
+ * is ahead of the system's by the setting "skew_ns". */
+#include "acl_runtime.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -30,6 +31,7 @@ enum {
 
 struct config {
     uint64_t mask;
+    int device;
 };
 
 static struct {
@@ -41,7 +43,33 @@ static struct {
     struct sim_mark open[MOST_RANGES];
 } state;
 
+#ifdef HAVE_RUNTIME
+static const bool has_runtime = true;
+#else
+static const bool has_runtime = false;
 static _Thread_local void *context;
+
+bool sim_acl_is_open(int device) {
+    return true;
+}
+
+bool sim_acl_is_on_device(uint32_t stream, int device) {
+    return true;
+}
+
+/* The thread that loads the library has a context, as the job's has. */
+int aclrtGetCurrentContext(void **found) {
+    if (!context && gettid() == getpid())
+        context = &state;
+    *found = context;
+    return context ? 0 : INVALID;
+}
+
+int aclrtSetCurrentContext(void *given) {
+    context = given;
+    return 0;
+}
+#endif
 
 static int64_t raw_now(void) {
     struct timespec now;
@@ -89,8 +117,12 @@ static bool records(uint64_t mask) {
     return state.timeline && state.config->mask & mask;
 }
 
+static bool records_work(const struct sim_work *work) {
+    return records(MASK_TASKS) && sim_acl_is_on_device(work->stream, state.config->device);
+}
+
 static void launched(const struct sim_work *work) {
-    if (!records(MASK_TASKS))
+    if (!records_work(work))
         return;
     int64_t time = cann_time(work->call_start);
     begin_event("Node@launch", "X", CANN_LANE, work->tid, time);
@@ -101,7 +133,7 @@ static void launched(const struct sim_work *work) {
 }
 
 static void finished(const struct sim_work *work) {
-    if (!records(MASK_TASKS) || work->is_lost)
+    if (!records_work(work) || work->is_lost)
         return;
     int64_t time = cann_time(work->start);
     bool is_transfer = work->kind == SIM_COPY || work->kind == SIM_FILL;
@@ -113,9 +145,9 @@ static void finished(const struct sim_work *work) {
             work->stream, work->correlation, work->correlation);
     add_flow("f", HARDWARE_LANE, work->stream, time, work->correlation);
     if (!is_transfer)
-        fprintf(state.summary, "0,%" PRIu64 ",%u,%s,AI_VECTOR_CORE,%" PRId64 ".%03d\t,%.3f\n",
-                work->correlation, work->stream, work->name, time / 1000, (int)(time % 1000),
-                (double)(work->end - work->start) / 1000);
+        fprintf(state.summary, "%d,%" PRIu64 ",%u,%s,AI_VECTOR_CORE,%" PRId64 ".%03d\t,%.3f\n",
+                state.config->device, work->correlation, work->stream, work->name, time / 1000,
+                (int)(time % 1000), (double)(work->end - work->start) / 1000);
 }
 
 static void marked(const struct sim_mark *mark) {
@@ -138,11 +170,12 @@ __attribute__((constructor)) static void attach(void) {
     sim_listen(&listener);
 }
 
-static FILE *create(const char *folder, const char *name) {
+static FILE *create(const char *folder, const char *inner, const char *name) {
     char path[2 * PATH_BYTES];
     size_t length = 0;
-    const char *const parts[] = {state.folder, "PROF_000001_20260101000000000_SIMULATED", folder};
-    for (size_t at = 0; at < 3; at++) {
+    const char *const parts[] = {state.folder, "PROF_000001_20260101000000000_SIMULATED", folder,
+                                 inner};
+    for (size_t at = 0; at < 4; at++) {
         length += (size_t)sprintf(path + length, "%s/", parts[at]);
         mkdir(path, 0750);
     }
@@ -153,9 +186,17 @@ static FILE *create(const char *folder, const char *name) {
     return file;
 }
 
+static FILE *create_data(const char *side, const char *name) {
+    return has_runtime ? create(side, "data", name)
+                       : create("mindstudio_profiler_output", ".", name);
+}
+
 static void open_folder(void) {
+    char side[32], label[32];
+    sprintf(side, "device_%d", state.config->device);
+    sprintf(label, "NPU %d", state.config->device);
     int64_t raw = raw_now(), begin_us = (raw + unix_less_raw() + sim_get("skew_ns")) / 1000;
-    FILE *info = create("host", "start_info");
+    FILE *info = create("host", ".", "start_info");
     fprintf(info,
             "{\"collectionTimeBegin\": \"%" PRId64 "\", \"clockMonotonicRaw\": \"%" PRId64 "\"}",
             begin_us, raw);
@@ -163,29 +204,16 @@ static void open_folder(void) {
     sim_lock();
     sim_drain();
     state.raw_offset = begin_us * 1000 - raw;
-    state.timeline = create("mindstudio_profiler_output", "msprof_20260101000000.json");
+    state.timeline = create_data("host", "msprof_20260101000000.json");
     fputs("[{\"name\": \"process_sort_index\", \"ph\": \"M\", \"pid\": 1, \"tid\": 0, "
           "\"args\": {\"sort_index\": 1}}",
           state.timeline);
-    state.summary = create("mindstudio_profiler_output", "op_summary_20260101000000.csv");
+    state.summary = create_data(side, "op_summary_20260101000000.csv");
     fputs("Device_id,Task ID,Stream ID,Op Name,Task Type,Task Start Time(us),Task Duration(us)\n",
           state.summary);
-    name_lane(HARDWARE_LANE, "Ascend Hardware", "NPU 0");
+    name_lane(HARDWARE_LANE, "Ascend Hardware", label);
     name_lane(CANN_LANE, "CANN", "CPU");
     sim_unlock();
-}
-
-/* The thread that loads the library has a context, as the job's has. */
-int aclrtGetCurrentContext(void **found) {
-    if (!context && gettid() == getpid())
-        context = &state;
-    *found = context;
-    return context ? 0 : INVALID;
-}
-
-int aclrtSetCurrentContext(void *given) {
-    context = given;
-    return 0;
 }
 
 int aclprofInit(const char *path, size_t length) {
@@ -227,8 +255,9 @@ void *aclprofCreateConfig(uint32_t *devices, uint32_t count, int metrics, const 
         return NULL;
     sim_require(state.is_initialised && !state.config, "one config is made, after init");
     sim_require(count == 1 && !events, "a config has one device and no events");
+    sim_require(sim_acl_is_open((int)devices[0]), "only a device that is open is profiled");
     if ((state.config = malloc(sizeof *state.config)))
-        state.config->mask = mask;
+        *state.config = (struct config){mask, (int)devices[0]};
     return state.config;
 }
 

@@ -4,13 +4,12 @@ Tensors are on a real PrivateUse1 device, so their operators pass through PyTorc
 have no contents.
 """
 
-import sys
 import threading
 import types
 
 import torch
 
-from .libraries import SOURCES, Kind
+from .libraries import Kind
 
 CAN_BE_SET_UP = hasattr(torch._C, "_acc")
 
@@ -27,7 +26,6 @@ class Platform:
         self.launched = []  # the kernels' names
         self.is_initialised = True
         self.submit = device.launch
-        self.wait_for_queue = lambda: None
         self.started = {0}  # the devices that have a context
         self.synchronised = []
         self._chosen = threading.local()
@@ -43,7 +41,6 @@ class Platform:
     def synchronize(self, device=None):
         self.synchronised.append(self.current_device() if device is None else device)
         self.started.add(self.synchronised[-1])
-        self.wait_for_queue()
         self.device.synchronize()
 
     def _launch(self, name):
@@ -100,15 +97,11 @@ class Platform:
         )
 
 
-def set_up_npu(device, with_torch_npu=False):
+def set_up_npu(device):
+    """An NPU without torch_npu, for the native collectors. cann.py has the real torch_npu."""
     platform = Platform(device, "npu")
     module = types.ModuleType("npu")
     vars(module).update(platform._functions())
-    if with_torch_npu:
-        sys.path.insert(0, str(SOURCES))
-        import torch_npu
-
-        module = torch_npu.attach(platform)
     platform._add_backend(module)
     platform._register_operators(module)
     return platform

@@ -1,1 +1,0 @@
-from .mstx import mstx  # noqa: F401
