@@ -4,25 +4,35 @@
 
 /* A program can make new code without end, so the cache starts again at this size. */
 enum {
-    MAX_CACHED = 1 << 15
+    MAX_CACHED = 1 << 15,
+    KIND_BITS = 2,
 };
 
 static PyObject *path_prefixes;
 static PyObject *cached_code; /* a list that keeps each cached address from being used again */
-static struct map cache;      /* to twice the frame, plus 1 for the compiler's */
+static struct map cache;      /* to the frame, above KIND_BITS for the code's kind */
 
-/* The ways into torch.compile. Compiling one line makes over a million calls below them. */
 static const struct {
     const char *in_path, *name_start;
-} compiler_entries[] = {
-    {"/torch/_dynamo/convert_frame.py", ""},
-    {"/torch/_dynamo/backends/common.py", "_wrapped_bw_compiler"},
-    {"/torch/_inductor/compile_fx.py", "bw_compiler"},
-    {"/torch/_inductor/compile_fx.py", "compile_fx"},
-    {"/torch/__init__.py", "compile"},
-    {"/torch/_dynamo/", "<module>"},
-    {"/torch/_inductor/", "<module>"},
-    {"/torch/_functorch/", "<module>"},
+    enum code_kind kind;
+} special_code[] = {
+    /* The ways into torch.compile. Compiling one line makes over a million calls below them. */
+    {"/torch/_dynamo/convert_frame.py", "", CODE_COMPILER},
+    {"/torch/_dynamo/backends/common.py", "_wrapped_bw_compiler", CODE_COMPILER},
+    {"/torch/_inductor/compile_fx.py", "bw_compiler", CODE_COMPILER},
+    {"/torch/_inductor/compile_fx.py", "compile_fx", CODE_COMPILER},
+    {"/torch/__init__.py", "compile", CODE_COMPILER},
+    {"/torch/_dynamo/", "<module>", CODE_COMPILER},
+    {"/torch/_inductor/", "<module>", CODE_COMPILER},
+    {"/torch/_functorch/", "<module>", CODE_COMPILER},
+    /* The ways into starting, stepping and stopping a profiler. */
+    {"/opscope/_profiler.py", "", CODE_OWN},
+    {"/opscope/_recorder.py", "", CODE_OWN},
+    {"/opscope/_session.py", "", CODE_OWN},
+    {"/opscope/_collectors/", "", CODE_OWN},
+    {"/opscope/npu/profiler.py", "", CODE_OWN},
+    {"/opscope/autograd.py", "", CODE_OWN},
+    {"/threading.py", "_bootstrap", CODE_THREAD_START},
 };
 
 static void clear_cache(void) {
@@ -46,16 +56,16 @@ opscope_frame frames_define(PyObject *name, const char *module) {
     return frame;
 }
 
-static bool enters_compiler(const PyCodeObject *code) {
+static enum code_kind kind_of(const PyCodeObject *code) {
     const char *path = PyUnicode_AsUTF8(code->co_filename);
     const char *name = path ? PyUnicode_AsUTF8(code->co_name) : NULL;
     PyErr_Clear();
-    for (size_t at = 0; name && at < COUNT_OF(compiler_entries); at++) {
-        const char *start = compiler_entries[at].name_start;
-        if (strncmp(name, start, strlen(start)) == 0 && strstr(path, compiler_entries[at].in_path))
-            return true;
+    for (size_t at = 0; name && at < COUNT_OF(special_code); at++) {
+        const char *start = special_code[at].name_start;
+        if (strncmp(name, start, strlen(start)) == 0 && strstr(path, special_code[at].in_path))
+            return special_code[at].kind;
     }
-    return false;
+    return CODE_ORDINARY;
 }
 
 static PyObject *describe_code(const PyCodeObject *code) {
@@ -74,7 +84,7 @@ static PyObject *describe_code(const PyCodeObject *code) {
 }
 
 static uint32_t define_code(PyCodeObject *code) {
-    uint32_t packed = frames_define(describe_code(code), NULL) << 1 | enters_compiler(code);
+    uint32_t packed = frames_define(describe_code(code), NULL) << KIND_BITS | kind_of(code);
     if (cache.count >= MAX_CACHED)
         clear_cache();
     if (!cached_code)
@@ -89,7 +99,7 @@ struct code_frame frames_for_code(PyCodeObject *code) {
     uint32_t packed = map_get(&cache, (uintptr_t)code, 0);
     if (UNLIKELY(packed == NO_ROW))
         packed = define_code(code);
-    return (struct code_frame){packed >> 1, packed & 1};
+    return (struct code_frame){packed >> KIND_BITS, packed & ((1U << KIND_BITS) - 1)};
 }
 
 /* Holding a bound method would hold its tensor, so built-ins are known by addresses alone. */
@@ -97,7 +107,7 @@ opscope_frame frames_for_builtin(const PyMethodDef *method, PyTypeObject *owner)
     uint32_t subkey = (uint32_t)(((uintptr_t)owner ^ (uintptr_t)method->ml_name) << 1 | 1);
     uint32_t packed = map_get(&cache, (uintptr_t)method, subkey);
     if (LIKELY(packed != NO_ROW))
-        return packed >> 1;
+        return packed >> KIND_BITS;
     opscope_frame frame =
         frames_define(owner ? PyUnicode_FromFormat("<built-in method %s of %s object>",
                                                    method->ml_name, owner->tp_name)
@@ -105,6 +115,6 @@ opscope_frame frames_for_builtin(const PyMethodDef *method, PyTypeObject *owner)
                       NULL);
     if (cache.count >= MAX_CACHED)
         clear_cache();
-    map_put(&cache, (uintptr_t)method, subkey, frame << 1);
+    map_put(&cache, (uintptr_t)method, subkey, frame << KIND_BITS);
     return frame;
 }

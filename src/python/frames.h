@@ -6,9 +6,16 @@
 
 #include "python/extension.h"
 
+enum code_kind {
+    CODE_ORDINARY,
+    CODE_COMPILER,     /* what it calls is not worth recording */
+    CODE_OWN,          /* the profiler's: neither it nor what it calls is the program's work */
+    CODE_THREAD_START, /* as CODE_OWN if the thread is the profiler's */
+};
+
 struct code_frame {
     opscope_frame frame;
-    bool is_compiler; /* what it calls is not worth recording */
+    enum code_kind kind;
 };
 
 /* `prefixes` is a tuple of the strings to take off file names; NULL after the tracer has stopped.

@@ -13,8 +13,9 @@ struct entry {
 
 struct thread_stack {
     uint64_t epoch; /* the stack is known if this is the tracer's */
-    /* Inside the compiler: the depth of unrecorded calls, plus 1 for the one that entered it. */
-    size_t compiler_depth;
+    /* Inside the compiler or the profiler: the depth of the calls that have no entry, plus 1 for
+     * the one that entered it. */
+    size_t hidden_depth;
     ARRAY(struct entry) entries;
 };
 
@@ -75,19 +76,34 @@ static PyObject *self_of(PyFrameObject *frame) {
     return self;
 }
 
-/* `frame` is NULL for the current one. Returns whether the code is a way into the compiler. */
-static inline bool push_code(struct thread_stack *stack, PyCodeObject *code, PyFrameObject *frame) {
+/* Ours are named "opscope", or that and their job. `frame` is that of a Thread's method. */
+static bool is_own_thread(PyFrameObject *frame) {
+    PyObject *thread = self_of(frame);
+    PyObject *name = thread ? PyObject_GetAttrString(thread, "_name") : NULL;
+    const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
+    bool is_own = text && strncmp(text, "opscope", strlen("opscope")) == 0;
+    Py_XDECREF(name);
+    Py_XDECREF(thread);
+    PyErr_Clear();
+    return is_own;
+}
+
+/* `frame` is NULL for the current one. Unless the kind is ordinary, the code's calls are hidden. */
+static inline enum code_kind push_code(struct thread_stack *stack, PyCodeObject *code,
+                                       PyFrameObject *frame) {
     PyObject *module =
         (PyObject *)code == module_call_code ? self_of(frame ? frame : PyEval_GetFrame()) : NULL;
     if (module) {
         push(stack, code, true, modules_frame(module));
         Py_DECREF(module);
-        return false;
+        return CODE_ORDINARY;
     }
     struct code_frame known =
         detail == TRACER_MODULES ? (struct code_frame){0} : frames_for_code(code);
-    push(stack, code, detail != TRACER_MODULES, known.frame);
-    return known.is_compiler;
+    if (UNLIKELY(known.kind == CODE_THREAD_START))
+        known.kind = is_own_thread(frame ? frame : PyEval_GetFrame()) ? CODE_OWN : CODE_ORDINARY;
+    push(stack, code, detail != TRACER_MODULES && known.kind != CODE_OWN, known.frame);
+    return known.kind;
 }
 
 /* `opscope run` and what started it are no part of the program. */
@@ -110,7 +126,7 @@ static void rebuild(struct thread_stack *stack) {
     while (stack->entries.count)
         pop(stack);
     stack->epoch = epoch;
-    stack->compiler_depth = 0;
+    stack->hidden_depth = 0;
     if (has_exit_key)
         pthread_setspecific(exit_key, stack);
 
@@ -121,7 +137,8 @@ static void rebuild(struct thread_stack *stack) {
     Py_XDECREF(frame);
     while (frames.count) {
         frame = frames.items[--frames.count];
-        push_code(stack, borrow_code(frame), frame);
+        if (stack->hidden_depth || push_code(stack, borrow_code(frame), frame) == CODE_OWN)
+            stack->hidden_depth++;
         Py_DECREF(frame);
     }
     free(frames.items);
@@ -142,8 +159,8 @@ void tracer_enter_code(PyCodeObject *code) {
     struct thread_stack *stack = &thread_stack;
     if (UNLIKELY(stack->epoch != epoch))
         rebuild(stack);
-    else if (UNLIKELY(stack->compiler_depth) || push_code(stack, code, NULL))
-        stack->compiler_depth++;
+    else if (UNLIKELY(stack->hidden_depth) || push_code(stack, code, NULL) != CODE_ORDINARY)
+        stack->hidden_depth++;
 }
 
 static inline bool is_top(const struct thread_stack *stack, const PyCodeObject *code) {
@@ -154,13 +171,16 @@ void tracer_leave_code(PyCodeObject *code) {
     struct thread_stack *stack = &thread_stack;
     if (UNLIKELY(stack->epoch != epoch))
         rebuild(stack);
-    if (UNLIKELY(stack->compiler_depth) && --stack->compiler_depth)
+    if (UNLIKELY(stack->hidden_depth) && --stack->hidden_depth)
         return;
     /* Some versions of Python miss a built-in's return, and greenlets swap stacks unannounced. */
     if (UNLIKELY(is_top(stack, NULL)))
         pop(stack);
-    if (UNLIKELY(!is_top(stack, code)))
+    if (UNLIKELY(!is_top(stack, code))) {
         rebuild(stack);
+        if (stack->hidden_depth && --stack->hidden_depth)
+            return;
+    }
     if (is_top(stack, code))
         pop(stack);
 }
@@ -169,7 +189,7 @@ void tracer_enter_builtin(const PyMethodDef *method, PyObject *self) {
     struct thread_stack *stack = &thread_stack;
     if (UNLIKELY(stack->epoch != epoch))
         rebuild(stack);
-    if (UNLIKELY(stack->compiler_depth) || detail == TRACER_MODULES)
+    if (UNLIKELY(stack->hidden_depth) || detail == TRACER_MODULES)
         return;
     if (UNLIKELY(is_top(stack, NULL)))
         pop(stack);
@@ -184,6 +204,6 @@ void tracer_leave_builtin(void) {
     struct thread_stack *stack = &thread_stack;
     if (UNLIKELY(stack->epoch != epoch))
         rebuild(stack);
-    else if (!stack->compiler_depth && is_top(stack, NULL))
+    else if (!stack->hidden_depth && is_top(stack, NULL))
         pop(stack);
 }

@@ -3,6 +3,7 @@
 import contextlib
 import cProfile
 import gc
+import os
 import sys
 import threading
 
@@ -92,6 +93,23 @@ def test_threads_old_and_new():
         threads[1].join()
     found = [functions(event)[-3:] for event in named(profiler, "aten::neg")]
     assert found == [["run", "older", "negate"], ["run", "newer", "negate"]]
+
+
+@pytest.mark.parametrize("library", [opscope, opscope.npu])
+def test_the_profilers_own_work_is_left_out(library):
+    schedule = library.schedule(wait=0, warmup=0, active=3)
+    with library.profile(with_stack=True, schedule=schedule) as profiler:
+        negate()
+        profiler.step()
+        own_thread = threading.Thread(target=os.getcwd, name="opscope monitor")
+        own_thread.start()
+        own_thread.join()
+        negate()
+    calls = slices(trace_of(profiler), "python_function")
+    names = [call["name"] for call in calls]
+    assert sum(name.endswith(": negate") for name in names) == 2
+    assert not [name for name in names if "opscope/" in name or "contextlib" in name]
+    assert {call["tid"] for call in calls}.isdisjoint({own_thread.native_id})
 
 
 def test_no_hook_is_left_after_stop():
