@@ -28,11 +28,14 @@ def analyse_cycle(cycle: Cycle, async_mode: bool) -> None:
     def analyse() -> None:
         assert folder
         try:
-            cycle.read().export_tables(folder / _ascend_analysis.TABLE_FOLDER)
+            results = cycle.read()
+            results.export_tables(folder / _ascend_analysis.TABLE_FOLDER)
         except (OSError, ValueError) as error:
             warn(f"{folder} was not analysed, and is kept for `opscope analyse`: {error}")
             return
-        if cycle.options.ascend and cycle.options.ascend._data_simplification:
+        # After a warning, CANN's files may be needed to find the cause or to analyse again.
+        config = cycle.options.ascend
+        if config and config._data_simplification and not results._core.warnings():
             _ascend_analysis.simplify(folder)
 
     if folder and async_mode:

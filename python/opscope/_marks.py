@@ -83,11 +83,6 @@ def use_tool(tool: Tool | None) -> None:
     _collectors_tool = tool
 
 
-def torch_npu_mstx() -> Any:
-    """torch_npu's own class, which install() leaves in its module."""
-    return sys.modules["torch_npu.npu.mstx"].mstx
-
-
 def _listener(is_recorded: bool) -> Tool | None:
     if _collectors_tool:
         return _collectors_tool if is_recorded else None

@@ -67,6 +67,7 @@ class Options:
     warms_up: bool
     domains: Domains | None  # those whose marks are recorded
     shortest_collection_ns: int  # of the garbage collections that are shown
+    modules_show_calls: bool = False  # as in torch_npu, with_modules also traces Python's calls
 
     @property
     def vendor_records_host(self) -> bool:
@@ -93,9 +94,8 @@ class Options:
             is_observed = self.has_observer or self.vendor_records_host
             return Wishes(Feature.NONE, Detail.OFF, is_observed, self.domains)
         shapes = self.record_shapes or self.with_flops
-        wishes = host_wishes(
-            shapes, self.profile_memory, self.with_stack, self.with_modules, self.domains
-        )
+        stack = self.with_stack or (self.with_modules and self.modules_show_calls)
+        wishes = host_wishes(shapes, self.profile_memory, stack, self.with_modules, self.domains)
         # PyTorch's object does not tell whether it asks for overload names, and they are cheap.
         overloads = Feature.NONE if self.torch_config is None else Feature.OVERLOADS
         return replace(wishes, features=wishes.features | overloads, has_observer=self.has_observer)

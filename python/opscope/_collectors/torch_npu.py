@@ -13,7 +13,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import _marks, _rivals
+from .. import _rivals
+from .._ascend_config import ExportType
 from .base import Collector, CollectorError
 from .owner import Owner
 
@@ -23,8 +24,8 @@ class _TorchNpuMarks:
 
     comes_back = True
 
-    def __init__(self) -> None:
-        self._mstx = _marks.torch_npu_mstx()
+    def __init__(self, mstx: Any) -> None:
+        self._mstx = mstx
         self._has_domains = "domain" in inspect.signature(self._mstx.range_start).parameters
 
     def _domain(self, domain: str) -> dict[str, str]:
@@ -57,6 +58,10 @@ class TorchNpuCollector(Collector):
         arguments = options.ascend._arguments()
         arguments["msprof_tx"] = options.ascend.tx_enabled and "mstx" not in known
         arguments["mstx"] = options.ascend.tx_enabled
+        # These steer torch_npu's analysis and Python, which are off. Only op_attr depends on the
+        # export type, which is no list before torch_npu 7.0.
+        arguments["export_type"] = ExportType.Db if arguments["op_attr"] else ExportType.Text
+        del arguments["gc_detect_threshold"]
         config = theirs._ExperimentalConfig(**{n: v for n, v in arguments.items() if n in known})
         on_host = options.vendor_records_host
         return self._bindings.NpuProfilerConfig(
@@ -112,8 +117,11 @@ class TorchNpuCollector(Collector):
 
     def start(self) -> None:
         self._owner.run(self._start)
-        if self.options.forwards_marks:
-            self.mark_tool = _TorchNpuMarks()
+        # install() leaves torch_npu's own class in its module. Before 6.0.rc3 it has no ranges, so
+        # marks then stay on the host.
+        mstx = getattr(sys.modules.get("torch_npu.npu.mstx"), "mstx", None)
+        if self.options.forwards_marks and hasattr(mstx, "range_start"):
+            self.mark_tool = _TorchNpuMarks(mstx)
         self._wrap_functions()
 
     def _wrap_functions(self) -> None:

@@ -170,7 +170,7 @@ class _KinetoProfile(_profiler.profile):
         return super()._schedule_facts() if isinstance(self, profile) else (None, False)
 
     def _options(self) -> Options:
-        options = super()._options()
+        options = dataclasses.replace(super()._options(), modules_show_calls=True)
         if self._ascend_config:
             return options
         return dataclasses.replace(options, shortest_collection_ns=NEVER_NS)
