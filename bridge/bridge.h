@@ -58,6 +58,11 @@ BRIDGE_API void opscope_bridge_yield(bool yield);
 // How often an allocator has reported that it is out of memory.
 BRIDGE_API unsigned opscope_bridge_failed_allocations();
 
+// Calls must not overlap. Until it is given nullptr, the listener is called before each operator on
+// a PrivateUse1 device, on its thread, with the device's index or -1. It may call this itself.
+using opscope_bridge_device_listener = void (*)(int device);
+BRIDGE_API bool opscope_bridge_listen_for_devices(opscope_bridge_device_listener listener);
+
 // Only in builds of PyTorch with torch.distributed. Call each once, and the second after the first.
 BRIDGE_API bool opscope_bridge_watch_collectives();
 BRIDGE_API bool opscope_bridge_watch_ranges();

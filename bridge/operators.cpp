@@ -1,5 +1,6 @@
 // The RecordFunction callback, which sees the operators and user ranges of every thread.
 #include "bridge.h"
+#include "first_use.h"
 #include "inputs.h"
 #include "profiler_slot.h"
 
@@ -213,6 +214,13 @@ bool opscope_bridge_configure(unsigned wanted) try {
         bridge::empty_slot_if_ours();
     else if (!bridge::thread_state.has_yielded_slot)
         bridge::fill_slot_if_empty();
+    return true;
+} catch (const std::exception &) {
+    return false;
+}
+
+bool opscope_bridge_listen_for_devices(opscope_bridge_device_listener listener) try {
+    bridge::listen_for_devices(listener);
     return true;
 } catch (const std::exception &) {
     return false;

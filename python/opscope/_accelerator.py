@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from . import _ascend_runtime
 from ._enums import ProfilerActivity
 
 _ASCEND_DRIVER_VERSION = Path("/usr/local/Ascend/driver/version.info")
@@ -52,7 +53,7 @@ class Accelerator:
             found = [device for device in range(self.module.device_count()) if is_busy(device)]
         except (AttributeError, RuntimeError):
             return None
-        return found if found or is_cuda else None
+        return found if found or is_cuda or self.platform == "npu" else None
 
     def _threads_device(self) -> int | None:
         current = getattr(self.module, "current_device", None)
@@ -64,12 +65,18 @@ class Accelerator:
         busy = self._busy_devices() if current == 0 else None
         return current if busy is None else next(iter(busy), None)
 
+    def _may_ask_for_stream(self) -> bool:
+        """torch_npu then opens the thread's device, which the job may never have used."""
+        return self.platform != "npu" or self._threads_device() in (self._busy_devices() or ())
+
     def current_stream(self) -> Any:
         current = getattr(self.module, "current_stream", None)
-        return current() if current and self.is_in_use() else None
+        return current() if current and self.is_in_use() and self._may_ask_for_stream() else None
 
     def select(self, device: int | None) -> None:
         if device is not None and hasattr(self.module, "set_device"):
+            if self.platform == "npu":
+                _ascend_runtime.open_device(device)
             self.module.set_device(device)
 
     def devices_in_use(self) -> list[int | None]:
@@ -81,7 +88,8 @@ class Accelerator:
 
     def is_stream_capturing(self) -> bool:
         """Whether the calling thread's stream is capturing a graph."""
-        return bool(getattr(self.module, "is_current_stream_capturing", bool)())
+        is_capturing = getattr(self.module, "is_current_stream_capturing", bool)
+        return self._may_ask_for_stream() and bool(is_capturing())
 
     def versions(self) -> dict[str, str]:
         import torch

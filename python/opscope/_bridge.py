@@ -72,6 +72,13 @@ class Bridge:
             self._can_watch_ranges = False
             self._watch("ranges")
 
+    def listen_for_devices(self, listener: object) -> None:
+        """`listener` is a ctypes function or None. See bridge/bridge.h."""
+        listen = self._library.opscope_bridge_listen_for_devices
+        listen.restype = ctypes.c_bool
+        if not listen(listener):
+            warn_once("PyTorch refused the operator callback, so device activity is missing")
+
     def _follow(self, hook: str, is_starting: bool) -> None:
         """torch.profiler refuses to start while we fill its slot, so we step aside for it."""
         original: Callable[[], None] = getattr(self._torch_profiler, hook)

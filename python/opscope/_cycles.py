@@ -12,6 +12,7 @@ from typing import Any
 
 from . import _ascend_folder, _core, _job
 from ._ascend_config import table_bits
+from ._collectors.npu_recording import NpuRecording
 from ._collectors.owner import finish_handed_over
 from ._collectors.recording import DeviceRecording
 from ._files import move_folder
@@ -46,7 +47,12 @@ class Cycle:
         if self._made_folder:
             with _warning_of("the capture's folder was not made"):
                 capture.folder.mkdir(0o750, parents=True, exist_ok=True)
-        self._device = DeviceRecording(options, capture.folder) if options.collector else None
+        self._device: DeviceRecording | None = None
+        accelerator = options.activities.accelerator
+        if options.collector and accelerator and accelerator.platform == "npu":
+            self._device = NpuRecording(options, capture.folder, self._write_start_info)
+        elif options.collector:
+            self._device = DeviceRecording(options, capture.folder)
 
     @property
     def folder(self) -> Path | None:
@@ -71,8 +77,9 @@ class Cycle:
 
     def _record_run(self) -> None:
         options, accelerator = self.options, self.options.activities.accelerator
+        platform = accelerator.platform if accelerator else ""
         _job.record_run(
-            accelerator.platform if accelerator else "",
+            "npu" if options.is_for_npu_memory else platform,
             options.activities.wants_device,
             options.level,
             table_bits(options.ascend.export_type if options.ascend else ()),
@@ -84,13 +91,16 @@ class Cycle:
             with _warning_of("profiler_info.json was not written"):
                 _ascend_folder.write_info(self._own.folder, self.options, self._start_info)
 
+    def _write_start_info(self) -> None:
+        own_clocks = self._device.start_info if self._device else None
+        self._start_info = own_clocks or _ascend_folder.plain_start_info()
+        self._write_info()  # for the reader of a job that dies
+
     def start(self) -> None:
         self.is_recording = True
         if self._device:
             self._device.start()  # first, as it is slow
-        own_clocks = self._device.start_info if self._device else None
-        self._start_info = own_clocks or _ascend_folder.plain_start_info()
-        self._write_info()  # for the reader of a job that dies
+        self._write_start_info()
         try:
             self._window = session.open_window(self.options.wishes(), self._own)
         except (OSError, MemoryError) as error:

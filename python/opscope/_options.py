@@ -67,11 +67,17 @@ class Options:
     warms_up: bool
     domains: Domains | None  # those whose marks are recorded
     shortest_collection_ns: int  # of the garbage collections that are shown
+    npu: int | None = None  # the one that an Ascend collector profiles, once that is known
     modules_show_calls: bool = False  # as in torch_npu, with_modules also traces Python's calls
 
     @property
     def vendor_records_host(self) -> bool:
         return self.activities.host and not self.has_bridge
+
+    @property
+    def is_for_npu_memory(self) -> bool:
+        """Whether the collector runs only because nothing else sees the NPU's allocators."""
+        return self.collector == "torch_npu" and self.activities.accelerator is None
 
     @property
     def has_schedule(self) -> bool:

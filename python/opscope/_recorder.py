@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable
@@ -171,10 +172,16 @@ class Recorder:
         folder = _paths.new_capture_folder(parent, worker, is_ascend)
         return Capture(folder, output is None, self.max_capture_bytes or 0, is_ascend)
 
+    def _wants_npu_memory(self) -> bool:
+        """The NPU's allocators report only to torch_npu's collector, with its CPU activity."""
+        return self.profile_memory and self._activities.host and "torch_npu" in sys.modules
+
     def _choose_collector(self, has_bridge: bool) -> str | None:
         accelerator, config = self._activities.accelerator, self._ascend_config
         needs_host = self._activities.host and not has_bridge
         only_marks = config is not None and config._profiler_level == ProfilerLevel.Level_none
+        if accelerator is None and self._wants_npu_memory():
+            return "torch_npu"
         if accelerator is None or (only_marks and accelerator.platform != "npu"):
             return "kineto" if needs_host else None
         name, _ = _collectors.choose(self.collector, accelerator, self._wants_ascend_layout())

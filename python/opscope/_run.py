@@ -13,7 +13,6 @@ import os
 import pkgutil
 import runpy
 import sys
-from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
@@ -31,6 +30,10 @@ class _InFolder(profile):
     def __init__(self, folder: Path, **options: Any) -> None:
         super().__init__(**options)
         self._folder = folder
+        self.leaves_device_to_another = False
+
+    def _wants_npu_memory(self) -> bool:
+        return super()._wants_npu_memory() and not self.leaves_device_to_another
 
     def _output(self) -> tuple[Path, str | None]:
         return self._folder, None
@@ -59,7 +62,6 @@ class _WholeRun:
             "profile_memory": "memory" in features,
         }
         self._device: _InFolder | None = None
-        self._is_choosing = False
         self._host = _InFolder(
             folder,
             activities=["CPU"],
@@ -69,6 +71,7 @@ class _WholeRun:
             max_capture_bytes=max_bytes or None,
             **self._inputs,
         )
+        self._host.leaves_device_to_another = self._wants_device
 
     def start(self) -> None:
         if self._pid != os.getpid():
@@ -108,37 +111,13 @@ class _WholeRun:
         @functools.wraps(initialise)
         def initialise_and_record() -> None:
             initialise()
-            record_if_ready()
-
-        def record_if_ready() -> None:
             # The initialisation itself comes here too, before it is complete.
-            if self._wants_device and module.is_initialized() and not self._is_choosing:
+            if self._wants_device and module.is_initialized():
                 self._wants_device = False
                 module._lazy_init = initialise
                 self._start_device()
 
         module._lazy_init = initialise_and_record
-        # Ascend's collectors are for one device, and choosing it initialises first.
-        if module.__name__.endswith("npu"):
-            self._follow_choice(module, "set_device", record_if_ready)
-            accelerator = getattr(sys.modules["torch"], "accelerator", None)
-            self._follow_choice(accelerator, "set_device_index", record_if_ready)
-
-    def _follow_choice(self, module: Any, name: str, then: Callable[[], None]) -> None:
-        choose = getattr(module, name, None)
-        if choose is None:
-            return
-
-        @functools.wraps(choose)
-        def choose_and_record(*arguments: Any, **keywords: Any) -> None:
-            was_choosing, self._is_choosing = self._is_choosing, True
-            try:
-                choose(*arguments, **keywords)
-            finally:
-                self._is_choosing = was_choosing
-            then()
-
-        setattr(module, name, choose_and_record)
 
     def _start_device(self) -> None:
         if self._pid != os.getpid():
@@ -155,7 +134,8 @@ class _WholeRun:
         if self._device:
             self._device.stop()
         self._host.stop()
-        if self._pid == os.getpid() and any(self._folder.glob("PROF_*")):
+        is_ascend = any(self._folder.glob("PROF_*")) or (self._folder / "FRAMEWORK").is_dir()
+        if self._pid == os.getpid() and is_ascend:
             # This makes it a capture of Ascend's, whose reader joins the two.
             (self._folder / "FRAMEWORK").mkdir(exist_ok=True)
             for path in self._folder.glob("*.opscope"):

@@ -102,3 +102,10 @@ def test_data_simplification(platform):
         assert only(table(done.trace_path / OUTPUT, "kernel_details"))["Name"] == "neg_kernel"
         assert any(done.trace_path.glob("PROF_*/device_0/sqlite")) != simplifies
         assert any(done.trace_path.glob("PROF_*/device_0/data/raw"))
+
+    platform.device.set(aclprofFinalize=500005)
+    with pytest.warns(match="aclprofFinalize failed"):  # noqa: SIM117
+        with opscope.npu.profile(on_trace_ready=add_derived_files) as done:
+            tensor_on(platform).neg()
+    assert (done.trace_path / OUTPUT / "analyse.done").exists()
+    assert any(done.trace_path.glob("PROF_*/device_0/sqlite"))

@@ -145,7 +145,7 @@ static void finished(const struct sim_work *work) {
             work->stream, work->correlation, work->correlation);
     add_flow("f", HARDWARE_LANE, work->stream, time, work->correlation);
     if (!is_transfer)
-        fprintf(state.summary, "%d,%" PRIu64 ",%u,%s,AI_VECTOR_CORE,%" PRId64 ".%03d\t,%.3f\n",
+        fprintf(state.summary, "%d,%" PRIu64 ",%u,\"%s\",AI_VECTOR_CORE,%" PRId64 ".%03d\t,%.3f\n",
                 state.config->device, work->correlation, work->stream, work->name, time / 1000,
                 (int)(time % 1000), (double)(work->end - work->start) / 1000);
 }

@@ -86,6 +86,10 @@ class Collector(ABC):
         """Of the capture's size limit, for what it has collected and the file does not yet hold."""
         return 0
 
+    def bytes_in_own_files(self) -> int:
+        """What the vendor has written beside the capture's file. The size limit covers it."""
+        return 0
+
     def check(self, has_space: bool) -> State | None:
         """Called a few times a second. Returns why it is to be stopped for good, if it is."""
         return None if has_space else State.OUT_OF_SPACE

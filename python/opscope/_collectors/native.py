@@ -12,7 +12,9 @@ from .. import _core, _rivals
 from .._ascend_config import AiCMetrics
 from .._marks import MSTX_LIBRARY
 from .._problems import warn_once
+from .ascend_files import AscendFolderCollector
 from .base import Collector, time_limit
+from .owner import Owner
 
 
 class _Collect(enum.IntFlag):
@@ -53,9 +55,12 @@ class _NativeCollector(Collector):
     def _settings(self) -> dict[str, Any]:
         return {}
 
+    def _timeout_ms(self) -> int:
+        return round((time_limit() or 0) * 1000)
+
     def prepare(self) -> None:
         assert self.options.collector
-        milliseconds = round((time_limit() or 0) * 1000)
+        milliseconds = self._timeout_ms()
         _core.collector_prepare(self.options.collector, timeout_ms=milliseconds, **self._settings())
 
     def start(self) -> None:
@@ -84,8 +89,11 @@ class _AscendCollector(_NativeCollector):
                 "a native collector cannot see through torch_npu's task queue, so kernels belong "
                 "to no operator; set TASK_QUEUE_ENABLE=0, or use the vendor's collector"
             )
-        super().start()
+        self._start()
         self.mark_tool = MSTX_LIBRARY if self.options.forwards_marks else None
+
+    def _start(self) -> None:
+        super().start()
 
 
 class CuptiCollector(_StreamingCollector):
@@ -104,14 +112,33 @@ class MsptiCollector(_AscendCollector, _StreamingCollector):
         }
 
 
-class AclCollector(_AscendCollector):
-    writes_ascend_folder = True
+class AclCollector(_AscendCollector, AscendFolderCollector):
+    """The core takes its caller's context, so it is called from a thread on the job's device."""
+
+    needs_monitor = True
+    usual_seconds = 300.0  # the stop writes all that the device still holds
+
+    def _timeout_ms(self) -> int:
+        """The owner stays stuck as long as CANN does, which keeps torch_npu's collector out."""
+        return (1 << 32) - 1
+
+    def prepare(self) -> None:
+        self._owner = Owner(self.options, self.usual_seconds)
+        try:
+            self._owner.run(super().prepare)
+        except BaseException:
+            self.stop(None)
+            raise
+
+    def _start(self) -> None:
+        self._owner.run(super()._start)
+
+    def stop(self, records: Path | None) -> None:
+        self._owner.finish(_core.collector_stop)
 
     def _settings(self) -> dict[str, Any]:
         options, config = self.options, self.options.ascend
-        accelerator = options.activities.accelerator
-        assert config and accelerator
-        accelerator.module.current_device()  # starts ACL, if need be
+        assert config
         wanted = {
             _Collect.MARKS: config.tx_enabled,
             _Collect.SHAPES: options.record_shapes,
@@ -127,7 +154,7 @@ class AclCollector(_AscendCollector):
             "collect": sum(flag for flag, is_on in wanted.items() if is_on),
             "warms_up": options.warms_up,
             "folder": os.fsencode(self.folder),
-            "device": accelerator.current_device() or 0,
+            "device": options.npu or 0,
             "level": options.level,
             "metrics": _ACL_METRICS.get(config._aic_metrics, 0),
             "host_system": ",".join(config._host_sys),

@@ -62,10 +62,11 @@ class Owner:
 
     def _on_jobs_device(self, work: Callable[[], None]) -> Callable[[], None]:
         accelerator = self._options.activities.accelerator
-        device = None
+        device = self._options.npu
         # After a device's error all its calls fail, and the collector has to be stopped even so.
         with contextlib.suppress(RuntimeError):
-            device = accelerator.current_device() if accelerator else None
+            if accelerator and device is None:
+                device = accelerator.current_device()
 
         def work_on_device() -> None:
             with contextlib.suppress(RuntimeError):

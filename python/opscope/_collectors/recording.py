@@ -87,6 +87,8 @@ class DeviceRecording:
                 self._collector or not self._options.activities.accelerator
             )
             lost = "operators are" if is_host_lost else f"device activity {verb}"
+            if self._options.is_for_npu_memory and not is_host_lost:
+                lost = "the NPU's allocations are"
             self._report(f"{lost} missing, as the {name} collector {outcome}: {cause}")
 
     def _prepare(self, folder: Path) -> None:
@@ -96,17 +98,22 @@ class DeviceRecording:
         is_npu = accelerator is not None and accelerator.platform == "npu"
         if is_npu and is_under_msprof():
             raise CollectorError("msprof runs this program and has the device; see its results")
-        if accelerator and (_is_inherited or accelerator.is_in_bad_fork()):
+        uses_device = accelerator is not None or self._options.is_for_npu_memory
+        if (uses_device and _is_inherited) or (accelerator and accelerator.is_in_bad_fork()):
             raise CollectorError(
                 "this process was forked while its parent used the device; start it with the "
                 "spawn method"
             )
         if accelerator and (mismatch := accelerator.mismatch()):
             warn_once(mismatch)
+        if not self._has_device():
+            return
+        if (holder := _holder) and accelerator and holder._is_expendable:
+            holder._give_way("another profile in this process needs it for the device")
         collector = create(self._options, folder)
         with _choosing:
             if _holder:
-                taken = "the device" if accelerator else "PyTorch's profiler"
+                taken = "the device" if uses_device else "PyTorch's profiler"
                 raise CollectorError(f"another profile in this process has {taken}; stop it")
             if collector.rival.is_active:
                 raise CollectorError(f"{collector.rival.name} is running; stop it first")
@@ -120,16 +127,25 @@ class DeviceRecording:
             seconds = min(collector.usual_seconds, _LONGEST_WAIT_SECONDS)
             self._waiter = DeviceWaiter(accelerator, seconds)
         if accelerator and is_npu:
-            self._claim_npu(accelerator.current_device() or 0)
+            self._claim_npu(self._options.npu or 0)
 
-    def _give_way(self) -> None:
+    def _has_device(self) -> bool:
+        """False if the collector has to wait for the job's first use of one."""
+        return True
+
+    @property
+    def _is_expendable(self) -> bool:
+        return self._options.is_for_npu_memory and not self._options.vendor_records_host
+
+    def _give_way(self, cause: str = "") -> None:
         if _holder is not self or self._collector is None:
             return
         self.synchronize()
         self._stop_early(State.FAILED)
         with self._reporting("was stopped early"):
             raise CollectorError(
-                f"{self._collector.rival.name} was started; call opscope.install(), or use one "
+                cause
+                or f"{self._collector.rival.name} was started; call opscope.install(), or use one "
                 "profiler at a time"
             )
 
@@ -188,9 +204,13 @@ class DeviceRecording:
 
     def attach(self, records: Path, size_limit: int) -> None:
         """Call it once the host is being recorded, into that folder."""
-        self._records, self._size_limit = records, size_limit
-        for sentence in self.problems:
-            _core.record_problem(sentence)
+        with self._lock:
+            self._records, self._size_limit = records, size_limit
+            for sentence in self.problems:
+                _core.record_problem(sentence)
+            self._attach_collector()
+
+    def _attach_collector(self) -> None:
         with self._lock, self._reporting("failed"):
             if not (self._collector and self._is_started):
                 return
@@ -251,6 +271,10 @@ class DeviceRecording:
             with self._lock, self._reporting("failed"):
                 self._collector.flush()
 
+    def _set_own_files_aside(self, collector: Collector) -> None:
+        if self._records:
+            _core.record_set_aside(collector.bytes_in_own_files() if self._size_limit else 0)
+
     def stop(self) -> None:
         global _holder
         with self._lock:
@@ -259,10 +283,10 @@ class DeviceRecording:
             _marks.use_tool(None)
             try:
                 with self._reporting("failed at the stop"):
-                    if self._records:
-                        _core.record_set_aside(0)
+                    self._set_own_files_aside(self._collector)
                     self._collector.stop(self._records if self._is_started else None)
             finally:
+                self._set_own_files_aside(self._collector)
                 self._collector.rival.on_claim = None
                 _holder, self._is_started = None, False
                 self._has_stopped.set()

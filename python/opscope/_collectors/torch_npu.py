@@ -13,9 +13,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import _rivals
+from .. import _ascend_runtime, _rivals
 from .._ascend_config import ExportType
-from .base import Collector, CollectorError
+from .ascend_files import AscendFolderCollector
+from .base import CollectorError
 from .owner import Owner
 
 
@@ -44,8 +45,7 @@ class _TorchNpuMarks:
         self._mstx.range_end(range_id, **self._domain(domain))
 
 
-class TorchNpuCollector(Collector):
-    writes_ascend_folder = True
+class TorchNpuCollector(AscendFolderCollector):
     can_record_host = True
     rival = _rivals.TORCH_NPU
     usual_seconds = 600.0  # CANN's stop waits for all of its files
@@ -79,10 +79,11 @@ class TorchNpuCollector(Collector):
             self._bindings: Any = importlib.import_module("torch_npu._C._profiler")
         except ImportError as error:
             raise CollectorError(f'{error}; install it, or use collector="native"') from None
-        importlib.import_module("torch_npu.npu")._lazy_init()
         kinds = self._bindings.ProfilerActivity
         # Its CPU activity writes the task queue's marks, which give kernels their steps too.
-        self._activities = {kinds.NPU, kinds.CPU}
+        self._has_device = not self.options.is_for_npu_memory
+        self._activities = {kinds.NPU, kinds.CPU} if self._has_device else {kinds.CPU}
+        self.needs_monitor = not self.options.vendor_records_host  # or no other thread can stop it
         self._native_config = self._config()
         self._is_started = self._is_warm = False
         self._wrappers = contextlib.ExitStack()
@@ -95,6 +96,11 @@ class TorchNpuCollector(Collector):
             raise
 
     def _prepare(self) -> None:
+        if self._has_device and (code := _ascend_runtime.initialise_profiler(self.folder)):
+            raise CollectorError(
+                f"aclprofInit failed with code {code}; stop any other profiler of this device, and "
+                "see CANN's log"
+            )
         self._bindings._init_profiler(str(self.folder), self._activities)
         if self.options.warms_up and hasattr(self._bindings, "_warmup_profiler"):
             self._bindings._warmup_profiler(self._native_config, self._activities)
@@ -120,14 +126,14 @@ class TorchNpuCollector(Collector):
         # install() leaves torch_npu's own class in its module. Before 6.0.rc3 it has no ranges, so
         # marks then stay on the host.
         mstx = getattr(sys.modules.get("torch_npu.npu.mstx"), "mstx", None)
-        if self.options.forwards_marks and hasattr(mstx, "range_start"):
+        if self._has_device and self.options.forwards_marks and hasattr(mstx, "range_start"):
             self.mark_tool = _TorchNpuMarks(mstx)
         self._wrap_functions()
 
     def _wrap_functions(self) -> None:
         """Has torch_npu put its ranges around events, and those with FLOPs around products."""
         interface = sys.modules.get("torch_npu.profiler.profiler_interface")
-        if interface and self.options.activities.host:
+        if interface and self._has_device and self.options.activities.host:
             if hasattr(interface, "_enable_event_record"):
                 interface._enable_event_record()
                 self._wrappers.callback(interface._disable_event_record)
@@ -149,7 +155,12 @@ class TorchNpuCollector(Collector):
         with self._wrappers:
             self._owner.finish(self._stop)
         # torch_npu does not look at what ACL returns.
-        if records and self._is_started and not any(self.folder.glob("PROF_*")):
+        if (
+            records
+            and self._has_device
+            and self._is_started
+            and not any(self.folder.glob("PROF_*"))
+        ):
             raise CollectorError(
                 "CANN wrote no PROF_* folder; stop any other profiler of this device, see CANN's "
                 "log, and run `opscope doctor`"
