@@ -315,6 +315,7 @@ def test_everything_is_released(platform):
     def threads():
         return len(os.listdir("/proc/self/task"))
 
+    tensor_on(platform).neg()  # torch_npu starts its task queue's threads
     before = threads()
     for stop_step in (0, 1, 2):  # in the warm-up, while recording, and after the cycle
         schedule = opscope.schedule(wait=0, warmup=1, active=1, repeat=1)

@@ -10,8 +10,7 @@ import torch
 import opscope
 from opscope import mstx, npu
 from simulated import libraries
-from simulated.platforms import Stream
-from simulation import on_simulated
+from simulation import on_simulated, tensor_on
 from support import on_thread, only, trace_of
 from tables import marks_in, query_results
 
@@ -93,17 +92,20 @@ def test_domains(options, expected):
 
 @on_simulated("mspti", "acl", "torch_npu")
 def test_a_collector_gets_the_marks_and_none_shows_twice(platform):
+    tensor_on(platform)
     with configured(mstx=True, mstx_domain_exclude=["hidden"]) as profiler:
         for _ in range(2):
             mstx.mark("host", domain="d")
             mstx.mark("no", domain="hidden")
-            with mstx.annotate("on stream", Stream()):
+            with mstx.annotate("on stream", platform.module.current_stream()):
                 platform.device.launch("kernel")
     marks = marks_of(profiler)
     assert [mark[:2] for mark in marks] == [("host", "d"), ("on stream", "default")] * 2
-    if platform.collector != "torch_npu":
-        calls = ["mark d 0 host", "start default 7 on stream", "end default"]
-        assert platform.device.calls(*MSTX_CALLS) == calls * 2
+    calls = ["mark d 0 host", "start default 7 on stream", "end default"] * 2
+    if platform.collector == "torch_npu":  # where marks with a stream wait in the task queue
+        assert sorted(platform.device.calls(*MSTX_CALLS)) == sorted(calls)
+    else:
+        assert platform.device.calls(*MSTX_CALLS) == calls
     if platform.collector == "mspti":
         assert [mark[3] is None for mark in marks] == [True, False] * 2
         linked = "SELECT count() FROM TASK JOIN MSTX_EVENTS USING (connectionId)"

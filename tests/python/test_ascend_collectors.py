@@ -1,4 +1,4 @@
-"""Ascend's collectors in a job on the real torch_npu, beside the vendor's own profiler."""
+"""Ascend's collectors, mostly in a job on the real torch_npu and beside its own profiler."""
 
 import collections
 import contextlib
@@ -37,11 +37,11 @@ from tables import OUTPUT, table
 EACH = ("torch_npu", "torch_npu/acl", "torch_npu/mspti")
 NEGATION = ("neg_kernel", "aten::neg")
 # CANN's calls for preparing, starting and stopping.
-CALLS = {
-    "torch_npu": ("aclprofInit", "aclprofWarmup", "aclprofStart", "aclprofStop", "aclprofFinalize"),
-    "acl": ("aclprofInit", "aclprofWarmup", "aclprofStart", "aclprofStop", "aclprofFinalize"),
-    "mspti": ("msptiSubscribe", "msptiActivityEnable", "msptiActivityDisable"),
-}
+ACL_CALLS = (
+    *("aclrtSetDevice", "aclprofInit", "aclprofWarmup", "aclprofStart"),
+    *("aclprofStop", "aclprofFinalize"),
+)
+MSPTI_CALLS = ("msptiSubscribe", "msptiActivityEnable", "msptiActivityDisable")
 
 
 def vendor():
@@ -192,6 +192,28 @@ def test_only_the_jobs_device_is_opened(platform, choice, chosen_at):
     assert not any(profiler.health.values())
 
 
+@on_simulated("acl", "mspti")
+def test_a_collector_waits_for_the_first_operator(platform):
+    platform.started.clear()
+    with opscope.profile() as profiler:
+        negate()
+        platform.set_device(2)
+        assert platform.device.calls() == []
+        tensor_on(platform).neg()
+    assert (kernels_of(profiler), platform.started) == ([NEGATION], {2})
+
+
+@on_simulated("mspti")
+def test_a_pause_holds_for_a_collector_that_starts_later(platform):
+    platform.started.clear()
+    with opscope.profile() as profiler:
+        profiler.toggle_collection_dynamic(False, ["NPU"])
+        tensor_on(platform).relu()
+        profiler.toggle_collection_dynamic(True, ["NPU"])
+        tensor_on(platform).neg()
+    assert kernels_of(profiler) == [NEGATION]
+
+
 @on_simulated(*EACH)
 def test_a_job_that_uses_no_npu_gets_none(platform):
     from torch._subclasses import FakeTensorMode
@@ -261,13 +283,18 @@ def wait_for_stuck_threads():
     for thread in threading.enumerate():
         if thread.name.startswith("opscope"):
             thread.join()
+    while True:  # the core's thread
+        with contextlib.suppress(OSError):
+            return opscope._core.collector_check("mspti")
+        time.sleep(0.01)
 
 
 @on_simulated(*EACH)
 def test_each_call_that_hangs_is_given_up(platform):
     """The test's thread could not go on if the call held the GIL."""
     tensor = tensor_on(platform).neg()  # the task queue's thread sets its device too
-    for function in ("aclrtSetDevice", *CALLS[platform.collector]):
+    is_mspti = platform.collector == "mspti"
+    for function in MSPTI_CALLS if is_mspti else ACL_CALLS:
         os.environ["OPSCOPE_FLUSH_SECONDS"] = "0.5"
         platform.synchronize()
         platform.device.set(**{function: HANG})
@@ -279,9 +306,7 @@ def test_each_call_that_hangs_is_given_up(platform):
         assert profiler.health["device_problems"], function
 
         calls = platform.device.calls("acl", "mspti")
-        for collector in {platform.collector, "torch_npu", "acl"}:
-            if function == "msptiActivityDisable" and collector == "torch_npu":
-                continue  # it does not use MSPTI
+        for collector in ("mspti", "acl") if is_mspti else ("torch_npu", "acl"):
             opscope._problems._already_said.clear()
             with pytest.warns(match="still stuck"), opscope.profile(collector=collector):
                 pass
@@ -291,8 +316,6 @@ def test_each_call_that_hangs_is_given_up(platform):
         platform.device.set(**{function: 0})
         wait_for_stuck_threads()
         opscope._problems._already_said.clear()
-    while platform.collector == "mspti" and platform.device.calls()[-1] != "msptiActivityFlushAll":
-        time.sleep(0.01)
 
 
 @on_simulated(*EACH)
@@ -310,7 +333,7 @@ def bytes_in(folder):
     return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
 
 
-@on_simulated("torch_npu", "torch_npu/acl")
+@on_simulated("torch_npu", "torch_npu/acl", "acl")
 def test_the_size_limit_covers_the_vendors_files(platform):
     limit, tensor = 2 << 20, tensor_on(platform)
     with warnings.catch_warnings():
