@@ -329,6 +329,15 @@ def test_a_stuck_device_does_not_block_the_stop(platform):
     platform.device.set(sim_synchronize=0)
 
 
+@on_simulated("torch_npu", "acl")
+def test_a_child_thread_waits_for_the_jobs_device_alone(platform):
+    platform.started.clear()
+    platform.set_device(2)
+    tensor_on(platform).neg()
+    on_thread(npu.profile.disable_profiler_in_child_thread)
+    assert platform.started == set(platform.synchronised) == {2}
+
+
 def bytes_in(folder):
     return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import dataclasses
 import functools
 import json
@@ -16,6 +17,8 @@ from .. import _activities, _ascend_config, _paths, _profiler
 from .._ascend_analysis import analyse
 from .._ascend_config import _ExperimentalConfig, checked_flag
 from .._ascend_handler import AscendHandler, analyse_cycle, work_folder
+from .._collectors.base import CollectorError
+from .._collectors.device_wait import CapturingError, DeviceWaiter
 from .._cycles import Cycle
 from .._enums import ProfilerActivity
 from .._event_list import CPU_METRIC
@@ -28,6 +31,7 @@ __all__ = ["analyse", "profile", "supported_activities", "tensorboard_trace_hand
 _Arguments = ParamSpec("_Arguments")
 _Profile = TypeVar("_Profile")
 _DEVICE_METRIC = "self_npu_time_total"
+_WAIT_SECONDS = 30.0
 _LONGEST_WORKER, _LONGEST_METADATA, _LONGEST_TRACE_ID = 225, 4096, 1024
 
 # As in torch_npu, a profiler whose on_trace_ready is the user's own records into this one's folder.
@@ -351,6 +355,13 @@ class profile(_KinetoProfile):
 
     @classmethod
     def disable_profiler_in_child_thread(cls) -> None:
-        """Waits for the thread's device, as torch_npu's does. The thread is still recorded."""
-        if accelerator := _activities.resolve(None).accelerator:
-            accelerator.synchronize()
+        """Waits for the device, as torch_npu's does. The thread is still recorded."""
+        accelerator = _activities.resolve(None).accelerator
+        if accelerator is None:
+            return
+        waiter = DeviceWaiter(accelerator, _WAIT_SECONDS)
+        try:
+            with contextlib.closing(waiter), contextlib.suppress(CapturingError):
+                waiter.wait()
+        except CollectorError as error:
+            warn(str(error))
