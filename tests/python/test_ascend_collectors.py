@@ -4,6 +4,7 @@ import collections
 import contextlib
 import importlib
 import io
+import json
 import os
 import re
 import sys
@@ -399,6 +400,14 @@ def test_the_cpu_activity_has_the_npus_allocations(platform):
         allocate(0)
     assert profiler.memory_peak("npu:0").bytes == sum(size for _, size, _ in ours) * 1024
     assert platform.device.calls("aclprof") == []
+
+    # The system's clock drifts from torch_npu's, and is read with it only at the end.
+    path = profiler.capture_path / "profiler_info.json"
+    info = json.loads(path.read_text())
+    info["end_info"]["collectionTimeEnd"] += 5_000_000
+    path.write_text(json.dumps(info))
+    blocks = opscope.load(profiler.capture_path).memory_peak("npu:0").blocks
+    assert [block.operator for block in blocks] == ["empty_tensor"] * 3
 
 
 @on_simulated("torch_npu")

@@ -131,10 +131,12 @@ static opscope_error *read_own_capture(struct ascend *capture, const char *folde
     struct ascend_clock cann = capture->clock;
     cann.is_counter |= cann.has_cann_counter;
     struct vendor_clock clock = {cann.is_counter, unix_ns, &cann};
+    /* torch_npu records allocations on that clock without CANN too. */
+    bool shares_clock = capture->cann || folder_has(folder, "torch.memory_usage");
     model->run.platform = 0;
     opscope_error *error =
         capture_read_on_clock(&(struct opscope_source){folder, source->from, source->to},
-                              capture->options, capture->cann ? &clock : NULL, model);
+                              capture->options, shares_clock ? &clock : NULL, model);
     capture->builder = builder_start(model);
     model->run.has_step_windows = capture->cann || model_is_npu(model);
     return error;
