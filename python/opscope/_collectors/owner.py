@@ -80,8 +80,12 @@ class Owner:
     def finish(self, work: Callable[[], None]) -> None:
         if self._starter and self._starter is not threading.current_thread():
             _handed_over.append((self._starter, work))
+        was_stuck = self._worker is not None and self._worker.is_stuck()
         try:
             self.run(work)
+        except CollectorError:
+            if not was_stuck:  # or that has been reported, and the work follows when it can
+                raise
         finally:
             if self._worker:
                 self._worker.close()

@@ -36,7 +36,7 @@ class Worker:
             except BaseException as error:
                 outcome.set_exception(error)
 
-    def _is_stuck(self) -> bool:
+    def is_stuck(self) -> bool:
         """Whether a call was given up and has not yet returned."""
         return self._latest is not None and not self._latest.done()
 
@@ -44,7 +44,7 @@ class Worker:
         return time_limit() or self._usual_seconds
 
     def check_not_stuck(self) -> None:
-        if self._is_stuck():
+        if self.is_stuck():
             raise CollectorError(
                 f"{self._subject} did not answer within {self._seconds():g} s; if it is only slow, "
                 "raise OPSCOPE_FLUSH_SECONDS"
@@ -52,7 +52,7 @@ class Worker:
 
     def call(self, work: Callable[[], _Result], least_seconds: float = 0) -> _Result:
         """Raises CollectorError at the time limit. The work then still runs, whenever it can."""
-        seconds = 0 if self._is_stuck() else max(self._seconds(), least_seconds)
+        seconds = 0 if self.is_stuck() else max(self._seconds(), least_seconds)
         outcome: Future[_Result] = Future()
         self._latest = outcome
         self._requests.put((work, outcome))
@@ -61,7 +61,7 @@ class Worker:
         return outcome.result()
 
     def close(self) -> None:
-        is_stuck = self._is_stuck()
+        is_stuck = self.is_stuck()
         self._requests.put(None)
         if not is_stuck:
             self.thread.join()
