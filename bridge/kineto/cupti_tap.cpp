@@ -37,7 +37,7 @@ struct Tap {
         find_symbol<std::string(const char *)>("_ZN9libkineto8demangleB5cxx11EPKc");
 
     uint8_t *borrowed = nullptr;
-    std::atomic<bool> is_open{false};
+    std::atomic<bool> is_open{false}, is_stopping{false};
     std::atomic<int64_t> held{0}, limit{INT64_MAX};
     std::atomic<uint64_t> cut_moment{0};
 
@@ -60,7 +60,7 @@ Tap &tap() {
 // Refusing a buffer can crash CUPTI before CUDA 12.9, so past the limit it gets one to waste.
 void request(uint8_t **buffer, size_t *size, size_t *record_limit) {
     Tap &self = tap();
-    if (self.cut_moment != 0) {
+    if (self.cut_moment != 0 && !self.is_stopping) { // a later spare would stay with CUPTI
         const std::lock_guard<std::mutex> guard(self.lock);
         try {
             self.spares.reserve(self.spares.size() + 1);
@@ -186,6 +186,7 @@ void open() {
 void begin_stop() {
     Tap &self = tap();
     size_t size = 0, record_limit = 0;
+    self.is_stopping = true;
     if (self.is_open)
         self.kineto_request(&self.borrowed, &size, &record_limit);
 }
@@ -200,7 +201,7 @@ void forget() {
     Tap &self = tap();
     const std::lock_guard<std::mutex> guard(self.lock);
     self.tasks = self.records = 0;
-    self.is_open = false;
+    self.is_open = self.is_stopping = false;
     self.held = 0;
     self.cut_moment = 0;
     self.has_masked_threads = false;

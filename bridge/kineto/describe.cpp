@@ -14,10 +14,11 @@ class ActivityProfilerController {
                      std::function<std::unique_ptr<ActivityLogger>(const std::string &)> factory);
 };
 
-// NOLINTNEXTLINE(readability-redundant-declaration): it becomes weak.
+// NOLINTBEGIN(readability-redundant-declaration): it becomes weak.
 __attribute__((weak, visibility("default"))) void
 registerLoggerFactory(const std::string &protocol,
                       std::function<std::unique_ptr<ActivityLogger>(const std::string &)> factory);
+// NOLINTEND(readability-redundant-declaration)
 
 } // namespace libkineto
 

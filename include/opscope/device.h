@@ -76,14 +76,15 @@ struct opscope_activity {
 /* False if the file is full; the activity is then counted as dropped. */
 OPSCOPE_API bool opscope_record_activity(const struct opscope_activity *activity);
 
-/* From the last four, the device's activity is missing until the next OPSCOPE_COLLECTOR_HOLDING. */
+/* From each but the first two, the device's activity is missing until the next HOLDING. */
 enum opscope_collector_state {
     OPSCOPE_COLLECTOR_HOLDING, /* in its own memory; unless another state follows, that is lost */
     OPSCOPE_COLLECTOR_ENDED,   /* it was stopped or paused, as the program asked */
     OPSCOPE_COLLECTOR_MOVING,  /* the program waits while the records go into the capture */
     OPSCOPE_COLLECTOR_OVER_BUDGET,
     OPSCOPE_COLLECTOR_OUT_OF_SPACE,
-    OPSCOPE_COLLECTOR_FAILED, /* opscope_record_problem() gives the cause */
+    OPSCOPE_COLLECTOR_FAILED,          /* opscope_record_problem() gives the cause */
+    OPSCOPE_COLLECTOR_MOVING_UNWAITED, /* a move while the device may still have been busy */
 };
 
 OPSCOPE_API void opscope_record_collector_state(uint32_t state, uint64_t moment);

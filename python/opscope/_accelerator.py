@@ -62,8 +62,9 @@ class Accelerator:
     def current_device(self) -> int | None:
         """The job's. A thread that never chose one has device 0, which may be another rank's."""
         current = self._threads_device()
-        busy = self._busy_devices() if current == 0 else None
-        return current if busy is None else next(iter(busy), None)
+        may_be_unused = current == 0 or (current is not None and self.device_type == "cuda")
+        busy = self._busy_devices() if may_be_unused else None
+        return current if busy is None or current in busy else next(iter(busy), None)
 
     def _may_ask_for_stream(self) -> bool:
         """torch_npu then opens the thread's device, which the job may never have used."""

@@ -42,6 +42,7 @@ class Cycle:
         self._own = capture  # the host is recorded elsewhere if another profile is running
         self._window: Window | None = None
         self._failure = ""
+        self._pid = os.getpid()
         self._start_info: dict[str, Any] = {}
         self._made_folder = options.ascend is not None and not capture.folder.exists()
         if self._made_folder:
@@ -119,22 +120,26 @@ class Cycle:
             self._device.end_step()
 
     def stop(self) -> None:
-        try:
+        with contextlib.ExitStack() as steps:  # the last runs first, and Ctrl-C skips none
+            steps.callback(self._close)
             if self._device:
+                steps.callback(self._stop_device, self._device)
                 self._device.synchronize()
             if self._window:
                 self._record_run()  # the profile ends here, and the job may have its rank by now
-            if self._device:
-                # The capture stays open for the collector's last records, or for its failure.
-                if self._window:
-                    session.pause_window(self._window, True)
-                self._device.stop()
-        finally:
-            if self._window:
-                session.close_window(self._window)
-            if not self.has_own_capture:
-                self._own.note_complete()
-            self.is_recording = False
+
+    def _stop_device(self, device: DeviceRecording) -> None:
+        # The capture stays open for the collector's last records, or for its failure.
+        if self._window:
+            session.pause_window(self._window, True)
+        device.stop()
+
+    def _close(self) -> None:
+        if self._window:
+            session.close_window(self._window)
+        if not self.has_own_capture:
+            self._own.note_complete()
+        self.is_recording = False
         self._write_info()
 
     def write_ascend_metadata(self, entries: dict[str, Any], trace_id: Any) -> None:
@@ -151,7 +156,7 @@ class Cycle:
     def toggle(self, is_on: bool, host: bool, device: bool) -> None:
         if self._window and host:
             session.pause_window(self._window, not is_on)
-        if self._device:
+        if self._device and self._pid == os.getpid():  # a forked child has no collector's threads
             self._device.pause(not is_on, host, device)
 
     def keep_in(self, folder: Path) -> None:

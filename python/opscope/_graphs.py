@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import os
 import sys
 import threading
@@ -13,6 +14,7 @@ from typing import Any
 
 _lock = threading.RLock()  # held while no capture may begin
 _capturing: weakref.WeakSet[Any] = weakref.WeakSet()
+_earlier_blocks: weakref.WeakSet[Any] = weakref.WeakSet()  # `with graph(...)`, from before watch()
 
 
 def _follow(graph_class: Any) -> None:
@@ -39,6 +41,25 @@ def _follow(graph_class: Any) -> None:
     graph_class.capture_begin, graph_class.capture_end = capture_begin, capture_end
 
 
+def _find_earlier_blocks(module: Any) -> None:
+    """This walks the heap, in tens of milliseconds, so it is done only where it can matter."""
+    block_class = getattr(module, "graph", None)
+    if threading.active_count() > 1 and isinstance(block_class, type) and module.is_initialized():
+        found = gc.get_referrers(block_class)
+        _earlier_blocks.update(each for each in found if issubclass(type(each), block_class))
+
+
+def _has_ended(block: Any) -> bool:
+    """A graph has no pool until its capture has ended."""
+    try:
+        for name, graph in vars(block).items():
+            if name.endswith("_graph"):
+                graph.pool()
+    except RuntimeError:
+        return False
+    return True
+
+
 def watch() -> None:
     """PyTorch tells only of the calling thread's stream, so captures are followed from now on."""
     modules = vars(sys.modules["torch"])
@@ -47,13 +68,15 @@ def watch() -> None:
         begin = getattr(graph_class, "capture_begin", None)
         if begin and not hasattr(begin, "is_followed"):
             _follow(graph_class)
+            _find_earlier_blocks(modules[module])
 
 
 @contextlib.contextmanager
 def holding_off_captures() -> Iterator[bool]:
     """Gives whether one is under way already."""
     with _lock:
-        yield bool(_capturing)
+        _earlier_blocks.difference_update([each for each in _earlier_blocks if _has_ended(each)])
+        yield bool(_capturing or _earlier_blocks)
 
 
 def _forget_after_fork() -> None:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -77,6 +78,59 @@ def test_moves_lose_nothing_and_their_steps_are_left_out(platform):
         assert [step["step"] for step in summary["steps"]] == [0, 1, 2, 4, 5, 7, 8]
         assert only(summary["devices"])["computing_us"] == pytest.approx(7 * 400, rel=0.01)
     assert "3 step(s) are left out, the first being 3" in str(profiler.summary())
+
+
+@pytest.mark.parametrize("launches", [False, True])
+@on_simulated("kineto")
+def test_what_other_threads_launch_during_a_move_is_told(platform, launches):
+    launch, is_done = with_small_budget(platform), threading.Event()
+    work = platform.operator("side", name="side") if launches else torch.ones(1).neg
+
+    def serve():
+        while not is_done.wait(0.0005):
+            work()
+
+    with opscope.profile(schedule=lambda step: "record") as profiler:
+        (thread := threading.Thread(target=serve)).start()
+        for _ in range(6):
+            launch_many(platform, launch, 1200)
+            profiler.step()
+        is_done.set()
+        thread.join()
+    if not launches:
+        assert losses(profiler) == {}
+        return
+    with pytest.warns(match="other threads ran them") as caught:
+        lost = counts(profiler)["launches::side"] - counts(profiler)["side"]
+    told = int(re.search(r"of (\d+) operator", str(caught[0].message))[1])
+    assert told > 0 and told >= lost / 2
+    assert losses(profiler)["device_problems"] == 1
+
+
+@on_simulated("kineto")
+def test_ctrl_c_during_a_move_loses_nothing(platform):
+    launch = with_small_budget(platform)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt), opscope.profile(schedule=lambda _: "record") as profiler:
+        launch_many(platform, launch, 1200)
+        platform.device.set(cuptiActivityFlushAll=HANG)
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(1, platform.device.set, (), {"cuptiActivityFlushAll": 0}).start()
+        profiler.step()
+    assert (counts(profiler)["kernel"], losses(profiler)) == (1200, {})
+
+
+@on_simulated("kineto")
+def test_a_move_does_not_shut_cupti_down(platform):
+    os.environ["TEARDOWN_CUPTI"] = "1"
+    with opscope.profile(schedule=lambda step: "record") as profiler:
+        launch = with_small_budget(platform)
+        for _ in range(3):
+            launch_many(platform, launch, 1200)
+            profiler.step()
+            time.sleep(0.1)
+        assert os.environ.pop("TEARDOWN_CUPTI") == "1"
+    assert (counts(profiler)["kernel"], losses(profiler)) == (3600, {})
 
 
 @on_simulated("kineto")
@@ -178,6 +232,8 @@ def test_a_device_that_cannot_be_waited_for_holds_up_one_move(platform):
         assert len(platform.synchronised) == 2
         platform.device.set(cudaDeviceSynchronize=0)
     assert 3000 < counts(load_quietly(profiler.capture_path))["kernel"] <= 3600
+    summary = cli("summary", profiler.capture_path).stdout
+    assert "still busy" in " ".join(summary.split()) and "budget" not in summary
 
 
 @on_simulated("kineto")

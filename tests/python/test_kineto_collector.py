@@ -4,6 +4,7 @@ import collections
 import contextlib
 import json
 import os
+import signal
 import threading
 import time
 import warnings
@@ -275,6 +276,26 @@ def test_a_graphs_capture_is_never_broken(platform, is_on_other_thread):
     assert counts(profiler)["neg_kernel"] == 2
 
 
+def test_a_capture_that_began_before_the_first_profile_is_not_broken(cann_home):
+    source = """
+        import threading, torch, opscope, simulated.cuda
+        platform = simulated.cuda.current()
+        launch = platform.operator("kernel")
+        launch()
+        profiler = opscope.profile()
+        with (kept := torch.cuda.graph(graph := torch.cuda.CUDAGraph())):
+            launch()
+            platform.synchronised.clear()
+            (thread := threading.Thread(target=profiler.start)).start()
+            thread.join()
+        graph.replay()
+        profiler.stop()
+        kernels = [event for event in profiler.events() if event.name == "kernel"]
+        print(len(kernels), platform.synchronised, platform.device.violations())
+        """
+    assert run_script(source, env=kineto_environment(cann_home)).stdout == "1 [0] []\n"
+
+
 # Hangs and failures
 
 
@@ -297,6 +318,44 @@ def test_a_stuck_device_costs_only_its_unfinished_kernels(platform):
             torch.cuda.synchronize()
             hang()
     assert kernels_of(load_quietly(ours.capture_path)) == [NEGATION]
+
+
+def interrupt_a_hang(platform, function, times=1):
+    def interrupt():
+        for _ in range(times):
+            time.sleep(0.5)
+            os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.5)
+        platform.device.set(**{function: 0})
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    platform.device.set(**{function: HANG})
+    (thread := threading.Thread(target=interrupt)).start()
+    return thread
+
+
+@pytest.mark.parametrize("function", ["cudaDeviceSynchronize", "cuptiActivityFlushAll"])
+@on_simulated("kineto", "cupti")
+def test_ctrl_c_during_the_stop_loses_nothing(platform, function):
+    tensor = tensor_on(platform)
+    with pytest.raises(KeyboardInterrupt), opscope.profile() as profiler:
+        tensor.neg()
+        torch.cuda.synchronize()
+        interrupter = interrupt_a_hang(platform, function)
+    interrupter.join()
+    assert (kernels_of(profiler), losses(profiler)) == ([NEGATION], {})
+    assert kernels_of(negate_on(platform)) == [NEGATION]
+
+
+@on_simulated("kineto")
+def test_a_second_ctrl_c_ends_the_stop_and_the_loss_is_told(platform):
+    tensor = tensor_on(platform)
+    with pytest.raises(KeyboardInterrupt), opscope.profile() as profiler:
+        tensor.neg()
+        interrupter = interrupt_a_hang(platform, "cuptiActivityFlushAll", times=2)
+    interrupter.join()
+    with pytest.warns(match=r"missing from 0\.\d+ s .* was interrupted"):
+        assert losses(profiler) == {"device_problems": 1}
 
 
 @on_simulated("kineto")

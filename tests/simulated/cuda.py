@@ -208,11 +208,17 @@ class CudaPlatform(Platform):
 
         def end(graph):
             _check(self._runtime.sim_cuda_end_capture())
+            graph.has_ended = True
+
+        def pool(graph):
+            if not hasattr(graph, "has_ended"):
+                raise RuntimeError("a graph has no pool until its capture has ended")
+            return 0, 1
 
         def ignore(*arguments, **options):
             return None
 
-        methods = {"capture_begin": begin, "capture_end": end, "capture_end_pre": end}
+        methods = {"capture_begin": begin, "capture_end": end, "capture_end_pre": end, "pool": pool}
         methods["replay"] = lambda graph: self.replay(graph)
         ignored = ("__init__", "capture_end_post", "instantiate", "reset", "_get_rng_state_buffers")
         for name, method in (methods | dict.fromkeys(ignored, ignore)).items():

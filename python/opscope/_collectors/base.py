@@ -27,6 +27,7 @@ class State(enum.IntEnum):
     OVER_BUDGET = 3
     OUT_OF_SPACE = 4
     FAILED = 5
+    MOVING_UNWAITED = 6
 
 
 def time_limit() -> float | None:

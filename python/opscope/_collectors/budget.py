@@ -35,7 +35,10 @@ class Budget:
         return int(max(self._operators() * self._per_operator, self._steps * self._per_step))
 
     def learn(self, kernels: int) -> None:
+        """A short or quiet stretch says little of the next, so the rates fall only slowly."""
+        if self.estimate() < KERNELS and kernels < KERNELS:
+            return
         if operators := self._operators():
-            self._per_operator = min(kernels / operators, 1)
+            self._per_operator = max(min(kernels / operators, 1), self._per_operator / 16)
         if self._steps:
-            self._per_step = kernels / self._steps
+            self._per_step = max(kernels / self._steps, self._per_step / 16)

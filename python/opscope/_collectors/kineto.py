@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,10 @@ from .._options import Options
 from . import budget
 from .base import Collector, CollectorError, State
 from .kineto_bridge import KinetoBridge, Written
-from .worker import VendorWorker
+from .owner import Owner
 
-_BYTES_PER_KERNEL, _BYTES_OF_NAMES = 64, 2 << 20  # in the capture, with room to spare
+# In the capture, with room to spare. Only CUDA's records are stored without their JSON.
+_BYTES_PER_CUDA_KERNEL, _BYTES_PER_KERNEL, _BYTES_OF_NAMES = 64, 512, 2 << 20
 _WITHOUT_CALLS = {
     "cuda": "CUPTI failed or another tool took it; stop Nsight and other profilers, and run "
     "`opscope doctor`",
@@ -70,9 +72,10 @@ class KinetoCollector(Collector):
         self._bridge = bridge
         self._budget = budget.Budget(options.has_schedule)
         self._state = State.ENDED
-        self._is_paused = False
+        self._is_paused = self._is_ending = False
         self._is_prepared = False  # only the worker uses this
         self._facts: str | None = None
+        self._has_recorded_facts = False
         self._calls = 0
 
     # On the worker's thread
@@ -80,23 +83,31 @@ class KinetoCollector(Collector):
     def _prepare(self) -> None:
         self._bridge.claim()
         self._bridge.limit(self._budget.limit)
-        with _rivals.own_calls():
-            self._profiler._prepare_trace()
+        self._profiler._prepare_trace()
         self._is_prepared = True
         if self._platform == "cuda":
             self._bridge.tap()
 
     def _start(self) -> None:
-        if self._bridge.held():  # a long warm-up's records would use up the budget
+        if (self._bridge.held() or 0) > budget.KERNELS // 10:  # a long warm-up used the budget
             self._release()
         if not self._is_prepared:
             self._prepare()
         self._bridge.start()
 
     def _stop(self) -> None:
-        if self._is_prepared:
-            self._is_prepared = False
+        if not self._is_prepared:
+            return
+        self._is_prepared = False
+        # Kineto would shut CUPTI down in the background, beneath the start that follows.
+        defers_teardown = not self._is_ending and os.environ.get("TEARDOWN_CUPTI") == "1"
+        if defers_teardown:
+            os.environ["TEARDOWN_CUPTI"] = "0"
+        try:
             self._bridge.stop()
+        finally:
+            if defers_teardown:
+                os.environ["TEARDOWN_CUPTI"] = "1"
 
     def _write(self, has_waited: bool) -> Written:
         written = self._bridge.write(has_waited)
@@ -114,20 +125,19 @@ class KinetoCollector(Collector):
 
     def prepare(self) -> None:
         self._profiler = new_profiler(self.options)
-        self._worker = VendorWorker(_bridge.COLLECTOR_THREAD, self.usual_seconds)
+        self._owner = Owner(self.options, self.usual_seconds)
         try:
-            self._worker.call(self._prepare)
+            self._owner.run(self._prepare)
         except BaseException:
             self._close()
             raise
 
     def _close(self) -> None:
         with contextlib.suppress(CollectorError):  # the first failure is the one to tell
-            self._worker.call(self._release)
-        self._worker.close()
+            self._owner.finish(self._release)
 
     def start(self) -> None:
-        self._worker.call(self._start)
+        self._owner.run(self._start)
 
     def _enter(self, state: State, moment: int) -> None:
         self._state = state
@@ -150,11 +160,11 @@ class KinetoCollector(Collector):
         """Stops Kineto, and has its records written into the capture."""
         if self._state is not State.HOLDING:
             return
-        moment = _core.record_moment()
+        moment, is_over_budget = _core.record_moment(), self._held() >= self._budget.limit
         try:
-            self._worker.call(self._stop)
+            self._owner.run(self._stop)
             # This is mostly our own work, which a short limit for the vendor must not cut off.
-            written = self._worker.call(lambda: self._write(has_waited), self.usual_seconds)
+            written = self._owner.run(lambda: self._write(has_waited), self.usual_seconds)
         except BaseException:
             self._enter(State.FAILED, self._since)
             raise
@@ -163,7 +173,8 @@ class KinetoCollector(Collector):
         if written.is_out_of_space:
             state = State.OUT_OF_SPACE
         elif written.missing_from and state is not State.OUT_OF_SPACE:
-            state = State.OVER_BUDGET
+            is_unwaited = state is State.MOVING and not has_waited and not is_over_budget
+            state = State.MOVING_UNWAITED if is_unwaited else State.OVER_BUDGET
         self._enter(state, max(written.missing_from or moment, self._since))
         self._record_facts()
         check_not_full()
@@ -183,12 +194,13 @@ class KinetoCollector(Collector):
         try:
             self._hand_over(State.MOVING, has_waited)
         finally:
-            if self._state in (State.MOVING, State.OVER_BUDGET):
+            if self._state in (State.MOVING, State.MOVING_UNWAITED, State.OVER_BUDGET):
                 self._resume()
 
     def bytes_to_set_aside(self, limit: int) -> int:
         held = self._held() if self._state is State.HOLDING else 0
-        return min(limit // 2, _BYTES_OF_NAMES + held * _BYTES_PER_KERNEL)
+        each = _BYTES_PER_CUDA_KERNEL if self._platform == "cuda" else _BYTES_PER_KERNEL
+        return min(limit // 2, _BYTES_OF_NAMES + held * each)
 
     def check(self, has_space: bool) -> State | None:
         if not has_space:
@@ -205,12 +217,16 @@ class KinetoCollector(Collector):
             self._resume()
 
     def _record_facts(self) -> None:
+        if self._has_recorded_facts:
+            return
+        self._has_recorded_facts = True
         with contextlib.suppress(ValueError):
             for key, value in json.loads(self._facts or "{}").items():
                 if key != "trace_id":
                     _core.record_metadata(key, json.dumps(value))
 
     def stop(self, records: Path | None) -> None:
+        self._is_ending = True
         try:
             if records:
                 self._hand_over(State.ENDED)

@@ -10,10 +10,10 @@ import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
-from .. import _ascend_runtime, _graphs
+from .. import _ascend_runtime
 from .._options import Options
 from . import first_use
-from .base import Collector, CollectorError
+from .base import CollectorError
 from .recording import DeviceRecording
 
 
@@ -69,12 +69,6 @@ class NpuRecording(DeviceRecording):
         with self._lock:
             self._is_to_pause = paused if device else self._is_to_pause
             super().pause(paused, host, device)
-
-    def _check(self, collector: Collector) -> None:
-        """CANN's stop puts tasks on the device, so one that can wait does so during a capture."""
-        with _graphs.holding_off_captures() as is_capturing:
-            if not is_capturing:
-                super()._check(collector)
 
     def stop(self) -> None:
         if self._is_deferred:  # so the caller does not hold our lock, which a listener would need

@@ -11,12 +11,15 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable
+from typing import TypeVar
 
 from .. import _rivals
 from .._bridge import COLLECTOR_THREAD
 from .._options import Options
 from .base import CollectorError
 from .worker import VendorWorker
+
+_Result = TypeVar("_Result")
 
 # Stops that other threads asked for, of collectors that run on a thread of the job.
 _handed_over: list[tuple[threading.Thread, Callable[[], None]]] = []
@@ -47,10 +50,9 @@ class Owner:
         else:
             work()
 
-    def run(self, work: Callable[[], None]) -> None:
+    def run(self, work: Callable[[], _Result], least_seconds: float = 0) -> _Result:
         if self._worker:
-            self._worker.call(self._on_jobs_device(work))
-            return
+            return self._worker.call(self._on_jobs_device(work), least_seconds)
         self._starter = self._starter or threading.current_thread()
         if self._starter is not threading.current_thread():
             raise CollectorError(
@@ -58,9 +60,9 @@ class Owner:
                 "until that thread next uses a profiler; install a C++ compiler"
             )
         with _rivals.own_calls():
-            work()
+            return work()
 
-    def _on_jobs_device(self, work: Callable[[], None]) -> Callable[[], None]:
+    def _on_jobs_device(self, work: Callable[[], _Result]) -> Callable[[], _Result]:
         accelerator = self._options.activities.accelerator
         device = self._options.npu
         # After a device's error all its calls fail, and the collector has to be stopped even so.
@@ -68,12 +70,12 @@ class Owner:
             if accelerator and device is None:
                 device = accelerator.current_device()
 
-        def work_on_device() -> None:
+        def work_on_device() -> _Result:
             with contextlib.suppress(RuntimeError):
                 if accelerator:
                     accelerator.select(device)  # or each rank would also start device 0
             with _rivals.own_calls():
-                work()
+                return work()
 
         return work_on_device
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from .. import _core, _marks
+from .. import _core, _graphs, _marks
 from .._options import Options
 from .._paths import cache_folder, plain_name
 from .._problems import warn_once
@@ -21,6 +21,7 @@ from . import create
 from .base import Collector, CollectorError, State
 from .device_wait import CapturingError, DeviceWaiter
 from .owner import finish_handed_over
+from .worker import deferring_interrupt
 
 _LONGEST_WAIT_SECONDS = 30.0  # for the device, unless the user has set a limit
 _MONITOR_SECONDS = 0.25
@@ -235,8 +236,10 @@ class DeviceRecording:
     def _check(self, collector: Collector) -> None:
         limit = self._size_limit
         has_space = _core.record_set_aside(collector.bytes_to_set_aside(limit) if limit else 0)
-        if (reason := collector.check(has_space)) is not None:
-            self._stop_early(reason)
+        # Some vendors' stops use the device, so one that can wait does so during a capture.
+        with _graphs.holding_off_captures() as is_capturing:
+            if not is_capturing and (reason := collector.check(has_space)) is not None:
+                self._stop_early(reason)
 
     def _stop_early(self, reason: State) -> None:
         moment, was_started = _core.record_moment(), self._is_started
@@ -249,19 +252,24 @@ class DeviceRecording:
         if not (collector and self._is_started and collector.end_step()):
             return
         # During a capture, the move is left to a later step.
-        with self._lock, contextlib.suppress(CapturingError):
-            if self._is_started:
+        with (
+            self._lock,
+            contextlib.suppress(CapturingError),
+            _graphs.holding_off_captures() as is_capturing,
+        ):
+            if self._is_started and not is_capturing:
                 # A device that waits for the job's next step would hold up every move.
                 self._waits_to_move = self._waits_to_move and self._wait()
-                with self._reporting("failed at a move"):
+                with deferring_interrupt(), self._reporting("failed at a move"):
                     collector.move(self._waits_to_move)
 
     def pause(self, paused: bool, host: bool, device: bool) -> None:
-        with self._lock, self._reporting("failed"):
+        if device:
+            self.synchronize()
+        with self._lock, deferring_interrupt(), self._reporting("failed"):
             if not (self._collector and self._is_started):
                 return
             if device:
-                self.synchronize()
                 self._collector.pause(paused)
             if host and self._options.vendor_records_host:
                 self._collector.pause_host(paused)
@@ -277,7 +285,7 @@ class DeviceRecording:
 
     def stop(self) -> None:
         global _holder
-        with self._lock:
+        with self._lock, deferring_interrupt():
             if self._collector is None or _holder is not self:
                 return
             _marks.use_tool(None)

@@ -2,16 +2,47 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import queue
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from .base import CollectorError, time_limit
 
 _Result = TypeVar("_Result")
+_deferral = threading.local()
+
+
+@contextlib.contextmanager
+def deferring_interrupt() -> Iterator[None]:
+    """What a signal's handler raises during a call, as at Ctrl-C, is raised after this block.
+
+    Records that are half handed over would be lost. A second interrupt is raised at once.
+    """
+    if hasattr(_deferral, "interrupt"):
+        yield
+        return
+    _deferral.interrupt = None
+    try:
+        yield
+    finally:
+        if (interrupt := vars(_deferral).pop("interrupt")) is not None:
+            raise interrupt
+
+
+def _wait_for(outcome: Future[Any], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    try:
+        wait([outcome], seconds)
+    except BaseException as interrupt:
+        if getattr(_deferral, "interrupt", interrupt) is not None:
+            raise
+        _deferral.interrupt = interrupt
+        wait([outcome], deadline - time.monotonic())
 
 
 class Worker:
@@ -56,7 +87,7 @@ class Worker:
         outcome: Future[_Result] = Future()
         self._latest = outcome
         self._requests.put((work, outcome))
-        wait([outcome], seconds)
+        _wait_for(outcome, seconds)
         self.check_not_stuck()
         return outcome.result()
 
@@ -77,8 +108,8 @@ class VendorWorker(Worker):
             last.join(min(1, time_limit() or 1))
             if last.is_alive():
                 raise CollectorError(
-                    "an earlier collector is still stuck in its vendor's library; restart the "
-                    "process"
+                    "an earlier collector is still stuck in its vendor's library; profile later, "
+                    "or restart the process"
                 )
         super().__init__(name, "it", usual_seconds)
         VendorWorker._last = self.thread

@@ -5,17 +5,22 @@
 #include <opscope/device.h>
 
 #include <stdio.h>
+#include <stdlib.h>
 
-/* A move loses nothing, and a failure has a sentence of its own. */
+/* A move loses only what other threads launch during it. */
 static const char *const causes[] = {
     [OPSCOPE_COLLECTOR_HOLDING] = "the collector had not handed it over, which it does at the stop "
                                   "and when its budget is used",
-    [OPSCOPE_COLLECTOR_OVER_BUDGET] = "the collector's budget was used, and its records could not "
-                                      "be moved to the capture; end steps with "
-                                      "step(), record less, or use collector=\"native\" on CUDA",
+    [OPSCOPE_COLLECTOR_OVER_BUDGET] =
+        "the collector's budget was used, and its records could not "
+        "be moved to the capture; end steps with "
+        "step(), record less, or on CUDA set OPSCOPE_COLLECTOR=native",
     [OPSCOPE_COLLECTOR_OUT_OF_SPACE] = "the capture reached its size limit, or the disk was full; "
                                        "record fewer steps, or allow more space",
-    [OPSCOPE_COLLECTOR_FAILED] = NULL,
+    [OPSCOPE_COLLECTOR_FAILED] = "the collector failed, had to give way, or was interrupted",
+    [OPSCOPE_COLLECTOR_MOVING_UNWAITED] = "the collector's records were moved to the capture while "
+                                          "the device was still busy; if it is only slow, raise "
+                                          "OPSCOPE_FLUSH_SECONDS",
 };
 
 struct losses {
@@ -60,10 +65,54 @@ static void warn(struct capture_state *capture, struct losses losses, const char
     model_warn(capture->model,
                "device activity is missing from %.3f s into the profile until %s, as %s",
                (double)(losses.first.start - capture->from) / 1e9, until, cause);
-    capture->model->health[HEALTH_DEVICE_PROBLEMS]++;
 }
 
-void gaps_add(struct capture_state *capture, int64_t stop) {
+static bool is_during_move(const struct capture_state *capture, int64_t time) {
+    const struct collector_state *states = capture->collector_states.items;
+    size_t low = 0, high = capture->collector_states.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (states[middle].time <= time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low && low < capture->collector_states.count &&
+           states[low - 1].state == OPSCOPE_COLLECTOR_MOVING;
+}
+
+/* Only the thread that ends the step stands still. Threads that never launch, such as a data
+ * loader's, lose nothing. */
+static void warn_of_other_threads(struct capture_state *capture, size_t first_api_call) {
+    struct model *model = capture->model;
+    const struct ranges *ranges = &model->ranges;
+    bool *launches = calloc(model->threads.count + 1, sizeof *launches);
+    if (!launches) {
+        model->out_of_memory = true;
+        return;
+    }
+    for (size_t row = first_api_call; row < model->api_calls.count; row++)
+        if (model->api_calls.items[row].expects_task)
+            launches[model->api_calls.items[row].thread] = true;
+    size_t count = 0;
+    int64_t first = INT64_MAX;
+    for (size_t row = capture->builder.first_range; row < ranges->count; row++)
+        if (launches[ranges->thread[row]] && is_during_move(capture, ranges->start[row])) {
+            count++;
+            first = time_least(first, ranges->start[row]);
+        }
+    free(launches);
+    if (!count)
+        return;
+    model_warn(model,
+               "the device activity of %zu operator(s) is missing, the first at %.3f s into the "
+               "profile, as other threads ran them while the collector's records were moved to the "
+               "capture; record less, or on CUDA set OPSCOPE_COLLECTOR=native",
+               count, (double)(first - capture->from) / 1e9);
+    model->health[HEALTH_DEVICE_PROBLEMS]++;
+}
+
+void gaps_add(struct capture_state *capture, size_t first_api_call, int64_t stop) {
     const struct collector_state *states = capture->collector_states.items;
     size_t count = capture->collector_states.count;
     struct losses by_state[COUNT_OF(causes)] = {0};
@@ -82,7 +131,14 @@ void gaps_add(struct capture_state *capture, int64_t stop) {
         if (!by_state[state].count++)
             by_state[state].first = gap;
     }
-    for (size_t state = 0; state < COUNT_OF(causes); state++)
-        if (by_state[state].count && causes[state])
-            warn(capture, by_state[state], causes[state], stop);
+    uint64_t *problems = &capture->model->health[HEALTH_DEVICE_PROBLEMS];
+    for (size_t state = 0; state < COUNT_OF(causes); state++) {
+        if (!by_state[state].count || !causes[state])
+            continue;
+        warn(capture, by_state[state], causes[state], stop);
+        /* A failure was counted with its own sentence, which gives the cause and not the time. */
+        *problems += state != OPSCOPE_COLLECTOR_FAILED || !*problems;
+    }
+    if (by_state[OPSCOPE_COLLECTOR_MOVING].count)
+        warn_of_other_threads(capture, first_api_call);
 }

@@ -19,6 +19,6 @@ struct collector_states {
 
 void gaps_decode_state(struct stream *stream, struct payload *payload);
 /* Gives each gap a mark, and each cause a warning. The capture ends at `stop`. */
-void gaps_add(struct capture_state *capture, int64_t stop);
+void gaps_add(struct capture_state *capture, size_t first_api_call, int64_t stop);
 
 #endif

@@ -222,7 +222,7 @@ static opscope_error *read_streams(struct file_reader *reader,
     end_what_is_open(model, first_range, first_call, stop);
     device_link_calls(state, first_api_call);
     marks_join(&state->marks, &state->builder, state->pid, stop);
-    gaps_add(state, stop);
+    gaps_add(state, first_api_call, stop);
     model->start = state->from < model->start ? state->from : model->start;
     model->end = stop > model->end ? stop : model->end;
     model->health[HEALTH_DROPPED_EVENTS] += file->header.dropped_events;
