@@ -134,12 +134,6 @@ class _WholeRun:
         if self._device:
             self._device.stop()
         self._host.stop()
-        is_ascend = any(self._folder.glob("PROF_*")) or (self._folder / "FRAMEWORK").is_dir()
-        if self._pid == os.getpid() and is_ascend:
-            # This makes it a capture of Ascend's, whose reader joins the two.
-            (self._folder / "FRAMEWORK").mkdir(exist_ok=True)
-            for path in self._folder.glob("*.opscope"):
-                path.rename(self._folder / "FRAMEWORK" / path.name)
 
 
 class _Flight(_flight.flight_recorder):

@@ -20,6 +20,14 @@ static const struct reader *find_reader(const char *path) {
     return NULL;
 }
 
+/* Ascend's reader joins our files to the vendor's beside them. A source with an end is a nested
+ * profile's window on the host, and CANN's files cannot be read while they are being written. */
+static const struct reader *choose_reader(const struct opscope_source *source) {
+    const struct reader *reader = find_reader(source->path);
+    bool joins = reader == &capture_reader && !source->to && ascend_has_raw_data(source->path);
+    return joins ? &ascend_reader : reader;
+}
+
 static bool is_derived(const char *path) {
     return strcmp(path_name(path), OPSCOPE_TABLE_FOLDER) == 0 || folder_has(path, HEALTH_FILE);
 }
@@ -96,7 +104,7 @@ opscope_error *read_source(const struct opscope_source *source,
                           found.count, found.items[found.count - 1]);
     if (!error && found.count) {
         struct opscope_source chosen = {found.items[0], source->from, source->to};
-        const struct reader *reader = find_reader(chosen.path);
+        const struct reader *reader = choose_reader(&chosen);
         size_t first_track = model->tracks.count, first_memory = model->memory.count;
         error = reader ? reader->read(&chosen, options, model)
                        : error_system(ENOENT, "cannot read %s", chosen.path);

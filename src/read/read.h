@@ -19,6 +19,9 @@ extern const struct reader kineto_reader;
 extern const struct reader nsys_reader;
 extern const struct reader nvprof_reader;
 
+/* Whether CANN or torch_npu has collected into this capture's folder. */
+bool ascend_has_raw_data(const char *folder);
+
 opscope_error *read_find_profiles(const char *path, struct paths *found);
 /* What that search passes over: files of no known format, and folders that cannot be read. */
 opscope_error *read_find_unrecognised(const char *path, struct paths *others);

@@ -133,8 +133,9 @@ NEW_PROCESS = {
 }
 
 
-def run_job(body, *options):
-    return cli("run", "-o", "out", *options, write_script(JOB.format(body)), env=NEW_PROCESS)
+def run_job(body, *options, status=0):
+    script = write_script(JOB.format(body))
+    return cli("run", "-o", "out", *options, script, env=NEW_PROCESS, status=status)
 
 
 @on_simulated(*EACH)
@@ -143,12 +144,66 @@ def test_run_follows_the_job_to_its_device(platform):
     result = run_job(body)
     assert "open: [2]" in result.stdout
     assert "opscope: " not in result.stderr.replace("opscope: wrote", "")
-    capture = only(Path("out").rglob("*.opscope")).parent
-    capture = capture.parent if capture.name == "FRAMEWORK" else capture
+    capture = only(Path("out").iterdir())
     assert kernels_of(opscope.load(capture)) == [("inplaceOne_kernel", "aten::ones"), NEGATION]
     assert "neg_kernel" in cli("summary", capture).stdout
     cli("export", capture, "-o", "trace.json")
     assert len(slices(read_json("trace.json"), "kernel")) == 2
+
+
+@on_simulated("torch_npu", "torch_npu/acl")
+def test_a_killed_job_keeps_its_kernels(platform):
+    body = """
+import os, time
+tensor = torch.empty(4, device="npu:2")
+for _ in range(1000):
+    tensor.neg()
+torch.npu.synchronize()
+time.sleep(1)
+os.kill(os.getpid(), 9)
+"""
+    result = run_job(body, status=128 + 9)
+    capture = only(Path("out").iterdir())
+    # The last few were still in the simulated CANN's buffer, as were torch_npu's last marks.
+    timeline = only(capture.glob("PROF_*/host/data/msprof_*.json")).read_text()
+    on_disk = len(re.findall(r'"neg_kernel".*}}', timeline))
+    assert on_disk > 980
+    assert len(table(capture / OUTPUT, "kernel_details")) == on_disk
+    assert re.search(rf"on the device.*\n(.+\n)+All +{on_disk * 0.005:.3f} ms", result.stdout)
+    assert re.search(rf"neg_kernel +{on_disk} ", cli("summary", capture).stdout)
+    assert kernels_of(opscope.load(capture)).count(NEGATION) > 800
+
+
+@on_simulated("torch_npu")
+def test_a_profile_inside_a_run_leaves_canns_files_alone(platform):
+    body = """
+import glob, opscope
+tensor = torch.empty(4, device="npu")
+with opscope.profile(activities=["CPU"]) as inner:
+    tensor.neg()
+print("inner:", "aten::neg" in inner.key_averages().table(), inner.health["damaged_parts"])
+print("exports:", glob.glob("out/*/PROF_*/mindstudio_profiler_output"))
+"""
+    result = run_job(body)
+    assert "inner: True 0\nexports: []" in result.stdout
+    assert kernels_of(opscope.load("out")) == [NEGATION]
+
+
+@on_simulated("torch_npu", "torch_npu/acl")
+def test_the_npus_that_were_not_profiled_are_named(platform):
+    said = "CANN profiles only NPU 1 and the job has also used NPU 2; use one process for each"
+    with pytest.warns(match=said), opscope.profile() as profiler:
+        torch.empty(4, device="npu:1").neg()
+        torch.empty(4, device="npu:2").relu()
+    assert (kernels_of(profiler), platform.started) == ([NEGATION], {1, 2})
+    assert profiler.health["device_problems"] == 1
+    assert said in " ".join(cli("summary", profiler.capture_path).stdout.split())
+
+    torch.npu.set_device(2)
+    said = "only NPU 2 and the job has also used NPU 1;"
+    with pytest.warns(match=said), opscope.profile() as profiler:
+        torch.empty(4, device="npu:2").neg()
+    assert kernels_of(profiler) == [NEGATION]
 
 
 @on_simulated("torch_npu")

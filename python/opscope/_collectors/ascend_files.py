@@ -6,6 +6,8 @@ import contextlib
 import os
 from pathlib import Path
 
+from .. import _core
+from .._problems import warn_once
 from .base import Collector
 
 
@@ -32,3 +34,16 @@ class AscendFolderCollector(Collector):
         """They grow until the next check, and again while the vendor stops."""
         before, self._last_size = self._last_size, self.bytes_in_own_files()
         return self._last_size + 2 * max(self._last_size - before, 0)
+
+    def _report_other_npus(self) -> None:
+        """CANN profiles one device. The allocator knows the job's others, and opens none to say."""
+        accelerator, profiled = self.options.activities.accelerator, self.options.npu
+        used = accelerator.devices_in_use() if accelerator else []
+        if others := [f"NPU {each}" for each in used if each not in (profiled, None)]:
+            sentence = (
+                f"device activity may be missing, as CANN profiles only NPU {profiled} and the job "
+                f"has also used {', '.join(others)}; use one process for each NPU, or choose the "
+                "one to profile with torch.npu.set_device() before the profile starts"
+            )
+            warn_once(sentence)
+            _core.record_problem(sentence)

@@ -135,6 +135,8 @@ class AclCollector(_AscendCollector, AscendFolderCollector):
 
     def stop(self, records: Path | None) -> None:
         self._owner.finish(_core.collector_stop)
+        if records:
+            self._report_other_npus()
 
     def _settings(self) -> dict[str, Any]:
         options, config = self.options, self.options.ascend

@@ -154,14 +154,11 @@ class TorchNpuCollector(AscendFolderCollector):
     def stop(self, records: Path | None) -> None:
         with self._wrappers:
             self._owner.finish(self._stop)
-        # torch_npu does not look at what ACL returns.
-        if (
-            records
-            and self._has_device
-            and self._is_started
-            and not any(self.folder.glob("PROF_*"))
-        ):
+        if not (records and self._has_device and self._is_started):
+            return
+        if not any(self.folder.glob("PROF_*")):  # torch_npu does not look at what ACL returns
             raise CollectorError(
                 "CANN wrote no PROF_* folder; stop any other profiler of this device, see CANN's "
                 "log, and run `opscope doctor`"
             )
+        self._report_other_npus()

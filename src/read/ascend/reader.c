@@ -54,6 +54,11 @@ static bool is_home(const char *folder) {
             (folder_has(folder, OPSCOPE_TABLE_FOLDER) || ascend_has_entry(folder, "PROF_", "")));
 }
 
+bool ascend_has_raw_data(const char *folder) {
+    return folder_has(folder, "FRAMEWORK") ||
+           (ascend_has_entry(folder, "PROF_", "") && is_home(folder));
+}
+
 static bool is_cann(const char *folder) {
     return folder_has(folder, CANN_EXPORT_FOLDER) || folder_has(folder, "host/data") ||
            folder_has(folder, "host/info.json") ||
@@ -124,6 +129,15 @@ static int64_t unix_ns(const void *clock, int64_t reading) {
     return ascend_time(clock, reading);
 }
 
+/* `opscope run` records the host before it knows of an NPU, and so not into FRAMEWORK. */
+static const char *find_own_capture(const struct ascend *capture, const char *framework) {
+    if (framework && capture_reader.recognises(framework))
+        return framework;
+    bool is_at_home =
+        capture->home && !capture->skips_framework && capture_reader.recognises(capture->home);
+    return is_at_home ? capture->home : NULL;
+}
+
 /* opscope.npu records the host in our own format, whose reader orders its rows itself. */
 static opscope_error *read_own_capture(struct ascend *capture, const char *folder,
                                        const struct opscope_source *source) {
@@ -132,7 +146,7 @@ static opscope_error *read_own_capture(struct ascend *capture, const char *folde
     cann.is_counter |= cann.has_cann_counter;
     struct vendor_clock clock = {cann.is_counter, unix_ns, &cann};
     /* torch_npu records allocations on that clock without CANN too. */
-    bool shares_clock = capture->cann || folder_has(folder, "torch.memory_usage");
+    bool shares_clock = capture->cann || folder_has(capture->home, "FRAMEWORK/torch.memory_usage");
     model->run.platform = 0;
     opscope_error *error =
         capture_read_on_clock(&(struct opscope_source){folder, source->from, source->to},
@@ -183,11 +197,12 @@ static opscope_error *read_folder(struct ascend *capture, const struct opscope_s
     capture->earlier = health_read_stated(capture->results);
     char *framework =
         capture->skips_framework ? NULL : ascend_find_first(capture->home, "FRAMEWORK", "");
-    bool is_own = framework && capture_reader.recognises(framework), has_host = is_own;
+    const char *own = find_own_capture(capture, framework);
+    bool is_own = own != NULL, has_host = is_own;
     size_t first_call = model->api_calls.count;
     opscope_error *error = ascend_read_info(capture);
     if (!error && is_own)
-        error = read_own_capture(capture, framework, source);
+        error = read_own_capture(capture, own, source);
     /* A native collector may have the calls, and have lost every task. */
     bool has_device = is_own && (model->tasks.count > capture->first_task ||
                                  (!capture->cann && model->api_calls.count > first_call));
