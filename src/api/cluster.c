@@ -50,7 +50,7 @@ static void drop_collectives(opscope_cluster *cluster) {
 
 static opscope_error *put_together(opscope_cluster *cluster, const char *path) {
     static void (*const passes[])(opscope_cluster *) = {
-        cluster_match,           cluster_align_clocks,    cluster_join_links,
+        cluster_omit_steps,      cluster_match,           cluster_align_clocks, cluster_join_links,
         cluster_find_slow_ranks, cluster_find_slow_links, drop_collectives};
     RETURN_IF_ERROR(cluster_gather(cluster));
     if (!cluster->out_of_memory)
@@ -83,14 +83,15 @@ void opscope_cluster_close(opscope_cluster *cluster) {
         return;
     FOR_EACH_RANK (rank, cluster)
         rank_free(rank);
+    map_free(&cluster->disturbed);
     for (size_t at = 0; at < cluster->groups.count; at++)
         free(cluster->groups.items[at].members.items);
     for (size_t at = 0; at < cluster->clocks.count; at++)
         free(cluster->clocks.items[at].members.items);
-    void *arrays[] = {cluster->ranks.items,   cluster->runs.items,      cluster->skipped.items,
-                      cluster->missing.items, cluster->warnings.items,  cluster->groups.items,
-                      cluster->matches.items, cluster->sizes.items,     cluster->links.items,
-                      cluster->clocks.items,  cluster->stragglers.items};
+    void *arrays[] = {cluster->ranks.items,   cluster->runs.items,    cluster->skipped.items,
+                      cluster->missing.items, cluster->omitted.items, cluster->warnings.items,
+                      cluster->groups.items,  cluster->matches.items, cluster->sizes.items,
+                      cluster->links.items,   cluster->clocks.items,  cluster->stragglers.items};
     for (size_t at = 0; at < COUNT_OF(arrays); at++)
         free(arrays[at]);
     paths_free(&cluster->profiles);

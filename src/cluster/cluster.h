@@ -42,6 +42,7 @@ struct match {
     int64_t group_size; /* 0 if not known */
     uint32_t group, operation, members, last_rank;
     bool is_contradicted;
+    bool is_omitted; /* with its step; it still aligns the clocks */
 };
 
 static inline bool match_is_sound(const struct match *match) {
@@ -108,6 +109,10 @@ struct opscope_cluster {
     ARRAY(struct interval) missing; /* of ranks' numbers, with both ends */
     ARRAY(uint32_t) warnings;
 
+    struct map disturbed;                   /* the numbers of steps that count on no rank */
+    int64_t last_counted_step;              /* nor do those after it */
+    ARRAY(struct rank_disturbance) omitted; /* those of the first kind that a rank had, in order */
+
     ARRAY(struct group) groups;
     ARRAY(struct match) matches;
     uint64_t matched, unmatched; /* of the ranks' collectives */
@@ -151,6 +156,8 @@ void cluster_warn_of_ranks(opscope_cluster *cluster,
 
 int64_t rank_health(const opscope_cluster *cluster, const struct rank *rank, size_t counter);
 
+bool cluster_omits_step(const opscope_cluster *cluster, int64_t number);
+
 /* Where the summary of a profile is kept. The caller frees it. */
 char *cluster_summary_path(const char *folder, const char *profile);
 /* Reads it into `text`, if it is there and current. */
@@ -159,6 +166,7 @@ bool cluster_read_summary(const char *path, struct fingerprint fingerprint, stru
 /* The passes, in order. */
 opscope_error *cluster_gather(opscope_cluster *cluster);
 opscope_error *cluster_choose_run(opscope_cluster *cluster, const char *path);
+void cluster_omit_steps(opscope_cluster *cluster);
 void cluster_match(opscope_cluster *cluster);
 void cluster_align_clocks(opscope_cluster *cluster);
 void cluster_join_links(opscope_cluster *cluster);

@@ -178,7 +178,7 @@ static struct routes routes_of_groups(opscope_cluster *cluster) {
     for (uint32_t at = 0;
          at < cluster->matches.count && !cluster->missing.count && !cluster->out_of_memory; at++) {
         const struct match *match = &cluster->matches.items[at];
-        if (!match_is_sound(match) || match->bytes <= 0 ||
+        if (!match_is_sound(match) || match->is_omitted || match->bytes <= 0 ||
             match->members != cluster->groups.items[match->group].members.count ||
             !operation_synchronises(cluster_text(cluster, match->operation)))
             continue;

@@ -89,6 +89,7 @@ static void join(opscope_cluster *cluster, const struct rank *rank,
     struct match *match = &cluster->matches.items[collective->match];
     bool is_pair = operation_is_point_to_point(cluster_text(cluster, collective->operation));
     match->members++;
+    match->is_omitted |= cluster_omits_step(cluster, collective->step);
     match->is_contradicted |= (!is_pair && match->operation != collective->operation) ||
                               (collective->group_size && match->members > collective->group_size);
     match->bytes = time_most(match->bytes, collective->bytes);
@@ -115,6 +116,8 @@ static void split(opscope_cluster *cluster, struct rank *rank) {
             continue;
         }
         cluster->matched++;
+        if (match->is_omitted)
+            continue;
         uint32_t step = map_get(&steps, (uint64_t)collective->step, 0);
         if (step == NO_ROW && rank->facts.step_source > STEPS_MARKED)
             continue; /* start-up, in which ranks wait for each other's imports */
@@ -153,7 +156,7 @@ static void add_up_matches(opscope_cluster *cluster) {
     for (size_t at = 0; at < cluster->matches.count && !cluster->out_of_memory; at++) {
         const struct match *match = &cluster->matches.items[at];
         struct group *group = &cluster->groups.items[match->group];
-        if (!match_is_sound(match))
+        if (!match_is_sound(match) || match->is_omitted)
             continue;
         group->count++;
         group->transfer += match->transfer;
@@ -178,7 +181,7 @@ static void warn_of_absent_members(opscope_cluster *cluster) {
         size_t seen = cluster->groups.items[match->group].members.count;
         bool may_lack = match->group_size ? match->members < match->group_size
                                           : match->members < seen || cluster->missing.count;
-        count += match_is_sound(match) && may_lack;
+        count += match_is_sound(match) && !match->is_omitted && may_lack;
     }
     if (count)
         CLUSTER_WARN(cluster,

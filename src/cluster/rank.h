@@ -28,6 +28,7 @@ struct rank_facts {
     int64_t start, end;
     int64_t step_source, all_steps, all_collectives;
     int64_t misses_waiting; /* its collectives ran on a device that was not recorded */
+    int64_t keeps_moves;    /* of device records, as leaving out steps cannot avoid them */
 };
 
 /* On a device, these are the times of step_trace_time.csv. */
@@ -36,6 +37,11 @@ struct rank_step {
     int64_t computing, communication, exposed, free, stage, bubble;
     int64_t data_loading, garbage_collection; /* in which nothing else went on */
     int64_t waiting, transfer;                /* from matching; added up over the collectives */
+};
+
+/* A step that a move or a loss of device records disturbed. */
+struct rank_disturbance {
+    int64_t step; /* a number */
 };
 
 struct rank_collective {
@@ -62,8 +68,9 @@ struct rank_counter {
 
 struct rank {
     struct rank_facts facts;
-    struct rank_step whole; /* with the work outside all steps */
-    ARRAY(struct rank_step) steps;
+    struct rank_step whole;        /* with the work outside all steps */
+    ARRAY(struct rank_step) steps; /* with the disturbed ones, until ranks are put together */
+    ARRAY(struct rank_disturbance) disturbed;
     ARRAY(struct rank_collective) collectives; /* in order of start */
     ARRAY(struct rank_operator) operators;     /* the most time first */
     ARRAY(struct rank_link) links;
@@ -92,6 +99,7 @@ struct reduction {
     struct model *model;
     const struct summary *summary;
     const struct device_breakdown *device; /* NULL for the host alone */
+    const bool *disturbed;                 /* by step */
     bool is_one_of_several;                /* in its profile */
     struct rank rank;
 };

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* Raise it when a row or its meaning changes. */
-#define LAYOUT "2"
+#define LAYOUT "3"
 
 struct layout {
     const char *key;
@@ -21,7 +21,8 @@ struct layout {
 
 /* X(member, how many of its cells are texts) */
 #define RANK_ROWS(X) X(facts, 4) X(whole, 0)
-#define RANK_TABLES(X) X(steps, 0) X(collectives, 2) X(operators, 1) X(links, 2) X(health, 1)
+#define RANK_TABLES(X)                                                                             \
+    X(steps, 0) X(disturbed, 0) X(collectives, 2) X(operators, 1) X(links, 2) X(health, 1)
 
 void rank_free(struct rank *rank) {
 #define FREE_TABLE(member, texts) free(rank->member.items);
@@ -152,6 +153,7 @@ static bool has_sound_facts(const struct rank *rank) {
            (int64_t)rank->steps.count == time_least(facts->all_steps, RANK_MOST_STEPS) &&
            (int64_t)rank->collectives.count ==
                time_least(facts->all_collectives, RANK_MOST_COLLECTIVES) &&
+           rank->disturbed.count <= RANK_MOST_STEPS &&
            rank->operators.count <= RANK_MOST_OPERATORS && rank->health.count <= HEALTH_COUNT;
 }
 

@@ -155,6 +155,22 @@ static int64_t known_or_not(int64_t number) {
     return number >= 0 && number <= INT32_MAX ? number : -1;
 }
 
+/* As in a summary, none is left out if that would leave none. An unfinished last step is listed
+ * too, as it is long on a rank that waits in it. */
+static void reduce_disturbances(struct reduction *reduction) {
+    struct model *model = reduction->model;
+    struct rank *rank = &reduction->rank;
+    bool has_sound_step = false;
+    for (size_t row = 0; row < model->steps.count - reduction->summary->omits_last_step; row++)
+        has_sound_step |= !reduction->disturbed[row];
+    for (size_t at = 0; !has_sound_step && at < model->gaps.count; at++)
+        rank->facts.keeps_moves |= model->gaps.items[at].is_move;
+    for (size_t row = 0; has_sound_step && row < model->steps.count; row++)
+        if (reduction->disturbed[row] && rank->disturbed.count < RANK_MOST_STEPS)
+            model->out_of_memory |= !ARRAY_PUSH(
+                rank->disturbed, (struct rank_disturbance){model->steps.items[row].number});
+}
+
 static void reduce(struct reduction *reduction, enum step_source source, struct buffer *out) {
     struct model *model = reduction->model;
     struct rank *rank = &reduction->rank;
@@ -170,6 +186,7 @@ static void reduce(struct reduction *reduction, enum step_source source, struct 
         .end = model->end,
         .step_source = reduction->summary->has_steps ? source : STEPS_NONE,
     };
+    reduce_disturbances(reduction);
     reduce_collectives(reduction);
     if (reduction->device)
         reduce_device_steps(reduction);
@@ -206,11 +223,28 @@ static bool holds_several_ranks(const struct summary *summary) {
     return has_several_owners && model->run.rank < 0 && summary->devices.count > 1;
 }
 
+/* Which steps count is decided for all ranks together, so the summary must measure them all. A move
+ * lies within an inferred step, often at its end, and then the other ranks wait in the next. */
+static bool *take_disturbances(struct model *model, enum step_source source) {
+    bool *disturbed = array_new(model->steps.count, sizeof *disturbed);
+    for (size_t row = 0; disturbed && row < model->steps.count; row++) {
+        struct step *step = &model->steps.items[row];
+        size_t begun = COUNT_UP_TO(model->gaps, start, step->start);
+        bool follows_gap = begun && (!row || model->gaps.items[begun - 1].end > step[-1].start);
+        disturbed[row] = step->is_disturbed || (source > STEPS_MARKED && follows_gap);
+        step->is_disturbed = false;
+    }
+    return disturbed;
+}
+
 static opscope_error *summarise(struct model *model, const char *path, struct buffer *out) {
     enum step_source source = find_steps(model);
     RETURN_IF_ERROR(analyse(model));
     if (!model_event_count(model) && !model->step_times.count)
         return error_new(EBADMSG, "%s is empty: it has no operators, kernels or steps", path);
+    bool *disturbed = take_disturbances(model, source);
+    if (!disturbed)
+        return error_no_memory();
     struct summary summary;
     opscope_error *error = summary_make_times(&summary, model);
     bool is_several = !error && holds_several_ranks(&summary);
@@ -219,11 +253,13 @@ static opscope_error *summarise(struct model *model, const char *path, struct bu
             .model = model,
             .summary = &summary,
             .device = is_several ? &summary.devices.items[at] : summary.busiest,
+            .disturbed = disturbed,
             .is_one_of_several = is_several,
         };
         reduce(&reduction, source, out);
     }
     summary_free(&summary);
+    free(disturbed);
     return error;
 }
 

@@ -137,6 +137,19 @@ static void add_metadata(const struct timeline *timeline, struct buffer *out) {
     buffer_add_string(out, "},\n");
 }
 
+/* The count of the device's problems does not tell from when its activity is missing, or why. */
+static void add_warnings(const struct timeline *timeline, struct buffer *out) {
+    const struct model *model = timeline->model;
+    if (!model->health[HEALTH_DEVICE_PROBLEMS])
+        return;
+    buffer_add_string(out, ", \"warnings\": [");
+    for (size_t at = 0; at < model->warnings.count; at++) {
+        buffer_add_string(out, at ? ", " : "");
+        buffer_add_text(out, timeline->texts.by_id[model->warnings.items[at]]);
+    }
+    buffer_add_char(out, ']');
+}
+
 static void add_opening(const void *context, size_t row, struct buffer *out) {
     const struct timeline *timeline = context;
     const struct model *model = timeline->model;
@@ -148,6 +161,7 @@ static void add_opening(const void *context, size_t row, struct buffer *out) {
                   timeline->base_ns, model->run.wants_device ? "true" : "false",
                   timeline->texts.by_id[model->run.platform].bytes);
     health_add_json(out, model);
+    add_warnings(timeline, out);
     buffer_add_string(out, "},\n");
     add_metadata(timeline, out);
     buffer_add_string(out,

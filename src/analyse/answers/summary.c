@@ -144,8 +144,17 @@ static bool estimate_overhead(struct summary *summary) {
     return true;
 }
 
+static void count_moves(struct summary *summary) {
+    for (size_t at = 0; at < summary->model->gaps.count; at++) {
+        const struct device_gap *gap = &summary->model->gaps.items[at];
+        summary->moves += gap->is_move;
+        summary->in_moves += gap->is_move ? gap->end - gap->start : 0;
+    }
+}
+
 opscope_error *summary_make_times(struct summary *summary, const struct model *model) {
     *summary = (struct summary){.model = model};
+    count_moves(summary);
     bool has_memory = roles_init(&summary->roles, model) && list_periods(summary) &&
                       measure_periods(summary) && estimate_overhead(summary) &&
                       summarise_stalls(summary) && summarise_host(summary) &&

@@ -178,6 +178,8 @@ struct summary {
         int64_t time;
     } attributed[ATTRIBUTION_COUNT];
     int64_t least_overhead, most_overhead;
+    size_t moves;     /* of device records */
+    int64_t in_moves; /* with those outside all periods */
     struct critical_path path;
     struct memory_summary memory;
     ARRAY(struct finding) findings; /* the largest saving first */

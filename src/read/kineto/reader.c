@@ -125,6 +125,13 @@ static void read_own_member(struct kineto *kineto, struct json_value value) {
             at != HEALTH_LAUNCHES_WITHOUT_KERNELS)
             model->health[at] += (uint64_t)count;
     }
+    FOR_EACH_ITEM (sentence, json_get(value, "warnings")) {
+        uint32_t warning = sentence.kind == JSON_STRING ? kineto_text(kineto, sentence) : 0;
+        if (!warning)
+            continue;
+        MODEL_PUSH(model, warnings, warning);
+        kineto->has_lost_activity = true; /* what Kineto's log says is among them already */
+    }
     if (!model->run.platform)
         model->run.platform = kineto_text(kineto, json_get(value, "platform"));
     model->run.wants_device |= text_is(json_bare(json_get(value, "wants_device")), "true");

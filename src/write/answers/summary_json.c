@@ -70,6 +70,8 @@ static void add_health(const struct document *document) {
     member_open(out, "overhead", '{');
     member_time(out, "low", document->summary->least_overhead);
     member_time(out, "high", document->summary->most_overhead);
+    member_integer(out, "moves", (int64_t)document->summary->moves);
+    member_time(out, "moving_records", document->summary->in_moves);
     member_close(out, '}');
 }
 
@@ -79,6 +81,7 @@ static void add_host_time(const struct document *document, const struct period *
     member_time(out, "operators", period->in_operators);
     for (size_t cause = 0; cause < STALL_CAUSE_COUNT; cause++)
         member_time(out, cause_labels[cause].key, period->stalled[cause]);
+    member_time(out, "moving_records", period->in_moves);
     member_time(out, "outside_operators", period_outside_operators(period));
 }
 

@@ -62,6 +62,12 @@ static void add_health(struct page *page) {
                    "Profiling cost the host roughly %s to %s of the time, by the number of events.",
                    say_share((double)page->summary->least_overhead, span).text,
                    say_share((double)page->summary->most_overhead, span).text);
+    if (page->summary->moves)
+        SCREEN_SAY(&page->screen, 2,
+                   "The job also stood still for %s in %s of device records. Ranges that were open "
+                   "then include that time.",
+                   say_time((double)page->summary->in_moves).text,
+                   say_many(page->summary->moves, "move").text);
 }
 
 static void add_steps(struct page *page) {
@@ -121,6 +127,7 @@ static void add_host(struct page *page) {
     add_part(page, 2, "in operators", sum->in_operators, sum->end, true);
     for (size_t cause = 0; cause < STALL_CAUSE_COUNT; cause++)
         add_part(page, 2, cause_labels[cause].title, sum->stalled[cause], sum->end, false);
+    add_part(page, 2, "moving device records", sum->in_moves, sum->end, false);
     add_part(page, 2, "outside operators", period_outside_operators(sum), sum->end, true);
 }
 

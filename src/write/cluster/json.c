@@ -63,6 +63,10 @@ static void add_inputs(const struct document *document) {
         add_path(out, "path", skipped->path);
         add_name(document, "reason", skipped->reason);
     }
+    member_open(out, "omitted_steps", '[');
+    for (size_t at = 0; at < cluster->omitted.count; at++)
+        member_integer(out, NULL, cluster->omitted.items[at].step);
+    member_close(out, ']');
     member_open(out, "warnings", '[');
     for (size_t at = 0; at < cluster->warnings.count; at++)
         add_name(document, NULL, cluster->warnings.items[at]);

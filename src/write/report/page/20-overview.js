@@ -40,6 +40,9 @@ function healthCard({ warnings, overhead, profile }) {
       : make("p", make("b", "Healthy. "), "Nothing was dropped, repaired, left open or left unlinked."),
     !profile.events && make("p", "The profile holds no events."),
     profile.events > 0 && note(`Profiling cost the host ${costs} of the time, by the number of events.`),
+    overhead.moves > 0 &&
+      note(`The job also stood still for ${sayUs(overhead.moving_records_us)} in ${sayMany(overhead.moves, "move")} of device records. ` +
+        "Ranges that were open then include that time."),
   );
 }
 

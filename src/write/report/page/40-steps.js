@@ -12,7 +12,12 @@ const IDLE_CAUSES = [
   ["queued", "launched, not yet started", "sky"],
   ["unknown", "cause not recorded", "mist"],
 ];
-const HOST_PARTS = [["operators", "in operators", "blue"], ...STALLS, ["outside_operators", "outside operators", "mist"]];
+const HOST_PARTS = [
+  ["operators", "in operators", "blue"],
+  ...STALLS,
+  ["moving_records", "moving device records", "slate"],
+  ["outside_operators", "outside operators", "mist"],
+];
 const BUSY_PARTS = [
   ["computing", "computing", "blue"],
   ["exposed_communication", "exposed communication", "purple"],
