@@ -12,7 +12,13 @@ SENTENCE = "The job also stood still for 800 ms in 2 moves of device records. Ra
 
 def move(start):
     args = {"Domain": "opscope", "Duration (ns)": 400_000_000}
-    return HOST | {"ph": "b", "cat": "mark", "name": "Moving device records", "ts": start, "args": args}
+    return HOST | {
+        "ph": "b",
+        "cat": "mark",
+        "name": "Moving device records",
+        "ts": start,
+        "args": args,
+    }
 
 
 EPOCH = [
