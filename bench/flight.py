@@ -24,8 +24,9 @@ import torch
 
 import opscope
 from harness import Row, Workload, in_child, memory_mib, start_profiler
-from opscope import _flight, _optimizer_steps, _watcher
-from opscope._bridge_build import build
+from opscope._record.bridge_build import build
+from opscope._steps import flight, optimizer
+from opscope._steps import watcher as _watcher
 from opscope.npu import dynamic_profile
 from while_recording import time_phases
 from workloads import Step, train
@@ -48,9 +49,9 @@ def _new_recorder(**options: bool) -> opscope.flight_recorder:
 def _waiting() -> Iterator[None]:
     """As with PROF_CONFIG_PATH, which costs more than calls of dynamic_profile.step()."""
     dynamic_profile.init(tempfile.mkdtemp(dir=os.environ["OPSCOPE_DIR"]))
-    _optimizer_steps.listen(dynamic_profile._step_with_optimizer)
+    optimizer.listen(dynamic_profile._step_with_optimizer)
     yield
-    _optimizer_steps.ignore(dynamic_profile._step_with_optimizer)
+    optimizer.ignore(dynamic_profile._step_with_optimizer)
     dynamic_profile._close()
 
 
@@ -89,7 +90,7 @@ def _count_under_callgrind(library: str) -> None:
             run(recorder.step, OPERATORS_EVERY - 1 - recorder.step_num)
             count("last light and full", functools.partial(run, step_and_tell, 2), 1)
 
-    opscope._bridge.load()
+    opscope._record.bridge.load()
     run(step, 10)
     gc.collect()
     gc.freeze()
@@ -185,7 +186,7 @@ def _record_ranges(count: int, end_step: Step) -> None:
 def _start_ring() -> object:
     recorder = _new_recorder()
     recorder.start()
-    _record_ranges(_flight.DEFAULT_RING_BYTES // 8, recorder.step)  # so that it has wrapped
+    _record_ranges(flight.DEFAULT_RING_BYTES // 8, recorder.step)  # so that it has wrapped
     return recorder
 
 

@@ -18,8 +18,8 @@ import torch
 import opscope
 from after_recording import Comparison
 from harness import Row, Workload, cost_here, in_child, simulated_libraries, start_profiler
-from opscope import _bridge
-from opscope._collectors import kineto_bridge
+from opscope._record import bridge
+from opscope._record.collectors import kineto_bridge
 from while_recording import one_phase, time_phases
 
 KERNELS = 200_000
@@ -75,7 +75,7 @@ def _long_job(job: Workload) -> float:
 def _rows() -> Iterator[Row]:
     torch.set_num_threads(1)
     # Both profilers load code at their first start, which is no part of any figure.
-    _bridge.load()
+    bridge.load()
     kineto_bridge.load()
     importlib.import_module("torch._inductor.config")
     platform = importlib.import_module("simulated.cuda").current()

@@ -23,7 +23,7 @@ import traces
 import user_ranges
 import while_recording
 from harness import Row, Workload, count_operators, format_line, in_child
-from opscope import _bridge
+from opscope._record import bridge
 from workloads import WORKLOADS
 
 PER_WORKLOAD: dict[str, Callable[[Workload], Iterator[Row]]] = {
@@ -79,7 +79,7 @@ def main() -> int:
 
     torch.set_num_threads(1)
     # Both profilers load code at their first start, which is no part of any figure.
-    _bridge.load()
+    bridge.load()
     __import__("torch._inductor.config")
     cores = len(os.sched_getaffinity(0))
     print(f"PyTorch {torch.__version__}, Python {platform.python_version()}, {cores} cores\n")

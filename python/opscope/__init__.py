@@ -6,22 +6,22 @@ Importing this package does not import PyTorch, and reading a profile does not n
 from typing import TYPE_CHECKING, Any
 
 from . import autograd, mstx, npu
-from ._activities import kineto_available, supported_activities
-from ._annotation import record_function
-from ._answers import Answer, Report
+from ._compat.handlers import tensorboard_trace_handler
+from ._compat.install import install, uninstall
+from ._compat.nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
+from ._compat.profiler import profile
 from ._core import VERSION as __version__
 from ._core import CaptureError
 from ._enums import DeviceType, ProfilerAction, ProfilerActivity
-from ._event_list import EventList
-from ._events import Collective, FunctionEvent, FunctionEventAvg
-from ._flight import flight_recorder
-from ._handlers import tensorboard_trace_handler
-from ._install import install, uninstall
-from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
 from ._problems import NotOfferedError, OpscopeWarning
-from ._profiler import profile
-from ._results import Block, MemoryPeak, Profile, load
-from ._schedule import schedule
+from ._record.activities import kineto_available, supported_activities
+from ._record.ranges import record_function
+from ._results.answers import Answer, Report
+from ._results.event_list import EventList
+from ._results.events import Collective, FunctionEvent, FunctionEventAvg
+from ._results.profile import Block, MemoryPeak, Profile, load
+from ._steps.flight import flight_recorder
+from ._steps.schedule import schedule
 
 __all__ = [
     "Answer",

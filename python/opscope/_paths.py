@@ -11,7 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import _core, _job
+from . import _core
+from ._record import distributed
 
 StrPath = str | os.PathLike[str]
 
@@ -87,7 +88,7 @@ def plain_name(text: str) -> str:
 
 
 def worker_name(given: str | None = None) -> str:
-    rank = _job.rank()
+    rank = distributed.rank()
     default = f"{socket.gethostname()}{'' if rank is None else f'_rank{rank}'}_{os.getpid()}"
     return plain_name(given or default)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from . import _profiler
-from ._annotation import record_function
-from ._event_list import EventList
-from ._events import FunctionEvent, FunctionEventAvg
-from ._nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
-from ._recorder import AutogradResults
+from ._compat import profiler
+from ._compat.nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
+from ._record.ranges import record_function
+from ._results.event_list import EventList
+from ._results.events import FunctionEvent, FunctionEventAvg
+from ._steps.profiler import AutogradResults
 
 __all__ = [
     "EnforceUnique",
@@ -59,7 +59,7 @@ class profile(AutogradResults):
         self.with_stack = with_stack
         self.with_modules = bool(with_modules)
         activities = [name for name in ("cpu" if use_cpu else None, self.use_device) if name]
-        self._recorder: _profiler.profile = _profiler.profile(
+        self._recorder: profiler.profile = profiler.profile(
             activities=activities if enabled else ["cpu"],
             record_shapes=record_shapes,
             profile_memory=profile_memory,

@@ -12,8 +12,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from ._marks import Kind, OpenRange, emit
 from ._problems import warn
+from ._record.marks import Kind, OpenRange, emit
 
 __all__ = [
     "annotate",

@@ -92,7 +92,7 @@ static bool check_pytorch(void) {
                                   "sys.path[:] = filter(None, sys.path)\n"
                                   "if not (u.find_spec('opscope') and u.find_spec('torch')):\n"
                                   "    sys.exit(3)\n"
-                                  "runpy.run_module('opscope._doctor', run_name='__main__')";
+                                  "runpy.run_module('opscope._cli.doctor', run_name='__main__')";
     char *python = child_find_python();
     int status = 0;
     fflush(stdout);

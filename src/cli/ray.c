@@ -1,4 +1,4 @@
-/* Handing the profiles to opscope._ray, in a file of texts that each end with a zero byte. */
+/* Handing the profiles to opscope._cli.ray, in a file of texts that each end with a zero byte. */
 #include "base/file.h"
 #include "cli/child.h"
 #include "cli/profiles.h"
@@ -25,7 +25,7 @@ static opscope_error *run_tasks(const char *address, const char *list,
     if (!python)
         return error_no_memory();
     /* What follows the limits are options for each task. */
-    const char *command[10] = {python, "-m", "opscope._ray", address, list, jobs, memory};
+    const char *command[10] = {python, "-m", "opscope._cli.ray", address, list, jobs, memory};
     size_t count = 7;
     if (options->open->salvage)
         command[count++] = "--salvage";

@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The options that are handed on to opscope._run. */
+/* The options that are handed on to opscope._cli.run. */
 enum feature {
     SHAPES,
     STACK,
@@ -74,7 +74,7 @@ static opscope_error *run_program(const struct request *request, const char *cap
     buffer_add_char(&features, 0);
 
     struct paths command = {0};
-    const char *const fixed[] = {"-m",           "opscope._run",
+    const char *const fixed[] = {"-m",           "opscope._cli.run",
                                  capture,        features.bytes,
                                  limit,          request->module ? "module" : "script",
                                  request->module};

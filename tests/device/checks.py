@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 import opscope
-from opscope._collectors import budget
+from opscope._record.collectors import budget
 
 from . import comparison, jobs, machine
 from .comparison import (

@@ -102,7 +102,7 @@ def _describe():
 
     print(f"Host: {platform.platform()}, {len(os.sched_getaffinity(0))} cores")
     print(f"Python {platform.python_version()}, PyTorch {torch.__version__}")
-    accelerator = opscope._accelerator.find()
+    accelerator = opscope._record.accelerators.find()
     if not accelerator:
         sys.exit(1)
     print(f"Platform: {accelerator.platform} ({accelerator.describe_versions()})")

@@ -124,8 +124,8 @@ def _class_facts(path, kind):
             f"{path}.{name}": "attribute" for name in vars(kind(*arguments)) if name[0] != "_"
         }
     if kind.__name__ == "FunctionEvent":
-        facts |= _class_facts(f"{path}.time_range item", opscope._events.Interval)
-        facts |= _class_facts(f"{path}.kernels item", opscope._events.Kernel)
+        facts |= _class_facts(f"{path}.time_range item", opscope._results.events.Interval)
+        facts |= _class_facts(f"{path}.kernels item", opscope._results.events.Kernel)
     return facts
 
 

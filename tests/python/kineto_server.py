@@ -74,7 +74,7 @@ class _Serving:
         import torch._inductor.config  # or each first torch.profiler would, for a second
 
         import simulation
-        from opscope._collectors import kineto_bridge
+        from opscope._record.collectors import kineto_bridge
 
         torch.set_num_threads(1)
         kineto_bridge.load()  # while the cache is still the user's

@@ -27,7 +27,7 @@ from simulated import cann, cuda, libraries, platforms
 
 def in_fork(work, ends_by=0):
     """Its failure is the test's. So is any warning of opscope's that it does not expect."""
-    opscope._bridge.load()
+    opscope._record.bridge.load()
     reading, writing = multiprocessing.Pipe(duplex=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)

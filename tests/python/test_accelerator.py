@@ -28,11 +28,11 @@ def on_real(test):
     """Each collector gets a process that has not used the device, as CUPTI has one user."""
 
     def work(collector):
-        accelerator = opscope._accelerator.find()
+        accelerator = opscope._record.accelerators.find()
         assert accelerator, "PyTorch finds no accelerator; see `opscope doctor`"
         os.environ["OPSCOPE_COLLECTOR"] = collector
         warnings.filterwarnings("ignore", "opscope: there is no native collector")
-        name, _ = opscope._collectors.choose("auto", accelerator, has_ascend_config=False)
+        name, _ = opscope._record.collectors.choose("auto", accelerator, has_ascend_config=False)
         test(types.SimpleNamespace(tensor_device=accelerator.device_type, collector=name))
 
     @pytest.mark.parametrize("collector", os.environ["OPSCOPE_TEST_COLLECTORS"].split())
@@ -80,7 +80,7 @@ def vendors_kernels(platform, work):
         return collections.Counter(row["Name"] for row in rows)
     with torch.profiler.profile() as profiler:
         work()
-        opscope._accelerator.find().module.synchronize()
+        opscope._record.accelerators.find().module.synchronize()
     profiler.export_chrome_trace("vendor.json")
     return collections.Counter(each["name"] for each in slices(read_json("vendor.json"), "kernel"))
 

@@ -33,7 +33,7 @@ def test_every_argument_of_torchs_is_accepted(path):
 
 def test_every_public_method_of_torchs_exists():
     missing = {name for name in dir(torch.profiler.profile) if not name.startswith("_")}
-    assert missing - set(dir(opscope.profile)) <= set(opscope._recorder._PRIVATE_TO_TORCH)
+    assert missing - set(dir(opscope.profile)) <= set(opscope._steps.profiler._PRIVATE_TO_TORCH)
     assert parameters(opscope.EventList.table) == parameters(
         torch.autograd.profiler.EventList.table
     )

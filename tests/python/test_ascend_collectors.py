@@ -299,7 +299,7 @@ def test_the_first_use_may_be_in_compiled_code(platform):
 
 @on_simulated("torch_npu")
 def test_without_the_bridge_no_device_is_guessed(platform):
-    opscope._bridge._loaded = opscope._bridge.BuildError("there is no compiler")
+    opscope._record.bridge._loaded = opscope._record.bridge.BuildError("there is no compiler")
     warnings.filterwarnings("ignore", "opscope: PyTorch's own profiler collects")
     with pytest.warns(match="choose its NPU before"), opscope.profile() as profiler:
         negate()

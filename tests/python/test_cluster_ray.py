@@ -11,7 +11,7 @@ import pytest
 
 import gpu_trace
 from cluster_jobs import Job, cluster, verdict
-from opscope import _ray
+from opscope._cli import ray
 from support import PROGRAM, cli
 
 # Ray then gives its nodes the loopback address, and has no other to listen on.
@@ -36,7 +36,7 @@ def loopback(monkeypatch):
 
 @pytest.fixture
 def two_nodes(loopback):
-    _ray.import_for_local_use()
+    ray.import_for_local_use()
     from ray.cluster_utils import Cluster
 
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}

@@ -559,6 +559,6 @@ def test_a_child_of_a_process_that_started_the_device(platform):
 @on_simulated("acl")
 def test_without_the_bridge_a_missing_collector_spares_the_host(platform):
     del os.environ["OPSCOPE_COLLECTOR"]
-    opscope._bridge._loaded = opscope._bridge.BuildError("there is no compiler")
+    opscope._record.bridge._loaded = opscope._record.bridge.BuildError("there is no compiler")
     with pytest.warns(match="PyTorch's own profiler collects"):
         assert_only_the_host_is_recorded(platform, "torch_npu")

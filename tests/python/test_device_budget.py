@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import opscope
-from opscope._collectors import budget
+from opscope._record.collectors import budget
 from simulated.libraries import HANG
 from simulation import in_fork, kernels_of, kineto_environment, on_simulated, tensor_on
 from support import cli, counts, load_quietly, losses, only, trace_of, write_script
@@ -282,7 +282,7 @@ def test_the_size_limit_covers_the_device(platform, replays):
 
 def test_run_moves_records_at_the_optimizers_steps(cann_home):
     source = """
-        import torch, simulated.cuda, opscope._collectors.budget as budget
+        import torch, simulated.cuda, opscope._record.collectors.budget as budget
         budget.KERNELS = 1000
         platform = simulated.cuda.current()
         platform.device.set(buffer_fill=5000)

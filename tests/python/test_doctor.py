@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import opscope
-from opscope._doctor import lines
+from opscope._cli.doctor import lines
 from simulation import on_simulated
 from support import cli, only
 

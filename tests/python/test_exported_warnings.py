@@ -5,7 +5,7 @@ import time
 
 import opscope
 from kineto_events import JOB, write_trace
-from opscope._collectors import budget
+from opscope._record.collectors import budget
 from simulation import on_simulated
 from support import cli, load_quietly, only
 

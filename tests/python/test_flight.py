@@ -17,7 +17,7 @@ import torch
 
 import opscope
 from forked import run_forked
-from opscope import _flight, _flight_leftovers
+from opscope._steps import flight, flight_leftovers
 from support import (
     assert_strict_nesting,
     cli,
@@ -62,7 +62,7 @@ def clock(monkeypatch):
                 recorder.step()
                 recorder.wait_for_saves()
 
-    monkeypatch.setattr(_flight, "time", Clock)
+    monkeypatch.setattr(flight, "time", Clock)
     return Clock
 
 
@@ -182,7 +182,7 @@ def test_restarts_do_not_fill_the_folder():
             recorder.dump()
             os._exit(0)
 
-        opscope._bridge.load()
+        opscope._record.bridge.load()
         os.makedirs("out/notes_rank0_1_20200101000000_opscope")
         live_and_die(1, 0)
         neighbour = start(0)  # another job, which is running
@@ -236,7 +236,7 @@ def test_only_a_recorders_own_output_is_removed():
     lookalike.mkdir()
     (lookalike / "7.opscope").touch()
     (damaged,) = run_job(1)
-    (damaged / _flight_leftovers.LABEL).write_text('{"max_saves": "')
+    (damaged / flight_leftovers.LABEL).write_text('{"max_saves": "')
     make_old(renamed, annotated, lookalike, damaged)
     kept = [renamed, annotated, lookalike, damaged, *run_job(1)]
     run_job(0)
@@ -252,7 +252,7 @@ def test_a_ring_on_another_host_lives_while_it_is_written(monkeypatch):
         (folder / "7.opscope").touch()
         with monkeypatch.context() as patch:
             patch.setattr("socket.gethostname", lambda: "far")
-            _flight_leftovers.label(folder, ring or folder, 1)
+            flight_leftovers.label(folder, ring or folder, 1)
         return folder
 
     ring = leave("ring", None)

@@ -11,7 +11,7 @@ import opscope
 from ascend_jobs import Job
 from cluster_jobs import Job as Ranks
 from frozen import unpack
-from opscope import _ascend_analysis
+from opscope._results import ascend
 from support import cli, negate, only
 
 NAME = "../../strayed"
@@ -79,6 +79,6 @@ def test_simplification_follows_no_link_out_of_the_capture():
         for name in ("data/raw", "summary/notes"):
             (folder / name).mkdir(parents=True)
     (cann / "host").symlink_to(Path("elsewhere").absolute())
-    _ascend_analysis.simplify(capture)
+    ascend.simplify(capture)
     assert not list(cann.glob("device_*/summary"))
     assert Path("elsewhere/summary/notes").exists()

@@ -13,7 +13,7 @@ import torch
 
 import opscope
 from forked import run_forked
-from opscope import _control, _on_demand, _watcher
+from opscope._steps import control, on_demand, watcher
 from opscope.npu import dynamic_profile
 from simulation import kernels_of, on_simulated, tensor_on
 from support import PROGRAM, cli, counts, named, negate, only, read_json, steps_of
@@ -38,7 +38,7 @@ def step(times):
 @pytest.fixture
 def look(monkeypatch):
     """Starts watching, and returns what the watching thread would call from time to time."""
-    monkeypatch.setattr(_watcher, "POLL_SECONDS", 3600)
+    monkeypatch.setattr(watcher, "POLL_SECONDS", 3600)
     dynamic_profile.init("watched")
     yield dynamic_profile._watch.captures.poll
     dynamic_profile._close()
@@ -239,8 +239,8 @@ def ask(*options, status=0):
 
 
 def test_a_flight_recorder_answers_triggers(monkeypatch):
-    monkeypatch.setattr(_watcher, "POLL_SECONDS", 0.01)
-    monkeypatch.setattr(_watcher, "is_single_threaded", lambda: False)
+    monkeypatch.setattr(watcher, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(watcher, "is_single_threaded", lambda: False)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
         assert "it is at step 1, and step 2 is the next" in ask("--start", "0", status=1)
@@ -263,7 +263,7 @@ def test_a_flight_recorder_answers_triggers(monkeypatch):
 
 @on_simulated("cupti", "torch_npu", "mspti")
 def test_a_triggered_capture_has_the_device(platform):
-    _watcher.POLL_SECONDS, _watcher.is_single_threaded = 0.01, lambda: False
+    watcher.POLL_SECONDS, watcher.is_single_threaded = 0.01, lambda: False
     tensor = tensor_on(platform)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
@@ -278,15 +278,15 @@ def test_a_triggered_capture_has_the_device(platform):
 
 def answer_a_trigger(monkeypatch, first_step, moments):
     """A job steps and looks at each moment, and at the last it finds the request."""
-    job = _on_demand.OnDemand(Path.cwd(), follows_config=False)
+    job = on_demand.OnDemand(Path.cwd(), follows_config=False)
     job.step_number = first_step
     with monkeypatch.context() as patch:
-        patch.setattr(_on_demand, "_taken_triggers", {})
+        patch.setattr(on_demand, "_taken_triggers", {})
         for moment in moments:
-            patch.setattr(_on_demand, "time", SimpleNamespace(monotonic=lambda now=moment: now))
+            patch.setattr(on_demand, "time", SimpleNamespace(monotonic=lambda now=moment: now))
             job.step()
             job.poll()
-        job._take_trigger(_control.Document(Path("request"), "", {"id": "1", "start_step": -1}))
+        job._take_trigger(control.Document(Path("request"), "", {"id": "1", "start_step": -1}))
     return only(job._queue).request.start_step
 
 
@@ -385,10 +385,10 @@ def test_steps_follow_the_leading_optimizer():
     def note_end():
         ends.append(index)
 
-    opscope._optimizer_steps.listen(note_end)
+    opscope._steps.optimizer.listen(note_end)
     try:
         for index, name in enumerate("ababbbab"):  # noqa: B007
             optimizers[name].step()
     finally:
-        opscope._optimizer_steps.ignore(note_end)
+        opscope._steps.optimizer.ignore(note_end)
     assert ends == [0, 2, 4, 5, 7]

@@ -28,7 +28,7 @@ def test_each_platform_and_its_names(monkeypatch, available, hip, platform, name
     module = types.SimpleNamespace(is_available=lambda: True)
     monkeypatch.setattr(torch, available, module, raising=False)
     monkeypatch.setattr(torch.version, "hip", hip)
-    accelerator = opscope._accelerator.find()
+    accelerator = opscope._record.accelerators.find()
     assert accelerator.platform == platform
     assert opscope.profile().activities == {ProfilerActivity.CPU, accelerator.activity}
     for name in names:

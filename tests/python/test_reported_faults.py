@@ -252,7 +252,7 @@ def test_memory_stays_bounded_in_a_long_window():
             return int(re.search(field + r":\s+(\d+)", open("/proc/self/status").read())[1])
 
         tensor = torch.ones([1] * 40)
-        opscope._bridge.load()
+        opscope._record.bridge.load()
         before = resident("VmRSS")
         with opscope.profile(record_shapes=True, profile_memory=True, with_stack=True) as profiler:
             for index in range(500_000):

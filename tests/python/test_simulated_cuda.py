@@ -81,7 +81,7 @@ def test_each_context_has_its_opener(platform):
     platform.started.clear()
     on_thread(platform.device.open("libsimcudart.so").cudaDeviceSynchronize)
     torch.cuda.synchronize(1)
-    opscope._accelerator.find().select(2)
+    opscope._record.accelerators.find().select(2)
     assert platform.openers == {0: "cudaDeviceSynchronize", 1: "job", 2: "opscope"}
     assert platform.device.violations() == ["only the job opens a context"] * 2
     platform.device.reset()

@@ -168,7 +168,7 @@ def test_jobs_in_one_folder_are_kept_apart():
             _fields_ += [("group_size", ctypes.c_uint32), ("rank", ctypes.c_uint32)]
 
         library = ctypes.CDLL(opscope._core.__file__)
-        opscope._bridge.load()
+        opscope._record.bridge.load()
 
         def live_and_die(port, rank, *operations):
             if child := os.fork():

@@ -11,7 +11,7 @@ import warnings
 import ascend_peers
 import opscope
 from opscope import npu
-from opscope._ascend_config import values_of
+from opscope._record.ascend_config import values_of
 from simulation import in_fork
 from support import ROOT
 

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 import opscope
-from opscope import _session, _watcher
+from opscope._record import session
+from opscope._steps import watcher
 from support import PROGRAM, only, run_script, steps_of
 
 
@@ -16,13 +17,13 @@ from support import PROGRAM, only, run_script, steps_of
 def job(monkeypatch):
     """A process with one thread and a local folder, whose steps take what the test says."""
     job = SimpleNamespace(now=0.0, is_alone=True, looks=[], watcher=None)
-    monkeypatch.setattr(_watcher, "POLL_SECONDS", 1000)
-    monkeypatch.setattr(_watcher, "monotonic", lambda: job.now)
-    monkeypatch.setattr(_watcher, "is_single_threaded", lambda: job.is_alone)
-    monkeypatch.setattr(_watcher, "_LOCAL_FILE_SYSTEMS", {"proc"})
+    monkeypatch.setattr(watcher, "POLL_SECONDS", 1000)
+    monkeypatch.setattr(watcher, "monotonic", lambda: job.now)
+    monkeypatch.setattr(watcher, "is_single_threaded", lambda: job.is_alone)
+    monkeypatch.setattr(watcher, "_LOCAL_FILE_SYSTEMS", {"proc"})
 
     def watch(folder="/proc"):
-        job.watcher = _watcher.Watcher("watcher", Path(folder), lambda: job.looks.append(job.now))
+        job.watcher = watcher.Watcher("watcher", Path(folder), lambda: job.looks.append(job.now))
 
     def run(*lengths):
         for seconds in lengths:
@@ -78,19 +79,19 @@ def test_tasks_are_off_the_steps_unless_no_thread_can_start(job, monkeypatch):
 @pytest.mark.parametrize("is_buffered", [False, True])
 def test_a_ring_that_is_not_mapped_has_a_thread_to_flush_it(monkeypatch, is_buffered):
     """As on a local file system that cannot reserve space."""
-    if not _watcher._is_local(Path.cwd()):
+    if not watcher._is_local(Path.cwd()):
         pytest.skip("the test's folder is not on a local file system")
-    monkeypatch.setattr(_watcher, "is_single_threaded", lambda: True)
-    monkeypatch.setattr(_session, "is_buffering_forced", lambda: is_buffered)
+    monkeypatch.setattr(watcher, "is_single_threaded", lambda: True)
+    monkeypatch.setattr(session, "is_buffering_forced", lambda: is_buffered)
     with opscope.flight_recorder("out", ring_bytes=1 << 20):
         assert any(each.name == "opscope flight" for each in threading.enumerate()) == is_buffered
 
 
 @pytest.mark.slow
 def test_a_real_job_with_one_thread_waits_without_a_second():
-    if not _watcher._is_local(Path.cwd()):
+    if not watcher._is_local(Path.cwd()):
         pytest.skip("the test's folder is not on a local file system")
-    opscope._bridge.load()  # building it takes threads
+    opscope._record.bridge.load()  # building it takes threads
     output = run_script(
         """
         import subprocess, sys, time, torch, opscope
@@ -101,7 +102,7 @@ def test_a_real_job_with_one_thread_waits_without_a_second():
             while trigger.poll() is None and not recorder._on_demand._queue:
                 time.sleep(0.01)
                 recorder.step()
-            assert opscope._watcher.is_single_threaded()
+            assert opscope._steps.watcher.is_single_threaded()
             for _ in range(100):
                 recorder.step()
         sys.exit(trigger.wait())

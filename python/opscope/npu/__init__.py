@@ -3,9 +3,8 @@
 As there, a wrong argument is warned about and replaced, and a method that fails only warns.
 """
 
-from .._annotation import record_function
-from .._ascend_analysis import analyse
-from .._ascend_config import (
+from .._enums import ProfilerAction, ProfilerActivity
+from .._record.ascend_config import (
     AiCMetrics,
     ExportType,
     HostSystem,
@@ -13,7 +12,8 @@ from .._ascend_config import (
     _ExperimentalConfig,
     values_of,
 )
-from .._enums import ProfilerAction, ProfilerActivity
+from .._record.ranges import record_function
+from .._results.ascend import analyse
 from . import dynamic_profile
 from ._schedule import schedule
 from .profiler import _KinetoProfile, profile, supported_activities, tensorboard_trace_handler

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .. import _schedule
 from .._enums import ProfilerAction
 from .._problems import warn
+from .._steps import schedule as _schedule
 
 
 def _checked_count(name: str, value: object, least: int) -> int:

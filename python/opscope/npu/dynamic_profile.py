@@ -12,11 +12,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import _control, _dynamic_config, _marks, _on_demand, _optimizer_steps, _paths
-from .._import_hook import after_import
+from .. import _paths
 from .._paths import StrPath
 from .._problems import warn, warn_once
-from .._watcher import Watcher
+from .._record import marks
+from .._record.patches import after_import
+from .._steps import control, dynamic_config, on_demand, optimizer
+from .._steps.watcher import Watcher
 
 __all__ = ["init", "set_state", "start", "step"]
 
@@ -24,11 +26,11 @@ __all__ = ["init", "set_state", "start", "step"]
 class _Watch:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        if not os.path.lexists(folder / _dynamic_config.FILE_NAME):
-            _control.create(folder / _dynamic_config.FILE_NAME, _dynamic_config.TEMPLATE)
-        self.captures = _on_demand.OnDemand(folder, follows_config=True)
+        if not os.path.lexists(folder / dynamic_config.FILE_NAME):
+            control.create(folder / dynamic_config.FILE_NAME, dynamic_config.TEMPLATE)
+        self.captures = on_demand.OnDemand(folder, follows_config=True)
         self.was_stepped_by_optimizer = False
-        self._mark: _marks.OpenRange | None = None
+        self._mark: marks.OpenRange | None = None
         self._watcher = Watcher("opscope watch", folder, self.captures.poll)
 
     def _end_mark(self) -> None:
@@ -97,12 +99,12 @@ def start(config_path: StrPath | None = None) -> None:
     elif config_path:
         warn(f"{config_path!r} is not a file, so {path} is used")
     try:
-        document = _control.read(path)
-    except _control.ControlError as error:
+        document = control.read(path)
+    except control.ControlError as error:
         warn(str(error))
         return
     was_idle = _watch.captures.profiler is None
-    _watch.captures.start(_dynamic_config.parse(document, filters_ranks=False))
+    _watch.captures.start(dynamic_config.parse(document, filters_ranks=False))
     if was_idle:
         _watch.mark_step()
 
@@ -140,7 +142,7 @@ _automatic_folder = os.environ.get("PROF_CONFIG_PATH", "")
 def _stop_following_optimizer() -> None:
     global _is_automatic
     _is_automatic = False
-    _optimizer_steps.ignore(_step_with_optimizer)
+    optimizer.ignore(_step_with_optimizer)
 
 
 def _step_with_optimizer() -> None:
@@ -165,7 +167,7 @@ def _follow_optimizer() -> None:
         init(_automatic_folder)
     if _watch:
         _is_automatic = True
-        _optimizer_steps.listen(_step_with_optimizer)
+        optimizer.listen(_step_with_optimizer)
         after_import("torch_npu", _silence_torch_npu)
 
 

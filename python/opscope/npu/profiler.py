@@ -13,18 +13,21 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from .. import _activities, _ascend_config, _paths, _profiler
-from .._ascend_analysis import analyse
-from .._ascend_config import _ExperimentalConfig, checked_flag
-from .._ascend_handler import AscendHandler, analyse_cycle, work_folder
-from .._collectors.base import CollectorError
-from .._collectors.device_wait import CapturingError, DeviceWaiter
-from .._cycles import Cycle
+from .. import _paths
+from .._compat import profiler as _profiler
+from .._compat.ascend_handler import AscendHandler, analyse_cycle, work_folder
 from .._enums import ProfilerActivity
-from .._event_list import CPU_METRIC
-from .._options import NEVER_NS, Options
 from .._paths import StrPath
 from .._problems import warn
+from .._record import activities as _activities
+from .._record import ascend_config
+from .._record.ascend_config import _ExperimentalConfig, checked_flag
+from .._record.collectors.base import CollectorError
+from .._record.collectors.device_wait import CapturingError, DeviceWaiter
+from .._record.options import NEVER_NS, Options
+from .._record.recording import Cycle
+from .._results.ascend import analyse
+from .._results.event_list import CPU_METRIC
 
 __all__ = ["analyse", "profile", "supported_activities", "tensorboard_trace_handler"]
 
@@ -138,7 +141,7 @@ class _KinetoProfile(_profiler.profile):
         custom_trace_id_callback: Callable[[], str] | None = None,
         collector: str = "auto",
     ) -> None:
-        config = _ascend_config.adopt(experimental_config)
+        config = ascend_config.adopt(experimental_config)
         if config is None and experimental_config is not None:
             warn("experimental_config is not an _ExperimentalConfig of Ascend's; it is ignored")
         super().__init__(

@@ -32,7 +32,7 @@ def _import_torch(execute, module):
         device = platform.tensor_device if device == "cuda" else device
         return empty(*size, device=device, **options)
 
-    if any("opscope._doctor" in argument for argument in sys.orig_argv):
+    if any("opscope._cli.doctor" in argument for argument in sys.orig_argv):
         module.empty = empty_on_platform
 
 

@@ -1,0 +1,1 @@
+"""The parts of the opscope program that need Python."""

@@ -1,0 +1,1 @@
+"""The faces of torch.profiler and torch.autograd.profiler, and install()."""

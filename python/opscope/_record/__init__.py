@@ -1,0 +1,1 @@
+"""The process's session, one recording, and what they use of PyTorch and the vendors."""

@@ -1,0 +1,164 @@
+"""The collectors of the core. They are described in include/opscope/device.h."""
+
+from __future__ import annotations
+
+import enum
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from ... import _core
+from ..._problems import warn_once
+from .. import foreign
+from ..ascend_config import AiCMetrics
+from ..marks import MSTX_LIBRARY
+from .ascend_files import AscendFolderCollector
+from .base import Collector, time_limit
+from .owner import Owner
+
+
+class _Collect(enum.IntFlag):
+    """Mirrors enum opscope_collect."""
+
+    MARKS = 1 << 0
+    SHAPES = 1 << 1
+    MEMORY = 1 << 2
+    L2_CACHE = 1 << 3
+    ATTRIBUTES = 1 << 4
+    ARGUMENTS = 1 << 5
+    IO = 1 << 6
+    INTERCONNECTION = 1 << 7
+    METRICS = 1 << 8
+
+
+_ACL_METRICS = {
+    AiCMetrics.ArithmeticUtilization: 0,
+    AiCMetrics.PipeUtilization: 1,
+    AiCMetrics.Memory: 2,
+    AiCMetrics.MemoryL0: 3,
+    AiCMetrics.ResourceConflictRatio: 4,
+    AiCMetrics.MemoryUB: 5,
+    AiCMetrics.L2Cache: 6,
+    AiCMetrics.MemoryAccess: 8,
+}
+
+
+def has_task_queue() -> bool:
+    return (
+        "torch_npu" in sys.modules
+        and os.environ.get("TASK_QUEUE_ENABLE") != "0"
+        and os.environ.get("ASCEND_LAUNCH_BLOCKING") != "1"
+    )
+
+
+class _NativeCollector(Collector):
+    def _settings(self) -> dict[str, Any]:
+        return {}
+
+    def _timeout_ms(self) -> int:
+        return round((time_limit() or 0) * 1000)
+
+    def prepare(self) -> None:
+        assert self.options.collector
+        milliseconds = self._timeout_ms()
+        _core.collector_prepare(self.options.collector, timeout_ms=milliseconds, **self._settings())
+
+    def start(self) -> None:
+        _core.collector_start()
+
+    def stop(self, records: Path | None) -> None:
+        _core.collector_stop()
+
+
+class _StreamingCollector(_NativeCollector):
+    usual_seconds = 10.0
+
+    def pause(self, paused: bool) -> None:
+        _core.collector_pause(paused)
+
+    def flush(self) -> None:
+        _core.collector_flush()
+
+
+class _AscendCollector(_NativeCollector):
+    rival = foreign.TORCH_NPU
+
+    def start(self) -> None:
+        if has_task_queue() and self.options.activities.host:
+            warn_once(
+                "a native collector cannot see through torch_npu's task queue, so kernels belong "
+                "to no operator; set TASK_QUEUE_ENABLE=0, or use the vendor's collector"
+            )
+        self._start()
+        self.mark_tool = MSTX_LIBRARY if self.options.forwards_marks else None
+
+    def _start(self) -> None:
+        super().start()
+
+
+class CuptiCollector(_StreamingCollector):
+    rival = foreign.TORCH
+
+
+class MsptiCollector(_AscendCollector, _StreamingCollector):
+    def _settings(self) -> dict[str, Any]:
+        domains = self.options.domains
+        if domains is None or not self.options.forwards_marks:
+            return {}
+        return {
+            "collect": _Collect.MARKS,
+            "domains": "".join(f"{name}\n" for name in domains.names),
+            "excludes_domains": domains.excludes,
+        }
+
+
+class AclCollector(_AscendCollector, AscendFolderCollector):
+    """The core takes its caller's context, so it is called from a thread on the job's device."""
+
+    needs_monitor = True
+    usual_seconds = 300.0  # the stop writes all that the device still holds
+
+    def _timeout_ms(self) -> int:
+        """The owner stays stuck as long as CANN does, which keeps torch_npu's collector out."""
+        return (1 << 32) - 1
+
+    def prepare(self) -> None:
+        self._owner = Owner(self.options, self.usual_seconds)
+        try:
+            self._owner.run(super().prepare)
+        except BaseException:
+            self.stop(None)
+            raise
+
+    def _start(self) -> None:
+        self._owner.run(super()._start)
+
+    def stop(self, records: Path | None) -> None:
+        self._owner.finish(_core.collector_stop)
+        if records:
+            self._report_other_npus()
+
+    def _settings(self) -> dict[str, Any]:
+        options, config = self.options, self.options.ascend
+        assert config
+        wanted = {
+            _Collect.MARKS: config.tx_enabled,
+            _Collect.SHAPES: options.record_shapes,
+            _Collect.MEMORY: options.profile_memory,
+            _Collect.L2_CACHE: config._l2_cache,
+            _Collect.ATTRIBUTES: config._op_attr,
+            _Collect.ARGUMENTS: config.record_op_args,
+            _Collect.IO: config._sys_io,
+            _Collect.INTERCONNECTION: config._sys_interconnection,
+            _Collect.METRICS: config._aic_metrics in _ACL_METRICS,
+        }
+        return {
+            "collect": sum(flag for flag, is_on in wanted.items() if is_on),
+            "warms_up": options.warms_up,
+            "folder": os.fsencode(self.folder),
+            "device": options.npu or 0,
+            "level": options.level,
+            "metrics": _ACL_METRICS.get(config._aic_metrics, 0),
+            "host_system": ",".join(config._host_sys),
+        }

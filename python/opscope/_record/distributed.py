@@ -1,0 +1,72 @@
+"""This process's place in a distributed job, as PyTorch or the launcher tells it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any
+
+from .. import _core
+
+
+def initialised_distributed() -> Any:
+    distributed: Any = sys.modules.get("torch.distributed")
+    is_ready = distributed and distributed.is_available() and distributed.is_initialized()
+    return distributed if is_ready else None
+
+
+def _number_from_launcher(variable: str) -> int | None:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def rank() -> int | None:
+    distributed = initialised_distributed()
+    return distributed.get_rank() if distributed else _number_from_launcher("RANK")
+
+
+def world_size() -> int | None:
+    distributed = initialised_distributed()
+    return distributed.get_world_size() if distributed else _number_from_launcher("WORLD_SIZE")
+
+
+def job_id() -> str:
+    """What tells this job from others that run at the same time; the same on all of its ranks."""
+    # MASTER_ADDR will not do, as each host may have its own name for the master.
+    names = ("SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "MASTER_PORT")
+    return "/".join(os.environ[name] for name in names if os.environ.get(name))
+
+
+def _distributed_info() -> dict[str, Any] | None:
+    """The trace's distributedInfo, from which trace analysers take the rank."""
+    distributed = initialised_distributed()
+    if distributed:
+        info = {
+            "backend": str(distributed.get_backend()),
+            "rank": distributed.get_rank(),
+            "world_size": distributed.get_world_size(),
+        }
+        list_groups = getattr(distributed.distributed_c10d, "_get_all_pg_configs", None)
+        groups = list_groups() if list_groups else []
+        return info | {"pg_count": len(groups), "pg_config": groups}
+    if rank() is None:
+        return None
+    return {"rank": rank(), "world_size": world_size()}
+
+
+def metadata() -> dict[str, str]:
+    """The capture's keys for a rank, with their JSON. A lone process has none."""
+    info = _distributed_info()
+    if not info:
+        return {}
+    job = {"job_id": json.dumps(name)} if (name := job_id()) else {}
+    return {"distributedInfo": json.dumps(info, default=str)} | job
+
+
+def record_run(
+    platform: str = "", wants_device: bool = False, level: int = 0, tables: int = 0, gc_ns: int = 0
+) -> None:
+    """As opscope_record_run(), with the rank and the world's size as they are now."""
+    place = -1 if (number := rank()) is None else number, world_size() or 0
+    _core.record_run(platform, wants_device, *place, level, tables, gc_ns)

@@ -1,0 +1,107 @@
+"""What one cycle records, fixed when it is prepared."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from .._steps.schedule import record_always
+from .activities import Activities
+from .ascend_config import ProfilerLevel, _ExperimentalConfig, values_of
+from .bridge import Feature
+from .session import Domains, Wishes
+from .tracing import Detail
+
+NEVER_NS = 1 << 62
+FLAGS = ("record_shapes", "profile_memory", "with_stack", "with_flops", "with_modules")
+
+
+def check_stack(with_stack: object) -> None:
+    if isinstance(with_stack, str) and with_stack != "ops":
+        raise ValueError(f"with_stack is True, False or 'ops', and not {with_stack!r}")
+
+
+def domains_of(config: _ExperimentalConfig | None) -> Domains | None:
+    if config is None:
+        return Domains()
+    if not config.tx_enabled:
+        return None
+    include = config._mstx_domain_include
+    return Domains(frozenset(include or config._mstx_domain_exclude), excludes=not include)
+
+
+def shortest_collection_ns(config: _ExperimentalConfig | None) -> int:
+    milliseconds = config.gc_detect_threshold if config else 0
+    return NEVER_NS if milliseconds is None else int(min(milliseconds * 1e6, NEVER_NS))
+
+
+def host_wishes(
+    shapes: bool, memory: bool, stack: bool | str, modules: bool, domains: Domains | None
+) -> Wishes:
+    features = Feature.OPERATORS
+    if shapes:
+        features |= Feature.INPUTS
+    if memory:
+        features |= Feature.MEMORY
+    if stack:
+        detail = Detail.STACKS if stack == "ops" else Detail.CALLS
+    else:
+        detail = Detail.MODULES if modules else Detail.OFF
+    return Wishes(features, detail, domains=domains)
+
+
+@dataclass(frozen=True)
+class Options:
+    activities: Activities
+    record_shapes: bool
+    profile_memory: bool
+    with_stack: bool | Literal["ops"]
+    with_flops: bool
+    with_modules: bool
+    torch_config: Any  # PyTorch's _ExperimentalConfig
+    has_observer: bool
+    has_bridge: bool
+    collector: str | None  # its name
+    ascend: _ExperimentalConfig | None  # set if the capture has Ascend's layout
+    schedule: Any
+    warms_up: bool
+    domains: Domains | None  # those whose marks are recorded
+    shortest_collection_ns: int  # of the garbage collections that are shown
+    npu: int | None = None  # the one that an Ascend collector profiles, once that is known
+    modules_show_calls: bool = False  # as in torch_npu, with_modules also traces Python's calls
+
+    @property
+    def vendor_records_host(self) -> bool:
+        return self.activities.host and not self.has_bridge
+
+    @property
+    def is_for_npu_memory(self) -> bool:
+        """Whether the collector runs only because nothing else sees the NPU's allocators."""
+        return self.collector == "torch_npu" and self.activities.accelerator is None
+
+    @property
+    def has_schedule(self) -> bool:
+        return self.schedule not in (None, record_always)
+
+    @property
+    def forwards_marks(self) -> bool:
+        """Whether Ascend's collectors are to take marks, and time them on the device."""
+        if self.ascend:
+            return self.ascend.tx_enabled
+        return self.collector == "mspti"
+
+    @property
+    def level(self) -> int:
+        """As enum opscope_level."""
+        return values_of(ProfilerLevel).index(self.ascend._profiler_level) + 1 if self.ascend else 0
+
+    def wishes(self) -> Wishes:
+        if not (self.activities.host and self.has_bridge):
+            is_observed = self.has_observer or self.vendor_records_host
+            return Wishes(Feature.NONE, Detail.OFF, is_observed, self.domains)
+        shapes = self.record_shapes or self.with_flops
+        stack = self.with_stack or (self.with_modules and self.modules_show_calls)
+        wishes = host_wishes(shapes, self.profile_memory, stack, self.with_modules, self.domains)
+        # PyTorch's object does not tell whether it asks for overload names, and they are cheap.
+        overloads = Feature.NONE if self.torch_config is None else Feature.OVERLOADS
+        return replace(wishes, features=wishes.features | overloads, has_observer=self.has_observer)

@@ -1,0 +1,102 @@
+"""Connecting the C tracer to the interpreter."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import gc
+import os
+import sys
+import threading
+
+from .. import _core
+from .._problems import warn_once
+
+
+class Detail(enum.IntEnum):
+    """Mirrors src/python/tracer.h."""
+
+    OFF = 0
+    MODULES = 1
+    STACKS = 2
+    CALLS = 3
+
+
+if sys.version_info >= (3, 12):
+    _EVENTS = sys.monitoring.events
+    _CALLBACKS = {
+        _EVENTS.PY_START: _core.on_enter,
+        _EVENTS.PY_RESUME: _core.on_enter,
+        _EVENTS.PY_THROW: _core.on_enter,
+        _EVENTS.PY_RETURN: _core.on_leave,
+        _EVENTS.PY_YIELD: _core.on_leave,
+        _EVENTS.PY_UNWIND: _core.on_leave,
+        _EVENTS.CALL: _core.on_call,
+        _EVENTS.C_RETURN: _core.on_builtin_return,
+        _EVENTS.C_RAISE: _core.on_builtin_return,
+    }
+    _OF_BUILTINS = _EVENTS.CALL | _EVENTS.C_RETURN | _EVENTS.C_RAISE
+    # cProfile and torch.profiler need id 2, so the ids that nobody is assigned come first.
+    _TOOLS = (4, 3, 2)
+
+    def _hook(detail: Detail) -> None:
+        tool = next((tool for tool in _TOOLS if sys.monitoring.get_tool(tool) is None), None)
+        if tool is None:
+            warn_once("other tools have all of sys.monitoring's ids, so there are no Python stacks")
+            return
+        sys.monitoring.use_tool_id(tool, "opscope")
+        for event, callback in _CALLBACKS.items():
+            sys.monitoring.register_callback(tool, event, callback)
+        unwanted = _OF_BUILTINS if detail is Detail.MODULES else 0
+        sys.monitoring.set_events(tool, sum(_CALLBACKS) & ~unwanted)
+
+    def _unhook() -> None:
+        for tool in _TOOLS:
+            if sys.monitoring.get_tool(tool) == "opscope":
+                sys.monitoring.set_events(tool, 0)
+                for event in _CALLBACKS:
+                    sys.monitoring.register_callback(tool, event, None)
+                sys.monitoring.free_tool_id(tool)
+
+else:
+
+    def _hook(detail: Detail) -> None:
+        if threading.getprofile() is None:
+            threading.setprofile(_core.adopt_thread)
+        if _core.hook_threads(True):
+            warn_once("another Python profiler is running, so its threads have no Python stacks")
+
+    def _unhook() -> None:
+        if threading.getprofile() is _core.adopt_thread:
+            threading.setprofile(None)
+        _core.hook_threads(False)
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self._detail = Detail.OFF
+
+    def configure(self, detail: Detail) -> None:
+        if detail is self._detail:
+            return
+        if self._detail is not Detail.OFF:
+            _unhook()
+            _core.configure_tracer(Detail.OFF, None, ())
+        self._detail = detail
+        if detail is not Detail.OFF:
+            import torch
+
+            folders = (folder for folder in sys.path if isinstance(folder, str))
+            prefixes = tuple(os.path.join(os.path.abspath(folder), "") for folder in folders)
+            _core.configure_tracer(detail, torch.nn.Module._wrapped_call_impl.__code__, prefixes)
+            _hook(detail)
+
+
+def watch_collections() -> None:
+    _core.prepare_for_collections()
+    gc.callbacks.append(_core.on_collection)
+
+
+def ignore_collections() -> None:
+    with contextlib.suppress(ValueError):
+        gc.callbacks.remove(_core.on_collection)

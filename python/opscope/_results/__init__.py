@@ -1,0 +1,1 @@
+"""Profiles that have been read, with their events and text tables."""

@@ -1,0 +1,207 @@
+"""A profile that has been read, and what can be asked of it."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _core
+from .._paths import StrPath, local_path
+from .._problems import warn
+from .._record.ascend_config import ExportType, table_bits
+from .answers import Answers
+from .event_list import CPU_METRIC, EventList, TableStyle, check_metric, make_grouping
+from .events import FunctionEvent, FunctionEventAvg
+from .frames import Tables
+from .rows import Grouping, RowReader
+
+# These mirror enum opscope_format.
+_BY_SUFFIX, _CHROME, _STACKS, _MEMORY_TIMELINE = range(4)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Allocated memory, with the operator that asked for it."""
+
+    bytes: int
+    address: int
+    allocated_ns: int
+    operator: str
+    module_hierarchy: str
+    stack: list[str]
+    category: str
+
+
+@dataclass(frozen=True)
+class MemoryPeak:
+    """The most that was allocated during the profile and alive at once. Largest blocks first."""
+
+    device: str
+    bytes: int
+    time_ns: int
+    blocks: list[Block]
+
+
+def _nanoseconds(microseconds: float | None) -> int:
+    return round((microseconds or 0) * 1000)
+
+
+def _target(path: StrPath) -> bytes:
+    return os.fsencode(local_path(path))
+
+
+class Profile(Answers):
+    """Returned by `opscope.load`. It does not depend on its files once it is open."""
+
+    def __init__(self, core: _core.Profile, notes: Sequence[str] = ()) -> None:
+        self._core = core
+        self._rows = RowReader(core)
+        self._warnings = [f"{count} {meaning}" for _, count, meaning in core.health() if count]
+        asked_for = dict(core.metadata())
+        self._style = TableStyle(
+            has_memory="profile_memory" in asked_for,
+            has_flops="with_flops" in asked_for,
+            notes=(*notes, *(f"Warning: {warning}" for warning in self._warnings)),
+        )
+
+    @property
+    def health(self) -> dict[str, int]:
+        """Counts of what was lost or odd, such as `dropped_events`."""
+        return {name: count for name, count, _ in self._core.health()}
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        def parse(text: str) -> Any:
+            try:
+                return json.loads(text)
+            except ValueError:
+                return text
+
+        return {key: parse(text) for key, text in self._core.metadata()}
+
+    @property
+    def platform(self) -> str:
+        """One of cuda, rocm, xpu, mtia, npu and privateuse1; or cpu for the host alone."""
+        return self._core.job()[0] or "cpu"
+
+    @property
+    def rank(self) -> int:
+        """0 if the profile names none, as that of a single process does not."""
+        return max(self._core.job()[1], 0)
+
+    @property
+    def decoder(self) -> str | None:
+        """What decoded the raw Ascend data: "native", "msprof" or an earlier "export"."""
+        return self._core.job()[2] or None
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        """The table set's CSV files as pandas frames, such as `tables["kernel_details"]`."""
+        core = self._core
+        return Tables(
+            lambda folder: core.write_tables(_target(folder), table_bits([ExportType.Text]))
+        )
+
+    @functools.cached_property
+    def _events(self) -> list[FunctionEvent]:
+        return self._rows.events()
+
+    def events(self) -> EventList[FunctionEvent]:
+        """Every range, runtime call and kernel as an object, by start. This is the slow way."""
+        return EventList._make(self._events, self._style, self)
+
+    def _averages(self, grouping: Grouping) -> EventList[FunctionEventAvg]:
+        return EventList._make(self._rows.averages(grouping), self._style)
+
+    def key_averages(
+        self,
+        group_by_input_shape: bool = False,
+        group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
+        include_python_functions: bool = False,
+        *,
+        group_by_module: bool = False,
+    ) -> EventList[FunctionEventAvg]:
+        """Sums the events by name, and by whatever else is asked for."""
+        return self._averages(
+            make_grouping(
+                group_by_input_shape,
+                group_by_stack_n,
+                group_by_overload_name,
+                include_python_functions,
+                group_by_module,
+            )
+        )
+
+    def export(
+        self,
+        path: StrPath,
+        *,
+        steps: int | tuple[int, int] | None = None,
+        time: tuple[float | None, float | None] | None = None,
+        min_duration: float | None = None,
+        max_size: int | None = None,
+        by_device_time: bool = False,
+    ) -> None:
+        """Writes .json, .pftrace or .folded, by the suffix, as `opscope export` does.
+
+        `steps` is one number, or the first and the last. `time` is a span after the profile's
+        start. Times are in microseconds, and `max_size` is in bytes.
+        """
+        if (steps, time, min_duration, max_size) == (None,) * 4:
+            self._core.export(_target(path), _BY_SUFFIX, None, by_device_time)
+            return
+        first, last = (steps, steps) if isinstance(steps, int) else (steps or (0, 0))
+        start, end = time or (None, None)
+        if (max_size is not None and max_size < 1) or (end is not None and _nanoseconds(end) < 1):
+            raise ValueError(f"nothing would be left in {os.fspath(path)}; allow more than 0")
+        times = _nanoseconds(start), _nanoseconds(end), _nanoseconds(min_duration)
+        part = steps is not None, first, last, *times, max_size or 0
+        _core.export_part(self._core, _target(path), by_device_time, *part)
+
+    def export_chrome_trace(self, path: StrPath) -> None:
+        """A name that ends in .gz or .zst is compressed."""
+        self._core.export(_target(path), _CHROME)
+
+    def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
+        """Writes folded stacks for a flame graph. By device time, they end in kernels."""
+        check_metric(metric)
+        self._core.export(_target(path), _STACKS, None, metric != CPU_METRIC)
+
+    def export_memory_timeline(self, path: StrPath, device: str | None = None) -> None:
+        """Writes .json, .json.gz or raw.json.gz as torch.profiler does; .html or .svg a chart."""
+        self._core.export(_target(path), _MEMORY_TIMELINE, None if device is None else str(device))
+        if dropped := self.health["dropped_events"]:
+            warn(f"{os.fspath(path)} is incomplete: {dropped} events were dropped")
+
+    def export_tables(self, folder: StrPath) -> None:
+        """Writes the table set, as `opscope analyse` does."""
+        self._core.write_tables(_target(folder))
+
+    def memory_peak(self, device: str | None = None) -> MemoryPeak:
+        name, size, time_ns, rows = self._core.memory_peak(None if device is None else str(device))
+        text = self._rows.text
+        blocks = [
+            Block(length, address, when, text(owner), text(module), self._rows.stack(stack), kind)
+            for length, when, address, owner, stack, module, kind in rows
+        ]
+        return MemoryPeak(name, size, time_ns, sorted(blocks, key=lambda block: -block.bytes))
+
+
+def load(path: StrPath, *, salvage: bool = False, cann: str | None = None) -> Profile:
+    """Reads a profile in any format. A capture may be that of a job that died or still runs.
+
+    Damage raises CaptureError, unless `salvage` asks for what is intact. `cann` chooses the decoder
+    of raw Ascend data: "auto", "native", "msprof" or "check".
+    """
+    profile = Profile(_core.Profile(((os.fsencode(path), 0, 0),), (), salvage, cann))
+    profile._name = os.fsencode(path)
+    for warning in profile._core.warnings():
+        warn(warning)
+    for warning in profile._warnings:
+        warn(f"{os.fspath(path)}: {warning}")
+    return profile

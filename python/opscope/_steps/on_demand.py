@@ -1,0 +1,238 @@
+"""Captures that are asked for while the job runs, through files in a folder.
+
+A watcher reads the files and queues the requests. The job's own thread starts and stops
+the profilers at its steps, and does nothing else while there is no request.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import itertools
+import json
+import logging
+import math
+import os
+import re
+import socket
+import threading
+import time
+import zlib
+from pathlib import Path
+
+from .. import _paths
+from .._compat.ascend_handler import AscendHandler
+from .._problems import warn, warn_once
+from .._record import distributed
+from .._record.options import Options
+from .._record.session import Capture, session
+from ..npu._schedule import schedule
+from ..npu.profiler import profile
+from . import control, dynamic_config, watcher
+from .control import ControlError, Document, WatchedFile
+from .dynamic_config import AT_ONCE, Request
+
+_TRIGGER_FILE = "opscope_trigger.json"  # src/cli/trigger.c writes it, and reads the answers
+
+_log = logging.getLogger("opscope")
+# A flight recorder and dynamic_profile may watch the same folder.
+_taken_triggers: dict[str, object] = {}
+
+
+class _PrivateProfile(profile):
+    def _new_capture(self, options: Options) -> Capture:
+        capture = super()._new_capture(options)
+        capture.folder.mkdir(0o700, parents=True)
+        return capture
+
+
+@dataclasses.dataclass(eq=False)
+class _Queued:
+    request: Request
+    is_from_config: bool
+    may_be_late: bool
+
+
+class OnDemand:
+    def __init__(self, folder: Path, follows_config: bool) -> None:
+        self._folder = folder
+        self.config_path = folder / dynamic_config.FILE_NAME
+        self._config = WatchedFile(self.config_path) if follows_config else None
+        self._trigger = WatchedFile(folder / _TRIGGER_FILE)
+        self._job = distributed.job_id()
+        self._lock = threading.RLock()
+        self._queue: list[_Queued] = []
+        self.profiler: profile | None = None
+        self._steps_left = 0
+        self._step_count = 0
+        self._progress: collections.deque[tuple[float, int]] = collections.deque(maxlen=9)
+        self.step_number = 0
+
+    # On the job's thread
+
+    def step(self) -> None:
+        self.step_number += 1
+        self._step_count += 1
+        if self.profiler or self._queue:
+            with self._lock:
+                self._advance()
+
+    def _advance(self) -> None:
+        if self.profiler:
+            self._steps_left -= 1
+            if self._steps_left:
+                self.profiler.step()
+                return
+            self.stop()
+        for queued in self._queue[:]:
+            start = queued.request.start_step
+            if start > self.step_number:
+                continue
+            self._queue.remove(queued)
+            if start not in (AT_ONCE, self.step_number):
+                outcome = "starts now" if queued.may_be_late else "is dropped; set a later one"
+                warn(
+                    f"the job is at step {self.step_number}, so the capture from {start} {outcome}"
+                )
+                if not queued.may_be_late:
+                    continue
+            self.start(queued.request)
+            return
+
+    def start(self, request: Request) -> None:
+        with self._lock:
+            if self.profiler:
+                warn("a capture is running, so no other is started")
+                return
+            if session.has_profiler:  # its events would go into that one's folder
+                warn("another profiler is recording, so no capture is started; ask again after it")
+                return
+            try:
+                _paths.ensure_writable(request.folder)
+                profiler = _PrivateProfile(
+                    schedule=schedule(0, request.active, request.warmup, repeat=1),
+                    on_trace_ready=AscendHandler(
+                        request.folder, None, request.analyse, request.async_mode
+                    ),
+                    **request.options,
+                )
+            except Exception as error:
+                warn(f"the capture is not started: {error}")
+                return
+            profiler._set_step_num_offset_for_dynamic_prof(self.step_number)
+            for key, value in request.metadata.items():
+                profiler.add_metadata_json(key, json.dumps(value))
+            profiler.start()
+            if profiler._is_running:
+                self.profiler, self._steps_left = profiler, request.warmup + request.active
+                _log.info("a capture into %s starts at step %d", request.folder, self.step_number)
+
+    def stop(self) -> None:
+        with self._lock:
+            profiler, self.profiler = self.profiler, None
+            if profiler is None:
+                return
+            if self._steps_left > 1:
+                warn(f"the capture ends {self._steps_left - 1} step(s) early, as the job does")
+            profiler.stop()
+            _log.info("the capture %s ends at step %d", profiler.capture_path, self.step_number)
+
+    # On the watcher's thread, if it has one
+
+    def poll(self) -> None:
+        try:
+            if self._config and (document := self._config.take_change()):
+                self._take_config(document)
+            # A process that makes no steps, such as a loader's worker, must not speak for the job.
+            if self._step_count:
+                self._note_progress()
+            if len(self._progress) > 1 and (document := self._trigger.take_change()):
+                self._take_trigger(document)
+        except ControlError as error:
+            warn(str(error))
+        except Exception as error:
+            warn_once(f"a request in {self._folder} is ignored: {error}")
+
+    def _note_progress(self) -> None:
+        """Polls may be milliseconds apart, and one step between those says nothing of the pace."""
+        now = time.monotonic()
+        if not self._progress or now - self._progress[-1][0] >= watcher.POLL_SECONDS:
+            self._progress.append((now, self._step_count))
+
+    def _take_config(self, document: Document) -> None:
+        request = dynamic_config.parse(document)
+        with self._lock:
+            self._queue = [queued for queued in self._queue if not queued.is_from_config]
+            if request.ranks is None or distributed.rank() in request.ranks:
+                self._queue.append(_Queued(request, is_from_config=True, may_be_late=False))
+
+    def _triggered_request(self, trigger: Document) -> Request:
+        """The config, if there is one, says what the trigger does not."""
+        base = Document(self.config_path, "", {})
+        if os.path.lexists(self.config_path):
+            base = control.read(self.config_path)
+        members = base.members | {"warmup": 0, "is_rank": False} | trigger.members
+        del members["id"]
+        if members.get("prof_dir") in (None, dynamic_config.TEMPLATE["prof_dir"]):
+            members["prof_dir"] = os.fspath(self._folder)
+        return dynamic_config.parse(dataclasses.replace(base, members=members))
+
+    def _answer_path(self, name: str) -> Path:
+        """The ranks of a job share one. A lone process may have no launcher to name its job."""
+        job = f"{zlib.crc32(self._job.encode()):08x}"
+        if (distributed.world_size() or 1) == 1:
+            job += f"_{zlib.crc32(os.fsencode(socket.gethostname())):08x}_{os.getpid()}"
+        return self._folder / f"opscope_answer_{name}_{job}.json"
+
+    def _take_trigger(self, trigger: Document) -> None:
+        name = str(trigger.members.get("id"))
+        if not re.fullmatch(r"[0-9a-f-]{1,64}", name):
+            raise ControlError(f"{trigger.path} has no valid id; let `opscope trigger` write it")
+        if _taken_triggers.setdefault(name, self) is not self:
+            return
+        answer = self._answer_path(name)
+        try:
+            request = self._triggered_request(trigger)
+            if request.ranks is not None and (distributed.rank() or 0) not in request.ranks:
+                return
+            start = self._choose_start(request)
+        except ControlError as error:
+            control.create(answer, {"refusal": str(error)})
+            return
+        # The first rank to answer chooses the steps for all.
+        if not control.create(answer, {"start_step": start, "folder": os.fspath(request.folder)}):
+            start = control.read(answer).members.get("start_step", AT_ONCE - 1)
+        if type(start) is int and start >= 0:
+            agreed = dataclasses.replace(request, start_step=start)
+            with self._lock:
+                self._queue.append(_Queued(agreed, False, request.start_step == AT_ONCE))
+
+    def _steps_in(self, seconds: float) -> int:
+        """At the fastest pace of late."""
+        pairs = itertools.pairwise(self._progress)
+        return math.ceil(seconds * max((b[1] - a[1]) / (b[0] - a[0]) for a, b in pairs))
+
+    def _choose_start(self, request: Request) -> int:
+        with self._lock:
+            if request.start_step == AT_ONCE and session.has_profiler and not self.profiler:
+                raise ControlError("another profiler is recording; ask again after it")
+            now = self.step_number
+            taken = [(each.request.start_step, each.request.end_step) for each in self._queue]
+            taken.append((0, now + (self._steps_left if self.profiler else 1)))
+        start = request.start_step
+        if start == AT_ONCE and (distributed.world_size() or 1) > 1:
+            start = now + 2 + self._steps_in(2.5 * watcher.POLL_SECONDS)  # until all have looked
+        elif start == AT_ONCE:
+            start = now + 1 + self._steps_in(0.25)
+        for first, end in sorted(taken):
+            if first < start + request.active and start < end:
+                start = end
+        if request.start_step not in (AT_ONCE, start):
+            raise ControlError(
+                f"it is at step {now}, and step {start} is the next at which that capture can start"
+            )
+        try:
+            _paths.ensure_writable(request.folder)
+        except OSError as error:
+            raise ControlError(error.strerror) from None
+        return start
