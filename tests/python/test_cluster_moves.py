@@ -37,13 +37,13 @@ class MovingJob(Job):
                 events.append(event("user_annotation", "Optimizer.step#SGD.step", start, length))
 
 
-def assert_undisturbed(result, count):
+def assert_undisturbed(result, count, before_steps=0):
     for rank in result["ranks"]:
         assert rank["step_count"] == len(rank["steps"]) == count
         assert max(step["duration_us"] for step in rank["steps"]) < 1.05 * STEP_US
         assert rank["total"]["waiting_us"] < 10
     assert [(group["count"], group["waiting_us"] < 10) for group in result["groups"]] == [
-        (count, True)
+        (before_steps + count, True)
     ]
     assert verdict(result) == []
 
@@ -79,7 +79,7 @@ def test_a_slow_rank_is_still_named():
 def test_a_move_within_an_inferred_step_disturbs_the_next_too():
     result = cluster(MovingJob(moves={0: (0, 4)}, is_marked=False).write())
     assert result["omitted_steps"] == [1, 4, 5]
-    assert_undisturbed(result, 6)
+    assert_undisturbed(result, 6, before_steps=1)
 
 
 def test_all_steps_are_kept_if_none_would_be_left():

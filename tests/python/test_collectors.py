@@ -543,7 +543,8 @@ def test_the_vendors_profiler_and_ours_never_share_the_device(platform):
         tensor.neg()
         with pytest.warns(match=f"{name} was started"), theirs():
             tensor.relu()
-    assert (kernels_of(ours), counts(ours)["aten::relu"]) == ([NEGATION], 1)
+    with pytest.warns(match="missing from .* give way"):
+        assert (kernels_of(ours), counts(ours)["aten::relu"]) == ([NEGATION], 1)
     with theirs():
         assert_only_the_host_is_recorded(platform, f"{name} is running")
     assert kernels_of(negate_on(platform)) == [NEGATION]

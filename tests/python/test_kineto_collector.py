@@ -465,7 +465,8 @@ def test_a_later_torch_profiler_gets_kineto(platform, warmup):
             theirs = negate_on(platform, torch.profiler)
         ours.step()
         negate()
-    assert (kernels_of(ours), kernels_of(theirs)) == ([NEGATION] * (1 - warmup), [NEGATION])
+    with contextlib.nullcontext() if warmup else pytest.warns(match="missing from .* give way"):
+        assert (kernels_of(ours), kernels_of(theirs)) == ([NEGATION] * (1 - warmup), [NEGATION])
     assert ours.health["device_problems"] == 1
 
 
