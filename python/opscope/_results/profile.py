@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import json
 import os
@@ -13,7 +14,7 @@ from .. import _core
 from .._paths import StrPath, local_path
 from .._problems import warn
 from .._record.ascend_config import ExportType, table_bits
-from .answers import Answers
+from .answers import Answer, Report
 from .event_list import CPU_METRIC, EventList, TableStyle, check_metric, make_grouping
 from .events import FunctionEvent, FunctionEventAvg
 from .frames import Tables
@@ -54,11 +55,126 @@ def _target(path: StrPath) -> bytes:
     return os.fsencode(local_path(path))
 
 
-class Profile(Answers):
+class Results(abc.ABC):
+    """What can be asked of a profile, and of a profiler.
+
+    With `acc_events` a profiler answers for all of its cycles, but for the methods that say
+    "latest cycle".
+    """
+
+    @abc.abstractmethod
+    def _results(self, latest_only: bool = False) -> Profile: ...
+
+    @property
+    def health(self) -> dict[str, int]:
+        """Counts of what was lost or odd, such as `dropped_events`."""
+        return {name: count for name, count, _ in self._results()._core.health()}
+
+    def events(self) -> EventList[FunctionEvent]:
+        """Every range, runtime call and kernel as an object, by start. This is the slow way."""
+        profile = self._results()
+        return EventList._make(profile._events, profile._style, profile)
+
+    def key_averages(
+        self,
+        group_by_input_shape: bool = False,
+        group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
+        include_python_functions: bool = False,
+        *,
+        group_by_module: bool = False,
+    ) -> EventList[FunctionEventAvg]:
+        """Sums the events by name, and by whatever else is asked for."""
+        return self._results()._averages(
+            make_grouping(
+                group_by_input_shape,
+                group_by_stack_n,
+                group_by_overload_name,
+                include_python_functions,
+                group_by_module,
+            )
+        )
+
+    def export(
+        self,
+        path: StrPath,
+        *,
+        steps: int | tuple[int, int] | None = None,
+        time: tuple[float | None, float | None] | None = None,
+        min_duration: float | None = None,
+        max_size: int | None = None,
+        by_device_time: bool = False,
+    ) -> None:
+        """Writes the latest cycle as .json, .pftrace or .folded, as `opscope export` does.
+
+        `steps` is one number, or the first and the last. `time` is a span after the profile's
+        start. Times are in microseconds, and `max_size` is in bytes.
+        """
+        core = self._results(latest_only=True)._core
+        if (steps, time, min_duration, max_size) == (None,) * 4:
+            core.export(_target(path), _BY_SUFFIX, None, by_device_time)
+            return
+        first, last = (steps, steps) if isinstance(steps, int) else (steps or (0, 0))
+        start, end = time or (None, None)
+        if (max_size is not None and max_size < 1) or (end is not None and _nanoseconds(end) < 1):
+            raise ValueError(f"nothing would be left in {os.fspath(path)}; allow more than 0")
+        times = _nanoseconds(start), _nanoseconds(end), _nanoseconds(min_duration)
+        part = steps is not None, first, last, *times, max_size or 0
+        _core.export_part(core, _target(path), by_device_time, *part)
+
+    def export_chrome_trace(self, path: StrPath) -> None:
+        """Writes the latest cycle. A name that ends in .gz or .zst is compressed."""
+        self._results(latest_only=True)._core.export(_target(path), _CHROME)
+
+    def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
+        """Writes folded stacks for a flame graph. By device time, they end in kernels."""
+        check_metric(metric)
+        self._results()._core.export(_target(path), _STACKS, None, metric != CPU_METRIC)
+
+    def export_memory_timeline(self, path: StrPath, device: str | None = None) -> None:
+        """Writes the latest cycle's memory.
+
+        .json, .json.gz and raw.json.gz are as torch.profiler's, and .html and .svg are a chart.
+        """
+        profile, name = self._results(latest_only=True), None if device is None else str(device)
+        profile._core.export(_target(path), _MEMORY_TIMELINE, name)
+        if dropped := profile.health["dropped_events"]:
+            warn(f"{os.fspath(path)} is incomplete: {dropped} events were dropped")
+
+    def export_tables(self, folder: StrPath) -> None:
+        """Writes the table set, as `opscope analyse` does."""
+        self._results()._core.write_tables(_target(folder))
+
+    def memory_peak(self, device: str | None = None) -> MemoryPeak:
+        """The latest cycle's highest memory use, with the blocks that were alive then."""
+        profile, wanted = self._results(latest_only=True), None if device is None else str(device)
+        name, size, time_ns, rows = profile._core.memory_peak(wanted)
+        text, frames = profile._rows.text, profile._rows.stack
+        blocks = [
+            Block(length, address, when, text(owner), text(module), frames(stack), kind)
+            for length, when, address, owner, stack, module, kind in rows
+        ]
+        return MemoryPeak(name, size, time_ns, sorted(blocks, key=lambda block: -block.bytes))
+
+    def summary(self, *, rows: int | None = None) -> Answer:
+        """Health, how the steps were spent, findings, and the top `rows` of each table."""
+        return Answer(self._results(), None, rows)
+
+    def report(self, *, before: Profile | None = None) -> Report:
+        """One HTML page, to save or to show in a notebook.
+
+        With `before`, the page also shows what changed since that profile.
+        """
+        earlier = None if before is None else _check_profile(before)
+        return Report(self._results()._ask(earlier, 0, as_page=True))
+
+
+class Profile(Results):
     """Returned by `opscope.load`. It does not depend on its files once it is open."""
 
     def __init__(self, core: _core.Profile, notes: Sequence[str] = ()) -> None:
         self._core = core
+        self._name = b""  # what answers call it
         self._rows = RowReader(core)
         self._warnings = [f"{count} {meaning}" for _, count, meaning in core.health() if count]
         asked_for = dict(core.metadata())
@@ -68,10 +184,8 @@ class Profile(Answers):
             notes=(*notes, *(f"Warning: {warning}" for warning in self._warnings)),
         )
 
-    @property
-    def health(self) -> dict[str, int]:
-        """Counts of what was lost or odd, such as `dropped_events`."""
-        return {name: count for name, count, _ in self._core.health()}
+    def _results(self, latest_only: bool = False) -> Profile:
+        return self
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -110,86 +224,24 @@ class Profile(Answers):
     def _events(self) -> list[FunctionEvent]:
         return self._rows.events()
 
-    def events(self) -> EventList[FunctionEvent]:
-        """Every range, runtime call and kernel as an object, by start. This is the slow way."""
-        return EventList._make(self._events, self._style, self)
-
     def _averages(self, grouping: Grouping) -> EventList[FunctionEventAvg]:
         return EventList._make(self._rows.averages(grouping), self._style)
 
-    def key_averages(
-        self,
-        group_by_input_shape: bool = False,
-        group_by_stack_n: int = 0,
-        group_by_overload_name: bool = False,
-        include_python_functions: bool = False,
-        *,
-        group_by_module: bool = False,
-    ) -> EventList[FunctionEventAvg]:
-        """Sums the events by name, and by whatever else is asked for."""
-        return self._averages(
-            make_grouping(
-                group_by_input_shape,
-                group_by_stack_n,
-                group_by_overload_name,
-                include_python_functions,
-                group_by_module,
-            )
-        )
+    def _ask(
+        self, before: Profile | None, rows: int, as_json: bool = False, as_page: bool = False
+    ) -> str:
+        earlier, its_name = (before._core, before._name) if before else (None, b"")
+        return _core.answer(self._core, self._name, earlier, its_name, as_page, as_json, rows)
 
-    def export(
-        self,
-        path: StrPath,
-        *,
-        steps: int | tuple[int, int] | None = None,
-        time: tuple[float | None, float | None] | None = None,
-        min_duration: float | None = None,
-        max_size: int | None = None,
-        by_device_time: bool = False,
-    ) -> None:
-        """Writes .json, .pftrace or .folded, by the suffix, as `opscope export` does.
+    def diff(self, after: Profile, *, rows: int | None = None) -> Answer:
+        """What changed from this profile to a later one."""
+        return Answer(_check_profile(after), self, rows)
 
-        `steps` is one number, or the first and the last. `time` is a span after the profile's
-        start. Times are in microseconds, and `max_size` is in bytes.
-        """
-        if (steps, time, min_duration, max_size) == (None,) * 4:
-            self._core.export(_target(path), _BY_SUFFIX, None, by_device_time)
-            return
-        first, last = (steps, steps) if isinstance(steps, int) else (steps or (0, 0))
-        start, end = time or (None, None)
-        if (max_size is not None and max_size < 1) or (end is not None and _nanoseconds(end) < 1):
-            raise ValueError(f"nothing would be left in {os.fspath(path)}; allow more than 0")
-        times = _nanoseconds(start), _nanoseconds(end), _nanoseconds(min_duration)
-        part = steps is not None, first, last, *times, max_size or 0
-        _core.export_part(self._core, _target(path), by_device_time, *part)
 
-    def export_chrome_trace(self, path: StrPath) -> None:
-        """A name that ends in .gz or .zst is compressed."""
-        self._core.export(_target(path), _CHROME)
-
-    def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
-        """Writes folded stacks for a flame graph. By device time, they end in kernels."""
-        check_metric(metric)
-        self._core.export(_target(path), _STACKS, None, metric != CPU_METRIC)
-
-    def export_memory_timeline(self, path: StrPath, device: str | None = None) -> None:
-        """Writes .json, .json.gz or raw.json.gz as torch.profiler does; .html or .svg a chart."""
-        self._core.export(_target(path), _MEMORY_TIMELINE, None if device is None else str(device))
-        if dropped := self.health["dropped_events"]:
-            warn(f"{os.fspath(path)} is incomplete: {dropped} events were dropped")
-
-    def export_tables(self, folder: StrPath) -> None:
-        """Writes the table set, as `opscope analyse` does."""
-        self._core.write_tables(_target(folder))
-
-    def memory_peak(self, device: str | None = None) -> MemoryPeak:
-        name, size, time_ns, rows = self._core.memory_peak(None if device is None else str(device))
-        text = self._rows.text
-        blocks = [
-            Block(length, address, when, text(owner), text(module), self._rows.stack(stack), kind)
-            for length, when, address, owner, stack, module, kind in rows
-        ]
-        return MemoryPeak(name, size, time_ns, sorted(blocks, key=lambda block: -block.bytes))
+def _check_profile(other: object) -> Profile:
+    if not isinstance(other, Profile):
+        raise TypeError(f"compare with a profile from opscope.load(), not with {other!r}")
+    return other
 
 
 def load(path: StrPath, *, salvage: bool = False, cann: str | None = None) -> Profile:
