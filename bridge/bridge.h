@@ -66,3 +66,4 @@ BRIDGE_API bool opscope_bridge_listen_for_devices(opscope_bridge_device_listener
 // Only in builds of PyTorch with torch.distributed. Call each once, and the second after the first.
 BRIDGE_API bool opscope_bridge_watch_collectives();
 BRIDGE_API bool opscope_bridge_watch_ranges();
+BRIDGE_API bool opscope_bridge_unwatch(); // undoes both

@@ -294,11 +294,31 @@ void watch(const c10::OperatorHandle &op, c10::DispatchKeySet keys, torch::jit::
 } // namespace bridge
 
 // The kernels stay for good: removing one is not safe while another thread dispatches.
+namespace {
+
+// They hold our kernels in the dispatcher, and are not destroyed at the exit, when it may be gone.
+torch::Library *collective_kernels, *range_kernels;
+
+torch::Library *open_library(torch::Library *&library, const char *space) {
+    if (!library)
+        library =
+            new torch::Library(torch::Library::IMPL, space, bridge::kWatchKey, __FILE__, __LINE__);
+    return library;
+}
+
+} // namespace
+
+bool opscope_bridge_unwatch() {
+    bridge::are_ranges_watched = false;
+    delete std::exchange(collective_kernels, nullptr);
+    delete std::exchange(range_kernels, nullptr);
+    return true;
+}
+
 bool opscope_bridge_watch_collectives() try {
     bridge::describe_backend_range = bridge::record_backend_range;
     c10::Dispatcher &dispatcher = c10::Dispatcher::singleton();
-    static auto *const library =
-        new torch::Library(torch::Library::IMPL, "c10d", bridge::kWatchKey, __FILE__, __LINE__);
+    torch::Library *library = open_library(collective_kernels, "c10d");
     for (const c10::OperatorName &name : dispatcher.getAllOpNames()) {
         const auto op = name.name.rfind("c10d::", 0) == 0 ? dispatcher.findSchema(name)
                                                           : std::optional<c10::OperatorHandle>();
@@ -314,9 +334,8 @@ bool opscope_bridge_watch_collectives() try {
 }
 
 bool opscope_bridge_watch_ranges() try {
-    static auto *const library =
-        new torch::Library(torch::Library::IMPL, "profiler", bridge::kWatchKey, __FILE__, __LINE__);
-    const auto watch = [](const char *name) {
+    torch::Library *library = open_library(range_kernels, "profiler");
+    const auto watch = [library](const char *name) {
         const auto op = c10::Dispatcher::singleton().findSchema({name, ""});
         const bool is_free = op && !op->hasKernelForDispatchKey(bridge::kWatchKey);
         if (is_free)

@@ -25,23 +25,26 @@ static bool make_writable(PyCFunction *place) {
     return mprotect(page, page_bytes, PROT_READ | PROT_WRITE) == 0;
 }
 
-/* Returns whether the method now is tolerant. */
-static PyObject *tolerate_unmatched_exit(PyObject *module, PyObject *descriptor) {
-    if (strict_exit)
-        Py_RETURN_TRUE;
+/* Returns whether the method now is as wanted. */
+static PyObject *tolerate_unmatched_exit(PyObject *module, PyObject *arguments) {
+    PyObject *descriptor;
+    int is_wanted;
+    if (!PyArg_ParseTuple(arguments, "Op", &descriptor, &is_wanted))
+        return NULL;
     if (!Py_IS_TYPE(descriptor, &PyMethodDescr_Type))
         Py_RETURN_FALSE;
     PyMethodDef *method = ((PyMethodDescrObject *)descriptor)->d_method;
     if (method->ml_flags != METH_VARARGS || !make_writable(&method->ml_meth))
         Py_RETURN_FALSE;
-    strict_exit = method->ml_meth;
-    method->ml_meth = tolerant_exit;
+    if (!strict_exit)
+        strict_exit = method->ml_meth;
+    method->ml_meth = is_wanted ? tolerant_exit : strict_exit;
     Py_RETURN_TRUE;
 }
 
 int fast_range_register(PyObject *module) {
     static PyMethodDef functions[] = {
-        {"tolerate_unmatched_exit", tolerate_unmatched_exit, METH_O, NULL},
+        {"tolerate_unmatched_exit", tolerate_unmatched_exit, METH_VARARGS, NULL},
         {0},
     };
     return PyModule_AddFunctions(module, functions);

@@ -1,10 +1,9 @@
 """Loading and steering the bridge to libtorch, and sharing PyTorch with its own profiler."""
 
-from __future__ import annotations
-
 import ctypes
 import enum
-import functools
+import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,11 +11,13 @@ from typing import Any
 from .. import _core
 from .._paths import PACKAGE
 from .._problems import warn_once
-from . import foreign, graphs
+from . import foreign, graphs, patches
 from .bridge_build import BuildError, build, load_library
+from .transitions import Transitions
 
 # torch.profiler runs there for our own sake, and takes nothing from the job's threads.
 COLLECTOR_THREAD = "opscope collector"
+_NO_GROUPS = "collectives are recorded without their group and size in this PyTorch"
 
 
 class Feature(enum.IntFlag):
@@ -31,67 +32,60 @@ class Feature(enum.IntFlag):
     FAILED_ALLOCATIONS = 32
 
 
-def _open_library(with_collectives: bool) -> ctypes.CDLL:
-    sources = PACKAGE / "bridge"
-    optional = [sources / "collectives.cpp"] if with_collectives else []
-    return load_library(build("bridge", [sources / "operators.cpp"], optional))
-
-
 class Bridge:
     def __init__(self) -> None:
-        import torch
-
-        has_collectives = torch.distributed.is_available()
-        self._library = _open_library(has_collectives)
-        self._library.opscope_bridge_configure.restype = ctypes.c_bool
+        torch = sys.modules["torch"]
+        sources, has_collectives = PACKAGE / "bridge", torch.distributed.is_available()
+        optional = [sources / "collectives.cpp"] if has_collectives else []
+        self._library = load_library(build("bridge", [sources / "operators.cpp"], optional))
+        self._can_watch = hasattr(self._library, "opscope_bridge_unwatch")
+        if has_collectives and not self._can_watch:
+            warn_once(_NO_GROUPS)
         self.failed_allocations: Callable[[], int] = ctypes.PYFUNCTYPE(ctypes.c_uint)(
             ("opscope_bridge_failed_allocations", self._library)
         )
-        self._can_watch_ranges = has_collectives and self._watch("collectives")
-        if has_collectives and not self._can_watch_ranges:
-            warn_once("collectives are recorded without their group and size in this PyTorch")
-
-        if not _core.tolerate_unmatched_exit(torch._C._profiler._RecordFunctionFast.__exit__):
-            raise BuildError("this PyTorch is newer than opscope's bridge; upgrade opscope")
         self._torch_profiler: Any = torch.autograd.profiler
         self._features = Feature.NONE
         self._has_observer = False
         self.is_torch_profiling: bool = self._torch_profiler._is_profiler_enabled
-        self._follow("_run_on_profiler_start", True)
-        self._follow("_run_on_profiler_stop", False)
 
-    def _watch(self, operators: str) -> bool:
-        watch = getattr(self._library, f"opscope_bridge_watch_{operators}", None)
-        if watch is None:
-            return False
-        watch.restype = ctypes.c_bool
-        return bool(watch())
+    def _call(self, name: str, *arguments: object) -> bool:
+        function = getattr(self._library, f"opscope_bridge_{name}")
+        function.restype = ctypes.c_bool
+        return bool(function(*arguments))
 
-    def watch_ranges(self) -> None:
-        """Makes USER_RANGES cheaper from now on. Where it cannot, a global callback sees them."""
-        if self._can_watch_ranges:
-            self._can_watch_ranges = False
-            self._watch("ranges")
+    def patch_torch(self) -> None:
+        def tolerate(is_wanted: bool) -> None:
+            method = sys.modules["torch"]._C._profiler._RecordFunctionFast.__exit__
+            if not _core.tolerate_unmatched_exit(method, is_wanted) and is_wanted:
+                raise BuildError("this PyTorch is newer than opscope's bridge; upgrade opscope")
+
+        def step_aside(original: Callable[[], None]) -> None:
+            """torch.profiler refuses to start while we fill its slot."""
+            if threading.current_thread().name != COLLECTOR_THREAD:
+                original()
+                self.share_slot(original is start)
+
+        patches.add("bridge", "fast ranges", lambda: tolerate(True), lambda: tolerate(False))
+        self.watch("collectives", _NO_GROUPS)
+        start = self._torch_profiler._run_on_profiler_start
+        for hook in ("_run_on_profiler_start", "_run_on_profiler_stop"):
+            patches.wrap("bridge", self._torch_profiler, hook, step_aside)
+
+    def watch(self, operators: str, warning: str = "") -> None:
+        """Gives "collectives" their groups, or makes "ranges" cheaper for USER_RANGES."""
+
+        def watch() -> None:
+            if not self._call(f"watch_{operators}") and warning:
+                warn_once(warning)
+
+        if self._can_watch:
+            patches.add("bridge", operators, watch, lambda: self._call("unwatch"))
 
     def listen_for_devices(self, listener: object) -> None:
         """`listener` is a ctypes function or None. See bridge/bridge.h."""
-        listen = self._library.opscope_bridge_listen_for_devices
-        listen.restype = ctypes.c_bool
-        if not listen(listener):
+        if not self._call("listen_for_devices", listener):
             warn_once("PyTorch refused the operator callback, so device activity is missing")
-
-    def _follow(self, hook: str, is_starting: bool) -> None:
-        """torch.profiler refuses to start while we fill its slot, so we step aside for it."""
-        original: Callable[[], None] = getattr(self._torch_profiler, hook)
-
-        @functools.wraps(original)
-        def step_aside() -> None:
-            if threading.current_thread().name == COLLECTOR_THREAD:
-                return
-            original()
-            self.share_slot(is_starting)
-
-        setattr(self._torch_profiler, hook, step_aside)
 
     def share_slot(self, is_wanted: bool) -> None:
         self._library.opscope_bridge_yield(ctypes.c_bool(is_wanted))
@@ -99,9 +93,8 @@ class Bridge:
         self._publish()
 
     def configure(self, features: Feature, has_observer: bool) -> None:
-        """`has_observer` says that something else in PyTorch wants to see our user ranges."""
         self._features, self._has_observer = features, has_observer
-        if not self._library.opscope_bridge_configure(int(features)):
+        if not self._call("configure", int(features)):
             warn_once("PyTorch refused the operator callback, so operators are missing")
         self._publish()
 
@@ -115,23 +108,30 @@ class Bridge:
             warn_once("while torch.profiler runs, it gets the memory events of its thread")
 
 
-_loading = threading.Lock()
+_loading = Transitions()
 _loaded: Bridge | BuildError | None = None
+
+
+def _build() -> None:
+    global _loaded
+    _loaded = _loaded or Bridge()
 
 
 def load() -> Bridge:
     """Raises BuildError if there can be no bridge in this process."""
     global _loaded
-    if _loaded is None:
-        with _loading:
-            if _loaded is None:
-                try:
-                    _loaded = Bridge()
-                except BuildError as error:
-                    _loaded = error
-                foreign.watch(_share_slot)
-                graphs.watch()
-    if isinstance(_loaded, BuildError):
+    import torch  # noqa: F401
+
+    try:
+        if _loaded is None:
+            _loading.run(_build, recover=lambda: None)
+        if isinstance(_loaded, Bridge):
+            _loaded.patch_torch()
+    except BuildError as error:
+        _loaded = BuildError(str(error))  # a traceback would keep the caller's profiler alive
+    foreign.watch(_share_slot)
+    graphs.watch()
+    if not isinstance(_loaded, Bridge):
         raise BuildError(str(_loaded))
     return _loaded
 
@@ -145,11 +145,9 @@ def configure(features: Feature, has_observer: bool) -> None:
 
 
 def is_torch_profiling() -> bool:
-    import torch
-
     if isinstance(_loaded, Bridge):
         return _loaded.is_torch_profiling
-    return bool(torch.autograd.profiler._is_profiler_enabled)
+    return bool(sys.modules["torch"].autograd.profiler._is_profiler_enabled)
 
 
 def _share_slot(is_wanted: bool) -> None:
@@ -157,6 +155,4 @@ def _share_slot(is_wanted: bool) -> None:
         _loaded.share_slot(is_wanted)
 
 
-def reset_after_fork() -> None:
-    global _loading
-    _loading = threading.Lock()
+os.register_at_fork(after_in_child=_loading.reset)

@@ -4,15 +4,13 @@ The parent keeps a small file that names the folder being recorded, if any. A ch
 workers often start before a schedule's first active step and outlive its last.
 """
 
-from __future__ import annotations
-
 import contextlib
 import multiprocessing.util
 import os
-import tempfile
 import threading
 import time
-from dataclasses import dataclass, replace
+import uuid
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,21 +18,11 @@ from .._files import write_file
 from .._problems import warn_once
 from . import bridge
 from .bridge_build import BuildError
-from .session import Capture, Window, Wishes, session
+from .options import RecordConfig
+from .session import Capture, Window, session
 
 _POLL_SECONDS = 0.02
 _CONFIG_KEY = "opscope"
-
-
-@dataclass(frozen=True)
-class Invitation:
-    notice: Path
-    wishes: Wishes
-    max_bytes: int
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A spawned process unpickles its parent's settings, and so accepts this."""
-        return _accept_in_spawned_child, (self.notice, self.wishes, self.max_bytes)
 
 
 def _inherited_settings() -> dict[str, Any]:
@@ -43,49 +31,58 @@ def _inherited_settings() -> dict[str, Any]:
     return settings
 
 
-class Host:
-    """Invites the processes that start from now on, until it is closed."""
+@dataclass(frozen=True)
+class ChildConfig:
+    """The processes that start between `open` and `close` inherit it."""
 
-    def __init__(self, scratch: Path, wishes: Wishes, max_bytes: int) -> None:
-        descriptor, notice = tempfile.mkstemp(prefix=".children-", dir=scratch)
-        os.close(descriptor)
-        self._invitation = Invitation(Path(notice), replace(wishes, has_observer=False), max_bytes)
-        _inherited_settings()[_CONFIG_KEY] = self._invitation
+    folder: Path
+    config: RecordConfig
+    max_bytes: int
+    name: str = field(default_factory=lambda: f".children-{uuid.uuid4().hex}")
 
-    def announce(self, folder: Path | None) -> None:
+    def open(self) -> None:
+        _inherited_settings()[_CONFIG_KEY] = self
+        self.announce(None)
+
+    def announce(self, records: Path | None) -> None:
         try:
-            write_file(self._invitation.notice, os.fsencode(folder or ""))
+            write_file(self.folder / self.name, os.fsencode(records or ""))
         except OSError as error:
             warn_once(f"child processes are no longer recorded: {error}")
             self.close()
 
     def close(self) -> None:
-        if _inherited_settings().get(_CONFIG_KEY) is self._invitation:
+        if _inherited_settings().get(_CONFIG_KEY) is self:
             del _inherited_settings()[_CONFIG_KEY]
         with contextlib.suppress(OSError):
-            self._invitation.notice.unlink()
+            (self.folder / self.name).unlink()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A spawned process unpickles its parent's settings, and so begins here."""
+        vars(self).update(state)
+        _Child(self).begin()
 
 
-class _Guest:
-    def __init__(self, invitation: Invitation) -> None:
-        self._invitation = invitation
+class _Child:
+    def __init__(self, parent: ChildConfig) -> None:
+        self._parent = parent
         self._folder = b""
         self._window: Window | None = None
 
     def _catch_up(self) -> bool:
         """Returns whether the parent's profiler is still there."""
         try:
-            folder: bytes | None = self._invitation.notice.read_bytes()
+            folder: bytes | None = (self._parent.folder / self._parent.name).read_bytes()
         except OSError:
             folder = None
         if folder != self._folder:
             if self._window:
-                session.close_window(self._window)
+                session.close(self._window)
             self._window, self._folder = None, folder or b""
             if folder:
-                capture = Capture(Path(os.fsdecode(folder)), False, self._invitation.max_bytes)
-                with contextlib.suppress(OSError):
-                    self._window = session.open_window(self._invitation.wishes, capture)
+                capture = Capture(Path(os.fsdecode(folder)), False, self._parent.max_bytes)
+                self._window = Window(capture, replace(self._parent.config, has_observer=False))
+                session.open(self._window)
         return folder is not None
 
     def _watch(self) -> None:
@@ -97,23 +94,16 @@ class _Guest:
         multiprocessing.util.Finalize(None, session.close_at_exit, exitpriority=0)
 
     def begin(self) -> None:
-        multiprocessing.util.register_after_fork(self, _Guest._close_with_process)
+        multiprocessing.util.register_after_fork(self, _Child._close_with_process)
         with contextlib.suppress(BuildError):
             bridge.load()
             if self._catch_up():
                 threading.Thread(target=self._watch, name="opscope", daemon=True).start()
 
 
-def _accept_in_spawned_child(notice: Path, wishes: Wishes, max_bytes: int) -> Invitation:
-    invitation = Invitation(notice, wishes, max_bytes)
-    _Guest(invitation).begin()
-    return invitation
+def _begin_in_forked_child() -> None:
+    if parent := _inherited_settings().get(_CONFIG_KEY):
+        _Child(parent).begin()
 
 
-def _accept_in_forked_child() -> None:
-    invitation = _inherited_settings().get(_CONFIG_KEY)
-    if invitation:
-        _Guest(invitation).begin()
-
-
-os.register_at_fork(after_in_child=_accept_in_forked_child)
+os.register_at_fork(after_in_child=_begin_in_forked_child)

@@ -5,24 +5,21 @@ is in the calling thread's profiler slot, which raises in the job if that is our
 records nothing if the slot is filled. So we follow their calls, and give way before they begin.
 """
 
-from __future__ import annotations
-
 import contextlib
-import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .patches import after_import
+from . import patches
 
 _TORCH_NPU_MODULE = "torch_npu.profiler.profiler_interface"
 _thread = threading.local()
 
 
 @dataclass
-class Rival:
+class ForeignProfiler:
     name: str
     is_active: bool = False  # from its preparation, and so during its warm-up too
     starts: int = 0
@@ -37,32 +34,27 @@ class Rival:
         self.is_active = False
 
 
-TORCH = Rival("torch.profiler")
-TORCH_NPU = Rival("torch_npu.profiler")
+TORCH = ForeignProfiler("torch.profiler")
+TORCH_NPU = ForeignProfiler("torch_npu.profiler")
 
 
 @contextlib.contextmanager
 def own_calls() -> Iterator[None]:
     """Within this, the thread uses a vendor's profiler as our collector."""
-    _thread.is_ours = True
     try:
+        _thread.is_ours = True
         yield
     finally:
         _thread.is_ours = False
 
 
-def _precede(module: Any, name: str, action: Callable[..., None]) -> None:
-    original = getattr(module, name, None)
-    if original is None:
-        return
-
-    @functools.wraps(original)
-    def announced(*arguments: Any, **keywords: Any) -> Any:
+def _precede(module: Any, name: str, action: Callable[..., object]) -> None:
+    def announce(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         if not getattr(_thread, "is_ours", False):
             action(*arguments)
         return original(*arguments, **keywords)
 
-    setattr(module, name, announced)
+    patches.wrap("foreign profilers", module, name, announce)
 
 
 def _count_start(config: object = None, activities: object = None, *others: object) -> None:
@@ -70,8 +62,7 @@ def _count_start(config: object = None, activities: object = None, *others: obje
 
 
 def watch(share_slot: Callable[[bool], None]) -> None:
-    """Call it once. `share_slot` is told when torch_npu's profiler needs this thread's slot."""
-    import torch
+    """`share_slot` is told when torch_npu's profiler needs this thread's slot."""
 
     def release_npu() -> None:
         TORCH_NPU.release()
@@ -83,7 +74,8 @@ def watch(share_slot: Callable[[bool], None]) -> None:
         _precede(module, "_start_profiler", lambda *arguments: share_slot(True))
         _precede(module, "_finalize_profiler", release_npu)
 
-    _precede(torch.autograd.profiler, "_prepare_profiler", TORCH.claim)
-    _precede(torch.autograd.profiler, "_enable_profiler", _count_start)
-    _precede(torch.autograd.profiler, "_disable_profiler", TORCH.release)
-    after_import(_TORCH_NPU_MODULE, watch_torch_npu)
+    module = sys.modules["torch.autograd.profiler"]
+    _precede(module, "_prepare_profiler", TORCH.claim)
+    _precede(module, "_enable_profiler", _count_start)
+    _precede(module, "_disable_profiler", TORCH.release)
+    patches.after_import("foreign profilers", _TORCH_NPU_MODULE, watch_torch_npu)

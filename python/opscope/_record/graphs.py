@@ -1,44 +1,36 @@
 """Whether the job is capturing a graph. A wait for the device, on any thread, would ruin that."""
 
-from __future__ import annotations
-
 import contextlib
-import functools
 import gc
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from . import patches
 
 _lock = threading.RLock()  # held while no capture may begin
 _capturing: weakref.WeakSet[Any] = weakref.WeakSet()
 _earlier_blocks: weakref.WeakSet[Any] = weakref.WeakSet()  # `with graph(...)`, from before watch()
 
 
-def _follow(graph_class: Any) -> None:
-    begin, end = graph_class.capture_begin, graph_class.capture_end
+def _begin(begin: Callable[..., Any], graph: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    with _lock:
+        _capturing.add(graph)
+    try:
+        return begin(graph, *arguments, **keywords)
+    except BaseException:
+        _capturing.discard(graph)
+        raise
 
-    @functools.wraps(begin)
-    def capture_begin(graph: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        with _lock:
-            _capturing.add(graph)
-        try:
-            return begin(graph, *arguments, **keywords)
-        except BaseException:
-            _capturing.discard(graph)
-            raise
 
-    @functools.wraps(end)
-    def capture_end(graph: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            return end(graph, *arguments, **keywords)
-        finally:
-            _capturing.discard(graph)
-
-    capture_begin.is_followed = True  # type: ignore[attr-defined]
-    graph_class.capture_begin, graph_class.capture_end = capture_begin, capture_end
+def _end(end: Callable[..., Any], graph: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    try:
+        return end(graph, *arguments, **keywords)
+    finally:
+        _capturing.discard(graph)
 
 
 def _find_earlier_blocks(module: Any) -> None:
@@ -65,9 +57,8 @@ def watch() -> None:
     modules = vars(sys.modules["torch"])
     for module, name in (("cuda", "CUDAGraph"), ("xpu", "XPUGraph"), ("npu", "NPUGraph")):
         graph_class = getattr(modules.get(module), name, None)
-        begin = getattr(graph_class, "capture_begin", None)
-        if begin and not hasattr(begin, "is_followed"):
-            _follow(graph_class)
+        patches.wrap("graphs", graph_class, "capture_end", _end)
+        if patches.wrap("graphs", graph_class, "capture_begin", _begin):
             _find_earlier_blocks(modules[module])
 
 

@@ -1,15 +1,11 @@
-"""What one cycle records, fixed when it is prepared."""
+"""What a recording records, fixed when it is prepared."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from .._steps.schedule import record_always
 from .activities import Activities
 from .ascend_config import ProfilerLevel, _ExperimentalConfig, values_of
 from .bridge import Feature
-from .session import Domains, Wishes
 from .tracing import Detail
 
 NEVER_NS = 1 << 62
@@ -21,13 +17,24 @@ def check_stack(with_stack: object) -> None:
         raise ValueError(f"with_stack is True, False or 'ops', and not {with_stack!r}")
 
 
-def domains_of(config: _ExperimentalConfig | None) -> Domains | None:
+@dataclass(frozen=True)
+class DomainFilter:
+    """A choice among the domains of marks. The default is all of them."""
+
+    names: frozenset[str] = frozenset()
+    excludes: bool = True
+
+    def __contains__(self, domain: str) -> bool:
+        return (domain in self.names) != self.excludes
+
+
+def domains_of(config: _ExperimentalConfig | None) -> DomainFilter | None:
     if config is None:
-        return Domains()
+        return DomainFilter()
     if not config.tx_enabled:
         return None
     include = config._mstx_domain_include
-    return Domains(frozenset(include or config._mstx_domain_exclude), excludes=not include)
+    return DomainFilter(frozenset(include or config._mstx_domain_exclude), excludes=not include)
 
 
 def shortest_collection_ns(config: _ExperimentalConfig | None) -> int:
@@ -35,19 +42,21 @@ def shortest_collection_ns(config: _ExperimentalConfig | None) -> int:
     return NEVER_NS if milliseconds is None else int(min(milliseconds * 1e6, NEVER_NS))
 
 
-def host_wishes(
-    shapes: bool, memory: bool, stack: bool | str, modules: bool, domains: Domains | None
-) -> Wishes:
-    features = Feature.OPERATORS
-    if shapes:
-        features |= Feature.INPUTS
-    if memory:
-        features |= Feature.MEMORY
+@dataclass(frozen=True)
+class RecordConfig:
+    """What a window asks of the session."""
+
+    features: Feature
+    detail: Detail = Detail.OFF
+    has_observer: bool = False  # something else in PyTorch wants to see our user ranges
+    domains: DomainFilter | None = DomainFilter()  # noqa: RUF009
+
+
+def host_config(shapes: bool, memory: bool, stack: bool | str, modules: bool) -> RecordConfig:
+    features = Feature.OPERATORS | Feature.INPUTS * bool(shapes) | Feature.MEMORY * bool(memory)
     if stack:
-        detail = Detail.STACKS if stack == "ops" else Detail.CALLS
-    else:
-        detail = Detail.MODULES if modules else Detail.OFF
-    return Wishes(features, detail, domains=domains)
+        return RecordConfig(features, Detail.STACKS if stack == "ops" else Detail.CALLS)
+    return RecordConfig(features, Detail.MODULES if modules else Detail.OFF)
 
 
 @dataclass(frozen=True)
@@ -63,9 +72,9 @@ class Options:
     has_bridge: bool
     collector: str | None  # its name
     ascend: _ExperimentalConfig | None  # set if the capture has Ascend's layout
-    schedule: Any
+    schedule: Any  # None if there is none
     warms_up: bool
-    domains: Domains | None  # those whose marks are recorded
+    domains: DomainFilter | None  # those whose marks are recorded
     shortest_collection_ns: int  # of the garbage collections that are shown
     npu: int | None = None  # the one that an Ascend collector profiles, once that is known
     modules_show_calls: bool = False  # as in torch_npu, with_modules also traces Python's calls
@@ -80,8 +89,8 @@ class Options:
         return self.collector == "torch_npu" and self.activities.accelerator is None
 
     @property
-    def has_schedule(self) -> bool:
-        return self.schedule not in (None, record_always)
+    def platform(self) -> str:
+        return self.activities.accelerator.platform if self.activities.accelerator else ""
 
     @property
     def forwards_marks(self) -> bool:
@@ -95,13 +104,13 @@ class Options:
         """As enum opscope_level."""
         return values_of(ProfilerLevel).index(self.ascend._profiler_level) + 1 if self.ascend else 0
 
-    def wishes(self) -> Wishes:
+    def record_config(self) -> RecordConfig:
         if not (self.activities.host and self.has_bridge):
             is_observed = self.has_observer or self.vendor_records_host
-            return Wishes(Feature.NONE, Detail.OFF, is_observed, self.domains)
+            return RecordConfig(Feature.NONE, Detail.OFF, is_observed, self.domains)
         shapes = self.record_shapes or self.with_flops
         stack = self.with_stack or (self.with_modules and self.modules_show_calls)
-        wishes = host_wishes(shapes, self.profile_memory, stack, self.with_modules, self.domains)
+        host = host_config(shapes, self.profile_memory, stack, self.with_modules)
         # PyTorch's object does not tell whether it asks for overload names, and they are cheap.
         overloads = Feature.NONE if self.torch_config is None else Feature.OVERLOADS
-        return replace(wishes, features=wishes.features | overloads, has_observer=self.has_observer)
+        return RecordConfig(host.features | overloads, host.detail, self.has_observer, self.domains)

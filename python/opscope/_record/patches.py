@@ -1,17 +1,80 @@
-"""Acting once a module has been imported, without importing it any earlier."""
+"""The registry of all that opscope changes in PyTorch, torch_npu, Ray and Python's own hooks.
 
-from __future__ import annotations
+A patch is applied once, however often it is asked for, and `undo` takes it back.
+"""
 
+import functools
 import importlib.util
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from .transitions import Action
 
-class _Finder:
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
+_ABSENT = object()
+_patches: dict[tuple[str, Hashable], Action] = {}  # by purpose and subject, what undoes it
+
+
+def add(purpose: str, subject: Hashable, apply: Action, revert: Action) -> None:
+    """`revert` may be repeated, and may follow an `apply` that did not finish."""
+    key = purpose, subject
+    try:
+        if _patches.setdefault(key, revert) is revert:
+            apply()
+    except BaseException:
+        if _patches.get(key) is revert:
+            revert()
+            del _patches[key]
+        raise
+
+
+def has(purpose: str) -> bool:
+    return any(each == purpose for each, _ in list(_patches))
+
+
+def undo(purpose: str | None = None) -> None:
+    """Takes back the patches that have that purpose, or all, from the latest."""
+    for key, revert in reversed(list(_patches.items())):
+        if purpose in (None, key[0]):
+            revert()
+            _patches.pop(key, None)
+
+
+def replace(purpose: str, owner: Any, name: str, value: object) -> Action:
+    """Sets an attribute. One that somebody else has set since is not taken back."""
+    original = vars(owner).get(name, _ABSENT)
+
+    def revert() -> None:
+        if vars(owner).get(name) is value and original is _ABSENT:
+            delattr(owner, name)
+        elif vars(owner).get(name) is value:
+            setattr(owner, name, original)
+
+    add(purpose, (id(owner), name), lambda: setattr(owner, name, value), revert)
+    return revert
+
+
+def wrap(purpose: str, owner: Any, name: str, around: Callable[..., Any]) -> bool:
+    """Has `around` get the function, if there is one, and its arguments. False if it is not new."""
+    key, original, revert = (purpose, (id(owner), name)), getattr(owner, name, None), None
+    if original is None or key in _patches:
+        return False
+
+    @functools.wraps(original)
+    def patched(*arguments: Any, **keywords: Any) -> Any:
+        # Others may have wrapped this in turn, and then it outlives its undoing.
+        if key in _patches and revert in (None, _patches[key]):
+            return around(original, *arguments, **keywords)
+        return original(*arguments, **keywords)
+
+    revert = replace(purpose, owner, name, patched)
+    return True
+
+
+class _ImportWatcher:
+    def __init__(self, name: str, action: Action) -> None:
         self._name, self._action = name, action
         self._is_searching = False
 
@@ -32,16 +95,22 @@ class _Finder:
 
             def execute_and_act(module: ModuleType) -> None:
                 execute(module)
-                if module.__name__ == name and self in sys.meta_path:
-                    sys.meta_path.remove(self)
+                if module.__name__ == name and self.remove():
                     self._action()
 
             loader.exec_module = execute_and_act
         return spec
 
+    def remove(self) -> bool:
+        if is_there := self in sys.meta_path:
+            sys.meta_path.remove(self)
+        return is_there
 
-def after_import(name: str, action: Callable[[], None]) -> None:
+
+def after_import(purpose: str, name: str, action: Action) -> None:
+    """Acts once a module has been imported, without importing it any earlier."""
     if name in sys.modules:
         action()
     else:
-        sys.meta_path.insert(0, _Finder(name, action))
+        watcher = _ImportWatcher(name, action)
+        add(purpose, name, lambda: sys.meta_path.insert(0, watcher), watcher.remove)

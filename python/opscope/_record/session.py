@@ -1,19 +1,17 @@
-"""The process's one recording.
+"""The process's one session, which writes the capture.
 
-Each profiler holds a window on it. The first window starts the recording and the last one stops
+Each recording holds a window on it. The first window starts the recorder and the last one stops
 it; meanwhile it records all that any window asks for. So profilers may nest or overlap.
 
-A flight recorder's window makes the recording a ring. Windows that open inside it share a tap on
+A flight recorder's window makes the capture a ring. Windows that open inside it share a tap on
 the ring, so that they lose nothing when it wraps.
 """
 
-from __future__ import annotations
-
 import atexit
 import errno
+import functools
 import os
 import shutil
-import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,11 +21,9 @@ from .. import _core
 from .._problems import warn
 from . import bridge, tracing
 from .bridge import Feature
+from .options import RecordConfig
 from .tracing import Detail
-
-
-def is_buffering_forced() -> bool:
-    return os.environ.get("OPSCOPE_BUFFERED") == "1"
+from .transitions import Transitions
 
 
 def _remove_capture(folder: Path, owner: int) -> None:
@@ -53,99 +49,44 @@ class Capture:
         if self.is_temporary:
             weakref.finalize(self, _remove_capture, self.folder, os.getpid())
 
-
-@dataclass(frozen=True)
-class Domains:
-    """A choice among the domains of marks. The default is all of them."""
-
-    names: frozenset[str] = frozenset()
-    excludes: bool = True
-
-    def __contains__(self, domain: str) -> bool:
-        return (domain in self.names) != self.excludes
-
-
-@dataclass(frozen=True)
-class Wishes:
-    features: Feature
-    detail: Detail
-    has_observer: bool = False
-    domains: Domains | None = None
+    def keep_unfinished(self) -> None:
+        if self.is_temporary:
+            self.is_temporary = False
+            warn(f"the profiler was never stopped; run `opscope analyse {self.folder}`")
 
 
 @dataclass(eq=False)
 class Window:
-    capture: Capture
-    wishes: Wishes
-    opened: int  # moments on the recorder's clock; 0 is the start of the capture
+    capture: Capture  # it becomes the first profiler's, if one is recording
+    config: RecordConfig
+    opened: int = 0  # moments on the recorder's clock; 0 is the start of the capture
     closed: int = 0
     is_paused: bool = False
+    failure: str = ""  # why it did not open
 
 
 class _Session:
     def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._windows: list[Window] = []
+        self._transitions = Transitions()
+        self._windows: list[Window] = []  # one that is closed stays until all is released
         self._ring: Capture | None = None
         self._tracer = tracing.Tracer()
         self.has_profiler = False  # a window is open that is not a flight recorder's
         self.profilers_opened = 0
 
-    def open_window(self, wishes: Wishes, capture: Capture) -> Window:
-        """`capture` is used only if nothing is being recorded yet."""
-        with self._lock:
-            if capture.ring_bytes and self._windows:
-                raise OSError(errno.EBUSY, "another profiler is recording")
-            window = Window(capture, wishes, 0)
-            if profiler := self._first_profiler():
-                window = Window(profiler.capture, wishes, _core.record_moment())
-            elif self._ring:
-                _core.ring_open_tap(capture.records, capture.max_bytes)
-            else:
-                _core.record_start(
-                    capture.records, capture.max_bytes, is_buffering_forced(), capture.ring_bytes
-                )
-                tracing.watch_collections()
-                self._ring = capture if capture.ring_bytes else None
-            self._windows.append(window)
-            self.profilers_opened += not capture.ring_bytes
-            self.has_profiler = self._first_profiler() is not None
-            self._grant_wishes()
-            return window
+    def open(self, window: Window) -> None:
+        self._transitions.run(lambda: self._open(window), lambda: self._close(window))
 
-    def _first_profiler(self) -> Window | None:
-        return next((window for window in self._windows if not window.capture.ring_bytes), None)
+    def close(self, window: Window) -> None:
+        self._transitions.run(lambda: self._close(window))
 
-    def close_window(self, window: Window) -> None:
-        with self._lock:
-            if window not in self._windows:
-                return
-            window.closed = _core.record_moment()
-            self._windows.remove(window)
-            self._grant_wishes()
-            self.has_profiler = self._first_profiler() is not None
-            if self._ring and window.capture is not self._ring and not self.has_profiler:
-                self._finish(_core.ring_close_tap, window.capture)
-            if self._windows:
-                _core.record_flush()
-            else:
-                tracing.ignore_collections()
-                self._finish(_core.record_stop, self._ring or window.capture)
-                if self._ring:
-                    _remove_capture(self._ring.folder, os.getpid())
-                self._ring = None
-            self._warn_of_drops()
-
-    def change_wishes(self, window: Window, wishes: Wishes) -> None:
-        with self._lock:
-            window.wishes = wishes
-            self._grant_wishes()
-
-    def pause_window(self, window: Window, is_paused: bool) -> None:
-        with self._lock:
-            window.is_paused = is_paused
+    def change(self, window: Window, config: RecordConfig, is_paused: bool = False) -> None:
+        def change() -> None:
+            window.config, window.is_paused = config, is_paused
             if window in self._windows:
-                self._grant_wishes()
+                self._configure()
+
+        self._transitions.run(change)
 
     @property
     def is_recording(self) -> bool:
@@ -156,20 +97,69 @@ class _Session:
 
     def takes_marks(self, domain: str) -> bool:
         for window in self._windows[:]:
-            if not window.is_paused and window.wishes.domains and domain in window.wishes.domains:
+            if not window.is_paused and window.config.domains and domain in window.config.domains:
                 return True
         return False
 
-    def _grant_wishes(self) -> None:
-        wishes = [window.wishes for window in self._windows if not window.is_paused]
-        features = Feature.NONE
-        for wish in wishes:
-            features |= wish.features
-        if wishes:
+    def _first_profiler(self) -> Window | None:
+        return next((w for w in self._windows if not (w.closed or w.capture.ring_bytes)), None)
+
+    def _open(self, window: Window) -> None:
+        for earlier in [each for each in self._windows if each.closed]:
+            self._close(earlier)  # its close was interrupted twice
+        capture, is_first, profiler = window.capture, not self._windows, self._first_profiler()
+        if capture.ring_bytes and not is_first:
+            window.failure = "another profiler is recording"
+            return
+        if profiler:
+            window.capture, window.opened = profiler.capture, _core.record_moment()
+        self._windows.append(window)
+        self.profilers_opened += not capture.ring_bytes
+        try:
+            if is_first:
+                self._ring = capture if capture.ring_bytes else None
+                is_buffered = os.environ.get("OPSCOPE_BUFFERED") == "1"
+                _core.record_start(
+                    capture.records, capture.max_bytes, is_buffered, capture.ring_bytes
+                )
+                tracing.watch_collections()
+            elif not profiler:
+                _core.ring_open_tap(capture.records, capture.max_bytes)
+        except (OSError, MemoryError) as error:
+            window.failure = str(getattr(error, "strerror", error))
+            self._windows.remove(window)
+        self._configure()
+
+    def _close(self, window: Window) -> None:
+        if window not in self._windows:
+            return
+        window.closed = window.closed or _core.record_moment()
+        self._configure()
+        if self._ring and window.capture is not self._ring and not self.has_profiler:
+            self._finish(_core.ring_close_tap, window.capture)
+        if len(self._windows) > 1:
+            _core.record_flush()
+        else:
+            tracing.ignore_collections()
+            self._finish(_core.record_stop, self._ring or window.capture)
+            if self._ring:
+                _remove_capture(self._ring.folder, os.getpid())
+        self._windows.remove(window)
+        count, cause = _core.record_dropped()
+        if count:
+            reason = "the size limit was reached" if cause == errno.EFBIG else os.strerror(cause)
+            warn(f"{count} events were dropped ({reason}); record fewer steps, or allow more space")
+
+    def _configure(self) -> None:
+        """Brings the recorder, the tracer and the bridge in line with the windows."""
+        self.has_profiler = self._first_profiler() is not None
+        configs = [each.config for each in self._windows if not (each.is_paused or each.closed)]
+        features = functools.reduce(Feature.__or__, (c.features for c in configs), Feature.NONE)
+        if configs:
             _core.record_pause(False)
-        self._tracer.configure(max((wish.detail for wish in wishes), default=Detail.OFF))
-        bridge.configure(features, any(wish.has_observer for wish in wishes))
-        _core.record_pause(not wishes)
+        self._tracer.configure(max((config.detail for config in configs), default=Detail.OFF))
+        bridge.configure(features, any(config.has_observer for config in configs))
+        _core.record_pause(not configs)
 
     @staticmethod
     def _finish(stop: Callable[[], None], capture: Capture) -> None:
@@ -179,29 +169,18 @@ class _Session:
             warn(error.strerror or str(error))
         capture.note_complete()
 
-    @staticmethod
-    def _warn_of_drops() -> None:
-        count, cause = _core.record_dropped()
-        if count:
-            reason = "the size limit was reached" if cause == errno.EFBIG else os.strerror(cause)
-            warn(f"{count} events were dropped ({reason}); record fewer steps, or allow more space")
-
     def reset_after_fork(self) -> None:
         """The recorder has already let go of the parent's file."""
-        self._lock = threading.RLock()
-        bridge.reset_after_fork()
+        self._transitions.reset()
         if self._windows:
-            self._windows, self._ring, self.has_profiler = [], None, False
+            self._windows = []
             tracing.ignore_collections()
-            self._grant_wishes()
+            self._configure()
 
     def close_at_exit(self) -> None:
         for window in self._windows[:]:
-            if window.capture.is_temporary:
-                window.capture.is_temporary = False
-                folder = window.capture.folder
-                warn(f"the profiler was never stopped; run `opscope analyse {folder}`")
-            self.close_window(window)
+            window.capture.keep_unfinished()
+            self.close(window)
 
 
 session = _Session()
