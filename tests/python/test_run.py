@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import opscope
-from opscope._cli.run import _WholeRun
+from opscope._steps.whole_run import _WholeRun
 from simulation import kernels_of, kineto_environment, on_simulated, tensor_on
 from support import (
     PROGRAM,

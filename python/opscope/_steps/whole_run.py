@@ -1,0 +1,168 @@
+"""What `opscope run` records in the job's process, from its import of PyTorch to its exit."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from .._compat.profiler import profile
+from .._problems import warn
+from .._record.options import Options
+from .._record.patches import after_import
+from .._record.session import Capture
+from . import flight, optimizer
+
+
+class _InFolder(profile):
+    def __init__(self, folder: Path, **options: Any) -> None:
+        super().__init__(**options)
+        self._folder = folder
+        self.leaves_device_to_another = False
+
+    def _wants_npu_memory(self) -> bool:
+        return super()._wants_npu_memory() and not self.leaves_device_to_another
+
+    def _output(self) -> tuple[Path, str | None]:
+        return self._folder, None
+
+    def _new_capture(self, options: Options) -> Capture:
+        return Capture(self._folder, False, self.max_capture_bytes or 0)
+
+    def start_or_warn(self) -> None:
+        try:
+            self.start()
+        except OSError as error:
+            warn(f"nothing is recorded: {error.strerror}")
+
+
+class _WholeRun:
+    """The host is recorded from the import of PyTorch, and the device from its first use.
+
+    Looking for a device any earlier would fix the visible ones before the program has chosen them.
+    """
+
+    def __init__(self, folder: Path, features: list[str], max_bytes: int) -> None:
+        self._folder, self._pid = folder, os.getpid()
+        self._wants_device = "host-only" not in features
+        self._inputs = {
+            "record_shapes": "shapes" in features,
+            "profile_memory": "memory" in features,
+        }
+        self._device: _InFolder | None = None
+        self._host = _InFolder(
+            folder,
+            activities=["CPU"],
+            with_stack="stack" in features,
+            with_modules="modules" in features,
+            follow_children="children" in features,
+            max_capture_bytes=max_bytes or None,
+            **self._inputs,
+        )
+        self._host.leaves_device_to_another = self._wants_device
+
+    def start(self) -> None:
+        if self._pid != os.getpid():
+            return  # a forked child was the first to import PyTorch
+        self._host.start_or_warn()
+        self._watch_groups()
+        if self._wants_device:
+            self._watch_devices()
+            if "torch_npu" not in sys.modules:
+                after_import("torch_npu", self._watch_devices)
+
+    def _watch_groups(self) -> None:
+        """Most programs destroy their process groups before the profiler stops and can ask."""
+        distributed = sys.modules["torch"].distributed
+        if not distributed.is_available():
+            return
+        destroy = distributed.destroy_process_group
+
+        @functools.wraps(destroy)
+        def describe_and_destroy(*arguments: Any, **keywords: Any) -> Any:
+            if self._pid == os.getpid():
+                self._host._describe_job()
+            return destroy(*arguments, **keywords)
+
+        distributed.destroy_process_group = describe_and_destroy
+
+    def _watch_devices(self) -> None:
+        torch = sys.modules["torch"]
+        for name in ("cuda", "xpu", "mtia", torch._C._get_privateuse1_backend_name()):
+            module = getattr(torch, name, None)
+            if hasattr(module, "_lazy_init"):
+                self._watch(module)
+
+    def _watch(self, module: Any) -> None:
+        initialise = module._lazy_init
+
+        @functools.wraps(initialise)
+        def initialise_and_record() -> None:
+            initialise()
+            # The initialisation itself comes here too, before it is complete.
+            if self._wants_device and module.is_initialized():
+                self._wants_device = False
+                module._lazy_init = initialise
+                self._start_device()
+
+        module._lazy_init = initialise_and_record
+
+    def _start_device(self) -> None:
+        if self._pid != os.getpid():
+            return
+        if not self._host._options().has_bridge:
+            warn("without the bridge, `opscope run` records the host only; install a C++ compiler")
+            return
+        self._device = _InFolder(self._folder, **self._inputs)
+        self._device.start_or_warn()
+        optimizer.listen(self._device.step)  # where its records may be moved
+        atexit.register(self._device.stop)  # before the vendor's own handler
+
+    def stop(self) -> None:
+        if self._device:
+            self._device.stop()
+        self._host.stop()
+
+
+class _Flight(flight.flight_recorder):
+    """Its ring is the folder that the opscope program reads if the process is killed."""
+
+    _gives_way = True
+
+    def __init__(self, folder: Path, features: list[str], max_bytes: int) -> None:
+        super().__init__(
+            folder.parent,
+            ring_bytes=max_bytes or flight.DEFAULT_RING_BYTES,
+            light="light" in features,
+            record_shapes="shapes" in features,
+            profile_memory="memory" in features,
+            with_stack="stack" in features,
+            with_modules="modules" in features,
+        )
+        self._folder, self._pid = folder, os.getpid()
+
+    def _new_ring_folder(self) -> Path:
+        return self._folder
+
+    def start(self) -> None:
+        if self._pid == os.getpid():
+            super().start()
+            optimizer.listen(self.step)
+
+
+def _report_uncaught() -> None:
+    """The job's own sys.excepthook may not have passed the exception on."""
+    traceback = getattr(sys, "last_traceback", None)
+    if traceback and not traceback.tb_frame.f_back:  # pytest also sets it, for those it caught
+        flight.report_uncaught(sys.last_value)
+
+
+def start(folder: str, features: list[str], max_bytes: int) -> None:
+    """PyTorch has been imported. `features` are the names of `run`'s switches."""
+    recorder = (_Flight if "flight" in features else _WholeRun)(Path(folder), features, max_bytes)
+    atexit.register(recorder.stop)
+    recorder.start()
+    atexit.register(_report_uncaught)
