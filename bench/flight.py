@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import functools
 import gc
+import itertools
 import os
 import re
 import statistics
@@ -25,8 +26,8 @@ import torch
 import opscope
 from harness import Row, Workload, in_child, memory_mib, start_profiler
 from opscope._record.bridge_build import build
-from opscope._steps import flight, optimizer
-from opscope._steps import watcher as _watcher
+from opscope._steps import flight, optimizer, watcher
+from opscope._steps.watcher import Watcher
 from opscope.npu import dynamic_profile
 from while_recording import time_phases
 from workloads import Step, train
@@ -63,7 +64,7 @@ def _start_second_thread() -> None:
 def _count_under_callgrind(library: str) -> None:
     counter, step = ctypes.CDLL(library), train()
     torch.set_num_threads(1)
-    _watcher.POLL_SECONDS = 3600
+    watcher.POLL_SECONDS = 3600
 
     def run(work: Callable[[], object], times: int) -> None:
         for _ in range(times):
@@ -81,7 +82,7 @@ def _count_under_callgrind(library: str) -> None:
             recorder.step()
 
         count("warming up", step, 1)
-        count("unprofiled", step)  # first, in case that what follows starts a thread
+        count("unprofiled", step)  # first, as what follows starts a thread
         with _waiting():
             count("waiting", step)
         with _new_recorder(light=True) as recorder:
@@ -94,7 +95,7 @@ def _count_under_callgrind(library: str) -> None:
     run(step, 10)
     gc.collect()
     gc.freeze()
-    if not _watcher.is_single_threaded():
+    if len(os.listdir("/proc/self/task")) > 1:
         raise RuntimeError("the job has a second thread before it starts one")
     count_all(ONE_THREAD)
     _start_second_thread()
@@ -127,21 +128,11 @@ def _instructions() -> dict[str, float]:
 
 def _looking_share(is_flight: bool) -> float:
     """The CPU time of the looks, as a part of the time that the job runs."""
-    step, in_steps = train(), 0.0
-
-    def timed_look() -> None:
-        nonlocal in_steps
-        began = time.thread_time()
-        look()
-        in_steps += time.thread_time() - began
-
-    def used() -> float:
-        thread = watcher._thread
-        return time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) if thread else in_steps
-
+    step = train()
     with _new_recorder(light=True) if is_flight else _waiting() as recorder:
-        watcher: Any = (recorder or dynamic_profile._watch)._watcher  # type: ignore[union-attr]
-        look, watcher._look = watcher._look, timed_look
+        looking: Watcher = (recorder or dynamic_profile._watch)._watcher  # type: ignore[union-attr]
+        clock = time.pthread_getcpuclockid(looking._thread.ident or 0)
+        used = functools.partial(time.clock_gettime, clock)
         step()
         before, began = used(), time.perf_counter()
         while time.perf_counter() - began < WATCHING_SECONDS:
@@ -154,20 +145,18 @@ def _looking_share(is_flight: bool) -> float:
 def _print_looking_shares() -> None:
     torch.set_num_threads(1)
     print(_looking_share(True), _looking_share(False))
-    _start_second_thread()
-    print(_looking_share(True), _looking_share(False))
 
 
 def measure_idle() -> Iterator[Row]:
     counts = _instructions()
-    shares = map(float, _in_new_process("look").split())
+    shares = itertools.cycle(map(float, _in_new_process("look").split()))
     for job in (ONE_THREAD, TWO_THREADS):
         base = counts[f"{job}: unprofiled"]
         light = counts[f"{job}: light"] * (OPERATORS_EVERY - 2)
         light += counts[f"{job}: last light and full"]
         for title, ours, target in (
             ("light mode", light / OPERATORS_EVERY, 1),
-            ("waiting", counts[f"{job}: waiting"], 0.1),
+            ("waiting", counts[f"{job}: waiting"], None),
         ):
             looks = next(shares)
             cells = f"{ours / 1e6:.3f} Mi", f"{base / 1e6:.3f} Mi", 100 * (ours / base - 1 + looks)

@@ -63,7 +63,7 @@ BRIDGE_API unsigned opscope_bridge_failed_allocations();
 using opscope_bridge_device_listener = void (*)(int device);
 BRIDGE_API bool opscope_bridge_listen_for_devices(opscope_bridge_device_listener listener);
 
-// Only in builds of PyTorch with torch.distributed. Call each once, and the second after the first.
+// Only in builds of PyTorch with torch.distributed. The second follows the first.
 BRIDGE_API bool opscope_bridge_watch_collectives();
 BRIDGE_API bool opscope_bridge_watch_ranges();
 BRIDGE_API bool opscope_bridge_unwatch(); // undoes both

@@ -6,10 +6,9 @@ Importing this package does not import PyTorch, and reading a profile does not n
 from typing import TYPE_CHECKING, Any
 
 from . import autograd, mstx, npu
-from ._compat.handlers import tensorboard_trace_handler
 from ._compat.install import install, uninstall
 from ._compat.nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
-from ._compat.profiler import profile
+from ._compat.profiler import profile, tensorboard_trace_handler
 from ._core import VERSION as __version__
 from ._core import CaptureError
 from ._enums import DeviceType, ProfilerAction, ProfilerActivity

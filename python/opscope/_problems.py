@@ -1,10 +1,10 @@
 """Warnings and errors."""
 
-from __future__ import annotations
-
+import contextlib
 import logging
 import sys
 import warnings
+from collections.abc import Iterator
 from types import FrameType
 
 _already_said: set[str] = set()
@@ -18,29 +18,37 @@ class NotOfferedError(AttributeError, NotImplementedError):
     """A private part of torch.profiler that opscope does not have."""
 
     @classmethod
-    def _for_name(cls, name: str) -> NotOfferedError:
+    def _for_name(cls, name: str) -> "NotOfferedError":
         return cls(
             f"{name} is private to torch.profiler, and opscope does not offer it; use events() "
             "and their cpu_parent and cpu_children, or use torch.profiler for this code"
         )
 
 
-def _is_ours(frame: FrameType) -> bool:
-    """Our context managers run through contextlib."""
-    package = str(frame.f_globals.get("__package__")).partition(".")[0]
-    return package == "opscope" or frame.f_globals.get("__name__") == "contextlib"
+def users_frame() -> tuple[FrameType | None, int]:
+    """The innermost frame that is not ours, and the number of ours inside it."""
+    frame, depth = sys._getframe().f_back, 0
+    # Our context managers run through contextlib.
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _OURS:
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
 
 
 def warn(message: str) -> None:
     """Warns at the user's line. A filter that makes warnings errors must not end the job."""
-    level = 1
-    frame: FrameType | None = sys._getframe()
-    while frame and _is_ours(frame):
-        level, frame = level + 1, frame.f_back
     try:
-        warnings.warn(f"opscope: {message}", OpscopeWarning, stacklevel=level)
+        warnings.warn(f"opscope: {message}", OpscopeWarning, stacklevel=users_frame()[1] + 1)
     except OpscopeWarning:
         logging.getLogger("opscope").warning("%s", message)
+
+
+@contextlib.contextmanager
+def warning_of(what: str) -> Iterator[None]:
+    """For trouble that must not reach the job."""
+    try:
+        yield
+    except Exception as error:
+        warn(f"{what}: {error}")
 
 
 def warn_once(message: str) -> None:

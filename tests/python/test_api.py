@@ -33,7 +33,7 @@ def test_every_argument_of_torchs_is_accepted(path):
 
 def test_every_public_method_of_torchs_exists():
     missing = {name for name in dir(torch.profiler.profile) if not name.startswith("_")}
-    assert missing - set(dir(opscope.profile)) <= set(opscope._steps.profiler._PRIVATE_TO_TORCH)
+    assert missing - set(dir(opscope.profile)) <= set(opscope._compat.profiler._PRIVATE_TO_TORCH)
     assert parameters(opscope.EventList.table) == parameters(
         torch.autograd.profiler.EventList.table
     )
@@ -130,7 +130,7 @@ def test_execution_trace_observer():
 def test_an_observer_that_fails_to_stop_leaves_nothing_recording():
     observer = types.SimpleNamespace(start=int, stop=lambda: 1 / 0, cleanup=int)
     with (
-        pytest.raises(ZeroDivisionError),
+        pytest.warns(opscope.OpscopeWarning, match="division by zero"),
         opscope.profile(execution_trace_observer=observer) as profiler,
     ):
         negate(1)

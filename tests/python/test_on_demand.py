@@ -240,7 +240,6 @@ def ask(*options, status=0):
 
 def test_a_flight_recorder_answers_triggers(monkeypatch):
     monkeypatch.setattr(watcher, "POLL_SECONDS", 0.01)
-    monkeypatch.setattr(watcher, "is_single_threaded", lambda: False)
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
         assert "it is at step 1, and step 2 is the next" in ask("--start", "0", status=1)

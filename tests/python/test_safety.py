@@ -96,7 +96,7 @@ def test_no_memory_to_start_recording(monkeypatch):
     def refuse(*arguments):
         raise MemoryError("out of memory")
 
-    monkeypatch.setattr(opscope._record.recording.session, "open_window", refuse)
+    monkeypatch.setattr(opscope._core, "record_start", refuse)
     with pytest.warns(opscope.OpscopeWarning, match="recorded: out of memory"), opscope.profile():
         pass
 

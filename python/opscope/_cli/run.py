@@ -61,7 +61,7 @@ def main() -> None:
     recorder = _Flight if "flight" in features.split(",") else _WholeRun
     profiler = recorder(Path(folder).absolute(), features.split(","), int(max_bytes))
     # Scripts set variables such as OMP_NUM_THREADS before they import PyTorch, so we wait for that.
-    after_import("torch", profiler.start)
+    after_import("run", "torch", profiler.start)
     atexit.register(profiler.stop)
     sys.argv[:] = [target, *arguments]
     try:

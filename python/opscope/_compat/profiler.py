@@ -1,31 +1,101 @@
-"""opscope.profile: a recorder that follows a schedule."""
+"""The face of torch.profiler."""
 
-from __future__ import annotations
-
+import json
 import os
-import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._enums import ProfilerAction
 from .._paths import StrPath, local_path
-from .._problems import warn
-from .._record import activities as _activities
-from .._record import ascend_config, collectors, marks
+from .._problems import NotOfferedError
+from .._record import collectors
+from .._record.activities import Activities, names_of, resolve
 from .._record.options import check_stack
-from .._record.ranges import record_function
-from .._steps.profiler import Recorder
-from .._steps.schedule import record_always
-from . import install
-from .ascend_handler import AscendHandler
-from .handlers import TraceHandler
+from .._record.transitions import complete
+from .._results.event_list import EventList
+from .._results.events import FunctionEvent, FunctionEventAvg
+from .._results.profile import Profile, Results
+from .._steps import handlers
+from .._steps.profiler import Profiler
+from .install import is_installed
 
 _Self = TypeVar("_Self", bound="profile")
-_RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
+_RESERVED_KEYS = (
+    *("schemaVersion", "deviceProperties", "displayTimeUnit", "baseTimeNanoseconds"),
+    *("opscope", "traceEvents"),
+)
+_PRIVATE_TO_TORCH = (
+    *("action_map", "mem_tl", "step_rec_fn", "take_pending_cuspy_export", "_finalize"),
+    *("_get_distributed_info", "_memory_profile", "_stats", "_stop_collection"),
+    *("_toggle_stack_collection", "_transit_action", "take_pending_cupti_export"),
+)
 
 
-class profile(Recorder):
+def tensorboard_trace_handler(
+    dir_name: StrPath,
+    worker_name: str | None = None,
+    use_gzip: bool = False,
+    use_python_export: bool = False,
+    *,
+    async_mode: bool = False,
+) -> Callable[[Any], None]:
+    """Writes each cycle to `<dir_name>/<worker_name>.<time>.pt.trace.json[.gz]`.
+
+    With `async_mode` the step does not wait for the file; the program's exit does.
+    `use_python_export` is accepted for torch.profiler's sake and changes nothing.
+    """
+    folder = Path(local_path(dir_name)).absolute()
+    return handlers.TraceHandler(folder, worker_name, async_mode, use_gzip)
+
+
+def _check_metadata(key: str, value: str) -> str:
+    if not isinstance(key, str) or key in _RESERVED_KEYS or "\0" in key:
+        raise ValueError(f"{key!r} cannot be a metadata key; choose another name")
+    key.encode()
+    try:
+        return json.dumps(json.loads(value), allow_nan=False)
+    except ValueError as error:
+        raise ValueError(f"the metadata for {key!r} is not valid JSON: {error}") from None
+
+
+class AutogradResults(Results):
+    """A profiler's results, with the names that torch.autograd.profiler.profile has for them."""
+
+    _profiler: "profile"
+
+    def _results(self, latest_only: bool = False) -> Profile:
+        return self._profiler._results(latest_only)
+
+    @property
+    def function_events(self) -> EventList[FunctionEvent]:
+        return self.events()
+
+    @property
+    def self_cpu_time_total(self) -> float:
+        return self.key_averages().self_cpu_time_total
+
+    def total_average(self) -> FunctionEventAvg:
+        return self.key_averages().total_average()
+
+    def table(self, *arguments: Any, **keywords: Any) -> str:
+        """As `EventList.table`, with a row for each event."""
+        return self.events().table(*arguments, **keywords)
+
+    def export_chrome_trace(self, path: StrPath, *, use_python_export: bool = False) -> None:
+        self._profiler.export_chrome_trace(path)
+
+
+class _InnerProfiler(AutogradResults):
+    """What torch.profiler keeps in `profile.profiler`."""
+
+    def __init__(self, profiler: "profile") -> None:
+        self._profiler, self.trace_id = profiler, profiler.get_trace_id()
+
+    def __getattr__(self, name: str) -> Any:
+        raise NotOfferedError._for_name(f"profile.profiler.{name}")
+
+
+class profile(Profiler):
     """Profiles every thread of the process, with the interface of `torch.profiler.profile`.
 
     Any thread may start, step, stop and export. Beyond torch.profiler's arguments:
@@ -37,216 +107,98 @@ class profile(Recorder):
     - `memory_snapshot` also saves PyTorch's history of the device's allocator.
     """
 
-    def __init__(
-        self,
-        *,
-        activities: Iterable[Any] | None = None,
-        schedule: Callable[[int], Any] | None = None,
-        on_trace_ready: Callable[..., Any] | None = None,
-        record_shapes: bool = False,
-        profile_memory: bool = False,
-        with_stack: bool | Literal["ops"] = False,
-        with_flops: bool = False,
-        with_modules: bool | None = False,
-        experimental_config: Any = None,
-        execution_trace_observer: Any = None,
-        acc_events: bool = False,
-        use_cuda: bool | None = None,
-        custom_trace_id_callback: Callable[[], str] | None = None,
-        post_processing_timeout_s: float | None = None,
-        max_capture_bytes: int | None = None,
-        follow_children: bool = False,
-        collector: str = "auto",
-        memory_snapshot: bool | StrPath = False,
-    ) -> None:
-        super().__init__()
-        self._activities = self._resolve(activities, use_cuda)
-        self.activities = self._activities.members()
-        self.collector = collectors.check_name(collector)
-        if not isinstance(memory_snapshot, bool | str | os.PathLike):
-            raise TypeError(f"memory_snapshot is True, False or a path, not {memory_snapshot!r}")
-        if not isinstance(memory_snapshot, bool):
-            local_path(memory_snapshot)  # so that a URL is refused now
-        check_stack(with_stack)
-        if max_capture_bytes is not None and not (
-            isinstance(max_capture_bytes, int) and 0 < max_capture_bytes < 1 << 63
-        ):
-            raise ValueError(f"max_capture_bytes is a positive integer, not {max_capture_bytes!r}")
-        for name, function in (("schedule", schedule), ("on_trace_ready", on_trace_ready)):
-            if function is not None and not callable(function):
+    def __post_init__(self) -> None:
+        self.collector = collectors.check_name(self.collector)
+        snapshot, limit = self.memory_snapshot, self.max_capture_bytes
+        if not isinstance(snapshot, bool | str | os.PathLike):
+            raise TypeError(f"memory_snapshot is True, False or a path, not {snapshot!r}")
+        if not isinstance(snapshot, bool):
+            local_path(snapshot)  # so that a URL is refused now
+        check_stack(self.with_stack)
+        if limit is not None and not (isinstance(limit, int) and 0 < limit < 1 << 63):
+            raise ValueError(f"max_capture_bytes is a positive integer, not {limit!r}")
+        for name in ("schedule", "on_trace_ready"):
+            if (function := getattr(self, name)) is not None and not callable(function):
                 raise TypeError(f"{name} must be callable, and {function!r} is not")
+        super().__post_init__()
 
-        self.record_shapes = record_shapes
-        self.profile_memory = profile_memory or self._activities.memory
-        self.with_stack = with_stack
-        self.with_flops = with_flops
-        self.with_modules = bool(with_modules)
-        self.experimental_config = experimental_config
-        self._ascend_config = ascend_config.adopt(experimental_config)
-        self.execution_trace_observer = execution_trace_observer
-        self.acc_events = acc_events
-        self.custom_trace_id_callback = custom_trace_id_callback
-        self.post_processing_timeout_s = post_processing_timeout_s
-        self.max_capture_bytes = max_capture_bytes
-        self.follow_children = follow_children
-        self.memory_snapshot = memory_snapshot
-
-        self.schedule = schedule or record_always
-        self.record_steps = schedule is not None
-        self.on_trace_ready = on_trace_ready
-        self.step_num = 0
-        self._step_num_offset = 0
-        self._marks_steps = True
-        self.current_action = self._action_at(0)
-        self._reset_steps()
-
-    def _resolve(
-        self, activities: Iterable[Any] | None, use_cuda: bool | None
-    ) -> _activities.Activities:
-        if use_cuda is not None:
-            names = _activities.names_of(activities) if activities else {"cpu"}
-            activities = names | {"cuda"} if use_cuda else names - {"cuda"}
+    def _resolve_activities(self) -> Activities:
+        given = self.activities
+        if self.use_cuda is not None:
+            names = names_of(given) if given else {"cpu"}
+            given = names | {"cuda"} if self.use_cuda else names - {"cuda"}
         # Code that cannot be edited was written for torch.profiler, which only warns.
-        return _activities.resolve(activities, forgives_absence=install.is_installed())
+        return resolve(given, forgives_absence=is_installed())
 
-    def _reset_steps(self) -> None:
-        """Makes it a stopped profiler of this process."""
-        self._pid = os.getpid()
-        self._lock = threading.RLock()
-        self._is_running = False
-        self._has_stepped = False
-        self._step_range: record_function | None = None
-        self._step_mark: marks.OpenRange | None = None
+    if not TYPE_CHECKING:
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy has the options, and neither the recording nor the results."""
-        own = {"_lock", "_step_range", "_step_mark"}
-        own |= {"_prepared", "_cycles", "_cached", "_children", "_snapshot"}
-        return {name: value for name, value in vars(self).items() if name not in own}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._forget_cycles()
-        self._reset_steps()
-
-    def _action_at(self, step: int) -> ProfilerAction:
-        return ProfilerAction._convert(self.schedule(step))
-
-    def _output(self) -> tuple[Path, str | None] | None:
-        handler = self.on_trace_ready
-        if isinstance(handler, TraceHandler | AscendHandler):
-            return handler.folder, handler.worker
-        return None
-
-    def _wants_ascend_layout(self) -> bool:
-        return super()._wants_ascend_layout() or isinstance(self.on_trace_ready, AscendHandler)
-
-    def _schedule_facts(self) -> tuple[Any, bool]:
-        return self.schedule, self.current_action == ProfilerAction.WARMUP
+        def __getattr__(self, name: str) -> Any:
+            if name in _PRIVATE_TO_TORCH:
+                raise NotOfferedError._for_name(f"profile.{name}")
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __enter__(self: _Self) -> _Self:
-        self.start()
+        complete(self.start, self._undo_start)  # the block's exit would not be called
         return self
 
+    def _undo_start(self) -> None:
+        self._run.owes_handler = False
+        self._transition(self._release)
+
     def __exit__(self, *exception: object) -> None:
-        self.stop()
-        if self.execution_trace_observer and self._pid == os.getpid():
+        complete(self.stop)
+        if self.execution_trace_observer and self._run.pid == os.getpid():
             self.execution_trace_observer.cleanup()
 
-    def start(self) -> None:
-        """Does nothing if the profiler is running. After `stop()` it starts a new cycle."""
-        if self._pid != os.getpid():
-            self._forget_cycles()
-            self._reset_steps()
-        with self._lock:
-            if not self._is_running:
-                self._begin()
-                try:
-                    self._enter_step()
-                except BaseException:  # a `with` block that fails to begin calls no stop()
-                    self._discard_prepared()
-                    self.stop_trace()
-                    self._end()
-                    raise
-                self._is_running = True
+    def prepare_trace(self) -> None:
+        self._transition(self._prepare_recording, self._end_recording)
 
-    def step(self) -> None:
-        """Tells the profiler that the next step begins."""
-        if self._pid != os.getpid():
-            return  # the recording is the parent's
-        with self._lock:
-            previous, following = self.current_action, self._action_at(self.step_num + 1)
-            self._end_step_range()
-            self.step_num += 1
-            self.current_action = following
-            self._has_stepped = True
-            if not self._is_running:
-                return
-            if previous == ProfilerAction.RECORD_AND_SAVE:
-                self._finish_cycle()
-            elif previous == ProfilerAction.RECORD and following not in _RECORDING:
-                warn(f"the schedule went from RECORD to {following.name}, so nothing is saved")
-                self.stop_trace()
-            elif following == ProfilerAction.NONE:
-                self._discard_prepared()
-            elif cycle := self._recording:
-                cycle.end_step()
-            if self._is_running:  # the handler may have stopped it
-                self._enter_step()
+    def start_trace(self) -> None:
+        self._transition(self._start_recording, self._end_recording)
 
-    def stop(self) -> None:
-        """Does nothing if the profiler is not running."""
-        if self._pid != os.getpid():
-            return
-        with self._lock:
-            if not self._is_running:
-                return
-            self._is_running = False
-            self._end_step_range()
-            try:
-                self._discard_prepared()
-                self._finish_cycle()
-            finally:
-                self._end()
-            if not self._cycle_count:
-                cause = (
-                    f"it stopped at step {self.step_num}, before the schedule's first active one"
-                    if self._has_stepped
-                    else "it has a schedule, and step() was never called"
-                )
-                warn(f"the profiler recorded nothing: {cause}")
+    def stop_trace(self) -> None:
+        self._transition(self._end_recording)
 
-    def _enter_step(self) -> None:
-        if self.current_action != ProfilerAction.NONE and not (self._prepared or self._recording):
-            self.prepare_trace()
-        if self.current_action in _RECORDING and not self._recording:
-            self.start_trace()
-        if self.record_steps:
-            name = f"ProfilerStep#{self.step_num + self._step_num_offset}"
-            self._step_range = record_function(name).__enter__()
-            if self._marks_steps:
-                self._step_mark = self._mark_step(name)
+    def toggle_collection_dynamic(self, enable: bool, activities: Iterable[Any]) -> None:
+        """Pauses or resumes recording, within the current cycle."""
+        names = names_of(activities)
+        self._transition(lambda: self._active and self._active.toggle(bool(enable), names))
 
-    def _mark_step(self, name: str) -> marks.OpenRange | None:
-        """Other platforms' traces would show the step twice, so there only outside tools get it."""
-        cycle, accelerator = self._recording, self._activities.accelerator
-        is_npu = accelerator is not None and accelerator.platform == "npu"
-        # Asking for the stream starts the device of a thread that has none yet.
-        has_stream = is_npu and marks.is_heard()
-        stream = accelerator.current_stream() if accelerator and has_stream else None
-        is_wanted = cycle is not None and cycle.options.forwards_marks
-        return marks.emit(marks.Kind.START, name, stream, "default", is_wanted)
+    def add_metadata(self, key: str, value: str) -> None:
+        self.add_metadata_json(key, json.dumps(value))
 
-    def _end_step_range(self) -> None:
-        step_mark, self._step_mark = self._step_mark, None
-        if step_mark:
-            step_mark.end()
-        step_range, self._step_range = self._step_range, None
-        if step_range:
-            step_range.__exit__(None, None, None)
+    def add_metadata_json(self, key: str, value: str) -> None:
+        """Adds a key to the latest cycle's trace, or before the first cycle, to all."""
+        value, recording = _check_metadata(key, value), self._latest
+        if not recording or self._is_warming_up:
+            self.preset_metadata[key] = value
+        elif recording.metadata.get(key) != value:
+            recording.add_metadata(key, value)
+            self._run.results = None
 
-    def _finish_cycle(self) -> None:
-        if self._recording:
-            self.stop_trace()
-            if self.on_trace_ready:
-                self.on_trace_ready(self)
+    def preset_metadata_json(self, key: str, value: str) -> None:
+        """Adds a key to the traces of all later cycles."""
+        self.preset_metadata[key] = _check_metadata(key, value)
+
+    def set_custom_trace_id_callback(self, callback: Callable[[], str]) -> None:
+        self.custom_trace_id_callback = callback
+
+    def get_trace_id(self) -> str | None:
+        return self._run.trace_id
+
+    @property
+    def profiler(self) -> Any:
+        return _InnerProfiler(self) if self._run.has_begun else None
+
+    @property
+    def memory_snapshot_path(self) -> Path | None:
+        return self._run.snapshot.path if self._run.snapshot else None
+
+    def export_chrome_trace(self, path: StrPath, use_python_export: bool = False) -> None:
+        """Writes the latest cycle. A name that ends in .gz or .zst is compressed."""
+        super().export_chrome_trace(path)
+        self.trace_path = Path(local_path(path)).absolute()
+
+    def wait_for_exports(self) -> None:
+        """Waits for the files of handlers that have `async_mode`."""
+        handlers.wait_for_background_exports()

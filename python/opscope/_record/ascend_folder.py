@@ -1,7 +1,5 @@
 """The two JSON files that describe a capture in Ascend's layout."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -11,8 +9,9 @@ from typing import Any
 
 from .._files import write_file
 from . import accelerators
-from . import distributed as _job
 from .ascend_config import ExportType
+from .distributed import initialised_distributed
+from .distributed import rank as own_rank
 from .options import Options
 
 _VARIABLES = (
@@ -59,7 +58,7 @@ def write_info(folder: Path, options: Options, start_info: dict[str, Any]) -> No
         "torch_npu_version": accelerators.torch_npu_version(),
         "cann_version": accelerators.cann_version(),
     }
-    rank = _job.rank()
+    rank = own_rank()
     path = folder / ("profiler_info.json" if rank is None else f"profiler_info_{rank}.json")
     ranked = info if rank is None else info | {"rank_id": rank}
     write_file(path, json.dumps(ranked, indent=4, default=str).encode())
@@ -70,7 +69,7 @@ def write_info(folder: Path, options: Options, start_info: dict[str, Any]) -> No
 
 def _parallel_groups() -> dict[str, Any]:
     """HCCL's groups by the names that its collectives carry. No communicator is made for this."""
-    distributed = _job.initialised_distributed()
+    distributed = initialised_distributed()
     if not distributed:
         return {}
     groups, rank = {}, distributed.get_rank()
@@ -89,7 +88,7 @@ def _parallel_groups() -> dict[str, Any]:
     return groups
 
 
-def write_metadata(folder: Path, options: Options, entries: dict[str, Any], trace_id: Any) -> None:
+def write_metadata(folder: Path, options: Options, entries: dict[str, Any]) -> None:
     metadata = dict(entries)
     if options.ascend and ExportType.Text in options.ascend.export_type:
         metadata["ENV_VARIABLES"] = {name: os.environ.get(name, "") for name in _VARIABLES}
@@ -97,5 +96,5 @@ def write_metadata(folder: Path, options: Options, entries: dict[str, Any], trac
         if groups := _parallel_groups():
             metadata["parallel_group_info"] = groups
     finally:
-        metadata["trace_id"] = trace_id
+        metadata["trace_id"] = metadata.pop("trace_id", None)  # torch_npu has it last
         write_file(folder / "profiler_metadata.json", json.dumps(metadata, default=str).encode())

@@ -4,8 +4,6 @@ No time limit could end one of those that hangs. So they are made from here firs
 and torch_npu's own call then finds nothing left to do.
 """
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os

@@ -49,7 +49,7 @@ class RecordConfig:
     features: Feature
     detail: Detail = Detail.OFF
     has_observer: bool = False  # something else in PyTorch wants to see our user ranges
-    domains: DomainFilter | None = DomainFilter()  # noqa: RUF009
+    domains: DomainFilter | None = DomainFilter()
 
 
 def host_config(shapes: bool, memory: bool, stack: bool | str, modules: bool) -> RecordConfig:

@@ -1,31 +1,25 @@
 """One stretch of recording: a window on the host's capture, and a device's collector."""
 
-import contextlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import _core
 from .._files import move_folder
-from .._problems import warn
+from .._problems import warn, warn_once, warning_of
+from .._results.profile import Profile
 from . import ascend_folder, distributed
 from .ascend_config import table_bits
+from .children import ChildConfig
 from .collectors.device_recording import DeviceRecording
 from .collectors.npu_recording import NpuRecording
-from .options import Options
+from .collectors.vendor_thread import finish_handed_over
+from .options import FLAGS, Options
 from .session import Capture, Window, session
 from .transitions import Action, State, complete
-
-
-@contextlib.contextmanager
-def _warning_of(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        warn(f"{what}: {error}")
 
 
 class Recording:
@@ -41,6 +35,7 @@ class Recording:
         self._own = capture  # the host is recorded elsewhere if another profile is running
         self._releases: list[Action] = []
         self._start_info: dict[str, Any] = {}
+        self._ascend_entries: dict[str, Any] = {}
 
     @property
     def folder(self) -> Path | None:
@@ -62,26 +57,31 @@ class Recording:
         if not folder.exists():
             self._releases.append(self._remove_if_unused)
         if options.ascend:
-            with _warning_of("the capture's folder was not made"):
-                folder.mkdir(0o750, parents=True, exist_ok=True)
+            with warning_of("the capture's folder was not made"):
+                folder.mkdir(self._own.mode, parents=True, exist_ok=True)
         if options.collector:
             is_npu = options.platform == "npu"
             self.device = (NpuRecording if is_npu else DeviceRecording)(options, folder)
             self.acquire(self.device.prepare, self.device.stop)
         self.state = State.PREPARED
 
-    def start(self, metadata: dict[str, str]) -> None:
+    def start(
+        self, metadata: dict[str, str], ascend_entries: dict[str, Any], children: ChildConfig | None
+    ) -> None:
+        """The stop takes what is in `ascend_entries` by then, for profiler_metadata.json."""
+        self._children = children
+        self._releases.append(lambda: self._write_ascend_metadata(ascend_entries))
         if self.device:
             self.device.start(self._write_start_info)  # first, as it is slow
-        self.acquire(self._write_start_info, self._write_info)
+        self.acquire(lambda: self._start_info or self._write_start_info(), self._write_info)
         self.acquire(lambda: session.open(self.window), self._close_window)
-        self.state = State.ACTIVE
         if self.window.failure:
             self.failure = f"nothing was recorded: {self.window.failure}"
             warn(self.failure)
         else:
-            self._releases.append(self._end_profile)
-            self._record_run()
+            self._releases += self._stop_device, self.describe_job
+            # The profile ends with the second call, and the job may have its rank by then.
+            self.acquire(self._record_run, self._record_run)
         if self.device and not self.failure:
             self.device.attach(self.window.capture.records, self.window.capture.max_bytes)
             accelerator = self.options.activities.accelerator
@@ -89,6 +89,8 @@ class Recording:
             self.add_metadata("collector", json.dumps({"name": self.options.collector} | versions))
         for key, value in metadata.items():
             self.add_metadata(key, value)
+        self.acquire(lambda: self._announce(True), lambda: self._announce(False))
+        self.state = State.ACTIVE
 
     def stop(self) -> None:
         """From any state. Ctrl-C ends the wait for the device, and skips nothing else."""
@@ -102,16 +104,13 @@ class Recording:
 
     def _release(self) -> None:
         while self._releases:
-            with _warning_of("a part of the profiler's stop failed"):
+            with warning_of("a part of the profiler's stop failed"):
                 self._releases[-1]()
             self._releases.pop()
         self.state = State.DONE
 
-    def _end_profile(self) -> None:
+    def _stop_device(self) -> None:
         """The capture stays open for the collector's last records, or for its failure."""
-        if not self.window.is_paused or not self.device or self.device.state is State.ACTIVE:
-            self.describe_job()
-            self._record_run()  # the profile ends here, and the job may have its rank by now
         if self.device:
             session.change(self.window, self.window.config, is_paused=True)
             self.device.stop()
@@ -125,18 +124,27 @@ class Recording:
         if self.state is not State.ACTIVE and not session.is_writing(self._own):
             shutil.rmtree(self._own.folder, ignore_errors=True)
 
-    def toggle(self, is_on: bool, host: bool, device: bool) -> None:
-        if host:
+    def _announce(self, is_on: bool) -> None:
+        if self._children:
+            is_on = is_on and not self.failure
+            self._children.announce(self.window.capture.records if is_on else None)
+
+    def toggle(self, is_on: bool, names: set[str]) -> None:
+        """Pauses or resumes the activities that have those names."""
+        accelerator = self.options.activities.accelerator
+        if "cpu" in names:
             session.change(self.window, self.window.config, is_paused=not is_on)
+            self._announce(is_on)
         if self.device:
-            self.device.pause(not is_on, host, device)
+            has_device = accelerator is not None and bool(names & accelerator.names)
+            self.device.pause(not is_on, "cpu" in names, has_device)
 
     # What describes it
 
     def add_metadata(self, key: str, value: str) -> None:
         self.metadata[key] = value
         # An inner profiler's metadata would otherwise show in the outer one's results.
-        if self.state is State.ACTIVE and self.has_own_capture:
+        if self.has_own_capture and not self.window.closed:
             _core.record_metadata(key, value)
 
     def describe_job(self) -> None:
@@ -157,7 +165,7 @@ class Recording:
 
     def _write_to_ascend_folder(self, name: str, write: Callable[..., None], *facts: Any) -> None:
         if self.options.ascend and self._own.folder.is_dir():
-            with _warning_of(f"{name} is incomplete"):
+            with warning_of(f"{name} is incomplete"):
                 write(self._own.folder, self.options, *facts)
 
     def _write_info(self) -> None:
@@ -169,9 +177,14 @@ class Recording:
         self._start_info = own_clocks or ascend_folder.plain_start_info()
         self._write_info()  # for the reader of a job that dies
 
-    def write_ascend_metadata(self, entries: dict[str, Any], trace_id: object) -> None:
-        write = ascend_folder.write_metadata
-        self._write_to_ascend_folder("profiler_metadata.json", write, entries, trace_id)
+    def _write_ascend_metadata(self, entries: dict[str, Any]) -> None:
+        if self.state is State.ACTIVE and self.options.ascend:
+            self._ascend_entries |= entries
+            entries.clear()
+            own = (*FLAGS, "distributedInfo", "job_id", "collector")
+            given = {key: json.loads(text) for key, text in self.metadata.items() if key not in own}
+            write, merged = ascend_folder.write_metadata, given | self._ascend_entries
+            self._write_to_ascend_folder("profiler_metadata.json", write, merged)
 
     # Its files
 
@@ -182,7 +195,7 @@ class Recording:
             move_folder(self._own.folder, folder)
             self._own.folder, self._own.is_temporary = folder, False
 
-    def sources(self) -> list[tuple[bytes, int, int]]:
+    def _sources(self) -> list[tuple[bytes, int, int]]:
         """What to read for its results so far: paths, each with its first and last moment."""
         window, is_done = self.window, self.state is State.DONE
         if not self.failure and not any(window.capture.records.glob("*.opscope")):
@@ -204,3 +217,24 @@ class Recording:
         host = os.fsencode(window.capture.records), *moments
         has_raw_data = is_complete and any(self._own.folder.glob("PROF_*"))
         return [host, (own, 0, 0)] if has_raw_data else [host]
+
+    def read(self, earlier: Sequence["Recording"] = (), notes: Sequence[str] = ()) -> Profile:
+        """The results of the earlier recordings and this one; so far, if it is active."""
+        finish_handed_over()
+        recordings = [*earlier, self]
+        sources = tuple(source for each in recordings for source in each._sources())
+        # A child that is just creating its file must not cost the parent its results.
+        core = _core.Profile(sources, tuple(self.metadata.items()), True)
+        problems = [*(each.failure for each in recordings if each.failure), *core.warnings()]
+        results = Profile(core, [*notes, *(f"Warning: {problem}" for problem in problems)])
+        if self.device and self.state is State.DONE:
+            for problem in core.warnings():
+                warn_once(problem)
+            accelerator = self.options.activities.accelerator
+            count = results.health["launches_without_kernels"]
+            if accelerator and count and not results.health["device_problems"]:  # which say why
+                warn_once(
+                    f"{count} launch(es) have no kernel: the {self.options.collector} collector "
+                    f"lost them ({accelerator.describe_versions()}); run `opscope doctor`"
+                )
+        return results

@@ -40,6 +40,7 @@ class Capture:
     max_bytes: int = 0
     is_ascend: bool = False  # it has the layout of torch_npu's
     ring_bytes: int = 0
+    mode: int = 0o750  # of an Ascend folder
 
     @property
     def records(self) -> Path:

@@ -1,10 +1,7 @@
 """opscope.flight_recorder: a recording that can be left on."""
 
-from __future__ import annotations
-
 import atexit
-import errno
-import functools
+import contextlib
 import json
 import os
 import sys
@@ -18,14 +15,13 @@ from typing import Any, Literal, TypeVar
 from .. import _core, _paths
 from .._paths import StrPath
 from .._problems import warn, warn_once
-from .._record import accelerators, distributed
-from .._record import bridge as _bridge
+from .._record import accelerators, bridge, distributed, patches
 from .._record.bridge import Feature
 from .._record.bridge_build import BuildError
-from .._record.options import check_stack, host_wishes
+from .._record.options import RecordConfig, check_stack, host_config
 from .._record.ranges import record_function
-from .._record.session import Capture, Domains, Window, Wishes, session
-from .._record.tracing import Detail
+from .._record.session import Capture, Window, session
+from .._record.transitions import Transitions, complete
 from . import flight_leftovers
 from .flight_saves import Pace, RateLimit, Saves
 from .on_demand import OnDemand
@@ -36,7 +32,7 @@ DEFAULT_RING_BYTES = 16 << 20
 _LEAST_RING_BYTES = 1 << 20
 _LONGEST_MESSAGE = 2000
 
-_running: flight_recorder | None = None
+_running: "flight_recorder | None" = None
 
 
 def _check_number(name: str, value: object, least: float, kind: Any = int | float) -> None:
@@ -58,32 +54,19 @@ def _facts_of(error: BaseException) -> dict[str, Any]:
     return {"reason": reason, "exception": f"{type(error).__name__}: {message}"}
 
 
-def _is_mapped(ring: Path) -> bool:
-    try:
-        return os.fsencode(f"/{ring.name}/") in Path("/proc/self/maps").read_bytes()
-    except OSError:
-        return False
-
-
 def report_uncaught(error: BaseException | None) -> None:
     if _running and error is not None:
         _running._save_failure(error)
 
 
-@functools.cache
-def _watch_exceptions() -> None:
-    """The hooks stay for good, since others may be chained to them."""
-    of_main, of_threads = sys.excepthook, threading.excepthook
+def _in_main(hook: Callable[..., None], kind: object, error: BaseException, trace: object) -> None:
+    report_uncaught(error)
+    hook(kind, error, trace)
 
-    def in_main(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        report_uncaught(error)
-        of_main(kind, error, traceback)
 
-    def in_thread(arguments: threading.ExceptHookArgs) -> None:
-        report_uncaught(arguments.exc_value)
-        of_threads(arguments)
-
-    sys.excepthook, threading.excepthook = in_main, in_thread
+def _in_thread(hook: Callable[..., None], arguments: threading.ExceptHookArgs) -> None:
+    report_uncaught(arguments.exc_value)
+    hook(arguments)
 
 
 class flight_recorder:
@@ -125,14 +108,15 @@ class flight_recorder:
         self._slow_limit, self._failure_limit = RateLimit(save_interval), RateLimit(save_interval)
         self._memory_limit = RateLimit(save_interval)
         self._operators_every = operators_every if light else 1
-        self._full = host_wishes(record_shapes, profile_memory, with_stack, with_modules, Domains())
-        self._light = Wishes(Feature.USER_RANGES, Detail.OFF, domains=Domains())
+        self._full = host_config(record_shapes, profile_memory, with_stack, with_modules)
+        self._light = RecordConfig(Feature.USER_RANGES)
         if self._operators_every > 1:  # so that no other thread's range falls between two steps
             self._full = replace(self._full, features=self._full.features | Feature.USER_RANGES)
         self._saves = Saves(self.dir, max_saves)
-        self._lock = threading.RLock()
+        self._transitions = Transitions()
         self._window: Window | None = None
         self._range: record_function | None = None
+        self._began: float | None = None  # the present step, if it is whole
         self._last_failure: tuple[int, dict[str, Any]] | None = None
         self.step_num = 0
 
@@ -147,84 +131,96 @@ class flight_recorder:
         return self._saves.folders[:]
 
     def __enter__(self: _Self) -> _Self:
-        self.start()
+        complete(self.start, self.stop)  # the block's exit would not be called
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        try:
+        def save_and_stop() -> None:
             if error is not None and _running is self:
                 self._save_failure(error)
-        finally:
             self.stop()
+
+        complete(save_and_stop, self.stop)
 
     def start(self) -> None:
         """Does nothing if it is running. Raises if another flight recorder is."""
-        global _running
-        with self._lock:
-            if _running is self:
-                return
-            if _running and not _running._gives_way:
-                raise RuntimeError(f"a flight recorder already records into {_running.dir}")
-            _paths.ensure_writable(self.dir)
-            self._failed_allocations = self._load_bridge()
-            if _running:
-                _running.stop()
-            self._seen_failures = self._failed_allocations()
-            self._light_pace, self._full_pace = Pace(), Pace()
-            self._on_demand = OnDemand(self.dir, follows_config=False)
-            self._on_demand.step_number = self.step_num
-            self._watcher = Watcher("opscope flight", self.dir, self._look)
-            self._wants_ring = True
-            _running = self
-            _watch_exceptions()
-            atexit.register(self.stop)
-            self._begin_step()
 
-    def _load_bridge(self) -> Callable[[], int]:
-        try:
-            bridge = _bridge.load()
-        except BuildError as error:
-            warn_once(f"the flight recorder has only steps, opscope's ranges and GC: {error}")
-            self._full = self._light = Wishes(Feature.NONE, Detail.OFF, domains=Domains())
-            return int
-        if self._operators_every > 1:
-            bridge.watch_ranges()
-        return bridge.failed_allocations
-
-    def stop(self) -> None:
-        """Waits for the saves that are under way, and removes the ring."""
-        global _running
-        with self._lock:
+        def start() -> None:
             if _running is not self:
-                return
-            self._end_step()
-            _running = None
-            atexit.unregister(self.stop)
-            self._watcher.close()
-            self._on_demand.stop()
-            flight_leftovers.note_end(self.saves)
-            window, self._window = self._window, None
-            if window:
-                session.close_window(window)
+                complete(self._start, self._stop)
+
+        self._transitions.run(start, recover=lambda: None)
 
     def step(self) -> None:
         """Tells the recorder that the next step begins."""
+        if _running is self:  # and so not in a forked child
+            self._transitions.run(self._step, self._begin_step)
+
+    def stop(self) -> None:
+        """Waits for the saves that are under way, and removes the ring."""
+        self._transitions.run(self._stop)
+
+    def _start(self) -> None:
+        global _running
+        if _running and not _running._gives_way:
+            raise RuntimeError(f"a flight recorder already records into {_running.dir}")
+        _paths.ensure_writable(self.dir)
+        self._failed_allocations = self._load_bridge()
+        if _running:
+            _running.stop()
+        self._seen_failures = self._failed_allocations()
+        self._light_pace, self._full_pace = Pace(), Pace()
+        self._on_demand = OnDemand(self.dir, follows_config=False)
+        self._on_demand.step_number = self.step_num
+        self._watcher = Watcher("opscope flight", self._look)
+        self._wants_ring = True
+        _running = self
+        patches.wrap("flight", sys, "excepthook", _in_main)
+        patches.wrap("flight", threading, "excepthook", _in_thread)
+        atexit.register(self.stop)
+        self._watcher.start()
+        self._begin_step()
+
+    def _load_bridge(self) -> Callable[[], int]:
+        try:
+            loaded = bridge.load()
+        except BuildError as error:
+            warn_once(f"the flight recorder has only steps, opscope's ranges and GC: {error}")
+            self._full = self._light = RecordConfig(Feature.NONE)
+            return int
+        if self._operators_every > 1:
+            loaded.watch("ranges")
+        return loaded.failed_allocations
+
+    def _stop(self) -> None:
+        global _running
         if _running is not self:
-            return  # also in a forked child
-        with self._lock:
-            if _running is not self:
-                return
-            seconds = time.perf_counter() - self._began
-            self._end_step()
-            if self._profilers_before == session.profilers_opened:
-                pace = self._light_pace if self._is_light_step else self._full_pace
-                median = pace.add(seconds)
-                if seconds > self._slow_factor * median and seconds > self._slow_floor:
-                    self._save_slow_step(seconds, median)
-            self._watcher.step()
-            self.step_num += 1
-            self._on_demand.step()
-            self._begin_step()
+            return
+        self._end_step()
+        self._watcher.close()
+        self._on_demand.stop()
+        flight_leftovers.note_end(self.saves)
+        self._close_ring()
+        patches.undo("flight")
+        atexit.unregister(self.stop)
+        _running = None
+
+    def _step(self) -> None:
+        if _running is not self:
+            return
+        began, now = self._began, time.perf_counter()
+        self._end_step()
+        if began is not None and self._profilers_before == session.profilers_opened:
+            pace, seconds = (
+                self._light_pace if self._is_light_step else self._full_pace,
+                now - began,
+            )
+            median = pace.add(seconds)
+            if seconds > self._slow_factor * median and seconds > self._slow_floor:
+                self._save_slow_step(seconds, median)
+        self.step_num += 1
+        self._on_demand.step()
+        self._begin_step()
 
     def dump(self, wait: bool = True) -> Path | None:
         """Saves the ring. Returns the capture's folder; None after a failure or without `wait`."""
@@ -237,40 +233,43 @@ class flight_recorder:
         return None
 
     def wait_for_saves(self) -> None:
-        with self._lock:
-            if _running is not self:
-                return
-            is_done = self._watcher.catch_up()
-        is_done.wait()
+        if _running is self:
+            self._watcher.catch_up()
 
     # Steps
 
     def _new_ring_folder(self) -> Path:
         return _paths.new_capture_folder(self.dir, None, label="ring")
 
-    def _open_ring(self, wishes: Wishes) -> None:
+    def _open_ring(self, config: RecordConfig) -> None:
+        if self._window:  # an attempt was interrupted
+            self._close_ring()
         if session.is_recording:
             warn_once("the flight recorder begins at the first step after the running profile")
             return
         self._remove_leftovers()
         folder = self._new_ring_folder()
-        try:
+        window = self._window = Window(Capture(folder, False, ring_bytes=self._ring_bytes), config)
+        with contextlib.suppress(OSError):  # the recorder gives the cause
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            capture = Capture(folder, False, ring_bytes=self._ring_bytes)
-            self._window = session.open_window(wishes, capture)
-        except OSError as error:
-            _paths.remove_if_empty(folder)
-            if error.errno == errno.EBUSY:
+        session.open(window)
+        if window.failure:
+            self._close_ring()
+            if session.is_recording:  # a profile came in between
                 return
-            warn(f"the flight recorder records nothing: {error.strerror}")
-        self._wants_ring = False
-        if self._window:
+            warn(f"the flight recorder records nothing: {window.failure}")
+        else:
             flight_leftovers.label(folder, folder, self._saves.most)
-            if not _is_mapped(folder):  # it must be flushed while the job hangs
-                self._watcher.use_thread()
             self._describe_job()
             if job := distributed.job_id():  # `opscope top` needs it before the job has ranks
                 _core.record_metadata("job_id", json.dumps(job))
+        self._wants_ring = False
+
+    def _close_ring(self) -> None:
+        if self._window:
+            session.close(self._window)
+            _paths.remove_if_empty(self._window.capture.folder)
+            self._window = None
 
     def _remove_leftovers(self) -> None:
         flight_leftovers.remove_old(self.dir, self.saves)
@@ -282,18 +281,20 @@ class flight_recorder:
             _core.record_metadata(key, value)
 
     def _begin_step(self) -> None:
+        if _running is not self or self._began is not None:
+            return
         phase = self.step_num % self._operators_every
         self._is_light_step: bool = phase != 0
         # Watching costs each allocation on the CPU, whose failures are not told in a light step.
         if phase == 1 and self._light.features and accelerators.is_any_started():
             features = Feature.USER_RANGES | Feature.FAILED_ALLOCATIONS
             self._light = replace(self._light, features=features)
-        wishes = self._light if self._is_light_step else self._full
+        config = self._light if self._is_light_step else self._full
         if self._wants_ring:
-            self._open_ring(wishes)
+            self._open_ring(config)
         window = self._window
-        if window and window.wishes is not wishes:
-            session.change_wishes(window, wishes)
+        if window and window.config is not config:
+            session.change(window, config)
         # While a profiler records, the steps are its own, and their lengths say nothing.
         self._profilers_before = -1
         if window and not session.has_profiler and not self._on_demand.profiler:
@@ -301,10 +302,12 @@ class flight_recorder:
                 self._describe_job()
                 self._watcher.submit(self._remove_leftovers)  # of the rank that it now has
             self._profilers_before = session.profilers_opened
-            self._range = record_function(f"ProfilerStep#{self.step_num}").__enter__()
+            name = f"ProfilerStep#{self.step_num}"
+            self._range = self._range or record_function(name).__enter__()
         self._began = time.perf_counter()
 
     def _end_step(self) -> None:
+        self._began = None
         if self._range:
             self._range.__exit__(None, None, None)
             self._range = None
@@ -360,7 +363,8 @@ class flight_recorder:
 def _after_fork() -> None:
     global _running
     if _running:
-        _running._lock, _running._window, _running._range = threading.RLock(), None, None
+        _running._transitions.reset()
+        _running._window = _running._range = _running._began = None
         _running._saves = Saves(_running.dir, _running._saves.most)
         _running = None
 

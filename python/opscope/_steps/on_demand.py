@@ -4,12 +4,9 @@ A watcher reads the files and queues the requests. The job's own thread starts a
 the profilers at its steps, and does nothing else while there is no request.
 """
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 import itertools
-import json
 import logging
 import math
 import os
@@ -21,16 +18,15 @@ import zlib
 from pathlib import Path
 
 from .. import _paths
-from .._compat.ascend_handler import AscendHandler
-from .._problems import warn, warn_once
+from .._problems import warn, warn_once, warning_of
 from .._record import distributed
-from .._record.options import Options
 from .._record.session import Capture, session
-from ..npu._schedule import schedule
-from ..npu.profiler import profile
 from . import control, dynamic_config, watcher
 from .control import ControlError, Document, WatchedFile
 from .dynamic_config import AT_ONCE, Request
+from .handlers import AscendHandler
+from .profiler import Profiler
+from .schedule import Schedule
 
 _TRIGGER_FILE = "opscope_trigger.json"  # src/cli/trigger.c writes it, and reads the answers
 
@@ -39,11 +35,11 @@ _log = logging.getLogger("opscope")
 _taken_triggers: dict[str, object] = {}
 
 
-class _PrivateProfile(profile):
-    def _new_capture(self, options: Options) -> Capture:
-        capture = super()._new_capture(options)
-        capture.folder.mkdir(0o700, parents=True)
-        return capture
+class _PrivateProfiler(Profiler):
+    _has_ascend_rules = True
+
+    def _new_capture(self, is_ascend: bool) -> Capture:
+        return dataclasses.replace(super()._new_capture(is_ascend), mode=0o700)
 
 
 @dataclasses.dataclass(eq=False)
@@ -62,7 +58,7 @@ class OnDemand:
         self._job = distributed.job_id()
         self._lock = threading.RLock()
         self._queue: list[_Queued] = []
-        self.profiler: profile | None = None
+        self.profiler: Profiler | None = None
         self._steps_left = 0
         self._step_count = 0
         self._progress: collections.deque[tuple[float, int]] = collections.deque(maxlen=9)
@@ -80,8 +76,9 @@ class OnDemand:
     def _advance(self) -> None:
         if self.profiler:
             self._steps_left -= 1
-            if self._steps_left:
-                self.profiler.step()
+            if self._steps_left > 0:
+                with warning_of("a step of the capture failed"):
+                    self.profiler.step()
                 return
             self.stop()
         for queued in self._queue[:]:
@@ -108,36 +105,34 @@ class OnDemand:
                 warn("another profiler is recording, so no capture is started; ask again after it")
                 return
             try:
-                _paths.ensure_writable(request.folder)
-                profiler = _PrivateProfile(
-                    schedule=schedule(0, request.active, request.warmup, repeat=1),
+                profiler = _PrivateProfiler(
+                    schedule=Schedule(0, request.active, request.warmup, repeat=1),
                     on_trace_ready=AscendHandler(
-                        request.folder, None, request.analyse, request.async_mode
+                        request.folder, None, request.async_mode, request.analyse
                     ),
                     **request.options,
                 )
+                profiler._step_num_offset, profiler._marks_steps = self.step_number, False
+                profiler._ascend_metadata |= request.metadata
+                profiler.start()  # if an interrupt then loses it, its finaliser stops it
             except Exception as error:
                 warn(f"the capture is not started: {error}")
                 return
-            profiler._set_step_num_offset_for_dynamic_prof(self.step_number)
-            for key, value in request.metadata.items():
-                profiler.add_metadata_json(key, json.dumps(value))
-            profiler.start()
-            if profiler._is_running:
-                self.profiler, self._steps_left = profiler, request.warmup + request.active
-                _log.info("a capture into %s starts at step %d", request.folder, self.step_number)
+            self.profiler, self._steps_left = profiler, request.warmup + request.active
+            _log.info("a capture into %s starts at step %d", request.folder, self.step_number)
 
     def stop(self) -> None:
         with self._lock:
-            profiler, self.profiler = self.profiler, None
-            if profiler is None:
+            if (profiler := self.profiler) is None:
                 return
             if self._steps_left > 1:
                 warn(f"the capture ends {self._steps_left - 1} step(s) early, as the job does")
-            profiler.stop()
+            with warning_of("the capture's stop failed"):
+                profiler.stop()
+            self.profiler = None
             _log.info("the capture %s ends at step %d", profiler.capture_path, self.step_number)
 
-    # On the watcher's thread, if it has one
+    # On the watcher's thread
 
     def poll(self) -> None:
         try:

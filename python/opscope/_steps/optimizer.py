@@ -1,15 +1,14 @@
 """The steps of a program that does not tell them: each ends with a step of its optimizer."""
 
-from __future__ import annotations
-
 import functools
 import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
 
+from .._record import patches
+
 _listeners: list[Callable[[], None]] = []
-_is_installed = False
 # With several optimizers one leads, until another steps twice without it.
 _leader: Callable[[], object] = type(None)
 _since_leader: set[int] = set()
@@ -51,21 +50,21 @@ def _follow_classes_in_use(base: Any) -> None:
     for subclass in base.__subclasses__():
         step: Any = vars(subclass).get("step")
         if getattr(step, "hooked", False) and not hasattr(step, "told_by"):
-            subclass.step = _followed(step)
+            patches.replace("optimizer", subclass, "step", _followed(step))
         _follow_classes_in_use(subclass)
 
 
 def listen(listener: Callable[[], None]) -> None:
     """PyTorch's own hooks run inside the optimizer's range, and a step must not end there."""
-    global _is_installed
-    _listeners.append(listener)
-    if not _is_installed:
-        _is_installed = True
-        from torch.optim import Optimizer
+    from torch.optim import Optimizer
 
-        add_range = Optimizer.profile_hook_step
-        Optimizer.profile_hook_step = staticmethod(lambda func: _followed(add_range(func)))  # type: ignore[method-assign]
+    def hook_and_follow(hook: Callable[[object], None], optimizer: object) -> None:
+        hook(optimizer)
         _follow_classes_in_use(Optimizer)
+
+    _listeners.append(listener)
+    patches.wrap("optimizer", Optimizer, "_patch_step_function", hook_and_follow)
+    _follow_classes_in_use(Optimizer)
 
 
 def ignore(listener: Callable[[], None]) -> None:

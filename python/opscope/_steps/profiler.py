@@ -1,44 +1,41 @@
-"""A profiler without a schedule: its options, its cycles, and their results."""
+"""A profiler: it follows a schedule, and makes a recording for each of its cycles."""
 
-from __future__ import annotations
-
+import dataclasses
 import json
+import os
 import sys
+import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, ClassVar, Literal
 
-from .. import _paths
-from .._compat.handlers import wait_for_background_exports
-from .._enums import ProfilerActivity
-from .._paths import StrPath
-from .._problems import NotOfferedError, warn_once
-from .._record import activities as _activities
-from .._record import bridge, collectors, distributed
-from .._record.activities import Activities
-from .._record.ascend_config import ProfilerLevel, _ExperimentalConfig
+from .. import _core, _paths
+from .._enums import ProfilerAction
+from .._problems import users_frame, warn, warn_once
+from .._record import ascend_config, bridge, collectors, distributed, marks, options
+from .._record.activities import Activities, resolve
 from .._record.bridge_build import BuildError
-from .._record.children import Host
-from .._record.options import FLAGS, Options, domains_of, shortest_collection_ns
-from .._record.recording import Cycle, empty_results
+from .._record.children import ChildConfig
+from .._record.options import Options
+from .._record.ranges import record_function
+from .._record.recording import Recording
 from .._record.session import Capture
 from .._record.snapshot import MemorySnapshot
-from .._results.answers import Answer, Report
-from .._results.event_list import CPU_METRIC, EventList
-from .._results.events import FunctionEvent, FunctionEventAvg
-from .._results.profile import MemoryPeak, Profile
+from .._record.transitions import Action, State, Transitions, complete
+from .._results.profile import Profile, Results
+from .handlers import AscendHandler, Handler
+from .schedule import record_always
 
-_RESERVED_KEYS = (
-    *("schemaVersion", "deviceProperties", "displayTimeUnit", "baseTimeNanoseconds"),
-    *("opscope", "traceEvents"),
-)
-_PRIVATE_TO_TORCH = (
-    *("action_map", "mem_tl", "step_rec_fn", "take_pending_cuspy_export", "_finalize"),
-    *("_get_distributed_info", "_memory_profile", "_stats", "_stop_collection"),
-    *("_toggle_stack_collection", "_transit_action", "take_pending_cupti_export"),
-)
+_RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
+_unheld: list["Profiler"] = []  # as in `profile().start()`; they run until another one starts
+os.register_at_fork(after_in_child=_unheld.clear)
+
+
+def _call_site() -> object:
+    frame, _ = users_frame()
+    return frame and (frame.f_code, frame.f_lasti)
 
 
 def _has_bridge() -> bool:
@@ -50,402 +47,367 @@ def _has_bridge() -> bool:
     return True
 
 
-def _check_metadata(key: str, value: str) -> str:
-    def reject(constant: str) -> None:
-        raise ValueError(f"JSON has no {constant}")
-
-    if not isinstance(key, str) or key in _RESERVED_KEYS or "\0" in key:
-        raise ValueError(f"{key!r} cannot be a metadata key; choose another name")
-    key.encode()
-    try:
-        return json.dumps(json.loads(value, parse_constant=reject))
-    except ValueError as error:
-        raise ValueError(f"the metadata for {key!r} is not valid JSON: {error}") from None
-
-
-class AutogradResults:
-    """A recorder's results, under the names that torch.autograd.profiler.profile has for them."""
-
-    _recorder: Recorder
-
-    @property
-    def function_events(self) -> EventList[FunctionEvent]:
-        return self._recorder.events()
-
-    @property
-    def self_cpu_time_total(self) -> float:
-        return self.key_averages().self_cpu_time_total
-
-    def key_averages(
-        self,
-        group_by_input_shape: bool = False,
-        group_by_stack_n: int = 0,
-        group_by_overload_name: bool = False,
-        include_python_functions: bool = False,
-    ) -> EventList[FunctionEventAvg]:
-        return self._recorder.key_averages(
-            group_by_input_shape, group_by_stack_n, group_by_overload_name, include_python_functions
-        )
-
-    def total_average(self) -> FunctionEventAvg:
-        return self.key_averages().total_average()
-
-    def table(self, *arguments: Any, **keywords: Any) -> str:
-        """As `EventList.table`, with a row for each event."""
-        return self.function_events.table(*arguments, **keywords)
-
-    def export_chrome_trace(self, path: StrPath, *, use_python_export: bool = False) -> None:
-        self._recorder.export_chrome_trace(path)
-
-    def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
-        self._recorder.export_stacks(path, metric)
-
-
-class _InnerProfiler(AutogradResults):
-    """What torch.profiler keeps in `profile.profiler`."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self.trace_id = recorder.get_trace_id()
-
-    def __getattr__(self, name: str) -> Any:
-        raise NotOfferedError._for_name(f"profile.profiler.{name}")
-
-
-class Recorder:
-    """The base of `profile`, which sets the attributes below."""
-
-    activities: set[ProfilerActivity]
-    record_shapes: bool
-    profile_memory: bool
-    with_stack: bool | Literal["ops"]
-    with_flops: bool
-    with_modules: bool
-    experimental_config: Any
-    execution_trace_observer: Any
-    acc_events: bool
-    custom_trace_id_callback: Callable[[], str] | None
-    max_capture_bytes: int | None
-    follow_children: bool
-    collector: str
-    memory_snapshot: bool | StrPath
-    _activities: Activities
-    _ascend_config: _ExperimentalConfig | None  # as it was given
+class _Run:
+    """What a profiler has in this process. A copy or a forked child begins without it."""
 
     def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.transitions = Transitions()
+        self.is_running = self.has_begun = self.has_stepped = False
+        self.recording: Recording | None = None  # the last to be prepared, in any state
+        self.cycles: list[Recording] = []  # the latest that started, or with acc_events all
+        self.cycle_count = 0
+        self.started_at: object = False
+        self.owes_handler = False  # for the latest cycle
+        self.ended_action: ProfilerAction | None = None  # of a step whose end is still to be done
+        self.step_range: record_function | None = None
+        self.step_mark: marks.OpenRange | None = None
+        self.children: ChildConfig | None = None
+        self.snapshot: MemorySnapshot | None = None
+        self.trace_id: str | None = None
+        self.results: tuple[list[Recording], Profile] | None = None
+
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class Profiler(Results):
+    """The base of both faces. `opscope.profile` describes the arguments."""
+
+    activities: Any = None
+    schedule: Any = None
+    on_trace_ready: Callable[..., Any] | None = None
+    record_shapes: bool = False
+    profile_memory: bool = False
+    with_stack: bool | Literal["ops"] = False
+    with_flops: bool = False
+    with_modules: bool | None = False
+    experimental_config: Any = None
+    execution_trace_observer: Any = None
+    acc_events: bool = False
+    use_cuda: bool | None = None
+    custom_trace_id_callback: Callable[[], str] | None = None
+    post_processing_timeout_s: float | None = None
+    max_capture_bytes: int | None = None
+    follow_children: bool = False
+    collector: str = "auto"
+    memory_snapshot: bool | _paths.StrPath = False
+
+    _has_ascend_rules: ClassVar[bool] = False  # torch_npu's layout and defaults, on any platform
+
+    def __post_init__(self) -> None:
+        self._run = _Run()
+        self._activities = self._resolve_activities()
+        self.activities = self._activities.members()
+        self.profile_memory = self.profile_memory or self._activities.memory
+        self.with_modules = bool(self.with_modules)
+        self._ascend_config = ascend_config.adopt(self.experimental_config)
+        self._ascend_metadata: dict[str, Any] = {}  # for the next cycle to end
         self.preset_metadata: dict[str, str] = {}
-        self._forget_cycles()
-
-    def _forget_cycles(self) -> None:
-        self._prepared: Cycle | None = None
-        self._cycles: list[Cycle] = []  # the latest, or with acc_events all
-        self._cycle_count = 0
-        self._cached: tuple[list[Cycle], Profile] | None = None
-        self._children: Host | None = None
-        self._trace_id: str | None = None
-        self._has_begun = False
-        self._snapshot: MemorySnapshot | None = None
         self.trace_path: Path | None = None  # the latest trace, or Ascend's folder
-        self.memory_snapshot_path: Path | None = None
+        self.record_steps = self.schedule is not None
+        self.schedule = self.schedule or record_always
+        self.step_num = self._step_num_offset = 0
+        self._marks_steps = True
+        self.current_action = ProfilerAction._convert(self.schedule(0))
 
-    if not TYPE_CHECKING:
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_run": None}
 
-        def __getattr__(self, name: str) -> Any:
-            if name in _PRIVATE_TO_TORCH:
-                raise NotOfferedError._for_name(f"profile.{name}")
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _run=_Run(), trace_path=None)
 
-    # Recording
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        run: _Run | None = vars(self).get("_run")
+        if is_finalizing() or not run or run.pid != os.getpid():
+            return
+        if run.is_running and run.started_at == _call_site():
+            _unheld.append(self)
+        elif run.is_running or (run.recording and run.recording.state is not State.DONE):
+            # A collection may come on a thread of ours, for which the stop would wait.
+            if threading.current_thread().name.startswith("opscope"):
+                threading.Thread(target=self._abandon).start()
+            else:
+                self._abandon()
+
+    def _abandon(self) -> None:
+        if (recording := self._active) and recording.has_own_capture:
+            recording.window.capture.keep_unfinished()
+        self._transition(self._end_recording)
+        self._transition(self._stop)
+
+    # What to record, and where
+
+    def _resolve_activities(self) -> Activities:
+        found = resolve(self.activities, forgives_absence=True)
+        wants_device = self._has_ascend_rules and self.activities is None
+        return dataclasses.replace(found, wants_device=True) if wants_device else found
 
     def _output(self) -> tuple[Path, str | None] | None:
         """The folder that results will go to, and the worker's name, if they are known."""
-        return None
+        handler = self.on_trace_ready
+        return (handler.folder, handler.worker) if isinstance(handler, Handler) else None
 
-    def _wants_ascend_layout(self) -> bool:
-        return self._ascend_config is not None
-
-    def _schedule_facts(self) -> tuple[Any, bool]:
-        """The schedule, and whether steps will run between a preparation and the start."""
-        return None, False
-
-    def _new_capture(self, options: Options) -> Capture:
-        output, is_ascend = self._output(), options.ascend is not None
-        parent, worker = output or (_paths.scratch_folder(), None)
-        folder = _paths.new_capture_folder(parent, worker, is_ascend)
+    def _new_capture(self, is_ascend: bool) -> Capture:
+        output = self._output()
+        folder = _paths.new_capture_folder(*output or (_paths.scratch_folder(), None), is_ascend)
         return Capture(folder, output is None, self.max_capture_bytes or 0, is_ascend)
 
     def _wants_npu_memory(self) -> bool:
         """The NPU's allocators report only to torch_npu's collector, with its CPU activity."""
         return self.profile_memory and self._activities.host and "torch_npu" in sys.modules
 
-    def _choose_collector(self, has_bridge: bool) -> str | None:
+    def _choose_collector(self, has_bridge: bool, is_ascend: bool) -> str | None:
         accelerator, config = self._activities.accelerator, self._ascend_config
         needs_host = self._activities.host and not has_bridge
-        only_marks = config is not None and config._profiler_level == ProfilerLevel.Level_none
+        only_marks = config and config._profiler_level == ascend_config.ProfilerLevel.Level_none
         if accelerator is None and self._wants_npu_memory():
             return "torch_npu"
         if accelerator is None or (only_marks and accelerator.platform != "npu"):
             return "kineto" if needs_host else None
-        name, _ = collectors.choose(self.collector, accelerator, self._wants_ascend_layout())
+        name, _ = collectors.choose(self.collector, accelerator, is_ascend)
         if needs_host and not collectors.COLLECTORS[name].can_record_host:
             name, _ = collectors.choose("vendor", accelerator, False)
         return name
 
     def _options(self) -> Options:
         if self.activities != self._activities.members():  # the caller has changed them
-            self._activities = _activities.resolve(self.activities, forgives_absence=True)
-        has_bridge, given = _has_bridge(), self._ascend_config
-        collector = self._choose_collector(has_bridge)
-        is_ascend = self._wants_ascend_layout() or (
-            collector is not None and collectors.COLLECTORS[collector].writes_ascend_folder
-        )
-        schedule, warms_up = self._schedule_facts()
+            self._activities = resolve(self.activities, forgives_absence=True)
+        has_bridge, given, has_rules = _has_bridge(), self._ascend_config, self._has_ascend_rules
+        is_ascend = bool(given) or has_rules or isinstance(self.on_trace_ready, AscendHandler)
+        collector = self._choose_collector(has_bridge, is_ascend)
+        is_ascend |= collector is not None and collectors.COLLECTORS[collector].writes_ascend_folder
+        ascend = given or (ascend_config._ExperimentalConfig() if is_ascend else None)
         return Options(
             activities=self._activities,
-            record_shapes=self.record_shapes,
-            profile_memory=self.profile_memory,
-            with_stack=self.with_stack,
-            with_flops=self.with_flops,
-            with_modules=self.with_modules,
+            **{flag: getattr(self, flag) for flag in options.FLAGS},
             torch_config=None if given else self.experimental_config,
             has_observer=self.execution_trace_observer is not None,
             has_bridge=has_bridge,
             collector=collector,
-            ascend=given or (_ExperimentalConfig() if is_ascend else None),
-            schedule=schedule,
-            warms_up=warms_up,
-            domains=domains_of(given),
-            shortest_collection_ns=shortest_collection_ns(given),
+            ascend=ascend,
+            schedule=self.schedule if self.record_steps else None,
+            warms_up=self.current_action == ProfilerAction.WARMUP,
+            domains=options.domains_of(given),
+            shortest_collection_ns=options.shortest_collection_ns(ascend if has_rules else given),
+            modules_show_calls=has_rules,
         )
-
-    def _begin(self) -> None:
-        """Does before the first step all that can fail or take long."""
-        output = self._output()
-        folder = output[0] if output else _paths.scratch_folder()
-        _paths.ensure_writable(folder)
-        options = self._options()
-        if options.has_bridge and self.follow_children and not self._children:
-            self._children = Host(folder, options.wishes(), self.max_capture_bytes or 0)
-        self._has_begun = True
-
-    def _end(self) -> None:
-        if self._children:
-            self._children.close()
-        self._children = None
-
-    @property
-    def _recording(self) -> Cycle | None:
-        cycles = self._cycles
-        return cycles[-1] if cycles and cycles[-1].is_recording else None
-
-    def prepare_trace(self) -> None:
-        if self._prepared or self._recording:
-            return
-        options = self._options()
-        self._prepared = Cycle(options, self._new_capture(options))
-        self._has_begun = True
-
-    def _discard_prepared(self) -> None:
-        cycle, self._prepared = self._prepared, None
-        if cycle:
-            cycle.discard()
 
     def _new_trace_id(self) -> str:
         make_id = self.custom_trace_id_callback
         return make_id() if make_id else uuid.uuid4().hex.upper()
 
-    def start_trace(self) -> None:
-        if not self._prepared:
-            self.prepare_trace()
-        cycle = self._prepared
-        if cycle is None:
+    # Transitions. Each private one may be repeated.
+
+    def start(self) -> None:
+        """Does nothing if the profiler is running. After `stop()` it starts a new cycle."""
+        if self._run.pid != os.getpid():
+            self._run = _Run()
+        while _unheld:
+            _unheld.pop()._abandon()
+        self._run.started_at = _call_site()
+        self._transition(self._start, recover=lambda: None)
+
+    def step(self) -> None:
+        """Tells the profiler that the next step begins."""
+        self._transition(self._step, self._follow_schedule)
+
+    def stop(self) -> None:
+        """Does nothing if the profiler is not running."""
+        self._transition(self._stop)
+
+    def _transition(self, action: Action, recover: Action | None = None) -> None:
+        if self._run.pid == os.getpid():  # or the recording is the parent's
+            self._run.transitions.run(action, recover)
+
+    def _start(self) -> None:
+        run = self._run
+        if run.is_running:
             return
-        self._trace_id = self._new_trace_id()
-        metadata = {flag: "1" for flag in FLAGS if getattr(self, flag)}
-        metadata["trace_id"] = json.dumps(str(self._trace_id))
-        metadata |= distributed.metadata() | self.preset_metadata
-        if self.execution_trace_observer:
-            self.execution_trace_observer.start()
-        self._prepared = None  # after a failure up to here, the cycle is still to be discarded
-        self._cycles, self._cached = [*self._cycles, cycle] if self.acc_events else [cycle], None
-        self._cycle_count += 1
+        try:  # all that can fail or take long comes before the first step
+            folder, _ = self._output() or (_paths.scratch_folder(), None)
+            _paths.ensure_writable(folder)
+            chosen = self._options()
+            if chosen.has_bridge and self.follow_children:
+                limit = self.max_capture_bytes or 0
+                run.children = ChildConfig(folder, chosen.record_config(), limit)
+                run.children.open()
+            run.has_begun = run.is_running = True
+            self._begin_step()
+        except BaseException:  # a `with` block that fails to begin calls no stop()
+            run.owes_handler = False
+            self._release()
+            raise
+
+    def _step(self) -> None:
+        run, number = self._run, self.step_num + 1
+        following = ProfilerAction._convert(self.schedule(number))
+        run.has_stepped = True
+        run.ended_action, self.current_action = self.current_action, following
+        self.step_num = number
+        self._follow_schedule()
+
+    def _follow_schedule(self) -> None:
+        run = self._run
+        if run.is_running and run.ended_action is not None:
+            self._end_step(run.ended_action, self.current_action)
+        run.ended_action = None
+        # A handler that stops the profiler must not get one more, empty cycle.
+        if run.is_running and not run.transitions.is_deferred(self._stop):
+            self._begin_step()
+
+    def _end_step(self, ended: ProfilerAction, following: ProfilerAction) -> None:
+        self._end_step_range()
+        recording = self._active
+        if ended is ProfilerAction.RECORD_AND_SAVE:
+            self._end_cycle()
+        elif ended is ProfilerAction.RECORD and following not in _RECORDING:
+            warn(f"the schedule went from RECORD to {following.name}, so nothing is saved")
+            self._end_recording()
+        elif following is ProfilerAction.NONE and not recording:
+            self._end_recording()
+        elif recording and recording.device:
+            recording.device.end_step()
+
+    def _begin_step(self) -> None:
+        run = self._run
+        if self.current_action in _RECORDING:
+            self._start_recording()
+        elif self.current_action != ProfilerAction.NONE:
+            self._prepare_recording()
+        if self.record_steps and not run.step_range:
+            name = f"ProfilerStep#{self.step_num + self._step_num_offset}"
+            run.step_range = record_function(name).__enter__()
+            run.step_mark = self._mark_step(name) if self._marks_steps else None
+
+    def _mark_step(self, name: str) -> marks.OpenRange | None:
+        """Other platforms' traces would show the step twice, so there only outside tools get it."""
+        recording, accelerator = self._active, self._activities.accelerator
+        # Asking for the stream starts the device of a thread that has none yet.
+        has_stream = accelerator is not None and accelerator.platform == "npu" and marks.is_heard()
+        stream = accelerator.current_stream() if accelerator and has_stream else None
+        is_wanted = recording is not None and recording.options.forwards_marks
+        return marks.emit(marks.Kind.START, name, stream, "default", is_wanted)
+
+    def _end_step_range(self) -> None:
+        run = self._run
+        mark, run.step_mark = run.step_mark, None
+        if mark:
+            mark.end()
+        if run.step_range:
+            run.step_range.__exit__(None, None, None)
+            run.step_range = None
+
+    def _prepare_recording(self) -> Recording:
+        run = self._run
+        if not run.recording or run.recording.state is State.DONE:
+            chosen = self._options()
+            recording = Recording(chosen, self._new_capture(chosen.ascend is not None))
+            run.recording, run.has_begun = recording, True
+        if run.recording.state is State.IDLE:
+            complete(run.recording.prepare, run.recording.stop)
+        return run.recording
+
+    def _start_recording(self) -> None:
+        run = self._run
+        recording = self._prepare_recording()
+        if recording.state is State.PREPARED:
+            complete(lambda: self._activate(recording), recording.stop)
+        if recording is not self._latest:
+            run.owes_handler, run.cycle_count = True, run.cycle_count + 1
+            run.cycles = [*run.cycles, recording] if self.acc_events else [recording]
+            run.results = None
+
+    def _activate(self, recording: Recording) -> None:
+        """Nothing that the recording keeps may refer to the profiler, or that would live on."""
+        run = self._run
+        run.trace_id = self._new_trace_id()
+        metadata = {flag: "1" for flag in options.FLAGS if getattr(self, flag)}
+        metadata["trace_id"] = json.dumps(str(run.trace_id))
+        if observer := self.execution_trace_observer:
+            recording.acquire(observer.start, observer.stop)
         if self.memory_snapshot:
-            self._snapshot = MemorySnapshot(cycle.options.activities.accelerator)
-            self._snapshot.start()
-        cycle.start()
-        for key, value in metadata.items():
-            cycle.add_metadata(key, value)
-        if self._children:
-            self._children.announce(cycle.records)
+            snapshot = run.snapshot = MemorySnapshot(recording.options.activities.accelerator)
+            path = self._snapshot_path()
+            recording.acquire(snapshot.start, lambda: snapshot.save(path))
+        metadata |= distributed.metadata() | self.preset_metadata
+        recording.start(metadata, self._ascend_metadata, run.children)
 
-    def _describe_job(self) -> None:
-        """The process groups may have been made since the start."""
-        cycle = self._recording
-        if cycle and "pg_config" not in cycle.metadata.get("distributedInfo", ""):
-            for key, value in distributed.metadata().items():
-                cycle.add_metadata(key, value)
+    def _snapshot_path(self) -> Path:
+        if not isinstance(self.memory_snapshot, bool):
+            return Path(_paths.local_path(self.memory_snapshot)).absolute()
+        folder, worker = self._output() or (Path.cwd(), None)
+        return folder / f"{_paths.worker_name(worker)}.{time.time_ns()}.memory.pickle"
 
-    def stop_trace(self) -> None:
-        cycle = self._recording
-        if cycle is None:
+    def _end_recording(self) -> None:
+        self._run.owes_handler = False
+        if self._run.recording:
+            self._run.recording.stop()
+
+    def _end_cycle(self) -> None:
+        run = self._run
+        if run.recording:
+            run.recording.stop()
+        owes_handler, run.owes_handler = run.owes_handler, False
+        if owes_handler:  # once, as Ctrl-C in it means to end it
+            self._call_handler()
+
+    def _call_handler(self) -> None:
+        if self.on_trace_ready:
+            self.on_trace_ready(self)
+
+    def _release(self) -> None:
+        self._end_step_range()
+        self._end_cycle()
+        if self._run.children:
+            self._run.children.close()
+        self._run.children, self._run.is_running = None, False
+
+    def _stop(self) -> None:
+        if not self._run.is_running:
             return
-        try:
-            if self.execution_trace_observer:
-                self.execution_trace_observer.stop()
-            self._describe_job()
-        finally:
-            cycle.stop()
-            cycle.write_ascend_metadata(self._take_ascend_metadata(cycle), self._trace_id)
-            self._save_snapshot()
-            if self._children:
-                self._children.announce(None)
-
-    def _take_ascend_metadata(self, cycle: Cycle) -> dict[str, Any]:
-        own = (*FLAGS, "distributedInfo", "job_id", "collector", "trace_id")
-        return {key: json.loads(text) for key, text in cycle.metadata.items() if key not in own}
-
-    def _save_snapshot(self) -> None:
-        snapshot, self._snapshot = self._snapshot, None
-        if snapshot is None:
-            return
-        if isinstance(self.memory_snapshot, bool):
-            folder, worker = self._output() or (Path.cwd(), None)
-            snapshot.save(folder / f"{_paths.worker_name(worker)}.{time.time_ns()}.memory.pickle")
-        else:
-            snapshot.save(Path(_paths.local_path(self.memory_snapshot)).absolute())
-        self.memory_snapshot_path = snapshot.path
-
-    def toggle_collection_dynamic(self, enable: bool, activities: Iterable[Any]) -> None:
-        """Pauses or resumes recording, within the current cycle."""
-        names = _activities.names_of(activities)
-        if cycle := self._recording:
-            accelerator = cycle.options.activities.accelerator
-            has_device = accelerator is not None and bool(names & accelerator.names)
-            cycle.toggle(bool(enable), "cpu" in names, has_device)
-            if self._children and "cpu" in names:
-                self._children.announce(cycle.records if enable else None)
-
-    # Metadata
-
-    def add_metadata(self, key: str, value: str) -> None:
-        self.add_metadata_json(key, json.dumps(value))
-
-    def add_metadata_json(self, key: str, value: str) -> None:
-        """Adds a key to the latest cycle's trace, or before the first cycle, to all."""
-        value = _check_metadata(key, value)
-        if not self._cycles or self._prepared:
-            self.preset_metadata[key] = value
-        elif self._cycles[-1].metadata.get(key) != value:
-            self._cycles[-1].add_metadata(key, value)
-            self._cached = None
-
-    def preset_metadata_json(self, key: str, value: str) -> None:
-        """Adds a key to the traces of all later cycles."""
-        self.preset_metadata[key] = _check_metadata(key, value)
-
-    def set_custom_trace_id_callback(self, callback: Callable[[], str]) -> None:
-        self.custom_trace_id_callback = callback
-
-    def get_trace_id(self) -> str | None:
-        return self._trace_id
+        self._release()
+        if not self._run.cycle_count:
+            cause = "it has a schedule, and step() was never called"
+            if self._run.has_stepped:
+                cause = (
+                    f"it stopped at step {self.step_num}, before the schedule's first active one"
+                )
+            warn(f"the profiler recorded nothing: {cause}")
 
     # Results. While recording, they are a snapshot of the cycle so far.
 
+    @property
+    def _latest(self) -> Recording | None:
+        cycles = self._run.cycles
+        return cycles[-1] if cycles else None
+
+    @property
+    def _active(self) -> Recording | None:
+        recording = self._run.recording
+        return recording if recording and recording.state is State.ACTIVE else None
+
+    @property
+    def _is_warming_up(self) -> bool:
+        return self._run.recording is not None and self._run.recording.state is State.PREPARED
+
     def _results(self, latest_only: bool = False) -> Profile:
-        if not self._has_begun:
+        run = self._run
+        if not run.has_begun:
             raise RuntimeError("the profiler has no results, as it was never started")
-        cycles, cached = self._cycles[-1:] if latest_only else self._cycles, self._cached
+        cycles, cached = run.cycles[-1:] if latest_only else run.cycles, run.results
         if not cycles:
-            return empty_results()
+            return Profile(_core.Profile((), (), False))
         if cached and cached[0] == cycles:
             return cached[1]
         notes = []
-        if self._cycle_count > 1 and not self.acc_events:
-            count = self._cycle_count
+        if (count := run.cycle_count) > 1 and not self.acc_events:
             notes = [f"This is cycle {count} of {count}; acc_events=True keeps them all"]
-        is_final = not cycles[-1].is_recording
+        is_final = cycles[-1].state is State.DONE
         results = cycles[-1].read(cycles[:-1], notes)
         if is_final:
-            self._cached = cycles, results
+            run.results = cycles, results
         return results
-
-    def _export_later(self) -> Callable[[StrPath], None]:
-        """A function that exports the latest cycle, on any thread and whatever follows it."""
-        if not self._cycles:
-            return self._results(latest_only=True).export_chrome_trace
-        cycle = self._cycles[-1]
-        return lambda path: cycle.read().export_chrome_trace(path)
-
-    @property
-    def profiler(self) -> Any:
-        return _InnerProfiler(self) if self._has_begun else None
 
     @property
     def capture_path(self) -> Path | None:
         """The latest cycle's capture folder, for `opscope analyse` and `opscope.load`."""
-        return self._cycles[-1].folder if self._cycles else None
-
-    @property
-    def health(self) -> dict[str, int]:
-        """Counts of what was lost or odd, such as `dropped_events`."""
-        return self._results().health
-
-    def events(self) -> EventList[FunctionEvent]:
-        """Every operator and user range as an object, in order of start. This is the slow way."""
-        return self._results().events()
-
-    def key_averages(
-        self,
-        group_by_input_shape: bool = False,
-        group_by_stack_n: int = 0,
-        group_by_overload_name: bool = False,
-        include_python_functions: bool = False,
-        *,
-        group_by_module: bool = False,
-    ) -> EventList[FunctionEventAvg]:
-        """Sums the events by name, and by whatever else is asked for."""
-        return self._results().key_averages(
-            group_by_input_shape,
-            group_by_stack_n,
-            group_by_overload_name,
-            include_python_functions,
-            group_by_module=group_by_module,
-        )
-
-    def export_chrome_trace(self, path: StrPath, use_python_export: bool = False) -> None:
-        """Writes the latest cycle. A name that ends in .gz or .zst is compressed."""
-        target = _paths.local_path(path)
-        self._results(latest_only=True).export_chrome_trace(target)
-        self.trace_path = Path(target).absolute()
-
-    def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
-        """Writes folded stacks for a flame graph."""
-        self._results().export_stacks(path, metric)
-
-    def export_memory_timeline(self, path: StrPath, device: str | None = None) -> None:
-        """Writes .json, .json.gz or raw.json.gz as torch.profiler does; .html or .svg a chart."""
-        self._results(latest_only=True).export_memory_timeline(path, device)
-
-    def export_tables(self, folder: StrPath) -> None:
-        """Writes the table set, as `opscope analyse` does."""
-        self._results().export_tables(folder)
-
-    def memory_peak(self, device: str | None = None) -> MemoryPeak:
-        """The latest cycle's highest memory use, with the blocks that were alive then."""
-        return self._results(latest_only=True).memory_peak(device)
-
-    def summary(self, *, rows: int | None = None) -> Answer:
-        """Health, how the steps were spent, findings, and the top `rows` of each table."""
-        return self._results().summary(rows=rows)
-
-    def report(self, *, before: Profile | None = None) -> Report:
-        """One HTML page, to save or to show in a notebook."""
-        return self._results().report(before=before)
-
-    def export(self, path: StrPath, **options: Any) -> None:
-        """Writes the latest cycle, or a part of it, as `Profile.export` does."""
-        self._results(latest_only=True).export(path, **options)
-
-    def wait_for_exports(self) -> None:
-        """Waits for the files of handlers that have `async_mode`."""
-        wait_for_background_exports()
+        return recording.folder if (recording := self._latest) else None

@@ -1,7 +1,5 @@
 """Which steps are recorded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,14 +10,16 @@ class ScheduleError(ValueError, AssertionError):
     """torch.profiler raises AssertionError for a wrong schedule, so this is one too."""
 
 
-@dataclass(frozen=True)
-class _Schedule:
+@dataclass(unsafe_hash=True)
+class Schedule:
+    """Its arguments have torch_npu's order."""
+
     wait: int
-    warmup: int
     active: int
-    repeat: int
-    skip_first: int
-    skip_first_wait: int
+    warmup: int = 0
+    repeat: int = 0
+    skip_first: int = 0
+    skip_first_wait: int = 0
 
     def __call__(self, step: int) -> ProfilerAction:
         if step < 0:
@@ -56,7 +56,7 @@ def schedule(
             raise ScheduleError(f"a schedule's {name} cannot be negative, and {count} was given")
     if active < 1:
         raise ScheduleError(f"a schedule needs at least 1 active step, and {active} was given")
-    return _Schedule(wait, warmup, active, repeat, skip_first, skip_first_wait)
+    return Schedule(wait, active, warmup, repeat, skip_first, skip_first_wait)
 
 
 def record_always(step: int) -> ProfilerAction:

@@ -1,7 +1,5 @@
 """What `opscope run` records in the job's process, from its import of PyTorch to its exit."""
 
-from __future__ import annotations
-
 import atexit
 import functools
 import os
@@ -9,32 +7,30 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._compat.profiler import profile
 from .._problems import warn
-from .._record.options import Options
-from .._record.patches import after_import
+from .._record import patches
 from .._record.session import Capture
 from . import flight, optimizer
+from .profiler import Profiler
 
 
-class _InFolder(profile):
-    def __init__(self, folder: Path, **options: Any) -> None:
+class _InFolder(Profiler):
+    def __init__(self, folder: Path, leaves_device: bool = False, **options: Any) -> None:
         super().__init__(**options)
-        self._folder = folder
-        self.leaves_device_to_another = False
+        self._folder, self._leaves_device = folder, leaves_device
 
     def _wants_npu_memory(self) -> bool:
-        return super()._wants_npu_memory() and not self.leaves_device_to_another
+        return super()._wants_npu_memory() and not self._leaves_device
 
     def _output(self) -> tuple[Path, str | None]:
         return self._folder, None
 
-    def _new_capture(self, options: Options) -> Capture:
+    def _new_capture(self, is_ascend: bool) -> Capture:
         return Capture(self._folder, False, self.max_capture_bytes or 0)
 
-    def start_or_warn(self) -> None:
+    def start(self) -> None:
         try:
-            self.start()
+            super().start()
         except OSError as error:
             warn(f"nothing is recorded: {error.strerror}")
 
@@ -55,6 +51,7 @@ class _WholeRun:
         self._device: _InFolder | None = None
         self._host = _InFolder(
             folder,
+            leaves_device=self._wants_device,
             activities=["CPU"],
             with_stack="stack" in features,
             with_modules="modules" in features,
@@ -62,53 +59,37 @@ class _WholeRun:
             max_capture_bytes=max_bytes or None,
             **self._inputs,
         )
-        self._host.leaves_device_to_another = self._wants_device
 
     def start(self) -> None:
         if self._pid != os.getpid():
             return  # a forked child was the first to import PyTorch
-        self._host.start_or_warn()
-        self._watch_groups()
+        self._host.start()
+        module = sys.modules["torch"].distributed
+        patches.wrap("run", module, "destroy_process_group", self._describe_and_destroy)
         if self._wants_device:
             self._watch_devices()
-            if "torch_npu" not in sys.modules:
-                after_import("torch_npu", self._watch_devices)
+            patches.after_import("first device", "torch_npu", self._watch_devices)
 
-    def _watch_groups(self) -> None:
+    def _describe_and_destroy(self, destroy: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """Most programs destroy their process groups before the profiler stops and can ask."""
-        distributed = sys.modules["torch"].distributed
-        if not distributed.is_available():
-            return
-        destroy = distributed.destroy_process_group
-
-        @functools.wraps(destroy)
-        def describe_and_destroy(*arguments: Any, **keywords: Any) -> Any:
-            if self._pid == os.getpid():
-                self._host._describe_job()
-            return destroy(*arguments, **keywords)
-
-        distributed.destroy_process_group = describe_and_destroy
+        if self._pid == os.getpid() and (recording := self._host._active):
+            recording.describe_job()
+        return destroy(*arguments, **keywords)
 
     def _watch_devices(self) -> None:
         torch = sys.modules["torch"]
         for name in ("cuda", "xpu", "mtia", torch._C._get_privateuse1_backend_name()):
             module = getattr(torch, name, None)
-            if hasattr(module, "_lazy_init"):
-                self._watch(module)
+            initialise = functools.partial(self._init, module)
+            patches.wrap("first device", module, "_lazy_init", initialise)
 
-    def _watch(self, module: Any) -> None:
-        initialise = module._lazy_init
-
-        @functools.wraps(initialise)
-        def initialise_and_record() -> None:
-            initialise()
-            # The initialisation itself comes here too, before it is complete.
-            if self._wants_device and module.is_initialized():
-                self._wants_device = False
-                module._lazy_init = initialise
-                self._start_device()
-
-        module._lazy_init = initialise_and_record
+    def _init(self, module: Any, initialise: Any) -> None:
+        initialise()
+        # The initialisation itself comes here too, before it is complete.
+        if self._wants_device and module.is_initialized():
+            self._wants_device = False
+            patches.undo("first device")
+            self._start_device()
 
     def _start_device(self) -> None:
         if self._pid != os.getpid():
@@ -117,7 +98,7 @@ class _WholeRun:
             warn("without the bridge, `opscope run` records the host only; install a C++ compiler")
             return
         self._device = _InFolder(self._folder, **self._inputs)
-        self._device.start_or_warn()
+        self._device.start()
         optimizer.listen(self._device.step)  # where its records may be moved
         atexit.register(self._device.stop)  # before the vendor's own handler
 

@@ -15,8 +15,13 @@ from .._record.ascend_config import (
 from .._record.ranges import record_function
 from .._results.ascend import analyse
 from . import dynamic_profile
-from ._schedule import schedule
-from .profiler import _KinetoProfile, profile, supported_activities, tensorboard_trace_handler
+from .profiler import (
+    _KinetoProfile,
+    profile,
+    schedule,
+    supported_activities,
+    tensorboard_trace_handler,
+)
 
 __all__ = [
     "AiCMetrics",

@@ -4,8 +4,6 @@ With PROF_CONFIG_PATH set when opscope is imported, that folder is watched, and 
 program's optimizer is a step.
 """
 
-from __future__ import annotations
-
 import atexit
 import os
 import sys
@@ -15,8 +13,7 @@ from typing import Any
 from .. import _paths
 from .._paths import StrPath
 from .._problems import warn, warn_once
-from .._record import marks
-from .._record.patches import after_import
+from .._record import marks, patches
 from .._steps import control, dynamic_config, on_demand, optimizer
 from .._steps.watcher import Watcher
 
@@ -31,7 +28,8 @@ class _Watch:
         self.captures = on_demand.OnDemand(folder, follows_config=True)
         self.was_stepped_by_optimizer = False
         self._mark: marks.OpenRange | None = None
-        self._watcher = Watcher("opscope watch", folder, self.captures.poll)
+        self._watcher = Watcher("opscope watch", self.captures.poll)
+        self._watcher.start()
 
     def _end_mark(self) -> None:
         mark, self._mark = self._mark, None
@@ -46,7 +44,6 @@ class _Watch:
     def step(self) -> None:
         if self._mark:
             self._end_mark()
-        self._watcher.step()
         self.captures.step()
         if self.captures.profiler:
             self.mark_step()
@@ -158,7 +155,7 @@ def _step_with_optimizer() -> None:
 def _silence_torch_npu() -> None:
     """It reads the same variable, and two profilers cannot share a device."""
     if theirs := sys.modules.get("torch_npu.profiler._non_intrusive_profile"):
-        vars(theirs)["dp_step"] = lambda: None
+        patches.replace("dynamic_profile", theirs, "dp_step", lambda: None)
 
 
 def _follow_optimizer() -> None:
@@ -168,12 +165,12 @@ def _follow_optimizer() -> None:
     if _watch:
         _is_automatic = True
         optimizer.listen(_step_with_optimizer)
-        after_import("torch_npu", _silence_torch_npu)
+        patches.after_import("dynamic_profile", "torch_npu", _silence_torch_npu)
 
 
 def _follow_environment() -> None:
     if _automatic_folder:
-        after_import("torch", _follow_optimizer)
+        patches.after_import("dynamic_profile", "torch", _follow_optimizer)
 
 
 os.register_at_fork(after_in_child=_after_fork)

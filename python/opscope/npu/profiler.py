@@ -1,44 +1,53 @@
 """The profilers and the handler of `torch_npu.profiler.profiler`."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
-import dataclasses
 import functools
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 from .. import _paths
-from .._compat import profiler as _profiler
-from .._compat.ascend_handler import AscendHandler, analyse_cycle, work_folder
+from .._compat import profiler
 from .._enums import ProfilerActivity
 from .._paths import StrPath
 from .._problems import warn
-from .._record import activities as _activities
-from .._record import ascend_config
-from .._record.ascend_config import _ExperimentalConfig, checked_flag
-from .._record.collectors.base import CollectorError
-from .._record.collectors.device_wait import CapturingError, DeviceWaiter
-from .._record.options import NEVER_NS, Options
-from .._record.recording import Cycle
+from .._record import activities, ascend_config
+from .._record.ascend_config import checked_flag
+from .._record.collectors.worker import CapturingError, CollectorError, DeviceWaiter
+from .._record.options import FLAGS
 from .._results.ascend import analyse
 from .._results.event_list import CPU_METRIC
+from .._steps.handlers import AscendHandler, analyse_recording
+from .._steps.profiler import Profiler
+from .._steps.schedule import Schedule
 
 __all__ = ["analyse", "profile", "supported_activities", "tensorboard_trace_handler"]
 
-_Arguments = ParamSpec("_Arguments")
-_Profile = TypeVar("_Profile")
+_Method = TypeVar("_Method", bound=Callable[..., None])
 _DEVICE_METRIC = "self_npu_time_total"
 _WAIT_SECONDS = 30.0
 _LONGEST_WORKER, _LONGEST_METADATA, _LONGEST_TRACE_ID = 225, 4096, 1024
 
 # As in torch_npu, a profiler whose on_trace_ready is the user's own records into this one's folder.
 _latest_handler: AscendHandler | None = None
+_started: "weakref.WeakSet[_KinetoProfile]" = weakref.WeakSet()
+
+
+class schedule(Schedule):
+    """Skips `skip_first` steps, then runs cycles of `wait`, `warmup` and `active` steps."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        least = int(name == "active")
+        if not (isinstance(value, int) and (value >= least or name == "skip_first_wait")):
+            rule = f"a schedule's {name} is an integer from {least}"
+            warn(f"{rule}, and not {value!r}; it is set to {least}")
+            value = least
+        super().__setattr__(name, value)
 
 
 def supported_activities() -> set[ProfilerActivity]:
@@ -46,12 +55,17 @@ def supported_activities() -> set[ProfilerActivity]:
     return {ProfilerActivity.CPU, ProfilerActivity.NPU}
 
 
+def _work_folder() -> Path | None:
+    root = os.environ.get("ASCEND_WORK_PATH")
+    return Path(root).absolute() / "profiling_data" if root else None
+
+
 def _checked_folder(given: object) -> Path:
     if given and isinstance(given, str | os.PathLike):
         return _paths.real_path(given)
     if given is not None:
         warn(f"dir_name is a path, and not {given!r}; the default is used")
-    return work_folder() or Path.cwd()
+    return _work_folder() or Path.cwd()
 
 
 def tensorboard_trace_handler(
@@ -73,121 +87,85 @@ def tensorboard_trace_handler(
     _latest_handler = AscendHandler(
         _checked_folder(dir_name),
         worker_name,
-        checked_flag("analyse_flag", analyse_flag, True),
-        checked_flag("async_mode", async_mode),
+        analyse_flag=checked_flag("analyse_flag", analyse_flag, True),
+        async_mode=checked_flag("async_mode", async_mode),
     )
     return _latest_handler
 
 
-def _only_warns(
-    method: Callable[Concatenate[_Profile, _Arguments], None],
-) -> Callable[Concatenate[_Profile, _Arguments], None]:
+def _only_warns(method: _Method) -> _Method:
     @functools.wraps(method)
-    def guarded(
-        self: _Profile, /, *arguments: _Arguments.args, **keywords: _Arguments.kwargs
-    ) -> None:
+    def guarded(*arguments: Any, **keywords: Any) -> None:
         try:
-            method(self, *arguments, **keywords)
+            method(*arguments, **keywords)
         except Exception as error:
             warn(f"{method.__name__}() failed with {type(error).__name__}: {error}")
 
-    return guarded
+    return cast("_Method", guarded)
 
 
-def _checked_function(name: str, given: Any) -> Any:
-    if given is None or callable(given):
-        return given
-    warn(f"{name} is a function, and not {given!r}; it is ignored")
-    return None
+def _stop_at_exit() -> None:
+    for each in list(_started):
+        each.stop()
 
 
 class _Interface:
     """What handlers use of torch_npu's `prof_if`."""
 
-    def __init__(self, profiler: _KinetoProfile) -> None:
-        self._profiler = profiler
-
-    @property
-    def prof_path(self) -> str:
-        cycle = self._profiler._prepared or self._profiler._latest_cycle
-        return os.fspath((cycle and cycle.folder) or "")
-
-    @property
-    def trace_id(self) -> str:
-        return self._profiler.get_trace_id()
+    def __init__(self, owner: "_KinetoProfile") -> None:
+        self._owner, self.trace_id = owner, owner.get_trace_id()
+        recording = owner._run.recording if owner._is_warming_up else owner._latest
+        self.prof_path = os.fspath((recording and recording.folder) or "")
 
     def analyse(self, async_mode: bool = False) -> None:
-        if cycle := self._profiler._finished_cycle():
-            analyse_cycle(cycle, async_mode)
-            self._profiler.trace_path = cycle.folder
+        if (recording := self._owner._latest) and not self._owner._active:
+            analyse_recording(recording, async_mode)
+            self._owner.trace_path = recording.folder
+        else:
+            warn("no cycle has ended yet, so there is nothing to analyse")
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._profiler, name)
+        return getattr(self._owner, name)
 
 
-class _KinetoProfile(_profiler.profile):
-    """A profiler without a schedule. `collector` is as in `opscope.profile`."""
+class _KinetoProfile(profiler.profile):
+    """A profiler for use without a schedule. It also takes the arguments of `opscope.profile`."""
 
-    def __init__(
-        self,
-        *,
-        activities: Iterable[Any] | None = None,
-        record_shapes: bool = False,
-        profile_memory: bool = False,
-        with_stack: bool = False,
-        with_flops: bool = False,
-        with_modules: bool = False,
-        experimental_config: _ExperimentalConfig | None = None,
-        custom_trace_id_callback: Callable[[], str] | None = None,
-        collector: str = "auto",
-    ) -> None:
-        config = ascend_config.adopt(experimental_config)
-        if config is None and experimental_config is not None:
+    _has_ascend_rules = True
+
+    def __post_init__(self) -> None:
+        config = ascend_config.adopt(self.experimental_config)
+        if config is None and self.experimental_config is not None:
             warn("experimental_config is not an _ExperimentalConfig of Ascend's; it is ignored")
-        super().__init__(
-            activities=activities,
-            record_shapes=checked_flag("record_shapes", record_shapes),
-            profile_memory=checked_flag("profile_memory", profile_memory),
-            with_stack=checked_flag("with_stack", with_stack),
-            with_flops=checked_flag("with_flops", with_flops),
-            with_modules=checked_flag("with_modules", with_modules),
-            experimental_config=config,
-            custom_trace_id_callback=custom_trace_id_callback,
-            collector=collector,
-        )
+        if self.use_cuda is not None:
+            warn("use_cuda is ignored; the activities say what is profiled")
+        for name in FLAGS:
+            setattr(self, name, checked_flag(name, getattr(self, name)))
+        for name in ("schedule", "on_trace_ready"):
+            if (function := getattr(self, name)) is not None and not callable(function):
+                warn(f"{name} is a function, and not {function!r}; it is ignored")
+                setattr(self, name, None)
+        self.experimental_config = config
+        super().__post_init__()
         if config and config.with_gc and not self._activities.host:
             warn("gc_detect_threshold needs the CPU among the activities")
-        self.metadata: dict[str, Any] = {}
+        self.metadata = self._ascend_metadata
         self.stopped = False
 
-    def _resolve(
-        self, activities: Iterable[Any] | None, use_cuda: bool | None
-    ) -> _activities.Activities:
+    def _resolve_activities(self) -> activities.Activities:
         try:
-            if names := _activities.names_of(activities or ()):
-                return _activities.resolve(names, forgives_absence=True)
+            self.activities = activities.names_of(self.activities or ()) or None
         except (TypeError, ValueError) as error:
             warn(f"{error}; the CPU and the accelerator are profiled")
-        return dataclasses.replace(_activities.resolve(None), wants_device=True)
-
-    def _wants_ascend_layout(self) -> bool:
-        return True
-
-    def _schedule_facts(self) -> tuple[Any, bool]:
-        return super()._schedule_facts() if isinstance(self, profile) else (None, False)
-
-    def _options(self) -> Options:
-        options = dataclasses.replace(super()._options(), modules_show_calls=True)
-        if self._ascend_config:
-            return options
-        return dataclasses.replace(options, shortest_collection_ns=NEVER_NS)
+            self.activities = None
+        return Profiler._resolve_activities(self)
 
     def _output(self) -> tuple[Path, str | None] | None:
         if own := super()._output():
             return own
         if self.on_trace_ready and _latest_handler:
             return _latest_handler.folder, _latest_handler.worker
-        if folder := work_folder():
+        if folder := _work_folder():
             return folder, None
         return (Path.cwd(), None) if self.on_trace_ready and os.access(".", os.W_OK) else None
 
@@ -204,7 +182,7 @@ class _KinetoProfile(_profiler.profile):
         return uuid.uuid4().hex.upper()
 
     def get_trace_id(self) -> str:
-        return self._trace_id or ""
+        return self._run.trace_id or ""
 
     @property
     def prof_if(self) -> _Interface:
@@ -217,13 +195,25 @@ class _KinetoProfile(_profiler.profile):
             _latest_handler = None
         self.stopped = False
         super().start()
-        atexit.register(self.stop)  # torch_npu stops it when it is destroyed
+        _started.add(self)
+        atexit.unregister(_stop_at_exit)  # the last to be registered runs first
+        atexit.register(_stop_at_exit)
 
     @_only_warns
     def stop(self) -> None:
-        atexit.unregister(self.stop)
         self.stopped = True
         super().stop()
+
+    def _abandon(self) -> None:
+        """torch_npu's stops when it is destroyed, and calls its handler."""
+        self.stop()
+        self.stop_trace()
+
+    def _call_handler(self) -> None:
+        try:
+            super()._call_handler()
+        except Exception as error:
+            warn(f"on_trace_ready failed with {type(error).__name__}: {error}")
 
     # Metadata. Each entry goes into the profiler_metadata.json of the next cycle to end.
 
@@ -246,25 +236,10 @@ class _KinetoProfile(_profiler.profile):
             key, value, lambda text: json.loads(json.dumps(json.loads(text), allow_nan=False))
         )
 
-    def _take_ascend_metadata(self, cycle: Cycle) -> dict[str, Any]:
-        entries = super()._take_ascend_metadata(cycle) | self.metadata
-        self.metadata.clear()
-        return entries
-
     # Exports
 
-    @property
-    def _latest_cycle(self) -> Cycle | None:
-        return self._cycles[-1] if self._cycles else None
-
-    def _finished_cycle(self) -> Cycle | None:
-        if self._latest_cycle is None or self._recording:
-            warn("no cycle has ended yet, so there is nothing to analyse")
-            return None
-        return self._latest_cycle
-
     def _require_cycle(self) -> None:
-        if not self._cycles:
+        if not self._latest:
             raise RuntimeError("nothing has been recorded yet")
 
     @_only_warns
@@ -291,55 +266,12 @@ class _KinetoProfile(_profiler.profile):
 class profile(_KinetoProfile):
     """Profiles every thread of the process, with the interface of `torch_npu.profiler.profile`."""
 
-    def __init__(
-        self,
-        *,
-        activities: Iterable[Any] | None = None,
-        schedule: Callable[[int], Any] | None = None,
-        on_trace_ready: Callable[..., Any] | None = None,
-        record_shapes: bool = False,
-        profile_memory: bool = False,
-        with_stack: bool = False,
-        with_flops: bool = False,
-        with_modules: bool = False,
-        experimental_config: _ExperimentalConfig | None = None,
-        execution_trace_observer: Any = None,
-        custom_trace_id_callback: Callable[[], str] | None = None,
-        use_cuda: bool | None = None,
-        collector: str = "auto",
-    ) -> None:
-        super().__init__(
-            activities=activities,
-            record_shapes=record_shapes,
-            profile_memory=profile_memory,
-            with_stack=with_stack,
-            with_flops=with_flops,
-            with_modules=with_modules,
-            experimental_config=experimental_config,
-            custom_trace_id_callback=custom_trace_id_callback,
-            collector=collector,
-        )
-        if use_cuda is not None:
-            warn("use_cuda is ignored; the activities say what is profiled")
-        if chosen := _checked_function("schedule", schedule):
-            self.schedule, self.record_steps = chosen, True
-            self.current_action = self._action_at(0)
-        self.on_trace_ready = _checked_function("on_trace_ready", on_trace_ready)
-        self.execution_trace_observer = execution_trace_observer
-
     @_only_warns
     def step(self) -> None:
         if self.stopped:
             warn("the profiler has stopped, so step() does nothing")
         else:
             super().step()
-
-    def _finish_cycle(self) -> None:
-        """A handler that raises must not keep the next cycle from beginning."""
-        try:
-            super()._finish_cycle()
-        except Exception as error:
-            warn(f"on_trace_ready failed with {type(error).__name__}: {error}")
 
     def _set_step_num_offset_for_dynamic_prof(self, step: int) -> None:
         """Numbers the steps from `step`. The caller marks them, so they get no mstx range here."""
@@ -359,12 +291,13 @@ class profile(_KinetoProfile):
     @classmethod
     def disable_profiler_in_child_thread(cls) -> None:
         """Waits for the device, as torch_npu's does. The thread is still recorded."""
-        accelerator = _activities.resolve(None).accelerator
+        accelerator = activities.resolve(None).accelerator
         if accelerator is None:
             return
         waiter = DeviceWaiter(accelerator, _WAIT_SECONDS)
         try:
             with contextlib.closing(waiter), contextlib.suppress(CapturingError):
+                waiter.thread.start()
                 waiter.wait()
         except CollectorError as error:
             warn(str(error))

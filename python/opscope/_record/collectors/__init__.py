@@ -1,7 +1,5 @@
 """The collectors of device activity, and the choice between them."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

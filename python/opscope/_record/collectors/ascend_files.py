@@ -1,7 +1,5 @@
 """The files that CANN and torch_npu write themselves, which the capture's size limit covers."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from pathlib import Path

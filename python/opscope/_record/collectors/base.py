@@ -1,24 +1,18 @@
 """What all collectors have in common."""
 
-from __future__ import annotations
-
 import enum
-import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
 from ..._problems import warn_once
-from ..foreign import Rival
+from ..foreign import ForeignProfiler
 from ..marks import Tool
 from ..options import Options
+from .vendor_thread import VendorThread
 
 
-class CollectorError(Exception):
-    """Its text says why device activity is missing, and what to do about it."""
-
-
-class State(enum.IntEnum):
+class Status(enum.IntEnum):
     """Mirrors enum opscope_collector_state."""
 
     HOLDING = 0
@@ -30,31 +24,17 @@ class State(enum.IntEnum):
     MOVING_UNWAITED = 6
 
 
-def time_limit() -> float | None:
-    """Seconds for a call of the vendor's or a wait for the device, if the user has set them."""
-    text = os.environ.get("OPSCOPE_FLUSH_SECONDS")
-    if not text:
-        return None
-    try:
-        if 0.001 <= float(text) <= 1e6:
-            return float(text)
-    except ValueError:
-        pass
-    warn_once(f"OPSCOPE_FLUSH_SECONDS is ignored: {text!r} is not a positive number")
-    return None
-
-
 class Collector(ABC):
     """Any method may raise, and is called on any thread, one at a time.
 
-    A `prepare` that succeeded is followed by `stop`, whatever else fails.
+    `stop` follows any `prepare`, even one that failed, and is called again if it is interrupted.
     """
 
     writes_ascend_folder = False  # PROF_*, in the capture's folder
     can_record_host = False
     needs_monitor = False  # `check` is to be called
     usual_seconds = 30.0  # its time limit
-    rival: Rival  # the vendor's profiler, with which it cannot share the device
+    foreign_profiler: ForeignProfiler  # the vendor's, with which it cannot share the device
 
     def __init__(self, options: Options, folder: Path) -> None:
         self.options = options
@@ -62,6 +42,7 @@ class Collector(ABC):
         self.has_seen_wait = False  # a device was waited for while it collected
         self.mark_tool: Tool | None = None
         self.start_info: dict[str, Any] = {}  # for profiler_info.json
+        self._thread = VendorThread(options, self.usual_seconds)  # for those that open it
 
     @abstractmethod
     def prepare(self) -> None: ...
@@ -91,9 +72,9 @@ class Collector(ABC):
         """What the vendor has written beside the capture's file. The size limit covers it."""
         return 0
 
-    def check(self, has_space: bool) -> State | None:
+    def check(self, has_space: bool) -> Status | None:
         """Called a few times a second. Returns why it is to be stopped for good, if it is."""
-        return None if has_space else State.OUT_OF_SPACE
+        return None if has_space else Status.OUT_OF_SPACE
 
     def pause(self, paused: bool) -> None:
         warn_once(f"the {self.options.collector} collector cannot pause, and goes on")

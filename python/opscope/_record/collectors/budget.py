@@ -1,7 +1,5 @@
 """How many kernels a vendor's collector may hold in its memory, and how many it does."""
 
-from __future__ import annotations
-
 from ... import _core
 
 KERNELS = 250_000  # about 150 MiB of Kineto's memory while it stops

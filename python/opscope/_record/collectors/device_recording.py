@@ -1,12 +1,11 @@
-"""One cycle's use of a collector. Whatever goes wrong here is reported, and never raised."""
-
-from __future__ import annotations
+"""A recording's use of a collector. Whatever goes wrong here is reported, and never raised."""
 
 import atexit
 import contextlib
 import dataclasses
 import fcntl
 import os
+import queue
 import socket
 import threading
 from collections.abc import Iterator
@@ -18,18 +17,16 @@ from ..._paths import cache_folder, plain_name
 from ..._problems import warn_once
 from .. import graphs, marks
 from ..options import Options
+from ..transitions import Action, State, complete
 from . import create
-from .base import Collector, CollectorError, State
-from .device_wait import CapturingError, DeviceWaiter
-from .owner import finish_handed_over
-from .worker import deferring_interrupt
+from .base import Collector, Status
+from .vendor_thread import finish_handed_over
+from .worker import CapturingError, CollectorError, DeviceWaiter, deferring_interrupt
 
 _LONGEST_WAIT_SECONDS = 30.0  # for the device, unless the user has set a limit
 _MONITOR_SECONDS = 0.25
 
-_choosing = threading.Lock()
-_holder: DeviceRecording | None = None  # vendors allow one collector in a process
-_is_inherited = False  # the parent of this process had one
+_holders: dict[int, "DeviceRecording"] = {}  # by pid, as vendors allow one collector in a process
 
 
 def is_under_msprof() -> bool:
@@ -43,25 +40,22 @@ def _physical_npu(device: int) -> str:
 
 class DeviceRecording:
     def __init__(self, options: Options, folder: Path) -> None:
+        self.state = State.IDLE  # also after a preparation that failed
         self.problems: list[str] = []
-        self._options = options
+        self._options, self._folder = options, folder
         self._collector: Collector | None = None
         self._records: Path | None = None
         self._size_limit = 0
-        self._is_started = False
         self._waiter: DeviceWaiter | None = None
         self._waits_to_move = True
-        self._monitor: threading.Thread | None = None
-        self._has_stopped = threading.Event()
+        self._monitor = threading.Thread(target=self._watch, name="opscope monitor", daemon=True)
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()  # of the monitor
         self._claim: IO[str] | None = None
         self._lock = threading.RLock()  # a vendor's profiler may claim the device on any thread
-        with self._reporting("did not start"):
-            self._prepare(folder)
-        if not self._collector and options.vendor_records_host and options.activities.accelerator:
-            host = dataclasses.replace(options.activities, accelerator=None)
-            self._options = dataclasses.replace(options, activities=host, collector="kineto")
-            with self._reporting("did not start"):
-                self._prepare(folder)
+
+    @property
+    def _active(self) -> Collector | None:
+        return self._collector if self.state is State.ACTIVE else None
 
     @property
     def start_info(self) -> dict[str, Any]:
@@ -86,69 +80,91 @@ class DeviceRecording:
                 cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
             name = self._options.collector
             is_host_lost = self._options.vendor_records_host and (
-                self._collector or not self._options.activities.accelerator
+                self.state is not State.IDLE or not self._options.activities.accelerator
             )
             lost = "operators are" if is_host_lost else f"device activity {verb}"
             if self._options.is_for_npu_memory and not is_host_lost:
                 lost = "the NPU's allocations are"
             self._report(f"{lost} missing, as the {name} collector {outcome}: {cause}")
 
-    def _prepare(self, folder: Path) -> None:
-        global _holder
+    def prepare(self) -> None:
+        with self._reporting("did not start"):
+            self._check_process()
+            self._prepare()
+        self._fall_back_on_host()
+
+    def _fall_back_on_host(self) -> None:
+        options = self._options
+        if self.state is State.IDLE and options.vendor_records_host and options.platform:
+            host = dataclasses.replace(options.activities, accelerator=None)
+            self._options = dataclasses.replace(options, activities=host, collector="kineto")
+            DeviceRecording.prepare(self)
+
+    def _check_process(self) -> None:
         finish_handed_over()
         accelerator = self._options.activities.accelerator
-        is_npu = accelerator is not None and accelerator.platform == "npu"
-        if is_npu and is_under_msprof():
+        if self._options.platform == "npu" and is_under_msprof():
             raise CollectorError("msprof runs this program and has the device; see its results")
-        uses_device = accelerator is not None or self._options.is_for_npu_memory
-        if (uses_device and _is_inherited) or (accelerator and accelerator.is_in_bad_fork()):
+        is_inherited = self._uses_device and _holders.keys() - {os.getpid()}
+        if is_inherited or (accelerator and accelerator.is_in_bad_fork()):
             raise CollectorError(
                 "this process was forked while its parent used the device; start it with the "
                 "spawn method"
             )
         if accelerator and (mismatch := accelerator.mismatch()):
             warn_once(mismatch)
-        if not self._has_device():
-            return
-        if (holder := _holder) and accelerator and holder._is_expendable:
+
+    @property
+    def _uses_device(self) -> bool:
+        return bool(self._options.platform) or self._options.is_for_npu_memory
+
+    def _prepare(self) -> None:
+        def roll_back() -> None:
+            with contextlib.suppress(Exception):  # the first failure is the one to tell
+                self._stop_collector()
+            self._release()
+            self.state, self._collector = State.IDLE, None
+
+        complete(self._take_device, roll_back)
+
+    def _take_device(self) -> None:
+        accelerator, holder = self._options.activities.accelerator, _holders.get(os.getpid())
+        if holder and accelerator and holder._is_expendable:
             holder._give_way("another profile in this process needs it for the device")
-        collector = create(self._options, folder)
-        with _choosing:
-            if _holder:
-                taken = "the device" if uses_device else "PyTorch's profiler"
-                raise CollectorError(f"another profile in this process has {taken}; stop it")
-            if collector.rival.is_active:
-                raise CollectorError(f"{collector.rival.name} is running; stop it first")
-            collector.prepare()
-            _holder, self._collector = self, collector
-            collector.rival.on_claim = self._give_way
+        collector = create(self._options, self._folder)
+        if _holders.setdefault(os.getpid(), self) is not self:
+            taken = "the device" if self._uses_device else "PyTorch's profiler"
+            raise CollectorError(f"another profile in this process has {taken}; stop it")
+        if collector.foreign_profiler.is_active:
+            raise CollectorError(f"{collector.foreign_profiler.name} is running; stop it first")
+        self._collector = collector
+        collector.prepare()
+        collector.foreign_profiler.on_claim = self._give_way
         # The last to be registered runs first, before the vendor's handler shuts the device down.
         atexit.unregister(_stop_at_exit)
         atexit.register(_stop_at_exit)
         if accelerator:
             seconds = min(collector.usual_seconds, _LONGEST_WAIT_SECONDS)
             self._waiter = DeviceWaiter(accelerator, seconds)
-        if accelerator and is_npu:
+            self._waiter.thread.start()
+        self.state = State.PREPARED
+        if self._options.platform == "npu":
             self._claim_npu(self._options.npu or 0)
-
-    def _has_device(self) -> bool:
-        """False if the collector has to wait for the job's first use of one."""
-        return True
 
     @property
     def _is_expendable(self) -> bool:
         return self._options.is_for_npu_memory and not self._options.vendor_records_host
 
     def _give_way(self, cause: str = "") -> None:
-        if _holder is not self or self._collector is None:
+        if self.state is State.DONE or self._collector is None:
             return
         self.synchronize()
-        self._stop_early(State.FAILED)
+        self._stop_early(Status.FAILED)
         with self._reporting("was stopped early"):
             raise CollectorError(
                 cause
-                or f"{self._collector.rival.name} was started; call opscope.install(), or use one "
-                "profiler at a time"
+                or f"{self._collector.foreign_profiler.name} was started; call opscope.install(), "
+                "or use one profiler at a time"
             )
 
     def _claim_npu(self, device: int) -> None:
@@ -178,7 +194,7 @@ class DeviceRecording:
         with self._reporting("could not wait for the device", "may be"):
             try:
                 if self._waiter and self._waiter.wait() and self._collector:
-                    self._collector.has_seen_wait |= self._is_started
+                    self._collector.has_seen_wait |= self.state is State.ACTIVE
                 return True
             except CapturingError:
                 is_capturing = True
@@ -189,19 +205,20 @@ class DeviceRecording:
     def synchronize(self) -> None:
         """PyTorch waits for the device before it captures a graph, so then no wait is needed."""
         with self._lock, contextlib.suppress(CapturingError):
-            if _holder is self:
+            if self.state in (State.PREPARED, State.ACTIVE):
                 self._wait()
 
-    def start(self) -> None:
+    def start(self, on_start: Action) -> None:
         with self._lock:
-            if self._collector is None or _holder is not self:
+            if self._collector is None or self.state is not State.PREPARED:
                 return
             self.synchronize()  # or kernels would come whose launches were not seen
             with self._reporting("did not start"):
                 self._collector.start()
-                self._is_started = True
+                self.state = State.ACTIVE
                 marks.use_tool(self._collector.mark_tool)
-            if not self._is_started:
+                on_start()
+            if not self._active:
                 self.stop()
 
     def attach(self, records: Path, size_limit: int) -> None:
@@ -214,25 +231,25 @@ class DeviceRecording:
 
     def _attach_collector(self) -> None:
         with self._lock, self._reporting("failed"):
-            if not (self._collector and self._is_started):
-                return
-            self._collector.attach()
-            if self._collector.needs_monitor:
-                self._check(self._collector)
-                monitor = threading.Thread(target=self._watch, name="opscope monitor", daemon=True)
-                monitor.start()
-                self._monitor = monitor
+            if collector := self._active:
+                collector.attach()
+                if collector.needs_monitor:
+                    self._check(collector)
+                    self._monitor.start()
 
     def _watch(self) -> None:
         """Keeps the collector within its budget and the size limit, whatever the job does."""
-        while not self._has_stopped.wait(_MONITOR_SECONDS):
+        while self._active:
+            with contextlib.suppress(queue.Empty):
+                return self._wakeups.get(timeout=_MONITOR_SECONDS)
             if self._lock.acquire(blocking=False):  # a stop holds it while it joins this thread
                 try:
                     with self._reporting("failed"):
-                        if self._collector and self._is_started:
-                            self._check(self._collector)
+                        if collector := self._active:
+                            self._check(collector)
                 finally:
                     self._lock.release()
+        return None
 
     def _check(self, collector: Collector) -> None:
         limit = self._size_limit
@@ -242,15 +259,14 @@ class DeviceRecording:
             if not is_capturing and (reason := collector.check(has_space)) is not None:
                 self._stop_early(reason)
 
-    def _stop_early(self, reason: State) -> None:
-        moment, was_started = _core.record_moment(), self._is_started
+    def _stop_early(self, reason: Status) -> None:
+        moment, was_started = _core.record_moment(), self._active
         self.stop()
         if was_started and self._records:
             _core.record_collector_state(reason, moment)
 
     def end_step(self) -> None:
-        collector = self._collector
-        if not (collector and self._is_started and collector.end_step()):
+        if not ((collector := self._active) and collector.end_step()):
             return
         # During a capture, the move is left to a later step.
         with (
@@ -258,7 +274,7 @@ class DeviceRecording:
             contextlib.suppress(CapturingError),
             graphs.holding_off_captures() as is_capturing,
         ):
-            if self._is_started and not is_capturing:
+            if self._active and not is_capturing:
                 # A device that waits for the job's next step would hold up every move.
                 self._waits_to_move = self._waits_to_move and self._wait()
                 with deferring_interrupt(), self._reporting("failed at a move"):
@@ -268,56 +284,60 @@ class DeviceRecording:
         if device:
             self.synchronize()
         with self._lock, deferring_interrupt(), self._reporting("failed"):
-            if not (self._collector and self._is_started):
-                return
-            if device:
-                self._collector.pause(paused)
-            if host and self._options.vendor_records_host:
-                self._collector.pause_host(paused)
+            if (collector := self._active) and device:
+                collector.pause(paused)
+            if collector and host and self._options.vendor_records_host:
+                collector.pause_host(paused)
 
     def flush(self) -> None:
-        if self._collector and self._is_started and _holder is self:
+        if self._active:
             with self._lock, self._reporting("failed"):
-                self._collector.flush()
-
-    def _set_own_files_aside(self, collector: Collector) -> None:
-        if self._records:
-            _core.record_set_aside(collector.bytes_in_own_files() if self._size_limit else 0)
+                if collector := self._active:
+                    collector.flush()
 
     def stop(self) -> None:
-        global _holder
+        def stop() -> None:
+            with self._reporting("failed at the stop"):
+                self._stop_collector()
+            self.state = State.DONE
+            self._release()
+
         with self._lock, deferring_interrupt():
-            if self._collector is None or _holder is not self:
-                return
-            marks.use_tool(None)
-            try:
-                with self._reporting("failed at the stop"):
-                    self._set_own_files_aside(self._collector)
-                    self._collector.stop(self._records if self._is_started else None)
-            finally:
-                self._set_own_files_aside(self._collector)
-                self._collector.rival.on_claim = None
-                _holder, self._is_started = None, False
-                self._has_stopped.set()
-                if self._claim:
-                    self._claim.close()
-                if self._waiter:
-                    self._waiter.close()
-                if self._monitor and self._monitor is not threading.current_thread():
-                    self._monitor.join()
+            complete(stop)
+
+    def _stop_collector(self) -> None:
+        collector = self._collector
+        if collector is None or self.state is State.DONE:
+            return
+
+        def set_own_files_aside() -> None:
+            if self._records:
+                _core.record_set_aside(collector.bytes_in_own_files() if self._size_limit else 0)
+
+        marks.use_tool(None)
+        collector.foreign_profiler.on_claim = None
+        set_own_files_aside()
+        try:
+            collector.stop(self._records if self._active else None)
+        finally:
+            set_own_files_aside()
+
+    def _release(self) -> None:
+        if _holders.get(os.getpid()) is self:
+            del _holders[os.getpid()]
+        self._wakeups.put(None)
+        if self._claim:
+            self._claim.close()
+        if self._waiter:
+            self._waiter.close()
+        if self._monitor.is_alive() and self._monitor is not threading.current_thread():
+            self._monitor.join()
 
 
 def _stop_at_exit() -> None:
-    if holder := _holder:
+    if holder := _holders.get(os.getpid()):
         holder.synchronize()
         holder.stop()
 
 
-def _forget_after_fork() -> None:
-    global _holder, _choosing, _is_inherited
-    _is_inherited = _is_inherited or _holder is not None
-    _holder, _choosing = None, threading.Lock()
-    marks.use_tool(None)
-
-
-os.register_at_fork(after_in_child=_forget_after_fork)
+os.register_at_fork(after_in_child=lambda: marks.use_tool(None))

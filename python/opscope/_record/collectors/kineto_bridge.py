@@ -1,13 +1,11 @@
 """The part of the bridge that takes Kineto's records from memory. See bridge/kineto/kineto.h."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 
 from ..._paths import PACKAGE
 from ..bridge_build import BuildError, build, load_library
-from .base import CollectorError
+from .worker import CollectorError
 
 
 class Written(ctypes.Structure):
@@ -30,26 +28,13 @@ class KinetoBridge:
             getattr(library, f"opscope_kineto_{name}").restype = ctypes.c_char_p
         library.opscope_kineto_held.restype = ctypes.c_int64
 
-    @staticmethod
-    def _check(failure: bytes | None) -> None:
-        if failure is not None:
+    def call(self, name: str, *arguments: object) -> None:
+        if (failure := getattr(self._library, f"opscope_kineto_{name}")(*arguments)) is not None:
             raise CollectorError(failure.decode(errors="replace").partition("\n")[0])
-
-    def claim(self) -> None:
-        self._check(self._library.opscope_kineto_claim())
-
-    def tap(self) -> None:
-        self._check(self._library.opscope_kineto_tap())
-
-    def start(self) -> None:
-        self._check(self._library.opscope_kineto_start())
-
-    def stop(self) -> None:
-        self._check(self._library.opscope_kineto_stop())
 
     def write(self, has_waited: bool) -> Written:
         written = Written()
-        self._check(self._library.opscope_kineto_write(has_waited, ctypes.byref(written)))
+        self.call("write", has_waited, ctypes.byref(written))
         return written
 
     def describe(self) -> str:

@@ -3,8 +3,6 @@
 With no bridge at all, it records the host too.
 """
 
-from __future__ import annotations
-
 import itertools
 import os
 from pathlib import Path
@@ -14,18 +12,19 @@ from ... import _core
 from ..._enums import ProfilerActivity
 from ..._problems import warn_once
 from .. import foreign
-from .base import Collector, CollectorError, State
+from .base import Collector, Status
 from .budget import Budget
 from .kineto import check_not_full, new_profiler
-from .owner import Owner
+from .worker import CollectorError
 
 _numbers = itertools.count(1)
 
 
 class KinetoJsonCollector(Collector):
     can_record_host = needs_monitor = True
-    rival = foreign.TORCH
+    foreign_profiler = foreign.TORCH
     usual_seconds = 600.0  # a stop sorts and writes all that was collected
+    _companion: str | None = None  # its file's name, once it has started
 
     def _host_arguments(self) -> dict[str, Any]:
         import torch
@@ -43,42 +42,39 @@ class KinetoJsonCollector(Collector):
         }
 
     def prepare(self) -> None:
-        options = self.options
-        host = self._host_arguments() if options.vendor_records_host else {}
-        self._profiler = new_profiler(options, **host)
-        self._owner = Owner(options, self.usual_seconds)
-        try:
-            # Kineto's first use belongs on the thread that imported PyTorch, which ours never is.
-            with foreign.own_calls():
-                self._profiler._prepare_trace()
-        except BaseException:
-            self._owner.finish(lambda: None)
-            raise
-        self._foreign_starts = self.rival.starts
-        self._companion: str | None = None
+        host = self._host_arguments() if self.options.vendor_records_host else {}
+        self._profiler = new_profiler(self.options, **host)
+        self._foreign_starts = self.foreign_profiler.starts
         self._paused: set[str] = set()
+        self._thread.open()
+        # Kineto's first use belongs on the thread that imported PyTorch, which ours never is.
+        with foreign.own_calls():
+            self._profiler._prepare_trace()
 
     def start(self) -> None:
-        self._owner.run(self._profiler._start_trace)
-        self._companion = f"{os.getpid()}-{next(_numbers)}.kineto.json"
+        def start() -> None:
+            self._profiler._start_trace()
+            self._companion = f"{os.getpid()}-{next(_numbers)}.kineto.json"
+
+        self._thread.run(start)
 
     def attach(self) -> None:
         assert self._companion
         _core.record_companion(self._companion)
         self._budget = Budget(has_steps=False)
 
-    def check(self, has_space: bool) -> State | None:
+    def check(self, has_space: bool) -> Status | None:
         if self.options.vendor_records_host:
             return None  # only the job's thread can stop it
         if not has_space:
-            return State.OUT_OF_SPACE
-        return State.OVER_BUDGET if self._budget.estimate() >= self._budget.limit else None
+            return Status.OUT_OF_SPACE
+        return Status.OVER_BUDGET if self._budget.estimate() >= self._budget.limit else None
 
     def _toggle(self, name: str, paused: bool) -> None:
         """To resume what is running would register Kineto's callback twice."""
         activities = [each for each in self._profiler.kineto_activities if each.name == name]
         if activities and paused != (name in self._paused):
-            self._owner.run(
+            self._thread.run(
                 lambda: self._profiler.toggle_collection_dynamic(not paused, activities)
             )
             self._paused ^= {name}
@@ -94,12 +90,12 @@ class KinetoJsonCollector(Collector):
         self._toggle("CPU", paused)
 
     def stop(self, records: Path | None) -> None:
-        profiler, self._profiler = self._profiler, None  # it holds all the events
         path = records / self._companion if records and self._companion else None
 
         def finish() -> None:
+            profiler, self._profiler = self._profiler, None  # it holds all the events
             # One that was warming up before our first profile. A stop would end its trace.
-            if self.rival.starts != self._foreign_starts:
+            if self.foreign_profiler.starts != self._foreign_starts:
                 raise CollectorError("torch.profiler was started meanwhile, and took Kineto over")
             if not self._companion:
                 profiler._start_trace()  # nothing else undoes a preparation
@@ -108,7 +104,7 @@ class KinetoJsonCollector(Collector):
             if path:
                 profiler.kineto_results.save(str(path))
 
-        self._owner.finish(finish)
+        self._thread.finish(finish)
         if path and self.options.activities.accelerator:
             size = path.stat().st_size
             if not (self.options.vendor_records_host or _core.record_set_aside(size)):

@@ -1,8 +1,5 @@
 """The collectors of the core. They are described in include/opscope/device.h."""
 
-from __future__ import annotations
-
-import enum
 import os
 import sys
 from pathlib import Path
@@ -14,24 +11,10 @@ from .. import foreign
 from ..ascend_config import AiCMetrics
 from ..marks import MSTX_LIBRARY
 from .ascend_files import AscendFolderCollector
-from .base import Collector, time_limit
-from .owner import Owner
+from .base import Collector
+from .worker import time_limit
 
-
-class _Collect(enum.IntFlag):
-    """Mirrors enum opscope_collect."""
-
-    MARKS = 1 << 0
-    SHAPES = 1 << 1
-    MEMORY = 1 << 2
-    L2_CACHE = 1 << 3
-    ATTRIBUTES = 1 << 4
-    ARGUMENTS = 1 << 5
-    IO = 1 << 6
-    INTERCONNECTION = 1 << 7
-    METRICS = 1 << 8
-
-
+_COLLECT_MARKS = 1
 _ACL_METRICS = {
     AiCMetrics.ArithmeticUtilization: 0,
     AiCMetrics.PipeUtilization: 1,
@@ -82,7 +65,7 @@ class _StreamingCollector(_NativeCollector):
 
 
 class _AscendCollector(_NativeCollector):
-    rival = foreign.TORCH_NPU
+    foreign_profiler = foreign.TORCH_NPU
 
     def start(self) -> None:
         if has_task_queue() and self.options.activities.host:
@@ -98,7 +81,7 @@ class _AscendCollector(_NativeCollector):
 
 
 class CuptiCollector(_StreamingCollector):
-    rival = foreign.TORCH
+    foreign_profiler = foreign.TORCH
 
 
 class MsptiCollector(_AscendCollector, _StreamingCollector):
@@ -107,7 +90,7 @@ class MsptiCollector(_AscendCollector, _StreamingCollector):
         if domains is None or not self.options.forwards_marks:
             return {}
         return {
-            "collect": _Collect.MARKS,
+            "collect": _COLLECT_MARKS,
             "domains": "".join(f"{name}\n" for name in domains.names),
             "excludes_domains": domains.excludes,
         }
@@ -120,41 +103,31 @@ class AclCollector(_AscendCollector, AscendFolderCollector):
     usual_seconds = 300.0  # the stop writes all that the device still holds
 
     def _timeout_ms(self) -> int:
-        """The owner stays stuck as long as CANN does, which keeps torch_npu's collector out."""
+        """Its thread stays stuck as long as CANN does, which keeps torch_npu's collector out."""
         return (1 << 32) - 1
 
     def prepare(self) -> None:
-        self._owner = Owner(self.options, self.usual_seconds)
-        try:
-            self._owner.run(super().prepare)
-        except BaseException:
-            self.stop(None)
-            raise
+        self._thread.open()
+        self._thread.run(super().prepare)
 
     def _start(self) -> None:
-        self._owner.run(super()._start)
+        self._thread.run(super()._start)
 
     def stop(self, records: Path | None) -> None:
-        self._owner.finish(_core.collector_stop)
+        self._thread.finish(_core.collector_stop)
         if records:
             self._report_other_npus()
 
     def _settings(self) -> dict[str, Any]:
         options, config = self.options, self.options.ascend
         assert config
-        wanted = {
-            _Collect.MARKS: config.tx_enabled,
-            _Collect.SHAPES: options.record_shapes,
-            _Collect.MEMORY: options.profile_memory,
-            _Collect.L2_CACHE: config._l2_cache,
-            _Collect.ATTRIBUTES: config._op_attr,
-            _Collect.ARGUMENTS: config.record_op_args,
-            _Collect.IO: config._sys_io,
-            _Collect.INTERCONNECTION: config._sys_interconnection,
-            _Collect.METRICS: config._aic_metrics in _ACL_METRICS,
-        }
+        wanted = (  # in the order of enum opscope_collect's bits
+            *(config.tx_enabled, options.record_shapes, options.profile_memory, config._l2_cache),
+            *(config._op_attr, config.record_op_args, config._sys_io, config._sys_interconnection),
+            config._aic_metrics in _ACL_METRICS,
+        )
         return {
-            "collect": sum(flag for flag, is_on in wanted.items() if is_on),
+            "collect": sum(1 << bit for bit, is_on in enumerate(wanted) if is_on),
             "warms_up": options.warms_up,
             "folder": os.fsencode(self.folder),
             "device": options.npu or 0,

@@ -4,20 +4,16 @@ Only it sees the task queue, through which a kernel is traced to its operator, a
 allocators. Its public classes would choose the folder themselves, so this calls what they call.
 """
 
-from __future__ import annotations
-
-import contextlib
 import importlib
 import inspect
 import sys
 from pathlib import Path
 from typing import Any
 
-from .. import ascend_runtime, foreign
+from .. import ascend_runtime, foreign, patches
 from ..ascend_config import ExportType
 from .ascend_files import AscendFolderCollector
-from .base import CollectorError
-from .owner import Owner
+from .worker import CollectorError
 
 
 class _TorchNpuMarks:
@@ -47,8 +43,9 @@ class _TorchNpuMarks:
 
 class TorchNpuCollector(AscendFolderCollector):
     can_record_host = True
-    rival = foreign.TORCH_NPU
+    foreign_profiler = foreign.TORCH_NPU
     usual_seconds = 600.0  # CANN's stop waits for all of its files
+    _is_started = _is_warm = False
 
     def _config(self) -> Any:
         options = self.options
@@ -85,15 +82,9 @@ class TorchNpuCollector(AscendFolderCollector):
         self._activities = {kinds.NPU, kinds.CPU} if self._has_device else {kinds.CPU}
         self.needs_monitor = not self.options.vendor_records_host  # or no other thread can stop it
         self._native_config = self._config()
-        self._is_started = self._is_warm = False
-        self._wrappers = contextlib.ExitStack()
         self.folder = self.folder.resolve()
-        self._owner = Owner(self.options, self.usual_seconds)
-        try:
-            self._owner.prepare(self._prepare)  # a warm-up fixes the device as its thread's
-        except BaseException:
-            self._owner.finish(self._stop)
-            raise
+        self._thread.open()
+        self._thread.prepare(self._prepare)  # a warm-up fixes the device as its thread's
 
     def _prepare(self) -> None:
         if self._has_device and (code := ascend_runtime.initialise_profiler(self.folder)):
@@ -122,7 +113,7 @@ class TorchNpuCollector(AscendFolderCollector):
         self._is_started = True
 
     def start(self) -> None:
-        self._owner.run(self._start)
+        self._thread.run(self._start)
         # install() leaves torch_npu's own class in its module. Before 6.0.rc3 it has no ranges, so
         # marks then stay on the host.
         mstx = getattr(sys.modules.get("torch_npu.npu.mstx"), "mstx", None)
@@ -135,12 +126,11 @@ class TorchNpuCollector(AscendFolderCollector):
         interface = sys.modules.get("torch_npu.profiler.profiler_interface")
         if interface and self._has_device and self.options.activities.host:
             if hasattr(interface, "_enable_event_record"):
-                interface._enable_event_record()
-                self._wrappers.callback(interface._disable_event_record)
+                enable, disable = interface._enable_event_record, interface._disable_event_record
+                patches.add("torch_npu's ranges", "events", enable, disable)
             flops = getattr(interface, "FlopsHookManager", None)
             if flops and self.options.with_flops and self.options.forwards_marks:
-                flops.install()
-                self._wrappers.callback(flops.uninstall)
+                patches.add("torch_npu's ranges", "flops", flops.install, flops.uninstall)
 
     def _stop(self) -> None:
         try:
@@ -152,8 +142,10 @@ class TorchNpuCollector(AscendFolderCollector):
             self._bindings._finalize_profiler()
 
     def stop(self, records: Path | None) -> None:
-        with self._wrappers:
-            self._owner.finish(self._stop)
+        try:
+            self._thread.finish(self._stop)
+        finally:
+            patches.undo("torch_npu's ranges")
         if not (records and self._has_device and self._is_started):
             return
         if not any(self.folder.glob("PROF_*")):  # torch_npu does not look at what ACL returns

@@ -1,20 +1,39 @@
-"""A thread for calls into a vendor's library, which may never return."""
-
-from __future__ import annotations
+"""Threads for calls into a vendor's library, which may never return."""
 
 import contextlib
+import functools
 import os
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
-from .base import CollectorError, time_limit
+from ... import _core
+from ..._problems import warn_once
+from .. import graphs
+from ..accelerators import Accelerator
 
 _Result = TypeVar("_Result")
 _deferral = threading.local()
+
+
+class CollectorError(Exception):
+    """Its text says why device activity is missing, and what to do about it."""
+
+
+class CapturingError(Exception):
+    """The job is capturing a graph, so there was no wait."""
+
+
+def time_limit() -> float | None:
+    """Seconds for a call of the vendor's or a wait for the device, if the user has set them."""
+    if text := os.environ.get("OPSCOPE_FLUSH_SECONDS"):
+        with contextlib.suppress(ValueError):
+            if 0.001 <= float(text) <= 1e6:
+                return float(text)
+        warn_once(f"OPSCOPE_FLUSH_SECONDS is ignored: {text!r} is not a positive number")
+    return None
 
 
 @contextlib.contextmanager
@@ -26,50 +45,58 @@ def deferring_interrupt() -> Iterator[None]:
     if hasattr(_deferral, "interrupt"):
         yield
         return
-    _deferral.interrupt = None
     try:
+        _deferral.interrupt = None
         yield
     finally:
-        if (interrupt := vars(_deferral).pop("interrupt")) is not None:
+        if (interrupt := vars(_deferral).pop("interrupt", None)) is not None:
             raise interrupt
 
 
-def _wait_for(outcome: Future[Any], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    try:
-        wait([outcome], seconds)
-    except BaseException as interrupt:
-        if getattr(_deferral, "interrupt", interrupt) is not None:
-            raise
-        _deferral.interrupt = interrupt
-        wait([outcome], deadline - time.monotonic())
+class _Call:
+    """Unlike a Future, it has no lock that an interrupted caller could leave held."""
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.work, self.is_done = work, False
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def run(self) -> None:
+        try:
+            self.result = self.work()
+        except BaseException as error:
+            self.error = error
+        self.is_done = True
+        self._wakeups.put(None)
+
+    def wait_until(self, deadline: float) -> bool:
+        if not self.is_done:
+            with contextlib.suppress(queue.Empty):
+                self._wakeups.get(timeout=max(deadline - time.monotonic(), 0))
+        return self.is_done
 
 
 class Worker:
     """The calls run in order, and must let go of the GIL while they wait.
 
-    Make it early, as Python 3.12 starts no thread at the exit.
+    Start its thread early, as Python 3.12 starts none at the exit.
     """
 
     def __init__(self, name: str, subject: str, usual_seconds: float) -> None:
         self._subject, self._usual_seconds = subject, usual_seconds
-        self._requests: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
-        self._requests = queue.SimpleQueue()
-        self._latest: Future[Any] | None = None
+        self._calls: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()
+        self.latest: _Call | None = None
+        self.is_closed = False
         self.thread = threading.Thread(target=self._serve, name=name, daemon=True)
-        self.thread.start()
 
     def _serve(self) -> None:
-        while request := self._requests.get():
-            work, outcome = request
-            try:
-                outcome.set_result(work())
-            except BaseException as error:
-                outcome.set_exception(error)
+        while call := self._calls.get():
+            call.run()
 
     def is_stuck(self) -> bool:
         """Whether a call was given up and has not yet returned."""
-        return self._latest is not None and not self._latest.done()
+        return self.latest is not None and not self.latest.is_done
 
     def _seconds(self) -> float:
         return time_limit() or self._usual_seconds
@@ -83,36 +110,54 @@ class Worker:
 
     def call(self, work: Callable[[], _Result], least_seconds: float = 0) -> _Result:
         """Raises CollectorError at the time limit. The work then still runs, whenever it can."""
-        seconds = 0 if self.is_stuck() else max(self._seconds(), least_seconds)
-        outcome: Future[_Result] = Future()
-        self._latest = outcome
-        self._requests.put((work, outcome))
-        _wait_for(outcome, seconds)
+        deadline = time.monotonic() + (not self.is_stuck()) * max(self._seconds(), least_seconds)
+        self._calls.put(call := _Call(work))
+        try:
+            self.latest = call
+            call.wait_until(deadline)
+        except BaseException as interrupt:
+            self.latest = call
+            if getattr(_deferral, "interrupt", interrupt) is not None:
+                raise
+            _deferral.interrupt = interrupt
+            call.wait_until(deadline)
         self.check_not_stuck()
-        return outcome.result()
+        if call.error:
+            raise call.error
+        result: _Result = call.result
+        return result
 
     def close(self) -> None:
-        is_stuck = self.is_stuck()
-        self._requests.put(None)
-        if not is_stuck:
-            self.thread.join()
+        self.is_closed = True
+        self._calls.put(None)
+        if self.thread.is_alive() and not self.is_stuck():
+            self.thread.join(self._seconds())
 
 
-class VendorWorker(Worker):
-    """A vendor's collector is one for the process, so it is not entered beside a stuck call."""
+class DeviceWaiter(Worker):
+    """Waits for the job's devices, within a time limit and without harm to the job."""
 
-    _last: threading.Thread | None = None
+    def __init__(self, accelerator: Accelerator, usual_seconds: float) -> None:
+        super().__init__("opscope wait", "the device", usual_seconds)
+        self._accelerator = accelerator
+        graphs.watch()
 
-    def __init__(self, name: str, usual_seconds: float) -> None:
-        if last := VendorWorker._last:
-            last.join(min(1, time_limit() or 1))
-            if last.is_alive():
-                raise CollectorError(
-                    "an earlier collector is still stuck in its vendor's library; profile later, "
-                    "or restart the process"
-                )
-        super().__init__(name, "it", usual_seconds)
-        VendorWorker._last = self.thread
+    def wait(self) -> bool:
+        """Returns whether the job has any device to wait for."""
+        devices = self._accelerator.devices_in_use()
+        if not devices:
+            return False
+        with graphs.holding_off_captures() as is_capturing:
+            if is_capturing or self._accelerator.is_stream_capturing():
+                raise CapturingError
+            # The caller waits, and so the vendor's record of the call belongs on its thread.
+            for name in (self.thread.ident, self.thread.native_id):
+                _core.record_proxy(name or 0)
+            self.check_not_stuck()  # a wait must not begin later, maybe during a capture
+            for device in devices:
+                self.call(functools.partial(self._wait_on_worker, device))
+        return True
 
-
-os.register_at_fork(after_in_child=lambda: setattr(VendorWorker, "_last", None))
+    def _wait_on_worker(self, device: int | None) -> None:
+        self._accelerator.select(device)  # or this thread would also start device 0
+        self._accelerator.module.synchronize()
