@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from types import FrameType
 
+_OURS = "opscope", "contextlib"
 _already_said: set[str] = set()
 
 

@@ -23,11 +23,39 @@ static int compare_process_steps(const void *a, const void *b) {
                                    : COMPARE(left->start, right->start);
 }
 
+static bool has_lost_its_end(const struct ranges *ranges, uint32_t step, uint32_t later_step) {
+    return ranges->flags[step] & ~ranges->flags[later_step] & RANGE_OPEN;
+}
+
+/* Two profilers, or one inside a flight recorder, may each mark a thread's steps. The series that
+ * began first is kept. Older traces round times, so that neighbours overlap a little. */
+static bool drop_second_series(struct model *model) {
+    enum {
+        ROUNDING_NS = 2000
+    };
+    struct process_step *parts = model->process_steps.items;
+    struct map latest = {0};
+    size_t kept = 0;
+    bool has_memory = SORT_BY(model->process_steps, start);
+    for (size_t at = 0; has_memory && at < model->process_steps.count; at++) {
+        uint32_t thread = model->ranges.thread[parts[at].step];
+        uint32_t before = map_get(&latest, thread, 0);
+        if (before != NO_ROW && parts[at].start + ROUNDING_NS < parts[before].end &&
+            !has_lost_its_end(&model->ranges, parts[before].step, parts[at].step))
+            continue;
+        has_memory = map_put(&latest, thread, 0, (uint32_t)kept);
+        parts[kept++] = parts[at];
+    }
+    model->process_steps.count = kept;
+    map_free(&latest);
+    return has_memory;
+}
+
 /* `step` of each part is still its range. Processes that take a step of the same number at the same
  * time share one. */
 static bool join_parts(struct model *model) {
     struct map latest = {0};
-    bool has_memory = SORT_BY(model->process_steps, start);
+    bool has_memory = drop_second_series(model);
     for (size_t at = 0; has_memory && at < model->process_steps.count; at++) {
         struct process_step *part = &model->process_steps.items[at];
         int64_t number = parse_step_number(model_text(model, model->ranges.name[part->step]));

@@ -10,6 +10,7 @@ import stat
 import statistics
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import pytest
@@ -588,3 +589,22 @@ def test_run_saves_an_exception_and_nothing_else():
     assert not list(Path("out").iterdir())
     assert "step 5 raised" in cli("run", "--flight", "-o", "out", script, "raise", status=1).stderr
     assert counts(opscope.load("out"))["NegBackward0"] == 5
+
+
+@pytest.mark.parametrize("module", [opscope, torch.profiler])
+@pytest.mark.parametrize("is_recorder_first", [False, True])
+def test_a_waiting_profilers_steps_are_not_counted_as_well(module, is_recorder_first):
+    schedule = module.schedule(wait=100, warmup=1, active=1)
+    with (
+        warnings.catch_warnings(),
+        opscope.flight_recorder("out") as recorder,
+        module.profile(schedule=schedule) as profiler,
+    ):
+        warnings.simplefilter("ignore")
+        for _ in range(5):
+            for each in (recorder, profiler) if is_recorder_first else (profiler, recorder):
+                time.sleep(0.001)
+                each.step()
+        saved = opscope.load(recorder.dump())
+    steps = saved.summary()["steps"]
+    assert [step["step"] for step in steps] == [0, 1, 2, 3, 4]

@@ -18,9 +18,10 @@ import opscope
 from opscope import npu
 from opscope._record.session import session
 from simulation import kernels_of, on_simulated, tensor_on
-from support import counts, negate, only, run_script
+from support import counts, negate, only, run_script, steps_of
 
 PACKAGE = str(Path(opscope.__file__).parent)
+FINALISERS = "__del__", "_remove_capture"  # Python ignores what they raise
 pytestmark = pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
 
 
@@ -33,7 +34,7 @@ def at_each_line(scenario, intrude, tries=1):
     def run(target_code=None, target_line=None, target_pass=None):
         def trace_calls(frame, event, argument):
             code = frame.f_code
-            is_ours = code.co_filename.startswith(PACKAGE) and code.co_name != "__del__"
+            is_ours = code.co_filename.startswith(PACKAGE) and code.co_name not in FINALISERS
             return trace_lines if is_ours and target_code in (None, code) else None
 
         def trace_lines(frame, event, argument):
@@ -173,7 +174,7 @@ def test_an_interrupted_step_is_made_or_not_and_the_schedule_goes_on():
         if profiler._active:
             profiler.stop()
             assert counts(profiler)["aten::neg"] == 2 - profiler.step_num, where
-            assert counts(profiler)[f"ProfilerStep#{profiler.step_num}"] == 1, where
+            assert steps_of(profiler) == [profiler.step_num], where
         assert_idle(where)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._paths import StrPath, local_path
-from .._problems import NotOfferedError
+from .._problems import NotOfferedError, users_frame
 from .._record import collectors
 from .._record.activities import Activities, names_of, resolve
 from .._record.options import check_stack
@@ -29,6 +29,13 @@ _PRIVATE_TO_TORCH = (
     *("_get_distributed_info", "_memory_profile", "_stats", "_stop_collection"),
     *("_toggle_stack_collection", "_transit_action", "take_pending_cupti_export"),
 )
+_unheld: list["profile"] = []  # as in `profile().start()`; they run until another one starts
+os.register_at_fork(after_in_child=_unheld.clear)
+
+
+def _call_site() -> object:
+    frame, _ = users_frame()
+    return frame and (frame.f_code, frame.f_lasti)
 
 
 def tensorboard_trace_handler(
@@ -136,6 +143,19 @@ class profile(Profiler):
             if name in _PRIVATE_TO_TORCH:
                 raise NotOfferedError._for_name(f"profile.{name}")
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def start(self) -> None:
+        """Does nothing if the profiler is running. After `stop()` it starts a new cycle."""
+        while _unheld:
+            _unheld.pop()._abandon()
+        super().start()
+        self._run.started_at = _call_site()
+
+    def _drop(self) -> None:
+        if self._run.started_at == _call_site():
+            _unheld.append(self)
+        else:
+            super()._drop()
 
     def __enter__(self: _Self) -> _Self:
         complete(self.start, self._undo_start)  # the block's exit would not be called

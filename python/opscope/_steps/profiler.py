@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal
 
 from .. import _core, _paths
 from .._enums import ProfilerAction
-from .._problems import users_frame, warn, warn_once
+from .._problems import warn, warn_once
 from .._record import ascend_config, bridge, collectors, distributed, marks, options
 from .._record.activities import Activities, resolve
 from .._record.bridge_build import BuildError
@@ -29,13 +29,6 @@ from .handlers import AscendHandler, Handler
 from .schedule import record_always
 
 _RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
-_unheld: list["Profiler"] = []  # as in `profile().start()`; they run until another one starts
-os.register_at_fork(after_in_child=_unheld.clear)
-
-
-def _call_site() -> object:
-    frame, _ = users_frame()
-    return frame and (frame.f_code, frame.f_lasti)
 
 
 def _has_bridge() -> bool:
@@ -57,7 +50,7 @@ class _Run:
         self.recording: Recording | None = None  # the last to be prepared, in any state
         self.cycles: list[Recording] = []  # the latest that started, or with acc_events all
         self.cycle_count = 0
-        self.started_at: object = False
+        self.started_at: object = False  # the place in the user's code
         self.owes_handler = False  # for the latest cycle
         self.ended_action: ProfilerAction | None = None  # of a step whose end is still to be done
         self.step_range: record_function | None = None
@@ -119,14 +112,15 @@ class Profiler(Results):
         run: _Run | None = vars(self).get("_run")
         if is_finalizing() or not run or run.pid != os.getpid():
             return
-        if run.is_running and run.started_at == _call_site():
-            _unheld.append(self)
-        elif run.is_running or (run.recording and run.recording.state is not State.DONE):
-            # A collection may come on a thread of ours, for which the stop would wait.
-            if threading.current_thread().name.startswith("opscope"):
-                threading.Thread(target=self._abandon).start()
-            else:
-                self._abandon()
+        if run.is_running or (run.recording and run.recording.state is not State.DONE):
+            self._drop()
+
+    def _drop(self) -> None:
+        # A collection may come on a thread of ours, for which the stop would wait.
+        if threading.current_thread().name.startswith("opscope"):
+            threading.Thread(target=self._abandon).start()
+        else:
+            self._abandon()
 
     def _abandon(self) -> None:
         if (recording := self._active) and recording.has_own_capture:
@@ -198,12 +192,8 @@ class Profiler(Results):
     # Transitions. Each private one may be repeated.
 
     def start(self) -> None:
-        """Does nothing if the profiler is running. After `stop()` it starts a new cycle."""
         if self._run.pid != os.getpid():
             self._run = _Run()
-        while _unheld:
-            _unheld.pop()._abandon()
-        self._run.started_at = _call_site()
         self._transition(self._start, recover=lambda: None)
 
     def step(self) -> None:
