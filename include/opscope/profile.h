@@ -46,6 +46,9 @@ struct opscope_open_options {
     bool salvage; /* read what is intact in a damaged input, and count the rest */
     struct opscope_progress progress;
     uint32_t cann; /* an enum opscope_cann */
+    /* If not 0, a capture of opscope's gives only its latest events, about this many bytes of them,
+     * and a vendor's files in its folder are not read. Warnings say what was left out. */
+    uint64_t latest_bytes;
 };
 
 /* `options` may be NULL, here and below. Inputs are only read, and may still be recording. */

@@ -3,6 +3,12 @@
 Importing this package does not import PyTorch, and reading a profile does not need it.
 """
 
+import sys
+
+# Under `python -m opscope`, the imports below would find the working folder's files first.
+if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)] in ("opscope", "-mopscope"):
+    from . import __main__ as __main__
+
 from typing import TYPE_CHECKING, Any
 
 from . import autograd, mstx, npu

@@ -153,6 +153,7 @@ static bool follow_rare_record(struct follower *follower, uint8_t kind, struct p
     case RECORD_FOREIGN_END:
     case RECORD_METADATA:
     case RECORD_RUN:
+    case RECORD_PROBLEM:
         follower->ticks += payload_number(&payload);
         pass_on(follower, kind, &payload);
         break;
@@ -161,7 +162,6 @@ static bool follow_rare_record(struct follower *follower, uint8_t kind, struct p
         break;
     case RECORD_MEMORY:
     case RECORD_MARK:
-    case RECORD_PROBLEM:
     case RECORD_COMPANION:
         follower->ticks += payload_number(&payload);
         break;

@@ -32,7 +32,7 @@ struct followed_collective {
 /* Zero-initialise it, and then set the first three members if they are wanted. */
 struct follower {
     uint64_t boundary; /* the ranges that begin before it and end later go to `crossing` */
-    /* Gets the frames, runs, metadata and foreign ends. A record's time has been taken off. */
+    /* Gets the frames, runs, problems, metadata and foreign ends, without their time. */
     void (*on_note)(void *context, uint8_t kind, uint64_t ticks, struct payload *payload);
     void *context;
 

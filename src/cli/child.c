@@ -26,9 +26,14 @@ char *child_find_python(void) {
     return strdup("python3");
 }
 
+opscope_error *child_start_error(int code, const char *python) {
+    return error_new(code, "cannot start %s: %s; set OPSCOPE_PYTHON to your interpreter", python,
+                     strerror(code));
+}
+
 static _Noreturn void become_child(char **command, pid_t parent, const sigset_t *mask,
                                    int failure_pipe) {
-    /* Killing opscope must end the job, as it would if the job ran in its place. */
+    /* Killing opscope must end its helper too. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     sigprocmask(SIG_SETMASK, mask, NULL);
     if (getppid() == parent)
@@ -81,8 +86,5 @@ opscope_error *child_run(char **command, int *status) {
     }
     close(failure_pipe[0]);
     sigprocmask(SIG_SETMASK, &previous, NULL);
-    if (failure)
-        return error_new(failure, "cannot start %s: %s; set OPSCOPE_PYTHON to your interpreter",
-                         command[0], strerror(failure));
-    return NULL;
+    return failure ? child_start_error(failure, command[0]) : NULL;
 }

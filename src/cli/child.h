@@ -1,4 +1,4 @@
-/* Running the profiled program as a child, so that its results are written however it ends. */
+/* Finding Python, and running the parts of opscope that are written in it. */
 #ifndef CLI_CHILD_H
 #define CLI_CHILD_H
 
@@ -7,6 +7,10 @@
 /* $OPSCOPE_PYTHON, else the interpreter installed beside this program, else "python3". The caller
  * frees it. */
 char *child_find_python(void);
+opscope_error *child_start_error(int code, const char *python);
+
+/* What a program for `python -c` opens with, so that no file of the working folder is imported. */
+#define CHILD_SAFE_PATH "import sys; sys.path[:] = filter(None, sys.path)\n"
 
 /* Runs the command, passes signals on to it, and gives its exit status as a shell would. */
 opscope_error *child_run(char **command, int *status);

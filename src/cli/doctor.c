@@ -88,11 +88,11 @@ static void check_native_collectors(void) {
 
 /* PyTorch brings its own CUPTI, so the interpreter also checks the native collectors. */
 static bool check_pytorch(void) {
-    static const char program[] = "import importlib.util as u, runpy, sys\n"
-                                  "sys.path[:] = filter(None, sys.path)\n"
-                                  "if not (u.find_spec('opscope') and u.find_spec('torch')):\n"
-                                  "    sys.exit(3)\n"
-                                  "runpy.run_module('opscope._cli.doctor', run_name='__main__')";
+    static const char program[] =
+        CHILD_SAFE_PATH "import importlib.util as u, runpy\n"
+                        "if not (u.find_spec('opscope') and u.find_spec('torch')):\n"
+                        "    sys.exit(3)\n"
+                        "runpy.run_module('opscope._cli.doctor', run_name='__main__')";
     char *python = child_find_python();
     int status = 0;
     fflush(stdout);

@@ -19,8 +19,6 @@ opscope_error *cli_write_cluster_report(const opscope_cluster *cluster, const ch
 /* Frees the text. */
 opscope_error *cli_write_text(const char *path, char *text);
 
-opscope_error *cli_print_top_operators(const opscope_profile *profile);
-
 /* Has Ray's tasks write the summaries that are not yet in the options' folder. Where a task fails,
  * its summary stays missing. */
 opscope_error *ray_summarise(const char *address, const char *path,

@@ -18,6 +18,9 @@ static opscope_error *run_tasks(const char *address, const char *list,
                                            [OPSCOPE_CANN_NATIVE] = "--cann=native",
                                            [OPSCOPE_CANN_MSPROF] = "--cann=msprof",
                                            [OPSCOPE_CANN_CHECK] = "--cann=check"};
+    static const char program[] =
+        CHILD_SAFE_PATH "import runpy\n"
+                        "runpy.run_module('opscope._cli.ray', None, '__main__', True)";
     char jobs[16], memory[32];
     snprintf(jobs, sizeof jobs, "%" PRIu32, options->jobs);
     snprintf(memory, sizeof memory, "%" PRIu64, options->max_memory);
@@ -25,7 +28,7 @@ static opscope_error *run_tasks(const char *address, const char *list,
     if (!python)
         return error_no_memory();
     /* What follows the limits are options for each task. */
-    const char *command[10] = {python, "-m", "opscope._cli.ray", address, list, jobs, memory};
+    const char *command[10] = {python, "-c", program, address, list, jobs, memory};
     size_t count = 7;
     if (options->open->salvage)
         command[count++] = "--salvage";

@@ -32,6 +32,7 @@ static const struct {
     {"/opscope/_collectors/", "", CODE_OWN},
     {"/opscope/npu/profiler.py", "", CODE_OWN},
     {"/opscope/autograd.py", "", CODE_OWN},
+    {"/opscope/startup/sitecustomize.py", "", CODE_OWN},
     {"/threading.py", "_bootstrap", CODE_THREAD_START},
 };
 

@@ -22,7 +22,7 @@ static bool open_sources(struct profile_object *self, PyObject *given, bool salv
     if (is_sound) {
         struct released_gil gil;
         struct opscope_open_options options = {sizeof options, salvage, extension_release_gil(&gil),
-                                               cann};
+                                               cann, 0};
         opscope_error *error =
             opscope_profile_open_sources(sources, count, &options, &self->profile);
         PyEval_RestoreThread(gil.thread);

@@ -22,9 +22,15 @@ static const struct reader *find_reader(const char *path) {
 
 /* Ascend's reader joins our files to the vendor's beside them. A source with an end is a nested
  * profile's window on the host, and CANN's files cannot be read while they are being written. */
-static const struct reader *choose_reader(const struct opscope_source *source) {
+static const struct reader *choose_reader(const struct opscope_source *source,
+                                          const struct opscope_open_options *options,
+                                          struct model *model) {
     const struct reader *reader = find_reader(source->path);
     bool joins = reader == &capture_reader && !source->to && ascend_has_raw_data(source->path);
+    if (joins && options->latest_bytes) {
+        model_warn(model, "the NPU's files were not read, so this is the host's side alone");
+        return reader;
+    }
     return joins ? &ascend_reader : reader;
 }
 
@@ -104,7 +110,7 @@ opscope_error *read_source(const struct opscope_source *source,
                           found.count, found.items[found.count - 1]);
     if (!error && found.count) {
         struct opscope_source chosen = {found.items[0], source->from, source->to};
-        const struct reader *reader = choose_reader(&chosen);
+        const struct reader *reader = choose_reader(&chosen, options, model);
         size_t first_track = model->tracks.count, first_memory = model->memory.count;
         error = reader ? reader->read(&chosen, options, model)
                        : error_system(ENOENT, "cannot read %s", chosen.path);

@@ -27,7 +27,9 @@ _NAME = re.compile(
     r".+?(?:_rank(?P<rank>\d+))?_\d+_"
     r"(?:ring|(?:slow|exception|out_of_memory|dump)_step\d+)_(?P<time>\d{14,})_opscope"
 )
-_OWN_CONTENT = re.compile(rf"{re.escape(LABEL)}|[\d-]+\.opscope|ASCEND_PROFILER_OUTPUT|logs")
+_OWN_CONTENT = re.compile(
+    rf"{re.escape(LABEL)}|[\d-]+\.opscope|ASCEND_PROFILER_OUTPUT|logs|opscope-report\.html"
+)
 # Locks may not reach across hosts, but a ring on a network file system is flushed each second.
 _SILENCE_OF_THE_DEAD = 120
 _SAFE_FROM_OTHER_JOBS = 3600  # seconds from a recorder's end

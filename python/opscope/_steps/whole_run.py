@@ -6,6 +6,7 @@ import atexit
 import functools
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from .._compat.profiler import profile
 from .._problems import warn
 from .._record.options import Options
 from .._record.patches import after_import
-from .._record.session import Capture
+from .._record.session import Capture, session
 from . import flight, optimizer
 
 
@@ -160,9 +161,18 @@ def _report_uncaught() -> None:
         flight.report_uncaught(sys.last_value)
 
 
-def start(folder: str, features: list[str], max_bytes: int) -> None:
-    """PyTorch has been imported. `features` are the names of `run`'s switches."""
+def start(folder: str, features: list[str], max_bytes: int) -> Callable[[], None]:
+    """PyTorch has been imported. `features` are the names of `run`'s switches.
+
+    The result is called after all the job's exit handlers, one of which waits for its children.
+    """
     recorder = (_Flight if "flight" in features else _WholeRun)(Path(folder), features, max_bytes)
-    atexit.register(recorder.stop)
     recorder.start()
     atexit.register(_report_uncaught)
+    atexit.unregister(session.close_at_exit)
+
+    def stop() -> None:
+        recorder.stop()
+        session.close_at_exit()
+
+    return stop

@@ -125,6 +125,14 @@ void capture_file_close(struct capture_file *file) {
     free(file->chunks.items);
 }
 
+size_t capture_file_stream_end(const struct capture_file *file, size_t first) {
+    size_t end = first;
+    while (end < file->chunks.count &&
+           file->chunks.items[end].header.stream == file->chunks.items[first].header.stream)
+        end++;
+    return end;
+}
+
 bool capture_file_is_written(const struct capture_file *file) {
     struct flock lock = {.l_type = F_RDLCK, .l_len = 1};
     return !file->is_finished &&

@@ -30,6 +30,8 @@ bool capture_file_recognise(const char *path);
 /* Close the file even if this fails. */
 opscope_error *capture_file_open(struct capture_file *file, const char *path, bool salvage);
 void capture_file_close(struct capture_file *file);
+/* The row after the last chunk of the stream that has the chunk `first`. */
+size_t capture_file_stream_end(const struct capture_file *file, size_t first);
 /* Copies a ring's chunks to memory, leaves out those that were overwritten meanwhile, and moves the
  * horizon past them. */
 opscope_error *capture_file_hold(struct capture_file *file);

@@ -33,6 +33,11 @@ void gaps_decode_state(struct stream *stream, struct payload *payload) {
     stream->device_time += unzigzag(payload_number(payload));
     struct collector_state entry = {stream_device_ticks_ns(stream, (uint64_t)stream->device_time),
                                     payload_u32(payload)};
+    if (capture->keeps_earlier_notes && entry.time < capture->from &&
+        entry.state < COUNT_OF(causes)) { /* the last of them lasts into the window */
+        entry.time = capture->from;
+        capture->collector_states.count = 0;
+    }
     if (!payload->is_bad && entry.time >= capture->from && entry.state < COUNT_OF(causes))
         capture->model->out_of_memory |= !ARRAY_PUSH(capture->collector_states, entry);
 }

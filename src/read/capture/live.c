@@ -27,7 +27,7 @@ static void take_note(void *context, uint8_t kind, struct payload *payload) {
         int64_t rank = (int64_t)payload_u32(payload) - 1, world_size = payload_u32(payload);
         process->rank = rank >= 0 ? rank : process->rank;
         process->world_size = world_size ? world_size : process->world_size;
-    } else if (text_is(payload_text(payload), JOB_KEY)) {
+    } else if (kind == RECORD_METADATA && text_is(payload_text(payload), JOB_KEY)) {
         process->job.length = 0;
         buffer_add_text(&process->job, payload_text(payload));
     }

@@ -53,6 +53,8 @@ void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload) 
     struct notes *notes = &stream->capture->notes;
     bool is_wanted = stream_take_time(stream, payload);
     is_wanted |= stream->is_permanent && stream->capture->tracker;
+    is_wanted |= stream->capture->keeps_earlier_notes && kind != RECORD_COMPANION &&
+                 stream->time < stream->capture->from;
     if (kind == RECORD_RUN) {
         decode_run(stream, payload, is_wanted);
     } else if (kind == RECORD_HANDLE) {

@@ -5,6 +5,8 @@
 #include "codec/json.h"
 #include "read/capture/device.h"
 #include "read/capture/excerpt.h"
+#include "read/capture/latest.h"
+#include "read/capture/skip.h"
 
 #include <stdlib.h>
 
@@ -202,9 +204,7 @@ static opscope_error *read_streams(struct file_reader *reader,
     add_host_name(model, &file->header);
 
     for (size_t first = 0, end = 0; first < file->chunks.count; first = end) {
-        while (end < file->chunks.count &&
-               file->chunks.items[end].header.stream == file->chunks.items[first].header.stream)
-            end++;
+        end = capture_file_stream_end(file, first);
         RETURN_IF_ERROR(read_stream(reader, first, end));
     }
     apply_foreign_ends(reader);
@@ -249,13 +249,17 @@ static void finish_state(struct capture_state *state) {
 
 static opscope_error *read_file(const char *path, const struct opscope_source *source,
                                 const struct opscope_open_options *options,
-                                const struct vendor_clock *clock, struct model *model) {
+                                const struct vendor_clock *clock, int64_t latest_from_ns,
+                                struct model *model) {
     struct file_reader reader = {
         .state = {.model = model, .builder = builder_start(model), .gpu.model = model},
         .progress = &options->progress};
     opscope_error *error = capture_file_open(&reader.file, path, options->salvage);
     struct opscope_source window = *source;
-    if (!error && reader.file.header.flags & CAPTURE_IS_RING)
+    reader.state.keeps_earlier_notes = latest_from_ns != 0;
+    if (!error && latest_from_ns)
+        error = skip_until(&reader.file, latest_from_ns);
+    else if (!error && reader.file.header.flags & CAPTURE_IS_RING)
         error = capture_file_hold(&reader.file);
     if (!error && capture_is_excerpt(&reader.file.header))
         error = prepare_excerpt(&reader, &window);
@@ -302,9 +306,12 @@ opscope_error *capture_read_on_clock(const struct opscope_source *source,
                                      const struct opscope_open_options *options,
                                      const struct vendor_clock *clock, struct model *model) {
     struct paths files = {0};
+    int64_t latest_from_ns = 0;
     opscope_error *error = list_files(source->path, &files);
+    if (!error && options->latest_bytes)
+        error = latest_choose(&files, options->latest_bytes, model, &latest_from_ns);
     for (size_t at = 0; !error && at < files.count; at++) {
-        error = read_file(files.items[at], source, options, clock, model);
+        error = read_file(files.items[at], source, options, clock, latest_from_ns, model);
         if (error && options->salvage && files.count > 1 && opscope_error_code(error) == EBADMSG) {
             model->health[HEALTH_DAMAGED_PARTS]++;
             opscope_error_free(error);

@@ -304,7 +304,7 @@ size_t stream_decode(struct stream *stream, struct text records) {
         struct payload payload;
         uint8_t kind = payload_take_record(&rest, &payload);
         if (UNLIKELY(stream->is_permanent) && kind != RECORD_FRAME && kind != RECORD_METADATA &&
-            kind != RECORD_RUN)
+            kind != RECORD_RUN && kind != RECORD_PROBLEM)
             break;
         decode_record(stream, kind, &payload);
         if (payload.is_bad)

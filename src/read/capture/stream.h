@@ -25,10 +25,11 @@ struct capture_state {
     struct model *model;
     struct timebase timebase;
     uint64_t start_ticks;
-    struct tracker *tracker; /* set if the window is cut out of the ranges that are open in it */
-    int64_t from, to;        /* events outside this window are left out */
-    int64_t last_time;       /* the latest inside it */
-    struct map frames;       /* the file's ids to the model's */
+    struct tracker *tracker;  /* set if the window is cut out of the ranges that are open in it */
+    int64_t from, to;         /* events outside this window are left out */
+    int64_t last_time;        /* the latest inside it */
+    bool keeps_earlier_notes; /* the window is the latest part of a recording */
+    struct map frames;        /* the file's ids to the model's */
     ARRAY(struct foreign_end) foreign_ends;
 
     uint32_t pid;

@@ -1,0 +1,18 @@
+/* Becoming the job's interpreter, with python/startup/sitecustomize.py set to record in it. */
+#ifndef CLI_LAUNCH_H
+#define CLI_LAUNCH_H
+
+#include <opscope/common.h>
+
+struct launch {
+    const char *module; /* or NULL */
+    char **arguments;   /* with the script first, unless there is a module */
+    const char *capture, *witness;
+    const char *features; /* the names of switches, each followed by a space */
+    uint64_t max_bytes;
+};
+
+/* Returns only after a failure. */
+opscope_error *launch_job(const struct launch *launch);
+
+#endif

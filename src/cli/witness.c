@@ -1,0 +1,128 @@
+#include "cli/witness.h"
+
+#include "base/file.h"
+#include "base/signals.h"
+#include "base/time_now.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    POLL_MS = 100 /* where the kernel has no pidfd, which came with Linux 5.3 */
+};
+
+struct watch {
+    int listener;
+    int pidfd; /* or -1 */
+    int stat;  /* the job's file in /proc, which no later process with its pid takes over */
+};
+
+/* A pipe or a lock that the job closes must not stay open here. */
+static void keep_only_output(void) {
+    struct paths open_files = {0};
+    opscope_error_free(folder_list("/proc/self/fd", &open_files));
+    for (size_t at = 0; at < open_files.count; at++) {
+        int fd = (int)strtol(path_name(open_files.items[at]), NULL, 10);
+        if (fd != STDOUT_FILENO && fd != STDERR_FILENO)
+            close(fd);
+    }
+    paths_free(&open_files);
+    int filler;
+    do
+        filler = open("/dev/null", O_RDWR);
+    while (filler >= 0 && filler <= STDERR_FILENO);
+    close(filler);
+}
+
+/* Returns 0 or an errno value. */
+static int open_watch(struct watch *watch, const struct witness *witness, pid_t job) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    char stat[32];
+    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s", witness->name);
+    snprintf(stat, sizeof stat, "/proc/%d/stat", job);
+    watch->pidfd = -1;
+#ifdef SYS_pidfd_open
+    watch->pidfd = (int)syscall(SYS_pidfd_open, job, 0);
+#endif
+    watch->stat = watch->pidfd < 0 ? open(stat, O_RDONLY | O_CLOEXEC) : -1;
+    if (watch->pidfd < 0 && watch->stat < 0)
+        return errno;
+    watch->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool is_open = watch->listener >= 0 &&
+                   bind(watch->listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+                   listen(watch->listener, 1) == 0;
+    return is_open ? 0 : errno;
+}
+
+/* Its parent may read our output to the end before it reaps it. */
+static bool is_dead_or_zombie(int stat) {
+    char text[128] = {0};
+    const char *name_end = pread(stat, text, sizeof text - 1, 0) > 0 ? strrchr(text, ')') : NULL;
+    return !name_end || strncmp(name_end, ") Z", 3) == 0;
+}
+
+static int accept_own_user(int listener) {
+    struct ucred peer;
+    int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+        peer.uid == geteuid())
+        return connection;
+    close(connection);
+    return -1;
+}
+
+/* Returns the job's connection, or -1 once it is dead. */
+static int wait_for_end(const struct watch *watch) {
+    for (;;) {
+        struct pollfd events[] = {{watch->listener, POLLIN, 0}, {watch->pidfd, POLLIN, 0}};
+        poll(events, COUNT_OF(events), watch->pidfd < 0 ? POLL_MS : -1);
+        int connection = events[0].revents ? accept_own_user(watch->listener) : -1;
+        if (connection >= 0 || events[1].revents ||
+            (watch->pidfd < 0 && is_dead_or_zombie(watch->stat)))
+            return connection;
+    }
+}
+
+/* Its parent exits at once, with 0 or an errno value, and so the job is left with no child. */
+static _Noreturn void detach(const struct witness *witness, pid_t job,
+                             void (*act)(const void *context, int job), const void *context) {
+    struct watch watch = {0};
+    setsid();
+    keep_only_output();
+    int failure = open_watch(&watch, witness, job);
+    pid_t orphan = failure ? -1 : fork();
+    if (orphan != 0)
+        _exit(failure ? failure : orphan < 0 ? errno : 0);
+    act(context, wait_for_end(&watch));
+    _exit(0);
+}
+
+opscope_error *witness_start(struct witness *witness, void (*act)(const void *context, int job),
+                             const void *context) {
+    pid_t job = getpid();
+    snprintf(witness->name, sizeof witness->name, "opscope-run-%d-%" PRId64, job,
+             clock_ns(CLOCK_MONOTONIC));
+    sigset_t mask = signals_hold();
+    struct sigaction inherited;
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited);
+    int status = 0;
+    pid_t child = fork();
+    if (child == 0)
+        detach(witness, job, act, context);
+    int failure = child < 0 || waitpid(child, &status, 0) < 0 ? errno : WEXITSTATUS(status);
+    /* Ignoring it discards the pending one, which a job that has it blocked would get. */
+    signal(SIGCHLD, SIG_IGN);
+    sigaction(SIGCHLD, &inherited, NULL);
+    signals_release(&mask);
+    return failure ? error_system(failure, "cannot start the process that writes the results")
+                   : NULL;
+}

@@ -1,0 +1,208 @@
+#include "read/capture/skip.h"
+
+#include "capture/compose.h"
+#include "read/capture/tracker.h"
+
+#include <stdlib.h>
+
+enum {
+    NO_STATE = UINT8_MAX /* readers pass over it, and take only its time */
+};
+
+/* What a collector's stream carries from one chunk to the next, beside its names. */
+struct device_state {
+    int64_t time, state_time;
+    uint64_t state;
+};
+
+static bool is_collectors(uint8_t kind) {
+    return kind >= RECORD_API_CALL && kind <= RECORD_COLLECTOR_STATE;
+}
+
+/* Damage is counted when the stream is followed or read. */
+static struct payload load_quietly(struct capture_file *file, size_t at, struct buffer *records) {
+    uint64_t damaged_parts = file->damaged_parts;
+    bool is_whole;
+    opscope_error_free(capture_file_load(file, &file->chunks.items[at], records, &is_whole));
+    file->damaged_parts = damaged_parts;
+    return payload_of(is_whole ? buffer_text(records) : text_of(""));
+}
+
+bool skip_is_collectors(struct capture_file *file, size_t first, size_t end) {
+    struct buffer records = {0};
+    uint8_t kind = RECORD_NAME;
+    for (size_t at = first; at < end && kind == RECORD_NAME; at++) {
+        struct payload rest = load_quietly(file, at, &records), payload;
+        while (payload_left(&rest) && kind == RECORD_NAME)
+            kind = payload_take_record(&rest, &payload);
+    }
+    buffer_free(&records);
+    return is_collectors(kind);
+}
+
+static struct device_state follow_device(struct capture_file *file, size_t first, size_t end) {
+    struct device_state device = {.state = NO_STATE};
+    struct buffer records = {0};
+    for (size_t at = first; at < end; at++) {
+        struct payload rest = load_quietly(file, at, &records), payload;
+        for (uint8_t kind; payload_left(&rest) && (kind = payload_take_record(&rest, &payload));) {
+            if (is_collectors(kind) && kind != RECORD_DEVICE_LOSS)
+                device.time += unzigzag(payload_number(&payload));
+            if (kind == RECORD_COLLECTOR_STATE) {
+                device.state = payload_number(&payload);
+                device.state_time = device.time;
+            }
+        }
+    }
+    buffer_free(&records);
+    return device;
+}
+
+static void write_state(struct buffer *out, int64_t distance, uint64_t state) {
+    size_t record = compose_begin(out, RECORD_COLLECTOR_STATE);
+    compose_number(out, zigzag(distance));
+    compose_number(out, state);
+    compose_end(out, record);
+}
+
+static void keep_note(void *notes, uint8_t kind, struct payload *payload) {
+    size_t record = compose_begin(notes, kind);
+    if (kind != RECORD_FRAME)
+        compose_number(notes, 0); /* its time */
+    buffer_add(notes, payload->at, payload_left(payload));
+    compose_end(notes, record);
+}
+
+static uint64_t ticks_at(const struct capture_file *file, int64_t ns) {
+    struct clock_snapshot before = file->header.calibration, after = file->header.start;
+    if (ns <= after.ns)
+        return 0;
+    for (size_t at = 0; at < file->chunks.count; at++)
+        if (file->chunks.items[at].header.opened.ns > after.ns)
+            after = file->chunks.items[at].header.opened;
+    double ticks = (double)(after.ticks - before.ticks) * ((double)ns - (double)before.ns) /
+                   ((double)after.ns - (double)before.ns);
+    return ticks > 0 && ticks < (double)INT64_MAX ? before.ticks + (uint64_t)ticks : 0;
+}
+
+/* The chunk in which the stream passes the horizon. */
+static size_t first_kept(const struct capture_file *file, size_t first, size_t end,
+                         uint64_t horizon) {
+    const struct chunk_place *chunks = file->chunks.items;
+    while (chunks[first].header.stream < STREAM_OF_SAVE && first + 1 < end &&
+           chunks[first + 1].header.opened.ticks < horizon)
+        first++;
+    return first;
+}
+
+/* A view of the file with the chunks before the horizon, and one with the rest. */
+static bool split(const struct capture_file *file, uint64_t horizon, struct capture_file *earlier,
+                  struct capture_file *later) {
+    *earlier = *later = *file;
+    memset(&earlier->chunks, 0, sizeof earlier->chunks);
+    memset(&later->chunks, 0, sizeof later->chunks);
+    for (size_t first = 0, end; first < file->chunks.count; first = end) {
+        end = capture_file_stream_end(file, first);
+        size_t kept = first_kept(file, first, end, horizon);
+        for (size_t at = first; at < end; at++) {
+            struct capture_file *side = at < kept ? earlier : later;
+            if (!ARRAY_PUSH(side->chunks, file->chunks.items[at]))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Puts the state at the end of the earlier chunks before the records of the next. */
+static bool add_opening(struct capture_file *earlier, size_t first, size_t end,
+                        const struct follower *follower, struct chunk_place *next) {
+    struct buffer records = {0};
+    follow_write_opening(follower, &records);
+    if (skip_is_collectors(earlier, first, end)) {
+        struct device_state device = follow_device(earlier, first, end);
+        write_state(&records, device.state_time, device.state);
+        write_state(&records, device.time - device.state_time, NO_STATE);
+    }
+    buffer_add_text(&records, buffer_text(&next->records));
+    buffer_free(&next->records);
+    next->records = records;
+    return !records.failed;
+}
+
+static bool is_followed(const struct tracker *tracker, const struct chunk_header *next) {
+    uint32_t row = map_get(&tracker->rows, next->stream, 0);
+    const struct tracked_stream *stream = row == NO_ROW ? NULL : &tracker->streams.items[row];
+    return stream && !stream->is_broken && stream->is_chunk_done &&
+           stream->chunk.index + 1 == next->index;
+}
+
+/* A stream that could not be followed to its first held chunk is left out. */
+static opscope_error *add_openings(struct capture_file *file, struct capture_file *earlier,
+                                   const struct tracker *tracker) {
+    struct chunk_place *chunks = file->chunks.items;
+    size_t kept = 0, passed = 0;
+    opscope_error *error = NULL;
+    for (size_t first = 0, end; first < file->chunks.count; first = end) {
+        end = capture_file_stream_end(file, first);
+        const struct chunk_header *header = &chunks[first].header;
+        bool is_readable = !header->index || is_followed(tracker, header);
+        if (!error && !is_readable) {
+            error = capture_file_damage(file, chunks[first].offset, "an earlier chunk is damaged");
+        } else if (!error && header->index) {
+            while (earlier->chunks.items[passed].header.stream != header->stream)
+                passed++;
+            if (!add_opening(earlier, passed, capture_file_stream_end(earlier, passed),
+                             tracker_find(tracker, header->stream), &chunks[first]))
+                error = error_no_memory();
+        }
+        for (size_t at = first; at < end; at++)
+            if (is_readable)
+                chunks[kept++] = chunks[at];
+            else
+                buffer_free(&chunks[at].records);
+    }
+    file->chunks.count = kept;
+    return error;
+}
+
+/* They are read first, so that later metadata replaces theirs. Takes the buffer. */
+static opscope_error *add_notes(struct capture_file *file, struct buffer notes) {
+    struct chunk_place place = {.header.stream = STREAM_OF_RING, .records = notes};
+    if (notes.failed || !ARRAY_PUSH(file->chunks, place)) {
+        buffer_free(&notes);
+        return error_no_memory();
+    }
+    memmove(file->chunks.items + 1, file->chunks.items, (file->chunks.count - 1) * sizeof place);
+    file->chunks.items[0] = place;
+    return NULL;
+}
+
+static opscope_error *follow_earlier(struct capture_file *file, struct capture_file *earlier) {
+    struct buffer notes = {0};
+    struct tracker tracker = {.on_note = keep_note, .context = &notes};
+    opscope_error *error = tracker_update(&tracker, earlier);
+    if (!error)
+        error = add_openings(file, earlier, &tracker);
+    tracker_free(&tracker);
+    if (!error && (notes.length || notes.failed))
+        return add_notes(file, notes);
+    buffer_free(&notes);
+    return error;
+}
+
+opscope_error *skip_until(struct capture_file *file, int64_t from_ns) {
+    uint64_t horizon = ticks_at(file, from_ns);
+    struct capture_file earlier, later;
+    opscope_error *error = split(file, horizon, &earlier, &later) ? NULL : error_no_memory();
+    free(file->chunks.items);
+    *file = later;
+    if (!error)
+        error = capture_file_hold(file);
+    if (!error && !capture_is_excerpt(&file->header))
+        error = follow_earlier(file, &earlier);
+    free(earlier.chunks.items);
+    file->header.flags = (file->header.flags | CAPTURE_IS_EXCERPT) & ~(uint32_t)CAPTURE_IS_RING;
+    if (horizon > file->header.horizon)
+        file->header.horizon = horizon;
+    return error;
+}
