@@ -6,8 +6,10 @@ Importing this package does not import PyTorch, and reading a profile does not n
 import sys
 
 # Under `python -m opscope`, the imports below would find the working folder's files first.
-if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)] in ("opscope", "-mopscope"):
-    from . import __main__ as __main__
+if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv) :][0] in ("opscope", "-mopscope"):
+    from .__main__ import main
+
+    main()
 
 from typing import TYPE_CHECKING, Any
 

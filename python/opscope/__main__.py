@@ -9,6 +9,12 @@ import sys
 
 from . import _core
 
-os.environ["OPSCOPE_PYTHON"] = sys.executable
-_signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
-os.execv(f"{os.path.dirname(_core.__file__)}/bin/opscope", ["opscope", *sys.argv[1:]])
+
+def main() -> None:
+    os.environ["OPSCOPE_PYTHON"] = sys.executable
+    _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
+    os.execv(f"{os.path.dirname(_core.__file__)}/bin/opscope", ["opscope", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -121,6 +121,12 @@ static opscope_error *write_tables(const opscope_profile *profile, const char *c
     return error;
 }
 
+static bool has_one_output(void) {
+    struct stat output, messages;
+    return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &messages) == 0 &&
+           output.st_dev == messages.st_dev && output.st_ino == messages.st_ino;
+}
+
 static opscope_error *print_summary(const opscope_profile *profile, const struct attempt *attempt) {
     struct opscope_answer_options options = {.size = sizeof options,
                                              .rows = SUMMARY_ROWS,
@@ -129,6 +135,8 @@ static opscope_error *print_summary(const opscope_profile *profile, const struct
     char *text;
     RETURN_IF_ERROR(opscope_profile_summary(profile, &options, &text));
     terminal_clear_progress();
+    if (!has_one_output()) /* else the summary's own first lines are enough */
+        terminal_warn_of_health(profile, attempt->capture);
     printf("\n%s\n", text);
     free(text);
     terminal_print_line("Capture:  ", attempt->capture);

@@ -274,10 +274,10 @@ def long_run():
         check(growth < 256, f"resident memory grew by {growth:.0f} MiB, from {resident[0]:.0f}")
         sizes = {path: path.stat().st_blocks / 2048 for path in folder.rglob("*")}
         capture = sum(size for path, size in sizes.items() if path.suffix == ".opscope")
-        print(f"disk: {capture:.0f} MiB of capture, and {sum(sizes.values()):.0f} with the tables")
+        print(f"disk: {capture:.0f} MiB of capture, and {sum(sizes.values()):.0f} with the report")
         times = [line[1] for line in progress]
         print(f"longest step: {max(b - a for a, b in itertools.pairwise(times)):.2f} s")
-        print(f"from the last step to the exit, with the tables: {ended - last_step:.1f} s")
+        print(f"from the last step to the exit, with the summary: {ended - last_step:.1f} s")
     with part("more kernels than the default collector holds, with no steps"):
         tensor, launched = jobs.small_tensor(), 2 * budget.KERNELS
         with opscope.profile() as profiler:

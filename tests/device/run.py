@@ -111,7 +111,7 @@ class Run:
             self.verdicts.append(heading)
             self.say("\n    ".join(["\n" + heading, *(line[:400] for line in lines)]))
             self._keep_captures(folder)
-        if status == 0:  # the tables of a long job take gigabytes
+        if status == 0:  # the capture of a long job is large
             shutil.rmtree(folder / "run", ignore_errors=True)
 
     def _keep_captures(self, folder):

@@ -135,7 +135,7 @@ NEW_PROCESS = {
 
 def run_job(body, *options, status=0):
     script = write_script(JOB.format(body))
-    return cli("run", "-o", "out", *options, script, env=NEW_PROCESS, status=status)
+    return cli("run", "-o", "out", "--tables", *options, script, env=NEW_PROCESS, status=status)
 
 
 @on_simulated(*EACH)
@@ -162,14 +162,14 @@ torch.npu.synchronize()
 time.sleep(1)
 os.kill(os.getpid(), 9)
 """
-    result = run_job(body, status=128 + 9)
+    result = run_job(body, status=-9)
     capture = only(Path("out").iterdir())
     # The last few were still in the simulated CANN's buffer, as were torch_npu's last marks.
     timeline = only(capture.glob("PROF_*/host/data/msprof_*.json")).read_text()
     on_disk = len(re.findall(r'"neg_kernel".*}}', timeline))
     assert on_disk > 980
     assert len(table(capture / OUTPUT, "kernel_details")) == on_disk
-    assert re.search(rf"on the device.*\n(.+\n)+All +{on_disk * 0.005:.3f} ms", result.stdout)
+    assert re.search(rf"neg_kernel +{on_disk} ", result.stdout)
     assert re.search(rf"neg_kernel +{on_disk} ", cli("summary", capture).stdout)
     assert kernels_of(opscope.load(capture)).count(NEGATION) > 800
 

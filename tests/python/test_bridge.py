@@ -141,5 +141,5 @@ def test_without_a_compiler_toggles_and_torch_profiler():
 
 def test_run_without_a_compiler():
     script = write_script("import torch; torch.empty(1)")
-    assert "aten::empty" in cli("run", script, env=without_compiler()).stdout
+    assert "aten::empty" in cli("run", "--tables", script, env=without_compiler()).stdout
     assert only(Path("opscope-profile").glob("*/*/trace_view.json")).stat().st_size

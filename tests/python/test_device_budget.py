@@ -294,7 +294,8 @@ def test_run_moves_records_at_the_optimizers_steps(cann_home):
             platform.device.open("libcupti.so").cuptiActivityFlushAll(0)
             optimizer.step()
         """
-    assert cli("run", write_script(source), env=kineto_environment(cann_home)).stderr == ""
+    result = cli("run", "--tables", write_script(source), env=kineto_environment(cann_home))
+    assert result.stderr == ""
     capture = only(Path("opscope-profile").iterdir())
     assert len(table(capture / OUTPUT, "kernel_details")) == 4000
     assert len(marks(opscope.load(capture), MOVE)) >= 3

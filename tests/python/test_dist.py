@@ -86,7 +86,7 @@ def test_the_demo(source, tmp_path, cache):
     environment = install(requirement, tmp_path / "environment")
     lend_pytorch(environment)
     script = shutil.copy(ROOT / "examples/transformer.py", ".")
-    command = environment / "bin/opscope", "run", "-o", "demo", "--shapes", "--memory", script
+    command = environment / "bin/opscope", "run", "-o", "demo", "--shapes", "--tables", script
     # On this path there is no python3 that has opscope, so the program must find its own.
     result = run(*command, env={"XDG_CACHE_HOME": str(cache), "PATH": os.defpath})
     assert "Warning" not in result.stderr

@@ -573,7 +573,7 @@ UNCHANGED = """
 
 def test_run_leaves_the_ring_of_a_killed_program():
     script = write_script(UNCHANGED)
-    result = cli("run", "--light", "-o", "out", script, "kill", status=128 + signal.SIGKILL)
+    result = cli("run", "--light", "-o", "out", script, "kill", status=-signal.SIGKILL)
     assert "Optimizer.step#SGD.step" in result.stdout
     profile = opscope.load(only(Path("out").glob("*_ring_*")))
     assert steps_of(profile) == list(range(6))

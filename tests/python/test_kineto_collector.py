@@ -191,7 +191,7 @@ def test_run_gives_a_table_a_trace_and_a_summary(cann_home):
             platform.operator("gemm", ns=2_000_000, name="product")()
         assert platform.openers == {2: "job"}
         """
-    result = cli("run", write_script(source), env=kineto_environment(cann_home))
+    result = cli("run", "--tables", write_script(source), env=kineto_environment(cann_home))
     assert result.stderr == ""
     capture = only(Path("opscope-profile").iterdir())
     assert [row["Name"] for row in table(capture / OUTPUT, "kernel_details")] == ["gemm"] * 3
