@@ -19,15 +19,19 @@
 #define RUN_REPORT "opscope-report.html" /* in the capture's folder */
 
 enum {
-    /* The promise is 10 s and 2 GiB. The rest is for the program's own pages, and its exit. */
-    MOST_MS = 9000,
+    /* The promise is 10 s and 2 GiB. The rest is for the job's exit, and the program's pages. */
+    MOST_MS = 8500,
     MOST_MEMORY = 1920 << 20,
-    FIRST_CPU_SECONDS = 6, /* so that there is time for a second, smaller attempt */
-    /* Each of these takes a second or two, and 0.5 GB. */
-    FIRST_BYTES = 24 << 20,
+    /* These leave time for a second, smaller attempt. */
+    FIRST_MS = 6500,
+    FIRST_CPU_SECONDS = 6,
+    /* What is read and analysed. Each of the first three takes about two seconds of CPU time. */
+    MOST_BYTES = 64 << 20,
     MOST_VENDOR_BYTES = 1 << 30,
-
+    HUGE_PART_BYTES = 24 << 20,
     SECOND_BYTES = 2 << 20,
+    /* From this size, most of the time goes to passing over the capture's beginning. */
+    HUGE_BYTES = 256 << 20,
     SUMMARY_ROWS = 10,
     OPEN_FOLDERS = 16,
 };
@@ -227,6 +231,16 @@ static struct outcome make_attempt(const struct attempt *attempt, int job) {
     return outcome;
 }
 
+/* A second attempt at a huge capture would be hardly quicker, so the first gets all the time. */
+static struct attempt plan_first_attempt(const char *capture, int64_t start_ms) {
+    if (capture_bytes.own > HUGE_BYTES)
+        return (struct attempt){capture, .latest_bytes = HUGE_PART_BYTES,
+                                .deadline_ms = start_ms + MOST_MS};
+    bool fits = capture_bytes.own <= MOST_BYTES && capture_bytes.vendors <= MOST_VENDOR_BYTES;
+    return (struct attempt){capture, .latest_bytes = fits ? 0 : MOST_BYTES,
+                            .deadline_ms = start_ms + FIRST_MS};
+}
+
 void run_results_write(const char *capture, bool with_tables, int job) {
     /* A flight recorder removes its ring, unless it is killed. */
     if (!path_is_folder(capture))
@@ -236,16 +250,14 @@ void run_results_write(const char *capture, bool with_tables, int job) {
                       "start");
         return;
     }
-    struct attempt attempt = {capture, with_tables, .is_last = with_tables,
-                              .deadline_ms = with_tables ? 0 : monotonic_ms() + MOST_MS};
+    int64_t start_ms = monotonic_ms();
     nftw(capture, add_size, OPEN_FOLDERS, FTW_PHYS);
-    if (!with_tables &&
-        (capture_bytes.own > FIRST_BYTES || capture_bytes.vendors > MOST_VENDOR_BYTES))
-        attempt.latest_bytes = FIRST_BYTES;
+    struct attempt attempt = with_tables ? (struct attempt){capture, true, .is_last = true}
+                                         : plan_first_attempt(capture, start_ms);
     struct outcome outcome = make_attempt(&attempt, job);
     if (!outcome.has_summary && !outcome.is_cancelled && !attempt.is_last) {
-        attempt.is_last = true;
-        attempt.latest_bytes = SECOND_BYTES;
+        attempt = (struct attempt){capture, .is_last = true, .latest_bytes = SECOND_BYTES,
+                                   .deadline_ms = start_ms + MOST_MS};
         outcome = make_attempt(&attempt, job);
     }
     if (!outcome.has_summary) {

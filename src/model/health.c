@@ -52,7 +52,7 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_DEVICE_PROBLEMS] = {"device_problems",
                                 "problem(s) kept some or all of the device's activity out"},
     [HEALTH_CUT_RANGES] = {"cut_ranges",
-                           "range(s) began before the ring's oldest event, and start with it"},
+                           "range(s) began before the oldest event here, and start with it"},
 };
 
 static void copy_text(struct text text, char *to, size_t size) {

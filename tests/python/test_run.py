@@ -93,7 +93,10 @@ def test_run_orders_a_devices_operators_by_their_time_on_it(cann_home):
         platform.device.launch("bare", ns=2_000_000)
     """
     printed = cli("run", write_script(source), env=kineto_environment(cann_home)).stdout
-    assert re.findall(r"launches::(\w+)", printed.split("on the device")[1])[:2] == ["once", "often"]
+    assert re.findall(r"launches::(\w+)", printed.split("on the device")[1])[:2] == [
+        "once",
+        "often",
+    ]
 
 
 @on_simulated("torch_npu", "mspti")

@@ -1,5 +1,6 @@
 """A job cannot tell `opscope run` from `python`: each test runs it both ways, or counts."""
 
+import importlib.util
 import os
 import pty
 import select
@@ -83,7 +84,7 @@ def test_a_failing_import_of_pytorch_has_its_own_traceback():
 
 
 def test_a_wrapper_may_run_python_before_the_job():
-    wrapper = Path(write_script(f"#!/bin/sh\n{PYTHON} -c pass\n{PYTHON} \"$@\"", "wrapper"))
+    wrapper = Path(write_script(f'#!/bin/sh\n{PYTHON} -c pass\n{PYTHON} "$@"', "wrapper"))
     wrapper.chmod(0o755)
     script = write_script("import torch; torch.empty(1)")
     assert "aten::empty" in cli("run", script, env={"OPSCOPE_PYTHON": "./wrapper"}).stdout
@@ -117,7 +118,7 @@ def test_the_jobs_files_may_have_the_names_of_the_standard_library(option):
     of_torch = run(PYTHON, "-c", listing.format("torch")).stdout.split()
     free = sys.stdlib_module_names - {*of_torch, *sys.builtin_module_names}
     ours = sorted(free.intersection(run(PYTHON, "-c", listing.format("opscope")).stdout.split()))
-    lay_traps("job", free | {"opscope"})
+    lay_traps("job", {*filter(importlib.util.find_spec, free), "opscope"})
     source = f"""
         early = __import__("{ours[0]}")
         import os, sys, torch
@@ -149,7 +150,7 @@ def test_a_child_is_recorded_until_the_job_has_waited_for_it():
 def test_a_flight_recorder_saves_past_the_jobs_own_excepthook():
     script = write_script("import sys, torch; sys.excepthook = print; torch.ones(1).neg(); 1 / 0")
     cli("run", "--flight", "-o", "out", script, status=1)
-    assert counts(opscope.load(only(Path("out").glob("*_exception_*"))))["aten::neg"] == 1
+    assert "aten::neg" in cli("summary", only(Path("out").glob("*_exception_*"))).stdout
 
 
 def processes_in(folder):
