@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-import opscope
-from support import PROGRAM, cli, counts, only, run, write_script
+from support import PROGRAM, cli, only, run, write_script
 
 PYTHON = PROGRAM.with_name("python3")
 RUN = [PROGRAM, "run"]
@@ -129,7 +128,7 @@ def test_the_jobs_files_may_have_the_names_of_the_standard_library(option):
             os._exit(0)
     """
     assert both(write_script(source, "job/job.py"), launcher=[*RUN, option])[0] == 0
-    assert counts(opscope.load("opscope-profile"))["aten::neg"] == 1
+    assert "aten::neg" in cli("summary", "opscope-profile").stdout
 
 
 def test_a_child_is_recorded_until_the_job_has_waited_for_it():

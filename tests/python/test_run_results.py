@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -90,3 +92,23 @@ def test_a_capture_that_cannot_be_read_leaves_the_status_alone():
     Path("prepared").mkdir()
     Path("prepared/1.opscope").write_text("nonsense")
     assert "there is no summary" in finish().stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_the_work_cancels_it_and_leaves_the_status(number):
+    """An msprof that never ends holds the work, and tells when it has begun."""
+    prepare()
+    for folder in "prepared/FRAMEWORK", "prepared/PROF_000001_1/host/data", "bin":
+        Path(folder).mkdir(parents=True)
+    Path(write_script("#!/bin/sh\necho >begun\nexec sleep 300", "bin/msprof")).chmod(0o755)
+    os.mkfifo("begun")
+    write_script("", "torch.py")  # the wait needs only its import
+    script = write_script(ADOPT + "    import torch\n    sys.exit(6)")
+    command = [PROGRAM, "run", "--tables", "-o", "out", script, "out"]
+    env = os.environ | {"PATH": f"bin:{os.defpath}"}
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as job:
+        Path("begun").read_text()
+        job.send_signal(signal.SIGUSR1)
+        job.send_signal(number)
+        assert "there is no summary" in job.stderr.read()
+    assert job.returncode == 6

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-/* Passing over a byte is about this many times cheaper than reading and analysing it. */
+/* Passing over a byte is much cheaper than reading and analysing it, but it is not free. */
 enum {
-    SKIPPED_FOR_EACH_READ = 90
+    SKIPPED_FOR_EACH_READ = 64
 };
 
 /* A thread's chunk, whose bytes are taken to be spread evenly over its time. */
