@@ -93,7 +93,8 @@ class Run:
         # The job's own csv.py is not for us to run, and our `import csv` must not take its place.
         library = os.path.dirname(os.__file__)
         path = sorted(self.path, key=lambda each: each != library and "lib-dynload" not in each)
-        shadowed = {name for name in sys.stdlib_module_names if is_shadowed(name, path)}
+        names = getattr(sys, "stdlib_module_names", ())  # an older Python gets the warning below
+        shadowed = {name for name in names if is_shadowed(name, path)}
         shadowed |= {"opscope"} if is_shadowed("opscope", self.path) else set()
         theirs, first = take_modules(shadowed), path if shadowed else []
         sys.path[:0] = first
@@ -126,7 +127,7 @@ class Run:
 def take_request() -> "Run | None":
     request = os.environ.get("OPSCOPE_RUN", "").split("\x1f", 5)
     # A wrapper around the interpreter may run Python programs of its own before the job.
-    if len(request) != 6 or sys.argv[:1] != request[:1] or sys.version_info < (3, 10):
+    if len(request) != 6 or sys.argv[:1] != request[:1]:
         return None
     del os.environ["OPSCOPE_RUN"]
     rest = [each for each in os.environ.pop("PYTHONPATH", "").split(os.pathsep) if each != HERE]
