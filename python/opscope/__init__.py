@@ -3,6 +3,14 @@
 Importing this package does not import PyTorch, and reading a profile does not need it.
 """
 
+import sys
+
+# Under `python -m opscope`, the imports below would find the working folder's files first.
+if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv) :][0] in ("opscope", "-mopscope"):
+    from .__main__ import main
+
+    main()
+
 from typing import TYPE_CHECKING, Any
 
 from . import autograd, mstx, npu
