@@ -54,5 +54,6 @@ int fast_range_register(PyObject *module);
 int hooks_register(PyObject *module);
 int answers_register(PyObject *module);
 int profile_register(PyObject *module);
+int text_table_register(PyObject *module);
 
 #endif

@@ -1,5 +1,5 @@
-/* Bindings of an open profile. Rows are tuples of numbers, which opscope/_rows.py names. */
-#include "python/extension.h"
+/* Bindings of an open profile. */
+#include "python/events.h"
 
 #include "base/array.h"
 
@@ -93,116 +93,21 @@ static PyObject *profile_write_tables(struct profile_object *self, PyObject *arg
     return write_with(opscope_profile_write_tables, self, folder, &options);
 }
 
-static PyObject *numbers_tuple(const int64_t *numbers, size_t count) {
-    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
-    for (size_t at = 0; tuple && at < count; at++) {
-        PyObject *number = PyLong_FromLongLong(numbers[at]);
-        if (number)
-            PyTuple_SET_ITEM(tuple, at, number);
-        else
-            Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
-static PyObject *event_row(const struct opscope_event *event, uint64_t count,
-                           const struct opscope_cost *cost) {
-    const int64_t numbers[] = {
-        event->id, event->parent == OPSCOPE_NONE ? -1 : (int64_t)event->parent, event->name,
-        event->key, event->overload, event->inputs, event->stack, event->module, event->scope,
-        event->pid, event->tid, event->thread, event->forward_thread, event->start_ns,
-        event->sequence, event->step, event->is_async, event->is_open, event->is_call,
-        (int64_t)count, cost->total_ns, cost->self_ns, cost->host_bytes, cost->self_host_bytes,
-        cost->device_bytes, cost->self_device_bytes, cost->flops, cost->device_ns,
-        cost->self_device_ns, event->kind, event->correlation,
-        event->launcher == OPSCOPE_NONE ? -1 : (int64_t)event->launcher, event->device,
-        event->stream,
-        /* Only a collective has the rest. */
-        event->collective.operation, event->collective.group, event->collective.type,
-        event->collective.group_size, event->collective.rank,
-        (int64_t)event->collective.elements_in, (int64_t)event->collective.elements_out,
-        (int64_t)event->collective.bytes, (int64_t)event->collective.sequence};
-    return numbers_tuple(numbers, COUNT_OF(numbers) - (event->collective.operation ? 0 : 9));
-}
-
-static PyObject *profile_events(struct profile_object *self, PyObject *unused) {
-    PyObject *rows = PyList_New(0);
-    struct opscope_event event = {.size = sizeof event};
-    for (size_t cursor = 0; rows && opscope_profile_next_event(self->profile, &cursor, &event);)
-        extension_append(&rows, event_row(&event, 1, &event.cost));
-    return rows;
-}
-
-static bool add_average(void *rows, const struct opscope_event *first, uint64_t count,
-                        const struct opscope_cost *sum) {
-    return extension_append(rows, event_row(first, count, sum));
+static PyObject *profile_events(struct profile_object *self, PyObject *argument) {
+    struct event_classes classes;
+    return events_convert_classes(argument, &classes) ? events_list(self->profile, &classes) : NULL;
 }
 
 static PyObject *profile_averages(struct profile_object *self, PyObject *arguments) {
+    struct event_classes classes;
     int shapes, overloads, modules, calls;
     unsigned depth;
-    if (!PyArg_ParseTuple(arguments, "pIppp", &shapes, &depth, &overloads, &calls, &modules))
+    if (!PyArg_ParseTuple(arguments, "O&pIppp", events_convert_classes, &classes, &shapes, &depth,
+                          &overloads, &calls, &modules))
         return NULL;
     struct opscope_average_options options = {sizeof options, shapes, overloads,
                                               modules,        calls,  depth};
-    PyObject *rows = PyList_New(0);
-    opscope_error *error =
-        rows ? opscope_profile_averages(self->profile, &options, add_average, &rows) : NULL;
-    return extension_list_result(rows, error);
-}
-
-static PyObject *text_object(const struct profile_object *self, uint32_t id) {
-    size_t length;
-    const char *text = opscope_profile_text(self->profile, id, &length);
-    return PyUnicode_FromStringAndSize(text, (Py_ssize_t)length);
-}
-
-static PyObject *profile_text(struct profile_object *self, PyObject *argument) {
-    unsigned id;
-    return PyArg_Parse(argument, "I", &id) ? text_object(self, id) : NULL;
-}
-
-static PyObject *profile_stack(struct profile_object *self, PyObject *argument) {
-    unsigned stack;
-    PyObject *texts = PyArg_Parse(argument, "I", &stack) ? PyList_New(0) : NULL;
-    while (texts && stack)
-        extension_append(&texts,
-                         PyLong_FromUnsignedLong(opscope_profile_pop_frame(self->profile, &stack)));
-    return texts;
-}
-
-static PyObject *input_value(const struct opscope_input *input) {
-    switch (input->kind) {
-    case OPSCOPE_INPUT_TENSOR:
-        return Py_BuildValue(
-            "sNN", input->as.tensor.type, numbers_tuple(input->as.tensor.sizes, input->count),
-            numbers_tuple(input->as.tensor.strides, input->as.tensor.strides ? input->count : 0));
-    case OPSCOPE_INPUT_TENSOR_LIST:
-    case OPSCOPE_INPUT_SCALAR_LIST:
-        return PyLong_FromUnsignedLong(input->count);
-    case OPSCOPE_INPUT_INTEGER:
-        return PyLong_FromLongLong(input->as.integer);
-    case OPSCOPE_INPUT_BOOLEAN:
-        return PyBool_FromLong(input->as.integer != 0);
-    case OPSCOPE_INPUT_REAL:
-        return PyFloat_FromDouble(input->as.real);
-    case OPSCOPE_INPUT_TEXT:
-        return PyUnicode_FromStringAndSize(input->as.text, input->count);
-    default:
-        Py_RETURN_NONE;
-    }
-}
-
-static PyObject *profile_inputs(struct profile_object *self, PyObject *argument) {
-    unsigned id;
-    if (!PyArg_Parse(argument, "I", &id))
-        return NULL;
-    size_t count;
-    const struct opscope_input *inputs = opscope_profile_inputs(self->profile, id, &count);
-    PyObject *pairs = PyList_New(0);
-    for (size_t at = 0; pairs && at < count; at++)
-        extension_append(&pairs, Py_BuildValue("IN", inputs[at].kind, input_value(&inputs[at])));
-    return pairs;
+    return events_list_averages(self->profile, &classes, &options);
 }
 
 static PyObject *profile_health(struct profile_object *self, PyObject *unused) {
@@ -233,42 +138,18 @@ static PyObject *profile_metadata(struct profile_object *self, PyObject *unused)
     return pairs;
 }
 
-static PyObject *profile_start_ns(struct profile_object *self, PyObject *unused) {
-    return PyLong_FromLongLong(opscope_profile_start_ns(self->profile));
-}
-
 static PyObject *profile_job(struct profile_object *self, PyObject *unused) {
     return Py_BuildValue("sLs", opscope_profile_platform(self->profile),
                          (long long)opscope_profile_rank(self->profile),
                          opscope_profile_decoder(self->profile));
 }
 
-static PyObject *profile_arguments(struct profile_object *self, PyObject *argument) {
-    unsigned event;
-    if (!PyArg_Parse(argument, "I", &event))
-        return NULL;
-    char *json = opscope_profile_arguments(self->profile, event);
-    PyObject *text = json ? PyUnicode_FromString(json) : PyErr_NoMemory();
-    free(json);
-    return text;
-}
-
-static bool add_block(void *rows, const struct opscope_block *block) {
-    return extension_append(rows, Py_BuildValue("LLKIIIs", (long long)block->bytes,
-                                                (long long)block->allocated_ns,
-                                                (unsigned long long)block->address, block->owner,
-                                                block->stack, block->module, block->category));
-}
-
 static PyObject *profile_memory_peak(struct profile_object *self, PyObject *argument) {
     const char *device;
-    PyObject *blocks = PyArg_Parse(argument, "z", &device) ? PyList_New(0) : NULL;
-    if (!blocks)
+    if (!PyArg_Parse(argument, "z", &device))
         return NULL;
     struct opscope_peak peak = {.size = sizeof peak};
-    opscope_error *error =
-        opscope_profile_memory_peak(self->profile, device, &peak, add_block, &blocks);
-    blocks = extension_list_result(blocks, error);
+    PyObject *blocks = events_list_blocks(self->profile, device, &peak);
     return blocks ? Py_BuildValue("sLLN", peak.device, (long long)peak.bytes,
                                   (long long)peak.time_ns, blocks)
                   : NULL;
@@ -277,17 +158,12 @@ static PyObject *profile_memory_peak(struct profile_object *self, PyObject *argu
 static PyMethodDef profile_methods[] = {
     {"export", METHOD(profile_export), METH_VARARGS, NULL},
     {"write_tables", METHOD(profile_write_tables), METH_VARARGS, NULL},
-    {"events", METHOD(profile_events), METH_NOARGS, NULL},
+    {"events", METHOD(profile_events), METH_O, NULL},
     {"averages", METHOD(profile_averages), METH_VARARGS, NULL},
-    {"text", METHOD(profile_text), METH_O, NULL},
-    {"stack", METHOD(profile_stack), METH_O, NULL},
-    {"inputs", METHOD(profile_inputs), METH_O, NULL},
     {"health", METHOD(profile_health), METH_NOARGS, NULL},
     {"warnings", METHOD(profile_warnings), METH_NOARGS, NULL},
     {"metadata", METHOD(profile_metadata), METH_NOARGS, NULL},
-    {"start_ns", METHOD(profile_start_ns), METH_NOARGS, NULL},
     {"job", METHOD(profile_job), METH_NOARGS, NULL},
-    {"arguments", METHOD(profile_arguments), METH_O, NULL},
     {"memory_peak", METHOD(profile_memory_peak), METH_O, NULL},
     {0},
 };

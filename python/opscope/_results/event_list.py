@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import collections
+import functools
 import json
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from .. import _core
 from .._files import write_file
-from .events import DEVICE_ALIASES, FunctionEvent, FunctionEventAvg, Measured
-from .rows import Grouping
-from .text_table import Layout, Table
+from .._paths import StrPath
+from .events import DEVICE_ALIASES, FunctionEvent, FunctionEventAvg, Measured, format_time
 
 if TYPE_CHECKING:
-    from .._paths import StrPath
+    from .profile import Profile
 
 _Item = TypeVar("_Item", bound=Measured)
 
@@ -24,19 +24,10 @@ CPU_METRIC = "self_cpu_time_total"
 STACK_METRICS = (CPU_METRIC, *(f"self_{name}_time_total" for name in ("device", *DEVICE_ALIASES)))
 
 
-@dataclass(frozen=True)
-class TableStyle:
+class TableStyle(NamedTuple):
     has_memory: bool = False
     has_flops: bool = False
     notes: tuple[str, ...] = ()
-
-
-class Origin(Protocol):
-    """A whole profile, which can do the work of its events' list much faster."""
-
-    def _averages(self, grouping: Grouping) -> EventList[FunctionEventAvg]: ...
-    def export_chrome_trace(self, path: StrPath) -> None: ...
-    def export_stacks(self, path: StrPath, metric: str) -> None: ...
 
 
 def check_metric(metric: str) -> None:
@@ -44,10 +35,17 @@ def check_metric(metric: str) -> None:
         raise ValueError(f"{metric!r} is not a metric; use one of {', '.join(STACK_METRICS)}")
 
 
-def make_grouping(
-    shapes: bool, depth: int, overloads: bool, calls: bool, modules: bool
-) -> Grouping:
-    return Grouping(bool(shapes), min(max(depth, 0), 1 << 30), overloads, calls, modules)
+def _trace_event(event: FunctionEvent) -> dict[str, Any]:
+    is_host = event.device_type.name == "CPU"
+    return {
+        "ph": "X",
+        "cat": event.activity_type,
+        "name": event.trace_name or event.key,
+        "pid": (event.device_index or os.getpid()) if is_host else event.device_index,
+        "tid": event.device_resource_id,
+        "ts": event.time_range.start,
+        "dur": event.cpu_time_total if is_host else event.device_time_total,
+    }
 
 
 class EventList(list[_Item]):
@@ -62,19 +60,19 @@ class EventList(list[_Item]):
     ) -> None:
         super().__init__(items)
         self._style = TableStyle(profile_memory, with_flops)
-        self._origin: tuple[Origin, list[_Item]] | None = None
+        self._origin: Profile | None = None
 
     @classmethod
     def _make(
-        cls, items: list[_Item], style: TableStyle, origin: Origin | None = None
+        cls, items: Iterable[_Item], style: TableStyle, origin: Profile | None = None
     ) -> EventList[_Item]:
         made = cls(items)
-        made._style = style
-        made._origin = (origin, items) if origin else None
+        made._style, made._origin = style, origin
         return made
 
-    def _unchanged_origin(self) -> Origin | None:
-        return self._origin[0] if self._origin and self._origin[1] == self else None
+    def _unchanged_origin(self) -> Profile | None:
+        """The profile whose events these are, which does their list's work much faster."""
+        return self._origin if self._origin and self._origin._events == self else None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_origin": None}
@@ -85,6 +83,11 @@ class EventList(list[_Item]):
     @property
     def self_cpu_time_total(self) -> float:
         return sum(item.self_cpu_time_total for item in self if not item.is_python_function)
+
+    def _self_device_time_total(self) -> float:
+        # An annotation on a device spans the same time as what runs inside it.
+        work = [e for e in self if e.device_type.name != "CPU" and not e.is_user_annotation]
+        return sum(item.self_device_time_total for item in work or self)
 
     def total_average(self) -> FunctionEventAvg:
         total = FunctionEventAvg()
@@ -102,31 +105,28 @@ class EventList(list[_Item]):
         *,
         group_by_module: bool = False,
     ) -> EventList[FunctionEventAvg]:
-        return self._averages(
-            make_grouping(
+        if origin := self._unchanged_origin():
+            return origin.key_averages(
                 group_by_input_shapes,
                 group_by_stack_n,
                 group_by_overload_name,
                 include_python_functions,
-                group_by_module,
+                group_by_module=group_by_module,
             )
-        )
-
-    def _averages(self, grouping: Grouping) -> EventList[FunctionEventAvg]:
-        if origin := self._unchanged_origin():
-            return origin._averages(grouping)
         groups: dict[object, FunctionEventAvg] = collections.defaultdict(FunctionEventAvg)
+        depth = max(group_by_stack_n, 0)
         for item in self:
-            key = (
-                (item.key, item.is_user_annotation, item.device_type.name),
-                grouping.shapes and str(item.input_shapes),
-                tuple(item.stack[: grouping.stack_depth]),
-                grouping.overloads and item.overload_name,
-                grouping.modules and item.module_hierarchy,
-            )
-            if grouping.calls or not item.is_python_function:
-                groups[key].add(item)
-        return EventList._make([grouping.trim(group) for group in groups.values()], self._style)
+            if item.is_python_function and not include_python_functions:
+                continue
+            shapes, stack = item.input_shapes if group_by_input_shapes else "", item.stack[:depth]
+            overload = item.overload_name if group_by_overload_name else ""
+            module = item.module_hierarchy if group_by_module else ""
+            kind = item.key, item.is_user_annotation, item.device_type.name
+            group = groups[kind, str(shapes), tuple(stack), overload, module].add(item)
+            # It keeps only what all events of the group have in common.
+            group.input_shapes, group.stack = shapes, list(stack)
+            group.overload_name, group.module_hierarchy = overload, module
+        return EventList._make(groups.values(), self._style)
 
     def table(
         self,
@@ -140,24 +140,30 @@ class EventList(list[_Item]):
         time_unit: str | None = None,
     ) -> str:
         """Formats the list. `sort_by` is any attribute, and a `row_limit` of -1 shows all rows."""
+        has_memory, has_flops, notes = self._style
         if not self:
-            return "".join(f"{note}\n" for note in self._style.notes)
+            return "".join(f"{note}\n" for note in notes)
         shown = [item for item in self if not (top_level_events_only and item.cpu_parent)]
         if sort_by is not None:
             shown.sort(key=lambda item: getattr(item, sort_by), reverse=True)
-        headings = [] if header is None else [header]
-        if top_level_events_only:
-            headings.append("Only top-level operators are shown")
-        layout = Layout(
-            max_name_column_width,
-            max_shapes_column_width,
-            max_src_column_width,
-            time_unit,
-            self._style.has_memory,
-            self._style.has_flops,
+        if row_limit is not None and row_limit >= 0:
+            del shown[row_limit:]
+        device = next((item.use_device for item in self if item.use_device), "device").upper()
+        time = functools.partial(format_time, unit=time_unit)
+        totals = self.self_cpu_time_total, self._self_device_time_total()
+        widths = max_name_column_width, max_shapes_column_width, max_src_column_width
+        lines = _core.format_table(
+            tuple(self), tuple(shown), device, time, totals, widths, has_memory, has_flops
         )
-        limit = None if row_limit is None or row_limit < 0 else row_limit
-        return Table(self, layout).format(shown[:limit], headings, self._style.notes)
+        rule = "=" * (len(lines[0]) - 2)
+        if top_level_events_only:
+            lines[:0] = rule, "Only top-level operators are shown"
+        if header is not None:
+            lines[:0] = rule, header
+        lines.append(f"Self CPU time total: {time(totals[0])}")
+        if any(item.self_device_time_total for item in self):
+            lines.append(f"Self {device} time total: {time(totals[1])}")
+        return "\n".join([*lines, *notes, ""])
 
     def supported_export_stacks_metrics(self) -> list[str]:
         return list(STACK_METRICS)
@@ -178,21 +184,5 @@ class EventList(list[_Item]):
     def export_chrome_trace(self, path: StrPath) -> None:
         if origin := self._unchanged_origin():
             return origin.export_chrome_trace(path)
-        slices = [
-            {
-                "ph": "X",
-                "cat": event.activity_type,
-                "name": event.trace_name or event.key,
-                "pid": (event.device_index or os.getpid())
-                if event.device_type.name == "CPU"
-                else event.device_index,
-                "tid": event.device_resource_id,
-                "ts": event.time_range.start,
-                "dur": event.cpu_time_total
-                if event.device_type.name == "CPU"
-                else event.device_time_total,
-            }
-            for event in self
-            if isinstance(event, FunctionEvent)
-        ]
+        slices = [_trace_event(event) for event in self if isinstance(event, FunctionEvent)]
         return write_file(path, json.dumps({"traceEvents": slices}).encode())

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from .._enums import DeviceType
 
+# By platform, the name of its member of DeviceType. PyTorch calls ROCm's devices "cuda".
+_DEVICE_TYPES = {"": "CUDA", "cuda": "CUDA", "rocm": "CUDA", "xpu": "XPU", "mtia": "MTIA"}
 DEVICE_ALIASES = ("cuda", "xpu", "npu", "mtia", "privateuse1")
 SUMMED = (
     "count",
@@ -55,11 +57,6 @@ def format_time(microseconds: float, unit: str | None = None) -> str:
     if unit not in scales:
         unit = "s" if microseconds >= 1e6 else "ms" if microseconds >= 1e3 else "us"
     return f"{microseconds / scales[unit]:.3f}{unit}"
-
-
-def device_type_named(name: str) -> Any:
-    """PyTorch's enumeration equals only itself, so it is used where it is loaded."""
-    return getattr(sys.modules.get("torch.autograd"), "DeviceType", DeviceType).__members__[name]
 
 
 class Interval(NamedTuple):
@@ -211,3 +208,13 @@ class FunctionEventAvg(Measured):
         return self
 
     __iadd__ = add
+
+
+def event_classes(platform: str) -> tuple[object, ...]:
+    """What the extension makes events of, as struct event_classes in src/python/events.h."""
+    # PyTorch's enumeration equals only itself, so it is used where it is loaded.
+    types = getattr(sys.modules.get("torch.autograd"), "DeviceType", DeviceType).__members__
+    host, device = types["CPU"], types[_DEVICE_TYPES.get(platform, "PrivateUse1")]
+    name = "cuda" if platform == "rocm" else platform or None
+    classes = FunctionEvent, FunctionEventAvg, Interval, Kernel, Collective
+    return *classes, UNKNOWN_FLOPS, host, device, name

@@ -1,7 +1,5 @@
 """The table set as pandas frames."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import io

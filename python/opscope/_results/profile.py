@@ -15,10 +15,9 @@ from .._paths import StrPath, local_path
 from .._problems import warn
 from .._record.ascend_config import ExportType, table_bits
 from .answers import Answer, Report
-from .event_list import CPU_METRIC, EventList, TableStyle, check_metric, make_grouping
-from .events import FunctionEvent, FunctionEventAvg
+from .event_list import CPU_METRIC, EventList, TableStyle, check_metric
+from .events import FunctionEvent, FunctionEventAvg, event_classes
 from .frames import Tables
-from .rows import Grouping, RowReader
 
 # These mirror enum opscope_format.
 _BY_SUFFIX, _CHROME, _STACKS, _MEMORY_TIMELINE = range(4)
@@ -85,15 +84,16 @@ class Results(abc.ABC):
         group_by_module: bool = False,
     ) -> EventList[FunctionEventAvg]:
         """Sums the events by name, and by whatever else is asked for."""
-        return self._results()._averages(
-            make_grouping(
-                group_by_input_shape,
-                group_by_stack_n,
-                group_by_overload_name,
-                include_python_functions,
-                group_by_module,
-            )
+        profile = self._results()
+        averages = profile._core.averages(
+            event_classes(profile._core.job()[0]),
+            group_by_input_shape,
+            min(max(group_by_stack_n, 0), 1 << 30),
+            group_by_overload_name,
+            include_python_functions,
+            group_by_module,
         )
+        return EventList._make(averages, profile._style)
 
     def export(
         self,
@@ -147,14 +147,10 @@ class Results(abc.ABC):
 
     def memory_peak(self, device: str | None = None) -> MemoryPeak:
         """The latest cycle's highest memory use, with the blocks that were alive then."""
-        profile, wanted = self._results(latest_only=True), None if device is None else str(device)
-        name, size, time_ns, rows = profile._core.memory_peak(wanted)
-        text, frames = profile._rows.text, profile._rows.stack
-        blocks = [
-            Block(length, address, when, text(owner), text(module), frames(stack), kind)
-            for length, when, address, owner, stack, module, kind in rows
-        ]
-        return MemoryPeak(name, size, time_ns, sorted(blocks, key=lambda block: -block.bytes))
+        core = self._results(latest_only=True)._core
+        name, size, time_ns, rows = core.memory_peak(None if device is None else str(device))
+        blocks = sorted((Block(*row) for row in rows), key=lambda block: -block.bytes)
+        return MemoryPeak(name, size, time_ns, blocks)
 
     def summary(self, *, rows: int | None = None) -> Answer:
         """Health, how the steps were spent, findings, and the top `rows` of each table."""
@@ -175,7 +171,6 @@ class Profile(Results):
     def __init__(self, core: _core.Profile, notes: Sequence[str] = ()) -> None:
         self._core = core
         self._name = b""  # what answers call it
-        self._rows = RowReader(core)
         self._warnings = [f"{count} {meaning}" for _, count, meaning in core.health() if count]
         asked_for = dict(core.metadata())
         self._style = TableStyle(
@@ -215,17 +210,12 @@ class Profile(Results):
     @functools.cached_property
     def tables(self) -> Tables:
         """The table set's CSV files as pandas frames, such as `tables["kernel_details"]`."""
-        core = self._core
-        return Tables(
-            lambda folder: core.write_tables(_target(folder), table_bits([ExportType.Text]))
-        )
+        core, text = self._core, table_bits([ExportType.Text])
+        return Tables(lambda folder: core.write_tables(_target(folder), text))
 
     @functools.cached_property
     def _events(self) -> list[FunctionEvent]:
-        return self._rows.events()
-
-    def _averages(self, grouping: Grouping) -> EventList[FunctionEventAvg]:
-        return EventList._make(self._rows.averages(grouping), self._style)
+        return self._core.events(event_classes(self._core.job()[0]))
 
     def _ask(
         self, before: Profile | None, rows: int, as_json: bool = False, as_page: bool = False
