@@ -1,7 +1,5 @@
 """torch.profiler's enumerations. Each member equals PyTorch's and torch_npu's of the same name."""
 
-from __future__ import annotations
-
 import enum
 from typing import TypeVar
 

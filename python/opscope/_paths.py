@@ -1,7 +1,5 @@
 """Where captures and the compiled bridge live, and what they are called."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

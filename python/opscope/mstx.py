@@ -50,11 +50,8 @@ def _is_text(name: str, value: object) -> bool:
 
 def _is_stream(stream: object) -> bool:
     # torch_npu's npu_stream waits for the task queue, so it is looked up and not read.
-    if (
-        stream is None
-        or type(stream) is int
-        or any(hasattr(type(stream), name) for name in _STREAM_ATTRIBUTES)
-    ):
+    kind = type(stream)
+    if stream is None or kind is int or any(hasattr(kind, name) for name in _STREAM_ATTRIBUTES):
         return True
     warn(f"an mstx stream is a device's Stream or its handle, and not {stream!r}")
     return False

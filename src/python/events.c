@@ -43,12 +43,20 @@ enum shared_kind {
     SHARED_INPUTS,
 };
 
+/* From the module of the Python classes. */
+struct classes {
+    PyObject *event, *average, *interval, *kernel, *collective;
+    PyObject *unknown_flops;
+};
+
 struct builder {
     const opscope_profile *profile;
-    struct event_classes classes;
+    struct classes classes;
+    PyObject *host_type, *device_type; /* members of DeviceType */
+    PyObject *device_name;
     int64_t start_ns;  /* from which the times of events count */
     PyObject *results; /* a list; NULL after a failure */
-    PyObject *shared;  /* a list */
+    PyObject *shared;  /* a list, which owns all other objects here */
     struct map shared_rows;
 };
 
@@ -210,14 +218,13 @@ static bool is_on_device(const struct opscope_event *event) {
 
 static bool set_identity(struct builder *builder, PyObject *object,
                          const struct opscope_event *event) {
-    const struct event_classes *classes = &builder->classes;
     return SET(object, "key", text_of_id(builder, event->key)) &&
            SET(object, "overload_name", text_of_id(builder, event->overload)) &&
            SET(object, "module_hierarchy", text_of_id(builder, event->module)) &&
            SET(object, "scope", PyLong_FromUnsignedLong(event->scope)) &&
            SET(object, "device_type",
-               Py_NewRef(is_on_device(event) ? classes->device_type : classes->host_type)) &&
-           SET(object, "use_device", Py_NewRef(classes->device_name)) &&
+               Py_NewRef(is_on_device(event) ? builder->device_type : builder->host_type)) &&
+           SET(object, "use_device", Py_NewRef(builder->device_name)) &&
            SET(object, "is_async", PyBool_FromLong(event->is_async)) &&
            SET(object, "is_user_annotation", PyBool_FromLong(event->scope == OPSCOPE_SCOPE_USER));
 }
@@ -238,9 +245,52 @@ static bool set_cost(const struct builder *builder, PyObject *object,
                    : PyLong_FromLongLong(cost->flops < 0 ? 0 : cost->flops));
 }
 
-static bool builder_init(struct builder *builder, const opscope_profile *profile,
-                         const struct event_classes *classes) {
-    *builder = (struct builder){.profile = profile, .classes = *classes, .shared = PyList_New(0)};
+/* Starting and finishing */
+
+/* Consumes `object`, and lends it for as long as the builder lives. */
+static PyObject *keep(struct builder *builder, PyObject *object) {
+    return extension_append(&builder->shared, object) ? object : NULL;
+}
+
+/* NULL if `owner` is, or after an earlier failure. */
+static PyObject *look_up(struct builder *builder, PyObject *owner, const char *name) {
+    return owner && builder->shared ? keep(builder, PyObject_GetAttrString(owner, name)) : NULL;
+}
+
+static const char *device_type_name(const char *device) {
+    return !*device || strcmp(device, "cuda") == 0 ? "CUDA"
+           : strcmp(device, "xpu") == 0            ? "XPU"
+           : strcmp(device, "mtia") == 0           ? "MTIA"
+                                                   : "PrivateUse1";
+}
+
+static void name_devices(struct builder *builder, PyObject *module) {
+    const char *platform = opscope_profile_platform(builder->profile);
+    const char *device = strcmp(platform, "rocm") == 0 ? "cuda" : platform; /* as PyTorch says */
+    builder->device_name = keep(builder, Py_BuildValue("z", *device ? device : NULL));
+    /* PyTorch's enumeration equals only itself, so it is used where it is loaded. */
+    PyObject *torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch.autograd");
+    bool is_loaded = torch && PyObject_HasAttrString(torch, "DeviceType");
+    PyObject *types = look_up(builder, is_loaded ? torch : module, "DeviceType");
+    builder->host_type = look_up(builder, types, "CPU");
+    builder->device_type = look_up(builder, types, device_type_name(device));
+}
+
+static bool builder_init(struct builder *builder, const opscope_profile *profile) {
+    *builder = (struct builder){
+        .profile = profile, .start_ns = opscope_profile_start_ns(profile), .shared = PyList_New(0)};
+    PyObject *module =
+        builder->shared ? keep(builder, PyImport_ImportModule("opscope._results.events")) : NULL;
+    builder->classes = (struct classes){
+        .event = look_up(builder, module, "FunctionEvent"),
+        .average = look_up(builder, module, "FunctionEventAvg"),
+        .interval = look_up(builder, module, "Interval"),
+        .kernel = look_up(builder, module, "Kernel"),
+        .collective = look_up(builder, module, "Collective"),
+        .unknown_flops = look_up(builder, module, "UNKNOWN_FLOPS"),
+    };
+    if (builder->shared)
+        name_devices(builder, module);
     builder->results = builder->shared ? PyList_New(0) : NULL;
     return builder->results != NULL;
 }
@@ -250,13 +300,6 @@ static PyObject *builder_finish(struct builder *builder, opscope_error *error) {
     Py_XDECREF(builder->shared);
     map_free(&builder->shared_rows);
     return extension_list_result(builder->results, error);
-}
-
-int events_convert_classes(PyObject *tuple, void *converted) {
-    struct event_classes *classes = converted;
-    return PyArg_Parse(tuple, "(OOOOOOOOO)", &classes->event, &classes->average, &classes->interval,
-                       &classes->kernel, &classes->collective, &classes->unknown_flops,
-                       &classes->host_type, &classes->device_type, &classes->device_name);
 }
 
 /* Events */
@@ -392,12 +435,11 @@ static PyObject *sort_and_link(PyObject *events, struct tree *tree) {
     return sorted;
 }
 
-PyObject *events_list(const opscope_profile *profile, const struct event_classes *classes) {
+PyObject *events_list(const opscope_profile *profile) {
     struct builder builder;
     struct tree tree = {0};
     struct opscope_event event = {.size = sizeof event};
-    bool is_sound = builder_init(&builder, profile, classes);
-    builder.start_ns = opscope_profile_start_ns(profile);
+    bool is_sound = builder_init(&builder, profile);
     for (size_t cursor = 0; is_sound && opscope_profile_next_event(profile, &cursor, &event);)
         is_sound = add_event(&builder, &tree, &event);
     Py_XSETREF(builder.results, is_sound ? sort_and_link(builder.results, &tree) : NULL);
@@ -438,10 +480,10 @@ static bool add_average(void *context, const struct opscope_event *first, uint64
     return extension_append(&builder->results, object);
 }
 
-PyObject *events_list_averages(const opscope_profile *profile, const struct event_classes *classes,
+PyObject *events_list_averages(const opscope_profile *profile,
                                const struct opscope_average_options *options) {
     struct grouping grouping = {.options = options};
-    opscope_error *error = builder_init(&grouping.builder, profile, classes)
+    opscope_error *error = builder_init(&grouping.builder, profile)
                                ? opscope_profile_averages(profile, options, add_average, &grouping)
                                : NULL;
     return builder_finish(&grouping.builder, error);
@@ -463,7 +505,7 @@ PyObject *events_list_blocks(const opscope_profile *profile, const char *device,
                              struct opscope_peak *peak) {
     struct builder builder;
     opscope_error *error =
-        builder_init(&builder, profile, &(struct event_classes){0})
+        builder_init(&builder, profile)
             ? opscope_profile_memory_peak(profile, device, peak, add_block, &builder)
             : NULL;
     return builder_finish(&builder, error);

@@ -93,21 +93,18 @@ static PyObject *profile_write_tables(struct profile_object *self, PyObject *arg
     return write_with(opscope_profile_write_tables, self, folder, &options);
 }
 
-static PyObject *profile_events(struct profile_object *self, PyObject *argument) {
-    struct event_classes classes;
-    return events_convert_classes(argument, &classes) ? events_list(self->profile, &classes) : NULL;
+static PyObject *profile_events(struct profile_object *self, PyObject *unused) {
+    return events_list(self->profile);
 }
 
 static PyObject *profile_averages(struct profile_object *self, PyObject *arguments) {
-    struct event_classes classes;
     int shapes, overloads, modules, calls;
     unsigned depth;
-    if (!PyArg_ParseTuple(arguments, "O&pIppp", events_convert_classes, &classes, &shapes, &depth,
-                          &overloads, &calls, &modules))
+    if (!PyArg_ParseTuple(arguments, "pIppp", &shapes, &depth, &overloads, &calls, &modules))
         return NULL;
     struct opscope_average_options options = {sizeof options, shapes, overloads,
                                               modules,        calls,  depth};
-    return events_list_averages(self->profile, &classes, &options);
+    return events_list_averages(self->profile, &options);
 }
 
 static PyObject *profile_health(struct profile_object *self, PyObject *unused) {
@@ -158,7 +155,7 @@ static PyObject *profile_memory_peak(struct profile_object *self, PyObject *argu
 static PyMethodDef profile_methods[] = {
     {"export", METHOD(profile_export), METH_VARARGS, NULL},
     {"write_tables", METHOD(profile_write_tables), METH_VARARGS, NULL},
-    {"events", METHOD(profile_events), METH_O, NULL},
+    {"events", METHOD(profile_events), METH_NOARGS, NULL},
     {"averages", METHOD(profile_averages), METH_VARARGS, NULL},
     {"health", METHOD(profile_health), METH_NOARGS, NULL},
     {"warnings", METHOD(profile_warnings), METH_NOARGS, NULL},

@@ -27,7 +27,7 @@ enum {
 };
 
 static const struct column {
-    const char *title; /* %s is the device, or the prefix of the unit */
+    const char *title; /* %U is the device, and %s the prefix of the unit */
     const char *attribute;
     enum format format;
     const char *needs; /* it is left out unless an event has a value for this attribute */
@@ -39,14 +39,14 @@ static const struct column {
     {"CPU total %%", "cpu_time_total", FORMAT_CPU_SHARE, NULL},
     {"CPU total", "cpu_time_total", FORMAT_TIME, NULL},
     {"CPU time avg", "cpu_time", FORMAT_TIME, NULL},
-    {"Self %s", "self_device_time_total", FORMAT_TIME, "self_device_time_total"},
-    {"Self %s %%", "self_device_time_total", FORMAT_DEVICE_SHARE, "self_device_time_total"},
-    {"%s total", "device_time_total", FORMAT_TIME, "self_device_time_total"},
-    {"%s time avg", "device_time", FORMAT_TIME, "self_device_time_total"},
+    {"Self %U", "self_device_time_total", FORMAT_TIME, "self_device_time_total"},
+    {"Self %U %%", "self_device_time_total", FORMAT_DEVICE_SHARE, "self_device_time_total"},
+    {"%U total", "device_time_total", FORMAT_TIME, "self_device_time_total"},
+    {"%U time avg", "device_time", FORMAT_TIME, "self_device_time_total"},
     {"CPU Mem", "cpu_memory_usage", FORMAT_MEMORY, NULL},
     {"Self CPU Mem", "self_cpu_memory_usage", FORMAT_MEMORY, NULL},
-    {"%s Mem", "device_memory_usage", FORMAT_MEMORY, "self_device_memory_usage"},
-    {"Self %s Mem", "self_device_memory_usage", FORMAT_MEMORY, "self_device_memory_usage"},
+    {"%U Mem", "device_memory_usage", FORMAT_MEMORY, "self_device_memory_usage"},
+    {"Self %U Mem", "self_device_memory_usage", FORMAT_MEMORY, "self_device_memory_usage"},
     {"# of Calls", "count", FORMAT_COUNT, NULL},
     {"Input Shapes", "input_shapes", FORMAT_SHAPES, "input_shapes"},
     {"Module", "module_hierarchy", FORMAT_MODULE, "module_hierarchy"},
@@ -62,9 +62,11 @@ struct shown_column {
 
 /* Functions that return a bool or an object fail with an exception. */
 struct table {
-    PyObject *events, *format_time;
-    const char *device;
+    PyObject *events;
+    const char *time_unit; /* NULL to choose one for each time */
+    PyObject *device;      /* its name in titles */
     double cpu_time, device_time;
+    bool has_device_time;
     Py_ssize_t name_limit, shapes_limit, source_limit;
     int has_memory, has_flops;
     int flops_power; /* of 1000, in the unit of FLOPs */
@@ -74,7 +76,7 @@ struct table {
     PyObject *lines;
 };
 
-/* Choosing the columns */
+/* Facts about all of the events */
 
 /* A list with the attribute of each event. */
 static PyObject *values_of(const struct table *table, const char *attribute) {
@@ -86,23 +88,84 @@ static PyObject *values_of(const struct table *table, const char *attribute) {
     return values;
 }
 
-/* 1 or 0; -1 with an exception. */
-static int is_wanted(const struct table *table, const struct column *column) {
-    if ((column->format == FORMAT_MEMORY && !table->has_memory) ||
-        (column->format == FORMAT_FLOPS && !table->has_flops))
-        return 0;
-    if (!column->needs)
-        return 1;
-    PyObject *name = PyUnicode_InternFromString(column->needs);
-    int found = name ? 0 : -1;
-    for (Py_ssize_t at = 0; !found && at < PyTuple_GET_SIZE(table->events); at++) {
-        PyObject *value = PyObject_GetAttr(PyTuple_GET_ITEM(table->events, at), name);
-        found = value ? PyObject_IsTrue(value) : -1;
-        Py_XDECREF(value);
+/* The first event's value that is true, or else None. */
+static PyObject *first_value(const struct table *table, const char *attribute) {
+    PyObject *name = PyUnicode_InternFromString(attribute), *value = NULL;
+    int is_true = name ? 0 : -1;
+    for (Py_ssize_t at = 0; !is_true && at < PyTuple_GET_SIZE(table->events); at++) {
+        Py_XSETREF(value, PyObject_GetAttr(PyTuple_GET_ITEM(table->events, at), name));
+        is_true = value ? PyObject_IsTrue(value) : -1;
     }
     Py_XDECREF(name);
+    if (is_true != 1)
+        Py_XSETREF(value, is_true ? NULL : Py_NewRef(Py_None));
+    return value;
+}
+
+/* 1 or 0; -1 with an exception. */
+static int has_value(const struct table *table, const char *attribute) {
+    PyObject *value = first_value(table, attribute);
+    int found = value ? value != Py_None : -1;
+    Py_XDECREF(value);
     return found;
 }
+
+static bool name_device(struct table *table) {
+    PyObject *name = first_value(table, "use_device");
+    table->device = name == Py_None ? PyUnicode_FromString("DEVICE")
+                    : name ? PyObject_CallMethod((PyObject *)&PyUnicode_Type, "upper", "(O)", name)
+                           : NULL;
+    Py_XDECREF(name);
+    return table->device != NULL;
+}
+
+/* Python calls span the same time as what runs inside them, and are left out. */
+static bool sum_cpu_time(struct table *table) {
+    PyObject *times = values_of(table, "self_cpu_time_total");
+    PyObject *are_calls = times ? values_of(table, "is_python_function") : NULL;
+    for (Py_ssize_t at = 0; are_calls && !PyErr_Occurred() && at < PyList_GET_SIZE(times); at++) {
+        if (PyObject_IsTrue(PyList_GET_ITEM(are_calls, at)) == 0)
+            table->cpu_time += PyFloat_AsDouble(PyList_GET_ITEM(times, at));
+    }
+    Py_XDECREF(times);
+    Py_XDECREF(are_calls);
+    return !PyErr_Occurred();
+}
+
+/* It may be PyTorch's DeviceType or ours. After a failure, an exception is set. */
+static bool is_cpu(PyObject *device_type) {
+    PyObject *name = PyObject_GetAttrString(device_type, "name");
+    bool is_equal = name && PyUnicode_Check(name) && !PyUnicode_CompareWithASCIIString(name, "CPU");
+    Py_XDECREF(name);
+    return is_equal;
+}
+
+/* That of the work on devices, whose annotations are left out as Python calls are. A list with no
+ * such work has the time in its operators. */
+static bool sum_device_time(struct table *table) {
+    PyObject *times = values_of(table, "self_device_time_total");
+    PyObject *types = times ? values_of(table, "device_type") : NULL;
+    PyObject *are_annotations = types ? values_of(table, "is_user_annotation") : NULL;
+    double of_all = 0, of_work = 0;
+    bool has_work = false;
+    for (Py_ssize_t at = 0; are_annotations && !PyErr_Occurred() && at < PyList_GET_SIZE(times);
+         at++) {
+        double time = PyFloat_AsDouble(PyList_GET_ITEM(times, at));
+        bool is_work = !PyErr_Occurred() &&
+                       PyObject_IsTrue(PyList_GET_ITEM(are_annotations, at)) == 0 &&
+                       !is_cpu(PyList_GET_ITEM(types, at));
+        of_all += time;
+        of_work += is_work ? time : 0;
+        has_work |= is_work;
+    }
+    table->device_time = has_work ? of_work : of_all;
+    Py_XDECREF(times);
+    Py_XDECREF(types);
+    Py_XDECREF(are_annotations);
+    return !PyErr_Occurred();
+}
+
+/* Choosing the columns */
 
 /* Raises `longest` to the length of the longest text. With `is_nested`, each value is a list. */
 static bool measure_texts(PyObject *values, bool is_nested, Py_ssize_t *longest) {
@@ -156,19 +219,28 @@ static bool add_column(struct table *table, const struct column *column) {
     bool is_flops = column->format == FORMAT_FLOPS;
     if (is_flops && !choose_flops_unit(table))
         return false;
-    PyObject *title = PyUnicode_FromFormat(
-        column->title, is_flops ? flops_prefixes[table->flops_power] : table->device);
+    PyObject *title = is_flops
+                          ? PyUnicode_FromFormat(column->title, flops_prefixes[table->flops_power])
+                          : PyUnicode_FromFormat(column->title, table->device);
     if (!title)
         return false;
     struct shown_column *shown = &table->columns[table->column_count++];
     *shown = (struct shown_column){column, title, NUMBER_WIDTH};
+    if (column->format == FORMAT_DEVICE_SHARE) {
+        table->has_device_time = true;
+        return sum_device_time(table);
+    }
     return column->format > FORMAT_STACK || fit_width(table, shown);
 }
 
 static bool choose_columns(struct table *table) {
     for (size_t at = 0; at < COUNT_OF(columns); at++) {
-        int wanted = is_wanted(table, &columns[at]);
-        if (wanted < 0 || (wanted && !add_column(table, &columns[at])))
+        const struct column *column = &columns[at];
+        if ((column->format == FORMAT_MEMORY && !table->has_memory) ||
+            (column->format == FORMAT_FLOPS && !table->has_flops))
+            continue;
+        int is_wanted = column->needs ? has_value(table, column->needs) : true;
+        if (is_wanted < 0 || (is_wanted && !add_column(table, column)))
             return false;
     }
     return true;
@@ -182,6 +254,18 @@ static PyObject *format_decimal(double number, int digits, const char *suffix) {
     PyObject *text = decimal ? PyUnicode_FromFormat("%s%s", decimal, suffix) : NULL;
     PyMem_Free(decimal);
     return text;
+}
+
+/* A `unit` other than "s", "ms" and "us" stands for the largest in which the time is 1 or more. */
+static PyObject *format_time(double microseconds, const char *unit) {
+    static const struct {
+        const char *name;
+        double scale;
+    } units[] = {{"us", 1}, {"ms", 1e3}, {"s", 1e6}};
+    size_t chosen = microseconds >= 1e6 ? 2 : microseconds >= 1e3;
+    for (size_t at = 0; unit && at < COUNT_OF(units); at++)
+        chosen = strcmp(unit, units[at].name) == 0 ? at : chosen;
+    return format_decimal(microseconds / units[chosen].scale, 3, units[chosen].name);
 }
 
 static PyObject *format_share(double part, double whole) {
@@ -225,7 +309,7 @@ static PyObject *format_number(const struct table *table, enum format format, Py
         return NULL;
     switch (format) {
     case FORMAT_TIME:
-        return PyObject_CallOneArg(table->format_time, value);
+        return format_time(number, table->time_unit);
     case FORMAT_CPU_SHARE:
         return format_share(number, table->cpu_time);
     case FORMAT_DEVICE_SHARE:
@@ -326,6 +410,20 @@ static bool add_event(struct table *table, PyObject *event) {
     return is_added && end_line(table);
 }
 
+static bool add_totals(struct table *table) {
+    PyObject *cpu = format_time(table->cpu_time, table->time_unit);
+    PyObject *device = cpu ? format_time(table->device_time, table->time_unit) : NULL;
+    bool is_added =
+        device &&
+        extension_append(&table->lines, PyUnicode_FromFormat("Self CPU time total: %U", cpu)) &&
+        (!table->has_device_time ||
+         extension_append(&table->lines,
+                          PyUnicode_FromFormat("Self %U time total: %U", table->device, device)));
+    Py_XDECREF(cpu);
+    Py_XDECREF(device);
+    return is_added;
+}
+
 /* None is no limit. */
 static int convert_limit(PyObject *given, void *limit) {
     *(Py_ssize_t *)limit = given == Py_None ? PY_SSIZE_T_MAX : PyNumber_AsSsize_t(given, NULL);
@@ -335,28 +433,35 @@ static int convert_limit(PyObject *given, void *limit) {
 static PyObject *format_table(PyObject *module, PyObject *arguments) {
     struct table table = {0};
     PyObject *shown;
-    if (!PyArg_ParseTuple(arguments, "O!O!sO(dd)(O&O&O&)pp", &PyTuple_Type, &table.events,
-                          &PyTuple_Type, &shown, &table.device, &table.format_time, &table.cpu_time,
-                          &table.device_time, convert_limit, &table.name_limit, convert_limit,
+    if (!PyArg_ParseTuple(arguments, "O!O!z(O&O&O&)pp", &PyTuple_Type, &table.events, &PyTuple_Type,
+                          &shown, &table.time_unit, convert_limit, &table.name_limit, convert_limit,
                           &table.shapes_limit, convert_limit, &table.source_limit,
                           &table.has_memory, &table.has_flops))
         return NULL;
     table.lines = PyList_New(0);
-    bool is_sound = table.lines && choose_columns(&table) && add_rule(&table) &&
-                    add_titles(&table) && add_rule(&table);
+    bool is_sound = table.lines && name_device(&table) && sum_cpu_time(&table) &&
+                    choose_columns(&table) && add_rule(&table) && add_titles(&table) &&
+                    add_rule(&table);
     for (Py_ssize_t at = 0; is_sound && at < PyTuple_GET_SIZE(shown); at++)
         is_sound = add_event(&table, PyTuple_GET_ITEM(shown, at));
-    if (!(is_sound && add_rule(&table)))
+    if (!(is_sound && add_rule(&table) && add_totals(&table)))
         Py_CLEAR(table.lines);
     for (size_t at = 0; at < table.column_count; at++)
         Py_DECREF(table.columns[at].title);
+    Py_XDECREF(table.device);
     free(table.line.items);
     return table.lines;
+}
+
+static PyObject *format_one_time(PyObject *module, PyObject *argument) {
+    double microseconds;
+    return PyArg_Parse(argument, "d", &microseconds) ? format_time(microseconds, NULL) : NULL;
 }
 
 int text_table_register(PyObject *module) {
     static PyMethodDef functions[] = {
         {"format_table", format_table, METH_VARARGS, NULL},
+        {"format_time", format_one_time, METH_O, NULL},
         {0},
     };
     return PyModule_AddFunctions(module, functions);

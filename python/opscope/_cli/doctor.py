@@ -1,16 +1,16 @@
 """The part of `opscope doctor` that needs PyTorch."""
 
-from __future__ import annotations
-
 import platform
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
 
 from .. import _core
 from .._compat.profiler import profile
 from .._problems import OpscopeWarning
-from .._record import accelerators, collectors
-from .._record import bridge as _bridge
+from .._record import accelerators, bridge, collectors
 from .._record.accelerators import Accelerator
 from .._record.bridge_build import BuildError
 from .._record.collectors import kineto_bridge
@@ -20,25 +20,15 @@ from .._record.collectors.native import has_task_queue
 _Line = tuple[str, str]
 
 
-def _bridge_state() -> str:
+def _state(check: Callable[[], object], refusal: str = "no") -> str:
     try:
-        _bridge.load()
-    except (BuildError, OSError) as error:
-        return f"no, so PyTorch's own profiler collects operators: {error}"
-    return "ready"
-
-
-def _native_state(name: str) -> str:
-    try:
-        _core.collector_check(name)
-    except (OSError, ValueError) as error:
-        return f"no: {getattr(error, 'strerror', None) or error}"
+        check()
+    except (BuildError, OSError, ValueError) as error:
+        return f"{refusal}: {getattr(error, 'strerror', None) or error}"
     return "ready"
 
 
 def _why_there_is_none() -> str:
-    import torch
-
     toolkits = {"CUDA": torch.version.cuda, "ROCm": torch.version.hip}
     for name, version in toolkits.items():
         if version:
@@ -49,18 +39,14 @@ def _why_there_is_none() -> str:
 
 
 def _trial(accelerator: Accelerator) -> Iterator[_Line]:
-    import torch
-
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", OpscopeWarning)
         try:
             tensor = torch.empty(8, device=accelerator.device_type)
             with profile() as profiler:
                 tensor.neg()
-            kernels = [kernel for event in profiler.events() for kernel in event.kernels]
-            outcome = (
-                f"aten::neg ran {kernels[0].name}" if kernels else "no kernel of aten::neg was seen"
-            )
+            names = [kernel.name for event in profiler.events() for kernel in event.kernels]
+            outcome = f"aten::neg ran {names[0]}" if names else "no kernel of aten::neg was seen"
         except Exception as error:
             outcome = f"failed with {type(error).__name__}: {error}"
     yield "Trial", outcome
@@ -76,12 +62,10 @@ def _accelerator_lines(accelerator: Accelerator) -> Iterator[_Line]:
     name, reason = collectors.choose("auto", accelerator, has_ascend_config=False)
     yield "Collector", f"{name}: {reason}"
     if name == "kineto":
-        bridge = kineto_bridge.load()
-        is_missing = isinstance(bridge, BuildError)
-        yield (
-            "Records",
-            f"through Kineto's JSON: {bridge}" if is_missing else "from Kineto's memory",
-        )
+        if isinstance(error := kineto_bridge.load(), BuildError):
+            yield "Records", f"through Kineto's JSON: {error}"
+        else:
+            yield "Records", "from Kineto's memory"
     if accelerator.platform == "npu":
         yield "Task queue", "on: only torch_npu's collector sees it" if has_task_queue() else "off"
         yield "MSTX", "a tool listens" if _core.mstx_is_heard() else "no outside tool listens"
@@ -92,17 +76,15 @@ def _accelerator_lines(accelerator: Accelerator) -> Iterator[_Line]:
 
 
 def lines() -> Iterator[_Line]:
-    import torch
-
     yield "PyTorch", f"{torch.__version__}, on Python {platform.python_version()}"
-    yield "Bridge", _bridge_state()
+    yield "Bridge", _state(bridge.load, "no, so PyTorch's own profiler collects operators")
     if accelerator := accelerators.find():
         yield from _accelerator_lines(accelerator)
     else:
         yield "Accelerator", _why_there_is_none()
         yield "Collector", "none: only the host is recorded"
     for name in ("cupti", "mspti", "acl"):
-        yield f"Native {name}", _native_state(name)
+        yield f"Native {name}", _state(partial(_core.collector_check, name))
 
 
 if __name__ == "__main__":

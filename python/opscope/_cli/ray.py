@@ -4,8 +4,6 @@ Arguments: ADDRESS LIST MAX_JOBS MAX_MEMORY [OPTION...]. A limit of 0 is none. L
 profile, its path, where its summary goes, and a guess at the memory that reading it takes.
 """
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import importlib

@@ -1,7 +1,5 @@
 """The nvprof functions of torch.autograd.profiler."""
 
-from __future__ import annotations
-
 import bisect
 import os
 from collections.abc import Hashable, Sequence
@@ -27,19 +25,18 @@ class EnforceUnique:
         self.seen.add(key)
 
 
-def _kernels_by_launch(events: Sequence[FunctionEvent]) -> tuple[list[Interval], list[Kernel]]:
+def _kernels_by_launch(events: Sequence[FunctionEvent]) -> list[tuple[Interval, Kernel]]:
     # Of a runtime call and the driver call inside it, the outer one counts.
     calls = {
         event.correlation_id: event.time_range
         for event in reversed(events)
         if event.activity_type == "cuda_runtime"
     }
-    pairs = sorted(
+    return sorted(
         (calls[event.correlation_id], Kernel(event.key, event.device_index, event.device_time))
         for event in events
         if event.activity_type == "kernel" and event.correlation_id in calls
     )
-    return [launch for launch, _ in pairs], [kernel for _, kernel in pairs]
 
 
 def parse_nvprof_trace(path: StrPath) -> list[FunctionEvent]:
@@ -51,16 +48,16 @@ def parse_nvprof_trace(path: StrPath) -> list[FunctionEvent]:
     ranges = [event for event in events if event.activity_type in _RANGES]
     if events and not ranges:
         warn(f"{os.fspath(path)} has no NVTX ranges; opscope.load() shows its kernels")
-    launches, kernels = _kernels_by_launch(events)
+    launches = _kernels_by_launch(events)
     unique = EnforceUnique()
     for event in ranges:
         event.id = event.args.get("Marker id", event.id)
         unique.see(event.id)
         event.node_id = 0
         start, end = event.time_range
-        first = bisect.bisect_right(launches, start, key=lambda launch: launch.start)
-        last = bisect.bisect_left(launches, end, key=lambda launch: launch.start)
-        event.kernels = [kernels[at] for at in range(first, last) if launches[at].end < end]
+        first = bisect.bisect_right(launches, start, key=lambda launch: launch[0].start)
+        last = bisect.bisect_left(launches, end, key=lambda launch: launch[0].start)
+        event.kernels = [kernel for call, kernel in launches[first:last] if call.end < end]
     return ranges
 
 

@@ -1,12 +1,11 @@
 """The accelerator of this machine, as PyTorch sees it."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import os
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -99,7 +98,7 @@ class Accelerator:
         if self.platform == "npu":
             found["torch_npu"] = torch_npu_version()
             found["CANN"] = cann_version()
-            found["driver"] = _version_in_file(_ASCEND_DRIVER_VERSION) or "not known"
+            found["driver"] = _first_version([_ASCEND_DRIVER_VERSION])
         toolkit = "hip" if self.platform == "rocm" else self.platform
         if version := getattr(torch.version, toolkit, None):
             found[toolkit] = str(version)
@@ -158,18 +157,16 @@ def torch_npu_version() -> str:
     return str(getattr(sys.modules.get("torch_npu"), "__version__", "not known"))
 
 
-def _version_in_file(path: Path) -> str | None:
-    with contextlib.suppress(OSError):
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-        if found := re.search(r"^\s*version\s*=\s*(\S+)", text, re.IGNORECASE | re.MULTILINE):
-            return found[1]
-    return None
+def _first_version(files: Iterable[Path]) -> str:
+    for path in files:
+        with contextlib.suppress(OSError):
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            if found := re.search(r"^\s*version\s*=\s*(\S+)", text, re.IGNORECASE | re.MULTILINE):
+                return found[1]
+    return "not known"
 
 
 def cann_version() -> str:
     home = os.environ.get("ASCEND_HOME_PATH", "")
-    for pattern in ("ascend_*_install.info", "*/ascend_*_install.info") if home else ():
-        for path in sorted(Path(home).glob(pattern)):
-            if version := _version_in_file(path):
-                return version
-    return "not known"
+    patterns = ("ascend_*_install.info", "*/ascend_*_install.info") if home else ()
+    return _first_version(path for each in patterns for path in sorted(Path(home).glob(each)))

@@ -1,7 +1,5 @@
 """From the activities that a caller names to those of this machine."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,11 +1,9 @@
 """torch_npu's _ExperimentalConfig. As there, a wrong value is warned about and replaced."""
 
-from __future__ import annotations
-
 import inspect
 import os
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from .._problems import warn
 
@@ -52,44 +50,54 @@ def table_bits(export_types: Iterable[str]) -> int:
     return sum({{ExportType.Text: 1, ExportType.Db: 2}[each] for each in export_types})
 
 
+class Rule(NamedTuple):
+    """The values that an option takes."""
+
+    wanted: str
+    accepts: Callable[[Any], bool]
+
+    def check(self, name: str, value: Any, default: Any) -> Any:
+        if self.accepts(value):
+            return list(dict.fromkeys(value)) if isinstance(value, list) else value
+        warn(f"{name} is {self.wanted}, and not {value!r}; it is set to {default}")
+        return default
+
+
+def one_of(choices: list[str]) -> Rule:
+    return Rule(f"one of {', '.join(choices)}", lambda x: isinstance(x, str) and x in choices)
+
+
+def list_of(item: Rule) -> Rule:
+    wanted = f"a list in which each is {item.wanted}"
+    return Rule(wanted, lambda x: isinstance(x, list) and all(map(item.accepts, x)))
+
+
+def _is_export_type(value: object) -> bool:
+    listed = value if isinstance(value, list) and value else [value]
+    return all(map(one_of(values_of(ExportType)).accepts, listed))
+
+
+FLAG = Rule("true or false", lambda x: isinstance(x, bool))
+_TEXTS = list_of(Rule("a string", lambda x: isinstance(x, str)))
+# For the arguments of _ExperimentalConfig that are not flags.
+RULES = {
+    "profiler_level": one_of(values_of(ProfilerLevel)),
+    "aic_metrics": one_of(values_of(AiCMetrics)),
+    "gc_detect_threshold": Rule("milliseconds", lambda x: isinstance(x, int | float) and x >= 0),
+    "export_type": Rule("text, db or a list of them", _is_export_type),
+    "host_sys": list_of(one_of(values_of(HostSystem))),
+    "mstx_domain_include": _TEXTS,
+    "mstx_domain_exclude": _TEXTS,
+}
+
+
 def checked_flag(name: str, value: object, default: bool = False) -> bool:
-    if isinstance(value, bool):
-        return value
-    warn(f"{name} is True or False, and not {value!r}; it is set to {default}")
-    return default
+    return bool(FLAG.check(name, value, default))
 
 
-def _checked_choice(name: str, value: object, constants: type, default: str) -> str:
-    if isinstance(value, str) and value in values_of(constants):
-        return value
-    warn(f"{name} is one of {constants.__name__}, and not {value!r}; it is set to {default}")
-    return default
-
-
-def _checked_list(
-    name: str, value: object, allowed: Collection[str] | None, default: list[str]
-) -> list[str]:
-    if isinstance(value, list) and all(
-        isinstance(item, str) and (allowed is None or item in allowed) for item in value
-    ):
-        return list(dict.fromkeys(value))
-    kinds = "strings" if allowed is None else ", ".join(allowed)
-    warn(f"{name} is a list of {kinds}, and not {value!r}; it is set to {default}")
-    return default
-
-
-def _checked_export_types(value: object) -> list[str]:
-    listed = [value] if isinstance(value, str) else value
-    if listed is None:
-        return [ExportType.Text]
-    return _checked_list("export_type", listed or None, values_of(ExportType), [ExportType.Text])
-
-
-def _checked_threshold(value: object) -> float | None:
-    if value is None or (isinstance(value, int | float) and value >= 0):
-        return value
-    warn(f"gc_detect_threshold is milliseconds, and not {value!r}; it is set to None")
-    return None
+def _checked(name: str, value: object, default: Any) -> Any:
+    """None stands for the default."""
+    return default if value is None else RULES[name].check(name, value, default)
 
 
 def _default_level() -> str:
@@ -126,37 +134,34 @@ class _ExperimentalConfig:
         sys_interconnection: bool = False,
     ) -> None:
         level = _default_level() if profiler_level is None else profiler_level
-        self._profiler_level = _checked_choice("profiler_level", level, ProfilerLevel, "Level0")
+        self._profiler_level: str = _checked("profiler_level", level, ProfilerLevel.Level0)
         self._aic_metrics = self._checked_metrics(aic_metrics)
         self._l2_cache = checked_flag("l2_cache", l2_cache)
         self._msprof_tx = checked_flag("msprof_tx", msprof_tx)
         self._mstx = checked_flag("mstx", mstx)
-        self._data_simplification = (
-            None
-            if data_simplification is None
-            else checked_flag("data_simplification", data_simplification, True)
-        )
+        if data_simplification is not None:
+            data_simplification = checked_flag("data_simplification", data_simplification, True)
+        self._data_simplification = data_simplification
         self.record_op_args = checked_flag("record_op_args", record_op_args)
-        self._export_type = _checked_export_types(export_type)
-        self._host_sys = _checked_list("host_sys", host_sys or [], values_of(HostSystem), [])
+        types = _checked("export_type", export_type, ExportType.Text)
+        self._export_type: list[str] = [types] if isinstance(types, str) else types
+        self._host_sys = _checked("host_sys", host_sys or [], [])
         self._op_attr = checked_flag("op_attr", op_attr)
-        self._gc_detect_threshold = _checked_threshold(gc_detect_threshold)
-        include, exclude = mstx_domain_include or [], mstx_domain_exclude or []
-        self._mstx_domain_include = _checked_list("mstx_domain_include", include, None, [])
-        self._mstx_domain_exclude = _checked_list("mstx_domain_exclude", exclude, None, [])
+        self._gc_detect_threshold: float | None = _checked(
+            "gc_detect_threshold", gc_detect_threshold, None
+        )
+        self._mstx_domain_include = _checked("mstx_domain_include", mstx_domain_include or [], [])
+        self._mstx_domain_exclude = _checked("mstx_domain_exclude", mstx_domain_exclude or [], [])
         self._sys_io = checked_flag("sys_io", sys_io)
         self._sys_interconnection = checked_flag("sys_interconnection", sys_interconnection)
         self._reconcile(says_so=profiler_level is not None)
 
     def _checked_metrics(self, given: object) -> str:
-        has_metrics = self._profiler_level in (ProfilerLevel.Level1, ProfilerLevel.Level2)
-        default = AiCMetrics.PipeUtilization if has_metrics else AiCMetrics.AiCoreNone
-        if given is None:
-            return default
-        if not has_metrics and given != default:
+        if self._profiler_level in (ProfilerLevel.Level1, ProfilerLevel.Level2):
+            return str(_checked("aic_metrics", given, AiCMetrics.PipeUtilization))
+        if given not in (None, AiCMetrics.AiCoreNone):
             warn(f"aic_metrics needs Level1 or Level2; at {self._profiler_level} there are none")
-            return default
-        return _checked_choice("aic_metrics", given, AiCMetrics, default)
+        return AiCMetrics.AiCoreNone
 
     def _reconcile(self, says_so: bool) -> None:
         """`says_so` is false if the level is the environment's, and so no mistake of the caller."""

@@ -1,7 +1,5 @@
 """Compiling C++ against the installed PyTorch, once for each user, version and source."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import fcntl
@@ -13,11 +11,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .._paths import PACKAGE, cache_folder, is_own
+
+_LIBRARIES = ("-lopscope", "-ltorch_cpu", "-lc10", "-ldl")
 
 
 class BuildError(Exception):
@@ -25,15 +25,13 @@ class BuildError(Exception):
 
 
 def _compiler() -> list[str]:
-    chosen = shlex.split(os.environ.get("CXX", ""))
-    for command in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
-        if shutil.which(command[0]):
-            return command
-    raise BuildError(
-        f"CXX names {chosen[0]}, which was not found"
-        if chosen
-        else "no C++ compiler was found; install g++, or name one in CXX"
-    )
+    if chosen := shlex.split(os.environ.get("CXX", "")):
+        if not shutil.which(chosen[0]):
+            raise BuildError(f"CXX names {chosen[0]}, which was not found")
+        return chosen
+    if found := next(filter(shutil.which, ("c++", "g++", "clang++")), None):
+        return [found]
+    raise BuildError("no C++ compiler was found; install g++, or name one in CXX")
 
 
 def _torch_folders(kind: str, marker: str) -> list[Path]:
@@ -116,33 +114,15 @@ def _compile(sources: Sequence[Path], optional: Sequence[Path], library: Path) -
         # The libraries are loaded by now, so the result needs no path to them.
         folders = [PACKAGE / "lib", *_torch_folders("lib", "libtorch_cpu.so")]
         linked = os.path.join(scratch, library.name)
-        links = [
-            *(f"-L{folder}" for folder in folders),
-            "-lopscope",
-            "-ltorch_cpu",
-            "-lc10",
-            "-ldl",
-        ]
-        _run([*compiler, "-shared", *objects, "-o", linked, *links], log)
+        links = [f"-L{folder}" for folder in folders]
+        _run([*compiler, "-shared", *objects, "-o", linked, *links, *_LIBRARIES], log)
         os.chmod(linked, 0o700)
         os.replace(linked, library)
 
 
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The lock only saves work: without it each rank builds, and the rename keeps that safe."""
-    with open(path, "a") as file:
-        with contextlib.suppress(OSError):
-            fcntl.lockf(file, fcntl.LOCK_EX)
-        yield
-
-
 def _is_cached(library: Path) -> bool:
     """One that another user may have written is built again."""
-    try:
-        return is_own(library.lstat())
-    except FileNotFoundError:
-        return False
+    return os.path.lexists(library) and is_own(library.lstat())
 
 
 def build(name: str, sources: Sequence[Path], optional: Sequence[Path] = ()) -> Path:
@@ -150,7 +130,10 @@ def build(name: str, sources: Sequence[Path], optional: Sequence[Path] = ()) -> 
     try:
         library = cache_folder() / f"{name}-{_fingerprint([*sources, *optional])}.so"
         if not _is_cached(library):
-            with _locked(library.with_suffix(".lock")):
+            # The lock only saves work: without it each rank builds, and the rename keeps that safe.
+            with open(library.with_suffix(".lock"), "a") as lock:
+                with contextlib.suppress(OSError):
+                    fcntl.lockf(lock, fcntl.LOCK_EX)
                 if not _is_cached(library):
                     _compile(sources, optional, library)
     except OSError as error:

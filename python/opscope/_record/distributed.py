@@ -1,7 +1,5 @@
 """This process's place in a distributed job, as PyTorch or the launcher tells it."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -38,28 +36,16 @@ def job_id() -> str:
     return "/".join(os.environ[name] for name in names if os.environ.get(name))
 
 
-def _distributed_info() -> dict[str, Any] | None:
-    """The trace's distributedInfo, from which trace analysers take the rank."""
-    distributed = initialised_distributed()
-    if distributed:
-        info = {
-            "backend": str(distributed.get_backend()),
-            "rank": distributed.get_rank(),
-            "world_size": distributed.get_world_size(),
-        }
-        list_groups = getattr(distributed.distributed_c10d, "_get_all_pg_configs", None)
-        groups = list_groups() if list_groups else []
-        return info | {"pg_count": len(groups), "pg_config": groups}
-    if rank() is None:
-        return None
-    return {"rank": rank(), "world_size": world_size()}
-
-
 def metadata() -> dict[str, str]:
     """The capture's keys for a rank, with their JSON. A lone process has none."""
-    info = _distributed_info()
-    if not info:
+    if rank() is None:
         return {}
+    # Trace analysers take the rank from distributedInfo.
+    info: dict[str, Any] = {"rank": rank(), "world_size": world_size()}
+    if distributed := initialised_distributed():
+        groups = getattr(distributed.distributed_c10d, "_get_all_pg_configs", list)()
+        backend = str(distributed.get_backend())
+        info = {"backend": backend, **info, "pg_count": len(groups), "pg_config": groups}
     job = {"job_id": json.dumps(name)} if (name := job_id()) else {}
     return {"distributedInfo": json.dumps(info, default=str)} | job
 

@@ -1,13 +1,10 @@
 """Where a mark goes: into our capture, and to a vendor's tool if one listens."""
 
-from __future__ import annotations
-
 import enum
 import itertools
 import os
 import sys
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .. import _core
 from .._problems import warn_once
@@ -26,30 +23,16 @@ class Kind(enum.IntEnum):
 class Tool(Protocol):
     comes_back: bool  # its copy of a mark may be read together with our capture
 
-    def mark(self, message: str, stream: Any, domain: str) -> None: ...
-    def start(self, message: str, stream: Any, domain: str) -> int: ...
-    def end(self, range_id: int, domain: str) -> None: ...
-
-
-def _encode(text: str) -> bytes:
-    return text.replace("\0", "\ufffd").encode(errors="surrogatepass")
+    def mark(self, message: str, stream: Any, domain: str, /) -> None: ...
+    def start(self, message: str, stream: Any, domain: str, /) -> int: ...
+    def end(self, range_id: int, domain: str, /) -> None: ...
 
 
 class _MstxLibrary:
     comes_back = True
-
-    @staticmethod
-    def _handle(stream: Any) -> int:
-        return stream if isinstance(stream, int) else int(getattr(stream, "npu_stream", 0))
-
-    def mark(self, message: str, stream: Any, domain: str) -> None:
-        _core.mstx_mark(_encode(message), self._handle(stream), _encode(domain))
-
-    def start(self, message: str, stream: Any, domain: str) -> int:
-        return _core.mstx_range_start(_encode(message), self._handle(stream), _encode(domain))
-
-    def end(self, range_id: int, domain: str) -> None:
-        _core.mstx_range_end(range_id, _encode(domain))
+    mark = staticmethod(_core.mstx_mark)
+    start = staticmethod(_core.mstx_range_start)
+    end = staticmethod(_core.mstx_range_end)
 
 
 class _Nvtx:
@@ -101,8 +84,7 @@ def _give_up(error: Exception) -> None:
     warn_once(f"marks do not reach the vendor's tool: {error}")
 
 
-@dataclass(frozen=True)
-class OpenRange:
+class OpenRange(NamedTuple):
     id: int
     domain: str
     is_recorded: bool
@@ -116,7 +98,7 @@ class OpenRange:
         except Exception as error:
             _give_up(error)
         if self.is_recorded:
-            _core.record_mark(Kind.END, self.id, b"", b"", False)
+            _core.record_mark(Kind.END, self.id, "", "", False)
 
 
 def emit(
@@ -130,7 +112,7 @@ def emit(
     number, tools_id = 0 if kind is Kind.INSTANT else next(_ids), 0
     if is_recorded:
         is_copied = tool is not None and tool.comes_back
-        _core.record_mark(kind, number, _encode(message), _encode(domain), is_copied)
+        _core.record_mark(kind, number, message, domain, is_copied)
     try:
         if tool and kind is Kind.INSTANT:
             tool.mark(message, stream, domain)

@@ -1,7 +1,5 @@
 """PyTorch's own history of a device's allocator, for pytorch.org/memory_viz."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import Any

@@ -1,18 +1,13 @@
 """Summaries, diffs and reports, as `opscope summary`, `diff` and `report` give them."""
 
-from __future__ import annotations
-
 import functools
 import html
 import json
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from .._files import write_file
 from .._paths import StrPath
-
-if TYPE_CHECKING:
-    from .profile import Profile
 
 _MOST_ROWS = 2**32 - 1
 
@@ -20,15 +15,14 @@ _MOST_ROWS = 2**32 - 1
 class Answer(Mapping[str, Any]):
     """Prints as the command line's text, and reads as its JSON: `summary["findings"]`."""
 
-    def __init__(self, profile: Profile, before: Profile | None, rows: int | None) -> None:
+    def __init__(self, ask: Callable[..., str], rows: int | None) -> None:
         if rows is not None and rows < 1:
             raise ValueError(f"rows must be 1 or more, not {rows}")
-        self._ask = functools.partial(profile._ask, before, min(rows or 0, _MOST_ROWS))
+        self._ask = functools.partial(ask, rows=min(rows or 0, _MOST_ROWS))
 
     @functools.cached_property
     def _members(self) -> dict[str, Any]:
-        members: dict[str, Any] = json.loads(self._ask(as_json=True))
-        return members
+        return dict(json.loads(self._ask(as_json=True)))
 
     def __getitem__(self, key: str) -> Any:
         return self._members[key]

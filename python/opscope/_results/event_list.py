@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 import json
 import os
 import re
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from .. import _core
 from .._files import write_file
 from .._paths import StrPath
-from .events import DEVICE_ALIASES, FunctionEvent, FunctionEventAvg, Measured, format_time
+from .events import DEVICE_ALIASES, FunctionEvent, FunctionEventAvg, Measured
 
 if TYPE_CHECKING:
     from .profile import Profile
@@ -84,11 +83,6 @@ class EventList(list[_Item]):
     def self_cpu_time_total(self) -> float:
         return sum(item.self_cpu_time_total for item in self if not item.is_python_function)
 
-    def _self_device_time_total(self) -> float:
-        # An annotation on a device spans the same time as what runs inside it.
-        work = [e for e in self if e.device_type.name != "CPU" and not e.is_user_annotation]
-        return sum(item.self_device_time_total for item in work or self)
-
     def total_average(self) -> FunctionEventAvg:
         total = FunctionEventAvg()
         for item in self:
@@ -148,21 +142,15 @@ class EventList(list[_Item]):
             shown.sort(key=lambda item: getattr(item, sort_by), reverse=True)
         if row_limit is not None and row_limit >= 0:
             del shown[row_limit:]
-        device = next((item.use_device for item in self if item.use_device), "device").upper()
-        time = functools.partial(format_time, unit=time_unit)
-        totals = self.self_cpu_time_total, self._self_device_time_total()
         widths = max_name_column_width, max_shapes_column_width, max_src_column_width
         lines = _core.format_table(
-            tuple(self), tuple(shown), device, time, totals, widths, has_memory, has_flops
+            tuple(self), tuple(shown), time_unit, widths, has_memory, has_flops
         )
         rule = "=" * (len(lines[0]) - 2)
         if top_level_events_only:
             lines[:0] = rule, "Only top-level operators are shown"
         if header is not None:
             lines[:0] = rule, header
-        lines.append(f"Self CPU time total: {time(totals[0])}")
-        if any(item.self_device_time_total for item in self):
-            lines.append(f"Self {device} time total: {time(totals[1])}")
         return "\n".join([*lines, *notes, ""])
 
     def supported_export_stacks_metrics(self) -> list[str]:

@@ -1,45 +1,19 @@
-"""Events and averages, with the attributes of torch.profiler's. Times are in microseconds."""
+"""Events and averages, with the attributes of torch.profiler's. Times are in microseconds.
+
+src/python/events.c makes them.
+"""
 
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from .._core import format_time
 from .._enums import DeviceType
 
-# By platform, the name of its member of DeviceType. PyTorch calls ROCm's devices "cuda".
-_DEVICE_TYPES = {"": "CUDA", "cuda": "CUDA", "rocm": "CUDA", "xpu": "XPU", "mtia": "MTIA"}
 DEVICE_ALIASES = ("cuda", "xpu", "npu", "mtia", "privateuse1")
-SUMMED = (
-    "count",
-    "cpu_time_total",
-    "self_cpu_time_total",
-    "device_time_total",
-    "self_device_time_total",
-    "cpu_memory_usage",
-    "self_cpu_memory_usage",
-    "device_memory_usage",
-    "self_device_memory_usage",
-)
-# What an average takes from the first of its events.
-DESCRIPTIVE = (
-    "key",
-    "overload_name",
-    "input_shapes",
-    "stack",
-    "module_hierarchy",
-    "scope",
-    "is_async",
-    "is_user_annotation",
-    "is_python_function",
-    "device_type",
-    "use_device",
-    "cpu_parent",
-    "cpu_children",
-)
 
 
 class _UnknownFlops(int):
@@ -50,13 +24,6 @@ class _UnknownFlops(int):
 
 
 UNKNOWN_FLOPS: int = _UnknownFlops()
-
-
-def format_time(microseconds: float, unit: str | None = None) -> str:
-    scales = {"s": 1e6, "ms": 1e3, "us": 1.0}
-    if unit not in scales:
-        unit = "s" if microseconds >= 1e6 else "ms" if microseconds >= 1e3 else "us"
-    return f"{microseconds / scales[unit]:.3f}{unit}"
 
 
 class Interval(NamedTuple):
@@ -88,8 +55,8 @@ class Collective:
     sequence: int
 
 
-class Measured:
-    """What events and averages share. The class attributes are the defaults."""
+class _Description:
+    """What an average takes from the first of its events."""
 
     key: str = ""
     overload_name: str = ""
@@ -97,6 +64,18 @@ class Measured:
     input_shapes: Any = ""
     stack: Sequence[str] = ()
     scope: int = 0
+    device_type: Any = DeviceType.CPU
+    use_device: str | None = None
+    is_async: bool = False
+    is_user_annotation: bool = False
+    is_python_function: bool = False
+    cpu_parent: FunctionEvent | None = None
+    cpu_children: Sequence[FunctionEvent] = ()
+
+
+class _Cost:
+    """What an average sums."""
+
     count: int = 0
     cpu_time_total: float = 0
     self_cpu_time_total: float = 0
@@ -106,17 +85,15 @@ class Measured:
     self_cpu_memory_usage: int = 0
     device_memory_usage: int = 0
     self_device_memory_usage: int = 0
+
+
+class Measured(_Description, _Cost):
+    """What events and averages share. The class attributes are the defaults."""
+
     flops: int = UNKNOWN_FLOPS
-    device_type: Any = DeviceType.CPU
-    use_device: str | None = None
     node_id: int = -1
-    is_async: bool = False
     is_remote: bool = False
     is_legacy: bool = False
-    is_user_annotation: bool = False
-    is_python_function: bool = False
-    cpu_parent: FunctionEvent | None = None
-    cpu_children: Sequence[FunctionEvent] = ()
 
     @property
     def name(self) -> str:
@@ -199,22 +176,12 @@ class FunctionEventAvg(Measured):
 
     def add(self, other: Measured) -> FunctionEventAvg:
         if not self.count:
-            for name in DESCRIPTIVE:
+            for name in _Description.__annotations__:
                 setattr(self, name, getattr(other, name))
-        for name in SUMMED:
+        for name in _Cost.__annotations__:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         if other.flops_known:
             self.flops += other.flops
         return self
 
     __iadd__ = add
-
-
-def event_classes(platform: str) -> tuple[object, ...]:
-    """What the extension makes events of, as struct event_classes in src/python/events.h."""
-    # PyTorch's enumeration equals only itself, so it is used where it is loaded.
-    types = getattr(sys.modules.get("torch.autograd"), "DeviceType", DeviceType).__members__
-    host, device = types["CPU"], types[_DEVICE_TYPES.get(platform, "PrivateUse1")]
-    name = "cuda" if platform == "rocm" else platform or None
-    classes = FunctionEvent, FunctionEventAvg, Interval, Kernel, Collective
-    return *classes, UNKNOWN_FLOPS, host, device, name

@@ -13,22 +13,18 @@ _TEXT_COLUMNS = ("name", "type", "types", "shapes", "formats", "stack", "compone
 _MICROSECONDS = "(us)"
 
 
-def _import_pandas() -> Any:
-    try:
-        return importlib.import_module("pandas")
-    except ImportError as error:
-        raise ImportError(
-            "Profile.tables needs pandas; install it, or write CSV files with export_tables()"
-        ) from error
-
-
 def _exact_nanoseconds(cells: Any) -> Any:
     parts = cells.str.extract(r"^(\d{1,16})(?:\.(\d{0,3}))?")
     return (parts[0] + parts[1].fillna("").str.ljust(3, "0")).astype("string").astype("Int64")
 
 
 def _read_frame(text: bytes) -> Any:
-    pandas = _import_pandas()
+    try:
+        pandas = importlib.import_module("pandas")
+    except ImportError as error:
+        raise ImportError(
+            "Profile.tables needs pandas; install it, or write CSV files with export_tables()"
+        ) from error
     cells = pandas.read_csv(io.BytesIO(text), dtype=str, keep_default_na=False)
     columns = {}
     for title, column in cells.items():

@@ -16,7 +16,7 @@ from .._problems import warn
 from .._record.ascend_config import ExportType, table_bits
 from .answers import Answer, Report
 from .event_list import CPU_METRIC, EventList, TableStyle, check_metric
-from .events import FunctionEvent, FunctionEventAvg, event_classes
+from .events import FunctionEvent, FunctionEventAvg
 from .frames import Tables
 
 # These mirror enum opscope_format.
@@ -86,7 +86,6 @@ class Results(abc.ABC):
         """Sums the events by name, and by whatever else is asked for."""
         profile = self._results()
         averages = profile._core.averages(
-            event_classes(profile._core.job()[0]),
             group_by_input_shape,
             min(max(group_by_stack_n, 0), 1 << 30),
             group_by_overload_name,
@@ -154,7 +153,7 @@ class Results(abc.ABC):
 
     def summary(self, *, rows: int | None = None) -> Answer:
         """Health, how the steps were spent, findings, and the top `rows` of each table."""
-        return Answer(self._results(), None, rows)
+        return Answer(functools.partial(self._results()._ask, None), rows)
 
     def report(self, *, before: Profile | None = None) -> Report:
         """One HTML page, to save or to show in a notebook.
@@ -162,7 +161,7 @@ class Results(abc.ABC):
         With `before`, the page also shows what changed since that profile.
         """
         earlier = None if before is None else _check_profile(before)
-        return Report(self._results()._ask(earlier, 0, as_page=True))
+        return Report(self._results()._ask(earlier, as_page=True))
 
 
 class Profile(Results):
@@ -215,17 +214,17 @@ class Profile(Results):
 
     @functools.cached_property
     def _events(self) -> list[FunctionEvent]:
-        return self._core.events(event_classes(self._core.job()[0]))
+        return self._core.events()
 
     def _ask(
-        self, before: Profile | None, rows: int, as_json: bool = False, as_page: bool = False
+        self, before: Profile | None, rows: int = 0, as_json: bool = False, as_page: bool = False
     ) -> str:
         earlier, its_name = (before._core, before._name) if before else (None, b"")
         return _core.answer(self._core, self._name, earlier, its_name, as_page, as_json, rows)
 
     def diff(self, after: Profile, *, rows: int | None = None) -> Answer:
         """What changed from this profile to a later one."""
-        return Answer(_check_profile(after), self, rows)
+        return Answer(functools.partial(_check_profile(after)._ask, self), rows)
 
 
 def _check_profile(other: object) -> Profile:

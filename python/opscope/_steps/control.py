@@ -1,7 +1,5 @@
 """The files through which a job is steered from outside, which only its user may write."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -89,13 +87,9 @@ def create(path: Path, members: dict[str, Any]) -> bool:
     with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".opscope-") as draft:
         draft.write(text)
         draft.flush()
-        try:
+        with contextlib.suppress(OSError):  # it exists, or the file system has no links
             os.link(draft.name, path)
             return True
-        except FileExistsError:
-            return False
-        except OSError:  # the file system has no links
-            pass
     with contextlib.suppress(FileExistsError):
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
             file.write(text)

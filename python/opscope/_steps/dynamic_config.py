@@ -1,39 +1,21 @@
 """torch_npu's profiler_config.json. As there, a wrong value is warned about and replaced."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .. import _paths
 from .._problems import warn
-from .._record.ascend_config import AiCMetrics, ProfilerLevel, _ExperimentalConfig, values_of
+from .._record import ascend_config
+from .._record.ascend_config import FLAG, AiCMetrics, Rule, _ExperimentalConfig, list_of, one_of
 from .._record.options import FLAGS
 from .control import Document
 
 FILE_NAME = "profiler_config.json"
 AT_ONCE = -1
 
-_EXPERIMENTAL: dict[str, Any] = {
-    "profiler_level": "Level0",
-    "aic_metrics": "AiCoreNone",
-    "l2_cache": False,
-    "op_attr": False,
-    "gc_detect_threshold": None,
-    "data_simplification": True,
-    "record_op_args": False,
-    "export_type": ["text"],
-    "msprof_tx": False,
-    "mstx": False,
-    "host_sys": [],
-    "mstx_domain_include": [],
-    "mstx_domain_exclude": [],
-    "sys_io": False,
-    "sys_interconnection": False,
-}
+_EXPERIMENTAL = _ExperimentalConfig("Level0")._arguments() | {"aic_metrics": "AiCoreNone"}
 TEMPLATE: dict[str, Any] = {
     "activities": ["CPU", "NPU"],
     "prof_dir": "./",
@@ -49,8 +31,8 @@ TEMPLATE: dict[str, Any] = {
 }
 
 
-def _is_count(value: object, least: int) -> bool:
-    return type(value) is int and value >= least
+def _integer_from(least: int) -> Rule:
+    return Rule(f"an integer from {least}", lambda x: type(x) is int and x >= least)
 
 
 def _is_folder(value: object) -> bool:
@@ -61,59 +43,31 @@ def _is_folder(value: object) -> bool:
         return False
 
 
-def _is_activity(value: object) -> bool:
-    return isinstance(value, str) and value.upper() in TEMPLATE["activities"]
-
-
-def _value_in(constants: type, given: object) -> str | None:
-    """A constant may be given by its name or by its value."""
-    value = vars(constants).get(given, given) if isinstance(given, str) else None
-    return value if value in values_of(constants) else None
-
-
-_Rule = tuple[str, Callable[[Any], object]]
-_OBJECT: _Rule = ("an object", lambda value: isinstance(value, dict))
-_LIST: _Rule = ("a list", lambda value: isinstance(value, list))
-_FLAG: _Rule = ("true or false", lambda value: isinstance(value, bool))
-_RULES: dict[str, _Rule] = {
-    "prof_dir": ("the path of a local folder", _is_folder),
-    "active": ("an integer from 1", lambda value: _is_count(value, 1)),
-    "warmup": ("an integer from 0", lambda value: _is_count(value, 0)),
-    "start_step": ("an integer from -1", lambda value: _is_count(value, AT_ONCE)),
-    "profiler_level": ("a level, such as Level1", lambda value: _value_in(ProfilerLevel, value)),
-    "aic_metrics": ("a name of AiCMetrics", lambda value: _value_in(AiCMetrics, value)),
-    "gc_detect_threshold": ("milliseconds", lambda x: isinstance(x, int | float) and x >= 0),
-    "export_type": ("text, db or a list of them", lambda value: isinstance(value, str | list)),
-}
-_ITEM_RULES: dict[str, _Rule] = {
-    "activities": ("CPU or NPU", _is_activity),
-    "rank_list": ("an integer from 0", lambda value: _is_count(value, 0)),
+_METRICS = {name: value for name, value in vars(AiCMetrics).items() if not name.startswith("_")}
+_OBJECT = Rule("an object", lambda x: isinstance(x, dict))
+# For the keys that are not flags.
+_RULES = ascend_config.RULES | {
+    "activities": list_of(Rule("CPU or NPU", lambda x: str(x).upper() in TEMPLATE["activities"])),
+    "prof_dir": Rule("the path of a local folder", _is_folder),
+    "active": _integer_from(1),
+    "warmup": _integer_from(0),
+    "start_step": _integer_from(AT_ONCE),
+    "rank_list": list_of(_integer_from(0)),
+    "metadata": _OBJECT,
+    "experimental_config": _OBJECT,
+    "aic_metrics": one_of([*_METRICS, *_METRICS.values()]),
 }
 
 
 def _checked(document: Document, given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """A null is wrong only in the place of a flag, an integer or a string."""
     values = dict(defaults)
     for key, value in given.items():
+        place = document.place_of(key)
         if key not in defaults:
-            warn(f"{document.place_of(key)}: {key!r} is no known key; it is ignored")
-            continue
-        default = defaults[key]
-        wanted, is_valid = (
-            _RULES.get(key) or {dict: _OBJECT, list: _LIST, bool: _FLAG}[type(default)]
-        )
-        if value is None and not isinstance(default, int | str):
-            continue
-        if not is_valid(value):
-            place = document.place_of(key)
-            warn(f"{place}: {key} is {wanted}, and not {value!r}; it is set to {default!r}")
-        elif key in _ITEM_RULES:
-            wanted, is_valid = _ITEM_RULES[key]
-            values[key] = [item for item in value if is_valid(item)]
-            if wrong := [item for item in value if not is_valid(item)]:
-                place = document.place_of(key)
-                warn(f"{place}: each of {key} is {wanted}; {wrong!r} is left out")
-        else:
-            values[key] = value
+            warn(f"{place}: {key!r} is no known key; it is ignored")
+        elif value is not None or isinstance(defaults[key], int | str):
+            values[key] = _RULES.get(key, FLAG).check(f"{place}: {key}", value, defaults[key])
     return values
 
 
@@ -140,8 +94,7 @@ def _experimental_config(document: Document, given: dict[str, Any]) -> _Experime
     if not given:
         return None
     values = _checked(document, given, _EXPERIMENTAL)
-    values["profiler_level"] = _value_in(ProfilerLevel, values["profiler_level"])
-    values["aic_metrics"] = _value_in(AiCMetrics, values["aic_metrics"])
+    values["aic_metrics"] = _METRICS.get(values["aic_metrics"], values["aic_metrics"])
     return _ExperimentalConfig(**values)
 
 
