@@ -69,7 +69,7 @@ struct table {
     bool has_device_time;
     Py_ssize_t name_limit, shapes_limit, source_limit;
     int has_memory, has_flops;
-    int flops_power; /* of 1000, in the unit of FLOPs */
+    size_t flops_unit;
     struct shown_column columns[COUNT_OF(columns)];
     size_t column_count;
     ARRAY(Py_UCS4) line;
@@ -147,13 +147,16 @@ static bool sum_device_time(struct table *table) {
     PyObject *types = times ? values_of(table, "device_type") : NULL;
     PyObject *are_annotations = types ? values_of(table, "is_user_annotation") : NULL;
     double of_all = 0, of_work = 0;
+    PyObject *host_type = NULL; /* once it is found, as asking for the name is slow */
     bool has_work = false;
     for (Py_ssize_t at = 0; are_annotations && !PyErr_Occurred() && at < PyList_GET_SIZE(times);
          at++) {
         double time = PyFloat_AsDouble(PyList_GET_ITEM(times, at));
-        bool is_work = !PyErr_Occurred() &&
-                       PyObject_IsTrue(PyList_GET_ITEM(are_annotations, at)) == 0 &&
-                       !is_cpu(PyList_GET_ITEM(types, at));
+        PyObject *type = PyList_GET_ITEM(types, at);
+        if (type != host_type && !PyErr_Occurred() && is_cpu(type))
+            host_type = type;
+        bool is_work = type != host_type && !PyErr_Occurred() &&
+                       PyObject_IsTrue(PyList_GET_ITEM(are_annotations, at)) == 0;
         of_all += time;
         of_work += is_work ? time : 0;
         has_work |= is_work;
@@ -197,7 +200,10 @@ static bool fit_width(const struct table *table, struct shown_column *shown) {
     return is_sound;
 }
 
-static const char *const flops_prefixes[] = {"", "K", "M", "G", "T", "P"};
+static const struct {
+    const char *prefix;
+    double scale;
+} flops_units[] = {{"", 1}, {"K", 1e3}, {"M", 1e6}, {"G", 1e9}, {"T", 1e12}, {"P", 1e15}};
 
 /* The unit is the largest in which the smallest count is 1 or more. */
 static bool choose_flops_unit(struct table *table) {
@@ -209,9 +215,8 @@ static bool choose_flops_unit(struct table *table) {
             smallest = flops;
     }
     Py_XDECREF(values);
-    while (table->flops_power + 1 < (int)COUNT_OF(flops_prefixes) &&
-           smallest >= pow(1000, table->flops_power + 1))
-        table->flops_power++;
+    for (size_t at = 0; at < COUNT_OF(flops_units) && smallest >= flops_units[at].scale; at++)
+        table->flops_unit = at;
     return !PyErr_Occurred();
 }
 
@@ -219,9 +224,9 @@ static bool add_column(struct table *table, const struct column *column) {
     bool is_flops = column->format == FORMAT_FLOPS;
     if (is_flops && !choose_flops_unit(table))
         return false;
-    PyObject *title = is_flops
-                          ? PyUnicode_FromFormat(column->title, flops_prefixes[table->flops_power])
-                          : PyUnicode_FromFormat(column->title, table->device);
+    PyObject *title =
+        is_flops ? PyUnicode_FromFormat(column->title, flops_units[table->flops_unit].prefix)
+                 : PyUnicode_FromFormat(column->title, table->device);
     if (!title)
         return false;
     struct shown_column *shown = &table->columns[table->column_count++];
@@ -281,7 +286,7 @@ static PyObject *format_memory(double bytes) {
 
 static PyObject *format_flops(const struct table *table, PyObject *event, double flops) {
     if (flops)
-        return format_decimal(flops / pow(1000, table->flops_power), 3, "");
+        return format_decimal(flops / flops_units[table->flops_unit].scale, 3, "");
     PyObject *is_known = PyObject_GetAttrString(event, "flops_known");
     PyObject *text = is_known ? PyUnicode_FromString(is_known == Py_True ? "--" : "unknown") : NULL;
     Py_XDECREF(is_known);

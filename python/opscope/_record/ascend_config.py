@@ -77,7 +77,7 @@ def _is_export_type(value: object) -> bool:
     return all(map(one_of(values_of(ExportType)).accepts, listed))
 
 
-FLAG = Rule("true or false", lambda x: isinstance(x, bool))
+FLAG = Rule("True or False", lambda x: isinstance(x, bool))
 _TEXTS = list_of(Rule("a string", lambda x: isinstance(x, str)))
 # For the arguments of _ExperimentalConfig that are not flags.
 RULES = {
