@@ -55,5 +55,6 @@ int hooks_register(PyObject *module);
 int answers_register(PyObject *module);
 int profile_register(PyObject *module);
 int exit_wait_register(PyObject *module);
+int text_table_register(PyObject *module);
 
 #endif

@@ -23,7 +23,7 @@ def test_ranks_that_start_at_once_build_once(tmp_path, monkeypatch):
     run_forked(
         """
         import ctypes, os, pathlib
-        from opscope._bridge_build import build
+        from opscope._record.bridge_build import build
         for _ in range(3):
             if not os.fork():
                 os._exit(ctypes.CDLL(str(build("part", [pathlib.Path("part.cpp")]))).answer())
