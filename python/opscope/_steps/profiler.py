@@ -228,11 +228,11 @@ class Profiler(Results):
             raise
 
     def _step(self) -> None:
-        run, number = self._run, self.step_num + 1
+        run, number, ended = self._run, self.step_num + 1, self.current_action
         following = ProfilerAction._convert(self.schedule(number))
         run.has_stepped = True
-        run.ended_action, self.current_action = self.current_action, following
-        self.step_num = number
+        # In one line, so that an interrupt finds the step either made or not.
+        self.step_num, self.current_action, run.ended_action = number, following, ended
         self._follow_schedule()
 
     def _follow_schedule(self) -> None:

@@ -15,6 +15,7 @@ from ..._enums import ProfilerActivity
 from .. import foreign
 from ..bridge import is_torch_profiling
 from ..options import Options
+from ..transitions import complete
 from . import budget
 from .base import Collector, Status
 from .kineto_bridge import KinetoBridge, Written
@@ -213,8 +214,7 @@ class KinetoCollector(Collector):
     def stop(self, records: Path | None) -> None:
         self._is_ending = True
         try:
-            if records:
-                self._hand_over(Status.ENDED)
+            complete(lambda: records and self._hand_over(Status.ENDED))
         finally:
             with contextlib.suppress(CollectorError):  # the first failure is the one to tell
                 self._thread.finish(self._release)

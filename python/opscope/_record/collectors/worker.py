@@ -110,6 +110,8 @@ class Worker:
 
     def call(self, work: Callable[[], _Result], least_seconds: float = 0) -> _Result:
         """Raises CollectorError at the time limit. The work then still runs, whenever it can."""
+        if self.is_closed:
+            raise CollectorError("its stop was interrupted")
         deadline = time.monotonic() + (not self.is_stuck()) * max(self._seconds(), least_seconds)
         self._calls.put(call := _Call(work))
         try:
