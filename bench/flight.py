@@ -130,7 +130,7 @@ def _looking_share(is_flight: bool) -> float:
     """The CPU time of the looks, as a part of the time that the job runs."""
     step = train()
     with _new_recorder(light=True) if is_flight else _waiting() as recorder:
-        looking: Watcher = (recorder or dynamic_profile._watch)._watcher  # type: ignore[union-attr]
+        looking: Watcher = recorder._watcher if recorder else dynamic_profile._captures.watcher  # type: ignore[union-attr]
         clock = time.pthread_getcpuclockid(looking._thread.ident or 0)
         used = functools.partial(time.clock_gettime, clock)
         step()

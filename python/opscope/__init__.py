@@ -65,8 +65,6 @@ __all__ = [
     "uninstall",
 ]
 
-npu.dynamic_profile._follow_environment()
-
 if TYPE_CHECKING:
     from torch.profiler import ExecutionTraceObserver as ExecutionTraceObserver
 else:

@@ -40,7 +40,7 @@ def look(monkeypatch):
     """Starts watching, and returns what the watching thread would call from time to time."""
     monkeypatch.setattr(watcher, "POLL_SECONDS", 3600)
     dynamic_profile.init("watched")
-    yield dynamic_profile._watch.captures.poll
+    yield dynamic_profile._captures.poll
     dynamic_profile._close()
 
 
@@ -154,8 +154,8 @@ def test_explicit_steps_take_over_from_the_optimizer(look, is_step_first):
         for call in (calls[::-1] if is_step_first else calls) * 3:
             call()
     finally:
-        dynamic_profile._stop_following_optimizer()
-    assert dynamic_profile._watch.captures.step_number == 3
+        opscope._steps.optimizer.ignore(dynamic_profile._step_with_optimizer)
+    assert dynamic_profile._captures.step_number == 3
 
 
 def test_a_capture_ends_with_the_job(look):

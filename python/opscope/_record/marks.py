@@ -4,7 +4,9 @@ import enum
 import itertools
 import os
 import sys
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from .. import _core
 from .._problems import warn_once
@@ -20,42 +22,28 @@ class Kind(enum.IntEnum):
     END = 3
 
 
-class Tool(Protocol):
-    comes_back: bool  # its copy of a mark may be read together with our capture
+class Tool(NamedTuple):
+    """The first two take a message, a stream and a domain, and the third an id and a domain."""
 
-    def mark(self, message: str, stream: Any, domain: str, /) -> None: ...
-    def start(self, message: str, stream: Any, domain: str, /) -> int: ...
-    def end(self, range_id: int, domain: str, /) -> None: ...
-
-
-class _MstxLibrary:
-    comes_back = True
-    mark = staticmethod(_core.mstx_mark)
-    start = staticmethod(_core.mstx_range_start)
-    end = staticmethod(_core.mstx_range_end)
+    mark: Callable[[str, Any, str], object]
+    start: Callable[[str, Any, str], int]
+    end: Callable[[int, str], object]
+    comes_back: bool = True  # its copy of a mark may be read together with our capture
 
 
-class _Nvtx:
+def _nvtx(function: str, message: str, stream: Any, domain: str) -> Any:
     """NVTX is only headers, so this uses PyTorch's copy of it, which has no domains."""
-
-    comes_back = False
-
-    @staticmethod
-    def _named(message: str, domain: str) -> str:
-        return message if domain == "default" else f"{domain}:{message}"
-
-    def mark(self, message: str, stream: Any, domain: str) -> None:
-        sys.modules["torch"].cuda.nvtx.mark(self._named(message, domain))
-
-    def start(self, message: str, stream: Any, domain: str) -> int:
-        return int(sys.modules["torch"].cuda.nvtx.range_start(self._named(message, domain)))
-
-    def end(self, range_id: int, domain: str) -> None:
-        sys.modules["torch"].cuda.nvtx.range_end(range_id)
+    named = message if domain == "default" else f"{domain}:{message}"
+    return getattr(sys.modules["torch"].cuda.nvtx, function)(named)
 
 
-MSTX_LIBRARY = _MstxLibrary()
-_NVTX = _Nvtx()
+MSTX_LIBRARY = Tool(_core.mstx_mark, _core.mstx_range_start, _core.mstx_range_end)
+_NVTX = Tool(
+    partial(_nvtx, "mark"),
+    partial(_nvtx, "range_start"),
+    lambda range_id, domain: sys.modules["torch"].cuda.nvtx.range_end(range_id),
+    comes_back=False,
+)
 _collectors_tool: Tool | None = None
 _ids = itertools.count(1)
 
@@ -117,7 +105,7 @@ def emit(
         if tool and kind is Kind.INSTANT:
             tool.mark(message, stream, domain)
         elif tool:
-            tools_id = tool.start(message, stream, domain)
+            tools_id = tool.start(message, stream, domain) or 0
     except Exception as error:
         tool = None
         _give_up(error)

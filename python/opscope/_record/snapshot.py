@@ -5,45 +5,36 @@ from pathlib import Path
 from typing import Any
 
 from .._files import replacing
-from .._problems import warn_once
+from .._problems import warn_once, warning_of
 from .accelerators import Accelerator
 
 _MOST_ENTRIES = 100_000
 
 
 class MemorySnapshot:
-    def __init__(self, accelerator: Accelerator | None) -> None:
+    def __init__(self) -> None:
         self.path: Path | None = None
-        self._memory: Any = accelerator and getattr(accelerator.module, "memory", None)
+        self._memory: Any = None  # PyTorch's module, while it keeps the history
         self._is_ours = False
-        if not hasattr(self._memory, "_dump_snapshot"):
-            self._memory = None
-            warn_once("there is no memory snapshot: PyTorch keeps none for this platform")
-        self._device_type = accelerator.device_type if accelerator else ""
 
-    def start(self) -> None:
-        if self._memory is None:
+    def start(self, accelerator: Accelerator | None) -> None:
+        memory: Any = accelerator and getattr(accelerator.module, "memory", None)
+        if not (accelerator and hasattr(memory, "_dump_snapshot")):
+            warn_once("there is no memory snapshot: PyTorch keeps none for this platform")
             return
-        try:
+        with warning_of("there is no memory snapshot"):
             # A history that the job keeps for itself goes on as it is.
-            is_on = getattr(sys.modules["torch"]._C, f"_{self._device_type}_isHistoryEnabled", None)
-            if not (is_on and is_on()):
-                self._memory._record_memory_history(max_entries=_MOST_ENTRIES)
-                self._is_ours = True
-        except Exception as error:
-            self._memory = None
-            warn_once(f"there is no memory snapshot: {error}")
+            name = f"_{accelerator.device_type}_isHistoryEnabled"
+            self._is_ours = not getattr(sys.modules["torch"]._C, name, bool)()
+            if self._is_ours:
+                memory._record_memory_history(max_entries=_MOST_ENTRIES)
+            self._memory = memory
 
     def save(self, path: Path) -> None:
-        if self._memory is None:
-            return
-        try:
-            try:
+        if self._memory and not self.path:
+            with warning_of("the memory snapshot was not saved"):
                 with replacing(path) as draft:
                     self._memory._dump_snapshot(str(draft))
                 self.path = path
-            finally:
-                if self._is_ours:
-                    self._memory._record_memory_history(enabled=None)
-        except Exception as error:
-            warn_once(f"the memory snapshot was not saved: {error}")
+        if self._memory and self._is_ours:
+            self._memory._record_memory_history(enabled=None)

@@ -71,7 +71,7 @@ def _checked(document: Document, given: dict[str, Any], defaults: dict[str, Any]
     return values
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Request:
     """A capture that has been asked for."""
 
@@ -83,7 +83,9 @@ class Request:
     analyse: bool
     async_mode: bool
     metadata: dict[str, Any]
-    options: dict[str, Any]  # for opscope.npu.profile
+    options: dict[str, Any]  # for the profiler
+    is_from_trigger: bool = False
+    may_be_late: bool = False
 
     @property
     def end_step(self) -> int:

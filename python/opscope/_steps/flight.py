@@ -8,12 +8,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from .. import _core, _paths
-from .._paths import StrPath
 from .._problems import warn, warn_once
 from .._record import accelerators, bridge, distributed, patches
 from .._record.bridge import Feature
@@ -25,20 +24,20 @@ from .._record.transitions import Transitions, complete
 from . import flight_leftovers
 from .flight_saves import Pace, RateLimit, Saves
 from .on_demand import OnDemand
-from .watcher import Watcher
 
 _Self = TypeVar("_Self", bound="flight_recorder")
 DEFAULT_RING_BYTES = 16 << 20
-_LEAST_RING_BYTES = 1 << 20
+_NUMBERS: dict[str, tuple[type[float], int]] = {  # the type of each argument, and its least value
+    "ring_bytes": (int, 1 << 20),
+    "slow_factor": (float, 1),
+    "slow_floor": (float, 0),
+    "save_interval": (float, 0),
+    "max_saves": (int, 1),
+    "operators_every": (int, 1),
+}
 _LONGEST_MESSAGE = 2000
 
 _running: "flight_recorder | None" = None
-
-
-def _check_number(name: str, value: object, least: float, kind: Any = int | float) -> None:
-    if isinstance(value, bool) or not isinstance(value, kind) or not value >= least:
-        wanted = "an integer" if kind is int else "a number"
-        raise ValueError(f"{name} is {wanted} from {least}, and not {value!r}")
 
 
 def _facts_of(error: BaseException) -> dict[str, Any]:
@@ -69,6 +68,7 @@ def _in_thread(hook: Callable[..., None], arguments: threading.ExceptHookArgs) -
     hook(arguments)
 
 
+@dataclass(eq=False, repr=False)
 class flight_recorder:
     """Records the host into a ring in `dir`, and saves that there when something goes wrong.
 
@@ -79,40 +79,35 @@ class flight_recorder:
 
     _gives_way = False  # to another flight recorder that starts
 
-    def __init__(
-        self,
-        dir: StrPath,
-        *,
-        ring_bytes: int = DEFAULT_RING_BYTES,
-        slow_factor: float = 3,
-        slow_floor: float = 0.02,
-        save_interval: float = 60,
-        max_saves: int = 8,
-        light: bool = False,
-        operators_every: int = 100,
-        record_shapes: bool = False,
-        profile_memory: bool = False,
-        with_stack: bool | Literal["ops"] = False,
-        with_modules: bool = False,
-    ) -> None:
-        _check_number("ring_bytes", ring_bytes, _LEAST_RING_BYTES, int)
-        _check_number("slow_factor", slow_factor, 1)
-        _check_number("slow_floor", slow_floor, 0)
-        _check_number("save_interval", save_interval, 0)
-        _check_number("max_saves", max_saves, 1, int)
-        _check_number("operators_every", operators_every, 1, int)
-        check_stack(with_stack)
-        self.dir = Path(_paths.local_path(dir)).absolute()
-        self._ring_bytes = min(ring_bytes, 1 << 62)
-        self._slow_factor, self._slow_floor = slow_factor, slow_floor
-        self._slow_limit, self._failure_limit = RateLimit(save_interval), RateLimit(save_interval)
-        self._memory_limit = RateLimit(save_interval)
-        self._operators_every = operators_every if light else 1
-        self._full = host_config(record_shapes, profile_memory, with_stack, with_modules)
+    dir: Any
+    _: KW_ONLY
+    ring_bytes: int = DEFAULT_RING_BYTES
+    slow_factor: float = 3
+    slow_floor: float = 0.02
+    save_interval: float = 60
+    max_saves: int = 8
+    light: bool = False
+    operators_every: int = 100
+    record_shapes: bool = False
+    profile_memory: bool = False
+    with_stack: bool | Literal["ops"] = False
+    with_modules: bool = False
+
+    def __post_init__(self) -> None:
+        for name, (kind, least) in _NUMBERS.items():
+            value, wanted = getattr(self, name), "an integer" if kind is int else "a number"
+            if isinstance(value, bool) or not isinstance(value, int | kind) or not value >= least:
+                raise ValueError(f"{name} is {wanted} from {least}, and not {value!r}")
+        check_stack(self.with_stack)
+        self.dir = Path(_paths.local_path(self.dir)).absolute()
+        self._limits = {kind: RateLimit(self.save_interval) for kind in ("slow", "memory", "error")}
+        self._operators_every = self.operators_every if self.light else 1
+        wanted_inputs = self.record_shapes, self.profile_memory
+        self._full = host_config(*wanted_inputs, self.with_stack, self.with_modules)
         self._light = RecordConfig(Feature.USER_RANGES)
         if self._operators_every > 1:  # so that no other thread's range falls between two steps
             self._full = replace(self._full, features=self._full.features | Feature.USER_RANGES)
-        self._saves = Saves(self.dir, max_saves)
+        self._saves = Saves(self.dir, self.max_saves)
         self._transitions = Transitions()
         self._window: Window | None = None
         self._range: record_function | None = None
@@ -170,9 +165,8 @@ class flight_recorder:
             _running.stop()
         self._seen_failures = self._failed_allocations()
         self._light_pace, self._full_pace = Pace(), Pace()
-        self._on_demand = OnDemand(self.dir, follows_config=False)
-        self._on_demand.step_number = self.step_num
-        self._watcher = Watcher("opscope flight", self._look)
+        self._on_demand = OnDemand(self.dir, False, self._look)
+        self._on_demand.step_number, self._watcher = self.step_num, self._on_demand.watcher
         self._wants_ring = True
         _running = self
         patches.wrap("flight", sys, "excepthook", _in_main)
@@ -197,8 +191,7 @@ class flight_recorder:
         if _running is not self:
             return
         self._end_step()
-        self._watcher.close()
-        self._on_demand.stop()
+        self._on_demand.close()
         flight_leftovers.note_end(self.saves)
         self._close_ring()
         patches.undo("flight")
@@ -216,7 +209,7 @@ class flight_recorder:
                 now - began,
             )
             median = pace.add(seconds)
-            if seconds > self._slow_factor * median and seconds > self._slow_floor:
+            if seconds > self.slow_factor * median and seconds > self.slow_floor:
                 self._save_slow_step(seconds, median)
         self.step_num += 1
         self._on_demand.step()
@@ -248,8 +241,8 @@ class flight_recorder:
             warn_once("the flight recorder begins at the first step after the running profile")
             return
         self._remove_leftovers()
-        folder = self._new_ring_folder()
-        window = self._window = Window(Capture(folder, False, ring_bytes=self._ring_bytes), config)
+        folder, size = self._new_ring_folder(), min(self.ring_bytes, 1 << 62)
+        window = self._window = Window(Capture(folder, False, ring_bytes=size), config)
         with contextlib.suppress(OSError):  # the recorder gives the cause
             folder.mkdir(0o700, parents=True, exist_ok=True)
         session.open(window)
@@ -314,7 +307,7 @@ class flight_recorder:
         failures = self._failed_allocations()
         if failures != self._seen_failures:
             self._seen_failures = failures
-            if self._memory_limit.allows(time.monotonic()):
+            if self._limits["memory"].allows(time.monotonic()):
                 self._watcher.submit(
                     self._plan_save({"reason": "out_of_memory"}, "ran out of memory")
                 )
@@ -337,7 +330,7 @@ class flight_recorder:
         return save
 
     def _save_slow_step(self, seconds: float, median: float) -> None:
-        if self._slow_limit.allows(time.monotonic(), seconds):
+        if self._limits["slow"].allows(time.monotonic(), seconds):
             facts = {"reason": "slow", "seconds": seconds, "median_seconds": median}
             what = f"took {seconds * 1e3:.1f} ms, against a median of {median * 1e3:.1f} ms"
             self._watcher.submit(self._plan_save(facts, what))
@@ -352,12 +345,11 @@ class flight_recorder:
         self._last_failure = id(error), facts
         self._seen_failures = self._failed_allocations()
         is_main = threading.current_thread() is threading.main_thread()
-        if is_main or self._failure_limit.allows(time.monotonic()):
+        if is_main or self._limits["error"].allows(time.monotonic()):
             self._plan_save(facts, f"raised {type(error).__name__}")()
 
     def _look(self) -> None:
         _core.record_flush()  # for `opscope top`, where writes are buffered
-        self._on_demand.poll()
 
 
 def _after_fork() -> None:

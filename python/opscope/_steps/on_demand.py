@@ -21,6 +21,7 @@ from .. import _paths
 from .._problems import warn, warn_once, warning_of
 from .._record import distributed
 from .._record.session import Capture, session
+from .._record.transitions import Action
 from . import control, dynamic_config, watcher
 from .control import ControlError, Document, WatchedFile
 from .dynamic_config import AT_ONCE, Request
@@ -42,27 +43,21 @@ class _PrivateProfiler(Profiler):
         return dataclasses.replace(super()._new_capture(is_ascend), mode=0o700)
 
 
-@dataclasses.dataclass(eq=False)
-class _Queued:
-    request: Request
-    is_from_config: bool
-    may_be_late: bool
-
-
 class OnDemand:
-    def __init__(self, folder: Path, follows_config: bool) -> None:
+    def __init__(self, folder: Path, follows_config: bool, *other_looks: Action) -> None:
         self._folder = folder
         self.config_path = folder / dynamic_config.FILE_NAME
         self._config = WatchedFile(self.config_path) if follows_config else None
         self._trigger = WatchedFile(folder / _TRIGGER_FILE)
         self._job = distributed.job_id()
         self._lock = threading.RLock()
-        self._queue: list[_Queued] = []
+        self._queue: list[Request] = []
         self.profiler: Profiler | None = None
         self._steps_left = 0
         self._step_count = 0
         self._progress: collections.deque[tuple[float, int]] = collections.deque(maxlen=9)
         self.step_number = 0
+        self.watcher = watcher.Watcher("opscope watch", self.poll, *other_looks)
 
     # On the job's thread
 
@@ -80,21 +75,19 @@ class OnDemand:
                 with warning_of("a step of the capture failed"):
                     self.profiler.step()
                 return
-            self.stop()
-        for queued in self._queue[:]:
-            start = queued.request.start_step
-            if start > self.step_number:
+            self._stop()
+        for request in self._queue[:]:
+            if (start := request.start_step) > self.step_number:
                 continue
-            self._queue.remove(queued)
-            if start not in (AT_ONCE, self.step_number):
-                outcome = "starts now" if queued.may_be_late else "is dropped; set a later one"
+            self._queue.remove(request)
+            if is_late := start not in (AT_ONCE, self.step_number):
+                outcome = "starts now" if request.may_be_late else "is dropped; set a later one"
                 warn(
                     f"the job is at step {self.step_number}, so the capture from {start} {outcome}"
                 )
-                if not queued.may_be_late:
-                    continue
-            self.start(queued.request)
-            return
+            if request.may_be_late or not is_late:
+                self.start(request)
+                return
 
     def start(self, request: Request) -> None:
         with self._lock:
@@ -112,7 +105,8 @@ class OnDemand:
                     ),
                     **request.options,
                 )
-                profiler._step_num_offset, profiler._marks_steps = self.step_number, False
+                profiler._step_num_offset = self.step_number
+                profiler._step_mark_prefix = "step " if self._config else None  # as torch_npu's
                 profiler._ascend_metadata |= request.metadata
                 profiler.start()  # if an interrupt then loses it, its finaliser stops it
             except Exception as error:
@@ -121,7 +115,11 @@ class OnDemand:
             self.profiler, self._steps_left = profiler, request.warmup + request.active
             _log.info("a capture into %s starts at step %d", request.folder, self.step_number)
 
-    def stop(self) -> None:
+    def close(self) -> None:
+        self.watcher.close()
+        self._stop()
+
+    def _stop(self) -> None:
         with self._lock:
             if (profiler := self.profiler) is None:
                 return
@@ -157,9 +155,9 @@ class OnDemand:
     def _take_config(self, document: Document) -> None:
         request = dynamic_config.parse(document)
         with self._lock:
-            self._queue = [queued for queued in self._queue if not queued.is_from_config]
+            self._queue = [each for each in self._queue if each.is_from_trigger]
             if request.ranks is None or distributed.rank() in request.ranks:
-                self._queue.append(_Queued(request, is_from_config=True, may_be_late=False))
+                self._queue.append(request)
 
     def _triggered_request(self, trigger: Document) -> Request:
         """The config, if there is one, says what the trigger does not."""
@@ -198,9 +196,10 @@ class OnDemand:
         if not control.create(answer, {"start_step": start, "folder": os.fspath(request.folder)}):
             start = control.read(answer).members.get("start_step", AT_ONCE - 1)
         if type(start) is int and start >= 0:
-            agreed = dataclasses.replace(request, start_step=start)
+            request.may_be_late, request.is_from_trigger = request.start_step == AT_ONCE, True
+            request.start_step = start
             with self._lock:
-                self._queue.append(_Queued(agreed, False, request.start_step == AT_ONCE))
+                self._queue.append(request)
 
     def _steps_in(self, seconds: float) -> int:
         """At the fastest pace of late."""
@@ -212,7 +211,7 @@ class OnDemand:
             if request.start_step == AT_ONCE and session.has_profiler and not self.profiler:
                 raise ControlError("another profiler is recording; ask again after it")
             now = self.step_number
-            taken = [(each.request.start_step, each.request.end_step) for each in self._queue]
+            taken = [(each.start_step, each.end_step) for each in self._queue]
             taken.append((0, now + (self._steps_left if self.profiler else 1)))
         start = request.start_step
         if start == AT_ONCE and (distributed.world_size() or 1) > 1:

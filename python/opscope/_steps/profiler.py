@@ -99,7 +99,7 @@ class Profiler(Results):
         self.record_steps = self.schedule is not None
         self.schedule = self.schedule or record_always
         self.step_num = self._step_num_offset = 0
-        self._marks_steps = True
+        self._step_mark_prefix: str | None = "ProfilerStep#"
         self.current_action = ProfilerAction._convert(self.schedule(0))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -264,9 +264,9 @@ class Profiler(Results):
         elif self.current_action != ProfilerAction.NONE:
             self._prepare_recording()
         if self.record_steps and not run.step_range:
-            name = f"ProfilerStep#{self.step_num + self._step_num_offset}"
-            run.step_range = record_function(name).__enter__()
-            run.step_mark = self._mark_step(name) if self._marks_steps else None
+            number, prefix = self.step_num + self._step_num_offset, self._step_mark_prefix
+            run.step_range = record_function(f"ProfilerStep#{number}").__enter__()
+            run.step_mark = self._mark_step(f"{prefix}{number}") if prefix else None
 
     def _mark_step(self, name: str) -> marks.OpenRange | None:
         """Other platforms' traces would show the step twice, so there only outside tools get it."""
@@ -315,9 +315,9 @@ class Profiler(Results):
         if observer := self.execution_trace_observer:
             recording.acquire(observer.start, observer.stop)
         if self.memory_snapshot:
-            snapshot = run.snapshot = MemorySnapshot(recording.options.activities.accelerator)
-            path = self._snapshot_path()
-            recording.acquire(snapshot.start, lambda: snapshot.save(path))
+            snapshot, path = MemorySnapshot(), self._snapshot_path()
+            run.snapshot, accelerator = snapshot, self._activities.accelerator
+            recording.acquire(lambda: snapshot.start(accelerator), lambda: snapshot.save(path))
         metadata |= distributed.metadata() | self.preset_metadata
         recording.start(metadata, self._ascend_metadata, run.children)
 

@@ -11,10 +11,10 @@ POLL_SECONDS = 1.0  # a look costs a busy job up to a quarter of a millisecond
 
 
 class Watcher:
-    """Calls `look` about once in POLL_SECONDS, and after each task."""
+    """Calls each of `looks` about once in POLL_SECONDS, and after each task."""
 
-    def __init__(self, name: str, look: Callable[[], None]) -> None:
-        self._look = look
+    def __init__(self, name: str, *looks: Callable[[], None]) -> None:
+        self._looks = looks
         self._tasks: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
 
@@ -55,4 +55,5 @@ class Watcher:
                 if (task := self._tasks.get(timeout=POLL_SECONDS)) is None:
                     return
                 self._run(task)
-            self._run(self._look)
+            for look in self._looks:
+                self._run(look)

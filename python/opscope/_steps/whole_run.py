@@ -15,6 +15,15 @@ from . import flight, optimizer
 from .profiler import Profiler
 
 
+def _options_of(features: list[str]) -> dict[str, Any]:
+    return {
+        "record_shapes": "shapes" in features,
+        "profile_memory": "memory" in features,
+        "with_stack": "stack" in features,
+        "with_modules": "modules" in features,
+    }
+
+
 class _InFolder(Profiler):
     def __init__(self, folder: Path, leaves_device: bool = False, **options: Any) -> None:
         super().__init__(**options)
@@ -45,25 +54,13 @@ class _WholeRun:
     def __init__(self, folder: Path, features: list[str], max_bytes: int) -> None:
         self._folder, self._pid = folder, os.getpid()
         self._wants_device = "host-only" not in features
-        self._inputs = {
-            "record_shapes": "shapes" in features,
-            "profile_memory": "memory" in features,
-        }
+        options = _options_of(features)
+        self._inputs = {name: options[name] for name in ("record_shapes", "profile_memory")}
+        options |= {"follow_children": "children" in features, "max_capture_bytes": max_bytes}
+        self._host = _InFolder(folder, self._wants_device, activities=["CPU"], **options)
         self._device: _InFolder | None = None
-        self._host = _InFolder(
-            folder,
-            leaves_device=self._wants_device,
-            activities=["CPU"],
-            with_stack="stack" in features,
-            with_modules="modules" in features,
-            follow_children="children" in features,
-            max_capture_bytes=max_bytes or None,
-            **self._inputs,
-        )
 
     def start(self) -> None:
-        if self._pid != os.getpid():
-            return  # a forked child was the first to import PyTorch
         self._host.start()
         module = sys.modules["torch"].distributed
         patches.wrap("run", module, "destroy_process_group", self._describe_and_destroy)
@@ -115,24 +112,16 @@ class _Flight(flight.flight_recorder):
     _gives_way = True
 
     def __init__(self, folder: Path, features: list[str], max_bytes: int) -> None:
-        super().__init__(
-            folder.parent,
-            ring_bytes=max_bytes or flight.DEFAULT_RING_BYTES,
-            light="light" in features,
-            record_shapes="shapes" in features,
-            profile_memory="memory" in features,
-            with_stack="stack" in features,
-            with_modules="modules" in features,
-        )
-        self._folder, self._pid = folder, os.getpid()
+        size, is_light = max_bytes or flight.DEFAULT_RING_BYTES, "light" in features
+        super().__init__(folder.parent, ring_bytes=size, light=is_light, **_options_of(features))
+        self._folder = folder
 
     def _new_ring_folder(self) -> Path:
         return self._folder
 
     def start(self) -> None:
-        if self._pid == os.getpid():
-            super().start()
-            optimizer.listen(self.step)
+        super().start()
+        optimizer.listen(self.step)
 
 
 def _report_uncaught() -> None:

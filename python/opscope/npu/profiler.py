@@ -275,7 +275,7 @@ class profile(_KinetoProfile):
 
     def _set_step_num_offset_for_dynamic_prof(self, step: int) -> None:
         """Numbers the steps from `step`. The caller marks them, so they get no mstx range here."""
-        self._step_num_offset, self._marks_steps = step, False
+        self._step_num_offset, self._step_mark_prefix = step, None
 
     @classmethod
     def enable_profiler_in_child_thread(

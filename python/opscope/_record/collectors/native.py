@@ -36,6 +36,8 @@ def has_task_queue() -> bool:
 
 
 class _NativeCollector(Collector):
+    usual_seconds = 10.0
+
     def _settings(self) -> dict[str, Any]:
         return {}
 
@@ -52,10 +54,6 @@ class _NativeCollector(Collector):
 
     def stop(self, records: Path | None) -> None:
         _core.collector_stop()
-
-
-class _StreamingCollector(_NativeCollector):
-    usual_seconds = 10.0
 
     def pause(self, paused: bool) -> None:
         _core.collector_pause(paused)
@@ -80,11 +78,11 @@ class _AscendCollector(_NativeCollector):
         super().start()
 
 
-class CuptiCollector(_StreamingCollector):
+class CuptiCollector(_NativeCollector):
     foreign_profiler = foreign.TORCH
 
 
-class MsptiCollector(_AscendCollector, _StreamingCollector):
+class MsptiCollector(_AscendCollector):
     def _settings(self) -> dict[str, Any]:
         domains = self.options.domains
         if domains is None or not self.options.forwards_marks:
@@ -101,6 +99,7 @@ class AclCollector(_AscendCollector, AscendFolderCollector):
 
     needs_monitor = True
     usual_seconds = 300.0  # the stop writes all that the device still holds
+    pause, flush = Collector.pause, Collector.flush  # CANN has neither
 
     def _timeout_ms(self) -> int:
         """Its thread stays stuck as long as CANN does, which keeps torch_npu's collector out."""

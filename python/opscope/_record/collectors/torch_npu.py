@@ -12,33 +12,20 @@ from typing import Any
 
 from .. import ascend_runtime, foreign, patches
 from ..ascend_config import ExportType
+from ..marks import Tool
 from .ascend_files import AscendFolderCollector
 from .worker import CollectorError
 
 
-class _TorchNpuMarks:
-    """These keep a stream's marks in order with the launches that wait in the task queue."""
-
-    comes_back = True
-
-    def __init__(self, mstx: Any) -> None:
-        self._mstx = mstx
-        self._has_domains = "domain" in inspect.signature(self._mstx.range_start).parameters
-
-    def _domain(self, domain: str) -> dict[str, str]:
-        return {"domain": domain} if self._has_domains else {}
-
-    def mark(self, message: str, stream: Any, domain: str) -> None:
-        if self._has_domains:
-            self._mstx.mark(message, stream, domain=domain)
-        else:
-            self._mstx.mark(message)
-
-    def start(self, message: str, stream: Any, domain: str) -> int:
-        return int(self._mstx.range_start(message, stream, **self._domain(domain)) or 0)
-
-    def end(self, range_id: int, domain: str) -> None:
-        self._mstx.range_end(range_id, **self._domain(domain))
+def _mark_tool(mstx: Any) -> Tool:
+    """torch_npu's keeps a stream's marks in order with the launches that wait in the task queue."""
+    if "domain" in inspect.signature(mstx.range_start).parameters:
+        return Tool(mstx.mark, mstx.range_start, mstx.range_end)
+    return Tool(
+        lambda message, stream, domain: mstx.mark(message),
+        lambda message, stream, domain: mstx.range_start(message, stream),
+        lambda range_id, domain: mstx.range_end(range_id),
+    )
 
 
 class TorchNpuCollector(AscendFolderCollector):
@@ -118,7 +105,7 @@ class TorchNpuCollector(AscendFolderCollector):
         # marks then stay on the host.
         mstx = getattr(sys.modules.get("torch_npu.npu.mstx"), "mstx", None)
         if self._has_device and self.options.forwards_marks and hasattr(mstx, "range_start"):
-            self.mark_tool = _TorchNpuMarks(mstx)
+            self.mark_tool = _mark_tool(mstx)
         self._wrap_functions()
 
     def _wrap_functions(self) -> None:
