@@ -121,7 +121,7 @@ def test_kernels_are_told_by_their_names_as_in_kinetos_traces(platform):
 
 @on_simulated("cupti")
 def test_an_observer_that_fails_to_start_leaves_the_device_free(platform):
-    observer = types.SimpleNamespace(start=lambda: 1 / 0)
+    observer = types.SimpleNamespace(start=lambda: 1 / 0, stop=int)
     with pytest.raises(ZeroDivisionError):
         opscope.profile(execution_trace_observer=observer).start()
     assert kernels_of(negate_on(platform)) == [NEGATION]

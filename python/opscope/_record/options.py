@@ -72,7 +72,8 @@ class Options:
     has_bridge: bool
     collector: str | None  # its name
     ascend: _ExperimentalConfig | None  # set if the capture has Ascend's layout
-    schedule: Any  # None if there is none
+    schedule: Any  # for profiler_info.json
+    has_steps: bool
     warms_up: bool
     domains: DomainFilter | None  # those whose marks are recorded
     shortest_collection_ns: int  # of the garbage collections that are shown

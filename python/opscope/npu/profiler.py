@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import dataclasses
 import functools
 import json
 import os
@@ -19,7 +20,7 @@ from .._problems import warn
 from .._record import activities, ascend_config
 from .._record.ascend_config import checked_flag
 from .._record.collectors.worker import CapturingError, CollectorError, DeviceWaiter
-from .._record.options import FLAGS
+from .._record.options import FLAGS, Options
 from .._results.ascend import analyse
 from .._results.event_list import CPU_METRIC
 from .._steps.handlers import AscendHandler, analyse_recording
@@ -159,6 +160,10 @@ class _KinetoProfile(profiler.profile):
             warn(f"{error}; the CPU and the accelerator are profiled")
             self.activities = None
         return Profiler._resolve_activities(self)
+
+    def _options(self) -> Options:
+        options = super()._options()
+        return options if isinstance(self, profile) else dataclasses.replace(options, schedule=None)
 
     def _output(self) -> tuple[Path, str | None] | None:
         if own := super()._output():

@@ -70,7 +70,7 @@ class KinetoCollector(Collector):
     def __init__(self, options: Options, folder: Path, bridge: KinetoBridge) -> None:
         super().__init__(options, folder)
         self._bridge = bridge
-        self._budget = budget.Budget(options.schedule is not None)
+        self._budget = budget.Budget(options.has_steps)
         self._status = Status.ENDED
         self._is_paused = self._is_ending = False
         self._is_prepared = False  # only the worker uses this
