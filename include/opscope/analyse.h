@@ -10,6 +10,7 @@ struct opscope_outcome {
     const char *capture, *folder;
     const opscope_profile *profile; /* NULL if it could not be read */
     const opscope_error *error;     /* NULL if its tables were written */
+    const char *notice;             /* says where files in their way were moved; or NULL */
 };
 
 struct opscope_analyse_options {
@@ -29,5 +30,10 @@ struct opscope_analyse_options {
  * found or the work is cancelled. It uses threads, not processes, so a daemon may call it. */
 OPSCOPE_API opscope_error *opscope_analyse(const char *path,
                                            const struct opscope_analyse_options *options);
+
+/* torch_npu's data_simplification. Removes from an analysed capture the files that msprof made when
+ * opscope ran it, if they are unchanged and their raw data is there. `progress` may be NULL. */
+OPSCOPE_API opscope_error *opscope_simplify(const char *capture,
+                                            const struct opscope_progress *progress);
 
 #endif

@@ -78,7 +78,11 @@ OPSCOPE_API bool opscope_profile_health(const opscope_profile *profile, size_t i
 /* Sentences that name a file, and what was lost with it. NULL past the last one. */
 OPSCOPE_API const char *opscope_profile_warning(const opscope_profile *profile, size_t index);
 
-/* Exports. Files appear complete or not at all, and missing folders are created. */
+/* The absolute paths of the files that it was read from. NULL past the last one. */
+OPSCOPE_API const char *opscope_profile_file(const opscope_profile *profile, size_t index);
+
+/* Exports. Files appear complete or not at all, and missing folders are created. A file that is
+ * replaced keeps its mode. */
 
 enum opscope_format {
     OPSCOPE_FORMAT_BY_SUFFIX = 0, /* .json, .json.gz, .json.zst, .pftrace or .folded */
@@ -100,14 +104,19 @@ struct opscope_export_options {
     struct opscope_progress progress;
     uint32_t tables;     /* bits of enum opscope_table_export; 0 for what the capture asked for */
     bool by_device_time; /* stacks end in kernels, and are weighed by their time */
+    /* Gets a sentence that says where files in the table set's way were moved. May be NULL. */
+    void (*notify)(void *context, const char *sentence);
+    void *context;
 };
 
+/* It is EINVAL if `path` leads to a file that the profile was read from. */
 OPSCOPE_API opscope_error *opscope_profile_export(const opscope_profile *profile, const char *path,
                                                   const struct opscope_export_options *options);
 /* The usual name of the table set's folder, inside a capture's. */
 #define OPSCOPE_TABLE_FOLDER "ASCEND_PROFILER_OUTPUT"
 
-/* Writes the table set into `folder`. Of the options, only `progress` and `tables` apply. */
+/* Writes the table set into `folder`. Files in its way go to `folder`/earlier, unless opscope wrote
+ * them from the same input. Of the options, only `progress`, `tables` and `notify` apply. */
 OPSCOPE_API opscope_error *
 opscope_profile_write_tables(const opscope_profile *profile, const char *folder,
                              const struct opscope_export_options *options);

@@ -7,7 +7,7 @@ import gzip
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ._paths import StrPath, local_path
@@ -27,16 +27,25 @@ def replacing(path: StrPath) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(_draft_name())
     try:
+        if target.exists():
+            draft.touch(0o600)  # until it is whole
         yield draft
+        with contextlib.suppress(OSError):
+            shutil.copymode(target, draft)
+            os.chown(draft, target.stat().st_uid if os.geteuid() == 0 else -1, target.stat().st_gid)
         os.replace(draft, target)
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
 
 
-def write_file(path: StrPath, content: bytes) -> None:
+def write_file(path: StrPath, content: bytes, inputs: Iterable[bytes] = ()) -> None:
     """Creates missing folders, compresses for .gz, and leaves the whole file or none."""
     path = local_path(path)
+    if os.path.exists(path) and any(
+        os.path.exists(i) and os.path.samefile(i, path) for i in inputs
+    ):
+        raise ValueError(f"cannot write {path}: it is the input; choose another name")
     suffix = Path(path).suffix
     if suffix == ".zst":
         raise ValueError(f"cannot write {path} as zstd from here; use .gz")

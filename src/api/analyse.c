@@ -2,7 +2,9 @@
 #include "api/profile.h"
 #include "base/file.h"
 #include "base/share_out.h"
+#include "base/shortage.h"
 #include "base/sized.h"
+#include "read/ascend/derived.h"
 #include "read/read.h"
 
 #include <opscope/analyse.h>
@@ -32,6 +34,16 @@ static bool is_cann_folder(const char *capture) {
            (realpath(capture, real) && text_starts_with(text_of(path_name(real)), "PROF_"));
 }
 
+/* The tables of a file that lies in an Ascend capture must not pass for that capture's. */
+static bool is_beside_other_profile(const char *file) {
+    char *folder = path_folder(file), real[PATH_MAX];
+    bool is_beside = folder && realpath(folder, real) && ascend_is_home(real);
+    if (!folder)
+        shortage_note();
+    free(folder);
+    return is_beside;
+}
+
 /* The caller frees it. NULL if there is no memory. */
 static char *find_folder(const struct batch *batch, const char *capture) {
     const char *output = batch->options.output, *name = path_name(capture);
@@ -47,7 +59,7 @@ static char *find_folder(const struct batch *batch, const char *capture) {
     if (path_is_folder(capture) && !is_cann)
         return strcmp(name, OPSCOPE_TABLE_FOLDER) == 0 ? strdup(capture)
                                                        : path_join(capture, OPSCOPE_TABLE_FOLDER);
-    bool is_apart = has_several || is_cann;
+    bool is_apart = has_several || is_cann || is_beside_other_profile(capture);
     char *folder;
     return asprintf(&folder, "%.*s" OPSCOPE_TABLE_FOLDER "%s%s", (int)(name - capture), capture,
                     is_apart ? "/" : "", is_apart ? name : "") < 0
@@ -65,25 +77,40 @@ static bool report_progress(void *context, const char *stage, uint64_t done, uin
     return goes_on;
 }
 
+struct notice {
+    char text[2 * PATH_MAX];
+};
+
+static void take_notice(void *notice, const char *sentence) {
+    snprintf(notice, sizeof(struct notice), "%s", sentence);
+}
+
 static void analyse_one(void *context, size_t index, struct opscope_progress progress) {
     struct batch *batch = context;
     const char *capture = batch->captures.items[index];
     struct opscope_open_options open = batch->open;
-    struct opscope_export_options export = {
-        .size = sizeof export, .progress = progress, .tables = batch->options.tables};
+    struct notice notice = {""};
+    struct opscope_export_options export = {.size = sizeof export,
+                                            .progress = progress,
+                                            .tables = batch->options.tables,
+                                            .notify = take_notice,
+                                            .context = &notice};
     open.size = sizeof open;
     open.progress = progress;
+    unsigned mark = shortage_mark();
     char *folder = find_folder(batch, capture);
     opscope_profile *profile = NULL;
-    opscope_error *error =
-        folder ? profile_open_for_tables(capture, &open, &profile) : error_no_memory();
+    opscope_error *error = shortage_check(mark, folder ? NULL : error_no_memory(), "read", capture);
+    if (!error)
+        error = profile_open_for_tables(capture, &open, &profile);
     if (!error)
         error = opscope_profile_write_tables(profile, folder, &export);
     pthread_mutex_lock(&batch->reporting);
     if (batch->options.report && !(error && batch->is_cancelled))
         batch->options.report(batch->options.context,
                               &(struct opscope_outcome){sizeof(struct opscope_outcome), capture,
-                                                        folder, profile, error});
+                                                        folder, profile, error,
+                                                        *notice.text ? notice.text : NULL});
     pthread_mutex_unlock(&batch->reporting);
     opscope_error_free(error);
     opscope_profile_close(profile);
@@ -123,4 +150,8 @@ opscope_error *opscope_analyse(const char *path, const struct opscope_analyse_op
     paths_free(&batch.captures);
     free(named);
     return error;
+}
+
+opscope_error *opscope_simplify(const char *capture, const struct opscope_progress *progress) {
+    return derived_remove(capture, progress);
 }

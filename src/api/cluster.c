@@ -180,6 +180,11 @@ opscope_error *opscope_cluster_merge(const opscope_cluster *cluster, const int64
     if (!profile)
         return error_no_memory();
     opscope_error *error = model_init(&profile->model);
+    for (size_t at = 0; !error && at < cluster->profiles.count; at++)
+        error = read_add_origin(&(struct opscope_source){.path = cluster->profiles.items[at]},
+                                &profile->model.origin);
+    for (size_t at = 0; at < count; at++)
+        profile->model.origin.hash = hash_word(profile->model.origin.hash + (uint64_t)ranks[at]);
     FOR_EACH_RANK (rank, cluster) {
         bool is_chosen = false;
         for (size_t at = 0; at < count; at++)
@@ -209,7 +214,7 @@ opscope_cluster_list_work(const char *path, const struct opscope_cluster_options
         char *summary = cluster_summary_path(cluster->options.summaries, profile);
         if (!summary)
             error = error_no_memory();
-        else if (!cluster_read_summary(summary, fingerprint, &text))
+        else if (cluster_read_summary(summary, fingerprint, &text) == SUMMARY_OUTDATED)
             visit(context, profile, summary, fingerprint.memory);
         buffer_free(&text);
         free(summary);

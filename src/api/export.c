@@ -37,6 +37,7 @@ opscope_error *opscope_profile_export(const opscope_profile *profile, const char
     struct opscope_export_options options;
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
     RETURN_IF_ERROR(export_choose_format(path, &options));
+    RETURN_IF_ERROR(origin_check_output(&profile->model.origin, path));
     return export_model(&profile->model, path, &options);
 }
 

@@ -126,7 +126,7 @@ static opscope_error *stage_to_fit(struct request *request, const char *name, co
                                    uint64_t max_bytes) {
     struct durations *durations = calloc(1, sizeof *durations);
     char *folder = path_folder(target);
-    struct staging staging = {.lock = -1};
+    struct staging staging = STAGING_CLOSED;
     const char *draft = NULL;
     opscope_error *error = durations && folder ? staging_open(&staging, folder) : error_no_memory();
     if (!error)
@@ -135,6 +135,8 @@ static opscope_error *stage_to_fit(struct request *request, const char *name, co
         cut_count_durations(request->model, &request->selection, durations);
         error = write_to_fit(request, draft, max_bytes, durations);
     }
+    if (!error)
+        path_copy_mode(draft, target);
     if (!error && rename(draft, target) != 0)
         error = error_system(errno, "cannot write %s", target);
     staging_close(&staging);
@@ -163,6 +165,7 @@ opscope_error *opscope_profile_export_part(const opscope_profile *profile, const
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given_options));
     RETURN_IF_ERROR(sized_read_options(&part, sizeof part, given_part));
     RETURN_IF_ERROR(export_choose_format(path, &options));
+    RETURN_IF_ERROR(origin_check_output(&profile->model.origin, path));
     if (options.format == OPSCOPE_FORMAT_MEMORY_TIMELINE)
         return error_new(EINVAL, "a memory timeline cannot be cut; export the whole");
     struct request request = {.model = &profile->model, .options = &options};

@@ -25,6 +25,11 @@ bool opscope_profile_health(const opscope_profile *profile, size_t index,
     return true;
 }
 
+const char *opscope_profile_file(const opscope_profile *profile, size_t index) {
+    const struct paths *files = &profile->model.origin.files;
+    return index < files->count ? files->items[index] : NULL;
+}
+
 const char *opscope_profile_warning(const opscope_profile *profile, size_t index) {
     const struct model *model = &profile->model;
     return index < model->warnings.count ? model_text(model, model->warnings.items[index]).bytes

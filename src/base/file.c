@@ -172,6 +172,51 @@ int file_write_at(int fd, const void *bytes, size_t length, uint64_t offset) {
     return 0;
 }
 
+static void copy_mode(int fd, const char *path) {
+    struct stat status;
+    if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    /* Only root may give a file away. Some file systems have no modes, and that is no error. */
+    bool has_group =
+        fchown(fd, status.st_uid, status.st_gid) == 0 || fchown(fd, (uid_t)-1, status.st_gid) == 0;
+    /* Another group gets no more than everybody had. */
+    mode_t allowed = has_group ? 0777 : 0707 | (status.st_mode & 07) << 3;
+    fchmod(fd, status.st_mode & allowed);
+}
+
+static bool have_same_bytes(int fd, int other) {
+    char ours[16 << 10], theirs[sizeof ours];
+    for (uint64_t offset = 0;; offset += sizeof ours) {
+        ssize_t count = file_read_at(fd, ours, sizeof ours, offset);
+        if (count < 0 || file_read_at(other, theirs, sizeof theirs, offset) != count ||
+            memcmp(ours, theirs, (size_t)count) != 0)
+            return false;
+        if (!count)
+            return true;
+    }
+}
+
+bool files_have_same_bytes(const char *path, const char *other) {
+    struct stat first, second;
+    if (lstat(path, &first) != 0 || lstat(other, &second) != 0 || !S_ISREG(first.st_mode) ||
+        !S_ISREG(second.st_mode) || first.st_size != second.st_size)
+        return false;
+    const int fds[] = {open(path, O_RDONLY | O_CLOEXEC), open(other, O_RDONLY | O_CLOEXEC)};
+    bool are_same = fds[0] >= 0 && fds[1] >= 0 && have_same_bytes(fds[0], fds[1]);
+    for (size_t at = 0; at < COUNT_OF(fds); at++)
+        if (fds[at] >= 0)
+            close(fds[at]);
+    return are_same;
+}
+
+void path_copy_mode(const char *draft, const char *path) {
+    int fd = open(draft, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0)
+        return;
+    copy_mode(fd, path);
+    close(fd);
+}
+
 opscope_error *path_to_replace(const char *path, char **target) {
     *target = realpath(path, NULL);
     if (!*target && errno != ENOMEM)
@@ -208,6 +253,8 @@ static opscope_error *open_beside(struct output_file *file) {
     if (!error && (file->fd = open_unnamed(folder)) < 0 &&
         (file->fd = create_temporary(folder, strlen(folder), NULL, &file->temporary)) < 0)
         error = error_system(errno, "cannot write %s", file->path);
+    if (!error)
+        copy_mode(file->fd, file->path);
     free(folder);
     return error;
 }

@@ -50,6 +50,13 @@ size_t file_read_opening(const char *path, void *bytes, size_t length);
 /* Returns 0 or an errno value. */
 int file_write_at(int fd, const void *bytes, size_t length, uint64_t offset);
 
+/* Gives `draft` the permissions of the regular file at `path`, if there is one, and as far as
+ * is allowed its owner and group. */
+void path_copy_mode(const char *draft, const char *path);
+/* False also if either is no regular file, or cannot be read. */
+bool files_have_same_bytes(const char *path, const char *other);
+
+/* A file that it replaces keeps its mode. */
 struct output_file {
     int fd;
     char *path;

@@ -8,6 +8,8 @@
 static void report(void *status, const struct opscope_outcome *outcome) {
     if (outcome->profile)
         terminal_warn_of_health(outcome->profile, outcome->capture);
+    if (outcome->notice)
+        terminal_warn(outcome->notice);
     if (outcome->error)
         *(int *)status = terminal_print_error(outcome->error);
     else

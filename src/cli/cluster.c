@@ -3,6 +3,7 @@
 #include "base/progress.h"
 #include "cli/options.h"
 #include "cli/profiles.h"
+#include "read/read.h"
 #include "write/staging.h"
 
 #include <stdlib.h>
@@ -36,6 +37,19 @@ static opscope_error *stage_files(struct staging *staging, const opscope_cluster
     return cli_write_text(path, json);
 }
 
+/* Stands for the profiles of the chosen run. */
+static opscope_error *find_input(const opscope_cluster *cluster, const char *folder,
+                                 uint64_t *input) {
+    struct origin origin = {0};
+    struct opscope_rank rank = {.size = sizeof rank};
+    opscope_error *error = NULL;
+    for (size_t at = 0; !error && opscope_cluster_rank(cluster, at, &rank); at++)
+        error = read_add_origin(&(struct opscope_source){.path = rank.path}, &origin);
+    *input = origin_id(&origin, folder);
+    origin_free(&origin);
+    return error;
+}
+
 static opscope_error *write_files(const opscope_cluster *cluster, const struct request *request) {
     char *page = path_join(request->output, PAGE_FILE);
     if (!page)
@@ -44,10 +58,17 @@ static opscope_error *write_files(const opscope_cluster *cluster, const struct r
     opscope_error *error = staging_open(&staging, request->output);
     if (!error)
         error = stage_files(&staging, cluster, request->answer.name);
+    uint64_t input = 0;
+    if (!error)
+        error = find_input(cluster, request->output, &input);
+    if (!error)
+        error = staging_lock(&staging, &request->options.open->progress);
     if (!error)
         error = progress_report(&request->options.open->progress, PAGE_FILE, 0, 0);
     if (!error)
-        error = staging_publish(&staging, 0);
+        error = staging_publish(&staging, input);
+    if (!error && staging.notice)
+        terminal_warn(staging.notice);
     staging_close(&staging);
     if (!error && !request->answer.as_json)
         terminal_print_line("\nReport: ", page);

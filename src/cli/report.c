@@ -3,8 +3,10 @@
 #include "base/error.h"
 #include "cli/options.h"
 #include "cli/profiles.h"
+#include "read/read.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static bool holds_several_profiles(const char *path) {
     char **paths = NULL;
@@ -62,6 +64,17 @@ static opscope_error *write_report_of_folder(const char *path, const char *outpu
     return error;
 }
 
+/* `path` may be NULL. */
+static opscope_error *check_output(const char *path, const char *output) {
+    if (!path || access(output, F_OK) != 0)
+        return NULL;
+    struct origin origin = {0};
+    opscope_error *error = read_add_origins_below(path, &origin);
+    error = error ? error : origin_check_output(&origin, output);
+    origin_free(&origin);
+    return error;
+}
+
 static const struct option flags[] = {
     {"output", required_argument, NULL, 'o'},
     {"before", required_argument, NULL, 'b'},
@@ -82,9 +95,13 @@ static int run(int argc, char **argv) {
     if (!text_ends_with(text_of(output), ".html") && !text_ends_with(text_of(output), ".htm"))
         usage_fail("the name of the report must end in .html");
     const char *path = argv[optind];
-    opscope_error *error = !earlier && holds_several_profiles(path)
-                               ? write_report_of_folder(path, output)
-                               : write_report_of_one(path, earlier, output);
+    opscope_error *error = check_output(path, output);
+    if (!error)
+        error = check_output(earlier, output);
+    if (!error)
+        error = !earlier && holds_several_profiles(path)
+                    ? write_report_of_folder(path, output)
+                    : write_report_of_one(path, earlier, output);
     if (!error)
         terminal_print_line("", output);
     return terminal_report(error);

@@ -2,6 +2,7 @@
 #include "cli/options.h"
 #include "cli/quantities.h"
 #include "cli/top_screen.h"
+#include "read/unknown.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -94,6 +95,9 @@ static int run(int argc, char **argv) {
     if (argc - optind != 1)
         usage_fail("give one DIR");
     const char *path = argv[optind];
+    opscope_error *refusal = read_check_seekable(path);
+    if (refusal || read_is_archive(path))
+        return terminal_report(refusal ? refusal : read_explain_unknown(path, 0));
     if (access(path, R_OK) != 0)
         return terminal_report(error_system(errno, "cannot read %s", path));
     struct live_folder folder = {0};

@@ -102,11 +102,21 @@ static opscope_error *list_answers(const char *folder, const char *id, struct pa
     return error;
 }
 
+/* A name proves nothing. */
+static bool is_answer(const char *path) {
+    char bytes[LONGEST_ANSWER];
+    struct json_value answer =
+        json_parse((struct text){bytes, file_read_opening(path, bytes, sizeof bytes)});
+    return json_get(answer, "refusal").kind ||
+           (json_get(answer, "folder").kind && json_get(answer, "start_step").kind);
+}
+
 static opscope_error *remove_old_answers(const char *folder) {
     struct paths answers = {0};
     opscope_error *error = list_answers(folder, "", &answers);
     for (size_t at = 0; at < answers.count; at++)
-        unlink(answers.items[at]);
+        if (is_answer(answers.items[at]))
+            unlink(answers.items[at]);
     paths_free(&answers);
     return error;
 }

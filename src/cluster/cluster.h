@@ -160,8 +160,16 @@ bool cluster_omits_step(const opscope_cluster *cluster, int64_t number);
 
 /* Where the summary of a profile is kept. The caller frees it. */
 char *cluster_summary_path(const char *folder, const char *profile);
-/* Reads it into `text`, if it is there and current. */
-bool cluster_read_summary(const char *path, struct fingerprint fingerprint, struct buffer *text);
+
+enum summary_state {
+    SUMMARY_CURRENT,
+    SUMMARY_OUTDATED, /* or missing */
+    SUMMARY_FOREIGN,  /* opscope did not write it so, and must not replace it */
+};
+
+/* Reads it into `text`, if it is current. */
+enum summary_state cluster_read_summary(const char *path, struct fingerprint fingerprint,
+                                        struct buffer *text);
 
 /* The passes, in order. */
 opscope_error *cluster_gather(opscope_cluster *cluster);

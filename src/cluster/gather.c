@@ -1,13 +1,16 @@
 /* Getting each profile's summary, on as many threads as the cores and the memory allow. */
+#include "base/manifest.h"
 #include "base/share_out.h"
 #include "base/shortage.h"
 #include "cluster/cluster.h"
 #include "codec/input.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -26,6 +29,9 @@ struct gathering {
     uint64_t max_memory;
     atomic_uint_least64_t memory_in_flight;
     _Atomic(opscope_error *) write_error; /* the first */
+    pthread_mutex_t moving;               /* held for the next two */
+    size_t moved;                         /* files that were in the summaries' way */
+    char earlier[PATH_MAX];
 };
 
 char *cluster_summary_path(const char *folder, const char *profile) {
@@ -38,12 +44,20 @@ char *cluster_summary_path(const char *folder, const char *profile) {
     return length < 0 ? NULL : path;
 }
 
-bool cluster_read_summary(const char *path, struct fingerprint fingerprint, struct buffer *text) {
+enum summary_state cluster_read_summary(const char *path, struct fingerprint fingerprint,
+                                        struct buffer *text) {
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return SUMMARY_OUTDATED;
     opscope_error *error = input_read_file(path, text, NULL);
-    bool is_current = !error && rank_file_is_current(buffer_text(text), fingerprint);
+    enum summary_state state =
+        error                                                                   ? SUMMARY_FOREIGN
+        : rank_file_is_current(buffer_text(text), fingerprint)                  ? SUMMARY_CURRENT
+        : S_ISREG(status.st_mode) && rank_file_is_as_written(buffer_text(text)) ? SUMMARY_OUTDATED
+                                                                                : SUMMARY_FOREIGN;
     opscope_error_free(error);
-    text->length = is_current ? text->length : 0;
-    return is_current;
+    text->length = state == SUMMARY_CURRENT ? text->length : 0;
+    return state;
 }
 
 /* One profile is always let in, however large it is. False if the work was cancelled. */
@@ -62,9 +76,28 @@ static bool reserve(struct gathering *gathering, uint64_t memory,
     }
 }
 
-static void keep(struct gathering *gathering, const char *path, struct text summary) {
+static opscope_error *move_to_earlier(struct gathering *gathering, const char *path) {
+    pthread_mutex_lock(&gathering->moving);
+    opscope_error *error =
+        gathering->moved
+            ? NULL
+            : earlier_folder_create(gathering->cluster->options.summaries, gathering->earlier);
+    char *target = error ? NULL : path_join(gathering->earlier, path_name(path));
+    if (!error && (!target || rename(path, target) != 0))
+        error = target ? error_system(errno, "cannot move %s", path) : error_no_memory();
+    gathering->moved += !error;
+    pthread_mutex_unlock(&gathering->moving);
+    free(target);
+    return error;
+}
+
+static void keep(struct gathering *gathering, const char *path, enum summary_state state,
+                 struct text summary) {
     struct output_file file;
-    opscope_error *error = output_open(&file, path), *none = NULL;
+    opscope_error *error = state == SUMMARY_FOREIGN ? move_to_earlier(gathering, path) : NULL;
+    opscope_error *none = NULL;
+    if (!error)
+        error = output_open(&file, path);
     if (!error)
         error = output_close(&file, output_write(&file, summary.bytes, summary.length));
     if (error && !atomic_compare_exchange_strong(&gathering->write_error, &none, error))
@@ -80,14 +113,15 @@ static void gather_one(void *context, size_t at, struct opscope_progress progres
     open.progress = progress;
     struct fingerprint fingerprint = rank_fingerprint(profile, &open);
     char *kept = options->summaries ? cluster_summary_path(options->summaries, profile) : NULL;
-    bool is_known = kept && cluster_read_summary(kept, fingerprint, &outcome->summary);
-    if (!is_known && reserve(gathering, fingerprint.memory, &progress)) {
-        unsigned mark = shortage_mark();
+    unsigned mark = shortage_mark();
+    enum summary_state state =
+        kept ? cluster_read_summary(kept, fingerprint, &outcome->summary) : SUMMARY_OUTDATED;
+    if (state != SUMMARY_CURRENT && reserve(gathering, fingerprint.memory, &progress)) {
         outcome->error = shortage_check(mark, rank_summarise(profile, &open, &outcome->summary),
                                         "read", profile);
         gathering->memory_in_flight -= fingerprint.memory;
         if (kept && !outcome->error)
-            keep(gathering, kept, buffer_text(&outcome->summary));
+            keep(gathering, kept, state, buffer_text(&outcome->summary));
     }
     /* All summaries are held at once, so none keeps spare room. */
     if (array_resize(&outcome->summary.bytes, outcome->summary.length, 1))
@@ -116,6 +150,7 @@ opscope_error *cluster_gather(opscope_cluster *cluster) {
         RETURN_IF_ERROR(folder_create_writable(options->summaries));
     uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     struct gathering gathering = {.cluster = cluster,
+                                  .moving = PTHREAD_MUTEX_INITIALIZER,
                                   .outcomes = array_new(count, sizeof(struct outcome)),
                                   .max_memory =
                                       options->max_memory ? options->max_memory : machine / 2};
@@ -136,6 +171,11 @@ opscope_error *cluster_gather(opscope_cluster *cluster) {
         opscope_error_free(gathering.outcomes[at].error);
     }
     free(gathering.outcomes);
+    if (gathering.moved)
+        CLUSTER_WARN(
+            cluster,
+            "%zu file(s) were moved to %s, as they are not the summaries that opscope wrote",
+            gathering.moved, gathering.earlier);
     if (gathering.write_error)
         CLUSTER_WARN(cluster, "not all summaries were kept: %s",
                      opscope_error_message(gathering.write_error));

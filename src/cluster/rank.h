@@ -133,6 +133,8 @@ void rank_file_add(struct buffer *out, const struct rank *rank, const struct poo
 void rank_file_close(struct buffer *out);
 /* Whether it is whole, within bounds, of this release, and made from the files as they are now. */
 bool rank_file_is_current(struct text file, struct fingerprint fingerprint);
+/* By its checksum. */
+bool rank_file_is_as_written(struct text file);
 
 struct ranks {
     struct rank *items;

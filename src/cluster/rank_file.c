@@ -4,6 +4,7 @@
 #include "codec/json_read.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Raise it when a row or its meaning changes. */
@@ -65,8 +66,25 @@ void rank_file_add(struct buffer *out, const struct rank *rank, const struct poo
         out->bytes[out->length - 1] = '}';
 }
 
+struct closing {
+    char text[sizeof "],\"checksum\":\"0123456789abcdef\"}\n"];
+};
+
+static struct closing closing_of(struct text before) {
+    struct closing closing;
+    snprintf(closing.text, sizeof closing.text, "],\"checksum\":\"%016" PRIx64 "\"}\n",
+             hash_bytes(before.bytes, before.length));
+    return closing;
+}
+
 void rank_file_close(struct buffer *out) {
-    buffer_add_string(out, "]}\n");
+    buffer_add_string(out, closing_of(buffer_text(out)).text);
+}
+
+bool rank_file_is_as_written(struct text file) {
+    size_t length = sizeof(struct closing) - 1;
+    return file.length > length &&
+           text_ends_with(file, closing_of((struct text){file.bytes, file.length - length}).text);
 }
 
 struct loading {

@@ -313,8 +313,9 @@ static void find_missing(opscope_cluster *cluster, bool has_numbers) {
 
 /* A file that is too damaged to be recognised may be the one that a missing rank wrote. */
 static void name_unreadable_files(opscope_cluster *cluster, const char *folder) {
-    static const char *const suffixes[] = {".json",     ".gz", ".zst",    ".sqlite",
-                                           ".nsys-rep", ".db", ".opscope"};
+    static const char *const suffixes[] = {".json", ".gz",      ".zst", ".sqlite", ".nsys-rep",
+                                           ".db",   ".opscope", ".zip", ".tar",    ".tgz",
+                                           ".xz",   ".bz2",     ".7z"};
     opscope_error_free(read_find_unrecognised(folder, &cluster->neighbours));
     for (size_t at = 0; at < cluster->neighbours.count; at++) {
         const char *path = cluster->neighbours.items[at];

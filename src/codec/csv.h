@@ -6,12 +6,10 @@
 
 #define CSV_LINE_END "\r\n"
 
-/* Whether a spreadsheet runs a cell that starts with this as a formula. */
-static inline bool csv_opens_formula(char byte) {
-    return byte && strchr("=+-@", byte);
-}
+/* Whether a spreadsheet may run the cell as a formula, or would once its leading ' were gone. */
+bool csv_needs_guard(struct text cell);
 
-/* Quotes only where needed. Text that opens a formula gets a leading '. */
+/* Quotes only where needed. Text that needs a guard gets a leading '. */
 void csv_add_text(struct buffer *out, struct text text);
 
 /* The same for a cell that may be a number, which keeps its sign as it is. */

@@ -63,7 +63,7 @@ bool csv_read_cell(struct csv_reader *reader, struct buffer *cell) {
            !is_line_end(rest.bytes[length]))
         length++;
     buffer_add(cell, rest.bytes, length);
-    if (cell->length >= 2 && cell->bytes[0] == '\'' && csv_opens_formula(cell->bytes[1]))
+    if (cell->length >= 2 && cell->bytes[0] == '\'' && csv_needs_guard(buffer_text(cell)))
         memmove(cell->bytes, cell->bytes + 1, --cell->length);
     if (reader->separator != ',')
         restore_point(cell);

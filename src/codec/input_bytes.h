@@ -15,9 +15,9 @@ struct input_bytes {
     const char *path; /* for messages; the caller's */
     uint64_t file_size, file_offset;
     enum input_ending ending;
+    enum compression compression;
     /* Private: */
     int fd;
-    enum compression compression;
     void *state;
     bool is_inside_member;
     uint64_t decompressed;

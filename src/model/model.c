@@ -51,6 +51,7 @@ void model_free(struct model *model) {
 
     map_free(&model->stack_ids);
     map_free(&model->metadata_rows);
+    origin_free(&model->origin);
     map_free(&model->range_lanes);
     map_free(&model->run_starts);
     map_free(&model->far_ancestors);

@@ -14,6 +14,7 @@
 #include "model/health.h"
 #include "model/inputs.h"
 #include "model/memory_rows.h"
+#include "model/origin.h"
 #include "model/packed.h"
 #include "model/table.h"
 #include "model/tasks.h"
@@ -231,6 +232,7 @@ struct model {
     ARRAY(struct metadata) metadata;
     struct map metadata_rows; /* by key */
     struct run run;
+    struct origin origin;
 
     ARRAY(struct api_call) api_calls;
     ARRAY(struct track) tracks;

@@ -85,12 +85,32 @@ static PyObject *profile_export(struct profile_object *self, PyObject *arguments
     return write_with(opscope_profile_export, self, path, &options);
 }
 
+enum {
+    NOTICE_BYTES = 2 * PATH_MAX
+};
+
+static void take_notice(void *notice, const char *sentence) {
+    snprintf(notice, NOTICE_BYTES, "%s", sentence);
+}
+
 static PyObject *profile_write_tables(struct profile_object *self, PyObject *arguments) {
     const char *folder;
     struct opscope_export_options options = {.size = sizeof options};
     if (!PyArg_ParseTuple(arguments, "y|I", &folder, &options.tables))
         return NULL;
-    return write_with(opscope_profile_write_tables, self, folder, &options);
+    char notice[NOTICE_BYTES] = "";
+    options.notify = take_notice;
+    options.context = notice;
+    PyObject *none = write_with(opscope_profile_write_tables, self, folder, &options);
+    Py_XDECREF(none);
+    return none ? PyUnicode_DecodeFSDefault(notice) : NULL;
+}
+
+static PyObject *profile_files(struct profile_object *self, PyObject *unused) {
+    PyObject *paths = PyList_New(0);
+    for (size_t at = 0; paths && opscope_profile_file(self->profile, at); at++)
+        extension_append(&paths, PyBytes_FromString(opscope_profile_file(self->profile, at)));
+    return paths;
 }
 
 static PyObject *numbers_tuple(const int64_t *numbers, size_t count) {
@@ -277,6 +297,7 @@ static PyObject *profile_memory_peak(struct profile_object *self, PyObject *argu
 static PyMethodDef profile_methods[] = {
     {"export", METHOD(profile_export), METH_VARARGS, NULL},
     {"write_tables", METHOD(profile_write_tables), METH_VARARGS, NULL},
+    {"files", METHOD(profile_files), METH_NOARGS, NULL},
     {"events", METHOD(profile_events), METH_NOARGS, NULL},
     {"averages", METHOD(profile_averages), METH_VARARGS, NULL},
     {"text", METHOD(profile_text), METH_O, NULL},

@@ -1,8 +1,10 @@
 #include "read/read.h"
 
+#include "base/lock.h"
 #include "base/shortage.h"
 #include "read/unknown.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -13,16 +15,55 @@ static const struct reader *const readers[] = {
     &capture_reader, &ascend_reader, &nvprof_reader, &nsys_reader, &kineto_reader,
 };
 
+/* On the folders in which another run may be replacing the results at a path. */
+struct result_locks {
+    int own, inner;
+};
+
+static bool is_of_table_set(const char *file) {
+    struct text name = text_of(path_name(file));
+    return text_is(name, "trace_view.json") || text_starts_with(name, "ascend_pytorch_profiler");
+}
+
+/* Unlock them even if this fails. CANN's folder has a lock of its own, for running msprof. */
+static opscope_error *lock_results(const char *path, const struct opscope_progress *progress,
+                                   struct result_locks *locks) {
+    *locks = (struct result_locks){NO_LOCK, NO_LOCK};
+    bool is_folder = path_is_folder(path);
+    if (is_folder ? ascend_is_cann_folder(path) : !is_of_table_set(path))
+        return NULL;
+    char *other = is_folder ? path_join(path, OPSCOPE_TABLE_FOLDER) : path_folder(path);
+    opscope_error *error =
+        other ? folder_lock(other, LOCK_TO_READ, progress, &locks->inner) : error_no_memory();
+    free(other);
+    return error || !is_folder ? error : folder_lock(path, LOCK_TO_READ, progress, &locks->own);
+}
+
+static void unlock_results(const struct result_locks *locks) {
+    folder_unlock(locks->own);
+    folder_unlock(locks->inner);
+}
+
 static const struct reader *find_reader(const char *path) {
-    for (size_t at = 0; at < COUNT_OF(readers); at++)
-        if (readers[at]->recognises(path))
-            return readers[at];
-    return NULL;
+    /* An archive that is not compressed shows the start of its first trace, and is none. */
+    if (read_is_archive(path))
+        return NULL;
+    struct result_locks locks;
+    opscope_error_free(lock_results(path, NULL, &locks));
+    const struct reader *found = NULL;
+    for (size_t at = 0; !found && at < COUNT_OF(readers); at++)
+        found = readers[at]->recognises(path) ? readers[at] : NULL;
+    unlock_results(&locks);
+    return found;
+}
+
+bool read_is_profile(const char *path) {
+    return find_reader(path) != NULL;
 }
 
 /* Ascend's reader joins our files to the vendor's beside them. A source with an end is a nested
  * profile's window on the host, and CANN's files cannot be read while they are being written. */
-static const struct reader *choose_reader(const struct opscope_source *source) {
+const struct reader *read_choose_reader(const struct opscope_source *source) {
     const struct reader *reader = find_reader(source->path);
     bool joins = reader == &capture_reader && !source->to && ascend_has_raw_data(source->path);
     return joins ? &ascend_reader : reader;
@@ -53,6 +94,7 @@ static opscope_error *search(const char *path, int depth, bool takes_derived, st
 
 static opscope_error *find_profiles(const char *path, struct paths *found) {
     RETURN_IF_ERROR(limits_read_environment());
+    RETURN_IF_ERROR(read_check_seekable(path));
     if (access(path, R_OK) != 0)
         return error_system(errno, "cannot read %s", path);
     /* Tables beside a profile were made from it, so they count only where there is nothing else. */
@@ -64,7 +106,11 @@ static opscope_error *find_profiles(const char *path, struct paths *found) {
 
 opscope_error *read_find_profiles(const char *path, struct paths *found) {
     unsigned mark = shortage_mark();
-    return shortage_check(mark, find_profiles(path, found), "read", path);
+    struct result_locks locks;
+    opscope_error *error = lock_results(path, NULL, &locks);
+    error = error ? error : find_profiles(path, found);
+    unlock_results(&locks);
+    return shortage_check(mark, error, "read", path);
 }
 
 opscope_error *read_find_unrecognised(const char *path, struct paths *others) {
@@ -98,16 +144,23 @@ opscope_error *read_source(const struct opscope_source *source,
                            const struct opscope_open_options *options, struct model *model) {
     unsigned mark = shortage_mark();
     struct paths found = {0};
-    opscope_error *error = read_find_profiles(source->path, &found);
+    struct result_locks given_locks, chosen_locks = {NO_LOCK, NO_LOCK};
+    opscope_error *error = lock_results(source->path, &options->progress, &given_locks);
+    if (!error)
+        error = read_find_profiles(source->path, &found);
     if (!error && found.count > 1)
         error = error_new(EINVAL, "%s holds %zu captures; choose one, such as %s", source->path,
                           found.count, found.items[found.count - 1]);
+    if (!error && found.count)
+        error = lock_results(found.items[0], &options->progress, &chosen_locks);
     if (!error && found.count) {
         struct opscope_source chosen = {found.items[0], source->from, source->to};
-        const struct reader *reader = choose_reader(&chosen);
+        const struct reader *reader = read_choose_reader(&chosen);
         size_t first_track = model->tracks.count, first_memory = model->memory.count;
         error = reader ? reader->read(&chosen, options, model)
                        : error_system(ENOENT, "cannot read %s", chosen.path);
+        if (!error)
+            error = read_add_origin(&chosen, &model->origin);
         model_check_threads(model);
         check_devices(model, first_track, first_memory);
         if (model->passed_limit) {
@@ -116,6 +169,8 @@ opscope_error *read_source(const struct opscope_source *source,
             error = limit_error(model->passed_limit, chosen.path);
         }
     }
+    unlock_results(&chosen_locks);
+    unlock_results(&given_locks);
     paths_free(&found);
     if (model->out_of_memory && !model->passed_limit)
         shortage_note();

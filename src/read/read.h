@@ -22,6 +22,18 @@ extern const struct reader nvprof_reader;
 /* Whether CANN or torch_npu has collected into this capture's folder. */
 bool ascend_has_raw_data(const char *folder);
 
+/* Whether it is an Ascend capture, which may have only its results left. */
+bool ascend_is_home(const char *folder);
+/* Whether it is a PROF_* folder by its content, and no table set. */
+bool ascend_is_cann_folder(const char *folder);
+
+bool read_is_profile(const char *path);
+/* NULL if the source is not one profile. */
+const struct reader *read_choose_reader(const struct opscope_source *source);
+/* Adds the files of one profile, and those of all that read_find_profiles() finds. */
+opscope_error *read_add_origin(const struct opscope_source *source, struct origin *origin);
+opscope_error *read_add_origins_below(const char *path, struct origin *origin);
+
 opscope_error *read_find_profiles(const char *path, struct paths *found);
 /* What that search passes over: files of no known format, and folders that cannot be read. */
 opscope_error *read_find_unrecognised(const char *path, struct paths *others);

@@ -5,6 +5,11 @@
 #include "base/error.h"
 
 /* `path` exists, and can be read. */
-ERROR_MAKER opscope_error *read_explain_unknown(const char *path, int depth_searched);
+ERROR_MAKER /* Fails for a pipe, which is not opened, and for "-". Readers go back and forth in
+               their input. */
+    opscope_error *
+    read_check_seekable(const char *path);
+bool read_is_archive(const char *path);
+opscope_error *read_explain_unknown(const char *path, int depth_searched);
 
 #endif

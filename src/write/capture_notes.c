@@ -1,9 +1,11 @@
 /* What goes beside the table set: the log, and the file by which Ascend's tools know a rank. */
 #include "base/file.h"
+#include "write/shareable.h"
 #include "write/text_file.h"
 #include "write/write.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -37,7 +39,12 @@ static opscope_error *write_log(const struct model *model, const char *home,
     time_t now = time(NULL);
     strftime(moment, sizeof moment, "%Y%m%d%H%M%S", localtime_r(&now, &(struct tm){0}));
     struct buffer name = {0}, text = {0};
-    buffer_printf(&name, "logs/profiler_%s_%d_opscope.log", moment, getpid());
+    /* A process may analyse twice in a second, and containers share their pids. */
+    char file[96];
+    snprintf(file, sizeof file, "logs/profiler_%s_%d_opscope.log", moment, getpid());
+    for (unsigned number = 2; folder_has(home, file); number++)
+        snprintf(file, sizeof file, "logs/profiler_%s_%d_%u_opscope.log", moment, getpid(), number);
+    buffer_add_string(&name, file);
     buffer_printf(
         &text,
         "opscope " OPSCOPE_VERSION
@@ -46,8 +53,10 @@ static opscope_error *write_log(const struct model *model, const char *home,
         model->memory.count);
     if (model->run.decoder)
         buffer_printf(&text, "CANN decoder: %s\n", model_text(model, model->run.decoder).bytes);
-    for (size_t at = 0; at < model->warnings.count; at++)
-        buffer_printf(&text, "warning: %s\n", model_text(model, model->warnings.items[at]).bytes);
+    for (size_t at = 0; at < model->warnings.count; at++) {
+        struct text warning = shareable_warning(model, at);
+        buffer_printf(&text, "warning: %.*s\n", (int)warning.length, warning.bytes);
+    }
     for (size_t at = 0; at < HEALTH_COUNT; at++)
         if (model->health[at])
             buffer_printf(&text, "warning: %" PRIu64 " %s\n", model->health[at],

@@ -1,6 +1,7 @@
 /* The Chrome trace, in the shape that Kineto gives it. */
 #include "codec/json.h"
 #include "write/chrome_device.h"
+#include "write/shareable.h"
 #include "write/text_file.h"
 #include "write/write.h"
 
@@ -116,18 +117,22 @@ static bool is_our_key(struct text key) {
 static void add_metadata(const struct timeline *timeline, struct buffer *out) {
     const struct model *model = timeline->model;
     bool has_devices = false, has_rank = false;
+    struct buffer scratch = {0};
     for (size_t at = 0; at < model->metadata.count; at++) {
         struct metadata entry = model->metadata.items[at];
-        struct text key = model_text(model, entry.key), json = model_text(model, entry.json);
+        struct text key = model_text(model, entry.key),
+                    json = shareable_metadata(model, entry, &scratch);
         if (is_our_key(key))
             continue;
         has_devices |= text_is(key, "deviceProperties");
         has_rank |= text_is(key, "distributedInfo");
         buffer_add_text(out, timeline->texts.by_id[entry.key]);
         buffer_add_string(out, ": ");
-        buffer_add_text(out, json_is_valid(json) ? json : timeline->texts.by_id[entry.json]);
+        (json_is_valid(json) ? buffer_add_text : json_add_string)(out, json);
         buffer_add_string(out, ",\n");
     }
+    out->failed |= scratch.failed;
+    buffer_free(&scratch);
     buffer_add_string(out, has_devices ? "" : "\"deviceProperties\": [],\n");
     if (has_rank || model->run.rank < 0)
         return;
@@ -145,7 +150,7 @@ static void add_warnings(const struct timeline *timeline, struct buffer *out) {
     buffer_add_string(out, ", \"warnings\": [");
     for (size_t at = 0; at < model->warnings.count; at++) {
         buffer_add_string(out, at ? ", " : "");
-        buffer_add_text(out, timeline->texts.by_id[model->warnings.items[at]]);
+        json_add_string(out, shareable_warning(model, at));
     }
     buffer_add_char(out, ']');
 }

@@ -1,4 +1,5 @@
 #include "write/staging.h"
+#include "base/shortage.h"
 #include "base/signals.h"
 
 #include <dirent.h>
@@ -14,7 +15,6 @@
 #define LOCK_FILE ".lock"
 /* In the hidden folder. It is never cleared away, as after a kill it has the only copies. */
 #define REPLACED_FOLDER "replaced"
-#define EARLIER_FOLDER "earlier"
 
 static bool take_lock(int fd) {
     return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
@@ -67,7 +67,8 @@ static struct place place_of(const char *folder, const char *below, const char *
 }
 
 opscope_error *staging_open(struct staging *staging, const char *folder) {
-    *staging = (struct staging){.folder = folder, .lock = -1};
+    *staging = STAGING_CLOSED;
+    staging->folder = folder;
     RETURN_IF_ERROR(folder_create(folder));
     clear_abandoned(folder);
     char *hidden = path_join(folder, HIDDEN_PREFIX "XXXXXX");
@@ -97,37 +98,42 @@ opscope_error *staging_note_absent(struct staging *staging, const char *name) {
     return paths_take(&staging->absent, strdup(name));
 }
 
+opscope_error *staging_lock(struct staging *staging, const struct opscope_progress *progress) {
+    RETURN_IF_ERROR(folder_lock(staging->folder, LOCK_TO_WRITE, progress, &staging->folder_lock));
+    return manifest_read(&staging->manifest, staging->folder);
+}
+
 struct move {
     const char *name;
     bool is_staged;
     enum {
-        NOT_MOVED,
-        TO_REPLACED,
-        TO_EARLIER
-    } earlier_file;
-    bool is_in;
+        NO_FILE,
+        OWN_FILE,
+        FOREIGN_FILE
+    } in_the_way;
+    bool is_out, is_in;
 };
 
-static struct place place_aside(const struct staging *staging, bool in_earlier, const char *name) {
-    return in_earlier ? place_of(staging->folder, EARLIER_FOLDER, name)
-                      : place_of(staging->hidden, REPLACED_FOLDER, name);
+struct plan {
+    const struct staging *staging;
+    ARRAY(struct move) moves;
+    char earlier[PATH_MAX]; /* the folder for foreign files; empty if none has to be kept */
+};
+
+static struct place place_aside(const struct plan *plan, const struct move *move) {
+    return move->in_the_way == FOREIGN_FILE && *plan->earlier
+               ? place_of(plan->earlier, "", move->name)
+               : place_of(plan->staging->hidden, REPLACED_FOLDER, move->name);
 }
 
-static opscope_error *move_out(const struct staging *staging, struct move *move, unsigned flags) {
-    struct place file = place_of(staging->folder, "", move->name);
-    struct stat status;
-    if (lstat(file.path, &status) != 0)
+static opscope_error *move_out(const struct plan *plan, struct move *move) {
+    struct place file = place_of(plan->staging->folder, "", move->name);
+    if (!move->in_the_way)
         return NULL;
-    if (S_ISDIR(status.st_mode))
-        return move->is_staged ? error_system(EISDIR, "cannot write %s", file.path) : NULL;
-    bool is_kept = flags & STAGING_KEEPS_EARLIER &&
-                   lstat(place_aside(staging, true, move->name).path, &status) != 0;
-    RETURN_IF_ERROR(folder_create(place_aside(staging, is_kept, "").path));
-    if (rename(file.path, place_aside(staging, is_kept, move->name).path) == 0)
-        move->earlier_file = is_kept ? TO_EARLIER : TO_REPLACED;
-    else if (errno != ENOENT) /* another run may be publishing too */
-        return error_system(errno, "cannot replace %s", file.path);
-    return NULL;
+    move->is_out = rename(file.path, place_aside(plan, move).path) == 0;
+    /* Where locks do not reach, another run may be publishing too. */
+    return move->is_out || errno == ENOENT ? NULL
+                                           : error_system(errno, "cannot replace %s", file.path);
 }
 
 static opscope_error *move_in(const struct staging *staging, struct move *move) {
@@ -137,18 +143,18 @@ static opscope_error *move_in(const struct staging *staging, struct move *move) 
 }
 
 /* It stops at a file that will not go back, so that the last one never vouches for a part. */
-static opscope_error *undo(const struct staging *staging, const struct move *moves, size_t count,
-                           opscope_error *error) {
-    for (const struct move *move = moves; move < moves + count; move++)
+static opscope_error *undo(const struct plan *plan, opscope_error *error) {
+    const char *folder = plan->staging->folder;
+    const struct move *end = plan->moves.items + plan->moves.count;
+    for (const struct move *move = plan->moves.items; move < end; move++)
         if (move->is_in)
-            unlink(place_of(staging->folder, "", move->name).path);
-    for (const struct move *move = moves; move < moves + count; move++) {
-        struct place aside = place_aside(staging, move->earlier_file == TO_EARLIER, move->name);
-        if (move->earlier_file &&
-            rename(aside.path, place_of(staging->folder, "", move->name).path) != 0) {
-            opscope_error *both = error_new(
-                opscope_error_code(error), "%s; move %s and the files beside it back into %s",
-                opscope_error_message(error), aside.path, staging->folder);
+            unlink(place_of(folder, "", move->name).path);
+    for (const struct move *move = plan->moves.items; move < end; move++) {
+        struct place aside = place_aside(plan, move);
+        if (move->is_out && rename(aside.path, place_of(folder, "", move->name).path) != 0) {
+            opscope_error *both = error_new(opscope_error_code(error),
+                                            "%s; move %s and the files beside it back into %s",
+                                            opscope_error_message(error), aside.path, folder);
             opscope_error_free(error);
             return both;
         }
@@ -156,45 +162,133 @@ static opscope_error *undo(const struct staging *staging, const struct move *mov
     return error;
 }
 
-static opscope_error *exchange(const struct staging *staging, struct move *moves, size_t count,
-                               unsigned flags) {
-    opscope_error *error = NULL;
+static opscope_error *exchange(struct plan *plan) {
+    struct move *moves = plan->moves.items;
+    size_t count = plan->moves.count;
+    struct place replaced = place_of(plan->staging->hidden, REPLACED_FOLDER, "");
+    opscope_error *error = folder_create(replaced.path);
     for (size_t left = count; !error && left; left--)
-        error = move_out(staging, &moves[left - 1], flags);
+        error = move_out(plan, &moves[left - 1]);
     for (size_t at = 0; !error && at < count; at++)
-        error = moves[at].is_staged ? move_in(staging, &moves[at]) : NULL;
+        error = moves[at].is_staged ? move_in(plan->staging, &moves[at]) : NULL;
     if (error)
-        error = undo(staging, moves, count, error);
+        error = undo(plan, error);
     for (size_t at = 0; !error && at < count; at++)
-        if (moves[at].earlier_file == TO_REPLACED)
-            unlink(place_aside(staging, false, moves[at].name).path);
-    rmdir(place_aside(staging, false, "").path);
-    if (error && flags & STAGING_KEEPS_EARLIER)
-        rmdir(place_aside(staging, true, "").path);
+        if (moves[at].is_out)
+            unlink(place_of(replaced.path, "", moves[at].name).path);
+    rmdir(replaced.path);
     return error;
 }
 
-opscope_error *staging_publish(struct staging *staging, unsigned flags) {
-    size_t absent = flags & STAGING_KEEPS_ABSENT ? 0 : staging->absent.count;
-    size_t count = absent + staging->staged.count;
-    struct move *moves = array_new(count, sizeof *moves);
-    if (!moves)
-        return error_no_memory();
-    for (size_t at = 0; at < count; at++) {
-        moves[at].is_staged = at >= absent;
-        moves[at].name =
-            at < absent ? staging->absent.items[at] : path_name(staging->staged.items[at - absent]);
+static opscope_error *add_move(struct plan *plan, const char *name, bool is_staged,
+                               uint64_t input) {
+    const struct manifest *manifest = &plan->staging->manifest;
+    const struct manifest_entry *entry = manifest_find(manifest, name);
+    struct place file = place_of(plan->staging->folder, "", name);
+    struct move move = {.name = name, .is_staged = is_staged};
+    struct stat status;
+    if (lstat(file.path, &status) == 0) {
+        bool is_own =
+            strcmp(name, MANIFEST_FILE) == 0
+                ? manifest->exists
+                : entry && entry->input == input && manifest_is_unchanged(entry, file.path);
+        move.in_the_way = is_own ? OWN_FILE : FOREIGN_FILE;
     }
+    return ARRAY_PUSH(plan->moves, move) ? NULL : error_no_memory();
+}
+
+static bool is_staged(const struct staging *staging, const char *name) {
+    for (size_t at = 0; at < staging->staged.count; at++)
+        if (strcmp(path_name(staging->staged.items[at]), name) == 0)
+            return true;
+    return false;
+}
+
+/* The manifest is the first to come and the last to go. */
+static opscope_error *plan_moves(struct plan *plan, uint64_t input) {
+    const struct staging *staging = plan->staging;
+    RETURN_IF_ERROR(add_move(plan, MANIFEST_FILE, true, input));
+    for (size_t at = 0; at < staging->absent.count; at++)
+        if (!is_staged(staging, staging->absent.items[at]))
+            RETURN_IF_ERROR(add_move(plan, staging->absent.items[at], false, input));
+    for (size_t at = 0; at < staging->staged.count; at++)
+        RETURN_IF_ERROR(add_move(plan, path_name(staging->staged.items[at]), true, input));
+    return NULL;
+}
+
+static opscope_error *stage_manifest(struct staging *staging, const struct plan *plan,
+                                     uint64_t input) {
+    for (size_t at = 1; at < plan->moves.count; at++) {
+        const char *name = plan->moves.items[at].name;
+        if (plan->moves.items[at].is_staged)
+            RETURN_IF_ERROR(manifest_add(&staging->manifest, name,
+                                         place_of(staging->hidden, "", name).path, input));
+        else
+            manifest_remove(&staging->manifest, name);
+    }
+    const char *path;
+    RETURN_IF_ERROR(staging_add(staging, MANIFEST_FILE, &path));
+    return manifest_write(&staging->manifest, path);
+}
+
+/* Foreign files are kept together, unless the new ones have the very same bytes. */
+static opscope_error *make_room_to_keep(struct staging *staging, struct plan *plan) {
+    const char *example = NULL;
+    size_t count = 0;
+    for (size_t at = 0; at < plan->moves.count; at++) {
+        const struct move *move = &plan->moves.items[at];
+        if (move->in_the_way != FOREIGN_FILE)
+            continue;
+        count++;
+        if (!example && !files_have_same_bytes(place_of(staging->folder, "", move->name).path,
+                                               place_of(staging->hidden, "", move->name).path))
+            example = move->name;
+    }
+    if (!example)
+        return NULL;
+    RETURN_IF_ERROR(earlier_folder_create(staging->folder, plan->earlier));
+    if (asprintf(&staging->notice,
+                 "%zu file(s), such as %s, were moved to %s, as they are not what opscope wrote "
+                 "from this input",
+                 count, example, plan->earlier) >= 0)
+        return NULL;
+    staging->notice = NULL;
+    rmdir(plan->earlier);
+    return error_no_memory();
+}
+
+static opscope_error *publish(struct staging *staging, struct plan *plan, uint64_t input) {
+    unsigned mark = shortage_mark();
+    RETURN_IF_ERROR(plan_moves(plan, input));
+    RETURN_IF_ERROR(stage_manifest(staging, plan, input));
+    RETURN_IF_ERROR(shortage_check(mark, NULL, "write in", staging->folder));
+    RETURN_IF_ERROR(make_room_to_keep(staging, plan));
+    for (const struct move *move = plan->moves.items; move < plan->moves.items + plan->moves.count;
+         move++)
+        if (move->is_staged && move->in_the_way)
+            path_copy_mode(place_of(staging->hidden, "", move->name).path,
+                           place_of(staging->folder, "", move->name).path);
     /* A signal that would end the host waits for these few renames, unless another thread takes it.
      */
     sigset_t previous = signals_hold();
-    opscope_error *error = exchange(staging, moves, count, flags);
+    opscope_error *error = exchange(plan);
+    if (error && *plan->earlier)
+        rmdir(plan->earlier);
     signals_release(&previous);
-    free(moves);
+    return error;
+}
+
+opscope_error *staging_publish(struct staging *staging, uint64_t input) {
+    struct plan plan = {.staging = staging};
+    opscope_error *error = publish(staging, &plan, input);
+    free(plan.moves.items);
+    folder_unlock(staging->folder_lock);
+    staging->folder_lock = NO_LOCK;
     return error;
 }
 
 void staging_close(struct staging *staging) {
+    folder_unlock(staging->folder_lock);
     for (size_t at = 0; at < staging->staged.count; at++)
         unlink(staging->staged.items[at]);
     if (staging->lock >= 0)
@@ -204,6 +298,8 @@ void staging_close(struct staging *staging) {
         rmdir(staging->hidden);
     }
     free(staging->hidden);
+    free(staging->notice);
+    manifest_free(&staging->manifest);
     paths_free(&staging->staged);
     paths_free(&staging->absent);
 }

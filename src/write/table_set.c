@@ -1,5 +1,6 @@
 /* The table set: the files of Ascend's ASCEND_PROFILER_OUTPUT, from any profile. */
 #include "analyse/memory_rows.h"
+#include "base/hash.h"
 #include "base/progress.h"
 #include "base/shortage.h"
 #include "codec/json.h"
@@ -214,39 +215,56 @@ static bool is_table(struct text name, unsigned kinds) {
     return strcmp(rank + strspn(rank, "_0123456789"), ".db") == 0;
 }
 
-/* Such as another rank's database. Those that are staged too are replaced in any case. */
-static opscope_error *note_other_tables(struct staging *staging, unsigned kinds) {
-    struct paths entries = {0};
-    opscope_error *error = folder_list(staging->folder, &entries);
-    for (size_t at = 0; !error && at < entries.count; at++)
-        if (is_table(text_of(path_name(entries.items[at])), kinds))
-            error = staging_note_absent(staging, path_name(entries.items[at]));
-    paths_free(&entries);
-    return error;
-}
-
-static bool is_beside_its_input(const char *folder) {
+static bool has_usual_name(const char *folder) {
     struct text path = text_of(folder);
     while (text_ends_with(path, "/"))
         path.length--;
     return text_is(path, OPSCOPE_TABLE_FOLDER) || text_ends_with(path, "/" OPSCOPE_TABLE_FOLDER);
 }
 
-/* A vendor's files are never deleted. Ours in a capture's own folder came from that capture and may
- * be all that is left of it, so those of a kind that is not written stay, as do all if some of the
- * input was lost. In any other folder they may be another profile's, and none may stay. */
-static opscope_error *choose_what_stays(struct staging *staging, const struct model *model,
-                                        unsigned wanted, unsigned *flags) {
-    struct stated_health earlier = health_read_stated(staging->folder);
-    bool is_damaged = health_shows_damage(model->health);
-    bool is_partial = is_damaged || model->warnings.count > 0;
-    bool is_ours = earlier.is_stated;
-    bool is_captures = is_beside_its_input(staging->folder);
-    bool keeps_earlier = is_ours ? is_damaged && !health_shows_damage(earlier.counts) : is_partial;
-    *flags = (keeps_earlier ? STAGING_KEEPS_EARLIER : 0) |
-             (!is_ours || (is_captures && is_partial) ? STAGING_KEEPS_ABSENT : 0);
-    return note_other_tables(staging,
-                             is_captures ? wanted : OPSCOPE_TABLES_TEXT | OPSCOPE_TABLES_DATABASE);
+static bool is_partial(const struct model *model) {
+    return health_shows_damage(model->health) || model->warnings.count > 0;
+}
+
+/* Damage may be in the results that were read, and then they are no longer the same input. */
+static uint64_t input_id(const struct model *model, const char *folder) {
+    return hash_word(origin_id(&model->origin, folder)) + is_partial(model) +
+           health_shows_damage(model->health);
+}
+
+/* By the vendor or by a release that kept no manifest. */
+static bool has_unlisted_set(const struct staging *staging) {
+    static const char *const signs[] = {DONE_FILE, HEALTH_FILE, "trace_view.json",
+                                        "kernel_details.csv"};
+    for (size_t at = 0; at < COUNT_OF(signs); at++)
+        if (folder_has(staging->folder, signs[at]))
+            return !manifest_find(&staging->manifest, DONE_FILE);
+    return false;
+}
+
+/* Finds the tables that this run does not write, and that would pass for a part of its results.
+ * Those that were read belong to the profile, and may be all that is left of it. A lone file that
+ * only has a table's name is not in the way. */
+static opscope_error *note_outdated_tables(struct staging *staging, const struct model *model,
+                                           unsigned wanted, uint64_t input) {
+    bool were_read = origin_has_results_in(&model->origin, staging->folder);
+    bool is_other_set = !were_read && has_unlisted_set(staging);
+    struct paths entries = {0};
+    opscope_error *error = folder_list(staging->folder, &entries);
+    for (size_t at = 0; !error && at < entries.count; at++) {
+        struct text name = text_of(path_name(entries.items[at]));
+        if (!is_table(name, OPSCOPE_TABLES_TEXT | OPSCOPE_TABLES_DATABASE))
+            continue;
+        const struct manifest_entry *entry = manifest_find(&staging->manifest, name.bytes);
+        bool is_outdated = !entry      ? is_other_set
+                           : were_read ? is_table(name, wanted) && !is_partial(model)
+                                       : is_table(name, wanted) || entry->input != input ||
+                                             !has_usual_name(staging->folder);
+        if (is_outdated)
+            error = staging_note_absent(staging, name.bytes);
+    }
+    paths_free(&entries);
+    return error;
 }
 
 static opscope_error *stage_done(struct staging *staging) {
@@ -257,7 +275,8 @@ static opscope_error *stage_done(struct staging *staging) {
 
 opscope_error *write_table_set(const struct model *model, const char *folder,
                                const struct opscope_export_options *options) {
-    unsigned mark = shortage_mark(), flags = 0;
+    unsigned mark = shortage_mark();
+    uint64_t input = input_id(model, folder);
     struct staging staging;
     opscope_error *error = staging_open(&staging, folder);
     if (!error)
@@ -265,12 +284,16 @@ opscope_error *write_table_set(const struct model *model, const char *folder,
     if (!error)
         error = stage_done(&staging);
     if (!error)
-        error = choose_what_stays(&staging, model, wanted_exports(model, options), &flags);
+        error = staging_lock(&staging, &options->progress);
+    if (!error)
+        error = note_outdated_tables(&staging, model, wanted_exports(model, options), input);
     if (!error)
         error = progress_report(&options->progress, DONE_FILE, 0, 0);
     error = shortage_check(mark, error, "write the tables in", folder);
     if (!error)
-        error = staging_publish(&staging, flags);
+        error = staging_publish(&staging, input);
+    if (!error && staging.notice && options->notify)
+        options->notify(options->context, staging.notice);
     bool was_open = staging.hidden != NULL;
     staging_close(&staging);
     if (was_open)

@@ -46,11 +46,11 @@ class Report:
 
     html: str
 
-    def __init__(self, page: str) -> None:
-        self.html = page
+    def __init__(self, page: str, inputs: list[bytes]) -> None:
+        self.html, self._inputs = page, inputs
 
     def save(self, path: StrPath) -> None:
-        write_file(path, self.html.encode())
+        write_file(path, self.html.encode(), self._inputs)
 
     def _repr_html_(self) -> str:
         # The frame keeps the page's styles and scripts apart from the notebook's.
@@ -90,4 +90,5 @@ class Answers:
     def report(self, *, before: Answers | None = None) -> Report:
         """With `before`, the page also shows what changed since that profile."""
         earlier = None if before is None else _check_profile(before)
-        return Report(self._ask(earlier, 0, as_page=True))
+        inputs = self._core.files() + (earlier._core.files() if earlier else [])
+        return Report(self._ask(earlier, 0, as_page=True), inputs)

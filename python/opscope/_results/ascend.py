@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import json
 import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,18 +14,6 @@ from .._problems import warn
 from .._record.ascend_config import table_bits
 
 TABLE_FOLDER = "ASCEND_PROFILER_OUTPUT"
-# What CANN's tools make of the raw data, and can make again.
-_DERIVED = (
-    *(
-        f"{side}/{part}"
-        for side in ("host", "device_*")
-        for part in ("sqlite", "summary", "timeline")
-    ),
-    "analyze",
-    "mindstudio_profiler_log",
-    "mindstudio_profiler_output",
-    "msprof_analysis_*.log",
-)
 
 
 def _tables(export_type: str | Iterable[str] | None) -> int:
@@ -56,33 +43,12 @@ def _asked_for_simplification(capture: Path) -> bool:
         return False
 
 
-def _has_raw_data(cann: Path) -> bool:
-    sides = [cann / "host", *cann.glob("device_*")]
-    return len(sides) > 1 and all(any(side.glob("data/*")) for side in sides)
-
-
 def simplify(capture: StrPath) -> None:
-    """Removes CANN's intermediate files from an analysed capture.
-
-    An export whose raw data is gone is the only copy, and stays.
-    """
-    if not Path(capture, TABLE_FOLDER, "analyse.done").exists():
-        return
-    # The results' database has all of CANN's, which would be taken for a whole export if it stayed.
-    has_database = any(Path(capture, TABLE_FOLDER).glob("ascend_pytorch_profiler*.db"))
-    patterns = (*_DERIVED, "msprof_*.db") if has_database else _DERIVED
-    home = Path(capture).resolve()
-    for cann in filter(_has_raw_data, home.glob("PROF_*")):
-        for path in [path for pattern in patterns for path in cann.glob(pattern)]:
-            if not path.parent.resolve().is_relative_to(home):  # a link leads out of the capture
-                continue
-            try:
-                if path.is_dir() and not path.is_symlink():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink()
-            except OSError as error:
-                warn(f"data_simplification left {path}: {error.strerror}")
+    """Removes from an analysed capture the intermediate files that our run of msprof made."""
+    try:
+        _core.simplify(os.fsencode(capture))
+    except OSError as error:
+        warn(f"data_simplification stopped: {error.strerror}")
 
 
 def analyse(
@@ -100,10 +66,10 @@ def analyse(
     outcomes = _core.analyse(
         os.fsencode(profiler_path), _tables(export_type), _jobs(max_process_number), cann
     )
-    all_failed = all(code for _, code, _, _ in outcomes)
-    for path, code, failure, warnings in outcomes:
+    all_failed = all(code for _, code, *_ in outcomes)
+    for path, code, failure, warnings, notice in outcomes:
         capture = Path(os.fsdecode(path))
-        for warning in warnings:
+        for warning in filter(None, [*warnings, os.fsdecode(notice)]):
             warn(warning)
         if all_failed:
             message = os.fsdecode(failure)

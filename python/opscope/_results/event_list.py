@@ -29,6 +29,7 @@ class TableStyle:
     has_memory: bool = False
     has_flops: bool = False
     notes: tuple[str, ...] = ()
+    inputs: tuple[bytes, ...] = ()  # the profile's files, which no export may replace
 
 
 class Origin(Protocol):
@@ -173,7 +174,7 @@ class EventList(list[_Item]):
                 frames = [re.sub(r"[\0- ;]", "_", f) for f in [*reversed(item.stack), item.key]]
                 totals[";".join(frames)] += getattr(item, metric)
         lines = (f"{stack} {round(total)}\n" for stack, total in totals.items() if round(total) > 0)
-        return write_file(path, "".join(lines).encode(errors="replace"))
+        return write_file(path, "".join(lines).encode(errors="replace"), self._style.inputs)
 
     def export_chrome_trace(self, path: StrPath) -> None:
         if origin := self._unchanged_origin():
@@ -195,4 +196,4 @@ class EventList(list[_Item]):
             for event in self
             if isinstance(event, FunctionEvent)
         ]
-        return write_file(path, json.dumps({"traceEvents": slices}).encode())
+        return write_file(path, json.dumps({"traceEvents": slices}).encode(), self._style.inputs)

@@ -13,6 +13,7 @@ from typing import Any
 # Columns whose cells may look like numbers, and are not.
 _TEXT_COLUMNS = ("name", "type", "types", "shapes", "formats", "stack", "component")
 _MICROSECONDS = "(us)"
+_GUARD = r"(?s)^'(?='*(?:[\x00- ]*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r].))"  # as in csv_needs_guard
 
 
 def _import_pandas() -> Any:
@@ -38,7 +39,7 @@ def _read_frame(text: bytes) -> Any:
         numbers = pandas.to_numeric(known.str.rstrip("\t"), errors="coerce")
         if title.lower().endswith(_TEXT_COLUMNS) or numbers.count() < known.count():
             # The file guards these against spreadsheets.
-            known = known.str.replace(r"^'(?=[-=+@])", "", regex=True)
+            known = known.str.replace(_GUARD, "", regex=True)
             columns[title] = known.str.strip('"') if title.endswith("Shapes") else known
             continue
         columns[title] = numbers
@@ -54,7 +55,7 @@ class Tables(Mapping[str, Any]):
     quarter, so each such column is followed by an exact one in nanoseconds.
     """
 
-    def __init__(self, write: Callable[[str], None]) -> None:
+    def __init__(self, write: Callable[[str], object]) -> None:
         self._write = write
 
     @functools.cached_property

@@ -66,6 +66,7 @@ class Profile(Answers):
             has_memory="profile_memory" in asked_for,
             has_flops="with_flops" in asked_for,
             notes=(*notes, *(f"Warning: {warning}" for warning in self._warnings)),
+            inputs=tuple(core.files()),
         )
 
     @property
@@ -180,7 +181,8 @@ class Profile(Answers):
 
     def export_tables(self, folder: StrPath) -> None:
         """Writes the table set, as `opscope analyse` does."""
-        self._core.write_tables(_target(folder))
+        if notice := self._core.write_tables(_target(folder)):
+            warn(notice)
 
     def memory_peak(self, device: str | None = None) -> MemoryPeak:
         name, size, time_ns, rows = self._core.memory_peak(None if device is None else str(device))

@@ -59,7 +59,17 @@ def note_end(saves: list[Path]) -> None:
 
 
 def _has_only_own_content(folder: Path) -> bool:
-    return all(map(_OWN_CONTENT.fullmatch, os.listdir(folder)))
+    """Tables count if their manifest lists them, and they are no newer than it."""
+    manifest = folder / "ASCEND_PROFILER_OUTPUT/.opscope_manifest"
+    return (
+        all(map(_OWN_CONTENT.fullmatch, os.listdir(folder)))
+        and all(log.name.endswith("_opscope.log") for log in folder.glob("logs/*"))
+        and all(
+            table.name in manifest.read_text(errors="replace").split()
+            and table.lstat().st_mtime_ns <= manifest.stat().st_mtime_ns
+            for table in manifest.parent.glob("[!.]*")
+        )
+    )
 
 
 def remove(folder: Path) -> None:

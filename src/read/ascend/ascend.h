@@ -168,6 +168,20 @@ opscope_error *ascend_read_cann_memory(struct ascend *capture, unsigned parts);
 /* Gives the timeline's kernels the shapes, types and counters that it has for them. */
 opscope_error *ascend_describe_from_database(struct ascend *capture);
 
+/* rounding.c */
+
+/* What a column's cells show of a spreadsheet. Its rows are the first of their kind, or 0. */
+struct rounding {
+    size_t exponent_row, zeroed_row;
+    bool has_exact_exponent, has_last_digit;
+};
+
+/* Takes a long number of microseconds that goes into that row of the table. */
+void rounding_weigh(struct rounding *column, struct text cell, size_t row);
+/* Fails if the rows from `first_row` on, which came from `path`, have rounded moments. */
+opscope_error *rounding_check(const struct rounding *columns, const struct table *table,
+                              size_t first_row, const char *path);
+
 /* csv.c and tables.c */
 
 /* Adds its rows to the table, whose name tells which columns it needs. */

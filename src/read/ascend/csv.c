@@ -6,7 +6,8 @@
 enum column_kind {
     COLUMN_TEXT,
     COLUMN_FIGURE,
-    COLUMN_KEY, /* a row with a word here is somebody's total or remark */
+    COLUMN_TIME, /* a figure in microseconds */
+    COLUMN_KEY,  /* a row with a word here is somebody's total or remark */
 };
 
 struct sheet {
@@ -14,6 +15,7 @@ struct sheet {
     struct table *table;
     struct buffer *cell, *digits;
     uint8_t kinds[TABLE_MAX_COLUMNS];
+    struct rounding roundings[TABLE_MAX_COLUMNS];
     size_t longest_cell;
     size_t width, row; /* the header is row 1 */
     /* The first cell that should be a number and is not: */
@@ -30,11 +32,13 @@ static struct text trim(struct text text) {
 }
 
 static enum column_kind kind_of(const struct table *table, struct text header) {
-    static const char *const units[] = {"(us)", "(KB)", "(MB)", "(%)", "_cycles"};
+    static const char *const units[] = {"(KB)", "(MB)", "(%)", "_cycles"};
     if (text_is(header, "Step") || text_is(header, "Step Id") || text_is(header, "Device_id"))
         return strstr("step_trace_time kernel_details op_summary op_statistic", table->name)
                    ? COLUMN_KEY
                    : COLUMN_TEXT;
+    if (text_ends_with(header, "(us)"))
+        return COLUMN_TIME;
     for (size_t at = 0; at < COUNT_OF(units); at++)
         if (text_ends_with(header, units[at]))
             return COLUMN_FIGURE;
@@ -84,6 +88,12 @@ static bool settle(struct sheet *sheet, size_t column, struct text *text) {
     return false;
 }
 
+/* A quick test: it is long, or ends in an exponent such as E+15. */
+static bool may_be_moment(struct text cell) {
+    return cell.length >= 16 || (cell.length >= 4 && ((cell.bytes[cell.length - 4] | ' ') == 'e' ||
+                                                      (cell.bytes[cell.length - 3] | ' ') == 'e'));
+}
+
 /* Adds up to `width` cells, and returns how many the row has: none if it is to be left out. */
 static size_t read_row(struct sheet *sheet, size_t width) {
     size_t count = 0;
@@ -100,6 +110,8 @@ static size_t read_row(struct sheet *sheet, size_t width) {
             sheet->kinds[count] = (uint8_t)kind_of(sheet->table, text);
         else if (!settle(sheet, count, &text))
             has_keys &= sheet->kinds[count] != COLUMN_KEY;
+        else if (sheet->kinds[count] == COLUMN_TIME && may_be_moment(text))
+            rounding_weigh(&sheet->roundings[count], text, sheet->table->row_ends.count);
         table_add_cell(sheet->table, text);
     }
     return has_text && has_keys ? count : 0;
@@ -176,6 +188,21 @@ static opscope_error *read_rows(struct sheet *sheet, const char *path, struct te
                      path, sheet->bad_count, sheet->bad_text, sheet->bad_row, sheet->bad_column);
 }
 
+/* No row of a file with rounded times is kept, whatever else is wrong with it. */
+static opscope_error *refuse_if_rounded(struct sheet *sheet, size_t first_row, const char *path,
+                                        opscope_error *error) {
+    struct table *table = sheet->table;
+    opscope_error *refusal =
+        table->cells.failed ? NULL : rounding_check(sheet->roundings, table, first_row, path);
+    if (!refusal)
+        return error;
+    opscope_error_free(error);
+    table->row_ends.count = first_row;
+    table->cells.length = table->row_ends.items[first_row - 1];
+    table->is_partial = true;
+    return refusal;
+}
+
 opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct table *table) {
     struct buffer text = {0};
     opscope_error *error = input_read_file(path, &text, NULL);
@@ -184,8 +211,10 @@ opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct 
                           .cell = &capture->scratch[0],
                           .digits = &capture->scratch[1]};
     table->is_partial |= error != NULL;
+    size_t first_row = table->row_ends.count ? table->row_ends.count : 1;
     if (!error)
-        error = read_rows(&sheet, path, buffer_text(&text));
+        error =
+            refuse_if_rounded(&sheet, first_row, path, read_rows(&sheet, path, buffer_text(&text)));
     model_is_within(capture->model, LIMIT_STRING, sheet.longest_cell);
     capture->model->out_of_memory |= table->cells.failed || capture->scratch[0].failed;
     buffer_free(&text);

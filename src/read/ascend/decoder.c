@@ -1,5 +1,7 @@
 /* Getting the device's side out of a CANN folder: from an export, msprof or the native decoder. */
 #include "read/ascend/decoder.h"
+#include "base/lock.h"
+#include "read/ascend/derived.h"
 #include "read/cann/cann.h"
 
 #include <stdlib.h>
@@ -13,6 +15,12 @@ static const char *folder_in_use(const struct ascend *capture, const struct raw_
     return copy->folder ? copy->folder : capture->cann;
 }
 
+static opscope_error *run_in_place(struct ascend *capture, bool *has_run) {
+    opscope_error *error = msprof_run(capture, capture->cann, has_run);
+    opscope_error_free(derived_claim(capture->cann)); /* without that, they are only kept */
+    return error;
+}
+
 /* It leaves its files in the folder, where the vendor's tools expect them. A folder that cannot or
  * must not take them is copied first. The caller frees `copy`, even after an error. */
 static opscope_error *run_msprof(struct ascend *capture, bool may_write, struct raw_copy *copy,
@@ -20,9 +28,13 @@ static opscope_error *run_msprof(struct ascend *capture, bool may_write, struct 
     *has_run = msprof_is_on_path();
     if (!*has_run)
         return NULL;
-    if (!may_write || access(capture->cann, W_OK) != 0)
+    if (may_write && access(capture->cann, W_OK) == 0 &&
+        !derived_has_foreign_files(capture->cann)) {
+        RETURN_IF_ERROR(run_in_place(capture, has_run));
+    } else {
         RETURN_IF_ERROR(raw_copy_make(copy, capture->cann, &capture->options->progress));
-    RETURN_IF_ERROR(msprof_run(capture, folder_in_use(capture, copy), has_run));
+        RETURN_IF_ERROR(msprof_run(capture, copy->folder, has_run));
+    }
     return *has_run && !export_exists(folder_in_use(capture, copy))
                ? error_new(EIO, "msprof exported nothing from %s", capture->cann)
                : NULL;
@@ -125,7 +137,7 @@ static opscope_error *decode_somehow(struct ascend *capture, bool *has_read) {
     return ascend_tolerate(capture, error, "the device's data is missing");
 }
 
-opscope_error *ascend_decode(struct ascend *capture, bool *has_read) {
+static opscope_error *decode(struct ascend *capture, bool *has_read) {
     uint32_t choice = capture->options->cann;
     const char *preset = getenv("OPSCOPE_CANN");
     if (choice == OPSCOPE_CANN_DEFAULT)
@@ -141,6 +153,20 @@ opscope_error *ascend_decode(struct ascend *capture, bool *has_read) {
     return choice == OPSCOPE_CANN_NATIVE   ? decode_natively(capture)
            : choice == OPSCOPE_CANN_MSPROF ? decode_with_msprof(capture)
                                            : decode_and_check(capture);
+}
+
+/* Another run must not read an export that msprof is still writing, or write one beside it. */
+opscope_error *ascend_decode(struct ascend *capture, bool *has_read) {
+    const struct opscope_progress *progress = &capture->options->progress;
+    int lock;
+    RETURN_IF_ERROR(folder_lock(capture->cann, LOCK_TO_READ, progress, &lock));
+    if (!export_exists(capture->cann) && msprof_is_on_path()) {
+        folder_unlock(lock);
+        RETURN_IF_ERROR(folder_lock(capture->cann, LOCK_TO_WRITE, progress, &lock));
+    }
+    opscope_error *error = decode(capture, has_read);
+    folder_unlock(lock);
+    return error;
 }
 
 opscope_error *opscope_cann_from_name(const char *name, uint32_t *cann) {

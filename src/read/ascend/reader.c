@@ -68,6 +68,14 @@ static bool is_cann(const char *folder) {
            ascend_has_entry(folder, "op_summary_", ".csv");
 }
 
+bool ascend_is_home(const char *folder) {
+    return text_ends_with(text_of(folder), "_ascend_pt") || is_home(folder);
+}
+
+bool ascend_is_cann_folder(const char *folder) {
+    return is_cann(folder) && !folder_has(folder, HEALTH_FILE);
+}
+
 static bool recognises(const char *path) {
     if (!path_is_folder(path))
         return ascend_is_database(path) || ascend_is_timeline(path);
@@ -84,7 +92,7 @@ static opscope_error *find_parts(struct ascend *capture, const char *path) {
             capture->results = strdup(path);
         return capture->home ? NULL : error_no_memory();
     }
-    if (is_cann(path) && !folder_has(path, HEALTH_FILE))
+    if (ascend_is_cann_folder(path))
         return (capture->cann = strdup(path)) ? NULL : error_no_memory();
     if (strcmp(path_name(path), OPSCOPE_TABLE_FOLDER) == 0) {
         capture->home = path_join(path, "..");

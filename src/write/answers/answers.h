@@ -10,6 +10,7 @@ struct answer_style {
     size_t steps;                  /* that JSON lists one by one, at most */
     size_t width;                  /* of text */
     size_t longest_name;           /* in JSON, in bytes */
+    bool is_shared;                /* it goes into a report, as in write/shareable.h */
 };
 
 /* A lack of memory shows in `out->failed`. */

@@ -5,6 +5,7 @@
 #include "analyse/memory.h"
 #include "write/answers/answers.h"
 #include "write/answers/members.h"
+#include "write/shareable.h"
 
 #include <stdlib.h>
 
@@ -65,7 +66,10 @@ static void add_health(const struct document *document) {
     out->failed |= sentence.failed;
     buffer_free(&sentence);
     for (size_t at = 0; at < model->warnings.count; at++)
-        add_name(document, NULL, model->warnings.items[at]);
+        member_name(out, NULL,
+                    document->style->is_shared ? shareable_warning(model, at)
+                                               : model_text(model, model->warnings.items[at]),
+                    document->style->longest_name);
     member_close(out, ']');
     member_open(out, "overhead", '{');
     member_time(out, "low", document->summary->least_overhead);

@@ -5,6 +5,7 @@
 #include "analyse/memory_rows.h"
 #include "base/file.h"
 #include "model/cann_codes.h"
+#include "write/shareable.h"
 #include "write/write.h"
 
 #include <limits.h>
@@ -89,9 +90,12 @@ static void add_metadata(struct main_database *output) {
     for (size_t at = 0; has_earlier && at < model->metadata.count; at++)
         database_execute(&output->database, "DELETE FROM META_DATA WHERE name = %Q",
                          model_text(model, model->metadata.items[at].key).bytes);
+    struct buffer scratch = {0};
     for (size_t at = 0; at < model->metadata.count; at++)
         INSERT(&rows, text_value(model_text(model, model->metadata.items[at].key)),
-               text_value(model_text(model, model->metadata.items[at].json)));
+               text_value(shareable_metadata(model, model->metadata.items[at], &scratch)));
+    database_check_memory(&output->database, !scratch.failed);
+    buffer_free(&scratch);
     inserter_finish(&rows, true);
 }
 

@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "codec/compress.h"
 #include "write/perfetto/arguments.h"
+#include "write/shareable.h"
 #include "write/write.h"
 
 #include <inttypes.h>
@@ -218,8 +219,8 @@ static void add_notes(struct trace *trace) {
     sequence_add_argument(&sequence, out, "health", NO_ROW, buffer_text(text));
     for (size_t at = 0; at < model->metadata.count; at++) {
         struct metadata entry = model->metadata.items[at];
-        sequence_add_argument(&sequence, out, model_text(model, entry.key).bytes, entry.json,
-                              model_text(model, entry.json));
+        sequence_add_argument(&sequence, out, model_text(model, entry.key).bytes, NO_ROW,
+                              shareable_metadata(model, entry, text));
     }
     sequence_close_event(&sequence, out);
     for (size_t row = 0; row < model->memory.count; row++) {

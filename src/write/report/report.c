@@ -18,6 +18,7 @@ static void add_page(struct buffer *out, const struct summary *summary, const st
     style.rows = MOST_ROWS >> halvings;
     style.steps = MOST_STEPS >> halvings;
     style.longest_name = REPORT_LONGEST_NAME;
+    style.is_shared = true;
     page_open(out, style.names[AFTER]);
     member_begin(out, "summary");
     summary_add_json(out, summary, &style);
