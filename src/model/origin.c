@@ -29,8 +29,7 @@ bool origin_has_results_in(const struct origin *origin, const char *folder) {
 
 /* Results that are written over themselves would never be the same input twice. */
 uint64_t origin_id(const struct origin *origin, const char *folder) {
-    return origin_has_results_in(origin, folder) ? origin->hash
-                                                 : hash_word(origin->hash) ^ origin->results_hash;
+    return origin->hash ^ (origin_has_results_in(origin, folder) ? 0 : origin->results_hash);
 }
 
 void origin_free(struct origin *origin) {

@@ -4,12 +4,11 @@
 
 #include "base/error.h"
 
-/* `path` exists, and can be read. */
-ERROR_MAKER /* Fails for a pipe, which is not opened, and for "-". Readers go back and forth in
-               their input. */
-    opscope_error *
-    read_check_seekable(const char *path);
+/* Fails for "-" and for a pipe, without opening it. Readers go back and forth in their input. */
+opscope_error *read_check_seekable(const char *path);
+/* Whether it has to be unpacked first. */
 bool read_is_archive(const char *path);
-opscope_error *read_explain_unknown(const char *path, int depth_searched);
+/* `path` exists, and can be read. */
+ERROR_MAKER opscope_error *read_explain_unknown(const char *path, int depth_searched);
 
 #endif

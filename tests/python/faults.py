@@ -83,10 +83,11 @@ INPUTS = {
 
 
 def contents(folder):
-    """With hidden files and folders. Logs differ from run to run, and summaries are a cache."""
+    """With hidden files and folders. Logs and manifests always differ; summaries are a cache."""
     return {
         path.relative_to(folder).as_posix(): path.is_file() and path.read_bytes()
         for path in Path(folder).rglob("*")
+        if path.name != ".opscope_manifest"
         if not {"logs", "summaries"} & set(path.parts) or path.name.startswith(".")
     }
 

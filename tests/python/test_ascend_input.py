@@ -36,7 +36,7 @@ def test_the_whole_set_is_written_into_the_capture():
     assert {path.name for path in (capture / OUTPUT).iterdir()} == {
         *(f"{stem}.csv" for stem in tables.split()),
         *("trace_view.json", "communication.json", "ascend_pytorch_profiler_2.db", "analysis.db"),
-        *("opscope_health.json", "analyse.done"),
+        *("opscope_health.json", "analyse.done", ".opscope_manifest"),
     }
     assert only(capture.glob("logs/*.log")).read_text().endswith("done\n")
 
@@ -206,12 +206,14 @@ def test_partial_results_do_not_replace_the_vendors():
 
 
 @pytest.mark.parametrize("has_raw_data", [True, False])
-def test_simplification_removes_only_what_raw_data_can_give_again(has_raw_data):
-    capture = job(simplifies=True)
+def test_simplification_removes_only_what_raw_data_can_give_again(has_raw_data, monkeypatch):
+    install_msprof(monkeypatch)
+    capture = job(simplifies=True, is_exported=False)
     cann = only(capture.glob("PROF_*"))
     for side in (cann / "host", only(cann.glob("device_*"))) if has_raw_data else ():
         (side / "data").mkdir(parents=True)
         (side / "data/slice_0").write_text("raw")
+    cli("summary", capture)
     before = fingerprint(capture)
     analyse(capture)
     gone = {path.parent.name for path, digest in before.items() if digest and not path.exists()}
@@ -255,7 +257,7 @@ def test_analysing_again_loses_nothing_that_only_the_results_have(gone):
     capture = analysed_job()
     before = row_counts(capture / OUTPUT)
     remove(capture, *gone)
-    assert not cli("analyse", capture).stderr
+    assert all("were moved to" in line for line in cli("analyse", capture).stderr.splitlines())
     assert row_counts(capture / OUTPUT) == before
 
 

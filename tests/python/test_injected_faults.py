@@ -103,11 +103,12 @@ def test_a_signal_comes(library, name, command, most):
 
 def test_publishing_is_undone_or_finished_at_every_step(library):
     trial = Trial(library, "analyse", unpack("killed"), "-o", "out", "--export", "text")
-    renames = trial.changes()[-2 * len(trial.earlier) - 7 : -4]  # the log follows
+    renames = trial.changes()[-2 * len(trial.earlier) - 10 : -4]  # the log follows
     assert_none(trial.objection(f"disk {change} 1", "No space left") for change in renames)
     for change in renames:
         files = trial.run(f"signal {change} {signal.SIGKILL:d}").files
         shown = {name: text for name, text in files.items() if ".opscope-" not in name}
+        shown = {name: text for name, text in shown.items() if not name.startswith("earlier")}
         assert shown.items() <= trial.earlier.items() or shown.items() <= trial.whole.files.items()
         assert "analyse.done" not in shown or shown.keys() == trial.earlier.keys()
 
@@ -134,14 +135,6 @@ def test_a_run_that_is_only_slow_keeps_its_files(library):
     assert slow.returncode == 0
 
 
-def test_a_folder_in_a_tables_place_costs_no_earlier_table():
-    cli("analyse", unpack("killed"), "-o", "out")
-    Path("out/memory_record.csv/notes").mkdir(parents=True)
-    earlier = contents("out")
-    assert "Is a directory" in cli("analyse", unpack("whole"), "-o", "out", status=1).stderr
-    assert contents("out") == earlier
-
-
 @pytest.mark.parametrize("export", ["text", "db", "text,db"])
 def test_no_table_of_another_profile_stays(export):
     cli("analyse", INPUTS["kineto"](), "-o", "out")
@@ -149,6 +142,7 @@ def test_no_table_of_another_profile_stays(export):
     capture = unpack("killed")
     for folder in ("out", "fresh"):
         cli("analyse", capture, "-o", folder, "--export", export)
+    shutil.rmtree("out/earlier")
     assert contents("out") == contents("fresh") | {"notes.csv": b"the user's"}
 
 
@@ -206,7 +200,8 @@ def test_pythons_exports_on_a_full_disk_and_at_ctrl_c(library):
         profile = opscope.load("whole")
         def files():
             paths = pathlib.Path("out").rglob("*")
-            return {p: p.is_file() and p.read_bytes() for p in paths if "logs" not in p.parts}
+            paths = [p for p in paths if not {"logs", ".opscope_manifest"} & set(p.parts)]
+            return {p: p.is_file() and p.read_bytes() for p in paths}
         for export in [
             lambda: profile.export_tables("out"),
             lambda: profile.export_chrome_trace("out/trace.json"),

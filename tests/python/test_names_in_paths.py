@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import opscope
-from ascend_jobs import Job
+from ascend_jobs import Job, install_msprof
 from cluster_jobs import Job as Ranks
 from frozen import unpack
 from opscope._results import ascend
@@ -69,15 +69,18 @@ def test_a_link_in_a_tables_place_is_replaced_and_not_followed():
     assert Path("notes").read_text() == "mine"
 
 
-def test_simplification_follows_no_link_out_of_the_capture():
-    capture = Job(5).write("job_ascend_pt", is_exported=True)
+def test_simplification_follows_no_link_out_of_the_capture(monkeypatch):
+    install_msprof(monkeypatch)
+    capture = Job(5).write("job_ascend_pt", is_exported=False)
+    cann = only(capture.glob("PROF_*"))
+    for side in ("host", only(cann.glob("device_*")).name):
+        for path in (cann / side / "data/raw", cann / "prepared" / side / "summary/notes"):
+            path.parent.mkdir(parents=True)
+            path.touch()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         opscope.npu.analyse(capture)
-    cann = only(capture.glob("PROF_*"))
-    for folder in (Path("elsewhere"), *cann.glob("device_*")):
-        for name in ("data/raw", "summary/notes"):
-            (folder / name).mkdir(parents=True)
+    (cann / "host").rename("elsewhere")
     (cann / "host").symlink_to(Path("elsewhere").absolute())
     ascend.simplify(capture)
     assert not list(cann.glob("device_*/summary"))

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import opscope
+from ascend_jobs import install_msprof
 from opscope import ProfilerActivity
 from simulation import kernels_of, on_simulated, tensor_on
 from support import counts, negate, only
@@ -86,11 +87,14 @@ def test_install_on_an_npu(platform):
 
 @on_simulated("acl")
 def test_data_simplification(platform):
+    install_msprof(pytest.MonkeyPatch())
+
     def add_derived_files(profiler):
         cann = only(profiler.capture_path.glob("PROF_*"))
-        for name in ("host/data/raw", "device_0/data/raw", "device_0/sqlite/task.db"):
+        for name in ("host/data/raw", "device_0/data/raw", "prepared/device_0/sqlite/task.db"):
             (cann / name).parent.mkdir(parents=True)
             (cann / name).touch()
+        (cann / "mindstudio_profiler_output").rename(cann / "prepared/mindstudio_profiler_output")
         profiler.prof_if.analyse()
 
     for simplifies in (False, True):

@@ -126,7 +126,7 @@ static void read_own_member(struct kineto *kineto, struct json_value value) {
             model->health[at] += (uint64_t)count;
     }
     FOR_EACH_ITEM (sentence, json_get(value, "warnings")) {
-        uint32_t warning = sentence.kind == JSON_STRING ? kineto_text(kineto, sentence) : 0;
+        uint32_t warning = json_is_string(sentence) ? kineto_text(kineto, sentence) : 0;
         if (!warning)
             continue;
         MODEL_PUSH(model, warnings, warning);
