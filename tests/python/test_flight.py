@@ -22,6 +22,7 @@ from support import (
     assert_strict_nesting,
     cli,
     counts,
+    load_quietly,
     losses,
     named,
     negate,
@@ -44,7 +45,7 @@ def ballast(size):
 
 
 def facts_of(folder):
-    return trace_of(opscope.load(folder))["flight_recorder"]
+    return load_quietly(folder).metadata["flight_recorder"]
 
 
 @pytest.fixture
