@@ -23,6 +23,7 @@ from support import (
     assert_strict_nesting,
     cli,
     counts,
+    load_quietly,
     losses,
     named,
     negate,
@@ -45,7 +46,7 @@ def ballast(size):
 
 
 def facts_of(folder):
-    return trace_of(opscope.load(folder))["flight_recorder"]
+    return load_quietly(folder).metadata["flight_recorder"]
 
 
 @pytest.fixture

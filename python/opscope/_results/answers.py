@@ -42,11 +42,11 @@ class Report:
 
     html: str
 
-    def __init__(self, page: str) -> None:
-        self.html = page
+    def __init__(self, page: str, inputs: list[bytes]) -> None:
+        self.html, self._inputs = page, inputs
 
     def save(self, path: StrPath) -> None:
-        write_file(path, self.html.encode())
+        write_file(path, self.html.encode(), self._inputs)
 
     def _repr_html_(self) -> str:
         # The frame keeps the page's styles and scripts apart from the notebook's.

@@ -27,6 +27,7 @@ class TableStyle(NamedTuple):
     has_memory: bool = False
     has_flops: bool = False
     notes: tuple[str, ...] = ()
+    inputs: tuple[bytes, ...] = ()  # the profile's files, which no export may replace
 
 
 def check_metric(metric: str) -> None:
@@ -134,7 +135,7 @@ class EventList(list[_Item]):
         time_unit: str | None = None,
     ) -> str:
         """Formats the list. `sort_by` is any attribute, and a `row_limit` of -1 shows all rows."""
-        has_memory, has_flops, notes = self._style
+        has_memory, has_flops, notes, _ = self._style
         if not self:
             return "".join(f"{note}\n" for note in notes)
         shown = [item for item in self if not (top_level_events_only and item.cpu_parent)]
@@ -167,10 +168,10 @@ class EventList(list[_Item]):
                 frames = [re.sub(r"[\0- ;]", "_", f) for f in [*reversed(item.stack), item.key]]
                 totals[";".join(frames)] += getattr(item, metric)
         lines = (f"{stack} {round(total)}\n" for stack, total in totals.items() if round(total) > 0)
-        return write_file(path, "".join(lines).encode(errors="replace"))
+        return write_file(path, "".join(lines).encode(errors="replace"), self._style.inputs)
 
     def export_chrome_trace(self, path: StrPath) -> None:
         if origin := self._unchanged_origin():
             return origin.export_chrome_trace(path)
         slices = [_trace_event(event) for event in self if isinstance(event, FunctionEvent)]
-        return write_file(path, json.dumps({"traceEvents": slices}).encode())
+        return write_file(path, json.dumps({"traceEvents": slices}).encode(), self._style.inputs)

@@ -142,7 +142,8 @@ class Results(abc.ABC):
 
     def export_tables(self, folder: StrPath) -> None:
         """Writes the table set, as `opscope analyse` does."""
-        self._results()._core.write_tables(_target(folder))
+        if notice := self._results()._core.write_tables(_target(folder)):
+            warn(notice)
 
     def memory_peak(self, device: str | None = None) -> MemoryPeak:
         """The latest cycle's highest memory use, with the blocks that were alive then."""
@@ -161,7 +162,9 @@ class Results(abc.ABC):
         With `before`, the page also shows what changed since that profile.
         """
         earlier = None if before is None else _check_profile(before)
-        return Report(self._results()._ask(earlier, as_page=True))
+        profile = self._results()
+        inputs = profile._style.inputs + (earlier._style.inputs if earlier else ())
+        return Report(profile._ask(earlier, as_page=True), inputs)
 
 
 class Profile(Results):
@@ -176,6 +179,7 @@ class Profile(Results):
             has_memory="profile_memory" in asked_for,
             has_flops="with_flops" in asked_for,
             notes=(*notes, *(f"Warning: {warning}" for warning in self._warnings)),
+            inputs=tuple(core.files()),
         )
 
     def _results(self, latest_only: bool = False) -> Profile:
