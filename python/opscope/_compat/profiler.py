@@ -182,7 +182,7 @@ class profile(Profiler):
     def toggle_collection_dynamic(self, enable: bool, activities: Iterable[Any]) -> None:
         """Pauses or resumes recording, within the current cycle."""
         names = names_of(activities)
-        self._transition(lambda: self._active and self._active.toggle(bool(enable), names))
+        self._transition(lambda: self._active.toggle(bool(enable), names) if self._active else None)
 
     def add_metadata(self, key: str, value: str) -> None:
         self.add_metadata_json(key, json.dumps(value))

@@ -73,7 +73,9 @@ class Recording:
         self._releases.append(lambda: self._write_ascend_metadata(ascend_entries))
         if self.device:
             self.device.start(self._write_start_info)  # first, as it is slow
-        self.acquire(lambda: self._start_info or self._write_start_info(), self._write_info)
+        if not self._start_info:
+            self._write_start_info()
+        self._releases.append(self._write_info)
         self.acquire(lambda: session.open(self.window), self._close_window)
         if self.window.failure:
             self.failure = f"nothing was recorded: {self.window.failure}"

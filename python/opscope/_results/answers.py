@@ -42,7 +42,7 @@ class Report:
 
     html: str
 
-    def __init__(self, page: str, inputs: list[bytes]) -> None:
+    def __init__(self, page: str, inputs: tuple[bytes, ...]) -> None:
         self.html, self._inputs = page, inputs
 
     def save(self, path: StrPath) -> None:

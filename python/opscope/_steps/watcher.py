@@ -13,7 +13,7 @@ POLL_SECONDS = 1.0  # a look costs a busy job up to a quarter of a millisecond
 class Watcher:
     """Calls each of `looks` about once in POLL_SECONDS, and after each task."""
 
-    def __init__(self, name: str, *looks: Callable[[], None]) -> None:
+    def __init__(self, name: str, *looks: Callable[[], object]) -> None:
         self._looks = looks
         self._tasks: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)

@@ -214,7 +214,8 @@ class KinetoCollector(Collector):
     def stop(self, records: Path | None) -> None:
         self._is_ending = True
         try:
-            complete(lambda: records and self._hand_over(Status.ENDED))
+            if records:
+                complete(lambda: self._hand_over(Status.ENDED))
         finally:
             with contextlib.suppress(CollectorError):  # the first failure is the one to tell
                 self._thread.finish(self._release)
