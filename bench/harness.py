@@ -46,7 +46,7 @@ class Workload:
 
 @dataclass(frozen=True)
 class Row:
-    """A ratio or a difference, with its target: a ceiling, or a floor if `at_least`."""
+    """A ratio or a difference, with any target: a ceiling, or a floor if `at_least`."""
 
     workload: str
     measure: str
@@ -54,17 +54,21 @@ class Row:
     peer: str
     result: float
     unit: str
-    target: float
+    target: float | None
     at_least: bool = False
 
     @property
     def is_met(self) -> bool:
+        if self.target is None:
+            return True
         return self.result >= self.target if self.at_least else self.result <= self.target
 
     def __str__(self) -> str:
         result = f"{self.result:.{0 if abs(self.result) >= 100 else 2}f}{self.unit}"
-        target = f"{'>=' if self.at_least else '<='} {self.target:g}{self.unit}"
-        verdict = "met" if self.is_met else "MISSED"
+        target = verdict = ""
+        if self.target is not None:
+            target = f"{'>=' if self.at_least else '<='} {self.target:g}{self.unit}"
+            verdict = "met" if self.is_met else "MISSED"
         return format_line(
             self.workload, self.measure, self.ours, self.peer, result, target, verdict
         )
