@@ -286,7 +286,7 @@ def answer_a_trigger(monkeypatch, first_step, moments):
             job.step()
             job.poll()
         job._take_trigger(control.Document(Path("request"), "", {"id": "1", "start_step": -1}))
-    return only(job._queue).request.start_step
+    return only(job._queue).start_step
 
 
 def test_lone_jobs_in_one_folder_choose_their_own_steps(monkeypatch):
