@@ -172,5 +172,22 @@ OPSCOPE_API void opscope_call_enter(opscope_frame frame, bool timed);
 OPSCOPE_API void opscope_call_leave(void);
 /* Leaves all calls of all threads, for a tracer that stops before the recording does. */
 OPSCOPE_API void opscope_call_leave_everywhere(void);
+/* Leaves all calls of this thread at the time of its last event, for a tracer that missed their
+ * ends. */
+OPSCOPE_API void opscope_call_abandon_all(void);
+
+/* Fibers take turns on one thread, as coroutines, generators and greenlets do. A range belongs to
+ * the innermost fiber that runs at its begin, and is a parent only while that fiber runs. */
+
+/* Names the fibers that this thread runs from now on, outermost first. A thread starts with the
+ * fiber 0 alone. False if it could not be stored. */
+OPSCOPE_API bool opscope_fibers_switch(const uint64_t *fibers, size_t count);
+
+/* Called on a range's thread just before the range begins, to bring the thread's calls and fibers
+ * up to date. `recording` differs for each recording. If it returns false, the range is counted as
+ * one whose stack is missing. */
+typedef bool opscope_range_hook(const struct opscope_range_info *info, uint64_t recording);
+/* The process has one hook, which opscope's Python package takes. NULL removes it. */
+OPSCOPE_API void opscope_range_set_hook(opscope_range_hook *hook);
 
 #endif

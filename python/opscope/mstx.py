@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from . import _core
 from ._problems import warn
 from ._record.marks import Kind, OpenRange, emit
 
@@ -34,11 +35,17 @@ _STREAM_ATTRIBUTES = ("npu_stream", "cuda_stream", "stream_id", "wait_stream")
 class _Stacks(threading.local):
     def __init__(self) -> None:
         # A push that nobody took holds a place, so that its pop ends no other range.
-        self.by_domain: dict[str, list[OpenRange | None]] = {}
+        self.by_domain: dict[str, list[tuple[int, OpenRange | None]]] = {}
 
 
 _started: dict[int, OpenRange] = {}
 _pushed = _Stacks()
+
+
+def _pop_own(stack: list[tuple[int, _Result]]) -> _Result:
+    """Takes the last entry of the running task, greenlet or generator, or else the last of all."""
+    fiber = _core.current_fiber()
+    return stack.pop(next((at for at in range(len(stack))[::-1] if stack[at][0] == fiber), -1))[1]
 
 
 def _is_text(name: str, value: object) -> bool:
@@ -92,14 +99,14 @@ def range_push(message: str, stream: Any = None, domain: str = "default") -> int
     if not _is_text("domain", domain):
         return -1
     stack = _pushed.by_domain.setdefault(domain, [])
-    stack.append(_emit(Kind.PUSH, message, stream, domain))
-    return len(stack) - 1 if stack[-1] else -1
+    stack.append((_core.current_fiber(), _emit(Kind.PUSH, message, stream, domain)))
+    return len(stack) - 1 if stack[-1][1] else -1
 
 
 def range_pop(domain: str = "default") -> int:
-    """Ends the domain's last push on this thread. Returns the depth after, or -1 if none ended."""
+    """Ends the last push of this task, else of this thread. Returns the depth after, or -1."""
     stack = _pushed.by_domain.get(domain) if _is_text("domain", domain) else None
-    begun = stack.pop() if stack else None
+    begun = _pop_own(stack) if stack else None
     if stack is None or begun is None:
         return -1
     begun.end()
@@ -111,14 +118,16 @@ class annotate:
 
     def __init__(self, message: str = "", stream: Any = None, domain: str = "default") -> None:
         self.message, self.stream, self.domain = message, stream, domain
-        self._ids: list[int] = []
+        self._ids: list[tuple[int, int]] = []
 
     def __enter__(self) -> annotate:
-        self._ids.append(range_start(self.message, self.stream, self.domain))
+        self._ids.append(
+            (_core.current_fiber(), range_start(self.message, self.stream, self.domain))
+        )
         return self
 
     def __exit__(self, *exception: object) -> None:
-        range_end(self._ids.pop())
+        range_end(_pop_own(self._ids))
 
     def __call__(self, function: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]:
         message = self.message or function.__name__

@@ -13,6 +13,7 @@ struct sweep {
 static bool prepare(const struct model *model, struct sweep *sweep) {
     for (uint32_t row = 0; row < model->ranges.count; row++)
         if (model->ranges.scope[row] == OPSCOPE_SCOPE_USER &&
+            !(model->ranges.flags[row] & RANGE_SUSPENDED) &&
             !ARRAY_PUSH(sweep->ranges, (struct sort_key){model->ranges.start[row], row, 0}))
             return false;
     for (uint32_t row = 0; sweep->ranges.count && row < model->tasks.count; row++) {
@@ -54,6 +55,18 @@ static void find_ranges(const struct model *model, struct sweep *sweep, uint32_t
     }
 }
 
+/* That a suspended range is open says nothing, so it has only the tasks of its descendants. */
+static void prefer_holders(const struct model *model, uint32_t *by_task) {
+    const struct ranges *ranges = &model->ranges;
+    for (size_t task = 0; model->holds.count && task < model->tasks.count; task++) {
+        uint32_t row = model->tasks.items[task].range;
+        while (row != NO_ROW && ranges->scope[row] != OPSCOPE_SCOPE_USER)
+            row = nesting_parent(model, row);
+        if (row != NO_ROW && ranges->flags[row] & RANGE_SUSPENDED)
+            by_task[task] = row;
+    }
+}
+
 uint32_t *annotations_of_tasks(const struct model *model) {
     struct sweep sweep = {0};
     uint32_t *by_task =
@@ -61,6 +74,7 @@ uint32_t *annotations_of_tasks(const struct model *model) {
     if (by_task) {
         memset(by_task, 0xff, model->tasks.count * sizeof *by_task);
         find_ranges(model, &sweep, by_task);
+        prefer_holders(model, by_task);
     }
     free(sweep.ranges.items);
     free(sweep.launches.items);

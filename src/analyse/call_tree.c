@@ -1,5 +1,7 @@
 #include "analyse/call_tree.h"
 
+#include "analyse/analyse.h"
+
 #include <stdlib.h>
 
 static uint32_t find_child(struct call_tree *tree, uint32_t parent, uint32_t name) {
@@ -20,7 +22,7 @@ static bool add_nodes(struct call_tree *tree, uint32_t *of_stack, uint32_t *of_r
     }
     for (size_t row = 0; row < ranges->count; row++) {
         /* An operator goes under its parent unless Python code ran in between. */
-        uint32_t parent = ranges->parent[row];
+        uint32_t parent = nesting_parent(model, row);
         bool is_direct = parent != NO_ROW && ranges->stack[parent] == ranges->stack[row];
         uint32_t above = is_direct ? of_range[parent] : of_stack[ranges->stack[row]];
         /* Steps are left out, so that the same work in all of them adds up. */

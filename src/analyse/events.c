@@ -55,7 +55,7 @@ struct opscope_event events_from_range(const struct model *model, const struct e
     struct opscope_event event =
         blank_event(model, ranges->thread[row], ranges->start[row], ranges->stack[row]);
     event.id = (uint32_t)row;
-    event.parent = events_range_id(model, ranges->parent[row]);
+    event.parent = events_range_id(model, nesting_parent(model, row));
     event.name = ranges->name[row];
     event.key = events_range_key(model, index, row);
     event.overload = ranges->overload[row];

@@ -271,20 +271,27 @@ static void round_to_nanoseconds(struct range_device_time *time) {
         *sums[at] = (*sums[at] + (1 << (EXCESS_SHIFT - 1))) >> EXCESS_SHIFT;
 }
 
+static inline void add_to_range(struct ranges *ranges, uint32_t row,
+                                const struct range_device_time *time) {
+    if (row == NO_ROW)
+        return;
+    struct range_device_time *sum = &ranges->device[row];
+    sum->total += time->total;
+    sum->total_core += time->total_core;
+    sum->has_terms |= time->has_terms & (SUM_TOTAL | SUM_TOTAL_CORE);
+}
+
 /* The sums come in the unit of a task's excess. */
-static void add_up_ranges(struct ranges *ranges) {
+static void add_up_ranges(struct model *model) {
+    struct ranges *ranges = &model->ranges;
     for (size_t row = ranges->count; row--;) {
         struct range_device_time *time = &ranges->device[row];
         if (!time->has_terms)
             continue;
         time->total += time->self;
         time->total_core += time->self_core;
-        if (ranges->parent[row] != NO_ROW) {
-            struct range_device_time *parent = &ranges->device[ranges->parent[row]];
-            parent->total += time->total;
-            parent->total_core += time->total_core;
-            parent->has_terms |= time->has_terms & (SUM_TOTAL | SUM_TOTAL_CORE);
-        }
+        add_to_range(ranges, ranges->parent[row], time);
+        add_to_range(ranges, nesting_holder(model, row), time);
         round_to_nanoseconds(time);
     }
 }
@@ -297,7 +304,7 @@ bool analyse_launches(struct model *model) {
         if (!model->ranges.device)
             return false;
         charge_operators(model);
-        add_up_ranges(&model->ranges);
+        add_up_ranges(model);
     }
     return true;
 }

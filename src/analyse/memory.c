@@ -70,15 +70,22 @@ static void charge_owner(struct model *model, const struct dequeues *dequeues,
     *(device_is_host(event->device) ? &memory->self_host : &memory->self_device) += event->bytes;
 }
 
-static void add_up_ranges(struct ranges *ranges) {
+static inline void add_to_range(struct ranges *ranges, uint32_t row,
+                                const struct range_memory *memory) {
+    if (row == NO_ROW)
+        return;
+    ranges->memory[row].host += memory->host;
+    ranges->memory[row].device += memory->device;
+}
+
+static void add_up_ranges(struct model *model) {
+    struct ranges *ranges = &model->ranges;
     for (size_t row = ranges->count; row--;) {
         struct range_memory *memory = &ranges->memory[row];
         memory->host += memory->self_host;
         memory->device += memory->self_device;
-        if (ranges->parent[row] != NO_ROW) {
-            ranges->memory[ranges->parent[row]].host += memory->host;
-            ranges->memory[ranges->parent[row]].device += memory->device;
-        }
+        add_to_range(ranges, ranges->parent[row], memory);
+        add_to_range(ranges, nesting_holder(model, row), memory);
     }
 }
 
@@ -102,7 +109,7 @@ bool analyse_memory(struct model *model) {
     map_free(&heap_ids);
     map_free(&latest);
     dequeues_free(&dequeues);
-    add_up_ranges(&model->ranges);
+    add_up_ranges(model);
     return has_memory;
 }
 

@@ -39,12 +39,13 @@ static bool assign_lane(struct model *model, struct lanes *lanes, uint32_t row) 
 
 /* torch.profiler shows an operator that only calls itself, as with a scalar overload, as one. */
 static void note_child(struct ranges *ranges, uint32_t parent, uint32_t child, uint32_t sibling) {
-    if (sibling == NO_ROW && ranges->name[child] == ranges->name[parent]) {
+    if (sibling == NO_ROW && !(ranges->flags[child] & RANGE_HELD) &&
+        ranges->name[child] == ranges->name[parent]) {
         ranges->flags[child] |= RANGE_MERGED;
         ranges->flags[parent] |= RANGE_ABSORBS;
     } else if (sibling != NO_ROW) {
-        ranges->flags[sibling] &= (uint8_t)~RANGE_MERGED;
-        ranges->flags[parent] &= (uint8_t)~RANGE_ABSORBS;
+        ranges->flags[sibling] &= (uint16_t)~RANGE_MERGED;
+        ranges->flags[parent] &= (uint16_t)~RANGE_ABSORBS;
     }
 }
 
@@ -121,12 +122,48 @@ static bool link_twins(struct model *model) {
     return has_memory;
 }
 
+static int compare_holds(const void *a, const void *b) {
+    return COMPARE(((const struct hold *)a)->range, ((const struct hold *)b)->range);
+}
+
+/* A trace can say anything, so a hold counts only if its holder comes first and contains it. */
+static void check_holds(struct model *model) {
+    struct ranges *ranges = &model->ranges;
+    size_t count = model->holds.count;
+    array_sort(model->holds.items, count, sizeof(struct hold), compare_holds);
+    model->holds.count = 0;
+    for (size_t at = 0; at < count; at++) {
+        struct hold hold = model->holds.items[at];
+        if (hold.holder >= hold.range ||
+            ranges->thread[hold.holder] != ranges->thread[hold.range] ||
+            ranges->end[hold.holder] < ranges->end[hold.range])
+            continue;
+        ranges->flags[hold.range] |= RANGE_HELD;
+        model->holds.items[model->holds.count++] = hold;
+    }
+}
+
+uint32_t nesting_find_holder(const struct model *model, uint32_t row) {
+    const struct hold *hold = bsearch(&(struct hold){.range = row}, model->holds.items,
+                                      model->holds.count, sizeof *hold, compare_holds);
+    return hold->holder;
+}
+
+uint32_t nesting_range_around(const struct model *model, uint32_t row) {
+    const struct ranges *ranges = &model->ranges;
+    uint32_t around = nesting_range_at(model, ranges->thread[row], ranges->start[row]);
+    while (around != NO_ROW && (around > row || ranges->end[around] < ranges->end[row]))
+        around = ranges->parent[around];
+    return around;
+}
+
 bool analyse_nesting(struct model *model) {
     struct ranges *ranges = &model->ranges;
     ranges->parent = array_new(ranges->count, sizeof *ranges->parent);
     ranges->self = array_new(ranges->count, sizeof *ranges->self);
     if (!ranges->parent || !ranges->self || !link_twins(model))
         return false;
+    check_holds(model);
     for (size_t at = 0; at < model->threads.count; at++)
         if (!nest_thread(model, &model->threads.items[at]))
             return false;

@@ -21,6 +21,7 @@ static uint32_t keep_text(struct follower *follower, struct text text) {
 
 static inline void follow_begin(struct follower *follower, struct payload *payload) {
     struct followed_range range = {.ordinal = follower->range_count++,
+                                   .fiber = follower->fiber,
                                    .ticks = follower->ticks += payload_number(payload)};
     uint64_t name = payload_number(payload);
     if (UNLIKELY(name >= follower->names.count)) {
@@ -67,6 +68,21 @@ static void follow_stack(struct follower *follower, struct payload *payload) {
         PUSH(follower, stack, (struct followed_call){.frame = payload_u32(payload)});
 }
 
+static void follow_fibers(struct follower *follower, struct payload *payload) {
+    follower->fiber = follower->fibers.count = 0;
+    for (uint32_t count = payload_count(payload); count--;) {
+        follower->fiber = payload_number(payload);
+        PUSH(follower, fibers, follower->fiber);
+    }
+}
+
+bool follower_runs(const struct follower *follower, const struct followed_range *range) {
+    for (size_t at = 0; at < follower->fibers.count; at++)
+        if (follower->fibers.items[at] == range->fiber)
+            return true;
+    return range->fiber == follower->fiber;
+}
+
 static void follow_collective(struct follower *follower, struct payload *payload, uint64_t ticks,
                               bool is_new) {
     struct text whole = {(const char *)payload->at, payload_left(payload)};
@@ -91,7 +107,7 @@ static void follow_collective(struct follower *follower, struct payload *payload
 
 static void follow_resume(struct follower *follower, struct payload *payload) {
     follower->names.count = follower->types.count = 0;
-    follower->open.count = follower->stack.count = 0;
+    follower->fiber = follower->fibers.count = follower->open.count = follower->stack.count = 0;
     follower->ticks = payload_number(payload);
     follower->range_count = payload_number(payload);
     follower->handle = payload_u32(payload);
@@ -109,6 +125,7 @@ static void follow_open_range(struct follower *follower, struct payload *payload
     range.ticks = payload_number(payload);
     range.flags = payload_u32(payload);
     range.name = keep_text(follower, payload_text(payload));
+    range.fiber = payload_left(payload) ? payload_number(payload) : 0;
     PUSH(follower, open, range);
 }
 
@@ -131,6 +148,9 @@ static bool follow_rare_record(struct follower *follower, uint8_t kind, struct p
         break;
     case RECORD_STACK:
         follow_stack(follower, &payload);
+        break;
+    case RECORD_FIBERS:
+        follow_fibers(follower, &payload);
         break;
     case RECORD_COLLECTIVE:
         follow_collective(follower, &payload, follower->ticks, true);
@@ -232,11 +252,23 @@ static void write_open_range(const struct follower *follower, const struct follo
     compose_number(out, range->ticks);
     compose_number(out, range->flags);
     compose_text(out, name);
+    if (range->fiber)
+        compose_number(out, range->fiber);
+    compose_end(out, record);
+}
+
+static void write_fibers(const struct follower *follower, struct buffer *out) {
+    size_t record = compose_begin(out, RECORD_FIBERS);
+    compose_number(out, follower->fibers.count);
+    for (size_t at = 0; at < follower->fibers.count; at++)
+        compose_number(out, follower->fibers.items[at]);
     compose_end(out, record);
 }
 
 void follow_write_opening(const struct follower *follower, struct buffer *out) {
     write_resume(follower, out);
+    if (follower->fibers.count)
+        write_fibers(follower, out);
     write_texts(follower, RECORD_NAME, follower->names.items, follower->names.count, out);
     write_texts(follower, RECORD_TYPE, follower->types.items, follower->types.count, out);
     size_t record = compose_begin(out, RECORD_THREAD);
@@ -262,5 +294,6 @@ void follower_free(struct follower *follower) {
     free(follower->open.items);
     free(follower->crossing.items);
     free(follower->stack.items);
+    free(follower->fibers.items);
     free(follower->collectives.items);
 }

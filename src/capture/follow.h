@@ -12,6 +12,7 @@
 struct followed_range {
     uint64_t ordinal, ticks;
     uint64_t end_ticks; /* in `crossing` */
+    uint64_t fiber;
     uint32_t name, flags;
 };
 
@@ -42,6 +43,8 @@ struct follower {
     ARRAY(uint32_t) names, types;
     ARRAY(struct followed_range) open, crossing; /* the first is in order of ordinal */
     ARRAY(struct followed_call) stack;
+    ARRAY(uint64_t) fibers; /* those that run; empty if the stream has named none */
+    uint64_t fiber;         /* the innermost */
     ARRAY(struct followed_collective) collectives;
     bool out_of_memory;
 };
@@ -52,6 +55,8 @@ bool follow_records(struct follower *follower, struct text records);
 void follow_end(struct follower *follower, uint64_t ordinal, uint64_t ticks);
 /* Appends the records with which the stream's next chunk opens. */
 void follow_write_opening(const struct follower *follower, struct buffer *out);
+/* Whether the range's fiber is one of those that run. */
+bool follower_runs(const struct follower *follower, const struct followed_range *range);
 void follower_free(struct follower *follower);
 
 static inline struct text follower_text(const struct follower *follower, uint32_t row) {

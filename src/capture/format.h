@@ -121,6 +121,7 @@ enum record_kind {
     /* From a collector outside the core, in the same stream. Their times are ticks. */
     RECORD_ACTIVITY,
     RECORD_COLLECTOR_STATE,
+    RECORD_FIBERS = 28, /* those that the thread runs from here on */
     /* With these a chunk of an excerpt opens. */
     RECORD_RESUME = 32,
     RECORD_OPEN_RANGE,
@@ -142,6 +143,7 @@ enum begin_flag {
     BEGIN_ASYNC = 1 << 4,
     BEGIN_SCOPE_SHIFT = 5,
     BEGIN_SCOPE_MASK = 15,
+    BEGIN_LACKS_STACK = 1 << 9,
 };
 
 /* An input opens with a byte: its opscope_input_kind and these flags. */

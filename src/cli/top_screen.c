@@ -202,9 +202,11 @@ static bool print_thread(FILE *out, const struct live_process *process,
     size_t count = 0;
     for (size_t at = 0; at < follower->open.count; at++) {
         const struct followed_range *range = &follower->open.items[at];
+        struct text name = follower_text(follower, range->name);
+        bool is_suspended = !follower_runs(follower, range) && !text_starts_with(name, STEP_PREFIX);
         if (tracker_trusts(&process->tracker, range))
-            items[count++] = (struct open_item){range->ticks, follower_text(follower, range->name),
-                                                range->flags & BEGIN_ASYNC};
+            items[count++] =
+                (struct open_item){range->ticks, name, range->flags & BEGIN_ASYNC || is_suspended};
     }
     for (size_t at = 0; at < follower->stack.count; at++) {
         const struct followed_call *call = &follower->stack.items[at];

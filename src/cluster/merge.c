@@ -1,4 +1,5 @@
 /* Copying several ranks' events into one model, whose ids and processes differ from theirs. */
+#include "analyse/analyse.h"
 #include "cluster/cluster.h"
 #include "model/build.h"
 
@@ -177,11 +178,14 @@ static void copy_ranges(struct copying *copying) {
             .stack = copying->stacks[own->stack[row]],
             .extra = copy_extra(copying, own->extra[row]),
             .scope = own->scope[row],
-            .flags = own->flags[row] & (RANGE_OPEN | RANGE_ASYNC),
+            .flags = own->flags[row] & (RANGE_OPEN | RANGE_ASYNC | RANGE_SUSPENDED),
         };
         uint32_t copy = builder_add_range(&copying->builder, &range);
         if (own->flags[row] & RANGE_COLLECTIVE && copy != NO_ROW)
             copy_collective(copying, row, copy);
+        uint32_t holder = nesting_holder(copying->from, row);
+        if (holder != NO_ROW && copy != NO_ROW) /* all of a thread's rows are copied, in order */
+            MODEL_PUSH(copying->to, holds, (struct hold){copy, copy - (row - holder)});
     }
 }
 

@@ -11,6 +11,7 @@ struct builder builder_start(struct model *model) {
         .first_range = model->ranges.count,
         .first_call = model->calls.count,
         .first_collective = model->collectives.count,
+        .first_hold = model->holds.count,
     };
 }
 

@@ -10,7 +10,7 @@
 /* What one source has added so far. */
 struct builder {
     struct model *model;
-    size_t first_thread, first_range, first_call, first_collective;
+    size_t first_thread, first_range, first_call, first_collective, first_hold;
     struct map threads, tracks, frames;
 };
 
@@ -30,10 +30,11 @@ uint32_t builder_frame(struct builder *builder, struct frame frame);
 struct new_range {
     int64_t start, end, sequence;
     uint32_t thread, forward_thread, name, overload, inputs, stack, extra;
-    uint8_t scope, flags;
+    uint8_t scope;
+    uint16_t flags;
 };
 
-/* Returns its row until the source is finished; collectives that refer to it are kept right. Of
+/* Returns its row until the source is finished; collectives and holds are kept right. Of
  * ranges with equal times, the one that is added first is the outer one. */
 uint32_t builder_add_range(struct builder *builder, const struct new_range *range);
 /* Its parent and stack follow from the times. `number` is the source's id for it, or NO_ROW. */

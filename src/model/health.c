@@ -53,6 +53,12 @@ const struct health_description health_descriptions[HEALTH_COUNT] = {
                                 "problem(s) kept some or all of the device's activity out"},
     [HEALTH_CUT_RANGES] = {"cut_ranges",
                            "range(s) began before the ring's oldest event, and start with it"},
+    [HEALTH_MISSING_STACKS] = {"missing_stacks",
+                               "range(s) have no stack or module, as Python's calls could not be "
+                               "followed (as under another profiler)"},
+    [HEALTH_SUSPENDED_RANGES] =
+        {"suspended_ranges",
+         "range(s) were open while another task, greenlet or generator ran, and have no self time"},
 };
 
 static void copy_text(struct text text, char *to, size_t size) {

@@ -45,6 +45,7 @@ void model_free(struct model *model) {
         model->steps.items,          model->heaps.items,
         model->autograd_links.items, model->lane_threads.items,
         model->process_steps.items,  model->gaps.items,
+        model->holds.items,
     };
     for (size_t at = 0; at < COUNT_OF(arrays); at++)
         free(arrays[at]);

@@ -32,8 +32,9 @@ struct thread {
 };
 
 enum range_flag {
-    RANGE_OPEN = 1 << 0,  /* had not ended when the capture did */
-    RANGE_ASYNC = 1 << 1, /* declared so, or ended on another thread */
+    RANGE_OPEN = 1 << 0,      /* had not ended when the capture did */
+    RANGE_ASYNC = 1 << 1,     /* declared so, ended on another thread, or suspended */
+    RANGE_SUSPENDED = 1 << 8, /* it stayed open while its thread worked for another fiber */
     /* Derived: */
     RANGE_DETACHED = 1 << 2, /* outside its thread's tree: async, or it outlives its parent */
     RANGE_MERGED = 1 << 3,   /* an only child with its parent's name */
@@ -41,6 +42,13 @@ enum range_flag {
     RANGE_STEP = 1 << 5,
     RANGE_COLLECTIVE = 1 << 6,
     RANGE_DIFFERENTIATED = 1 << 7, /* its backward node is in the profile */
+    RANGE_HELD = 1 << 9,           /* it has a row in `holds` */
+};
+
+/* A suspended range is outside its thread's tree, so its children are linked to it this way. They
+ * are in the tree too, below the nearest range that is not suspended. */
+struct hold {
+    uint32_t range, holder;
 };
 
 struct range_memory {
@@ -55,7 +63,8 @@ struct ranges {
     uint32_t *thread, *forward_thread;
     uint32_t *name, *overload, *inputs, *stack;
     uint32_t *extra; /* packed JSON: the arguments that no other column holds */
-    uint8_t *scope, *flags;
+    uint8_t *scope;
+    uint16_t *flags;
     /* Derived: */
     uint32_t *parent;
     int64_t *self;
@@ -221,6 +230,7 @@ struct model {
     int64_t start, end;
     ARRAY(struct thread) threads;
     struct ranges ranges;
+    ARRAY(struct hold) holds; /* in order of range, once analysed */
     ARRAY(struct call) calls;
     ARRAY(struct frame) frames;
     ARRAY(struct stack) stacks;

@@ -45,16 +45,22 @@ static struct sort_key *find_order(const struct spans *spans, size_t thread_coun
     return NULL;
 }
 
-static void renumber_collectives(const struct builder *builder, struct sort_key *keys,
-                                 size_t count) {
+static void renumber_references(const struct builder *builder, struct sort_key *keys,
+                                size_t count) {
     struct model *model = builder->model;
-    if (model->collectives.count == builder->first_collective)
+    if (model->collectives.count == builder->first_collective &&
+        model->holds.count == builder->first_hold)
         return;
     for (size_t at = 0; at < count; at++)
         keys[keys[at].row].payload = (uint32_t)(builder->first_range + at);
     for (size_t at = builder->first_collective; at < model->collectives.count; at++) {
         uint32_t *range = &model->collectives.items[at].range;
         *range = keys[*range - builder->first_range].payload;
+    }
+    for (size_t at = builder->first_hold; at < model->holds.count; at++) {
+        struct hold *hold = &model->holds.items[at];
+        *hold = (struct hold){keys[hold->range - builder->first_range].payload,
+                              keys[hold->holder - builder->first_range].payload};
     }
 }
 
@@ -77,7 +83,7 @@ bool order_ranges(const struct builder *builder) {
         has_memory && sort_apply(ranges->column + first, sizeof *ranges->column, keys, count);
     RECORDED_COLUMNS(SORT_COLUMN)
     if (has_memory)
-        renumber_collectives(builder, keys, count);
+        renumber_references(builder, keys, count);
     free(keys);
     model_count_thread_ranges(model, first);
     return has_memory;

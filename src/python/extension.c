@@ -88,7 +88,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         recording_register(module) < 0 || device_register(module) < 0 ||
         range_register(module) < 0 || fast_range_register(module) < 0 ||
         hooks_register(module) < 0 || analyse_register(module) < 0 ||
-        profile_register(module) < 0 || answers_register(module) < 0)
+        profile_register(module) < 0 || answers_register(module) < 0 || thread_register(module) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -52,6 +52,7 @@ int device_register(PyObject *module);
 int range_register(PyObject *module);
 int fast_range_register(PyObject *module);
 int hooks_register(PyObject *module);
+int thread_register(PyObject *module);
 int answers_register(PyObject *module);
 int profile_register(PyObject *module);
 

@@ -1,22 +1,38 @@
 /* What the interpreter calls: sys.monitoring's callbacks from Python 3.12, the profile hook before,
- * and the garbage collector's callback. opscope/_tracing.py registers them. */
-#include "python/tracer.h"
+ * and the garbage collector's callback. opscope/_record/tracing.py registers them. */
+#include "python/thread.h"
+
+/* NULL while the tracer is off. */
+static inline struct python_thread *traced_thread(void) {
+    return tracer_detail() == TRACER_OFF ? NULL : thread_get();
+}
 
 #if PY_VERSION_HEX >= 0x030c0000
 
-static bool is_wanted(PyObject *const *arguments, Py_ssize_t count, Py_ssize_t least) {
-    return tracer_detail() != TRACER_OFF && count >= least && PyCode_Check(arguments[0]);
+/* The frame that runs the code of the first argument, or NULL. */
+static inline python_frame *event_frame(const struct python_thread *thread,
+                                        PyObject *const *arguments, Py_ssize_t count,
+                                        Py_ssize_t least) {
+    if (!thread || count < least)
+        return NULL;
+    python_frame *frame =
+        frame_innermost(LIKELY(thread->main_state) ? thread->main_state : PyThreadState_Get());
+    return frame && (PyObject *)frame_code(frame) == arguments[0] ? frame : NULL;
 }
 
 static PyObject *on_enter(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
-    if (is_wanted(arguments, count, 1))
-        tracer_enter_code((PyCodeObject *)arguments[0]);
+    struct python_thread *thread = traced_thread();
+    python_frame *frame = event_frame(thread, arguments, count, 1);
+    if (frame)
+        tracer_enter_code(&thread->stack, frame);
     Py_RETURN_NONE;
 }
 
 static PyObject *on_leave(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
-    if (is_wanted(arguments, count, 1))
-        tracer_leave_code((PyCodeObject *)arguments[0]);
+    struct python_thread *thread = traced_thread();
+    python_frame *frame = event_frame(thread, arguments, count, 1);
+    if (frame)
+        tracer_leave_code(&thread->stack, frame);
     Py_RETURN_NONE;
 }
 
@@ -39,67 +55,123 @@ static const PyMethodDef *called_builtin(PyObject *const *arguments, PyObject **
 
 static PyObject *on_call(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     PyObject *self;
-    const PyMethodDef *method =
-        is_wanted(arguments, count, 4) ? called_builtin(arguments, &self) : NULL;
-    if (method)
-        tracer_enter_builtin(method, self);
+    const PyMethodDef *method = count >= 4 ? called_builtin(arguments, &self) : NULL;
+    struct python_thread *thread = method ? traced_thread() : NULL;
+    python_frame *frame = event_frame(thread, arguments, count, 4);
+    if (frame)
+        tracer_enter_builtin(&thread->stack, frame, method, self);
     Py_RETURN_NONE;
 }
 
 static PyObject *on_builtin_return(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
-    if (is_wanted(arguments, count, 4))
-        tracer_leave_builtin();
+    struct python_thread *thread = traced_thread();
+    python_frame *frame = event_frame(thread, arguments, count, 4);
+    if (frame)
+        tracer_leave_builtin(&thread->stack, frame);
     Py_RETURN_NONE;
 }
 
+/* Each tool has callbacks of its own, for all threads. */
+bool hooks_keep(PyThreadState *state) {
+    return true;
+}
+
+static void hook_threads(void) {}
+
 #else
 
-static int on_profile_event(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument) {
-    if (tracer_detail() == TRACER_OFF)
-        return 0;
-    if (event == PyTrace_CALL || event == PyTrace_RETURN) {
-        PyCodeObject *code = PyFrame_GetCode(frame);
-        (event == PyTrace_CALL ? tracer_enter_code : tracer_leave_code)(code);
-        Py_DECREF(code);
+static void hook_thread(PyThreadState *state);
+
+static int on_profile_event(PyObject *adopter, PyFrameObject *object, int event,
+                            PyObject *argument) {
+    struct python_thread *thread = traced_thread();
+    if (UNLIKELY(!thread || !adopter)) {
+        hook_thread(PyThreadState_Get());
+        if (!thread)
+            return 0;
+    }
+    python_frame *frame = frame_of_object(object);
+    if (event == PyTrace_CALL) {
+        tracer_enter_code(&thread->stack, frame);
+    } else if (event == PyTrace_RETURN) {
+        tracer_leave_code(&thread->stack, frame);
     } else if (event != PyTrace_C_CALL) {
-        tracer_leave_builtin();
+        tracer_leave_builtin(&thread->stack, frame);
     } else if (PyCFunction_Check(argument)) {
         PyCFunctionObject *function = (PyCFunctionObject *)argument;
-        tracer_enter_builtin(function->m_ml, function->m_self);
+        tracer_enter_builtin(&thread->stack, frame, function->m_ml, function->m_self);
     }
     return 0;
 }
 
-/* Set as a new thread's profile function, this swaps itself for the C hook at its first event. It
- * is also what sys.getprofile() returns, so code that saves and restores the hook keeps it. */
-static PyObject *adopt_thread(PyObject *module, PyObject *arguments) {
-    PyObject *self = PyObject_GetAttrString(module, "adopt_thread");
-    if (!self)
-        return NULL;
-    tracer_forget_stack();
-    bool is_on = tracer_detail() != TRACER_OFF;
-    PyEval_SetProfile(is_on ? on_profile_event : NULL, is_on ? self : NULL);
-    Py_DECREF(self);
+static bool is_hooked(const PyThreadState *state) {
+    /* Relaxed: another thread may set it, and this one does not always have the GIL. */
+    return __atomic_load_n(&state->c_profilefunc, __ATOMIC_RELAXED) == on_profile_event;
+}
+
+static void forget_stack_if_unhooked(void) {
+    if (python_thread && !is_hooked(PyThreadState_Get()))
+        tracer_forget_stack(&python_thread->stack);
+}
+
+/* A thread has one hook, and tools such as cProfile leave it empty when they stop. This takes an
+ * empty hook without the GIL, as far as that can be done; its first event does the rest. */
+bool hooks_keep(PyThreadState *state) {
+    if (!state || LIKELY(is_hooked(state)))
+        return true;
+    tracer_forget_stack(&python_thread->stack);
+    if (!frame_innermost(state))
+        return true;
+    Py_tracefunc none = NULL;
+    if (!state->tracing &&
+        __atomic_compare_exchange_n(&state->c_profilefunc, &none, on_profile_event, false,
+                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        state->cframe->use_tracing = PY_VERSION_HEX >= 0x030b0000 ? 255 : 1;
+    return false;
+}
+
+/* Set as a thread's profile function, this swaps itself for the C hook at its first event. It is
+ * also what sys.getprofile() returns, so code that saves and restores the hook keeps it. A tool
+ * that only passes its events on to it keeps the hook. */
+static PyObject *adopt_thread(PyObject *self, PyObject *arguments) {
+    PyThreadState *state = PyThreadState_Get();
+    PyObject *hook = state->c_profileobj;
+    if (!hook || !PyCFunction_Check(hook) || PyCFunction_GET_FUNCTION(hook) != adopt_thread)
+        Py_RETURN_NONE;
+    forget_stack_if_unhooked();
+    hook_thread(state);
+    struct python_thread *thread = traced_thread();
+    if (thread)
+        tracer_catch_up(&thread->stack, frame_current(state));
     Py_RETURN_NONE;
 }
 
-/* Returns how many threads were left alone because another profiler has their hook. */
-static PyObject *hook_threads(PyObject *module, PyObject *wanted) {
-    PyObject *adopter = PyObject_GetAttrString(module, "adopt_thread");
-    if (!adopter)
-        return NULL;
-    bool is_on = wanted == Py_True;
-    long taken = 0;
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); thread;
-         thread = PyThreadState_Next(thread)) {
-        if (thread->c_profilefunc && thread->c_profileobj != adopter)
-            taken++;
-        else if (_PyEval_SetProfile(thread, is_on ? on_profile_event : NULL,
-                                    is_on ? adopter : NULL) < 0)
-            PyErr_Clear();
-    }
-    Py_DECREF(adopter);
-    return PyLong_FromLong(taken);
+/* So the thread's calls end when a tool takes its hook, even if no range follows. */
+static void on_adopter_dropped(PyObject *capsule) {
+    forget_stack_if_unhooked();
+}
+
+static void hook_thread(PyThreadState *state) {
+    static PyMethodDef method = {"adopt_thread", adopt_thread, METH_VARARGS, NULL};
+    PyObject *capsule =
+        tracer_detail() == TRACER_OFF ? NULL : PyCapsule_New(&method, NULL, on_adopter_dropped);
+    int was_collecting = PyGC_Disable(); /* a finalizer could let the thread end */
+    PyObject *adopter = capsule ? PyCFunction_New(&method, capsule) : NULL;
+    if (was_collecting)
+        PyGC_Enable();
+    PyErr_Clear();
+    if (_PyEval_SetProfile(state, adopter ? on_profile_event : NULL, adopter) < 0)
+        PyErr_Clear();
+    Py_XDECREF(adopter);
+    Py_XDECREF(capsule);
+}
+
+/* A thread whose hook another tool has is left alone. */
+static void hook_threads(void) {
+    for (PyThreadState *state = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); state;
+         state = PyThreadState_Next(state))
+        if (is_hooked(state) || (!state->c_profilefunc && tracer_detail() != TRACER_OFF))
+            hook_thread(state);
 }
 
 #endif
@@ -109,31 +181,38 @@ static PyObject *configure_tracer(PyObject *module, PyObject *arguments) {
     PyObject *module_call, *prefixes;
     if (!PyArg_ParseTuple(arguments, "iOO!", &detail, &module_call, &PyTuple_Type, &prefixes))
         return NULL;
+    if (detail == TRACER_OFF && tracer_detail() == TRACER_OFF)
+        Py_RETURN_NONE;
+    if (traced_thread())
+        hooks_keep(PyThreadState_Get());
     tracer_configure((enum tracer_detail)detail, module_call, prefixes);
+    hook_threads();
     Py_RETURN_NONE;
 }
 
 static opscope_frame collection_frame;
-static bool is_in_collection;
 
 /* Frames belong to one recording, so this is called at the start of each. */
 static PyObject *prepare_for_collections(PyObject *module, PyObject *unused) {
     struct opscope_frame_info info = {
         .size = sizeof info, .name = "Python GC", .is_garbage_collection = true};
     collection_frame = opscope_frame_define(&info);
-    is_in_collection = false;
     Py_RETURN_NONE;
 }
 
 static PyObject *on_collection(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
-    if (is_in_collection)
-        opscope_call_leave();
-    is_in_collection = count > 0 && PyUnicode_Check(arguments[0]) &&
-                       PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0;
-    if (is_in_collection) {
-        tracer_catch_up();
-        opscope_call_enter(collection_frame, true);
-    }
+    struct python_thread *thread = thread_get();
+    PyThreadState *state = PyThreadState_Get();
+    if (!thread)
+        Py_RETURN_NONE;
+    /* A frame may be there before its event, so frames are added only if none is known. */
+    if (tracer_detail() != TRACER_OFF && !state->tracing && hooks_keep(state) &&
+        !tracer_confirm(&thread->stack, frame_current(state)) && !thread->stack.entries.count)
+        tracer_catch_up(&thread->stack, frame_current(state));
+    tracer_leave_collection(&thread->stack);
+    if (count > 0 && PyUnicode_Check(arguments[0]) &&
+        PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0)
+        tracer_enter_collection(&thread->stack, collection_frame);
     Py_RETURN_NONE;
 }
 
@@ -146,7 +225,6 @@ int hooks_register(PyObject *module) {
         {"on_builtin_return", METHOD(on_builtin_return), METH_FASTCALL, NULL},
 #else
         {"adopt_thread", adopt_thread, METH_VARARGS, NULL},
-        {"hook_threads", hook_threads, METH_O, NULL},
 #endif
         {"configure_tracer", configure_tracer, METH_VARARGS, NULL},
         {"prepare_for_collections", prepare_for_collections, METH_NOARGS, NULL},

@@ -1,209 +1,307 @@
 #include "python/tracer.h"
 
-#include "base/array.h"
 #include "python/frames.h"
 
-#include <frameobject.h> /* Python.h has all of it only from 3.11 */
-#include <pthread.h>
+/* Beyond this, a greenlet's stack is found again at its next event. */
+enum {
+    MAX_PARKED = 1 << 12
+};
 
-struct entry {
-    const PyCodeObject *code; /* NULL for a built-in function */
+enum entry_kind {
+    ENTRY_CODE,
+    ENTRY_BUILTIN,
+    ENTRY_COLLECTION,
+};
+
+/* Its pointers are only compared. */
+struct call_entry {
+    const python_frame *frame; /* its own, or else that of the code below it */
+    const PyCodeObject *code;
+    opscope_frame name;
+    uint8_t kind;
     bool is_recorded;
+    bool hides_calls; /* it is in the compiler or the profiler */
 };
 
-struct thread_stack {
-    uint64_t epoch; /* the stack is known if this is the tracer's */
-    /* Inside the compiler or the profiler: the depth of the calls that have no entry, plus 1 for
-     * the one that entered it. */
-    size_t hidden_depth;
-    ARRAY(struct entry) entries;
-};
-
-static _Thread_local struct thread_stack thread_stack;
-static pthread_key_t exit_key;
-static bool has_exit_key;
-
-static enum tracer_detail detail;
-static uint64_t epoch = 1;
-static PyObject *module_call_code, *self_name;
-
-static void free_stack(void *argument) {
-    struct thread_stack *stack = argument;
-    free(stack->entries.items);
-    *stack = (struct thread_stack){0};
-}
+_Atomic enum tracer_detail tracer_current_detail;
+static _Atomic uint64_t epoch = 1;
+static PyObject *module_call_code;
 
 void tracer_configure(enum tracer_detail wanted, PyObject *module_call, PyObject *path_prefixes) {
-    if (detail != TRACER_OFF)
-        opscope_call_leave_everywhere();
-    has_exit_key = has_exit_key || pthread_key_create(&exit_key, free_stack) == 0;
-    if (!self_name && !(self_name = PyUnicode_InternFromString("self")))
-        PyErr_Clear();
-    detail = wanted;
+    tracer_current_detail = wanted;
     epoch++;
+    opscope_call_leave_everywhere();
     Py_XSETREF(module_call_code, Py_XNewRef(module_call));
     frames_reset(path_prefixes);
     modules_reset();
 }
 
-enum tracer_detail tracer_detail(void) {
-    return detail;
+static inline struct call_entry *top_of(const struct call_stack *stack) {
+    return stack->entries.count ? &stack->entries.items[stack->entries.count - 1] : NULL;
 }
 
-static inline void push(struct thread_stack *stack, const PyCodeObject *code, bool is_recorded,
-                        opscope_frame frame) {
-    if (ARRAY_PUSH(stack->entries, (struct entry){code, is_recorded}) && is_recorded)
-        opscope_call_enter(frame, detail == TRACER_CALLS);
+static inline bool is_hidden(const struct call_stack *stack) {
+    return stack->entries.count && top_of(stack)->hides_calls;
 }
 
-static inline void pop(struct thread_stack *stack) {
+/* Relaxed: follow_frames() orders what must be ordered. */
+static inline bool is_current(const struct call_stack *stack) {
+    return stack->epoch == atomic_load_explicit(&epoch, memory_order_relaxed);
+}
+
+static inline bool ends_in(const struct call_stack *stack, const python_frame *frame) {
+    return is_current(stack) && (stack->entries.count ? top_of(stack)->frame : NULL) == frame;
+}
+
+static inline void record_entry(const struct call_entry *entry) {
+    if (entry->is_recorded)
+        opscope_call_enter(entry->name,
+                           tracer_detail() == TRACER_CALLS || entry->kind == ENTRY_COLLECTION);
+}
+
+static inline void push(struct call_stack *stack, struct call_entry entry) {
+    if (ARRAY_PUSH(stack->entries, entry))
+        record_entry(&entry);
+}
+
+static inline void pop(struct call_stack *stack) {
     if (stack->entries.items[--stack->entries.count].is_recorded)
         opscope_call_leave();
 }
 
-static PyObject *self_of(PyFrameObject *frame) {
-    if (!frame || !self_name)
-        return NULL;
-#if PY_VERSION_HEX >= 0x030c0000
-    PyObject *self = PyFrame_GetVar(frame, self_name);
-#else
-    PyObject *locals = PyObject_GetAttrString((PyObject *)frame, "f_locals");
-    PyObject *self = locals ? PyObject_GetItem(locals, self_name) : NULL;
-    Py_XDECREF(locals);
-#endif
-    if (!self)
-        PyErr_Clear();
-    return self;
-}
-
 /* Ours are named "opscope", or that and their job. `frame` is that of a Thread's method. */
-static bool is_own_thread(PyFrameObject *frame) {
-    PyObject *thread = self_of(frame);
+static bool is_own_thread(python_frame *frame) {
+    PyObject *thread = frame_self(frame);
     PyObject *name = thread ? PyObject_GetAttrString(thread, "_name") : NULL;
     const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
     bool is_own = text && strncmp(text, "opscope", strlen("opscope")) == 0;
     Py_XDECREF(name);
-    Py_XDECREF(thread);
     PyErr_Clear();
     return is_own;
 }
 
-/* `frame` is NULL for the current one. Unless the kind is ordinary, the code's calls are hidden. */
-static inline enum code_kind push_code(struct thread_stack *stack, PyCodeObject *code,
-                                       PyFrameObject *frame) {
-    PyObject *module =
-        (PyObject *)code == module_call_code ? self_of(frame ? frame : PyEval_GetFrame()) : NULL;
-    if (module) {
-        push(stack, code, true, modules_frame(module));
-        Py_DECREF(module);
-        return CODE_ORDINARY;
+/* A profile that starts inside the compiler is meant to show it, so that hides only if `is_new`. */
+static inline void push_code(struct call_stack *stack, python_frame *frame, bool is_new) {
+    PyCodeObject *code = frame_code(frame);
+    struct call_entry entry = {.frame = frame, .code = code, .hides_calls = is_hidden(stack)};
+    PyObject *module = (PyObject *)code == module_call_code ? frame_self(frame) : NULL;
+    if (module && !entry.hides_calls) {
+        entry.name = modules_frame(module);
+        entry.is_recorded = true;
+    } else if (tracer_detail() != TRACER_MODULES && !entry.hides_calls) {
+        struct code_frame known = frames_for_code(code);
+        entry.name = known.frame;
+        entry.is_recorded = true;
+        if (UNLIKELY(known.kind != CODE_ORDINARY)) {
+            bool is_own =
+                known.kind == CODE_THREAD_START ? is_own_thread(frame) : known.kind == CODE_OWN;
+            entry.is_recorded = !is_own;
+            entry.hides_calls = is_own || (is_new && known.kind == CODE_COMPILER);
+        }
     }
-    struct code_frame known =
-        detail == TRACER_MODULES ? (struct code_frame){0} : frames_for_code(code);
-    if (UNLIKELY(known.kind == CODE_THREAD_START))
-        known.kind = is_own_thread(frame ? frame : PyEval_GetFrame()) ? CODE_OWN : CODE_ORDINARY;
-    push(stack, code, detail != TRACER_MODULES && known.kind != CODE_OWN, known.frame);
-    return known.kind;
+    push(stack, entry);
+}
+
+static void free_parked(struct call_stack *stack) {
+    for (size_t at = 0; at < stack->parked.count; at++)
+        free(stack->parked.items[at].items);
+    stack->parked.count = 0;
+    map_free(&stack->parked_rows);
+}
+
+void tracer_free_stack(struct call_stack *stack) {
+    free_parked(stack);
+    free(stack->parked.items);
+    free(stack->entries.items);
+    free(stack->scratch.items);
+}
+
+void tracer_forget_stack(struct call_stack *stack) {
+    if (stack->entries.count && is_current(stack))
+        opscope_call_abandon_all();
+    stack->entries.count = 0;
+    free_parked(stack);
+}
+
+/* The recorder has left the calls of an earlier epoch already. */
+static void follow_epoch(struct call_stack *stack) {
+    if (is_current(stack))
+        return;
+    tracer_forget_stack(stack);
+    stack->epoch = epoch;
+}
+
+static void park(struct call_stack *stack) {
+    struct call_entries entries = stack->entries;
+    while (stack->entries.count)
+        pop(stack);
+    if (stack->parked.count >= MAX_PARKED)
+        free_parked(stack);
+    uintptr_t root = (uintptr_t)entries.items[0].frame;
+    uint32_t row = map_get(&stack->parked_rows, root, 0);
+    if (row == NO_ROW)
+        row = MAP_PUSH(&stack->parked_rows, root, 0, stack->parked, (struct call_entries){0});
+    if (row == NO_ROW)
+        return;
+    free(stack->parked.items[row].items);
+    stack->parked.items[row] = entries;
+    stack->entries = (struct call_entries){0};
+}
+
+/* How many of the entries still hold. Takes the frames that they cover off the scratch list. */
+static size_t match(struct call_stack *stack, const struct call_entries *entries) {
+    size_t kept = 0;
+    for (size_t at = 0; at < entries->count; at++) {
+        const struct call_entry *entry = &entries->items[at];
+        if (entry->kind != ENTRY_CODE)
+            continue;
+        python_frame *frame =
+            stack->scratch.count ? stack->scratch.items[stack->scratch.count - 1] : NULL;
+        if (!frame || entry->frame != frame || entry->code != frame_code(frame))
+            return kept;
+        stack->scratch.count--;
+        kept = at + 1;
+    }
+    return entries->count;
+}
+
+static void unpark(struct call_stack *stack, const python_frame *root) {
+    uint32_t row = map_get(&stack->parked_rows, (uintptr_t)root, 0);
+    if (row == NO_ROW)
+        return;
+    free(stack->entries.items);
+    stack->entries = stack->parked.items[row];
+    stack->parked.items[row] = (struct call_entries){0};
+    stack->entries.count = match(stack, &stack->entries);
+    for (size_t at = 0; at < stack->entries.count; at++)
+        record_entry(&stack->entries.items[at]);
+    /* Without the GIL, tracer_configure() may have left all calls just before these were entered.
+     */
+    if (stack->epoch != epoch)
+        opscope_call_abandon_all();
+}
+
+/* Makes the entries a true start of the stack that ends in `frame`. The frames that they lack stay
+ * in the scratch list, innermost first. False if there is no memory. */
+static bool follow_frames(struct call_stack *stack, python_frame *frame) {
+    follow_epoch(stack);
+    const python_frame *root = NULL;
+    for (stack->scratch.count = 0; frame; frame = frame_caller(frame)) {
+        if (!ARRAY_PUSH(stack->scratch, frame))
+            return false;
+        root = frame;
+    }
+    if (stack->entries.count && stack->entries.items[0].frame != root)
+        park(stack);
+    if (!stack->entries.count)
+        unpark(stack, root);
+    else
+        for (size_t kept = match(stack, &stack->entries); stack->entries.count > kept;)
+            pop(stack);
+    return true;
+}
+
+bool tracer_confirm(struct call_stack *stack, python_frame *frame) {
+    if (LIKELY(ends_in(stack, frame) && (!frame || top_of(stack)->code == frame_code(frame))))
+        return true;
+    int saved_errno = errno;
+    bool is_whole = follow_frames(stack, frame) && !stack->scratch.count;
+    errno = saved_errno;
+    return is_whole;
 }
 
 /* `opscope run` and what started it are no part of the program. */
 static bool is_launcher(const PyCodeObject *code) {
     static PyObject *suffix;
-    if (!suffix && !(suffix = PyUnicode_InternFromString("/opscope/_run.py")))
+    if (!suffix && !(suffix = PyUnicode_InternFromString("/opscope/_cli/run.py")))
         PyErr_Clear();
     return suffix && PyUnicode_Tailmatch(code->co_filename, suffix, 0, PY_SSIZE_T_MAX, 1) == 1;
 }
 
-static PyCodeObject *borrow_code(PyFrameObject *frame) {
-    PyCodeObject *code = PyFrame_GetCode(frame);
-    Py_DECREF(code);
-    return code;
-}
-
-static void rebuild(struct thread_stack *stack) {
-    if (stack->epoch != epoch)
-        stack->entries.count = 0; /* the recorder has left those calls already */
-    while (stack->entries.count)
-        pop(stack);
-    stack->epoch = epoch;
-    stack->hidden_depth = 0;
-    if (has_exit_key)
-        pthread_setspecific(exit_key, stack);
-
-    ARRAY(PyFrameObject *) frames = {0};
-    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(PyEval_GetFrame());
-    while (frame && !is_launcher(borrow_code(frame)) && ARRAY_PUSH(frames, frame))
-        frame = PyFrame_GetBack(frame);
-    Py_XDECREF(frame);
-    while (frames.count) {
-        frame = frames.items[--frames.count];
-        if (stack->hidden_depth || push_code(stack, borrow_code(frame), frame) == CODE_OWN)
-            stack->hidden_depth++;
-        Py_DECREF(frame);
-    }
-    free(frames.items);
-}
-
-void tracer_catch_up(void) {
-    if (detail != TRACER_OFF && thread_stack.epoch != epoch)
-        rebuild(&thread_stack);
-}
-
-void tracer_forget_stack(void) {
-    while (thread_stack.epoch == epoch && thread_stack.entries.count)
-        pop(&thread_stack);
-    thread_stack.epoch = 0;
-}
-
-void tracer_enter_code(PyCodeObject *code) {
-    struct thread_stack *stack = &thread_stack;
-    if (UNLIKELY(stack->epoch != epoch))
-        rebuild(stack);
-    else if (UNLIKELY(stack->hidden_depth) || push_code(stack, code, NULL) != CODE_ORDINARY)
-        stack->hidden_depth++;
-}
-
-static inline bool is_top(const struct thread_stack *stack, const PyCodeObject *code) {
-    return stack->entries.count && stack->entries.items[stack->entries.count - 1].code == code;
-}
-
-void tracer_leave_code(PyCodeObject *code) {
-    struct thread_stack *stack = &thread_stack;
-    if (UNLIKELY(stack->epoch != epoch))
-        rebuild(stack);
-    if (UNLIKELY(stack->hidden_depth) && --stack->hidden_depth)
+void tracer_catch_up(struct call_stack *stack, python_frame *frame) {
+    if (!follow_frames(stack, frame)) {
+        tracer_forget_stack(stack);
         return;
-    /* Some versions of Python miss a built-in's return, and greenlets swap stacks unannounced. */
-    if (UNLIKELY(is_top(stack, NULL)))
-        pop(stack);
-    if (UNLIKELY(!is_top(stack, code))) {
-        rebuild(stack);
-        if (stack->hidden_depth && --stack->hidden_depth)
+    }
+    /* A collection would come back here, in the middle of this. */
+    int was_collecting = PyGC_Disable();
+    size_t own = 0;
+    while (own < stack->scratch.count && !is_launcher(frame_code(stack->scratch.items[own])))
+        own++;
+    while (stack->scratch.count) {
+        frame = stack->scratch.items[--stack->scratch.count];
+        if (stack->scratch.count < own)
+            push_code(stack, frame, false);
+        else
+            push(stack, (struct call_entry){.frame = frame, .code = frame_code(frame)});
+    }
+    if (was_collecting)
+        PyGC_Enable();
+}
+
+/* Cython and pyexpat report frames of their own making, which are on no stack. */
+static bool is_running(const python_frame *frame) {
+    return frame == frame_innermost(PyThreadState_Get());
+}
+
+void tracer_enter_code(struct call_stack *stack, python_frame *frame) {
+    python_frame *caller = frame_caller(frame);
+    if (UNLIKELY(!caller || !ends_in(stack, caller))) {
+        if (!is_running(frame))
             return;
+        tracer_catch_up(stack, caller);
     }
-    if (is_top(stack, code))
+    push_code(stack, frame, true);
+}
+
+/* Some versions of Python miss a built-in's return. */
+static inline bool return_to(struct call_stack *stack, python_frame *frame) {
+    if (UNLIKELY(!ends_in(stack, frame))) {
+        if (is_running(frame))
+            tracer_catch_up(stack, frame);
+        if (!ends_in(stack, frame))
+            return false;
+    }
+    if (top_of(stack)->kind == ENTRY_BUILTIN)
+        pop(stack);
+    return true;
+}
+
+void tracer_leave_code(struct call_stack *stack, python_frame *frame) {
+    if (return_to(stack, frame))
         pop(stack);
 }
 
-void tracer_enter_builtin(const PyMethodDef *method, PyObject *self) {
-    struct thread_stack *stack = &thread_stack;
-    if (UNLIKELY(stack->epoch != epoch))
-        rebuild(stack);
-    if (UNLIKELY(stack->hidden_depth) || detail == TRACER_MODULES)
+void tracer_enter_builtin(struct call_stack *stack, python_frame *frame, const PyMethodDef *method,
+                          PyObject *self) {
+    if (!return_to(stack, frame) || tracer_detail() == TRACER_MODULES || is_hidden(stack))
         return;
-    if (UNLIKELY(is_top(stack, NULL)))
-        pop(stack);
     /* pybind11 binds its functions to a record of its own, which is no object of the user's. */
     bool is_method = self && !PyModule_Check(self) && !PyCapsule_CheckExact(self) &&
                      !(Py_TYPE(self)->tp_name[0] == 'p' &&
                        strncmp(Py_TYPE(self)->tp_name, "pybind11_builtins", 17) == 0);
-    push(stack, NULL, true, frames_for_builtin(method, is_method ? Py_TYPE(self) : NULL));
+    opscope_frame name = frames_for_builtin(method, is_method ? Py_TYPE(self) : NULL);
+    push(stack, (struct call_entry){frame, frame_code(frame), name, ENTRY_BUILTIN, true, false});
 }
 
-void tracer_leave_builtin(void) {
-    struct thread_stack *stack = &thread_stack;
-    if (UNLIKELY(stack->epoch != epoch))
-        rebuild(stack);
-    else if (!stack->hidden_depth && is_top(stack, NULL))
+void tracer_leave_builtin(struct call_stack *stack, python_frame *frame) {
+    return_to(stack, frame);
+}
+
+void tracer_enter_collection(struct call_stack *stack, opscope_frame name) {
+    follow_epoch(stack);
+    struct call_entry entry = stack->entries.count ? *top_of(stack) : (struct call_entry){0};
+    entry.name = name;
+    entry.kind = ENTRY_COLLECTION;
+    entry.is_recorded = true;
+    push(stack, entry);
+}
+
+void tracer_leave_collection(struct call_stack *stack) {
+    follow_epoch(stack);
+    size_t depth = stack->entries.count;
+    while (depth && stack->entries.items[depth - 1].kind != ENTRY_COLLECTION)
+        depth--;
+    while (depth && stack->entries.count >= depth)
         pop(stack);
 }

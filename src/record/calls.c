@@ -1,4 +1,4 @@
-/* Recording frames, calls and the stack in which a range begins. */
+/* Recording frames, calls, and the stack and the fibers in which a range begins. */
 #include "record/calls.h"
 
 #include "base/sized.h"
@@ -122,6 +122,29 @@ void opscope_call_leave(void) {
         writer->calls_lost--;
     else if (writer->calls.count)
         pop_call(writer, writer->calls.items[writer->calls.count - 1].is_timed ? clock_ticks() : 0);
+}
+
+void opscope_call_abandon_all(void) {
+    struct writer *writer = writer_behind(&running_recording);
+    if (!writer)
+        return;
+    follow_epoch(writer);
+    writer->calls_lost = 0;
+    while (writer->calls.count)
+        pop_call(writer, writer->last_ticks);
+}
+
+bool opscope_fibers_switch(const uint64_t *fibers, size_t count) {
+    struct writer *writer = writer_behind(&running_recording);
+    size_t most = (1 + count) * VARINT_MAX;
+    uint8_t *out = writer ? writer_reserve(writer, most) : NULL;
+    if (!out)
+        return false;
+    out = varint_put(out, count);
+    for (size_t at = 0; at < count; at++)
+        out = varint_put(out, fibers[at]);
+    writer_commit(writer, RECORD_FIBERS, most, out);
+    return true;
 }
 
 void opscope_call_leave_everywhere(void) {

@@ -8,6 +8,12 @@ enum {
     END_MOST = 3 * VARINT_MAX,
 };
 
+static opscope_range_hook *_Atomic range_hook;
+
+void opscope_range_set_hook(opscope_range_hook *hook) {
+    range_hook = hook;
+}
+
 /* Types are in static storage, so their address identifies them. 0 is an unknown type. */
 static inline size_t known_type_id(const struct writer *writer, const char *type) {
     for (size_t at = 0; at < writer->type_count; at++)
@@ -99,7 +105,8 @@ static inline uint8_t *put_begin(struct writer *writer, uint8_t *out,
     return info->forward_thread ? varint_put(out, info->forward_thread) : out;
 }
 
-static inline bool write_begin(struct writer *writer, const struct opscope_range_info *info) {
+static inline bool write_begin(struct writer *writer, const struct opscope_range_info *info,
+                               unsigned flags) {
     if (UNLIKELY(info->thread && !writer->framework_thread))
         write_framework_thread(writer, info->thread);
     calls_publish(writer);
@@ -116,7 +123,8 @@ static inline bool write_begin(struct writer *writer, const struct opscope_range
         return false;
 
     out = put_begin(writer, out, info, clock_ticks(), name,
-                    (info->input_count ? BEGIN_INPUTS : 0) | (info->overload ? BEGIN_OVERLOAD : 0));
+                    flags | (info->input_count ? BEGIN_INPUTS : 0) |
+                        (info->overload ? BEGIN_OVERLOAD : 0));
     if (info->overload)
         out = varint_put(out, overload);
     if (info->input_count)
@@ -125,7 +133,8 @@ static inline bool write_begin(struct writer *writer, const struct opscope_range
     return true;
 }
 
-__attribute__((noinline)) static opscope_range begin_any(const struct opscope_range_info *info) {
+__attribute__((noinline)) static opscope_range begin_any(const struct opscope_range_info *info,
+                                                         unsigned flags) {
     struct writer *writer = writer_behind(&accepting_recording);
     if (!writer)
         return (opscope_range){0};
@@ -134,7 +143,7 @@ __attribute__((noinline)) static opscope_range begin_any(const struct opscope_ra
         sized_copy_in(&widened, sizeof widened, info);
         info = &widened;
     }
-    if (LIKELY(write_begin(writer, info)))
+    if (LIKELY(write_begin(writer, info, flags)))
         return (opscope_range){writer->range_count++, writer->stream};
     storage_count_dropped(1, 0);
     return (opscope_range){0};
@@ -153,14 +162,19 @@ static inline struct writer *ready_writer(_Atomic uint64_t *gate, size_t most) {
 }
 
 opscope_range opscope_range_begin_with(const struct opscope_range_info *info) {
+    /* Relaxed: the hook is code, and a range that misses a new one began before it was set. */
+    opscope_range_hook *hook = atomic_load_explicit(&range_hook, memory_order_relaxed);
+    uint64_t recording = atomic_load_explicit(&accepting_recording, memory_order_relaxed);
+    if (hook && recording && UNLIKELY(!hook(info, recording)))
+        return begin_any(info, BEGIN_LACKS_STACK);
     struct writer *writer = ready_writer(&accepting_recording, BEGIN_MOST);
     if (UNLIKELY(!writer || info->size < sizeof *info || !writer->framework_thread ||
                  (info->input_count | info->name_length | (uintptr_t)info->overload |
                   writer->calls.count | writer->reader_depth)))
-        return begin_any(info);
+        return begin_any(info, 0);
     uint64_t lasting = *writer_lasting_name(writer, info->name);
     if (UNLIKELY(!lasting))
-        return begin_any(info);
+        return begin_any(info, 0);
     writer_commit(writer, RECORD_BEGIN, BEGIN_MOST,
                   put_begin(writer, writer->cursor + record_prefix(BEGIN_MOST), info,
                             clock_counter(), lasting % (1 << LASTING_ID_BITS), 0));

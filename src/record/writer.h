@@ -6,6 +6,7 @@
 #define RECORD_WRITER_H
 
 #include "base/pool.h"
+#include "base/thread_local.h"
 #include "base/varint.h"
 #include "record/clock.h"
 #include "record/storage.h"
@@ -82,14 +83,6 @@ struct writer {
     const char *types[MAX_TYPES];
     _Alignas(64) struct recent_name recent_names[1 << RECENT_NAME_BITS];
 };
-
-/* This saves a call at each access. Elsewhere the default is already fast, and the space that this
- * needs is often used up by OpenMP. */
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define FAST_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) _Thread_local
-#else
-#define FAST_THREAD_LOCAL _Thread_local
-#endif
 
 extern FAST_THREAD_LOCAL struct writer *thread_writer;
 /* The number of the current recording, or 0. The second is also 0 during a pause. */

@@ -181,6 +181,10 @@ static void add_unusual_arguments(const struct timeline *timeline, struct buffer
         chrome_add_integer(out, "Thread id", model->threads.items[ranges->thread[row]].tid);
     if (ranges->flags[row] & RANGE_ASYNC)
         buffer_add_string(out, ",\"Async\":true");
+    if (ranges->flags[row] & RANGE_SUSPENDED)
+        chrome_add_integer(out, "Suspended id", (int64_t)row + 1);
+    if (ranges->flags[row] & RANGE_HELD)
+        chrome_add_integer(out, "Suspended parent id", (int64_t)nesting_holder(model, row) + 1);
     if (ranges->overload[row])
         chrome_add_text(timeline, out, "Overload name", ranges->overload[row]);
 }
@@ -200,7 +204,7 @@ static void add_range(const void *context, size_t row, struct buffer *out) {
         buffer_add_char(out, ',');
         timeline_add_sequence(timeline, out, row);
     }
-    if (UNLIKELY(ranges->flags[row] & RANGE_DETACHED || ranges->overload[row]))
+    if (UNLIKELY(ranges->flags[row] & (RANGE_DETACHED | RANGE_HELD) || ranges->overload[row]))
         add_unusual_arguments(timeline, out, row);
     timeline_close_range(timeline, out, row);
 }

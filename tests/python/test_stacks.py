@@ -122,7 +122,6 @@ def test_no_hook_is_left_after_stop():
     assert not torch.autograd.profiler._is_profiler_enabled
 
 
-@pytest.mark.filterwarnings("ignore:.*another Python profiler")
 def test_another_python_profiler_keeps_its_hook():
     with cProfile.Profile() as other:
         record(negate, with_stack=True)

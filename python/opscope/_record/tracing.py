@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import gc
 import os
@@ -10,7 +9,6 @@ import sys
 import threading
 
 from .. import _core
-from .._problems import warn_once
 
 
 class Detail(enum.IntEnum):
@@ -36,14 +34,13 @@ if sys.version_info >= (3, 12):
         _EVENTS.C_RAISE: _core.on_builtin_return,
     }
     _OF_BUILTINS = _EVENTS.CALL | _EVENTS.C_RETURN | _EVENTS.C_RAISE
-    # cProfile and torch.profiler need id 2, so the ids that nobody is assigned come first.
-    _TOOLS = (4, 3, 2)
+    # cProfile and torch.profiler need id 2. These are the ids that nobody is assigned.
+    _TOOLS = (4, 3)
 
     def _hook(detail: Detail) -> None:
         tool = next((tool for tool in _TOOLS if sys.monitoring.get_tool(tool) is None), None)
         if tool is None:
-            warn_once("other tools have all of sys.monitoring's ids, so there are no Python stacks")
-            return
+            return  # the ranges are counted in missing_stacks
         sys.monitoring.use_tool_id(tool, "opscope")
         for event, callback in _CALLBACKS.items():
             sys.monitoring.register_callback(tool, event, callback)
@@ -63,40 +60,37 @@ else:
     def _hook(detail: Detail) -> None:
         if threading.getprofile() is None:
             threading.setprofile(_core.adopt_thread)
-        if _core.hook_threads(True):
-            warn_once("another Python profiler is running, so its threads have no Python stacks")
 
     def _unhook() -> None:
         if threading.getprofile() is _core.adopt_thread:
             threading.setprofile(None)
-        _core.hook_threads(False)
 
 
 class Tracer:
-    def __init__(self) -> None:
-        self._detail = Detail.OFF
+    _detail: Detail | None = Detail.OFF  # None after an interrupted change
 
     def configure(self, detail: Detail) -> None:
         if detail is self._detail:
             return
-        if self._detail is not Detail.OFF:
-            _unhook()
-            _core.configure_tracer(Detail.OFF, None, ())
-        self._detail = detail
+        self._detail = None
+        _core.configure_tracer(Detail.OFF, None, ())
+        _unhook()
         if detail is not Detail.OFF:
             import torch
 
             folders = (folder for folder in sys.path if isinstance(folder, str))
             prefixes = tuple(os.path.join(os.path.abspath(folder), "") for folder in folders)
-            _core.configure_tracer(detail, torch.nn.Module._wrapped_call_impl.__code__, prefixes)
             _hook(detail)
+            _core.configure_tracer(detail, torch.nn.Module._wrapped_call_impl.__code__, prefixes)
+        self._detail = detail
 
 
 def watch_collections() -> None:
     _core.prepare_for_collections()
-    gc.callbacks.append(_core.on_collection)
+    if _core.on_collection not in gc.callbacks:
+        gc.callbacks.append(_core.on_collection)
 
 
 def ignore_collections() -> None:
-    with contextlib.suppress(ValueError):
+    if _core.on_collection in gc.callbacks:
         gc.callbacks.remove(_core.on_collection)

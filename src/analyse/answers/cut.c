@@ -145,7 +145,7 @@ static void relink_ranges(struct cutter *cutter) {
         if (row == NO_ROW)
             continue;
         clip(cutter->selection->window, &ranges->start[row], &ranges->end[row]);
-        ranges->flags[row] &= (uint8_t)~RANGE_ABSORBS;
+        ranges->flags[row] &= (uint16_t)~RANGE_ABSORBS;
         if (ranges->flags[row] & RANGE_DETACHED) {
             cutter->failed |=
                 !map_put(&model->range_lanes, row, 0, map_get(&cutter->whole->range_lanes, old, 0));
@@ -157,6 +157,23 @@ static void relink_ranges(struct cutter *cutter) {
             continue;
         ranges->self[parent] -= ranges->self[row];
         ranges->flags[parent] |= ranges->flags[row] & RANGE_MERGED ? RANGE_ABSORBS : 0;
+    }
+}
+
+static void cut_holds(struct cutter *cutter) {
+    struct model *model = &cutter->cut->model;
+    const struct kept *ranges = &cutter->ranges;
+    struct kept kept;
+    CHOOSE(cutter, kept, model->holds.count,
+           new_row(ranges, model->holds.items[row].range) != NO_ROW &&
+               new_row(ranges, model->holds.items[row].holder) != NO_ROW);
+    GATHER(cutter, kept, model->holds);
+    for (size_t row = 0; row < model->ranges.count; row++)
+        model->ranges.flags[row] &= (uint16_t)~RANGE_HELD;
+    for (size_t row = 0; row < model->holds.count; row++) {
+        struct hold *hold = &model->holds.items[row];
+        *hold = (struct hold){new_row(ranges, hold->range), new_row(ranges, hold->holder)};
+        model->ranges.flags[hold->range] |= RANGE_HELD;
     }
 }
 
@@ -332,8 +349,8 @@ static void add_note(struct cutter *cutter) {
 
 bool cut_make(struct cut *cut, const struct model *whole, const struct selection *selection) {
     static void (*const passes[])(struct cutter *) = {
-        cut_ranges,    cut_threads, cut_links,      cut_calls, cut_tasks,
-        cut_api_calls, cut_memory,  cut_loose_rows, add_note,
+        cut_ranges, cut_holds,     cut_threads, cut_links,      cut_calls,
+        cut_tasks,  cut_api_calls, cut_memory,  cut_loose_rows, add_note,
     };
     *cut = (struct cut){.model = *whole};
     cut->model.range_lanes = cut->model.run_starts = cut->model.far_ancestors = (struct map){0};

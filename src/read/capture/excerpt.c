@@ -70,6 +70,7 @@ static void add_cut_range(struct stream *stream, const struct follower *follower
     if (builder_add_range(&capture->builder, &cut) == NO_ROW)
         return;
     model->threads.items[stream->thread].range_count++;
+    fibers_note_cut_range(stream, range->fiber);
     stream->cut_ranges++;
     model->health[HEALTH_CUT_RANGES]++;
 }

@@ -220,6 +220,7 @@ static opscope_error *read_streams(struct file_reader *reader,
     if (file->is_finished && state->notes.device_runs > 1)
         stop = state->last_time;
     end_what_is_open(model, first_range, first_call, stop);
+    fibers_link_ranges(&state->fibers, model);
     device_link_calls(state, first_api_call);
     marks_join(&state->marks, &state->builder, state->pid, stop);
     gaps_add(state, first_api_call, stop);
@@ -244,6 +245,7 @@ static void finish_state(struct capture_state *state) {
     free(state->collector_states.items);
     free(state->marks.items);
     free(state->foreign_ends.items);
+    fibers_free(&state->fibers);
     free(state->timebase.segments.items);
 }
 

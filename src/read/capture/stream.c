@@ -32,6 +32,7 @@ void stream_reach_window(struct stream *stream) {
     if (stream->follower)
         excerpt_add_cut_ranges(stream);
     stream->first_row = stream->capture->model->ranges.count;
+    fibers_reach_window(stream);
     for (size_t at = 0; at < stream->stack.count; at++)
         if (stream->stack.items[at].is_timed)
             open_call(stream, &stream->stack.items[at], stream->capture->from);
@@ -105,6 +106,10 @@ static void decode_begin(struct stream *stream, struct payload *payload) {
     ranges->stack[row] = current_stack(stream);
     ranges->scope[row] = flags >> BEGIN_SCOPE_SHIFT & BEGIN_SCOPE_MASK;
     ranges->flags[row] = flags & BEGIN_ASYNC ? RANGE_ASYNC : 0;
+    if (UNLIKELY(flags & BEGIN_LACKS_STACK)) {
+        ranges->stack[row] = 0;
+        model->health[HEALTH_MISSING_STACKS]++;
+    }
 }
 
 static void decode_end(struct stream *stream, struct payload *payload) {
@@ -247,6 +252,9 @@ static inline void decode_record(struct stream *stream, uint8_t kind, struct pay
     case RECORD_STACK:
         decode_stack(stream, payload);
         break;
+    case RECORD_FIBERS:
+        fibers_decode(stream, payload);
+        break;
     case RECORD_MEMORY:
         decode_memory(stream, payload);
         break;
@@ -318,5 +326,6 @@ size_t stream_decode(struct stream *stream, struct text records) {
 void stream_free(struct stream *stream) {
     free(stream->names.items);
     free(stream->stack.items);
+    free(stream->fibers.items);
     input_decoder_free(&stream->inputs);
 }

@@ -3,6 +3,7 @@
 #define READ_CAPTURE_STREAM_H
 
 #include "read/capture/activities.h"
+#include "read/capture/fibers.h"
 #include "read/capture/gaps.h"
 #include "read/capture/inputs.h"
 #include "read/capture/marks.h"
@@ -30,6 +31,7 @@ struct capture_state {
     int64_t last_time;       /* the latest inside it */
     struct map frames;       /* the file's ids to the model's */
     ARRAY(struct foreign_end) foreign_ends;
+    struct fiber_log fibers;
 
     uint32_t pid;
     int64_t device_from, device_to; /* the window for a native collector's records */
@@ -68,6 +70,8 @@ struct stream {
     uint32_t open_call;      /* the innermost, plus one */
     ARRAY(uint32_t) names;
     ARRAY(struct stack_entry) stack;
+    ARRAY(uint64_t) fibers; /* those that run; empty if it has named none */
+    bool has_switched;      /* it has an entry in the log of fibers */
     struct input_decoder inputs;
 };
 

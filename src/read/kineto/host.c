@@ -2,10 +2,12 @@
 #include "model/element_size.h"
 #include "read/kineto/kineto.h"
 
+#define SUSPENSION_ARGUMENTS (ARG_BIT(SUSPENDED) | ARG_BIT(HOLDER))
 #define RANGE_ARGUMENTS                                                                            \
     (ARG_BIT(SEQUENCE) | ARG_BIT(FORWARD_THREAD) | ARG_BIT(SIZES) | ARG_BIT(OLD_SIZES) |           \
      ARG_BIT(TYPES) | ARG_BIT(STRIDES) | ARG_BIT(VALUES) | ARG_BIT(STACK) | ARG_BIT(MODULE) |      \
-     ARG_BIT(FINISHED) | ARG_BIT(OWN_THREAD) | ARG_BIT(ASYNC) | ARG_BIT(OVERLOAD))
+     ARG_BIT(FINISHED) | ARG_BIT(OWN_THREAD) | ARG_BIT(ASYNC) | ARG_BIT(OVERLOAD) |                \
+     SUSPENSION_ARGUMENTS)
 #define COLLECTIVE_ARGUMENTS                                                                       \
     (ARG_BIT(COLLECTIVE) | ARG_BIT(GROUP) | ARG_BIT(DATA_TYPE) | ARG_BIT(GROUP_SIZE) |             \
      ARG_BIT(RANK) | ARG_BIT(ELEMENTS_IN) | ARG_BIT(ELEMENTS_OUT) | ARG_BIT(BYTES) |               \
@@ -75,6 +77,20 @@ static bool has_word(const struct kineto *kineto, enum argument argument, const 
            text_is(json_bare(kineto_arg(kineto, argument)), word);
 }
 
+/* Our export has a suspended range before its children. */
+static void link_suspended(struct kineto *kineto, uint32_t row) {
+    struct model *model = kineto->model;
+    uint64_t id = (uint64_t)kineto_number(kineto, ARG_SUSPENDED, 0);
+    uint32_t holder =
+        map_get(&kineto->suspended, (uint64_t)kineto_number(kineto, ARG_HOLDER, 0), 0);
+    if (holder != NO_ROW)
+        MODEL_PUSH(model, holds, (struct hold){row, holder});
+    if (!id)
+        return;
+    model->ranges.flags[row] |= RANGE_SUSPENDED | RANGE_ASYNC;
+    model->out_of_memory |= !map_put(&kineto->suspended, id, 0, row);
+}
+
 bool kineto_add_range(struct kineto *kineto, const struct chrome_event *event, uint8_t scope) {
     bool is_open = has_word(kineto, ARG_FINISHED, "false"), communicates = is_collective(kineto);
     struct new_range range = {
@@ -98,6 +114,8 @@ bool kineto_add_range(struct kineto *kineto, const struct chrome_event *event, u
         range.scope = OPSCOPE_SCOPE_BACKWARD;
     kineto->model->health[HEALTH_OPEN_RANGES] += is_open;
     uint32_t row = builder_add_range(&kineto->source.builder, &range);
+    if (UNLIKELY(kineto->arguments.present & SUSPENSION_ARGUMENTS) && row != NO_ROW)
+        link_suspended(kineto, row);
     if (communicates)
         add_collective(kineto, row, event->name);
     return true;

@@ -49,6 +49,8 @@
     /* Only in our export: */                                                                      \
     X(OWN_THREAD, "Thread id")                                                                     \
     X(ASYNC, "Async")                                                                              \
+    X(SUSPENDED, "Suspended id")                                                                   \
+    X(HOLDER, "Suspended parent id")                                                               \
     X(OVERLOAD, "Overload name")                                                                   \
     X(CUT_BEFORE, "Cut before (ns)")                                                               \
     X(CUT_AFTER, "Cut after (ns)")                                                                 \
@@ -103,6 +105,7 @@ struct kineto {
     ARRAY(uint32_t) stacks; /* by the number of their text */
     ARRAY(struct label) labels;
     ARRAY(struct group_layout) layouts;
+    struct map suspended; /* from a "Suspended id" to its row */
     struct buffer scratch, members;
     int64_t base_ns, span_start, span_end;
     /* How many more calls and tasks have an "External id" that differs from their correlation id

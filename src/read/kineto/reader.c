@@ -258,6 +258,7 @@ static opscope_error *read_trace(const struct opscope_source *source,
     free(kineto.stacks.items);
     free(kineto.labels.items);
     free(kineto.layouts.items);
+    map_free(&kineto.suspended);
     buffer_free(&kineto.scratch);
     buffer_free(&kineto.members);
     return error;

@@ -1,0 +1,38 @@
+/* Telling which greenlet, task and generators a thread runs, whichever library schedules them.
+ *
+ * None of this needs the GIL or a hook. Python changes `exc_info` whenever a generator or coroutine
+ * starts or stops running, and greenlet and event loops raise `context_ver` at each switch. */
+#ifndef PYTHON_FIBERS_H
+#define PYTHON_FIBERS_H
+
+#include "python/interpreter.h"
+
+/* Zero-initialise it. Its pointers are only compared. */
+struct fiber_watch {
+    /* When the recorder was last told: */
+    uint64_t recording, context_version, digest;
+    const void *exception_state;
+    uint64_t generator; /* the innermost, also if it is no fiber */
+
+    /* A greenlet is known by its outermost frame. The first that is seen is the fiber 0. */
+    uint64_t greenlet, greenlet_version;
+    const python_frame *first_root;
+};
+
+/* If this is false, call fibers_record(). A new generator may have the address of one that has
+ * ended, which matters only to a range that it could hold. */
+static inline bool fibers_are_known(const struct fiber_watch *watch, const PyThreadState *state,
+                                    const struct opscope_range_info *info, uint64_t recording) {
+    if (!state)
+        return watch->recording == recording && !watch->exception_state;
+    return watch->recording == recording && watch->exception_state == state->exc_info &&
+           watch->context_version == state->context_ver &&
+           (state->exc_info == &state->exc_state || info->scope != OPSCOPE_SCOPE_USER);
+}
+
+void fibers_record(struct fiber_watch *watch, const PyThreadState *state, uint64_t recording,
+                   bool is_main_thread);
+uint64_t fibers_innermost(struct fiber_watch *watch, const PyThreadState *state,
+                          bool is_main_thread);
+
+#endif

@@ -1,0 +1,89 @@
+/* The interpreter's own frames, whose layout changes with each version of Python.
+ *
+ * Operators run without the GIL, and taking it there could deadlock. Only a thread itself changes
+ * the frames that it runs, so it may read them here without the GIL. */
+#ifndef PYTHON_INTERPRETER_H
+#define PYTHON_INTERPRETER_H
+
+#include "python/extension.h"
+
+#include <frameobject.h>
+
+#if PY_VERSION_HEX >= 0x030b0000
+#define Py_BUILD_CORE
+#include <internal/pycore_frame.h>
+#if PY_VERSION_HEX >= 0x030e0000
+#include <internal/pycore_interpframe.h>
+#endif
+#undef Py_BUILD_CORE
+
+typedef _PyInterpreterFrame python_frame;
+
+/* Passes over the interpreter's trampolines, and frames that have not started yet. */
+static inline python_frame *frame_started(python_frame *frame) {
+    while (frame && _PyFrame_IsIncomplete(frame))
+        frame = frame->previous;
+    return frame;
+}
+
+static inline python_frame *frame_caller(const python_frame *frame) {
+    return frame_started(frame->previous);
+}
+
+static inline python_frame *frame_of_object(PyFrameObject *object) {
+    return object->f_frame;
+}
+#else
+typedef PyFrameObject python_frame;
+
+static inline python_frame *frame_started(python_frame *frame) {
+    return frame;
+}
+
+static inline python_frame *frame_caller(const python_frame *frame) {
+    return frame->f_back;
+}
+
+static inline python_frame *frame_of_object(PyFrameObject *object) {
+    return object;
+}
+#endif
+
+/* It may be one that has not started. */
+static inline python_frame *frame_innermost(const PyThreadState *state) {
+#if PY_VERSION_HEX >= 0x030d0000
+    return state->current_frame;
+#elif PY_VERSION_HEX >= 0x030b0000
+    return state->cframe->current_frame;
+#else
+    return state->frame;
+#endif
+}
+
+/* `state` is NULL on a thread that Python does not know. */
+static inline python_frame *frame_current(const PyThreadState *state) {
+    return state ? frame_started(frame_innermost(state)) : NULL;
+}
+
+static inline PyCodeObject *frame_code(python_frame *frame) {
+#if PY_VERSION_HEX >= 0x030d0000
+    return _PyFrame_GetCode(frame);
+#else
+    return frame->f_code;
+#endif
+}
+
+/* The first argument, borrowed, or NULL. */
+static inline PyObject *frame_self(python_frame *frame) {
+    if (!frame_code(frame)->co_argcount)
+        return NULL;
+#if PY_VERSION_HEX >= 0x030e0000
+    return PyStackRef_AsPyObjectBorrow(frame->localsplus[0]);
+#elif PY_VERSION_HEX >= 0x030b0000
+    return frame->localsplus[0];
+#else
+    return frame->f_localsplus[0];
+#endif
+}
+
+#endif
