@@ -1,6 +1,8 @@
 /* Each thread's state, and the hook that brings it up to date before a range begins. */
 #include "python/thread.h"
 
+#include "python/hooks.h"
+
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>

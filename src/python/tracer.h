@@ -64,7 +64,4 @@ bool tracer_confirm(struct call_stack *stack, python_frame *frame);
 void tracer_forget_stack(struct call_stack *stack);
 void tracer_free_stack(struct call_stack *stack);
 
-/* In hooks.c. Whether the thread still reports to the tracer; if not, it does again once it can. */
-bool hooks_keep(PyThreadState *state);
-
 #endif

@@ -36,6 +36,8 @@ void ascend_take_health(struct ascend *capture, const struct stated_health *stat
     /* The sides that a loss may be of. The counters that are not here are found again. */
     static const unsigned owners[HEALTH_COUNT] = {
         [HEALTH_DROPPED_EVENTS] = SIDE_HOST,
+        [HEALTH_MISSING_STACKS] = SIDE_HOST,
+        [HEALTH_SUSPENDED_RANGES] = SIDE_HOST,
         [HEALTH_DAMAGED_PARTS] = SIDE_HOST | SIDE_DEVICE,
         [HEALTH_UNFINISHED_CAPTURES] = SIDE_HOST | SIDE_DEVICE,
         [HEALTH_CUT_OFF_FILES] = SIDE_HOST | SIDE_DEVICE,

@@ -1,0 +1,20 @@
+/* How the interpreter reports to the tracer: monitoring.c or profile_hook.c, by Python's version.
+ * opscope/_record/tracing.py registers the callbacks. */
+#ifndef PYTHON_HOOKS_H
+#define PYTHON_HOOKS_H
+
+#include "python/thread.h"
+
+int hooks_add_callbacks(PyObject *module);
+/* After the tracer was turned on or off. */
+void hooks_update(void);
+/* Whether the calling thread still reports to the tracer; if not, it does again once it can. It
+ * needs no GIL. */
+bool hooks_keep(PyThreadState *state);
+
+/* NULL while the tracer is off. */
+static inline struct python_thread *traced_thread(void) {
+    return tracer_detail() == TRACER_OFF ? NULL : thread_get();
+}
+
+#endif
