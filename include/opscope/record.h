@@ -180,7 +180,7 @@ OPSCOPE_API void opscope_call_abandon_all(void);
  * the innermost fiber that runs at its begin, and is a parent only while that fiber runs. */
 
 /* Names the fibers that this thread runs from now on, outermost first. A thread starts with the
- * fiber 0 alone. False if it could not be stored. */
+ * fiber 0 alone. Only the innermost 256 count. False if it could not be stored. */
 OPSCOPE_API bool opscope_fibers_switch(const uint64_t *fibers, size_t count);
 
 /* Called on a range's thread just before the range begins, to bring the thread's calls and fibers

@@ -70,7 +70,7 @@ static void follow_stack(struct follower *follower, struct payload *payload) {
 
 static void follow_fibers(struct follower *follower, struct payload *payload) {
     follower->fiber = follower->fibers.count = 0;
-    for (uint32_t count = payload_count(payload); count--;) {
+    for (uint64_t count = payload_below(payload, CAPTURE_MAX_FIBERS + 1); count--;) {
         follower->fiber = payload_number(payload);
         PUSH(follower, fibers, follower->fiber);
     }

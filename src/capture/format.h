@@ -18,6 +18,7 @@ enum {
     CHUNK_MAGIC = 0x4b4e4843, /* "CHNK" */
     CHUNK_MAX_BYTES = 1 << 30,
     CAPTURE_FILE_MODE = 0600,
+    CAPTURE_MAX_FIBERS = 256, /* that run at one time on a thread */
 };
 
 /* These streams belong to no thread, and what they say holds for the whole capture. */

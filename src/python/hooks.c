@@ -12,6 +12,7 @@ static PyObject *configure_tracer(PyObject *module, PyObject *arguments) {
         hooks_keep(PyThreadState_Get());
     tracer_configure((enum tracer_detail)detail, module_call, prefixes);
     hooks_update();
+    setprofile_restore(); /* a call with wrong arguments never gets to the function */
     Py_RETURN_NONE;
 }
 
@@ -48,5 +49,6 @@ int hooks_register(PyObject *module) {
         {"on_collection", METHOD(on_collection), METH_FASTCALL, NULL},
         {0},
     };
+    setprofile_find();
     return hooks_add_callbacks(module) < 0 ? -1 : PyModule_AddFunctions(module, functions);
 }

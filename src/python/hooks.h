@@ -12,6 +12,12 @@ void hooks_update(void);
  * needs no GIL. */
 bool hooks_keep(PyThreadState *state);
 
+/* In setprofile.c. Intercept a call of that function from its event; this holds for one call. */
+extern PyObject *setprofile_function;
+void setprofile_find(void);
+void setprofile_intercept(void);
+void setprofile_restore(void);
+
 /* NULL while the tracer is off. */
 static inline struct python_thread *traced_thread(void) {
     return tracer_detail() == TRACER_OFF ? NULL : thread_get();

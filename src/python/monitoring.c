@@ -54,6 +54,9 @@ static PyObject *on_call(PyObject *module, PyObject *const *arguments, Py_ssize_
     python_frame *frame = event_frame(thread, arguments, count, 4);
     if (frame)
         tracer_enter_builtin(&thread->stack, frame, method, self);
+    if (UNLIKELY(frame && arguments[2] == setprofile_function) &&
+        !PyThreadState_Get()->c_profilefunc)
+        setprofile_intercept();
     Py_RETURN_NONE;
 }
 

@@ -5,39 +5,6 @@
 #if PY_VERSION_HEX < 0x030c0000
 
 static void hook_thread(PyThreadState *state);
-static void forget_stack_if_unhooked(void);
-
-/* As our hook was there at the call of sys.setprofile, Python reports that call's return to the new
- * hook, which saw no call. The `profile` module then raises. So for that one call the function is
- * swapped for one that drops the event. No other thread runs between the swap and the call. */
-static PyCFunctionObject *setprofile; /* NULL if something else had replaced it */
-static PyMethodDef *setprofile_method;
-static Py_tracefunc next_hook;
-
-static int drop_return(PyObject *hook, PyFrameObject *frame, int event, PyObject *argument) {
-    PyThreadState_Get()->c_profilefunc = next_hook;
-    return event == PyTrace_C_RETURN ? 0 : next_hook(hook, frame, event, argument);
-}
-
-static PyObject *hand_over_hook(PyObject *module, PyObject *hook) {
-    setprofile->m_ml = setprofile_method;
-    PyObject *result = setprofile_method->ml_meth(module, hook);
-    PyThreadState *state = PyThreadState_Get();
-    forget_stack_if_unhooked();
-    if (result && state->c_profilefunc) {
-        next_hook = state->c_profilefunc;
-        state->c_profilefunc = drop_return;
-    }
-    return result;
-}
-
-static void find_setprofile(void) {
-    PyObject *function = PySys_GetObject("setprofile");
-    if (function && PyCFunction_CheckExact(function) && PyCFunction_GET_FLAGS(function) == METH_O) {
-        setprofile = (PyCFunctionObject *)Py_NewRef(function);
-        setprofile_method = setprofile->m_ml;
-    }
-}
 
 static int on_profile_event(PyObject *adopter, PyFrameObject *object, int event,
                             PyObject *argument) {
@@ -53,15 +20,12 @@ static int on_profile_event(PyObject *adopter, PyFrameObject *object, int event,
     } else if (event == PyTrace_RETURN) {
         tracer_leave_code(&thread->stack, frame);
     } else if (event != PyTrace_C_CALL) {
-        if (UNLIKELY(event == PyTrace_C_EXCEPTION) && setprofile) /* as for wrong arguments */
-            setprofile->m_ml = setprofile_method;
         tracer_leave_builtin(&thread->stack, frame);
     } else if (PyCFunction_Check(argument)) {
         PyCFunctionObject *function = (PyCFunctionObject *)argument;
         tracer_enter_builtin(&thread->stack, frame, function->m_ml, function->m_self);
-        static PyMethodDef hand_over = {"setprofile", hand_over_hook, METH_O, NULL};
-        if (UNLIKELY(function == setprofile))
-            setprofile->m_ml = &hand_over;
+        if (UNLIKELY(argument == setprofile_function))
+            setprofile_intercept();
     }
     return 0;
 }
@@ -141,7 +105,6 @@ int hooks_add_callbacks(PyObject *module) {
         {"adopt_thread", adopt_thread, METH_VARARGS, NULL},
         {0},
     };
-    find_setprofile();
     return PyModule_AddFunctions(module, functions);
 }
 

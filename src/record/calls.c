@@ -136,6 +136,10 @@ void opscope_call_abandon_all(void) {
 
 bool opscope_fibers_switch(const uint64_t *fibers, size_t count) {
     struct writer *writer = writer_behind(&running_recording);
+    if (count > CAPTURE_MAX_FIBERS) {
+        fibers += count - CAPTURE_MAX_FIBERS;
+        count = CAPTURE_MAX_FIBERS;
+    }
     size_t most = (1 + count) * VARINT_MAX;
     uint8_t *out = writer ? writer_reserve(writer, most) : NULL;
     if (!out)

@@ -36,6 +36,7 @@ void record_every_kind(int round) {
                                                  .type = "Float"};
     opscope_record_collective(&collective);
     opscope_record_metadata("key", "[1]");
+    opscope_fibers_switch((uint64_t[]){0, round % 3}, 2);
     opscope_range_end(range);
     opscope_range_end(step);
     opscope_call_leave();

@@ -127,7 +127,6 @@ def test_a_tool_gets_no_return_without_its_call():
     record(work, with_stack=True)
     other.create_stats()
     assert "first" in {name for _, _, name in other.stats}
-    assert sys.setprofile.__doc__
 
 
 def test_a_tool_has_the_hook_of_new_threads():

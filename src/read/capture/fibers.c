@@ -24,7 +24,7 @@ static void add_switch(struct stream *stream, size_t row, const uint64_t *fibers
 void fibers_decode(struct stream *stream, struct payload *payload) {
     struct model *model = stream->capture->model;
     stream->fibers.count = 0;
-    for (uint32_t count = payload_count(payload); count--;)
+    for (uint64_t count = payload_below(payload, CAPTURE_MAX_FIBERS + 1); count--;)
         model->out_of_memory |= !ARRAY_PUSH(stream->fibers, payload_number(payload));
     if (stream->has_reached_window && !payload->is_bad)
         add_switch(stream, model->ranges.count, stream->fibers.items, stream->fibers.count);
