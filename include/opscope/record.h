@@ -190,4 +190,13 @@ typedef bool opscope_range_hook(const struct opscope_range_info *info, uint64_t 
 /* The process has one hook, which opscope's Python package takes. NULL removes it. */
 OPSCOPE_API void opscope_range_set_hook(opscope_range_hook *hook);
 
+struct opscope_watched_word {
+    const void *address; /* of 64 bits, which stay readable while the thread records */
+    uint64_t value;
+};
+
+/* Saves operators the call: in this recording, this thread may skip the hook for names that last,
+ * while all three words have their values. NULL ends that. */
+OPSCOPE_API void opscope_range_skip_hook(const struct opscope_watched_word *three_words);
+
 #endif

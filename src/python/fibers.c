@@ -12,31 +12,21 @@ struct fibers {
     size_t first;
 };
 
-static bool is_named(python_frame *frame, const char *name) {
-    PyObject *own = frame_code(frame)->co_name;
-    return PyUnicode_IS_COMPACT_ASCII(own) && (size_t)PyUnicode_GET_LENGTH(own) == strlen(name) &&
-           memcmp(PyUnicode_DATA(own), name, strlen(name)) == 0;
-}
-
 static bool is_awaitable(python_frame *frame) {
     return frame_code(frame)->co_flags & (CO_COROUTINE | CO_ITERABLE_COROUTINE) ||
-           is_named(frame, "__await__");
+           frame_is_named(frame, "__await__");
 }
 
 /* A chain of awaits is one fiber. A generator expression has no statement to hold a range in. */
 static bool is_fiber(python_frame *frame, python_frame *caller) {
     if (!is_awaitable(frame))
-        return !is_named(frame, "<genexpr>");
+        return !frame_is_named(frame, "<genexpr>");
     return !caller || !(is_awaitable(caller) || frame_code(caller)->co_flags & CO_ASYNC_GENERATOR);
 }
 
 static bool is_context_method(python_frame *frame) {
-    return is_named(frame, "__enter__") || is_named(frame, "__exit__") ||
-           is_named(frame, "__aenter__") || is_named(frame, "__aexit__");
-}
-
-static uint64_t id_of(python_frame *frame) {
-    return (uintptr_t)frame ^ (uint64_t)(uintptr_t)frame_code(frame) << 20;
+    return frame_is_named(frame, "__enter__") || frame_is_named(frame, "__exit__") ||
+           frame_is_named(frame, "__aenter__") || frame_is_named(frame, "__aexit__");
 }
 
 /* The id of the innermost generator or coroutine, or 0. */
@@ -45,7 +35,7 @@ static uint64_t innermost_generator(const PyThreadState *state) {
         state && state->exc_info != &state->exc_state ? frame_current(state) : NULL;
     while (frame && !(frame_code(frame)->co_flags & RESUMABLE))
         frame = frame_caller(frame);
-    return frame ? id_of(frame) : 0;
+    return fiber_of(frame);
 }
 
 /* A generator that serves as a context manager yields to the block that its ranges are meant for,
@@ -69,19 +59,19 @@ static void add_generators(struct fibers *fibers, const PyThreadState *state) {
         }
         unseen--;
         if (fibers->first > 1 && is_fiber(frame, caller))
-            fibers->ids[--fibers->first] = id_of(frame);
+            fibers->ids[--fibers->first] = fiber_of(frame);
     }
 }
 
 static uint64_t find_greenlet(struct fiber_watch *watch, const PyThreadState *state,
-                              bool is_main_thread) {
+                              bool is_native) {
     python_frame *root = frame_current(state);
     if (root && watch->first_root && watch->greenlet_version == state->context_ver)
         return watch->greenlet;
     for (python_frame *frame = root; frame; frame = frame_caller(frame))
         root = frame;
     /* A native thread, as autograd's are, has a new outermost frame for each call into Python. */
-    if (!watch->first_root || (!root && !is_main_thread))
+    if (!watch->first_root || (!root && is_native))
         watch->first_root = root;
     watch->greenlet_version = state ? state->context_ver : 0;
     watch->greenlet = root == watch->first_root ? 0 : root ? (uintptr_t)root : FRAMELESS_GREENLET;
@@ -89,40 +79,40 @@ static uint64_t find_greenlet(struct fiber_watch *watch, const PyThreadState *st
 }
 
 static void find_fibers(struct fibers *fibers, struct fiber_watch *watch,
-                        const PyThreadState *state, bool is_main_thread) {
+                        const PyThreadState *state, bool is_native) {
     fibers->first = MAX_FIBERS;
     if (state)
         add_generators(fibers, state);
-    fibers->ids[--fibers->first] = find_greenlet(watch, state, is_main_thread);
+    fibers->ids[--fibers->first] = find_greenlet(watch, state, is_native);
 }
 
-void fibers_record(struct fiber_watch *watch, const PyThreadState *state, uint64_t recording,
-                   bool is_main_thread) {
+bool fibers_record(struct fiber_watch *watch, const PyThreadState *state, uint64_t recording,
+                   bool is_native) {
     const void *exception_state = state ? state->exc_info : NULL;
     uint64_t version = state ? state->context_ver : 0, generator = innermost_generator(state);
     if (watch->recording != recording)
         watch->digest = 0;
     else if (watch->exception_state == exception_state && watch->context_version == version &&
              watch->generator == generator)
-        return;
+        return false;
     struct fibers fibers;
-    find_fibers(&fibers, watch, state, is_main_thread);
+    find_fibers(&fibers, watch, state, is_native);
     uint64_t digest = 0; /* stays so for the fiber 0 alone */
     for (size_t at = fibers.first; at < MAX_FIBERS; at++)
         digest = digest * 0x9e3779b97f4a7c15U + fibers.ids[at] + (at - fibers.first);
     if (digest != watch->digest &&
         !opscope_fibers_switch(fibers.ids + fibers.first, MAX_FIBERS - fibers.first))
-        return;
+        return false;
     watch->recording = recording;
     watch->context_version = version;
     watch->digest = digest;
     watch->exception_state = exception_state;
     watch->generator = generator;
+    return true;
 }
 
-uint64_t fibers_innermost(struct fiber_watch *watch, const PyThreadState *state,
-                          bool is_main_thread) {
+uint64_t fibers_innermost(struct fiber_watch *watch, const PyThreadState *state, bool is_native) {
     struct fibers fibers;
-    find_fibers(&fibers, watch, state, is_main_thread);
+    find_fibers(&fibers, watch, state, is_native);
     return fibers.ids[MAX_FIBERS - 1];
 }

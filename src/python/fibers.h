@@ -19,6 +19,10 @@ struct fiber_watch {
     const python_frame *first_root;
 };
 
+static inline uint64_t fiber_of(python_frame *frame) {
+    return frame ? (uintptr_t)frame ^ (uint64_t)(uintptr_t)frame_code(frame) << 20 : 0;
+}
+
 /* If this is false, call fibers_record(). A new generator may have the address of one that has
  * ended, which matters only to a range that it could hold. */
 static inline bool fibers_are_known(const struct fiber_watch *watch, const PyThreadState *state,
@@ -27,12 +31,13 @@ static inline bool fibers_are_known(const struct fiber_watch *watch, const PyThr
         return watch->recording == recording && !watch->exception_state;
     return watch->recording == recording && watch->exception_state == state->exc_info &&
            watch->context_version == state->context_ver &&
-           (state->exc_info == &state->exc_state || info->scope != OPSCOPE_SCOPE_USER);
+           (state->exc_info == &state->exc_state || info->scope != OPSCOPE_SCOPE_USER ||
+            fiber_of(frame_innermost(state)) == watch->generator);
 }
 
-void fibers_record(struct fiber_watch *watch, const PyThreadState *state, uint64_t recording,
-                   bool is_main_thread);
-uint64_t fibers_innermost(struct fiber_watch *watch, const PyThreadState *state,
-                          bool is_main_thread);
+/* Returns whether the state was another than the last time, and the recorder now knows it. */
+bool fibers_record(struct fiber_watch *watch, const PyThreadState *state, uint64_t recording,
+                   bool is_native);
+uint64_t fibers_innermost(struct fiber_watch *watch, const PyThreadState *state, bool is_native);
 
 #endif

@@ -12,6 +12,19 @@ void hooks_update(void);
  * needs no GIL. */
 bool hooks_keep(PyThreadState *state);
 
+#if PY_VERSION_HEX < 0x030c0000
+int on_profile_event(PyObject *adopter, PyFrameObject *object, int event, PyObject *argument);
+
+static inline bool hooks_are_ours(const PyThreadState *state) {
+    /* Relaxed: another thread may set it, and this one does not always have the GIL. */
+    return __atomic_load_n(&state->c_profilefunc, __ATOMIC_RELAXED) == on_profile_event;
+}
+#else
+static inline bool hooks_are_ours(const PyThreadState *state) {
+    return true;
+}
+#endif
+
 /* In setprofile.c. Intercept a call of that function from its event; this holds for one call. */
 extern PyObject *setprofile_function;
 void setprofile_find(void);

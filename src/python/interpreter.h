@@ -73,6 +73,12 @@ static inline PyCodeObject *frame_code(python_frame *frame) {
 #endif
 }
 
+static inline bool frame_is_named(python_frame *frame, const char *name) {
+    PyObject *own = frame_code(frame)->co_name;
+    return PyUnicode_IS_COMPACT_ASCII(own) && (size_t)PyUnicode_GET_LENGTH(own) == strlen(name) &&
+           memcmp(PyUnicode_DATA(own), name, strlen(name)) == 0;
+}
+
 /* The first argument, borrowed, or NULL. */
 static inline PyObject *frame_self(python_frame *frame) {
     if (!frame_code(frame)->co_argcount)

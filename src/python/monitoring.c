@@ -9,8 +9,8 @@ static inline python_frame *event_frame(const struct python_thread *thread,
                                         Py_ssize_t least) {
     if (!thread || count < least)
         return NULL;
-    python_frame *frame =
-        frame_innermost(LIKELY(thread->main_state) ? thread->main_state : PyThreadState_Get());
+    python_frame *frame = frame_innermost(LIKELY(thread->lasting_state) ? thread->lasting_state
+                                                                        : PyThreadState_Get());
     return frame && (PyObject *)frame_code(frame) == arguments[0] ? frame : NULL;
 }
 

@@ -6,8 +6,7 @@
 
 static void hook_thread(PyThreadState *state);
 
-static int on_profile_event(PyObject *adopter, PyFrameObject *object, int event,
-                            PyObject *argument) {
+int on_profile_event(PyObject *adopter, PyFrameObject *object, int event, PyObject *argument) {
     struct python_thread *thread = traced_thread();
     if (UNLIKELY(!thread || !adopter)) {
         hook_thread(PyThreadState_Get());
@@ -30,20 +29,15 @@ static int on_profile_event(PyObject *adopter, PyFrameObject *object, int event,
     return 0;
 }
 
-static bool is_hooked(const PyThreadState *state) {
-    /* Relaxed: another thread may set it, and this one does not always have the GIL. */
-    return __atomic_load_n(&state->c_profilefunc, __ATOMIC_RELAXED) == on_profile_event;
-}
-
 static void forget_stack_if_unhooked(void) {
-    if (python_thread && !is_hooked(PyThreadState_Get()))
+    if (python_thread && !hooks_are_ours(PyThreadState_Get()))
         tracer_forget_stack(&python_thread->stack);
 }
 
 /* A thread has one hook, and tools such as cProfile leave it empty when they stop. This takes an
  * empty hook without the GIL, as far as that can be done; its first event does the rest. */
 bool hooks_keep(PyThreadState *state) {
-    if (!state || LIKELY(is_hooked(state)))
+    if (!state || LIKELY(hooks_are_ours(state)))
         return true;
     tracer_forget_stack(&python_thread->stack);
     if (!frame_innermost(state))
@@ -96,7 +90,7 @@ static void hook_thread(PyThreadState *state) {
 void hooks_update(void) {
     for (PyThreadState *state = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); state;
          state = PyThreadState_Next(state))
-        if (is_hooked(state) || (!state->c_profilefunc && tracer_detail() != TRACER_OFF))
+        if (hooks_are_ours(state) || (!state->c_profilefunc && tracer_detail() != TRACER_OFF))
             hook_thread(state);
 }
 

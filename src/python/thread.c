@@ -17,13 +17,20 @@ static void free_thread(void *argument) {
     free(thread);
 }
 
+static bool lasts_with_thread(const PyThreadState *state) {
+    python_frame *root = NULL;
+    for (python_frame *frame = frame_current(state); frame; frame = frame_caller(frame))
+        root = frame;
+    return (root && frame_is_named(root, "_bootstrap")) || /* threading's */
+           (state && state->id == 1 && syscall(SYS_gettid) == getpid());
+}
+
 struct python_thread *thread_create(void) {
     int saved_errno = errno;
     struct python_thread *thread = calloc(1, sizeof *thread);
     if (thread && pthread_setspecific(exit_key, thread) == 0) {
         PyThreadState *state = PyGILState_GetThisThreadState();
-        if (state && state->id == 1 && syscall(SYS_gettid) == getpid())
-            thread->main_state = state;
+        thread->lasting_state = lasts_with_thread(state) ? state : NULL;
         python_thread = thread;
     } else {
         free(thread);
@@ -32,30 +39,58 @@ struct python_thread *thread_create(void) {
     return python_thread;
 }
 
+static void skip_hook_until_switch(const PyThreadState *state) {
+    opscope_range_skip_hook((struct opscope_watched_word[]){
+        {(const void *)&tracer_current_detail, TRACER_OFF},
+        {&state->exc_info, (uintptr_t)state->exc_info},
+        {&state->context_ver, state->context_ver},
+    });
+}
+
+/* A native thread's fibers matter once Python begins a range there, and that never skips the hook.
+ */
+static void skip_hook_outside_python(struct python_thread *thread, const PyThreadState *state,
+                                     uint64_t recording) {
+    uint64_t wanted = state && frame_innermost(state) ? 0 : recording;
+    if (wanted == thread->skips_hook_in)
+        return;
+    struct opscope_watched_word off = {(const void *)&tracer_current_detail, TRACER_OFF};
+    opscope_range_skip_hook(wanted ? (struct opscope_watched_word[]){off, off, off} : NULL);
+    thread->skips_hook_in = wanted;
+}
+
 __attribute__((noinline)) static bool catch_up(const struct opscope_range_info *info,
                                                uint64_t recording) {
     struct python_thread *thread = thread_get();
     if (!thread)
         return tracer_detail() == TRACER_OFF;
     PyThreadState *state = thread_state(thread);
-    if (!fibers_are_known(&thread->fibers, state, info, recording))
-        fibers_record(&thread->fibers, state, recording, thread->main_state != NULL);
+    bool is_native = !thread->lasting_state;
+    bool has_switched = !fibers_are_known(&thread->fibers, state, info, recording) &&
+                        fibers_record(&thread->fibers, state, recording, is_native);
+    if (is_native)
+        skip_hook_outside_python(thread, state, recording);
+    else if (has_switched)
+        skip_hook_until_switch(state);
     return tracer_detail() == TRACER_OFF ||
            (hooks_keep(state) && tracer_confirm(&thread->stack, frame_current(state)));
 }
 
-/* It runs for every operator, so the usual case calls nothing. */
+/* The usual cases call nothing. */
 static bool before_range(const struct opscope_range_info *info, uint64_t recording) {
     const struct python_thread *thread = python_thread;
-    return LIKELY(thread && thread->main_state && tracer_detail() == TRACER_OFF &&
-                  fibers_are_known(&thread->fibers, thread->main_state, info, recording)) ||
+    const PyThreadState *state = thread ? thread->lasting_state : NULL;
+    return LIKELY(state && fibers_are_known(&thread->fibers, state, info, recording) &&
+                  (tracer_detail() == TRACER_OFF ||
+                   (hooks_are_ours(state) &&
+                    tracer_ends_in(&thread->stack, frame_innermost(state))))) ||
            catch_up(info, recording);
 }
 
 static PyObject *current_fiber(PyObject *module, PyObject *unused) {
     struct python_thread *thread = thread_get();
     return thread ? PyLong_FromUnsignedLongLong(fibers_innermost(
-                        &thread->fibers, PyThreadState_Get(), thread->main_state != NULL))
+                        &thread->fibers, PyThreadState_Get(), !thread->lasting_state))
                   : PyErr_NoMemory();
 }
 

@@ -7,7 +7,9 @@
 #include "python/tracer.h"
 
 struct python_thread {
-    PyThreadState *main_state; /* NULL on other threads, whose states may be deleted unannounced */
+    /* Only if Python started the thread. A native one's state may be deleted unannounced. */
+    PyThreadState *lasting_state;
+    uint64_t skips_hook_in; /* a native thread's: the recording in which its operators do, or 0 */
     struct fiber_watch fibers;
     struct call_stack stack;
 };
@@ -23,7 +25,7 @@ static inline struct python_thread *thread_get(void) {
 
 /* NULL if Python does not know the thread. */
 static inline PyThreadState *thread_state(const struct python_thread *thread) {
-    return LIKELY(thread->main_state) ? thread->main_state : PyGILState_GetThisThreadState();
+    return LIKELY(thread->lasting_state) ? thread->lasting_state : PyGILState_GetThisThreadState();
 }
 
 #endif

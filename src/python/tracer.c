@@ -7,29 +7,13 @@ enum {
     MAX_PARKED = 1 << 12
 };
 
-enum entry_kind {
-    ENTRY_CODE,
-    ENTRY_BUILTIN,
-    ENTRY_COLLECTION,
-};
-
-/* Its pointers are only compared. */
-struct call_entry {
-    const python_frame *frame; /* its own, or else that of the code below it */
-    const PyCodeObject *code;
-    opscope_frame name;
-    uint8_t kind;
-    bool is_recorded;
-    bool hides_calls; /* it is in the compiler or the profiler */
-};
-
-_Atomic enum tracer_detail tracer_current_detail;
-static _Atomic uint64_t epoch = 1;
+_Atomic uint64_t tracer_current_detail;
+_Atomic uint64_t tracer_epoch = 1;
 static PyObject *module_call_code;
 
 void tracer_configure(enum tracer_detail wanted, PyObject *module_call, PyObject *path_prefixes) {
     tracer_current_detail = wanted;
-    epoch++;
+    tracer_epoch++;
     opscope_call_leave_everywhere();
     Py_XSETREF(module_call_code, Py_XNewRef(module_call));
     frames_reset(path_prefixes);
@@ -46,7 +30,7 @@ static inline bool is_hidden(const struct call_stack *stack) {
 
 /* Relaxed: follow_frames() orders what must be ordered. */
 static inline bool is_current(const struct call_stack *stack) {
-    return stack->epoch == atomic_load_explicit(&epoch, memory_order_relaxed);
+    return stack->epoch == atomic_load_explicit(&tracer_epoch, memory_order_relaxed);
 }
 
 static inline bool ends_in(const struct call_stack *stack, const python_frame *frame) {
@@ -128,7 +112,7 @@ static void follow_epoch(struct call_stack *stack) {
     if (is_current(stack))
         return;
     tracer_forget_stack(stack);
-    stack->epoch = epoch;
+    stack->epoch = tracer_epoch;
 }
 
 static void park(struct call_stack *stack) {
@@ -177,7 +161,7 @@ static void unpark(struct call_stack *stack, const python_frame *root) {
         record_entry(&stack->entries.items[at]);
     /* Without the GIL, tracer_configure() may have left all calls just before these were entered.
      */
-    if (stack->epoch != epoch)
+    if (stack->epoch != tracer_epoch)
         opscope_call_abandon_all();
 }
 
@@ -202,7 +186,7 @@ static bool follow_frames(struct call_stack *stack, python_frame *frame) {
 }
 
 bool tracer_confirm(struct call_stack *stack, python_frame *frame) {
-    if (LIKELY(ends_in(stack, frame) && (!frame || top_of(stack)->code == frame_code(frame))))
+    if (frame ? tracer_ends_in(stack, frame) : ends_in(stack, NULL))
         return true;
     int saved_errno = errno;
     bool is_whole = follow_frames(stack, frame) && !stack->scratch.count;

@@ -18,6 +18,22 @@ enum tracer_detail {
     TRACER_CALLS,   /* all calls, as events too */
 };
 
+enum entry_kind {
+    ENTRY_CODE,
+    ENTRY_BUILTIN,
+    ENTRY_COLLECTION,
+};
+
+/* Its pointers are only compared. */
+struct call_entry {
+    const python_frame *frame; /* its own, or else that of the code below it */
+    const PyCodeObject *code;
+    opscope_frame name;
+    uint8_t kind;
+    bool is_recorded;
+    bool hides_calls; /* it is in the compiler or the profiler */
+};
+
 struct call_entries {
     struct call_entry *items;
     size_t count, capacity;
@@ -33,11 +49,12 @@ struct call_stack {
     ARRAY(python_frame *) scratch;
 };
 
-extern _Atomic enum tracer_detail tracer_current_detail;
+extern _Atomic uint64_t tracer_epoch;
+extern _Atomic uint64_t tracer_current_detail; /* a whole word, for the recorder to watch */
 
 /* Relaxed: a range that misses a change began before it. */
 static inline enum tracer_detail tracer_detail(void) {
-    return atomic_load_explicit(&tracer_current_detail, memory_order_relaxed);
+    return (enum tracer_detail)atomic_load_explicit(&tracer_current_detail, memory_order_relaxed);
 }
 
 /* `module_call` is the code of nn.Module.__call__. */
@@ -57,6 +74,16 @@ void tracer_enter_collection(struct call_stack *stack, opscope_frame name);
 void tracer_leave_collection(struct call_stack *stack);
 
 /* The rest needs no GIL. */
+
+/* If this is false, tracer_confirm() may still succeed. */
+static inline bool tracer_ends_in(const struct call_stack *stack, python_frame *frame) {
+    /* Relaxed: as in tracer_detail(). */
+    if (stack->epoch != atomic_load_explicit(&tracer_epoch, memory_order_relaxed) ||
+        !stack->entries.count || !frame)
+        return false;
+    const struct call_entry *top = &stack->entries.items[stack->entries.count - 1];
+    return top->frame == frame && top->code == frame_code(frame);
+}
 
 /* Whether the recorder now has the stack that ends in `frame`. */
 bool tracer_confirm(struct call_stack *stack, python_frame *frame);

@@ -14,6 +14,24 @@ void opscope_range_set_hook(opscope_range_hook *hook) {
     range_hook = hook;
 }
 
+void opscope_range_skip_hook(const struct opscope_watched_word *three_words) {
+    struct writer *writer = writer_behind(&running_recording);
+    if (writer && three_words)
+        memcpy(writer->watched, three_words, sizeof writer->watched);
+    else if (writer)
+        writer->watched[0].address = NULL;
+}
+
+static inline bool has_value(struct opscope_watched_word word) {
+    /* Relaxed: a range that misses another thread's change began before it. */
+    return __atomic_load_n((const uint64_t *)word.address, __ATOMIC_RELAXED) == word.value;
+}
+
+static inline bool may_skip_hook(const struct writer *writer) {
+    return writer->watched[0].address && has_value(writer->watched[0]) &&
+           has_value(writer->watched[1]) && has_value(writer->watched[2]);
+}
+
 /* Types are in static storage, so their address identifies them. 0 is an unknown type. */
 static inline size_t known_type_id(const struct writer *writer, const char *type) {
     for (size_t at = 0; at < writer->type_count; at++)
@@ -105,8 +123,10 @@ static inline uint8_t *put_begin(struct writer *writer, uint8_t *out,
     return info->forward_thread ? varint_put(out, info->forward_thread) : out;
 }
 
-static inline bool write_begin(struct writer *writer, const struct opscope_range_info *info,
-                               unsigned flags) {
+static inline bool write_begin(struct writer *writer, const struct opscope_range_info *info) {
+    /* Relaxed: as in has_value(). */
+    opscope_range_hook *hook = atomic_load_explicit(&range_hook, memory_order_relaxed);
+    unsigned flags = !hook || LIKELY(hook(info, writer->recording)) ? 0 : BEGIN_LACKS_STACK;
     if (UNLIKELY(info->thread && !writer->framework_thread))
         write_framework_thread(writer, info->thread);
     calls_publish(writer);
@@ -133,8 +153,7 @@ static inline bool write_begin(struct writer *writer, const struct opscope_range
     return true;
 }
 
-__attribute__((noinline)) static opscope_range begin_any(const struct opscope_range_info *info,
-                                                         unsigned flags) {
+__attribute__((noinline)) static opscope_range begin_any(const struct opscope_range_info *info) {
     struct writer *writer = writer_behind(&accepting_recording);
     if (!writer)
         return (opscope_range){0};
@@ -143,7 +162,7 @@ __attribute__((noinline)) static opscope_range begin_any(const struct opscope_ra
         sized_copy_in(&widened, sizeof widened, info);
         info = &widened;
     }
-    if (LIKELY(write_begin(writer, info, flags)))
+    if (LIKELY(write_begin(writer, info)))
         return (opscope_range){writer->range_count++, writer->stream};
     storage_count_dropped(1, 0);
     return (opscope_range){0};
@@ -162,19 +181,14 @@ static inline struct writer *ready_writer(_Atomic uint64_t *gate, size_t most) {
 }
 
 opscope_range opscope_range_begin_with(const struct opscope_range_info *info) {
-    /* Relaxed: the hook is code, and a range that misses a new one began before it was set. */
-    opscope_range_hook *hook = atomic_load_explicit(&range_hook, memory_order_relaxed);
-    uint64_t recording = atomic_load_explicit(&accepting_recording, memory_order_relaxed);
-    if (hook && recording && UNLIKELY(!hook(info, recording)))
-        return begin_any(info, BEGIN_LACKS_STACK);
     struct writer *writer = ready_writer(&accepting_recording, BEGIN_MOST);
     if (UNLIKELY(!writer || info->size < sizeof *info || !writer->framework_thread ||
                  (info->input_count | info->name_length | (uintptr_t)info->overload |
                   writer->calls.count | writer->reader_depth)))
-        return begin_any(info, 0);
+        return begin_any(info);
     uint64_t lasting = *writer_lasting_name(writer, info->name);
-    if (UNLIKELY(!lasting))
-        return begin_any(info, 0);
+    if (UNLIKELY(!lasting || !may_skip_hook(writer)))
+        return begin_any(info);
     writer_commit(writer, RECORD_BEGIN, BEGIN_MOST,
                   put_begin(writer, writer->cursor + record_prefix(BEGIN_MOST), info,
                             clock_counter(), lasting % (1 << LASTING_ID_BITS), 0));

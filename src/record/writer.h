@@ -46,6 +46,7 @@ struct writer {
     uint64_t last_ticks;
     uint64_t range_count;
     uint32_t framework_thread;
+    struct opscope_watched_word watched[3]; /* the first has no address if there are none */
 
     /* The names defined lately. The first has the id `first_name`. */
     struct pool names;

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import ctypes
 import random
 import sys
 from pathlib import Path
@@ -125,7 +126,15 @@ def test_each_operator_is_in_its_own_ranges(kind, make_range, detail):
         assert sum(each.self_cpu_time_total for each in events) == pytest.approx(whole)
 
 
-@pytest.mark.parametrize("on", [lambda work: work(), on_thread])
+def on_native_thread(work):
+    """Python has no state for it before the call, and none after it."""
+    libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+    start = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: work())
+    assert libc.pthread_create(ctypes.byref(thread), None, start, None) == 0
+    libc.pthread_join(thread, None)
+
+
+@pytest.mark.parametrize("on", [lambda work: work(), on_thread, on_native_thread])
 def test_ranges_that_nest_in_time_and_a_task_with_no_range(on):
     async def request(name, turns):
         with opscope.record_function(name):
@@ -137,10 +146,11 @@ def test_ranges_that_nest_in_time_and_a_task_with_no_range(on):
         ONE.neg()
 
     async def main():
+        ONE.neg()  # a name that is known takes a shorter path
         await asyncio.gather(request("outer", 2), request("inner", 1), bare())
 
     profiler = record(lambda: on(lambda: asyncio.run(main())))
-    assert found(profiler) == [[], ["inner"], ["outer"]]
+    assert found(profiler) == [[], [], ["inner"], ["outer"]]
     assert ancestors(only(named(profiler, "inner"))) == []
 
 
