@@ -217,7 +217,8 @@ void tracer_catch_up(struct call_stack *stack, python_frame *frame) {
         if (stack->scratch.count < own)
             push_code(stack, frame, false);
         else
-            push(stack, (struct call_entry){.frame = frame, .code = frame_code(frame)});
+            push(stack, (struct call_entry){
+                            .frame = frame, .code = frame_code(frame), .is_outside = true});
     }
     if (was_collecting)
         PyGC_Enable();
@@ -252,8 +253,16 @@ static inline bool return_to(struct call_stack *stack, python_frame *frame) {
 }
 
 void tracer_leave_code(struct call_stack *stack, python_frame *frame) {
-    if (return_to(stack, frame))
+    if (!return_to(stack, frame))
+        return;
+    if (LIKELY(!top_of(stack)->is_outside)) {
         pop(stack);
+        return;
+    }
+    /* The program calls the launcher too, whose import hook starts the recording. */
+    while (stack->entries.count && top_of(stack)->is_outside)
+        pop(stack);
+    tracer_catch_up(stack, frame_caller(frame));
 }
 
 void tracer_enter_builtin(struct call_stack *stack, python_frame *frame, const PyMethodDef *method,
@@ -265,7 +274,8 @@ void tracer_enter_builtin(struct call_stack *stack, python_frame *frame, const P
                      !(Py_TYPE(self)->tp_name[0] == 'p' &&
                        strncmp(Py_TYPE(self)->tp_name, "pybind11_builtins", 17) == 0);
     opscope_frame name = frames_for_builtin(method, is_method ? Py_TYPE(self) : NULL);
-    push(stack, (struct call_entry){frame, frame_code(frame), name, ENTRY_BUILTIN, true, false});
+    push(stack,
+         (struct call_entry){frame, frame_code(frame), name, ENTRY_BUILTIN, .is_recorded = true});
 }
 
 void tracer_leave_builtin(struct call_stack *stack, python_frame *frame) {
@@ -278,6 +288,7 @@ void tracer_enter_collection(struct call_stack *stack, opscope_frame name) {
     entry.name = name;
     entry.kind = ENTRY_COLLECTION;
     entry.is_recorded = true;
+    entry.is_outside = false;
     push(stack, entry);
 }
 

@@ -315,6 +315,21 @@ def test_a_ring_that_has_wrapped():
     assert [len(ancestors(only(named(profile, name)))) for name in "ABC"] in ([0] * 3, [1] * 3)
 
 
+def test_top_does_not_nest_a_range_in_a_suspended_one():
+    def wait():
+        with opscope.record_function("waiting"):
+            yield
+
+    with opscope.flight_recorder("out", ring_bytes=1 << 20):
+        waiting = wait()
+        next(waiting)
+        with opscope.record_function("running"):
+            screen = cli("top", "--once", "out").stdout
+        waiting.close()
+    assert "waiting (asynchronous)\n" in screen
+    assert "running\n" in screen
+
+
 def test_a_suspended_range_has_its_own_kernels_only():
     def request(name, start, length, number):
         return event("user_annotation", name, start, length, **{"Suspended id": number})

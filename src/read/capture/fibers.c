@@ -7,11 +7,12 @@
 /* Of several switches with no range between them, only the last counts. */
 static void add_switch(struct stream *stream, size_t row, const uint64_t *fibers, size_t count) {
     struct fiber_log *log = &stream->capture->fibers;
-    const struct fiber_switch *last =
-        log->switches.count ? &log->switches.items[log->switches.count - 1] : NULL;
-    if (last && last->thread == stream->thread && last->row == row) {
-        log->fibers.count = last->first;
-        log->switches.count--;
+    if (log->switches.count) {
+        struct fiber_switch last = log->switches.items[log->switches.count - 1];
+        if (last.thread == stream->thread && last.row == row) {
+            log->fibers.count = last.first;
+            log->switches.count--;
+        }
     }
     struct fiber_switch entry = {stream->thread, (uint32_t)row, log->fibers.count, count};
     bool has_memory = true;
