@@ -18,6 +18,7 @@ enum {
     CHUNK_MAGIC = 0x4b4e4843, /* "CHNK" */
     CHUNK_MAX_BYTES = 1 << 30,
     CAPTURE_FILE_MODE = 0600,
+    CAPTURE_MAX_FIBERS = 256, /* that run at one time on a thread */
 };
 
 /* These streams belong to no thread, and what they say holds for the whole capture. */
@@ -121,6 +122,7 @@ enum record_kind {
     /* From a collector outside the core, in the same stream. Their times are ticks. */
     RECORD_ACTIVITY,
     RECORD_COLLECTOR_STATE,
+    RECORD_FIBERS = 28, /* those that the thread runs from here on */
     /* With these a chunk of an excerpt opens. */
     RECORD_RESUME = 32,
     RECORD_OPEN_RANGE,
@@ -142,6 +144,7 @@ enum begin_flag {
     BEGIN_ASYNC = 1 << 4,
     BEGIN_SCOPE_SHIFT = 5,
     BEGIN_SCOPE_MASK = 15,
+    BEGIN_LACKS_STACK = 1 << 9,
 };
 
 /* An input opens with a byte: its opscope_input_kind and these flags. */

@@ -8,6 +8,30 @@ enum {
     END_MOST = 3 * VARINT_MAX,
 };
 
+static opscope_range_hook *_Atomic range_hook;
+
+void opscope_range_set_hook(opscope_range_hook *hook) {
+    range_hook = hook;
+}
+
+void opscope_range_skip_hook(const struct opscope_watched_word *three_words) {
+    struct writer *writer = writer_behind(&running_recording);
+    if (writer && three_words)
+        memcpy(writer->watched, three_words, sizeof writer->watched);
+    else if (writer)
+        writer->watched[0].address = NULL;
+}
+
+static inline bool has_value(struct opscope_watched_word word) {
+    /* Relaxed: a range that misses another thread's change began before it. */
+    return __atomic_load_n((const uint64_t *)word.address, __ATOMIC_RELAXED) == word.value;
+}
+
+static inline bool may_skip_hook(const struct writer *writer) {
+    return writer->watched[0].address && has_value(writer->watched[0]) &&
+           has_value(writer->watched[1]) && has_value(writer->watched[2]);
+}
+
 /* Types are in static storage, so their address identifies them. 0 is an unknown type. */
 static inline size_t known_type_id(const struct writer *writer, const char *type) {
     for (size_t at = 0; at < writer->type_count; at++)
@@ -100,6 +124,9 @@ static inline uint8_t *put_begin(struct writer *writer, uint8_t *out,
 }
 
 static inline bool write_begin(struct writer *writer, const struct opscope_range_info *info) {
+    /* Relaxed: as in has_value(). */
+    opscope_range_hook *hook = atomic_load_explicit(&range_hook, memory_order_relaxed);
+    unsigned flags = !hook || LIKELY(hook(info, writer->recording)) ? 0 : BEGIN_LACKS_STACK;
     if (UNLIKELY(info->thread && !writer->framework_thread))
         write_framework_thread(writer, info->thread);
     calls_publish(writer);
@@ -116,7 +143,8 @@ static inline bool write_begin(struct writer *writer, const struct opscope_range
         return false;
 
     out = put_begin(writer, out, info, clock_ticks(), name,
-                    (info->input_count ? BEGIN_INPUTS : 0) | (info->overload ? BEGIN_OVERLOAD : 0));
+                    flags | (info->input_count ? BEGIN_INPUTS : 0) |
+                        (info->overload ? BEGIN_OVERLOAD : 0));
     if (info->overload)
         out = varint_put(out, overload);
     if (info->input_count)
@@ -159,7 +187,7 @@ opscope_range opscope_range_begin_with(const struct opscope_range_info *info) {
                   writer->calls.count | writer->reader_depth)))
         return begin_any(info);
     uint64_t lasting = *writer_lasting_name(writer, info->name);
-    if (UNLIKELY(!lasting))
+    if (UNLIKELY(!lasting || !may_skip_hook(writer)))
         return begin_any(info);
     writer_commit(writer, RECORD_BEGIN, BEGIN_MOST,
                   put_begin(writer, writer->cursor + record_prefix(BEGIN_MOST), info,

@@ -6,6 +6,7 @@
 #define RECORD_WRITER_H
 
 #include "base/pool.h"
+#include "base/thread_local.h"
 #include "base/varint.h"
 #include "record/clock.h"
 #include "record/storage.h"
@@ -45,6 +46,7 @@ struct writer {
     uint64_t last_ticks;
     uint64_t range_count;
     uint32_t framework_thread;
+    struct opscope_watched_word watched[3]; /* the first has no address if there are none */
 
     /* The names defined lately. The first has the id `first_name`. */
     struct pool names;
@@ -82,14 +84,6 @@ struct writer {
     const char *types[MAX_TYPES];
     _Alignas(64) struct recent_name recent_names[1 << RECENT_NAME_BITS];
 };
-
-/* This saves a call at each access. Elsewhere the default is already fast, and the space that this
- * needs is often used up by OpenMP. */
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define FAST_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) _Thread_local
-#else
-#define FAST_THREAD_LOCAL _Thread_local
-#endif
 
 extern FAST_THREAD_LOCAL struct writer *thread_writer;
 /* The number of the current recording, or 0. The second is also 0 during a pause. */
