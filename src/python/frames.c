@@ -28,6 +28,7 @@ static const struct {
     /* The ways into starting, stepping and stopping a profiler. */
     {"/opscope/_compat/profiler.py", "", CODE_OWN},
     {"/opscope/_steps/profiler.py", "", CODE_OWN},
+    {"/opscope/_steps/flight.py", "", CODE_OWN},
     {"/opscope/_record/session.py", "", CODE_OWN},
     {"/opscope/_record/collectors/", "", CODE_OWN},
     {"/opscope/npu/profiler.py", "", CODE_OWN},

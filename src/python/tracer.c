@@ -194,14 +194,6 @@ bool tracer_confirm(struct call_stack *stack, python_frame *frame) {
     return is_whole;
 }
 
-/* `opscope run` and what started it are no part of the program. */
-static bool is_launcher(const PyCodeObject *code) {
-    static PyObject *suffix;
-    if (!suffix && !(suffix = PyUnicode_InternFromString("/opscope/_cli/run.py")))
-        PyErr_Clear();
-    return suffix && PyUnicode_Tailmatch(code->co_filename, suffix, 0, PY_SSIZE_T_MAX, 1) == 1;
-}
-
 void tracer_catch_up(struct call_stack *stack, python_frame *frame) {
     if (!follow_frames(stack, frame)) {
         tracer_forget_stack(stack);
@@ -209,17 +201,8 @@ void tracer_catch_up(struct call_stack *stack, python_frame *frame) {
     }
     /* A collection would come back here, in the middle of this. */
     int was_collecting = PyGC_Disable();
-    size_t own = 0;
-    while (own < stack->scratch.count && !is_launcher(frame_code(stack->scratch.items[own])))
-        own++;
-    while (stack->scratch.count) {
-        frame = stack->scratch.items[--stack->scratch.count];
-        if (stack->scratch.count < own)
-            push_code(stack, frame, false);
-        else
-            push(stack, (struct call_entry){
-                            .frame = frame, .code = frame_code(frame), .is_outside = true});
-    }
+    while (stack->scratch.count)
+        push_code(stack, stack->scratch.items[--stack->scratch.count], false);
     if (was_collecting)
         PyGC_Enable();
 }
@@ -253,16 +236,8 @@ static inline bool return_to(struct call_stack *stack, python_frame *frame) {
 }
 
 void tracer_leave_code(struct call_stack *stack, python_frame *frame) {
-    if (!return_to(stack, frame))
-        return;
-    if (LIKELY(!top_of(stack)->is_outside)) {
+    if (return_to(stack, frame))
         pop(stack);
-        return;
-    }
-    /* The program calls the launcher too, whose import hook starts the recording. */
-    while (stack->entries.count && top_of(stack)->is_outside)
-        pop(stack);
-    tracer_catch_up(stack, frame_caller(frame));
 }
 
 void tracer_enter_builtin(struct call_stack *stack, python_frame *frame, const PyMethodDef *method,
@@ -288,7 +263,6 @@ void tracer_enter_collection(struct call_stack *stack, opscope_frame name) {
     entry.name = name;
     entry.kind = ENTRY_COLLECTION;
     entry.is_recorded = true;
-    entry.is_outside = false;
     push(stack, entry);
 }
 

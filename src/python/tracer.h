@@ -32,7 +32,6 @@ struct call_entry {
     uint8_t kind;
     bool is_recorded;
     bool hides_calls; /* it is in the compiler or the profiler */
-    bool is_outside;  /* it is the launcher's, or was found below that */
 };
 
 struct call_entries {
