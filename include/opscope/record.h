@@ -8,16 +8,20 @@
 
 #include <opscope/common.h>
 
+#define OPSCOPE_DEFAULT_MAX_BYTES (1 << 30)
+
 struct opscope_record_options {
     size_t size;
     /* The capture folder, created if missing. Processes that share it share a timeline. */
     const char *folder;
-    /* Events are dropped once the file has this size. 0 is no limit. */
+    /* Events are dropped once the file has this size. With 0 that is OPSCOPE_DEFAULT_MAX_BYTES, and
+     * the captures of a run on one host together take at most a tenth of the free space. */
     uint64_t max_bytes;
     /* Write through buffers and not a shared mapping, as is always done on network file systems.
      * A crash then loses each thread's last buffer. */
     bool buffered;
-    /* If not 0, the file is a ring of this size, from 1 MiB, and max_bytes does not apply. */
+    /* If not 0, the file is a ring of this size, from 1 MiB, and max_bytes does not apply. A ring
+     * of OPSCOPE_DEFAULT_RING_BYTES shrinks to a tenth of what the default limits leave. */
     uint64_t ring_bytes;
 };
 
@@ -25,7 +29,8 @@ struct opscope_record_options {
 OPSCOPE_API opscope_error *opscope_record_start(const struct opscope_record_options *options);
 /* Completes the file. Does nothing if the process is not recording. */
 OPSCOPE_API opscope_error *opscope_record_stop(void);
-/* Makes all that was recorded so far visible to readers of the file. */
+/* Makes all that was recorded so far visible to readers of the file. A ring whose file was
+ * truncated or removed gets a new one here. */
 OPSCOPE_API void opscope_record_flush(void);
 /* While paused, only the ends of open ranges and metadata are recorded. */
 OPSCOPE_API void opscope_record_pause(bool paused);
@@ -34,8 +39,12 @@ OPSCOPE_API bool opscope_record_is_on(void);
 /* The present moment on the recorder's clock, for reading only part of a capture. */
 OPSCOPE_API uint64_t opscope_record_moment(void);
 /* Events lost by the current or last recording. `cause` may be NULL; it receives an errno value,
- * EFBIG for the size limit. */
+ * EFBIG for the size limit, ESTALE if the file was truncated and ENOENT if it was removed. */
 OPSCOPE_API uint64_t opscope_record_dropped(int *cause);
+/* Explains such a cause, with the remedy if there is one. */
+OPSCOPE_API const char *opscope_record_drop_reason(int cause);
+/* The size limit in force: in a ring that of its tap, and 0 if there is none. */
+OPSCOPE_API uint64_t opscope_record_size_limit(void);
 /* Adds a top-level key to exported traces. `json` is one JSON value. */
 OPSCOPE_API void opscope_record_metadata(const char *key, const char *json);
 

@@ -8,6 +8,7 @@
 #include <opscope/record.h>
 
 #define OPSCOPE_LEAST_RING_BYTES (1 << 20)
+#define OPSCOPE_DEFAULT_RING_BYTES (16 << 20)
 
 struct opscope_save_options {
     size_t size;
@@ -22,6 +23,12 @@ struct opscope_save_options {
  * all. Any process may call it; the recording neither waits nor notices. `options` may be NULL. */
 OPSCOPE_API opscope_error *opscope_ring_save(const char *ring, const char *path,
                                              const struct opscope_save_options *options);
+
+/* The same for this process's ring, which is flushed first, and replaced if it was lost. Copies of
+ * a ring of the default size are within the default limits: it fails with EDQUOT if they are used
+ * up. The folder of `path` exists. */
+OPSCOPE_API opscope_error *opscope_ring_save_own(const char *path,
+                                                 const struct opscope_save_options *options);
 
 /* From now on, also keeps every event of this process's ring in a capture in `options->folder`.
  * Fails with EINVAL if there is no ring, and with EBUSY if it has a tap. */

@@ -8,6 +8,7 @@
 static inline sigset_t signals_hold(void) {
     sigset_t all, previous;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS); /* a fault that is blocked kills the process */
     pthread_sigmask(SIG_BLOCK, &all, &previous);
     return previous;
 }

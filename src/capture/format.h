@@ -2,6 +2,7 @@
 #ifndef CAPTURE_FORMAT_H
 #define CAPTURE_FORMAT_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -29,6 +30,12 @@ enum capture_flag {
     CAPTURE_IS_EXCERPT = 1 << 0,
     CAPTURE_IS_RING = 1 << 1,   /* an excerpt whose chunks get overwritten */
     CAPTURE_IS_WINDOW = 1 << 2, /* an excerpt of only the ranges that begin after the horizon */
+};
+
+/* The causes of drops that mean that the file itself was lost, in whole or in part. */
+enum capture_loss {
+    CAPTURE_TRUNCATED = ESTALE, /* or overwritten */
+    CAPTURE_REMOVED = ENOENT,   /* or replaced */
 };
 
 enum capture_clock {
@@ -194,6 +201,13 @@ enum {
 
 /* Never 0. Chains through `seed`. */
 uint32_t capture_checksum(uint32_t seed, const void *bytes, size_t length);
+
+static inline bool capture_is_loss(int drop_cause) {
+    return drop_cause == CAPTURE_TRUNCATED || drop_cause == CAPTURE_REMOVED;
+}
+
+/* A clause with the cause and its remedy, or NULL if the errno value's own text has to do. */
+const char *capture_explain_drops(int drop_cause);
 
 static inline void capture_sign_start(struct capture_header *header) {
     header->start_checksum =

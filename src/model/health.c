@@ -7,8 +7,9 @@
 #include <string.h>
 
 const struct health_description health_descriptions[HEALTH_COUNT] = {
-    [HEALTH_DROPPED_EVENTS] = {"dropped_events",
-                               "event(s) were dropped at the size limit or on a full disk"},
+    [HEALTH_DROPPED_EVENTS] =
+        {"dropped_events",
+         "event(s) were dropped at the size limit, on a full disk, or with a capture's file"},
     [HEALTH_DAMAGED_PARTS] = {"damaged_parts",
                               "part(s) of the input are damaged or missing, and were left out"},
     [HEALTH_UNFINISHED_CAPTURES] = {"unfinished_captures",

@@ -29,16 +29,13 @@ static PyObject *ring_close_tap(PyObject *module, PyObject *unused) {
 }
 
 static PyObject *ring_save(PyObject *module, PyObject *arguments) {
-    const char *ring, *path;
+    const char *path;
     unsigned long long until;
     struct opscope_save_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "yyKss", &ring, &path, &until, &options.key, &options.json))
+    if (!PyArg_ParseTuple(arguments, "yKss", &path, &until, &options.key, &options.json))
         return NULL;
     options.until = until;
-    PyThreadState *thread = PyEval_SaveThread();
-    opscope_record_flush();
-    opscope_error *error = opscope_ring_save(ring, path, &options);
-    PyEval_RestoreThread(thread);
+    WITHOUT_GIL(opscope_error *error = opscope_ring_save_own(path, &options));
     return extension_result(error);
 }
 
@@ -63,7 +60,12 @@ static PyObject *record_moment(PyObject *module, PyObject *unused) {
 static PyObject *record_dropped(PyObject *module, PyObject *unused) {
     int cause;
     unsigned long long count = opscope_record_dropped(&cause);
-    return Py_BuildValue("Ki", count, cause);
+    return Py_BuildValue("Ks", count, opscope_record_drop_reason(cause));
+}
+
+static PyObject *record_size_limit(PyObject *module, PyObject *unused) {
+    WITHOUT_GIL(uint64_t limit = opscope_record_size_limit());
+    return PyLong_FromUnsignedLongLong(limit);
 }
 
 static PyObject *record_metadata(PyObject *module, PyObject *arguments) {
@@ -117,6 +119,7 @@ int recording_register(PyObject *module) {
         {"record_pause", record_pause, METH_O, NULL},
         {"record_moment", record_moment, METH_NOARGS, NULL},
         {"record_dropped", record_dropped, METH_NOARGS, NULL},
+        {"record_size_limit", record_size_limit, METH_NOARGS, NULL},
         {"record_metadata", record_metadata, METH_VARARGS, NULL},
         {"record_run", record_run, METH_VARARGS, NULL},
         {"record_problem", record_problem, METH_O, NULL},

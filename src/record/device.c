@@ -18,7 +18,7 @@ enum {
 struct device_stream {
     pthread_mutex_t lock; /* taken before the session's */
     struct writer *writer;
-    uint64_t recording;
+    uint64_t stream; /* the writer's, which the members below belong to */
     uint64_t last_time;
     uint32_t chunk_count; /* the writer's, at the last record */
     struct pool kernel_names;
@@ -57,11 +57,17 @@ struct device_stream *device_stream_lock(void) {
         pthread_mutex_unlock(&shared.lock);
         return NULL;
     }
-    if (shared.recording != shared.writer->recording) {
-        shared.recording = shared.writer->recording;
+    if (shared.stream != shared.writer->stream) {
+        shared.stream = shared.writer->stream;
         shared.last_time = 0;
         forget_kernel_names(&shared);
     }
+    /* Vendors' threads often block all signals, and may write in a chunk that another has opened.
+     */
+    static _Thread_local uint64_t guarded_stream;
+    if (guarded_stream != shared.stream)
+        writer_guard_thread(shared.writer);
+    guarded_stream = shared.stream;
     if (writer_limit_names(shared.writer))
         forget_kernel_names(&shared);
     return &shared;

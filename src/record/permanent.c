@@ -12,6 +12,7 @@ struct numbers {
 static struct permanent {
     pthread_mutex_t lock; /* taken before the session's */
     uint64_t recording;
+    struct writer *writer; /* while it is lent */
     struct numbers frames, collectives;
     struct buffer key;
 } permanent = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -51,7 +52,7 @@ static void take_lock(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, follow_forks);
     pthread_mutex_lock(&permanent.lock);
-    uint64_t recording = atomic_load(&running_recording);
+    uint64_t recording = atomic_load(&first_recording);
     if (permanent.recording != recording) {
         permanent.recording = recording;
         numbers_clear(&permanent.frames);
@@ -65,13 +66,22 @@ struct writer *permanent_lock(size_t most) {
         return NULL;
     take_lock();
     struct writer *writer = session_permanent_writer();
-    if (writer && writer->recording == permanent.recording && writer_reserve(writer, most))
-        return writer;
+    if (writer && permanent.recording == first_recording && writer_reserve(writer, most))
+        return permanent.writer = writer;
     permanent_unlock();
     return NULL;
 }
 
 void permanent_unlock(void) {
+    struct writer *writer = permanent.writer;
+    if (writer) {
+        int saved_errno = errno;
+        pthread_mutex_lock(&writer->lock);
+        chunk_write_through(&writer->chunk);
+        pthread_mutex_unlock(&writer->lock);
+        errno = saved_errno;
+    }
+    permanent.writer = NULL;
     pthread_mutex_unlock(&permanent.lock);
 }
 

@@ -1,6 +1,5 @@
 #include "record/ring.h"
 
-#include "base/file.h"
 #include "record/clock.h"
 
 #include <pthread.h>
@@ -15,17 +14,18 @@ enum {
 
 /* Describes the chunk that starts at a page. It is all zeros at every other page. */
 struct place {
-    uint32_t pages;
-    bool is_open;
+    uint32_t pages, ranges;
+    bool is_open, is_lent;
     uint64_t released_at; /* the ring's `travel` then */
     uint64_t last_ticks, foreign_end_ticks;
 };
 
 static struct ring {
     pthread_mutex_t lock;
-    int fd;
-    struct capture_header *header;
-    bool is_mapped;
+    struct record_file *file;
+    struct capture_header *mapped_header;
+    uint64_t horizon, foreign_horizon; /* atomic */
+    uint64_t overwritten_ranges;
     uint64_t first_offset;
     size_t page_bytes, pages;
     uint8_t *memory; /* all of the pages, or NULL if each chunk needs its own */
@@ -35,33 +35,34 @@ static struct ring {
     size_t open_chunks;
 } ring = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-int ring_open(int fd, struct capture_header *header, bool is_mapped, uint64_t first_offset,
-              uint64_t end_offset) {
-    ring.fd = fd;
-    ring.header = header;
-    ring.is_mapped = is_mapped;
-    ring.first_offset = first_offset;
+int ring_open(struct record_file *file, const struct capture_header *header,
+              struct capture_header *mapped, uint64_t file_bytes) {
+    ring.file = file;
+    ring.mapped_header = mapped;
+    ring.horizon = header->horizon;
+    ring.foreign_horizon = header->foreign_horizon;
+    ring.first_offset = header->first_chunk;
     ring.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-    ring.pages = (end_offset - first_offset) / ring.page_bytes;
-    ring.cursor = ring.travel = ring.open_chunks = 0;
+    ring.pages = (file_bytes - ring.first_offset) / ring.page_bytes;
+    ring.cursor = ring.travel = ring.open_chunks = ring.overwritten_ranges = 0;
     ring.places = array_new(ring.pages, sizeof *ring.places);
     if (!ring.places)
         return ENOMEM;
     /* Mapping each chunk anew would cost as much as following its records does. */
     size_t bytes = ring.pages * ring.page_bytes;
-    void *memory =
-        is_mapped && bytes <= MOST_MAPPED_BYTES
-            ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)first_offset)
-            : MAP_FAILED;
+    void *memory = mapped && bytes <= MOST_MAPPED_BYTES
+                       ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file->fd,
+                              (off_t)ring.first_offset)
+                       : MAP_FAILED;
     ring.memory = memory == MAP_FAILED ? NULL : memory;
     if (ring.memory)
         madvise(ring.memory, bytes, MADV_DONTFORK);
     return 0;
 }
 
-static void unmap_all_but_open_chunks(void) {
+static void unmap_all_but_lent_chunks(void) {
     for (size_t first = 0, end = 0; first < ring.pages; first = end) {
-        while (end < ring.pages && !ring.places[end].is_open)
+        while (end < ring.pages && !ring.places[end].is_lent)
             end++;
         if (end > first)
             munmap(ring.memory + first * ring.page_bytes, (end - first) * ring.page_bytes);
@@ -72,7 +73,7 @@ static void unmap_all_but_open_chunks(void) {
 
 void ring_close(void) {
     if (ring.memory)
-        unmap_all_but_open_chunks();
+        unmap_all_but_lent_chunks();
     ring.memory = NULL;
     free(ring.places);
     ring.places = NULL;
@@ -107,29 +108,48 @@ static void advance(uint64_t *horizon, uint64_t ticks) {
         __atomic_store_n(horizon, ticks, __ATOMIC_RELAXED);
 }
 
+void ring_read_horizons(struct capture_header *header) {
+    header->horizon = __atomic_load_n(&ring.horizon, __ATOMIC_RELAXED);
+    header->foreign_horizon = __atomic_load_n(&ring.foreign_horizon, __ATOMIC_RELAXED);
+}
+
+uint64_t ring_overwritten_ranges(void) {
+    return ring.overwritten_ranges;
+}
+
 static bool erase_header(size_t page) {
     static const struct chunk_header blank;
-    return !file_write_at(ring.fd, &blank, sizeof blank,
-                          ring.first_offset + page * ring.page_bytes);
+    return !record_file_write(ring.file, &blank, sizeof blank,
+                              ring.first_offset + page * ring.page_bytes);
 }
 
 /* A reader that finds a chunk gone must find the horizon past it. One that finds a chunk's header
  * unchanged after reading its records must have got the old records. Hence this order. */
-static bool clear_run(size_t first, size_t pages) {
+static bool clear_run(size_t first, size_t pages, bool is_mapped) {
     for (size_t at = first; at < first + pages; at++) {
-        advance(&ring.header->horizon, ring.places[at].last_ticks);
-        advance(&ring.header->foreign_horizon, ring.places[at].foreign_end_ticks);
+        advance(&ring.horizon, ring.places[at].last_ticks);
+        advance(&ring.foreign_horizon, ring.places[at].foreign_end_ticks);
     }
     storage_flush_header();
+    if (record_file_lock(ring.file))
+        return false;
+    if (ring.mapped_header) {
+        __atomic_store_n(&ring.mapped_header->horizon, ring.horizon, __ATOMIC_RELAXED);
+        __atomic_store_n(&ring.mapped_header->foreign_horizon, ring.foreign_horizon,
+                         __ATOMIC_RELAXED);
+    }
     capture_fence();
-    for (size_t at = first; at < first + pages; at++) {
+    size_t at = first;
+    for (; at < first + pages; at++) {
         /* chunk_open() erases the first header of a mapped chunk without a system call. */
-        if ((at == first ? !ring.is_mapped : ring.places[at].pages != 0) && !erase_header(at))
-            return false;
+        if ((at == first ? !is_mapped : ring.places[at].pages != 0) && !erase_header(at))
+            break;
+        ring.overwritten_ranges += ring.places[at].ranges;
         ring.places[at] = (struct place){0};
     }
     capture_fence();
-    return true;
+    record_file_unlock(ring.file, 0);
+    return at == first + pages;
 }
 
 bool ring_place(struct chunk *chunk, size_t least) {
@@ -143,16 +163,17 @@ bool ring_place(struct chunk *chunk, size_t least) {
     size_t first;
     bool is_placed = (find_run(pages, ring.pages * 2 / 3, &first) || find_run(pages, 0, &first) ||
                       find_run(pages = least_pages, 0, &first)) &&
-                     clear_run(first, pages);
+                     clear_run(first, pages, chunk->is_mapped);
     if (is_placed) {
-        ring.places[first] = (struct place){.pages = (uint32_t)pages, .is_open = true};
         ring.open_chunks++;
         ring.travel += (first + ring.pages - ring.cursor) % ring.pages + pages;
         ring.cursor = (first + pages) % ring.pages;
         chunk->offset = ring.first_offset + first * ring.page_bytes;
         chunk->size = pages * ring.page_bytes;
-        chunk->is_borrowed = ring.memory != NULL;
-        if (ring.memory)
+        chunk->is_borrowed = ring.memory && chunk->is_mapped;
+        ring.places[first] = (struct place){
+            .pages = (uint32_t)pages, .is_open = true, .is_lent = chunk->is_borrowed};
+        if (chunk->is_borrowed)
             chunk->header = (struct chunk_header *)(ring.memory + first * ring.page_bytes);
     }
     pthread_mutex_unlock(&ring.lock);
@@ -164,6 +185,7 @@ void ring_release(const struct chunk *chunk) {
     struct place *place = &ring.places[(chunk->offset - ring.first_offset) / ring.page_bytes];
     *place = (struct place){
         .pages = place->pages,
+        .ranges = chunk->ranges,
         .released_at = ring.travel,
         .last_ticks = clock_ticks(),
         .foreign_end_ticks = __atomic_load_n(&chunk->foreign_end_ticks, __ATOMIC_RELAXED),

@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-_Atomic uint64_t running_recording, accepting_recording;
+_Atomic uint64_t running_recording, accepting_recording, first_recording;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken before any writer's lock */
 static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
@@ -18,11 +18,15 @@ static int hooks_error;
 static struct writer *writers, *shared_writer, *permanent_writer;
 static uint64_t recording_count, stream_count;
 static _Atomic uint64_t first_stream; /* of the current recording */
+static bool has_put_off_recovery;
 
 static void retire_writer(void *argument) {
     struct writer *writer = argument;
     pthread_mutex_lock(&lock);
-    chunk_finish(&writer->chunk, false);
+    if (running_recording && writer->stream >= first_stream) {
+        storage_guard_thread();
+        writer_finish_chunk(writer);
+    }
     if ((*writer->link = writer->next))
         writer->next->link = writer->link;
     pthread_mutex_unlock(&lock);
@@ -46,21 +50,44 @@ static struct writer *add_writer(bool ends_with_thread) {
     return writers = writer;
 }
 
+/* Moves a writer to a ring's new file. It keeps its stream if its last chunk can still be read. */
+static bool resume_stream(struct writer *writer, uint64_t recording) {
+    if (writer->stream < first_stream)
+        return false;
+    writer->recording = recording;
+    if (!writer->is_permanent && !writer->is_broken) {
+        writer->room = 0;
+        writer->refusals = 0;
+        writer_next_chunk(writer, 0);
+    }
+    return !writer->is_broken;
+}
+
+static void begin_stream(struct writer *writer, uint64_t recording) {
+    if (writer->stream >= first_stream) {
+        tap_count_dropped(1, CAPTURE_TRUNCATED);
+        writer_finish_chunk(writer);
+        writer_clear_stream(writer);
+    } else {
+        writer_clear(writer);
+    }
+    writer->recording = recording;
+    writer->stream = ++stream_count;
+    writer->last_ticks = storage_start_ticks();
+}
+
 static struct writer *join(struct writer **owner, uint64_t recording) {
     int saved_errno = errno;
     struct writer *writer = NULL;
     pthread_mutex_lock(&lock);
-    if (atomic_load(&running_recording) == recording) {
+    if (running_recording && recording >= first_recording) {
         writer = *owner = *owner ? *owner : add_writer(owner == &thread_writer);
-        if (writer) {
-            writer_clear(writer);
-            writer->recording = recording;
-            writer->stream = ++stream_count;
+        if (!writer) {
+            storage_count_dropped(1, ENOMEM);
+        } else if (!resume_stream(writer, running_recording)) {
+            begin_stream(writer, running_recording);
             writer->is_permanent = owner == &permanent_writer;
             writer->is_shared = owner == &shared_writer;
-            writer->last_ticks = storage_start_ticks();
-        } else {
-            storage_count_dropped(1, ENOMEM);
         }
     }
     pthread_mutex_unlock(&lock);
@@ -174,7 +201,8 @@ opscope_error *opscope_record_start(const struct opscope_record_options *given) 
     if (!error) {
         first_stream = stream_count + 1;
         calls_restart_frames();
-        accepting_recording = running_recording = ++recording_count;
+        has_put_off_recovery = false;
+        accepting_recording = running_recording = first_recording = ++recording_count;
     }
     pthread_mutex_unlock(&lock);
     return error;
@@ -192,14 +220,61 @@ static void finish_under_writer(struct chunk *chunk) {
     chunk_finish(chunk, true);
 }
 
+/* A thread may be adding to its count, which then is one short. */
+__attribute__((no_sanitize("thread"))) static uint64_t
+ranges_in_chunk(const struct writer *writer) {
+    return writer->range_count - writer->counted_ranges;
+}
+
+/* How many have begun in this recording. */
+static uint64_t count_ranges(void) {
+    uint64_t count = opscope_record_range_count();
+    for (struct writer *writer = writers; writer; writer = writer->next) {
+        pthread_mutex_lock(&writer->lock);
+        count += writer->stream >= first_stream ? ranges_in_chunk(writer) : 0;
+        pthread_mutex_unlock(&writer->lock);
+    }
+    return count;
+}
+
+/* A folder that comes back while it is being removed would make that removal fail. So unless the
+ * ring is needed now, it waits for the next call. */
+static void recover(bool is_needed) {
+    if (!storage_find_loss())
+        return;
+    for_each_chunk(chunk_detach);
+    storage_report_loss(count_ranges());
+    if (!storage_ring_bytes())
+        return;
+    has_put_off_recovery = !is_needed && !has_put_off_recovery && storage_is_being_removed();
+    if (has_put_off_recovery || !storage_replace_ring())
+        return;
+    if (permanent_writer) {
+        pthread_mutex_lock(&permanent_writer->lock);
+        chunk_carry_over(&permanent_writer->chunk);
+        pthread_mutex_unlock(&permanent_writer->lock);
+    }
+    running_recording = ++recording_count;
+    accepting_recording = accepting_recording ? running_recording : 0;
+}
+
+static void flush(bool needs_ring) {
+    recover(needs_ring);
+    for_each_chunk(chunk_flush);
+    storage_flush_header();
+    tap_flush();
+}
+
 opscope_error *opscope_record_stop(void) {
     opscope_error *error = NULL;
     pthread_mutex_lock(&lock);
     if (running_recording) {
         accepting_recording = running_recording = 0;
+        if (storage_find_loss())
+            for_each_chunk(chunk_detach);
         for_each_chunk(finish_under_writer);
         opscope_error *tap_error = tap_close();
-        error = storage_close();
+        error = storage_close(count_ranges());
         if (error)
             opscope_error_free(tap_error);
         else
@@ -211,11 +286,22 @@ opscope_error *opscope_record_stop(void) {
 
 void opscope_record_flush(void) {
     pthread_mutex_lock(&lock);
-    if (running_recording) {
-        for_each_chunk(chunk_flush);
-        storage_flush_header();
+    if (running_recording)
+        flush(false);
+    pthread_mutex_unlock(&lock);
+}
+
+opscope_error *session_flush_ring(struct ring_source *source) {
+    pthread_mutex_lock(&lock);
+    bool has_ring = running_recording && storage_ring_bytes();
+    if (has_ring) {
+        flush(true);
+        *source = storage_describe_ring();
     }
     pthread_mutex_unlock(&lock);
+    if (!has_ring)
+        return error_new(EINVAL, "this process is not recording into a ring");
+    return source->path ? NULL : error_no_memory();
 }
 
 opscope_error *opscope_ring_open_tap(const struct opscope_record_options *given) {
@@ -226,13 +312,15 @@ opscope_error *opscope_ring_open_tap(const struct opscope_record_options *given)
     pthread_mutex_lock(&lock);
     opscope_error *error = storage_open_tap(&options);
     if (!error)
-        for_each_chunk(chunk_flush); /* so that it has the frames, even if the process dies */
+        flush(true); /* so that it has the frames, even if the process dies */
     pthread_mutex_unlock(&lock);
     return error;
 }
 
 opscope_error *opscope_ring_close_tap(void) {
     pthread_mutex_lock(&lock);
+    if (running_recording)
+        recover(false);
     for_each_chunk(chunk_seal_in_tap);
     opscope_error *error = tap_close();
     pthread_mutex_unlock(&lock);

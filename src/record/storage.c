@@ -1,9 +1,11 @@
 #include "record/storage.h"
 
 #include "base/file.h"
-#include "capture/payload.h"
 #include "record/clock.h"
+#include "record/quota.h"
+#include "record/record_file.h"
 #include "record/ring.h"
+#include "record/sigbus.h"
 #include "record/tap.h"
 
 #include <opscope/device.h>
@@ -16,7 +18,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -31,23 +33,39 @@ enum {
     FULL_CHUNK_BYTES = 256 << 10
 };
 
+enum {
+    RINGS_IN_DEFAULT_LIMIT = 10, /* the ring and its saves */
+    LEAST_RING_PAGES = 16,
+    REMOVAL_NS = 250000000,
+};
+
 static struct {
-    int fd;
-    char *path;
+    struct record_file file;
+    _Atomic uint64_t file_number; /* rises with each file of the process */
+    bool is_open;
+    mode_t folder_mode;
     size_t page_bytes;
-    _Atomic uint64_t max_bytes;
-    _Atomic uint64_t set_aside; /* the part of that which only the devices' stream may use */
+    struct quota quota;
     _Atomic uint64_t ring_bytes;
-    bool is_mapped;
-    uint64_t start_ticks;
+    bool has_default_ring;
+    bool may_map;
+    atomic_bool is_mapped;
+    struct capture_header start;
+    uint64_t file_ticks; /* when a ring's file was replaced */
     _Atomic uint64_t range_count;
-    /* One page at an address that never changes, since a late writer may still count a drop. */
+    /* One page at an address that never changes, since a late writer may still count a drop. It is
+     * only written, as it may vanish. */
     struct capture_header *_Atomic header;
+    struct sigbus_watch *header_watch;
+    _Atomic uint64_t dropped_events;
+    atomic_int drop_cause;
+    bool has_counted_survivors;
+    uint64_t accounted_ranges; /* after a loss: those that are in a file, or counted as dropped */
     _Atomic uint64_t next_offset;
     atomic_int growth_error; /* once set, the file stays as large as it is */
-} storage = {.fd = -1};
+} storage = {.file = RECORD_FILE_INITIALIZER};
 
-/* A mapping raises SIGBUS if its server goes away, or if a copy-on-write disk fills up. */
+/* A mapping loses its pages if its server goes away, or if a copy-on-write disk fills up. */
 static bool is_safe_to_map(int fd) {
     static const uint32_t unsafe[] = {
         0x00006969, /* NFS */
@@ -77,41 +95,6 @@ static void *map_private(size_t size) {
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* Swaps the pages at `address` in one step: for the file's first page, or for blank ones if `fd` is
- * -1. A thread that is writing there lands in the old pages or the new, and never faults. This is
- * the raw call because sanitizers take mmap() for a plain write to all of the range. */
-static bool replace_pages(void *address, size_t size, int fd) {
-    long flags = MAP_FIXED | (fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
-    return syscall(SYS_mmap, address, size, (long)(PROT_READ | PROT_WRITE), flags, (long)fd, 0L) !=
-           -1;
-}
-
-/* The lock tells readers that the process lives. Unlike its id, it also does so in a container. */
-opscope_error *storage_create_file(const char *folder, char **path, int *fd) {
-    for (unsigned attempt = 0;; attempt++) {
-        char name[64];
-        snprintf(name, sizeof name, attempt ? "%d-%u" CAPTURE_SUFFIX : "%d" CAPTURE_SUFFIX,
-                 getpid(), attempt);
-        free(*path);
-        if (!(*path = path_join(folder, name)))
-            return error_no_memory();
-        *fd = open(*path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, CAPTURE_FILE_MODE);
-        if (*fd >= 0) {
-            fcntl(*fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1});
-            return NULL;
-        }
-        if (errno != EEXIST)
-            return error_system(errno, "cannot write in the folder %s", folder);
-    }
-}
-
-/* Growing past RLIMIT_FSIZE would raise a signal that kills the job. */
-uint64_t storage_size_limit(uint64_t wanted) {
-    struct rlimit limit;
-    uint64_t allowed = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
-    return wanted && wanted < allowed ? wanted : allowed;
-}
-
 static struct capture_header new_header(struct clock_snapshot calibration, bool is_ring) {
     struct capture_header header = {
         .version = CAPTURE_VERSION,
@@ -131,11 +114,11 @@ static struct capture_header new_header(struct clock_snapshot calibration, bool 
     return header;
 }
 
-/* Returns 0 or an errno value. */
+/* With the file's lock. Returns 0 or an errno value. */
 static int allocate(uint64_t offset, uint64_t size) {
     int failure;
     do
-        failure = fallocate(storage.fd, 0, (off_t)offset, (off_t)size) ? errno : 0;
+        failure = fallocate(storage.file.fd, 0, (off_t)offset, (off_t)size) ? errno : 0;
     while (failure == EINTR);
     return failure;
 }
@@ -145,13 +128,74 @@ static bool cannot_allocate(int failure) {
 }
 
 static int make_ring(uint64_t bytes, bool *may_map) {
-    if (bytes > storage_size_limit(INT64_MAX))
+    if (bytes > file_size_limit() || bytes > INT64_MAX)
         return EFBIG;
     int failure = allocate(0, bytes);
     *may_map &= !failure;
     if (cannot_allocate(failure))
-        failure = ftruncate(storage.fd, (off_t)bytes) ? errno : 0;
+        failure = ftruncate(storage.file.fd, (off_t)bytes) ? errno : 0;
     return failure;
+}
+
+static void unmap_header(void) {
+    replace_pages(storage.header, storage.page_bytes, -1);
+    sigbus_unwatch(storage.header_watch);
+    storage.header_watch = NULL;
+    storage.is_mapped = false;
+}
+
+static struct capture_header present_header(void) {
+    struct capture_header header = storage.start;
+    header.dropped_events = storage.dropped_events;
+    header.drop_cause = (uint32_t)storage.drop_cause;
+    if (storage.ring_bytes)
+        ring_read_horizons(&header);
+    return header;
+}
+
+/* Until this clears the file's loss, no chunk uses the file. */
+static opscope_error *create_file(const char *folder, const struct capture_header *header,
+                                  uint64_t ring_bytes) {
+    struct record_file *file = &storage.file;
+    RETURN_IF_ERROR(record_file_create(file, folder, header));
+    storage.file_number++;
+    bool may_map = storage.may_map && is_safe_to_map(file->fd);
+    int failure = ring_bytes ? make_ring(ring_bytes, &may_map) : 0;
+    if (!failure && may_map) {
+        sigbus_install();
+        storage.header_watch =
+            sigbus_watch(storage.header, storage.page_bytes, storage.file_number);
+        storage.is_mapped =
+            storage.header_watch && replace_pages(storage.header, storage.page_bytes, file->fd);
+    }
+    if (!failure && ring_bytes)
+        failure = ring_open(file, header, storage.is_mapped ? storage.header : NULL, ring_bytes);
+    if (failure || !storage.is_mapped)
+        unmap_header();
+    if (failure) {
+        record_file_discard(file);
+        return error_system(failure, "cannot write %s", file->path);
+    }
+    storage.has_counted_survivors = false;
+    storage.growth_error = 0;
+    record_file_begin(file, ring_bytes);
+    return NULL;
+}
+
+static opscope_error *take_quota(const struct opscope_record_options *options,
+                                 uint64_t *ring_bytes) {
+    struct quota *quota = &storage.quota;
+    storage.has_default_ring = options->ring_bytes == OPSCOPE_DEFAULT_RING_BYTES;
+    *ring_bytes = options->ring_bytes;
+    if (!storage.has_default_ring)
+        return quota_open(quota, options->folder, *ring_bytes ? *ring_bytes : options->max_bytes,
+                          storage.page_bytes);
+    uint64_t least = LEAST_RING_PAGES * storage.page_bytes;
+    RETURN_IF_ERROR(quota_open(quota, options->folder, 0, least));
+    uint64_t bytes = quota_limit(quota) / RINGS_IN_DEFAULT_LIMIT;
+    bytes = quota_take(quota, 0, bytes < *ring_bytes ? bytes : *ring_bytes, false);
+    *ring_bytes = bytes > least ? bytes & ~(storage.page_bytes - 1) : least;
+    return NULL;
 }
 
 opscope_error *storage_open(const struct opscope_record_options *options) {
@@ -163,90 +207,147 @@ opscope_error *storage_open(const struct opscope_record_options *options) {
         storage.header = map_private(storage.page_bytes);
     if (storage.header == NULL)
         return error_no_memory();
+    struct stat folder = {.st_mode = 0777};
+    bool had_folder = stat(options->folder, &folder) == 0;
+    storage.folder_mode = folder.st_mode & 07777;
     RETURN_IF_ERROR(folder_create(options->folder));
-    RETURN_IF_ERROR(storage_create_file(options->folder, &storage.path, &storage.fd));
-
-    struct capture_header header = new_header(calibration, options->ring_bytes != 0);
-    bool may_map = !options->buffered && is_safe_to_map(storage.fd);
-    int failure = storage_size_limit(0) < storage.page_bytes
-                      ? EFBIG
-                      : file_write_at(storage.fd, &header, sizeof header, 0);
-    if (!failure && options->ring_bytes)
-        failure = make_ring(options->ring_bytes, &may_map);
-    storage.is_mapped =
-        !failure && may_map && replace_pages(storage.header, storage.page_bytes, storage.fd);
-    if (!failure && options->ring_bytes)
-        failure = ring_open(storage.fd, storage.header, storage.is_mapped, storage.page_bytes,
-                            options->ring_bytes);
-    if (failure) {
-        unlink(storage.path);
-        storage_abandon();
-        return error_system(failure, "cannot write %s", storage.path);
+    uint64_t ring_bytes;
+    opscope_error *error = take_quota(options, &ring_bytes);
+    if (!error) {
+        storage.may_map = !options->buffered;
+        storage.start = new_header(calibration, ring_bytes != 0);
+        error = create_file(options->folder, &storage.start, ring_bytes);
     }
-    if (!storage.is_mapped) {
-        replace_pages(storage.header, storage.page_bytes, -1);
-        memcpy(storage.header, &header, offsetof(struct capture_header, dropped_events));
+    if (error) {
+        quota_close(&storage.quota, NULL, 0);
+        sigbus_uninstall();
+        if (!had_folder)
+            rmdir(options->folder);
+        return error;
     }
-    storage.max_bytes = storage_size_limit(options->max_bytes);
-    storage.set_aside = storage.range_count = 0;
-    storage.ring_bytes = options->ring_bytes;
-    storage.start_ticks = header.start.ticks;
+    storage.is_open = true;
+    storage.dropped_events = storage.range_count = storage.accounted_ranges = 0;
+    storage.drop_cause = 0;
+    storage.file_ticks = 0;
+    storage.ring_bytes = ring_bytes;
     storage.next_offset = storage.page_bytes;
-    storage.growth_error = 0;
     return NULL;
 }
 
-static struct capture_header copy_header(void) {
-    struct capture_header header = {0};
-    int cause;
-    memcpy(&header, storage.header, offsetof(struct capture_header, dropped_events));
-    header.dropped_events = opscope_record_dropped(&cause);
-    header.drop_cause = (uint32_t)cause;
-    header.horizon = __atomic_load_n(&storage.header->horizon, __ATOMIC_RELAXED);
-    header.foreign_horizon = __atomic_load_n(&storage.header->foreign_horizon, __ATOMIC_RELAXED);
-    return header;
-}
-
 void storage_flush_header(void) {
-    if (!storage.is_mapped) {
-        struct capture_header header = copy_header();
-        file_write_at(storage.fd, &header, sizeof header, 0);
+    if (!storage.is_mapped && !record_file_lock(&storage.file)) {
+        struct capture_header header = present_header();
+        record_file_write(&storage.file, &header, sizeof header, 0);
+        record_file_unlock(&storage.file, 0);
     }
 }
 
 void storage_abandon(void) {
-    if (storage.fd < 0)
-        return;
-    replace_pages(storage.header, storage.page_bytes, -1);
-    close(storage.fd);
-    storage.fd = -1;
+    if (storage.is_open)
+        unmap_header();
+    record_file_abandon(&storage.file);
+    storage.is_open = false;
     storage.ring_bytes = 0;
+    storage.quota.charge = NULL;
     ring_abandon();
     tap_abandon();
+    quota_abandon();
+    sigbus_abandon();
 }
 
-opscope_error *storage_close(void) {
-    struct capture_header header = copy_header();
-    replace_pages(storage.header, storage.page_bytes, -1);
-    storage_count_dropped(header.dropped_events, (int)header.drop_cause);
+/* Without a system call. */
+static int known_loss(void) {
+    if (sigbus_latest_fault() == storage.file_number)
+        record_file_lose(&storage.file, CAPTURE_TRUNCATED);
+    return storage.file.loss;
+}
 
-    opscope_error *error = storage_complete_file(storage.fd, storage.path, &header);
-    storage.fd = -1;
+int storage_find_loss(void) {
+    if (storage.is_mapped)
+        sigbus_install();
+    /* A capture that was moved goes on in its new place, but a ring is saved from its old one. */
+    if (!known_loss() && !record_file_check(&storage.file) && storage.ring_bytes &&
+        !record_file_is_at_path(&storage.file))
+        record_file_lose(&storage.file, CAPTURE_REMOVED);
+    if (storage.file.loss && storage.is_mapped)
+        unmap_header();
+    return storage.file.loss;
+}
+
+void storage_report_loss(uint64_t ranges) {
+    storage.drop_cause = storage.file.loss;
+    if (!storage.has_counted_survivors) {
+        storage.accounted_ranges += storage.ring_bytes ? ring_overwritten_ranges()
+                                                       : record_file_count_ranges(&storage.file);
+        /* What is not a range is not counted, and a loss must show. */
+        storage.dropped_events += ranges <= storage.accounted_ranges;
+        storage.has_counted_survivors = true;
+    }
+    if (ranges > storage.accounted_ranges) {
+        storage.dropped_events += ranges - storage.accounted_ranges;
+        storage.accounted_ranges = ranges;
+    }
+    struct capture_header header = present_header();
+    if (!storage.ring_bytes)
+        record_file_report(&storage.file, &header, false);
+}
+
+bool storage_is_being_removed(void) {
+    char *path = strdup(storage.file.path), *slash;
+    struct stat status = {0};
+    while (path && (slash = strrchr(path, '/')) && slash > path) {
+        *slash = 0;
+        if (stat(path, &status) == 0)
+            break;
+    }
+    free(path);
+    int64_t changed = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
+    return storage.file.loss == CAPTURE_REMOVED && clock_ns(CLOCK_REALTIME) - changed < REMOVAL_NS;
+}
+
+bool storage_replace_ring(void) {
+    char *folder = path_folder(storage.file.path);
+    if (!folder)
+        return false;
+    ring_close();
+    record_file_discard(&storage.file);
+    bool had_folder = path_is_folder(folder);
+    opscope_error *error = folder_create(folder);
+    if (!error && !had_folder)
+        chmod(folder, storage.folder_mode);
+    struct capture_header header = present_header();
+    header.horizon = header.foreign_horizon = storage.file_ticks = clock_ticks();
+    error = error ? error : create_file(folder, &header, storage.ring_bytes);
+    bool is_replaced = !error;
+    opscope_error_free(error);
+    free(folder);
+    return is_replaced;
+}
+
+struct ring_source storage_describe_ring(void) {
+    return (struct ring_source){strdup(storage.file.path), storage.ring_bytes, storage.file_ticks,
+                                storage.has_default_ring};
+}
+
+opscope_error *storage_close(uint64_t ranges) {
+    if (storage_find_loss())
+        storage_report_loss(ranges);
+    unmap_header();
+    struct capture_header header = present_header();
+    int failure = record_file_report(&storage.file, &header, true);
+    int closing = record_file_close(&storage.file);
+    failure = failure ? failure : closing;
+    quota_close(&storage.quota, storage.file.path,
+                storage.ring_bytes ? storage.ring_bytes
+                                   : storage.next_offset + storage.quota.set_aside);
+    storage.is_open = false;
     storage.ring_bytes = 0;
     ring_close();
-    return error;
-}
-
-opscope_error *storage_complete_file(int fd, const char *path, struct capture_header *header) {
-    off_t size = lseek(fd, 0, SEEK_END);
-    header->final_size = size < 0 ? 0 : (uint64_t)size;
-    header->stop = clock_take_snapshot();
-    header->raw_stop = clock_take_raw_snapshot();
-    capture_sign_stop(header);
-    int failure = file_write_at(fd, header, sizeof *header, 0);
-    if (close(fd) != 0 && !failure)
-        failure = errno;
-    return failure ? error_system(failure, "cannot complete %s", path) : NULL;
+    sigbus_uninstall();
+    /* A loss is told as the cause of the drops. */
+    return failure && !storage.file.loss
+               ? error_system(failure, "cannot complete %s", storage.file.path)
+               : NULL;
 }
 
 uint64_t storage_ring_bytes(void) {
@@ -255,22 +356,34 @@ uint64_t storage_ring_bytes(void) {
 }
 
 opscope_error *storage_open_tap(const struct opscope_record_options *options) {
-    return storage.ring_bytes ? tap_open(options, storage.header)
+    return storage.ring_bytes ? tap_open(options, &storage.start)
                               : error_new(EINVAL, "this process is not recording into a ring");
 }
 
 uint64_t storage_start_ticks(void) {
-    return storage.start_ticks;
+    return storage.start.start.ticks;
+}
+
+int64_t storage_unix_offset_ns(void) {
+    return storage.start.unix_offset_ns;
 }
 
 /* The counters order nothing else, so all of their accesses are relaxed. */
 void storage_count_dropped(uint64_t events, int cause) {
     struct capture_header *header = storage.header;
+    uint64_t before =
+        atomic_fetch_add_explicit(&storage.dropped_events, events, memory_order_relaxed);
+    __atomic_store_n(&header->dropped_events, before + events, __ATOMIC_RELAXED);
+    if (storage.ring_bytes)
+        tap_count_dropped(events, storage.file.loss ? storage.file.loss : ENOBUFS);
+    if (!events || atomic_load_explicit(&storage.drop_cause, memory_order_relaxed))
+        return;
     if (!cause)
-        cause = storage.growth_error ? storage.growth_error : storage.ring_bytes ? ENOBUFS : EFBIG;
-    __atomic_fetch_add(&header->dropped_events, events, __ATOMIC_RELAXED);
-    if (events && !__atomic_load_n(&header->drop_cause, __ATOMIC_RELAXED))
-        __atomic_store_n(&header->drop_cause, (uint32_t)cause, __ATOMIC_RELAXED);
+        cause = storage.file.loss ? storage.file.loss : storage.growth_error;
+    if (!cause)
+        cause = storage.ring_bytes ? ENOBUFS : EFBIG;
+    atomic_store_explicit(&storage.drop_cause, cause, memory_order_relaxed);
+    __atomic_store_n(&header->drop_cause, (uint32_t)cause, __ATOMIC_RELAXED);
 }
 
 void storage_count_ranges(uint64_t count) {
@@ -282,10 +395,18 @@ uint64_t opscope_record_range_count(void) {
 }
 
 uint64_t opscope_record_dropped(int *cause) {
-    struct capture_header *header = storage.header;
     if (cause)
-        *cause = header ? (int)__atomic_load_n(&header->drop_cause, __ATOMIC_RELAXED) : 0;
-    return header ? __atomic_load_n(&header->dropped_events, __ATOMIC_RELAXED) : 0;
+        *cause = atomic_load_explicit(&storage.drop_cause, memory_order_relaxed);
+    return atomic_load_explicit(&storage.dropped_events, memory_order_relaxed);
+}
+
+const char *opscope_record_drop_reason(int cause) {
+    const char *reason = capture_explain_drops(cause);
+    return reason ? reason : strerror(cause);
+}
+
+uint64_t opscope_record_size_limit(void) {
+    return storage.ring_bytes ? tap_size_limit() : quota_limit(&storage.quota);
 }
 
 static bool stop_growing(int cause) {
@@ -294,59 +415,100 @@ static bool stop_growing(int cause) {
     return false;
 }
 
-/* The whole pages after `offset` that a stream may use. */
-static uint64_t room_after(uint64_t offset, bool is_of_devices) {
-    uint64_t taken = offset + (is_of_devices ? 0 : storage.set_aside);
-    return taken < storage.max_bytes ? (storage.max_bytes - taken) & ~(storage.page_bytes - 1) : 0;
+/* In whole pages. */
+static uint64_t take_room(uint64_t offset, uint64_t wanted, bool is_of_devices) {
+    return quota_take(&storage.quota, offset, wanted, is_of_devices) & ~(storage.page_bytes - 1);
 }
 
 bool opscope_record_set_aside(uint64_t bytes) {
-    storage.set_aside = bytes < INT64_MAX ? bytes : INT64_MAX;
-    return storage.ring_bytes || (!storage.growth_error && room_after(storage.next_offset, false));
+    bytes = bytes < INT64_MAX / 2 ? bytes : INT64_MAX / 2;
+    if (storage.ring_bytes)
+        return tap_set_aside(bytes);
+    storage.quota.set_aside = bytes;
+    return !storage.growth_error && !storage.file.loss &&
+           take_room(storage.next_offset, storage.page_bytes, false);
 }
 
-/* Disk space is reserved first, so that a full disk is an error here and not a signal later. */
-static bool reserve_space(struct chunk *chunk, size_t least, bool is_of_devices) {
-    chunk->is_mapped = storage.is_mapped;
-    if (storage.ring_bytes)
-        return ring_place(chunk, least);
+static bool place_at_end(struct chunk *chunk, size_t least) {
     chunk->offset = storage.next_offset;
     do {
-        uint64_t room = room_after(chunk->offset, is_of_devices);
-        if (room < least)
+        chunk->size = take_room(chunk->offset, chunk->size, chunk->is_of_devices);
+        if (chunk->size < least)
             return false;
-        chunk->size = chunk->size < room ? chunk->size : room;
     } while (!atomic_compare_exchange_weak(&storage.next_offset, &chunk->offset,
                                            chunk->offset + chunk->size));
-    int failure = allocate(chunk->offset, chunk->size);
-    chunk->is_mapped &= !failure;
+    return true;
+}
+
+/* Disk space is reserved first, so that a full disk is an error here and not a loss later. */
+static bool reserve_and_map(struct chunk *chunk) {
+    int failure = record_file_lock(&storage.file);
+    if (failure)
+        return storage.ring_bytes ? false : stop_growing(failure);
+    failure = storage.ring_bytes ? 0 : allocate(chunk->offset, chunk->size);
+    void *memory = chunk->is_mapped && !failure
+                       ? mmap(NULL, chunk->size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                              storage.file.fd, (off_t)chunk->offset)
+                       : MAP_FAILED;
+    record_file_unlock(&storage.file, failure ? 0 : chunk->offset + chunk->size);
+    chunk->header = memory == MAP_FAILED ? NULL : memory;
     return !failure || cannot_allocate(failure) || stop_growing(failure);
 }
 
-static void *map_chunk(struct chunk *chunk) {
-    if (chunk->is_mapped) {
-        void *memory = chunk->is_borrowed ? chunk->header
-                                          : mmap(NULL, chunk->size, PROT_READ | PROT_WRITE,
-                                                 MAP_SHARED, storage.fd, (off_t)chunk->offset);
-        if (memory != MAP_FAILED) {
-            /* One call here is cheaper than a fault at each page, and stalls no operator. */
-            madvise(memory, chunk->size, MADV_POPULATE_WRITE);
-            return memory;
-        }
+static bool place_in_file(struct chunk *chunk, size_t least, bool may_map) {
+    chunk->is_mapped = may_map && storage.is_mapped;
+    chunk->file = storage.file_number;
+    if (!storage.ring_bytes)
+        return place_at_end(chunk, least) && reserve_and_map(chunk);
+    if (!ring_place(chunk, least))
+        return false;
+    if (chunk->is_borrowed || !chunk->is_mapped || reserve_and_map(chunk))
+        return true;
+    ring_release(chunk);
+    return false;
+}
+
+/* While a ring has no file, its threads go on in memory. So they keep track of what is open, and
+ * a tap misses nothing. */
+static bool place(struct chunk *chunk, size_t least, bool may_map) {
+    struct chunk unplaced = *chunk;
+    if (!known_loss() && !storage.growth_error && place_in_file(chunk, least, may_map))
+        return true;
+    *chunk = unplaced;
+    if (!storage.ring_bytes && storage.file.loss) /* the file may be somebody else's by now */
+        replace_pages(storage.header, storage.page_bytes, -1);
+    return storage.ring_bytes && storage.file.loss;
+}
+
+static struct chunk_header *prepare_memory(struct chunk *chunk) {
+    chunk->is_mapped = chunk->header != NULL;
+    if (!chunk->is_mapped)
+        return chunk->header = map_private(chunk->size);
+    chunk->watch = sigbus_watch(chunk->header, chunk->size, chunk->file);
+    if (!chunk->watch) {
+        chunk_free(chunk);
+        return NULL;
     }
-    chunk->is_mapped = false;
-    return map_private(chunk->size);
+    /* One call here is cheaper than a fault at each page, and stalls no operator. */
+    madvise(chunk->header, chunk->size, MADV_POPULATE_WRITE);
+    return chunk->header;
+}
+
+void storage_guard_thread(void) {
+    if (storage.is_mapped)
+        sigbus_install();
 }
 
 bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t record_bytes,
-                bool is_of_devices) {
+                enum chunk_use use) {
     size_t page_mask = storage.page_bytes - 1;
     size_t least = (sizeof(struct chunk_header) + record_bytes + page_mask) & ~page_mask;
     size_t usual = index < 3 ? (size_t)CAPTURE_ALIGNMENT << 2 * index : FULL_CHUNK_BYTES;
-    *chunk = (struct chunk){.size = least > usual ? least : usual};
-    if (storage.growth_error || !reserve_space(chunk, least, is_of_devices))
+    *chunk = (struct chunk){.size = least > usual ? least : usual,
+                            .is_of_devices = use == CHUNK_OF_DEVICES};
+    if (!place(chunk, least, use != CHUNK_PERMANENT))
         return false;
-    struct chunk_header *header = chunk->header = map_chunk(chunk);
+    struct chunk_header *header = prepare_memory(chunk);
     if (!header)
         return stop_growing(ENOMEM);
     if (!chunk->is_borrowed)
@@ -364,14 +526,8 @@ bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t rec
     return true;
 }
 
-uint64_t storage_count_events(const uint8_t *at, const uint8_t *end) {
-    uint64_t events = 0;
-    struct payload records = {at, end, false}, payload;
-    for (uint8_t kind; payload_left(&records) && (kind = payload_take_record(&records, &payload));)
-        events += kind == RECORD_BEGIN || kind == RECORD_CALL || kind == RECORD_MEMORY ||
-                  kind == RECORD_MARK || kind == RECORD_API_CALL || kind == RECORD_TASK ||
-                  kind == RECORD_ACTIVITY;
-    return events;
+static bool is_in_file(const struct chunk *chunk) {
+    return !known_loss() && chunk->file == storage.file_number;
 }
 
 /* The records go first, so that the header never promises more than the file has. */
@@ -379,22 +535,52 @@ static int write_buffered(struct chunk *chunk, uint32_t committed, uint64_t seal
     struct chunk_header header = {.committed = committed, .seal = seal};
     memcpy(&header, chunk->header, offsetof(struct chunk_header, committed));
     const uint8_t *records = (const uint8_t *)(chunk->header + 1);
-    int failure = file_write_at(storage.fd, records + chunk->flushed, committed - chunk->flushed,
+    struct record_file *file = &storage.file;
+    int failure = record_file_lock(file);
+    if (failure)
+        return failure;
+    failure = record_file_write(file, records + chunk->flushed, committed - chunk->flushed,
                                 chunk->offset + sizeof header + chunk->flushed);
-    if (!failure && !(failure = file_write_at(storage.fd, &header, sizeof header, chunk->offset)))
+    if (!failure && !(failure = record_file_write(file, &header, sizeof header, chunk->offset)))
         chunk->flushed = committed;
+    record_file_unlock(file, 0);
     return failure;
 }
 
 /* Acquire: pairs with the release in writer_commit(). */
 static uint32_t committed_bytes(const struct chunk *chunk) {
-    return __atomic_load_n(&chunk->header->committed, __ATOMIC_ACQUIRE);
+    uint32_t committed = __atomic_load_n(&chunk->header->committed, __ATOMIC_ACQUIRE);
+    /* Whoever overwrites the file can put any number there. */
+    return committed <= chunk->size - sizeof *chunk->header ? committed : 0;
+}
+
+void chunk_write_through(struct chunk *chunk) {
+    if (storage.is_mapped && chunk->header && !chunk->is_sealed && is_in_file(chunk) &&
+        chunk->flushed != committed_bytes(chunk))
+        write_buffered(chunk, committed_bytes(chunk), 0);
+}
+
+void chunk_carry_over(struct chunk *chunk) {
+    if (chunk->header && !chunk->is_sealed && !is_in_file(chunk) &&
+        ring_place(chunk, chunk->size)) {
+        chunk->file = storage.file_number;
+        chunk->flushed = 0;
+        write_buffered(chunk, committed_bytes(chunk), 0);
+    }
+}
+
+void chunk_detach(struct chunk *chunk) {
+    if (chunk->is_mapped && !chunk->is_sealed && storage.file.loss == CAPTURE_TRUNCATED) {
+        replace_pages(chunk->header, chunk->size, -1);
+        chunk->is_mapped = false;
+        chunk->file = 0;
+    }
 }
 
 void chunk_flush(struct chunk *chunk) {
     if (!chunk->header || chunk->is_sealed)
         return;
-    if (!chunk->is_mapped)
+    if (!chunk->is_mapped && is_in_file(chunk))
         write_buffered(chunk, committed_bytes(chunk), 0);
     tap_copy(chunk, committed_bytes(chunk), false);
 }
@@ -404,37 +590,46 @@ void chunk_seal_in_tap(struct chunk *chunk) {
         tap_copy(chunk, committed_bytes(chunk), true);
 }
 
-void chunk_finish(struct chunk *chunk, bool is_still_written) {
-    if (!chunk->header || chunk->is_sealed)
-        return;
-    chunk->is_sealed = true;
+static void seal_in_file(struct chunk *chunk, uint32_t committed) {
     const uint8_t *records = (const uint8_t *)(chunk->header + 1);
-    uint32_t committed = committed_bytes(chunk);
     uint64_t seal = chunk_seal(chunk->header, records, committed);
     if (chunk->is_mapped) {
         /* Release: a reader of the file that sees the seal sees the records. */
         __atomic_store_n(&chunk->header->seal, seal, __ATOMIC_RELEASE);
-    } else {
-        int failure = write_buffered(chunk, committed, seal);
-        if (failure) {
-            stop_growing(failure);
-            storage_count_dropped(
-                storage_count_events(records + chunk->flushed, records + committed), 0);
-        }
+        return;
     }
+    int failure = write_buffered(chunk, committed, seal);
+    if (failure && !storage.file.loss) {
+        stop_growing(failure);
+        storage_count_dropped(
+            count_recorded_events(records + chunk->flushed, records + committed, false), 0);
+    }
+}
+
+void chunk_finish(struct chunk *chunk, bool is_still_written) {
+    if (!chunk->header || chunk->is_sealed)
+        return;
+    chunk->is_sealed = true;
+    uint32_t committed = committed_bytes(chunk);
+    bool has_place = is_in_file(chunk);
+    if (has_place)
+        seal_in_file(chunk, committed);
     if (storage.ring_bytes)
         tap_copy(chunk, committed, true);
     /* The thread may be in the middle of a record, or idle for good. It keeps blank pages, so that
      * it neither changes the file nor keeps it on disk. */
-    if (is_still_written) {
+    if (is_still_written)
         replace_pages(chunk->header, chunk->size, -1);
-        chunk->is_borrowed = false;
-    } else if (storage.ring_bytes) {
+    sigbus_unwatch(chunk->watch);
+    chunk->watch = NULL;
+    if (storage.ring_bytes && has_place && !is_still_written)
         ring_release(chunk);
-    }
+    else
+        chunk->is_borrowed = false;
 }
 
 void chunk_free(struct chunk *chunk) {
+    sigbus_unwatch(chunk->watch);
     if (chunk->header && !chunk->is_borrowed)
         munmap(chunk->header, chunk->size);
     *chunk = (struct chunk){0};

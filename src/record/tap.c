@@ -2,35 +2,37 @@
 
 #include "base/file.h"
 #include "record/clock.h"
+#include "record/quota.h"
+#include "record/record_file.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static struct tap {
     pthread_mutex_t lock;
     atomic_bool is_open;
     uint32_t number; /* tells a chunk's place in this tap from its place in an earlier one */
-    int fd;
-    char *path;
-    uint64_t next_offset, max_bytes;
-    struct capture_header header;
-} tap = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct record_file file;
+    struct quota quota;
+    uint64_t next_offset;
+    uint64_t ranges; /* in the chunks that it has sealed */
+    _Atomic uint64_t dropped_events;
+    atomic_int drop_cause;
+    bool has_counted_loss;
+} tap = {.lock = PTHREAD_MUTEX_INITIALIZER, .file = RECORD_FILE_INITIALIZER};
 
-static int write_header(void) {
-    return file_write_at(tap.fd, &tap.header, sizeof tap.header, 0);
-}
-
-static void describe_start(const struct capture_header *ring) {
-    tap.header = (struct capture_header){0};
-    memcpy(&tap.header, ring, offsetof(struct capture_header, start_checksum));
-    tap.header.flags = CAPTURE_IS_EXCERPT | CAPTURE_IS_WINDOW;
-    tap.header.unix_offset_ns = clock_unix_offset_ns();
-    tap.header.raw_start = clock_take_raw_snapshot();
-    tap.header.horizon = clock_ticks();
-    capture_sign_start(&tap.header);
+/* It keeps the ring's offset of Unix time, which the devices' records in the chunks have too. */
+static struct capture_header describe_start(const struct capture_header *ring) {
+    struct capture_header header = {0};
+    memcpy(&header, ring, offsetof(struct capture_header, start_checksum));
+    header.flags = CAPTURE_IS_EXCERPT | CAPTURE_IS_WINDOW;
+    header.raw_start = clock_take_raw_snapshot();
+    header.horizon = clock_ticks();
+    capture_sign_start(&header);
+    return header;
 }
 
 opscope_error *tap_open(const struct opscope_record_options *options,
@@ -38,55 +40,118 @@ opscope_error *tap_open(const struct opscope_record_options *options,
     if (tap.is_open)
         return error_new(EBUSY, "the ring already has a tap; close that one first");
     RETURN_IF_ERROR(folder_create(options->folder));
-    RETURN_IF_ERROR(storage_create_file(options->folder, &tap.path, &tap.fd));
-    describe_start(ring);
-    int failure = write_header();
-    if (failure) {
-        close(tap.fd);
-        unlink(tap.path);
-        return error_system(failure, "cannot write %s", tap.path);
+    RETURN_IF_ERROR(quota_open(&tap.quota, options->folder, options->max_bytes, ring->first_chunk));
+    struct capture_header header = describe_start(ring);
+    opscope_error *error = record_file_create(&tap.file, options->folder, &header);
+    if (error) {
+        quota_close(&tap.quota, NULL, 0);
+        return error;
     }
+    record_file_begin(&tap.file, 0);
     pthread_mutex_lock(&tap.lock);
     tap.number++;
     tap.next_offset = ring->first_chunk;
-    tap.max_bytes = storage_size_limit(options->max_bytes);
+    tap.dropped_events = tap.ranges = 0;
+    tap.drop_cause = 0;
+    tap.has_counted_loss = false;
     tap.is_open = true;
     pthread_mutex_unlock(&tap.lock);
     return NULL;
+}
+
+void tap_count_dropped(uint64_t events, int cause) {
+    if (tap.is_open && events) {
+        tap.dropped_events += events;
+        if (tap.drop_cause != CAPTURE_TRUNCATED) /* which tells readers to expect damage */
+            tap.drop_cause = cause;
+    }
+}
+
+static int write_header(bool completes) {
+    if (record_file_check(&tap.file) && !tap.has_counted_loss) {
+        uint64_t left = record_file_count_ranges(&tap.file);
+        tap.dropped_events += tap.ranges > left ? tap.ranges - left : !tap.dropped_events;
+        tap.has_counted_loss = true;
+    }
+    struct capture_header header = tap.file.start;
+    header.dropped_events = tap.dropped_events;
+    header.drop_cause = (uint32_t)(tap.file.loss ? tap.file.loss : tap.drop_cause);
+    return record_file_report(&tap.file, &header, completes);
+}
+
+void tap_flush(void) {
+    pthread_mutex_lock(&tap.lock);
+    if (tap.is_open && (record_file_check(&tap.file) || tap.dropped_events))
+        write_header(false);
+    pthread_mutex_unlock(&tap.lock);
 }
 
 opscope_error *tap_close(void) {
     pthread_mutex_lock(&tap.lock);
     bool was_open = atomic_exchange(&tap.is_open, false);
     pthread_mutex_unlock(&tap.lock);
-    return was_open ? storage_complete_file(tap.fd, tap.path, &tap.header) : NULL;
+    if (!was_open)
+        return NULL;
+    int failure = write_header(true), closing = record_file_close(&tap.file);
+    failure = failure ? failure : closing;
+    quota_close(&tap.quota, tap.file.path, tap.next_offset + tap.quota.set_aside);
+    if (tap.file.loss)
+        return error_new(tap.file.loss, "%" PRIu64 " events were dropped (%s)", tap.dropped_events,
+                         capture_explain_drops(tap.file.loss));
+    return failure ? error_system(failure, "cannot complete %s", tap.file.path) : NULL;
 }
 
 void tap_abandon(void) {
-    if (tap.is_open)
-        close(tap.fd);
-    free(tap.path);
-    tap = (struct tap){.lock = PTHREAD_MUTEX_INITIALIZER};
+    record_file_abandon(&tap.file);
+    tap = (struct tap){.lock = PTHREAD_MUTEX_INITIALIZER, .file = RECORD_FILE_INITIALIZER};
 }
 
 bool tap_is_open(void) {
     return tap.is_open;
 }
 
+bool tap_set_aside(uint64_t bytes) {
+    pthread_mutex_lock(&tap.lock);
+    tap.quota.set_aside = bytes;
+    bool has_room =
+        !tap.is_open || (!tap.file.loss && quota_take(&tap.quota, tap.next_offset, 1, false));
+    pthread_mutex_unlock(&tap.lock);
+    return has_room;
+}
+
+uint64_t tap_size_limit(void) {
+    return tap.is_open ? quota_limit(&tap.quota) : 0;
+}
+
+/* A chunk that is refused takes no place, so that what is set aside stays free. */
+static bool find_room(struct chunk *chunk, uint64_t bytes) {
+    bool is_new = chunk->tap != tap.number;
+    uint64_t offset = is_new ? tap.next_offset : chunk->tap_offset;
+    if (quota_take(&tap.quota, offset, bytes, chunk->is_of_devices || !is_new) < bytes)
+        return false;
+    chunk->tap = tap.number;
+    chunk->tap_offset = offset;
+    tap.next_offset += is_new ? chunk->size : 0;
+    return true;
+}
+
 static int write_copy(struct chunk *chunk, uint32_t committed, bool seals) {
     struct chunk_header header = {.committed = committed};
     memcpy(&header, chunk->header, offsetof(struct chunk_header, committed));
-    if (chunk->tap != tap.number) {
-        chunk->tap = tap.number;
-        chunk->tap_offset = tap.next_offset;
-        tap.next_offset += header.size;
-    }
-    if (chunk->tap_offset + sizeof header + committed > tap.max_bytes)
+    if (header.magic != CHUNK_MAGIC)
+        return CAPTURE_TRUNCATED; /* the ring's file was */
+    if (!find_room(chunk, sizeof header + committed))
         return EFBIG;
     header.seal = seals ? chunk_seal(&header, chunk->header + 1, committed) : 0;
-    int failure =
-        file_write_at(tap.fd, chunk->header + 1, committed, chunk->tap_offset + sizeof header);
-    return failure ? failure : file_write_at(tap.fd, &header, sizeof header, chunk->tap_offset);
+    int failure = record_file_lock(&tap.file);
+    if (failure)
+        return failure;
+    failure = record_file_write(&tap.file, chunk->header + 1, committed,
+                                chunk->tap_offset + sizeof header);
+    if (!failure)
+        failure = record_file_write(&tap.file, &header, sizeof header, chunk->tap_offset);
+    record_file_unlock(&tap.file, 0);
+    return failure == EFAULT ? CAPTURE_TRUNCATED : failure;
 }
 
 void tap_copy(struct chunk *chunk, uint32_t committed, bool seals) {
@@ -94,12 +159,16 @@ void tap_copy(struct chunk *chunk, uint32_t committed, bool seals) {
         return;
     pthread_mutex_lock(&tap.lock);
     int failure = tap.is_open ? write_copy(chunk, committed, seals) : 0;
+    const uint8_t *records = (const uint8_t *)(chunk->header + 1);
     if (failure && seals) {
-        const uint8_t *records = (const uint8_t *)(chunk->header + 1);
-        uint64_t events = storage_count_events(records, records + committed);
-        tap.header.dropped_events += events ? events : 1;
-        tap.header.drop_cause = (uint32_t)failure;
-        write_header();
+        uint64_t events = count_recorded_events(records, records + committed, false);
+        events = events > chunk->ranges ? events : chunk->ranges;
+        tap_count_dropped(events ? events : 1, failure);
+        if (!tap.file.loss)
+            write_header(false);
+    } else if (seals) {
+        tap.ranges += chunk->ranges ? chunk->ranges
+                                    : count_recorded_events(records, records + committed, true);
     }
     pthread_mutex_unlock(&tap.lock);
 }

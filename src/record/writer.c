@@ -20,6 +20,12 @@ enum {
     MAX_REPEAT_DOUBLINGS = 4,
 };
 
+/* A job that sets a handler of SIGBUS mostly does so just before new operators run. */
+enum {
+    NAMES_ALWAYS_GUARDED = 64,
+    TICKS_BETWEEN_GUARDS = 1 << 18,
+};
+
 FAST_THREAD_LOCAL struct writer *thread_writer;
 
 static void forget_names(struct writer *writer) {
@@ -44,14 +50,34 @@ void writer_clear(struct writer *writer) {
     clear_name_caches(writer);
 }
 
+void writer_clear_stream(struct writer *writer) {
+    __typeof__(writer->calls) calls = writer->calls;
+    size_t calls_lost = writer->calls_lost;
+    uint64_t call_epoch = writer->call_epoch;
+    writer->calls.items = NULL;
+    writer_clear(writer);
+    for (size_t at = 0; at < calls.count; at++)
+        calls.items[at].is_timed = false;
+    writer->calls = calls;
+    writer->calls_lost = calls_lost;
+    writer->call_epoch = call_epoch;
+}
+
+void writer_finish_chunk(struct writer *writer) {
+    writer->chunk.ranges = (uint32_t)(writer->range_count - writer->counted_ranges);
+    writer->counted_ranges = writer->range_count;
+    storage_count_ranges(writer->chunk.ranges);
+    chunk_finish(&writer->chunk, false);
+}
+
 static bool switch_chunk(struct writer *writer, uint32_t stream, size_t bytes) {
     struct chunk next;
-    if (!chunk_open(&next, stream, writer->chunk_count, bytes + END_RESERVE_BYTES,
-                    writer->is_shared))
+    enum chunk_use use = writer->is_permanent ? CHUNK_PERMANENT
+                         : writer->is_shared  ? CHUNK_OF_DEVICES
+                                              : CHUNK_OF_THREAD;
+    if (!chunk_open(&next, stream, writer->chunk_count, bytes + END_RESERVE_BYTES, use))
         return false;
-    storage_count_ranges(writer->range_count - writer->counted_ranges);
-    writer->counted_ranges = writer->range_count;
-    chunk_finish(&writer->chunk, false);
+    writer_finish_chunk(writer);
     chunk_free(&writer->chunk);
     writer->chunk = next;
     writer->chunk_count++;
@@ -60,11 +86,14 @@ static bool switch_chunk(struct writer *writer, uint32_t stream, size_t bytes) {
     return true;
 }
 
-static bool describe_state(const struct writer *writer, struct buffer *opening) {
+static bool describe_state(struct writer *writer, struct buffer *opening) {
     const char *records = (const char *)(writer->chunk.header + 1);
     struct follower follower = {0};
     bool is_followed = follow_records(
         &follower, (struct text){records, (size_t)((const char *)writer->cursor - records)});
+    writer->is_broken =
+        (!is_followed && !follower.out_of_memory) || writer->chunk.header->magic != CHUNK_MAGIC;
+    is_followed &= !writer->is_broken;
     for (size_t at = writer->ended_elsewhere.count; at--;)
         follow_end(&follower, writer->ended_elsewhere.items[at], 0);
     if (is_followed)
@@ -101,6 +130,7 @@ static bool switch_in_ring(struct writer *writer, uint32_t stream, size_t bytes)
     }
     if (bytes > share || (writer->refusals && writer->refusals--))
         return false;
+    storage_guard_thread();
     bool is_open = writer->chunk_count ? resume_in_next_chunk(writer, stream, bytes)
                                        : switch_chunk(writer, stream, bytes);
     writer->refusals = is_open ? 0 : REFUSALS_IN_FULL_RING;
@@ -114,12 +144,18 @@ bool writer_next_chunk(struct writer *writer, size_t bytes) {
     pthread_mutex_lock(&writer->lock);
     /* The stop closes the gate and then takes every writer's lock, so the file is still open. */
     uint32_t stream;
-    bool is_running = atomic_load(&running_recording) == writer->recording &&
+    bool is_running = atomic_load(&running_recording) && writer->recording >= first_recording &&
                       session_stream_number(writer->stream, &stream);
     bool is_ring = is_running && storage_ring_bytes();
+    if (is_running && !is_ring)
+        storage_guard_thread();
     bool has_room = is_ring ? switch_in_ring(writer, stream, bytes)
                             : is_running && switch_chunk(writer, stream, bytes);
-    writer->is_dropping = !has_room && !is_ring;
+    if (is_running && !is_ring && !has_room)
+        chunk_detach(&writer->chunk);
+    writer->is_dropping = !has_room && (!is_ring || writer->is_broken);
+    if (writer->is_broken)
+        writer->recording = 0; /* its next event goes through session_join() */
     pthread_mutex_unlock(&writer->lock);
     if (writer->is_dropping)
         writer->room = 0;
@@ -157,7 +193,26 @@ bool writer_limit_names(struct writer *writer) {
     return true;
 }
 
+void writer_guard_thread(struct writer *writer) {
+    int saved_errno = errno;
+    pthread_mutex_lock(&writer->lock); /* so that the stop comes before or after */
+    if (atomic_load(&running_recording))
+        storage_guard_thread();
+    pthread_mutex_unlock(&writer->lock);
+    errno = saved_errno;
+}
+
+static void guard_now_and_then(struct writer *writer) {
+    uint64_t ticks = clock_ticks(), names = writer->first_name + writer->names.texts.count;
+    if (!writer->is_dropping &&
+        (names < NAMES_ALWAYS_GUARDED || ticks - writer->guarded_at > TICKS_BETWEEN_GUARDS)) {
+        writer->guarded_at = ticks;
+        writer_guard_thread(writer);
+    }
+}
+
 static bool define_name(struct writer *writer, struct text name, uint64_t *id) {
+    guard_now_and_then(writer);
     if (!writer_add_text_record(writer, RECORD_NAME, name))
         return false;
     writer->repeated_bytes += RECORD_LONG_PREFIX + 1 + name.length;

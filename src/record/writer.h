@@ -60,8 +60,10 @@ struct writer {
     bool is_dropping;
     bool is_shared; /* the devices' stream, whose records have several names */
     uint32_t chunk_count;
-    uint64_t counted_ranges; /* `range_count` when the chunk began */
+    uint64_t counted_ranges; /* `range_count` when the chunk began; guarded by `lock` */
+    uint64_t guarded_at;     /* ticks */
     /* In a ring: */
+    bool is_broken;                  /* its chunk was blanked, so it needs a new stream */
     bool is_permanent;               /* its one chunk is never overwritten */
     unsigned refusals;               /* to give before the ring is searched for room again */
     size_t repeated_bytes;           /* of the names with which each chunk opens */
@@ -92,8 +94,12 @@ struct writer {
 #endif
 
 extern FAST_THREAD_LOCAL struct writer *thread_writer;
-/* The number of the current recording, or 0. The second is also 0 during a pause. */
+/* The number of the current recording, or 0. The second is also 0 during a pause. A ring takes the
+ * next number with each new file, which sends every thread through session_join(). */
 extern _Atomic uint64_t running_recording, accepting_recording;
+
+/* The number with which the current or last recording began. */
+extern _Atomic uint64_t first_recording;
 
 /* Gives the calling thread its writer for that recording. */
 struct writer *session_join(uint64_t recording);
@@ -105,6 +111,9 @@ bool session_end_elsewhere(opscope_range range, uint32_t *number);
  * outside a recording. For each, calls and uses of the writer must not overlap. */
 struct writer *session_shared_writer(void);
 struct writer *session_permanent_writer(void);
+
+/* Flushes the ring, gives it a new file if it needs one, and says where that is. */
+opscope_error *session_flush_ring(struct ring_source *source);
 
 /* The calling thread's writer, or NULL if `gate` is closed. */
 static inline struct writer *writer_behind(_Atomic uint64_t *gate) {
@@ -118,6 +127,12 @@ static inline struct writer *writer_behind(_Atomic uint64_t *gate) {
 
 /* Forgets all of the last recording. */
 void writer_clear(struct writer *writer);
+/* The same, but the thread stays in its calls. */
+void writer_clear_stream(struct writer *writer);
+/* For its own thread, with its lock or the session's. */
+void writer_finish_chunk(struct writer *writer);
+/* As storage_guard_thread(), while the recording runs. */
+void writer_guard_thread(struct writer *writer);
 bool writer_next_chunk(struct writer *writer, size_t bytes);
 
 static inline size_t record_prefix(size_t most_payload) {

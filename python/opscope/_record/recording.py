@@ -111,7 +111,7 @@ class Cycle:
             return
         self._record_run()
         if self._device:
-            self._device.attach(self._window.capture.records, self._window.capture.max_bytes)
+            self._device.attach(self._window.capture.records, _core.record_size_limit())
             accelerator = self.options.activities.accelerator
             versions = accelerator.versions() if accelerator else {}
             self.add_metadata("collector", json.dumps({"name": self.options.collector} | versions))

@@ -181,10 +181,9 @@ class _Session:
 
     @staticmethod
     def _warn_of_drops() -> None:
-        count, cause = _core.record_dropped()
+        count, reason = _core.record_dropped()
         if count:
-            reason = "the size limit was reached" if cause == errno.EFBIG else os.strerror(cause)
-            warn(f"{count} events were dropped ({reason}); record fewer steps, or allow more space")
+            warn(f"{count} events were dropped ({reason})")
 
     def reset_after_fork(self) -> None:
         """The recorder has already let go of the parent's file."""

@@ -353,7 +353,7 @@ class flight_recorder:
             self._plan_save(facts, f"raised {type(error).__name__}")()
 
     def _look(self) -> None:
-        _core.record_flush()  # for `opscope top`, where writes are buffered
+        self._saves.flush(self.ring_path)
         self._on_demand.poll()
 
 

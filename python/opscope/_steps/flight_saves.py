@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+import errno
 import json
 import math
 import os
@@ -60,6 +61,27 @@ class Saves:
         self._parent, self.most = parent, most
         self._lock = threading.RLock()
         self.folders: list[Path] = []
+        self._reason = ""
+
+    def flush(self, ring: Path | None) -> None:
+        """For `opscope top`, where writes are buffered. A ring that was lost comes back here."""
+        _core.record_flush()
+        count, reason = _core.record_dropped()
+        if ring and count and not (ring / flight_leftovers.LABEL).exists():
+            flight_leftovers.label(ring, ring, self.most)
+        if ring and count and reason != self._reason:
+            self._reason = reason
+            warn(f"the flight recorder has dropped {count} events, and goes on ({reason})")
+
+    def _write(self, path: Path, until: int, facts: dict[str, Any]) -> None:
+        """On a small disk, earlier copies make room."""
+        while True:
+            try:
+                return _core.ring_save(os.fsencode(path), until, METADATA_KEY, json.dumps(facts))
+            except OSError as error:
+                if error.errno != errno.EDQUOT or not self.folders:
+                    raise
+            flight_leftovers.remove(self.folders.pop(0))
 
     def save(self, ring: Path, until: int, facts: dict[str, Any]) -> Path | None:
         label = f"{facts['reason']}_step{facts['step']}"
@@ -68,9 +90,7 @@ class Saves:
             try:
                 folder.mkdir(0o700, parents=True)
                 flight_leftovers.label(folder, ring, self.most)
-                name = f"{os.getpid()}.opscope"
-                paths = os.fsencode(ring / name), os.fsencode(folder / name)
-                _core.ring_save(*paths, until, METADATA_KEY, json.dumps(facts))
+                self._write(folder / f"{os.getpid()}.opscope", until, facts)
             except (OSError, ValueError, MemoryError) as error:
                 shutil.rmtree(folder, ignore_errors=True)
                 warn(f"the flight recorder's ring was not saved: {error}")

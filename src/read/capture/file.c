@@ -49,6 +49,8 @@ static opscope_error *read_header(struct capture_file *file) {
         !header->first_chunk || header->first_chunk % CAPTURE_ALIGNMENT)
         return error_new(EBADMSG, "%s has a damaged header; copy or record it again", file->path);
 
+    /* The recorder has seen the damage, and has counted what it cost. */
+    file->salvage |= header->drop_cause == CAPTURE_TRUNCATED;
     checksum = capture_checksum(0, header, offsetof(struct capture_header, stop_checksum));
     file->is_finished = header->stop_checksum == checksum;
     if (header->stop_checksum && !file->is_finished) {

@@ -13,14 +13,13 @@
 _Static_assert((int)LEVEL_NONE == OPSCOPE_LEVEL_NONE && (int)LEVEL_2 == OPSCOPE_LEVEL_2,
                "levels are stored as the public enumeration has them");
 
-/* Each process and each cycle of a job may say the same. */
-static void report_once(struct model *model, struct text sentence) {
+bool notes_warn_once(struct model *model, struct text sentence) {
     uint32_t warning = model_intern(model, sentence);
     for (size_t at = 0; at < model->warnings.count; at++)
         if (model->warnings.items[at] == warning)
-            return;
+            return false;
     MODEL_PUSH(model, warnings, warning);
-    model->health[HEALTH_DEVICE_PROBLEMS]++;
+    return true;
 }
 
 static void decode_run(struct stream *stream, struct payload *payload, bool is_wanted) {
@@ -61,7 +60,7 @@ void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload) 
     } else if (kind == RECORD_PROBLEM) {
         struct text sentence = payload_text(payload);
         if (is_wanted && !payload->is_bad)
-            report_once(model, sentence);
+            model->health[HEALTH_DEVICE_PROBLEMS] += notes_warn_once(model, sentence);
     } else {
         struct text name = payload_text(payload);
         if (!name.length || memchr(name.bytes, '/', name.length))

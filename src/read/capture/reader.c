@@ -189,6 +189,13 @@ static opscope_error *prepare_excerpt(struct file_reader *reader, struct opscope
     return error;
 }
 
+static void count_drops(struct model *model, const struct capture_header *header) {
+    model->health[HEALTH_DROPPED_EVENTS] += header->dropped_events;
+    const char *reason = capture_explain_drops((int)header->drop_cause);
+    if (header->dropped_events && reason)
+        notes_warn_once(model, text_of(reason));
+}
+
 static opscope_error *read_streams(struct file_reader *reader,
                                    const struct opscope_source *source) {
     const struct capture_file *file = &reader->file;
@@ -225,7 +232,7 @@ static opscope_error *read_streams(struct file_reader *reader,
     gaps_add(state, first_api_call, stop);
     model->start = state->from < model->start ? state->from : model->start;
     model->end = stop > model->end ? stop : model->end;
-    model->health[HEALTH_DROPPED_EVENTS] += file->header.dropped_events;
+    count_drops(model, &file->header);
     model->health[HEALTH_DAMAGED_PARTS] += file->damaged_parts;
     model->health[HEALTH_UNFINISHED_CAPTURES] += !file->is_finished && !source->to;
     return NULL;
@@ -305,7 +312,9 @@ opscope_error *capture_read_on_clock(const struct opscope_source *source,
     opscope_error *error = list_files(source->path, &files);
     for (size_t at = 0; !error && at < files.count; at++) {
         error = read_file(files.items[at], source, options, clock, model);
-        if (error && options->salvage && files.count > 1 && opscope_error_code(error) == EBADMSG) {
+        /* A source with an end is a profiler's own, whose results must not raise in the job. */
+        if (error && options->salvage && (files.count > 1 || source->to) &&
+            opscope_error_code(error) == EBADMSG) {
             model->health[HEALTH_DAMAGED_PARTS]++;
             opscope_error_free(error);
             error = NULL;
