@@ -31,6 +31,8 @@ class TraceClock {
     void start();
     // Call it just before Kineto stops, as that is when it applies the line.
     void stop();
+    // Call it once Kineto has stopped.
+    void settle() const;
 
     uint64_t first_moment() const {
         return first_.moment;
@@ -39,7 +41,7 @@ class TraceClock {
         return last_.moment;
     }
     bool has_run_backwards() const {
-        return last_.unix_ns < first_.unix_ns;
+        return window_.end < window_.start;
     }
     uint64_t moment_of_unix(int64_t ns) const;
     // For a time that Kineto has not yet converted.
@@ -53,6 +55,13 @@ class TraceClock {
     static Reading read();
 
     Reading first_{}, last_{};
+    // The Unix times that Kineto is given for the start and the stop, while it stops and
+    // afterwards.
+    struct Line {
+        int64_t start, end;
+    } window_{}, line_{};
+
+    void give_kineto(Line line) const;
 };
 
 // Mirrored in opscope/_collectors/kineto_bridge.py.

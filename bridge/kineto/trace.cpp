@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <malloc.h>
 #include <stdexcept>
+#include <thread>
 
 namespace bridge {
 namespace {
@@ -27,6 +28,8 @@ Y on_line(X x, X x0, X x1, Y y0, Y y1) {
     const double offset = static_cast<double>(static_cast<int64_t>(x - x0)) * slope;
     return y0 + static_cast<Y>(std::llround(std::clamp(offset, -1e18, 1e18)));
 }
+
+constexpr int64_t kApart = std::chrono::nanoseconds(std::chrono::hours(24)).count();
 
 using Converter = std::function<time_t(c10::approx_time_t)>;
 
@@ -103,22 +106,45 @@ void TraceClock::start() {
     first_ = read();
 }
 
-// Kineto drops what lies outside its start and stop on the wall clock, which may have been set.
-void TraceClock::stop() {
-    last_ = read();
-    const int64_t elapsed = last_.steady_ns - first_.steady_ns;
-    Converter *converter = kineto_converter();
-    if (converter == nullptr)
-        return;
-    last_.unix_ns = std::min(last_.unix_ns, first_.unix_ns + elapsed);
-    *converter = [first = first_, last = last_](c10::approx_time_t ticks) {
-        return on_line<uint64_t, int64_t>(ticks, first.ticks, last.ticks, first.unix_ns,
-                                          last.unix_ns);
+void TraceClock::give_kineto(Line line) const {
+    *kineto_converter() = [first = first_, last = last_, line](c10::approx_time_t ticks) {
+        return on_line<uint64_t, int64_t>(ticks, first.ticks, last.ticks, line.start, line.end);
     };
 }
 
+// Kineto drops what lies outside its start and stop on the wall clock. If that was set back, the
+// trace is squeezed into what is left between the two, and a second start makes room if none is.
+void TraceClock::stop() {
+    constexpr std::chrono::nanoseconds kLeastWindow = std::chrono::milliseconds(2);
+    last_ = read();
+    line_ = window_ = {first_.unix_ns, last_.unix_ns};
+    if (kineto_converter() == nullptr)
+        return;
+    const int64_t elapsed = last_.steady_ns - first_.steady_ns;
+    line_.end = window_.end = std::min(window_.end, window_.start + elapsed);
+    const bool is_set_back = window_.end - window_.start < elapsed - kLeastWindow.count();
+    // Only CUPTI's side of Kineto is known to bear the second start.
+    if (is_set_back && window_.end - window_.start < kLeastWindow.count() &&
+        cupti_tap::held() >= 0) {
+        libkineto::api().activityProfiler().startTrace();
+        window_.start = now_ns<std::chrono::system_clock>();
+        std::this_thread::sleep_for(kLeastWindow);
+        window_.end = now_ns<std::chrono::system_clock>();
+    }
+    if (is_set_back) // far from the window, so that a time tells which of the two it is on
+        line_ = {window_.end + 2 * kApart, window_.end + 2 * kApart + elapsed};
+    give_kineto(window_);
+}
+
+// Most activities convert their times when they are asked, and so get back their precision.
+void TraceClock::settle() const {
+    if (kineto_converter() != nullptr)
+        give_kineto(line_);
+}
+
 uint64_t TraceClock::moment_of_unix(int64_t ns) const {
-    return on_line(ns, first_.unix_ns, last_.unix_ns, first_.moment, last_.moment);
+    const Line &line = ns < line_.start - kApart ? window_ : line_;
+    return on_line(ns, line.start, line.end, first_.moment, last_.moment);
 }
 
 uint64_t TraceClock::moment_of_raw(uint64_t ticks) const {
@@ -164,6 +190,7 @@ const char *opscope_kineto_stop() {
         bridge::cupti_tap::begin_stop();
         self.trace = libkineto::api().activityProfiler().stopTrace();
         bridge::cupti_tap::end_stop();
+        self.clock.settle();
         if (self.trace == nullptr)
             throw std::runtime_error("Kineto gave no trace");
     });

@@ -13,6 +13,7 @@ opscope_error *analyse(struct model *model) {
     static bool (*const passes[])(struct model *) = {
         analyse_nesting,
         analyse_steps,
+        analyse_light_steps,
         analyse_gaps,
         analyse_autograd,
         analyse_modules,

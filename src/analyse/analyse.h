@@ -10,6 +10,7 @@ opscope_error *analyse(struct model *model);
 /* The passes, in the order in which they need each other. False if there is no memory. */
 bool analyse_nesting(struct model *model);
 bool analyse_steps(struct model *model);
+bool analyse_light_steps(struct model *model);
 bool analyse_gaps(struct model *model);
 bool analyse_autograd(struct model *model);
 bool analyse_modules(struct model *model);

@@ -219,6 +219,12 @@ static inline void capture_sign_stop(struct capture_header *header) {
         capture_checksum(0, header, offsetof(struct capture_header, stop_checksum));
 }
 
+/* How far the wall clock stepped between two readings of Unix time less monotonic time. It is 0 if
+ * they differ only by their error; NTP's slewing moves both clocks alike. */
+static inline int64_t capture_clock_step(int64_t from, int64_t to) {
+    return to - from > 100000 || to - from < -100000 ? to - from : 0;
+}
+
 static inline bool capture_is_excerpt(const struct capture_header *header) {
     return header->flags & CAPTURE_IS_EXCERPT;
 }

@@ -263,6 +263,9 @@ static bool print_process(FILE *out, const struct live_process *process) {
     fputs(process->is_running ? ": running" : ": dead", out);
     print_step(out, process);
     fputs(process->is_running ? "\n" : "; times end at its last event\n", out);
+    if (process->operators_every > 1)
+        fprintf(out, "  light mode: operators and calls show only in one step of %" PRId64 "\n",
+                process->operators_every);
     size_t idle = 0;
     for (size_t at = 0; at < process->tracker.streams.count; at++) {
         const struct tracked_stream *stream = &process->tracker.streams.items[at];

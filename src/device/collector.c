@@ -73,6 +73,7 @@ static opscope_error *load_driver(const struct driver *driver) {
 
 static opscope_error *prepare_driver(const struct driver *driver) {
     kept.has_prepared = true;
+    device_clock_start(driver->has_steady_clock);
     return driver->prepare(&kept.options);
 }
 

@@ -13,7 +13,6 @@ const struct driver cupti_driver = {.name = "cupti", .usual_timeout_ms = 10000, 
 #else
 
 #include "base/array.h"
-#include "base/time_now.h"
 #include "device/cupti_records.h"
 #include "device/intake.h"
 #include "device/kineto_subscription.h"
@@ -165,11 +164,6 @@ static void receive(CUcontext context, uint32_t stream, uint8_t *buffer, size_t 
     intake_receive(buffer, valid_bytes, decode);
 }
 
-/* CUPTI's own default, which Kineto replaces by the processor's counter. */
-static uint64_t unix_ns(void) {
-    return (uint64_t)clock_ns(CLOCK_REALTIME);
-}
-
 static void ignore_event(void *context, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                          const void *event) {}
 
@@ -230,7 +224,7 @@ static opscope_error *prepare(const struct opscope_collector_options *options) {
     RETURN_IF_ERROR(CALL(cuptiGetThreadIdType, &state.usual_thread_ids));
     RETURN_IF_ERROR(CALL(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM));
     state.has_thread_ids = true;
-    RETURN_IF_ERROR(CALL(cuptiActivityRegisterTimestampCallback, unix_ns));
+    RETURN_IF_ERROR(CALL(cuptiActivityRegisterTimestampCallback, device_clock_steady_ns));
     RETURN_IF_ERROR(CALL(
         cuptiActivityRegisterCallbacks,
         cupti.version < FIRST_VERSION_TO_BEAR_REFUSAL ? intake_lend_always : intake_lend, receive));
@@ -273,6 +267,7 @@ static opscope_error *stop(void) {
 const struct driver cupti_driver = {
     .name = "cupti",
     .usual_timeout_ms = 10000,
+    .has_steady_clock = true,
     .load = load,
     .prepare = prepare,
     .start = start,

@@ -15,6 +15,7 @@ struct driver {
     /* On the job's thread before `prepare` and `start`, to read what the library keeps for each
      * thread. It must not wait for anything. May be NULL. */
     void (*note_thread)(void);
+    bool has_steady_clock; /* its library reads device_clock_steady_ns() */
     /* The options last until `stop` has returned. */
     opscope_error *(*prepare)(const struct opscope_collector_options *options);
     opscope_error *(*start)(void);

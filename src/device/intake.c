@@ -128,6 +128,7 @@ void intake_receive(uint8_t *buffer, size_t valid_bytes, intake_decoder *decode)
     struct device_stream *stream =
         state == INTAKE_OPEN && (has_records || lost_records) ? device_stream_lock() : NULL;
     if (stream) {
+        device_stream_look_at_clock(stream);
         if (has_records)
             decode(stream, buffer, valid_bytes < BUFFER_BYTES ? valid_bytes : BUFFER_BYTES);
         uint64_t lost = atomic_exchange(&lost_records, 0);

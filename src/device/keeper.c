@@ -52,6 +52,7 @@ static void run_asked(void) {
 }
 
 static opscope_error *flush_unasked(const struct driver *driver) {
+    device_clock_look();
     return driver->flush ? driver->flush(false) : NULL;
 }
 

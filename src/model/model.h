@@ -154,6 +154,7 @@ struct collective {
 struct step {
     int64_t number, start, end; /* on the host */
     bool has_launches;
+    bool is_light;     /* its operators were not recorded */
     bool is_disturbed; /* a gap lies in it, or just before it */
     /* From its first task to the later of its end and its last task's end. */
     int64_t device_start, device_end;
@@ -168,6 +169,9 @@ struct process_step {
 struct autograd_link {
     uint32_t forward, backward;
 };
+
+/* Its value is N if a flight recorder had operators in one step of N, and 0 if in none. */
+#define LIGHT_MODE_KEY "light_mode_operators_every"
 
 struct metadata {
     uint32_t key, json; /* the value is as it was given, and may not be valid */
@@ -213,6 +217,9 @@ struct run {
     bool has_device_annotations;
     /* The input has lost its timeline. Its reader supplies the steps and their times. */
     bool has_only_tables;
+    bool lacks_operators; /* light mode left out all of them */
+    /* Unix time less monotonic time on `host_name`, as the first of its captures has it; or 0. */
+    int64_t unix_offset_ns;
 };
 
 struct model {

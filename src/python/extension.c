@@ -85,10 +85,11 @@ PyMODINIT_FUNC PyInit__core(void) {
                                               PyExc_ValueError, NULL);
     if (!module || PyModule_AddObjectRef(module, "CaptureError", capture_error) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", opscope_version()) < 0 ||
-        recording_register(module) < 0 || device_register(module) < 0 ||
-        range_register(module) < 0 || fast_range_register(module) < 0 ||
-        hooks_register(module) < 0 || analyse_register(module) < 0 ||
-        profile_register(module) < 0 || answers_register(module) < 0)
+        recording_register(module) < 0 || file_lock_register(module) < 0 ||
+        device_register(module) < 0 || range_register(module) < 0 ||
+        fast_range_register(module) < 0 || hooks_register(module) < 0 ||
+        analyse_register(module) < 0 || profile_register(module) < 0 ||
+        answers_register(module) < 0)
         Py_CLEAR(module);
     return module;
 }

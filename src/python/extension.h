@@ -48,6 +48,7 @@ PyObject *profile_list_warnings(const opscope_profile *profile);
 /* Each part adds its functions and types to the module. Negative on failure. */
 int analyse_register(PyObject *module);
 int recording_register(PyObject *module);
+int file_lock_register(PyObject *module);
 int device_register(PyObject *module);
 int range_register(PyObject *module);
 int fast_range_register(PyObject *module);

@@ -2,6 +2,7 @@
 
 #include "base/demangle.h"
 #include "base/sized.h"
+#include "record/wall_clock.h"
 #include "record/writer.h"
 
 #include <opscope/device.h>
@@ -24,9 +25,13 @@ struct device_stream {
     struct pool kernel_names;
     ARRAY(uint64_t) kernel_ids;
     size_t kernel_name_bytes;
+    struct wall_clock clock;
+    uint64_t last_call, last_task, last_mark; /* their starts */
 };
 
 static struct device_stream shared = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static _Atomic int64_t steady_offset;
 
 static void forget_kernel_names(struct device_stream *stream) {
     pool_free(&stream->kernel_names);
@@ -81,6 +86,37 @@ void device_stream_trim(void) {
     take_lock();
     forget_kernel_names(&shared);
     pthread_mutex_unlock(&shared.lock);
+}
+
+void device_clock_start(bool is_steady) {
+    take_lock();
+    steady_offset = wall_clock_start(&shared.clock, is_steady);
+    shared.last_call = shared.last_task = shared.last_mark = 0;
+    pthread_mutex_unlock(&shared.lock);
+}
+
+void device_clock_look(void) {
+    take_lock();
+    wall_clock_look(&shared.clock);
+    pthread_mutex_unlock(&shared.lock);
+}
+
+void device_stream_look_at_clock(struct device_stream *stream) {
+    wall_clock_look(&stream->clock);
+    wall_clock_aim(&stream->clock, storage_unix_offset_ns());
+}
+
+uint64_t device_clock_steady_ns(void) {
+    /* Relaxed: it is set before the vendor is given this function. */
+    return (uint64_t)(clock_ns(CLOCK_MONOTONIC) +
+                      atomic_load_explicit(&steady_offset, memory_order_relaxed));
+}
+
+static inline struct device_span convert_span(const struct device_stream *stream,
+                                              struct device_span span, uint64_t *last) {
+    *last = span.start = wall_clock_convert(&stream->clock, span.start, *last);
+    span.end = wall_clock_convert(&stream->clock, span.end, span.start);
+    return span;
 }
 
 static bool define_kernel_name(struct device_stream *stream, struct text name, uint64_t *id) {
@@ -164,19 +200,21 @@ static inline bool write_fields(struct device_stream *stream, enum record_kind k
 void device_write_call(struct device_stream *stream, const struct device_call *call) {
     struct fields fields;
     begin(&fields, call->flags);
-    add_span(&fields, &call->span);
+    struct device_span span = convert_span(stream, call->span, &stream->last_call);
+    add_span(&fields, &span);
     add(&fields, call->tid);
     add_name(stream, &fields, call->name);
     add(&fields, call->level != NULL);
     if (call->level)
         add_name(stream, &fields, call->level);
-    write_fields(stream, RECORD_API_CALL, call->span.start, &fields);
+    write_fields(stream, RECORD_API_CALL, span.start, &fields);
 }
 
 void device_write_task(struct device_stream *stream, const struct device_task *task) {
     struct fields fields;
     begin(&fields, task->flags);
-    add_span(&fields, &task->span);
+    struct device_span span = convert_span(stream, task->span, &stream->last_task);
+    add_span(&fields, &span);
     add(&fields, task->device);
     add(&fields, task->stream);
     add_long_name(stream, &fields, task->name);
@@ -196,7 +234,7 @@ void device_write_task(struct device_stream *stream, const struct device_task *t
     }
     if (task->flags & TASK_HAS_NODE)
         add(&fields, task->node);
-    write_fields(stream, RECORD_TASK, task->span.start, &fields);
+    write_fields(stream, RECORD_TASK, span.start, &fields);
 }
 
 void device_write_mark(struct device_stream *stream, const struct device_mark *mark) {
@@ -207,7 +245,8 @@ void device_write_mark(struct device_stream *stream, const struct device_mark *m
     add(&fields, mark->tid_or_stream);
     add_name(stream, &fields, mark->message);
     add_name(stream, &fields, mark->domain);
-    write_fields(stream, RECORD_VENDOR_MARK, mark->time, &fields);
+    stream->last_mark = wall_clock_convert(&stream->clock, mark->time, stream->last_mark);
+    write_fields(stream, RECORD_VENDOR_MARK, stream->last_mark, &fields);
 }
 
 void device_write_loss(struct device_stream *stream, uint64_t count) {

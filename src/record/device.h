@@ -17,6 +17,16 @@ void device_stream_unlock(struct device_stream *stream);
 /* Frees the names that it remembers. */
 void device_stream_trim(void);
 
+/* A collector's Unix times are kept free of the wall clock's steps from this call on. With
+ * `is_steady`, the vendor reads device_clock_steady_ns() and not the wall clock. */
+void device_clock_start(bool is_steady);
+/* Call it several times a second, so that the moment of a step is known. */
+void device_clock_look(void);
+/* The same with the stream's lock, before a buffer is decoded. */
+void device_stream_look_at_clock(struct device_stream *stream);
+/* Unix time as if the wall clock had taken no step since the start. It takes no lock. */
+uint64_t device_clock_steady_ns(void);
+
 struct device_span {
     uint64_t start, end;
     uint64_t correlation; /* 0 if none */

@@ -66,13 +66,14 @@ struct note {
     size_t number_count, text_count;
     uint64_t numbers[6];
     const char *texts[2];
+    uint64_t last_number; /* follows the texts, unless it is 0 */
 };
 
 static void write_note(_Atomic uint64_t *gate, const struct note *note) {
     struct writer *writer = writer_behind(gate);
     if (!writer)
         return;
-    size_t most = (1 + note->number_count + note->text_count) * VARINT_MAX;
+    size_t most = (2 + note->number_count + note->text_count) * VARINT_MAX;
     for (size_t at = 0; at < note->text_count; at++)
         most += text_of(note->texts[at]).length;
     /* While a ring has a tap, what is said of the job belongs to the tap's capture. */
@@ -90,6 +91,8 @@ static void write_note(_Atomic uint64_t *gate, const struct note *note) {
         out = varint_put(out, note->numbers[at]);
     for (size_t at = 0; at < note->text_count; at++)
         out = put_counted_text(out, text_of(note->texts[at]));
+    if (note->last_number)
+        out = varint_put(out, note->last_number);
     writer_commit(writer, note->kind, most, out);
     if (permanent)
         permanent_unlock();
@@ -103,8 +106,9 @@ void opscope_record_mark(const struct opscope_mark_info *given) {
     struct opscope_mark_info info;
     sized_copy_in(&info, sizeof info, given);
     uint64_t flags = (info.kind & MARK_KIND_MASK) | (info.is_forwarded ? MARK_FORWARDED : 0);
-    write_note(info.kind == OPSCOPE_MARK_END ? &running_recording : &accepting_recording,
-               &(struct note){RECORD_MARK, 2, 2, {flags, info.id}, {info.message, info.domain}});
+    write_note(
+        info.kind == OPSCOPE_MARK_END ? &running_recording : &accepting_recording,
+        &(struct note){RECORD_MARK, 2, 2, {flags, info.id}, .texts = {info.message, info.domain}});
 }
 
 void opscope_record_run(const struct opscope_run_info *given) {
@@ -126,5 +130,6 @@ void opscope_record_problem(const char *sentence) {
 }
 
 void opscope_record_companion(const char *file_name) {
-    write_note(&running_recording, &(struct note){RECORD_COMPANION, 0, 1, .texts = {file_name}});
+    write_note(&running_recording, &(struct note){RECORD_COMPANION, 0, 1, .texts = {file_name},
+                                                  .last_number = zigzag(clock_unix_offset_ns())});
 }

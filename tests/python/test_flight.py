@@ -549,8 +549,9 @@ def test_trouble_never_reaches_the_job():
     ):
         recorder.step()
     assert not list(Path("full").iterdir())
-    with opscope.flight_recorder("out") as recorder:
-        os.remove(only(recorder.ring_path.glob("*.opscope")))
+    with pytest.warns(match="was removed"), opscope.flight_recorder("out") as recorder:
+        os.rename("out", "moved")
+        Path("out").touch()
         with pytest.warns(opscope.OpscopeWarning, match="was not saved"):
             assert recorder.dump() is None
 

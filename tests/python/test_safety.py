@@ -113,7 +113,8 @@ def test_full_disk():
             inside = f"{mount} && exec {{sys.executable}} script.py inside"
             os.execvp("unshare", ["unshare", "-rm", "sh", "-c", inside])
         import opscope
-        with opscope.profile(on_trace_ready=opscope.tensorboard_trace_handler("small")) as profiler:
+        handler = opscope.tensorboard_trace_handler("small")
+        with opscope.profile(on_trace_ready=handler, max_capture_bytes=1 << 30) as profiler:
             for _ in range(100_000):
                 with opscope.record_function("work"):
                     pass

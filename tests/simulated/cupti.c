@@ -102,7 +102,7 @@ static _Thread_local struct {
 
 /* The client's clock, as a straight line over Unix time. `read` is NULL if it is Unix time. */
 static struct {
-    CUpti_TimestampCallbackFunc read;
+    CUpti_TimestampCallbackFunc read, unix_time;
     struct reading {
         int64_t ns;
         uint64_t ticks;
@@ -133,7 +133,7 @@ static void calibrate(void) {
 
 static uint64_t stamp(int64_t ns) {
     if (!client_clock.read)
-        return (uint64_t)ns;
+        return (uint64_t)(ns + sim_step_of(client_clock.unix_time));
     double since = (double)(ns - client_clock.latest.ns) * client_clock.ticks_per_ns;
     return client_clock.latest.ticks + (uint64_t)(int64_t)since;
 }
@@ -390,9 +390,8 @@ CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
     SIM_FAIL_IF_SET("%s", "");
-    int64_t before = sim_now(), reading = (int64_t)funcTimestamp();
-    CUpti_TimestampCallbackFunc read =
-        before <= reading && reading <= sim_now() ? NULL : funcTimestamp;
+    CUpti_TimestampCallbackFunc read = sim_step_of(funcTimestamp) ? funcTimestamp : NULL;
+    client_clock.unix_time = read ? NULL : funcTimestamp;
     if (read == client_clock.read)
         return CUPTI_SUCCESS;
     sim_require(!has_enabled(), "the clock is chosen before any kind is enabled");

@@ -57,10 +57,41 @@ static void pause_briefly(void) {
     nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
 }
 
-int64_t sim_now(void) {
+static int64_t read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+static int64_t unix_offset;
+
+/* Of several readings, the one that was interrupted least. */
+__attribute__((constructor)) static void set_device_clock(void) {
+    int64_t narrowest = INT64_MAX;
+    for (int attempt = 0; attempt < 16; attempt++) {
+        int64_t before = read_clock(CLOCK_MONOTONIC), wall = read_clock(CLOCK_REALTIME);
+        int64_t width = read_clock(CLOCK_MONOTONIC) - before;
+        if (width < narrowest) {
+            narrowest = width;
+            unix_offset = wall - before - width / 2;
+        }
+    }
+}
+
+int64_t sim_now(void) {
+    return read_clock(CLOCK_MONOTONIC) + unix_offset;
+}
+
+int64_t sim_step_of(uint64_t (*clock)(void)) {
+    for (;;) {
+        int64_t before = sim_now();
+        int64_t reading = clock ? (int64_t)clock() : read_clock(CLOCK_REALTIME);
+        int64_t width = sim_now() - before, step = reading - before - width / 2;
+        if (reading >= before - 500000 && reading <= before + width + 500000)
+            return 0;
+        if (width < 5000)
+            return (step + (step < 0 ? -500000 : 500000)) / 1000000 * 1000000;
+    }
 }
 
 const char *sim_keep(const char *name) {

@@ -102,7 +102,10 @@ void sim_synchronize(void);
 /* Returns the id. `id` and no more is read for an end. */
 uint64_t sim_mark(enum sim_edge edge, uint64_t id, const char *message, const char *domain,
                   uint32_t stream);
+/* The device's clock: Unix time, but for the wall clock's steps since this library was loaded. */
 int64_t sim_now(void);
+/* How far that clock, or the wall clock if it is NULL, has stepped; in whole milliseconds. */
+int64_t sim_step_of(uint64_t (*clock)(void));
 
 /* Activity buffers, as MSPTI and CUPTI handle them: each full one is completed on a new thread. */
 struct sim_buffers {

@@ -31,6 +31,11 @@ enum {
 static struct sim_buffers buffers;
 static bool is_subscribed, is_enabled[KINDS];
 
+/* It follows the wall clock. */
+static int64_t stamp(int64_t ns) {
+    return ns + sim_step_of(NULL);
+}
+
 #define PUT(type, offset, value) memcpy(record + (offset), &(type){value}, sizeof(type))
 typedef const char *text;
 
@@ -45,8 +50,8 @@ static void add_call(enum kind kind, const struct sim_work *work, const char *na
     uint8_t *record = add(kind, 48);
     if (!record)
         return;
-    PUT(int64_t, 4, work->call_start + inset);
-    PUT(int64_t, 12, work->call_end - inset);
+    PUT(int64_t, 4, stamp(work->call_start + inset));
+    PUT(int64_t, 12, stamp(work->call_end - inset));
     PUT(uint32_t, 24, work->tid);
     PUT(uint64_t, 28, work->correlation);
     PUT(text, 36, name);
@@ -66,8 +71,8 @@ static void add_collective(const struct sim_work *work) {
     PUT(uint32_t, 4, 3); /* FP16 */
     PUT(uint64_t, 8, 1024);
     PUT(uint32_t, 20, work->stream);
-    PUT(int64_t, 24, work->start);
-    PUT(int64_t, 32, work->end);
+    PUT(int64_t, 24, stamp(work->start));
+    PUT(int64_t, 32, stamp(work->end));
     PUT(text, 40, "MESH-RING");
     PUT(text, 48, work->name);
     PUT(text, 56, "group_name_0");
@@ -80,8 +85,8 @@ static void add_transfer(const struct sim_work *work) {
         return;
     PUT(uint32_t, 4, work->kind == SIM_COPY ? 2 : 0); /* host to device, or the value */
     PUT(uint64_t, 8, 4096);
-    PUT(int64_t, 16, work->start);
-    PUT(int64_t, 24, work->end);
+    PUT(int64_t, 16, stamp(work->start));
+    PUT(int64_t, 24, stamp(work->end));
     PUT(uint32_t, 36, work->stream);
     PUT(uint64_t, 40, work->correlation);
 }
@@ -90,8 +95,8 @@ static void add_kernel(const struct sim_work *work) {
     uint8_t *record = add(KERNEL, 56);
     if (!record)
         return;
-    PUT(int64_t, 4, work->start);
-    PUT(int64_t, 12, work->end);
+    PUT(int64_t, 4, stamp(work->start));
+    PUT(int64_t, 12, stamp(work->end));
     PUT(uint32_t, 24, work->stream);
     PUT(uint64_t, 28, work->correlation);
     PUT(text, 36, "KERNEL_AIVEC");
@@ -117,7 +122,7 @@ static void marked(const struct sim_mark *mark) {
         bool is_named = !on_device && mark->edge != SIM_END;
         PUT(uint32_t, 4, 1U << mark->edge << (mark->stream ? 3 : 0));
         PUT(uint32_t, 8, on_device);
-        PUT(int64_t, 12, on_device ? mark->device_time : mark->time);
+        PUT(int64_t, 12, stamp(on_device ? mark->device_time : mark->time));
         PUT(uint64_t, 20, mark->id);
         PUT(uint32_t, 28, on_device ? 0 : (uint32_t)getpid());
         PUT(uint32_t, 32, on_device ? mark->stream : mark->tid);

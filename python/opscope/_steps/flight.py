@@ -269,6 +269,8 @@ class flight_recorder:
             if not _is_mapped(folder):  # it must be flushed while the job hangs
                 self._watcher.use_thread()
             self._describe_job()
+            if (every := self._operators_every if self._full.features else 0) != 1:
+                _core.record_metadata("light_mode_operators_every", str(every))
             if job := distributed.job_id():  # `opscope top` needs it before the job has ranks
                 _core.record_metadata("job_id", json.dumps(job))
 

@@ -220,7 +220,7 @@ bool summarise_critical_path(struct summary *summary) {
     const struct period *period = &summary->periods.items[summary->typical];
     struct interval whole = {period->start, period->end};
     struct interval watched = gaps_take_watched(summary->model, &whole);
-    if (watched.start != period->start || watched.end != period->end)
+    if (period->is_light || watched.start != period->start || watched.end != period->end)
         return true;
     struct search search = {
         .summary = summary,

@@ -97,18 +97,25 @@ static struct sample sample_of(const struct diff *diff, double *values, size_t c
                : (struct sample){spread.mean * (double)count, 0, 1};
 }
 
+static bool needs_operators(measure *take) {
+    return take == in_operators || take == outside_operators;
+}
+
 static struct sample take_sample(const struct diff *diff, enum side side, measure *take,
                                  size_t part, double *values) {
     const struct summary *summary = diff->sides[side];
     const struct device_breakdown *device = diff->devices[side];
     static const struct device_time no_time;
+    size_t count = 0;
     for (size_t period = 0; period < summary->periods.count; period++) {
+        if (needs_operators(take) && summary->periods.items[period].is_light)
+            continue;
         struct spell spell = {&summary->periods.items[period],
                               device ? &device->periods[period] : &no_time,
                               summary->main_thread != NO_ROW};
-        values[period] = (double)take(spell, part);
+        values[count++] = (double)take(spell, part);
     }
-    return sample_of(diff, values, summary->periods.count);
+    return sample_of(diff, values, count);
 }
 
 static struct sample sample_time(const struct diff *diff, enum side side, double *values) {
@@ -157,6 +164,7 @@ static bool add_measures(struct diff *diff, double *values) {
                         sample_median(diff->sides[BEFORE]), sample_median(diff->sides[AFTER]));
     for (size_t at = 0; has_memory && at < COUNT_OF(measures); at++)
         has_memory =
+            (needs_operators(measures[at].take) && !diff_has_operators(diff)) ||
             add_measure(diff, measures[at].label,
                         take_sample(diff, BEFORE, measures[at].take, measures[at].part, values),
                         take_sample(diff, AFTER, measures[at].take, measures[at].part, values));

@@ -82,4 +82,9 @@ static inline double change_size(const struct change *change) {
     return change->time[AFTER] - change->time[BEFORE];
 }
 
+/* Light steps say nothing of operators, so each side needs a full one. */
+static inline bool diff_has_operators(const struct diff *diff) {
+    return diff->sides[BEFORE]->full_periods && diff->sides[AFTER]->full_periods;
+}
+
 #endif

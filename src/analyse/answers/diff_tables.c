@@ -107,6 +107,8 @@ static bool batch_ranges(const struct diff *diff, enum side side, struct batches
             diff->is_per_step
                 ? summary_period(summary, steps_row_at(model, model->ranges.start[row]))
                 : 0;
+        if (period != NO_ROW && diff->is_per_step && summary->periods.items[period].is_light)
+            continue;
         if (!(model->ranges.flags[row] & RANGE_STEP) && !add_to_batches(batches, period, row))
             return false;
     }
@@ -144,13 +146,17 @@ static void charge_task(struct matcher *matcher, uint32_t period, uint32_t row) 
                (struct event_cost){true, time, time});
 }
 
-static struct changed_row compare_pair(const struct diff *diff, struct pair *pair) {
+static struct changed_row compare_pair(const struct diff *diff, enum totals_table table,
+                                       struct pair *pair) {
     struct changed_row row = {.name = diff->names.texts.items[pair->name],
                               .shapes = diff->names.texts.items[pair->shapes]};
     struct sample samples[SIDE_COUNT];
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
         struct series *series = &pair->sides[side];
-        size_t periods = diff->is_per_step ? diff->sides[side]->periods.count : 1;
+        const struct summary *summary = diff->sides[side];
+        size_t periods = !diff->is_per_step       ? 1
+                         : table < TOTALS_KERNELS ? summary->full_periods
+                                                  : summary->periods.count;
         close_period(series);
         double mean = series->sum / (double)periods;
         double squares = fmax(0, series->squares - mean * series->sum);
@@ -186,7 +192,7 @@ static bool add_table(struct diff *diff, enum totals_table table,
         map_free(&matcher.by_key);
     }
     for (size_t at = 0; !matcher.failed && at < matcher.pairs.count; at++) {
-        struct changed_row row = compare_pair(diff, &matcher.pairs.items[at]);
+        struct changed_row row = compare_pair(diff, table, &matcher.pairs.items[at]);
         if (table != TOTALS_SHAPES || row.shapes.length)
             matcher.failed = !ARRAY_PUSH(diff->tables[table], row);
     }
@@ -200,6 +206,8 @@ static bool add_table(struct diff *diff, enum totals_table table,
 
 /* What only one side recorded would look as if it had all been added or removed. */
 static bool is_comparable(const struct diff *diff, enum totals_table table) {
+    if (table < TOTALS_KERNELS && !diff_has_operators(diff))
+        return false;
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
         const struct summary *summary = diff->sides[side];
         if (table == TOTALS_SHAPES ? summary->model->input_lists.count == 1

@@ -229,6 +229,9 @@ bool summarise_host(struct summary *summary) {
         if (is_main[row])
             charge_operators(summary, &model->threads.items[row]);
     for (size_t at = 0; at < summary->periods.count; at++) {
+        if (periods[at].is_light)
+            periods[at].unrecorded = period_outside_operators(&periods[at]);
+        summary->sum.unrecorded += periods[at].unrecorded;
         summary->sum.in_operators += periods[at].in_operators;
         for (size_t cause = 0; cause < STALL_CAUSE_COUNT; cause++)
             summary->sum.stalled[cause] += periods[at].stalled[cause];
@@ -238,7 +241,8 @@ bool summarise_host(struct summary *summary) {
 }
 
 int64_t period_outside_operators(const struct period *period) {
-    int64_t rest = period->end - period->start - period->in_operators - period->in_moves;
+    int64_t rest =
+        period->end - period->start - period->in_operators - period->in_moves - period->unrecorded;
     for (size_t cause = 0; cause < STALL_CAUSE_COUNT; cause++)
         rest -= period->stalled[cause];
     return time_most(rest, 0);

@@ -46,9 +46,11 @@ static bool is_last_step_a_stub(const struct model *model) {
     return steps[count - 1].end - steps[count - 1].start < shortest / 5;
 }
 
-static bool add_period(struct summary *summary, int64_t number, int64_t start, int64_t end) {
+static bool add_period(struct summary *summary, int64_t number, int64_t start, int64_t end,
+                       bool is_light) {
     const struct model *model = summary->model;
-    struct period period = {.number = number, .start = start, .end = end};
+    struct period period = {.number = number, .start = start, .end = end, .is_light = is_light};
+    summary->full_periods += !is_light;
     for (size_t at = COUNT_UP_TO(model->gaps, start, end);
          at-- && model->gaps.items[at].end > start;) {
         const struct device_gap *gap = &model->gaps.items[at];
@@ -74,7 +76,8 @@ static bool list_steps(struct summary *summary) {
         summary->step_periods[row] = is_left_out ? NO_ROW : (uint32_t)summary->periods.count;
         if (row < count)
             has_memory = is_left_out ? ARRAY_PUSH(summary->disturbed_steps, step->number)
-                                     : add_period(summary, step->number, step->start, step->end);
+                                     : add_period(summary, step->number, step->start, step->end,
+                                                  step->is_light);
     }
     return has_memory;
 }
@@ -84,7 +87,7 @@ static bool list_periods(struct summary *summary) {
     summary->has_steps = model->steps.count > 0;
     summary->omits_last_step = is_last_step_a_stub(model);
     if (!summary->has_steps)
-        return add_period(summary, -1, model->start, model->end);
+        return add_period(summary, -1, model->start, model->end, model->run.lacks_operators);
     if (!list_steps(summary))
         return false;
     /* Where only a table of steps is left, it gives their lengths. */
@@ -112,7 +115,7 @@ static bool measure_periods(struct summary *summary) {
     for (size_t at = 0; at < summary->periods.count; at++) {
         double distance =
             fabs((double)(periods[at].end - periods[at].start) - summary->spread.median);
-        if (distance <= nearest) {
+        if (distance <= nearest && (!periods[at].is_light || !summary->full_periods)) {
             nearest = distance;
             summary->typical = at;
         }

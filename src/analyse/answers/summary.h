@@ -46,7 +46,9 @@ struct period {
     int64_t number, start, end;
     /* How the main thread spent it. The rest was outside operators. */
     int64_t stalled[STALL_CAUSE_COUNT], in_operators;
-    int64_t in_moves; /* of device records */
+    int64_t in_moves;   /* of device records */
+    int64_t unrecorded; /* the rest, in light steps */
+    bool is_light;      /* its operators were not recorded */
 };
 
 struct spread {
@@ -165,9 +167,10 @@ struct summary {
     ARRAY(int64_t) disturbed_steps; /* the numbers of those that are left out for a gap */
     uint32_t *step_periods;         /* by step */
     ARRAY(struct period) periods;
-    struct period sum; /* from 0 to the sum of their durations */
+    size_t full_periods; /* those that are not light */
+    struct period sum;   /* from 0 to the sum of their durations */
     struct spread spread;
-    size_t typical;       /* the period of median length */
+    size_t typical;       /* the period of median length; a full one if there is any */
     uint32_t main_thread; /* NO_ROW if there are no ranges */
     struct stalls stalls, main_stalls;
     ARRAY(struct device_breakdown) devices;

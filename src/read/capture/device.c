@@ -11,7 +11,7 @@ struct span {
 
 static struct span take_span(struct stream *stream, struct payload *payload) {
     struct span span = {.is_wanted = stream_take_device_time(stream, payload)};
-    span.start = stream->device_time;
+    span.start = stream_device_time(stream);
     span.flags = payload_number(payload);
     uint64_t duration = payload_number(payload), correlation = payload_number(payload);
     if (span.is_wanted && duration >= (uint64_t)(TIMEBASE_LATEST - span.start)) {

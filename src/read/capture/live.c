@@ -2,8 +2,11 @@
 
 #include "base/file.h"
 #include "base/time_now.h"
+#include "codec/number.h"
+#include "model/model.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     DEEPEST_FOLDER = 3,
@@ -27,9 +30,14 @@ static void take_note(void *context, uint8_t kind, struct payload *payload) {
         int64_t rank = (int64_t)payload_u32(payload) - 1, world_size = payload_u32(payload);
         process->rank = rank >= 0 ? rank : process->rank;
         process->world_size = world_size ? world_size : process->world_size;
-    } else if (text_is(payload_text(payload), JOB_KEY)) {
-        process->job.length = 0;
-        buffer_add_text(&process->job, payload_text(payload));
+    } else {
+        struct text key = payload_text(payload), json = payload_text(payload);
+        if (text_is(key, LIGHT_MODE_KEY))
+            number_read_integer(json, &process->operators_every);
+        if (text_is(key, JOB_KEY)) {
+            process->job.length = 0;
+            buffer_add_text(&process->job, json);
+        }
     }
 }
 
@@ -77,6 +85,15 @@ static void infer_rank(struct live_process *process, const struct follower *foll
     }
 }
 
+/* On the process's own host, its clock can be read whatever steps the wall clock has taken. */
+static int64_t present_time(const struct capture_header *header) {
+    char host[sizeof header->host_name] = {0};
+    gethostname(host, sizeof host - 1);
+    return strncmp(host, header->host_name, sizeof host) == 0
+               ? clock_ns(CLOCK_MONOTONIC) + header->unix_offset_ns
+               : clock_ns(CLOCK_REALTIME);
+}
+
 static opscope_error *read_process(struct live_process *process, struct capture_file *file) {
     process->header = file->header;
     process->is_ignored = file->is_finished || file->header.flags & CAPTURE_IS_WINDOW;
@@ -98,7 +115,8 @@ static opscope_error *read_process(struct live_process *process, struct capture_
         last_ticks = follower->ticks > last_ticks ? follower->ticks : last_ticks;
         infer_rank(process, follower);
     }
-    process->now = process->is_running ? clock_ns(CLOCK_REALTIME) : live_time(process, last_ticks);
+    process->now =
+        process->is_running ? present_time(&file->header) : live_time(process, last_ticks);
     process->is_shown = true;
     return NULL;
 }
@@ -111,6 +129,7 @@ static struct live_process *process_of(struct live_folder *folder, const char *p
     if (!process)
         return NULL;
     process->rank = -1;
+    process->operators_every = 1;
     forget_events(process);
     if ((process->path = strdup(path)) && ARRAY_PUSH(folder->processes, process))
         return process;

@@ -21,6 +21,7 @@ struct live_process {
     int64_t now;              /* Unix time; for a dead process, of its last event */
     int64_t rank, world_size; /* -1 and 0 if not known */
     struct buffer job;        /* the same for all ranks of a job; may be empty */
+    int64_t operators_every;  /* in one step of so many; 0 for never */
     struct pool frame_names;
     struct map frames; /* to their names */
 };

@@ -28,7 +28,7 @@ void marks_decode_own(struct stream *stream, struct payload *payload) {
 
 void marks_decode_vendors(struct stream *stream, struct payload *payload) {
     bool is_wanted = stream_take_device_time(stream, payload);
-    struct mark_part part = {.time = stream->device_time, .is_vendors = true};
+    struct mark_part part = {.time = stream_device_time(stream), .is_vendors = true};
     part.flags = payload_number(payload) & (MARK_KIND_MASK | MARK_ON_DEVICE);
     part.id = payload_number(payload);
     part.device = payload_u32(payload);

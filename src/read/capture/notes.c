@@ -63,10 +63,14 @@ void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload) 
             model->health[HEALTH_DEVICE_PROBLEMS] += notes_warn_once(model, sentence);
     } else {
         struct text name = payload_text(payload);
+        int64_t own = stream->capture->unix_offset_ns;
+        int64_t offset = payload_left(payload) ? unzigzag(payload_number(payload)) : own;
         if (!name.length || memchr(name.bytes, '/', name.length))
             payload_reject(payload);
         else if (is_wanted)
-            model->out_of_memory |= !ARRAY_PUSH(notes->companions, model_intern(model, name));
+            model->out_of_memory |=
+                !ARRAY_PUSH(notes->companions, (struct companion){model_intern(model, name),
+                                                                  capture_clock_step(offset, own)});
     }
 }
 
@@ -111,7 +115,29 @@ static void report(struct model *model, const char *path, const char *cause) {
     model->health[HEALTH_DEVICE_PROBLEMS]++;
 }
 
-static opscope_error *read_companion(const struct notes *notes, const char *path,
+/* What the model held before a companion was read. */
+struct model_mark {
+    size_t ranges, api_calls, tasks;
+    int64_t start, end;
+};
+
+/* A trace that has the host's operators too agrees with itself, and stays where it is. */
+static void shift_device_events(struct model *model, struct model_mark before, int64_t shift) {
+    if (!shift || model->ranges.count != before.ranges)
+        return;
+    model->start = before.start;
+    model->end = before.end;
+    for (size_t row = before.api_calls; row < model->api_calls.count; row++) {
+        model->api_calls.items[row].start += shift;
+        model->end = time_most(model->end, model->api_calls.items[row].end += shift);
+    }
+    for (size_t row = before.tasks; row < model->tasks.count; row++) {
+        model->tasks.items[row].start += shift;
+        model->end = time_most(model->end, model->tasks.items[row].end += shift);
+    }
+}
+
+static opscope_error *read_companion(const struct notes *notes, const char *path, int64_t shift,
                                      const struct opscope_open_options *options,
                                      struct model *model) {
     if (access(path, F_OK) != 0) {
@@ -120,6 +146,8 @@ static opscope_error *read_companion(const struct notes *notes, const char *path
         return NULL;
     }
     size_t first = model->api_calls.count;
+    struct model_mark before = {model->ranges.count, first, model->tasks.count, model->start,
+                                model->end};
     opscope_error *error = read_source(&(struct opscope_source){.path = path}, options, model);
     if (error && options->salvage && opscope_error_code(error) == EBADMSG) {
         report(model, "the device's activity is missing:", opscope_error_message(error));
@@ -127,6 +155,7 @@ static opscope_error *read_companion(const struct notes *notes, const char *path
         return NULL;
     }
     RETURN_IF_ERROR(error);
+    shift_device_events(model, before, shift);
     for (size_t row = first; row < model->api_calls.count; row++) {
         struct api_call *call = &model->api_calls.items[row];
         uint32_t known =
@@ -150,14 +179,15 @@ opscope_error *notes_read_companions(const struct notes *notes, const char *path
                                      struct model *model) {
     opscope_error *error = NULL;
     for (size_t at = 0; !error && at < notes->companions.count; at++) {
-        const char *name = model_text(model, notes->companions.items[at]).bytes;
+        const char *name = model_text(model, notes->companions.items[at].name).bytes;
         char *beside;
         if (asprintf(&beside, "%.*s%s", (int)(path_name(path) - path), path, name) < 0)
             return error_no_memory();
         /* A capture that named a capture could lead back to itself. */
-        error = capture_reader.recognises(beside) || path_is_folder(beside)
-                    ? error_new(EBADMSG, "%s is not a Kineto trace; remove it", beside)
-                    : read_companion(notes, beside, options, model);
+        error =
+            capture_reader.recognises(beside) || path_is_folder(beside)
+                ? error_new(EBADMSG, "%s is not a Kineto trace; remove it", beside)
+                : read_companion(notes, beside, notes->companions.items[at].shift, options, model);
         free(beside);
     }
     return error;

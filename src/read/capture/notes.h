@@ -13,9 +13,14 @@ struct thread_handle {
     uint32_t handle, thread;
 };
 
+struct companion {
+    uint32_t name;
+    int64_t shift; /* undoes the wall clock's steps before its start */
+};
+
 struct notes {
     ARRAY(struct thread_handle) handles;
-    ARRAY(uint32_t) companions; /* texts */
+    ARRAY(struct companion) companions;
     bool has_run;
     int64_t shortest_collection_ns; /* of garbage; the first run's */
     size_t device_runs; /* a profile of a device describes its run at its start, and at its stop */

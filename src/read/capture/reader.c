@@ -254,6 +254,18 @@ static void finish_state(struct capture_state *state) {
     free(state->timebase.segments.items);
 }
 
+/* The wall clock may have stepped between the starts of two processes or cycles. On one host they
+ * share the monotonic clock, so all take the first one's offset from that. */
+static void share_unix_offset(struct file_reader *reader) {
+    struct capture_header *header = &reader->file.header;
+    struct run *run = &reader->state.model->run;
+    uint32_t host = intern_field(reader->state.model, header->host_name, sizeof header->host_name);
+    if (!run->unix_offset_ns || run->host_name != host)
+        run->unix_offset_ns = header->unix_offset_ns;
+    reader->state.device_shift = capture_clock_step(header->unix_offset_ns, run->unix_offset_ns);
+    reader->state.unix_offset_ns = header->unix_offset_ns += reader->state.device_shift;
+}
+
 static opscope_error *read_file(const char *path, const struct opscope_source *source,
                                 const struct opscope_open_options *options,
                                 const struct vendor_clock *clock, struct model *model) {
@@ -267,9 +279,12 @@ static opscope_error *read_file(const char *path, const struct opscope_source *s
     if (!error && capture_is_excerpt(&reader.file.header))
         error = prepare_excerpt(&reader, &window);
     if (!error)
+        share_unix_offset(&reader);
+    if (!error)
         error = timebase_init(&reader.state.timebase, &reader.file);
     if (!error && clock)
         timebase_follow(&reader.state.timebase, &reader.file, clock);
+    reader.state.is_window = reader.file.header.flags & CAPTURE_IS_WINDOW;
     reader.state.pid = reader.file.header.pid;
     reader.state.start_ticks = reader.file.header.start.ticks;
     if (!error)

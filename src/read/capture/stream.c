@@ -205,6 +205,9 @@ static void decode_memory(struct stream *stream, struct payload *payload) {
 static void decode_metadata(struct stream *stream, struct payload *payload) {
     take_time(stream, payload);
     struct text key = payload_text(payload), json = payload_text(payload);
+    /* A profiler's window on a light flight recorder has all operators. */
+    if (stream->capture->is_window && text_is(key, LIGHT_MODE_KEY))
+        return;
     if (!payload->is_bad && stream->time <= stream->capture->to)
         model_set_metadata(stream->capture->model, key, json);
 }

@@ -40,6 +40,9 @@ struct capture_state {
     struct collector_states collector_states;
     struct mark_parts marks;
     struct notes notes;
+    bool is_window;         /* a tap's */
+    int64_t unix_offset_ns; /* as used for the host's times */
+    int64_t device_shift;   /* from the file's own offset to that one */
 };
 
 struct stack_entry {
@@ -89,10 +92,14 @@ static inline size_t rows_in_window(const struct stream *stream) {
 /* These two advance one of the stream's times, and tell whether it is inside the window. */
 bool stream_take_time(struct stream *stream, struct payload *payload);
 
+static inline int64_t stream_device_time(const struct stream *stream) {
+    return stream->device_time + stream->capture->device_shift;
+}
+
 static inline bool stream_take_device_time(struct stream *stream, struct payload *payload) {
     stream->device_time += unzigzag(payload_number(payload));
-    return stream->device_time >= stream->capture->device_from &&
-           stream->device_time <= stream->capture->device_to;
+    return stream_device_time(stream) >= stream->capture->device_from &&
+           stream_device_time(stream) <= stream->capture->device_to;
 }
 
 /* For device records whose times are ticks. They come in any order, and a device's clock may put

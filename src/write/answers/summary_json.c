@@ -83,6 +83,7 @@ static void add_host_time(const struct document *document, const struct period *
         member_time(out, cause_labels[cause].key, period->stalled[cause]);
     member_time(out, "moving_records", period->in_moves);
     member_time(out, "outside_operators", period_outside_operators(period));
+    member_time(out, "operators_not_recorded", period->unrecorded);
 }
 
 static void add_steps(const struct document *document) {

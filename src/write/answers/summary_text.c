@@ -129,6 +129,10 @@ static void add_host(struct page *page) {
         add_part(page, 2, cause_labels[cause].title, sum->stalled[cause], sum->end, false);
     add_part(page, 2, "moving device records", sum->in_moves, sum->end, false);
     add_part(page, 2, "outside operators", period_outside_operators(sum), sum->end, true);
+    add_part(page, 2, "operators not recorded", sum->unrecorded, sum->end, false);
+    if (page->summary->has_steps && page->summary->full_periods < page->summary->periods.count)
+        SCREEN_SAY(&page->screen, 2, "Operators were recorded in %zu of these %zu steps.",
+                   page->summary->full_periods, page->summary->periods.count);
 }
 
 static void add_device(struct page *page, const struct device_breakdown *device) {

@@ -5,13 +5,12 @@ from __future__ import annotations
 import atexit
 import contextlib
 import dataclasses
-import fcntl
 import os
 import socket
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ... import _core
 from ..._paths import cache_folder, plain_name
@@ -53,7 +52,7 @@ class DeviceRecording:
         self._waits_to_move = True
         self._monitor: threading.Thread | None = None
         self._has_stopped = threading.Event()
-        self._claim: IO[str] | None = None
+        self._claim: object = None
         self._lock = threading.RLock()  # a vendor's profiler may claim the device on any thread
         with self._reporting("did not start"):
             self._prepare(folder)
@@ -159,18 +158,13 @@ class DeviceRecording:
         number = _physical_npu(device)
         with contextlib.suppress(OSError):
             path = cache_folder() / f"{plain_name(socket.gethostname())}-npu{number}.lock"
-            self._claim = claim = open(path, "a+")  # noqa: SIM115
             try:
-                fcntl.lockf(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                claim.seek(0)
+                self._claim = _core.lock_file(path)
+            except BlockingIOError:
                 self._report(
-                    f"device activity may be missing, as process {claim.read().strip()} also "
+                    f"device activity may be missing, as process {path.read_text().strip()} also "
                     f"profiles NPU {number}; profile one process at a time on each device"
                 )
-            else:
-                claim.truncate(0)
-                print(os.getpid(), file=claim, flush=True)
 
     def _wait(self) -> bool:
         """False if the device may still be busy. Raises CapturingError."""
@@ -299,8 +293,7 @@ class DeviceRecording:
                 self._collector.rival.on_claim = None
                 _holder, self._is_started = None, False
                 self._has_stopped.set()
-                if self._claim:
-                    self._claim.close()
+                self._claim = None
                 if self._waiter:
                     self._waiter.close()
                 if self._monitor and self._monitor is not threading.current_thread():

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,7 @@ class KinetoJsonCollector(Collector):
     def start(self) -> None:
         self._owner.run(self._profiler._start_trace)
         self._companion = f"{os.getpid()}-{next(_numbers)}.kineto.json"
+        self._wall_clock = time.time() - time.monotonic()
 
     def attach(self) -> None:
         assert self._companion
@@ -109,6 +111,9 @@ class KinetoJsonCollector(Collector):
                 profiler.kineto_results.save(str(path))
 
         self._owner.finish(finish)
+        if path and abs(time.time() - time.monotonic() - self._wall_clock) > 0.05:
+            path.unlink()  # PyTorch has stretched all of its times over the step
+            raise CollectorError("the wall clock was set while it recorded; profile again")
         if path and self.options.activities.accelerator:
             size = path.stat().st_size
             if not (self.options.vendor_records_host or _core.record_set_aside(size)):

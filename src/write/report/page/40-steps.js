@@ -17,6 +17,7 @@ const HOST_PARTS = [
   ...STALLS,
   ["moving_records", "moving device records", "slate"],
   ["outside_operators", "outside operators", "mist"],
+  ["operators_not_recorded", "operators not recorded (light mode)", "sky"],
 ];
 const BUSY_PARTS = [
   ["computing", "computing", "blue"],
