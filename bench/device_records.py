@@ -25,7 +25,7 @@ def _take_in(home: Path, collector: str, checks: bool) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         reset_peak_memory()
         before = memory_mib("VmRSS")
-        _core.record_start(folder, 0, False, 0)
+        _core.record_start(folder, 1 << 40, False, 0)
         _core.collector_prepare(collector)
         _core.collector_start()
         began = time.perf_counter()

@@ -35,6 +35,7 @@ static bool wait_for_change(const struct timespec *deadline) {
 static opscope_error *run(keeper_work *work) {
     const struct driver *driver = keeper.driver;
     pthread_mutex_unlock(&keeper.lock);
+    device_clock_look();
     opscope_error *error = work(driver);
     intake_write_lost();
     pthread_mutex_lock(&keeper.lock);
@@ -52,7 +53,6 @@ static void run_asked(void) {
 }
 
 static opscope_error *flush_unasked(const struct driver *driver) {
-    device_clock_look();
     return driver->flush ? driver->flush(false) : NULL;
 }
 

@@ -90,7 +90,10 @@ void device_stream_trim(void) {
 
 void device_clock_start(bool is_steady) {
     take_lock();
-    steady_offset = wall_clock_start(&shared.clock, is_steady);
+    /* It never changes, as a vendor may keep its readings from one collection to the next. */
+    if (is_steady && !steady_offset)
+        steady_offset = clock_unix_offset_ns();
+    wall_clock_start(&shared.clock, is_steady ? steady_offset : 0);
     shared.last_call = shared.last_task = shared.last_mark = 0;
     pthread_mutex_unlock(&shared.lock);
 }

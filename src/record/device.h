@@ -24,7 +24,7 @@ void device_clock_start(bool is_steady);
 void device_clock_look(void);
 /* The same with the stream's lock, before a buffer is decoded. */
 void device_stream_look_at_clock(struct device_stream *stream);
-/* Unix time as if the wall clock had taken no step since the start. It takes no lock. */
+/* Unix time as if the wall clock had taken no step since the first collection. It takes no lock. */
 uint64_t device_clock_steady_ns(void);
 
 struct device_span {

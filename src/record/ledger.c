@@ -17,13 +17,15 @@
 enum {
     SHARE_OF_FREE_SPACE = 10,
     MOST_ROWS = 4096,
+    START_TIME_FIELD = 22,
+    LONGEST_START_UP_S = 600,
     LOCK_ATTEMPTS = 200, /* a millisecond apart; the holder may be a stopped process */
 };
 
 /* Its process lives while a lock is held on the byte with the row's number. */
 struct row {
     uint64_t device, bytes;
-    int64_t since, updated; /* CLOCK_MONOTONIC */
+    int64_t since, updated; /* CLOCK_BOOTTIME */
     int64_t process_group;
     char folder[472]; /* empty if it is too long */
 };
@@ -135,7 +137,8 @@ static bool take_row(struct ledger *ledger, struct ledger_account *account) {
 static void join_run(const struct ledger *ledger, struct ledger_account *account) {
     for (size_t at = 0; at < ledger->count; at++) {
         const struct row *row = &ledger->rows[at];
-        if (ledger->is_alive[at] && row->process_group == getpgrp() && row->since < account->since)
+        if (ledger->is_alive[at] && row->device == account->device &&
+            row->process_group == getpgrp() && row->since < account->since)
             account->since = row->since;
     }
 }
@@ -160,11 +163,23 @@ static uint64_t measure_share(const char *folder, uint64_t taken) {
     return ((uint64_t)disk.f_bavail * disk.f_frsize + taken / 8 * 7) / SHARE_OF_FREE_SPACE;
 }
 
+/* Ranks start together, but one may have ended before another has imported PyTorch. */
+static int64_t start_of_process(void) {
+    char text[1024] = {0};
+    file_read_opening("/proc/self/stat", text, sizeof text - 1);
+    const char *field = strrchr(text, ')');
+    for (int number = 2; field && number < START_TIME_FIELD; number++)
+        field = strchr(field + 1, ' ');
+    int64_t now = clock_ns(CLOCK_BOOTTIME), earliest = now - LONGEST_START_UP_S * 1000000000LL;
+    int64_t start = field ? strtoll(field, NULL, 10) * (1000000000 / sysconf(_SC_CLK_TCK)) : 0;
+    return start <= 0 || start > now ? now : start > earliest ? start : earliest;
+}
+
 void ledger_update(struct ledger_account *account, const char *folder, uint64_t least,
                    uint64_t most) {
     bool is_first = !account->since;
     if (is_first)
-        account->since = clock_ns(CLOCK_MONOTONIC);
+        account->since = start_of_process();
     struct ledger ledger;
     bool is_shared = open_ledger(&ledger);
     if (is_shared) {
@@ -181,7 +196,7 @@ void ledger_update(struct ledger_account *account, const char *folder, uint64_t 
     account->bytes = most < possible ? most : possible > least ? possible : least;
     if (is_shared && account->row <= ledger.count) {
         struct row row = {account->device, account->bytes + account->inherited, account->since,
-                          clock_ns(CLOCK_MONOTONIC), .process_group = getpgrp()};
+                          clock_ns(CLOCK_BOOTTIME), .process_group = getpgrp()};
         if (strlen(folder) < sizeof row.folder)
             memcpy(row.folder, folder, strlen(folder));
         write_row(&ledger, account->row, row);

@@ -1,8 +1,8 @@
 /* Sharing a tenth of a disk's free space among the processes of a run.
  *
  * Ranks may have nothing in common but the host and the user. So each process notes what it has
- * taken in a small shared file. It counts the processes that lived at some time since it began to
- * record, and those that recorded into its folder. Calls must not overlap. */
+ * taken in a small shared file. It counts the processes that have recorded since its own
+ * start, and those that recorded into its folder. Calls must not overlap. */
 #ifndef RECORD_LEDGER_H
 #define RECORD_LEDGER_H
 

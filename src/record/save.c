@@ -36,6 +36,7 @@ static opscope_error *save_within_quota(const struct ring_source *ring, const ch
 opscope_error *opscope_ring_save_own(const char *path, const struct opscope_save_options *given) {
     struct opscope_save_options options;
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
+    options.size = sizeof options;
     opscope_error *error = NULL;
     uint64_t since = 0;
     /* The second attempt is for a ring that is lost during the first. */

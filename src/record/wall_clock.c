@@ -9,10 +9,10 @@ enum {
     SLACK_NS = 20000000
 };
 
-int64_t wall_clock_start(struct wall_clock *clock, bool is_steady) {
+void wall_clock_start(struct wall_clock *clock, int64_t steady_offset) {
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    *clock = (struct wall_clock){{{clock_unix_offset_ns(), now, now, 0}}, 1, is_steady};
-    return clock->epochs[0].offset;
+    int64_t offset = steady_offset ? steady_offset : clock_unix_offset_ns();
+    *clock = (struct wall_clock){{{offset, now, now, 0}}, 1, steady_offset != 0};
 }
 
 void wall_clock_look(struct wall_clock *clock) {

@@ -24,8 +24,8 @@ struct wall_clock {
     bool is_steady; /* the vendor goes on with the first offset */
 };
 
-/* Returns the first offset. */
-int64_t wall_clock_start(struct wall_clock *clock, bool is_steady);
+/* `steady_offset` is that of the vendor's clock, or 0 if it reads the wall clock. */
+void wall_clock_start(struct wall_clock *clock, int64_t steady_offset);
 /* Notices a step. Call it often, and before converting new records. */
 void wall_clock_look(struct wall_clock *clock);
 void wall_clock_aim(struct wall_clock *clock, int64_t capture_offset);

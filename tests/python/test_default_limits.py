@@ -17,7 +17,7 @@ TENTH = (MEGABYTES << 20) // 10
 # Without PyTorch, so that each process starts at once.
 COMMON = """
 import os, subprocess, sys, warnings
-from opscope import _core
+from opscope import _core as core
 
 def used():
     disk = os.statvfs("disk")
@@ -25,7 +25,7 @@ def used():
 
 def fill(events):
     for _ in range(events // 100):
-        _core.record_metadata("filler", '"' + "x" * 1000 + '"')
+        core.record_metadata("filler", '"' + "x" * 1000 + '"')
 """
 
 
@@ -51,12 +51,12 @@ def test_ranks_that_share_only_the_disk():
     *dropped, used = on_small_disk("""
         from common import *
         if len(sys.argv) > 1:
-            _core.record_start(f"disk/rank{sys.argv[1]}", 0, False)
+            core.record_start(f"disk/rank{sys.argv[1]}", 0, False)
             print(flush=True)
             sys.stdin.readline()
             fill(200_000)
-            _core.record_stop()
-            print(_core.record_dropped()[0], flush=True)
+            core.record_stop()
+            print(core.record_dropped()[0], flush=True)
             sys.exit()
         pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
         ranks = [subprocess.Popen([sys.executable, __file__, str(n)], **pipes) for n in range(4)]
@@ -72,7 +72,7 @@ def test_children_that_follow_one_another_and_a_later_run():
     first, both = on_small_disk("""
         from common import *
         if len(sys.argv) > 1:
-            _core.record_start(sys.argv[1], 0, False)
+            core.record_start(sys.argv[1], 0, False)
             fill(30_000)
             sys.exit()
         for _ in range(4):
@@ -92,21 +92,21 @@ def test_cycles_share_the_limit_and_removed_ones_give_it_back():
         refused = 0
         for cycle in range(300):
             try:
-                _core.record_start(f"disk/kept/{cycle}", 0, False)
+                core.record_start(f"disk/kept/{cycle}", 0, False)
             except OSError as error:
                 refused += "a tenth of the free space" in str(error)
             fill(10_000)
-            _core.record_stop()
+            core.record_stop()
         print(used(), refused)
         shutil.rmtree("disk/kept")
         dropped = 0
         for cycle in range(50):
-            _core.record_start(f"disk/{cycle}", 0, False)
+            core.record_start(f"disk/{cycle}", 0, False)
             fill(10_000)
-            _core.record_stop()
-            dropped += _core.record_dropped()[0]
+            core.record_stop()
+            dropped += core.record_dropped()[0]
             shutil.rmtree(f"disk/{cycle}")
-        _core.record_start("disk/asked", 1 << 30, False)
+        core.record_start("disk/asked", 1 << 30, False)
         fill(400_000)
         print(dropped, used())
         """)
@@ -126,9 +126,8 @@ def test_a_flight_recorder_with_its_saves_and_a_profile_inside():
             os.environ["OPSCOPE_DIR"] = "disk/inside"
             with opscope.profile() as profiler:
                 fill(200_000)
-            print(used(), len(recorder.saves), int(last.exists()), profiler.health["dropped_events"])
-            sys.stdout.flush()
-            os._exit(0)
+            dropped = profiler.health["dropped_events"]
+            print(used(), len(recorder.saves), int(last.exists()), dropped)
         """)
     assert used <= TENTH
     assert (1 < saves < 30, is_last_kept, dropped > 0) == (True, 1, True)

@@ -3,8 +3,6 @@
 import json
 from pathlib import Path
 
-import pytest
-
 import opscope
 from support import cli, load_quietly, negate, read_json
 
@@ -24,8 +22,7 @@ def save(folder, steps=12, first=0, **options):
 
 def test_every_result_says_so():
     saved = save("out", light=True)
-    with pytest.warns(match=SAID):
-        profile = opscope.load(saved)
+    profile = load_quietly(saved)
     assert SAID in profile.key_averages().table()
     assert "operators not recorded" in cli("summary", saved).stdout
     cli("report", saved, "-o", "report.html")
@@ -50,7 +47,7 @@ def test_a_diff_counts_operators_by_the_full_steps():
     paths = save("light", light=True), save("full")
     diff = json.loads(cli("diff", *paths, "--json", "--rows", "100").stdout)
     row = next(row for row in diff["operators"] if row["name"] == "aten::neg")
-    assert row["count_before"] == row["count_after"] == 50
+    assert row["before_count"] == row["after_count"] == 50
 
 
 def test_top_says_so_and_a_profile_inside_is_not_light():

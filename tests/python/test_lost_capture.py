@@ -80,7 +80,8 @@ def test_a_loaders_worker_survives_with_its_own_handler():
 
         os.environ["OPSCOPE_DIR"] = "captures"
         with opscope.profile(follow_children=True):
-            loader = torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="fork")
+            options = dict(num_workers=1, multiprocessing_context="fork")
+            loader = torch.utils.data.DataLoader(Data(), **options)
             print(len(list(loader)))
         """
     )

@@ -25,12 +25,14 @@ def work(count=20):
         tensor.neg().mm(tensor)
 
 def check(profiler, began, count):
-    assert kernels_of(profiler) == [("neg_kernel", "aten::neg"), ("mm_kernel", "aten::mm")] * count
+    kernels = kernels_of(profiler)
+    assert kernels == [("neg_kernel", "aten::neg"), ("mm_kernel", "aten::mm")] * count, kernels
     events = profiler.events()
     assert max(event.time_range.end for event in events) < (time.monotonic() - began) * 1e6
     assert all(abs(kernel.duration - 5) < 0.1 for event in events for kernel in event.kernels)
     assert not any(profiler.health.values()), profiler.health
 
+opscope._record.bridge.load()  # before the platform gets a cache of its own
 home, collector = Path(sys.argv[1]), sys.argv[2]
 platform = simulated.cuda.current() if collector == "kineto" else simulation.set_up(home, collector)
 os.environ["OPSCOPE_COLLECTOR"] = collector

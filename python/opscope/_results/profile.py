@@ -198,7 +198,8 @@ def load(path: StrPath, *, salvage: bool = False, cann: str | None = None) -> Pr
     Damage raises CaptureError, unless `salvage` asks for what is intact. `cann` chooses the decoder
     of raw Ascend data: "auto", "native", "msprof" or "check".
     """
-    profile = Profile(_core.Profile(((os.fsencode(path), 0, 0),), (), salvage, cann))
+    core = _core.Profile(((os.fsencode(path), 0, 0),), (), salvage, cann)
+    profile = Profile(core, [f"Warning: {warning}" for warning in core.warnings()])
     profile._name = os.fsencode(path)
     for warning in profile._core.warnings():
         warn(warning)
