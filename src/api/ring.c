@@ -1,4 +1,5 @@
 /* Saving a ring as a finished capture. */
+#include "base/descriptor.h"
 #include "base/file.h"
 #include "base/sized.h"
 #include "capture/compose.h"
@@ -93,6 +94,7 @@ static opscope_error *save(struct capture_file *ring, const char *path,
         RETURN_IF_ERROR(add_metadata(ring, options->key, options->json));
     struct output_file out;
     RETURN_IF_ERROR(output_open(&out, path));
+    out.fd = descriptor_move_up(out.fd, DESCRIPTORS_OF_SAVES);
     return output_close(&out, write_copy(ring, options->until, &out));
 }
 
@@ -102,6 +104,7 @@ opscope_error *opscope_ring_save(const char *ring, const char *path,
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
     struct capture_file file;
     opscope_error *error = capture_file_open(&file, ring, false);
+    file.fd = descriptor_move_up(file.fd, DESCRIPTORS_OF_SAVES);
     if (!error)
         error = save(&file, path, &options);
     capture_file_close(&file);

@@ -1,5 +1,6 @@
 #include "record/ledger.h"
 
+#include "base/descriptor.h"
 #include "base/file.h"
 #include "base/time_now.h"
 #include "record/record_file.h"
@@ -54,7 +55,8 @@ static struct flock lock_of_row(size_t row) {
 static bool open_ledger(struct ledger *ledger) {
     char path[64];
     snprintf(path, sizeof path, "/dev/shm/opscope-%u.ledger", geteuid());
-    *ledger = (struct ledger){.fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)};
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    *ledger = (struct ledger){.fd = descriptor_move_up(fd, DESCRIPTORS_OF_LEDGER)};
     struct stat status;
     if (ledger->fd < 0 || !take_turn(ledger->fd) || fstat(ledger->fd, &status) != 0 ||
         !S_ISREG(status.st_mode) || status.st_uid != geteuid() || status.st_nlink != 1)

@@ -1,5 +1,6 @@
 #include "record/record_file.h"
 
+#include "base/descriptor.h"
 #include "base/file.h"
 #include "capture/payload.h"
 #include "record/clock.h"
@@ -12,12 +13,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
-
-/* Another thread may close the descriptor between a check and its use. The kernel hands out the
- * lowest free number, so one this high does not become another file's in that moment. */
-enum {
-    LOWEST_DESCRIPTOR = 200
-};
 
 uint64_t file_size_limit(void) {
     struct rlimit limit;
@@ -46,10 +41,7 @@ static bool has_descriptor(const struct record_file *file) {
 
 /* The lock tells readers that the process lives. Unlike its id, it also does so in a container. */
 static void adopt(struct record_file *file, int fd) {
-    int high = fcntl(fd, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
-    if (high >= 0)
-        close(fd);
-    file->fd = high >= 0 ? high : fd;
+    file->fd = descriptor_move_up(fd, DESCRIPTORS_OF_CAPTURES);
     lseek(file->fd, (off_t)(clock_ticks() % (1 << 29) * 2 + (1 << 30) + 1), SEEK_SET);
     file->token = lseek(file->fd, 0, SEEK_CUR);
     fcntl(file->fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1});
@@ -258,6 +250,10 @@ int record_file_report(struct record_file *file, struct capture_header *header, 
     if (!failure && completes) {
         struct statx status;
         header->final_size = read_status(file->fd, "", &status) ? status.stx_size : 0;
+        /* Readers would take what somebody has added at the end for damage. */
+        if (!file->loss && header->final_size > file->size &&
+            !ftruncate(file->fd, (off_t)file->size))
+            header->final_size = file->size;
         header->stop = clock_take_snapshot();
         header->raw_stop = clock_take_raw_snapshot();
         capture_sign_stop(header);

@@ -137,10 +137,12 @@ static void add_metadata(const struct timeline *timeline, struct buffer *out) {
     buffer_add_string(out, "},\n");
 }
 
-/* The count of the device's problems does not tell from when its activity is missing, or why. */
+/* The count of the device's problems does not tell from when its activity is missing, or why.
+ * Light mode has no count at all. */
 static void add_warnings(const struct timeline *timeline, struct buffer *out) {
     const struct model *model = timeline->model;
-    if (!model->health[HEALTH_DEVICE_PROBLEMS])
+    if (!model->health[HEALTH_DEVICE_PROBLEMS] &&
+        !model_has_metadata(model, text_of(LIGHT_MODE_KEY)))
         return;
     buffer_add_string(out, ", \"warnings\": [");
     for (size_t at = 0; at < model->warnings.count; at++) {

@@ -74,6 +74,17 @@ static void what_a_truncation_costs_is_counted(void **state) {
     }
 }
 
+static void a_capture_that_is_made_longer_loses_nothing(void **state) {
+    start("capture", false, false);
+    record("work", 1000);
+    assert_int_equal(truncate(file_in("capture"), 1 << 20), 0);
+    record("work", 1000);
+    assert_ok(opscope_record_stop());
+    opscope_profile *profile = open_profile("capture");
+    assert_int_equal(count_events(profile, "work"), 2000);
+    opscope_profile_close(profile);
+}
+
 static atomic_bool is_done;
 static atomic_int laps;
 
@@ -339,6 +350,7 @@ static void other_faults_stay_the_jobs(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(what_a_truncation_costs_is_counted),
+        TEST(a_capture_that_is_made_longer_loses_nothing),
         TEST(threads_survive_any_truncation),
         TEST(a_new_ring_has_the_frames_and_facts_of_the_old),
         TEST(a_tap_outlasts_its_ring_and_counts_its_own_loss),

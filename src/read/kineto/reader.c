@@ -130,7 +130,8 @@ static void read_own_member(struct kineto *kineto, struct json_value value) {
         if (!warning)
             continue;
         MODEL_PUSH(model, warnings, warning);
-        kineto->has_lost_activity = true; /* what Kineto's log says is among them already */
+        /* What Kineto's log says is among them already. */
+        kineto->has_lost_activity |= model->health[HEALTH_DEVICE_PROBLEMS] > 0;
     }
     if (!model->run.platform)
         model->run.platform = kineto_text(kineto, json_get(value, "platform"));
