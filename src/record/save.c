@@ -8,11 +8,29 @@
 
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* A copy is never larger than its ring, but for a chunk of metadata. */
 enum {
     METADATA_BYTES = 16 << 10
 };
+
+/* The ring's own quota has room for one save. Takes `refusal`, and returns it if that is in use. */
+static opscope_error *save_in_reserve(const struct ring_source *ring, const char *path,
+                                      const struct opscope_save_options *options,
+                                      opscope_error *refusal) {
+    static char *_Atomic occupant;
+    char *last = atomic_exchange(&occupant, NULL);
+    opscope_error *error = refusal;
+    if (opscope_error_code(refusal) == EDQUOT && (!last || access(last, F_OK) != 0)) {
+        opscope_error_free(refusal);
+        error = opscope_ring_save(ring->path, path, options);
+        free(last);
+        last = realpath(path, NULL);
+    }
+    free(atomic_exchange(&occupant, last));
+    return error;
+}
 
 static opscope_error *save_within_quota(const struct ring_source *ring, const char *path,
                                         const struct opscope_save_options *options) {
@@ -24,7 +42,8 @@ static opscope_error *save_within_quota(const struct ring_source *ring, const ch
     struct quota quota = {0};
     opscope_error *error = quota_open(&quota, folder, 0, ring->bytes + METADATA_BYTES);
     free(folder);
-    RETURN_IF_ERROR(error);
+    if (error)
+        return save_in_reserve(ring, path, options, error);
     error = opscope_ring_save(ring->path, path, options);
     struct stat status = {0};
     char *saved = !error && stat(path, &status) == 0 ? realpath(path, NULL) : NULL;

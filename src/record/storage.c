@@ -191,9 +191,10 @@ static opscope_error *take_quota(const struct opscope_record_options *options,
         return quota_open(quota, options->folder, *ring_bytes ? *ring_bytes : options->max_bytes,
                           storage.page_bytes);
     uint64_t least = LEAST_RING_PAGES * storage.page_bytes;
-    RETURN_IF_ERROR(quota_open(quota, options->folder, 0, least));
+    /* It takes as much again, so that one save has room whatever other captures take. */
+    RETURN_IF_ERROR(quota_open(quota, options->folder, 0, 2 * least));
     uint64_t bytes = quota_limit(quota) / RINGS_IN_DEFAULT_LIMIT;
-    bytes = quota_take(quota, 0, bytes < *ring_bytes ? bytes : *ring_bytes, false);
+    bytes = quota_take(quota, 0, 2 * (bytes < *ring_bytes ? bytes : *ring_bytes), false) / 2;
     *ring_bytes = bytes > least ? bytes & ~(storage.page_bytes - 1) : least;
     return NULL;
 }

@@ -115,22 +115,21 @@ def test_cycles_share_the_limit_and_removed_ones_give_it_back():
 
 
 def test_a_flight_recorder_with_its_saves_and_a_profile_inside():
-    used, saves, is_last_kept, dropped = on_small_disk("""
+    used, saves, dropped = on_small_disk("""
         from common import *
         import torch, opscope
+        os.environ["OPSCOPE_DIR"] = "disk/inside"
         with opscope.flight_recorder("disk/flight", max_saves=100, slow_floor=1e9) as recorder:
-            for _ in range(30):
-                for _ in range(2000):
-                    torch.ones(2)
-                last = recorder.dump()
-            os.environ["OPSCOPE_DIR"] = "disk/inside"
             with opscope.profile() as profiler:
                 fill(200_000)
-            dropped = profiler.health["dropped_events"]
-            print(used(), len(recorder.saves), int(last.exists()), dropped)
+            for _ in range(10):
+                for _ in range(2000):
+                    torch.ones(2)
+                assert recorder.dump().exists()
+            print(used(), len(recorder.saves), profiler.health["dropped_events"])
         """)
     assert used <= TENTH
-    assert (1 < saves < 30, is_last_kept, dropped > 0) == (True, 1, True)
+    assert (0 < saves < 10, dropped > 0) == (True, True)
 
 
 @on_simulated("cupti")
