@@ -108,7 +108,7 @@ assert not kernels_of(profiler) and "wall clock was set" in profiler.key_average
 """
 
 
-@pytest.mark.parametrize("collector", ["kineto", "cupti", "mspti"])
+@pytest.mark.parametrize("collector", ["kineto", "cupti", "mspti", "acl"])
 def test_launches_and_times_stay_true(run_stepped, collector):
     source = DURING + BETWEEN_CYCLES + INSIDE_A_RING
     run_stepped(collector, source + THROUGH_JSON * (collector == "kineto"))

@@ -195,7 +195,8 @@ static void open_folder(void) {
     char side[32], label[32];
     sprintf(side, "device_%d", state.config->device);
     sprintf(label, "NPU %d", state.config->device);
-    int64_t raw = raw_now(), begin_us = (raw + unix_less_raw() + sim_get("skew_ns")) / 1000;
+    int64_t raw = raw_now(),
+            begin_us = (raw + unix_less_raw() + sim_step_of(NULL) + sim_get("skew_ns")) / 1000;
     FILE *info = create("host", ".", "start_info");
     fprintf(info,
             "{\"collectionTimeBegin\": \"%" PRId64 "\", \"clockMonotonicRaw\": \"%" PRId64 "\"}",
