@@ -2,6 +2,7 @@
 #ifndef CAPTURE_FORMAT_H
 #define CAPTURE_FORMAT_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -30,6 +31,12 @@ enum capture_flag {
     CAPTURE_IS_EXCERPT = 1 << 0,
     CAPTURE_IS_RING = 1 << 1,   /* an excerpt whose chunks get overwritten */
     CAPTURE_IS_WINDOW = 1 << 2, /* an excerpt of only the ranges that begin after the horizon */
+};
+
+/* The causes of drops that mean that the file itself was lost, in whole or in part. */
+enum capture_loss {
+    CAPTURE_TRUNCATED = ESTALE, /* or overwritten */
+    CAPTURE_REMOVED = ENOENT,   /* or replaced */
 };
 
 enum capture_clock {
@@ -198,6 +205,13 @@ enum {
 /* Never 0. Chains through `seed`. */
 uint32_t capture_checksum(uint32_t seed, const void *bytes, size_t length);
 
+static inline bool capture_is_loss(int drop_cause) {
+    return drop_cause == CAPTURE_TRUNCATED || drop_cause == CAPTURE_REMOVED;
+}
+
+/* A clause with the cause and its remedy, or NULL if the errno value's own text has to do. */
+const char *capture_explain_drops(int drop_cause);
+
 static inline void capture_sign_start(struct capture_header *header) {
     header->start_checksum =
         capture_checksum(0, header, offsetof(struct capture_header, start_checksum));
@@ -206,6 +220,12 @@ static inline void capture_sign_start(struct capture_header *header) {
 static inline void capture_sign_stop(struct capture_header *header) {
     header->stop_checksum =
         capture_checksum(0, header, offsetof(struct capture_header, stop_checksum));
+}
+
+/* How far the wall clock stepped between two readings of Unix time less monotonic time. It is 0 if
+ * they differ only by their error; NTP's slewing moves both clocks alike. */
+static inline int64_t capture_clock_step(int64_t from, int64_t to) {
+    return to - from > 100000 || to - from < -100000 ? to - from : 0;
 }
 
 static inline bool capture_is_excerpt(const struct capture_header *header) {

@@ -85,7 +85,7 @@ class Recording:
             # The profile ends with the second call, and the job may have its rank by then.
             self.acquire(self._record_run, self._record_run)
         if self.device and not self.failure:
-            self.device.attach(self.window.capture.records, self.window.capture.max_bytes)
+            self.device.attach(self.window.capture.records, _core.record_size_limit())
             accelerator = self.options.activities.accelerator
             versions = accelerator.versions() if accelerator else {}
             self.add_metadata("collector", json.dumps({"name": self.options.collector} | versions))

@@ -8,7 +8,6 @@ the ring, so that they lose nothing when it wraps.
 """
 
 import atexit
-import errno
 import functools
 import os
 import shutil
@@ -146,10 +145,9 @@ class _Session:
             if self._ring:
                 _remove_capture(self._ring.folder, os.getpid())
         self._windows.remove(window)
-        count, cause = _core.record_dropped()
+        count, reason = _core.record_dropped()
         if count:
-            reason = "the size limit was reached" if cause == errno.EFBIG else os.strerror(cause)
-            warn(f"{count} events were dropped ({reason}); record fewer steps, or allow more space")
+            warn(f"{count} events were dropped ({reason})")
 
     def _configure(self) -> None:
         """Brings the recorder, the tracer and the bridge in line with the windows."""

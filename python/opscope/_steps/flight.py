@@ -254,6 +254,8 @@ class flight_recorder:
         else:
             flight_leftovers.label(folder, folder, self._saves.most)
             self._describe_job()
+            if (every := self._operators_every if self._full.features else 0) != 1:
+                _core.record_metadata("light_mode_operators_every", str(every))
             if job := distributed.job_id():  # `opscope top` needs it before the job has ranks
                 _core.record_metadata("job_id", json.dumps(job))
         self._wants_ring = False
@@ -349,7 +351,7 @@ class flight_recorder:
             self._plan_save(facts, f"raised {type(error).__name__}")()
 
     def _look(self) -> None:
-        _core.record_flush()  # for `opscope top`, where writes are buffered
+        self._saves.flush(self.ring_path)
 
 
 def _after_fork() -> None:

@@ -13,9 +13,14 @@ struct thread_handle {
     uint32_t handle, thread;
 };
 
+struct companion {
+    uint32_t name;
+    int64_t shift; /* undoes the wall clock's steps before its start */
+};
+
 struct notes {
     ARRAY(struct thread_handle) handles;
-    ARRAY(uint32_t) companions; /* texts */
+    ARRAY(struct companion) companions;
     bool has_run;
     int64_t shortest_collection_ns; /* of garbage; the first run's */
     size_t device_runs; /* a profile of a device describes its run at its start, and at its stop */
@@ -30,6 +35,8 @@ uint32_t notes_thread_of_handle(const struct notes *notes, uint32_t handle, int6
 opscope_error *notes_read_companions(const struct notes *notes, const char *path,
                                      const struct opscope_open_options *options,
                                      struct model *model);
+/* Each process and each cycle of a job may say the same. Returns whether it is new. */
+bool notes_warn_once(struct model *model, struct text sentence);
 void notes_free(struct notes *notes);
 
 #endif

@@ -191,6 +191,13 @@ static opscope_error *prepare_excerpt(struct file_reader *reader, struct opscope
     return error;
 }
 
+static void count_drops(struct model *model, const struct capture_header *header) {
+    model->health[HEALTH_DROPPED_EVENTS] += header->dropped_events;
+    const char *reason = capture_explain_drops((int)header->drop_cause);
+    if (header->dropped_events && reason)
+        notes_warn_once(model, text_of(reason));
+}
+
 static opscope_error *read_streams(struct file_reader *reader,
                                    const struct opscope_source *source) {
     const struct capture_file *file = &reader->file;
@@ -226,7 +233,7 @@ static opscope_error *read_streams(struct file_reader *reader,
     gaps_add(state, first_api_call, stop);
     model->start = state->from < model->start ? state->from : model->start;
     model->end = stop > model->end ? stop : model->end;
-    model->health[HEALTH_DROPPED_EVENTS] += file->header.dropped_events;
+    count_drops(model, &file->header);
     model->health[HEALTH_DAMAGED_PARTS] += file->damaged_parts;
     model->health[HEALTH_UNFINISHED_CAPTURES] += !file->is_finished && !source->to;
     return NULL;
@@ -249,6 +256,18 @@ static void finish_state(struct capture_state *state) {
     free(state->timebase.segments.items);
 }
 
+/* The wall clock may have stepped between the starts of two processes or cycles. On one host they
+ * share the monotonic clock, so all take the first one's offset from that. */
+static void share_unix_offset(struct file_reader *reader) {
+    struct capture_header *header = &reader->file.header;
+    struct run *run = &reader->state.model->run;
+    uint32_t host = intern_field(reader->state.model, header->host_name, sizeof header->host_name);
+    if (!run->unix_offset_ns || run->host_name != host)
+        run->unix_offset_ns = header->unix_offset_ns;
+    reader->state.device_shift = capture_clock_step(header->unix_offset_ns, run->unix_offset_ns);
+    reader->state.unix_offset_ns = header->unix_offset_ns += reader->state.device_shift;
+}
+
 static opscope_error *read_file(const char *path, const struct opscope_source *source,
                                 const struct opscope_open_options *options,
                                 const struct vendor_clock *clock, int64_t latest_from_ns,
@@ -266,9 +285,12 @@ static opscope_error *read_file(const char *path, const struct opscope_source *s
     if (!error && capture_is_excerpt(&reader.file.header))
         error = prepare_excerpt(&reader, &window);
     if (!error)
+        share_unix_offset(&reader);
+    if (!error)
         error = timebase_init(&reader.state.timebase, &reader.file);
     if (!error && clock)
         timebase_follow(&reader.state.timebase, &reader.file, clock);
+    reader.state.is_window = reader.file.header.flags & CAPTURE_IS_WINDOW;
     reader.state.pid = reader.file.header.pid;
     reader.state.start_ticks = reader.file.header.start.ticks;
     if (!error)
@@ -314,7 +336,9 @@ opscope_error *capture_read_on_clock(const struct opscope_source *source,
         error = latest_choose(&files, options->latest_bytes, model, &latest_from_ns);
     for (size_t at = 0; !error && at < files.count; at++) {
         error = read_file(files.items[at], source, options, clock, latest_from_ns, model);
-        if (error && options->salvage && files.count > 1 && opscope_error_code(error) == EBADMSG) {
+        /* A source with an end is a profiler's own, whose results must not raise in the job. */
+        if (error && options->salvage && (files.count > 1 || source->to) &&
+            opscope_error_code(error) == EBADMSG) {
             model->health[HEALTH_DAMAGED_PARTS]++;
             opscope_error_free(error);
             error = NULL;

@@ -3,14 +3,13 @@
 import atexit
 import contextlib
 import dataclasses
-import fcntl
 import os
 import queue
 import socket
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ... import _core
 from ..._paths import cache_folder, plain_name
@@ -50,7 +49,7 @@ class DeviceRecording:
         self._waits_to_move = True
         self._monitor = threading.Thread(target=self._watch, name="opscope monitor", daemon=True)
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()  # of the monitor
-        self._claim: IO[str] | None = None
+        self._claim: object = None
         self._lock = threading.RLock()  # a vendor's profiler may claim the device on any thread
 
     @property
@@ -175,18 +174,13 @@ class DeviceRecording:
         number = _physical_npu(device)
         with contextlib.suppress(OSError):
             path = cache_folder() / f"{plain_name(socket.gethostname())}-npu{number}.lock"
-            self._claim = claim = open(path, "a+")  # noqa: SIM115
             try:
-                fcntl.lockf(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                claim.seek(0)
+                self._claim = _core.lock_file(path)
+            except BlockingIOError:
                 self._report(
-                    f"device activity may be missing, as process {claim.read().strip()} also "
+                    f"device activity may be missing, as process {path.read_text().strip()} also "
                     f"profiles NPU {number}; profile one process at a time on each device"
                 )
-            else:
-                claim.truncate(0)
-                print(os.getpid(), file=claim, flush=True)
 
     def _wait(self) -> bool:
         """False if the device may still be busy. Raises CapturingError."""
@@ -326,8 +320,7 @@ class DeviceRecording:
         if _holders.get(os.getpid()) is self:
             del _holders[os.getpid()]
         self._wakeups.put(None)
-        if self._claim:
-            self._claim.close()
+        self._claim = None
         if self._waiter:
             self._waiter.close()
         if self._monitor.is_alive() and self._monitor is not threading.current_thread():
