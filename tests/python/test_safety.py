@@ -234,3 +234,13 @@ def test_a_folder_that_is_cleared_while_recording_does_not_end_the_job():
         profiler.step()
     assert counts(profiler)["aten::neg"] == 2
     assert "was removed" in profiler.key_averages().table()
+
+
+@pytest.mark.parametrize("module", [opscope, opscope.npu])
+def test_what_the_user_saves_in_a_temporary_capture_outlives_it(module):
+    with module.profile() as profiler:
+        negate()
+    folder = profiler.capture_path
+    profiler.export_chrome_trace(folder / "mine.json")
+    del profiler
+    assert os.listdir(folder) == ["mine.json"]

@@ -8,8 +8,10 @@ the ring, so that they lose nothing when it wraps.
 """
 
 import atexit
+import contextlib
 import functools
 import os
+import re
 import shutil
 import weakref
 from collections.abc import Callable
@@ -24,10 +26,23 @@ from .options import RecordConfig
 from .tracing import Detail
 from .transitions import Transitions
 
+_OWN_FOLDER = re.compile(r"FRAMEWORK|PROF_\w+")
+_OWN_FILE = re.compile(
+    r"[\d-]+\.(opscope|kineto\.json)|profiler_(info\w*|metadata)\.json|\.recorder"
+)
+
 
 def _remove_capture(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
+    """What the user has saved in the folder stays."""
+    if os.getpid() != owner:
+        return
+    with contextlib.suppress(OSError):
+        for entry in list(folder.iterdir()):
+            if _OWN_FOLDER.fullmatch(entry.name):
+                shutil.rmtree(entry, ignore_errors=True)
+            elif _OWN_FILE.fullmatch(entry.name):
+                entry.unlink()
+        folder.rmdir()
 
 
 @dataclass(eq=False)
