@@ -220,6 +220,8 @@ struct run {
     bool lacks_operators; /* light mode left out all of them */
     /* Unix time less monotonic time on `host_name`, as the first of its captures has it; or 0. */
     int64_t unix_offset_ns;
+    int64_t cann_offset_ns; /* the same for CANN's raw clock, in the first cycle */
+    int64_t cann_shift_ns;  /* brings the cycle that is being read to that offset */
 };
 
 struct model {

@@ -1,10 +1,15 @@
 """The wall clock is stepped in the middle of a profile, for that process alone."""
 
+import json
+import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
+from cann_support import capture_with_framework
+from opscope import Profile, _core
 from simulated import libraries
 from simulation import kineto_environment, skip_unless_simulated
 from support import run, write_script
@@ -110,5 +115,22 @@ assert not kernels_of(profiler) and "wall clock was set" in profiler.key_average
 
 @pytest.mark.parametrize("collector", ["kineto", "cupti", "mspti", "acl"])
 def test_launches_and_times_stay_true(run_stepped, collector):
-    source = DURING + BETWEEN_CYCLES + INSIDE_A_RING
+    # The simulated CANN writes exports and no raw data, and those keep their cycle's Unix time.
+    source = DURING + BETWEEN_CYCLES * (collector != "acl") + INSIDE_A_RING
     run_stepped(collector, source + THROUGH_JSON * (collector == "kineto"))
+
+
+def test_cycles_of_raw_cann_data_share_the_first_ones_clock():
+    job, first = capture_with_framework()
+    later = Path(shutil.copytree(first, "later_ascend_pt"))
+    for path in *later.rglob("start_info*"), *later.rglob("end_info*"):
+        if path.suffix != ".done":
+            info = json.loads(path.read_text())
+            for key in "collectionTimeBegin", "collectionTimeEnd":
+                if info.get(key):
+                    info[key] = str(int(info[key]) - 3600 * 10**6)
+            path.write_text(json.dumps(info))
+    sources = tuple((os.fsencode(each), 0, 1 << 62) for each in (first, later))
+    events = Profile(_core.Profile(sources, (), False)).events()
+    assert sum(len(event.kernels) for event in events) == 2 * len(job.kernels)
+    assert max(event.time_range.end for event in events) < 60e6

@@ -189,6 +189,27 @@ static bool has_results(const struct ascend *capture) {
     return capture->results && is_results(capture->results);
 }
 
+/* The wall clock may have stepped between the cycles of one profiler, whose sources have an end.
+ * Only the native decoder can move the device's times along with the host's. */
+static void undo_clock_step(struct ascend *capture, const struct opscope_source *source) {
+    enum {
+        MOST_DRIFT_NS = 100000000
+    };
+    struct run *run = &capture->model->run;
+    run->cann_shift_ns = 0;
+    if (!source->to || !capture->cann)
+        return;
+    if (!run->cann_offset_ns)
+        run->cann_offset_ns = capture->clock.unix_offset;
+    int64_t shift = run->cann_offset_ns - capture->clock.unix_offset;
+    if ((shift > MOST_DRIFT_NS || shift < -MOST_DRIFT_NS) &&
+        text_is(model_text(capture->model, run->decoder), "native") &&
+        !folder_has(capture->cann, CANN_EXPORT_FOLDER)) {
+        run->cann_shift_ns = shift;
+        capture->clock.unix_offset += shift;
+    }
+}
+
 static opscope_error *read_folder(struct ascend *capture, const struct opscope_source *source) {
     struct model *model = capture->model;
     const char *path = source->path;
@@ -201,6 +222,7 @@ static opscope_error *read_folder(struct ascend *capture, const struct opscope_s
     bool is_own = own != NULL, has_host = is_own;
     size_t first_call = model->api_calls.count;
     opscope_error *error = ascend_read_info(capture);
+    undo_clock_step(capture, source);
     if (!error && is_own)
         error = read_own_capture(capture, own, source);
     /* A native collector may have the calls, and have lost every task. */

@@ -69,7 +69,8 @@ static void open_devices(struct cann *cann) {
     struct paths entries = {0};
     cann->error = folder_list(cann->folder, &entries);
     for (size_t at = 0; at < entries.count && !cann_has_stopped(cann); at++) {
-        struct part part = {.device = device_number(entries.items[at])};
+        struct part part = {.device = device_number(entries.items[at]),
+                            .shift = cann->model->run.cann_shift_ns};
         if (part.device < 0)
             continue;
         part.path = entries.items[at];
@@ -86,7 +87,9 @@ static void open_devices(struct cann *cann) {
 /* A device's folder describes the host's clock too, which serves if the host's own is damaged. */
 static void open_host(struct cann *cann) {
     struct part *host = &cann->host;
-    *host = (struct part){.path = path_join(cann->folder, "host"), .device = -1};
+    *host = (struct part){.path = path_join(cann->folder, "host"),
+                          .device = -1,
+                          .shift = cann->model->run.cann_shift_ns};
     if (!cann_allocated(cann, host->path))
         return;
     opscope_error *error = part_read(host);

@@ -150,6 +150,7 @@ static opscope_error *read_start(struct part *part, struct file *file) {
         return damaged(file, "collectionTimeBegin");
     if (!json_integer(member_of(file, "clockMonotonicRaw"), &monotonic))
         return damaged(file, "clockMonotonicRaw");
+    part->begin += part->shift;
     part->boot = part->begin - monotonic;
     part->latest = part->begin + LONGEST_CAPTURE;
     return NULL;
@@ -159,6 +160,7 @@ static opscope_error *read_start(struct part *part, struct file *file) {
  * the counters drift. */
 static opscope_error *read_end(struct part *part, struct file *file) {
     part->has_ended = json_scaled(member_of(file, "collectionTimeEnd"), 3, &part->end);
+    part->end += part->has_ended ? part->shift : 0;
     int64_t end = part->boot + json_integer_or(member_of(file, "clockMonotonicRaw"), 0);
     end = part->has_ended && part->end > end ? part->end : end;
     if (end > part->begin)

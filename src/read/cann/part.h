@@ -99,6 +99,7 @@ struct part {
     bool is_log_read, lacks_last_slices;
     unsigned log_holes;   /* bits of enum hole */
     bool has_run_kernels; /* on the cores that have counters */
+    int64_t shift;        /* is added to the Unix times in its files */
 };
 
 /* Reads the chip and the clocks at `part->path`. An unknown chip is ENOTSUP. */
