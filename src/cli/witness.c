@@ -96,6 +96,7 @@ static int wait_for_end(const struct watch *watch) {
 static _Noreturn void detach(const struct witness *witness, pid_t job,
                              void (*act)(const void *context, int job), const void *context) {
     struct watch watch = {0};
+    signal(SIGBUS, SIG_IGN); /* the one that is not held */
     setsid();
     keep_only_output();
     int failure = open_watch(&watch, witness, job);

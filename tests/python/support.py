@@ -72,7 +72,8 @@ def read_csv(path):
 
 
 def trace_of(profiler):
-    profiler.export_chrome_trace("trace.json")
+    profiler.export_chrome_trace("exported.json")  # trace.json may be its input
+    os.replace("exported.json", "trace.json")
     return read_json("trace.json")
 
 

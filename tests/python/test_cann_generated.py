@@ -158,7 +158,8 @@ def test_a_large_capture_gives_the_same_files_on_one_core_and_on_several():
             os.sched_setaffinity(0, cores)
         assert not decoded.losses
         files = fingerprint(decoded.folder).items()
-        results.append({path: digest for path, digest in files if path.parent == decoded.folder})
+        tables = set(decoded.folder.glob("[!.]*"))  # the manifest has the files' times
+        results.append({path: digest for path, digest in files if path in tables})
     assert results[0] == results[1]
     assert (decoded.folder / "op_summary.csv").read_bytes().count(b",dynamic,") == 20_000
     trace = (decoded.folder / "trace_view.json").stat()

@@ -1,6 +1,7 @@
 """The job goes on, whatever happens to the profile."""
 
 import os
+import re
 import shutil
 import sys
 import threading
@@ -43,7 +44,7 @@ def test_any_name_survives(name):
     assert only(slices(read_json("tables/trace_view.json"), "cpu_op"))["name"] == name
     if "\0" in name and sys.version_info < (3, 11):
         return  # its csv module refuses NUL
-    guard = "'" if name.startswith(("=", "+", "-", "@")) else ""
+    guard = "'" if re.match(r"(?s)'*([\0- ]*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r].)", name) else ""
     assert only(read_csv("tables/operator_details.csv"))["Name"] == guard + name
 
 

@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import itertools
+import re
 import sys
 import types
 import warnings
@@ -37,7 +38,9 @@ def arguments_of(function):
 def assert_takes_the_same(ours, theirs):
     wanted = [name for name in arguments_of(theirs) if name not in ("self", "cls")]
     taken = [name for name in inspect.signature(ours).parameters if name != "self"]
-    assert taken[: len(wanted)] == wanted
+    positional = len(wanted) - len(theirs.args.kwonlyargs)
+    assert taken[:positional] == wanted[:positional]
+    assert set(wanted) <= set(taken)
 
 
 def test_every_public_name_and_argument():
@@ -73,9 +76,10 @@ def test_we_call_the_bindings_as_torch_npu_does():
     ours = calls_in(collector, ("self._bindings.", "bindings.", "interface.", "flops."))
     theirs = calls_in(PACKAGE / "profiler/profiler_interface.py")
     theirs |= calls_in(PACKAGE / "profiler/profiler.py")
+    ours |= {(name, 0) for name in re.findall(r"(?:interface|flops)\.(\w+)", collector.read_text())}
     assert len(ours) > 10
     assert ours <= theirs
-    followed = {"_init_profiler", "_start_profiler", "_finalize_profiler"}  # by _rivals.py
+    followed = {"_init_profiler", "_start_profiler", "_finalize_profiler"}  # by foreign.py
     assert followed <= {name for name, _ in calls_in(PACKAGE / "profiler/profiler_interface.py")}
 
 
