@@ -519,9 +519,9 @@ def test_a_slow_stop_is_not_part_of_the_profile(platform):
         collector = profiler._active.device._collector
         collector.stop = functools.partial(stop_slowly, collector.stop)
     elapsed = time.time_ns() - began
-    for results in (profiler, opscope.load(profiler.capture_path)):
-        results.export_tables("tables")
-        start, end = only(query_results("tables", "SELECT * FROM SESSION_TIME_INFO"))
+    for folder, results in ("own", profiler), ("loaded", opscope.load(profiler.capture_path)):
+        results.export_tables(folder)
+        start, end = only(query_results(folder, "SELECT * FROM SESSION_TIME_INFO"))
         assert end - start < elapsed - 100_000_000
 
 

@@ -6,6 +6,7 @@ import functools
 import gc
 import itertools
 import random
+import signal
 import sys
 import threading
 import warnings
@@ -185,6 +186,7 @@ def test_an_intrusion_at_any_line_leaves_the_device_free(platform, intrude):
     tensor = tensor_on(platform)
     scenario = two_cycles(lambda: opscope.profile(schedule=SCHEDULE), tensor.neg)
     for profiler, where in at_each_line(scenario, intrude):
+        signal.alarm(120)  # the limit is for each try
         profiler.stop()
         with opscope.profile() as later:
             tensor.relu()

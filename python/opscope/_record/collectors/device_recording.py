@@ -256,7 +256,7 @@ class DeviceRecording:
     def _stop_early(self, reason: Status) -> None:
         moment, was_started = _core.record_moment(), self._active
         self.stop()
-        if was_started and self._records:
+        if was_started and self._records and self._options.platform:
             _core.record_collector_state(reason, moment)
 
     def end_step(self) -> None:
