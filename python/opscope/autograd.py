@@ -49,8 +49,8 @@ class profile(profiler.AutogradResults):
     def __post_init__(self) -> None:
         device = "cuda" if self.use_cuda else None if self.use_device == "cpu" else self.use_device
         activities = [name for name in ("cpu" if self.use_cpu else None, device) if name]
-        own = "enabled", "use_cuda", "use_device", "use_kineto", "use_cpu"
-        shared = {name: value for name, value in vars(self).items() if name not in own}
+        own = "_", "enabled", "use_cuda", "use_device", "use_kineto", "use_cpu"
+        shared = {name: getattr(self, name) for name in profile.__annotations__ if name not in own}
         self._profiler = profiler.profile(
             activities=activities if self.enabled else "cpu", **shared
         )
@@ -59,7 +59,7 @@ class profile(profiler.AutogradResults):
 
     @property
     def entered(self) -> bool:
-        return self._profiler._run.is_running
+        return self._profiler._run_state.is_running
 
     def __enter__(self) -> "profile | None":
         """Gives None if it is not enabled, as PyTorch's does."""

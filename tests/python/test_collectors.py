@@ -516,7 +516,7 @@ def test_a_slow_stop_is_not_part_of_the_profile(platform):
     began = time.time_ns()
     with opscope.profile() as profiler:
         tensor_on(platform).neg()
-        collector = profiler._active.device._collector
+        collector = profiler._active_recording.device._collector
         collector.stop = functools.partial(stop_slowly, collector.stop)
     elapsed = time.time_ns() - began
     for results in (profiler, opscope.load(profiler.capture_path)):

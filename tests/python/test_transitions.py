@@ -171,7 +171,7 @@ def test_an_interrupted_step_is_made_or_not_and_the_schedule_goes_on():
 
     for profiler, where in at_each_line(scenario, interrupt):
         negate()
-        if profiler._active:
+        if profiler._active_recording:
             profiler.stop()
             assert counts(profiler)["aten::neg"] == 2 - profiler.step_num, where
             assert steps_of(profiler) == [profiler.step_num], where

@@ -149,52 +149,46 @@ class profile(Profiler):
         while _unheld:
             _unheld.pop()._abandon()
         super().start()
-        self._run.started_at = _call_site()
+        self._run_state.started_at = _call_site()
 
     def _drop(self) -> None:
-        if self._run.started_at == _call_site():
+        if self._run_state.started_at == _call_site():
             _unheld.append(self)
         else:
             super()._drop()
 
     def __enter__(self: _Self) -> _Self:
-        complete(self.start, self._undo_start)  # the block's exit would not be called
+        # The block's exit would not be called.
+        complete(self.start, lambda: self._transition(self._abort_run))
         return self
-
-    def _undo_start(self) -> None:
-        self._run.owes_handler = False
-        self._transition(self._release)
 
     def __exit__(self, *exception: object) -> None:
         complete(self.stop)
-        if self.execution_trace_observer and self._run.pid == os.getpid():
+        if self.execution_trace_observer and self._run_state.pid == os.getpid():
             self.execution_trace_observer.cleanup()
-
-    def prepare_trace(self) -> None:
-        self._transition(self._prepare_recording, self._end_recording)
-
-    def start_trace(self) -> None:
-        self._transition(self._start_recording, self._end_recording)
-
-    def stop_trace(self) -> None:
-        self._transition(self._end_recording)
 
     def toggle_collection_dynamic(self, enable: bool, activities: Iterable[Any]) -> None:
         """Pauses or resumes recording, within the current cycle."""
         names = names_of(activities)
-        self._transition(lambda: self._active.toggle(bool(enable), names) if self._active else None)
+        self._transition(
+            lambda: (
+                self._active_recording.toggle(bool(enable), names)
+                if self._active_recording
+                else None
+            )
+        )
 
     def add_metadata(self, key: str, value: str) -> None:
         self.add_metadata_json(key, json.dumps(value))
 
     def add_metadata_json(self, key: str, value: str) -> None:
         """Adds a key to the latest cycle's trace, or before the first cycle, to all."""
-        value, recording = _check_metadata(key, value), self._latest
+        value, recording = _check_metadata(key, value), self._latest_recording
         if not recording or self._is_warming_up:
             self.preset_metadata[key] = value
         elif recording.metadata.get(key) != value:
             recording.add_metadata(key, value)
-            self._run.results = None
+            self._run_state.results = None
 
     def preset_metadata_json(self, key: str, value: str) -> None:
         """Adds a key to the traces of all later cycles."""
@@ -204,15 +198,15 @@ class profile(Profiler):
         self.custom_trace_id_callback = callback
 
     def get_trace_id(self) -> str | None:
-        return self._run.trace_id
+        return self._run_state.trace_id
 
     @property
     def profiler(self) -> Any:
-        return _InnerProfiler(self) if self._run.has_begun else None
+        return _InnerProfiler(self) if self._run_state.has_begun else None
 
     @property
     def memory_snapshot_path(self) -> Path | None:
-        return self._run.snapshot.path if self._run.snapshot else None
+        return self._run_state.snapshot.path if self._run_state.snapshot else None
 
     def export_chrome_trace(self, path: StrPath, use_python_export: bool = False) -> None:
         """Writes the latest cycle. A name that ends in .gz or .zst is compressed."""

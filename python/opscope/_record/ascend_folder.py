@@ -19,7 +19,6 @@ _VARIABLES = (
     *("HOST_CACHE_CAPACITY", "ASCEND_ENHANCE_ENABLE", "PYTORCH_NPU_ALLOC_CONF"),
     *("ASCEND_LAUNCH_BLOCKING", "HCCL_ALGO"),
 )
-_SCHEDULE = ("wait", "active", "warmup", "repeat", "skip_first", "skip_first_wait")
 
 
 def _raw_ns() -> int:
@@ -32,11 +31,9 @@ def plain_start_info() -> dict[str, Any]:
 
 def _common_config(options: Options) -> dict[str, Any]:
     wanted = {"CPU": options.activities.host, "NPU": options.activities.wants_device}
-    schedule = options.schedule
-    counts = {name: getattr(schedule, name) for name in _SCHEDULE if hasattr(schedule, name)}
     return {
         "activities": [f"ProfilerActivity.{name}" for name, is_on in wanted.items() if is_on],
-        "schedule": None if schedule is None else counts,
+        "schedule": options.schedule,
         "record_shapes": options.record_shapes,
         "profile_memory": options.profile_memory,
         "with_stack": bool(options.with_stack),

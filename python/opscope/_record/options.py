@@ -12,6 +12,12 @@ NEVER_NS = 1 << 62
 FLAGS = ("record_shapes", "profile_memory", "with_stack", "with_flops", "with_modules")
 
 
+def counts_of(schedule: object) -> dict[str, int]:
+    """A recording must not keep the schedule, which may refer to the profiler or the model."""
+    names = "wait", "active", "warmup", "repeat", "skip_first", "skip_first_wait"
+    return {name: getattr(schedule, name) for name in names if hasattr(schedule, name)}
+
+
 def check_stack(with_stack: object) -> None:
     if isinstance(with_stack, str) and with_stack != "ops":
         raise ValueError(f"with_stack is True, False or 'ops', and not {with_stack!r}")
@@ -72,7 +78,7 @@ class Options:
     has_bridge: bool
     collector: str | None  # its name
     ascend: _ExperimentalConfig | None  # set if the capture has Ascend's layout
-    schedule: Any  # for profiler_info.json
+    schedule: dict[str, int] | None  # for profiler_info.json
     has_steps: bool
     warms_up: bool
     domains: DomainFilter | None  # those whose marks are recorded

@@ -52,6 +52,7 @@ def replace(purpose: str, owner: Any, name: str, value: object) -> Action:
         elif vars(owner).get(name) is value:
             setattr(owner, name, original)
 
+    _patches.pop((purpose, (id(owner), name)), None)  # somebody has set the attribute back
     add(purpose, (id(owner), name), lambda: setattr(owner, name, value), revert)
     return revert
 

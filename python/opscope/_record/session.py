@@ -68,7 +68,7 @@ class Window:
 
 class _Session:
     def __init__(self) -> None:
-        self._transitions = Transitions()
+        self.transitions = Transitions()
         self._windows: list[Window] = []  # one that is closed stays until all is released
         self._ring: Capture | None = None
         self._tracer = tracing.Tracer()
@@ -76,10 +76,10 @@ class _Session:
         self.profilers_opened = 0
 
     def open(self, window: Window) -> None:
-        self._transitions.run(lambda: self._open(window), lambda: self._close(window))
+        self.transitions.run(lambda: self._open(window), lambda: self._close(window))
 
     def close(self, window: Window) -> None:
-        self._transitions.run(lambda: self._close(window))
+        self.transitions.run(lambda: self._close(window))
 
     def change(self, window: Window, config: RecordConfig, is_paused: bool = False) -> None:
         def change() -> None:
@@ -87,7 +87,7 @@ class _Session:
             if window in self._windows:
                 self._configure()
 
-        self._transitions.run(change)
+        self.transitions.run(change)
 
     @property
     def is_recording(self) -> bool:
@@ -172,7 +172,7 @@ class _Session:
 
     def reset_after_fork(self) -> None:
         """The recorder has already let go of the parent's file."""
-        self._transitions.reset()
+        self.transitions.reset()
         if self._windows:
             self._windows = []
             tracing.ignore_collections()

@@ -32,17 +32,19 @@ def complete(action: Action, recover: Action | None = None) -> None:
 
 class _Deferred(threading.local):
     def __init__(self) -> None:
-        self.calls: list[tuple[Action, Action | None]] = []
+        self.calls: list[tuple[Transitions, Action, Action | None]] = []
 
 
 class Transitions:
     """Those of one object, one at a time.
 
     Another thread's call waits. One that arrives on the thread of a running transition, from a
-    handler of the user's or of a signal, is deferred until that transition has ended.
+    handler of the user's or of a signal, is deferred until that transition has ended. So is one
+    that arrives during a transition of `inner`, as the thread that it would wait for may need that.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, inner: "Transitions | None" = None) -> None:
+        self._inner = inner
         self.reset()
 
     def reset(self) -> None:
@@ -53,10 +55,11 @@ class Transitions:
 
     def run(self, action: Action, recover: Action | None = None) -> None:
         """As `complete`."""
+        for running in (self, self._inner):
+            if running and running._is_owned():
+                running._deferred.calls.append((self, action, recover))
+                return
         deferred = self._deferred.calls
-        if self._is_owned():
-            deferred.append((action, recover))
-            return
         try:
             with self._lock:
                 complete(action, recover)
@@ -64,7 +67,7 @@ class Transitions:
             if self._is_owned():  # an exception came between the block and its exit
                 self._lock.release()
             if deferred:
-                self.run(*deferred.pop(0))
+                Transitions.run(*deferred.pop(0))
 
     def is_deferred(self, action: Action) -> bool:
-        return any(each == action for each, _ in self._deferred.calls)
+        return any(each == action for _, each, _ in self._deferred.calls)

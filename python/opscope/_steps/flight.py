@@ -108,7 +108,7 @@ class flight_recorder:
         if self._operators_every > 1:  # so that no other thread's range falls between two steps
             self._full = replace(self._full, features=self._full.features | Feature.USER_RANGES)
         self._saves = Saves(self.dir, self.max_saves)
-        self._transitions = Transitions()
+        self._transitions = Transitions(session.transitions)
         self._window: Window | None = None
         self._range: record_function | None = None
         self._began: float | None = None  # the present step, if it is whole

@@ -48,7 +48,7 @@ class TraceHandler(Handler):
         suffix = ".pt.trace.json.gz" if self.use_gzip else ".pt.trace.json"
         path = self.folder / f"{worker_name(self.worker)}.{time.time_ns()}{suffix}"
         # The profiler may have begun its next cycle by the time that a thread reads this one.
-        recording = getattr(profiler, "_latest", None) if self.async_mode else None
+        recording = getattr(profiler, "_latest_recording", None) if self.async_mode else None
 
         def export() -> None:
             try:
@@ -89,9 +89,9 @@ class AscendHandler(Handler):
     analyse_flag: bool
 
     def __call__(self, profiler: Any) -> None:
-        if not hasattr(profiler, "_latest"):
+        if not hasattr(profiler, "_latest_recording"):
             raise TypeError(f"this handler is for opscope's profilers, and not {type(profiler)}")
-        if recording := profiler._latest:
+        if recording := profiler._latest_recording:
             # A function of the user's may have called this one, which nobody knew at the start.
             if recording.folder and recording.folder.parent != self.folder:
                 recording.keep_in(new_capture_folder(self.folder, self.worker, is_ascend=True))

@@ -21,7 +21,7 @@ from .._record.children import ChildConfig
 from .._record.options import Options
 from .._record.ranges import record_function
 from .._record.recording import Recording
-from .._record.session import Capture
+from .._record.session import Capture, session
 from .._record.snapshot import MemorySnapshot
 from .._record.transitions import Action, State, Transitions, complete
 from .._results.profile import Profile, Results
@@ -40,18 +40,20 @@ def _has_bridge() -> bool:
     return True
 
 
-class _Run:
+class _RunState:
     """What a profiler has in this process. A copy or a forked child begins without it."""
 
     def __init__(self) -> None:
         self.pid = os.getpid()
-        self.transitions = Transitions()
+        self.transitions = Transitions(session.transitions)
         self.is_running = self.has_begun = self.has_stepped = False
         self.recording: Recording | None = None  # the last to be prepared, in any state
         self.cycles: list[Recording] = []  # the latest that started, or with acc_events all
         self.cycle_count = 0
         self.started_at: object = False  # the place in the user's code
         self.owes_handler = False  # for the latest cycle
+        self.is_in_handler = False  # also after it has raised, until the next step
+        self.due: dict[tuple[int, str], Action] = {}  # by thread and method; see _call_overridable
         self.ended_action: ProfilerAction | None = None  # of a step whose end is still to be done
         self.step_range: record_function | None = None
         self.step_mark: marks.OpenRange | None = None
@@ -87,7 +89,7 @@ class Profiler(Results):
     _has_ascend_rules: ClassVar[bool] = False  # torch_npu's layout and defaults, on any platform
 
     def __post_init__(self) -> None:
-        self._run = _Run()
+        self._run_state = _RunState()
         self._activities = self._resolve_activities()
         self.activities = self._activities.members()
         self.profile_memory = self.profile_memory or self._activities.memory
@@ -103,13 +105,13 @@ class Profiler(Results):
         self.current_action = ProfilerAction._convert(self.schedule(0))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_run": None}
+        return vars(self) | {"_run_state": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _run=_Run(), trace_path=None)
+        vars(self).update(state, _run_state=_RunState(), trace_path=None)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        run: _Run | None = vars(self).get("_run")
+        run: _RunState | None = vars(self).get("_run_state")
         if is_finalizing() or not run or run.pid != os.getpid():
             return
         if run.is_running or (run.recording and run.recording.state is not State.DONE):
@@ -123,10 +125,9 @@ class Profiler(Results):
             self._abandon()
 
     def _abandon(self) -> None:
-        if (recording := self._active) and recording.has_own_capture:
+        if (recording := self._active_recording) and recording.has_own_capture:
             recording.window.capture.keep_unfinished()
-        self._transition(self._end_recording)
-        self._transition(self._stop)
+        self._transition(self._abort_run)
 
     # What to record, and where
 
@@ -178,7 +179,7 @@ class Profiler(Results):
             has_bridge=has_bridge,
             collector=collector,
             ascend=ascend,
-            schedule=self.schedule,
+            schedule=options.counts_of(self.schedule),
             has_steps=self.record_steps,
             warms_up=self.current_action == ProfilerAction.WARMUP,
             domains=options.domains_of(given),
@@ -193,24 +194,47 @@ class Profiler(Results):
     # Transitions. Each private one may be repeated.
 
     def start(self) -> None:
-        if self._run.pid != os.getpid():
-            self._run = _Run()
-        self._transition(self._start, recover=lambda: None)
+        if self._run_state.pid != os.getpid():
+            self._run_state = _RunState()
+        self._transition(self._start_run, recover=lambda: None)
 
     def step(self) -> None:
         """Tells the profiler that the next step begins."""
-        self._transition(self._step, self._follow_schedule)
+        self._transition(self._next_step, self._follow_schedule)
 
     def stop(self) -> None:
         """Does nothing if the profiler is not running."""
-        self._transition(self._stop)
+        self._transition(self._stop_run)
+
+    def prepare_trace(self) -> None:
+        self._trace_transition("prepare_trace", self._prepare_recording)
+
+    def start_trace(self) -> None:
+        self._trace_transition("start_trace", self._start_recording)
+
+    def stop_trace(self) -> None:
+        self._trace_transition("stop_trace", self._discard_cycle)
+
+    def _trace_transition(self, method: str, action: Action) -> None:
+        if due := self._run_state.due.pop((threading.get_ident(), method), None):
+            due()
+        else:
+            self._transition(action, self._discard_cycle)
+
+    def _call_overridable(self, method: str, action: Action) -> None:
+        """Subclasses override the three methods to learn of cycles. This call is not deferred."""
+        try:
+            self._run_state.due[threading.get_ident(), method] = action
+            getattr(self, method)()
+        finally:
+            self._run_state.due.clear()
 
     def _transition(self, action: Action, recover: Action | None = None) -> None:
-        if self._run.pid == os.getpid():  # or the recording is the parent's
-            self._run.transitions.run(action, recover)
+        if self._run_state.pid == os.getpid():  # or the recording is the parent's
+            self._run_state.transitions.run(action, recover)
 
-    def _start(self) -> None:
-        run = self._run
+    def _start_run(self) -> None:
+        run = self._run_state
         if run.is_running:
             return
         try:  # all that can fail or take long comes before the first step
@@ -224,46 +248,56 @@ class Profiler(Results):
             run.has_begun = run.is_running = True
             self._begin_step()
         except BaseException:  # a `with` block that fails to begin calls no stop()
-            run.owes_handler = False
-            self._release()
+            self._abort_run()
             raise
 
-    def _step(self) -> None:
-        run, number, ended = self._run, self.step_num + 1, self.current_action
+    def _abort_run(self) -> None:
+        self._run_state.owes_handler = False
+        self._release_run()
+
+    def _next_step(self) -> None:
+        run, number, ended = self._run_state, self.step_num + 1, self.current_action
         following = ProfilerAction._convert(self.schedule(number))
-        run.has_stepped = True
+        run.has_stepped, run.is_in_handler = True, False
         # In one line, so that an interrupt finds the step either made or not.
         self.step_num, self.current_action, run.ended_action = number, following, ended
         self._follow_schedule()
 
     def _follow_schedule(self) -> None:
-        run = self._run
+        run = self._run_state
         if run.is_running and run.ended_action is not None:
             self._end_step(run.ended_action, self.current_action)
         run.ended_action = None
-        # A handler that stops the profiler must not get one more, empty cycle.
-        if run.is_running and not run.transitions.is_deferred(self._stop):
+        # A handler that stops the profiler, or the job, must not get one more, empty cycle.
+        if run.is_running and not (
+            run.is_in_handler or run.transitions.is_deferred(self._stop_run)
+        ):
             self._begin_step()
 
     def _end_step(self, ended: ProfilerAction, following: ProfilerAction) -> None:
         self._end_step_range()
-        recording = self._active
+        recording = self._active_recording
         if ended is ProfilerAction.RECORD_AND_SAVE:
             self._end_cycle()
         elif ended is ProfilerAction.RECORD and following not in _RECORDING:
             warn(f"the schedule went from RECORD to {following.name}, so nothing is saved")
-            self._end_recording()
+            self._run_state.owes_handler = False
+            self._stop_recording()
         elif following is ProfilerAction.NONE and not recording:
-            self._end_recording()
+            self._stop_recording()
         elif recording and recording.device:
             recording.device.end_step()
 
     def _begin_step(self) -> None:
-        run = self._run
-        if self.current_action in _RECORDING:
-            self._start_recording()
-        elif self.current_action != ProfilerAction.NONE:
-            self._prepare_recording()
+        run = self._run_state
+        if self.current_action != ProfilerAction.NONE and not (
+            self._active_recording or self._is_warming_up
+        ):
+            self._call_overridable("prepare_trace", self._prepare_recording)
+        if self.current_action in _RECORDING and not (
+            self._active_recording and self._active_recording is self._latest_recording
+        ):
+            self._call_overridable("start_trace", self._start_recording)
         if self.record_steps and not run.step_range:
             number, prefix = self.step_num + self._step_num_offset, self._step_mark_prefix
             run.step_range = record_function(f"ProfilerStep#{number}").__enter__()
@@ -271,7 +305,7 @@ class Profiler(Results):
 
     def _mark_step(self, name: str) -> marks.OpenRange | None:
         """Other platforms' traces would show the step twice, so there only outside tools get it."""
-        recording, accelerator = self._active, self._activities.accelerator
+        recording, accelerator = self._active_recording, self._activities.accelerator
         # Asking for the stream starts the device of a thread that has none yet.
         has_stream = accelerator is not None and accelerator.platform == "npu" and marks.is_heard()
         stream = accelerator.current_stream() if accelerator and has_stream else None
@@ -279,7 +313,7 @@ class Profiler(Results):
         return marks.emit(marks.Kind.START, name, stream, "default", is_wanted)
 
     def _end_step_range(self) -> None:
-        run = self._run
+        run = self._run_state
         mark, run.step_mark = run.step_mark, None
         if mark:
             mark.end()
@@ -288,7 +322,7 @@ class Profiler(Results):
             run.step_range = None
 
     def _prepare_recording(self) -> Recording:
-        run = self._run
+        run = self._run_state
         if not run.recording or run.recording.state is State.DONE:
             chosen = self._options()
             recording = Recording(chosen, self._new_capture(chosen.ascend is not None))
@@ -298,18 +332,18 @@ class Profiler(Results):
         return run.recording
 
     def _start_recording(self) -> None:
-        run = self._run
+        run = self._run_state
         recording = self._prepare_recording()
         if recording.state is State.PREPARED:
             complete(lambda: self._activate(recording), recording.stop)
-        if recording is not self._latest:
+        if recording is not self._latest_recording:
             run.owes_handler, run.cycle_count = True, run.cycle_count + 1
             run.cycles = [*run.cycles, recording] if self.acc_events else [recording]
             run.results = None
 
     def _activate(self, recording: Recording) -> None:
         """Nothing that the recording keeps may refer to the profiler, or that would live on."""
-        run = self._run
+        run = self._run_state
         run.trace_id = self._new_trace_id()
         metadata = {flag: "1" for flag in options.FLAGS if getattr(self, flag)}
         metadata["trace_id"] = json.dumps(str(run.trace_id))
@@ -328,37 +362,45 @@ class Profiler(Results):
         folder, worker = self._output() or (Path.cwd(), None)
         return folder / f"{_paths.worker_name(worker)}.{time.time_ns()}.memory.pickle"
 
-    def _end_recording(self) -> None:
-        self._run.owes_handler = False
-        if self._run.recording:
-            self._run.recording.stop()
+    def _stop_recording(self) -> None:
+        if active := self._active_recording:
+            complete(lambda: self._call_overridable("stop_trace", active.stop), active.stop)
+        if self._run_state.recording:
+            self._run_state.recording.stop()
+
+    def _discard_cycle(self) -> None:
+        """Its results stay, and the handler is not called."""
+        self._run_state.owes_handler = False
+        if self._run_state.recording:
+            self._run_state.recording.stop()
 
     def _end_cycle(self) -> None:
-        run = self._run
-        if run.recording:
-            run.recording.stop()
+        run = self._run_state
+        self._stop_recording()
         owes_handler, run.owes_handler = run.owes_handler, False
         if owes_handler:  # once, as Ctrl-C in it means to end it
+            run.is_in_handler = True
             self._call_handler()
+            run.is_in_handler = False
 
     def _call_handler(self) -> None:
         if self.on_trace_ready:
             self.on_trace_ready(self)
 
-    def _release(self) -> None:
+    def _release_run(self) -> None:
         self._end_step_range()
         self._end_cycle()
-        if self._run.children:
-            self._run.children.close()
-        self._run.children, self._run.is_running = None, False
+        if self._run_state.children:
+            self._run_state.children.close()
+        self._run_state.children, self._run_state.is_running = None, False
 
-    def _stop(self) -> None:
-        if not self._run.is_running:
+    def _stop_run(self) -> None:
+        if not self._run_state.is_running:
             return
-        self._release()
-        if not self._run.cycle_count:
+        self._release_run()
+        if not self._run_state.cycle_count:
             cause = "it has a schedule, and step() was never called"
-            if self._run.has_stepped:
+            if self._run_state.has_stepped:
                 cause = (
                     f"it stopped at step {self.step_num}, before the schedule's first active one"
                 )
@@ -367,21 +409,24 @@ class Profiler(Results):
     # Results. While recording, they are a snapshot of the cycle so far.
 
     @property
-    def _latest(self) -> Recording | None:
-        cycles = self._run.cycles
+    def _latest_recording(self) -> Recording | None:
+        cycles = self._run_state.cycles
         return cycles[-1] if cycles else None
 
     @property
-    def _active(self) -> Recording | None:
-        recording = self._run.recording
+    def _active_recording(self) -> Recording | None:
+        recording = self._run_state.recording
         return recording if recording and recording.state is State.ACTIVE else None
 
     @property
     def _is_warming_up(self) -> bool:
-        return self._run.recording is not None and self._run.recording.state is State.PREPARED
+        return (
+            self._run_state.recording is not None
+            and self._run_state.recording.state is State.PREPARED
+        )
 
     def _results(self, latest_only: bool = False) -> Profile:
-        run = self._run
+        run = self._run_state
         if not run.has_begun:
             raise RuntimeError("the profiler has no results, as it was never started")
         cycles, cached = run.cycles[-1:] if latest_only else run.cycles, run.results
@@ -401,4 +446,4 @@ class Profiler(Results):
     @property
     def capture_path(self) -> Path | None:
         """The latest cycle's capture folder, for `opscope analyse` and `opscope.load`."""
-        return recording.folder if (recording := self._latest) else None
+        return recording.folder if (recording := self._latest_recording) else None

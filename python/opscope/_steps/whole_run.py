@@ -70,7 +70,7 @@ class _WholeRun:
 
     def _describe_and_destroy(self, destroy: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """Most programs destroy their process groups before the profiler stops and can ask."""
-        if self._pid == os.getpid() and (recording := self._host._active):
+        if self._pid == os.getpid() and (recording := self._host._active_recording):
             recording.describe_job()
         return destroy(*arguments, **keywords)
 

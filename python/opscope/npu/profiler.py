@@ -115,11 +115,11 @@ class _Interface:
 
     def __init__(self, owner: "_KinetoProfile") -> None:
         self._owner, self.trace_id = owner, owner.get_trace_id()
-        recording = owner._run.recording if owner._is_warming_up else owner._latest
+        recording = owner._run_state.recording if owner._is_warming_up else owner._latest_recording
         self.prof_path = os.fspath((recording and recording.folder) or "")
 
     def analyse(self, async_mode: bool = False) -> None:
-        if (recording := self._owner._latest) and not self._owner._active:
+        if (recording := self._owner._latest_recording) and not self._owner._active_recording:
             analyse_recording(recording, async_mode)
             self._owner.trace_path = recording.folder
         else:
@@ -187,7 +187,7 @@ class _KinetoProfile(profiler.profile):
         return uuid.uuid4().hex.upper()
 
     def get_trace_id(self) -> str:
-        return self._run.trace_id or ""
+        return self._run_state.trace_id or ""
 
     @property
     def prof_if(self) -> _Interface:
@@ -208,6 +208,7 @@ class _KinetoProfile(profiler.profile):
     def stop(self) -> None:
         self.stopped = True
         super().stop()
+        _started.discard(self)
 
     def _abandon(self) -> None:
         """torch_npu's stops when it is destroyed, and calls its handler."""
@@ -244,7 +245,7 @@ class _KinetoProfile(profiler.profile):
     # Exports
 
     def _require_cycle(self) -> None:
-        if not self._latest:
+        if not self._latest_recording:
             raise RuntimeError("nothing has been recorded yet")
 
     @_only_warns

@@ -103,6 +103,9 @@ class NpuRecording(DeviceRecording):
         if self.state is State.IDLE and self._options.has_bridge:
             _transitions.run(self._stop_listening)
         super().stop()
+        self._on_start = (
+            None  # it refers to the recording, whose capture would outlive its profiler
+        )
 
 
 def _forget_after_fork() -> None:
