@@ -115,6 +115,8 @@ struct opscope_export_options {
 /* It is EINVAL if `path` leads to a file that the profile was read from. */
 OPSCOPE_API opscope_error *opscope_profile_export(const opscope_profile *profile, const char *path,
                                                   const struct opscope_export_options *options);
+/* Writes the caller's own bytes as the exports do, and compresses them for .gz and .zst. */
+OPSCOPE_API opscope_error *opscope_write_file(const char *path, const void *bytes, size_t length);
 /* The usual name of the table set's folder, inside a capture's. */
 #define OPSCOPE_TABLE_FOLDER "ASCEND_PROFILER_OUTPUT"
 

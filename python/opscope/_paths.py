@@ -1,12 +1,15 @@
-"""Where captures and the compiled bridge live, and what they are called."""
+"""Where files go, what they are called, and how they get there."""
 
 import contextlib
 import errno
 import os
 import re
+import shutil
 import socket
 import tempfile
 import time
+import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from . import _core
@@ -41,6 +44,28 @@ def ensure_writable(folder: StrPath) -> None:
             code = errno.ENOTDIR if error.errno == errno.EEXIST else error.errno or errno.EIO
             cause = f"cannot write in the folder {os.fspath(folder)}: {os.strerror(code)}"
             raise OSError(code, f"{cause}; choose another folder") from None
+
+
+def write_file(path: StrPath, content: bytes, inputs: Iterable[bytes] = ()) -> None:
+    """As opscope_write_file(). It refuses to replace any of the inputs."""
+    path = local_path(path)
+    if os.path.exists(path) and any(os.path.samefile(path, i) for i in inputs if os.path.exists(i)):
+        raise ValueError(f"cannot write {path}: it is the input; choose another name")
+    _core.write_file(os.fsencode(path), content)
+
+
+def move_folder(source: Path, target: Path) -> None:
+    """The target is new. A move to another disk that fails leaves no part of it."""
+    with contextlib.suppress(OSError):
+        source.rename(target)
+        return
+    draft = target.with_name(f".opscope-{uuid.uuid4().hex}.tmp")
+    try:
+        shutil.copytree(source, draft, symlinks=True)
+        draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    shutil.rmtree(source, ignore_errors=True)
 
 
 def is_own(status: os.stat_result) -> bool:
@@ -89,11 +114,6 @@ def worker_name(given: str | None = None) -> str:
     rank = distributed.rank()
     default = f"{socket.gethostname()}{'' if rank is None else f'_rank{rank}'}_{os.getpid()}"
     return plain_name(given or default)
-
-
-def remove_if_empty(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        folder.rmdir()
 
 
 def new_capture_folder(

@@ -1,6 +1,7 @@
 """Warnings and errors."""
 
 import contextlib
+import functools
 import logging
 import sys
 import warnings
@@ -8,7 +9,6 @@ from collections.abc import Iterator
 from types import FrameType
 
 _OURS = "opscope", "contextlib"
-_already_said: set[str] = set()
 
 
 class OpscopeWarning(UserWarning):
@@ -52,7 +52,4 @@ def warning_of(what: str) -> Iterator[None]:
         warn(f"{what}: {error}")
 
 
-def warn_once(message: str) -> None:
-    if message not in _already_said:
-        _already_said.add(message)
-        warn(message)
+warn_once = functools.cache(warn)

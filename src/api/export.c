@@ -2,6 +2,7 @@
 #include "api/profile.h"
 #include "base/sized.h"
 #include "codec/compress.h"
+#include "write/text_file.h"
 #include "write/write.h"
 
 static const struct {
@@ -39,6 +40,12 @@ opscope_error *opscope_profile_export(const opscope_profile *profile, const char
     RETURN_IF_ERROR(export_choose_format(path, &options));
     RETURN_IF_ERROR(origin_check_output(&profile->model.origin, path));
     return export_model(&profile->model, path, &options);
+}
+
+opscope_error *opscope_write_file(const char *path, const void *bytes, size_t length) {
+    struct buffer copy = {0};
+    buffer_add_text(&copy, (struct text){bytes, length});
+    return text_file_write_buffer(path, &copy);
 }
 
 opscope_error *opscope_profile_write_tables(const opscope_profile *profile, const char *folder,

@@ -1,4 +1,4 @@
-/* Bindings of summaries, diffs, reports and exports of a part. */
+/* Bindings of summaries, diffs, reports, exports of a part, and files that Python makes. */
 #include "python/extension.h"
 
 static int convert_optional_profile(PyObject *object, void *profile) {
@@ -45,10 +45,20 @@ static PyObject *export_part(PyObject *module, PyObject *arguments) {
     return extension_result(error);
 }
 
+static PyObject *write_file(PyObject *module, PyObject *arguments) {
+    const char *path, *bytes;
+    Py_ssize_t length;
+    if (!PyArg_ParseTuple(arguments, "yy#", &path, &bytes, &length))
+        return NULL;
+    WITHOUT_GIL(opscope_error *error = opscope_write_file(path, bytes, (size_t)length));
+    return extension_result(error);
+}
+
 int answers_register(PyObject *module) {
     static PyMethodDef functions[] = {
         {"answer", answer, METH_VARARGS, NULL},
         {"export_part", export_part, METH_VARARGS, NULL},
+        {"write_file", write_file, METH_VARARGS, NULL},
         {0},
     };
     return PyModule_AddFunctions(module, functions);

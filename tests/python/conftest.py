@@ -31,7 +31,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPSCOPE_DIR", str(tmp_path / "scratch"))
     monkeypatch.delenv("RANK", raising=False)
-    monkeypatch.setattr(opscope._problems, "_already_said", set())
+    opscope._problems.warn_once.cache_clear()
 
 
 def pytest_sessionfinish():

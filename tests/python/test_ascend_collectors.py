@@ -363,7 +363,7 @@ def test_each_call_that_hangs_is_given_up(platform):
 
         calls = platform.device.calls("acl", "mspti")
         for collector in ("mspti", "acl") if is_mspti else ("torch_npu", "acl"):
-            opscope._problems._already_said.clear()
+            opscope._problems.warn_once.cache_clear()
             with pytest.warns(match="still stuck"), opscope.profile(collector=collector):
                 pass
         assert platform.device.calls("acl", "mspti") == calls, function
@@ -371,7 +371,7 @@ def test_each_call_that_hangs_is_given_up(platform):
         del os.environ["OPSCOPE_FLUSH_SECONDS"]
         platform.device.set(**{function: 0})
         wait_for_stuck_threads()
-        opscope._problems._already_said.clear()
+        opscope._problems.warn_once.cache_clear()
 
 
 @on_simulated(*EACH)

@@ -184,7 +184,7 @@ def test_a_start_that_hangs_is_given_up_and_undone_when_it_returns(platform):
     for function in STARTING_CALLS[platform.collector]:
         os.environ["OPSCOPE_FLUSH_SECONDS"] = "0.3"
         platform.device.set(**{function: HANG})
-        opscope._problems._already_said.clear()
+        opscope._problems.warn_once.cache_clear()
         with pytest.warns(match="did not start.*within 0.3 s") as caught:
             profiler = negate_on(platform)
         assert len(caught) == 1

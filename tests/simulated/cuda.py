@@ -32,7 +32,6 @@ import contextlib
 import ctypes
 import functools
 import pathlib
-import pickle
 import sys
 import types
 
@@ -262,6 +261,6 @@ def set_up(device, hip=None, is_started=True):
     torch._C._cuda_isHistoryEnabled = lambda: bool(platform.history and platform.history[-1])
     vars(torch.cuda.memory).update(
         _record_memory_history=lambda enabled="all", **options: platform.history.append(enabled),
-        _dump_snapshot=lambda path: pathlib.Path(path).write_bytes(pickle.dumps(platform.history)),
+        _snapshot=lambda: platform.history,
     )
     return platform

@@ -14,8 +14,8 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._files import write_file
-from .._paths import PACKAGE
+from .._paths import PACKAGE, write_file
+from .._record import patches
 
 _RETRIES = 3  # of a task whose worker or node dies
 
@@ -86,7 +86,7 @@ def import_for_local_use() -> Any:
     # With the dashboard and the statistics off, their process would still ask each cloud's metadata
     # service where it runs. Tasks need nothing from it.
     services = importlib.import_module("ray._private.services")
-    vars(services)["start_api_server"] = lambda *arguments, **keywords: ("", None)
+    patches.replace("ray", services, "start_api_server", lambda *arguments, **keywords: ("", None))
     return importlib.import_module("ray")
 
 

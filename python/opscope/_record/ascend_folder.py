@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._files import write_file
+from .._paths import write_file
 from . import accelerators
 from .ascend_config import ExportType
 from .distributed import initialised_distributed

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from .._files import write_file
+from .._paths import write_file
 from .._problems import warn_once
 from . import bridge
 from .bridge_build import BuildError

@@ -70,9 +70,4 @@ def holding_off_captures() -> Iterator[bool]:
         yield bool(_capturing or _earlier_blocks)
 
 
-def _forget_after_fork() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_forget_after_fork)
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]

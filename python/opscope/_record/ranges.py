@@ -1,7 +1,5 @@
 """User ranges."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -18,7 +16,7 @@ _Result = TypeVar("_Result")
 class _CompiledAway:
     """torch.compile leaves ranges out of its graphs, unless it is set to capture them."""
 
-    def __enter__(self) -> _CompiledAway:
+    def __enter__(self) -> "_CompiledAway":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -62,11 +60,11 @@ class record_function(_core.Range):
     def __reduce__(self) -> tuple[Any, ...]:
         return record_function, (self.name, self.args)
 
-    def _call_end_callbacks_on_future(self, future: Future[_Result]) -> Future[_Result]:
+    def _call_end_callbacks_on_future(self, future: "Future[_Result]") -> "Future[_Result]":
         """Ends the range when `future` completes, and not with the block."""
         heir = self._hand_over()
 
-        def end(completed: Future[_Result]) -> _Result:
+        def end(completed: "Future[_Result]") -> _Result:
             heir.__exit__(None, None, None)
             return completed.value()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _core
-from .._files import move_folder
+from .._paths import move_folder
 from .._problems import warn, warn_once, warning_of
 from .._results.profile import Profile
 from . import ascend_folder, distributed
@@ -174,8 +174,7 @@ class Recording:
         write, clocks = ascend_folder.write_info, self._start_info
         self._write_to_ascend_folder("profiler_info.json", write, clocks)
 
-    def _write_start_info(self) -> None:
-        own_clocks = self.device.start_info if self.device else None
+    def _write_start_info(self, own_clocks: dict[str, Any] | None = None) -> None:
         self._start_info = own_clocks or ascend_folder.plain_start_info()
         self._write_info()  # for the reader of a job that dies
 

@@ -1,10 +1,11 @@
 """PyTorch's own history of a device's allocator, for pytorch.org/memory_viz."""
 
+import pickle
 import sys
 from pathlib import Path
 from typing import Any
 
-from .._files import replacing
+from .._paths import write_file
 from .._problems import warn_once, warning_of
 from .accelerators import Accelerator
 
@@ -19,7 +20,7 @@ class MemorySnapshot:
 
     def start(self, accelerator: Accelerator | None) -> None:
         memory: Any = accelerator and getattr(accelerator.module, "memory", None)
-        if not (accelerator and hasattr(memory, "_dump_snapshot")):
+        if not (accelerator and hasattr(memory, "_snapshot")):
             warn_once("there is no memory snapshot: PyTorch keeps none for this platform")
             return
         with warning_of("there is no memory snapshot"):
@@ -33,8 +34,8 @@ class MemorySnapshot:
     def save(self, path: Path) -> None:
         if self._memory and not self.path:
             with warning_of("the memory snapshot was not saved"):
-                with replacing(path) as draft:
-                    self._memory._dump_snapshot(str(draft))
+                # torch_npu's _dump_snapshot may start a profiler, and writes other files.
+                write_file(path, pickle.dumps(self._memory._snapshot()))
                 self.path = path
         if self._memory and self._is_ours:
             self._memory._record_memory_history(enabled=None)

@@ -6,8 +6,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._files import write_file
-from .._paths import StrPath
+from .._paths import StrPath, write_file
 
 _MOST_ROWS = 2**32 - 1
 

@@ -1,7 +1,5 @@
 """Offline analysis of capture folders, with the interface of torch_npu's."""
 
-from __future__ import annotations
-
 import errno
 import json
 import os

@@ -1,7 +1,5 @@
 """A list of events or of averages."""
 
-from __future__ import annotations
-
 import collections
 import json
 import os
@@ -10,8 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .. import _core
-from .._files import write_file
-from .._paths import StrPath
+from .._paths import StrPath, write_file
 from .events import DEVICE_ALIASES, FunctionEvent, FunctionEventAvg, Measured
 
 if TYPE_CHECKING:
@@ -64,13 +61,13 @@ class EventList(list[_Item]):
 
     @classmethod
     def _make(
-        cls, items: Iterable[_Item], style: TableStyle, origin: Profile | None = None
-    ) -> EventList[_Item]:
+        cls, items: Iterable[_Item], style: TableStyle, origin: "Profile | None" = None
+    ) -> "EventList[_Item]":
         made = cls(items)
         made._style, made._origin = style, origin
         return made
 
-    def _unchanged_origin(self) -> Profile | None:
+    def _unchanged_origin(self) -> "Profile | None":
         """The profile whose events these are, which does their list's work much faster."""
         return self._origin if self._origin and self._origin._events == self else None
 
@@ -99,7 +96,7 @@ class EventList(list[_Item]):
         include_python_functions: bool = False,
         *,
         group_by_module: bool = False,
-    ) -> EventList[FunctionEventAvg]:
+    ) -> "EventList[FunctionEventAvg]":
         if origin := self._unchanged_origin():
             return origin.key_averages(
                 group_by_input_shapes,

@@ -3,8 +3,6 @@
 src/python/events.c makes them.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,8 +67,8 @@ class _Description:
     is_async: bool = False
     is_user_annotation: bool = False
     is_python_function: bool = False
-    cpu_parent: FunctionEvent | None = None
-    cpu_children: Sequence[FunctionEvent] = ()
+    cpu_parent: "FunctionEvent | None" = None
+    cpu_children: Sequence["FunctionEvent"] = ()
 
 
 class _Cost:
@@ -158,7 +156,7 @@ class FunctionEvent(Measured):
     activity_type: str = "cpu_op"
     is_communication: bool = False
     correlation_id: int | None = None
-    launched_by: FunctionEvent | None = None
+    launched_by: "FunctionEvent | None" = None
     _arguments: str = "{}"
 
     @property
@@ -174,7 +172,7 @@ class FunctionEvent(Measured):
 class FunctionEventAvg(Measured):
     """The sum of the events that share a key."""
 
-    def add(self, other: Measured) -> FunctionEventAvg:
+    def add(self, other: Measured) -> "FunctionEventAvg":
         if not self.count:
             for name in _Description.__annotations__:
                 setattr(self, name, getattr(other, name))

@@ -1,7 +1,5 @@
 """A profile that has been read, and what can be asked of it."""
 
-from __future__ import annotations
-
 import abc
 import functools
 import json
@@ -62,7 +60,7 @@ class Results(abc.ABC):
     """
 
     @abc.abstractmethod
-    def _results(self, latest_only: bool = False) -> Profile: ...
+    def _results(self, latest_only: bool = False) -> "Profile": ...
 
     @property
     def health(self) -> dict[str, int]:
@@ -156,7 +154,7 @@ class Results(abc.ABC):
         """Health, how the steps were spent, findings, and the top `rows` of each table."""
         return Answer(functools.partial(self._results()._ask, None), rows)
 
-    def report(self, *, before: Profile | None = None) -> Report:
+    def report(self, *, before: "Profile | None" = None) -> Report:
         """One HTML page, to save or to show in a notebook.
 
         With `before`, the page also shows what changed since that profile.
@@ -182,7 +180,7 @@ class Profile(Results):
             inputs=tuple(core.files()),
         )
 
-    def _results(self, latest_only: bool = False) -> Profile:
+    def _results(self, latest_only: bool = False) -> "Profile":
         return self
 
     @property
@@ -221,12 +219,12 @@ class Profile(Results):
         return self._core.events()
 
     def _ask(
-        self, before: Profile | None, rows: int = 0, as_json: bool = False, as_page: bool = False
+        self, before: "Profile | None", rows: int = 0, as_json: bool = False, as_page: bool = False
     ) -> str:
         earlier, its_name = (before._core, before._name) if before else (None, b"")
         return _core.answer(self._core, self._name, earlier, its_name, as_page, as_json, rows)
 
-    def diff(self, after: Profile, *, rows: int | None = None) -> Answer:
+    def diff(self, after: "Profile", *, rows: int | None = None) -> Answer:
         """What changed from this profile to a later one."""
         return Answer(functools.partial(_check_profile(after)._ask, self), rows)
 

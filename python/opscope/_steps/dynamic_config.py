@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from .. import _paths
@@ -11,6 +10,7 @@ from .._record import ascend_config
 from .._record.ascend_config import FLAG, AiCMetrics, Rule, _ExperimentalConfig, list_of, one_of
 from .._record.options import FLAGS
 from .control import Document
+from .handlers import AscendHandler
 
 FILE_NAME = "profiler_config.json"
 AT_ONCE = -1
@@ -79,9 +79,7 @@ class Request:
     warmup: int
     active: int
     ranks: frozenset[int] | None  # None for all
-    folder: Path
-    analyse: bool
-    async_mode: bool
+    handler: AscendHandler
     metadata: dict[str, Any]
     options: dict[str, Any]  # for the profiler
     is_from_trigger: bool = False
@@ -103,7 +101,9 @@ def _experimental_config(document: Document, given: dict[str, Any]) -> _Experime
 def parse(document: Document, filters_ranks: bool = True) -> Request:
     defaults: dict[str, Any] = TEMPLATE | {"experimental_config": {}, "metadata": {}}
     values = _checked(document, document.members, defaults)
-    is_for_some = filters_ranks and values["is_rank"]
+    is_for_some, is_async = filters_ranks and values["is_rank"], values["async_mode"]
+    # The other ranks would wait for the ones that analyse.
+    analyses = values["analyse"] and (is_async or not is_for_some)
     activities = {name.upper() for name in values["activities"]}
     options = {flag: values[flag] for flag in FLAGS} | {
         # Both stand for whatever the machine has.
@@ -115,10 +115,7 @@ def parse(document: Document, filters_ranks: bool = True) -> Request:
         warmup=values["warmup"],
         active=values["active"],
         ranks=frozenset(values["rank_list"]) if is_for_some else None,
-        folder=_paths.real_path(values["prof_dir"]),
-        # The other ranks would wait for the ones that analyse.
-        analyse=values["analyse"] and (values["async_mode"] or not is_for_some),
-        async_mode=values["async_mode"],
+        handler=AscendHandler(_paths.real_path(values["prof_dir"]), None, is_async, analyses),
         metadata=values["metadata"],
         options=options,
     )

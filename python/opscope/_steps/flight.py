@@ -261,7 +261,8 @@ class flight_recorder:
     def _close_ring(self) -> None:
         if self._window:
             session.close(self._window)
-            _paths.remove_if_empty(self._window.capture.folder)
+            with contextlib.suppress(OSError):
+                self._window.capture.folder.rmdir()
             self._window = None
 
     def _remove_leftovers(self) -> None:

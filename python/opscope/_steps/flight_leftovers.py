@@ -3,8 +3,6 @@
 A name proves nothing, so each ring and save has a label, and no folder without one is removed.
 """
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import fcntl

@@ -25,7 +25,6 @@ from .._record.transitions import Action
 from . import control, dynamic_config, watcher
 from .control import ControlError, Document, WatchedFile
 from .dynamic_config import AT_ONCE, Request
-from .handlers import AscendHandler
 from .profiler import Profiler
 from .schedule import Schedule
 
@@ -90,6 +89,7 @@ class OnDemand:
                 return
 
     def start(self, request: Request) -> None:
+        folder = request.handler.folder
         with self._lock:
             if self.profiler:
                 warn("a capture is running, so no other is started")
@@ -100,9 +100,7 @@ class OnDemand:
             try:
                 profiler = _PrivateProfiler(
                     schedule=Schedule(0, request.active, request.warmup, repeat=1),
-                    on_trace_ready=AscendHandler(
-                        request.folder, None, request.async_mode, request.analyse
-                    ),
+                    on_trace_ready=request.handler,
                     **request.options,
                 )
                 profiler._step_num_offset = self.step_number
@@ -113,7 +111,7 @@ class OnDemand:
                 warn(f"the capture is not started: {error}")
                 return
             self.profiler, self._steps_left = profiler, request.warmup + request.active
-            _log.info("a capture into %s starts at step %d", request.folder, self.step_number)
+            _log.info("a capture into %s starts at step %d", folder, self.step_number)
 
     def close(self) -> None:
         self.watcher.close()
@@ -193,7 +191,7 @@ class OnDemand:
             control.create(answer, {"refusal": str(error)})
             return
         # The first rank to answer chooses the steps for all.
-        if not control.create(answer, {"start_step": start, "folder": os.fspath(request.folder)}):
+        if not control.create(answer, {"start_step": start, "folder": str(request.handler.folder)}):
             start = control.read(answer).members.get("start_step", AT_ONCE - 1)
         if type(start) is int and start >= 0:
             request.may_be_late, request.is_from_trigger = request.start_step == AT_ONCE, True
@@ -226,7 +224,7 @@ class OnDemand:
                 f"it is at step {now}, and step {start} is the next at which that capture can start"
             )
         try:
-            _paths.ensure_writable(request.folder)
+            _paths.ensure_writable(request.handler.folder)
         except OSError as error:
             raise ControlError(error.strerror) from None
         return start

@@ -19,7 +19,7 @@ from .._paths import StrPath
 from .._problems import warn
 from .._record import activities, ascend_config
 from .._record.ascend_config import checked_flag
-from .._record.collectors.worker import CapturingError, CollectorError, DeviceWaiter
+from .._record.collectors.worker import CollectorError, DeviceWaiter
 from .._record.options import FLAGS, Options
 from .._results.ascend import analyse
 from .._results.event_list import CPU_METRIC
@@ -302,7 +302,7 @@ class profile(_KinetoProfile):
             return
         waiter = DeviceWaiter(accelerator, _WAIT_SECONDS)
         try:
-            with contextlib.closing(waiter), contextlib.suppress(CapturingError):
+            with contextlib.closing(waiter):
                 waiter.thread.start()
                 waiter.wait()
         except CollectorError as error:

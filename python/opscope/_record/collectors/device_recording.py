@@ -8,7 +8,7 @@ import os
 import queue
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,15 +17,16 @@ from ..._paths import cache_folder, plain_name
 from ..._problems import warn_once
 from .. import graphs, marks
 from ..options import Options
-from ..transitions import Action, State, complete
+from ..transitions import State, complete
 from . import create
 from .base import Collector, Status
 from .vendor_thread import finish_handed_over
-from .worker import CapturingError, CollectorError, DeviceWaiter, deferring_interrupt
+from .worker import CollectorError, DeviceWaiter, deferring_interrupt
 
 _LONGEST_WAIT_SECONDS = 30.0  # for the device, unless the user has set a limit
 _MONITOR_SECONDS = 0.25
 
+OnStart = Callable[[dict[str, Any]], None]  # gets the vendor's clocks, if it has its own
 _holders: dict[int, "DeviceRecording"] = {}  # by pid, as vendors allow one collector in a process
 
 
@@ -56,10 +57,6 @@ class DeviceRecording:
     @property
     def _active(self) -> Collector | None:
         return self._collector if self.state is State.ACTIVE else None
-
-    @property
-    def start_info(self) -> dict[str, Any]:
-        return self._collector.start_info if self._collector else {}
 
     def _report(self, sentence: str) -> None:
         self.problems.append(sentence)
@@ -129,7 +126,8 @@ class DeviceRecording:
 
     def _take_device(self) -> None:
         accelerator, holder = self._options.activities.accelerator, _holders.get(os.getpid())
-        if holder and accelerator and holder._is_expendable:
+        is_for_memory = holder is not None and holder._options.is_for_npu_memory
+        if holder and accelerator and is_for_memory and not holder._options.vendor_records_host:
             holder._give_way("another profile in this process needs it for the device")
         collector = create(self._options, self._folder)
         if _holders.setdefault(os.getpid(), self) is not self:
@@ -150,10 +148,6 @@ class DeviceRecording:
         self.state = State.PREPARED
         if self._options.platform == "npu":
             self._claim_npu(self._options.npu or 0)
-
-    @property
-    def _is_expendable(self) -> bool:
-        return self._options.is_for_npu_memory and not self._options.vendor_records_host
 
     def _give_way(self, cause: str = "") -> None:
         if self.state is State.DONE or self._collector is None:
@@ -188,27 +182,22 @@ class DeviceRecording:
                 claim.truncate(0)
                 print(os.getpid(), file=claim, flush=True)
 
-    def _wait(self) -> bool:
-        """False if the device may still be busy. Raises CapturingError."""
-        is_capturing = False
+    def _wait(self) -> bool | None:
+        """False if the device may still be busy. None if the job is capturing a graph."""
         with self._reporting("could not wait for the device", "may be"):
-            try:
-                if self._waiter and self._waiter.wait() and self._collector:
-                    self._collector.has_seen_wait |= self.state is State.ACTIVE
-                return True
-            except CapturingError:
-                is_capturing = True
-        if is_capturing:
-            raise CapturingError
+            has_waited = self._waiter.wait() if self._waiter else False
+            if has_waited and self._active:
+                self._active.has_seen_wait = True
+            return None if has_waited is None else True
         return False
 
     def synchronize(self) -> None:
         """PyTorch waits for the device before it captures a graph, so then no wait is needed."""
-        with self._lock, contextlib.suppress(CapturingError):
+        with self._lock:
             if self.state in (State.PREPARED, State.ACTIVE):
                 self._wait()
 
-    def start(self, on_start: Action) -> None:
+    def start(self, on_start: OnStart) -> None:
         with self._lock:
             if self._collector is None or self.state is not State.PREPARED:
                 return
@@ -217,7 +206,7 @@ class DeviceRecording:
                 self._collector.start()
                 self.state = State.ACTIVE
                 marks.use_tool(self._collector.mark_tool)
-                on_start()
+                on_start(self._collector.start_info)
             if not self._active:
                 self.stop()
 
@@ -269,16 +258,14 @@ class DeviceRecording:
         if not ((collector := self._active) and collector.end_step()):
             return
         # During a capture, the move is left to a later step.
-        with (
-            self._lock,
-            contextlib.suppress(CapturingError),
-            graphs.holding_off_captures() as is_capturing,
-        ):
-            if self._active and not is_capturing:
-                # A device that waits for the job's next step would hold up every move.
-                self._waits_to_move = self._waits_to_move and self._wait()
+        with self._lock, graphs.holding_off_captures() as is_capturing:
+            if is_capturing or not self._active:
+                return
+            # A device that waits for the job's next step would hold up every move.
+            if (has_waited := self._waits_to_move and self._wait()) is not None:
+                self._waits_to_move = has_waited
                 with deferring_interrupt(), self._reporting("failed at a move"):
-                    collector.move(self._waits_to_move)
+                    collector.move(has_waited)
 
     def pause(self, paused: bool, host: bool, device: bool) -> None:
         if device:

@@ -41,13 +41,10 @@ class _NativeCollector(Collector):
     def _settings(self) -> dict[str, Any]:
         return {}
 
-    def _timeout_ms(self) -> int:
-        return round((time_limit() or 0) * 1000)
-
     def prepare(self) -> None:
         assert self.options.collector
-        milliseconds = self._timeout_ms()
-        _core.collector_prepare(self.options.collector, timeout_ms=milliseconds, **self._settings())
+        settings = {"timeout_ms": round((time_limit() or 0) * 1000)} | self._settings()
+        _core.collector_prepare(self.options.collector, **settings)
 
     def start(self) -> None:
         _core.collector_start()
@@ -101,10 +98,6 @@ class AclCollector(_AscendCollector, AscendFolderCollector):
     usual_seconds = 300.0  # the stop writes all that the device still holds
     pause, flush = Collector.pause, Collector.flush  # CANN has neither
 
-    def _timeout_ms(self) -> int:
-        """Its thread stays stuck as long as CANN does, which keeps torch_npu's collector out."""
-        return (1 << 32) - 1
-
     def prepare(self) -> None:
         self._thread.open()
         self._thread.run(super().prepare)
@@ -127,6 +120,8 @@ class AclCollector(_AscendCollector, AscendFolderCollector):
         )
         return {
             "collect": sum(1 << bit for bit, is_on in enumerate(wanted) if is_on),
+            # Its thread stays stuck as long as CANN does, which keeps torch_npu's collector out.
+            "timeout_ms": (1 << 32) - 1,
             "warms_up": options.warms_up,
             "folder": os.fsencode(self.folder),
             "device": options.npu or 0,

@@ -10,8 +10,8 @@ import os
 import sys
 
 from .. import ascend_runtime, bridge
-from ..transitions import Action, State, Transitions, complete
-from .device_recording import DeviceRecording
+from ..transitions import State, Transitions, complete
+from .device_recording import DeviceRecording, OnStart
 from .worker import CollectorError
 
 _waiting: list["NpuRecording"] = []
@@ -38,7 +38,7 @@ def _on_first_use(device: int) -> None:
 
 
 class NpuRecording(DeviceRecording):
-    _on_start: Action | None = None  # set once it is to start
+    _on_start: OnStart | None = None  # set once it is to start
     _is_to_pause = False
 
     def prepare(self) -> None:
@@ -88,7 +88,7 @@ class NpuRecording(DeviceRecording):
             if self._is_to_pause:
                 self.pause(True, host=False, device=True)
 
-    def start(self, on_start: Action) -> None:
+    def start(self, on_start: OnStart) -> None:
         with self._lock:
             self._on_start = on_start
             super().start(on_start)
@@ -108,9 +108,5 @@ class NpuRecording(DeviceRecording):
         )
 
 
-def _forget_after_fork() -> None:
-    _transitions.reset()
-    _waiting.clear()
-
-
-os.register_at_fork(after_in_child=_forget_after_fork)
+os.register_at_fork(after_in_child=_transitions.reset)
+os.register_at_fork(after_in_child=_waiting.clear)

@@ -22,10 +22,6 @@ class CollectorError(Exception):
     """Its text says why device activity is missing, and what to do about it."""
 
 
-class CapturingError(Exception):
-    """The job is capturing a graph, so there was no wait."""
-
-
 def time_limit() -> float | None:
     """Seconds for a call of the vendor's or a wait for the device, if the user has set them."""
     if text := os.environ.get("OPSCOPE_FLUSH_SECONDS"):
@@ -144,14 +140,14 @@ class DeviceWaiter(Worker):
         self._accelerator = accelerator
         graphs.watch()
 
-    def wait(self) -> bool:
-        """Returns whether the job has any device to wait for."""
+    def wait(self) -> bool | None:
+        """Returns whether the job has any device to wait for; None if it is capturing a graph."""
         devices = self._accelerator.devices_in_use()
         if not devices:
             return False
         with graphs.holding_off_captures() as is_capturing:
             if is_capturing or self._accelerator.is_stream_capturing():
-                raise CapturingError
+                return None
             # The caller waits, and so the vendor's record of the call belongs on its thread.
             for name in (self.thread.ident, self.thread.native_id):
                 _core.record_proxy(name or 0)
