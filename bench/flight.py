@@ -25,9 +25,10 @@ import torch
 
 import opscope
 from harness import Row, Workload, in_child, memory_mib, start_profiler
+from opscope._record import watcher
 from opscope._record.bridge_build import build
-from opscope._steps import flight, optimizer, watcher
-from opscope._steps.watcher import Watcher
+from opscope._record.watcher import Watcher
+from opscope._steps import flight, optimizer
 from opscope.npu import dynamic_profile
 from while_recording import time_phases
 from workloads import Step, train

@@ -1,14 +1,13 @@
 """The older interface, that of `torch.autograd.profiler`."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
 
 from ._compat import profiler
 from ._compat.nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
 from ._record.ranges import record_function
 from ._results.event_list import EventList
 from ._results.events import FunctionEvent, FunctionEventAvg
+from ._steps.profiler import CommonArguments
 
 __all__ = [
     "EnforceUnique",
@@ -23,7 +22,7 @@ __all__ = [
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class profile(profiler.AutogradResults):
+class profile(CommonArguments, profiler.AutogradResults):
     """Profiles a block. `use_device` is "cuda", "npu", "xpu", "gpu" for any of them, or None.
 
     Device times are always those of kernels, so `use_kineto` changes nothing.
@@ -33,26 +32,15 @@ class profile(profiler.AutogradResults):
     _: dataclasses.KW_ONLY
     use_cuda: bool = False
     use_device: str | None = None
-    record_shapes: bool = False
-    with_flops: bool = False
-    profile_memory: bool = False
-    with_stack: bool = False
-    with_modules: bool | None = False
     use_kineto: bool = False
     use_cpu: bool = True
-    experimental_config: Any = None
-    acc_events: bool = False
-    custom_trace_id_callback: Callable[[], str] | None = None
-    post_processing_timeout_s: float | None = None
-    collector: str = "auto"
 
     def __post_init__(self) -> None:
         device = "cuda" if self.use_cuda else None if self.use_device == "cpu" else self.use_device
         activities = [name for name in ("cpu" if self.use_cpu else None, device) if name]
-        own = "_", "enabled", "use_cuda", "use_device", "use_kineto", "use_cpu"
-        shared = {name: getattr(self, name) for name in profile.__annotations__ if name not in own}
+        common = {name: getattr(self, name) for name in CommonArguments.__annotations__}
         self._profiler = profiler.profile(
-            activities=activities if self.enabled else "cpu", **shared
+            activities=activities if self.enabled else "cpu", **common
         )
         self.use_device, self.with_modules = device, bool(self.with_modules)
         self.record_shapes = self.record_shapes or self.with_flops

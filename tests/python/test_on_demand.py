@@ -13,7 +13,8 @@ import torch
 
 import opscope
 from forked import run_forked
-from opscope._steps import control, on_demand, watcher
+from opscope._record import watcher
+from opscope._steps import control, on_demand
 from opscope.npu import dynamic_profile
 from simulation import kernels_of, on_simulated, tensor_on
 from support import PROGRAM, cli, counts, named, negate, only, read_json, steps_of

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import opscope
-from opscope._steps.watcher import Watcher
+from opscope._record.watcher import Watcher
 
 
 def thread_of_a_task(watcher):

@@ -2,8 +2,10 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._paths import StrPath, local_path
@@ -33,8 +35,7 @@ _unheld: list["profile"] = []  # as in `profile().start()`; they run until anoth
 os.register_at_fork(after_in_child=_unheld.clear)
 
 
-def _call_site() -> object:
-    frame, _ = users_frame()
+def _place_of(frame: FrameType | None) -> object:
     return frame and (frame.f_code, frame.f_lasti)
 
 
@@ -149,10 +150,10 @@ class profile(Profiler):
         while _unheld:
             _unheld.pop()._abandon()
         super().start()
-        self._run_state.started_at = _call_site()
+        self._run_state.started_at = _place_of(users_frame()[0])
 
     def _drop(self) -> None:
-        if self._run_state.started_at == _call_site():
+        if self._run_state.started_at == _place_of(sys._getframe(1).f_back):  # around __del__
             _unheld.append(self)
         else:
             super()._drop()

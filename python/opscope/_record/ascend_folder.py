@@ -2,17 +2,14 @@
 
 import json
 import os
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
 from .._paths import write_file
-from . import accelerators
+from . import accelerators, distributed
 from .ascend_config import ExportType
-from .distributed import initialised_distributed
-from .distributed import rank as own_rank
-from .options import Options
+from .options import FLAGS, Options
 
 _VARIABLES = (
     *("ASCEND_GLOBAL_LOG_LEVEL", "HCCL_RDMA_TC", "HCCL_RDMA_SL", "ACLNN_CACHE_LIMIT"),
@@ -29,33 +26,23 @@ def plain_start_info() -> dict[str, Any]:
     return {"syscnt_enable": False, "freq": 100, "start_cnt": 0, "start_monotonic": _raw_ns()}
 
 
-def _common_config(options: Options) -> dict[str, Any]:
-    wanted = {"CPU": options.activities.host, "NPU": options.activities.wants_device}
-    return {
-        "activities": [f"ProfilerActivity.{name}" for name, is_on in wanted.items() if is_on],
-        "schedule": options.schedule,
-        "record_shapes": options.record_shapes,
-        "profile_memory": options.profile_memory,
-        "with_stack": bool(options.with_stack),
-        "with_flops": options.with_flops,
-        "with_modules": options.with_modules,
-    }
-
-
 def write_info(folder: Path, options: Options, start_info: dict[str, Any]) -> None:
     """Replaces an earlier one, whose name may be from before the job had its rank."""
+    wanted = {"CPU": options.activities.host, "NPU": options.activities.wants_device}
+    common = {
+        "activities": [f"ProfilerActivity.{name}" for name, is_on in wanted.items() if is_on],
+        "schedule": options.schedule,
+        **{flag: bool(getattr(options, flag)) for flag in FLAGS},
+    }
     info = {
-        "config": {
-            "common_config": _common_config(options),
-            "experimental_config": vars(options.ascend),
-        },
+        "config": {"common_config": common, "experimental_config": vars(options.ascend)},
         "start_info": start_info,
         # Readers take the difference as the offset of the records' clock, which is the raw one.
         "end_info": {"collectionTimeEnd": time.time_ns(), "MonotonicTimeEnd": _raw_ns()},
         "torch_npu_version": accelerators.torch_npu_version(),
         "cann_version": accelerators.cann_version(),
     }
-    rank = own_rank()
+    rank = distributed.rank()
     path = folder / ("profiler_info.json" if rank is None else f"profiler_info_{rank}.json")
     ranked = info if rank is None else info | {"rank_id": rank}
     write_file(path, json.dumps(ranked, indent=4, default=str).encode())
@@ -64,33 +51,12 @@ def write_info(folder: Path, options: Options, start_info: dict[str, Any]) -> No
             earlier.unlink()
 
 
-def _parallel_groups() -> dict[str, Any]:
-    """HCCL's groups by the names that its collectives carry. No communicator is made for this."""
-    distributed = initialised_distributed()
-    if not distributed:
-        return {}
-    groups, rank = {}, distributed.get_rank()
-    for group, (backend, *_) in list(distributed.distributed_c10d._world.pg_map.items()):
-        if "hccl" not in str(backend).lower():
-            continue
-        hccl = group._get_backend(sys.modules["torch"].device("npu"))
-        if name := hccl.get_hccl_comm_name(rank, init_comm=False):
-            is_default = group is distributed.group.WORLD
-            given = hccl.options.hccl_config.get("group_name", "")
-            groups[name] = {
-                "group_name": "default_group" if is_default else given,
-                "group_rank": distributed.get_group_rank(group, rank),
-                "global_ranks": distributed.get_process_group_ranks(group),
-            }
-    return groups
-
-
 def write_metadata(folder: Path, options: Options, entries: dict[str, Any]) -> None:
     metadata = dict(entries)
     if options.ascend and ExportType.Text in options.ascend.export_type:
         metadata["ENV_VARIABLES"] = {name: os.environ.get(name, "") for name in _VARIABLES}
     try:
-        if groups := _parallel_groups():
+        if groups := distributed.hccl_groups():
             metadata["parallel_group_info"] = groups
     finally:
         metadata["trace_id"] = metadata.pop("trace_id", None)  # torch_npu has it last

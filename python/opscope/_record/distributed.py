@@ -50,6 +50,27 @@ def metadata() -> dict[str, str]:
     return {"distributedInfo": json.dumps(info, default=str)} | job
 
 
+def hccl_groups() -> dict[str, Any]:
+    """HCCL's groups by the names that its collectives carry. No communicator is made for this."""
+    distributed = initialised_distributed()
+    if not distributed:
+        return {}
+    groups, rank = {}, distributed.get_rank()
+    for group, (backend, *_) in list(distributed.distributed_c10d._world.pg_map.items()):
+        if "hccl" not in str(backend).lower():
+            continue
+        hccl = group._get_backend(sys.modules["torch"].device("npu"))
+        if name := hccl.get_hccl_comm_name(rank, init_comm=False):
+            is_default = group is distributed.group.WORLD
+            given = hccl.options.hccl_config.get("group_name", "")
+            groups[name] = {
+                "group_name": "default_group" if is_default else given,
+                "group_rank": distributed.get_group_rank(group, rank),
+                "global_ranks": distributed.get_process_group_ranks(group),
+            }
+    return groups
+
+
 def record_run(
     platform: str = "", wants_device: bool = False, level: int = 0, tables: int = 0, gc_ns: int = 0
 ) -> None:

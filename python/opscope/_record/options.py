@@ -34,20 +34,6 @@ class DomainFilter:
         return (domain in self.names) != self.excludes
 
 
-def domains_of(config: _ExperimentalConfig | None) -> DomainFilter | None:
-    if config is None:
-        return DomainFilter()
-    if not config.tx_enabled:
-        return None
-    include = config._mstx_domain_include
-    return DomainFilter(frozenset(include or config._mstx_domain_exclude), excludes=not include)
-
-
-def shortest_collection_ns(config: _ExperimentalConfig | None) -> int:
-    milliseconds = config.gc_detect_threshold if config else 0
-    return NEVER_NS if milliseconds is None else int(min(milliseconds * 1e6, NEVER_NS))
-
-
 @dataclass(frozen=True)
 class RecordConfig:
     """What a window asks of the session."""
@@ -81,10 +67,26 @@ class Options:
     schedule: dict[str, int] | None  # for profiler_info.json
     has_steps: bool
     warms_up: bool
-    domains: DomainFilter | None  # those whose marks are recorded
-    shortest_collection_ns: int  # of the garbage collections that are shown
+    given_ascend: _ExperimentalConfig | None  # unless `ascend` is only the default
+    has_ascend_rules: bool  # torch_npu's: with_modules traces calls, and GC is shown on request
     npu: int | None = None  # the one that an Ascend collector profiles, once that is known
-    modules_show_calls: bool = False  # as in torch_npu, with_modules also traces Python's calls
+
+    @property
+    def domains(self) -> DomainFilter | None:
+        """Those whose marks are recorded."""
+        if (config := self.given_ascend) is None:
+            return DomainFilter()
+        include, exclude = config._mstx_domain_include, config._mstx_domain_exclude
+        return (
+            DomainFilter(frozenset(include or exclude), not include) if config.tx_enabled else None
+        )
+
+    @property
+    def shortest_collection_ns(self) -> int:
+        """Of the garbage collections that are shown."""
+        config = self.ascend if self.has_ascend_rules else self.given_ascend
+        milliseconds = config.gc_detect_threshold if config else 0
+        return NEVER_NS if milliseconds is None else int(min(milliseconds * 1e6, NEVER_NS))
 
     @property
     def vendor_records_host(self) -> bool:
@@ -116,7 +118,7 @@ class Options:
             is_observed = self.has_observer or self.vendor_records_host
             return RecordConfig(Feature.NONE, Detail.OFF, is_observed, self.domains)
         shapes = self.record_shapes or self.with_flops
-        stack = self.with_stack or (self.with_modules and self.modules_show_calls)
+        stack = self.with_stack or (self.with_modules and self.has_ascend_rules)
         host = host_config(shapes, self.profile_memory, stack, self.with_modules)
         # PyTorch's object does not tell whether it asks for overload names, and they are cheap.
         overloads = Feature.NONE if self.torch_config is None else Feature.OVERLOADS

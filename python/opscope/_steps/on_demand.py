@@ -19,10 +19,10 @@ from pathlib import Path
 
 from .. import _paths
 from .._problems import warn, warn_once, warning_of
-from .._record import distributed
+from .._record import distributed, watcher
 from .._record.session import Capture, session
 from .._record.transitions import Action
-from . import control, dynamic_config, watcher
+from . import control, dynamic_config
 from .control import ControlError, Document, WatchedFile
 from .dynamic_config import AT_ONCE, Request
 from .profiler import Profiler

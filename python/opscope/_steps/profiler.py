@@ -46,7 +46,7 @@ class _RunState:
     def __init__(self) -> None:
         self.pid = os.getpid()
         self.transitions = Transitions(session.transitions)
-        self.is_running = self.has_begun = self.has_stepped = False
+        self.is_running = self.has_begun = False
         self.recording: Recording | None = None  # the last to be prepared, in any state
         self.cycles: list[Recording] = []  # the latest that started, or with acc_events all
         self.cycle_count = 0
@@ -64,26 +64,32 @@ class _RunState:
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class Profiler(Results):
-    """The base of both faces. `opscope.profile` describes the arguments."""
+class CommonArguments:
+    """Those that torch.autograd.profiler's interface has too."""
 
-    activities: Any = None
-    schedule: Any = None
-    on_trace_ready: Callable[..., Any] | None = None
     record_shapes: bool = False
     profile_memory: bool = False
     with_stack: bool | Literal["ops"] = False
     with_flops: bool = False
     with_modules: bool | None = False
     experimental_config: Any = None
-    execution_trace_observer: Any = None
     acc_events: bool = False
-    use_cuda: bool | None = None
     custom_trace_id_callback: Callable[[], str] | None = None
     post_processing_timeout_s: float | None = None
+    collector: str = "auto"
+
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class Profiler(CommonArguments, Results):
+    """The base of both faces. `opscope.profile` describes the arguments."""
+
+    activities: Any = None
+    schedule: Any = None
+    on_trace_ready: Callable[..., Any] | None = None
+    execution_trace_observer: Any = None
+    use_cuda: bool | None = None
     max_capture_bytes: int | None = None
     follow_children: bool = False
-    collector: str = "auto"
     memory_snapshot: bool | _paths.StrPath = False
 
     _has_ascend_rules: ClassVar[bool] = False  # torch_npu's layout and defaults, on any platform
@@ -170,7 +176,6 @@ class Profiler(Results):
         is_ascend = bool(given) or has_rules or isinstance(self.on_trace_ready, AscendHandler)
         collector = self._choose_collector(has_bridge, is_ascend)
         is_ascend |= collector is not None and collectors.COLLECTORS[collector].writes_ascend_folder
-        ascend = given or (ascend_config._ExperimentalConfig() if is_ascend else None)
         return Options(
             activities=self._activities,
             **{flag: getattr(self, flag) for flag in options.FLAGS},
@@ -178,13 +183,12 @@ class Profiler(Results):
             has_observer=self.execution_trace_observer is not None,
             has_bridge=has_bridge,
             collector=collector,
-            ascend=ascend,
+            ascend=given or (ascend_config._ExperimentalConfig() if is_ascend else None),
             schedule=options.counts_of(self.schedule),
             has_steps=self.record_steps,
             warms_up=self.current_action == ProfilerAction.WARMUP,
-            domains=options.domains_of(given),
-            shortest_collection_ns=options.shortest_collection_ns(ascend if has_rules else given),
-            modules_show_calls=has_rules,
+            given_ascend=given,
+            has_ascend_rules=has_rules,
         )
 
     def _new_trace_id(self) -> str:
@@ -258,7 +262,7 @@ class Profiler(Results):
     def _next_step(self) -> None:
         run, number, ended = self._run_state, self.step_num + 1, self.current_action
         following = ProfilerAction._convert(self.schedule(number))
-        run.has_stepped, run.is_in_handler = True, False
+        run.is_in_handler = False
         # In one line, so that an interrupt finds the step either made or not.
         self.step_num, self.current_action, run.ended_action = number, following, ended
         self._follow_schedule()
@@ -399,11 +403,8 @@ class Profiler(Results):
             return
         self._release_run()
         if not self._run_state.cycle_count:
-            cause = "it has a schedule, and step() was never called"
-            if self._run_state.has_stepped:
-                cause = (
-                    f"it stopped at step {self.step_num}, before the schedule's first active one"
-                )
+            early = f"it stopped at step {self.step_num}, before the schedule's first active one"
+            cause = early if self.step_num else "it has a schedule, and step() was never called"
             warn(f"the profiler recorded nothing: {cause}")
 
     # Results. While recording, they are a snapshot of the cycle so far.

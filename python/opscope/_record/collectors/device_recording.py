@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import fcntl
 import os
-import queue
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from ..._problems import warn_once
 from .. import graphs, marks
 from ..options import Options
 from ..transitions import State, complete
+from ..watcher import Watcher
 from . import create
 from .base import Collector, Status
 from .vendor_thread import finish_handed_over
@@ -49,8 +49,7 @@ class DeviceRecording:
         self._size_limit = 0
         self._waiter: DeviceWaiter | None = None
         self._waits_to_move = True
-        self._monitor = threading.Thread(target=self._watch, name="opscope monitor", daemon=True)
-        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()  # of the monitor
+        self._monitor = Watcher("opscope monitor", self._look, seconds=_MONITOR_SECONDS)
         self._claim: IO[str] | None = None
         self._lock = threading.RLock()  # a vendor's profiler may claim the device on any thread
 
@@ -224,21 +223,17 @@ class DeviceRecording:
                 collector.attach()
                 if collector.needs_monitor:
                     self._check(collector)
-                    self._monitor.start()
+                    self._monitor.thread.start()
 
-    def _watch(self) -> None:
+    def _look(self) -> None:
         """Keeps the collector within its budget and the size limit, whatever the job does."""
-        while self._active:
-            with contextlib.suppress(queue.Empty):
-                return self._wakeups.get(timeout=_MONITOR_SECONDS)
-            if self._lock.acquire(blocking=False):  # a stop holds it while it joins this thread
-                try:
-                    with self._reporting("failed"):
-                        if collector := self._active:
-                            self._check(collector)
-                finally:
-                    self._lock.release()
-        return None
+        if self._lock.acquire(blocking=False):  # a stop holds it while it joins this thread
+            try:
+                with self._reporting("failed"):
+                    if collector := self._active:
+                        self._check(collector)
+            finally:
+                self._lock.release()
 
     def _check(self, collector: Collector) -> None:
         limit = self._size_limit
@@ -312,13 +307,11 @@ class DeviceRecording:
     def _release(self) -> None:
         if _holders.get(os.getpid()) is self:
             del _holders[os.getpid()]
-        self._wakeups.put(None)
         if self._claim:
             self._claim.close()
         if self._waiter:
             self._waiter.close()
-        if self._monitor.is_alive() and self._monitor is not threading.current_thread():
-            self._monitor.join()
+        self._monitor.close()
 
 
 def _stop_at_exit() -> None:

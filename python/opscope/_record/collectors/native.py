@@ -63,16 +63,15 @@ class _AscendCollector(_NativeCollector):
     foreign_profiler = foreign.TORCH_NPU
 
     def start(self) -> None:
+        super().start()
+        self.mark_tool = MSTX_LIBRARY if self.options.forwards_marks else None
+
+    def attach(self) -> None:
         if has_task_queue() and self.options.activities.host:
             warn_once(
                 "a native collector cannot see through torch_npu's task queue, so kernels belong "
                 "to no operator; set TASK_QUEUE_ENABLE=0, or use the vendor's collector"
             )
-        self._start()
-        self.mark_tool = MSTX_LIBRARY if self.options.forwards_marks else None
-
-    def _start(self) -> None:
-        super().start()
 
 
 class CuptiCollector(_NativeCollector):
@@ -102,8 +101,8 @@ class AclCollector(_AscendCollector, AscendFolderCollector):
         self._thread.open()
         self._thread.run(super().prepare)
 
-    def _start(self) -> None:
-        self._thread.run(super()._start)
+    def start(self) -> None:
+        self._thread.run(super().start)
 
     def stop(self, records: Path | None) -> None:
         self._thread.finish(_core.collector_stop)
