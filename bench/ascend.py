@@ -12,7 +12,7 @@ import numpy
 import ascend_peers
 from ascend_files import PID, QueueMark, Range, encode_mark, encode_range, write_info
 from harness import OPERATORS, Cost, Row, cost_here, growth_rows, in_child, median_cost
-from opscope._results.ascend import analyse
+from opscope._results.profile import analyse
 
 PAIRS_PER_STEP = 5000
 PAIR_NS = 20_000

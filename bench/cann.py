@@ -12,7 +12,7 @@ from ascend_files import write_info
 from cann_job import Collective, Job, Operator, Stream, Tensor, ring_steps
 from cann_records import Recorder, Setup
 from harness import OPERATORS, Cost, Row, growth_rows
-from opscope._results.ascend import analyse
+from opscope._results.profile import analyse
 
 KERNELS = 1_000_000
 KERNELS_PER_STEP = 10_000

@@ -26,7 +26,7 @@ import torch
 import opscope
 from harness import Row, Workload, in_child, memory_mib, start_profiler
 from opscope._record import watcher
-from opscope._record.bridge_build import build
+from opscope._record.bridge import build
 from opscope._record.watcher import Watcher
 from opscope._steps import flight, optimizer
 from opscope.npu import dynamic_profile
@@ -132,7 +132,7 @@ def _looking_share(is_flight: bool) -> float:
     step = train()
     with _new_recorder(light=True) if is_flight else _waiting() as recorder:
         looking: Watcher = recorder._watcher if recorder else dynamic_profile._captures.watcher  # type: ignore[union-attr]
-        clock = time.pthread_getcpuclockid(looking._thread.ident or 0)
+        clock = time.pthread_getcpuclockid(looking.thread.ident or 0)
         used = functools.partial(time.clock_gettime, clock)
         step()
         before, began = used(), time.perf_counter()

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from harness import OPERATORS, OPTIONS, Child, Row, Workload, new_profiler, start_profiler
-from opscope._record.bridge_build import build
+from opscope._record.bridge import build
 
 # Short rounds, so that the machine changes little between the turns of one round.
 OPERATORS_PER_ROUND = 12_000

@@ -26,7 +26,7 @@ def has_header(name: str) -> bool:
 
 def bridge_flags() -> list[str]:
     """Imports late, so that C files can be checked before opscope and PyTorch are installed."""
-    from opscope._record.bridge_build import compile_flags
+    from opscope._record.bridge import compile_flags
 
     return compile_flags()
 

@@ -15,20 +15,19 @@ from typing import TYPE_CHECKING, Any
 
 from . import autograd, mstx, npu
 from ._compat.install import install, uninstall
-from ._compat.nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
 from ._compat.profiler import profile, tensorboard_trace_handler
 from ._core import VERSION as __version__
 from ._core import CaptureError
 from ._enums import DeviceType, ProfilerAction, ProfilerActivity
 from ._problems import NotOfferedError, OpscopeWarning
-from ._record.activities import kineto_available, supported_activities
-from ._record.ranges import record_function
+from ._record.marks import record_function
+from ._record.options import kineto_available, supported_activities
 from ._results.answers import Answer, Report
-from ._results.event_list import EventList
-from ._results.events import Collective, FunctionEvent, FunctionEventAvg
+from ._results.events import Collective, EventList, FunctionEvent, FunctionEventAvg
 from ._results.profile import Block, MemoryPeak, Profile, load
+from ._steps.callbacks import schedule
 from ._steps.flight import flight_recorder
-from ._steps.schedule import schedule
+from .autograd import EnforceUnique, load_nvprof, parse_nvprof_trace
 
 __all__ = [
     "Answer",

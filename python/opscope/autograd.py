@@ -1,13 +1,17 @@
 """The older interface, that of `torch.autograd.profiler`."""
 
+import bisect
 import dataclasses
+import os
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from ._compat import profiler
-from ._compat.nvprof import EnforceUnique, load_nvprof, parse_nvprof_trace
-from ._record.ranges import record_function
-from ._results.event_list import EventList
-from ._results.events import FunctionEvent, FunctionEventAvg
-from ._steps.profiler import CommonArguments
+from ._paths import StrPath
+from ._problems import warn
+from ._record.marks import record_function
+from ._results.events import EventList, FunctionEvent, FunctionEventAvg, Interval, Kernel
+from ._results.profile import load
 
 __all__ = [
     "EnforceUnique",
@@ -19,10 +23,11 @@ __all__ = [
     "profile",
     "record_function",
 ]
+_RANGES = ("cpu_op", "user_annotation")
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class profile(CommonArguments, profiler.AutogradResults):
+class profile(profiler.AutogradResults):
     """Profiles a block. `use_device` is "cuda", "npu", "xpu", "gpu" for any of them, or None.
 
     Device times are always those of kernels, so `use_kineto` changes nothing.
@@ -32,16 +37,26 @@ class profile(CommonArguments, profiler.AutogradResults):
     _: dataclasses.KW_ONLY
     use_cuda: bool = False
     use_device: str | None = None
+    record_shapes: bool = False
+    with_flops: bool = False
+    profile_memory: bool = False
+    with_stack: bool = False
+    with_modules: bool | None = False
     use_kineto: bool = False
     use_cpu: bool = True
+    experimental_config: Any = None
+    acc_events: bool = False
+    custom_trace_id_callback: Callable[[], str] | None = None
+    post_processing_timeout_s: float | None = None
+    collector: str = "auto"
 
     def __post_init__(self) -> None:
         device = "cuda" if self.use_cuda else None if self.use_device == "cpu" else self.use_device
-        activities = [name for name in ("cpu" if self.use_cpu else None, device) if name]
-        common = {name: getattr(self, name) for name in CommonArguments.__annotations__}
-        self._profiler = profiler.profile(
-            activities=activities if self.enabled else "cpu", **common
-        )
+        wanted = [name for name in ("cpu" if self.use_cpu else None, device) if name]
+        activities = wanted if self.enabled else ["cpu"]
+        own = "_", "enabled", "use_cuda", "use_device", "use_kineto", "use_cpu"
+        shared = {name: getattr(self, name) for name in profile.__annotations__ if name not in own}
+        self._profiler = profiler.profile(activities=activities, **shared)
         self.use_device, self.with_modules = device, bool(self.with_modules)
         self.record_shapes = self.record_shapes or self.with_flops
 
@@ -64,3 +79,56 @@ class profile(CommonArguments, profiler.AutogradResults):
     def __str__(self) -> str:
         is_done = self._profiler.profiler is not None and not self.entered
         return self.table() if is_done else "<unfinished opscope.autograd.profile>"
+
+
+class EnforceUnique:
+    """Raises RuntimeError when it sees a key for the second time."""
+
+    def __init__(self) -> None:
+        self.seen: set[tuple[Hashable, ...]] = set()
+
+    def see(self, *key: Hashable) -> None:
+        if key in self.seen:
+            raise RuntimeError(f"duplicate key: {key}")
+        self.seen.add(key)
+
+
+def _kernels_by_launch(events: Sequence[FunctionEvent]) -> list[tuple[Interval, Kernel]]:
+    # Of a runtime call and the driver call inside it, the outer one counts.
+    calls = {
+        event.correlation_id: event.time_range
+        for event in reversed(events)
+        if event.activity_type == "cuda_runtime"
+    }
+    return sorted(
+        (calls[event.correlation_id], Kernel(event.key, event.device_index, event.device_time))
+        for event in events
+        if event.activity_type == "kernel" and event.correlation_id in calls
+    )
+
+
+def parse_nvprof_trace(path: StrPath) -> list[FunctionEvent]:
+    """The file's NVTX ranges, by start. Each lists the kernels that any thread launched in it.
+
+    `opscope.load` gives the same file's runtime calls, kernels, copies and fills as well.
+    """
+    events = load(path).events()
+    ranges = [event for event in events if event.activity_type in _RANGES]
+    if events and not ranges:
+        warn(f"{os.fspath(path)} has no NVTX ranges; opscope.load() shows its kernels")
+    launches = _kernels_by_launch(events)
+    unique = EnforceUnique()
+    for event in ranges:
+        event.id = event.args.get("Marker id", event.id)
+        unique.see(event.id)
+        event.node_id = 0
+        start, end = event.time_range
+        first = bisect.bisect_right(launches, start, key=lambda launch: launch[0].start)
+        last = bisect.bisect_left(launches, end, key=lambda launch: launch[0].start)
+        event.kernels = [kernel for call, kernel in launches[first:last] if call.end < end]
+    return ranges
+
+
+def load_nvprof(path: StrPath) -> EventList[FunctionEvent]:
+    """The same as `parse_nvprof_trace`, in a list that has `key_averages()` and `table()`."""
+    return EventList(parse_nvprof_trace(path))

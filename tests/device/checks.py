@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 import opscope
-from opscope._record.collectors import budget
+from opscope._record.collectors import kineto
 
 from . import comparison, jobs, machine
 from .comparison import (
@@ -279,7 +279,7 @@ def long_run():
         print(f"longest step: {max(b - a for a, b in itertools.pairwise(times)):.2f} s")
         print(f"from the last step to the exit, with the summary: {ended - last_step:.1f} s")
     with part("more kernels than the default collector holds, with no steps"):
-        tensor, launched = jobs.small_tensor(), 2 * budget.KERNELS
+        tensor, launched = jobs.small_tensor(), 2 * kineto.KERNELS
         with opscope.profile() as profiler:
             jobs.negate(tensor, launched)
         operators, kernels = _negations(profiler)
@@ -287,7 +287,7 @@ def long_run():
         if IS_NATIVE:
             check_equal(kernels, launched, "every kernel is there")
         else:
-            check(budget.KERNELS <= kernels < launched, f"{kernels} kernels are there")
+            check(kineto.KERNELS <= kernels < launched, f"{kernels} kernels are there")
             check(profiler.health["device_problems"], f"the profile says so: {losses(profiler)}")
 
 
@@ -334,7 +334,7 @@ def overhead():
 
 
 def kill():
-    rate, enough = 50_000, budget.KERNELS * 3 // 2  # half way between two moves
+    rate, enough = 50_000, kineto.KERNELS * 3 // 2  # half way between two moves
     launcher = _start_job(60, rate)
     while launcher.poll() is None and not any(line[2] >= enough for line in _progress()[-1:]):
         time.sleep(0.05)
@@ -347,7 +347,7 @@ def kill():
     check(
         0 <= operators - launched <= jobs.LAUNCHES_PER_STEP, f"all {operators} operators are there"
     )
-    most = rate if IS_NATIVE else budget.KERNELS  # a second's, or what had not been moved
+    most = rate if IS_NATIVE else kineto.KERNELS  # a second's, or what had not been moved
     check(
         0 <= operators - kernels <= most, f"{kernels} kernels are there; at most {most} may be lost"
     )

@@ -17,7 +17,7 @@ import ascend_variants as variants
 import opscope
 from ascend_files import Framework, Range, write_framework, write_info
 from ascend_jobs import Job, install_msprof
-from opscope._results.ascend import analyse
+from opscope._results.profile import analyse
 from support import PROGRAM, cli, fingerprint, only, read_json, remove
 from tables import OUTPUT, assert_same_table, assert_same_tables, query, read_table, table_names
 

@@ -9,7 +9,7 @@ import pytest
 
 from forked import run_forked
 from opscope import _paths
-from opscope._record import bridge_build
+from opscope._record import bridge
 from support import cli, only, read_json, slices, without_compiler, write_script
 
 PART = 'extern "C" __attribute__((visibility("default"))) int answer() { return 42; }'
@@ -23,7 +23,7 @@ def test_ranks_that_start_at_once_build_once(tmp_path, monkeypatch):
     run_forked(
         """
         import ctypes, os, pathlib
-        from opscope._record.bridge_build import build
+        from opscope._record.bridge import build
         for _ in range(3):
             if not os.fork():
                 os._exit(ctypes.CDLL(str(build("part", [pathlib.Path("part.cpp")]))).answer())
@@ -66,21 +66,21 @@ def test_no_folder_that_another_user_controls_is_the_cache(cache, how):
     fallback = _paths.cache_folder()
     assert fallback == Path(f"opscope-{os.geteuid()}").absolute()
     make_foreign(fallback, how)
-    with pytest.raises(bridge_build.BuildError, match="of this user alone"):
-        bridge_build.build("part", [Path("part.cpp")])
+    with pytest.raises(bridge.BuildError, match="of this user alone"):
+        bridge.build("part", [Path("part.cpp")])
 
 
 @pytest.mark.parametrize("how", ["writable", "owned"])
 def test_no_library_that_another_user_controls_is_loaded(cache, how):
     Path("part.cpp").write_text(PART)
-    library = bridge_build.build("part", [Path("part.cpp")])
+    library = bridge.build("part", [Path("part.cpp")])
     assert library.stat().st_mode & 0o777 == 0o700
     shutil.copyfile("part.cpp", library)
     make_foreign(library, how)
-    with pytest.raises(bridge_build.BuildError, match="other users can write"):
-        bridge_build.load_library(library)
-    rebuilt = bridge_build.build("part", [Path("part.cpp")])
-    assert bridge_build.load_library(rebuilt).answer() == 42
+    with pytest.raises(bridge.BuildError, match="other users can write"):
+        bridge.load_library(library)
+    rebuilt = bridge.build("part", [Path("part.cpp")])
+    assert bridge.load_library(rebuilt).answer() == 42
 
 
 def test_without_a_compiler_the_interface_is_the_same():

@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 import opscope
-from opscope._record.bridge_build import build, load_library
+from opscope._record.bridge import build, load_library
 from simulated.libraries import SOURCES
 from simulation import in_fork, on_simulated, set_up, skip_unless_simulated
 from support import assert_strict_nesting, cli, losses, only, read_json, record, slices, trace_of

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import opscope
-from opscope._record.collectors import budget
+from opscope._record.collectors import kineto
 from simulated.libraries import HANG
 from simulation import in_fork, kernels_of, kineto_environment, on_simulated, tensor_on
 from support import cli, counts, load_quietly, losses, only, trace_of, write_script
@@ -23,7 +23,7 @@ MOVE, LOSS = "Moving device records", "Device activity is missing"
 
 def with_small_budget(platform):
     """Kernels are counted as CUPTI's buffers fill, so those are small too."""
-    budget.KERNELS = 1000
+    kineto.KERNELS = 1000
     platform.device.set(buffer_fill=5000)
     return platform.operator("kernel")
 
@@ -33,7 +33,7 @@ def launch_many(platform, launch, count):
     flush = platform.device.open("libcupti.so").cuptiActivityFlushAll
     for done in range(1, count + 1):
         launch()
-        if done == count or (budget.KERNELS < 2000 and done % 100 == 0):
+        if done == count or (kineto.KERNELS < 2000 and done % 100 == 0):
             flush(0)
 
 
@@ -282,8 +282,8 @@ def test_the_size_limit_covers_the_device(platform, replays):
 
 def test_run_moves_records_at_the_optimizers_steps(cann_home):
     source = """
-        import torch, simulated.cuda, opscope._record.collectors.budget as budget
-        budget.KERNELS = 1000
+        import torch, simulated.cuda, opscope._record.collectors.kineto as kineto
+        kineto.KERNELS = 1000
         platform = simulated.cuda.current()
         platform.device.set(buffer_fill=5000)
         optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])

@@ -5,7 +5,7 @@ import time
 
 import opscope
 from kineto_events import JOB, write_trace
-from opscope._record.collectors import budget
+from opscope._record.collectors import kineto
 from simulation import on_simulated
 from support import cli, load_quietly, only
 
@@ -16,7 +16,7 @@ def warnings_of(path):
 
 @on_simulated("kineto")
 def test_a_trace_has_the_sentences_of_its_capture(platform):
-    budget.KERNELS = 1000
+    kineto.KERNELS = 1000
     platform.device.set(buffer_fill=5000)
     launch = platform.operator("kernel")
     with opscope.profile() as profiler:

@@ -15,7 +15,7 @@ import torch
 
 import opscope
 from forked import run_forked
-from opscope._record.bridge_build import BuildError
+from opscope._record.bridge import BuildError
 from opscope._record.collectors import kineto_bridge
 from simulated.libraries import HANG, Kind, cupti_flags
 from simulation import kernels_of, kineto_environment, on_simulated, tensor_on

@@ -11,7 +11,6 @@ import opscope
 from ascend_jobs import Job, install_msprof
 from cluster_jobs import Job as Ranks
 from frozen import unpack
-from opscope._results import ascend
 from support import cli, negate, only
 
 NAME = "../../strayed"
@@ -82,6 +81,6 @@ def test_simplification_follows_no_link_out_of_the_capture(monkeypatch):
         opscope.npu.analyse(capture)
     (cann / "host").rename("elsewhere")
     (cann / "host").symlink_to(Path("elsewhere").absolute())
-    ascend.simplify(capture)
+    opscope._core.simplify(os.fsencode(capture))
     assert not list(cann.glob("device_*/summary"))
     assert Path("elsewhere/summary/notes").exists()

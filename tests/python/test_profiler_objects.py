@@ -2,7 +2,10 @@
 
 import ast
 import gc
+import gzip
+import os
 import sys
+import types
 import weakref
 from pathlib import Path
 
@@ -11,9 +14,11 @@ import torch
 
 import opscope
 from opscope import npu
+from opscope._cli import ray
+from opscope._record import patches
 from opscope._record.session import session
 from simulation import on_simulated, tensor_on
-from support import counts, negate, run_script
+from support import counts, negate, record, run_script
 
 EVERY_STEP = opscope.schedule(wait=0, warmup=0, active=1)
 
@@ -155,6 +160,26 @@ def test_a_second_install_replaces_a_name_that_was_set_back():
     finally:
         opscope.uninstall()
     assert torch.profiler.profile is original
+
+
+def test_what_python_writes_is_compressed_by_its_suffix_as_the_exports_are():
+    events = opscope.EventList(record(negate).events())
+    events.export_chrome_trace("new/trace.json.gz")
+    assert b"aten::neg" in gzip.decompress(Path("new/trace.json.gz").read_bytes())
+    opscope.EventList().export_stacks("empty.folded")
+    assert Path("empty.folded").read_bytes() == b""
+
+
+def test_the_change_to_ray_can_be_undone(monkeypatch):
+    services = types.ModuleType("ray._private.services")
+    services.start_api_server = int
+    monkeypatch.setitem(sys.modules, services.__name__, services)
+    monkeypatch.setitem(sys.modules, "ray", types.ModuleType("ray"))
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    ray.import_for_local_use()
+    assert services.start_api_server() == ("", None)
+    patches.undo("ray")
+    assert services.start_api_server is int
 
 
 def test_the_core_imports_no_face():

@@ -18,7 +18,7 @@ import opscope
 from ascend_jobs import Job, install_msprof
 from frozen import unpack
 from kineto_events import JOB, write_trace
-from opscope._results.ascend import analyse
+from opscope._results.profile import analyse
 from support import PROGRAM, cli, fingerprint, load_quietly, only, remove
 from tables import OUTPUT
 

@@ -12,10 +12,10 @@ from .._compat.profiler import profile
 from .._problems import OpscopeWarning
 from .._record import accelerators, bridge, collectors
 from .._record.accelerators import Accelerator
-from .._record.bridge_build import BuildError
+from .._record.bridge import BuildError
 from .._record.collectors import kineto_bridge
+from .._record.collectors.ascend import has_task_queue
 from .._record.collectors.device_recording import is_under_msprof
-from .._record.collectors.native import has_task_queue
 
 _Line = tuple[str, str]
 

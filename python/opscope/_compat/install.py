@@ -26,11 +26,7 @@ _PUBLIC = (
 )
 
 
-def is_installed() -> bool:
-    return patches.has("install") or patches.has("install for npu")
-
-
-def _replace(purpose: str, theirs: str, ours: str, names: Iterable[str]) -> None:
+def _replace(theirs: str, ours: str, names: Iterable[str]) -> None:
     found = vars(sys.modules[theirs]) if theirs in sys.modules else {}
     originals = {name: found[name] for name in names if name in found and not _is_ours(found[name])}
     for module_name, module in list(sys.modules.items()):
@@ -40,7 +36,7 @@ def _replace(purpose: str, theirs: str, ours: str, names: Iterable[str]) -> None
             namespace = object.__getattribute__(module, "__dict__")
             for name, original in originals.items():
                 if namespace.get(name) is original:
-                    patches.replace(purpose, module, name, getattr(sys.modules[ours], name))
+                    patches.replace("install", module, name, getattr(sys.modules[ours], name))
 
 
 def _is_ours(value: object) -> bool:
@@ -49,9 +45,9 @@ def _is_ours(value: object) -> bool:
 
 def _replace_torch_npu() -> None:
     names = sys.modules["opscope.npu"].__all__
-    _replace("install for npu", "torch_npu.profiler", "opscope.npu", names)
-    _replace("install for npu", "torch_npu.profiler.profiler", "opscope.npu", ["analyse"])
-    _replace("install for npu", "torch_npu.npu", "opscope.mstx", ["mstx"])
+    _replace("torch_npu.profiler", "opscope.npu", names)
+    _replace("torch_npu.profiler.profiler", "opscope.npu", ["analyse"])
+    _replace("torch_npu.npu", "opscope.mstx", ["mstx"])
 
 
 def install() -> None:
@@ -63,11 +59,10 @@ def install() -> None:
     import torch.profiler  # noqa: F401
 
     # torch_npu comes first, as SGLang and transfer_to_npu put its names into torch.profiler.
-    patches.after_import("install for npu", "torch_npu", _replace_torch_npu)
-    _replace("install", "torch.profiler", "opscope", _NAMES)
+    patches.after_import("install", "torch_npu", _replace_torch_npu)
+    _replace("torch.profiler", "opscope", _NAMES)
 
 
 def uninstall() -> None:
     """Undoes `install()`. Modules that were imported in between keep the names that they took."""
-    patches.undo("install for npu")
     patches.undo("install")

@@ -10,16 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._paths import StrPath, local_path
 from .._problems import NotOfferedError, users_frame
-from .._record import collectors
-from .._record.activities import Activities, names_of, resolve
-from .._record.options import check_stack
+from .._record import collectors, patches
+from .._record.options import Activities, check_stack, names_of, resolve
 from .._record.transitions import complete
-from .._results.event_list import EventList
-from .._results.events import FunctionEvent, FunctionEventAvg
+from .._results.events import EventList, FunctionEvent, FunctionEventAvg
 from .._results.profile import Profile, Results
-from .._steps import handlers
+from .._steps import callbacks
 from .._steps.profiler import Profiler
-from .install import is_installed
 
 _Self = TypeVar("_Self", bound="profile")
 _RESERVED_KEYS = (
@@ -53,7 +50,7 @@ def tensorboard_trace_handler(
     `use_python_export` is accepted for torch.profiler's sake and changes nothing.
     """
     folder = Path(local_path(dir_name)).absolute()
-    return handlers.TraceHandler(folder, worker_name, async_mode, use_gzip)
+    return callbacks.TraceHandler(folder, worker_name, async_mode, use_gzip)
 
 
 def _check_metadata(key: str, value: str) -> str:
@@ -136,7 +133,7 @@ class profile(Profiler):
             names = names_of(given) if given else {"cpu"}
             given = names | {"cuda"} if self.use_cuda else names - {"cuda"}
         # Code that cannot be edited was written for torch.profiler, which only warns.
-        return resolve(given, forgives_absence=is_installed())
+        return resolve(given, forgives_absence=patches.has("install"))
 
     if not TYPE_CHECKING:
 
@@ -171,13 +168,12 @@ class profile(Profiler):
     def toggle_collection_dynamic(self, enable: bool, activities: Iterable[Any]) -> None:
         """Pauses or resumes recording, within the current cycle."""
         names = names_of(activities)
-        self._transition(
-            lambda: (
-                self._active_recording.toggle(bool(enable), names)
-                if self._active_recording
-                else None
-            )
-        )
+
+        def toggle() -> None:
+            if recording := self._active_recording:
+                recording.toggle(bool(enable), names)
+
+        self._transition(toggle)
 
     def add_metadata(self, key: str, value: str) -> None:
         self.add_metadata_json(key, json.dumps(value))
@@ -216,4 +212,4 @@ class profile(Profiler):
 
     def wait_for_exports(self) -> None:
         """Waits for the files of handlers that have `async_mode`."""
-        handlers.wait_for_background_exports()
+        callbacks.wait_for_background_exports()

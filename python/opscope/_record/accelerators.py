@@ -1,6 +1,8 @@
 """The accelerator of this machine, as PyTorch sees it."""
 
 import contextlib
+import ctypes
+import functools
 import importlib
 import os
 import re
@@ -11,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from .._enums import ProfilerActivity
-from . import ascend_runtime
 
 _ASCEND_DRIVER_VERSION = Path("/usr/local/Ascend/driver/version.info")
 
@@ -76,7 +77,7 @@ class Accelerator:
     def select(self, device: int | None) -> None:
         if device is not None and hasattr(self.module, "set_device"):
             if self.platform == "npu":
-                ascend_runtime.open_device(device)
+                _open_npu(device)
             self.module.set_device(device)
 
     def devices_in_use(self) -> list[int | None]:
@@ -92,8 +93,7 @@ class Accelerator:
         return self._may_ask_for_stream() and bool(is_capturing())
 
     def versions(self) -> dict[str, str]:
-        import torch
-
+        torch = sys.modules["torch"]
         found = {"torch": str(torch.__version__)}
         if self.platform == "npu":
             found["torch_npu"] = torch_npu_version()
@@ -170,3 +170,31 @@ def cann_version() -> str:
     home = os.environ.get("ASCEND_HOME_PATH", "")
     patterns = ("ascend_*_install.info", "*/ascend_*_install.info") if home else ()
     return _first_version(path for each in patterns for path in sorted(Path(home).glob(each)))
+
+
+@functools.cache
+def _cann() -> ctypes.CDLL:
+    """For the calls that torch_npu makes with the GIL, so that no time limit could end them.
+
+    They are made from here first, and torch_npu's own call then finds nothing left to do.
+    """
+    return ctypes.CDLL("libascendcl.so")  # torch_npu has loaded it
+
+
+def threads_npu() -> int | None:
+    """The NPU that torch_npu has opened for this thread, if any."""
+    torch_npu = sys.modules.get("torch_npu")
+    device = int(torch_npu._C._npu_getLocalDevice()) if torch_npu else -1
+    return device if device >= 0 else None
+
+
+def _open_npu(device: int) -> None:
+    """Precedes torch.npu.set_device, which reports any failure."""
+    if "torch_npu" in sys.modules and threads_npu() != device:
+        _cann().aclrtSetDevice(device)
+
+
+def initialise_npu_profiler(folder: Path) -> int:
+    """Precedes _init_profiler, which ignores CANN's refusal to do it twice. Returns CANN's code."""
+    path = os.fsencode(folder)
+    return int(_cann().aclprofInit(path, ctypes.c_size_t(len(path))))

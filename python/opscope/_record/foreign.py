@@ -1,13 +1,16 @@
-"""The vendors' own profilers, which the job may use beside ours.
+"""What the job does that we give way to: using the vendors' own profilers, and capturing graphs.
 
-Neither checks whether the device is taken. Kineto cancels the running trace by stopping whatever
-is in the calling thread's profiler slot, which raises in the job if that is our state. torch_npu's
-records nothing if the slot is filled. So we follow their calls, and give way before they begin.
+Neither profiler checks whether the device is taken. Kineto cancels the running trace by stopping
+whatever is in the calling thread's profiler slot, which raises in the job if that is our state.
+torch_npu's records nothing if the slot is filled. So we follow their calls, and give way first.
 """
 
 import contextlib
+import gc
+import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +19,9 @@ from . import patches
 
 _TORCH_NPU_MODULE = "torch_npu.profiler.profiler_interface"
 _thread = threading.local()
+_lock = threading.RLock()  # held while no capture may begin
+_capturing: weakref.WeakSet[Any] = weakref.WeakSet()
+_earlier_blocks: weakref.WeakSet[Any] = weakref.WeakSet()  # `with graph(...)`, already open
 
 
 @dataclass
@@ -79,3 +85,60 @@ def watch(share_slot: Callable[[bool], None]) -> None:
     _precede(module, "_enable_profiler", _count_start)
     _precede(module, "_disable_profiler", TORCH.release)
     patches.after_import("foreign profilers", _TORCH_NPU_MODULE, watch_torch_npu)
+
+
+def _begin(begin: Callable[..., Any], graph: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    with _lock:
+        _capturing.add(graph)
+    try:
+        return begin(graph, *arguments, **keywords)
+    except BaseException:
+        _capturing.discard(graph)
+        raise
+
+
+def _end(end: Callable[..., Any], graph: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    try:
+        return end(graph, *arguments, **keywords)
+    finally:
+        _capturing.discard(graph)
+
+
+def _find_earlier_blocks(module: Any) -> None:
+    """This walks the heap, in tens of milliseconds, so it is done only where it can matter."""
+    block_class = getattr(module, "graph", None)
+    if threading.active_count() > 1 and isinstance(block_class, type) and module.is_initialized():
+        found = gc.get_referrers(block_class)
+        _earlier_blocks.update(each for each in found if issubclass(type(each), block_class))
+
+
+def _has_ended(block: Any) -> bool:
+    """A graph has no pool until its capture has ended."""
+    try:
+        for name, graph in vars(block).items():
+            if name.endswith("_graph"):
+                graph.pool()
+    except RuntimeError:
+        return False
+    return True
+
+
+def watch_graphs() -> None:
+    """PyTorch tells only of the calling thread's stream, so captures are followed from now on."""
+    modules = vars(sys.modules["torch"])
+    for module, name in (("cuda", "CUDAGraph"), ("xpu", "XPUGraph"), ("npu", "NPUGraph")):
+        graph_class = getattr(modules.get(module), name, None)
+        patches.wrap("graphs", graph_class, "capture_end", _end)
+        if patches.wrap("graphs", graph_class, "capture_begin", _begin):
+            _find_earlier_blocks(modules[module])
+
+
+@contextlib.contextmanager
+def holding_off_captures() -> Iterator[bool]:
+    """Gives whether one is under way. A wait for the device, on any thread, would ruin it."""
+    with _lock:
+        _earlier_blocks.difference_update([each for each in _earlier_blocks if _has_ended(each)])
+        yield bool(_capturing or _earlier_blocks)
+
+
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]

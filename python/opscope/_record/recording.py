@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,13 @@ from .. import _core
 from .._paths import move_folder
 from .._problems import warn, warn_once, warning_of
 from .._results.profile import Profile
-from . import ascend_folder, distributed
+from . import distributed
 from .ascend_config import table_bits
-from .children import ChildConfig
-from .collectors.device_recording import DeviceRecording
-from .collectors.npu_recording import NpuRecording
-from .collectors.vendor_thread import finish_handed_over
-from .options import FLAGS, Options
-from .session import Capture, Window, session
+from .collectors.device_recording import DeviceRecording, NpuRecording
+from .collectors.worker import finish_handed_over
+from .options import Options
+from .session import Capture, ChildConfig, Window, session
+from .side_files import AscendDescription
 from .transitions import Action, State, complete
 
 
@@ -34,8 +33,7 @@ class Recording:
         self.device: DeviceRecording | None = None
         self._own = capture  # the host is recorded elsewhere if another profile is running
         self._releases: list[Action] = []
-        self._start_info: dict[str, Any] = {}
-        self._ascend_entries: dict[str, Any] = {}
+        self._description = AscendDescription(capture.folder, options)
 
     @property
     def folder(self) -> Path | None:
@@ -72,10 +70,10 @@ class Recording:
         self._children = children
         self._releases.append(lambda: self._write_ascend_metadata(ascend_entries))
         if self.device:
-            self.device.start(self._write_start_info)  # first, as it is slow
-        if not self._start_info:
-            self._write_start_info()
-        self._releases.append(self._write_info)
+            self.device.start(self._description.note_start)  # first, as it is slow
+        if not self._description.start_info:
+            self._description.note_start()
+        self._releases.append(self._description.write_info)
         self.acquire(lambda: session.open(self.window), self._close_window)
         if self.window.failure:
             self.failure = f"nothing was recorded: {self.window.failure}"
@@ -165,27 +163,9 @@ class Recording:
             options.shortest_collection_ns,
         )
 
-    def _write_to_ascend_folder(self, name: str, write: Callable[..., None], *facts: Any) -> None:
-        if self.options.ascend and self._own.folder.is_dir():
-            with warning_of(f"{name} is incomplete"):
-                write(self._own.folder, self.options, *facts)
-
-    def _write_info(self) -> None:
-        write, clocks = ascend_folder.write_info, self._start_info
-        self._write_to_ascend_folder("profiler_info.json", write, clocks)
-
-    def _write_start_info(self, own_clocks: dict[str, Any] | None = None) -> None:
-        self._start_info = own_clocks or ascend_folder.plain_start_info()
-        self._write_info()  # for the reader of a job that dies
-
     def _write_ascend_metadata(self, entries: dict[str, Any]) -> None:
-        if self.state is State.ACTIVE and self.options.ascend:
-            self._ascend_entries |= entries
-            entries.clear()
-            own = (*FLAGS, "distributedInfo", "job_id", "collector")
-            given = {key: json.loads(text) for key, text in self.metadata.items() if key not in own}
-            write, merged = ascend_folder.write_metadata, given | self._ascend_entries
-            self._write_to_ascend_folder("profiler_metadata.json", write, merged)
+        if self.state is State.ACTIVE:
+            self._description.write_metadata(self.metadata, entries)
 
     # Its files
 

@@ -1,17 +1,29 @@
-"""Events and averages, with the attributes of torch.profiler's. Times are in microseconds.
+"""Events, averages and their lists, with torch.profiler's attributes. Times are in microseconds.
 
 src/python/events.c makes them.
 """
 
+import collections
 import json
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from .. import _core
 from .._core import format_time
 from .._enums import DeviceType
+from .._paths import StrPath, write_file
 
 DEVICE_ALIASES = ("cuda", "xpu", "npu", "mtia", "privateuse1")
+if TYPE_CHECKING:
+    from .profile import Profile
+
+_Item = TypeVar("_Item", bound="Measured")
+
+CPU_METRIC = "self_cpu_time_total"
+STACK_METRICS = (CPU_METRIC, *(f"self_{name}_time_total" for name in ("device", *DEVICE_ALIASES)))
 
 
 class _UnknownFlops(int):
@@ -183,3 +195,157 @@ class FunctionEventAvg(Measured):
         return self
 
     __iadd__ = add
+
+
+class TableStyle(NamedTuple):
+    has_memory: bool = False
+    has_flops: bool = False
+    notes: tuple[str, ...] = ()
+    inputs: tuple[bytes, ...] = ()  # the profile's files, which no export may replace
+
+
+def check_metric(metric: str) -> None:
+    if metric not in STACK_METRICS:
+        raise ValueError(f"{metric!r} is not a metric; use one of {', '.join(STACK_METRICS)}")
+
+
+def _trace_event(event: FunctionEvent) -> dict[str, Any]:
+    is_host = event.device_type.name == "CPU"
+    return {
+        "ph": "X",
+        "cat": event.activity_type,
+        "name": event.trace_name or event.key,
+        "pid": (event.device_index or os.getpid()) if is_host else event.device_index,
+        "tid": event.device_resource_id,
+        "ts": event.time_range.start,
+        "dur": event.cpu_time_total if is_host else event.device_time_total,
+    }
+
+
+class EventList(list[_Item]):
+    def __init__(
+        self,
+        items: Iterable[_Item] = (),
+        /,
+        *,
+        use_device: str | None = None,
+        profile_memory: bool = False,
+        with_flops: bool = False,
+    ) -> None:
+        super().__init__(items)
+        self._style = TableStyle(profile_memory, with_flops)
+        self._origin: Profile | None = None
+
+    @classmethod
+    def _make(
+        cls, items: Iterable[_Item], style: TableStyle, origin: "Profile | None" = None
+    ) -> "EventList[_Item]":
+        made = cls(items)
+        made._style, made._origin = style, origin
+        return made
+
+    def _unchanged_origin(self) -> "Profile | None":
+        """The profile whose events these are, which does their list's work much faster."""
+        return self._origin if self._origin and self._origin._events == self else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_origin": None}
+
+    def __str__(self) -> str:
+        return self.table()
+
+    @property
+    def self_cpu_time_total(self) -> float:
+        return sum(item.self_cpu_time_total for item in self if not item.is_python_function)
+
+    def total_average(self) -> FunctionEventAvg:
+        total = FunctionEventAvg()
+        for item in self:
+            total.add(item)
+        total.key = "Total"
+        return total
+
+    def key_averages(
+        self,
+        group_by_input_shapes: bool = False,
+        group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
+        include_python_functions: bool = False,
+        *,
+        group_by_module: bool = False,
+    ) -> "EventList[FunctionEventAvg]":
+        if origin := self._unchanged_origin():
+            return origin.key_averages(
+                group_by_input_shapes,
+                group_by_stack_n,
+                group_by_overload_name,
+                include_python_functions,
+                group_by_module=group_by_module,
+            )
+        groups: dict[object, FunctionEventAvg] = collections.defaultdict(FunctionEventAvg)
+        depth = max(group_by_stack_n, 0)
+        for item in self:
+            if item.is_python_function and not include_python_functions:
+                continue
+            shapes, stack = item.input_shapes if group_by_input_shapes else "", item.stack[:depth]
+            overload = item.overload_name if group_by_overload_name else ""
+            module = item.module_hierarchy if group_by_module else ""
+            kind = item.key, item.is_user_annotation, item.device_type.name
+            group = groups[kind, str(shapes), tuple(stack), overload, module].add(item)
+            # It keeps only what all events of the group have in common.
+            group.input_shapes, group.stack = shapes, list(stack)
+            group.overload_name, group.module_hierarchy = overload, module
+        return EventList._make(groups.values(), self._style)
+
+    def table(
+        self,
+        sort_by: str | None = None,
+        row_limit: int = 100,
+        max_src_column_width: int | None = 75,
+        max_name_column_width: int | None = 55,
+        max_shapes_column_width: int | None = 80,
+        header: str | None = None,
+        top_level_events_only: bool = False,
+        time_unit: str | None = None,
+    ) -> str:
+        """Formats the list. `sort_by` is any attribute, and a `row_limit` of -1 shows all rows."""
+        has_memory, has_flops, notes, _ = self._style
+        if not self:
+            return "".join(f"{note}\n" for note in notes)
+        shown = [item for item in self if not (top_level_events_only and item.cpu_parent)]
+        if sort_by is not None:
+            shown.sort(key=lambda item: getattr(item, sort_by), reverse=True)
+        if row_limit is not None and row_limit >= 0:
+            del shown[row_limit:]
+        widths = max_name_column_width, max_shapes_column_width, max_src_column_width
+        lines = _core.format_table(
+            tuple(self), tuple(shown), time_unit, widths, has_memory, has_flops
+        )
+        rule = "=" * (len(lines[0]) - 2)
+        if top_level_events_only:
+            lines[:0] = rule, "Only top-level operators are shown"
+        if header is not None:
+            lines[:0] = rule, header
+        return "\n".join([*lines, *notes, ""])
+
+    def supported_export_stacks_metrics(self) -> list[str]:
+        return list(STACK_METRICS)
+
+    def export_stacks(self, path: StrPath, metric: str = CPU_METRIC) -> None:
+        check_metric(metric)
+        if origin := self._unchanged_origin():
+            return origin.export_stacks(path, metric)
+        totals: dict[str, float] = collections.defaultdict(float)
+        for item in self:
+            # An operator's device time is that of kernels, which may be in the list too.
+            if not item.is_python_function and not getattr(item, "launched_by", None):
+                frames = [re.sub(r"[\0- ;]", "_", f) for f in [*reversed(item.stack), item.key]]
+                totals[";".join(frames)] += getattr(item, metric)
+        lines = (f"{stack} {round(total)}\n" for stack, total in totals.items() if round(total) > 0)
+        return write_file(path, "".join(lines).encode(errors="replace"), self._style.inputs)
+
+    def export_chrome_trace(self, path: StrPath) -> None:
+        if origin := self._unchanged_origin():
+            return origin.export_chrome_trace(path)
+        slices = [_trace_event(event) for event in self if isinstance(event, FunctionEvent)]
+        return write_file(path, json.dumps({"traceEvents": slices}).encode(), self._style.inputs)

@@ -1,24 +1,25 @@
-"""A profile that has been read, and what can be asked of it."""
+"""Reading and analysing profiles, and what can be asked of one that has been read."""
 
 import abc
+import errno
 import functools
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from .. import _core
 from .._paths import StrPath, local_path
 from .._problems import warn
 from .._record.ascend_config import ExportType, table_bits
-from .answers import Answer, Report
-from .event_list import CPU_METRIC, EventList, TableStyle, check_metric
-from .events import FunctionEvent, FunctionEventAvg
-from .frames import Tables
+from .answers import Answer, Report, Tables
+from .events import CPU_METRIC, EventList, FunctionEvent, FunctionEventAvg, TableStyle, check_metric
 
 # These mirror enum opscope_format.
 _BY_SUFFIX, _CHROME, _STACKS, _MEMORY_TIMELINE = range(4)
+TABLE_FOLDER = "ASCEND_PROFILER_OUTPUT"
 
 
 @dataclass(frozen=True)
@@ -248,3 +249,65 @@ def load(path: StrPath, *, salvage: bool = False, cann: str | None = None) -> Pr
     for warning in profile._warnings:
         warn(f"{os.fspath(path)}: {warning}")
     return profile
+
+
+def _tables(export_type: str | Iterable[str] | None) -> int:
+    if export_type is None:
+        return 0
+    try:
+        given = [export_type] if isinstance(export_type, str) else export_type
+        return table_bits(getattr(each, "value", each) for each in given)
+    except (KeyError, TypeError):
+        warn(f"export_type {export_type!r} is not 'text', 'db' or a list of them; it is ignored")
+        return 0
+
+
+def _jobs(count: int | None) -> int:
+    if isinstance(count, int) and count > 0:
+        return min(count, os.cpu_count() or 1)
+    if count is not None:
+        warn(f"max_process_number {count!r} is not a positive integer; it is ignored")
+    return 0
+
+
+def simplify_if_asked(capture: Path) -> None:
+    """Removes from an analysed capture the intermediate files that our run of msprof made."""
+    try:
+        info = json.loads(next(capture.glob("profiler_info*.json")).read_bytes())
+        is_asked = info["config"]["experimental_config"]["_data_simplification"] is True
+    except (StopIteration, OSError, ValueError, KeyError, TypeError):
+        return
+    try:
+        if is_asked:
+            _core.simplify(os.fsencode(capture))
+    except OSError as error:
+        warn(f"data_simplification stopped: {error.strerror}")
+
+
+def analyse(
+    profiler_path: StrPath,
+    max_process_number: int | None = None,
+    export_type: str | Iterable[str] | None = None,
+    *,
+    cann: str | None = None,
+) -> None:
+    """Writes ASCEND_PROFILER_OUTPUT for a capture, or for each capture in a folder.
+
+    It uses threads, so it works in a daemon process. A capture that fails gets a warning, and the
+    others go on; if every one fails, the first failure is raised.
+    """
+    outcomes = _core.analyse(
+        os.fsencode(profiler_path), _tables(export_type), _jobs(max_process_number), cann
+    )
+    all_failed = all(code for _, code, *_ in outcomes)
+    for path, code, failure, warnings, notice in outcomes:
+        capture = Path(os.fsdecode(path))
+        for warning in filter(None, [*warnings, os.fsdecode(notice)]):
+            warn(warning)
+        if all_failed:
+            message = os.fsdecode(failure)
+            raise _core.CaptureError(message) if code == errno.EBADMSG else OSError(code, message)
+        if code:
+            warn(f"{capture} was not analysed: {os.fsdecode(failure)}")
+        elif not warnings:
+            simplify_if_asked(capture)

@@ -15,10 +15,9 @@ from typing import Any, Literal, TypeVar
 from .. import _core, _paths
 from .._problems import warn, warn_once
 from .._record import accelerators, bridge, distributed, patches
-from .._record.bridge import Feature
-from .._record.bridge_build import BuildError
+from .._record.bridge import BuildError, Feature
+from .._record.marks import record_function
 from .._record.options import RecordConfig, check_stack, host_config
-from .._record.ranges import record_function
 from .._record.session import Capture, Window, session
 from .._record.transitions import Transitions, complete
 from . import flight_leftovers
@@ -201,13 +200,10 @@ class flight_recorder:
     def _step(self) -> None:
         if _running is not self:
             return
-        began, now = self._began, time.perf_counter()
+        seconds = None if self._began is None else time.perf_counter() - self._began
         self._end_step()
-        if began is not None and self._profilers_before == session.profilers_opened:
-            pace, seconds = (
-                self._light_pace if self._is_light_step else self._full_pace,
-                now - began,
-            )
+        if seconds is not None and self._profilers_before == session.profilers_opened:
+            pace = self._light_pace if self._is_light_step else self._full_pace
             median = pace.add(seconds)
             if seconds > self.slow_factor * median and seconds > self.slow_floor:
                 self._save_slow_step(seconds, median)

@@ -22,11 +22,10 @@ from .._problems import warn, warn_once, warning_of
 from .._record import distributed, watcher
 from .._record.session import Capture, session
 from .._record.transitions import Action
-from . import control, dynamic_config
-from .control import ControlError, Document, WatchedFile
-from .dynamic_config import AT_ONCE, Request
+from . import control
+from .callbacks import Schedule
+from .control import AT_ONCE, ControlError, Document, Request, WatchedFile
 from .profiler import Profiler
-from .schedule import Schedule
 
 _TRIGGER_FILE = "opscope_trigger.json"  # src/cli/trigger.c writes it, and reads the answers
 
@@ -45,7 +44,7 @@ class _PrivateProfiler(Profiler):
 class OnDemand:
     def __init__(self, folder: Path, follows_config: bool, *other_looks: Action) -> None:
         self._folder = folder
-        self.config_path = folder / dynamic_config.FILE_NAME
+        self.config_path = folder / control.CONFIG_NAME
         self._config = WatchedFile(self.config_path) if follows_config else None
         self._trigger = WatchedFile(folder / _TRIGGER_FILE)
         self._job = distributed.job_id()
@@ -151,7 +150,7 @@ class OnDemand:
             self._progress.append((now, self._step_count))
 
     def _take_config(self, document: Document) -> None:
-        request = dynamic_config.parse(document)
+        request = control.parse_request(document)
         with self._lock:
             self._queue = [each for each in self._queue if each.is_from_trigger]
             if request.ranks is None or distributed.rank() in request.ranks:
@@ -164,9 +163,9 @@ class OnDemand:
             base = control.read(self.config_path)
         members = base.members | {"warmup": 0, "is_rank": False} | trigger.members
         del members["id"]
-        if members.get("prof_dir") in (None, dynamic_config.TEMPLATE["prof_dir"]):
+        if members.get("prof_dir") in (None, control.TEMPLATE["prof_dir"]):
             members["prof_dir"] = os.fspath(self._folder)
-        return dynamic_config.parse(dataclasses.replace(base, members=members))
+        return control.parse_request(dataclasses.replace(base, members=members))
 
     def _answer_path(self, name: str) -> Path:
         """The ranks of a job share one. A lone process may have no launcher to name its job."""

@@ -15,18 +15,15 @@ from .. import _core, _paths
 from .._enums import ProfilerAction
 from .._problems import warn, warn_once
 from .._record import ascend_config, bridge, collectors, distributed, marks, options
-from .._record.activities import Activities, resolve
-from .._record.bridge_build import BuildError
-from .._record.children import ChildConfig
-from .._record.options import Options
-from .._record.ranges import record_function
+from .._record.bridge import BuildError
+from .._record.marks import record_function
+from .._record.options import Activities, Options, resolve
 from .._record.recording import Recording
-from .._record.session import Capture, session
-from .._record.snapshot import MemorySnapshot
+from .._record.session import Capture, ChildConfig, session
+from .._record.side_files import MemorySnapshot
 from .._record.transitions import Action, State, Transitions, complete
 from .._results.profile import Profile, Results
-from .handlers import AscendHandler, Handler
-from .schedule import record_always
+from .callbacks import AscendHandler, Handler, record_always
 
 _RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
 
@@ -64,32 +61,26 @@ class _RunState:
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class CommonArguments:
-    """Those that torch.autograd.profiler's interface has too."""
+class Profiler(Results):
+    """The base of both faces. `opscope.profile` describes the arguments."""
 
+    activities: Any = None
+    schedule: Any = None
+    on_trace_ready: Callable[..., Any] | None = None
     record_shapes: bool = False
     profile_memory: bool = False
     with_stack: bool | Literal["ops"] = False
     with_flops: bool = False
     with_modules: bool | None = False
     experimental_config: Any = None
+    execution_trace_observer: Any = None
     acc_events: bool = False
+    use_cuda: bool | None = None
     custom_trace_id_callback: Callable[[], str] | None = None
     post_processing_timeout_s: float | None = None
-    collector: str = "auto"
-
-
-@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class Profiler(CommonArguments, Results):
-    """The base of both faces. `opscope.profile` describes the arguments."""
-
-    activities: Any = None
-    schedule: Any = None
-    on_trace_ready: Callable[..., Any] | None = None
-    execution_trace_observer: Any = None
-    use_cuda: bool | None = None
     max_capture_bytes: int | None = None
     follow_children: bool = False
+    collector: str = "auto"
     memory_snapshot: bool | _paths.StrPath = False
 
     _has_ascend_rules: ClassVar[bool] = False  # torch_npu's layout and defaults, on any platform
@@ -273,9 +264,8 @@ class Profiler(CommonArguments, Results):
             self._end_step(run.ended_action, self.current_action)
         run.ended_action = None
         # A handler that stops the profiler, or the job, must not get one more, empty cycle.
-        if run.is_running and not (
-            run.is_in_handler or run.transitions.is_deferred(self._stop_run)
-        ):
+        is_ending = run.is_in_handler or run.transitions.is_deferred(self._stop_run)
+        if run.is_running and not is_ending:
             self._begin_step()
 
     def _end_step(self, ended: ProfilerAction, following: ProfilerAction) -> None:
@@ -293,14 +283,10 @@ class Profiler(CommonArguments, Results):
             recording.device.end_step()
 
     def _begin_step(self) -> None:
-        run = self._run_state
-        if self.current_action != ProfilerAction.NONE and not (
-            self._active_recording or self._is_warming_up
-        ):
+        run, action, active = self._run_state, self.current_action, self._active_recording
+        if action != ProfilerAction.NONE and not (active or self._is_warming_up):
             self._call_overridable("prepare_trace", self._prepare_recording)
-        if self.current_action in _RECORDING and not (
-            self._active_recording and self._active_recording is self._latest_recording
-        ):
+        if action in _RECORDING and not (active and active is self._latest_recording):
             self._call_overridable("start_trace", self._start_recording)
         if self.record_steps and not run.step_range:
             number, prefix = self.step_num + self._step_num_offset, self._step_mark_prefix
@@ -421,10 +407,8 @@ class Profiler(CommonArguments, Results):
 
     @property
     def _is_warming_up(self) -> bool:
-        return (
-            self._run_state.recording is not None
-            and self._run_state.recording.state is State.PREPARED
-        )
+        recording = self._run_state.recording
+        return recording is not None and recording.state is State.PREPARED
 
     def _results(self, latest_only: bool = False) -> Profile:
         run = self._run_state

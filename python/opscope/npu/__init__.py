@@ -12,8 +12,8 @@ from .._record.ascend_config import (
     _ExperimentalConfig,
     values_of,
 )
-from .._record.ranges import record_function
-from .._results.ascend import analyse
+from .._record.marks import record_function
+from .._results.profile import analyse
 from . import dynamic_profile
 from .profiler import (
     _KinetoProfile,

@@ -14,7 +14,7 @@ from .. import _paths
 from .._paths import StrPath
 from .._problems import warn, warn_once
 from .._record import patches
-from .._steps import control, dynamic_config, optimizer
+from .._steps import control, optimizer
 from .._steps.on_demand import OnDemand
 
 __all__ = ["init", "set_state", "start", "step"]
@@ -34,8 +34,8 @@ def init(path: StrPath) -> None:
     try:
         folder = Path(_paths.local_path(path)).expanduser().absolute()
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        if not os.path.lexists(folder / dynamic_config.FILE_NAME):
-            control.create(folder / dynamic_config.FILE_NAME, dynamic_config.TEMPLATE)
+        if not os.path.lexists(folder / control.CONFIG_NAME):
+            control.create(folder / control.CONFIG_NAME, control.TEMPLATE)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         warn(f"dynamic profiling is off, as it cannot use the folder {path!r}: {error}")
         return
@@ -68,7 +68,7 @@ def start(config_path: StrPath | None = None) -> None:
     elif config_path:
         warn(f"{config_path!r} is not a file, so {path} is used")
     try:
-        _captures.start(dynamic_config.parse(control.read(path), filters_ranks=False))
+        _captures.start(control.parse_request(control.read(path), filters_ranks=False))
     except control.ControlError as error:
         warn(str(error))
 

@@ -17,15 +17,14 @@ from .._compat import profiler
 from .._enums import ProfilerActivity
 from .._paths import StrPath
 from .._problems import warn
-from .._record import activities, ascend_config
+from .._record import ascend_config, options
 from .._record.ascend_config import checked_flag
 from .._record.collectors.worker import CollectorError, DeviceWaiter
 from .._record.options import FLAGS, Options
-from .._results.ascend import analyse
-from .._results.event_list import CPU_METRIC
-from .._steps.handlers import AscendHandler, analyse_recording
+from .._results.events import CPU_METRIC
+from .._results.profile import analyse
+from .._steps.callbacks import AscendHandler, Schedule, analyse_recording
 from .._steps.profiler import Profiler
-from .._steps.schedule import Schedule
 
 __all__ = ["analyse", "profile", "supported_activities", "tensorboard_trace_handler"]
 
@@ -153,17 +152,17 @@ class _KinetoProfile(profiler.profile):
         self.metadata = self._ascend_metadata
         self.stopped = False
 
-    def _resolve_activities(self) -> activities.Activities:
+    def _resolve_activities(self) -> options.Activities:
         try:
-            self.activities = activities.names_of(self.activities or ()) or None
+            self.activities = options.names_of(self.activities or ()) or None
         except (TypeError, ValueError) as error:
             warn(f"{error}; the CPU and the accelerator are profiled")
             self.activities = None
         return Profiler._resolve_activities(self)
 
     def _options(self) -> Options:
-        options = super()._options()
-        return options if isinstance(self, profile) else dataclasses.replace(options, schedule=None)
+        chosen = super()._options()
+        return chosen if isinstance(self, profile) else dataclasses.replace(chosen, schedule=None)
 
     def _output(self) -> tuple[Path, str | None] | None:
         if own := super()._output():
@@ -297,7 +296,7 @@ class profile(_KinetoProfile):
     @classmethod
     def disable_profiler_in_child_thread(cls) -> None:
         """Waits for the device, as torch_npu's does. The thread is still recorded."""
-        accelerator = activities.resolve(None).accelerator
+        accelerator = options.resolve(None).accelerator
         if accelerator is None:
             return
         waiter = DeviceWaiter(accelerator, _WAIT_SECONDS)

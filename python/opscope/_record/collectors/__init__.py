@@ -7,11 +7,10 @@ from ..._problems import warn_once
 from ..accelerators import Accelerator
 from ..options import Options
 from . import kineto_bridge
-from .base import Collector
+from .ascend import AclCollector, MsptiCollector, TorchNpuCollector
+from .base import Collector, CuptiCollector
 from .kineto import KinetoCollector
 from .kineto_json import KinetoJsonCollector
-from .native import AclCollector, CuptiCollector, MsptiCollector
-from .torch_npu import TorchNpuCollector
 
 COLLECTORS: dict[str, type[Collector]] = {
     "kineto": KinetoJsonCollector,

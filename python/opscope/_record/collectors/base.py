@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
+from ... import _core
 from ..._problems import warn_once
-from ..foreign import ForeignProfiler
+from ..foreign import TORCH, ForeignProfiler
 from ..marks import Tool
 from ..options import Options
-from .vendor_thread import VendorThread
+from .worker import VendorThread, time_limit
 
 
 class Status(enum.IntEnum):
@@ -85,3 +86,33 @@ class Collector(ABC):
 
     def flush(self) -> None:  # noqa: B027
         """Makes what has finished so far readable, if that can be done before the stop."""
+
+
+class NativeCollector(Collector):
+    """One of the core's. They are described in include/opscope/device.h."""
+
+    usual_seconds = 10.0
+
+    def _settings(self) -> dict[str, Any]:
+        return {}
+
+    def prepare(self) -> None:
+        assert self.options.collector
+        usual: dict[str, Any] = {"timeout_ms": round((time_limit() or 0) * 1000)}
+        _core.collector_prepare(self.options.collector, **usual | self._settings())
+
+    def start(self) -> None:
+        _core.collector_start()
+
+    def stop(self, records: Path | None) -> None:
+        _core.collector_stop()
+
+    def pause(self, paused: bool) -> None:
+        _core.collector_pause(paused)
+
+    def flush(self) -> None:
+        _core.collector_flush()
+
+
+class CuptiCollector(NativeCollector):
+    foreign_profiler = TORCH

@@ -2,10 +2,12 @@
 
 import atexit
 import contextlib
+import ctypes
 import dataclasses
 import fcntl
 import os
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,20 +16,21 @@ from typing import IO, Any
 from ... import _core
 from ..._paths import cache_folder, plain_name
 from ..._problems import warn_once
-from .. import graphs, marks
+from .. import accelerators, bridge, foreign, marks
 from ..options import Options
-from ..transitions import State, complete
+from ..transitions import State, Transitions, complete
 from ..watcher import Watcher
 from . import create
 from .base import Collector, Status
-from .vendor_thread import finish_handed_over
-from .worker import CollectorError, DeviceWaiter, deferring_interrupt
+from .worker import CollectorError, DeviceWaiter, deferring_interrupt, finish_handed_over
 
 _LONGEST_WAIT_SECONDS = 30.0  # for the device, unless the user has set a limit
 _MONITOR_SECONDS = 0.25
 
 OnStart = Callable[[dict[str, Any]], None]  # gets the vendor's clocks, if it has its own
 _holders: dict[int, "DeviceRecording"] = {}  # by pid, as vendors allow one collector in a process
+_waiting: list["NpuRecording"] = []
+_transitions = Transitions()  # other threads' first operators wait here until the collector runs
 
 
 def is_under_msprof() -> bool:
@@ -87,14 +90,11 @@ class DeviceRecording:
         with self._reporting("did not start"):
             self._check_process()
             self._prepare()
-        self._fall_back_on_host()
-
-    def _fall_back_on_host(self) -> None:
         options = self._options
         if self.state is State.IDLE and options.vendor_records_host and options.platform:
             host = dataclasses.replace(options.activities, accelerator=None)
             self._options = dataclasses.replace(options, activities=host, collector="kineto")
-            DeviceRecording.prepare(self)
+            self.prepare()
 
     def _check_process(self) -> None:
         finish_handed_over()
@@ -239,7 +239,7 @@ class DeviceRecording:
         limit = self._size_limit
         has_space = _core.record_set_aside(collector.bytes_to_set_aside(limit) if limit else 0)
         # Some vendors' stops use the device, so one that can wait does so during a capture.
-        with graphs.holding_off_captures() as is_capturing:
+        with foreign.holding_off_captures() as is_capturing:
             if not is_capturing and (reason := collector.check(has_space)) is not None:
                 self._stop_early(reason)
 
@@ -253,7 +253,7 @@ class DeviceRecording:
         if not ((collector := self._active) and collector.end_step()):
             return
         # During a capture, the move is left to a later step.
-        with self._lock, graphs.holding_off_captures() as is_capturing:
+        with self._lock, foreign.holding_off_captures() as is_capturing:
             if is_capturing or not self._active:
                 return
             # A device that waits for the job's next step would hold up every move.
@@ -321,3 +321,97 @@ def _stop_at_exit() -> None:
 
 
 os.register_at_fork(after_in_child=lambda: marks.use_tool(None))
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_int)  # type: ignore[untyped-decorator]
+def _on_first_use(device: int) -> None:
+    """Runs inside the operator, on the job's thread. -1 stands for that thread's device."""
+
+    def begin() -> None:
+        while _waiting:
+            recording = _waiting.pop(0)
+            complete(lambda: recording.begin_on(device), recording.stop)  # noqa: B023
+        bridge.load().listen_for_devices(None)
+
+    # Within a compiled function, Dynamo would trace our calls.
+    set_tracer = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
+    tracer = set_tracer(None)
+    try:
+        _transitions.run(begin)
+    finally:
+        set_tracer(tracer)
+
+
+class NpuRecording(DeviceRecording):
+    """CANN profiles one device, which has to be open.
+
+    Until the job uses an NPU, nobody knows which that is, so the collector is prepared and started
+    only before the first operator there.
+    """
+
+    _on_start: OnStart | None = None  # set once it is to start
+    _is_to_pause = False
+
+    def _prepare(self) -> None:
+        options, accelerator = self._options, self._options.activities.accelerator
+        if accelerator and options.npu is None:
+            device = accelerator.current_device()
+            if device is None and options.has_bridge:
+                return _transitions.run(self._listen)
+            if device is None and (device := accelerators.threads_npu()) is None:
+                raise CollectorError(
+                    "without the bridge, the job has to choose its NPU before the profile starts; "
+                    "call torch.npu.set_device() first, or install a C++ compiler"
+                )
+            self._options = dataclasses.replace(options, npu=device)
+        return super()._prepare()
+
+    def _listen(self) -> None:
+        if self not in _waiting:
+            _waiting.append(self)
+        bridge.load().listen_for_devices(_on_first_use)
+
+    def _stop_listening(self) -> None:
+        if self in _waiting:
+            _waiting.remove(self)
+        if not _waiting:
+            bridge.load().listen_for_devices(None)
+
+    def begin_on(self, device: int) -> None:
+        """Catches up with what was asked for while there was no device."""
+        accelerator = self._options.activities.accelerator
+        assert accelerator
+        with self._lock, self._reporting("did not start"):
+            accelerator.module._lazy_init()
+            device = accelerator.module.current_device() if device < 0 else device
+            if device >= accelerator.module.device_count():
+                raise CollectorError(f"the job asked for NPU {device}, which is not there")
+            self._options = dataclasses.replace(self._options, npu=device)
+            self._prepare()
+            if self._on_start:
+                self.start(self._on_start)
+            if self._records:
+                self._attach_collector()
+            if self._is_to_pause:
+                self.pause(True, host=False, device=True)
+
+    def start(self, on_start: OnStart) -> None:
+        with self._lock:
+            self._on_start = on_start
+            super().start(on_start)
+
+    def pause(self, paused: bool, host: bool, device: bool) -> None:
+        with self._lock:
+            self._is_to_pause = paused if device else self._is_to_pause
+            super().pause(paused, host, device)
+
+    def stop(self) -> None:
+        # Only its owner stops an idle one, and without our lock, which `begin_on` would need.
+        if self.state is State.IDLE and self._options.has_bridge:
+            _transitions.run(self._stop_listening)
+        super().stop()
+        self._on_start = None  # it would keep the recording, and so its capture, alive
+
+
+os.register_at_fork(after_in_child=_transitions.reset)
+os.register_at_fork(after_in_child=_waiting.clear)

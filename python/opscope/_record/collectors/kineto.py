@@ -16,11 +16,11 @@ from .. import foreign
 from ..bridge import is_torch_profiling
 from ..options import Options
 from ..transitions import complete
-from . import budget
 from .base import Collector, Status
 from .kineto_bridge import KinetoBridge, Written
 from .worker import CollectorError
 
+KERNELS = 250_000  # about 150 MiB of Kineto's memory while it stops
 # In the capture, with room to spare. Only CUDA's records are stored without their JSON.
 _BYTES_PER_CUDA_KERNEL, _BYTES_PER_KERNEL, _BYTES_OF_NAMES = 64, 512, 2 << 20
 _RESUMABLE = Status.MOVING, Status.MOVING_UNWAITED, Status.OVER_BUDGET
@@ -30,6 +30,43 @@ _WITHOUT_CALLS = {
     "rocm": "ROCm's tracer came too late, or not at all; start the first profile before the job "
     "uses the device",
 }
+
+
+class Budget:
+    """How many kernels Kineto may hold in one stretch, and an estimate of how many it does."""
+
+    def __init__(self, has_steps: bool) -> None:
+        self.has_steps = has_steps
+        # Guesses for eager code and for graphs, until there is a stretch to learn from.
+        self._per_operator, self._per_step = 1 / 8, 250.0
+        self.restart()
+
+    @property
+    def limit(self) -> int:
+        """The step that passes the budget may go on to its end."""
+        return 2 * KERNELS if self.has_steps else KERNELS
+
+    def restart(self) -> None:
+        self._first_operator, self._steps = _core.record_range_count(), 0
+
+    def count_step(self) -> None:
+        self.has_steps = True
+        self._steps += 1
+
+    def _operators(self) -> int:
+        return _core.record_range_count() - self._first_operator
+
+    def estimate(self) -> int:
+        return int(max(self._operators() * self._per_operator, self._steps * self._per_step))
+
+    def learn(self, kernels: int) -> None:
+        """A short or quiet stretch says little of the next, so the rates fall only slowly."""
+        if self.estimate() < KERNELS and kernels < KERNELS:
+            return
+        if operators := self._operators():
+            self._per_operator = max(min(kernels / operators, 1), self._per_operator / 16)
+        if self._steps:
+            self._per_step = max(kernels / self._steps, self._per_step / 16)
 
 
 def new_profiler(options: Options, **host: Any) -> Any:
@@ -70,7 +107,7 @@ class KinetoCollector(Collector):
     def __init__(self, options: Options, folder: Path, bridge: KinetoBridge) -> None:
         super().__init__(options, folder)
         self._bridge = bridge
-        self._budget = budget.Budget(options.has_steps)
+        self._budget = Budget(options.has_steps)
         self._status = Status.ENDED
         self._is_paused = self._is_ending = False
         self._is_prepared = False  # only the worker uses this
@@ -88,7 +125,7 @@ class KinetoCollector(Collector):
             self._bridge.call("tap")
 
     def _start(self) -> None:
-        if (self._bridge.held() or 0) > budget.KERNELS // 10:  # a long warm-up used the budget
+        if (self._bridge.held() or 0) > KERNELS // 10:  # a long warm-up used the budget
             self._release()
         if not self._is_prepared:
             self._prepare()
@@ -182,7 +219,7 @@ class KinetoCollector(Collector):
         self._budget.count_step()
         self._bridge.limit(self._budget.limit)
         if self._status is Status.HOLDING:
-            return self._held() >= budget.KERNELS
+            return self._held() >= KERNELS
         return self._status in _RESUMABLE and not self._is_paused
 
     def move(self, has_waited: bool) -> None:

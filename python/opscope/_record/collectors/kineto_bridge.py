@@ -4,7 +4,7 @@ import ctypes
 import functools
 
 from ..._paths import PACKAGE
-from ..bridge_build import BuildError, build, load_library
+from ..bridge import BuildError, build, load_library
 from .worker import CollectorError
 
 

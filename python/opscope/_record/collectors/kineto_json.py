@@ -13,8 +13,7 @@ from ..._enums import ProfilerActivity
 from ..._problems import warn_once
 from .. import foreign
 from .base import Collector, Status
-from .budget import Budget
-from .kineto import check_not_full, new_profiler
+from .kineto import Budget, check_not_full, new_profiler
 from .worker import CollectorError
 
 _numbers = itertools.count(1)

@@ -1,4 +1,4 @@
-"""What to do with a finished cycle. A profiler that has one of these records into its folder."""
+"""A profiler's two callbacks: which steps are recorded, and what becomes of a finished cycle."""
 
 import os
 import threading
@@ -8,12 +8,70 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._enums import ProfilerAction
 from .._paths import DISK_IS_FULL, new_capture_folder, worker_name
 from .._problems import warn
 from .._record.recording import Recording
-from .._results import ascend
+from .._results.profile import TABLE_FOLDER, simplify_if_asked
 
 _EXPORTER = "opscope export"
+
+
+class ScheduleError(ValueError, AssertionError):
+    """torch.profiler raises AssertionError for a wrong schedule, so this is one too."""
+
+
+@dataclass(unsafe_hash=True)
+class Schedule:
+    """Its arguments have torch_npu's order."""
+
+    wait: int
+    active: int
+    warmup: int = 0
+    repeat: int = 0
+    skip_first: int = 0
+    skip_first_wait: int = 0
+
+    def __call__(self, step: int) -> ProfilerAction:
+        if step < 0:
+            raise ScheduleError(f"steps count from 0, and {step} was given")
+        if step < self.skip_first:
+            return ProfilerAction.NONE
+        length = self.wait + self.warmup + self.active
+        first_cycle_start = self.skip_first - (self.wait if self.skip_first_wait else 0)
+        cycle, position = divmod(step - first_cycle_start, length)
+        if position < self.wait or 0 < self.repeat <= cycle:
+            return ProfilerAction.NONE
+        if position < self.wait + self.warmup:
+            return ProfilerAction.WARMUP
+        return ProfilerAction.RECORD_AND_SAVE if position == length - 1 else ProfilerAction.RECORD
+
+
+def schedule(
+    *,
+    wait: int,
+    warmup: int,
+    active: int,
+    repeat: int = 0,
+    skip_first: int = 0,
+    skip_first_wait: int = 0,
+) -> Callable[[int], ProfilerAction]:
+    """Skips `skip_first` steps, then runs cycles of `wait`, `warmup` and `active` steps.
+
+    Only the active steps are recorded. There are `repeat` cycles, or no end to them if that is 0.
+    With `skip_first_wait`, the first cycle has no wait.
+    """
+    counts = {"wait": wait, "warmup": warmup, "repeat": repeat, "skip_first": skip_first}
+    for name, count in counts.items():
+        if count < 0:
+            raise ScheduleError(f"a schedule's {name} cannot be negative, and {count} was given")
+    if active < 1:
+        raise ScheduleError(f"a schedule needs at least 1 active step, and {active} was given")
+    return Schedule(wait, active, warmup, repeat, skip_first, skip_first_wait)
+
+
+def record_always(step: int) -> ProfilerAction:
+    return ProfilerAction.RECORD
 
 
 def _run(work: Callable[[], None], in_background: bool) -> None:
@@ -33,6 +91,8 @@ def wait_for_background_exports() -> None:
 
 @dataclass(frozen=True)
 class Handler:
+    """A profiler that has one records into its folder."""
+
     folder: Path
     worker: str | None
     async_mode: bool
@@ -72,14 +132,13 @@ def analyse_recording(recording: Recording, async_mode: bool) -> None:
     def analyse() -> None:
         try:
             results = recording.read()
-            results.export_tables(folder / ascend.TABLE_FOLDER)
+            results.export_tables(folder / TABLE_FOLDER)
         except (OSError, ValueError) as error:
             warn(f"{folder} was not analysed, and is kept for `opscope analyse`: {error}")
             return
         # After a warning, CANN's files may be needed to find the cause or to analyse again.
-        config = recording.options.ascend
-        if config and config._data_simplification and not results._core.warnings():
-            ascend.simplify(folder)
+        if not results._core.warnings():
+            simplify_if_asked(folder)
 
     _run(analyse, async_mode)
 

@@ -1,20 +1,72 @@
-"""torch_npu's collector, with its analysis off.
+"""The collectors for Ascend: torch_npu's, and the core's two."""
 
-Only it sees the task queue, through which a kernel is traced to its operator, and the NPU's
-allocators. Its public classes would choose the folder themselves, so this calls what they call.
-"""
-
+import contextlib
 import importlib
 import inspect
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
-from .. import ascend_runtime, foreign, patches
-from ..ascend_config import ExportType
-from ..marks import Tool
-from .ascend_files import AscendFolderCollector
+from ... import _core
+from ..._problems import warn_once
+from .. import accelerators, foreign, patches
+from ..ascend_config import AiCMetrics, ExportType
+from ..marks import MSTX_LIBRARY, Tool
+from .base import Collector, NativeCollector
 from .worker import CollectorError
+
+_COLLECT_MARKS = 1
+_ACL_METRICS = {
+    AiCMetrics.ArithmeticUtilization: 0,
+    AiCMetrics.PipeUtilization: 1,
+    AiCMetrics.Memory: 2,
+    AiCMetrics.MemoryL0: 3,
+    AiCMetrics.ResourceConflictRatio: 4,
+    AiCMetrics.MemoryUB: 5,
+    AiCMetrics.L2Cache: 6,
+    AiCMetrics.MemoryAccess: 8,
+}
+
+
+def _bytes_below(path: Path) -> int:
+    """CANN renames and removes files while it runs."""
+    paths = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
+    total = 0
+    for each in paths or [str(path)]:
+        with contextlib.suppress(OSError):
+            total += os.lstat(each).st_size
+    return total
+
+
+class AscendFolderCollector(Collector):
+    """CANN and torch_npu write files themselves, which the capture's size limit covers."""
+
+    writes_ascend_folder = True
+    _last_size = 0
+
+    def bytes_in_own_files(self) -> int:
+        folder = self.folder
+        paths = *folder.glob("PROF_*"), *folder.glob("FRAMEWORK/torch.*"), Path(f"{folder}_op_args")
+        return sum(map(_bytes_below, paths))
+
+    def bytes_to_set_aside(self, limit: int) -> int:
+        """They grow until the next check, and again while the vendor stops."""
+        before, self._last_size = self._last_size, self.bytes_in_own_files()
+        return self._last_size + 2 * max(self._last_size - before, 0)
+
+    def _report_other_npus(self) -> None:
+        """CANN profiles one device. The allocator knows the job's others, and opens none to say."""
+        accelerator, profiled = self.options.activities.accelerator, self.options.npu
+        used = accelerator.devices_in_use() if accelerator else []
+        if others := [f"NPU {each}" for each in used if each not in (profiled, None)]:
+            sentence = (
+                f"device activity may be missing, as CANN profiles only NPU {profiled} and the job "
+                f"has also used {', '.join(others)}; use one process for each NPU, or choose the "
+                "one to profile with torch.npu.set_device() before the profile starts"
+            )
+            warn_once(sentence)
+            _core.record_problem(sentence)
 
 
 def _mark_tool(mstx: Any) -> Tool:
@@ -29,6 +81,12 @@ def _mark_tool(mstx: Any) -> Tool:
 
 
 class TorchNpuCollector(AscendFolderCollector):
+    """torch_npu's collector, with its analysis off.
+
+    Only it sees the task queue, through which a kernel is traced to its operator, and the NPU's
+    allocators. Its public classes would choose the folder themselves, so this calls what they call.
+    """
+
     can_record_host = True
     foreign_profiler = foreign.TORCH_NPU
     usual_seconds = 600.0  # CANN's stop waits for all of its files
@@ -74,7 +132,7 @@ class TorchNpuCollector(AscendFolderCollector):
         self._thread.prepare(self._prepare)  # a warm-up fixes the device as its thread's
 
     def _prepare(self) -> None:
-        if self._has_device and (code := ascend_runtime.initialise_profiler(self.folder)):
+        if self._has_device and (code := accelerators.initialise_npu_profiler(self.folder)):
             raise CollectorError(
                 f"aclprofInit failed with code {code}; stop any other profiler of this device, and "
                 "see CANN's log"
@@ -141,3 +199,78 @@ class TorchNpuCollector(AscendFolderCollector):
                 "log, and run `opscope doctor`"
             )
         self._report_other_npus()
+
+
+def has_task_queue() -> bool:
+    return (
+        "torch_npu" in sys.modules
+        and os.environ.get("TASK_QUEUE_ENABLE") != "0"
+        and os.environ.get("ASCEND_LAUNCH_BLOCKING") != "1"
+    )
+
+
+class _AscendCollector(NativeCollector):
+    foreign_profiler = foreign.TORCH_NPU
+
+    def start(self) -> None:
+        super().start()
+        self.mark_tool = MSTX_LIBRARY if self.options.forwards_marks else None
+
+    def attach(self) -> None:
+        if has_task_queue() and self.options.activities.host:
+            warn_once(
+                "a native collector cannot see through torch_npu's task queue, so kernels belong "
+                "to no operator; set TASK_QUEUE_ENABLE=0, or use the vendor's collector"
+            )
+
+
+class MsptiCollector(_AscendCollector):
+    def _settings(self) -> dict[str, Any]:
+        domains = self.options.domains
+        if domains is None or not self.options.forwards_marks:
+            return {}
+        return {
+            "collect": _COLLECT_MARKS,
+            "domains": "".join(f"{name}\n" for name in domains.names),
+            "excludes_domains": domains.excludes,
+        }
+
+
+class AclCollector(_AscendCollector, AscendFolderCollector):
+    """The core takes its caller's context, so it is called from a thread on the job's device."""
+
+    needs_monitor = True
+    usual_seconds = 300.0  # the stop writes all that the device still holds
+    pause, flush = Collector.pause, Collector.flush  # CANN has neither
+
+    def prepare(self) -> None:
+        self._thread.open()
+        self._thread.run(super().prepare)
+
+    def start(self) -> None:
+        self._thread.run(super().start)
+
+    def stop(self, records: Path | None) -> None:
+        self._thread.finish(_core.collector_stop)
+        if records:
+            self._report_other_npus()
+
+    def _settings(self) -> dict[str, Any]:
+        options, config = self.options, self.options.ascend
+        assert config
+        wanted = (  # in the order of enum opscope_collect's bits
+            *(config.tx_enabled, options.record_shapes, options.profile_memory, config._l2_cache),
+            *(config._op_attr, config.record_op_args, config._sys_io, config._sys_interconnection),
+            config._aic_metrics in _ACL_METRICS,
+        )
+        return {
+            "collect": sum(1 << bit for bit, is_on in enumerate(wanted) if is_on),
+            # Its thread stays stuck as long as CANN does, which keeps torch_npu's collector out.
+            "timeout_ms": (1 << 32) - 1,
+            "warms_up": options.warms_up,
+            "folder": os.fsencode(self.folder),
+            "device": options.npu or 0,
+            "level": options.level,
+            "metrics": _ACL_METRICS.get(config._aic_metrics, 0),
+            "host_system": ",".join(config._host_sys),
+        }
