@@ -143,6 +143,16 @@ static void a_cancelled_write_keeps_the_old_file(void **state) {
     buffer_free(&kept);
 }
 
+static void the_callers_bytes_replace_a_file(void **state) {
+    for (size_t length = 4; length-- > 0;) {
+        assert_ok(opscope_write_file("new/bytes", "a\0b", length));
+        struct buffer read = read_whole_file("new/bytes");
+        assert_true(text_equals(buffer_text(&read), (struct text){"a\0b", length}));
+        buffer_free(&read);
+    }
+    assert_fails(opscope_write_file("new/bytes/below", "", 0), ENOTDIR, "new/bytes");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(numbers_are_exact),
@@ -152,6 +162,7 @@ int main(void) {
         TEST(gzip_from_all_cores_is_in_order),
         TEST(gzip_leaves_the_vector_registers_clear),
         TEST(a_cancelled_write_keeps_the_old_file),
+        TEST(the_callers_bytes_replace_a_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
