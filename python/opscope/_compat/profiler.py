@@ -10,16 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._paths import StrPath, local_path
 from .._problems import NotOfferedError, users_frame
-from .._record import collectors
-from .._record.activities import Activities, names_of, resolve
-from .._record.options import check_stack
+from .._record import collectors, patches
+from .._record.options import Activities, check_stack, names_of, resolve
 from .._record.transitions import complete
-from .._results.event_list import EventList
-from .._results.events import FunctionEvent, FunctionEventAvg
+from .._results.events import EventList, FunctionEvent, FunctionEventAvg
 from .._results.profile import Profile, Results
-from .._steps import handlers
+from .._steps import callbacks
 from .._steps.profiler import Profiler
-from .install import is_installed
 
 _Self = TypeVar("_Self", bound="profile")
 _RESERVED_KEYS = (
@@ -53,7 +50,7 @@ def tensorboard_trace_handler(
     `use_python_export` is accepted for torch.profiler's sake and changes nothing.
     """
     folder = Path(local_path(dir_name)).absolute()
-    return handlers.TraceHandler(folder, worker_name, async_mode, use_gzip)
+    return callbacks.TraceHandler(folder, worker_name, async_mode, use_gzip)
 
 
 def _check_metadata(key: str, value: str) -> str:
@@ -136,7 +133,7 @@ class profile(Profiler):
             names = names_of(given) if given else {"cpu"}
             given = names | {"cuda"} if self.use_cuda else names - {"cuda"}
         # Code that cannot be edited was written for torch.profiler, which only warns.
-        return resolve(given, forgives_absence=is_installed())
+        return resolve(given, forgives_absence=patches.has("install"))
 
     if not TYPE_CHECKING:
 
@@ -150,52 +147,45 @@ class profile(Profiler):
         while _unheld:
             _unheld.pop()._abandon()
         super().start()
-        self._run.started_at = _place_of(users_frame()[0])
+        self._run_state.started_at = _place_of(users_frame()[0])
 
     def _drop(self) -> None:
-        if self._run.started_at == _place_of(sys._getframe(1).f_back):  # around __del__
+        if self._run_state.started_at == _place_of(sys._getframe(1).f_back):  # around __del__
             _unheld.append(self)
         else:
             super()._drop()
 
     def __enter__(self: _Self) -> _Self:
-        complete(self.start, self._undo_start)  # the block's exit would not be called
+        # The block's exit would not be called.
+        complete(self.start, lambda: self._transition(self._abort_run))
         return self
-
-    def _undo_start(self) -> None:
-        self._run.owes_handler = False
-        self._transition(self._release)
 
     def __exit__(self, *exception: object) -> None:
         complete(self.stop)
-        if self.execution_trace_observer and self._run.pid == os.getpid():
+        if self.execution_trace_observer and self._run_state.pid == os.getpid():
             self.execution_trace_observer.cleanup()
-
-    def prepare_trace(self) -> None:
-        self._transition(self._prepare_recording, self._end_recording)
-
-    def start_trace(self) -> None:
-        self._transition(self._start_recording, self._end_recording)
-
-    def stop_trace(self) -> None:
-        self._transition(self._end_recording)
 
     def toggle_collection_dynamic(self, enable: bool, activities: Iterable[Any]) -> None:
         """Pauses or resumes recording, within the current cycle."""
         names = names_of(activities)
-        self._transition(lambda: self._active.toggle(bool(enable), names) if self._active else None)
+
+        def toggle() -> None:
+            if recording := self._active_recording:
+                recording.toggle(bool(enable), names)
+
+        self._transition(toggle)
 
     def add_metadata(self, key: str, value: str) -> None:
         self.add_metadata_json(key, json.dumps(value))
 
     def add_metadata_json(self, key: str, value: str) -> None:
         """Adds a key to the latest cycle's trace, or before the first cycle, to all."""
-        value, recording = _check_metadata(key, value), self._latest
+        value, recording = _check_metadata(key, value), self._latest_recording
         if not recording or self._is_warming_up:
             self.preset_metadata[key] = value
         elif recording.metadata.get(key) != value:
             recording.add_metadata(key, value)
-            self._run.results = None
+            self._run_state.results = None
 
     def preset_metadata_json(self, key: str, value: str) -> None:
         """Adds a key to the traces of all later cycles."""
@@ -205,15 +195,15 @@ class profile(Profiler):
         self.custom_trace_id_callback = callback
 
     def get_trace_id(self) -> str | None:
-        return self._run.trace_id
+        return self._run_state.trace_id
 
     @property
     def profiler(self) -> Any:
-        return _InnerProfiler(self) if self._run.has_begun else None
+        return _InnerProfiler(self) if self._run_state.has_begun else None
 
     @property
     def memory_snapshot_path(self) -> Path | None:
-        return self._run.snapshot.path if self._run.snapshot else None
+        return self._run_state.snapshot.path if self._run_state.snapshot else None
 
     def export_chrome_trace(self, path: StrPath, use_python_export: bool = False) -> None:
         """Writes the latest cycle. A name that ends in .gz or .zst is compressed."""
@@ -222,4 +212,4 @@ class profile(Profiler):
 
     def wait_for_exports(self) -> None:
         """Waits for the files of handlers that have `async_mode`."""
-        handlers.wait_for_background_exports()
+        callbacks.wait_for_background_exports()

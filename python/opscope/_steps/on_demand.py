@@ -19,15 +19,13 @@ from pathlib import Path
 
 from .. import _paths
 from .._problems import warn, warn_once, warning_of
-from .._record import distributed
+from .._record import distributed, watcher
 from .._record.session import Capture, session
 from .._record.transitions import Action
-from . import control, dynamic_config, watcher
-from .control import ControlError, Document, WatchedFile
-from .dynamic_config import AT_ONCE, Request
-from .handlers import AscendHandler
+from . import control
+from .callbacks import Schedule
+from .control import AT_ONCE, ControlError, Document, Request, WatchedFile
 from .profiler import Profiler
-from .schedule import Schedule
 
 _TRIGGER_FILE = "opscope_trigger.json"  # src/cli/trigger.c writes it, and reads the answers
 
@@ -46,7 +44,7 @@ class _PrivateProfiler(Profiler):
 class OnDemand:
     def __init__(self, folder: Path, follows_config: bool, *other_looks: Action) -> None:
         self._folder = folder
-        self.config_path = folder / dynamic_config.FILE_NAME
+        self.config_path = folder / control.CONFIG_NAME
         self._config = WatchedFile(self.config_path) if follows_config else None
         self._trigger = WatchedFile(folder / _TRIGGER_FILE)
         self._job = distributed.job_id()
@@ -90,6 +88,7 @@ class OnDemand:
                 return
 
     def start(self, request: Request) -> None:
+        folder = request.handler.folder
         with self._lock:
             if self.profiler:
                 warn("a capture is running, so no other is started")
@@ -100,9 +99,7 @@ class OnDemand:
             try:
                 profiler = _PrivateProfiler(
                     schedule=Schedule(0, request.active, request.warmup, repeat=1),
-                    on_trace_ready=AscendHandler(
-                        request.folder, None, request.async_mode, request.analyse
-                    ),
+                    on_trace_ready=request.handler,
                     **request.options,
                 )
                 profiler._step_num_offset = self.step_number
@@ -113,7 +110,7 @@ class OnDemand:
                 warn(f"the capture is not started: {error}")
                 return
             self.profiler, self._steps_left = profiler, request.warmup + request.active
-            _log.info("a capture into %s starts at step %d", request.folder, self.step_number)
+            _log.info("a capture into %s starts at step %d", folder, self.step_number)
 
     def close(self) -> None:
         self.watcher.close()
@@ -153,7 +150,7 @@ class OnDemand:
             self._progress.append((now, self._step_count))
 
     def _take_config(self, document: Document) -> None:
-        request = dynamic_config.parse(document)
+        request = control.parse_request(document)
         with self._lock:
             self._queue = [each for each in self._queue if each.is_from_trigger]
             if request.ranks is None or distributed.rank() in request.ranks:
@@ -166,9 +163,9 @@ class OnDemand:
             base = control.read(self.config_path)
         members = base.members | {"warmup": 0, "is_rank": False} | trigger.members
         del members["id"]
-        if members.get("prof_dir") in (None, dynamic_config.TEMPLATE["prof_dir"]):
+        if members.get("prof_dir") in (None, control.TEMPLATE["prof_dir"]):
             members["prof_dir"] = os.fspath(self._folder)
-        return dynamic_config.parse(dataclasses.replace(base, members=members))
+        return control.parse_request(dataclasses.replace(base, members=members))
 
     def _answer_path(self, name: str) -> Path:
         """The ranks of a job share one. A lone process may have no launcher to name its job."""
@@ -193,7 +190,7 @@ class OnDemand:
             control.create(answer, {"refusal": str(error)})
             return
         # The first rank to answer chooses the steps for all.
-        if not control.create(answer, {"start_step": start, "folder": os.fspath(request.folder)}):
+        if not control.create(answer, {"start_step": start, "folder": str(request.handler.folder)}):
             start = control.read(answer).members.get("start_step", AT_ONCE - 1)
         if type(start) is int and start >= 0:
             request.may_be_late, request.is_from_trigger = request.start_step == AT_ONCE, True
@@ -226,7 +223,7 @@ class OnDemand:
                 f"it is at step {now}, and step {start} is the next at which that capture can start"
             )
         try:
-            _paths.ensure_writable(request.folder)
+            _paths.ensure_writable(request.handler.folder)
         except OSError as error:
             raise ControlError(error.strerror) from None
         return start

@@ -2,30 +2,34 @@
 
 import atexit
 import contextlib
+import ctypes
 import dataclasses
 import os
-import queue
 import socket
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ... import _core
 from ..._paths import cache_folder, plain_name
 from ..._problems import warn_once
-from .. import graphs, marks
+from .. import accelerators, bridge, foreign, marks
 from ..options import Options
-from ..transitions import Action, State, complete
+from ..transitions import State, Transitions, complete
+from ..watcher import Watcher
 from . import create
 from .base import Collector, Status
-from .vendor_thread import finish_handed_over
-from .worker import CapturingError, CollectorError, DeviceWaiter, deferring_interrupt
+from .worker import CollectorError, DeviceWaiter, deferring_interrupt, finish_handed_over
 
 _LONGEST_WAIT_SECONDS = 30.0  # for the device, unless the user has set a limit
 _MONITOR_SECONDS = 0.25
 
+OnStart = Callable[[dict[str, Any]], None]  # gets the vendor's clocks, if it has its own
 _holders: dict[int, "DeviceRecording"] = {}  # by pid, as vendors allow one collector in a process
+_waiting: list["NpuRecording"] = []
+_transitions = Transitions()  # other threads' first operators wait here until the collector runs
 
 
 def is_under_msprof() -> bool:
@@ -47,18 +51,13 @@ class DeviceRecording:
         self._size_limit = 0
         self._waiter: DeviceWaiter | None = None
         self._waits_to_move = True
-        self._monitor = threading.Thread(target=self._watch, name="opscope monitor", daemon=True)
-        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()  # of the monitor
+        self._monitor = Watcher("opscope monitor", self._look, seconds=_MONITOR_SECONDS)
         self._claim: object = None
         self._lock = threading.RLock()  # a vendor's profiler may claim the device on any thread
 
     @property
     def _active(self) -> Collector | None:
         return self._collector if self.state is State.ACTIVE else None
-
-    @property
-    def start_info(self) -> dict[str, Any]:
-        return self._collector.start_info if self._collector else {}
 
     def _report(self, sentence: str) -> None:
         self.problems.append(sentence)
@@ -90,14 +89,11 @@ class DeviceRecording:
         with self._reporting("did not start"):
             self._check_process()
             self._prepare()
-        self._fall_back_on_host()
-
-    def _fall_back_on_host(self) -> None:
         options = self._options
         if self.state is State.IDLE and options.vendor_records_host and options.platform:
             host = dataclasses.replace(options.activities, accelerator=None)
             self._options = dataclasses.replace(options, activities=host, collector="kineto")
-            DeviceRecording.prepare(self)
+            self.prepare()
 
     def _check_process(self) -> None:
         finish_handed_over()
@@ -128,7 +124,8 @@ class DeviceRecording:
 
     def _take_device(self) -> None:
         accelerator, holder = self._options.activities.accelerator, _holders.get(os.getpid())
-        if holder and accelerator and holder._is_expendable:
+        is_for_memory = holder is not None and holder._options.is_for_npu_memory
+        if holder and accelerator and is_for_memory and not holder._options.vendor_records_host:
             holder._give_way("another profile in this process needs it for the device")
         collector = create(self._options, self._folder)
         if _holders.setdefault(os.getpid(), self) is not self:
@@ -149,10 +146,6 @@ class DeviceRecording:
         self.state = State.PREPARED
         if self._options.platform == "npu":
             self._claim_npu(self._options.npu or 0)
-
-    @property
-    def _is_expendable(self) -> bool:
-        return self._options.is_for_npu_memory and not self._options.vendor_records_host
 
     def _give_way(self, cause: str = "") -> None:
         if self.state is State.DONE or self._collector is None:
@@ -182,27 +175,22 @@ class DeviceRecording:
                     f"profiles NPU {number}; profile one process at a time on each device"
                 )
 
-    def _wait(self) -> bool:
-        """False if the device may still be busy. Raises CapturingError."""
-        is_capturing = False
+    def _wait(self) -> bool | None:
+        """False if the device may still be busy. None if the job is capturing a graph."""
         with self._reporting("could not wait for the device", "may be"):
-            try:
-                if self._waiter and self._waiter.wait() and self._collector:
-                    self._collector.has_seen_wait |= self.state is State.ACTIVE
-                return True
-            except CapturingError:
-                is_capturing = True
-        if is_capturing:
-            raise CapturingError
+            has_waited = self._waiter.wait() if self._waiter else False
+            if has_waited and self._active:
+                self._active.has_seen_wait = True
+            return None if has_waited is None else True
         return False
 
     def synchronize(self) -> None:
         """PyTorch waits for the device before it captures a graph, so then no wait is needed."""
-        with self._lock, contextlib.suppress(CapturingError):
+        with self._lock:
             if self.state in (State.PREPARED, State.ACTIVE):
                 self._wait()
 
-    def start(self, on_start: Action) -> None:
+    def start(self, on_start: OnStart) -> None:
         with self._lock:
             if self._collector is None or self.state is not State.PREPARED:
                 return
@@ -211,7 +199,7 @@ class DeviceRecording:
                 self._collector.start()
                 self.state = State.ACTIVE
                 marks.use_tool(self._collector.mark_tool)
-                on_start()
+                on_start(self._collector.start_info)
             if not self._active:
                 self.stop()
 
@@ -229,27 +217,23 @@ class DeviceRecording:
                 collector.attach()
                 if collector.needs_monitor:
                     self._check(collector)
-                    self._monitor.start()
+                    self._monitor.thread.start()
 
-    def _watch(self) -> None:
+    def _look(self) -> None:
         """Keeps the collector within its budget and the size limit, whatever the job does."""
-        while self._active:
-            with contextlib.suppress(queue.Empty):
-                return self._wakeups.get(timeout=_MONITOR_SECONDS)
-            if self._lock.acquire(blocking=False):  # a stop holds it while it joins this thread
-                try:
-                    with self._reporting("failed"):
-                        if collector := self._active:
-                            self._check(collector)
-                finally:
-                    self._lock.release()
-        return None
+        if self._lock.acquire(blocking=False):  # a stop holds it while it joins this thread
+            try:
+                with self._reporting("failed"):
+                    if collector := self._active:
+                        self._check(collector)
+            finally:
+                self._lock.release()
 
     def _check(self, collector: Collector) -> None:
         limit = self._size_limit
         has_space = _core.record_set_aside(collector.bytes_to_set_aside(limit) if limit else 0)
         # Some vendors' stops use the device, so one that can wait does so during a capture.
-        with graphs.holding_off_captures() as is_capturing:
+        with foreign.holding_off_captures() as is_capturing:
             if not is_capturing and (reason := collector.check(has_space)) is not None:
                 self._stop_early(reason)
 
@@ -263,16 +247,14 @@ class DeviceRecording:
         if not ((collector := self._active) and collector.end_step()):
             return
         # During a capture, the move is left to a later step.
-        with (
-            self._lock,
-            contextlib.suppress(CapturingError),
-            graphs.holding_off_captures() as is_capturing,
-        ):
-            if self._active and not is_capturing:
-                # A device that waits for the job's next step would hold up every move.
-                self._waits_to_move = self._waits_to_move and self._wait()
+        with self._lock, foreign.holding_off_captures() as is_capturing:
+            if is_capturing or not self._active:
+                return
+            # A device that waits for the job's next step would hold up every move.
+            if (has_waited := self._waits_to_move and self._wait()) is not None:
+                self._waits_to_move = has_waited
                 with deferring_interrupt(), self._reporting("failed at a move"):
-                    collector.move(self._waits_to_move)
+                    collector.move(has_waited)
 
     def pause(self, paused: bool, host: bool, device: bool) -> None:
         if device:
@@ -319,12 +301,10 @@ class DeviceRecording:
     def _release(self) -> None:
         if _holders.get(os.getpid()) is self:
             del _holders[os.getpid()]
-        self._wakeups.put(None)
         self._claim = None
         if self._waiter:
             self._waiter.close()
-        if self._monitor.is_alive() and self._monitor is not threading.current_thread():
-            self._monitor.join()
+        self._monitor.close()
 
 
 def _stop_at_exit() -> None:
@@ -334,3 +314,97 @@ def _stop_at_exit() -> None:
 
 
 os.register_at_fork(after_in_child=lambda: marks.use_tool(None))
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_int)  # type: ignore[untyped-decorator]
+def _on_first_use(device: int) -> None:
+    """Runs inside the operator, on the job's thread. -1 stands for that thread's device."""
+
+    def begin() -> None:
+        while _waiting:
+            recording = _waiting.pop(0)
+            complete(lambda: recording.begin_on(device), recording.stop)  # noqa: B023
+        bridge.load().listen_for_devices(None)
+
+    # Within a compiled function, Dynamo would trace our calls.
+    set_tracer = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
+    tracer = set_tracer(None)
+    try:
+        _transitions.run(begin)
+    finally:
+        set_tracer(tracer)
+
+
+class NpuRecording(DeviceRecording):
+    """CANN profiles one device, which has to be open.
+
+    Until the job uses an NPU, nobody knows which that is, so the collector is prepared and started
+    only before the first operator there.
+    """
+
+    _on_start: OnStart | None = None  # set once it is to start
+    _is_to_pause = False
+
+    def _prepare(self) -> None:
+        options, accelerator = self._options, self._options.activities.accelerator
+        if accelerator and options.npu is None:
+            device = accelerator.current_device()
+            if device is None and options.has_bridge:
+                return _transitions.run(self._listen)
+            if device is None and (device := accelerators.threads_npu()) is None:
+                raise CollectorError(
+                    "without the bridge, the job has to choose its NPU before the profile starts; "
+                    "call torch.npu.set_device() first, or install a C++ compiler"
+                )
+            self._options = dataclasses.replace(options, npu=device)
+        return super()._prepare()
+
+    def _listen(self) -> None:
+        if self not in _waiting:
+            _waiting.append(self)
+        bridge.load().listen_for_devices(_on_first_use)
+
+    def _stop_listening(self) -> None:
+        if self in _waiting:
+            _waiting.remove(self)
+        if not _waiting:
+            bridge.load().listen_for_devices(None)
+
+    def begin_on(self, device: int) -> None:
+        """Catches up with what was asked for while there was no device."""
+        accelerator = self._options.activities.accelerator
+        assert accelerator
+        with self._lock, self._reporting("did not start"):
+            accelerator.module._lazy_init()
+            device = accelerator.module.current_device() if device < 0 else device
+            if device >= accelerator.module.device_count():
+                raise CollectorError(f"the job asked for NPU {device}, which is not there")
+            self._options = dataclasses.replace(self._options, npu=device)
+            self._prepare()
+            if self._on_start:
+                self.start(self._on_start)
+            if self._records:
+                self._attach_collector()
+            if self._is_to_pause:
+                self.pause(True, host=False, device=True)
+
+    def start(self, on_start: OnStart) -> None:
+        with self._lock:
+            self._on_start = on_start
+            super().start(on_start)
+
+    def pause(self, paused: bool, host: bool, device: bool) -> None:
+        with self._lock:
+            self._is_to_pause = paused if device else self._is_to_pause
+            super().pause(paused, host, device)
+
+    def stop(self) -> None:
+        # Only its owner stops an idle one, and without our lock, which `begin_on` would need.
+        if self.state is State.IDLE and self._options.has_bridge:
+            _transitions.run(self._stop_listening)
+        super().stop()
+        self._on_start = None  # it would keep the recording, and so its capture, alive
+
+
+os.register_at_fork(after_in_child=_transitions.reset)
+os.register_at_fork(after_in_child=_waiting.clear)
