@@ -24,6 +24,7 @@ from simulation import kernels_of, on_simulated, tensor_on
 from support import (
     cli,
     counts,
+    load_quietly,
     negate,
     on_thread,
     only,
@@ -154,12 +155,15 @@ def test_run_follows_the_job_to_its_device(platform):
 @on_simulated("torch_npu", "torch_npu/acl")
 def test_a_killed_job_keeps_its_kernels(platform):
     body = """
-import os, time
+import glob, os, time
 tensor = torch.empty(4, device="npu:2")
 for _ in range(1000):
     tensor.neg()
 torch.npu.synchronize()
 time.sleep(1)
+while os.environ["OPSCOPE_COLLECTOR"] == "torch_npu":  # its thread writes the queue's marks
+    if sum(map(os.path.getsize, glob.glob("out/*/FRAMEWORK/torch.op_mark"))) > 200_000:
+        break
 os.kill(os.getpid(), 9)
 """
     result = run_job(body, status=-9)
@@ -171,7 +175,7 @@ os.kill(os.getpid(), 9)
     assert len(table(capture / OUTPUT, "kernel_details")) == on_disk
     assert re.search(rf"neg_kernel +{on_disk} ", result.stdout)
     assert re.search(rf"neg_kernel +{on_disk} ", cli("summary", capture).stdout)
-    assert kernels_of(opscope.load(capture)).count(NEGATION) > 800
+    assert kernels_of(load_quietly(capture)).count(NEGATION) > 800
 
 
 @on_simulated("torch_npu")

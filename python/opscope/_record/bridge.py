@@ -177,6 +177,7 @@ class Feature(enum.IntFlag):
     OVERLOADS = 8
     USER_RANGES = 16
     FAILED_ALLOCATIONS = 32
+    LIGHT = USER_RANGES | FAILED_ALLOCATIONS
 
 
 class Bridge:
@@ -247,8 +248,7 @@ class Bridge:
 
     def _publish(self) -> None:
         # Compiled code makes its ranges only while this flag is set. They are no user ranges.
-        light = Feature.USER_RANGES | Feature.FAILED_ALLOCATIONS
-        is_on = self._features not in light or self.is_torch_profiling
+        is_on = self._features not in Feature.LIGHT or self.is_torch_profiling
         self._torch_profiler._set_is_profiler_enabled(is_on)
         _core.route_ranges_through_torch(self._has_observer or self.is_torch_profiling)
         if self.is_torch_profiling and self._features & Feature.MEMORY:

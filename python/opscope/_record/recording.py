@@ -13,10 +13,11 @@ from .._problems import warn, warn_once, warning_of
 from .._results.profile import Profile
 from . import distributed
 from .ascend_config import table_bits
+from .children import ChildConfig
 from .collectors.device_recording import DeviceRecording, NpuRecording
 from .collectors.worker import finish_handed_over
 from .options import Options
-from .session import Capture, ChildConfig, Window, session
+from .session import Capture, Window, session
 from .side_files import AscendDescription
 from .transitions import Action, State, complete
 
@@ -104,8 +105,10 @@ class Recording:
 
     def _release(self) -> None:
         while self._releases:
-            with warning_of("a part of the profiler's stop failed"):
+            try:
                 self._releases[-1]()
+            except Exception as error:
+                warn(f"a part of the profiler's stop failed: {error}")
             self._releases.pop()
         self.state = State.DONE
 

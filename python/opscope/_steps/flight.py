@@ -279,8 +279,7 @@ class flight_recorder:
         self._is_light_step: bool = phase != 0
         # Watching costs each allocation on the CPU, whose failures are not told in a light step.
         if phase == 1 and self._light.features and accelerators.is_any_started():
-            features = Feature.USER_RANGES | Feature.FAILED_ALLOCATIONS
-            self._light = replace(self._light, features=features)
+            self._light = replace(self._light, features=Feature.LIGHT)
         config = self._light if self._is_light_step else self._full
         if self._wants_ring:
             self._open_ring(config)

@@ -16,10 +16,11 @@ from .._enums import ProfilerAction
 from .._problems import warn, warn_once
 from .._record import ascend_config, bridge, collectors, distributed, marks, options
 from .._record.bridge import BuildError
+from .._record.children import ChildConfig
 from .._record.marks import record_function
 from .._record.options import Activities, Options, resolve
 from .._record.recording import Recording
-from .._record.session import Capture, ChildConfig, session
+from .._record.session import Capture, session
 from .._record.side_files import MemorySnapshot
 from .._record.transitions import Action, State, Transitions, complete
 from .._results.profile import Profile, Results
