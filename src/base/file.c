@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include "base/drafts.h"
 #include "base/shortage.h"
 #include "base/signals.h"
 
@@ -70,7 +71,7 @@ opscope_error *folder_create(const char *path) {
 static int create_temporary(const char *folder, size_t length, const char *source, char **path) {
     static atomic_uint serial;
     for (;;) {
-        if (asprintf(path, "%.*s%s.opscope-%d-%u.tmp", (int)length, folder,
+        if (asprintf(path, "%.*s%s" DRAFT_PREFIX "%d-%u" DRAFT_SUFFIX, (int)length, folder,
                      length && folder[length - 1] != '/' ? "/" : "", getpid(),
                      atomic_fetch_add(&serial, 1)) < 0) {
             *path = NULL;
@@ -245,14 +246,25 @@ static int open_unnamed(const char *folder) {
     return -1;
 }
 
+/* Many files in one folder must not cost a listing each. */
+static void tidy_once(const char *folder) {
+    static _Atomic uint64_t last_inode;
+    struct stat status;
+    if (stat(folder, &status) == 0 && atomic_exchange(&last_inode, status.st_ino) != status.st_ino)
+        drafts_remove_abandoned(folder);
+}
+
 static opscope_error *open_beside(struct output_file *file) {
     char *folder = path_folder(file->path);
     if (!folder)
         return error_no_memory();
     opscope_error *error = folder_create(folder);
+    tidy_once(folder);
     if (!error && (file->fd = open_unnamed(folder)) < 0 &&
         (file->fd = create_temporary(folder, strlen(folder), NULL, &file->temporary)) < 0)
         error = error_system(errno, "cannot write %s", file->path);
+    if (!error && file->temporary)
+        draft_lock(file->fd);
     if (!error)
         copy_mode(file->fd, file->path);
     free(folder);

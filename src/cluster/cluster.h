@@ -76,6 +76,7 @@ enum slowness {
     SLOW_HOST,
     OWN_SLOWNESS_COUNT,
     SLOW_LINK = OWN_SLOWNESS_COUNT,
+    SLOW_UNRECORDED, /* computing or host work, in light steps */
     SLOWNESS_COUNT,
 };
 

@@ -37,6 +37,7 @@ struct rank_step {
     int64_t computing, communication, exposed, free, stage, bubble;
     int64_t data_loading, garbage_collection; /* in which nothing else went on */
     int64_t waiting, transfer;                /* from matching; added up over the collectives */
+    int64_t is_light; /* its operators were not recorded, so they count as host work */
 };
 
 /* A step that a move or a loss of device records disturbed. */

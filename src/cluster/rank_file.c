@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* Raise it when a row or its meaning changes. */
-#define LAYOUT "3"
+#define LAYOUT "4"
 
 struct layout {
     const char *key;

@@ -91,7 +91,8 @@ void reduce_host_steps(struct reduction *reduction) {
         struct period period = trimmed(rank, summary->periods.items[at]);
         int64_t start = time_most(period.start, reach);
         add_span(&edges, IN_STEP, start, reach = time_most(start, period.end));
-        edges.failed |= !ARRAY_PUSH(rank->steps, (struct rank_step){.number = period.number});
+        edges.failed |= !ARRAY_PUSH(
+            rank->steps, (struct rank_step){.number = period.number, .is_light = period.is_light});
     }
     add_activities(reduction, &edges);
     edges.failed = edges.failed || !sort_keys(edges.items, edges.count);

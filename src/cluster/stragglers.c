@@ -27,6 +27,9 @@ const struct slowness_label slowness_labels[SLOWNESS_COUNT] = {
     [SLOW_LINK] =
         {"link", "a slow link",
          "Check the cables, switches and network cards of its host, and where it is placed."},
+    [SLOW_UNRECORDED] = {"not_recorded", "operators or other host work",
+                         "Light steps do not tell these apart. Take a full profile with opscope "
+                         "trigger, and run opscope cluster on that."},
 };
 
 /* Shares of a step. One or two steps cannot show the noise, so they need more. */
@@ -55,6 +58,7 @@ static int64_t part_of(const struct rank_step *step, size_t part) {
 /* One step on all ranks: of each part, the values around the median of all but one rank. */
 struct round {
     int64_t lower[PART_COUNT], upper[PART_COUNT];
+    bool is_light; /* on any rank */
 };
 
 /* The median of the other ranks. */
@@ -79,7 +83,10 @@ static const struct round *round_of(const struct trial *trial, const struct rank
 static void add_round(struct trial *trial, const struct sort_key *steps, size_t count) {
     opscope_cluster *cluster = trial->cluster;
     int64_t *values = trial->values.items;
-    struct round round;
+    struct round round = {0};
+    for (size_t at = 0; at < count; at++)
+        round.is_light |=
+            cluster->ranks.items[steps[at].row].steps.items[steps[at].payload].is_light != 0;
     for (size_t part = 0; part < PART_COUNT; part++) {
         for (size_t at = 0; at < count; at++)
             values[at] =
@@ -161,6 +168,9 @@ struct record {
     int64_t typical_step, all_steps;
     int64_t typical[PART_COUNT], sum[PART_COUNT]; /* excesses */
     int64_t own[PART_COUNT];
+    /* The same, over the steps that have operators on all ranks: */
+    size_t full_steps;
+    int64_t full_sum[PART_COUNT], full_own[PART_COUNT];
 };
 
 static struct record find_record(const struct trial *trial, const struct rank *rank) {
@@ -172,9 +182,13 @@ static struct record find_record(const struct trial *trial, const struct rank *r
         if (!round)
             continue;
         record.all_steps += values[record.steps++] = step->duration;
+        record.full_steps += !round->is_light;
         for (size_t part = 0; part < PART_COUNT; part++) {
-            record.own[part] += part_of(step, part);
-            record.sum[part] += part_of(step, part) - usual_part(round, step, part);
+            int64_t own = part_of(step, part), excess = own - usual_part(round, step, part);
+            record.own[part] += own;
+            record.sum[part] += excess;
+            record.full_own[part] += round->is_light ? 0 : own;
+            record.full_sum[part] += round->is_light ? 0 : excess;
         }
         double excess = (double)(step_own_time(step) - usual_part(round, step, OWN_TIME));
         record.late_steps += excess > LEAST_SHARE / 2 * (double)step->duration;
@@ -248,6 +262,33 @@ static void add_slowest_operator(const struct trial *trial, const struct rank *s
                       cluster_text(trial->cluster, worst->name).bytes, say_time((double)most).text);
 }
 
+static void add_times(struct buffer *out, enum slowness cause, const char *unit, int64_t own,
+                      int64_t excess, size_t steps) {
+    buffer_printf(out, "It spends %s%s on %s, and the typical rank spends %s.",
+                  say_time((double)own / (double)steps).text, unit, slowness_labels[cause].title,
+                  say_time((double)(own - excess) / (double)steps).text);
+}
+
+/* In light steps, operators count as host work. So the full steps must say which of the two is
+ * slow, and they can if they show about the same delay. The first has the start-up as well. */
+static enum slowness explain_light_steps(const struct record *record, int64_t delay,
+                                         struct buffer *evidence) {
+    static const enum slowness suspects[] = {SLOW_COMPUTING, SLOW_HOST};
+    for (size_t at = 0; record->full_steps && at < COUNT_OF(suspects); at++) {
+        enum slowness cause = suspects[at];
+        int64_t excess = record->full_sum[cause] / (int64_t)record->full_steps;
+        if (2 * excess >= delay && (cause == SLOW_COMPUTING || excess <= 2 * delay)) {
+            add_times(evidence, cause, " a full step", record->full_own[cause],
+                      record->full_sum[cause], record->full_steps);
+            return cause;
+        }
+    }
+    add_times(evidence, SLOW_UNRECORDED, " a step",
+              record->own[SLOW_COMPUTING] + record->own[SLOW_HOST],
+              record->sum[SLOW_COMPUTING] + record->sum[SLOW_HOST], record->steps);
+    return SLOW_UNRECORDED;
+}
+
 static void judge(struct trial *trial, const struct rank *rank) {
     opscope_cluster *cluster = trial->cluster;
     struct record record = find_record(trial, rank);
@@ -260,16 +301,18 @@ static void judge(struct trial *trial, const struct rank *rank) {
     int64_t steps = (int64_t)record.steps;
     enum slowness cause = largest_part(is_steady ? record.typical : record.sum);
     struct buffer evidence = {0};
-    buffer_printf(&evidence, "It spends %s%s on %s, and the typical rank spends %s.",
-                  say_time((double)record.own[cause] / (double)steps).text,
-                  rank->facts.step_source ? " a step" : "", slowness_labels[cause].title,
-                  say_time((double)(record.own[cause] - record.sum[cause]) / (double)steps).text);
+    int64_t delay = is_steady ? record.typical[OWN_TIME] : record.sum[OWN_TIME] / steps;
+    if (record.full_steps < record.steps && (cause == SLOW_COMPUTING || cause == SLOW_HOST))
+        cause = explain_light_steps(&record, delay, &evidence);
+    else
+        add_times(&evidence, cause, rank->facts.step_source ? " a step" : "", record.own[cause],
+                  record.sum[cause], record.steps);
     if (cause == SLOW_COMPUTING)
         add_slowest_operator(trial, rank, &evidence);
     struct straggler straggler = {
         .rank = (uint32_t)(rank - cluster->ranks.items),
         .cause = cause,
-        .delay = is_steady ? record.typical[OWN_TIME] : record.sum[OWN_TIME] / steps,
+        .delay = delay,
         .of = is_steady ? record.typical_step : record.all_steps / steps,
         .late_steps = record.late_steps,
         .steps = record.steps,
@@ -298,6 +341,13 @@ static bool has_too_many_steps(const opscope_cluster *cluster, const struct rank
     return rank->facts.all_steps > (int64_t)rank->steps.count;
 }
 
+static bool has_light_steps(const opscope_cluster *cluster, const struct rank *rank) {
+    for (size_t at = 0; at < rank->steps.count; at++)
+        if (rank->steps.items[at].is_light)
+            return true;
+    return false;
+}
+
 void cluster_find_slow_ranks(opscope_cluster *cluster) {
     struct trial trial = {.cluster = cluster};
     FOR_EACH_RANK (rank, cluster)
@@ -318,6 +368,10 @@ void cluster_find_slow_ranks(opscope_cluster *cluster) {
     cluster_warn_of_ranks(cluster, misses_waiting,
                           "collectives ran on a device that was not recorded, so waiting cannot be "
                           "seen and a slow rank may be missed; record device activity");
+    cluster_warn_of_ranks(
+        cluster, has_light_steps,
+        "light mode recorded operators only in its full steps, and in the others "
+        "their time counts as host work, or as communication if that ran beside them");
     _Static_assert(RANK_MOST_STEPS == 1024, "the warning has the number");
     cluster_warn_of_ranks(cluster, has_too_many_steps, "only the first 1,024 steps are compared");
 }

@@ -1,8 +1,8 @@
 #include "write/staging.h"
+#include "base/drafts.h"
 #include "base/shortage.h"
 #include "base/signals.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -11,46 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define HIDDEN_PREFIX ".opscope-"
-#define LOCK_FILE ".lock"
 /* In the hidden folder. It is never cleared away, as after a kill it has the only copies. */
 #define REPLACED_FOLDER "replaced"
-
-static bool take_lock(int fd) {
-    return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
-}
-
-/* The lock file gets its one byte once it is locked, so a run that is just starting is spared. */
-static void remove_if_abandoned(int parent, const char *name) {
-    int hidden = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (hidden < 0)
-        return;
-    int lock = openat(hidden, LOCK_FILE, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    struct stat status;
-    bool is_abandoned = lock >= 0 && fstat(lock, &status) == 0 && status.st_uid == geteuid() &&
-                        status.st_size == 1 && take_lock(lock);
-    if (lock >= 0)
-        close(lock);
-    DIR *listing = is_abandoned ? fdopendir(hidden) : NULL;
-    if (!listing) {
-        close(hidden);
-        return;
-    }
-    for (struct dirent *entry; (entry = readdir(listing));)
-        unlinkat(hidden, entry->d_name, 0);
-    closedir(listing);
-    unlinkat(parent, name, AT_REMOVEDIR);
-}
-
-static void clear_abandoned(const char *folder) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return;
-    for (struct dirent *entry; (entry = readdir(listing));)
-        if (strncmp(entry->d_name, HIDDEN_PREFIX, strlen(HIDDEN_PREFIX)) == 0)
-            remove_if_abandoned(dirfd(listing), entry->d_name);
-    closedir(listing);
-}
 
 /* Undoing and cleaning up must work with no memory left, so their paths are on the stack. */
 struct place {
@@ -70,8 +32,8 @@ opscope_error *staging_open(struct staging *staging, const char *folder) {
     *staging = STAGING_CLOSED;
     staging->folder = folder;
     RETURN_IF_ERROR(folder_create(folder));
-    clear_abandoned(folder);
-    char *hidden = path_join(folder, HIDDEN_PREFIX "XXXXXX");
+    drafts_remove_abandoned(folder);
+    char *hidden = path_join(folder, DRAFT_PREFIX "XXXXXX");
     if (!hidden)
         return error_no_memory();
     if (!mkdtemp(hidden)) {
@@ -81,9 +43,9 @@ opscope_error *staging_open(struct staging *staging, const char *folder) {
     }
     staging->hidden = hidden;
     /* Without the lock, the folder is only never cleared away. */
-    staging->lock =
-        open(place_of(hidden, "", LOCK_FILE).path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (staging->lock >= 0 && take_lock(staging->lock))
+    staging->lock = open(place_of(hidden, "", DRAFT_LOCK_FILE).path,
+                         O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (staging->lock >= 0 && draft_lock(staging->lock))
         file_write_at(staging->lock, "\n", 1, 0);
     return NULL;
 }
@@ -294,7 +256,7 @@ void staging_close(struct staging *staging) {
     if (staging->lock >= 0)
         close(staging->lock);
     if (staging->hidden) {
-        unlink(place_of(staging->hidden, "", LOCK_FILE).path);
+        unlink(place_of(staging->hidden, "", DRAFT_LOCK_FILE).path);
         rmdir(staging->hidden);
     }
     free(staging->hidden);

@@ -6,6 +6,7 @@ const SLOWNESS_TITLES = {
   garbage_collection: "garbage collection",
   host: "host work",
   link: "a slow link",
+  not_recorded: "operators or other host work",
 };
 const ownTime = (time) => time.duration_us - time.exposed_communication_us;
 const sayBandwidth = sayRate("B/s");
