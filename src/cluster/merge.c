@@ -281,7 +281,7 @@ void cluster_merge(struct model *merged, const struct model *own, const struct r
         merged->run.platform = model_intern(merged, model_text(own, own->run.platform));
     merged->run.wants_device |= own->run.wants_device;
     for (size_t at = 0; at < own->warnings.count; at++)
-        model_warn(merged, "%s", model_text(own, own->warnings.items[at]).bytes);
+        model_warn_once(merged, model_text(own, own->warnings.items[at]));
     /* The others are counted again. */
     for (size_t at = 0; at < HEALTH_COUNT; at++)
         if (at != HEALTH_UNLINKED_KERNELS && at != HEALTH_LAUNCHES_WITHOUT_KERNELS)

@@ -27,8 +27,9 @@ struct rank_facts {
     int64_t device;             /* of a profile that holds several ranks; else -1 */
     int64_t start, end;
     int64_t step_source, all_steps, all_collectives;
-    int64_t misses_waiting; /* its collectives ran on a device that was not recorded */
-    int64_t keeps_moves;    /* of device records, as leaving out steps cannot avoid them */
+    int64_t misses_waiting;    /* its collectives ran on a device that was not recorded */
+    int64_t keeps_moves;       /* of device records, as leaving out steps cannot avoid them */
+    int64_t drops_are_earlier; /* all that it dropped is from before its start */
 };
 
 /* On a device, these are the times of step_trace_time.csv. */

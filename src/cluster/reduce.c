@@ -185,6 +185,7 @@ static void reduce(struct reduction *reduction, enum step_source source, struct 
         .start = model->start,
         .end = model->end,
         .step_source = reduction->summary->has_steps ? source : STEPS_NONE,
+        .drops_are_earlier = model->run.drops_before_start == model->health[HEALTH_DROPPED_EVENTS],
     };
     reduce_disturbances(reduction);
     reduce_collectives(reduction);

@@ -325,12 +325,12 @@ static void judge(struct trial *trial, const struct rank *rank) {
 
 /* Events that are lost would look like time spent on the host. */
 static bool has_lost_events(const opscope_cluster *cluster, const struct rank *rank) {
-    static const enum health_counter losses[] = {HEALTH_DROPPED_EVENTS, HEALTH_DAMAGED_PARTS,
-                                                 HEALTH_CUT_OFF_FILES, HEALTH_LOST_DEVICE_RECORDS};
+    static const enum health_counter losses[] = {HEALTH_DAMAGED_PARTS, HEALTH_CUT_OFF_FILES,
+                                                 HEALTH_LOST_DEVICE_RECORDS};
     for (size_t at = 0; at < COUNT_OF(losses); at++)
         if (rank_health(cluster, rank, losses[at]))
             return true;
-    return false;
+    return rank_health(cluster, rank, HEALTH_DROPPED_EVENTS) && !rank->facts.drops_are_earlier;
 }
 
 static bool misses_waiting(const opscope_cluster *cluster, const struct rank *rank) {

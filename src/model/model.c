@@ -142,6 +142,15 @@ bool model_has_metadata(const struct model *model, struct text key) {
     return map_get(&model->metadata_rows, model_find_text(model, key), 0) != NO_ROW;
 }
 
+bool model_warn_once(struct model *model, struct text sentence) {
+    uint32_t warning = model_intern(model, sentence);
+    for (size_t at = 0; at < model->warnings.count; at++)
+        if (model->warnings.items[at] == warning)
+            return false;
+    model->out_of_memory |= !ARRAY_PUSH(model->warnings, warning);
+    return true;
+}
+
 void model_warn(struct model *model, const char *format, ...) {
     char *text;
     va_list arguments;

@@ -227,7 +227,8 @@ struct run {
     bool has_device_annotations;
     /* The input has lost its timeline. Its reader supplies the steps and their times. */
     bool has_only_tables;
-    bool lacks_operators; /* light mode left out all of them */
+    bool lacks_operators;        /* light mode left out all of them */
+    uint64_t drops_before_start; /* the dropped events that were in a ring which was replaced */
     /* Unix time less monotonic time on `host_name`, as the first of its captures has it; or 0. */
     int64_t unix_offset_ns;
     int64_t cann_offset_ns; /* the same for CANN's raw clock, in the first cycle */
@@ -305,6 +306,8 @@ uint32_t model_push_frame(struct model *model, uint32_t stack, uint32_t frame);
 void model_set_metadata(struct model *model, struct text key, struct text json);
 bool model_has_metadata(const struct model *model, struct text key);
 void model_warn(struct model *model, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Returns false, and adds nothing, if the model has that warning. */
+bool model_warn_once(struct model *model, struct text sentence);
 /* Both stop the reading as a lack of memory does, if the amount is past its limit. */
 bool model_is_within(struct model *model, enum limit limit, uint64_t amount);
 void model_check_threads(struct model *model);

@@ -13,15 +13,6 @@
 _Static_assert((int)LEVEL_NONE == OPSCOPE_LEVEL_NONE && (int)LEVEL_2 == OPSCOPE_LEVEL_2,
                "levels are stored as the public enumeration has them");
 
-bool notes_warn_once(struct model *model, struct text sentence) {
-    uint32_t warning = model_intern(model, sentence);
-    for (size_t at = 0; at < model->warnings.count; at++)
-        if (model->warnings.items[at] == warning)
-            return false;
-    MODEL_PUSH(model, warnings, warning);
-    return true;
-}
-
 static void decode_run(struct stream *stream, struct payload *payload, bool is_wanted) {
     bool wants_device = payload_number(payload);
     int64_t rank = (int64_t)payload_u32(payload) - 1, world_size = payload_u32(payload);
@@ -62,7 +53,7 @@ void notes_decode(struct stream *stream, uint8_t kind, struct payload *payload) 
     } else if (kind == RECORD_PROBLEM) {
         struct text sentence = payload_text(payload);
         if (is_wanted && !payload->is_bad)
-            model->health[HEALTH_DEVICE_PROBLEMS] += notes_warn_once(model, sentence);
+            model->health[HEALTH_DEVICE_PROBLEMS] += model_warn_once(model, sentence);
     } else {
         struct text name = payload_text(payload);
         int64_t own = stream->capture->unix_offset_ns;

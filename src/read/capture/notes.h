@@ -35,8 +35,6 @@ uint32_t notes_thread_of_handle(const struct notes *notes, uint32_t handle, int6
 opscope_error *notes_read_companions(const struct notes *notes, const char *path,
                                      const struct opscope_open_options *options,
                                      struct model *model);
-/* Each process and each cycle of a job may say the same. Returns whether it is new. */
-bool notes_warn_once(struct model *model, struct text sentence);
 void notes_free(struct notes *notes);
 
 #endif

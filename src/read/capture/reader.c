@@ -193,9 +193,12 @@ static opscope_error *prepare_excerpt(struct file_reader *reader, struct opscope
 
 static void count_drops(struct model *model, const struct capture_header *header) {
     model->health[HEALTH_DROPPED_EVENTS] += header->dropped_events;
+    if (capture_is_excerpt(header) && !(header->flags & CAPTURE_IS_WINDOW) &&
+        capture_is_loss((int)header->drop_cause))
+        model->run.drops_before_start += header->dropped_events;
     const char *reason = capture_explain_drops((int)header->drop_cause);
     if (header->dropped_events && reason)
-        notes_warn_once(model, text_of(reason));
+        model_warn_once(model, text_of(reason));
 }
 
 static opscope_error *read_streams(struct file_reader *reader,
