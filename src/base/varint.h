@@ -31,12 +31,14 @@ static inline uint8_t *varint_put_small(uint8_t *out, uint64_t value) {
     return out + 1;
 }
 
+/* The first byte is read once, as a mapping's bytes turn to 0 when its file is truncated. */
 static inline const uint8_t *varint_get(const uint8_t *in, uint64_t *value) {
-    if (UNLIKELY(!*in)) {
+    uint8_t first = __atomic_load_n(in, __ATOMIC_RELAXED);
+    if (UNLIKELY(!first)) {
         *value = load_word(in + 1);
         return in + VARINT_MAX;
     }
-    unsigned length = (unsigned)__builtin_ctz(*in) + 1;
+    unsigned length = (unsigned)__builtin_ctz(first) + 1;
     *value = load_word(in) << (64 - 8 * length) >> (64 - 7 * length);
     return in + length;
 }
