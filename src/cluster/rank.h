@@ -27,8 +27,9 @@ struct rank_facts {
     int64_t device;             /* of a profile that holds several ranks; else -1 */
     int64_t start, end;
     int64_t step_source, all_steps, all_collectives;
-    int64_t misses_waiting; /* its collectives ran on a device that was not recorded */
-    int64_t keeps_moves;    /* of device records, as leaving out steps cannot avoid them */
+    int64_t misses_waiting;    /* its collectives ran on a device that was not recorded */
+    int64_t keeps_moves;       /* of device records, as leaving out steps cannot avoid them */
+    int64_t drops_are_earlier; /* all that it dropped is from before its start */
 };
 
 /* On a device, these are the times of step_trace_time.csv. */
@@ -37,6 +38,7 @@ struct rank_step {
     int64_t computing, communication, exposed, free, stage, bubble;
     int64_t data_loading, garbage_collection; /* in which nothing else went on */
     int64_t waiting, transfer;                /* from matching; added up over the collectives */
+    int64_t is_light; /* its operators were not recorded, so they count as host work */
 };
 
 /* A step that a move or a loss of device records disturbed. */
