@@ -41,7 +41,8 @@ static void a_range_has_the_children_of_its_own_fiber(void **state) {
         assert_parent(profile, "of second", "second");
         assert_parent(profile, "second", "loop");
         assert_int_equal(health_count(profile, "suspended_ranges"), 2);
-        assert_ok(opscope_profile_export(profile, "trace.json", NULL));
+        if (at == 0)
+            assert_ok(opscope_profile_export(profile, paths[1], NULL));
         opscope_profile_close(profile);
     }
 }

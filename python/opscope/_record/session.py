@@ -28,7 +28,7 @@ from .transitions import Transitions
 
 _OWN_FOLDER = re.compile(r"FRAMEWORK|PROF_\w+")
 _OWN_FILE = re.compile(
-    r"[\d-]+\.(opscope|kineto\.json)|profiler_(info\w*|metadata)\.json|\.recorder"
+    r"[\d-]+\.(opscope|kineto\.json)|profiler_(info\w*|metadata)\.json|\.recorder|\.opscope-\w+"
 )
 
 
