@@ -281,16 +281,16 @@ static opscope_error *read_file(const char *path, const struct opscope_source *s
     opscope_error *error = capture_file_open(&reader.file, path, options->salvage);
     struct opscope_source window = *source;
     reader.state.keeps_earlier_notes = latest_from_ns != 0;
-    if (!error && latest_from_ns)
-        error = skip_until(&reader.file, latest_from_ns);
-    else if (!error && reader.file.header.flags & CAPTURE_IS_RING)
+    if (!error && !latest_from_ns && reader.file.header.flags & CAPTURE_IS_RING)
         error = capture_file_hold(&reader.file);
-    if (!error && capture_is_excerpt(&reader.file.header))
-        error = prepare_excerpt(&reader, &window);
     if (!error)
         share_unix_offset(&reader);
-    if (!error)
+    if (!error) /* from all chunks, so that a part has the times of the whole */
         error = timebase_init(&reader.state.timebase, &reader.file);
+    if (!error && latest_from_ns)
+        error = skip_until(&reader.file, latest_from_ns);
+    if (!error && capture_is_excerpt(&reader.file.header))
+        error = prepare_excerpt(&reader, &window);
     if (!error && clock)
         timebase_follow(&reader.state.timebase, &reader.file, clock);
     reader.state.is_window = reader.file.header.flags & CAPTURE_IS_WINDOW;
