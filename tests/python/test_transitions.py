@@ -9,6 +9,7 @@ import random
 import signal
 import sys
 import threading
+import time
 import warnings
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import torch
 
 import opscope
 from opscope import npu
+from opscope._record import foreign
 from opscope._record.session import session
 from simulation import kernels_of, on_simulated, tensor_on
 from support import counts, negate, only, run_script, steps_of
@@ -179,7 +181,7 @@ def test_an_interrupted_step_is_made_or_not_and_the_schedule_goes_on():
         assert_idle(where)
 
 
-@pytest.mark.parametrize("intrude", [interrupt, stop])
+@pytest.mark.parametrize("intrude", [interrupt, pytest.param(stop, marks=pytest.mark.slow)])
 @on_simulated("kineto", "cupti", "torch_npu")
 def test_an_intrusion_at_any_line_leaves_the_device_free(platform, intrude):
     warnings.simplefilter("ignore")
@@ -351,3 +353,13 @@ def test_every_patch_can_be_undone_and_comes_back():
             assert after[1:] == before[1:]
         """
     )
+
+
+@on_simulated("kineto")
+def test_a_stop_does_not_wait_for_a_monitor_that_waits_for_it(platform):
+    """An interrupt can leave the thread with that lock until its traceback is gone."""
+    tensor = tensor_on(platform)
+    with foreign.holding_off_captures(), opscope.profile() as profiler:
+        tensor.relu()
+        time.sleep(0.6)
+    assert kernels_of(profiler) == [("relu_kernel", "aten::relu")]

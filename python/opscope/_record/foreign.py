@@ -19,7 +19,7 @@ from . import patches
 
 _TORCH_NPU_MODULE = "torch_npu.profiler.profiler_interface"
 _thread = threading.local()
-_lock = threading.RLock()  # held while no capture may begin
+capture_lock = threading.RLock()  # held while no capture may begin
 _capturing: weakref.WeakSet[Any] = weakref.WeakSet()
 _earlier_blocks: weakref.WeakSet[Any] = weakref.WeakSet()  # `with graph(...)`, already open
 
@@ -88,7 +88,7 @@ def watch(share_slot: Callable[[bool], None]) -> None:
 
 
 def _begin(begin: Callable[..., Any], graph: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    with _lock:
+    with capture_lock:
         _capturing.add(graph)
     try:
         return begin(graph, *arguments, **keywords)
@@ -136,9 +136,9 @@ def watch_graphs() -> None:
 @contextlib.contextmanager
 def holding_off_captures() -> Iterator[bool]:
     """Gives whether one is under way. A wait for the device, on any thread, would ruin it."""
-    with _lock:
+    with capture_lock:
         _earlier_blocks.difference_update([each for each in _earlier_blocks if _has_ended(each)])
         yield bool(_capturing or _earlier_blocks)
 
 
-os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+os.register_at_fork(after_in_child=capture_lock._at_fork_reinit)  # type: ignore[attr-defined]

@@ -221,13 +221,13 @@ class DeviceRecording:
 
     def _look(self) -> None:
         """Keeps the collector within its budget and the size limit, whatever the job does."""
-        if self._lock.acquire(blocking=False):  # a stop holds it while it joins this thread
-            try:
-                with self._reporting("failed"):
-                    if collector := self._active:
-                        self._check(collector)
-            finally:
-                self._lock.release()
+        with contextlib.ExitStack() as held, self._reporting("failed"):
+            for lock in (self._lock, foreign.capture_lock):
+                if not lock.acquire(blocking=False):  # a stop may hold it, and join this thread
+                    return
+                held.callback(lock.release)
+            if collector := self._active:
+                self._check(collector)
 
     def _check(self, collector: Collector) -> None:
         limit = self._size_limit
