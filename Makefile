@@ -120,7 +120,7 @@ test-ascend: ## slow: run the real torch_npu over a simulated CANN, in ASCEND_EN
 	for version in $(EARLIER_TORCH_NPU); do folder=$(ASCEND_ENV)/earlier-torch-npu/$$version; \
 		test -d $$folder || $(ascend_pip) --no-deps --no-compile --only-binary :all: \
 			--python-version 3.10 --target $$folder torch-npu==$$version || exit; done
-	$(ascend_python) -m pytest -m ascend $(PYTEST) \
+	$(ascend_python) -m pytest -m 'ascend and not slow' $(PYTEST) \
 		$$(grep -l '"torch_npu["/]' tests/python/test_*.py)
 ascend_python = $(abspath $(ASCEND_ENV))/bin/python
 ascend_pip = $(ascend_python) -m pip --disable-pip-version-check install --quiet

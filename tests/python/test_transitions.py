@@ -28,7 +28,7 @@ FINALISERS = "__del__", "_remove_capture"  # Python ignores what they raise
 pytestmark = pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
 
 
-def at_each_line(scenario, intrude, tries=1):
+def at_each_line(scenario, intrude, tries=1, within=PACKAGE):
     """Runs it for each line of the package that it passes, and intrudes there.
 
     A line that it passes several times is tried at that many of its passes, chosen with a seed.
@@ -37,7 +37,7 @@ def at_each_line(scenario, intrude, tries=1):
     def run(target_code=None, target_line=None, target_pass=None):
         def trace_calls(frame, event, argument):
             code = frame.f_code
-            is_ours = code.co_filename.startswith(PACKAGE) and code.co_name not in FINALISERS
+            is_ours = code.co_filename.startswith(within) and code.co_name not in FINALISERS
             return trace_lines if is_ours and target_code in (None, code) else None
 
         def trace_lines(frame, event, argument):
@@ -187,7 +187,9 @@ def test_an_intrusion_at_any_line_leaves_the_device_free(platform, intrude):
     warnings.simplefilter("ignore")
     tensor = tensor_on(platform)
     scenario = two_cycles(lambda: opscope.profile(schedule=SCHEDULE), tensor.neg)
-    for profiler, where in at_each_line(scenario, intrude):
+    # A stop of torch_npu sleeps, so there the lines that all platforms share are left out.
+    within = f"{PACKAGE}/_record/collectors" if platform.collector == "torch_npu" else PACKAGE
+    for profiler, where in at_each_line(scenario, intrude, within=within):
         signal.alarm(120)  # the limit is for each try
         profiler.stop()
         with opscope.profile() as later:
