@@ -1,6 +1,7 @@
 import functools
 import gc
 import inspect
+import signal
 import sys
 from fractions import Fraction
 
@@ -16,6 +17,8 @@ from workloads import WORKLOADS
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+# A background job ignores Ctrl-C, and the processes that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -356,6 +356,7 @@ def test_a_second_ctrl_c_ends_the_stop_and_the_loss_is_told(platform):
     interrupter.join()
     with pytest.warns(match=r"missing from 0\.\d+ s .* was interrupted"):
         assert losses(profiler) == {"device_problems": 1}
+    assert kernels_of(negate_on(platform)) == [NEGATION]
 
 
 @on_simulated("kineto")

@@ -200,8 +200,7 @@ def test_each_signal_arrives_once(target):
 
 def test_the_job_has_the_terminal():
     source = """
-        import signal, time, torch
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+        import time, torch
         torch.ones(1).neg()
         try:
             print(input("name? ").upper())

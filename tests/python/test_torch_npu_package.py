@@ -72,7 +72,7 @@ def calls_in(path, prefix=""):
 
 
 def test_we_call_the_bindings_as_torch_npu_does():
-    collector = ROOT / "python/opscope/_record/collectors/torch_npu.py"
+    collector = ROOT / "python/opscope/_record/collectors/ascend.py"
     ours = calls_in(collector, ("self._bindings.", "bindings.", "interface.", "flops."))
     theirs = calls_in(PACKAGE / "profiler/profiler_interface.py")
     theirs |= calls_in(PACKAGE / "profiler/profiler.py")

@@ -261,6 +261,6 @@ def set_up(device, hip=None, is_started=True):
     torch._C._cuda_isHistoryEnabled = lambda: bool(platform.history and platform.history[-1])
     vars(torch.cuda.memory).update(
         _record_memory_history=lambda enabled="all", **options: platform.history.append(enabled),
-        _snapshot=lambda: platform.history,
+        _snapshot=lambda **options: platform.history,
     )
     return platform
