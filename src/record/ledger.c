@@ -106,9 +106,9 @@ static void clear_ended(struct ledger *ledger, struct ledger_account *account, c
         const struct row *row = &ledger->rows[at];
         if (ledger->is_alive[at] || !row->since)
             continue;
-        bool is_gone = *row->folder && access(row->folder, F_OK) != 0 && errno == ENOENT;
-        bool is_inherited =
-            is_first && row->device == account->device && strcmp(row->folder, folder) == 0;
+        bool is_here = row->device == account->device; /* another may be mounted only for others */
+        bool is_gone = is_here && *row->folder && access(row->folder, F_OK) != 0 && errno == ENOENT;
+        bool is_inherited = is_first && is_here && strcmp(row->folder, folder) == 0;
         account->inherited += is_inherited ? row->bytes : 0;
         if (is_gone || is_inherited || row->updated < earliest)
             write_row(ledger, at, (struct row){0});

@@ -36,7 +36,8 @@ def on_small_disk(source):
     if os.system(f"unshare -rm {mount} 2>/dev/null"):
         pytest.skip("this user may not mount a small file system")
     write_script(COMMON, "common.py")
-    inside = f"{mount} && exec {sys.executable} {write_script(source)}"
+    own_ledger = "mount -t tmpfs tmpfs /dev/shm"  # as other tests record at the same time
+    inside = f"{mount} && {own_ledger} && exec {sys.executable} {write_script(source)}"
     return [int(word) for word in run("unshare", "-rm", "sh", "-c", inside).stdout.split()]
 
 
