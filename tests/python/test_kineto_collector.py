@@ -515,13 +515,13 @@ def test_kinetos_json_stays_within_the_size_limit(platform):
 def test_without_the_bridge_kineto_records_both_sides(cann_home):
     source = """
         import torch, opscope, simulated.cuda
-        launch = simulated.cuda.current().operator("kernel")
+        launch = simulated.cuda.current().operator("gemm")
         with opscope.profile() as profiler:
             launch()
         print([(k.name, event.name) for event in profiler.events() for k in event.kernels])
         """
     result = run_script(source, env=kineto_environment(cann_home) | without_compiler())
-    assert result.stdout == "[('kernel', 'launches::launch')]\n"
+    assert result.stdout == "[('gemm', 'launches::launch')]\n"
 
 
 @pytest.mark.slow
