@@ -133,7 +133,7 @@ static void calibrate(void) {
 
 static uint64_t stamp(int64_t ns) {
     if (!client_clock.read)
-        return (uint64_t)(ns + sim_step_of(client_clock.unix_time));
+        return (uint64_t)(ns + sim_step_in_records(client_clock.unix_time));
     double since = (double)(ns - client_clock.latest.ns) * client_clock.ticks_per_ns;
     return client_clock.latest.ticks + (uint64_t)(int64_t)since;
 }

@@ -94,6 +94,12 @@ int64_t sim_step_of(uint64_t (*clock)(void)) {
     }
 }
 
+__attribute__((weak)) void step_wall_clock(int64_t ns);
+
+int64_t sim_step_in_records(uint64_t (*clock)(void)) {
+    return step_wall_clock ? sim_step_of(clock) : 0;
+}
+
 const char *sim_keep(const char *name) {
     pthread_mutex_lock(&notes.lock);
     size_t at = 0;

@@ -106,6 +106,8 @@ uint64_t sim_mark(enum sim_edge edge, uint64_t id, const char *message, const ch
 int64_t sim_now(void);
 /* How far that clock, or the wall clock if it is NULL, has stepped; in whole milliseconds. */
 int64_t sim_step_of(uint64_t (*clock)(void));
+/* The same for each record. It reads no clock unless wall_clock.c is preloaded. */
+int64_t sim_step_in_records(uint64_t (*clock)(void));
 
 /* Activity buffers, as MSPTI and CUPTI handle them: each full one is completed on a new thread. */
 struct sim_buffers {

@@ -33,7 +33,7 @@ static bool is_subscribed, is_enabled[KINDS];
 
 /* It follows the wall clock. */
 static int64_t stamp(int64_t ns) {
-    return ns + sim_step_of(NULL);
+    return ns + sim_step_in_records(NULL);
 }
 
 #define PUT(type, offset, value) memcpy(record + (offset), &(type){value}, sizeof(type))
