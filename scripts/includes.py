@@ -15,7 +15,7 @@ MAY_USE = {
     "capture": set(),
     "record": {"capture"},
     "device": {"record"},
-    "model": set(),
+    "model": {"codec"},
     "read": {"codec", "capture", "model"},
     "analyse": {"codec", "model"},
     "cluster": {"codec", "model", "read", "analyse"},

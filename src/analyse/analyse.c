@@ -1,14 +1,5 @@
 #include "analyse/analyse.h"
 
-bool analyse_modules(struct model *model) {
-    for (size_t id = 1; id < model->stacks.count; id++) {
-        struct stack *stack = &model->stacks.items[id];
-        uint32_t own = model->frames.items[stack->frame].module;
-        stack->module = own ? own : model->stacks.items[stack->caller].module;
-    }
-    return true;
-}
-
 opscope_error *analyse(struct model *model) {
     static bool (*const passes[])(struct model *) = {
         analyse_nesting,
@@ -16,7 +7,7 @@ opscope_error *analyse(struct model *model) {
         analyse_light_steps,
         analyse_gaps,
         analyse_autograd,
-        analyse_modules,
+        analyse_stacks,
         analyse_collectives,
         analyse_launches,
         analyse_collective_kernels,
@@ -27,6 +18,8 @@ opscope_error *analyse(struct model *model) {
         analyse_memory,
         analyse_flops,
         analyse_collective_types,
+        analyse_regions,
+        analyse_kernel_classes,
         analyse_marks,
     };
     if (model->start > model->end)

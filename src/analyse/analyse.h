@@ -2,7 +2,8 @@
 #ifndef ANALYSE_ANALYSE_H
 #define ANALYSE_ANALYSE_H
 
-#include "model/model.h"
+#include "model/nesting.h"
+#include "model/steps.h"
 
 /* Runs every pass, once, after all sources have been read. */
 opscope_error *analyse(struct model *model);
@@ -13,7 +14,7 @@ bool analyse_steps(struct model *model);
 bool analyse_light_steps(struct model *model);
 bool analyse_gaps(struct model *model);
 bool analyse_autograd(struct model *model);
-bool analyse_modules(struct model *model);
+bool analyse_stacks(struct model *model);
 bool analyse_collectives(struct model *model);
 bool analyse_launches(struct model *model);
 bool analyse_collective_kernels(struct model *model);
@@ -25,46 +26,10 @@ bool analyse_memory(struct model *model);
 bool analyse_flops(struct model *model);
 /* Makes texts of the types of HCCL's collectives, which the lowest level records only in names. */
 bool analyse_collective_types(struct model *model);
+bool analyse_regions(struct model *model);
+bool analyse_kernel_classes(struct model *model);
 bool analyse_marks(struct model *model);
 
-/* The row after the last of the thread's ranges that has begun by `time`. */
-uint32_t nesting_first_after(const struct model *model, const struct thread *thread, int64_t time);
-/* The innermost range of the thread's tree with start <= time < end, or NO_ROW. */
-uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t time);
-
-/* The same, over all of the thread's entries. */
-uint32_t nesting_range_in_any_source(const struct model *model, uint32_t thread, int64_t time);
-
-uint32_t nesting_find_holder(const struct model *model, uint32_t row);
-/* The innermost range of the thread's tree that contains the detached range, or NO_ROW. */
-uint32_t nesting_range_around(const struct model *model, uint32_t row);
-
-/* The suspended range whose child this is, or NO_ROW. */
-static inline uint32_t nesting_holder(const struct model *model, size_t row) {
-    return UNLIKELY(model->ranges.flags[row] & RANGE_HELD)
-               ? nesting_find_holder(model, (uint32_t)row)
-               : NO_ROW;
-}
-
-/* The parent that users see: unlike the column of that name, it knows suspended ranges. */
-static inline uint32_t nesting_parent(const struct model *model, size_t row) {
-    unsigned flags = model->ranges.flags[row];
-    if (LIKELY(!(flags & (RANGE_HELD | RANGE_SUSPENDED))))
-        return model->ranges.parent[row];
-    return flags & RANGE_HELD ? nesting_find_holder(model, (uint32_t)row)
-                              : nesting_range_around(model, (uint32_t)row);
-}
-
-/* A call that begins or ends a range overlaps it only in part, which no timeline can draw. This is
- * the longest piece of the call that nests with all ranges. */
-struct interval nesting_fit_call(const struct model *model, const struct call *call);
-
-/* The number of the step that `time` falls in, or -1. */
-int64_t steps_number_at(const struct model *model, int64_t time);
-/* The same as a row, or NO_ROW. */
-uint32_t steps_row_at(const struct model *model, int64_t time);
-/* The step in which the call's own process asked for it, or NO_ROW. */
-uint32_t steps_row_of_call(const struct model *model, const struct api_call *call);
 /* The row of the first step whose window on the device holds `time`, or NO_ROW. */
 uint32_t step_window_at(const struct model *model, int64_t time, bool includes_end);
 

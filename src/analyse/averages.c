@@ -1,5 +1,5 @@
 /* Summing events by name, and on request by shapes, stack, module or overload. */
-#include "analyse/alike.h"
+#include "analyse/canonical_ids.h"
 #include "analyse/events.h"
 
 #include <stdlib.h>
@@ -158,10 +158,11 @@ opscope_error *events_average(const struct model *model, const struct event_inde
                               opscope_average_visitor *visit, void *context) {
     struct grouping grouping = {.model = model, .options = options};
     if (options->by_input_shape)
-        grouping.shape_numbers = find_first_alike(model->input_lists.count, describe_sizes, model);
+        grouping.shape_numbers =
+            find_canonical_ids(model->input_lists.count, describe_sizes, model);
     if (options->by_stack_depth)
         grouping.stack_numbers =
-            find_first_alike(model->stacks.count, describe_stack_top, &grouping);
+            find_canonical_ids(model->stacks.count, describe_stack_top, &grouping);
     bool has_memory = (grouping.shape_numbers || !options->by_input_shape) &&
                       (grouping.stack_numbers || !options->by_stack_depth) &&
                       add_ranges(&grouping, index) && add_the_rest(&grouping, index) &&

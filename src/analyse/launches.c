@@ -258,7 +258,7 @@ static void charge_operators(struct model *model) {
             continue;
         struct range_device_time *time = &model->ranges.device[task->range];
         bool is_core = model_detail(model, task)->core == cube;
-        int64_t fine = (task->end - task->start) * (1 << EXCESS_SHIFT) + task->excess;
+        int64_t fine = (task->end - task->start) * (1 << SUB_NS_SHIFT) + task->sub_ns_remainder;
         time->self += fine;
         time->self_core += is_core ? fine : 0;
         time->has_terms |= SUM_SELF | SUM_TOTAL | (is_core ? SUM_SELF_CORE | SUM_TOTAL_CORE : 0);
@@ -268,7 +268,7 @@ static void charge_operators(struct model *model) {
 static void round_to_nanoseconds(struct range_device_time *time) {
     int64_t *const sums[] = {&time->self, &time->total, &time->self_core, &time->total_core};
     for (size_t at = 0; at < COUNT_OF(sums); at++)
-        *sums[at] = (*sums[at] + (1 << (EXCESS_SHIFT - 1))) >> EXCESS_SHIFT;
+        *sums[at] = (*sums[at] + (1 << (SUB_NS_SHIFT - 1))) >> SUB_NS_SHIFT;
 }
 
 static inline void add_to_range(struct ranges *ranges, uint32_t row,
@@ -281,7 +281,7 @@ static inline void add_to_range(struct ranges *ranges, uint32_t row,
     sum->has_terms |= time->has_terms & (SUM_TOTAL | SUM_TOTAL_CORE);
 }
 
-/* The sums come in the unit of a task's excess. */
+/* The sums come in the unit of a task's sub_ns_remainder. */
 static void add_up_ranges(struct model *model) {
     struct ranges *ranges = &model->ranges;
     for (size_t row = ranges->count; row--;) {

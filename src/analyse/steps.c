@@ -17,12 +17,6 @@ static int64_t parse_step_number(struct text name) {
     return number;
 }
 
-static int compare_process_steps(const void *a, const void *b) {
-    const struct process_step *left = a, *right = b;
-    return left->pid != right->pid ? COMPARE(left->pid, right->pid)
-                                   : COMPARE(left->start, right->start);
-}
-
 static bool has_lost_its_end(const struct ranges *ranges, uint32_t step, uint32_t later_step) {
     return ranges->flags[step] & ~ranges->flags[later_step] & RANGE_OPEN;
 }
@@ -92,33 +86,6 @@ bool analyse_steps(struct model *model) {
     if (model->steps.count - before == model->process_steps.count)
         model->process_steps.count = 0;
     array_sort(model->process_steps.items, model->process_steps.count, sizeof(struct process_step),
-               compare_process_steps);
+               steps_compare_parts);
     return SORT_BY(model->steps, start);
-}
-
-uint32_t steps_row_of_call(const struct model *model, const struct api_call *call) {
-    const struct process_step *parts = model->process_steps.items;
-    struct process_step wanted = {.start = model_request(model, call)->start,
-                                  .pid = model->threads.items[call->thread].pid};
-    size_t begun = 0;
-    for (size_t later = model->process_steps.count; begun < later;) {
-        size_t middle = begun + (later - begun) / 2;
-        if (compare_process_steps(&parts[middle], &wanted) <= 0)
-            begun = middle + 1;
-        else
-            later = middle;
-    }
-    if (!begun || parts[begun - 1].pid != wanted.pid)
-        return steps_row_at(model, wanted.start);
-    return wanted.start <= parts[begun - 1].end ? parts[begun - 1].step : NO_ROW;
-}
-
-uint32_t steps_row_at(const struct model *model, int64_t time) {
-    size_t begun = COUNT_UP_TO(model->steps, start, time);
-    return begun && time <= model->steps.items[begun - 1].end ? (uint32_t)begun - 1 : NO_ROW;
-}
-
-int64_t steps_number_at(const struct model *model, int64_t time) {
-    uint32_t row = steps_row_at(model, time);
-    return row == NO_ROW ? -1 : model->steps.items[row].number;
 }

@@ -1,8 +1,8 @@
 /* Sharing out captures among threads, and choosing where their tables go. */
 #include "api/profile.h"
 #include "base/file.h"
-#include "base/share_out.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
+#include "base/parallel_for.h"
 #include "base/sized.h"
 #include "read/ascend/derived.h"
 #include "read/read.h"
@@ -39,7 +39,7 @@ static bool is_beside_other_profile(const char *file) {
     char *folder = path_folder(file), real[PATH_MAX];
     bool is_beside = folder && realpath(folder, real) && ascend_is_home(real);
     if (!folder)
-        shortage_note();
+        out_of_memory_note();
     free(folder);
     return is_beside;
 }
@@ -97,10 +97,11 @@ static void analyse_one(void *context, size_t index, struct opscope_progress pro
                                             .context = &notice};
     open.size = sizeof open;
     open.progress = progress;
-    unsigned mark = shortage_mark();
+    unsigned mark = out_of_memory_mark();
     char *folder = find_folder(batch, capture);
     opscope_profile *profile = NULL;
-    opscope_error *error = shortage_check(mark, folder ? NULL : error_no_memory(), "read", capture);
+    opscope_error *error =
+        out_of_memory_check(mark, folder ? NULL : error_no_memory(), "read", capture);
     if (!error)
         error = profile_open_for_tables(capture, &open, &profile);
     if (!error)
@@ -139,7 +140,7 @@ opscope_error *opscope_analyse(const char *path, const struct opscope_analyse_op
     batch.path = named;
     opscope_error *error = read_find_profiles(named, &batch.captures);
     if (!error)
-        error = share_out(&(struct jobs){
+        error = parallel_for(&(struct jobs){
             .count = batch.captures.count,
             .most_at_once = batch.options.jobs ? batch.options.jobs : DEFAULT_JOBS,
             .progress = {report_progress, &batch},

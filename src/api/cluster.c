@@ -2,7 +2,7 @@
 #include "write/cluster/cluster.h"
 #include "api/profile.h"
 #include "api/reply.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/sized.h"
 #include "read/read.h"
 #include "write/answers/members.h"
@@ -68,9 +68,9 @@ opscope_error *opscope_cluster_open(const char *path, const struct opscope_clust
     opscope_cluster *cluster = calloc(1, sizeof *cluster);
     if (!cluster)
         return error_no_memory();
-    unsigned mark = shortage_mark();
+    unsigned mark = out_of_memory_mark();
     opscope_error *error = find_profiles(cluster, path, given);
-    error = shortage_check(mark, error ? error : put_together(cluster, path), "read", path);
+    error = out_of_memory_check(mark, error ? error : put_together(cluster, path), "read", path);
     if (error)
         opscope_cluster_close(cluster);
     else
@@ -228,7 +228,7 @@ opscope_error *opscope_cluster_rank_summary(const char *profile,
     struct opscope_open_options options;
     struct buffer out = {0};
     opscope_error *error = sized_read_options(&options, sizeof options, given);
-    unsigned mark = shortage_mark();
+    unsigned mark = out_of_memory_mark();
     error = error ? error : rank_summarise(profile, &options, &out);
-    return reply_hand_over(&out, shortage_check(mark, error, "read", profile), text);
+    return reply_hand_over(&out, out_of_memory_check(mark, error, "read", profile), text);
 }

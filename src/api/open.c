@@ -1,7 +1,7 @@
 /* Finding, opening and closing profiles. */
 #include "analyse/analyse.h"
 #include "api/profile.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/sized.h"
 #include "codec/json.h"
 #include "read/read.h"
@@ -31,9 +31,9 @@ void opscope_free_paths(char **paths) {
 
 opscope_error *profile_finish(opscope_profile *profile, opscope_error *error,
                               opscope_profile **opened) {
-    unsigned mark = shortage_mark();
+    unsigned mark = out_of_memory_mark();
     if (!error)
-        error = shortage_check(mark, analyse(&profile->model), "analyse", "the profile");
+        error = out_of_memory_check(mark, analyse(&profile->model), "analyse", "the profile");
     pthread_mutex_init(&profile->indexing, NULL);
     if (!error &&
         !(events_index(&profile->model, &profile->events) &&

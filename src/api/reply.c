@@ -1,6 +1,6 @@
 #include "api/reply.h"
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/sized.h"
 #include "base/utf8.h"
 
@@ -11,7 +11,7 @@ enum {
 };
 
 opscope_error *reply_begin(struct reply *reply, const struct opscope_answer_options *given) {
-    *reply = (struct reply){.shortages = shortage_mark()};
+    *reply = (struct reply){.failed_allocations = out_of_memory_mark()};
     struct opscope_answer_options *options = &reply->options;
     RETURN_IF_ERROR(sized_read_options(options, sizeof *options, given));
     reply->style = (struct answer_style){
@@ -39,7 +39,8 @@ opscope_error *reply_finish(struct reply *reply, opscope_error *error, const cha
     for (enum side side = BEFORE; side < SIDE_COUNT; side++)
         buffer_free(&reply->names[side]);
     const char *name = reply->options.name;
-    error = shortage_check(reply->shortages, error, "sum up", name && *name ? name : what);
+    error = out_of_memory_check(reply->failed_allocations, error, "sum up",
+                                name && *name ? name : what);
     return reply_hand_over(&reply->out, error, text);
 }
 

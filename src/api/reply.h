@@ -10,7 +10,7 @@ struct reply {
     struct opscope_answer_options options;
     struct answer_style style; /* `rows` is 0 unless the options give it */
     struct buffer names[SIDE_COUNT], out;
-    unsigned shortages;
+    unsigned failed_allocations;
 };
 
 /* Finish it even if this fails. */

@@ -1,6 +1,6 @@
 #include "base/buffer.h"
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,7 +10,7 @@ char *buffer_grow(struct buffer *buffer, size_t extra) {
     size_t capacity = (buffer->length + extra) * 2 + 64;
     if (extra > SIZE_MAX / 4 || !array_resize(&buffer->bytes, capacity, 1)) {
         buffer->failed = true;
-        shortage_note();
+        out_of_memory_note();
         return NULL;
     }
     buffer->capacity = capacity;
@@ -30,7 +30,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) {
     va_end(arguments);
     if (length < 0) {
         buffer->failed = true;
-        shortage_note();
+        out_of_memory_note();
         return;
     }
     buffer_add(buffer, text, (size_t)length);

@@ -1,6 +1,6 @@
 #include "base/demangle.h"
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <dlfcn.h>
 
@@ -19,7 +19,7 @@ char *demangle(const char *name, bool may_load) {
     int status = 0;
     char *plain = translate ? translate(name, NULL, NULL, &status) : NULL;
     if (status == NO_MEMORY)
-        shortage_note();
+        out_of_memory_note();
     dlclose(library);
     return plain;
 }

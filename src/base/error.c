@@ -1,7 +1,7 @@
 #define DEFINING_ERRORS
 #include "base/error.h"
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,7 +16,7 @@ struct opscope_error {
 static opscope_error out_of_memory = {ENOMEM, "out of memory"};
 
 opscope_error *error_no_memory(void) {
-    shortage_note();
+    out_of_memory_note();
     return &out_of_memory;
 }
 
@@ -27,7 +27,7 @@ static opscope_error *take_message(int code, char *message) {
         return error_no_memory();
     }
     if (code == ENOMEM)
-        shortage_note();
+        out_of_memory_note();
     *error = (opscope_error){code, message};
     return error;
 }
@@ -90,7 +90,7 @@ int opscope_error_code(const opscope_error *error) {
 
 void opscope_error_free(opscope_error *error) {
     if (error && error->code == ENOMEM) /* it may have been made on another thread */
-        shortage_note();
+        out_of_memory_note();
     if (error && error != &out_of_memory) {
         free(error->message);
         free(error);

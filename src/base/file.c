@@ -1,7 +1,7 @@
 #include "base/file.h"
 
 #include "base/drafts.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/signals.h"
 
 #include <dirent.h>
@@ -19,7 +19,7 @@ char *path_join(const char *folder, const char *name) {
     char *path;
     if (asprintf(&path, "%s%s%s", folder, separator, name) >= 0)
         return path;
-    shortage_note();
+    out_of_memory_note();
     return NULL;
 }
 
@@ -275,7 +275,8 @@ opscope_error *output_open(struct output_file *file, const char *path) {
     struct stat status;
     /* A rename would replace a link, a device or a pipe, so these are followed instead. */
     bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
-    *file = (struct output_file){.fd = -1, .is_special = is_special, .shortages = shortage_mark()};
+    *file = (struct output_file){
+        .fd = -1, .is_special = is_special, .failed_allocations = out_of_memory_mark()};
     if (!is_special)
         RETURN_IF_ERROR(path_to_replace(path, &file->path));
     else if (!(file->path = strdup(path)))
@@ -316,7 +317,7 @@ opscope_error *output_write(struct output_file *file, const void *bytes, size_t 
 }
 
 opscope_error *output_close(struct output_file *file, opscope_error *error) {
-    error = shortage_check(file->shortages, error, "write", file->path);
+    error = out_of_memory_check(file->failed_allocations, error, "write", file->path);
     /* A signal must not end the host while the file has its temporary name. */
     sigset_t previous = signals_hold();
     if (!error && !file->is_special && !file->temporary &&

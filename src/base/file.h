@@ -60,9 +60,9 @@ bool files_have_same_bytes(const char *path, const char *other);
 struct output_file {
     int fd;
     char *path;
-    bool is_special;    /* a device or a pipe, which is written in place */
-    char *temporary;    /* NULL while the file has no name */
-    unsigned shortages; /* a mark of base/shortage.h */
+    bool is_special;             /* a device or a pipe, which is written in place */
+    char *temporary;             /* NULL while the file has no name */
+    unsigned failed_allocations; /* a mark of base/out_of_memory.h */
 };
 
 opscope_error *output_open(struct output_file *file, const char *path);

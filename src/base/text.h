@@ -46,6 +46,23 @@ static inline bool text_ends_with(struct text text, const char *suffix) {
     return text.length >= length && memcmp(text.bytes + text.length - length, suffix, length) == 0;
 }
 
+/* Lists of words are separated by blanks. */
+static inline bool text_is_one_of(struct text name, const char *words) {
+    for (struct text rest = text_of(words); rest.bytes;)
+        if (text_equals(name, text_take_item(&rest, ' ')))
+            return true;
+    return false;
+}
+
+static inline bool text_has_one_of(struct text name, const char *words) {
+    for (struct text rest = text_of(words); rest.bytes;) {
+        struct text word = text_take_item(&rest, ' ');
+        if (memmem(name.bytes, name.length, word.bytes, word.length))
+            return true;
+    }
+    return false;
+}
+
 /* Without the blanks and tabs at its ends. */
 static inline struct text text_trim(struct text text) {
     while (text.length && (*text.bytes == ' ' || *text.bytes == '\t'))

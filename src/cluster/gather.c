@@ -1,7 +1,7 @@
 /* Getting each profile's summary, on as many threads as the cores and the memory allow. */
 #include "base/manifest.h"
-#include "base/share_out.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
+#include "base/parallel_for.h"
 #include "cluster/cluster.h"
 #include "codec/input.h"
 
@@ -113,12 +113,12 @@ static void gather_one(void *context, size_t at, struct opscope_progress progres
     open.progress = progress;
     struct fingerprint fingerprint = rank_fingerprint(profile, &open);
     char *kept = options->summaries ? cluster_summary_path(options->summaries, profile) : NULL;
-    unsigned mark = shortage_mark();
+    unsigned mark = out_of_memory_mark();
     enum summary_state state =
         kept ? cluster_read_summary(kept, fingerprint, &outcome->summary) : SUMMARY_OUTDATED;
     if (state != SUMMARY_CURRENT && reserve(gathering, fingerprint.memory, &progress)) {
-        outcome->error = shortage_check(mark, rank_summarise(profile, &open, &outcome->summary),
-                                        "read", profile);
+        outcome->error = out_of_memory_check(
+            mark, rank_summarise(profile, &open, &outcome->summary), "read", profile);
         gathering->memory_in_flight -= fingerprint.memory;
         if (kept && !outcome->error)
             keep(gathering, kept, state, buffer_text(&outcome->summary));
@@ -156,7 +156,7 @@ opscope_error *cluster_gather(opscope_cluster *cluster) {
                                       options->max_memory ? options->max_memory : machine / 2};
     if (!gathering.outcomes)
         return error_no_memory();
-    opscope_error *cancellation = share_out(&(struct jobs){
+    opscope_error *cancellation = parallel_for(&(struct jobs){
         .count = count,
         .most_at_once = options->jobs ? options->jobs : count,
         .progress = cluster->open.progress,

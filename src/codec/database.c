@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -161,6 +161,6 @@ bool database_has_column(struct database *database, const char *table, const cha
 struct text database_text(sqlite3_stmt *row, int column) {
     const char *bytes = (const char *)sqlite3_column_text(row, column);
     if (!bytes && sqlite3_errcode(sqlite3_db_handle(row)) == SQLITE_NOMEM)
-        shortage_note();
+        out_of_memory_note();
     return bytes ? (struct text){bytes, (size_t)sqlite3_column_bytes(row, column)} : text_of("");
 }

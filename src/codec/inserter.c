@@ -93,14 +93,14 @@ static sqlite3_stmt *prepare(const struct inserter *inserter, size_t rows) {
 static void bind_value(sqlite3_stmt *statement, int place, const struct value *value,
                        struct value *bound) {
     if (value->type == bound->type &&
-        (!value->type || (value->type == SQLITE_INTEGER && value->as.integer == bound->as.integer)))
+        (!value->type || (value->type == VALUE_INTEGER && value->as.integer == bound->as.integer)))
         return;
     *bound = *value;
-    if (value->type == SQLITE_INTEGER)
+    if (value->type == VALUE_INTEGER)
         sqlite3_bind_int64(statement, place, value->as.integer);
-    else if (value->type == SQLITE_TEXT)
+    else if (value->type == VALUE_TEXT)
         sqlite3_bind_text(statement, place, value->as.text, value->length, SQLITE_STATIC);
-    else if (value->type == SQLITE_FLOAT)
+    else if (value->type == VALUE_REAL)
         sqlite3_bind_double(statement, place, value->as.real);
     else
         sqlite3_bind_null(statement, place);
@@ -121,7 +121,7 @@ void inserter_add(struct inserter *inserter, const struct value *row, size_t wid
     for (size_t at = 0; at < width; at++) {
         struct value *value = &inserter->values[inserter->count++];
         *value = row[at];
-        if (value->type == SQLITE_TEXT &&
+        if (value->type == VALUE_TEXT &&
             !(value->as.text = arena_copy(&inserter->texts, value->as.text, (size_t)value->length)))
             database_check(inserter->database, SQLITE_NOMEM);
     }

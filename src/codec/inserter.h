@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/progress.h"
+#include "base/value.h"
 #include "codec/database.h"
 
 /* The file starts as a copy of the one open as `base`, unless that is -1. It has no journal, so
@@ -15,36 +16,6 @@ struct database database_begin(const char *path);
 opscope_error *database_finish(struct database *database);
 /* `format` is that of sqlite3_mprintf(). */
 void database_execute(struct database *database, const char *format, ...);
-
-struct value {
-    int type; /* SQLITE_INTEGER, SQLITE_FLOAT or SQLITE_TEXT; 0 for NULL */
-    int length;
-    union {
-        int64_t integer;
-        double real;
-        const char *text;
-    } as;
-};
-
-#define NULL_VALUE ((struct value){0})
-
-static inline struct value integer_value(int64_t integer) {
-    return (struct value){.type = SQLITE_INTEGER, .as.integer = integer};
-}
-
-static inline struct value integer_if(bool is_known, int64_t integer) {
-    return is_known ? integer_value(integer) : NULL_VALUE;
-}
-
-static inline struct value real_value(double real) {
-    return (struct value){.type = SQLITE_FLOAT, .as.real = real};
-}
-
-/* The text is copied when its row is added. */
-static inline struct value text_value(struct text text) {
-    return (struct value){SQLITE_TEXT, text.length < INT32_MAX ? (int)text.length : INT32_MAX,
-                          .as.text = text.bytes};
-}
 
 enum {
     INSERTER_MOST_VALUES = 960 /* older SQLite binds no more than 999 */
@@ -63,6 +34,7 @@ struct inserter {
     struct value values[INSERTER_MOST_VALUES], bound[INSERTER_MOST_VALUES];
 };
 
+/* Texts are copied. */
 void inserter_add(struct inserter *inserter, const struct value *row, size_t width);
 /* With `even_if_empty`, the table is created all the same. */
 void inserter_finish(struct inserter *inserter, bool even_if_empty);

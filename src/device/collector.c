@@ -1,8 +1,8 @@
 /* The life of the process's one native collector. */
 #include "base/array.h"
 #include "base/sized.h"
+#include "device/flush_thread.h"
 #include "device/intake.h"
-#include "device/keeper.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -22,8 +22,8 @@ static struct collector {
     bool is_inherited; /* the parent of this process was collecting */
 } collector = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-/* What the keeper's work uses, and may go on using after a time limit. Others change it only while
- * there is no keeper. */
+/* What the flush thread's work uses, and may go on using after a time limit. Others change it only
+ * while there is no flush thread. */
 static struct {
     struct opscope_collector_options options;
     char *domains, *folder, *host_system;
@@ -33,7 +33,7 @@ static struct {
 static void after_fork_in_child(void) {
     collector = (struct collector){.lock = PTHREAD_MUTEX_INITIALIZER,
                                    .is_inherited = collector.driver || collector.is_inherited};
-    keeper_after_fork();
+    flush_thread_after_fork();
     intake_after_fork();
     mstx_set_collecting(false);
 }
@@ -104,17 +104,17 @@ static opscope_error *stop_driver(const struct driver *driver) {
 }
 
 static opscope_error *check_not_stuck(void) {
-    return keeper_is_busy() ? error_new(EBUSY, "an earlier collector is still stuck in its "
-                                               "vendor's library; restart the process")
-                            : NULL;
+    return flush_thread_is_busy() ? error_new(EBUSY, "an earlier collector is still stuck in its "
+                                                     "vendor's library; restart the process")
+                                  : NULL;
 }
 
 static opscope_error *check(const struct driver *driver) {
     if (collector.driver)
         return driver == collector.driver ? NULL : try_driver(driver);
     RETURN_IF_ERROR(check_not_stuck());
-    RETURN_IF_ERROR(keeper_start(driver));
-    return keeper_stop(try_driver, USUAL_START_TIMEOUT_MS);
+    RETURN_IF_ERROR(flush_thread_start(driver));
+    return flush_thread_stop(try_driver, USUAL_START_TIMEOUT_MS);
 }
 
 opscope_error *opscope_collector_check(const char *name) {
@@ -127,11 +127,11 @@ opscope_error *opscope_collector_check(const char *name) {
 static opscope_error *release(void) {
     mstx_set_collecting(false);
     /* A library that got stuck before the start has nothing to wait for, and that has been told. */
-    bool is_abandoned = !collector.is_started && keeper_is_stuck();
-    opscope_error *error = keeper_stop(stop_driver, is_abandoned ? 0 : collector.timeout_ms);
+    bool is_abandoned = !collector.is_started && flush_thread_is_stuck();
+    opscope_error *error = flush_thread_stop(stop_driver, is_abandoned ? 0 : collector.timeout_ms);
     intake_set_state(INTAKE_CLOSED);
     /* A library that is stuck in the midst of a buffer has the stream's lock. */
-    if (!keeper_is_busy())
+    if (!flush_thread_is_busy())
         device_stream_trim();
     collector.driver = NULL;
     collector.is_started = false;
@@ -158,10 +158,10 @@ static bool keep_options(const struct driver *driver,
            keep_text(&kept.host_system, &kept.options.host_system);
 }
 
-static opscope_error *call_for_this_thread(keeper_work *work) {
+static opscope_error *call_for_this_thread(flush_thread_work *work) {
     if (collector.driver->note_thread)
         collector.driver->note_thread();
-    return keeper_call(work, collector.start_timeout_ms);
+    return flush_thread_call(work, collector.start_timeout_ms);
 }
 
 static opscope_error *prepare(const struct driver *driver,
@@ -176,13 +176,13 @@ static opscope_error *prepare(const struct driver *driver,
     RETURN_IF_ERROR(check_not_stuck());
     if (!keep_options(driver, options))
         return error_no_memory();
-    RETURN_IF_ERROR(keeper_start(driver));
+    RETURN_IF_ERROR(flush_thread_start(driver));
     collector.driver = driver;
     collector.timeout_ms = options->timeout_ms ? options->timeout_ms : driver->usual_timeout_ms;
     collector.start_timeout_ms = options->timeout_ms ? options->timeout_ms : USUAL_START_TIMEOUT_MS;
     collector.takes_marks = options->collect & OPSCOPE_COLLECT_MARKS && driver != &cupti_driver;
     intake_set_state(INTAKE_WARMING);
-    opscope_error *error = keeper_call(load_driver, collector.start_timeout_ms);
+    opscope_error *error = flush_thread_call(load_driver, collector.start_timeout_ms);
     if (!error)
         error = call_for_this_thread(prepare_driver);
     if (error)
@@ -204,12 +204,12 @@ static opscope_error *start(void) {
         return error_new(EINVAL, "no collector is waiting to start; prepare one first");
     /* What the warm-up left is told from the rest by when it arrives, and not by its times: a
      * device's clock can be off by enough to put the first kernels before the start. */
-    RETURN_IF_ERROR(keeper_call(flush_driver, collector.timeout_ms));
+    RETURN_IF_ERROR(flush_thread_call(flush_driver, collector.timeout_ms));
     intake_set_state(INTAKE_OPEN);
     RETURN_IF_ERROR(call_for_this_thread(start_driver));
     collector.is_started = true;
     mstx_set_collecting(collector.takes_marks);
-    keeper_flush_regularly();
+    flush_thread_flush_regularly();
     return NULL;
 }
 
@@ -225,12 +225,13 @@ opscope_error *opscope_collector_pause(bool paused) {
     if (!collector.driver->pause)
         return unlock(error_new(ENOTSUP, "the %s collector cannot pause; stop it instead",
                                 collector.driver->name));
-    return unlock(keeper_call(paused ? pause_driver : resume_driver, collector.timeout_ms));
+    return unlock(flush_thread_call(paused ? pause_driver : resume_driver, collector.timeout_ms));
 }
 
 opscope_error *opscope_collector_flush(void) {
     take_lock();
-    return unlock(collector.is_started ? keeper_call(flush_driver, collector.timeout_ms) : NULL);
+    return unlock(collector.is_started ? flush_thread_call(flush_driver, collector.timeout_ms)
+                                       : NULL);
 }
 
 opscope_error *opscope_collector_stop(void) {

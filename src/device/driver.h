@@ -6,7 +6,7 @@
 
 #include <opscope/device.h>
 
-/* All but `note_thread` run on the keeper's thread, and none overlaps another. */
+/* All but `note_thread` run on the flush thread, and none overlaps another. */
 struct driver {
     const char *name;
     uint32_t usual_timeout_ms;

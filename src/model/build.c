@@ -54,8 +54,18 @@ uint32_t builder_add_range(struct builder *builder, const struct new_range *rang
     if (row == NO_ROW)
         return NO_ROW;
     struct ranges *ranges = &builder->model->ranges;
-#define SET_COLUMN(column) ranges->column[row] = range->column;
-    RECORDED_COLUMNS(SET_COLUMN)
+    ranges->start[row] = range->start;
+    ranges->end[row] = range->end;
+    ranges->sequence[row] = range->sequence;
+    ranges->thread[row] = range->thread;
+    ranges->forward_thread[row] = range->forward_thread;
+    ranges->name[row] = range->name;
+    ranges->overload[row] = range->overload;
+    ranges->inputs[row] = range->inputs;
+    ranges->stack[row] = range->stack;
+    ranges->extra[row] = range->extra;
+    ranges->scope[row] = range->scope;
+    ranges->flags[row] = range->flags;
     if (range->end < range->start)
         ranges->end[row] = range->start;
     return row;
@@ -134,22 +144,22 @@ uint32_t model_pack(struct model *model, struct text members) {
                : 0;
 }
 
-void model_drop_table(struct model *model, const char *name) {
-    struct table *known = (struct table *)model_table(model, name);
+void model_drop_vendor_table(struct model *model, const char *name) {
+    struct vendor_table *known = (struct vendor_table *)model_vendor_table(model, name);
     if (!known)
         return;
-    table_free(known);
-    *known = model->tables.items[--model->tables.count];
+    vendor_table_free(known);
+    *known = model->vendor_tables.items[--model->vendor_tables.count];
 }
 
-void model_take_table(struct model *model, struct table *table) {
-    struct table *known = (struct table *)model_table(model, table->name);
+void model_take_vendor_table(struct model *model, struct vendor_table *table) {
+    struct vendor_table *known = (struct vendor_table *)model_vendor_table(model, table->name);
     if (known && !table->cells.failed) {
-        table_free(known);
+        vendor_table_free(known);
         *known = *table;
-    } else if (table->cells.failed || !ARRAY_PUSH(model->tables, *table)) {
+    } else if (table->cells.failed || !ARRAY_PUSH(model->vendor_tables, *table)) {
         model->out_of_memory = true;
-        table_free(table);
+        vendor_table_free(table);
     }
-    *table = (struct table){.name = table->name};
+    *table = (struct vendor_table){.name = table->name};
 }

@@ -47,8 +47,8 @@ uint32_t model_add_detail(struct model *model, const struct task_detail *detail)
 /* `members` are those of a JSON object, without its braces. Valid UTF-8 and valid JSON. */
 uint32_t model_pack(struct model *model, struct text members);
 /* Takes the table over, in place of any other of its name. */
-void model_take_table(struct model *model, struct table *table);
-void model_drop_table(struct model *model, const char *name);
+void model_take_vendor_table(struct model *model, struct vendor_table *table);
+void model_drop_vendor_table(struct model *model, const char *name);
 
 /* A row with nothing linked or known. */
 #define BLANK_TASK                                                                                 \

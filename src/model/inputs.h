@@ -28,5 +28,9 @@ static inline const struct opscope_input *input_next(const struct opscope_input 
 const char *input_type_name(const struct opscope_input *input, const char *other);
 /* A tensor's sizes or strides, as "2,3". Strides may be NULL. */
 void input_add_dimensions(struct buffer *out, const int64_t *numbers, uint32_t count);
+/* The sizes or strides of any input, as a JSON array; those of a list's tensors are arrays in it.
+ */
+void input_add_json(struct buffer *out, const struct opscope_input *input, bool of_strides,
+                    const char *comma);
 
 #endif

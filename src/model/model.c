@@ -2,6 +2,7 @@
 
 #include "base/put.h"
 #include "base/utf8.h"
+#include "model/tables/tables.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,35 +22,10 @@ opscope_error *model_init(struct model *model) {
 }
 
 void model_free(struct model *model) {
-#define FREE_COLUMN(column) free(model->ranges.column);
-    RECORDED_COLUMNS(FREE_COLUMN)
-    for (size_t at = 0; at < model->tables.count; at++)
-        table_free(&model->tables.items[at]);
-    void *arrays[] = {
-        model->ranges.device,        model->api_calls.items,
-        model->tracks.items,         model->tasks.items,
-        model->counter_names.items,  model->counter_values.items,
-        model->marks.items,          model->overlaps.items,
-        model->transfers.items,      model->traffic.items,
-        model->links.items,          model->link_summaries.items,
-        model->other_events.items,   model->tables.items,
-        model->blocks.items,         model->usage.items,
-        model->warnings.items,       model->step_times.items,
-        model->step_windows.items,   model->kernel_step_times.items,
-        model->ranges.parent,        model->ranges.self,
-        model->ranges.memory,        model->ranges.flops,
-        model->threads.items,        model->calls.items,
-        model->frames.items,         model->stacks.items,
-        model->input_lists.items,    model->memory.items,
-        model->collectives.items,    model->metadata.items,
-        model->steps.items,          model->heaps.items,
-        model->autograd_links.items, model->lane_threads.items,
-        model->process_steps.items,  model->gaps.items,
-        model->holds.items,
-    };
-    for (size_t at = 0; at < COUNT_OF(arrays); at++)
-        free(arrays[at]);
-
+    for (size_t at = 0; at < model->vendor_tables.count; at++)
+        vendor_table_free(&model->vendor_tables.items[at]);
+    for (const struct table *const *table = model_tables; *table; table++)
+        table_free(*table, model);
     map_free(&model->stack_ids);
     map_free(&model->metadata_rows);
     origin_free(&model->origin);
@@ -68,9 +44,9 @@ bool model_grow_ranges(struct model *model) {
     struct ranges *ranges = &model->ranges;
     size_t capacity = ranges->capacity ? ranges->capacity * 2 : 1024;
     bool has_room = capacity < NO_ROW;
-#define GROW_COLUMN(column)                                                                        \
-    has_room = has_room && array_resize(&ranges->column, capacity, sizeof *ranges->column);
-    RECORDED_COLUMNS(GROW_COLUMN)
+    struct array_place arrays[TABLE_MOST_ARRAYS];
+    for (size_t at = table_arrays(&operators_table, false, arrays); has_room && at--;)
+        has_room = array_resize(array_in(model, arrays[at]), capacity, arrays[at].item_size);
     if (has_room)
         ranges->capacity = capacity;
     model->out_of_memory |= !has_room;
@@ -83,6 +59,19 @@ void model_count_thread_ranges(struct model *model, size_t first) {
         if (!thread->range_count++)
             thread->first_range = (uint32_t)row;
     }
+}
+
+static int compare_pids(const void *a, const void *b) {
+    return COMPARE(((const struct process_rank *)a)->pid, ((const struct process_rank *)b)->pid);
+}
+
+int64_t model_rank_of(const struct model *model, uint32_t pid, int64_t otherwise) {
+    const struct process_rank *found =
+        !model->process_ranks.count
+            ? NULL
+            : bsearch(&(struct process_rank){.pid = pid}, model->process_ranks.items,
+                      model->process_ranks.count, sizeof *found, compare_pids);
+    return found ? found->rank : otherwise;
 }
 
 bool model_is_within(struct model *model, enum limit limit, uint64_t amount) {
@@ -166,9 +155,9 @@ void model_warn(struct model *model, const char *format, ...) {
     free(text);
 }
 
-const struct table *model_table(const struct model *model, const char *name) {
-    for (size_t at = 0; at < model->tables.count; at++)
-        if (strcmp(model->tables.items[at].name, name) == 0)
-            return &model->tables.items[at];
+const struct vendor_table *model_vendor_table(const struct model *model, const char *name) {
+    for (size_t at = 0; at < model->vendor_tables.count; at++)
+        if (strcmp(model->vendor_tables.items[at].name, name) == 0)
+            return &model->vendor_tables.items[at];
     return NULL;
 }

@@ -1,7 +1,7 @@
 /* What every reader fills, and all that analyses and writers know of a profile.
  *
  * Times are Unix nanoseconds. Texts, stacks and input lists are ids, and id 0 is the empty one.
- * Members marked "derived" are filled by analyse/. */
+ * Members marked "derived" are filled by analyse/. Each array is declared in tables/. */
 #ifndef MODEL_MODEL_H
 #define MODEL_MODEL_H
 
@@ -16,9 +16,9 @@
 #include "model/memory_rows.h"
 #include "model/origin.h"
 #include "model/packed.h"
-#include "model/table.h"
 #include "model/tasks.h"
 #include "model/transfers.h"
+#include "model/vendor_table.h"
 
 #include <opscope/profile.h>
 
@@ -44,6 +44,7 @@ enum range_flag {
     RANGE_COLLECTIVE = 1 << 6,
     RANGE_DIFFERENTIATED = 1 << 7, /* its backward node is in the profile */
     RANGE_HELD = 1 << 9,           /* it has a row in `holds` */
+    RANGE_REGION = 1 << 10, /* it marks a part of the program, as a step does, and is no operator */
 };
 
 /* A suspended range is outside its thread's tree, so its children are linked to it this way. They
@@ -54,6 +55,11 @@ struct hold {
 
 struct range_memory {
     int64_t host, self_host, device, self_device;
+};
+
+/* Of a range and those around it; NO_ROW if there is none. A step is neither. */
+struct innermost {
+    uint32_t operator, region;
 };
 
 /* Operators and user ranges, a column each. */
@@ -72,13 +78,8 @@ struct ranges {
     struct range_memory *memory;      /* NULL without memory events */
     int64_t *flops;                   /* NULL without inputs */
     struct range_device_time *device; /* NULL without tasks */
+    struct innermost *innermost;      /* NULL without API calls */
 };
-
-#define RECORDED_COLUMNS(X)                                                                        \
-    X(start)                                                                                       \
-    X(end)                                                                                         \
-    X(sequence)                                                                                    \
-    X(thread) X(forward_thread) X(name) X(overload) X(inputs) X(stack) X(extra) X(scope) X(flags)
 
 struct frame {
     uint32_t name, module;
@@ -89,6 +90,7 @@ struct frame {
 struct stack {
     uint32_t caller, frame;
     uint32_t module; /* derived: that of the innermost frame that has one */
+    uint32_t source; /* derived: the name of the innermost frame outside PyTorch */
 };
 
 /* A Python call or a garbage collection. The calls of a thread nest. */
@@ -176,6 +178,11 @@ struct process_step {
     uint32_t pid, step;
 };
 
+struct process_rank {
+    uint32_t pid;
+    int64_t rank;
+};
+
 struct autograd_link {
     uint32_t forward, backward;
 };
@@ -189,10 +196,10 @@ struct metadata {
 
 /* An event of a Chrome trace that is kept for the timelines alone. */
 struct other_event {
-    int64_t start, duration; /* INT64_MIN if it has none */
-    uint32_t members;        /* packed JSON: all but "ts" and "dur" */
-    bool repeats_model;      /* it is the vendor's drawing of a row of the model, or of a link */
-    int16_t excess;          /* as a task's */
+    int64_t start, duration;  /* INT64_MIN if it has none */
+    uint32_t members;         /* packed JSON: all but "ts" and "dur" */
+    bool repeats_model;       /* it is the vendor's drawing of a row of the model, or of a link */
+    int16_t sub_ns_remainder; /* as a task's */
 };
 
 /* How much an Ascend capture recorded, which decides on files and columns. */
@@ -252,6 +259,7 @@ struct model {
     ARRAY(struct metadata) metadata;
     struct map metadata_rows; /* by key */
     struct run run;
+    ARRAY(struct process_rank) process_ranks; /* by pid; empty unless it holds several ranks */
     struct origin origin;
 
     ARRAY(struct api_call) api_calls;
@@ -272,7 +280,7 @@ struct model {
     ARRAY(struct other_event) other_events;
     ARRAY(struct block_row) blocks;
     ARRAY(struct usage_row) usage; /* in order of time, once analysed */
-    ARRAY(struct table) tables;
+    ARRAY(struct vendor_table) vendor_tables;
     int database; /* an open SQLite file that the table set's database starts from, or -1 */
 
     ARRAY(uint32_t) warnings; /* texts that name a file, and what was lost with it */
@@ -311,11 +319,13 @@ bool model_warn_once(struct model *model, struct text sentence);
 /* Both stop the reading as a lack of memory does, if the amount is past its limit. */
 bool model_is_within(struct model *model, enum limit limit, uint64_t amount);
 void model_check_threads(struct model *model);
+/* `otherwise` if the model does not tell the ranks of its processes apart. */
+int64_t model_rank_of(const struct model *model, uint32_t pid, int64_t otherwise);
 bool model_grow_ranges(struct model *model);
 /* Adds the ranges from `first` on, which are in order, to their threads. */
 void model_count_thread_ranges(struct model *model, size_t first);
 /* NULL if the model carries none of that name. */
-const struct table *model_table(const struct model *model, const char *name);
+const struct vendor_table *model_vendor_table(const struct model *model, const char *name);
 
 /* Takes NO_ROW for a lack of memory. */
 static inline uint32_t model_id_or_empty(struct model *model, uint32_t id) {

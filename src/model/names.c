@@ -10,3 +10,18 @@ const char *const transfer_time_keys[TRANSFER_TIME_COUNT] = {
 
 const char *const memory_component_names[COMPONENT_COUNT] = {"PTA", "WORKSPACE", "GE", "PTA+GE",
                                                              "APP"};
+
+const char *const kernel_class_names[CLASS_COUNT] = {
+    [CLASS_OTHER] = "other",
+    [CLASS_MATMUL] = "matrix multiplication",
+    [CLASS_CONVOLUTION] = "convolution",
+    [CLASS_ATTENTION] = "attention",
+    [CLASS_NORMALISATION] = "normalisation",
+    [CLASS_REDUCTION] = "reduction",
+    [CLASS_ELEMENTWISE] = "elementwise",
+    [CLASS_INDEXING] = "indexing",
+    [CLASS_OPTIMIZER] = "optimizer",
+    [CLASS_FORMAT_CONVERSION] = "format conversion",
+    [CLASS_COMMUNICATION] = "communication",
+    [CLASS_COPY] = "copies and fills",
+};

@@ -1,6 +1,7 @@
 #include "model/order.h"
 
 #include "base/sort.h"
+#include "model/tables/tables.h"
 
 #include <stdlib.h>
 
@@ -78,10 +79,12 @@ bool order_ranges(const struct builder *builder) {
                           sizeof(uint32_t)};
     struct sort_key *keys = find_order(&spans, model->threads.count);
     bool has_memory = keys != NULL;
-#define SORT_COLUMN(column)                                                                        \
-    has_memory =                                                                                   \
-        has_memory && sort_apply(ranges->column + first, sizeof *ranges->column, keys, count);
-    RECORDED_COLUMNS(SORT_COLUMN)
+    struct array_place arrays[TABLE_MOST_ARRAYS];
+    for (size_t at = table_arrays(&operators_table, false, arrays); has_memory && at--;) {
+        size_t size = arrays[at].item_size;
+        has_memory =
+            sort_apply((char *)*array_in(model, arrays[at]) + first * size, size, keys, count);
+    }
     if (has_memory)
         renumber_references(builder, keys, count);
     free(keys);

@@ -1,49 +1,99 @@
 #include "model/table.h"
 
-#include "base/utf8.h"
+#include "codec/number.h"
 
 #include <stdlib.h>
 
-void table_add_cell(struct table *table, struct text cell) {
-    cell.length = strnlen(cell.bytes, cell.length);
-    if (utf8_is_valid(cell))
-        buffer_add_text(&table->cells, cell);
-    else
-        utf8_add_repaired(&table->cells, cell);
-    buffer_add_char(&table->cells, 0);
+struct value table_own_row(struct view *view, size_t row) {
+    return integer_value((int64_t)row);
 }
 
-void table_end_row(struct table *table) {
-    table->cells.failed = table->cells.failed || !ARRAY_PUSH(table->row_ends, table->cells.length);
+struct value table_profile_rank(struct view *view, size_t row) {
+    return integer_value(view->rank);
 }
 
-void table_add_headers(struct table *table, const char *headers) {
-    if (table->row_ends.count)
-        return;
-    for (struct text rest = text_of(headers); rest.bytes;)
-        table_add_cell(table, text_take_item(&rest, ','));
-    table_end_row(table);
+size_t table_count_rows(const struct table *table, const struct view *view) {
+    const char *owner = table->derive ? view->derived : (const void *)view->model;
+    return table->count_rows ? table->count_rows(view) : *(const size_t *)(owner + table->count);
 }
 
-void table_free(struct table *table) {
-    buffer_free(&table->cells);
-    free(table->row_ends.items);
+const struct column *table_find_column(const struct table *table, struct text name) {
+    FOR_EACH_COLUMN (column, table)
+        if (text_is(name, column->name))
+            return column;
+    return NULL;
 }
 
-size_t table_row(const struct table *table, size_t row, struct text cells[TABLE_MAX_COLUMNS]) {
-    size_t count = 0, at = row ? table->row_ends.items[row - 1] : 0;
-    while (at < table->row_ends.items[row] && count < TABLE_MAX_COLUMNS) {
-        cells[count] = text_of(table->cells.bytes + at);
-        at += cells[count++].length + 1;
+size_t table_arrays(const struct table *table, bool with_derived,
+                    struct array_place arrays[TABLE_MOST_ARRAYS]) {
+    size_t count = 0;
+    if (table->items.item_size)
+        arrays[count++] = table->items;
+    FOR_EACH_COLUMN (column, table) {
+        bool is_new = column->array.item_size && (with_derived || !column->is_derived);
+        for (size_t at = 0; at < count; at++)
+            is_new &= arrays[at].pointer != column->array.pointer;
+        if (is_new)
+            arrays[count++] = column->array;
     }
     return count;
 }
 
-uint32_t table_column(const struct table *table, const char *header) {
-    struct text cells[TABLE_MAX_COLUMNS];
-    size_t count = table->row_ends.count ? table_row(table, 0, cells) : 0;
-    for (uint32_t column = 0; column < count; column++)
-        if (text_is(cells[column], header))
-            return column;
-    return NO_ROW;
+void table_free(const struct table *table, void *owner) {
+    struct array_place arrays[TABLE_MOST_ARRAYS];
+    for (size_t at = table_arrays(table, true, arrays); at--;)
+        free(*array_in(owner, arrays[at]));
+}
+
+struct accessor table_accessor(const struct table *table, const struct column *column) {
+    struct accessor accessor = {column, column, .starts_in_derived = table->derive != NULL};
+    while (accessor.leaf->path) {
+        struct text rest = text_of(accessor.leaf->path);
+        accessor.leaf = table_find_column(table, text_take_item(&rest, '.'));
+        while (rest.bytes) {
+            accessor.hops[accessor.hop_count++] = accessor.leaf;
+            table = accessor.leaf->refers;
+            accessor.leaf = table_find_column(table, text_take_item(&rest, '.'));
+        }
+    }
+    return accessor;
+}
+
+static inline struct value read_stored(const struct column *column, const void *owner, size_t row) {
+    if (!column->size || !*array_in(owner, column->array))
+        return NULL_VALUE;
+    const void *cell = column_cell(column, owner, row);
+    if (column->type == VALUE_REAL)
+        return real_value(*(const double *)cell);
+    int64_t number = column->size == 8   ? *(const int64_t *)cell
+                     : column->size == 1 ? *(const uint8_t *)cell
+                     : column->size == 2 ? *(const uint16_t *)cell
+                     : column->is_signed ? (int64_t) * (const int32_t *)cell
+                                         : (int64_t) * (const uint32_t *)cell;
+    return integer_if(column->refers ? number != NO_ROW : !column->is_optional || number >= 0,
+                      number);
+}
+
+struct value accessor_read(const struct accessor *accessor, struct view *view, size_t row) {
+    const void *owner = accessor->starts_in_derived ? view->derived : (const void *)view->model;
+    struct value value;
+    for (size_t at = 0;; at++, owner = view->model) {
+        const struct column *column =
+            at < accessor->hop_count ? accessor->hops[at] : accessor->leaf;
+        value = column->compute ? column->compute(view, row) : read_stored(column, owner, row);
+        if (!value.type)
+            return value;
+        if (at == accessor->hop_count)
+            break;
+        row = (size_t)value.as.integer;
+    }
+    const struct column *leaf = accessor->leaf;
+    if (leaf->names)
+        return text_unless_empty(text_of(leaf->names[value.as.integer]));
+    if (!leaf->is_text_id)
+        return value;
+    struct text text = model_text(view->model, (uint32_t)value.as.integer);
+    if (leaf->type == VALUE_TEXT)
+        return text_unless_empty(text);
+    return number_read_integer(text, &value.as.integer) ? value : NULL_VALUE;
 }

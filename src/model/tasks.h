@@ -59,6 +59,24 @@ enum task_kind {
     TASK_OTHER, /* events, waits and the steps of a collective */
 };
 
+enum kernel_class {
+    CLASS_OTHER,
+    CLASS_MATMUL,
+    CLASS_CONVOLUTION,
+    CLASS_ATTENTION,
+    CLASS_NORMALISATION,
+    CLASS_REDUCTION,
+    CLASS_ELEMENTWISE,
+    CLASS_INDEXING,
+    CLASS_OPTIMIZER,
+    CLASS_FORMAT_CONVERSION,
+    CLASS_COMMUNICATION,
+    CLASS_COPY,
+    CLASS_COUNT,
+};
+
+extern const char *const kernel_class_names[CLASS_COUNT];
+
 /* What many tasks have in common. Every member is a text, which is empty where it is not known. */
 struct task_detail {
     uint32_t type;   /* the kind of operation, such as MatMulV2 or allreduce */
@@ -74,7 +92,7 @@ struct task_detail {
 };
 
 enum {
-    EXCESS_SHIFT = 10
+    SUB_NS_SHIFT = 10
 };
 
 /* A kernel, copy or fill. */
@@ -88,9 +106,11 @@ struct task {
     uint32_t launch;      /* an API call; if NO_ROW, it is derived from `correlation` */
     uint32_t range, step; /* derived: rows, or NO_ROW */
     /* CANN gives durations in fractions of a nanosecond, which add up over many tasks. This is how
-     * much longer than end - start it took, in units of 2^-EXCESS_SHIFT ns. */
-    int16_t excess;
+     * much longer than end - start it took, in units of 2^-SUB_NS_SHIFT ns. */
+    int16_t sub_ns_remainder;
     uint8_t kind;
+    uint8_t class : 5;    /* derived */
+    bool is_replayed : 1; /* derived: from a graph */
     /* CANN's rules for tasks that are no kernels: */
     bool is_listed : 1;     /* it only serves a collective, but has a row among the kernels */
     bool bounds_window : 1; /* the device counts as free from and until it */

@@ -1,7 +1,7 @@
 #include "read/read.h"
 
 #include "base/lock.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "read/unknown.h"
 
 #include <stdlib.h>
@@ -105,12 +105,12 @@ static opscope_error *find_profiles(const char *path, struct paths *found) {
 }
 
 opscope_error *read_find_profiles(const char *path, struct paths *found) {
-    unsigned mark = shortage_mark();
+    unsigned mark = out_of_memory_mark();
     struct result_locks locks;
     opscope_error *error = lock_results(path, NULL, &locks);
     error = error ? error : find_profiles(path, found);
     unlock_results(&locks);
-    return shortage_check(mark, error, "read", path);
+    return out_of_memory_check(mark, error, "read", path);
 }
 
 opscope_error *read_find_unrecognised(const char *path, struct paths *others) {
@@ -142,7 +142,7 @@ static void check_devices(struct model *model, size_t first_track, size_t first_
 
 opscope_error *read_source(const struct opscope_source *source,
                            const struct opscope_open_options *options, struct model *model) {
-    unsigned mark = shortage_mark();
+    unsigned mark = out_of_memory_mark();
     struct paths found = {0};
     struct result_locks given_locks, chosen_locks = {NO_LOCK, NO_LOCK};
     opscope_error *error = lock_results(source->path, &options->progress, &given_locks);
@@ -169,7 +169,7 @@ opscope_error *read_source(const struct opscope_source *source,
         check_devices(model, first_track, first_memory);
         if (model->passed_limit) {
             opscope_error_free(error);
-            shortage_forget(mark);
+            out_of_memory_forget(mark);
             error = limit_error(model->passed_limit, chosen.path);
         }
     }
@@ -177,6 +177,6 @@ opscope_error *read_source(const struct opscope_source *source,
     unlock_results(&given_locks);
     paths_free(&found);
     if (model->out_of_memory && !model->passed_limit)
-        shortage_note();
-    return shortage_check(mark, error, "read", source->path);
+        out_of_memory_note();
+    return out_of_memory_check(mark, error, "read", source->path);
 }

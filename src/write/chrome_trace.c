@@ -10,18 +10,6 @@
 /* Times count from midnight UTC: ranks share that base, and a double holds the rest exactly. */
 #define DAY_NS ((int64_t)86400 * 1000000000)
 
-static void add_numbers(struct buffer *out, const struct opscope_input *input, bool of_strides) {
-    buffer_add_char(out, '[');
-    if (input->kind == OPSCOPE_INPUT_TENSOR)
-        input_add_dimensions(out, of_strides ? input->as.tensor.strides : input->as.tensor.sizes,
-                             input->count);
-    for (uint32_t at = 0; input->kind == OPSCOPE_INPUT_TENSOR_LIST && at < input->count; at++) {
-        buffer_add_string(out, at ? "," : "");
-        add_numbers(out, input + 1 + at, of_strides);
-    }
-    buffer_add_char(out, ']');
-}
-
 static void add_value(struct buffer *out, const struct opscope_input *input) {
     size_t first = out->length;
     switch (input->kind) {
@@ -80,7 +68,7 @@ static void render_inputs(const struct model *model, uint32_t id, struct buffer 
             } else if (column == TYPES) {
                 json_add_string(out, text_of(input_type_name(input, "")));
             } else {
-                add_numbers(out, input, column == STRIDES);
+                input_add_json(out, input, column == STRIDES, ",");
             }
         }
         buffer_add_char(out, ']');

@@ -238,9 +238,9 @@ static bool list_kernels(struct sheet *sheet) {
 
 static opscope_error *write_kernels(const struct model *model, const char *path, bool for_details,
                                     const struct opscope_progress *progress) {
-    const struct table *carried = model_table(model, "op_summary");
-    if (carried || (carried = model_table(model, "kernel_details")))
-        return kernels_write_carried(model, carried, path, for_details, progress);
+    const struct vendor_table *carried = model_vendor_table(model, "op_summary");
+    if (carried || (carried = model_vendor_table(model, "kernel_details")))
+        return kernels_write_passthrough(model, carried, path, for_details, progress);
     bool is_short = for_details && model->run.level == LEVEL_0;
     struct sheet sheet = {.model = model,
                           .for_details = for_details,

@@ -21,8 +21,8 @@ static inline bool kernels_is_on_stream(const struct model *model, const struct 
 struct text kernels_header(struct text header, bool for_details);
 
 /* Writes kernel_details.csv or op_summary.csv from a carried table that is either of them. */
-opscope_error *kernels_write_carried(const struct model *model, const struct table *table,
-                                     const char *path, bool for_details,
-                                     const struct opscope_progress *progress);
+opscope_error *kernels_write_passthrough(const struct model *model,
+                                         const struct vendor_table *table, const char *path,
+                                         bool for_details, const struct opscope_progress *progress);
 
 #endif

@@ -72,7 +72,7 @@ static void *write_beside(void *argument) {
 }
 
 /* The caller can still interrupt the last file. */
-static void relay_progress(struct job *job) {
+static void pipeline_progress(struct job *job) {
     for (uint64_t reported = UINT64_MAX;; nanosleep(&(struct timespec){0, WAIT_NS}, NULL)) {
         pthread_mutex_lock(&job->lock);
         const char *stage = job->stage;
@@ -100,7 +100,7 @@ opscope_error *write_side_by_side(const struct file_list *files,
         is_worthwhile && job.cores > 1 && workers_start_thread(&thread, write_beside, &job);
     write_from(&job, 0, options);
     if (has_thread) {
-        relay_progress(&job);
+        pipeline_progress(&job);
         pthread_join(thread, NULL);
     }
     pthread_mutex_destroy(&job.lock);

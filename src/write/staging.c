@@ -1,6 +1,6 @@
 #include "write/staging.h"
 #include "base/drafts.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/signals.h"
 
 #include <fcntl.h>
@@ -220,10 +220,10 @@ static opscope_error *make_room_to_keep(struct staging *staging, struct plan *pl
 }
 
 static opscope_error *publish(struct staging *staging, struct plan *plan, uint64_t input) {
-    unsigned mark = shortage_mark();
+    unsigned mark = out_of_memory_mark();
     RETURN_IF_ERROR(plan_moves(plan, input));
     RETURN_IF_ERROR(stage_manifest(staging, plan, input));
-    RETURN_IF_ERROR(shortage_check(mark, NULL, "write in", staging->folder));
+    RETURN_IF_ERROR(out_of_memory_check(mark, NULL, "write in", staging->folder));
     RETURN_IF_ERROR(make_room_to_keep(staging, plan));
     for (const struct move *move = plan->moves.items; move < plan->moves.items + plan->moves.count;
          move++)

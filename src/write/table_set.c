@@ -1,8 +1,8 @@
 /* The table set: the files of Ascend's ASCEND_PROFILER_OUTPUT, from any profile. */
 #include "analyse/memory_rows.h"
 #include "base/hash.h"
+#include "base/out_of_memory.h"
 #include "base/progress.h"
-#include "base/shortage.h"
 #include "codec/json.h"
 #include "write/kernels.h"
 #include "write/side_by_side.h"
@@ -124,23 +124,24 @@ static opscope_error *write_health(const struct model *model, const char *path,
     return text_file_write_buffer(path, &text);
 }
 
-static const struct table *carried_table(const struct model *model, const struct output *output) {
-    return output->carried ? model_table(model, output->carried) : NULL;
+static const struct vendor_table *passthrough_table(const struct model *model,
+                                                    const struct output *output) {
+    return output->carried ? model_vendor_table(model, output->carried) : NULL;
 }
 
 /* Leaves `path` alone if the output does not apply. */
 static opscope_error *find_path(struct staging *staging, const struct model *model,
                                 const struct output *output, const char **path) {
-    if (!carried_table(model, output) && !output->applies(model))
+    if (!passthrough_table(model, output) && !output->applies(model))
         return NULL;
     return staging_add(staging, output->name, path);
 }
 
 static opscope_error *write_output(const struct model *model, const struct output *output,
                                    const char *path, const struct opscope_export_options *options) {
-    const struct table *carried = carried_table(model, output);
+    const struct vendor_table *carried = passthrough_table(model, output);
     return !path     ? NULL
-           : carried ? write_carried_table(carried, path, options)
+           : carried ? write_passthrough_table(carried, path, options)
                      : output->write(model, path, options);
 }
 
@@ -275,7 +276,7 @@ static opscope_error *stage_done(struct staging *staging) {
 
 opscope_error *write_table_set(const struct model *model, const char *folder,
                                const struct opscope_export_options *options) {
-    unsigned mark = shortage_mark();
+    unsigned mark = out_of_memory_mark();
     uint64_t input = input_id(model, folder);
     struct staging staging;
     opscope_error *error = staging_open(&staging, folder);
@@ -289,7 +290,7 @@ opscope_error *write_table_set(const struct model *model, const char *folder,
         error = note_outdated_tables(&staging, model, wanted_exports(model, options), input);
     if (!error)
         error = progress_report(&options->progress, DONE_FILE, 0, 0);
-    error = shortage_check(mark, error, "write the tables in", folder);
+    error = out_of_memory_check(mark, error, "write the tables in", folder);
     if (!error)
         error = staging_publish(&staging, input);
     if (!error && staging.notice && options->notify)

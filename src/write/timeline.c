@@ -134,9 +134,10 @@ void timeline_add_other_event(const void *context, size_t row, struct buffer *ou
     if (event->duration != INT64_MIN) {
         buffer_add_string(out, ",\"dur\":");
         number_add_microseconds(out, event->duration);
-        if (event->excess > 0) /* rounded up, so that it reads back the same */
+        if (event->sub_ns_remainder > 0) /* rounded up, so that it reads back the same */
             buffer_printf(out, "%06d",
-                          (event->excess * 1000000 + (1 << EXCESS_SHIFT) - 1) >> EXCESS_SHIFT);
+                          (event->sub_ns_remainder * 1000000 + (1 << SUB_NS_SHIFT) - 1) >>
+                              SUB_NS_SHIFT);
     }
     buffer_add_char(out, '}');
 }

@@ -29,8 +29,8 @@ model_writer write_communication;
 model_writer write_communication_matrix;
 model_writer write_main_database;
 model_writer write_analysis_database;
-opscope_error *write_carried_table(const struct table *table, const char *path,
-                                   const struct opscope_export_options *options);
+opscope_error *write_passthrough_table(const struct vendor_table *table, const char *path,
+                                       const struct opscope_export_options *options);
 
 /* Writes the log of an analysis that went well, or ended in `failure`. It never fails itself. */
 void write_capture_notes(const struct model *model, const char *folder,

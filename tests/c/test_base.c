@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "base/map.h"
-#include "base/share_out.h"
+#include "base/parallel_for.h"
 #include "base/sort.h"
 
 #include <errno.h>
@@ -135,7 +135,7 @@ static void each_job_runs_once_and_a_lone_one_tells_its_own_stages(void **state)
     for (size_t at = 0; at < COUNT_OF(cases); at++) {
         struct tally tally = {0};
         struct jobs jobs = {cases[at][0], cases[at][1], {hear, &tally}, "all", count_run, &tally};
-        assert_ok(share_out(&jobs));
+        assert_ok(parallel_for(&jobs));
         for (size_t job = 0; job < JOBS; job++)
             assert_int_equal(tally.runs[job], job < jobs.count);
         assert_in_range(tally.most_running, 1, jobs.most_at_once);
@@ -152,7 +152,7 @@ static bool cancel_in_third_job(void *context, const char *stage, uint64_t done,
 static void a_cancellation_reaches_the_running_job_and_begins_no_other(void **state) {
     struct tally tally = {0};
     struct jobs jobs = {JOBS, 1, {cancel_in_third_job, &tally}, "all", count_run, &tally};
-    assert_fails(share_out(&jobs), ECANCELED, "interrupted");
+    assert_fails(parallel_for(&jobs), ECANCELED, "interrupted");
     assert_true(tally.was_refused);
     for (size_t job = 0; job < JOBS; job++)
         assert_int_equal(tally.runs[job], job < 3);

@@ -167,7 +167,7 @@ def release(platform, function):
     platform.device.set(**{function: 0})
     del os.environ["OPSCOPE_FLUSH_SECONDS"]
 
-    def has_keeper():
+    def has_flush_thread():
         for thread in Path("/proc/self/task").iterdir():
             try:
                 if (thread / "comm").read_text() == "opscope flush\n":
@@ -176,7 +176,7 @@ def release(platform, function):
                 continue
         return False
 
-    wait_until(lambda: not has_keeper())
+    wait_until(lambda: not has_flush_thread())
 
 
 @on_simulated(*STARTING_CALLS)

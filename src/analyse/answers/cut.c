@@ -1,5 +1,7 @@
 #include "analyse/answers/cut.h"
 
+#include "model/tables/tables.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -184,14 +186,11 @@ static void cut_ranges(struct cutter *cutter) {
            ranges->flags[row] & RANGE_STEP
                ? is_in_window(selection, ranges->start[row], ranges->end[row])
                : is_selected(selection, ranges->start[row], ranges->end[row]));
-#define GATHER_COLUMN(column)                                                                      \
-    ranges->column = gather(cutter, &cutter->ranges, ranges->column, sizeof *ranges->column);
-    RECORDED_COLUMNS(GATHER_COLUMN)
-    GATHER_COLUMN(parent)
-    GATHER_COLUMN(self)
-    GATHER_COLUMN(memory)
-    GATHER_COLUMN(flops)
-    GATHER_COLUMN(device)
+    struct array_place arrays[TABLE_MOST_ARRAYS];
+    for (size_t at = table_arrays(&operators_table, true, arrays); at--;) {
+        void **items = array_in(&cutter->cut->model, arrays[at]);
+        *items = gather(cutter, &cutter->ranges, *items, arrays[at].item_size);
+    }
     ranges->count = ranges->capacity = cutter->ranges.count;
     if (!cutter->failed)
         relink_ranges(cutter);

@@ -114,7 +114,7 @@ bool detect_ai_cpu(const struct summary *summary, struct finding *finding) {
 
 static double waste_in_class(const struct summary *summary, const struct task *task,
                              uint32_t class) {
-    return class_of_task(&summary->roles, task) == class;
+    return task->class == class;
 }
 
 bool detect_format_conversion(const struct summary *summary, struct finding *finding) {

@@ -74,7 +74,7 @@ static void find_witnesses(const struct summary *summary, struct late_waits *wai
     const bool *feeds = summary->busiest->feeds;
     for (size_t row = 0; row < model->calls.count; row++) {
         const struct call *call = &model->calls.items[row];
-        uint32_t source = summary->roles.source_lines[call->stack];
+        uint32_t source = summary->model->stacks.items[call->stack].source;
         if (call->end - call->start > LONG_WAIT_NS / 2 && feeds[call->thread] && source)
             offer_witness(waits, (struct interval){call->start, call->end}, source, true);
     }

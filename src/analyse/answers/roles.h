@@ -1,4 +1,4 @@
-/* What the names of ranges, calls and kernels say about them. */
+/* What the names of ranges and calls say about them. */
 #ifndef ANALYSE_ANSWERS_ROLES_H
 #define ANALYSE_ANSWERS_ROLES_H
 
@@ -17,29 +17,10 @@ enum role {
     ROLE_GRAPH_LAUNCH,
 };
 
-enum kernel_class {
-    CLASS_OTHER,
-    CLASS_MATMUL,
-    CLASS_CONVOLUTION,
-    CLASS_ATTENTION,
-    CLASS_NORMALISATION,
-    CLASS_REDUCTION,
-    CLASS_ELEMENTWISE,
-    CLASS_INDEXING,
-    CLASS_OPTIMIZER,
-    CLASS_FORMAT_CONVERSION,
-    CLASS_COMMUNICATION,
-    CLASS_COPY,
-    CLASS_COUNT,
-};
-
-extern const char *const kernel_class_names[CLASS_COUNT];
-
 /* Each name is judged once, when it is first asked about. */
 struct roles {
     const struct model *model;
-    uint8_t *of_range, *of_call, *of_kernel; /* by text: the judgement plus one, or 0 */
-    uint32_t *source_lines;                  /* by stack */
+    uint8_t *of_range, *of_call; /* by text: the judgement plus one, or 0 */
 };
 
 /* Free them even if this fails for lack of memory. */
@@ -56,15 +37,16 @@ static inline enum role role_of_range(const struct roles *roles, size_t row) {
 }
 
 enum role role_of_call(const struct roles *roles, const struct api_call *call);
-enum kernel_class class_of_task(const struct roles *roles, const struct task *task);
 
 /* The text of the innermost frame outside PyTorch in a range's stack; 0 if it has none. */
 static inline uint32_t source_of_range(const struct roles *roles, uint32_t row) {
-    return row == NO_ROW ? 0 : roles->source_lines[roles->model->ranges.stack[row]];
+    return row == NO_ROW ? 0 : roles->model->stacks.items[roles->model->ranges.stack[row]].source;
 }
 
-/* Whether a range marks a part of the program, as a step does, and is no operator. */
-bool range_is_region(const struct model *model, uint32_t row);
+static inline bool range_is_region(const struct model *model, uint32_t row) {
+    return model->ranges.flags[row] & RANGE_REGION;
+}
+
 /* Whether the row is an outermost operator, for a caller that goes through a thread's rows in
  * order. `reach` starts at INT64_MIN, and becomes the end of each such operator. */
 static inline bool enter_outermost_operator(const struct model *model, uint32_t row,

@@ -1,5 +1,5 @@
 #include "analyse/answers/totals.h"
-#include "analyse/alike.h"
+#include "analyse/canonical_ids.h"
 
 #include <stdlib.h>
 
@@ -24,7 +24,7 @@ enum attribution attribute_task(const struct roles *roles, const struct task *ta
     const struct model *model = roles->model;
     if (task->launch == NO_ROW)
         return ATTRIBUTED_TO_NOTHING;
-    if (role_of_call(roles, &model->api_calls.items[task->launch]) == ROLE_GRAPH_LAUNCH)
+    if (task->is_replayed)
         return ATTRIBUTED_TO_GRAPH;
     return task->range == NO_ROW || model->ranges.flags[task->range] & RANGE_STEP
                ? ATTRIBUTED_TO_LAUNCH
@@ -34,7 +34,7 @@ enum attribution attribute_task(const struct roles *roles, const struct task *ta
 static struct total_key key_of_stack(const struct roles *roles, enum totals_table table,
                                      size_t stack) {
     return (struct total_key){table == TOTALS_MODULES ? roles->model->stacks.items[stack].module
-                                                      : roles->source_lines[stack],
+                                                      : roles->model->stacks.items[stack].source,
                               0};
 }
 
@@ -52,7 +52,7 @@ struct total_key total_key_of_task(const struct roles *roles, enum totals_table 
     const struct model *model = roles->model;
     if (table != TOTALS_LAUNCHERS)
         return (struct total_key){table == TOTALS_KERNELS ? task_group_name(model, task) : 0,
-                                  class_of_task(roles, task)};
+                                  task->class};
     enum attribution attribution = attribute_task(roles, task);
     return (struct total_key){attribution == ATTRIBUTED_TO_OPERATOR
                                   ? model->ranges.name[outermost_operator(model, task->range)]
@@ -174,7 +174,7 @@ static bool add_shapes(struct adder *adder) {
     const struct ranges *ranges = &model->ranges;
     /* Input lists also differ in strides and values, so each stands for the first with its shapes.
      */
-    uint32_t *same = find_first_alike(model->input_lists.count, describe_list, model);
+    uint32_t *same = find_canonical_ids(model->input_lists.count, describe_list, model);
     bool has_memory = same != NULL;
     for (size_t row = 0; has_memory && row < ranges->count; row++) {
         struct total_key key = {ranges->name[row], same[ranges->inputs[row]]};

@@ -179,13 +179,14 @@ struct rounding {
 /* Takes a long number of microseconds that goes into that row of the table. */
 void rounding_weigh(struct rounding *column, struct text cell, size_t row);
 /* Fails if the rows from `first_row` on, which came from `path`, have rounded moments. */
-opscope_error *rounding_check(const struct rounding *columns, const struct table *table,
+opscope_error *rounding_check(const struct rounding *columns, const struct vendor_table *table,
                               size_t first_row, const char *path);
 
 /* csv.c and tables.c */
 
 /* Adds its rows to the table, whose name tells which columns it needs. */
-opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct table *table);
+opscope_error *ascend_read_csv(struct ascend *capture, const char *path,
+                               struct vendor_table *table);
 /* The CSV files of CANN's export, and those of earlier results. */
 opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder);
 opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides);
@@ -231,18 +232,18 @@ struct task *ascend_find_kernel(const struct model *model, const struct sort_key
                                 size_t count, int64_t start, struct text name, int64_t stream);
 /* How many computing kernels start after the table's last row on its device, or are on a later
  * device. */
-size_t ascend_count_kernels_after(const struct ascend *capture, const struct table *table);
+size_t ascend_count_kernels_after(const struct ascend *capture, const struct vendor_table *table);
 /* Fills in the tasks from the model's table of kernels, or makes them if there is no timeline. */
 void ascend_join_kernels(struct ascend *capture);
-void ascend_take_step_times(struct ascend *capture, const struct table *table,
+void ascend_take_step_times(struct ascend *capture, const struct vendor_table *table,
                             struct step_times *times);
 
 /* memory_tables.c */
 
 /* Turns CANN's carried memory tables, or those of earlier results, into the model's rows. */
 void ascend_take_cann_memory(struct ascend *capture);
-void ascend_take_result_memory(struct ascend *capture, const struct table *blocks,
-                               const struct table *usage, unsigned sides);
+void ascend_take_result_memory(struct ascend *capture, const struct vendor_table *blocks,
+                               const struct vendor_table *usage, unsigned sides);
 
 static inline enum ascend_side ascend_side_of(unsigned component) {
     return component == COMPONENT_GRAPH_ENGINE || component == COMPONENT_PROCESS ? SIDE_DEVICE

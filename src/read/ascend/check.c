@@ -348,7 +348,8 @@ static void compare(struct model *report, const struct model *ours, const struct
 
 /* The timeline of some releases has a task's type on the device in place of its core. */
 static void forget_cores(struct model *model) {
-    for (size_t row = 0; model_table(model, "op_summary") && row < model->tasks.count; row++) {
+    for (size_t row = 0; model_vendor_table(model, "op_summary") && row < model->tasks.count;
+         row++) {
         struct task_detail detail = *model_detail(model, &model->tasks.items[row]);
         detail.core = 0;
         model->tasks.items[row].detail = model_add_detail(model, &detail);

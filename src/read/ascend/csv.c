@@ -12,10 +12,10 @@ enum column_kind {
 
 struct sheet {
     struct csv_reader reader;
-    struct table *table;
+    struct vendor_table *table;
     struct buffer *cell, *digits;
-    uint8_t kinds[TABLE_MAX_COLUMNS];
-    struct rounding roundings[TABLE_MAX_COLUMNS];
+    uint8_t kinds[VENDOR_TABLE_MAX_COLUMNS];
+    struct rounding roundings[VENDOR_TABLE_MAX_COLUMNS];
     size_t longest_cell;
     size_t width, row; /* the header is row 1 */
     /* The first cell that should be a number and is not: */
@@ -31,7 +31,7 @@ static struct text trim(struct text text) {
     return text;
 }
 
-static enum column_kind kind_of(const struct table *table, struct text header) {
+static enum column_kind kind_of(const struct vendor_table *table, struct text header) {
     static const char *const units[] = {"(KB)", "(MB)", "(%)", "_cycles"};
     if (text_is(header, "Step") || text_is(header, "Step Id") || text_is(header, "Device_id"))
         return strstr("step_trace_time kernel_details op_summary op_statistic", table->name)
@@ -112,31 +112,33 @@ static size_t read_row(struct sheet *sheet, size_t width) {
             has_keys &= sheet->kinds[count] != COLUMN_KEY;
         else if (sheet->kinds[count] == COLUMN_TIME && may_be_moment(text))
             rounding_weigh(&sheet->roundings[count], text, sheet->table->row_ends.count);
-        table_add_cell(sheet->table, text);
+        vendor_table_add_cell(sheet->table, text);
     }
     return has_text && has_keys ? count : 0;
 }
 
 /* A spreadsheet may leave empty cells at its end. That of a later slice is not kept. */
 static void read_header(struct sheet *sheet) {
-    struct table *table = sheet->table;
+    struct vendor_table *table = sheet->table;
     size_t before = table->cells.length, width = 0;
     while (!width && sheet->reader.rest.length) {
         table->cells.length = before;
-        width = read_row(sheet, TABLE_MAX_COLUMNS);
+        width = read_row(sheet, VENDOR_TABLE_MAX_COLUMNS);
     }
-    width = table->cells.failed ? 0 : width < TABLE_MAX_COLUMNS ? width : TABLE_MAX_COLUMNS;
+    width = table->cells.failed                ? 0
+            : width < VENDOR_TABLE_MAX_COLUMNS ? width
+                                               : VENDOR_TABLE_MAX_COLUMNS;
     for (; width > 1 && !table->cells.bytes[table->cells.length - 2]; width--)
         table->cells.length--;
     if (table->row_ends.count || width < 2)
         table->cells.length = before;
     else
-        table_end_row(table);
+        vendor_table_end_row(table);
     sheet->width = width;
 }
 
 /* A column without which the table cannot be understood, if it lacks one. */
-static const char *find_missing_column(const struct table *table) {
+static const char *find_missing_column(const struct vendor_table *table) {
     static const char *const needed[][2] = {
         {"step_trace_time", "Step"},     {"step_trace_time", "Computing"},
         {"kernel_details", "Name"},      {"kernel_details", "Duration(us)"},
@@ -144,13 +146,14 @@ static const char *find_missing_column(const struct table *table) {
         {"operator_memory", "Size(KB)"}, {"memory_record", "Timestamp(us)"},
     };
     for (size_t at = 0; at < COUNT_OF(needed); at++)
-        if (strcmp(table->name, needed[at][0]) == 0 && table_column(table, needed[at][1]) == NO_ROW)
+        if (strcmp(table->name, needed[at][0]) == 0 &&
+            vendor_table_column(table, needed[at][1]) == NO_ROW)
             return needed[at][1];
     return NULL;
 }
 
 static opscope_error *read_rows(struct sheet *sheet, const char *path, struct text text) {
-    struct table *table = sheet->table;
+    struct vendor_table *table = sheet->table;
     const struct csv_reader *reader = &sheet->reader;
     read_header(sheet);
     table->is_partial |= sheet->width < 2;
@@ -166,7 +169,7 @@ static opscope_error *read_rows(struct sheet *sheet, const char *path, struct te
             reader->is_cut_off ||
             (count && count < sheet->width && !reader->rest.length && !text_ends_with(text, "\n"));
         if (count && !is_cut_off)
-            table_end_row(table);
+            vendor_table_end_row(table);
         else
             table->cells.length = before;
         table->is_partial |= is_cut_off;
@@ -191,7 +194,7 @@ static opscope_error *read_rows(struct sheet *sheet, const char *path, struct te
 /* No row of a file with rounded times is kept, whatever else is wrong with it. */
 static opscope_error *refuse_if_rounded(struct sheet *sheet, size_t first_row, const char *path,
                                         opscope_error *error) {
-    struct table *table = sheet->table;
+    struct vendor_table *table = sheet->table;
     opscope_error *refusal =
         table->cells.failed ? NULL : rounding_check(sheet->roundings, table, first_row, path);
     if (!refusal)
@@ -203,7 +206,8 @@ static opscope_error *refuse_if_rounded(struct sheet *sheet, size_t first_row, c
     return refusal;
 }
 
-opscope_error *ascend_read_csv(struct ascend *capture, const char *path, struct table *table) {
+opscope_error *ascend_read_csv(struct ascend *capture, const char *path,
+                               struct vendor_table *table) {
     struct buffer text = {0};
     opscope_error *error = input_read_file(path, &text, NULL);
     struct sheet sheet = {.reader = csv_read_start(buffer_text(&text)),

@@ -34,10 +34,10 @@ static inline uint32_t cell_at(struct model *model, sqlite3_stmt *row, int colum
     return model_intern(model, database_text(row, column));
 }
 
-static inline void copy_query_row(struct table *table, sqlite3_stmt *row) {
+static inline void copy_query_row(struct vendor_table *table, sqlite3_stmt *row) {
     for (int column = 0; column < sqlite3_column_count(row); column++)
-        table_add_cell(table, database_text(row, column));
-    table_end_row(table);
+        vendor_table_add_cell(table, database_text(row, column));
+    vendor_table_end_row(table);
 }
 
 void database_read_tasks(struct database_reader *reader);

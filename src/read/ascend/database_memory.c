@@ -104,15 +104,15 @@ static void read_process_usage(struct database_reader *reader) {
 }
 
 static void read_module_usage(struct database_reader *reader) {
-    struct table table = {.name = "npu_module_mem"};
-    table_add_headers(&table, "Device_id,Component,Timestamp(us),Total Reserved(KB),Device");
+    struct vendor_table table = {.name = "npu_module_mem"};
+    vendor_table_add_headers(&table, "Device_id,Component,Timestamp(us),Total Reserved(KB),Device");
     FOR_EACH_ROW (row, &reader->database,
                   "SELECT deviceId, name, "
                   "printf('%%d.%%03d\t', timestampNs / 1000, timestampNs %% 1000), "
                   "totalReserved / 1024.0, 'NPU:' || deviceId "
                   "FROM NPU_MODULE_MEM JOIN ENUM_MODULE ON id = moduleId")
         copy_query_row(&table, row);
-    model_take_table(reader->model, &table);
+    model_take_vendor_table(reader->model, &table);
 }
 
 void database_read_cann_memory(struct database_reader *reader, unsigned parts) {
@@ -132,7 +132,7 @@ void database_read_memory(struct database_reader *reader) {
         read_blocks(reader, sides);
     if (has_table(reader, "MEMORY_RECORD"))
         read_usage(reader, sides);
-    bool has_modules = model_table(reader->model, "npu_module_mem") != NULL;
+    bool has_modules = model_vendor_table(reader->model, "npu_module_mem") != NULL;
     if (reader->sides & SIDE_DEVICE)
         database_read_cann_memory(reader, MEMORY_OF_ENGINE | MEMORY_OF_PROCESS |
                                               (has_modules ? 0 : MEMORY_OF_MODULES));

@@ -87,7 +87,7 @@ static void read_counter_names(struct database_reader *reader, struct map *colum
     struct buffer *header = &reader->capture->scratch[0];
     FOR_EACH_ROW (row, &reader->database,
                   "SELECT name FROM TASK_PMU_INFO GROUP BY name ORDER BY min(rowid) LIMIT %d",
-                  TABLE_MAX_COLUMNS / 2) {
+                  VENDOR_TABLE_MAX_COLUMNS / 2) {
         header->length = 0;
         cann_add_counter_header(header, model_text(model, string_at(reader, row, 0)));
         uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);

@@ -43,12 +43,12 @@ static uint32_t track_of(struct timeline_reader *reader, const struct chrome_eve
         model, MAP_PUSH(&reader->tracks, (uint64_t)pid, (uint32_t)tid, model->tracks, track));
 }
 
-static int16_t excess_of(const struct chrome_event *event) {
+static int16_t sub_ns_remainder_of(const struct chrome_event *event) {
     int64_t femtoseconds;
     if (!json_scaled(event->written_duration, 9, &femtoseconds) || femtoseconds < 0 ||
         femtoseconds / 1000000 != event->duration)
         return 0;
-    return (int16_t)((femtoseconds - event->duration * 1000000) * (1 << EXCESS_SHIFT) / 1000000);
+    return (int16_t)((femtoseconds - event->duration * 1000000) * (1 << SUB_NS_SHIFT) / 1000000);
 }
 
 static void add_task(struct timeline_reader *reader, const struct chrome_event *event,
@@ -71,7 +71,7 @@ static void add_task(struct timeline_reader *reader, const struct chrome_event *
     struct task task = BLANK_TASK;
     task.start = event->start;
     task.end = event_end(event);
-    task.excess = excess_of(event);
+    task.sub_ns_remainder = sub_ns_remainder_of(event);
     task.correlation = json_integer_or(chrome_arg(event, "connection_id"), -1);
     task.track = track_of(reader, event);
     task.name = model_intern(model, event->name);
@@ -204,7 +204,8 @@ void device_events_add(struct timeline_reader *reader, const struct chrome_event
         add_lane_note(reader, event);
     chrome_keep_event(model, event, repeats_model, &reader->capture->scratch[0]);
     if (!model->out_of_memory)
-        model->other_events.items[model->other_events.count - 1].excess = excess_of(event);
+        model->other_events.items[model->other_events.count - 1].sub_ns_remainder =
+            sub_ns_remainder_of(event);
 }
 
 /* The API call that the flow starts with, or else a new point in its place. */

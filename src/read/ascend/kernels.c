@@ -42,14 +42,15 @@ struct join {
     size_t kernel_count;
 };
 
-static uint32_t either_column(const struct table *table, const char *first, const char *second) {
-    uint32_t column = table_column(table, first);
-    return column == NO_ROW && second ? table_column(table, second) : column;
+static uint32_t either_column(const struct vendor_table *table, const char *first,
+                              const char *second) {
+    uint32_t column = vendor_table_column(table, first);
+    return column == NO_ROW && second ? vendor_table_column(table, second) : column;
 }
 
 /* Counters are the columns that start in lower case. */
 static void find_columns(struct join *join) {
-    const struct table *table = join->row.table;
+    const struct vendor_table *table = join->row.table;
     struct model *model = join->capture->model;
     join->name = either_column(table, "Op Name", "Name");
     join->start = either_column(table, "Task Start Time(us)", "Start Time(us)");
@@ -59,9 +60,9 @@ static void find_columns(struct join *join) {
             either_column(table, descriptions[at].headers[0], descriptions[at].headers[1]);
     for (size_t at = 0; at < model->counter_names.count; at++) {
         const char *header = model_text(model, model->counter_names.items[at]).bytes;
-        model->out_of_memory |= !ARRAY_PUSH(join->counters, table_column(table, header));
+        model->out_of_memory |= !ARRAY_PUSH(join->counters, vendor_table_column(table, header));
     }
-    size_t width = model->counter_names.count ? 0 : table_row(table, 0, join->row.headers);
+    size_t width = model->counter_names.count ? 0 : vendor_table_row(table, 0, join->row.headers);
     for (uint32_t column = 0; column < width; column++) {
         if (join->row.headers[column].bytes[0] < 'a')
             continue;
@@ -136,13 +137,13 @@ static struct task *find_task(const struct join *join) {
     return text_equals(model_text(model, found->name), name) ? found : NULL;
 }
 
-size_t ascend_count_kernels_after(const struct ascend *capture, const struct table *table) {
+size_t ascend_count_kernels_after(const struct ascend *capture, const struct vendor_table *table) {
     const struct model *model = capture->model;
     struct row last = {.table = table};
     int64_t start;
     if (!row_next(&last))
         return 0;
-    last.count = table_row(table, table->row_ends.count - 1, last.cells);
+    last.count = vendor_table_row(table, table->row_ends.count - 1, last.cells);
     uint32_t column = either_column(table, "Task Start Time(us)", "Start Time(us)");
     if (!number_read_microseconds(row_cell(&last, column), &start))
         return 0;
@@ -205,7 +206,7 @@ static struct task *make_task(struct join *join) {
 }
 
 /* A start that has lost its tab has been through a spreadsheet, and may have lost digits too. */
-static void copy_row(struct join *join, const struct task *task, struct table *copy) {
+static void copy_row(struct join *join, const struct task *task, struct vendor_table *copy) {
     for (size_t column = 0; column < join->row.count; column++) {
         struct text cell = join->row.cells[column];
         if (column == join->start && task && !text_ends_with(cell, "\t")) {
@@ -219,9 +220,9 @@ static void copy_row(struct join *join, const struct task *task, struct table *c
             buffer_add_char(moment, '\t');
             cell = buffer_text(moment);
         }
-        table_add_cell(copy, cell);
+        vendor_table_add_cell(copy, cell);
     }
-    table_end_row(copy);
+    vendor_table_end_row(copy);
 }
 
 /* Whether the row's kernel is one that a partial timeline has lost, and not one that it knows by
@@ -238,12 +239,13 @@ static bool is_lost(const struct join *join) {
 
 static void join_rows(struct join *join) {
     struct model *model = join->capture->model;
-    struct table copy = {.name = join->row.table->name, .is_partial = join->row.table->is_partial};
+    struct vendor_table copy = {.name = join->row.table->name,
+                                .is_partial = join->row.table->is_partial};
     bool has_tasks = join->kernel_count > 0, needs_copy = false;
     while (!needs_copy && row_next(&join->row))
         needs_copy = !text_ends_with(row_cell(&join->row, join->start), "\t");
     join->row.index = 0;
-    join->row.count = table_row(join->row.table, 0, join->row.cells);
+    join->row.count = vendor_table_row(join->row.table, 0, join->row.cells);
     copy_row(join, NULL, &copy);
     while (!model->out_of_memory && row_next(&join->row)) {
         struct task *task = has_tasks && !is_lost(join) ? find_task(join) : make_task(join);
@@ -253,14 +255,14 @@ static void join_rows(struct join *join) {
             copy_row(join, task, &copy);
     }
     if (needs_copy)
-        model_take_table(model, &copy);
-    table_free(&copy);
+        model_take_vendor_table(model, &copy);
+    vendor_table_free(&copy);
 }
 
 void ascend_join_kernels(struct ascend *capture) {
     struct model *model = capture->model;
-    const struct table *summary = model_table(model, "op_summary"),
-                       *details = model_table(model, "kernel_details");
+    const struct vendor_table *summary = model_vendor_table(model, "op_summary"),
+                              *details = model_vendor_table(model, "kernel_details");
     struct join join = {.capture = capture, .row.table = details ? details : summary};
     if (!join.row.table)
         return;
@@ -272,7 +274,7 @@ void ascend_join_kernels(struct ascend *capture) {
     free(join.counters.items);
 }
 
-void ascend_take_step_times(struct ascend *capture, const struct table *table,
+void ascend_take_step_times(struct ascend *capture, const struct vendor_table *table,
                             struct step_times *times) {
     struct model *model = capture->model;
     for (struct row row = {.table = table}; row_next(&row);) {

@@ -34,7 +34,7 @@ static void take_totals(const struct row *row, const char *prefix, bool is_resul
     }
 }
 
-static void take_blocks(struct ascend *capture, const struct table *table, bool is_result,
+static void take_blocks(struct ascend *capture, const struct vendor_table *table, bool is_result,
                         unsigned sides) {
     struct model *model = capture->model;
     for (struct row row = {.table = table}; row_next(&row);) {
@@ -71,7 +71,7 @@ void ascend_add_usage(struct model *model, struct text component, struct usage_r
         MODEL_PUSH(model, usage, usage);
 }
 
-static void take_usage(struct model *model, const struct table *table, bool is_result,
+static void take_usage(struct model *model, const struct vendor_table *table, bool is_result,
                        unsigned sides) {
     for (struct row row = {.table = table}; row_next(&row);) {
         struct usage_row usage = {
@@ -84,7 +84,7 @@ static void take_usage(struct model *model, const struct table *table, bool is_r
     }
 }
 
-static void take_process_usage(struct model *model, const struct table *table) {
+static void take_process_usage(struct model *model, const struct vendor_table *table) {
     for (struct row row = {.table = table}; row_next(&row);) {
         struct usage_row usage = {
             .time = row_scaled(&row, "timestamp(us)", 3),
@@ -97,36 +97,37 @@ static void take_process_usage(struct model *model, const struct table *table) {
     }
 }
 
-static void convert_module_memory(struct ascend *capture, const struct table *table) {
+static void convert_module_memory(struct ascend *capture, const struct vendor_table *table) {
     static const char *const headers[] = {"Device_id", "Component", "Timestamp(us)",
                                           "Total Reserved(MB)", "Device"};
-    struct table converted = {.name = table->name};
+    struct vendor_table converted = {.name = table->name};
     struct buffer *size = &capture->scratch[0];
     for (size_t at = 0; at < COUNT_OF(headers); at++)
-        table_add_cell(&converted, text_of(headers[at]));
-    table_end_row(&converted);
-    for (struct row row = {.table = table}; row_next(&row); table_end_row(&converted)) {
+        vendor_table_add_cell(&converted, text_of(headers[at]));
+    vendor_table_end_row(&converted);
+    for (struct row row = {.table = table}; row_next(&row); vendor_table_end_row(&converted)) {
         int64_t bytes = row_rounded(&row, "Total Reserved(KB)", KB);
         size->length = 0;
         if (bytes != NO_FIGURE)
             number_add_binary_fraction(size, bytes, 20);
         for (size_t at = 0; at < COUNT_OF(headers); at++)
-            table_add_cell(&converted, at == 3 ? buffer_text(size) : row_text(&row, headers[at]));
+            vendor_table_add_cell(&converted,
+                                  at == 3 ? buffer_text(size) : row_text(&row, headers[at]));
     }
-    model_take_table(capture->model, &converted);
+    model_take_vendor_table(capture->model, &converted);
 }
 
 void ascend_take_cann_memory(struct ascend *capture) {
     struct model *model = capture->model;
-    take_blocks(capture, model_table(model, "operator_memory"), false, SIDE_DEVICE);
-    take_usage(model, model_table(model, "memory_record"), false, SIDE_DEVICE);
-    take_process_usage(model, model_table(model, "npu_mem"));
+    take_blocks(capture, model_vendor_table(model, "operator_memory"), false, SIDE_DEVICE);
+    take_usage(model, model_vendor_table(model, "memory_record"), false, SIDE_DEVICE);
+    take_process_usage(model, model_vendor_table(model, "npu_mem"));
     /* A later source would take them again. */
-    model_drop_table(model, "operator_memory");
-    model_drop_table(model, "memory_record");
-    model_drop_table(model, "npu_mem");
-    const struct table *modules = model_table(model, "npu_module_mem");
-    if (modules && table_column(modules, "Total Reserved(KB)") != NO_ROW)
+    model_drop_vendor_table(model, "operator_memory");
+    model_drop_vendor_table(model, "memory_record");
+    model_drop_vendor_table(model, "npu_mem");
+    const struct vendor_table *modules = model_vendor_table(model, "npu_module_mem");
+    if (modules && vendor_table_column(modules, "Total Reserved(KB)") != NO_ROW)
         convert_module_memory(capture, modules);
 }
 
@@ -139,11 +140,11 @@ unsigned ascend_sides_with_memory_rows(const struct model *model) {
     return found;
 }
 
-void ascend_take_result_memory(struct ascend *capture, const struct table *blocks,
-                               const struct table *usage, unsigned sides) {
+void ascend_take_result_memory(struct ascend *capture, const struct vendor_table *blocks,
+                               const struct vendor_table *usage, unsigned sides) {
     /* A database may have given the same rows already. */
     struct model *model = capture->model;
-    static const struct table none;
+    static const struct vendor_table none;
     blocks = blocks->is_partial && model->blocks.count >= blocks->row_ends.count ? &none : blocks;
     usage = usage->is_partial && model->usage.count >= usage->row_ends.count ? &none : usage;
     size_t kept = 0;

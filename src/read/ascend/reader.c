@@ -308,7 +308,7 @@ void ascend_finish(struct ascend *capture) {
 }
 
 static bool is_empty(const struct model *model) {
-    return !model->threads.count && !model->tasks.count && !model->tables.count &&
+    return !model->threads.count && !model->tasks.count && !model->vendor_tables.count &&
            !model->step_times.count && !model->transfers.count && !model->usage.count;
 }
 

@@ -9,8 +9,8 @@ static char *find_database(const struct ascend *capture) {
 
 static unsigned sides_without_memory(const struct model *model) {
     unsigned found = ascend_sides_with_memory_rows(model);
-    if (model_table(model, "operator_memory") || model_table(model, "memory_record") ||
-        model_table(model, "npu_mem"))
+    if (model_vendor_table(model, "operator_memory") ||
+        model_vendor_table(model, "memory_record") || model_vendor_table(model, "npu_mem"))
         found |= SIDE_DEVICE;
     return ~found & (SIDE_HOST | SIDE_DEVICE);
 }

@@ -57,13 +57,14 @@ static uint64_t lane_of(const struct row *row) {
 
 /* Moments that all end in 0 may be true. They are not if they make a task start just before the one
  * ahead of it has ended, or if they come at uneven times while the durations are finer. */
-static bool has_lost_digits(const struct table *table, size_t first_row, size_t column) {
+static bool has_lost_digits(const struct vendor_table *table, size_t first_row, size_t column) {
     static const char *const lengths[] = {"Duration(us)", "Task Duration(us)", "task_time(us)"};
     struct row row = {.table = table};
     size_t count = 0;
     int64_t last = 0, last_gap = 0, last_length = 0;
     uint64_t last_lane = 0;
-    bool is_uneven = false, is_finer = false, is_task = table_column(table, "Size(KB)") == NO_ROW;
+    bool is_uneven = false, is_finer = false,
+         is_task = vendor_table_column(table, "Size(KB)") == NO_ROW;
     while (row_next(&row)) {
         int64_t time, length = NO_FIGURE;
         if (row.index < first_row || !number_read_microseconds(row_cell(&row, column), &time) ||
@@ -84,17 +85,17 @@ static bool has_lost_digits(const struct table *table, size_t first_row, size_t 
     return count >= TELLING_ROWS && is_uneven && is_finer;
 }
 
-opscope_error *rounding_check(const struct rounding *columns, const struct table *table,
+opscope_error *rounding_check(const struct rounding *columns, const struct vendor_table *table,
                               size_t first_row, const char *path) {
-    struct text headers[TABLE_MAX_COLUMNS], cells[TABLE_MAX_COLUMNS];
-    size_t width = table->row_ends.count ? table_row(table, 0, headers) : 0;
+    struct text headers[VENDOR_TABLE_MAX_COLUMNS], cells[VENDOR_TABLE_MAX_COLUMNS];
+    size_t width = table->row_ends.count ? vendor_table_row(table, 0, headers) : 0;
     for (size_t at = 0; at < width; at++) {
         const struct rounding *column = &columns[at];
         size_t row = column->has_exact_exponent ? 0 : column->exponent_row;
         if (!row && column->zeroed_row && !column->has_last_digit &&
             has_lost_digits(table, first_row, at))
             row = column->zeroed_row;
-        if (row && row < table->row_ends.count && table_row(table, row, cells) > at)
+        if (row && row < table->row_ends.count && vendor_table_row(table, row, cells) > at)
             return error_new(EBADMSG,
                              "%s has times that a spreadsheet has rounded, such as %s in the "
                              "column '%s'; use the original file, or import that column as text "

@@ -9,9 +9,9 @@
 
 /* Set `table` and zero the rest. */
 struct row {
-    const struct table *table; /* may be NULL */
+    const struct vendor_table *table; /* may be NULL */
     size_t index, count, width;
-    struct text headers[TABLE_MAX_COLUMNS], cells[TABLE_MAX_COLUMNS];
+    struct text headers[VENDOR_TABLE_MAX_COLUMNS], cells[VENDOR_TABLE_MAX_COLUMNS];
 };
 
 /* Moves to the next row after the header. */
@@ -19,8 +19,8 @@ static inline bool row_next(struct row *row) {
     if (!row->table || row->index + 1 >= row->table->row_ends.count)
         return false;
     if (!row->index)
-        row->width = table_row(row->table, 0, row->headers);
-    row->count = table_row(row->table, ++row->index, row->cells);
+        row->width = vendor_table_row(row->table, 0, row->headers);
+    row->count = vendor_table_row(row->table, ++row->index, row->cells);
     return true;
 }
 

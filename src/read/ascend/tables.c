@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 static opscope_error *read_files(struct ascend *capture, struct paths *files, opscope_error *error,
-                                 struct table *table) {
+                                 struct vendor_table *table) {
     for (size_t at = 0; !error && at < files->count; at++)
         error = ascend_read_csv(capture, files->items[at], table);
     if (files->count &&
@@ -17,11 +17,11 @@ static opscope_error *read_files(struct ascend *capture, struct paths *files, op
     return error;
 }
 
-static void keep_if_filled(struct model *model, struct table *table) {
+static void keep_if_filled(struct model *model, struct vendor_table *table) {
     if (table->row_ends.count > 1)
-        model_take_table(model, table);
+        model_take_vendor_table(model, table);
     else
-        table_free(table);
+        vendor_table_free(table);
 }
 
 /* These have the same name and content in CANN's export and in the results. The first few can also
@@ -36,13 +36,13 @@ enum {
 static opscope_error *carry_exported(struct ascend *capture, const char *folder, const char *stem,
                                      const char *name) {
     struct paths files = {0};
-    struct table table = {.name = name};
+    struct vendor_table table = {.name = name};
     opscope_error *error = ascend_find_exported(folder, stem, ".csv", &files);
     if (!error)
         error = ascend_check_slices(capture, &files, &table.is_partial);
     error = read_files(capture, &files, error, &table);
-    if (table.is_partial && model_table(capture->model, name))
-        table_free(&table); /* the database has given it */
+    if (table.is_partial && model_vendor_table(capture->model, name))
+        vendor_table_free(&table); /* the database has given it */
     else
         keep_if_filled(capture->model, &table);
     return error;
@@ -61,7 +61,7 @@ opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *f
     return NULL;
 }
 
-static opscope_error *read_result(struct ascend *capture, struct table *table) {
+static opscope_error *read_result(struct ascend *capture, struct vendor_table *table) {
     char name[64];
     snprintf(name, sizeof name, "%s.csv", table->name);
     struct paths files = {0};
@@ -73,14 +73,15 @@ static opscope_error *read_result(struct ascend *capture, struct table *table) {
 }
 
 opscope_error *ascend_carry_result(struct ascend *capture, const char *name) {
-    struct table table = {.name = name};
-    opscope_error *error = model_table(capture->model, name) ? NULL : read_result(capture, &table);
+    struct vendor_table table = {.name = name};
+    opscope_error *error =
+        model_vendor_table(capture->model, name) ? NULL : read_result(capture, &table);
     keep_if_filled(capture->model, &table);
     return error;
 }
 
 /* With the headers of step_trace_time.csv. */
-static opscope_error *query_step_times(struct ascend *capture, struct table *table) {
+static opscope_error *query_step_times(struct ascend *capture, struct vendor_table *table) {
     char *path = ascend_find_first(capture->results, "analysis.db", "");
     if (!path)
         return NULL;
@@ -101,7 +102,7 @@ static opscope_error *query_step_times(struct ascend *capture, struct table *tab
 
 /* The two files define the times a little differently, and each stands in for the other. */
 static opscope_error *carry_step_times(struct ascend *capture) {
-    struct table text = {.name = "step_trace_time"}, stored = text;
+    struct vendor_table text = {.name = "step_trace_time"}, stored = text;
     opscope_error *error = read_result(capture, &text);
     if (!error)
         error = query_step_times(capture, &stored);
@@ -112,20 +113,20 @@ static opscope_error *carry_step_times(struct ascend *capture) {
         ascend_take_step_times(capture, stored.row_ends.count > 1 ? &stored : &text,
                                &capture->model->kernel_step_times);
     }
-    table_free(&text);
-    table_free(&stored);
+    vendor_table_free(&text);
+    vendor_table_free(&stored);
     return error;
 }
 
 opscope_error *ascend_read_result_memory(struct ascend *capture, unsigned sides) {
-    struct table blocks = {.name = "operator_memory"}, usage = {.name = "memory_record"};
+    struct vendor_table blocks = {.name = "operator_memory"}, usage = {.name = "memory_record"};
     opscope_error *error = read_result(capture, &blocks);
     if (!error)
         error = read_result(capture, &usage);
     if (!error && !capture->model->out_of_memory)
         ascend_take_result_memory(capture, &blocks, &usage, sides);
-    table_free(&blocks);
-    table_free(&usage);
+    vendor_table_free(&blocks);
+    vendor_table_free(&usage);
     return error;
 }
 
@@ -140,7 +141,7 @@ opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides)
         RETURN_IF_ERROR(ascend_carry_result(capture, copied_tables[at]));
     if (sides & SIDE_DEVICE)
         RETURN_IF_ERROR(ascend_read_system_tables(capture));
-    const struct table *summary = model_table(capture->model, "op_summary");
+    const struct vendor_table *summary = model_vendor_table(capture->model, "op_summary");
     if (sides & SIDE_DEVICE &&
         (!summary || summary->is_partial || capture->model->run.has_only_tables))
         RETURN_IF_ERROR(ascend_carry_result(capture, "kernel_details"));

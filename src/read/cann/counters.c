@@ -1,7 +1,7 @@
 /* The records of hardware counters, matched to the kernels that they are of. One thread reads and
  * matches them, and the caller's computes their cells. */
-#include "base/relay.h"
-#include "read/cann/aside.h"
+#include "base/pipeline.h"
+#include "read/cann/decode_worker.h"
 #include "read/cann/frequency.h"
 #include "read/cann/metrics.h"
 #include "read/cann/run_finder.h"
@@ -51,13 +51,13 @@ struct counters {
     uint32_t idle_cells[MAX_CELLS];
     struct frequencies frequencies;
     size_t filled_tasks;
-    struct batch *batches; /* the relay's slots */
-    struct relay relay;
-    struct aside aside;
+    struct batch *batches; /* the pipeline's slots */
+    struct pipeline pipeline;
+    struct decode_worker worker;
 };
 
 struct counter_reader {
-    struct cann *cann; /* of the aside, with the lanes on loan */
+    struct cann *cann; /* of the worker, with the lanes on loan */
     struct part *part;
     struct counters *counters;
     const struct task *tasks;
@@ -112,9 +112,10 @@ static double core_time(const struct counter_reader *reader, enum core_side side
 static void pass_batch(struct counter_reader *reader) {
     struct counters *counters = reader->counters;
     reader->batch->bytes_read = reader->cann->bytes_read;
-    reader->cann->is_called_off = reader->cann->is_called_off || !relay_pass(&counters->relay);
+    reader->cann->is_called_off =
+        reader->cann->is_called_off || !pipeline_pass(&counters->pipeline);
     /* Once the work has been ended, the other thread uses no slot. */
-    reader->batch = &counters->batches[relay_slot(&counters->relay)];
+    reader->batch = &counters->batches[pipeline_slot(&counters->pipeline)];
     reader->batch->count = 0;
 }
 
@@ -241,7 +242,7 @@ static void read_untimed_records(struct counter_reader *reader, const char *name
 
 static void read_records(void *context) {
     struct counters *counters = context;
-    struct counter_reader reader = {.cann = &counters->aside.cann,
+    struct counter_reader reader = {.cann = &counters->worker.cann,
                                     .part = counters->part,
                                     .counters = counters,
                                     .tasks = counters->cann->model->tasks.items,
@@ -344,25 +345,25 @@ static void report_uncounted(const struct counters *counters, bool is_explained)
 }
 
 static void add_counters(struct counters *counters) {
-    struct cann *cann = counters->cann, *reading = &counters->aside.cann;
+    struct cann *cann = counters->cann, *reading = &counters->worker.cann;
     metrics_prepare(&counters->metrics);
-    counters->batches = array_new(RELAY_SLOTS, sizeof *counters->batches);
+    counters->batches = array_new(PIPELINE_SLOTS, sizeof *counters->batches);
     if (!cann_allocated(cann, counters->batches) || !adopt_names(counters))
         return;
     check_settings(counters);
     for (enum core_side side = 0; side < counters->metrics.side_count; side++)
         metrics_fill(&counters->metrics, side, &(struct reading){0}, 0, 0, counters->idle_cells);
-    aside_open(&counters->aside, cann);
+    decode_worker_open(&counters->worker, cann);
     reading->lanes = cann->lanes;
     reading->lane_rows = cann->lane_rows;
     reading->task_lanes = cann->task_lanes;
-    counters->relay =
-        (struct relay){.fill = read_records, .empty = compute_batch, .context = counters};
-    relay_run(&counters->relay, aside_is_worthwhile(cann));
-    const uint64_t *losses = counters->aside.model.health;
+    counters->pipeline =
+        (struct pipeline){.fill = read_records, .empty = compute_batch, .context = counters};
+    pipeline_run(&counters->pipeline, decode_worker_is_worthwhile(cann));
+    const uint64_t *losses = counters->worker.model.health;
     bool has_losses = losses[HEALTH_DAMAGED_PARTS] || losses[HEALTH_LOST_DEVICE_RECORDS] ||
                       losses[HEALTH_IMPOSSIBLE_TIMES] || losses[HEALTH_UNMATCHED_COUNTERS];
-    aside_close(&counters->aside, cann);
+    decode_worker_close(&counters->worker, cann);
     if (counters->filled_tasks < counted_runs(cann, counters->part))
         report_uncounted(counters, has_losses);
 }

@@ -130,7 +130,7 @@ struct cann {
     const struct opscope_progress *progress;
     uint64_t bytes_read, bytes_in_all;
     opscope_error *error;
-    bool is_called_off; /* of an aside, whose caller has stopped */
+    bool is_called_off; /* of a worker, whose caller has stopped */
 
     struct part host;
     ARRAY(struct part) devices;
@@ -155,7 +155,7 @@ struct cann {
     ARRAY(struct trace_point) trace_points;
     ARRAY(struct ai_cpu_kernel) ai_cpu_kernels;
 
-    struct table module_memory, cache, preprocessing;
+    struct vendor_table module_memory, cache, preprocessing;
     struct communication *communication;
     struct cann_tables *tables;
     struct buffer scratch;

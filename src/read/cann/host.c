@@ -1,6 +1,6 @@
 /* Reading the host's part, in the order in which its records need each other. */
-#include "read/cann/aside.h"
 #include "read/cann/communication.h"
+#include "read/cann/decode_worker.h"
 
 #include <stdlib.h>
 
@@ -52,13 +52,13 @@ static void note_tensors(struct cann *cann, void *host) {
 
 static void read_operators(struct host *host) {
     struct cann *cann = host->cann;
-    struct aside aside;
-    aside_start(&aside, cann, note_tensors, host);
+    struct decode_worker worker;
+    decode_worker_start(&worker, cann, note_tensors, host);
     host_read_spans(host);
     if (!cann_has_stopped(cann))
         host_read_operators(host);
-    aside_close(&aside, cann);
-    cann->tensor_lists = aside.cann.tensor_lists;
+    decode_worker_close(&worker, cann);
+    cann->tensor_lists = worker.cann.tensor_lists;
 }
 
 static void read_task_log(struct cann *cann, void *part) {
@@ -76,12 +76,12 @@ static void read_tasks(struct host *host) {
     };
     struct cann *cann = host->cann;
     bool has_log = cann->devices.count && cann->devices.items->chip->family != FAMILY_950;
-    struct aside aside;
-    aside_start(&aside, cann, read_task_log, has_log ? cann->devices.items : NULL);
+    struct decode_worker worker;
+    decode_worker_start(&worker, cann, read_task_log, has_log ? cann->devices.items : NULL);
     for (size_t at = 0; at < COUNT_OF(stages) && !cann_has_stopped(cann); at++)
         stages[at](host);
-    aside_close(&aside, cann);
-    cann_take_task_log(cann, &aside.cann);
+    decode_worker_close(&worker, cann);
+    cann_take_task_log(cann, &worker.cann);
 }
 
 void cann_read_host(struct cann *cann) {

@@ -68,17 +68,17 @@ struct module_sample {
 
 static void add_module_row(struct cann *cann, const struct part *part,
                            struct module_sample sample) {
-    struct table *table = &cann->module_memory;
+    struct vendor_table *table = &cann->module_memory;
     struct text name = cann_name(NAMES_MODULE, (uint32_t)sample.module);
-    table_add_headers(table, "Device_id,Component,Timestamp(us),Total Reserved(MB),Device");
+    vendor_table_add_headers(table, "Device_id,Component,Timestamp(us),Total Reserved(MB),Device");
     cells_add_integer(cann, table, part->device);
-    table_add_cell(table, name.length ? name : text_of("UNKNOWN"));
+    vendor_table_add_cell(table, name.length ? name : text_of("UNKNOWN"));
     cells_add_time(cann, table, sample.time, true);
     number_add_binary_fraction(cann_fresh_scratch(cann), sample.bytes, MB_SHIFT);
     cells_add_scratch(cann, table);
     buffer_printf(cann_fresh_scratch(cann), "NPU:%d", part->device);
     cells_add_scratch(cann, table);
-    table_end_row(table);
+    vendor_table_end_row(table);
     TABLES_ADD(cann, TABLE_NPU_MODULE_MEM, sample.module, sample.time, sample.bytes, part->device);
     cann_note(cann, UNCONFIRMED_MEMORY);
 }

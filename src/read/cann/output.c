@@ -70,17 +70,17 @@ void cann_draw_logical_streams(struct cann *cann, struct part *part) {
     }
 }
 
-void cells_add_scratch(struct cann *cann, struct table *table) {
+void cells_add_scratch(struct cann *cann, struct vendor_table *table) {
     table->cells.failed |= cann->scratch.failed;
-    table_add_cell(table, buffer_text(&cann->scratch));
+    vendor_table_add_cell(table, buffer_text(&cann->scratch));
 }
 
-void cells_add_integer(struct cann *cann, struct table *table, int64_t value) {
+void cells_add_integer(struct cann *cann, struct vendor_table *table, int64_t value) {
     number_add_integer(cann_fresh_scratch(cann), value);
     cells_add_scratch(cann, table);
 }
 
-void cells_add_time(struct cann *cann, struct table *table, int64_t time, bool is_moment) {
+void cells_add_time(struct cann *cann, struct vendor_table *table, int64_t time, bool is_moment) {
     number_add_microseconds(cann_fresh_scratch(cann), time);
     buffer_add_string(&cann->scratch, is_moment ? "\t" : "");
     cells_add_scratch(cann, table);

@@ -65,10 +65,10 @@ void tables_finish(struct cann *cann);
 void tables_free(struct cann_tables *tables);
 
 /* Adding to a table that is carried as text. */
-void cells_add_integer(struct cann *cann, struct table *table, int64_t value);
+void cells_add_integer(struct cann *cann, struct vendor_table *table, int64_t value);
 /* In microseconds. A moment has a tab after it, which keeps a spreadsheet from rounding it. */
-void cells_add_time(struct cann *cann, struct table *table, int64_t time, bool is_moment);
+void cells_add_time(struct cann *cann, struct vendor_table *table, int64_t time, bool is_moment);
 /* Ends the cell that is in the decoder's `scratch`. */
-void cells_add_scratch(struct cann *cann, struct table *table);
+void cells_add_scratch(struct cann *cann, struct vendor_table *table);
 
 #endif

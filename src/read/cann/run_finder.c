@@ -1,6 +1,6 @@
 #include "read/cann/run_finder.h"
 
-#include "read/cann/aside.h"
+#include "read/cann/decode_worker.h"
 
 #include <stdlib.h>
 
@@ -21,8 +21,8 @@ static void chain_runs(struct run_finder *finder, const struct part *part) {
 /* Returns the stream's holes. Its losses are reported when the caller reads it. */
 static unsigned count_records(struct run_finder *finder, struct part *part, const char *name,
                               struct layout layout) {
-    struct aside quiet;
-    aside_open(&quiet, finder->cann);
+    struct decode_worker quiet;
+    decode_worker_open(&quiet, finder->cann);
     struct stream stream = stream_open(&quiet.cann, part, name, layout);
     FOR_EACH_RECORD (record, stream) {
         struct task_id id = finder->id_of(record);
@@ -30,7 +30,7 @@ static unsigned count_records(struct run_finder *finder, struct part *part, cons
         if (row != NO_ROW)
             finder->links.items[row].records++;
     }
-    aside_discard(&quiet, finder->cann);
+    decode_worker_discard(&quiet, finder->cann);
     return stream.holes;
 }
 

@@ -2,7 +2,7 @@
  * this file, and adds the rest. */
 #include "base/file.h"
 #include "codec/inserter.h"
-#include "read/cann/aside.h"
+#include "read/cann/decode_worker.h"
 #include "read/cann/names.h"
 #include "read/cann/output.h"
 
@@ -115,7 +115,7 @@ static struct sort_key *order_tasks(const struct model *model) {
 }
 
 struct table_writer {
-    struct cann *cann; /* of an aside */
+    struct cann *cann; /* of a worker */
     const struct cann_tables *tables;
     const struct model *model;    /* for its texts */
     const struct sort_key *order; /* the payloads are the tasks' new rows */
@@ -237,11 +237,11 @@ void tables_finish(struct cann *cann) {
                                   .is_named = array_new(model->texts.texts.count, sizeof(bool)),
                                   .fd = -1};
     if (cann_allocated(cann, order && writer.is_named) && !cann_has_stopped(cann)) {
-        struct aside aside;
-        aside_start(&aside, cann, write_aside, &writer);
+        struct decode_worker worker;
+        decode_worker_start(&worker, cann, write_aside, &writer);
         cann_allocated(
             cann, sort_apply(model->tasks.items, sizeof(struct task), order, model->tasks.count));
-        aside_close(&aside, cann);
+        decode_worker_close(&worker, cann);
     }
     model->database = writer.fd;
     free(order);

@@ -7,10 +7,10 @@
 
 #include <math.h>
 
-static void add_task_name(struct cann *cann, struct table *table, uint32_t row) {
+static void add_task_name(struct cann *cann, struct vendor_table *table, uint32_t row) {
     const struct model *model = cann->model;
-    table_add_cell(table, row == NO_ROW ? text_of("N/A")
-                                        : model_text(model, model->tasks.items[row].name));
+    vendor_table_add_cell(table, row == NO_ROW ? text_of("N/A")
+                                               : model_text(model, model->tasks.items[row].name));
 }
 
 struct event_sum {
@@ -44,7 +44,7 @@ static double count_events(const struct part *part, const uint8_t *record, struc
     return sum;
 }
 
-static void add_rate(struct cann *cann, struct table *table, double part, double whole) {
+static void add_rate(struct cann *cann, struct vendor_table *table, double part, double whole) {
     cann->scratch.length = 0;
     if (isnan(part) || isnan(whole))
         buffer_add_string(&cann->scratch, "N/A");
@@ -62,7 +62,7 @@ void cann_read_cache(struct cann *cann, struct part *part) {
     if (!stream_exists(part, name))
         return;
     const struct cache_events *events = &cache_events[part->chip->family];
-    struct table *table = &cann->cache;
+    struct vendor_table *table = &cann->cache;
     struct layout layout = {.size = 72};
     struct run_finder finder = run_finder_start(cann, part, name, layout, cache_id);
     struct stream stream = stream_open(cann, part, name, layout);
@@ -70,14 +70,14 @@ void cann_read_cache(struct cann *cann, struct part *part) {
         struct task_id id = cache_id(record);
         const struct counted_run *run = run_finder_next(&finder, record);
         double requests = count_events(part, record, events->requests);
-        table_add_headers(table, "Device_id,Stream Id,Task Id,Hit Rate,Victim Rate,Op Name");
+        vendor_table_add_headers(table, "Device_id,Stream Id,Task Id,Hit Rate,Victim Rate,Op Name");
         cells_add_integer(cann, table, part->device);
         cells_add_integer(cann, table, id.stream);
         cells_add_integer(cann, table, id.task);
         add_rate(cann, table, count_events(part, record, events->hits), requests);
         add_rate(cann, table, count_events(part, record, events->victims), requests);
         add_task_name(cann, table, run ? run->row : NO_ROW);
-        table_end_row(table);
+        vendor_table_end_row(table);
         cann_note(cann, UNCONFIRMED_CACHE);
     }
     run_finder_free(&finder);
@@ -143,15 +143,15 @@ static uint32_t find_task(const struct cann *cann, const struct part *part,
 }
 
 void cann_add_ai_cpu_kernels(struct cann *cann, struct part *part) {
-    struct table *table = &cann->preprocessing;
+    struct vendor_table *table = &cann->preprocessing;
     cann_allocated(cann, SORT_BY(cann->ai_cpu_kernels, start));
     for (size_t row = 0; row < cann->ai_cpu_kernels.count; row++) {
         const struct ai_cpu_kernel *kernel = &cann->ai_cpu_kernels.items[row];
         const int64_t times[] = {kernel->compute, kernel->copy, kernel->end - kernel->start,
                                  kernel->dispatch, kernel->total};
-        table_add_headers(table,
-                          "Device_id,Timestamp(us),Node,Compute_time(us),Memcpy_time(us),"
-                          "Task_time(us),Dispatch_time(us),Total_time(us),Stream ID,Task ID");
+        vendor_table_add_headers(
+            table, "Device_id,Timestamp(us),Node,Compute_time(us),Memcpy_time(us),"
+                   "Task_time(us),Dispatch_time(us),Total_time(us),Stream ID,Task ID");
         cells_add_integer(cann, table, part->device);
         cells_add_time(cann, table, kernel->start, true);
         add_task_name(cann, table, find_task(cann, part, kernel));
@@ -159,7 +159,7 @@ void cann_add_ai_cpu_kernels(struct cann *cann, struct part *part) {
             cells_add_time(cann, table, times[at], false);
         cells_add_integer(cann, table, kernel->id.stream);
         cells_add_integer(cann, table, kernel->id.task);
-        table_end_row(table);
+        vendor_table_end_row(table);
         cann_note(cann, UNCONFIRMED_AI_CPU);
     }
     cann->ai_cpu_kernels.count = 0;

@@ -1,9 +1,9 @@
 #include "read/chrome/chrome.h"
 
 #include "base/limits.h"
+#include "base/out_of_memory.h"
+#include "base/pipeline.h"
 #include "base/progress.h"
-#include "base/relay.h"
-#include "base/shortage.h"
 #include "codec/input.h"
 #include "codec/json_repair.h"
 #include "codec/json_scan.h"
@@ -31,8 +31,8 @@ struct visit {
 
 /* The side that scans the text, which may be on another thread and so leaves the model alone. */
 struct trace {
-    struct batch batches[RELAY_SLOTS];
-    struct relay relay;
+    struct batch batches[PIPELINE_SLOTS];
+    struct pipeline pipeline;
     struct visit visit;
     char cache_line_apart[128];
     struct batch *batch; /* the one being filled */
@@ -69,8 +69,8 @@ static bool visit_batch(void *context, size_t slot) {
 /* With a second thread, the cursor is then in the window of the batch that was handed over. */
 static void pass_batch(struct trace *trace) {
     trace->batch->file_offset = trace->input.bytes.file_offset;
-    if (relay_pass(&trace->relay))
-        trace->batch = &trace->batches[relay_slot(&trace->relay)];
+    if (pipeline_pass(&trace->pipeline))
+        trace->batch = &trace->batches[pipeline_slot(&trace->pipeline)];
     else
         trace->is_stopped = true;
 }
@@ -85,7 +85,7 @@ static bool read_more(struct trace *trace) {
     struct buffer *window = &trace->batch->window;
     size_t kept = unread(&trace->cursor);
     window->length = 0;
-    if (trace->relay.has_thread)
+    if (trace->pipeline.has_thread)
         buffer_add(window, trace->cursor.at, kept);
     else if (kept)
         memmove(window->bytes, trace->cursor.at, window->length = kept);
@@ -267,7 +267,7 @@ static void read_events(struct trace *trace) {
         if (next != '{' || !scan_event(trace)) {
             trace->damaged_parts += next != '{';
             skip_damage(trace, is_between_events);
-        } else if (!trace->relay.has_thread) {
+        } else if (!trace->pipeline.has_thread) {
             pass_batch(trace); /* while the event is in the nearest cache */
         }
     }
@@ -372,7 +372,7 @@ opscope_error *chrome_read(const char *path, const struct opscope_open_options *
                            struct model *model, const struct chrome_visitor *visitor) {
     static const char *const keys[] = {"pid", "tid", "ts", "dur", "ph", "cat", "args", NULL};
     struct trace trace = {
-        .relay = {.fill = read_document, .empty = visit_batch, .context = &trace},
+        .pipeline = {.fill = read_document, .empty = visit_batch, .context = &trace},
         .visit = {.options = options, .visitor = visitor, .model = model},
         .batch = trace.batches,
         .repair.keys_after_name = keys,
@@ -381,7 +381,7 @@ opscope_error *chrome_read(const char *path, const struct opscope_open_options *
     trace.error = input_open(&trace.input, path);
     trace.visit.file_size = trace.input.bytes.file_size;
     if (!trace.error)
-        relay_run(&trace.relay, trace.visit.file_size >= THREADED_BYTES);
+        pipeline_run(&trace.pipeline, trace.visit.file_size >= THREADED_BYTES);
     if (trace.visit.error) {
         opscope_error_free(trace.error);
         trace.error = trace.visit.error;
@@ -389,7 +389,7 @@ opscope_error *chrome_read(const char *path, const struct opscope_open_options *
     if (!trace.error)
         trace.error = model->out_of_memory ? error_no_memory() : account_for_losses(&trace, path);
     input_close(&trace.input);
-    for (size_t slot = 0; slot < RELAY_SLOTS; slot++)
+    for (size_t slot = 0; slot < PIPELINE_SLOTS; slot++)
         batch_free(&trace.batches[slot]);
     buffer_free(&trace.repair.out);
     buffer_free(&trace.key);
@@ -405,7 +405,7 @@ static bool has_key(struct json_cursor text, const char *quoted) {
 static bool opens_like_trace(const char *path, size_t length, bool *may_go_on) {
     char *bytes = malloc(length);
     if (!bytes) {
-        shortage_note();
+        out_of_memory_note();
         return false;
     }
     struct json_cursor opening = {bytes, bytes + input_peek(path, bytes, length)};

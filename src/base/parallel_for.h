@@ -1,6 +1,6 @@
 /* Doing long jobs side by side, with one progress report and one cancellation for all. */
-#ifndef BASE_SHARE_OUT_H
-#define BASE_SHARE_OUT_H
+#ifndef BASE_PARALLEL_FOR_H
+#define BASE_PARALLEL_FOR_H
 
 #include "base/progress.h"
 
@@ -15,6 +15,6 @@ struct jobs {
 };
 
 /* They are begun in order, at most one for each core. The only error is a cancellation. */
-opscope_error *share_out(const struct jobs *jobs);
+opscope_error *parallel_for(const struct jobs *jobs);
 
 #endif

@@ -1,4 +1,4 @@
-#include "base/share_out.h"
+#include "base/parallel_for.h"
 
 #include "base/workers.h"
 
@@ -43,7 +43,7 @@ static void work(void *context, bool is_caller) {
         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
 }
 
-opscope_error *share_out(const struct jobs *jobs) {
+opscope_error *parallel_for(const struct jobs *jobs) {
     struct sharing sharing = {.jobs = jobs};
     workers_run(jobs->most_at_once < jobs->count ? jobs->most_at_once : jobs->count, work,
                 &sharing);

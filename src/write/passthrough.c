@@ -9,8 +9,8 @@
 /* The columns of a table that are written, in their order. */
 struct sheet {
     const struct model *model;
-    const struct table *table;
-    uint32_t columns[TABLE_MAX_COLUMNS];
+    const struct vendor_table *table;
+    uint32_t columns[VENDOR_TABLE_MAX_COLUMNS];
     size_t count;
     bool is_kernels, for_details;
     uint32_t start_column; /* if the step is to be found from it */
@@ -26,8 +26,8 @@ static void add_step(const struct sheet *sheet, struct buffer *out, struct text 
 
 static void add_row(const void *context, size_t row, struct buffer *out) {
     const struct sheet *sheet = context;
-    struct text cells[TABLE_MAX_COLUMNS];
-    size_t given = table_row(sheet->table, row, cells);
+    struct text cells[VENDOR_TABLE_MAX_COLUMNS];
+    size_t given = vendor_table_row(sheet->table, row, cells);
     if (sheet->start_column != NO_ROW) {
         if (!row)
             buffer_add_string(out, "Step Id");
@@ -45,8 +45,8 @@ static void add_row(const void *context, size_t row, struct buffer *out) {
 }
 
 static void choose_all_but(struct sheet *sheet, uint32_t left_out) {
-    struct text headers[TABLE_MAX_COLUMNS];
-    size_t count = table_row(sheet->table, 0, headers);
+    struct text headers[VENDOR_TABLE_MAX_COLUMNS];
+    size_t count = vendor_table_row(sheet->table, 0, headers);
     for (uint32_t column = 0; column < count; column++)
         if (column != left_out)
             sheet->columns[sheet->count++] = column;
@@ -71,7 +71,8 @@ static void choose_short_columns(struct sheet *sheet) {
         "Output Formats",
     };
     for (size_t at = 0; at < COUNT_OF(headers); at++)
-        if ((sheet->columns[sheet->count] = table_column(sheet->table, headers[at])) != NO_ROW)
+        if ((sheet->columns[sheet->count] = vendor_table_column(sheet->table, headers[at])) !=
+            NO_ROW)
             sheet->count++;
 }
 
@@ -81,28 +82,29 @@ static opscope_error *write_sheet(const struct sheet *sheet, const char *path,
                            progress);
 }
 
-opscope_error *write_carried_table(const struct table *table, const char *path,
-                                   const struct opscope_export_options *options) {
+opscope_error *write_passthrough_table(const struct vendor_table *table, const char *path,
+                                       const struct opscope_export_options *options) {
     struct sheet sheet = {.table = table, .start_column = NO_ROW};
     choose_all_but(&sheet, NO_ROW);
     return write_sheet(&sheet, path, &options->progress);
 }
 
-opscope_error *kernels_write_carried(const struct model *model, const struct table *table,
-                                     const char *path, bool for_details,
-                                     const struct opscope_progress *progress) {
+opscope_error *kernels_write_passthrough(const struct model *model,
+                                         const struct vendor_table *table, const char *path,
+                                         bool for_details,
+                                         const struct opscope_progress *progress) {
     struct sheet sheet = {.model = model,
                           .table = table,
                           .is_kernels = true,
                           .for_details = for_details,
                           .start_column = NO_ROW};
-    uint32_t summary_start = table_column(table, "Task Start Time(us)"),
-             step = table_column(table, "Step Id");
+    uint32_t summary_start = vendor_table_column(table, "Task Start Time(us)"),
+             step = vendor_table_column(table, "Step Id");
     /* Without operators there is nothing to tell the steps from, but the table's own column. */
     bool keeps_step = for_details && step != NO_ROW && !model->ranges.count;
     if (for_details && !keeps_step && model_has_device_steps(model))
         sheet.start_column =
-            summary_start != NO_ROW ? summary_start : table_column(table, "Start Time(us)");
+            summary_start != NO_ROW ? summary_start : vendor_table_column(table, "Start Time(us)");
     if (for_details && summary_start != NO_ROW && model->run.level == LEVEL_0)
         choose_short_columns(&sheet);
     else

@@ -1,12 +1,12 @@
-#include "analyse/alike.h"
+#include "analyse/canonical_ids.h"
 
 #include "base/pool.h"
 
 #include <stdlib.h>
 
-uint32_t *find_first_alike(size_t count,
-                           void (*describe)(const void *context, uint32_t id, struct buffer *out),
-                           const void *context) {
+uint32_t *find_canonical_ids(size_t count,
+                             void (*describe)(const void *context, uint32_t id, struct buffer *out),
+                             const void *context) {
     uint32_t *alike = array_new(count, sizeof *alike);
     uint32_t *firsts = array_new(count, sizeof *firsts); /* by description */
     struct pool descriptions = {0};

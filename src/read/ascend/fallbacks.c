@@ -31,12 +31,12 @@ opscope_error *ascend_read_events(struct ascend *capture, const struct paths *ti
 }
 
 static bool is_partial(const struct model *model, const char *name) {
-    const struct table *table = model_table(model, name);
+    const struct vendor_table *table = model_vendor_table(model, name);
     return table && table->is_partial;
 }
 
 static bool is_whole(const struct model *model, const char *name) {
-    return model_table(model, name) && !is_partial(model, name);
+    return model_vendor_table(model, name) && !is_partial(model, name);
 }
 
 static size_t count_kernels(const struct ascend *capture) {
@@ -50,7 +50,7 @@ static size_t count_kernels(const struct ascend *capture) {
 /* A file that is cut at a row's end looks whole, and so do slices without their last. Only the
  * kernels of the table and those of the events, held against each other, show it. */
 static opscope_error *compare_ends(struct ascend *capture, const char *name, size_t kernels) {
-    struct table *table = (struct table *)model_table(capture->model, name);
+    struct vendor_table *table = (struct vendor_table *)model_vendor_table(capture->model, name);
     if (!table || table->is_partial || !capture->kernel_file)
         return NULL;
     size_t rows = table->row_ends.count - 1;
@@ -77,24 +77,24 @@ static opscope_error *settle_kernels(struct ascend *capture) {
     static const char *const names[] = {"op_summary", "kernel_details"};
     struct model *model = capture->model;
     size_t kernels = count_kernels(capture);
-    bool has_details = model_table(model, names[1]) != NULL;
+    bool has_details = model_vendor_table(model, names[1]) != NULL;
     RETURN_IF_ERROR(compare_ends(capture, names[has_details], kernels));
     if (!has_details && !is_whole(model, names[0]) && !capture->database &&
-        (capture->has_export || model_table(model, names[0])) &&
+        (capture->has_export || model_vendor_table(model, names[0])) &&
         ascend_results_have(capture, "kernel_details.csv"))
         RETURN_IF_ERROR(ascend_carry_result(capture, names[1]));
     bool has_whole = is_whole(model, names[0]) || is_whole(model, names[1]);
     bool uses_database = !has_whole && kernels && capture->database;
     for (size_t at = 0; at < COUNT_OF(names); at++)
         if ((has_whole || uses_database) && is_partial(model, names[at]))
-            model_drop_table(model, names[at]);
+            model_drop_vendor_table(model, names[at]);
     if (uses_database && !capture->has_stored_tasks)
         RETURN_IF_ERROR(ascend_describe_from_database(capture));
     ascend_join_kernels(capture);
     for (size_t at = 0; at < COUNT_OF(names); at++)
         if (is_partial(model, names[at]) &&
-            model_table(model, names[at])->row_ends.count <= kernels)
-            model_drop_table(model, names[at]);
+            model_vendor_table(model, names[at])->row_ends.count <= kernels)
+            model_drop_vendor_table(model, names[at]);
     return NULL;
 }
 
@@ -117,11 +117,11 @@ static opscope_error *settle_memory(struct ascend *capture) {
         RETURN_IF_ERROR(ascend_read_cann_memory(capture, lacking));
     /* What a database has given is not taken twice. */
     if (capture->database && has_usage(capture, COMPONENT_GRAPH_ENGINE)) {
-        model_drop_table(model, "operator_memory");
-        model_drop_table(model, "memory_record");
+        model_drop_vendor_table(model, "operator_memory");
+        model_drop_vendor_table(model, "memory_record");
     }
     if (capture->database && has_usage(capture, COMPONENT_PROCESS))
-        model_drop_table(model, "npu_mem");
+        model_drop_vendor_table(model, "npu_mem");
     ascend_take_cann_memory(capture);
     return NULL;
 }
@@ -130,7 +130,7 @@ void ascend_drop_derivable_tables(struct model *model) {
     static const char *const names[] = {"op_summary", "kernel_details", "op_statistic", "task_time",
                                         "api_statistic"};
     for (size_t at = 0; at < COUNT_OF(names); at++)
-        model_drop_table(model, names[at]);
+        model_drop_vendor_table(model, names[at]);
 }
 
 opscope_error *ascend_settle_tables(struct ascend *capture) {
@@ -143,10 +143,10 @@ opscope_error *ascend_settle_tables(struct ascend *capture) {
                      {"api_statistic", model->api_calls.count}};
     for (size_t at = 0; at < COUNT_OF(derivable); at++)
         if (derivable[at].events && is_partial(model, derivable[at].name))
-            model_drop_table(model, derivable[at].name);
-    const struct table *operators = model_table(model, "operator_details");
+            model_drop_vendor_table(model, derivable[at].name);
+    const struct vendor_table *operators = model_vendor_table(model, "operator_details");
     if (operators && operators->row_ends.count - 1 <= model->ranges.count)
-        model_drop_table(model, "operator_details");
+        model_drop_vendor_table(model, "operator_details");
     RETURN_IF_ERROR(settle_kernels(capture));
     if (capture->first_task)
         ascend_drop_derivable_tables(model);

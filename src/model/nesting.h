@@ -1,0 +1,50 @@
+/* Finding ranges in the trees of an analysed model. */
+#ifndef MODEL_NESTING_H
+#define MODEL_NESTING_H
+
+#include "model/model.h"
+
+enum {
+    /* In a longer run of detached ranges, `run_starts` has where the run starts, so that
+     * looking for the tree's latest range does not go through them all. */
+    SHORT_RUN = 16,
+
+    /* At every such depth, a range is in `far_ancestors`, so that no walk visits each level. */
+    LEVELS_PER_LEAP = 64,
+};
+
+int nesting_compare_holds(const void *a, const void *b);
+
+/* The row after the last of the thread's ranges that has begun by `time`. */
+uint32_t nesting_first_after(const struct model *model, const struct thread *thread, int64_t time);
+/* The innermost range of the thread's tree with start <= time < end, or NO_ROW. */
+uint32_t nesting_range_at(const struct model *model, uint32_t thread, int64_t time);
+
+/* The same, over all of the thread's entries. */
+uint32_t nesting_range_in_any_source(const struct model *model, uint32_t thread, int64_t time);
+
+uint32_t nesting_find_holder(const struct model *model, uint32_t row);
+/* The innermost range of the thread's tree that contains the detached range, or NO_ROW. */
+uint32_t nesting_range_around(const struct model *model, uint32_t row);
+
+/* The suspended range whose child this is, or NO_ROW. */
+static inline uint32_t nesting_holder(const struct model *model, size_t row) {
+    return UNLIKELY(model->ranges.flags[row] & RANGE_HELD)
+               ? nesting_find_holder(model, (uint32_t)row)
+               : NO_ROW;
+}
+
+/* The parent that users see: unlike the column of that name, it knows suspended ranges. */
+static inline uint32_t nesting_parent(const struct model *model, size_t row) {
+    unsigned flags = model->ranges.flags[row];
+    if (LIKELY(!(flags & (RANGE_HELD | RANGE_SUSPENDED))))
+        return model->ranges.parent[row];
+    return flags & RANGE_HELD ? nesting_find_holder(model, (uint32_t)row)
+                              : nesting_range_around(model, (uint32_t)row);
+}
+
+/* A call that begins or ends a range overlaps it only in part, which no timeline can draw. This is
+ * the longest piece of the call that nests with all ranges. */
+struct interval nesting_fit_call(const struct model *model, const struct call *call);
+
+#endif

@@ -1,0 +1,37 @@
+#include "model/steps.h"
+
+int steps_compare_parts(const void *a, const void *b) {
+    const struct process_step *left = a, *right = b;
+    return left->pid != right->pid ? COMPARE(left->pid, right->pid)
+                                   : COMPARE(left->start, right->start);
+}
+
+uint32_t steps_row_on(const struct model *model, uint32_t thread, int64_t time) {
+    const struct process_step *parts = model->process_steps.items;
+    struct process_step wanted = {.start = time, .pid = model->threads.items[thread].pid};
+    size_t begun = 0;
+    for (size_t later = model->process_steps.count; begun < later;) {
+        size_t middle = begun + (later - begun) / 2;
+        if (steps_compare_parts(&parts[middle], &wanted) <= 0)
+            begun = middle + 1;
+        else
+            later = middle;
+    }
+    if (!begun || parts[begun - 1].pid != wanted.pid)
+        return steps_row_at(model, wanted.start);
+    return wanted.start <= parts[begun - 1].end ? parts[begun - 1].step : NO_ROW;
+}
+
+uint32_t steps_row_at(const struct model *model, int64_t time) {
+    size_t begun = COUNT_UP_TO(model->steps, start, time);
+    return begun && time <= model->steps.items[begun - 1].end ? (uint32_t)begun - 1 : NO_ROW;
+}
+
+int64_t steps_number_at(const struct model *model, int64_t time) {
+    uint32_t row = steps_row_at(model, time);
+    return row == NO_ROW ? -1 : model->steps.items[row].number;
+}
+
+uint32_t steps_row_of_call(const struct model *model, const struct api_call *call) {
+    return steps_row_on(model, call->thread, model_request(model, call)->start);
+}

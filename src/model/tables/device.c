@@ -1,0 +1,170 @@
+/* The tables of work on accelerators, and of the calls that start it. */
+#include "codec/number.h"
+#include "model/counters.h"
+#include "model/steps.h"
+#include "model/tables/tables.h"
+
+#define OWNER struct model
+
+static const char *const api_kinds[] = {[API_RUNTIME] = "runtime",
+                                        [API_DRIVER] = "driver",
+                                        [API_ENQUEUE] = "enqueue",
+                                        [API_DEQUEUE] = "dequeue",
+                                        [API_LAUNCH_POINT] = ""};
+
+static bool is_call(struct view *view, size_t row) {
+    return view->model->api_calls.items[row].kind != API_LAUNCH_POINT;
+}
+
+COMPUTED(call_duration, DURATION_OF(api_calls))
+COMPUTED(call_step, row_value(steps_row_of_call(model, &model->api_calls.items[row])))
+
+static const struct column call_columns[] = {
+    RANK_COLUMN(.path = "thread.rank"),
+    ID_COLUMN(runtime_calls_table),
+    {"name", "Such as `cudaLaunchKernel`.", AS_TEXT_ID, MEMBER(api_calls.items, name)},
+    {"kind", "`runtime` or `driver`; `enqueue` or `dequeue` for the two sides of a task queue.",
+     AS_TEXT, MEMBER(api_calls.items, kind), .names = api_kinds},
+    THREAD_COLUMNS,
+    {"start_ns", "When it began, as Unix time.", AS_START, MEMBER(api_calls.items, start)},
+    {"duration_ns", "Its time on the host.", AS_NS, .compute = call_duration},
+    {"step", "The step in which the program asked for it.", .path = "step_row.step"},
+    {"operator_id", "The innermost operator that made the call.", .path = "range.operator"},
+    {"operator", "That operator's name.", .path = "range.operator.name"},
+    {"source", "", .path = "range.source"},
+    {"correlation", "The vendor's number for it, which its kernels share.", AS_INTEGER,
+     MEMBER(api_calls.items, correlation), .is_optional = true},
+    {"end", AS_END, MEMBER(api_calls.items, end)},
+    {"thread", AS_ROW_OF(threads_table), MEMBER(api_calls.items, thread)},
+    {"range", AS_ROW_OF(operators_table), MEMBER(api_calls.items, range)},
+    {"enqueue", AS_ROW_OF(runtime_calls_table), MEMBER(api_calls.items, enqueue)},
+    {"step_row", AS_ROW_OF(steps_table), .compute = call_step},
+    {"extra", MEMBER(api_calls.items, extra)},
+};
+const struct table runtime_calls_table = {"runtime_calls",
+                                          "A call into the device's runtime or driver.",
+                                          ROWS(api_calls), COLUMNS(call_columns), .shows = is_call};
+
+COMPUTED(track_rank, integer_value(model_rank_of(model, model->tracks.items[row].pid, view->rank)))
+
+static const struct column stream_columns[] = {
+    RANK_COLUMN(AS_INTEGER, .compute = track_rank),
+    {"device", "The device's number.", AS_INTEGER, MEMBER(tracks.items, device),
+     .is_optional = true},
+    {"stream", "The stream's number.", AS_INTEGER, MEMBER(tracks.items, stream),
+     .is_optional = true},
+};
+const struct table streams_table = {"streams", ROWS(tracks), COLUMNS(stream_columns)};
+
+#define DETAIL(member)                                                                             \
+    .array = ARRAY_PLACE(task_details.texts.items),                                                \
+    .offset = offsetof(struct task_detail, member), .size = sizeof(uint32_t), .is_indirect = true, \
+    .is_text_id = true
+
+/* The pool owns these rows. */
+static const struct column detail_columns[] = {
+    {"type", "The kind of operation where the vendor names it, such as `MatMulV2`.", AS_TEXT,
+     DETAIL(type)},
+    {"core", "What ran it where the vendor tells, such as `AI_CORE`.", AS_TEXT, DETAIL(core)},
+    {"bytes", "The size of a copy or a fill.", AS_BYTES, DETAIL(bytes)},
+};
+static const struct table details_table = {"details", COLUMNS(detail_columns)};
+
+static const char *const task_kinds[] = {[TASK_COMPUTE] = "compute",
+                                         [TASK_COMMUNICATION] = "communication",
+                                         [TASK_COPY] = "copy",
+                                         [TASK_FILL] = "fill",
+                                         [TASK_OTHER] = ""};
+
+static bool is_work(struct view *view, size_t row) {
+    return view->model->tasks.items[row].kind != TASK_OTHER;
+}
+
+static struct value task_call(struct view *view, size_t row) {
+    uint32_t launch = view->model->tasks.items[row].launch;
+    return integer_if(launch != NO_ROW && is_call(view, launch), launch);
+}
+
+COMPUTED(task_duration, DURATION_OF(tasks))
+COMPUTED(task_class, integer_value(model->tasks.items[row].class))
+COMPUTED(task_is_replayed,
+         integer_if(model->tasks.items[row].launch != NO_ROW, model->tasks.items[row].is_replayed))
+
+static const struct column kernel_columns[] = {
+    RANK_COLUMN(.path = "track.rank"),
+    ID_COLUMN(kernels_table),
+    {"name", "The kernel's whole name.", AS_TEXT_ID, MEMBER(tasks.items, name)},
+    {"kind", "`compute`, `communication`, `copy` or `fill`.", AS_TEXT, MEMBER(tasks.items, kind),
+     .names = task_kinds},
+    {"class", "Such as `matrix multiplication`, as in the summary.", AS_TEXT, .compute = task_class,
+     .names = kernel_class_names},
+    {"device", "", .path = "track.device"},
+    {"stream", "", .path = "track.stream"},
+    {"start_ns", "When it began, as Unix time.", AS_START, MEMBER(tasks.items, start)},
+    {"duration_ns", "Its time on the device.", AS_NS, .compute = task_duration},
+    {"step", "The step that it belongs to.", .path = "step_row.step"},
+    {"phase", "", .path = "range.phase"},
+    {"replayed", "1 if a graph's replay launched it.", AS_INTEGER, .compute = task_is_replayed},
+    {"operator_id", "The innermost operator that launched it. Ranges and steps do not count.",
+     .path = "range.operator"},
+    {"operator", "That operator's name.", .path = "range.operator.name"},
+    {"module", "", .path = "range.module"},
+    {"module_class", "", .path = "range.module_class"},
+    {"source", "", .path = "range.source"},
+    {"shapes", "", .path = "range.operator.shapes"},
+    {"range_id", "The innermost range in which it was launched.", .path = "range.region"},
+    {"range_name", "That range's name.", .path = "range.region.name"},
+    {"runtime_call_id", "The call that launched it.", AS_ROW_OF(runtime_calls_table),
+     .compute = task_call},
+    {"type", "", .path = "detail.type"},
+    {"core", "", .path = "detail.core"},
+    {"bytes", "", .path = "detail.bytes"},
+    {"end", AS_END, MEMBER(tasks.items, end)},
+    {"track", AS_ROW_OF(streams_table), MEMBER(tasks.items, track)},
+    {"detail", AS_ROW_OF(details_table), MEMBER(tasks.items, detail)},
+    {"launch", AS_ROW_OF(runtime_calls_table), MEMBER(tasks.items, launch)},
+    {"range", AS_ROW_OF(operators_table), MEMBER(tasks.items, range)},
+    {"step_row", AS_ROW_OF(steps_table), MEMBER(tasks.items, step)},
+    {"extra", MEMBER(tasks.items, extra)},
+};
+const struct table kernels_table = {"kernels", "A kernel, a copy or a fill on a device.",
+                                    ROWS(tasks), COLUMNS(kernel_columns), .shows = is_work};
+
+/* A row for each pair of a task and a name. */
+static size_t count_counters(const struct view *view) {
+    return view->model->tasks.count * view->model->counter_names.count;
+}
+
+static struct value counter_value(struct view *view, size_t row) {
+    const struct model *model = view->model;
+    size_t names = model->counter_names.count;
+    char room[COUNTER_ROOM];
+    double number;
+    struct text text = counter_text(model, &model->tasks.items[row / names], row % names, room);
+    return number_read_real(text, &number) ? real_value(number) : NULL_VALUE;
+}
+
+static bool has_counter(struct view *view, size_t row) {
+    return is_work(view, row / view->model->counter_names.count) && counter_value(view, row).type;
+}
+
+COMPUTED(counter_task, integer_value((int64_t)(row / model->counter_names.count)))
+COMPUTED(counter_name, integer_value(model->counter_names.items[row % model->counter_names.count]))
+
+static const struct column counter_columns[] = {
+    RANK_COLUMN(.path = "kernel_id.rank"),
+    {"kernel_id", "The kernel that was measured.", AS_ROW_OF(kernels_table),
+     .compute = counter_task},
+    {"name", "The vendor's name for the counter, such as `aic_mac_ratio`.", AS_TEXT_ID,
+     .compute = counter_name},
+    {"value", "Its value, in the unit that its name gives.", AS_REAL, .compute = counter_value},
+};
+const struct table counters_table = {"counters", "One hardware counter of one kernel.",
+                                     COLUMNS(counter_columns), .count_rows = count_counters,
+                                     .shows = has_counter};
+
+static const struct column overlap_columns[] = {
+    {"start", AS_START, MEMBER(overlaps.items, start)},
+    {"end", AS_END, MEMBER(overlaps.items, end)},
+};
+const struct table overlaps_table = {"overlaps", ROWS(overlaps), COLUMNS(overlap_columns)};

@@ -1,0 +1,100 @@
+/* The tables that describe a profile as a whole, and the list of all. */
+#include "model/tables/tables.h"
+
+#define OWNER struct model
+
+COMPUTED(step_duration, DURATION_OF(steps))
+
+static const struct column step_columns[] = {
+    PROFILE_RANK_COLUMN,
+    {"step", "Its number.", AS_INTEGER, MEMBER(steps.items, number)},
+    {"kind", "`train`, `prefill`, `decode` or `mixed`. It is not yet filled.", AS_TEXT},
+    {"batch_size", "The samples or requests in it. It is not yet filled.", AS_INTEGER},
+    {"tokens", "The tokens in it. It is not yet filled.", AS_INTEGER},
+    {"start_ns", "When it began on the host, as Unix time.", AS_START, MEMBER(steps.items, start)},
+    {"duration_ns", "Its time on the host.", AS_NS, .compute = step_duration},
+    {"end", AS_END, MEMBER(steps.items, end)},
+};
+const struct table steps_table = {"steps", "A step of the job.", ROWS(steps),
+                                  COLUMNS(step_columns)};
+
+static size_t count_health(const struct view *view) {
+    return HEALTH_COUNT;
+}
+
+static struct value health_name(struct view *view, size_t row) {
+    return text_value(text_of(health_descriptions[row].name));
+}
+
+static struct value health_meaning(struct view *view, size_t row) {
+    return text_value(text_of(health_descriptions[row].meaning));
+}
+
+COMPUTED(health_count, integer_value((int64_t)model->health[row]))
+
+static const struct column health_columns[] = {
+    PROFILE_RANK_COLUMN,
+    {"name", "Such as `dropped_events`.", AS_TEXT, .compute = health_name},
+    {"count", "How often it happened.", AS_INTEGER, .compute = health_count},
+    {"meaning", "It completes a sentence that starts with the count.", AS_TEXT,
+     .compute = health_meaning},
+};
+const struct table health_table = {"health", "A counter of what was lost or odd.",
+                                   COLUMNS(health_columns), .count_rows = count_health};
+
+static const struct column metadata_columns[] = {
+    PROFILE_RANK_COLUMN,
+    {"name", "Such as `distributedInfo`.", AS_TEXT_ID, MEMBER(metadata.items, key)},
+    {"value", "Its value, as JSON.", AS_TEXT_ID, MEMBER(metadata.items, json)},
+};
+const struct table metadata_table = {"metadata", ROWS(metadata), COLUMNS(metadata_columns)};
+
+static const struct column usage_columns[] = {{"time", AS_START, MEMBER(usage.items, time)}};
+const struct table usage_table = {"usage", ROWS(usage), COLUMNS(usage_columns)};
+const struct table other_events_table = {"other_events", ROWS(other_events)};
+
+/* One with no columns that generic code needs to know. */
+#define PLAIN(array)                                                                               \
+    &(const struct table) {                                                                        \
+#array, ROWS(array)                                                                        \
+    }
+
+const struct table *const model_tables[] = {
+    &threads_table,
+    &operators_table,
+    &python_calls_table,
+    &stacks_table,
+    &input_lists_table,
+    &holds_table,
+    &autograd_links_table,
+    &collective_calls_table,
+    &allocations_table,
+    &marks_table,
+    &runtime_calls_table,
+    &streams_table,
+    &kernels_table,
+    &overlaps_table,
+    &usage_table,
+    &other_events_table,
+    &steps_table,
+    &metadata_table,
+    PLAIN(frames),
+    PLAIN(counter_names),
+    PLAIN(counter_values),
+    PLAIN(transfers),
+    PLAIN(traffic),
+    PLAIN(links),
+    PLAIN(link_summaries),
+    PLAIN(blocks),
+    PLAIN(vendor_tables),
+    PLAIN(warnings),
+    PLAIN(process_steps),
+    PLAIN(step_times),
+    PLAIN(kernel_step_times),
+    PLAIN(step_windows),
+    PLAIN(gaps),
+    PLAIN(heaps),
+    PLAIN(lane_threads),
+    PLAIN(process_ranks),
+    NULL,
+};
