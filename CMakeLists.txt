@@ -50,7 +50,7 @@ endif()
 file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/codec/*.c src/capture/*.c src/record/*.c src/device/*.c src/model/*.c src/read/*.c
-  src/analyse/*.c src/cluster/*.c src/write/*.c src/api/*.c)
+  src/analyse/*.c src/cluster/*.c src/write/*.c src/query/*.c src/api/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 
 include(cmake/page.cmake)

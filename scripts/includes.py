@@ -20,8 +20,9 @@ MAY_USE = {
     "analyse": {"codec", "model"},
     "cluster": {"codec", "model", "read", "analyse"},
     "write": {"codec", "model", "analyse", "cluster"},
-    "api": {"codec", "capture", "model", "read", "analyse", "cluster", "write"},
-    "cli": {"codec", "read", "analyse", "write"},
+    "query": {"codec", "model", "analyse"},
+    "api": {"codec", "capture", "model", "read", "analyse", "cluster", "write", "query"},
+    "cli": {"codec", "read", "analyse", "write", "query", "api"},
     "python": set(),
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^">]+)', re.MULTILINE)

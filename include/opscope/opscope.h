@@ -10,5 +10,6 @@
 #include <opscope/profile.h>
 #include <opscope/record.h>
 #include <opscope/ring.h>
+#include <opscope/tables.h>
 
 #endif

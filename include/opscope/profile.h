@@ -88,11 +88,12 @@ OPSCOPE_API const char *opscope_profile_file(const opscope_profile *profile, siz
  * replaced keeps its mode. */
 
 enum opscope_format {
-    OPSCOPE_FORMAT_BY_SUFFIX = 0, /* .json, .json.gz, .json.zst, .pftrace or .folded */
+    OPSCOPE_FORMAT_BY_SUFFIX = 0, /* .json, .json.gz, .json.zst, .pftrace, .folded or .sqlite */
     OPSCOPE_FORMAT_CHROME,        /* compressed if the name ends in .gz or .zst, like the rest */
     OPSCOPE_FORMAT_STACKS,
     OPSCOPE_FORMAT_MEMORY_TIMELINE, /* JSON, raw.json, .html or .svg */
     OPSCOPE_FORMAT_PERFETTO,
+    OPSCOPE_FORMAT_SQLITE, /* the tables of tables.h */
 };
 
 enum opscope_table_export {

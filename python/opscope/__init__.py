@@ -25,6 +25,7 @@ from ._record.options import kineto_available, supported_activities
 from ._results.answers import Answer, Report
 from ._results.events import Collective, EventList, FunctionEvent, FunctionEventAvg
 from ._results.profile import Block, MemoryPeak, Profile, load
+from ._results.query import Ranks, Rows, load_ranks
 from ._steps.callbacks import schedule
 from ._steps.flight import flight_recorder
 from .autograd import EnforceUnique, load_nvprof, parse_nvprof_trace
@@ -45,7 +46,9 @@ __all__ = [
     "Profile",
     "ProfilerAction",
     "ProfilerActivity",
+    "Ranks",
     "Report",
+    "Rows",
     "__version__",
     "autograd",
     "flight_recorder",
@@ -53,6 +56,7 @@ __all__ = [
     "kineto_available",
     "load",
     "load_nvprof",
+    "load_ranks",
     "mstx",
     "npu",
     "parse_nvprof_trace",

@@ -2,8 +2,21 @@
 #include "api/profile.h"
 #include "base/sized.h"
 #include "codec/compress.h"
+#include "query/catalogue.h"
 #include "write/text_file.h"
 #include "write/write.h"
+
+static opscope_error *write_sqlite(const struct model *model, const char *path,
+                                   const struct opscope_export_options *options) {
+    if (compression_strip_suffix(path).length != strlen(path))
+        return error_new(EINVAL, "cannot compress the database %s; end its name with .sqlite",
+                         path);
+    struct rank_model only = {model, model->run.rank < 0 ? 0 : model->run.rank};
+    struct catalogue catalogue = {&only, 1, .progress = &options->progress};
+    opscope_error *error = catalogue_export(&catalogue, path);
+    catalogue_free(&catalogue);
+    return error;
+}
 
 static const struct {
     const char *suffix; /* NULL if the format must be asked for */
@@ -13,6 +26,7 @@ static const struct {
     [OPSCOPE_FORMAT_STACKS] = {".folded", write_stacks},
     [OPSCOPE_FORMAT_MEMORY_TIMELINE] = {NULL, write_memory_timeline},
     [OPSCOPE_FORMAT_PERFETTO] = {".pftrace", write_perfetto},
+    [OPSCOPE_FORMAT_SQLITE] = {".sqlite", write_sqlite},
 };
 
 opscope_error *export_choose_format(const char *path, struct opscope_export_options *options) {
@@ -23,7 +37,7 @@ opscope_error *export_choose_format(const char *path, struct opscope_export_opti
     if (!options->format || options->format >= COUNT_OF(formats))
         return error_new(EINVAL,
                          "cannot tell which format to write to %s; end its name with .json, "
-                         ".json.gz, .json.zst, .pftrace or .folded",
+                         ".json.gz, .json.zst, .pftrace, .folded or .sqlite",
                          path);
     return NULL;
 }

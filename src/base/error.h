@@ -30,6 +30,13 @@ static inline opscope_error *error_is_set(opscope_error *error) {
 #endif
 #endif
 
+/* Returns the first that is set, and frees the other. */
+static inline opscope_error *error_first(opscope_error *first, opscope_error *second) {
+    if (first)
+        opscope_error_free(second);
+    return first ? first : second;
+}
+
 #define RETURN_IF_ERROR(call)                                                                      \
     do {                                                                                           \
         opscope_error *returned_error = (call);                                                    \

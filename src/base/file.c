@@ -316,14 +316,22 @@ opscope_error *output_write(struct output_file *file, const void *bytes, size_t 
     return code ? error_system(code, "cannot write %s", file->path) : NULL;
 }
 
+opscope_error *output_name_draft(struct output_file *file) {
+    if (file->temporary)
+        return NULL;
+    draft_lock(file->fd);
+    if (create_temporary(file->path, (size_t)(path_name(file->path) - file->path),
+                         path_of_descriptor(file->fd).text, &file->temporary) < 0)
+        return error_system(errno, "cannot write %s", file->path);
+    return NULL;
+}
+
 opscope_error *output_close(struct output_file *file, opscope_error *error) {
     error = out_of_memory_check(file->failed_allocations, error, "write", file->path);
     /* A signal must not end the host while the file has its temporary name. */
     sigset_t previous = signals_hold();
-    if (!error && !file->is_special && !file->temporary &&
-        create_temporary(file->path, (size_t)(path_name(file->path) - file->path),
-                         path_of_descriptor(file->fd).text, &file->temporary) < 0)
-        error = error_system(errno, "cannot write %s", file->path);
+    if (!error && !file->is_special)
+        error = output_name_draft(file);
     if (close(file->fd) != 0 && !error)
         error = error_system(errno, "cannot write %s", file->path);
     if (file->temporary && !error && rename(file->temporary, file->path) != 0)

@@ -66,6 +66,8 @@ struct output_file {
 };
 
 opscope_error *output_open(struct output_file *file, const char *path);
+/* Sets `temporary`, for a library that writes the file by name. It is not special. */
+opscope_error *output_name_draft(struct output_file *file);
 opscope_error *output_write(struct output_file *file, const void *bytes, size_t length);
 /* Publishes the file, or discards it if `error` is set or this thread has run out of memory since
  * it was opened. Returns the first error. */

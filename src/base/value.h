@@ -23,6 +23,11 @@ struct value {
     } as;
 };
 
+/* As SQL has it. */
+static inline const char *value_type_name(enum value_type type) {
+    return type == VALUE_INTEGER ? "INTEGER" : type == VALUE_REAL ? "REAL" : "TEXT";
+}
+
 #define NULL_VALUE ((struct value){0})
 
 static inline struct value integer_value(int64_t integer) {

@@ -64,6 +64,19 @@ static int export_one(const char *path, const struct request *request) {
     return is_misuse ? EXIT_USAGE : status;
 }
 
+/* Unlike a trace, the tables hold any number of ranks, each on its own clock. */
+static int export_tables(const char *path, const struct request *request) {
+    opscope_tables *tables;
+    opscope_error *error = cli_open_tables(path, request->cluster, &request->ranks, &tables);
+    struct opscope_progress progress = terminal_progress();
+    if (!error)
+        error = opscope_tables_export(tables, request->output, &progress);
+    if (!error)
+        terminal_print_line("", request->output);
+    opscope_tables_close(tables);
+    return terminal_report(error);
+}
+
 static void read_cut(int option, struct opscope_part *part) {
     if (option == 'S') {
         part->has_steps = true;
@@ -84,11 +97,17 @@ static void read_cut(int option, struct opscope_part *part) {
 }
 
 static const struct option flags[] = {
-    {"output", required_argument, NULL, 'o'},    {"steps", required_argument, NULL, 'S'},
-    {"time", required_argument, NULL, 'T'},      {"min-duration", required_argument, NULL, 'D'},
-    {"max-size", required_argument, NULL, 'Z'},  {"device-time", no_argument, NULL, 'd'},
-    {"ranks", required_argument, NULL, 'r'},     {"run", required_argument, NULL, 'R'},
-    {"summaries", required_argument, NULL, 'k'}, {0},
+    {"output", required_argument, NULL, 'o'},
+    {"steps", required_argument, NULL, 'S'},
+    {"time", required_argument, NULL, 'T'},
+    {"min-duration", required_argument, NULL, 'D'},
+    {"max-size", required_argument, NULL, 'Z'},
+    {"device-time", no_argument, NULL, 'd'},
+    {"ranks", required_argument, NULL, 'r'},
+    {"run", required_argument, NULL, 'R'},
+    {"summaries", required_argument, NULL, 'k'},
+    {"max-memory", required_argument, NULL, 'm'},
+    {0},
 };
 
 static int run(int argc, char **argv) {
@@ -102,6 +121,8 @@ static int run(int argc, char **argv) {
             request.cluster.run = option_count();
         } else if (option == 'k') {
             request.cluster.summaries = optarg;
+        } else if (option == 'm') {
+            request.cluster.max_memory = option_size();
         } else if (option == 'd') {
             request.by_device_time = true;
         } else {
@@ -111,9 +132,10 @@ static int run(int argc, char **argv) {
     }
     if (argc - optind != 1 || !request.output)
         usage_fail("give one PATH, and -o FILE");
-    if (!request.ranks.count && (request.cluster.run || request.cluster.summaries))
+    bool is_of_tables = text_ends_with(text_of(request.output), ".sqlite") && !request.is_cut;
+    if (!is_of_tables && !request.ranks.count && (request.cluster.run || request.cluster.summaries))
         usage_fail("--run and --summaries go with --ranks");
-    int status = export_one(argv[optind], &request);
+    int status = (is_of_tables ? export_tables : export_one)(argv[optind], &request);
     free(request.ranks.items);
     return status;
 }
@@ -121,12 +143,13 @@ static int run(int argc, char **argv) {
 const struct verb export_verb = {
     .name = "export",
     .arguments = "PATH -o FILE [OPTIONS]",
-    .summary = "write a profile, or a part of it, as a trace or as folded stacks",
+    .summary = "write a profile, or a part of it, as a trace, stacks or a database",
     .details =
         "Writes one profile in the format that FILE's suffix names:\n\n"
         "  .json, .json.gz, .json.zst  a Chrome trace, for Perfetto and TensorBoard\n"
         "  .pftrace, .pftrace.gz       Perfetto's own format, which is much smaller\n"
-        "  .folded                     stacks with self times, for flame graphs\n\n"
+        "  .folded                     stacks with self times, for flame graphs\n"
+        "  .sqlite                     the tables of `opscope query`, for all ranks of a folder\n\n"
         "  -o, --output FILE    the file to write\n"
         "  --steps N[-M]        keep only these steps, with their kernels\n"
         "  --time FROM-TO       keep only this span after the start, such as 1.5s-2s\n"
@@ -135,7 +158,8 @@ const struct verb export_verb = {
         "  --device-time        end stacks in kernels, and weigh them by device time\n"
         "  --ranks LIST         of a folder of ranks, put these on one clock, such as 0,3\n"
         "  --run N              with --ranks: which of several jobs or cycles to take\n"
-        "  --summaries DIR      with --ranks: use the summaries that cluster -o has kept\n",
+        "  --summaries DIR      with --ranks: use the summaries that cluster -o has kept\n"
+        "  --max-memory SIZE    refuse a folder whose tables need more (default: all there is)\n",
     .options = flags,
     .letters = ":o:h",
     .opens_profiles = true,

@@ -4,8 +4,8 @@
 #include <string.h>
 
 const struct verb *const cli_verbs[] = {&run_verb,     &analyse_verb, &summary_verb, &diff_verb,
-                                        &report_verb,  &export_verb,  &top_verb,     &trigger_verb,
-                                        &cluster_verb, &doctor_verb,  NULL};
+                                        &report_verb,  &query_verb,   &export_verb,  &top_verb,
+                                        &trigger_verb, &cluster_verb, &doctor_verb,  NULL};
 
 const char cli_options[] = "  -h, --help    show this help, or after a verb, the verb's\n"
                            "  --version     show the version\n";

@@ -22,6 +22,17 @@ opscope_error *cli_open_cluster(const char *path, struct opscope_cluster_options
     return error;
 }
 
+opscope_error *cli_open_tables(const char *path, struct opscope_cluster_options options,
+                               const struct rank_list *ranks, opscope_tables **tables) {
+    options.size = sizeof options;
+    options.open = cli_open_options();
+    RETURN_IF_ERROR(opscope_tables_open(path, &options, ranks->items, ranks->count, tables));
+    terminal_clear_progress();
+    for (size_t at = 0; opscope_tables_warning(*tables, at); at++)
+        terminal_warn(opscope_tables_warning(*tables, at));
+    return NULL;
+}
+
 void cli_warn_of_cluster(const opscope_cluster *cluster) {
     const char *warning;
     for (size_t at = 0; (warning = opscope_cluster_warning(cluster, at)); at++)

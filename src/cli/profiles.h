@@ -3,8 +3,9 @@
 #define CLI_PROFILES_H
 
 #include "cli/cli.h"
+#include "cli/quantities.h"
 
-#include <opscope/cluster.h>
+#include <opscope/tables.h>
 
 /* `cli_reading`, with a progress bar. */
 const struct opscope_open_options *cli_open_options(void);
@@ -13,6 +14,9 @@ opscope_error *cli_open(const char *path, opscope_profile **profile);
 /* The options' `size` and `open` are set here. */
 opscope_error *cli_open_cluster(const char *path, struct opscope_cluster_options options,
                                 opscope_cluster **cluster);
+/* The same. It also prints the warnings. */
+opscope_error *cli_open_tables(const char *path, struct opscope_cluster_options options,
+                               const struct rank_list *ranks, opscope_tables **tables);
 void cli_warn_of_cluster(const opscope_cluster *cluster);
 opscope_error *cli_write_cluster_report(const opscope_cluster *cluster, const char *name,
                                         const char *path);

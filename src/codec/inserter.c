@@ -33,10 +33,10 @@ struct database database_begin(const char *path) {
     struct database database = {.path = path};
     /* Some builds of SQLite take a name that starts with "file:" for a URI. */
     char *plain = sqlite3_mprintf("%s%s", *path == '/' ? "" : "./", path);
-    database_check(&database,
-                   plain ? sqlite3_open_v2(plain, &database.handle,
-                                           SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL)
-                         : SQLITE_NOMEM);
+    /* No one else has the file yet, and SQLite's locks would meet that of a draft. */
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    database_check(&database, plain ? sqlite3_open_v2(plain, &database.handle, flags, "unix-none")
+                                    : SQLITE_NOMEM);
     sqlite3_free(plain);
     if (!database.error)
         database_distrust(&database);

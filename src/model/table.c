@@ -59,6 +59,10 @@ struct accessor table_accessor(const struct table *table, const struct column *c
     return accessor;
 }
 
+const char *column_meaning(const struct table *table, const struct column *column) {
+    return *column->meaning ? column->meaning : table_accessor(table, column).leaf->meaning;
+}
+
 static inline struct value read_stored(const struct column *column, const void *owner, size_t row) {
     if (!column->size || !*array_in(owner, column->array))
         return NULL_VALUE;

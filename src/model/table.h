@@ -142,6 +142,8 @@ struct accessor {
 };
 
 struct accessor table_accessor(const struct table *table, const struct column *column);
+/* Its own, or else that of the column that its path leads to. */
+const char *column_meaning(const struct table *table, const struct column *column);
 /* A text is valid until the view's next cell is read. A lack of memory sets `scratch.failed`. */
 struct value accessor_read(const struct accessor *accessor, struct view *view, size_t row);
 

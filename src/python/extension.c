@@ -88,9 +88,10 @@ PyMODINIT_FUNC PyInit__core(void) {
         recording_register(module) < 0 || device_register(module) < 0 ||
         range_register(module) < 0 || fast_range_register(module) < 0 ||
         hooks_register(module) < 0 || analyse_register(module) < 0 ||
-        profile_register(module) < 0 || answers_register(module) < 0 ||
-        exit_wait_register(module) < 0 || text_table_register(module) < 0 ||
-        thread_register(module) < 0 || file_lock_register(module) < 0)
+        profile_register(module) < 0 || tables_register(module) < 0 ||
+        answers_register(module) < 0 || exit_wait_register(module) < 0 ||
+        text_table_register(module) < 0 || thread_register(module) < 0 ||
+        file_lock_register(module) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -55,6 +55,7 @@ int fast_range_register(PyObject *module);
 int hooks_register(PyObject *module);
 int thread_register(PyObject *module);
 int answers_register(PyObject *module);
+int tables_register(PyObject *module);
 int profile_register(PyObject *module);
 int exit_wait_register(PyObject *module);
 int text_table_register(PyObject *module);

@@ -16,6 +16,7 @@ from .._problems import warn
 from .._record.ascend_config import ExportType, table_bits
 from .answers import Answer, Report, Tables
 from .events import CPU_METRIC, EventList, FunctionEvent, FunctionEventAvg, TableStyle, check_metric
+from .query import Rows
 
 # These mirror enum opscope_format.
 _BY_SUFFIX, _CHROME, _STACKS, _MEMORY_TIMELINE = range(4)
@@ -73,6 +74,14 @@ class Results(abc.ABC):
         profile = self._results()
         return EventList._make(profile._events, profile._style, profile)
 
+    def query(self, sql: str) -> Rows:
+        """Runs one statement of SQL on the tables, which `opscope query` lists."""
+        return Rows(_core.tables_of(self._results()._core), sql, is_sql=True)
+
+    def arrow(self, table: str) -> Rows:
+        """One whole table, such as "kernels"."""
+        return Rows(_core.tables_of(self._results()._core), table, is_sql=False)
+
     def key_averages(
         self,
         group_by_input_shape: bool = False,
@@ -103,7 +112,7 @@ class Results(abc.ABC):
         max_size: int | None = None,
         by_device_time: bool = False,
     ) -> None:
-        """Writes the latest cycle as .json, .pftrace or .folded, as `opscope export` does.
+        """Writes the latest cycle as .json, .pftrace, .folded or .sqlite, as `opscope export` does.
 
         `steps` is one number, or the first and the last. `time` is a span after the profile's
         start. Times are in microseconds, and `max_size` is in bytes.

@@ -1,0 +1,205 @@
+/* The tables of a profile, or of the ranks in a folder. */
+#include "api/tables.h"
+
+#include "analyse/answers/figures.h"
+#include "api/profile.h"
+#include "base/sized.h"
+#include "cluster/rank.h"
+#include "query/sql.h"
+#include "read/read.h"
+#include "write/sinks/sinks.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+struct opscope_tables {
+    ARRAY(struct rank_model) models;
+    ARRAY(opscope_profile *) owned;
+    struct paths warnings;
+};
+
+struct opening {
+    const char *path;
+    struct opscope_cluster_options cluster;
+    struct opscope_open_options open;
+    ARRAY(struct opscope_rank) ranks;
+};
+
+static opscope_error *add_model(opscope_tables *tables, const struct model *model, int64_t rank) {
+    rank = rank < 0 ? model->run.rank : rank;
+    return ARRAY_PUSH(tables->models, (struct rank_model){model, rank < 0 ? 0 : rank})
+               ? NULL
+               : error_no_memory();
+}
+
+static opscope_error *hand_over(opscope_tables *tables, opscope_error *error,
+                                opscope_tables **opened) {
+    if (error)
+        opscope_tables_close(tables);
+    *opened = error ? NULL : tables;
+    return error;
+}
+
+opscope_error *opscope_profile_tables(const opscope_profile *profile, opscope_tables **opened) {
+    opscope_tables *tables = calloc(1, sizeof *tables);
+    return hand_over(tables, tables ? add_model(tables, &profile->model, -1) : error_no_memory(),
+                     opened);
+}
+
+static uint64_t usable_memory(void) {
+    uint64_t most = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < most)
+        most = limit.rlim_cur;
+    char text[32] = {0};
+    file_read_opening("/sys/fs/cgroup/memory.max", text, sizeof text - 1);
+    uint64_t of_container = strtoull(text, NULL, 10);
+    return of_container && of_container < most ? of_container : most;
+}
+
+static opscope_error *check_memory(const struct opening *opening) {
+    uint64_t needed = 0,
+             most = opening->cluster.max_memory ? opening->cluster.max_memory : usable_memory();
+    for (size_t at = 0; at < opening->ranks.count; at++)
+        needed += rank_fingerprint(opening->ranks.items[at].path, &opening->open).memory;
+    if (needed <= most || opening->ranks.count < 2)
+        return NULL;
+    return error_new(ENOMEM,
+                     "the %zu profiles in %s need about %s of memory, and there is %s; name one of "
+                     "them, choose some with --ranks, or allow more with --max-memory",
+                     opening->ranks.count, opening->path, say_bytes((double)needed).text,
+                     say_bytes((double)most).text);
+}
+
+static opscope_error *load(opscope_tables *tables, const struct opening *opening,
+                           struct opscope_rank rank) {
+    if (!ARRAY_RESERVE(tables->owned, tables->owned.count + 1))
+        return error_no_memory();
+    RETURN_IF_ERROR(profile_open_for_tables(rank.path, &opening->open,
+                                            &tables->owned.items[tables->owned.count]));
+    const struct model *model = &tables->owned.items[tables->owned.count++]->model;
+    for (size_t at = 0; at < model->warnings.count; at++)
+        RETURN_IF_ERROR(paths_take(&tables->warnings,
+                                   strdup(model_text(model, model->warnings.items[at]).bytes)));
+    for (size_t at = 0; at < HEALTH_COUNT; at++) {
+        char *sentence;
+        if (model->health[at])
+            RETURN_IF_ERROR(paths_take(
+                &tables->warnings, asprintf(&sentence, "%s: %" PRIu64 " %s", rank.path,
+                                            model->health[at], health_descriptions[at].meaning) < 0
+                                       ? NULL
+                                       : sentence));
+    }
+    return add_model(tables, model, rank.rank);
+}
+
+/* The cluster knows which files are ranks of one run, and which are other forms of the same. */
+static opscope_error *choose_ranks(opscope_tables *tables, struct opening *opening,
+                                   const opscope_cluster *cluster, const int64_t *wanted,
+                                   size_t count) {
+    struct opscope_rank rank = {.size = sizeof rank};
+    opening->ranks.count = 0;
+    for (size_t at = 0; opscope_cluster_rank(cluster, at, &rank); at++) {
+        bool is_wanted = !count;
+        for (size_t other = 0; other < count; other++)
+            is_wanted |= wanted[other] == rank.rank;
+        if (is_wanted && !ARRAY_PUSH(opening->ranks, rank))
+            return error_no_memory();
+    }
+    for (size_t at = 0; at < count; at++) {
+        bool is_there = false;
+        for (size_t other = 0; other < opening->ranks.count; other++)
+            is_there |= opening->ranks.items[other].rank == wanted[at];
+        if (!is_there)
+            return error_new(ERANGE,
+                             "%s has no rank %" PRId64 "; `opscope cluster` lists its ranks",
+                             opening->path, wanted[at]);
+    }
+    for (size_t at = 0; opscope_cluster_warning(cluster, at); at++)
+        RETURN_IF_ERROR(
+            paths_take(&tables->warnings, strdup(opscope_cluster_warning(cluster, at))));
+    return check_memory(opening);
+}
+
+opscope_error *opscope_tables_open(const char *path, const struct opscope_cluster_options *given,
+                                   const int64_t *wanted, size_t count, opscope_tables **opened) {
+    struct opening opening = {.path = path};
+    *opened = NULL;
+    RETURN_IF_ERROR(sized_read_options(&opening.cluster, sizeof opening.cluster, given));
+    RETURN_IF_ERROR(sized_read_options(&opening.open, sizeof opening.open, opening.cluster.open));
+    opening.open.size = sizeof opening.open;
+    opscope_tables *tables = calloc(1, sizeof *tables);
+    opscope_cluster *cluster = NULL;
+    struct paths found = {0};
+    opscope_error *error = tables ? read_find_profiles(path, &found) : error_no_memory();
+    for (size_t at = 0; !error && at < found.count; at++)
+        if (!ARRAY_PUSH(opening.ranks, (struct opscope_rank){.rank = -1, .path = found.items[at]}))
+            error = error_no_memory();
+    if (!error && !count && !opening.cluster.run)
+        error = check_memory(&opening);
+    if (!error && (found.count > 1 || count))
+        error = opscope_cluster_open(path, given, &cluster);
+    if (cluster)
+        error = choose_ranks(tables, &opening, cluster, wanted, count);
+    for (size_t at = 0; !error && at < opening.ranks.count; at++)
+        error = load(tables, &opening, opening.ranks.items[at]);
+    opscope_cluster_close(cluster);
+    paths_free(&found);
+    free(opening.ranks.items);
+    return hand_over(tables, error, opened);
+}
+
+void opscope_tables_close(opscope_tables *tables) {
+    if (!tables)
+        return;
+    for (size_t at = 0; at < tables->owned.count; at++)
+        opscope_profile_close(tables->owned.items[at]);
+    free(tables->owned.items);
+    free(tables->models.items);
+    paths_free(&tables->warnings);
+    free(tables);
+}
+
+const char *opscope_tables_warning(const opscope_tables *tables, size_t index) {
+    return index < tables->warnings.count ? tables->warnings.items[index] : NULL;
+}
+
+struct catalogue tables_catalogue(const opscope_tables *tables,
+                                  const struct opscope_progress *progress) {
+    return (struct catalogue){tables->models.items, tables->models.count, .progress = progress};
+}
+
+opscope_error *opscope_tables_query(const opscope_tables *tables, const char *sql,
+                                    const struct opscope_progress *progress,
+                                    opscope_result **result) {
+    struct catalogue catalogue = tables_catalogue(tables, progress);
+    struct rows *rows;
+    opscope_error *error = sql_open(&catalogue, sql, &rows);
+    error = error ? error : sink_result(rows, result);
+    catalogue_free(&catalogue);
+    return error;
+}
+
+opscope_error *opscope_tables_get(const opscope_tables *tables, const char *name,
+                                  const struct opscope_progress *progress,
+                                  opscope_result **result) {
+    const struct table *table;
+    RETURN_IF_ERROR(catalogue_find(name, &table));
+    struct catalogue catalogue = tables_catalogue(tables, progress);
+    struct scan *scan = scan_open(&catalogue, table);
+    opscope_error *error = scan ? sink_result(&scan->rows, result) : error_no_memory();
+    catalogue_free(&catalogue);
+    return error;
+}
+
+opscope_error *opscope_tables_export(const opscope_tables *tables, const char *path,
+                                     const struct opscope_progress *progress) {
+    for (size_t at = 0; at < tables->models.count; at++)
+        RETURN_IF_ERROR(origin_check_output(&tables->models.items[at].model->origin, path));
+    struct catalogue catalogue = tables_catalogue(tables, progress);
+    opscope_error *error = catalogue_export(&catalogue, path);
+    catalogue_free(&catalogue);
+    return error;
+}

@@ -1,0 +1,130 @@
+/* opscope query */
+#include "api/tables.h"
+#include "cli/options.h"
+#include "cli/profiles.h"
+#include "query/sql.h"
+#include "write/answers/members.h"
+#include "write/sinks/sinks.h"
+
+#include <stdlib.h>
+
+/* The shown columns of all tables, as rows. */
+struct listing {
+    struct rows rows;
+    size_t table, column;
+};
+
+static bool next_column(struct rows *rows) {
+    struct listing *listing = (struct listing *)rows;
+    for (const struct table *table; (table = shown_tables[listing->table]);
+         listing->table++, listing->column = 0)
+        while (listing->column < table->column_count) {
+            const struct column *column = &table->columns[listing->column++];
+            if (!column->meaning)
+                continue;
+            const struct column *leaf = table_accessor(table, column).leaf;
+            const char *cells[] = {table->name,
+                                   column->name,
+                                   value_type_name(leaf->type),
+                                   leaf->unit,
+                                   leaf->refers ? leaf->refers->name : NULL,
+                                   column_meaning(table, column),
+                                   table->meaning};
+            for (size_t at = 0; at < rows->width; at++)
+                rows->cells[at] = text_unless_empty(text_of(cells[at]));
+            return true;
+        }
+    return false;
+}
+
+static opscope_error *close_listing(struct rows *rows, opscope_error *error) {
+    return error;
+}
+
+typedef opscope_error *printer(struct rows *rows, FILE *stream);
+
+static opscope_error *list_columns(printer *print) {
+    struct field fields[] = {{.name = "table"},   {.name = "column"},    {.name = "type"},
+                             {.name = "unit"},    {.name = "refers_to"}, {.name = "meaning"},
+                             {.name = "each_row"}};
+    struct value cells[COUNT_OF(fields)];
+    size_t width = COUNT_OF(fields) - (print == sink_text);
+    return print(&(struct listing){.rows = {width, fields, cells, next_column, close_listing}}.rows,
+                 stdout);
+}
+
+static opscope_error *answer(const opscope_tables *tables, const char *sql, printer *print) {
+    struct opscope_progress progress = terminal_progress();
+    struct catalogue catalogue = tables_catalogue(tables, &progress);
+    struct rows *rows;
+    opscope_error *error = sql_open(&catalogue, sql, &rows);
+    error = error ? error : print(rows, stdout);
+    catalogue_free(&catalogue);
+    return error;
+}
+
+/* Loading can take long, so a mistake is looked for first, with no rows. */
+static opscope_error *check(const char *sql) {
+    struct catalogue none = {0};
+    struct rows *rows;
+    RETURN_IF_ERROR(sql_open(&none, sql, &rows));
+    return rows->close(rows, NULL);
+}
+
+static const struct option flags[] = {
+    {"json", no_argument, NULL, 'j'},
+    {"csv", no_argument, NULL, 'v'},
+    {"ranks", required_argument, NULL, 'r'},
+    {"run", required_argument, NULL, 'R'},
+    {"max-memory", required_argument, NULL, 'm'},
+    {0},
+};
+
+static int run(int argc, char **argv) {
+    printer *print = sink_text;
+    struct rank_list ranks = {0};
+    struct opscope_cluster_options options = {0};
+    for (int option; (option = options_next(argc, argv)) != -1;) {
+        if (option == 'r')
+            option_ranks(&ranks);
+        else if (option == 'R')
+            options.run = option_count();
+        else if (option == 'm')
+            options.max_memory = option_size();
+        else if (print != sink_text)
+            usage_fail("give either --json or --csv");
+        else
+            print = option == 'j' ? sink_json : sink_csv;
+    }
+    if (argc - optind > 2)
+        usage_fail("give one PATH, and the SQL in quotes");
+    const char *path = argv[optind], *sql = path ? argv[optind + 1] : NULL;
+    char **found = NULL;
+    opscope_tables *tables = NULL;
+    opscope_error *error = sql ? check(sql) : path ? opscope_find_profiles(path, &found) : NULL;
+    if (!error && sql)
+        error = cli_open_tables(path, options, &ranks, &tables);
+    if (!error)
+        error = sql ? answer(tables, sql, print) : list_columns(print);
+    opscope_tables_close(tables);
+    opscope_free_paths(found);
+    free(ranks.items);
+    return terminal_report(error);
+}
+
+const struct verb query_verb = {
+    .name = "query",
+    .arguments = "PATH [SQL] [--json | --csv] [OPTIONS]",
+    .summary = "ask your own question of a profile, in SQL",
+    .details = "Runs one statement of SQLite's dialect on a profile's tables. For a folder, the\n"
+               "tables hold all ranks. With no SQL, it lists the tables and their columns.\n\n"
+               "  --json             print an array of objects\n"
+               "  --csv              print CSV\n"
+               "  --ranks LIST       of a folder, load only these ranks, such as 0,3\n"
+               "  --run N            which of several jobs or cycles in a folder to take\n"
+               "  --max-memory SIZE  refuse a folder that needs more (default: all there is)\n",
+    .options = flags,
+    .letters = ":h",
+    .opens_profiles = true,
+    .run = run,
+};
