@@ -160,11 +160,12 @@ ANALYSER_STEPS ?= 5000
 lint-deep: ## slow: lint, with the static analyser following eight times as many steps
 	$(MAKE) lint ANALYSER_STEPS=40000
 
-format: | $(python) ## format all code
+format: install ## format all code, and write docs/columns.md
 	@$(need) lint
 	@$(call requirements,lint)
 	clang-format -i $(c_files)
 	$(python) -m ruff format
+	$(python) scripts/columns.py $(dir $(python))opscope >docs/columns.md
 
 bench: install ascend-peers ## slow: measure opscope beside its peers; BENCH takes more arguments
 	@$(need) browser bench

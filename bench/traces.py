@@ -51,6 +51,28 @@ def _beside_peer(path: Path, text_size: int) -> Iterator[Row]:
     yield Row("kineto", f"memory / size of text, {kind}", *sizes, mib * 2**20 / text_size, "x", 0.5)
 
 
+def _tables(path: Path) -> Iterator[Row]:
+    """The libraries are imported before the clock starts."""
+    profile = opscope.load(path)
+    profile.arrow("steps").to_pandas()
+    grouped = "select {}, sum(duration_ns) from kernels group by 1".format
+    for measure, work, target in (
+        ("the kernels as a frame", lambda: profile.arrow("kernels").to_pandas(), 0.25),
+        ("SQL, sum by operator", lambda: profile.query(grouped("operator")), 0.5),
+        ("SQL, sum by kernel's name", lambda: profile.query(grouped("name")), 0.5),
+    ):
+        ours, load = cost_of(work, 5)[0], cost_of(lambda: opscope.load(path), 5)[0]
+        yield Row(
+            "kineto",
+            f"{measure} / load",
+            f"{ours:.3f} s",
+            f"{load:.3f} s",
+            ours / load,
+            "x",
+            target,
+        )
+
+
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         plain, packed = Path(folder, "plain/trace.json"), Path(folder, "packed/trace.json.gz")
@@ -61,6 +83,7 @@ def measure() -> Iterator[Row]:
         os.sync()  # or the writing goes on beside the first runs
         for path in (plain, packed):
             yield from _beside_peer(path, plain.stat().st_size)
+        yield from _tables(plain)
 
 
 def measure_growth() -> Iterator[Row]:

@@ -1,9 +1,12 @@
 #include "base/nearest.h"
 
+#include <strings.h>
+
 enum {
     LONGEST = 64, /* the rest of a name is not compared */
     OMISSION = 1, /* people leave out more than they add: "dur" for "duration_ns" */
     OTHER_EDIT = 4,
+    PREFIX_BONUS = 4, /* divides the distance of a name that starts with what was typed */
 };
 
 static size_t least(size_t a, size_t b) {
@@ -34,6 +37,8 @@ void nearest_offer(struct nearest *nearest, const char *name) {
         if (strcmp(nearest->best[at].name, name) == 0)
             return;
     size_t distance = edit_distance(nearest->wanted, text_of(name)), place = nearest->count;
+    if (!strncasecmp(name, nearest->wanted.bytes, nearest->wanted.length))
+        distance /= PREFIX_BONUS;
     for (; place && nearest->best[place - 1].distance > distance; place--)
         if (place < MOST_NEAREST)
             nearest->best[place] = nearest->best[place - 1];

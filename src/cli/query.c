@@ -3,7 +3,6 @@
 #include "cli/options.h"
 #include "cli/profiles.h"
 #include "query/sql.h"
-#include "write/answers/members.h"
 #include "write/sinks/sinks.h"
 
 #include <stdlib.h>
@@ -63,12 +62,24 @@ static opscope_error *answer(const opscope_tables *tables, const char *sql, prin
     return error;
 }
 
-/* Loading can take long, so a mistake is looked for first, with no rows. */
-static opscope_error *check(const char *sql) {
-    struct catalogue none = {0};
+static opscope_error *ask(const char *path, struct opscope_cluster_options options,
+                          const struct rank_list *ranks, const char *sql, printer *print) {
     struct rows *rows;
-    RETURN_IF_ERROR(sql_open(&none, sql, &rows));
-    return rows->close(rows, NULL);
+    if (sql_is_export(path)) {
+        if (ranks->count)
+            usage_fail("choose the ranks of a database in the SQL: where rank in (0, 3)");
+        struct opscope_progress progress = terminal_progress();
+        RETURN_IF_ERROR(sql_open_export(path, &progress, sql, &rows));
+        return print(rows, stdout);
+    }
+    /* Loading can take long, so a mistake is looked for first, with no rows. */
+    RETURN_IF_ERROR(sql_open(&(struct catalogue){0}, sql, &rows));
+    RETURN_IF_ERROR(rows->close(rows, NULL));
+    opscope_tables *tables;
+    RETURN_IF_ERROR(cli_open_tables(path, options, ranks, &tables));
+    opscope_error *error = answer(tables, sql, print);
+    opscope_tables_close(tables);
+    return error;
 }
 
 static const struct option flags[] = {
@@ -100,13 +111,10 @@ static int run(int argc, char **argv) {
         usage_fail("give one PATH, and the SQL in quotes");
     const char *path = argv[optind], *sql = path ? argv[optind + 1] : NULL;
     char **found = NULL;
-    opscope_tables *tables = NULL;
-    opscope_error *error = sql ? check(sql) : path ? opscope_find_profiles(path, &found) : NULL;
-    if (!error && sql)
-        error = cli_open_tables(path, options, &ranks, &tables);
+    opscope_error *error =
+        sql || !path || sql_is_export(path) ? NULL : opscope_find_profiles(path, &found);
     if (!error)
-        error = sql ? answer(tables, sql, print) : list_columns(print);
-    opscope_tables_close(tables);
+        error = sql ? ask(path, options, &ranks, sql, print) : list_columns(print);
     opscope_free_paths(found);
     free(ranks.items);
     return terminal_report(error);

@@ -2,6 +2,7 @@
 
 #include "base/nearest.h"
 #include "base/utf8.h"
+#include "codec/database.h"
 #include "query/virtual_table.h"
 
 #include <stdlib.h>
@@ -130,10 +131,12 @@ static opscope_error *close_query(struct rows *rows, opscope_error *error) {
 }
 
 static int connect_to(struct query *query, struct catalogue *catalogue) {
-    int code = sqlite3_open_v2(":memory:", &query->database,
+    int code = SQLITE_OK;
+    if (!query->database) {
+        code = sqlite3_open_v2(":memory:", &query->database,
                                SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
-    if (code == SQLITE_OK)
-        code = virtual_tables_create(query->database, catalogue);
+        code = code == SQLITE_OK ? virtual_tables_create(query->database, catalogue) : code;
+    }
     /* A sort stays in memory up to the size of the cache, which is given in KiB. */
     if (code == SQLITE_OK)
         code = sqlite3_exec(query->database, "PRAGMA cache_size = -262144; PRAGMA query_only = ON",
@@ -195,15 +198,35 @@ static opscope_error *prepare(struct query *query, struct catalogue *catalogue, 
     return describe_columns(query);
 }
 
-opscope_error *sql_open(struct catalogue *catalogue, const char *sql, struct rows **rows) {
+/* Takes `file` over. If that is NULL, the tables are the catalogue's. */
+static opscope_error *open_query(struct catalogue *catalogue, sqlite3 *file, const char *sql,
+                                 struct rows **rows) {
     struct query *query = malloc(sizeof *query);
-    if (!query)
+    if (!query) {
+        sqlite3_close(file);
         return error_no_memory();
-    *query =
-        (struct query){{.next = next_row, .close = close_query}, .progress = catalogue->progress};
+    }
+    *query = (struct query){
+        {.next = next_row, .close = close_query}, catalogue->progress, .database = file};
     opscope_error *error = prepare(query, catalogue, sql);
     if (error)
         return close_query(&query->rows, error);
     *rows = &query->rows;
     return NULL;
+}
+
+opscope_error *sql_open(struct catalogue *catalogue, const char *sql, struct rows **rows) {
+    return open_query(catalogue, NULL, sql, rows);
+}
+
+bool sql_is_export(const char *path) {
+    return database_holds_any(path, (const char *const[]){"autograd_links", NULL});
+}
+
+opscope_error *sql_open_export(const char *path, const struct opscope_progress *progress,
+                               const char *sql, struct rows **rows) {
+    struct database file = database_open(path);
+    return file.error
+               ? database_close(&file)
+               : open_query(&(struct catalogue){.progress = progress}, file.handle, sql, rows);
 }

@@ -3,7 +3,7 @@
 import array
 import importlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import _core
@@ -30,8 +30,8 @@ class Row(tuple[Any, ...]):
         return super().__getattribute__(name) if place is None else self[place]
 
 
-class Rows(Sequence[Row]):
-    """The result of a query. pyarrow, pandas, Polars and DuckDB take it without a copy."""
+class Rows:
+    """The result of a query. It is no `Sequence`, as Polars would then read it row by row."""
 
     def __init__(self, tables: object, text: str, is_sql: bool) -> None:
         self._result, self.columns, self._count = _core.tables_ask(tables, text, is_sql)
@@ -39,6 +39,9 @@ class Rows(Sequence[Row]):
 
     def __len__(self) -> int:
         return self._count
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self.__getitem__, range(self._count))
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(chosen := range(self._count)[index], range):
