@@ -187,9 +187,13 @@ opscope_error *opscope_tables_get(const opscope_tables *tables, const char *name
                                   opscope_result **result) {
     const struct table *table;
     RETURN_IF_ERROR(catalogue_find(name, &table));
-    struct catalogue catalogue = tables_catalogue(tables, progress);
-    struct scan *scan = scan_open(&catalogue, table);
-    opscope_error *error = scan ? sink_result(&scan->rows, result) : error_no_memory();
+    struct catalogue catalogue = tables_catalogue(tables, NULL);
+    struct rows *columns[MOST_SHOWN_COLUMNS];
+    size_t width = 0;
+    FOR_EACH_COLUMN (column, table)
+        if (column->meaning)
+            columns[width++] = (struct rows *)scan_open(&catalogue, table, column);
+    opscope_error *error = sink_columns(columns, width, progress, result);
     catalogue_free(&catalogue);
     return error;
 }

@@ -115,6 +115,7 @@ const struct column *table_find_column(const struct table *table, struct text na
 enum {
     TABLE_MOST_ARRAYS = 32,
     LONGEST_PATH = 5,
+    MOST_SHOWN_COLUMNS = 64,
 };
 
 /* Lists the arrays that hold its rows, each once, and returns how many there are. */

@@ -144,7 +144,8 @@ static bool add_column(struct scan *scan, const struct column *column) {
     return true;
 }
 
-struct scan *scan_open(struct catalogue *catalogue, const struct table *table) {
+struct scan *scan_open(struct catalogue *catalogue, const struct table *table,
+                       const struct column *only) {
     struct scan *scan = calloc(1, sizeof *scan);
     if (!scan)
         return NULL;
@@ -156,7 +157,8 @@ struct scan *scan_open(struct catalogue *catalogue, const struct table *table) {
     bool has_memory = scan->rows.fields && scan->rows.cells && scan->columns &&
                       open_table(catalogue, table, &scan->table);
     FOR_EACH_COLUMN (column, table)
-        has_memory = has_memory && (!column->meaning || add_column(scan, column));
+        has_memory = has_memory &&
+                     (!column->meaning || (only && column != only) || add_column(scan, column));
     if (!has_memory) {
         close_scan(&scan->rows, NULL);
         return NULL;

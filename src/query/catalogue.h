@@ -33,7 +33,7 @@ struct opened_table {
 
 void catalogue_free(struct catalogue *catalogue);
 
-/* Reads the shown columns of one table. */
+/* Reads the shown columns of one table. Once open, each scan may be used by another thread. */
 struct scan {
     struct rows rows;
     struct catalogue *catalogue;
@@ -47,8 +47,10 @@ struct scan {
     opscope_error *error;
 };
 
-/* NULL if there is no memory. Close it through its rows. */
-struct scan *scan_open(struct catalogue *catalogue, const struct table *table);
+/* Of the `only` column, unless that is NULL. Close it through its rows. NULL if there is no memory.
+ */
+struct scan *scan_open(struct catalogue *catalogue, const struct table *table,
+                       const struct column *only);
 
 static inline size_t scan_id_count(const struct scan *scan) {
     return scan->table.firsts[scan->catalogue->count];

@@ -21,7 +21,7 @@ static void write_table(struct database *database, struct catalogue *catalogue,
     struct buffer columns = {0};
     table_add_definition(table, &columns);
     struct inserter *inserter = calloc(1, sizeof *inserter);
-    struct scan *scan = inserter && !columns.failed ? scan_open(catalogue, table) : NULL;
+    struct scan *scan = inserter && !columns.failed ? scan_open(catalogue, table, NULL) : NULL;
     if (database_check_memory(database, scan != NULL) && scan) {
         *inserter = (struct inserter){database, .table = table->name, .columns = columns.bytes};
         while (!database->error && scan->rows.next(&scan->rows))

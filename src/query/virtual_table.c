@@ -113,7 +113,7 @@ static int choose_plan(sqlite3_vtab *base, sqlite3_index_info *plan) {
 static int open_cursor(sqlite3_vtab *base, sqlite3_vtab_cursor **opened) {
     const struct virtual_table *own = (struct virtual_table *)base;
     struct cursor *cursor = calloc(1, sizeof *cursor);
-    if (!cursor || !(cursor->scan = scan_open(own->catalogue, own->table))) {
+    if (!cursor || !(cursor->scan = scan_open(own->catalogue, own->table, NULL))) {
         free(cursor);
         return SQLITE_NOMEM;
     }

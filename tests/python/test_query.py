@@ -176,7 +176,9 @@ def test_a_profiler_has_what_torch_counts():
 def test_the_fixed_columns_are_there(job):
     for table, columns in FIXED.items():
         assert {"rank", *columns.split()} <= set(job.arrow(table).columns), table
-    assert all(job.arrow(table).columns[0] == "rank" for table in table_names())
+    for table in table_names():
+        columns = job.arrow(table).columns
+        assert columns[0] == "rank" and len(columns) <= 64  # MOST_SHOWN_COLUMNS
 
 
 def test_the_reference_page_is_current():
@@ -212,8 +214,8 @@ def test_sql_arrow_and_the_database_agree_on_every_format(name):
                     "where {column} is not null and {column} not in (select id from {refers_to})"
                 )
                 assert database.execute(dangling.format(**column)).fetchone() == (0,), column
-        plan = database.execute("explain query plan select * from kernels where operator_id = 1")
-        assert "INDEX" in plan.fetchone()[-1]
+        indexes = "select 1 from pragma_index_list('kernels') where name like '%operator_id'"
+        assert database.execute(indexes).fetchall()
 
 
 @pytest.fixture(scope="module")

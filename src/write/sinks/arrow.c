@@ -93,12 +93,12 @@ static int get_batch(struct ArrowArrayStream *stream, struct ArrowArray *batch) 
         struct exported_column *child = &export->columns[at];
         export->children[at] = &child->array;
         *child = (struct exported_column){
-            .array = {(int64_t)result->count, (int64_t)column->null_count,
+            .array = {(int64_t)opscope_result_rows(result), (int64_t)column->null_count,
                       .n_buffers = column->type == VALUE_TEXT ? 3 : 2, .buffers = child->buffers,
                       .release = release_array, .private_data = export},
             .buffers = {column->validity, column->words, buffer_text(&column->texts).bytes}};
     }
-    *batch = (struct ArrowArray){(int64_t)result->count,
+    *batch = (struct ArrowArray){(int64_t)opscope_result_rows(result),
                                  .n_buffers = 1,
                                  .n_children = (int64_t)result->width,
                                  .buffers = &export->no_validity,

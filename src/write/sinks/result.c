@@ -1,5 +1,7 @@
 #include "write/sinks/result.h"
 
+#include "base/parallel_for.h"
+
 #include <stdlib.h>
 
 static struct value read_cell(const struct result_column *column, size_t row) {
@@ -20,66 +22,66 @@ static inline int64_t make_word(struct result_column *column, enum value_type ty
     if (type != VALUE_TEXT)
         return value.type ? value.as.integer : 0;
     size_t start = column->texts.length;
-    if (value.type)
+    if (LIKELY(value.type == VALUE_TEXT))
+        buffer_add_text(&column->texts, value_text(value));
+    else if (value.type)
         value_add(&column->texts, value);
     return (int64_t)start;
 }
 
 /* SQL tells a column's type only by its values. */
 static void widen(struct result_column *column, enum value_type type, size_t count) {
-    for (size_t row = 0; column->has_values && row < count; row++)
+    for (size_t row = 0; row < count; row++)
         column->words[row] = make_word(column, type, read_cell(column, row));
     column->type = type;
 }
 
-static bool grow(opscope_result *result) {
-    size_t capacity = result->capacity ? result->capacity * 4 : 64;
-    for (size_t at = 0; at < result->width; at++) {
-        struct result_column *column = &result->columns[at];
-        if (!array_resize(&column->words, capacity + 1, sizeof *column->words) ||
-            !array_resize(&column->validity, capacity / 8, 1))
-            return false;
-    }
-    result->capacity = capacity;
-    return true;
+static bool grow(struct result_column *column, size_t capacity) {
+    column->capacity = capacity;
+    return array_resize(&column->words, capacity + 1, sizeof *column->words) &&
+           array_resize(&column->validity, capacity / 8 + 1, 1);
 }
 
-static bool add_row(opscope_result *result, const struct value *cells) {
-    if (result->count == result->capacity && !grow(result))
+static inline bool add_cell(struct result_column *column, struct value cell) {
+    if (UNLIKELY(column->count == column->capacity) && !grow(column, column->capacity * 4))
         return false;
-    size_t row = result->count++;
-    bool has_failed = false;
-    for (size_t at = 0; at < result->width; at++) {
-        struct result_column *column = &result->columns[at];
-        bool is_known = cells[at].type != VALUE_NULL;
-        if (UNLIKELY(cells[at].type > column->type || (is_known && !column->has_values)))
-            widen(column, cells[at].type, row);
-        column->has_values |= is_known;
-        column->null_count += !is_known;
-        column->validity[row / 8] =
-            (uint8_t)((row % 8 ? column->validity[row / 8] : 0) | is_known << row % 8);
-        column->words[row] = make_word(column, column->type, cells[at]);
-        has_failed |= column->texts.failed;
-    }
-    return !has_failed;
+    size_t row = column->count++;
+    bool is_known = cell.type != VALUE_NULL;
+    if (UNLIKELY(cell.type > column->type || (is_known && column->null_count == row)))
+        widen(column, cell.type, column->null_count == row ? 0 : row);
+    column->null_count += !is_known;
+    column->validity[row / 8] =
+        (uint8_t)((row % 8 ? column->validity[row / 8] : 0) | is_known << row % 8);
+    column->words[row] = make_word(column, column->type, cell);
+    return !column->texts.failed;
 }
 
-opscope_error *sink_result(struct rows *rows, opscope_result **made) {
-    opscope_result *result = calloc(1, sizeof *result + rows->width * sizeof *result->columns);
-    if (!result)
-        return rows->close(rows, error_no_memory());
-    result->references = 1;
-    result->width = rows->width;
-    bool has_memory = grow(result);
-    for (size_t at = 0; at < rows->width; at++) {
-        result->columns[at].type = rows->fields[at].type;
-        has_memory &= (result->columns[at].name = strdup(rows->fields[at].name)) != NULL;
+/* Closes the rows. */
+static opscope_error *fill(struct result_column *columns, struct rows *rows) {
+    bool has_memory = true;
+    for (size_t at = 0; has_memory && at < rows->width; at++) {
+        columns[at].type = rows->fields[at].type;
+        has_memory = (columns[at].name = strdup(rows->fields[at].name)) && grow(&columns[at], 64);
     }
     while (has_memory && rows->next(rows))
-        has_memory = add_row(result, rows->cells);
-    for (size_t at = 0; has_memory && at < result->width; at++)
-        result->columns[at].words[result->count] = (int64_t)result->columns[at].texts.length;
-    opscope_error *error = rows->close(rows, has_memory ? NULL : error_no_memory());
+        for (size_t at = 0; has_memory && at < rows->width; at++)
+            has_memory = add_cell(&columns[at], rows->cells[at]);
+    for (size_t at = 0; has_memory && at < rows->width; at++)
+        columns[at].words[columns[at].count] = (int64_t)columns[at].texts.length;
+    return rows->close(rows, has_memory ? NULL : error_no_memory());
+}
+
+static opscope_result *new_result(size_t width) {
+    opscope_result *result = calloc(1, sizeof *result + width * sizeof *result->columns);
+    if (result) {
+        result->references = 1;
+        result->width = width;
+    }
+    return result;
+}
+
+static opscope_error *hand_over(opscope_result *result, opscope_error *error,
+                                opscope_result **made) {
     if (error)
         opscope_result_close(result);
     else
@@ -87,8 +89,49 @@ opscope_error *sink_result(struct rows *rows, opscope_result **made) {
     return error;
 }
 
+opscope_error *sink_result(struct rows *rows, opscope_result **made) {
+    opscope_result *result = new_result(rows->width);
+    return hand_over(
+        result, result ? fill(result->columns, rows) : rows->close(rows, error_no_memory()), made);
+}
+
+struct filling {
+    opscope_result *result;
+    struct rows **columns;
+    _Atomic bool has_failed;
+};
+
+static void fill_column(void *context, size_t at, struct opscope_progress progress) {
+    struct filling *filling = context;
+    struct result_column own = {0}; /* neighbours share a cache line */
+    opscope_error *error = fill(&own, filling->columns[at]);
+    filling->result->columns[at] = own;
+    filling->columns[at] = NULL;
+    filling->has_failed |= error != NULL;
+    opscope_error_free(error);
+}
+
+opscope_error *sink_columns(struct rows **columns, size_t width,
+                            const struct opscope_progress *progress, opscope_result **made) {
+    struct filling filling = {new_result(width), .columns = columns};
+    for (size_t at = 0; at < width; at++)
+        filling.has_failed |= !columns[at];
+    struct jobs jobs = {.count = width,
+                        .most_at_once = width,
+                        .stage = "columns",
+                        .run = fill_column,
+                        .context = &filling};
+    jobs.progress = progress ? *progress : jobs.progress;
+    opscope_error *error =
+        filling.result && !filling.has_failed ? parallel_for(&jobs) : error_no_memory();
+    for (size_t at = 0; at < width; at++)
+        error = columns[at] ? columns[at]->close(columns[at], error) : error;
+    return hand_over(filling.result, !error && filling.has_failed ? error_no_memory() : error,
+                     made);
+}
+
 size_t opscope_result_rows(const opscope_result *result) {
-    return result->count;
+    return result->columns[0].count;
 }
 
 const char *opscope_result_column(const opscope_result *result, size_t column) {
@@ -96,7 +139,7 @@ const char *opscope_result_column(const opscope_result *result, size_t column) {
 }
 
 struct opscope_cell opscope_result_cell(const opscope_result *result, size_t row, size_t column) {
-    bool is_inside = row < result->count && column < result->width;
+    bool is_inside = row < opscope_result_rows(result) && column < result->width;
     struct value value = is_inside ? read_cell(&result->columns[column], row) : NULL_VALUE;
     return (struct opscope_cell){value.type, value.type == VALUE_INTEGER ? value.as.integer : 0,
                                  value.type == VALUE_REAL ? value.as.real : 0,

@@ -9,8 +9,7 @@
 struct result_column {
     char *name;
     enum value_type type;
-    bool has_values;
-    size_t null_count;
+    size_t count, capacity, null_count;
     uint8_t *validity; /* a bit for each row */
     /* By row: the integer, the bits of the real, or where the text starts in `texts`. Texts have
      * one more, for the end of the last. */
@@ -20,7 +19,7 @@ struct result_column {
 
 struct opscope_result {
     atomic_size_t references; /* the caller's, and one for each Arrow object */
-    size_t count, capacity, width;
+    size_t width;             /* at least 1 */
     struct result_column columns[];
 };
 
