@@ -29,8 +29,9 @@ struct column {
     const char *name;
     const char *meaning; /* one sentence; NULL if users do not see the column */
     const char *unit;
-    enum value_type type;
     const struct table *refers; /* its values are rows of that table; NO_ROW is NULL */
+    enum value_type type;
+    enum time_role time;
 
     /* Stored. The array may be NULL, and then so are the cells. */
     struct array_place array;
@@ -41,7 +42,6 @@ struct column {
     bool is_text_id;  /* the empty text is NULL; a column of integers reads the text as one */
     bool is_optional; /* a negative number is NULL */
     bool is_derived;  /* a pass makes its array, so readers neither grow nor sort that */
-    enum time_role time;
 
     struct value (*compute)(struct view *view, size_t row);
     const char *const *names; /* the texts for the numbers that are stored or computed */
@@ -71,6 +71,7 @@ struct table {
 #define OWNED(member) (((OWNER *)0)->member)
 #define ARRAY_PLACE(pointer)                                                                       \
     { offsetof(OWNER, pointer), sizeof *OWNED(pointer) }
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): offsetof takes no parentheses */
 #define ROWS(array) .items = ARRAY_PLACE(array.items), .count = offsetof(OWNER, array.count)
 #define COLUMNS(list) .columns = (list), .column_count = COUNT_OF(list)
 #define SIZED_AS(cell)                                                                             \

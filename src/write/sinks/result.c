@@ -59,14 +59,15 @@ static inline bool add_cell(struct result_column *column, struct value cell) {
 /* Closes the rows. */
 static opscope_error *fill(struct result_column *columns, struct rows *rows) {
     bool has_memory = true;
-    for (size_t at = 0; has_memory && at < rows->width; at++) {
+    size_t width = rows->width;
+    for (size_t at = 0; has_memory && at < width; at++) {
         columns[at].type = rows->fields[at].type;
         has_memory = (columns[at].name = strdup(rows->fields[at].name)) && grow(&columns[at], 64);
     }
     while (has_memory && rows->next(rows))
-        for (size_t at = 0; has_memory && at < rows->width; at++)
+        for (size_t at = 0; has_memory && at < width; at++)
             has_memory = add_cell(&columns[at], rows->cells[at]);
-    for (size_t at = 0; has_memory && at < rows->width; at++)
+    for (size_t at = 0; has_memory && at < width; at++)
         columns[at].words[columns[at].count] = (int64_t)columns[at].texts.length;
     return rows->close(rows, has_memory ? NULL : error_no_memory());
 }
