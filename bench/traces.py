@@ -11,7 +11,7 @@ from pathlib import Path
 
 import opscope
 from gpu_trace import write_trace
-from harness import Row, cost_of, growth_rows, median_cost
+from harness import Row, cost_here, cost_of, growth_rows, in_child, median_cost
 
 SIZE = 300e6
 _PEER = """
@@ -51,6 +51,19 @@ def _beside_peer(path: Path, text_size: int) -> Iterator[Row]:
     yield Row("kineto", f"memory / size of text, {kind}", *sizes, mib * 2**20 / text_size, "x", 0.5)
 
 
+def _events_rows(path: Path) -> Iterator[Row]:
+    def one_run() -> tuple[float, float, float]:
+        loaded: list[opscope.Profile] = []
+        load = cost_here(lambda: loaded.append(opscope.load(path)))
+        names = cost_here(lambda: {event.name for event in loaded[0].events()})
+        return load.seconds, names.seconds, names.mib
+
+    load, names, mib = median_cost(in_child(one_run) for _ in range(5))
+    times = f"{names:.3f} s", f"{load:.3f} s"
+    yield Row("kineto", "names of events() / load", *times, names / load, "x", 3)
+    yield Row("kineto", "names of events(), memory", f"{mib:.0f} MiB", "", mib, " MiB", 300)
+
+
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         plain, packed = Path(folder, "plain/trace.json"), Path(folder, "packed/trace.json.gz")
@@ -61,6 +74,7 @@ def measure() -> Iterator[Row]:
         os.sync()  # or the writing goes on beside the first runs
         for path in (plain, packed):
             yield from _beside_peer(path, plain.stat().st_size)
+        yield from _events_rows(plain)
 
 
 def measure_growth() -> Iterator[Row]:

@@ -197,7 +197,8 @@ struct opscope_event {
     int64_t stream;
 };
 
-/* Gives the next event, parents before children. `cursor` starts at 0. */
+/* Gives the next event, parents before children. `cursor` starts at 0. A value of it that was kept
+ * gives the same event again. */
 OPSCOPE_API bool opscope_profile_next_event(const opscope_profile *profile, size_t *cursor,
                                             struct opscope_event *event);
 

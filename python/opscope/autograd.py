@@ -10,7 +10,7 @@ from ._compat import profiler
 from ._paths import StrPath
 from ._problems import warn
 from ._record.marks import record_function
-from ._results.events import EventList, FunctionEvent, FunctionEventAvg, Interval, Kernel
+from ._results.events import RANGES, EventList, FunctionEvent, FunctionEventAvg, Interval, Kernel
 from ._results.profile import load
 
 __all__ = [
@@ -23,7 +23,6 @@ __all__ = [
     "profile",
     "record_function",
 ]
-_RANGES = ("cpu_op", "user_annotation")
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -113,7 +112,7 @@ def parse_nvprof_trace(path: StrPath) -> list[FunctionEvent]:
     `opscope.load` gives the same file's runtime calls, kernels, copies and fills as well.
     """
     events = load(path).events()
-    ranges = [event for event in events if event.activity_type in _RANGES]
+    ranges = [event for event in events if event.activity_type in RANGES]
     if events and not ranges:
         warn(f"{os.fspath(path)} has no NVTX ranges; opscope.load() shows its kernels")
     launches = _kernels_by_launch(events)

@@ -1,105 +1,51 @@
-/* Makes the objects of opscope/_results/events.py from a profile. */
+/* Makes the objects of opscope/_results/events.py from a profile. An event holds only its place in
+ * the profile and its links, and makes each attribute when it is read. */
 #include "python/events.h"
 
-#include "base/map.h"
+#include "base/sort.h"
 
-/* Evaluates to whether it succeeded. It consumes `value`, which is NULL after a failure. */
-#define SET(object, name, value)                                                                   \
-    __extension__({                                                                                \
-        static PyObject *interned;                                                                 \
-        set_attribute(object, name, &interned, value);                                             \
-    })
-
-static bool set_attribute(PyObject *object, const char *name, PyObject **interned,
-                          PyObject *value) {
-    if (value && !*interned)
-        *interned = PyUnicode_InternFromString(name);
-    bool is_set = value && *interned && PyObject_SetAttr(object, *interned, value) == 0;
-    Py_XDECREF(value);
-    return is_set;
-}
-
-/* Appends to the list that is an attribute of `object`. It consumes `item`. */
-static bool append_to(PyObject *object, const char *name, PyObject *item) {
-    PyObject *list = item ? PyObject_GetAttrString(object, name) : NULL;
-    bool is_added = extension_append(&list, item);
-    Py_XDECREF(list);
-    return is_added;
-}
-
-static PyObject *microseconds(int64_t nanoseconds) {
-    return PyFloat_FromDouble((double)nanoseconds / 1000);
-}
-
-static PyObject *number_or_none(int64_t number) {
-    return number < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(number);
-}
-
-/* Texts, stacks and inputs are made once for each id, and the events share them. */
-
-enum shared_kind {
-    SHARED_TEXT,
-    SHARED_STACK,
-    SHARED_INPUTS,
-};
-
-/* From the module of the Python classes. */
-struct classes {
-    PyObject *event, *average, *interval, *kernel, *collective;
-    PyObject *unknown_flops;
-};
-
-struct builder {
+/* Turns one profile's values into objects. */
+struct converter {
     const opscope_profile *profile;
-    struct classes classes;
-    PyObject *host_type, *device_type; /* members of DeviceType */
-    PyObject *device_name;
-    int64_t start_ns;  /* from which the times of events count */
-    PyObject *results; /* a list; NULL after a failure */
-    PyObject *shared;  /* a list, which owns all other objects here */
-    struct map shared_rows;
+    PyObject *capsule; /* counts the references to this struct */
+    PyObject *owner;   /* keeps the profile open */
+    PyObject *shared;  /* a dict of the texts, stacks and inputs that have been made */
+    PyObject *terms;   /* the result of _terms() in events.py, which owns the rest */
+    PyObject *event, *average, *interval, *kernel, *collective, *unknown_flops;
+    PyObject *host_type, *device_type, *device_name;
 };
 
-static PyObject *shared_object(struct builder *builder, enum shared_kind kind, uint32_t id,
-                               PyObject *(*make)(struct builder *, uint32_t)) {
-    uint32_t row = map_get(&builder->shared_rows, id, kind);
-    if (row != NO_ROW)
-        return Py_NewRef(PyList_GET_ITEM(builder->shared, row));
-    PyObject *made = make(builder, id);
-    row = (uint32_t)PyList_GET_SIZE(builder->shared);
-    if (made && PyList_Append(builder->shared, made) == 0 &&
-        (map_put(&builder->shared_rows, id, kind, row) || PyErr_NoMemory()))
+static void free_converter(PyObject *capsule) {
+    struct converter *converter = PyCapsule_GetPointer(capsule, NULL);
+    Py_DECREF(converter->owner);
+    Py_XDECREF(converter->shared);
+    Py_XDECREF(converter->terms);
+    free(converter);
+}
+
+/* The caller gets a reference to its capsule. NULL with an exception. */
+static struct converter *new_converter(PyObject *owner) {
+    struct converter *made = calloc(1, sizeof *made);
+    if (!(made ? made->capsule = PyCapsule_New(made, NULL, free_converter) : PyErr_NoMemory())) {
+        free(made);
+        return NULL;
+    }
+    made->owner = Py_NewRef(owner);
+    PyObject *module = PyImport_ImportModule("opscope._results.events");
+    if (module && profile_convert(owner, &made->profile) && (made->shared = PyDict_New()))
+        made->terms =
+            PyObject_CallMethod(module, "_terms", "s", opscope_profile_platform(made->profile));
+    Py_XDECREF(module);
+    if (made->terms &&
+        PyArg_ParseTuple(made->terms, "OOOOOOOOO", &made->event, &made->average, &made->interval,
+                         &made->kernel, &made->collective, &made->unknown_flops, &made->host_type,
+                         &made->device_type, &made->device_name))
         return made;
-    Py_XDECREF(made);
+    Py_DECREF(made->capsule);
     return NULL;
 }
 
-static PyObject *make_text(struct builder *builder, uint32_t id) {
-    size_t length;
-    const char *text = opscope_profile_text(builder->profile, id, &length);
-    return PyUnicode_FromStringAndSize(text, (Py_ssize_t)length);
-}
-
-static PyObject *text_of_id(struct builder *builder, uint32_t id) {
-    return shared_object(builder, SHARED_TEXT, id, make_text);
-}
-
-/* The innermost frame is first. */
-static PyObject *make_frames(struct builder *builder, uint32_t stack, uint32_t depth) {
-    PyObject *frames = PyList_New(0);
-    for (uint32_t at = 0; frames && stack && at < depth; at++)
-        extension_append(&frames,
-                         text_of_id(builder, opscope_profile_pop_frame(builder->profile, &stack)));
-    return frames;
-}
-
-static PyObject *make_stack(struct builder *builder, uint32_t stack) {
-    return make_frames(builder, stack, UINT32_MAX);
-}
-
-static PyObject *stack_of_id(struct builder *builder, uint32_t id) {
-    return shared_object(builder, SHARED_STACK, id, make_stack);
-}
+/* Inputs */
 
 /* Each of these describes one input. The elements of a list follow it in memory. */
 typedef PyObject *input_view(const struct opscope_input *input);
@@ -174,137 +120,143 @@ static PyObject *input_value(const struct opscope_input *input) {
     }
 }
 
-static PyObject *view_inputs(const struct builder *builder, uint32_t id, input_view *view) {
-    size_t count;
-    const struct opscope_input *inputs = opscope_profile_inputs(builder->profile, id, &count);
-    return list_inputs(inputs, count, view);
-}
+/* Attributes */
 
-static const struct {
-    const char *attribute;
-    input_view *view;
-} input_attributes[] = {
-    {"input_shapes", input_shape},
-    {"input_dtypes", input_type},
-    {"concrete_inputs", input_value},
-    {"structured_input_shapes", input_structured_shape},
-    {"structured_input_strides", input_strides},
+enum form {
+    /* From an id. These are made once for each id, and the events share them. */
+    INPUT_SHAPES,
+    INPUT_TYPES,
+    INPUT_VALUES,
+    INPUT_STRUCTURED_SHAPES,
+    INPUT_STRIDES,
+    TEXT,
+    STACK,
+    /* From one member */
+    FLAG,
+    UNSIGNED,
+    INTEGER,
+    INTEGER_OR_NONE,
+    MICROSECONDS,
+    /* Each of these is one attribute. */
+    ID,
+    FLOPS,
+    DEVICE_TYPE,
+    DEVICE_NAME,
+    DEVICE_INDEX,
+    RESOURCE,
+    THREAD,
+    ACTIVITY_TYPE,
+    IS_USER_RANGE,
+    IS_COMMUNICATION,
+    ARGUMENTS,
+    PARENT,
+    LAUNCHER,
+    /* These are kept once they are made, since they are slow to make or may be edited. */
+    TIME_RANGE,
+    COLLECTIVE,
+    CHILDREN,
+    KERNELS,
 };
 
-/* A list with the value of each of input_attributes. */
-static PyObject *make_inputs(struct builder *builder, uint32_t id) {
-    PyObject *values = PyList_New(0);
-    for (size_t at = 0; values && at < COUNT_OF(input_attributes); at++)
-        extension_append(&values, view_inputs(builder, id, input_attributes[at].view));
-    return values;
+#define MEMBER(name) offsetof(struct opscope_event, name)
+
+static const struct attribute {
+    const char *name;
+    enum form form;
+    size_t member;
+    bool is_of_averages; /* too */
+} attributes[] = {
+    {"key", TEXT, MEMBER(key), true},
+    {"overload_name", TEXT, MEMBER(overload), true},
+    {"module_hierarchy", TEXT, MEMBER(module), true},
+    {"scope", UNSIGNED, MEMBER(scope), true},
+    {"device_type", DEVICE_TYPE, 0, true},
+    {"use_device", DEVICE_NAME, 0, true},
+    {"is_async", FLAG, MEMBER(is_async), true},
+    {"is_user_annotation", IS_USER_RANGE, 0, true},
+    {"is_python_function", FLAG, MEMBER(is_call), true},
+    {"cpu_time_total", MICROSECONDS, MEMBER(cost.total_ns), true},
+    {"self_cpu_time_total", MICROSECONDS, MEMBER(cost.self_ns), true},
+    {"device_time_total", MICROSECONDS, MEMBER(cost.device_ns), true},
+    {"self_device_time_total", MICROSECONDS, MEMBER(cost.self_device_ns), true},
+    {"cpu_memory_usage", INTEGER, MEMBER(cost.host_bytes), true},
+    {"self_cpu_memory_usage", INTEGER, MEMBER(cost.self_host_bytes), true},
+    {"device_memory_usage", INTEGER, MEMBER(cost.device_bytes), true},
+    {"self_device_memory_usage", INTEGER, MEMBER(cost.self_device_bytes), true},
+    {"flops", FLOPS, 0, true},
+    {"id", ID, 0, false},
+    {"trace_name", TEXT, MEMBER(name), false},
+    {"time_range", TIME_RANGE, 0, false},
+    {"step", INTEGER_OR_NONE, MEMBER(step), false},
+    {"is_open", FLAG, MEMBER(is_open), false},
+    {"device_index", DEVICE_INDEX, 0, false},
+    {"device_resource_id", RESOURCE, 0, false},
+    {"thread", THREAD, 0, false},
+    {"fwd_thread", UNSIGNED, MEMBER(forward_thread), false},
+    {"sequence_nr", INTEGER, MEMBER(sequence), false},
+    {"correlation_id", INTEGER_OR_NONE, MEMBER(correlation), false},
+    {"input_shapes", INPUT_SHAPES, MEMBER(inputs), false},
+    {"input_dtypes", INPUT_TYPES, MEMBER(inputs), false},
+    {"concrete_inputs", INPUT_VALUES, MEMBER(inputs), false},
+    {"structured_input_shapes", INPUT_STRUCTURED_SHAPES, MEMBER(inputs), false},
+    {"structured_input_strides", INPUT_STRIDES, MEMBER(inputs), false},
+    {"stack", STACK, MEMBER(stack), false},
+    {"activity_type", ACTIVITY_TYPE, 0, false},
+    {"is_communication", IS_COMMUNICATION, 0, false},
+    {"collective", COLLECTIVE, 0, false},
+    {"_arguments", ARGUMENTS, 0, false},
+    {"cpu_parent", PARENT, 0, false},
+    {"launched_by", LAUNCHER, 0, false},
+    {"cpu_children", CHILDREN, 0, false},
+    {"kernels", KERNELS, 0, false},
+};
+
+static PyObject *attribute_names[COUNT_OF(attributes)];
+static PyObject *attribute_rows; /* a dict, by name */
+
+static PyObject *shared_object(const struct converter *converter, enum form form, uint32_t id);
+
+/* The innermost frame is first. */
+static PyObject *make_frames(const struct converter *converter, uint32_t stack, uint32_t depth) {
+    PyObject *frames = PyList_New(0);
+    for (uint32_t at = 0; frames && stack && at < depth; at++) {
+        uint32_t text = opscope_profile_pop_frame(converter->profile, &stack);
+        extension_append(&frames, shared_object(converter, TEXT, text));
+    }
+    return frames;
 }
 
-static bool set_inputs(struct builder *builder, PyObject *object, uint32_t id) {
-    static PyObject *interned[COUNT_OF(input_attributes)];
-    PyObject *values = shared_object(builder, SHARED_INPUTS, id, make_inputs);
-    bool is_set = values != NULL;
-    for (size_t at = 0; is_set && at < COUNT_OF(input_attributes); at++)
-        is_set = set_attribute(object, input_attributes[at].attribute, &interned[at],
-                               Py_NewRef(PyList_GET_ITEM(values, at)));
-    Py_XDECREF(values);
-    return is_set;
+static PyObject *make_from_id(const struct converter *converter, enum form form, uint32_t id) {
+    static input_view *const views[] = {
+        [INPUT_SHAPES] = input_shape,    [INPUT_TYPES] = input_type,
+        [INPUT_VALUES] = input_value,    [INPUT_STRUCTURED_SHAPES] = input_structured_shape,
+        [INPUT_STRIDES] = input_strides,
+    };
+    size_t count;
+    if (form == STACK)
+        return make_frames(converter, id, UINT32_MAX);
+    if (form == TEXT) {
+        const char *text = opscope_profile_text(converter->profile, id, &count);
+        return PyUnicode_FromStringAndSize(text, (Py_ssize_t)count);
+    }
+    const struct opscope_input *inputs = opscope_profile_inputs(converter->profile, id, &count);
+    return list_inputs(inputs, count, views[form]);
 }
 
-/* What events and averages have in common */
+static PyObject *shared_object(const struct converter *converter, enum form form, uint32_t id) {
+    PyObject *key = PyLong_FromUnsignedLongLong((uint64_t)id * (STACK + 1) + form);
+    PyObject *found = key ? Py_XNewRef(PyDict_GetItem(converter->shared, key)) : NULL;
+    if (key && !found && (found = make_from_id(converter, form, id)))
+        Py_SETREF(found, Py_XNewRef(PyDict_SetDefault(converter->shared, key, found)));
+    Py_XDECREF(key);
+    return found;
+}
 
 static bool is_on_device(const struct opscope_event *event) {
     return event->kind >= OPSCOPE_EVENT_KERNEL;
 }
 
-static bool set_identity(struct builder *builder, PyObject *object,
-                         const struct opscope_event *event) {
-    return SET(object, "key", text_of_id(builder, event->key)) &&
-           SET(object, "overload_name", text_of_id(builder, event->overload)) &&
-           SET(object, "module_hierarchy", text_of_id(builder, event->module)) &&
-           SET(object, "scope", PyLong_FromUnsignedLong(event->scope)) &&
-           SET(object, "device_type",
-               Py_NewRef(is_on_device(event) ? builder->device_type : builder->host_type)) &&
-           SET(object, "use_device", Py_NewRef(builder->device_name)) &&
-           SET(object, "is_async", PyBool_FromLong(event->is_async)) &&
-           SET(object, "is_user_annotation", PyBool_FromLong(event->scope == OPSCOPE_SCOPE_USER));
-}
-
-static bool set_cost(const struct builder *builder, PyObject *object,
-                     const struct opscope_cost *cost) {
-    return SET(object, "cpu_time_total", microseconds(cost->total_ns)) &&
-           SET(object, "self_cpu_time_total", microseconds(cost->self_ns)) &&
-           SET(object, "device_time_total", microseconds(cost->device_ns)) &&
-           SET(object, "self_device_time_total", microseconds(cost->self_device_ns)) &&
-           SET(object, "cpu_memory_usage", PyLong_FromLongLong(cost->host_bytes)) &&
-           SET(object, "self_cpu_memory_usage", PyLong_FromLongLong(cost->self_host_bytes)) &&
-           SET(object, "device_memory_usage", PyLong_FromLongLong(cost->device_bytes)) &&
-           SET(object, "self_device_memory_usage", PyLong_FromLongLong(cost->self_device_bytes)) &&
-           SET(object, "flops",
-               cost->flops == OPSCOPE_FLOPS_UNKNOWN
-                   ? Py_NewRef(builder->classes.unknown_flops)
-                   : PyLong_FromLongLong(cost->flops < 0 ? 0 : cost->flops));
-}
-
-/* Starting and finishing */
-
-/* Consumes `object`, and lends it for as long as the builder lives. */
-static PyObject *keep(struct builder *builder, PyObject *object) {
-    return extension_append(&builder->shared, object) ? object : NULL;
-}
-
-/* NULL if `owner` is, or after an earlier failure. */
-static PyObject *look_up(struct builder *builder, PyObject *owner, const char *name) {
-    return owner && builder->shared ? keep(builder, PyObject_GetAttrString(owner, name)) : NULL;
-}
-
-static const char *device_type_name(const char *device) {
-    return !*device || strcmp(device, "cuda") == 0 ? "CUDA"
-           : strcmp(device, "xpu") == 0            ? "XPU"
-           : strcmp(device, "mtia") == 0           ? "MTIA"
-                                                   : "PrivateUse1";
-}
-
-static void name_devices(struct builder *builder, PyObject *module) {
-    const char *platform = opscope_profile_platform(builder->profile);
-    const char *device = strcmp(platform, "rocm") == 0 ? "cuda" : platform; /* as PyTorch says */
-    builder->device_name = keep(builder, Py_BuildValue("z", *device ? device : NULL));
-    /* PyTorch's enumeration equals only itself, so it is used where it is loaded. */
-    PyObject *torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch.autograd");
-    bool is_loaded = torch && PyObject_HasAttrString(torch, "DeviceType");
-    PyObject *types = look_up(builder, is_loaded ? torch : module, "DeviceType");
-    builder->host_type = look_up(builder, types, "CPU");
-    builder->device_type = look_up(builder, types, device_type_name(device));
-}
-
-static bool builder_init(struct builder *builder, const opscope_profile *profile) {
-    *builder = (struct builder){
-        .profile = profile, .start_ns = opscope_profile_start_ns(profile), .shared = PyList_New(0)};
-    PyObject *module =
-        builder->shared ? keep(builder, PyImport_ImportModule("opscope._results.events")) : NULL;
-    builder->classes = (struct classes){
-        .event = look_up(builder, module, "FunctionEvent"),
-        .average = look_up(builder, module, "FunctionEventAvg"),
-        .interval = look_up(builder, module, "Interval"),
-        .kernel = look_up(builder, module, "Kernel"),
-        .collective = look_up(builder, module, "Collective"),
-        .unknown_flops = look_up(builder, module, "UNKNOWN_FLOPS"),
-    };
-    if (builder->shared)
-        name_devices(builder, module);
-    builder->results = builder->shared ? PyList_New(0) : NULL;
-    return builder->results != NULL;
-}
-
-/* Returns the results, or NULL with an exception. */
-static PyObject *builder_finish(struct builder *builder, opscope_error *error) {
-    Py_XDECREF(builder->shared);
-    map_free(&builder->shared_rows);
-    return extension_list_result(builder->results, error);
-}
-
-/* Events */
-
-static PyObject *activity_type(const struct opscope_event *event) {
+static PyObject *make_activity_type(const struct opscope_event *event) {
     /* Kineto's names for its categories */
     static const char *const names[] = {
         [OPSCOPE_EVENT_HOST] = "cpu_op",
@@ -319,194 +271,365 @@ static PyObject *activity_type(const struct opscope_event *event) {
                                                                          : names[event->kind]);
 }
 
-/* Interval's constructor is Python code. So at each event, signals are handled and other threads
- * may run. */
-static PyObject *time_range(const struct builder *builder, const struct opscope_event *event) {
-    double start = (double)(event->start_ns - builder->start_ns);
+static PyObject *make_time_range(const struct converter *converter,
+                                 const struct opscope_event *event) {
+    double start = (double)(event->start_ns - opscope_profile_start_ns(converter->profile));
     double length = (double)(is_on_device(event) ? event->cost.device_ns : event->cost.total_ns);
-    return PyObject_CallFunction(builder->classes.interval, "dd", start / 1000,
-                                 (start + length) / 1000);
+    return PyObject_CallFunction(converter->interval, "dd", start / 1000, (start + length) / 1000);
 }
 
-static bool set_place(struct builder *builder, PyObject *object,
-                      const struct opscope_event *event) {
-    int64_t device = is_on_device(event) ? (int64_t)event->device : event->pid;
-    int64_t resource = is_on_device(event) ? event->stream : event->tid;
-    return SET(object, "time_range", time_range(builder, event)) &&
-           SET(object, "step", number_or_none(event->step)) &&
-           SET(object, "is_open", PyBool_FromLong(event->is_open)) &&
-           SET(object, "device_index", PyLong_FromLongLong(device)) &&
-           SET(object, "device_resource_id", PyLong_FromLongLong(resource)) &&
-           SET(object, "thread",
-               PyLong_FromUnsignedLong(event->thread ? event->thread : event->tid)) &&
-           SET(object, "fwd_thread", PyLong_FromUnsignedLong(event->forward_thread)) &&
-           SET(object, "sequence_nr", PyLong_FromLongLong(event->sequence)) &&
-           SET(object, "correlation_id", number_or_none(event->correlation));
-}
-
-static bool set_arguments(const struct builder *builder, PyObject *object, uint32_t id) {
-    char *json = opscope_profile_arguments(builder->profile, id);
-    bool is_set = SET(object, "_arguments", json ? PyUnicode_FromString(json) : PyErr_NoMemory());
+static PyObject *make_arguments(const struct converter *converter, uint32_t id) {
+    char *json = opscope_profile_arguments(converter->profile, id);
+    PyObject *text = json ? PyUnicode_FromString(json) : PyErr_NoMemory();
     free(json);
-    return is_set;
+    return text;
 }
 
-static PyObject *make_collective(struct builder *builder, const struct opscope_event *event) {
+static PyObject *make_collective(const struct converter *converter,
+                                 const struct opscope_event *event) {
+    if (!event->collective.operation)
+        Py_RETURN_NONE;
     return PyObject_CallFunction(
-        builder->classes.collective, "NNNIILLLL", text_of_id(builder, event->collective.operation),
-        text_of_id(builder, event->collective.group), text_of_id(builder, event->collective.type),
-        event->collective.group_size, event->collective.rank,
-        (long long)event->collective.elements_in, (long long)event->collective.elements_out,
-        (long long)event->collective.bytes, (long long)event->collective.sequence);
+        converter->collective, "NNNIILLLL",
+        shared_object(converter, TEXT, event->collective.operation),
+        shared_object(converter, TEXT, event->collective.group),
+        shared_object(converter, TEXT, event->collective.type), event->collective.group_size,
+        event->collective.rank, (long long)event->collective.elements_in,
+        (long long)event->collective.elements_out, (long long)event->collective.bytes,
+        (long long)event->collective.sequence);
 }
 
-static bool fill_event(struct builder *builder, PyObject *object,
-                       const struct opscope_event *event) {
-    /* In the trace of a capture, the id is the event's "External id". */
-    return SET(object, "id", PyLong_FromLongLong(event->id + 1LL)) &&
-           set_identity(builder, object, event) && set_cost(builder, object, &event->cost) &&
-           set_place(builder, object, event) && set_inputs(builder, object, event->inputs) &&
-           set_arguments(builder, object, event->id) &&
-           SET(object, "trace_name", text_of_id(builder, event->name)) &&
-           SET(object, "stack", stack_of_id(builder, event->stack)) &&
-           SET(object, "activity_type", activity_type(event)) &&
-           SET(object, "is_communication",
-               PyBool_FromLong(event->kind == OPSCOPE_EVENT_COMMUNICATION)) &&
-           SET(object, "cpu_children", PyList_New(0)) && SET(object, "kernels", PyList_New(0)) &&
-           (!event->collective.operation ||
-            SET(object, "collective", make_collective(builder, event)));
-}
-
-static bool link_kernel(struct builder *builder, PyObject *object,
-                        const struct opscope_event *event, PyObject *launcher) {
-    return SET(object, "launched_by", Py_NewRef(launcher)) &&
-           append_to(launcher, "kernels",
-                     PyObject_CallFunction(builder->classes.kernel, "Nid",
-                                           text_of_id(builder, event->key), event->device,
-                                           (double)event->cost.device_ns / 1000));
-}
-
-/* An event, for sorting. The rows are those of the builder's results. */
-struct node {
-    int64_t start_ns;
-    uint32_t row, parent_row;
-};
-
-struct tree {
-    ARRAY(struct node) nodes;
-    struct map rows; /* by the event's id */
-};
-
-static bool add_event(struct builder *builder, struct tree *tree,
-                      const struct opscope_event *event) {
-    uint32_t parent = map_get(&tree->rows, event->parent, 0);
-    uint32_t launcher = map_get(&tree->rows, event->launcher, 0);
-    struct node node = {event->start_ns, (uint32_t)tree->nodes.count, parent};
-    if (MAP_PUSH(&tree->rows, event->id, 0, tree->nodes, node) == NO_ROW)
-        return PyErr_NoMemory();
-    PyObject *object = PyObject_CallNoArgs(builder->classes.event);
-    return extension_append(&builder->results, object) && fill_event(builder, object, event) &&
-           (launcher == NO_ROW ||
-            link_kernel(builder, object, event, PyList_GET_ITEM(builder->results, launcher)));
-}
-
-static int compare_nodes(const void *first, const void *second) {
-    const struct node *left = first, *right = second;
-    return left->start_ns != right->start_ns ? COMPARE(left->start_ns, right->start_ns)
-                                             : COMPARE(left->row, right->row);
-}
-
-static bool link_child(PyObject *child, PyObject *parent) {
-    return SET(child, "cpu_parent", Py_NewRef(parent)) &&
-           append_to(parent, "cpu_children", Py_NewRef(child));
-}
-
-/* A new list of the events by start. Each joins its parent's children in that order too. */
-static PyObject *sort_and_link(PyObject *events, struct tree *tree) {
-    array_sort(tree->nodes.items, tree->nodes.count, sizeof *tree->nodes.items, compare_nodes);
-    PyObject *sorted = PyList_New(0);
-    for (size_t at = 0; sorted && at < tree->nodes.count; at++) {
-        const struct node *node = &tree->nodes.items[at];
-        PyObject *event = PyList_GET_ITEM(events, node->row);
-        bool is_linked = node->parent_row == NO_ROW ||
-                         link_child(event, PyList_GET_ITEM(events, node->parent_row));
-        extension_append(&sorted, is_linked ? Py_NewRef(event) : NULL);
+/* Any attribute but the links between events. */
+static PyObject *make_value(const struct converter *converter, const struct opscope_event *event,
+                            const struct attribute *attribute) {
+    const void *member = (const char *)event + attribute->member;
+    const int64_t *number = member;
+    switch (attribute->form) {
+    case FLAG:
+        return PyBool_FromLong(*(const bool *)member);
+    case UNSIGNED:
+        return PyLong_FromUnsignedLong(*(const uint32_t *)member);
+    case INTEGER:
+        return PyLong_FromLongLong(*number);
+    case INTEGER_OR_NONE:
+        return *number < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(*number);
+    case MICROSECONDS:
+        return PyFloat_FromDouble((double)*number / 1000);
+    case ID: /* in the trace of a capture, it is the event's "External id" */
+        return PyLong_FromLongLong(event->id + 1LL);
+    case FLOPS:
+        return event->cost.flops == OPSCOPE_FLOPS_UNKNOWN
+                   ? Py_NewRef(converter->unknown_flops)
+                   : PyLong_FromLongLong(Py_MAX(event->cost.flops, 0));
+    case DEVICE_TYPE:
+        return Py_NewRef(is_on_device(event) ? converter->device_type : converter->host_type);
+    case DEVICE_NAME:
+        return Py_NewRef(converter->device_name);
+    case DEVICE_INDEX:
+        return PyLong_FromLongLong(is_on_device(event) ? (int64_t)event->device : event->pid);
+    case RESOURCE:
+        return PyLong_FromLongLong(is_on_device(event) ? event->stream : event->tid);
+    case THREAD:
+        return PyLong_FromUnsignedLong(event->thread ? event->thread : event->tid);
+    case ACTIVITY_TYPE:
+        return make_activity_type(event);
+    case IS_USER_RANGE:
+        return PyBool_FromLong(event->scope == OPSCOPE_SCOPE_USER);
+    case IS_COMMUNICATION:
+        return PyBool_FromLong(event->kind == OPSCOPE_EVENT_COMMUNICATION);
+    case ARGUMENTS:
+        return make_arguments(converter, event->id);
+    case TIME_RANGE:
+        return make_time_range(converter, event);
+    case COLLECTIVE:
+        return make_collective(converter, event);
+    default:
+        return shared_object(converter, attribute->form, *(const uint32_t *)member);
     }
-    return sorted;
 }
 
-PyObject *events_list(const opscope_profile *profile) {
-    struct builder builder;
-    struct tree tree = {0};
-    struct opscope_event event = {.size = sizeof event};
-    bool is_sound = builder_init(&builder, profile);
-    for (size_t cursor = 0; is_sound && opscope_profile_next_event(profile, &cursor, &event);)
-        is_sound = add_event(&builder, &tree, &event);
-    Py_XSETREF(builder.results, is_sound ? sort_and_link(builder.results, &tree) : NULL);
-    free(tree.nodes.items);
-    map_free(&tree.rows);
-    return builder_finish(&builder, NULL);
-}
+/* Events */
 
-/* Averages */
-
-struct grouping {
-    struct builder builder;
-    const struct opscope_average_options *options;
+/* The base of FunctionEvent. One that was copied, or made by a caller, has only its dict. */
+struct event_object {
+    PyObject_HEAD
+    PyObject *dict; /* what has been assigned or kept; NULL until there is any */
+    const struct converter *converter;
+    size_t cursor; /* from which opscope_profile_next_event() gives it */
+    /* Its parent or launcher, and a list of the events of which it is that, from the last. */
+    struct event_object *owner, *last_owned, *previous_sibling;
 };
+
+static struct opscope_event read_event(const struct event_object *self) {
+    struct opscope_event event = {.size = sizeof event};
+    opscope_profile_next_event(self->converter->profile, &(size_t){self->cursor}, &event);
+    return event;
+}
+
+static PyObject *make_kernel(const struct converter *converter, const struct opscope_event *event) {
+    return PyObject_CallFunction(converter->kernel, "Nid",
+                                 shared_object(converter, TEXT, event->key), event->device,
+                                 (double)event->cost.device_ns / 1000);
+}
+
+/* Its kernels, or else its children. */
+static PyObject *list_owned(const struct event_object *self, bool wants_kernels) {
+    PyObject *list = PyList_New(0);
+    for (struct event_object *at = self->last_owned; list && at; at = at->previous_sibling) {
+        struct opscope_event event = read_event(at);
+        if (is_on_device(&event) == wants_kernels)
+            extension_append(&list,
+                             wants_kernels ? make_kernel(at->converter, &event) : Py_NewRef(at));
+    }
+    if (list)
+        PyList_Reverse(list);
+    return list;
+}
+
+static PyObject *make_attribute(const struct event_object *self,
+                                const struct attribute *attribute) {
+    if (attribute->form == CHILDREN || attribute->form == KERNELS)
+        return list_owned(self, attribute->form == KERNELS);
+    struct opscope_event event = read_event(self);
+    if (attribute->form != PARENT && attribute->form != LAUNCHER)
+        return make_value(self->converter, &event, attribute);
+    bool has_link = self->owner && is_on_device(&event) == (attribute->form == LAUNCHER);
+    return Py_NewRef(has_link ? (PyObject *)self->owner : Py_None);
+}
+
+/* Consumes `value`. Returns what the dict then holds, as another thread may have been first. */
+static PyObject *keep(struct event_object *self, PyObject *name, PyObject *value) {
+    PyObject *dict = value ? PyObject_GenericGetDict((PyObject *)self, NULL) : NULL;
+    PyObject *kept = dict ? Py_XNewRef(PyDict_SetDefault(dict, name, value)) : NULL;
+    Py_XDECREF(dict);
+    Py_XDECREF(value);
+    return kept;
+}
+
+static PyObject *event_getattro(struct event_object *self, PyObject *name) {
+    PyObject *row = self->converter ? PyDict_GetItem(attribute_rows, name) : NULL;
+    if (!row || (self->dict && PyDict_GetItem(self->dict, name)))
+        return PyObject_GenericGetAttr((PyObject *)self, name);
+    const struct attribute *attribute = &attributes[PyLong_AsSize_t(row)];
+    PyObject *value = make_attribute(self, attribute);
+    return attribute->form >= TIME_RANGE ? keep(self, name, value) : value;
+}
+
+/* vars(), copies and pickles get every attribute. */
+static PyObject *event_get_dict(PyObject *object, void *unused) {
+    struct event_object *self = (struct event_object *)object;
+    for (size_t at = 0; self->converter && at < COUNT_OF(attributes); at++) {
+        PyObject *name = attribute_names[at], *value = keep(self, name, event_getattro(self, name));
+        if (!value)
+            return NULL;
+        Py_DECREF(value);
+    }
+    return PyObject_GenericGetDict(object, NULL);
+}
+
+static int event_traverse(struct event_object *self, visitproc visit, void *arg) {
+    Py_VISIT(self->dict);
+    Py_VISIT(self->owner);
+    Py_VISIT(self->last_owned);
+    Py_VISIT(self->previous_sibling);
+    return 0;
+}
+
+static int event_clear(struct event_object *self) {
+    Py_CLEAR(self->dict);
+    Py_CLEAR(self->owner);
+    Py_CLEAR(self->last_owned);
+    Py_CLEAR(self->previous_sibling);
+    return 0;
+}
+
+/* CPython calls it for FunctionEvent, and keeps a long chain of links from filling the stack. */
+static void event_dealloc(struct event_object *self) {
+    PyObject_GC_UnTrack(self);
+    event_clear(self);
+    if (self->converter)
+        Py_DECREF(self->converter->capsule);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyTypeObject event_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "opscope._core.Event",
+    .tp_basicsize = sizeof(struct event_object),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .tp_dictoffset = offsetof(struct event_object, dict),
+    .tp_getattro = (getattrofunc)event_getattro,
+    .tp_getset = (PyGetSetDef[]){{"__dict__", event_get_dict, PyObject_GenericSetDict, 0, 0}, {0}},
+    .tp_traverse = (traverseproc)event_traverse,
+    .tp_clear = (inquiry)event_clear,
+    .tp_dealloc = (destructor)event_dealloc,
+};
+
+int events_register(PyObject *module) {
+    attribute_rows = PyDict_New();
+    for (size_t at = 0; at < COUNT_OF(attributes); at++) {
+        PyObject *row = attribute_rows ? PyLong_FromSize_t(at) : NULL;
+        attribute_names[at] = row ? PyUnicode_InternFromString(attributes[at].name) : NULL;
+        if (!attribute_names[at] || PyDict_SetItem(attribute_rows, attribute_names[at], row) < 0)
+            return -1;
+        Py_DECREF(row);
+    }
+    event_type.tp_new = PyBaseObject_Type.tp_new;
+    return PyModule_AddType(module, &event_type);
+}
+
+/* The list of events */
+
+struct listing {
+    ARRAY(struct event_object *) by_id; /* owned, or NULL; the garbage collector sees none yet */
+    ARRAY(struct sort_key) starts;      /* the row is an event's id, and the payload its parent's */
+};
+
+static void link_event(struct listing *listing, uint32_t id, uint32_t owner_id) {
+    struct event_object *self = listing->by_id.items[id];
+    if (owner_id >= listing->by_id.count || !(self->owner = listing->by_id.items[owner_id]))
+        return;
+    Py_INCREF(self->owner);
+    self->previous_sibling = self->owner->last_owned;
+    self->owner->last_owned = (struct event_object *)Py_NewRef(self);
+}
+
+/* Now and then other threads may run, and signals are handled. */
+static bool add_events(struct listing *listing, const struct converter *converter) {
+    struct opscope_event event = {.size = sizeof event};
+    for (size_t cursor = 0, next = 0; opscope_profile_next_event(converter->profile, &next, &event);
+         cursor = next) {
+        if (!ARRAY_RESERVE(listing->by_id, event.id + 1UL) ||
+            !ARRAY_PUSH(listing->starts, (struct sort_key){event.start_ns, event.id, event.parent}))
+            return PyErr_NoMemory();
+        while (listing->by_id.count <= event.id)
+            listing->by_id.items[listing->by_id.count++] = NULL;
+        PyObject *object = PyType_GenericAlloc((PyTypeObject *)converter->event, 0);
+        if (!object)
+            return false;
+        PyObject_GC_UnTrack(object); /* or it would visit them all again and again */
+        struct event_object *self = listing->by_id.items[event.id] = (struct event_object *)object;
+        Py_INCREF(converter->capsule);
+        self->converter = converter;
+        self->cursor = cursor;
+        link_event(listing, event.id, event.launcher);
+        if (listing->starts.count % (1 << 16) == 0) {
+            PyEval_RestoreThread(PyEval_SaveThread());
+            if (PyErr_CheckSignals() < 0)
+                return false;
+        }
+    }
+    return sort_keys(listing->starts.items, listing->starts.count) || PyErr_NoMemory();
+}
+
+PyObject *events_list(PyObject *profile, PyObject *unused) {
+    const struct converter *converter = new_converter(profile);
+    if (!converter)
+        return NULL;
+    struct listing listing = {0};
+    PyObject *list =
+        add_events(&listing, converter) ? PyList_New((Py_ssize_t)listing.starts.count) : NULL;
+    for (size_t at = 0; list && at < listing.starts.count; at++) {
+        const struct sort_key *start = &listing.starts.items[at];
+        link_event(&listing, start->row, start->payload);
+        PyList_SET_ITEM(list, at, Py_NewRef(listing.by_id.items[start->row]));
+    }
+    for (size_t id = 0; id < listing.by_id.count; id++) {
+        if (listing.by_id.items[id])
+            PyObject_GC_Track(listing.by_id.items[id]);
+        Py_XDECREF(listing.by_id.items[id]);
+    }
+    free(listing.by_id.items);
+    free(listing.starts.items);
+    Py_DECREF(converter->capsule);
+    return list;
+}
+
+/* Averages and blocks */
+
+struct visit {
+    const struct converter *converter;
+    struct opscope_average_options options;
+    PyObject *results; /* a list; NULL after a failure */
+};
+
+/* Returns the results, or NULL with an exception. */
+static PyObject *finish_visit(struct visit *visit, opscope_error *error) {
+    Py_DECREF(visit->converter->capsule);
+    return extension_list_result(visit->results, error);
+}
+
+/* NULL with no exception if the average keeps its class's default. */
+static PyObject *make_average_value(const struct visit *visit, const struct opscope_event *common,
+                                    const struct attribute *attribute) {
+    if (attribute->form == STACK)
+        return make_frames(visit->converter, common->stack, visit->options.by_stack_depth);
+    if (attribute->form == INPUT_SHAPES && visit->options.by_input_shape)
+        return make_from_id(visit->converter, INPUT_SHAPES, common->inputs);
+    /* An average has no one parent. This tells that its first event was not top-level. */
+    if (attribute->form == PARENT && common->parent != OPSCOPE_NONE)
+        return PyObject_CallNoArgs(visit->converter->event);
+    return attribute->is_of_averages ? make_value(visit->converter, common, attribute) : NULL;
+}
 
 static bool add_average(void *context, const struct opscope_event *first, uint64_t count,
                         const struct opscope_cost *sum) {
-    struct grouping *grouping = context;
-    struct builder *builder = &grouping->builder;
-    const struct opscope_average_options *options = grouping->options;
+    struct visit *visit = context;
     /* It keeps only what all events of the group have in common. */
     struct opscope_event common = *first;
-    common.overload = options->by_overload ? first->overload : 0;
-    common.module = options->by_module ? first->module : 0;
-    PyObject *object = PyObject_CallNoArgs(builder->classes.average);
-    bool is_filled =
-        object && set_identity(builder, object, &common) && set_cost(builder, object, sum) &&
-        SET(object, "count", PyLong_FromUnsignedLongLong(count)) &&
-        SET(object, "is_python_function", PyBool_FromLong(first->is_call)) &&
-        SET(object, "stack", make_frames(builder, first->stack, options->by_stack_depth)) &&
-        (!options->by_input_shape ||
-         SET(object, "input_shapes", view_inputs(builder, first->inputs, input_shape))) &&
-        /* An average has no one parent. This tells that its first event was not top-level. */
-        (first->parent == OPSCOPE_NONE ||
-         SET(object, "cpu_parent", PyObject_CallNoArgs(builder->classes.event)));
-    if (!is_filled)
-        Py_CLEAR(object);
-    return extension_append(&builder->results, object);
+    common.overload = visit->options.by_overload ? first->overload : 0;
+    common.module = visit->options.by_module ? first->module : 0;
+    common.cost = *sum;
+    PyObject *object = visit->results
+                           ? PyObject_CallFunction(visit->converter->average, "L", (long long)count)
+                           : NULL;
+    for (size_t at = 0; object && at < COUNT_OF(attributes); at++) {
+        PyObject *value = make_average_value(visit, &common, &attributes[at]);
+        if (value ? PyObject_SetAttr(object, attribute_names[at], value) < 0 : !!PyErr_Occurred())
+            Py_CLEAR(object);
+        Py_XDECREF(value);
+    }
+    return extension_append(&visit->results, object);
 }
 
-PyObject *events_list_averages(const opscope_profile *profile,
-                               const struct opscope_average_options *options) {
-    struct grouping grouping = {.options = options};
-    opscope_error *error = builder_init(&grouping.builder, profile)
-                               ? opscope_profile_averages(profile, options, add_average, &grouping)
-                               : NULL;
-    return builder_finish(&grouping.builder, error);
+PyObject *events_list_averages(PyObject *profile, PyObject *arguments) {
+    int shapes, overloads, modules, calls;
+    unsigned depth;
+    if (!PyArg_ParseTuple(arguments, "pIppp", &shapes, &depth, &overloads, &calls, &modules))
+        return NULL;
+    struct visit visit = {new_converter(profile), .options = {sizeof visit.options, shapes,
+                                                              overloads, modules, calls, depth}};
+    if (!visit.converter)
+        return NULL;
+    visit.results = PyList_New(0);
+    return finish_visit(&visit, opscope_profile_averages(visit.converter->profile, &visit.options,
+                                                         add_average, &visit));
 }
 
-/* Blocks of memory */
-
+/* A block is a tuple of the fields of opscope.Block. */
 static bool add_block(void *context, const struct opscope_block *block) {
-    struct builder *builder = context;
-    return extension_append(
-        &builder->results,
-        Py_BuildValue("LKLNNNs", (long long)block->bytes, (unsigned long long)block->address,
-                      (long long)block->allocated_ns, text_of_id(builder, block->owner),
-                      text_of_id(builder, block->module), stack_of_id(builder, block->stack),
-                      block->category));
+    struct visit *visit = context;
+    return visit->results &&
+           extension_append(&visit->results,
+                            Py_BuildValue("LKLNNNs", (long long)block->bytes,
+                                          (unsigned long long)block->address,
+                                          (long long)block->allocated_ns,
+                                          shared_object(visit->converter, TEXT, block->owner),
+                                          shared_object(visit->converter, TEXT, block->module),
+                                          shared_object(visit->converter, STACK, block->stack),
+                                          block->category));
 }
 
-PyObject *events_list_blocks(const opscope_profile *profile, const char *device,
-                             struct opscope_peak *peak) {
-    struct builder builder;
-    opscope_error *error =
-        builder_init(&builder, profile)
-            ? opscope_profile_memory_peak(profile, device, peak, add_block, &builder)
-            : NULL;
-    return builder_finish(&builder, error);
+PyObject *events_memory_peak(PyObject *profile, PyObject *argument) {
+    const char *device;
+    struct visit visit = {0};
+    if (!PyArg_Parse(argument, "z", &device) || !(visit.converter = new_converter(profile)))
+        return NULL;
+    visit.results = PyList_New(0);
+    struct opscope_peak peak = {.size = sizeof peak};
+    PyObject *blocks =
+        finish_visit(&visit, opscope_profile_memory_peak(visit.converter->profile, device, &peak,
+                                                         add_block, &visit));
+    return blocks ? Py_BuildValue("sLLN", peak.device, (long long)peak.bytes,
+                                  (long long)peak.time_ns, blocks)
+                  : NULL;
 }

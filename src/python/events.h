@@ -4,12 +4,11 @@
 
 #include "python/extension.h"
 
-/* Each returns a new list, or NULL with an exception. */
-PyObject *events_list(const opscope_profile *profile);
-PyObject *events_list_averages(const opscope_profile *profile,
-                               const struct opscope_average_options *options);
-/* A block is a tuple of the fields of opscope.Block. */
-PyObject *events_list_blocks(const opscope_profile *profile, const char *device,
-                             struct opscope_peak *peak);
+int events_register(PyObject *module);
+
+/* Methods of opscope._core.Profile. */
+PyObject *events_list(PyObject *profile, PyObject *unused);
+PyObject *events_list_averages(PyObject *profile, PyObject *arguments);
+PyObject *events_memory_peak(PyObject *profile, PyObject *argument);
 
 #endif

@@ -113,20 +113,6 @@ static PyObject *profile_files(struct profile_object *self, PyObject *unused) {
     return paths;
 }
 
-static PyObject *profile_events(struct profile_object *self, PyObject *unused) {
-    return events_list(self->profile);
-}
-
-static PyObject *profile_averages(struct profile_object *self, PyObject *arguments) {
-    int shapes, overloads, modules, calls;
-    unsigned depth;
-    if (!PyArg_ParseTuple(arguments, "pIppp", &shapes, &depth, &overloads, &calls, &modules))
-        return NULL;
-    struct opscope_average_options options = {sizeof options, shapes, overloads,
-                                              modules,        calls,  depth};
-    return events_list_averages(self->profile, &options);
-}
-
 static PyObject *profile_health(struct profile_object *self, PyObject *unused) {
     PyObject *rows = PyList_New(0);
     struct opscope_health health = {.size = sizeof health};
@@ -161,28 +147,17 @@ static PyObject *profile_job(struct profile_object *self, PyObject *unused) {
                          opscope_profile_decoder(self->profile));
 }
 
-static PyObject *profile_memory_peak(struct profile_object *self, PyObject *argument) {
-    const char *device;
-    if (!PyArg_Parse(argument, "z", &device))
-        return NULL;
-    struct opscope_peak peak = {.size = sizeof peak};
-    PyObject *blocks = events_list_blocks(self->profile, device, &peak);
-    return blocks ? Py_BuildValue("sLLN", peak.device, (long long)peak.bytes,
-                                  (long long)peak.time_ns, blocks)
-                  : NULL;
-}
-
 static PyMethodDef profile_methods[] = {
     {"export", METHOD(profile_export), METH_VARARGS, NULL},
     {"write_tables", METHOD(profile_write_tables), METH_VARARGS, NULL},
     {"files", METHOD(profile_files), METH_NOARGS, NULL},
-    {"events", METHOD(profile_events), METH_NOARGS, NULL},
-    {"averages", METHOD(profile_averages), METH_VARARGS, NULL},
+    {"events", events_list, METH_NOARGS, NULL},
+    {"averages", events_list_averages, METH_VARARGS, NULL},
     {"health", METHOD(profile_health), METH_NOARGS, NULL},
     {"warnings", METHOD(profile_warnings), METH_NOARGS, NULL},
     {"metadata", METHOD(profile_metadata), METH_NOARGS, NULL},
     {"job", METHOD(profile_job), METH_NOARGS, NULL},
-    {"memory_peak", METHOD(profile_memory_peak), METH_O, NULL},
+    {"memory_peak", events_memory_peak, METH_O, NULL},
     {0},
 };
 
@@ -205,5 +180,5 @@ int profile_convert(PyObject *object, void *profile) {
 }
 
 int profile_register(PyObject *module) {
-    return PyModule_AddType(module, &profile_type);
+    return events_register(module) < 0 ? -1 : PyModule_AddType(module, &profile_type);
 }

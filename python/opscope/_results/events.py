@@ -4,9 +4,11 @@ src/python/events.c makes them.
 """
 
 import collections
+import copyreg
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -24,6 +26,18 @@ _Item = TypeVar("_Item", bound="Measured")
 
 CPU_METRIC = "self_cpu_time_total"
 STACK_METRICS = (CPU_METRIC, *(f"self_{name}_time_total" for name in ("device", *DEVICE_ALIASES)))
+RANGES = ("cpu_op", "user_annotation")  # their activity types
+_COLLECTIVE_KEYS = {
+    "operation": "Collective name",
+    "group": "Process Group Name",
+    "dtype": "dtype",
+    "group_size": "Group size",
+    "rank": "Rank",
+    "elements_in": "In msg nelems",
+    "elements_out": "Out msg nelems",
+    "bytes": "bytes",
+    "sequence": "Seq",
+}
 
 
 class _UnknownFlops(int):
@@ -142,9 +156,10 @@ class Measured(_Description, _Cost):
         )
 
 
-class FunctionEvent(Measured):
+class FunctionEvent(_core.Event, Measured):
     """One operator, user range, runtime call, or piece of work on a device.
 
+    Its attributes are made from the profile when they are read, so it keeps the profile in memory.
     Events with equal inputs or stacks share those lists.
     """
 
@@ -180,9 +195,15 @@ class FunctionEvent(Measured):
     def kwinputs(self) -> dict[str, Any]:
         return {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copyreg.__newobj__, (type(self),), vars(self)  # type: ignore[attr-defined]
+
 
 class FunctionEventAvg(Measured):
     """The sum of the events that share a key."""
+
+    def __init__(self, count: int = 0, /) -> None:
+        self.count = count
 
     def add(self, other: Measured) -> "FunctionEventAvg":
         if not self.count:
@@ -195,6 +216,16 @@ class FunctionEventAvg(Measured):
         return self
 
     __iadd__ = add
+
+
+def _terms(platform: str) -> tuple[Any, ...]:
+    """What the extension makes a profile's objects of: the members of `struct converter`."""
+    device = {"rocm": "cuda"}.get(platform, platform)  # as PyTorch says
+    # PyTorch's enumeration equals only itself, so it is used where it is loaded.
+    types = getattr(sys.modules.get("torch.autograd"), "DeviceType", DeviceType)
+    device_type = getattr(types, device.upper() or "CUDA", types.PrivateUse1)
+    classes = FunctionEvent, FunctionEventAvg, Interval, Kernel, Collective
+    return *classes, UNKNOWN_FLOPS, types.CPU, device_type, device or None
 
 
 class TableStyle(NamedTuple):
@@ -210,7 +241,28 @@ def check_metric(metric: str) -> None:
 
 
 def _trace_event(event: FunctionEvent) -> dict[str, Any]:
+    """As Kineto writes it."""
     is_host = event.device_type.name == "CPU"
+    details = {
+        "Input Dims": event.structured_input_shapes or event.input_shapes,
+        "Input type": event.input_dtypes,
+        "Input Strides": event.structured_input_strides,
+        "Concrete Inputs": ["" if value is None else str(value) for value in event.concrete_inputs],
+        "Call stack": ";".join(event.stack),
+        "Module Hierarchy": event.module_hierarchy,
+        "Overload name": event.overload_name,
+    }
+    args = {key: value for key, value in details.items() if value}
+    if operator := event if event.activity_type in RANGES else event.launched_by:
+        args["External id"] = operator.args.get("External id", operator.id)
+    if event.sequence_nr >= 0:
+        args |= {"Sequence number": event.sequence_nr, "Fwd thread id": event.fwd_thread}
+    if event.correlation_id is not None:
+        args["correlation"] = event.correlation_id
+    if not is_host:
+        args |= {"device": event.device_index, "stream": event.device_resource_id}
+    if event.collective:
+        args |= {key: getattr(event.collective, name) for name, key in _COLLECTIVE_KEYS.items()}
     return {
         "ph": "X",
         "cat": event.activity_type,
@@ -219,6 +271,7 @@ def _trace_event(event: FunctionEvent) -> dict[str, Any]:
         "tid": event.device_resource_id,
         "ts": event.time_range.start,
         "dur": event.cpu_time_total if is_host else event.device_time_total,
+        "args": args | event.args,
     }
 
 

@@ -69,7 +69,7 @@ class Results(abc.ABC):
         return {name: count for name, count, _ in self._results()._core.health()}
 
     def events(self) -> EventList[FunctionEvent]:
-        """Every range, runtime call and kernel as an object, by start. This is the slow way."""
+        """Every range, runtime call and kernel as an object, by start."""
         profile = self._results()
         return EventList._make(profile._events, profile._style, profile)
 
