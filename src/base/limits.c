@@ -27,8 +27,7 @@ static const struct {
 /* 0 where the variable is not set. */
 static _Atomic uint64_t chosen[LIMIT_COUNT];
 
-/* A whole number, times a power of 1024 if K, M, G or T follows. 0 for any other text. */
-static uint64_t read_amount(const char *text) {
+uint64_t limits_read_amount(const char *text) {
     static const char suffixes[] = "KMGT";
     char *end;
     uint64_t number = strtoull(text, &end, 10);
@@ -40,7 +39,7 @@ static uint64_t read_amount(const char *text) {
 opscope_error *limits_read_environment(void) {
     for (int limit = LIMIT_NONE + 1; limit < LIMIT_COUNT; limit++) {
         const char *text = getenv(limits[limit].variable);
-        uint64_t value = text ? read_amount(text) : 0;
+        uint64_t value = text ? limits_read_amount(text) : 0;
         if (text && *text && (!value || value > limits[limit].most))
             return error_new(EINVAL,
                              "%s is '%s'; set it to a whole number from 1 to %" PRIu64

@@ -18,6 +18,9 @@ enum limit {
 /* The code of every refusal. Unlike damage, it is never salvaged. */
 #define ERROR_PAST_LIMIT EOVERFLOW
 
+/* A whole number, times a power of 1024 if K, M, G or T follows. 0 for any other text. */
+uint64_t limits_read_amount(const char *text);
+
 /* Reading a profile starts with this. Any thread may call any of these. */
 opscope_error *limits_read_environment(void);
 uint64_t limit_of(enum limit limit);

@@ -11,19 +11,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-char *child_find_python(void) {
+bool child_find_beside_program(const char *name, char path[static PATH_MAX]) {
+    if (!realpath("/proc/self/exe", path))
+        return false;
+    size_t length = (size_t)(path_name(path) - path);
+    snprintf(path + length, PATH_MAX - length, "%s", name);
+    return true;
+}
+
+const char *child_find_python(void) {
+    static char beside[PATH_MAX];
     const char *chosen = getenv("OPSCOPE_PYTHON");
     if (chosen && *chosen)
-        return strdup(chosen);
-    char *program = realpath("/proc/self/exe", NULL);
-    char *folder = program ? path_folder(program) : NULL;
-    char *beside = folder ? path_join(folder, "python3") : NULL;
-    free(program);
-    free(folder);
-    if (beside && access(beside, X_OK) == 0)
-        return beside;
-    free(beside);
-    return strdup("python3");
+        return chosen;
+    return child_find_beside_program("python3", beside) && access(beside, X_OK) == 0 ? beside
+                                                                                     : "python3";
 }
 
 opscope_error *child_start_error(int code, const char *python) {
@@ -61,7 +63,7 @@ static int wait_and_forward(pid_t child, const sigset_t *watched) {
     return 128 + WTERMSIG(status);
 }
 
-opscope_error *child_run(char **command, int *status) {
+opscope_error *child_run(const char **command, int *status) {
     static const int signals[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
     int failure_pipe[2], failure = 0;
     if (pipe2(failure_pipe, O_CLOEXEC) != 0)
@@ -75,7 +77,7 @@ opscope_error *child_run(char **command, int *status) {
 
     pid_t parent = getpid(), child = fork();
     if (child == 0)
-        become_child(command, parent, &previous, failure_pipe[1]);
+        become_child((char **)command, parent, &previous, failure_pipe[1]);
     if (child < 0)
         failure = errno;
     close(failure_pipe[1]);

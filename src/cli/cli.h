@@ -2,6 +2,8 @@
 #ifndef CLI_CLI_H
 #define CLI_CLI_H
 
+#include "cli/quantities.h"
+
 #include <opscope/profile.h>
 
 #include <getopt.h>
@@ -14,24 +16,40 @@ enum exit_status {
     EXIT_USAGE = 2,
 };
 
+/* The parser, the help and the completion all follow from this. */
+struct verb_option {
+    char letter;       /* or 0 */
+    const char *name;  /* or NULL */
+    const char *value; /* what the help calls it; NULL for a switch */
+    const char *help;
+    /* One of these takes it. */
+    bool *flag;
+    const char **text;
+    uint32_t *count; /* from 1 */
+    uint64_t *size;
+    struct rank_list *ranks;
+    void (*parse)(void); /* reads optarg */
+    bool ends_options;   /* the words after it are operands */
+};
+
 struct verb {
     const char *name;
     const char *arguments;
     const char *summary;
-    const char *details; /* completion takes the lines that start with "  -" for the options */
-    const struct option *options; /* its own, or NULL */
-    const char *letters;          /* for getopt_long(), with the ':' and the 'h' */
-    bool opens_profiles;          /* of the user's choice, so it takes --salvage and --cann */
-    /* argv[0] is the verb. Returns the exit status. */
-    int (*run)(int argc, char **argv);
+    const char *details;
+    const struct verb_option *options; /* its own, which end with {0}; or NULL */
+    bool opens_profiles;               /* of the user's choice, so it takes --salvage and --cann */
+    bool runs_a_program;               /* so the options end at the first operand */
+    /* Gets the words that are no options, which end with NULL. Returns the exit status. */
+    int (*run)(int count, char **operands);
 };
 
 extern const struct verb run_verb, analyse_verb, export_verb, doctor_verb;
 extern const struct verb top_verb, trigger_verb;
 extern const struct verb summary_verb, diff_verb, report_verb, cluster_verb;
 
-extern const struct verb *const cli_verbs[]; /* ends with NULL */
-extern const char cli_options[];             /* the help of those that need no verb */
+extern const struct verb *const cli_verbs[];   /* ends with NULL */
+extern const struct verb_option cli_options[]; /* those that need no verb */
 
 const struct verb *cli_find_verb(const char *name);
 /* Prints what a shell may put in the place of the last word. Returns the exit status. */
@@ -40,6 +58,8 @@ int cli_complete(int count, char **words);
 /* Prints text from a profile or a path without letting it control the terminal. Stops after `most`
  * characters, and returns how many it printed. */
 size_t terminal_print_text(FILE *stream, const char *text, size_t length, size_t most);
+/* Prints a line. Only `before` and `after` are trusted. */
+void terminal_print_between(FILE *stream, const char *before, const char *text, const char *after);
 /* To stdout. Only `before` is trusted. */
 void terminal_print_line(const char *before, const char *text);
 void terminal_warn(const char *sentence);

@@ -11,11 +11,9 @@
 
 #define PAGE_FILE "cluster.html"
 
-struct request {
-    const char *output, *ray;
-    struct opscope_cluster_options options;
-    struct opscope_answer_options answer;
-};
+static const char *output, *ray_address;
+static bool is_one_rank;
+static struct opscope_cluster_options request = {.size = sizeof request};
 
 static opscope_error *print_and_free(opscope_error *error, char **text) {
     if (!error) {
@@ -38,58 +36,56 @@ static opscope_error *stage_files(struct staging *staging, const opscope_cluster
 }
 
 /* Stands for the profiles of the chosen run. */
-static opscope_error *find_input(const opscope_cluster *cluster, const char *folder,
-                                 uint64_t *input) {
+static opscope_error *find_input(const opscope_cluster *cluster, uint64_t *input) {
     struct origin origin = {0};
     struct opscope_rank rank = {.size = sizeof rank};
     opscope_error *error = NULL;
     for (size_t at = 0; !error && opscope_cluster_rank(cluster, at, &rank); at++)
         error = read_add_origin(&(struct opscope_source){.path = rank.path}, &origin);
-    *input = origin_id(&origin, folder);
+    *input = origin_id(&origin, output);
     origin_free(&origin);
     return error;
 }
 
-static opscope_error *write_files(const opscope_cluster *cluster, const struct request *request) {
-    char *page = path_join(request->output, PAGE_FILE);
+static opscope_error *write_files(const opscope_cluster *cluster, const char *path) {
+    char *page = path_join(output, PAGE_FILE);
     if (!page)
         return error_no_memory();
     struct staging staging;
-    opscope_error *error = staging_open(&staging, request->output);
+    opscope_error *error = staging_open(&staging, output);
     if (!error)
-        error = stage_files(&staging, cluster, request->answer.name);
+        error = stage_files(&staging, cluster, path);
     uint64_t input = 0;
     if (!error)
-        error = find_input(cluster, request->output, &input);
+        error = find_input(cluster, &input);
     if (!error)
-        error = staging_lock(&staging, &request->options.open->progress);
+        error = staging_lock(&staging, &request.open->progress);
     if (!error)
-        error = progress_report(&request->options.open->progress, PAGE_FILE, 0, 0);
+        error = progress_report(&request.open->progress, PAGE_FILE, 0, 0);
     if (!error)
         error = staging_publish(&staging, input);
     if (!error && staging.notice)
         terminal_warn(staging.notice);
     staging_close(&staging);
-    if (!error && !request->answer.as_json)
+    if (!error && !cli_answer.as_json)
         terminal_print_line("\nReport: ", page);
     free(page);
     return error;
 }
 
-static opscope_error *answer(const struct request *request) {
-    const char *path = request->answer.name;
-    if (request->ray)
-        RETURN_IF_ERROR(ray_summarise(request->ray, path, &request->options));
+static opscope_error *answer(const char *path) {
+    if (ray_address)
+        RETURN_IF_ERROR(ray_summarise(ray_address, path, &request));
     opscope_cluster *cluster;
-    RETURN_IF_ERROR(cli_open_cluster(path, request->options, &cluster));
+    RETURN_IF_ERROR(cli_open_cluster(path, request, &cluster));
     /* The text opens with the warnings, but a person may never see the JSON. */
-    if (request->answer.as_json)
+    if (cli_answer.as_json)
         cli_warn_of_cluster(cluster);
     char *text;
     opscope_error *error =
-        print_and_free(opscope_cluster_summary(cluster, &request->answer, &text), &text);
-    if (!error && request->output)
-        error = write_files(cluster, request);
+        print_and_free(opscope_cluster_summary(cluster, cli_answer_options(path), &text), &text);
+    if (!error && output)
+        error = write_files(cluster, path);
     opscope_cluster_close(cluster);
     return error;
 }
@@ -104,89 +100,60 @@ static void remove_scratch(const char *folder) {
 }
 
 /* Ray's results come back through a folder, even if they are not to be kept. */
-static opscope_error *answer_with_folder(struct request *request) {
-    if (!request->output && !request->ray)
-        return answer(request);
-    char *folder = request->output ? path_join(request->output, "summaries")
-                                   : path_join(path_of_temporary_files(), "opscope-XXXXXX");
-    opscope_error *error = !folder ? error_no_memory()
-                           : request->output || mkdtemp(folder)
-                               ? NULL
-                               : error_system(errno, "cannot create %s", folder);
-    request->options.summaries = folder;
-    if (!error) {
-        error = answer(request);
-        if (!request->output)
-            remove_scratch(folder);
-    }
-    free(folder);
+static opscope_error *answer_with_folder(const char *path) {
+    if (!output && !ray_address)
+        return answer(path);
+    char *folder = output ? path_join(output, "summaries")
+                          : path_join(path_of_temporary_files(), "opscope-XXXXXX");
+    if (!(request.summaries = folder))
+        return error_no_memory();
+    if (!output && !mkdtemp(folder))
+        return error_system(errno, "cannot create %s", folder);
+    opscope_error *error = answer(path);
+    if (!output)
+        remove_scratch(folder);
     return error;
 }
 
-static const struct option flags[] = {
-    {"output", required_argument, NULL, 'o'},
-    {"json", no_argument, NULL, 'J'},
-    {"rows", required_argument, NULL, 'r'},
-    {"run", required_argument, NULL, 'R'},
-    {"jobs", required_argument, NULL, 'j'},
-    {"max-memory", required_argument, NULL, 'm'},
-    {"ray", required_argument, NULL, 'y'},
-    {"rank-summary", no_argument, NULL, '1'},
-    {0},
-};
-
-static int run(int argc, char **argv) {
-    struct request request = {
-        .options = {.size = sizeof request.options},
-        .answer = {.size = sizeof request.answer, .width = terminal_size().ws_col}};
-    bool is_one_rank = false;
-    for (int option; (option = options_next(argc, argv)) != -1;) {
-        if (option == 'o')
-            request.output = optarg;
-        else if (option == 'J')
-            request.answer.as_json = true;
-        else if (option == 'r')
-            request.answer.rows = option_count();
-        else if (option == 'R')
-            request.options.run = option_count();
-        else if (option == 'j')
-            request.options.jobs = option_count();
-        else if (option == 'm')
-            request.options.max_memory = option_size();
-        else if (option == 'y')
-            request.ray = optarg;
-        else if (option == '1')
-            is_one_rank = true;
-    }
-    if (argc - optind != 1)
+static int run(int count, char **operands) {
+    if (count != 1)
         usage_fail("give one DIR");
-    request.answer.name = argv[optind];
-    request.options.open = cli_open_options();
+    request.open = cli_open_options();
     char *text;
     return terminal_report(
         is_one_rank
-            ? print_and_free(opscope_cluster_rank_summary(argv[optind], &cli_reading, &text), &text)
-            : answer_with_folder(&request));
+            ? print_and_free(opscope_cluster_rank_summary(operands[0], &cli_reading, &text), &text)
+            : answer_with_folder(operands[0]));
 }
+
+static const struct verb_option options[] = {
+    {'o', "output", "DIR",
+     "write cluster.json and cluster.html, and keep each rank's\n"
+     "summary, so that a later run goes on from there",
+     .text = &output},
+    {0, "json", NULL, "print JSON", .flag = &cli_answer.as_json},
+    {0, "rows", "N", "the most rows of each table (default: 16)", .count = &cli_answer.rows},
+    {0, "run", "N", "which of several jobs or cycles in DIR to take", .count = &request.run},
+    {'j', "jobs", "N", "read at most N ranks at once (default: one for each core)",
+     .count = &request.jobs},
+    {0, "max-memory", "SIZE", "read no more ranks at once than fit in SIZE, such as 8G",
+     .size = &request.max_memory},
+    {0, "ray", "ADDRESS",
+     "read the ranks as tasks of the Ray cluster at ADDRESS, whose\n"
+     "nodes must see DIR; 'local' starts Ray on this machine",
+     .text = &ray_address},
+    {0, "rank-summary", NULL, "print the summary of one profile, as Ray's tasks do",
+     .flag = &is_one_rank},
+    {0},
+};
 
 const struct verb cluster_verb = {
     .name = "cluster",
     .arguments = "DIR [-o DIR] [--json] [OPTIONS]",
     .summary = "find the slow rank of a job, and say why it is slow",
     .details = "Reads the profiles of all ranks in DIR, in any mix of formats. Prints the slow\n"
-               "ranks with their causes, each rank's steps, bandwidths and clock offsets.\n\n"
-               "  -o, --output DIR   write cluster.json and cluster.html, and keep each rank's\n"
-               "                     summary, so that a later run goes on from there\n"
-               "  --json             print JSON\n"
-               "  --rows N           the most rows of each table (default: 16)\n"
-               "  --run N            which of several jobs or cycles in DIR to take\n"
-               "  -j, --jobs N       read at most N ranks at once (default: one for each core)\n"
-               "  --max-memory SIZE  read no more ranks at once than fit in SIZE, such as 8G\n"
-               "  --ray ADDRESS      read the ranks as tasks of the Ray cluster at ADDRESS, whose\n"
-               "                     nodes must see DIR; 'local' starts Ray on this machine\n"
-               "  --rank-summary     print the summary of one profile, as Ray's tasks do\n",
-    .options = flags,
-    .letters = ":o:j:h",
+               "ranks with their causes, each rank's steps, bandwidths and clock offsets.\n",
+    .options = options,
     .opens_profiles = true,
     .run = run,
 };

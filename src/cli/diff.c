@@ -6,8 +6,10 @@
 
 #include <stdlib.h>
 
+static double fail_above = -1; /* in percent; negative for no gate */
+
 /* A gate that cannot judge must not pass. */
-static opscope_error *apply_gate(const struct opscope_verdict *verdict, double fail_above) {
+static opscope_error *apply_gate(const struct opscope_verdict *verdict) {
     if (fail_above < 0)
         return NULL;
     if (verdict->has_nothing_in_common)
@@ -21,7 +23,7 @@ static opscope_error *apply_gate(const struct opscope_verdict *verdict, double f
                : NULL;
 }
 
-static opscope_error *compare(const struct opscope_answer_options *options, double fail_above) {
+static opscope_error *compare(const struct opscope_answer_options *options) {
     opscope_profile *before = NULL, *after = NULL;
     struct opscope_verdict verdict = {.size = sizeof verdict};
     char *text = NULL;
@@ -37,53 +39,41 @@ static opscope_error *compare(const struct opscope_answer_options *options, doub
     free(text);
     opscope_profile_close(before);
     opscope_profile_close(after);
-    return error ? error : apply_gate(&verdict, fail_above);
+    return error ? error : apply_gate(&verdict);
 }
 
-static bool parse_percentage(struct text text, double *percent) {
+static void parse_limit(void) {
+    struct text text = text_of(optarg);
     text.length -= text_ends_with(text, "%");
-    return number_read_real(text, percent) && *percent >= 0;
+    option_expect(number_read_real(text, &fail_above) && fail_above >= 0,
+                  "a percentage, such as 5");
 }
 
-static const struct option flags[] = {
-    {"json", no_argument, NULL, 'j'},
-    {"rows", required_argument, NULL, 'r'},
-    {"fail-above", required_argument, NULL, 'f'},
+static int run(int count, char **operands) {
+    if (count != 2)
+        usage_fail("give two profiles, the earlier one first");
+    cli_answer.before_name = operands[0];
+    return terminal_report(compare(cli_answer_options(operands[1])));
+}
+
+static const struct verb_option options[] = {
+    {0, "json", NULL, "print JSON", .flag = &cli_answer.as_json},
+    {0, "rows", "N", "the most rows of each table (default: 5, or all in JSON)",
+     .count = &cli_answer.rows},
+    {0, "fail-above", "PCT",
+     "exit with 1 if B's steps are more than PCT percent slower,\n"
+     "beyond noise, or if the two cannot be compared",
+     .parse = parse_limit},
     {0},
 };
-
-static int run(int argc, char **argv) {
-    struct opscope_answer_options options = {.size = sizeof options,
-                                             .width = terminal_size().ws_col};
-    double fail_above = -1; /* no gate */
-    for (int option; (option = options_next(argc, argv)) != -1;) {
-        if (option == 'j')
-            options.as_json = true;
-        else if (option == 'r')
-            options.rows = option_count();
-        else if (option == 'f')
-            option_expect(parse_percentage(text_of(optarg), &fail_above),
-                          "a percentage, such as 5");
-    }
-    if (argc - optind != 2)
-        usage_fail("give two profiles, the earlier one first");
-    options.before_name = argv[optind];
-    options.name = argv[optind + 1];
-    return terminal_report(compare(&options, fail_above));
-}
 
 const struct verb diff_verb = {
     .name = "diff",
     .arguments = "A B [--json] [--rows N] [--fail-above PCT] [--salvage]",
     .summary = "say what changed between two profiles",
     .details = "Compares B with A, per step if both have steps: by operator, shape, module and\n"
-               "kernel. A change is told from noise by how much the steps of each side vary.\n\n"
-               "  --json            print JSON\n"
-               "  --rows N          the most rows of each table (default: 5, or all in JSON)\n"
-               "  --fail-above PCT  exit with 1 if B's steps are more than PCT percent slower,\n"
-               "                    beyond noise, or if the two cannot be compared\n",
-    .options = flags,
-    .letters = ":h",
+               "kernel. A change is told from noise by how much the steps of each side vary.\n",
+    .options = options,
     .opens_profiles = true,
     .run = run,
 };

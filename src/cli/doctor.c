@@ -1,5 +1,4 @@
 /* opscope doctor */
-#include "base/buffer.h"
 #include "base/file.h"
 #include "cli/child.h"
 #include "cli/options.h"
@@ -54,21 +53,16 @@ static size_t list_leftovers(const char *folder) {
 static void check_captures(void) {
     const char *chosen = variable("OPSCOPE_DIR"), *cache = variable("XDG_CACHE_HOME"),
                *home = variable("HOME");
-    char *folders[2] = {0};
-    if (chosen)
-        folders[0] = strdup(chosen);
-    else if (cache || home)
-        folders[0] =
-            path_join(cache ? cache : home, cache ? "opscope/captures" : ".cache/opscope/captures");
-    if (asprintf(&folders[1], "%s/opscope-%u/captures", path_of_temporary_files(), geteuid()) < 0)
-        folders[1] = NULL;
-    if (folders[0] || folders[1])
-        print_line("Captures", folders[!folders[0]]);
-    size_t count = 0;
-    for (size_t at = 0; at < COUNT_OF(folders); at++) {
-        count += folders[at] && !(at && chosen) ? list_leftovers(folders[at]) : 0;
-        free(folders[at]);
-    }
+    char usual[PATH_MAX] = "", fallback[PATH_MAX];
+    if (cache || home)
+        snprintf(usual, sizeof usual, "%s/%sopscope/captures", cache ? cache : home,
+                 cache ? "" : ".cache/");
+    snprintf(fallback, sizeof fallback, "%s/opscope-%u/captures", path_of_temporary_files(),
+             geteuid());
+    const char *first = chosen ? chosen : *usual ? usual : fallback;
+    print_line("Captures", first);
+    size_t count = list_leftovers(first);
+    count += first == usual ? list_leftovers(fallback) : 0;
     if (count)
         print_line("",
                    "Jobs that died left these. Read them with `opscope analyse`, or remove them.");
@@ -93,31 +87,25 @@ static bool check_pytorch(void) {
                         "if not (u.find_spec('opscope') and u.find_spec('torch')):\n"
                         "    sys.exit(3)\n"
                         "runpy.run_module('opscope._cli.doctor', run_name='__main__')";
-    char *python = child_find_python();
+    const char *python = child_find_python();
     int status = 0;
     fflush(stdout);
-    opscope_error *error = python
-                               ? child_run((char *[]){python, "-c", (char *)program, NULL}, &status)
-                               : error_no_memory();
+    opscope_error *error = child_run((const char *[]){python, "-c", program, NULL}, &status);
     if (!error && status)
         error = error_new(ENOENT,
                           status == 3 ? "%s lacks PyTorch or opscope's package; set OPSCOPE_PYTHON "
                                         "to the job's interpreter"
                                       : "the checks failed in %s, as shown above",
                           python);
-    if (error) {
-        printf("%-16s", "PyTorch");
-        terminal_print_line("not checked: ", opscope_error_message(error));
-    }
+    if (error)
+        terminal_print_line("PyTorch         not checked: ", opscope_error_message(error));
     bool is_checked = !error;
     opscope_error_free(error);
-    free(python);
     return is_checked;
 }
 
-static int run(int argc, char **argv) {
-    options_next(argc, argv); /* it has none of its own */
-    if (optind < argc)
+static int run(int count, char **operands) {
+    if (count)
         usage_fail("it takes no arguments");
     print_line("opscope", opscope_version());
     check_captures();
@@ -134,6 +122,5 @@ const struct verb doctor_verb = {
         "Lists the captures that dead jobs left behind. Where PyTorch is installed, it also\n"
         "builds the bridge, names the accelerator and its collector, checks their versions,\n"
         "and profiles one kernel as a trial.\n",
-    .letters = ":h",
     .run = run,
 };

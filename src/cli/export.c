@@ -3,9 +3,6 @@
 #include "base/error.h"
 #include "cli/options.h"
 #include "cli/profiles.h"
-#include "cli/quantities.h"
-
-#include <stdlib.h>
 
 struct request {
     const char *output;
@@ -64,80 +61,69 @@ static int export_one(const char *path, const struct request *request) {
     return is_misuse ? EXIT_USAGE : status;
 }
 
-static void read_cut(int option, struct opscope_part *part) {
-    if (option == 'S') {
-        part->has_steps = true;
-        part->first_step = 0;
-        part->last_step = INT64_MAX;
-        bool is_read = parse_range(optarg, parse_count, &part->first_step, &part->last_step);
-        option_expect(is_read && part->first_step <= part->last_step, "steps, such as 3 or 3-5");
-    } else if (option == 'T') {
-        part->from_ns = 0;
-        part->to_ns = INT64_MAX;
-        bool is_read = parse_range(optarg, parse_time, &part->from_ns, &part->to_ns);
-        option_expect(is_read && part->from_ns < part->to_ns, "a span, such as 1.5s-2s or 300ms-");
-    } else if (option == 'D') {
-        option_expect(parse_time(text_of(optarg), &part->min_duration_ns), "a time, such as 10us");
-    } else if (option == 'Z') {
-        part->max_bytes = option_size();
-    }
+static struct request given = {.part.size = sizeof given.part};
+
+static void parse_steps(void) {
+    struct opscope_part *part = &given.part;
+    given.is_cut = part->has_steps = true;
+    part->first_step = 0;
+    part->last_step = INT64_MAX;
+    bool is_read = parse_range(optarg, parse_count, &part->first_step, &part->last_step);
+    option_expect(is_read && part->first_step <= part->last_step, "steps, such as 3 or 3-5");
 }
 
-static const struct option flags[] = {
-    {"output", required_argument, NULL, 'o'},    {"steps", required_argument, NULL, 'S'},
-    {"time", required_argument, NULL, 'T'},      {"min-duration", required_argument, NULL, 'D'},
-    {"max-size", required_argument, NULL, 'Z'},  {"device-time", no_argument, NULL, 'd'},
-    {"ranks", required_argument, NULL, 'r'},     {"run", required_argument, NULL, 'R'},
-    {"summaries", required_argument, NULL, 'k'}, {0},
-};
+static void parse_span(void) {
+    struct opscope_part *part = &given.part;
+    given.is_cut = true;
+    part->from_ns = 0;
+    part->to_ns = INT64_MAX;
+    bool is_read = parse_range(optarg, parse_time, &part->from_ns, &part->to_ns);
+    option_expect(is_read && part->from_ns < part->to_ns, "a span, such as 1.5s-2s or 300ms-");
+}
 
-static int run(int argc, char **argv) {
-    struct request request = {.part.size = sizeof request.part};
-    for (int option; (option = options_next(argc, argv)) != -1;) {
-        if (option == 'o') {
-            request.output = optarg;
-        } else if (option == 'r') {
-            option_ranks(&request.ranks);
-        } else if (option == 'R') {
-            request.cluster.run = option_count();
-        } else if (option == 'k') {
-            request.cluster.summaries = optarg;
-        } else if (option == 'd') {
-            request.by_device_time = true;
-        } else {
-            read_cut(option, &request.part);
-            request.is_cut = true;
-        }
-    }
-    if (argc - optind != 1 || !request.output)
+static void parse_min_duration(void) {
+    given.is_cut = true;
+    option_expect(parse_time(text_of(optarg), &given.part.min_duration_ns), "a time, such as 10us");
+}
+
+static int run(int count, char **operands) {
+    if (count != 1 || !given.output)
         usage_fail("give one PATH, and -o FILE");
-    if (!request.ranks.count && (request.cluster.run || request.cluster.summaries))
+    if (!given.ranks.count && (given.cluster.run || given.cluster.summaries))
         usage_fail("--run and --summaries go with --ranks");
-    int status = export_one(argv[optind], &request);
-    free(request.ranks.items);
-    return status;
+    given.is_cut |= given.part.max_bytes != 0;
+    return export_one(operands[0], &given);
 }
+
+static const struct verb_option options[] = {
+    {'o', "output", "FILE", "the file to write", .text = &given.output},
+    {0, "steps", "N[-M]", "keep only these steps, with their kernels", .parse = parse_steps},
+    {0, "time", "FROM-TO", "keep only this span after the start, such as 1.5s-2s",
+     .parse = parse_span},
+    {0, "min-duration", "TIME", "leave out shorter events, such as 10us",
+     .parse = parse_min_duration},
+    {0, "max-size", "SIZE", "leave out the shortest events until FILE fits, such as 200M",
+     .size = &given.part.max_bytes},
+    {0, "device-time", NULL, "end stacks in kernels, and weigh them by device time",
+     .flag = &given.by_device_time},
+    {0, "ranks", "LIST", "of a folder of ranks, put these on one clock, such as 0,3",
+     .ranks = &given.ranks},
+    {0, "run", "N", "with --ranks: which of several jobs or cycles to take",
+     .count = &given.cluster.run},
+    {0, "summaries", "DIR", "with --ranks: use the summaries that cluster -o has kept",
+     .text = &given.cluster.summaries},
+    {0},
+};
 
 const struct verb export_verb = {
     .name = "export",
     .arguments = "PATH -o FILE [OPTIONS]",
     .summary = "write a profile, or a part of it, as a trace or as folded stacks",
-    .details =
-        "Writes one profile in the format that FILE's suffix names:\n\n"
-        "  .json, .json.gz, .json.zst  a Chrome trace, for Perfetto and TensorBoard\n"
-        "  .pftrace, .pftrace.gz       Perfetto's own format, which is much smaller\n"
-        "  .folded                     stacks with self times, for flame graphs\n\n"
-        "  -o, --output FILE    the file to write\n"
-        "  --steps N[-M]        keep only these steps, with their kernels\n"
-        "  --time FROM-TO       keep only this span after the start, such as 1.5s-2s\n"
-        "  --min-duration TIME  leave out shorter events, such as 10us\n"
-        "  --max-size SIZE      leave out the shortest events until FILE fits, such as 200M\n"
-        "  --device-time        end stacks in kernels, and weigh them by device time\n"
-        "  --ranks LIST         of a folder of ranks, put these on one clock, such as 0,3\n"
-        "  --run N              with --ranks: which of several jobs or cycles to take\n"
-        "  --summaries DIR      with --ranks: use the summaries that cluster -o has kept\n",
-    .options = flags,
-    .letters = ":o:h",
+    .details = "Writes one profile in the format that FILE's suffix names:\n\n"
+               "  .json, .json.gz, .json.zst  a Chrome trace, for Perfetto and TensorBoard\n"
+               "  .pftrace, .pftrace.gz       Perfetto's own format, which is much smaller\n"
+               "  .folded                     stacks with self times, for flame graphs\n",
+    .options = options,
     .opens_profiles = true,
     .run = run,
 };

@@ -11,24 +11,16 @@
 
 #define STARTUP_FOLDER "share/opscope/startup" /* beside the program's bin */
 
-static opscope_error *find_startup(char **folder) {
-    char *program = realpath("/proc/self/exe", NULL), *expected = NULL;
-    if (!program)
+static opscope_error *find_startup(char *folder) {
+    char expected[PATH_MAX];
+    if (!child_find_beside_program("../" STARTUP_FOLDER, expected))
         return error_system(errno, "cannot read /proc/self/exe");
-    int length = (int)(path_name(program) - program);
-    opscope_error *error = NULL;
-    if (asprintf(&expected, "%.*s../" STARTUP_FOLDER, length, program) < 0) {
-        expected = NULL;
-        error = error_no_memory();
-    } else if (!(*folder = realpath(expected, NULL)) || !folder_has(*folder, "sitecustomize.py")) {
-        error = error_new(ENOENT, "%s lacks sitecustomize.py; install opscope again", expected);
-    } else if (strchr(*folder, ':')) {
-        error = error_new(
-            EINVAL, "%s cannot be on PYTHONPATH; install opscope in a path with no ':'", *folder);
-    }
-    free(expected);
-    free(program);
-    return error;
+    if (!realpath(expected, folder) || !folder_has(folder, "sitecustomize.py"))
+        return error_new(ENOENT, "%s lacks sitecustomize.py; install opscope again", expected);
+    if (strchr(folder, ':'))
+        return error_new(
+            EINVAL, "%s cannot be on PYTHONPATH; install opscope in a path with no ':'", folder);
+    return NULL;
 }
 
 static opscope_error *set_variable(const char *name, struct buffer *value) {
@@ -40,14 +32,13 @@ static opscope_error *set_variable(const char *name, struct buffer *value) {
 
 static opscope_error *set_environment(const struct launch *launch, const char *startup) {
     const char *inherited = getenv("PYTHONPATH");
-    char *capture = realpath(launch->capture, NULL);
-    if (!capture)
+    char capture[PATH_MAX];
+    if (!realpath(launch->capture, capture))
         return error_system(errno, "cannot read %s", launch->capture);
     struct buffer request = {0}, path = {0};
     buffer_printf(&request, "%s\x1f%s\x1f%s\x1f%s\x1f%" PRIu64 "\x1f%s",
                   launch->module ? "-m" : launch->arguments[0], inherited ? "set" : "",
-                  launch->witness, launch->features, launch->max_bytes, capture);
-    free(capture);
+                  launch->witness.name, launch->features, launch->max_bytes, capture);
     RETURN_IF_ERROR(set_variable("OPSCOPE_RUN", &request));
     buffer_add_string(&path, startup);
     if (inherited && *inherited) /* an empty entry would be the working folder */
@@ -55,32 +46,23 @@ static opscope_error *set_environment(const struct launch *launch, const char *s
     return set_variable("PYTHONPATH", &path);
 }
 
-static opscope_error *build_command(const struct launch *launch, struct paths *command) {
-    RETURN_IF_ERROR(paths_take(command, child_find_python()));
-    if (launch->module) {
-        RETURN_IF_ERROR(paths_take(command, strdup("-m")));
-        RETURN_IF_ERROR(paths_take(command, strdup(launch->module)));
-    } else if (launch->arguments[0][0] == '-') {
-        RETURN_IF_ERROR(paths_take(command, strdup("--")));
-    }
-    for (char **argument = launch->arguments; *argument; argument++)
-        RETURN_IF_ERROR(paths_take(command, strdup(*argument)));
-    return ARRAY_PUSH(*command, NULL) ? NULL : error_no_memory();
-}
-
 opscope_error *launch_job(const struct launch *launch) {
-    struct paths command = {0};
-    char *startup = NULL;
-    opscope_error *error = find_startup(&startup);
-    if (!error)
-        error = set_environment(launch, startup);
-    if (!error)
-        error = build_command(launch, &command);
-    if (!error) {
-        execvp(command.items[0], command.items);
-        error = child_start_error(errno, command.items[0]);
-    }
-    paths_free(&command);
-    free(startup);
+    char startup[PATH_MAX];
+    RETURN_IF_ERROR(find_startup(startup));
+    RETURN_IF_ERROR(set_environment(launch, startup));
+    ARRAY(const char *) command = {0};
+    bool has_memory = ARRAY_PUSH(command, child_find_python());
+    if (launch->module)
+        has_memory &= ARRAY_PUSH(command, "-m") && ARRAY_PUSH(command, launch->module);
+    else if (launch->arguments[0][0] == '-')
+        has_memory &= ARRAY_PUSH(command, "--");
+    for (char **argument = launch->arguments; *argument; argument++)
+        has_memory &= ARRAY_PUSH(command, *argument);
+    has_memory &= ARRAY_PUSH(command, NULL);
+    if (has_memory)
+        execvp(command.items[0], (char **)command.items);
+    opscope_error *error =
+        has_memory ? child_start_error(errno, command.items[0]) : error_no_memory();
+    free(command.items);
     return error;
 }

@@ -2,13 +2,14 @@
 #ifndef CLI_LAUNCH_H
 #define CLI_LAUNCH_H
 
-#include <opscope/common.h>
+#include "cli/witness.h"
 
 struct launch {
     const char *module; /* or NULL */
     char **arguments;   /* with the script first, unless there is a module */
-    const char *capture, *witness;
-    const char *features; /* the names of switches, each followed by a space */
+    char *capture;
+    struct witness witness;
+    char features[128]; /* the names of switches, each followed by a space */
     uint64_t max_bytes;
 };
 

@@ -7,14 +7,19 @@ const struct verb *const cli_verbs[] = {&run_verb,     &analyse_verb, &summary_v
                                         &report_verb,  &export_verb,  &top_verb,     &trigger_verb,
                                         &cluster_verb, &doctor_verb,  NULL};
 
-const char cli_options[] = "  -h, --help    show this help, or after a verb, the verb's\n"
-                           "  --version     show the version\n";
+const struct verb_option cli_options[] = {
+    {'h', "help", .help = "show this help, or after a verb, the verb's"},
+    {0, "version", .help = "show the version"},
+    {0},
+};
 
 static void print_overview(FILE *stream) {
     fputs("opscope profiles PyTorch programs.\n\nUsage: opscope VERB [ARGUMENTS]\n\n", stream);
     for (const struct verb *const *verb = cli_verbs; *verb; verb++)
         fprintf(stream, "  %-10s%s\n", (*verb)->name, (*verb)->summary);
-    fprintf(stream, "\nOptions:\n%s\nExit status: 0 done, 1 failed, 2 wrong usage.\n", cli_options);
+    fputs("\nOptions:\n", stream);
+    options_print_help(stream, cli_options);
+    fputs("\nExit status: 0 done, 1 failed, 2 wrong usage.\n", stream);
 }
 
 const struct verb *cli_find_verb(const char *name) {

@@ -2,48 +2,18 @@
 
 #include "base/error.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     MOST_OPTIONS = 24, /* of one verb */
-    SALVAGE = 256,     /* no verb's letter */
-    CANN,
+    FIRST_LONG = 256,  /* getopt_long() returns this plus the row of a long option */
 };
 
 struct opscope_open_options cli_reading = {.size = sizeof cli_reading};
 
 static const struct verb *running;
-static struct option table[MOST_OPTIONS]; /* the verb's own, and then the shared ones */
-
-int options_run_verb(const struct verb *verb, int argc, char **argv) {
-    size_t count = 0;
-    for (; verb->options && verb->options[count].name; count++)
-        table[count] = verb->options[count];
-    table[count++] = (struct option){"help", no_argument, NULL, 'h'};
-    if (verb->opens_profiles) {
-        table[count++] = (struct option){"salvage", no_argument, NULL, SALVAGE};
-        table[count] = (struct option){"cann", required_argument, NULL, CANN};
-    }
-    running = verb;
-    return verb->run(argc, argv);
-}
-
-const char *options_shared_help(const struct verb *verb) {
-    static const char help[] =
-        "\n"
-        "  --salvage       read what is intact in a damaged profile\n"
-        "  --cann DECODER  of raw Ascend data: native, msprof, or check to compare the two\n"
-        "                  (default: auto, an earlier export, else msprof, else native)\n";
-    return verb->opens_profiles ? help : "";
-}
-
-static _Noreturn void show_help(void) {
-    printf("Usage: opscope %s %s\n\n%s%s", running->name, running->arguments, running->details,
-           options_shared_help(running));
-    exit(signals_conclude(EXIT_DONE));
-}
 
 void usage_fail(const char *format, ...) {
     va_list arguments;
@@ -55,11 +25,31 @@ void usage_fail(const char *format, ...) {
     exit(EXIT_USAGE);
 }
 
-/* getopt_long() takes the start of a name for the whole, which any new option could break. */
-static void refuse_abbreviation(char **argv, const char *name) {
-    const char *word = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
-    if (strcspn(word, "=") != strlen("--") + strlen(name))
-        usage_fail("unknown option %s; did you mean --%s?", word, name);
+void option_expect(bool is_right, const char *wanted) {
+    if (!is_right)
+        usage_fail("'%s' is not %s", optarg, wanted);
+}
+
+/* Such as "-o, --output DIR". Returns the length. */
+static int spell(char text[static 64], const struct verb_option *option) {
+    char letter[] = {option->letter ? '-' : 0, option->letter, option->name ? ',' : 0, ' ', 0};
+    return snprintf(text, 64, "%s%s%s%s%s", letter, option->name ? "--" : "",
+                    option->name ? option->name : "", option->value ? " " : "",
+                    option->value ? option->value : "");
+}
+
+void options_print_help(FILE *stream, const struct verb_option *options) {
+    char names[64];
+    int width = 0;
+    for (const struct verb_option *option = options; option->help; option++)
+        width = MAX(width, spell(names, option));
+    for (const struct verb_option *option = options; option->help; option++) {
+        spell(names, option);
+        for (struct text rest = text_of(option->help); rest.bytes; *names = 0) {
+            struct text line = text_take_item(&rest, '\n');
+            fprintf(stream, "  %-*s  %.*s\n", width, names, (int)line.length, line.bytes);
+        }
+    }
 }
 
 static void choose_decoder(void) {
@@ -68,49 +58,99 @@ static void choose_decoder(void) {
         usage_fail("%s", opscope_error_message(error));
 }
 
-int options_next(int argc, char **argv) {
-    for (;;) {
-        int index = -1, option = getopt_long(argc, argv, running->letters, table, &index);
-        if (option == ':')
-            usage_fail("%s needs a value", argv[optind - 1]);
-        if (option == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0)
-            usage_fail("unknown option -%c", optopt);
-        if (option == '?')
-            usage_fail("unknown option %s", argv[optind - 1]);
-        if (index >= 0)
-            refuse_abbreviation(argv, table[index].name);
-        if (option == 'h')
-            show_help();
-        else if (option == SALVAGE)
-            cli_reading.salvage = true;
-        else if (option == CANN)
-            choose_decoder();
-        else
-            return option;
+static const struct verb_option reading_options[] = {
+    {0, "salvage", NULL, "read what is intact in a damaged profile", .flag = &cli_reading.salvage},
+    {0, "cann", "DECODER",
+     "of raw Ascend data: native, msprof, or check to compare the two\n"
+     "(default: auto, an earlier export, else msprof, else native)",
+     .parse = choose_decoder},
+    {0},
+};
+
+static _Noreturn void show_help(void) {
+    printf("Usage: opscope %s %s\n\n%s", running->name, running->arguments, running->details);
+    const struct verb_option *groups[] = {running->options,
+                                          running->opens_profiles ? reading_options : NULL};
+    for (size_t at = 0; at < COUNT_OF(groups) && groups[at]; at++) {
+        putchar('\n');
+        options_print_help(stdout, groups[at]);
+    }
+    exit(signals_conclude(EXIT_DONE));
+}
+
+const struct verb_option *options_of(const struct verb *verb) {
+    static struct verb_option all[MOST_OPTIONS];
+    struct verb_option *next = all;
+    for (const struct verb_option *own = verb->options; own && own->help; own++)
+        *next++ = *own;
+    for (const struct verb_option *each = reading_options; verb->opens_profiles && each->help;
+         each++)
+        *next++ = *each;
+    *next++ = (struct verb_option){'h', "help", NULL, "show the help", .parse = show_help};
+    *next = (struct verb_option){0};
+    return all;
+}
+
+static void take_value(const struct verb_option *option) {
+    if (option->flag) {
+        *option->flag = true;
+    } else if (option->text) {
+        *option->text = optarg;
+    } else if (option->count) {
+        int64_t count = 0;
+        option_expect(parse_count(text_of(optarg), &count) && count && count <= UINT32_MAX,
+                      "a number from 1");
+        *option->count = (uint32_t)count;
+    } else if (option->size) {
+        option_expect(parse_size(optarg, option->size), "a size, such as 500M or 2G");
+    } else if (option->ranks) {
+        int failure = parse_ranks(optarg, option->ranks);
+        if (failure == ENOMEM)
+            exit(terminal_report(error_no_memory()));
+        option_expect(!failure, "a list of ranks, such as 0,4-7");
+    } else {
+        option->parse();
     }
 }
 
-void option_expect(bool is_right, const char *wanted) {
-    if (!is_right)
-        usage_fail("'%s' is not %s", optarg, wanted);
+/* `found` is a result of getopt_long(). */
+static const struct verb_option *find_option(const struct verb_option *options, int found,
+                                             char **argv) {
+    if (found == ':')
+        usage_fail("%s needs a value", argv[optind - 1]);
+    if (found == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0)
+        usage_fail("unknown option -%c", optopt);
+    if (found == '?')
+        usage_fail("unknown option %s", argv[optind - 1]);
+    if (found < FIRST_LONG) {
+        while (options->letter != found)
+            options++;
+        return options;
+    }
+    /* getopt_long() takes the start of a name for the whole, which any new option could break. */
+    const struct verb_option *option = &options[found - FIRST_LONG];
+    const char *word = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
+    if (strcspn(word, "=") != strlen("--") + strlen(option->name))
+        usage_fail("unknown option %s; did you mean --%s?", word, option->name);
+    return option;
 }
 
-uint32_t option_count(void) {
-    int64_t count = 0;
-    option_expect(parse_count(text_of(optarg), &count) && count && count <= UINT32_MAX,
-                  "a number from 1");
-    return (uint32_t)count;
-}
-
-uint64_t option_size(void) {
-    uint64_t bytes;
-    option_expect(parse_size(optarg, &bytes), "a size, such as 500M or 2G");
-    return bytes;
-}
-
-void option_ranks(struct rank_list *ranks) {
-    int failure = parse_ranks(optarg, ranks);
-    if (failure == ENOMEM)
-        exit(terminal_report(error_no_memory()));
-    option_expect(!failure, "a list of ranks, such as 0,4-7");
+int options_run_verb(const struct verb *verb, int argc, char **argv) {
+    const struct verb_option *options = options_of(running = verb);
+    struct option names[MOST_OPTIONS] = {0}, *name = names;
+    char letters[2 * MOST_OPTIONS + 2], *end = stpcpy(letters, verb->runs_a_program ? "+:" : ":");
+    for (int at = 0; options[at].help; at++) {
+        int has_value = options[at].value ? required_argument : no_argument;
+        if (options[at].name)
+            *name++ = (struct option){options[at].name, has_value, NULL, FIRST_LONG + at};
+        if (options[at].letter)
+            end = stpcpy(end, (char[]){options[at].letter, has_value ? ':' : 0, 0});
+    }
+    for (int found; (found = getopt_long(argc, argv, letters, names, NULL)) != -1;) {
+        const struct verb_option *option = find_option(options, found, argv);
+        take_value(option);
+        if (option->ends_options)
+            break;
+    }
+    return verb->run(argc - optind, argv + optind);
 }

@@ -7,6 +7,14 @@ const struct opscope_open_options *cli_open_options(void) {
     return &cli_reading;
 }
 
+struct opscope_answer_options cli_answer = {.size = sizeof cli_answer};
+
+const struct opscope_answer_options *cli_answer_options(const char *name) {
+    cli_answer.name = name;
+    cli_answer.width = terminal_size().ws_col;
+    return &cli_answer;
+}
+
 opscope_error *cli_open(const char *path, opscope_profile **profile) {
     RETURN_IF_ERROR(opscope_profile_open(path, cli_open_options(), profile));
     terminal_warn_of_health(*profile, path);

@@ -8,6 +8,10 @@
 
 /* `cli_reading`, with a progress bar. */
 const struct opscope_open_options *cli_open_options(void);
+/* What --json and --rows have asked for. */
+extern struct opscope_answer_options cli_answer;
+/* `cli_answer`, for the profile of this name and the terminal's width. */
+const struct opscope_answer_options *cli_answer_options(const char *name);
 /* Also warns of the profile's health. */
 opscope_error *cli_open(const char *path, opscope_profile **profile);
 /* The options' `size` and `open` are set here. */

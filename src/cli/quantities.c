@@ -1,20 +1,11 @@
 #include "cli/quantities.h"
 
+#include "base/limits.h"
 #include "codec/number.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 bool parse_size(const char *text, uint64_t *bytes) {
-    static const char suffixes[] = "KMGT";
-    char *end;
-    *bytes = strtoull(text, &end, 10);
-    const char *suffix = *end ? strchr(suffixes, *end) : NULL;
-    unsigned shift = suffix ? 10 * (unsigned)(suffix - suffixes + 1) : 0;
-    bool is_valid =
-        *text >= '1' && *text <= '9' && !end[suffix ? 1 : 0] && *bytes <= (1ULL << 62) >> shift;
-    *bytes <<= shift;
-    return is_valid;
+    *bytes = *text >= '1' && *text <= '9' ? limits_read_amount(text) : 0;
+    return *bytes && *bytes <= 1ULL << 62;
 }
 
 bool parse_count(struct text text, int64_t *count) {

@@ -24,39 +24,31 @@ static opscope_error *run_tasks(const char *address, const char *list,
     char jobs[16], memory[32];
     snprintf(jobs, sizeof jobs, "%" PRIu32, options->jobs);
     snprintf(memory, sizeof memory, "%" PRIu64, options->max_memory);
-    char *python = child_find_python();
-    if (!python)
-        return error_no_memory();
     /* What follows the limits are options for each task. */
-    const char *command[10] = {python, "-c", program, address, list, jobs, memory};
+    const char *command[10] = {child_find_python(), "-c", program, address, list, jobs, memory};
     size_t count = 7;
     if (options->open->salvage)
         command[count++] = "--salvage";
     command[count] = decoders[options->open->cann];
     int status = EXIT_DONE;
-    opscope_error *error = child_run((char **)command, &status);
-    free(python);
-    if (!error && status != EXIT_DONE)
-        error = error_new(EIO, "Ray did not finish; without --ray, this machine does the work");
-    return error;
+    RETURN_IF_ERROR(child_run(command, &status));
+    return status == EXIT_DONE
+               ? NULL
+               : error_new(EIO, "Ray did not finish; without --ray, this machine does the work");
 }
 
 opscope_error *ray_summarise(const char *address, const char *path,
                              const struct opscope_cluster_options *options) {
     struct buffer work = {0};
-    char *list = NULL;
+    char list[PATH_MAX + 1]; /* one that is cut off is still too long */
+    snprintf(list, sizeof list, "%s/.work-%d", options->summaries, getpid());
     opscope_error *error = opscope_cluster_list_work(path, options, add_work, &work);
-    if (!error && asprintf(&list, "%s/.work-%d", options->summaries, getpid()) < 0) {
-        list = NULL;
-        error = error_no_memory();
-    }
-    if (!error && (work.length || work.failed)) {
-        error = text_file_write_buffer(list, &work);
-        error = error ? error : run_tasks(address, list, options);
-        unlink(list);
-    } else {
+    if (error || !(work.length || work.failed)) {
         buffer_free(&work);
+        return error;
     }
-    free(list);
+    error = text_file_write_buffer(list, &work);
+    error = error ? error : run_tasks(address, list, options);
+    unlink(list);
     return error;
 }

@@ -1,5 +1,4 @@
 /* opscope report */
-#include "base/buffer.h"
 #include "base/error.h"
 #include "cli/options.h"
 #include "cli/profiles.h"
@@ -7,6 +6,8 @@
 
 #include <stdlib.h>
 #include <unistd.h>
+
+static const char *output, *earlier;
 
 static bool holds_several_profiles(const char *path) {
     char **paths = NULL;
@@ -16,9 +17,7 @@ static bool holds_several_profiles(const char *path) {
     return has_several;
 }
 
-/* `earlier` may be NULL. */
-static opscope_error *write_report_of_one(const char *path, const char *earlier,
-                                          const char *output) {
+static opscope_error *write_report_of_one(const char *path) {
     struct opscope_answer_options options = {
         .size = sizeof options, .name = path, .before_name = earlier};
     opscope_profile *before = NULL, *profile = NULL;
@@ -46,16 +45,15 @@ static const char *find_lone_profile(const opscope_cluster *cluster) {
     return is_alone ? rank.path : NULL;
 }
 
-static opscope_error *write_report_of_folder(const char *path, const char *output) {
+static opscope_error *write_report_of_folder(const char *path) {
     opscope_cluster *cluster;
     RETURN_IF_ERROR(cli_open_cluster(path, (struct opscope_cluster_options){0}, &cluster));
     const char *lone = find_lone_profile(cluster);
     opscope_error *error;
     if (lone) {
-        fputs("opscope: of several profiles, this is the report of ", stderr);
-        terminal_print_text(stderr, lone, strlen(lone), SIZE_MAX);
-        fputs("; name another for its own\n", stderr);
-        error = write_report_of_one(lone, NULL, output);
+        terminal_print_between(stderr, "opscope: of several profiles, this is the report of ", lone,
+                               "; name another for its own");
+        error = write_report_of_one(lone);
     } else {
         cli_warn_of_cluster(cluster);
         error = cli_write_cluster_report(cluster, path, output);
@@ -65,7 +63,7 @@ static opscope_error *write_report_of_folder(const char *path, const char *outpu
 }
 
 /* `path` may be NULL. */
-static opscope_error *check_output(const char *path, const char *output) {
+static opscope_error *check_output(const char *path) {
     if (!path || access(output, F_OK) != 0)
         return NULL;
     struct origin origin = {0};
@@ -75,48 +73,37 @@ static opscope_error *check_output(const char *path, const char *output) {
     return error;
 }
 
-static const struct option flags[] = {
-    {"output", required_argument, NULL, 'o'},
-    {"before", required_argument, NULL, 'b'},
-    {0},
-};
-
-static int run(int argc, char **argv) {
-    const char *output = NULL, *earlier = NULL;
-    for (int option; (option = options_next(argc, argv)) != -1;) {
-        if (option == 'o')
-            output = optarg;
-        else if (option == 'b')
-            earlier = optarg;
-    }
-    if (argc - optind != 1 || !output)
+static int run(int count, char **operands) {
+    if (count != 1 || !output)
         usage_fail("give one PATH, and -o FILE.html");
     /* This also keeps a slip from replacing a trace with the page. */
     if (!text_ends_with(text_of(output), ".html") && !text_ends_with(text_of(output), ".htm"))
         usage_fail("the name of the report must end in .html");
-    const char *path = argv[optind];
-    opscope_error *error = check_output(path, output);
+    const char *path = operands[0];
+    opscope_error *error = check_output(path);
     if (!error)
-        error = check_output(earlier, output);
+        error = check_output(earlier);
     if (!error)
-        error = !earlier && holds_several_profiles(path)
-                    ? write_report_of_folder(path, output)
-                    : write_report_of_one(path, earlier, output);
+        error = !earlier && holds_several_profiles(path) ? write_report_of_folder(path)
+                                                         : write_report_of_one(path);
     if (!error)
         terminal_print_line("", output);
     return terminal_report(error);
 }
+
+static const struct verb_option options[] = {
+    {'o', "output", "FILE", "the page to write", .text = &output},
+    {0, "before", "PATH", "also show what changed since this earlier profile", .text = &earlier},
+    {0},
+};
 
 const struct verb report_verb = {
     .name = "report",
     .arguments = "PATH -o FILE.html [--before PATH] [--salvage]",
     .summary = "write one HTML page with the summary, a timeline and tables",
     .details = "Writes a page that needs no network: health, findings, steps, a timeline, a flame\n"
-               "graph, tables and memory. A folder of ranks gets the page of opscope cluster.\n\n"
-               "  -o, --output FILE  the page to write\n"
-               "  --before PATH      also show what changed since this earlier profile\n",
-    .options = flags,
-    .letters = ":o:h",
+               "graph, tables and memory. A folder of ranks gets the page of opscope cluster.\n",
+    .options = options,
     .opens_profiles = true,
     .run = run,
 };

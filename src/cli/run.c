@@ -1,10 +1,8 @@
 /* opscope run */
-#include "base/buffer.h"
 #include "base/file.h"
 #include "cli/launch.h"
 #include "cli/options.h"
 #include "cli/run_results.h"
-#include "cli/witness.h"
 
 #include <opscope/ring.h>
 
@@ -13,45 +11,15 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The options that are handed on to opscope._steps.whole_run. */
-enum feature {
-    SHAPES,
-    STACK,
-    MEMORY,
-    MODULES,
-    CHILDREN,
-    HOST_ONLY,
-    FLIGHT,
-    LIGHT,
-    FEATURE_COUNT,
-};
-
-static const struct option flags[] = {
-    [SHAPES] = {"shapes", no_argument, NULL, SHAPES},
-    [STACK] = {"stack", no_argument, NULL, STACK},
-    [MEMORY] = {"memory", no_argument, NULL, MEMORY},
-    [MODULES] = {"modules", no_argument, NULL, MODULES},
-    [CHILDREN] = {"children", no_argument, NULL, CHILDREN},
-    [HOST_ONLY] = {"host-only", no_argument, NULL, HOST_ONLY},
-    [FLIGHT] = {"flight", no_argument, NULL, FLIGHT},
-    [LIGHT] = {"light", no_argument, NULL, LIGHT},
-    {"tables", no_argument, NULL, 't'},
-    {"max-size", required_argument, NULL, 'z'},
-    {"output", required_argument, NULL, 'o'},
-    {0},
-};
-
-struct request {
-    const char *output;
-    char *capture; /* the folder in it */
-    bool features[FEATURE_COUNT], with_tables;
-    uint64_t max_bytes;
-    const char *module;
-    char **arguments; /* with the script first, unless there is a module */
-};
+/* The names of those that are set are handed on to opscope._steps.whole_run. */
+static struct {
+    bool shapes, stack, memory, modules, children, host_only, tables, flight, light;
+} features;
+static const char *output = "opscope-profile";
+static struct launch launch;
 
 /* <host>[_rank<N>]_<pid>[_ring]_<time>_opscope, as the Python interface names its captures. */
-static char *capture_folder(const char *output, bool is_ring, time_t now) {
+static char *capture_folder(bool is_ring, time_t now) {
     char host[64] = {0}, moment[32] = {0}, name[192];
     const char *rank = getenv("RANK");
     gethostname(host, sizeof host - 1);
@@ -66,55 +34,33 @@ static char *capture_folder(const char *output, bool is_ring, time_t now) {
 }
 
 /* Containers that share a folder may have the same host name and pid. */
-static opscope_error *create_capture(struct request *request) {
-    RETURN_IF_ERROR(folder_create_writable(request->output));
-    bool is_ring = request->features[FLIGHT];
+static opscope_error *create_capture(void) {
+    RETURN_IF_ERROR(folder_create_writable(output));
+    bool is_ring = features.flight;
     for (time_t moment = time(NULL);; moment++) {
-        free(request->capture);
-        if (!(request->capture = capture_folder(request->output, is_ring, moment)))
+        free(launch.capture);
+        if (!(launch.capture = capture_folder(is_ring, moment)))
             return error_no_memory();
-        if (mkdir(request->capture, is_ring ? 0700 : 0777) == 0)
+        if (mkdir(launch.capture, is_ring ? 0700 : 0777) == 0)
             return NULL;
         if (errno != EEXIST)
-            return error_system(errno, "cannot create %s", request->capture);
+            return error_system(errno, "cannot create %s", launch.capture);
     }
 }
 
-static void write_results(const void *context, int job) {
-    const struct request *request = context;
-    run_results_write(request->capture, request->with_tables, job);
+static void write_results(int job) {
+    run_results_write(launch.capture, features.tables, job);
 }
 
 /* Returns only after a failure. */
-static opscope_error *become_job(const struct request *request) {
-    struct witness witness;
-    RETURN_IF_ERROR(witness_start(&witness, write_results, request));
-    struct buffer features = {0};
-    for (size_t at = 0; at < FEATURE_COUNT; at++)
-        if (request->features[at])
-            buffer_printf(&features, "%s ", flags[at].name);
-    buffer_add_char(&features, 0);
-    struct launch launch = {.module = request->module,
-                            .arguments = request->arguments,
-                            .capture = request->capture,
-                            .witness = witness.name,
-                            .features = features.bytes,
-                            .max_bytes = request->max_bytes};
-    opscope_error *error = features.failed ? error_no_memory() : launch_job(&launch);
-    buffer_free(&features);
+static opscope_error *become_job(void) {
+    if (!launch.module && access(launch.arguments[0], R_OK) != 0)
+        return error_system(errno, "cannot read %s", launch.arguments[0]);
+    RETURN_IF_ERROR(create_capture());
+    opscope_error *error = witness_start(&launch.witness, write_results);
+    error = error ? error : launch_job(&launch);
+    rmdir(launch.capture);
     return error;
-}
-
-static int profile_program(struct request *request) {
-    if (!request->module && access(request->arguments[0], R_OK) != 0)
-        return terminal_report(error_system(errno, "cannot read %s", request->arguments[0]));
-    opscope_error *error = create_capture(request);
-    if (!error) {
-        error = become_job(request);
-        rmdir(request->capture);
-    }
-    free(request->capture);
-    return terminal_report(error);
 }
 
 static bool is_interpreter(const char *path) {
@@ -123,34 +69,48 @@ static bool is_interpreter(const char *path) {
            !path_is_folder(path);
 }
 
-static int run(int argc, char **argv) {
-    struct request request = {.output = "opscope-profile"};
-    /* What follows -m MODULE is the module's. */
-    for (int option; !request.module && (option = options_next(argc, argv)) != -1;) {
-        if (option < FEATURE_COUNT)
-            request.features[option] = true;
-        else if (option == 'm')
-            request.module = optarg;
-        else if (option == 'o')
-            request.output = optarg;
-        else if (option == 't')
-            request.with_tables = true;
-        else if (option == 'z')
-            request.max_bytes = option_size();
-    }
-    if (!request.module && optind == argc)
+static int run(int count, char **operands) {
+    if (!launch.module && !count)
         usage_fail("give a SCRIPT, or -m MODULE");
-    if (!request.module && is_interpreter(argv[optind]))
-        usage_fail("leave out '%s', or name it in OPSCOPE_PYTHON", argv[optind]);
-    request.features[FLIGHT] |= request.features[LIGHT];
-    if (request.features[FLIGHT] && request.features[CHILDREN])
+    if (!launch.module && is_interpreter(operands[0]))
+        usage_fail("leave out '%s', or name it in OPSCOPE_PYTHON", operands[0]);
+    features.flight |= features.light;
+    if (features.flight && features.children)
         usage_fail("a flight recorder does not follow children");
-    if (request.features[FLIGHT] && request.max_bytes &&
-        request.max_bytes < OPSCOPE_LEAST_RING_BYTES)
+    if (features.flight && launch.max_bytes && launch.max_bytes < OPSCOPE_LEAST_RING_BYTES)
         usage_fail("a flight recorder's ring needs a --max-size of 1M or more");
-    request.arguments = argv + optind;
-    return profile_program(&request);
+    launch.arguments = operands;
+    char *end = launch.features;
+    for (const struct verb_option *option = run_verb.options; option->help; option++)
+        if (option->flag && *option->flag)
+            end = stpcpy(stpcpy(end, option->name), " ");
+    return terminal_report(become_job());
 }
+
+static const struct verb_option options[] = {
+    {'o', "output", "DIR", "where the capture folder goes (default: opscope-profile)",
+     .text = &output},
+    {'m', NULL, "MODULE", "run a module, as python -m does", .text = &launch.module,
+     .ends_options = true},
+    {0, "shapes", NULL, "record each operator's inputs", .flag = &features.shapes},
+    {0, "stack", NULL, "record Python calls, and each operator's call stack",
+     .flag = &features.stack},
+    {0, "memory", NULL, "record allocations and frees", .flag = &features.memory},
+    {0, "modules", NULL, "record each operator's nn.Module", .flag = &features.modules},
+    {0, "children", NULL, "also record child processes, such as DataLoader workers",
+     .flag = &features.children},
+    {0, "host-only", NULL, "leave the accelerator's activity out", .flag = &features.host_only},
+    {0, "tables", NULL, "also write the table set, however long that takes",
+     .flag = &features.tables},
+    {0, "max-size", "SIZE", "drop events once a process has recorded SIZE, such as 2G",
+     .size = &launch.max_bytes},
+    {0, "flight", NULL,
+     "keep only the latest steps, in a ring of --max-size (16M),\n"
+     "and save them after a slow step or an exception",
+     .flag = &features.flight},
+    {0, "light", NULL, "the same, with operators in only one step of 100", .flag = &features.light},
+    {0},
+};
 
 const struct verb run_verb = {
     .name = "run",
@@ -158,21 +118,8 @@ const struct verb run_verb = {
     .summary = "profile an unchanged Python program",
     .details = "Runs the program as python does, and records it from its import of PyTorch to\n"
                "its end. Then it prints a summary and writes a report, within 10 s. The exit\n"
-               "status is the program's.\n\n"
-               "  -o, --output DIR  where the capture folder goes (default: opscope-profile)\n"
-               "  -m MODULE         run a module, as python -m does\n"
-               "  --shapes          record each operator's inputs\n"
-               "  --stack           record Python calls, and each operator's call stack\n"
-               "  --memory          record allocations and frees\n"
-               "  --modules         record each operator's nn.Module\n"
-               "  --children        also record child processes, such as DataLoader workers\n"
-               "  --host-only       leave the accelerator's activity out\n"
-               "  --tables          also write the table set, however long that takes\n"
-               "  --max-size SIZE   drop events once a process has recorded SIZE, such as 2G\n"
-               "  --flight          keep only the latest steps, in a ring of --max-size (16M),\n"
-               "                    and save them after a slow step or an exception\n"
-               "  --light           the same, with operators in only one step of 100\n",
-    .options = flags,
-    .letters = "+:o:m:h",
+               "status is the program's.\n",
+    .options = options,
+    .runs_a_program = true,
     .run = run,
 };

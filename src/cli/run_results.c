@@ -132,12 +132,9 @@ static bool has_one_output(void) {
 }
 
 static opscope_error *print_summary(const opscope_profile *profile, const struct attempt *attempt) {
-    struct opscope_answer_options options = {.size = sizeof options,
-                                             .rows = SUMMARY_ROWS,
-                                             .width = terminal_size().ws_col,
-                                             .name = attempt->capture};
+    cli_answer.rows = SUMMARY_ROWS;
     char *text;
-    RETURN_IF_ERROR(opscope_profile_summary(profile, &options, &text));
+    RETURN_IF_ERROR(opscope_profile_summary(profile, cli_answer_options(attempt->capture), &text));
     terminal_clear_progress();
     if (!has_one_output()) /* else the summary's own first lines are enough */
         terminal_warn_of_health(profile, attempt->capture);

@@ -27,23 +27,23 @@ size_t terminal_print_text(FILE *stream, const char *text, size_t length, size_t
     return printed;
 }
 
-static void print_line(FILE *stream, const char *before, const char *text) {
+void terminal_print_between(FILE *stream, const char *before, const char *text, const char *after) {
     terminal_clear_progress();
     fputs(before, stream);
     terminal_print_text(stream, text, strlen(text), SIZE_MAX);
-    fputc('\n', stream);
+    fprintf(stream, "%s\n", after);
 }
 
 void terminal_print_line(const char *before, const char *text) {
-    print_line(stdout, before, text);
+    terminal_print_between(stdout, before, text, "");
 }
 
 void terminal_warn(const char *sentence) {
-    print_line(stderr, "opscope: warning: ", sentence);
+    terminal_print_between(stderr, "opscope: warning: ", sentence, "");
 }
 
 int terminal_print_error(const opscope_error *error) {
-    print_line(stderr, "opscope: ", opscope_error_message(error));
+    terminal_print_between(stderr, "opscope: ", opscope_error_message(error), "");
     return EXIT_FAILED;
 }
 
@@ -68,12 +68,10 @@ static void name_decoder(const opscope_profile *profile, const char *path, bool 
     has_seen_differences |= differs;
     if (differs || (!is_checked && strcmp(decoder, "native") != 0))
         return;
-    fputs("opscope: ", stderr);
-    terminal_print_text(stderr, path, strlen(path), SIZE_MAX);
-    fprintf(stderr, ": %s\n",
-            !is_checked ? "decoded by the native decoder"
-            : *decoder  ? "the native decoder agrees with msprof"
-                        : "has no PROF_* folder, so nothing was checked");
+    terminal_print_between(stderr, "opscope: ", path,
+                           !is_checked ? ": decoded by the native decoder"
+                           : *decoder  ? ": the native decoder agrees with msprof"
+                                       : ": has no PROF_* folder, so nothing was checked");
 }
 
 void terminal_warn_of_health(const opscope_profile *profile, const char *path) {

@@ -1,6 +1,5 @@
 /* opscope top */
 #include "cli/options.h"
-#include "cli/quantities.h"
 #include "cli/top_screen.h"
 #include "read/unknown.h"
 
@@ -11,6 +10,14 @@
 enum {
     NS_PER_SECOND = 1000000000
 };
+
+static bool is_once;
+static int64_t interval_ns = NS_PER_SECOND;
+
+static void parse_interval(void) {
+    option_expect(parse_time(text_of(optarg), &interval_ns) && interval_ns,
+                  "a time, such as 500ms or 5s");
+}
 
 static void warn_of_unreadable(const struct live_folder *folder) {
     for (size_t at = 0; at < folder->processes.count; at++)
@@ -64,8 +71,7 @@ static opscope_error *refresh(struct live_folder *folder, const char *path) {
     return error;
 }
 
-static opscope_error *show_until_interrupted(struct live_folder *folder, const char *path,
-                                             int64_t interval_ns) {
+static opscope_error *show_until_interrupted(struct live_folder *folder, const char *path) {
     signals_catch_interruptions();
     while (!signals_have_interrupted() && !ferror(stdout)) {
         RETURN_IF_ERROR(refresh(folder, path));
@@ -76,25 +82,10 @@ static opscope_error *show_until_interrupted(struct live_folder *folder, const c
     return NULL;
 }
 
-static const struct option flags[] = {
-    {"once", no_argument, NULL, '1'},
-    {"interval", required_argument, NULL, 'i'},
-    {0},
-};
-
-static int run(int argc, char **argv) {
-    bool is_once = false;
-    int64_t interval_ns = NS_PER_SECOND;
-    for (int option; (option = options_next(argc, argv)) != -1;) {
-        if (option == '1')
-            is_once = true;
-        else if (option == 'i')
-            option_expect(parse_time(text_of(optarg), &interval_ns) && interval_ns,
-                          "a time, such as 500ms or 5s");
-    }
-    if (argc - optind != 1)
+static int run(int count, char **operands) {
+    if (count != 1)
         usage_fail("give one DIR");
-    const char *path = argv[optind];
+    const char *path = operands[0];
     opscope_error *refusal = read_check_seekable(path);
     if (refusal || read_is_archive(path))
         return terminal_report(refusal ? refusal : read_explain_unknown(path, 0));
@@ -102,10 +93,16 @@ static int run(int argc, char **argv) {
         return terminal_report(error_system(errno, "cannot read %s", path));
     struct live_folder folder = {0};
     opscope_error *error =
-        is_once ? show_once(&folder, path) : show_until_interrupted(&folder, path, interval_ns);
+        is_once ? show_once(&folder, path) : show_until_interrupted(&folder, path);
     live_free(&folder);
     return terminal_report(error);
 }
+
+static const struct verb_option options[] = {
+    {0, "once", NULL, "print it once, and exit", .flag = &is_once},
+    {0, "interval", "TIME", "the time between screens (default: 1s)", .parse = parse_interval},
+    {0},
+};
 
 const struct verb top_verb = {
     .name = "top",
@@ -113,10 +110,7 @@ const struct verb top_verb = {
     .summary = "show what a running or hung job is inside",
     .details = "Reads the captures that are being recorded below DIR. Shows which ranks have not\n"
                "entered a collective that others have, and for each rank its step, and each\n"
-               "thread's open ranges with their ages. The job is not touched.\n\n"
-               "  --once           print it once, and exit\n"
-               "  --interval TIME  the time between screens (default: 1s)\n",
-    .options = flags,
-    .letters = ":h",
+               "thread's open ranges with their ages. The job is not touched.\n",
+    .options = options,
     .run = run,
 };

@@ -1,8 +1,8 @@
-/* opscope trigger. It leaves a request in the job's folder, which opscope/_on_demand.py answers. */
+/* opscope trigger. It leaves a request in the job's folder, which opscope._steps.on_demand answers.
+ */
 #include "base/file.h"
 #include "base/time_now.h"
 #include "cli/options.h"
-#include "cli/quantities.h"
 #include "codec/json_read.h"
 
 #include <inttypes.h>
@@ -19,21 +19,24 @@ enum {
     LONGEST_ANSWER = 1 << 14,
 };
 
-struct request {
+static const char *const feature_keys[] = {"record_shapes", "with_stack", "profile_memory",
+                                           "with_modules"};
+
+static struct {
     const char *folder;
     char id[48];
-    int64_t steps, start, timeout_ns;
-    struct buffer members; /* the optional ones of the JSON object, each after a comma */
-};
+    uint32_t steps;
+    int64_t start, timeout_ns;
+    struct rank_list ranks;
+    bool features[COUNT_OF(feature_keys)];
+} request = {.start = -1, .timeout_ns = 10 * (int64_t)1000000000};
 
-static void add_ranks(struct buffer *members) {
-    struct rank_list ranks = {0};
-    option_ranks(&ranks);
-    buffer_add_string(members, ", \"is_rank\": true, \"rank_list\": [");
-    for (size_t at = 0; at < ranks.count; at++)
-        buffer_printf(members, "%s%" PRId64, at ? "," : "", ranks.items[at]);
-    buffer_add_char(members, ']');
-    free(ranks.items);
+static void parse_start(void) {
+    option_expect(parse_count(text_of(optarg), &request.start), "the number of a step");
+}
+
+static void parse_timeout(void) {
+    option_expect(parse_time(text_of(optarg), &request.timeout_ns), "a time, such as 30s");
 }
 
 /* The job takes a request only from its own user, so root's is given to the folder's owner. */
@@ -46,29 +49,37 @@ static opscope_error *make_private(const struct output_file *file, const char *f
     return NULL;
 }
 
-static opscope_error *write_request(const struct request *request, const char *path) {
+static opscope_error *write_request(const char *path) {
     struct buffer json = {0};
-    buffer_printf(&json, "{\"id\": \"%s\", \"active\": %" PRId64 ", \"start_step\": %" PRId64,
-                  request->id, request->steps, request->start);
-    buffer_add_text(&json, buffer_text(&request->members));
-    buffer_add_string(&json, "}\n");
+    buffer_printf(&json, "{\"id\": \"%s\", \"active\": %" PRIu32 ", \"start_step\": %" PRId64,
+                  request.id, request.steps, request.start);
+    for (size_t at = 0; at < COUNT_OF(feature_keys); at++)
+        if (request.features[at])
+            buffer_printf(&json, ", \"%s\": true", feature_keys[at]);
+    for (size_t at = 0; at < request.ranks.count; at++)
+        buffer_printf(&json, "%s%" PRId64, at ? "," : ", \"is_rank\": true, \"rank_list\": [",
+                      request.ranks.items[at]);
+    buffer_add_string(&json, request.ranks.count ? "]}\n" : "}\n");
     struct output_file file;
     unlink(path); /* so that a link is replaced, and not followed */
-    opscope_error *error =
-        json.failed || request->members.failed ? error_no_memory() : output_open(&file, path);
+    opscope_error *error = json.failed ? error_no_memory() : output_open(&file, path);
     if (!error) {
-        error = make_private(&file, request->folder);
+        error = make_private(&file, request.folder);
         error = output_close(&file, error ? error : output_write(&file, json.bytes, json.length));
     }
     buffer_free(&json);
     return error;
 }
 
+/* It lasts until the next call. */
+static struct json_value read_answer(const char *path) {
+    static char bytes[LONGEST_ANSWER];
+    return json_parse((struct text){bytes, file_read_opening(path, bytes, sizeof bytes)});
+}
+
 /* Returns whether the job has accepted. */
-static bool print_answer(const char *path, const struct request *request) {
-    char bytes[LONGEST_ANSWER];
-    struct json_value answer =
-        json_parse((struct text){bytes, file_read_opening(path, bytes, sizeof bytes)});
+static bool print_answer(const char *path) {
+    struct json_value answer = read_answer(path);
     struct buffer scratch = {0};
     struct json_value refusal = json_get(answer, "refusal");
     int64_t first = json_integer_or(json_get(answer, "start_step"), -1);
@@ -77,11 +88,11 @@ static bool print_answer(const char *path, const struct request *request) {
     FILE *out = is_accepted ? stdout : stderr;
     if (!is_accepted)
         fputs(answer.kind ? "opscope: the job refuses: " : "opscope: cannot read the answer", out);
-    else if (request->steps == 1)
+    else if (request.steps == 1)
         printf("Step %" PRId64 " will be recorded into ", first);
     else
         printf("Steps %" PRId64 " to %" PRId64 " will be recorded into ", first,
-               first + request->steps - 1);
+               first + request.steps - 1);
     terminal_print_text(out, text.bytes, text.length, SIZE_MAX);
     fputc('\n', out);
     buffer_free(&scratch);
@@ -89,9 +100,9 @@ static bool print_answer(const char *path, const struct request *request) {
 }
 
 /* Lists the answers whose request's id starts with `id`. */
-static opscope_error *list_answers(const char *folder, const char *id, struct paths *answers) {
+static opscope_error *list_answers(const char *id, struct paths *answers) {
     struct paths entries = {0};
-    opscope_error *error = folder_list(folder, &entries);
+    opscope_error *error = folder_list(request.folder, &entries);
     for (size_t at = 0; !error && at < entries.count; at++) {
         struct text name = text_of(path_name(entries.items[at]));
         if (text_starts_with(name, ANSWER_PREFIX) && text_ends_with(name, ".json") &&
@@ -104,16 +115,14 @@ static opscope_error *list_answers(const char *folder, const char *id, struct pa
 
 /* A name proves nothing. */
 static bool is_answer(const char *path) {
-    char bytes[LONGEST_ANSWER];
-    struct json_value answer =
-        json_parse((struct text){bytes, file_read_opening(path, bytes, sizeof bytes)});
+    struct json_value answer = read_answer(path);
     return json_get(answer, "refusal").kind ||
            (json_get(answer, "folder").kind && json_get(answer, "start_step").kind);
 }
 
-static opscope_error *remove_old_answers(const char *folder) {
+static opscope_error *remove_old_answers(void) {
     struct paths answers = {0};
-    opscope_error *error = list_answers(folder, "", &answers);
+    opscope_error *error = list_answers("", &answers);
     for (size_t at = 0; at < answers.count; at++)
         if (is_answer(answers.items[at]))
             unlink(answers.items[at]);
@@ -121,11 +130,11 @@ static opscope_error *remove_old_answers(const char *folder) {
     return error;
 }
 
-static opscope_error *await_answers(const struct request *request, struct paths *answers) {
-    for (int64_t waited = 0; waited < request->timeout_ns && !signals_have_interrupted();
+static opscope_error *await_answers(struct paths *answers) {
+    for (int64_t waited = 0; waited < request.timeout_ns && !signals_have_interrupted();
          waited += POLL_NS) {
         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
-        RETURN_IF_ERROR(list_answers(request->folder, request->id, answers));
+        RETURN_IF_ERROR(list_answers(request.id, answers));
         if (answers->count)
             return NULL;
     }
@@ -133,70 +142,51 @@ static opscope_error *await_answers(const struct request *request, struct paths 
                      "no job has answered in %s, and the request is withdrawn; it needs a job of "
                      "this user that has those ranks, watches that folder and has finished a "
                      "step; if the job is pausing, give a longer --timeout",
-                     request->folder);
+                     request.folder);
 }
 
-static int ask(struct request *request) {
+static int run(int count, char **operands) {
+    if (count != 1)
+        usage_fail("give one DIR, and commas between ranks");
+    if (!request.steps)
+        usage_fail("give --steps N");
+    request.folder = operands[0];
     signals_catch_interruptions();
-    snprintf(request->id, sizeof request->id, "%" PRId64 "-%08x", clock_ns(CLOCK_REALTIME),
+    snprintf(request.id, sizeof request.id, "%" PRId64 "-%08x", clock_ns(CLOCK_REALTIME),
              (unsigned)getpid());
-    char *path = path_join(request->folder, REQUEST_FILE);
+    char *path = path_join(request.folder, REQUEST_FILE);
     if (!path)
         return terminal_report(error_no_memory());
     struct paths answers = {0};
-    opscope_error *error = remove_old_answers(request->folder);
+    opscope_error *error = remove_old_answers();
     if (!error)
-        error = write_request(request, path);
-    if (!error && request->timeout_ns && (error = await_answers(request, &answers)))
+        error = write_request(path);
+    if (!error && request.timeout_ns && (error = await_answers(&answers)))
         unlink(path);
     int status = terminal_report(error);
     for (size_t at = 0; at < answers.count; at++)
-        if (!print_answer(answers.items[at], request))
+        if (!print_answer(answers.items[at]))
             status = EXIT_FAILED;
     paths_free(&answers);
     free(path);
     return status;
 }
 
-/* By the value of their option. */
-static const char *const feature_keys[] = {"record_shapes", "with_stack", "profile_memory",
-                                           "with_modules"};
-
-static const struct option flags[] = {
-    {"shapes", no_argument, NULL, 0},
-    {"stack", no_argument, NULL, 1},
-    {"memory", no_argument, NULL, 2},
-    {"modules", no_argument, NULL, 3},
-    {"steps", required_argument, NULL, 'n'},
-    {"start", required_argument, NULL, 's'},
-    {"ranks", required_argument, NULL, 'r'},
-    {"timeout", required_argument, NULL, 't'},
+static const struct verb_option options[] = {
+    {0, "steps", "N", "how many steps to record", .count = &request.steps},
+    {0, "start", "STEP", "the first of them (default: the next that all ranks can make)",
+     .parse = parse_start},
+    {0, "ranks", "LIST", "which ranks record, such as 0,4-7 (default: all)",
+     .ranks = &request.ranks},
+    {0, "shapes", NULL, "record each operator's inputs", .flag = &request.features[0]},
+    {0, "stack", NULL, "record Python calls, and each operator's call stack",
+     .flag = &request.features[1]},
+    {0, "memory", NULL, "record allocations and frees", .flag = &request.features[2]},
+    {0, "modules", NULL, "record each operator's nn.Module", .flag = &request.features[3]},
+    {0, "timeout", "TIME", "how long to wait for an answer (default: 10s; 0 does not wait)",
+     .parse = parse_timeout},
     {0},
 };
-
-static int run(int argc, char **argv) {
-    struct request request = {.start = -1, .timeout_ns = 10 * (int64_t)1000000000};
-    for (int option; (option = options_next(argc, argv)) != -1;) {
-        if (option < (int)COUNT_OF(feature_keys))
-            buffer_printf(&request.members, ", \"%s\": true", feature_keys[option]);
-        else if (option == 'n')
-            request.steps = option_count();
-        else if (option == 's')
-            option_expect(parse_count(text_of(optarg), &request.start), "the number of a step");
-        else if (option == 'r')
-            add_ranks(&request.members);
-        else if (option == 't')
-            option_expect(parse_time(text_of(optarg), &request.timeout_ns), "a time, such as 30s");
-    }
-    if (argc - optind != 1)
-        usage_fail("give one DIR, and commas between ranks");
-    if (!request.steps)
-        usage_fail("give --steps N");
-    request.folder = argv[optind];
-    int status = ask(&request);
-    buffer_free(&request.members);
-    return status;
-}
 
 const struct verb trigger_verb = {
     .name = "trigger",
@@ -204,13 +194,7 @@ const struct verb trigger_verb = {
     .summary = "ask a running job for a capture",
     .details =
         "Asks the job that watches DIR to profile N steps, and prints which. DIR is that of\n"
-        "`opscope run --flight`, flight_recorder, dynamic_profile or PROF_CONFIG_PATH.\n\n"
-        "  --steps N       how many steps to record\n"
-        "  --start STEP    the first of them (default: the next that all ranks can make)\n"
-        "  --ranks LIST    which ranks record, such as 0,4-7 (default: all)\n"
-        "  --shapes, --stack, --memory, --modules  as for `opscope run`\n"
-        "  --timeout TIME  how long to wait for an answer (default: 10s; 0 does not wait)\n",
-    .options = flags,
-    .letters = ":h",
+        "`opscope run --flight`, flight_recorder, dynamic_profile or PROF_CONFIG_PATH.\n",
+    .options = options,
     .run = run,
 };

@@ -93,8 +93,7 @@ static int wait_for_end(const struct watch *watch) {
 }
 
 /* Its parent exits at once, with 0 or an errno value, and so the job is left with no child. */
-static _Noreturn void detach(const struct witness *witness, pid_t job,
-                             void (*act)(const void *context, int job), const void *context) {
+static _Noreturn void detach(const struct witness *witness, pid_t job, void (*act)(int job)) {
     struct watch watch = {0};
     signal(SIGBUS, SIG_IGN); /* the one that is not held */
     setsid();
@@ -103,12 +102,11 @@ static _Noreturn void detach(const struct witness *witness, pid_t job,
     pid_t orphan = failure ? -1 : fork();
     if (orphan != 0)
         _exit(failure ? failure : orphan < 0 ? errno : 0);
-    act(context, wait_for_end(&watch));
+    act(wait_for_end(&watch));
     _exit(0);
 }
 
-opscope_error *witness_start(struct witness *witness, void (*act)(const void *context, int job),
-                             const void *context) {
+opscope_error *witness_start(struct witness *witness, void (*act)(int job)) {
     pid_t job = getpid();
     snprintf(witness->name, sizeof witness->name, "opscope-run-%d-%" PRId64, job,
              clock_ns(CLOCK_MONOTONIC));
@@ -118,7 +116,7 @@ opscope_error *witness_start(struct witness *witness, void (*act)(const void *co
     int status = 0;
     pid_t child = fork();
     if (child == 0)
-        detach(witness, job, act, context);
+        detach(witness, job, act);
     int failure = child < 0 || waitpid(child, &status, 0) < 0 ? errno : WEXITSTATUS(status);
     /* Ignoring it discards the pending one, which a job that has it blocked would get. */
     signal(SIGCHLD, SIG_IGN);

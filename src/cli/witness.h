@@ -14,7 +14,6 @@ struct witness {
 /* `act` runs in the witness, which keeps only stdout and stderr. A job that exits in order connects
  * to the socket, and waits until `act` returns: see src/python/exit_wait.c. `job` is then that
  * connection, on which a byte asks to stop early. For a job that has died it is -1. */
-opscope_error *witness_start(struct witness *witness, void (*act)(const void *context, int job),
-                             const void *context);
+opscope_error *witness_start(struct witness *witness, void (*act)(int job));
 
 #endif
