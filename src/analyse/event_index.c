@@ -52,7 +52,9 @@ static void nest_call(const struct model *model, struct event_index *index, uint
     *self = *self > duration ? *self - duration : 0;
 }
 
-static bool nest_calls(const struct model *model, struct event_index *index) {
+bool events_nest_calls(const struct model *model, struct event_index *index) {
+    if (!model->api_calls.count)
+        return true;
     struct sort_key *keys = sort_calls(model, &index->api_order_count);
     uint32_t *latest_plus_one = array_new(model->threads.count, sizeof *latest_plus_one);
     index->in_api_calls = array_new(model->ranges.count, sizeof *index->in_api_calls);
@@ -78,10 +80,6 @@ bool events_index(struct model *model, struct event_index *index) {
     index->memory = model_intern(model, text_of("[memory]"));
     index->out_of_memory = model_intern(model, text_of("[OutOfMemory]"));
     return !model->out_of_memory;
-}
-
-bool events_nest_calls(const struct model *model, struct event_index *index) {
-    return !model->api_calls.count || nest_calls(model, index);
 }
 
 void events_free_index(struct event_index *index) {

@@ -158,29 +158,21 @@ uint32_t events_extra(const struct model *model, size_t id) {
 
 bool events_next(const struct model *model, const struct event_index *index, size_t *cursor,
                  struct opscope_event *event) {
-    while (*cursor < model->ranges.count) {
-        size_t row = (*cursor)++;
-        if (!(model->ranges.flags[row] & RANGE_MERGED)) {
-            *event = events_from_range(model, index, row);
-            return true;
-        }
+    while (*cursor < events_first_call(model)) {
+        size_t at = (*cursor)++;
+        size_t memory = at - model->ranges.count, call = at - events_first_api_call(model);
+        if (at < model->ranges.count && !(model->ranges.flags[at] & RANGE_MERGED))
+            *event = events_from_range(model, index, at);
+        else if (memory < model->memory.count && (model->memory.items[memory].owner == NO_ROW ||
+                                                  model->memory.items[memory].failed))
+            *event = from_memory(model, index, memory);
+        else if (call < index->api_order_count)
+            *event = from_api_call(model, index, index->api_order[call]);
+        else if (at >= events_first_task(model))
+            *event = from_task(model, at - events_first_task(model));
+        else
+            continue;
+        return true;
     }
-    while (*cursor - model->ranges.count < model->memory.count) {
-        size_t row = (*cursor)++ - model->ranges.count;
-        if (model->memory.items[row].owner == NO_ROW || model->memory.items[row].failed) {
-            *event = from_memory(model, index, row);
-            return true;
-        }
-    }
-    while (*cursor < events_first_task(model)) {
-        size_t place = (*cursor)++ - events_first_api_call(model);
-        if (place < index->api_order_count) {
-            *event = from_api_call(model, index, index->api_order[place]);
-            return true;
-        }
-    }
-    if (*cursor >= events_first_call(model))
-        return false;
-    *event = from_task(model, (*cursor)++ - events_first_task(model));
-    return true;
+    return false;
 }

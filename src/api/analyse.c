@@ -15,7 +15,8 @@
 #include <stdlib.h>
 
 enum {
-    DEFAULT_JOBS = 8
+    DEFAULT_JOBS = 8,
+    NOTICE_BYTES = 2 * PATH_MAX,
 };
 
 struct batch {
@@ -77,24 +78,20 @@ static bool report_progress(void *context, const char *stage, uint64_t done, uin
     return goes_on;
 }
 
-struct notice {
-    char text[2 * PATH_MAX];
-};
-
 static void take_notice(void *notice, const char *sentence) {
-    snprintf(notice, sizeof(struct notice), "%s", sentence);
+    snprintf(notice, NOTICE_BYTES, "%s", sentence);
 }
 
 static void analyse_one(void *context, size_t index, struct opscope_progress progress) {
     struct batch *batch = context;
     const char *capture = batch->captures.items[index];
     struct opscope_open_options open = batch->open;
-    struct notice notice = {""};
+    char notice[NOTICE_BYTES] = "";
     struct opscope_export_options export = {.size = sizeof export,
                                             .progress = progress,
                                             .tables = batch->options.tables,
                                             .notify = take_notice,
-                                            .context = &notice};
+                                            .context = notice};
     open.size = sizeof open;
     open.progress = progress;
     unsigned mark = out_of_memory_mark();
@@ -111,7 +108,7 @@ static void analyse_one(void *context, size_t index, struct opscope_progress pro
         batch->options.report(batch->options.context,
                               &(struct opscope_outcome){sizeof(struct opscope_outcome), capture,
                                                         folder, profile, error,
-                                                        *notice.text ? notice.text : NULL});
+                                                        *notice ? notice : NULL});
     pthread_mutex_unlock(&batch->reporting);
     opscope_error_free(error);
     opscope_profile_close(profile);

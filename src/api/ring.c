@@ -49,16 +49,8 @@ static opscope_error *add_metadata(struct capture_file *ring, const char *key, c
     return error_no_memory();
 }
 
-static void leave_out_later_chunks(struct capture_file *ring, uint64_t until) {
-    size_t kept = 0;
-    for (size_t at = 0; at < ring->chunks.count; at++) {
-        struct chunk_place *place = &ring->chunks.items[at];
-        if (place->header.opened.ticks > until)
-            buffer_free(&place->records);
-        else
-            ring->chunks.items[kept++] = *place;
-    }
-    ring->chunks.count = kept;
+static bool is_kept(const struct chunk_place *place, uint64_t until) {
+    return !until || place->header.stream == STREAM_OF_SAVE || place->header.opened.ticks <= until;
 }
 
 static opscope_error *write_copy(const struct capture_file *ring, uint64_t until,
@@ -69,14 +61,16 @@ static opscope_error *write_copy(const struct capture_file *ring, uint64_t until
     header.until = until;
     header.final_size = CAPTURE_ALIGNMENT;
     for (size_t at = 0; at < ring->chunks.count; at++)
-        header.final_size += chunk_bytes(ring->chunks.items[at].records.length);
+        if (is_kept(&ring->chunks.items[at], until))
+            header.final_size += chunk_bytes(ring->chunks.items[at].records.length);
     capture_sign_start(&header);
     capture_sign_stop(&header);
     if (fchmod(out->fd, CAPTURE_FILE_MODE) != 0 && errno != EPERM && errno != EOPNOTSUPP)
         return error_system(errno, "cannot write %s", out->path);
     RETURN_IF_ERROR(write_padded(out, &header, sizeof header, text_of(""), CAPTURE_ALIGNMENT));
     for (size_t at = 0; at < ring->chunks.count; at++)
-        RETURN_IF_ERROR(write_chunk(out, &ring->chunks.items[at]));
+        if (is_kept(&ring->chunks.items[at], until))
+            RETURN_IF_ERROR(write_chunk(out, &ring->chunks.items[at]));
     return NULL;
 }
 
@@ -88,8 +82,6 @@ static opscope_error *save(struct capture_file *ring, const char *path,
     if (options->until && options->until <= ring->header.horizon)
         return error_new(ENODATA, "%s was overwritten before it could be saved; make it larger",
                          ring->path);
-    if (options->until)
-        leave_out_later_chunks(ring, options->until);
     if (options->key)
         RETURN_IF_ERROR(add_metadata(ring, options->key, options->json));
     struct output_file out;

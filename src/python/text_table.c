@@ -102,14 +102,6 @@ static PyObject *first_value(const struct table *table, const char *attribute) {
     return value;
 }
 
-/* 1 or 0; -1 with an exception. */
-static int has_value(const struct table *table, const char *attribute) {
-    PyObject *value = first_value(table, attribute);
-    int found = value ? value != Py_None : -1;
-    Py_XDECREF(value);
-    return found;
-}
-
 static bool name_device(struct table *table) {
     PyObject *name = first_value(table, "use_device");
     table->device = name == Py_None ? PyUnicode_FromString("DEVICE")
@@ -244,8 +236,10 @@ static bool choose_columns(struct table *table) {
         if ((column->format == FORMAT_MEMORY && !table->has_memory) ||
             (column->format == FORMAT_FLOPS && !table->has_flops))
             continue;
-        int is_wanted = column->needs ? has_value(table, column->needs) : true;
-        if (is_wanted < 0 || (is_wanted && !add_column(table, column)))
+        PyObject *value = column->needs ? first_value(table, column->needs) : Py_NewRef(Py_True);
+        bool is_sound = value && (value == Py_None || add_column(table, column));
+        Py_XDECREF(value);
+        if (!is_sound)
             return false;
     }
     return true;
