@@ -1,4 +1,4 @@
-"""The public interfaces as lists of facts, and which changes to them break a user.
+"""What the user docs show of the interfaces, as lists of facts, and which changes break a user.
 
 `python tests/python/interface.py` adds what is new to the lists in tests/frozen. It refuses to
 change or drop what is there.
@@ -20,6 +20,23 @@ import opscope
 LISTS = Path(__file__).resolve().parents[1] / "frozen"
 PACKAGE = opscope._paths.PACKAGE
 GROWS = "or more bytes"
+ROOT = LISTS.parents[1]
+FOR_DEVELOPERS = ("architecture.md", "benchmarks.md")
+
+
+def user_docs():
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    return "\n".join(page.read_text() for page in pages if page.name not in FOR_DEVELOPERS)
+
+
+def shown_names(docs):
+    """The words of its code. In a line, `_stop` is also a C name that starts as another does."""
+    names = set(re.findall(r"\w+", " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", docs))))
+    for line in docs.splitlines():
+        whole = re.findall(r"`(opscope_\w+)`", line)
+        starts = {name[: cut.start()] for name in whole for cut in re.finditer("_", name)}
+        names |= {start + end for start in starts for end in re.findall(r"`(_\w+)", line)}
+    return names
 
 
 def _run(*command):
@@ -61,10 +78,35 @@ def _c_statements(headers):
             yield f'printf("member {name}.{member}: at %zu, %s\\n", {facts});'
 
 
-def c_facts():
-    include = PACKAGE / "include"
-    headers = "".join(path.read_text() for path in sorted(include.glob("opscope/*.h")))
-    headers = re.sub(r" */\*.*?\*/", "", headers, flags=re.S)
+def _headers():
+    return "".join(path.read_text() for path in sorted(PACKAGE.glob("include/opscope/*.h")))
+
+
+def declared_functions():
+    return set(re.findall(r"(?m)^OPSCOPE_API[^;(]*?(\w+)\(", _headers()))
+
+
+def _shown_declarations(docs):
+    """Those that the docs name, and those that their types and contracts lead to."""
+    comment, macro = r"/\*(?:(?!\*/).)*\*/", r"#define \w+ [^\n]+"
+    statement = r"(?:struct|enum|typedef struct) \w* ?\{.*?\n\}[^;]*;|(?:OPSCOPE_API|typedef)[^;]+;"
+    waiting = {}
+    for contract, code in re.findall(rf"(?ms)^({comment}\n)?({macro}|{statement})", _headers()):
+        bare = re.sub(rf"(?s) *{comment}", "", code)
+        if bare.startswith("enum"):
+            names = re.findall(r"(?i)opscope_\w+", bare)
+        else:
+            names = re.search(r"(?<=^struct )\w+|(?<=#define )\w+|\w+(?=\(|;$)", bare)[0].split()
+        waiting[bare] = set(names), set(re.findall(r"\w+", contract + code))
+    reached, shown = shown_names(docs) - {"OPSCOPE_API"}, set()
+    while new := [bare for bare in waiting.keys() - shown if waiting[bare][0] & reached]:
+        shown.update(new)
+        reached.update(*(waiting[bare][1] for bare in new))
+    return "\n".join(bare for bare in waiting if bare in shown)
+
+
+def c_facts(docs):
+    include, headers = PACKAGE / "include", _shown_declarations(docs)
     facts = {
         f"macro {name}": value
         for name, value in re.findall(r"^#define (\w+) (.+)", headers, re.M)
@@ -100,7 +142,8 @@ def _signature(function):
     return str(inspect.Signature(parameters))
 
 
-def _class_facts(path, kind):
+def _class_facts(path, kind, paths):
+    """`paths` has the public classes. What it inherits from one of those is listed there."""
     if issubclass(kind, enum.Enum):
         return {path: "enum"} | {f"{path}.{each.name}": repr(each.value) for each in kind}
     if issubclass(kind, BaseException):
@@ -109,8 +152,11 @@ def _class_facts(path, kind):
         facts = {path: "class"}
     else:
         facts = {path: _signature(kind)}
+    parent = next((base for base in kind.__mro__[1:] if base in paths), object)
+    if parent is not object:
+        facts[f"{path} is a {paths[parent]}"] = "yes"
     for base in reversed(kind.__mro__):
-        if not base.__module__.startswith("opscope"):
+        if not base.__module__.startswith("opscope") or base in parent.__mro__:
             continue
         for name in [*inspect.get_annotations(base), *vars(base)]:
             member = getattr(kind, name, None)
@@ -123,13 +169,17 @@ def _class_facts(path, kind):
         facts |= {
             f"{path}.{name}": "attribute" for name in vars(kind(*arguments)) if name[0] != "_"
         }
+    # The docs show these as arguments.
+    for name in re.findall(r"\w+", facts.get(path, "")):
+        if facts.get(f"{path}.{name}") == "attribute":
+            del facts[f"{path}.{name}"]
     if kind.__name__ == "FunctionEvent":
-        facts |= _class_facts(f"{path}.time_range item", opscope._results.events.Interval)
-        facts |= _class_facts(f"{path}.kernels item", opscope._results.events.Kernel)
+        facts |= _class_facts(f"{path}.time_range item", opscope._results.events.Interval, {})
+        facts |= _class_facts(f"{path}.kernels item", opscope._results.events.Kernel, {})
     return facts
 
 
-def python_facts():
+def python_facts(docs):
     found = [each.name for each in pkgutil.walk_packages(opscope.__path__, "opscope.")]
     facts, first_names = {}, {}
     for module in ["opscope", *sorted(name for name in found if "._" not in name)]:
@@ -141,19 +191,24 @@ def python_facts():
             elif first_names.setdefault(member, path) != path:
                 facts[path] = f"the same as {first_names[member]}"
             elif inspect.isclass(member):
-                facts |= _class_facts(path, member)
+                facts |= _class_facts(path, member, first_names)
             else:
                 facts[path] = _signature(member)
-    return facts
+    shown = shown_names(docs) | _PROTOCOLS | {"__call__"}
+    names = {key: re.search(r"\w+(?= is a |$| item$)", key)[0] for key in facts}
+    hidden = tuple(f"{key}." for key in facts if facts[key] == "enum" and names[key] not in shown)
+    return {key: facts[key] for key in facts if names[key] in shown and not key.startswith(hidden)}
 
 
-def command_facts():
-    """Each flag that a verb's help names is tried alone, which is never enough to do any work."""
-    program, facts = PACKAGE / "bin/opscope", {}
+def command_facts(docs):
+    """Each flag that the docs have is tried alone, which is never enough to do any work."""
+    program, facts, flags = PACKAGE / "bin/opscope", {}, re.compile(r"(?<![\w-])--?[a-z][a-z-]*")
     for verb in re.findall(r"^  (\w+) ", _run(program, "--help").stdout, re.M):
+        if f"opscope {verb}" not in docs:
+            continue
         facts[verb] = "verb"
         described = _run(program, verb, "--help").stdout
-        for flag in sorted(set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", described))):
+        for flag in sorted(set(flags.findall(described)) & set(flags.findall(docs))):
             said = _run(program, verb, flag).stderr
             if "unknown option" not in said:
                 facts[f"{verb} {flag}"] = "takes a value" if "needs a value" in said else "switch"
@@ -209,7 +264,7 @@ def breaks(old, new):
 
 def add_new_facts():
     for name, find in FACTS.items():
-        facts = find()
+        facts = find(user_docs())
         if found := breaks(stored(name), facts):
             sys.exit("\n".join(found))
         lines = [f"{key}: {value}\n" for key, value in facts.items()]

@@ -39,6 +39,24 @@ def test_every_public_method_of_torchs_exists():
     )
 
 
+def test_results_have_torchs_names():
+    with torch.profiler.profile(activities=CPU) as theirs:
+        negate()
+    ours = record(negate)
+    not_offered = """append_cpu_child append_kernel set_cpu_parent event_metadata metadata
+        external_id linked_correlation_id flow_id flow_start flow_type python_id python_module_id
+        python_parent_id self_cpu_percent total_cpu_percent total_device_percent""".split()  # noqa: SIM905
+    for part in (
+        lambda profiler: profiler.events(),
+        lambda profiler: profiler.events()[0],
+        lambda profiler: profiler.events()[0].time_range,
+        lambda profiler: profiler.key_averages()[0],
+    ):
+        lacking = {n for n in dir(part(theirs)) if n[0] != "_" and not hasattr(part(ours), n)}
+        assert lacking <= set(not_offered)
+    assert [name for name in torch.profiler.__all__ if not hasattr(opscope, name)] == []
+
+
 def test_importing_and_loading_need_no_pytorch():
     capture = record(negate, on_trace_ready=opscope.tensorboard_trace_handler("logs")).capture_path
     source = """

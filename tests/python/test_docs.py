@@ -156,14 +156,6 @@ def test_each_variable_is_documented():
 
 
 def test_each_c_function_is_documented():
-    """In a row of a table, `_stop` stands for a name that starts as an earlier one does."""
-    named = set()
-    for line in (ROOT / "docs/c-api.md").read_text().splitlines():
-        whole = re.findall(r"`(opscope_\w+)`", line)
-        starts = {name[: cut.start()] for name in whole for cut in re.finditer("_", name)}
-        named |= {
-            *whole,
-            *(start + end for start in starts for end in re.findall(r"`(_\w+)", line)),
-        }
-    functions = {key.split()[1] for key in interface.stored("c") if key.startswith("function ")}
-    assert functions and functions - named == set()
+    functions = interface.declared_functions()
+    assert functions
+    assert functions - interface.shown_names((ROOT / "docs/c-api.md").read_text()) == set()

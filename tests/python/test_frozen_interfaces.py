@@ -1,4 +1,4 @@
-"""What has been released goes on working: the C, Python and command-line interfaces."""
+"""What the user docs show goes on working: the C, Python and command-line interfaces."""
 
 import pytest
 
@@ -6,15 +6,24 @@ import interface
 
 
 @pytest.mark.parametrize("name", interface.FACTS)
-def test_nothing_public_is_gone_or_changed(name):
-    promised, present = interface.stored(name), interface.FACTS[name]()
-    assert interface.breaks(promised, present) == []
-    assert present == promised, "if it is to be public for good, run tests/python/interface.py"
+def test_the_lists_hold_what_the_docs_show_and_none_of_it_has_changed(name):
+    promised, shown = interface.stored(name), interface.FACTS[name](interface.user_docs())
+    assert interface.breaks(promised, shown) == []
+    assert shown == promised, "the docs show something new; run tests/python/interface.py"
+
+
+def test_a_name_is_promised_only_if_the_docs_show_it():
+    docs = "`opscope_profile_rank`, `_health`, `opscope.load(path).platform`, `opscope top --once`"
+    c, python, commands = (set(find(docs)) for find in interface.FACTS.values())
+    assert {"function opscope_profile_health", "member opscope_health.count"} <= c
+    assert not any("opscope_record" in key or "opscope_event" in key for key in c)
+    assert {"opscope.load", "opscope.Profile.platform"} <= python
+    assert not {"opscope.install", "opscope.Profile.metadata"} & python
+    assert commands == {"top", "top --once"}
 
 
 def test_the_library_exports_what_its_headers_declare_and_no_more():
-    declared = {key.split()[1] for key in interface.stored("c") if key.startswith("function ")}
-    assert interface.exported_symbols() == declared
+    assert interface.exported_symbols() == interface.declared_functions()
 
 
 SIGNATURE = "(path, metric='cpu', *, rows=None)"

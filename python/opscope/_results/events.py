@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .. import _core
@@ -27,17 +27,10 @@ _Item = TypeVar("_Item", bound="Measured")
 CPU_METRIC = "self_cpu_time_total"
 STACK_METRICS = (CPU_METRIC, *(f"self_{name}_time_total" for name in ("device", *DEVICE_ALIASES)))
 RANGES = ("cpu_op", "user_annotation")  # their activity types
-_COLLECTIVE_KEYS = {
-    "operation": "Collective name",
-    "group": "Process Group Name",
-    "dtype": "dtype",
-    "group_size": "Group size",
-    "rank": "Rank",
-    "elements_in": "In msg nelems",
-    "elements_out": "Out msg nelems",
-    "bytes": "bytes",
-    "sequence": "Seq",
-}
+_COLLECTIVE_KEYS = (  # Kineto's, for the fields of Collective
+    *("Collective name", "Process Group Name", "dtype", "Group size", "Rank"),
+    *("In msg nelems", "Out msg nelems", "bytes", "Seq"),
+)
 
 
 class _UnknownFlops(int):
@@ -262,7 +255,7 @@ def _trace_event(event: FunctionEvent) -> dict[str, Any]:
     if not is_host:
         args |= {"device": event.device_index, "stream": event.device_resource_id}
     if event.collective:
-        args |= {key: getattr(event.collective, name) for name, key in _COLLECTIVE_KEYS.items()}
+        args |= zip(_COLLECTIVE_KEYS, astuple(event.collective), strict=True)
     return {
         "ph": "X",
         "cat": event.activity_type,
