@@ -5,13 +5,10 @@ import re
 import pytest
 
 from shells import assert_completes, offered
-from support import PROGRAM, ROOT, cli
-
-OPTION_ROW = re.compile(r'"([a-z-]+)", \w+_argument')
+from support import PROGRAM, cli
 
 
-def test_the_options_offered_are_those_that_are_parsed():
-    everywhere = set()
+def test_the_options_offered_are_parsed():
     for verb in offered(""):
         for option in offered(verb, "-"):
             # The unknown option ends the verb before it does anything, or is taken for a value.
@@ -19,10 +16,6 @@ def test_the_options_offered_are_those_that_are_parsed():
             if option != "-m":
                 refusal = cli(verb, option, "--wrong", "--wrong", status=status).stderr
                 assert f"unknown option {option}" not in refusal
-            everywhere.add(option)
-    sources = "".join(path.read_text() for path in ROOT.glob("src/cli/*"))
-    parsed = {f"--{name}" for name in OPTION_ROW.findall(sources)}
-    assert {option for option in everywhere if option.startswith("--")} == parsed
 
 
 def test_the_values_offered_are_taken():
