@@ -29,7 +29,6 @@ struct verb_option {
     uint64_t *size;
     struct rank_list *ranks;
     void (*parse)(void); /* reads optarg */
-    bool ends_options;   /* the words after it are operands */
 };
 
 struct verb {
@@ -40,6 +39,7 @@ struct verb {
     const struct verb_option *options; /* its own, which end with {0}; or NULL */
     bool opens_profiles;               /* of the user's choice, so it takes --salvage and --cann */
     bool runs_a_program;               /* so the options end at the first operand */
+    char last_option; /* the letter of one after which all words are operands, or 0 */
     /* Gets the words that are no options, which end with NULL. Returns the exit status. */
     int (*run)(int count, char **operands);
 };

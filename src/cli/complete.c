@@ -47,7 +47,8 @@ static void complete_arguments(const struct verb *verb, int count, char **words)
     bool has_options = true;
     for (int at = 0; at < count - 1 && has_options; at++) {
         const struct verb_option *option = find_option(options, words[at]);
-        bool is_program = option->ends_options || (verb->runs_a_program && words[at][0] != '-');
+        bool is_program =
+            verb->runs_a_program && (words[at][0] != '-' || option->letter == verb->last_option);
         has_options = !is_program && strcmp(words[at], "--") != 0;
         if (option->value && ++at == count - 1) {
             fputs(answer_for(option->value), stdout);

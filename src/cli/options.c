@@ -149,7 +149,7 @@ int options_run_verb(const struct verb *verb, int argc, char **argv) {
     for (int found; (found = getopt_long(argc, argv, letters, names, NULL)) != -1;) {
         const struct verb_option *option = find_option(options, found, argv);
         take_value(option);
-        if (option->ends_options)
+        if (option->letter && option->letter == verb->last_option)
             break;
     }
     return verb->run(argc - optind, argv + optind);

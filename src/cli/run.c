@@ -90,8 +90,7 @@ static int run(int count, char **operands) {
 static const struct verb_option options[] = {
     {'o', "output", "DIR", "where the capture folder goes (default: opscope-profile)",
      .text = &output},
-    {'m', NULL, "MODULE", "run a module, as python -m does", .text = &launch.module,
-     .ends_options = true},
+    {'m', NULL, "MODULE", "run a module, as python -m does", .text = &launch.module},
     {0, "shapes", NULL, "record each operator's inputs", .flag = &features.shapes},
     {0, "stack", NULL, "record Python calls, and each operator's call stack",
      .flag = &features.stack},
@@ -121,5 +120,6 @@ const struct verb run_verb = {
                "status is the program's.\n",
     .options = options,
     .runs_a_program = true,
+    .last_option = 'm',
     .run = run,
 };

@@ -26,7 +26,8 @@ static void free_converter(PyObject *capsule) {
 /* The caller gets a reference to its capsule. NULL with an exception. */
 static struct converter *new_converter(PyObject *owner) {
     struct converter *made = calloc(1, sizeof *made);
-    if (!(made ? made->capsule = PyCapsule_New(made, NULL, free_converter) : PyErr_NoMemory())) {
+    if (!made || !(made->capsule = PyCapsule_New(made, NULL, free_converter))) {
+        PyErr_NoMemory();
         free(made);
         return NULL;
     }
@@ -163,7 +164,7 @@ enum form {
 static const struct attribute {
     const char *name;
     enum form form;
-    size_t member;
+    uint16_t member;
     bool is_of_averages; /* too */
 } attributes[] = {
     {"key", TEXT, MEMBER(key), true},
