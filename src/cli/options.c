@@ -108,7 +108,7 @@ static void take_value(const struct verb_option *option) {
         if (failure == ENOMEM)
             exit(terminal_report(error_no_memory()));
         option_expect(!failure, "a list of ranks, such as 0,4-7");
-    } else {
+    } else if (option->parse) {
         option->parse();
     }
 }
