@@ -82,57 +82,43 @@ static opscope_error *ask(const char *path, struct opscope_cluster_options optio
     return error;
 }
 
-static const struct option flags[] = {
-    {"json", no_argument, NULL, 'j'},
-    {"csv", no_argument, NULL, 'v'},
-    {"ranks", required_argument, NULL, 'r'},
-    {"run", required_argument, NULL, 'R'},
-    {"max-memory", required_argument, NULL, 'm'},
-    {0},
-};
+static bool as_json, as_csv;
+static struct rank_list chosen_ranks;
+static struct opscope_cluster_options cluster;
 
-static int run(int argc, char **argv) {
-    printer *print = sink_text;
-    struct rank_list ranks = {0};
-    struct opscope_cluster_options options = {0};
-    for (int option; (option = options_next(argc, argv)) != -1;) {
-        if (option == 'r')
-            option_ranks(&ranks);
-        else if (option == 'R')
-            options.run = option_count();
-        else if (option == 'm')
-            options.max_memory = option_size();
-        else if (print != sink_text)
-            usage_fail("give either --json or --csv");
-        else
-            print = option == 'j' ? sink_json : sink_csv;
-    }
-    if (argc - optind > 2)
+static int run(int count, char **operands) {
+    if (as_json && as_csv)
+        usage_fail("give either --json or --csv");
+    if (count > 2)
         usage_fail("give one PATH, and the SQL in quotes");
-    const char *path = argv[optind], *sql = path ? argv[optind + 1] : NULL;
+    printer *print = as_json ? sink_json : as_csv ? sink_csv : sink_text;
+    const char *path = operands[0], *sql = path ? operands[1] : NULL;
     char **found = NULL;
     opscope_error *error =
         sql || !path || sql_is_export(path) ? NULL : opscope_find_profiles(path, &found);
     if (!error)
-        error = sql ? ask(path, options, &ranks, sql, print) : list_columns(print);
+        error = sql ? ask(path, cluster, &chosen_ranks, sql, print) : list_columns(print);
     opscope_free_paths(found);
-    free(ranks.items);
     return terminal_report(error);
 }
+
+static const struct verb_option query_options[] = {
+    {0, "json", NULL, "print an array of objects", .flag = &as_json},
+    {0, "csv", NULL, "print CSV", .flag = &as_csv},
+    {0, "ranks", "LIST", "of a folder, load only these ranks, such as 0,3", .ranks = &chosen_ranks},
+    {0, "run", "N", "which of several jobs or cycles in a folder to take", .count = &cluster.run},
+    {0, "max-memory", "SIZE", "refuse a folder that needs more (default: all there is)",
+     .size = &cluster.max_memory},
+    {0},
+};
 
 const struct verb query_verb = {
     .name = "query",
     .arguments = "PATH [SQL] [--json | --csv] [OPTIONS]",
     .summary = "ask your own question of a profile, in SQL",
     .details = "Runs one statement of SQLite's dialect on a profile's tables. For a folder, the\n"
-               "tables hold all ranks. With no SQL, it lists the tables and their columns.\n\n"
-               "  --json             print an array of objects\n"
-               "  --csv              print CSV\n"
-               "  --ranks LIST       of a folder, load only these ranks, such as 0,3\n"
-               "  --run N            which of several jobs or cycles in a folder to take\n"
-               "  --max-memory SIZE  refuse a folder that needs more (default: all there is)\n",
-    .options = flags,
-    .letters = ":h",
+               "tables hold all ranks. With no SQL, it lists the tables and their columns.\n",
+    .options = query_options,
     .opens_profiles = true,
     .run = run,
 };

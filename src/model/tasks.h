@@ -73,6 +73,7 @@ enum kernel_class {
     CLASS_COMMUNICATION,
     CLASS_COPY,
     CLASS_COUNT,
+    CLASS_MASK = 31, /* a task has five bits for it */
 };
 
 extern const char *const kernel_class_names[CLASS_COUNT];
