@@ -1,4 +1,4 @@
-#include "analyse/memory_rows.h"
+#include "write/ascend/memory_rows.h"
 
 #include "analyse/memory.h"
 #include "model/device.h"

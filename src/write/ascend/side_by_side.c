@@ -1,4 +1,4 @@
-#include "write/side_by_side.h"
+#include "write/ascend/side_by_side.h"
 
 #include "base/workers.h"
 

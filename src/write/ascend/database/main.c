@@ -1,10 +1,10 @@
 /* ascend_pytorch_profiler.db: CANN's database, if the input has one, with the framework's tables.
  */
-#include "write/database/main.h"
+#include "write/ascend/database/main.h"
 
-#include "analyse/memory_rows.h"
 #include "base/file.h"
 #include "model/cann_codes.h"
+#include "write/ascend/memory_rows.h"
 #include "write/shareable.h"
 #include "write/write.h"
 

@@ -1,6 +1,6 @@
 /* trace_view.json: the timeline of the table set, in the shape that torch_npu gives it. */
 #include "codec/json.h"
-#include "write/device_view.h"
+#include "write/ascend/device_view.h"
 #include "write/text_file.h"
 #include "write/write.h"
 

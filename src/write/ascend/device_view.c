@@ -1,10 +1,10 @@
-#include "write/device_view.h"
+#include "write/ascend/device_view.h"
 
 #include "base/put.h"
 #include "codec/json.h"
 #include "codec/json_read.h"
 #include "model/cann_codes.h"
-#include "write/kernels.h"
+#include "write/ascend/kernels.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* operator_memory.csv, with a row for each block, and memory_record.csv, with one for each change.
  */
-#include "analyse/memory_rows.h"
 #include "codec/csv.h"
 #include "codec/number.h"
 #include "model/device.h"
+#include "write/ascend/memory_rows.h"
 #include "write/rendered.h"
 #include "write/text_file.h"
 #include "write/write.h"

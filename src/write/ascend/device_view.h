@@ -1,7 +1,7 @@
 /* The part of trace_view.json that CANN supplies on Ascend, drawn from the model. Tools find its
  * lanes by their names, so these are Ascend's on every platform. */
-#ifndef WRITE_DEVICE_VIEW_H
-#define WRITE_DEVICE_VIEW_H
+#ifndef WRITE_ASCEND_DEVICE_VIEW_H
+#define WRITE_ASCEND_DEVICE_VIEW_H
 
 #include "write/timeline.h"
 

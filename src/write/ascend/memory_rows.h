@@ -1,6 +1,6 @@
 /* Making the rows of the memory tables from memory events and from the rows that were supplied. */
-#ifndef ANALYSE_MEMORY_ROWS_H
-#define ANALYSE_MEMORY_ROWS_H
+#ifndef WRITE_ASCEND_MEMORY_ROWS_H
+#define WRITE_ASCEND_MEMORY_ROWS_H
 
 #include "model/model.h"
 

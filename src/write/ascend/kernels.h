@@ -1,6 +1,6 @@
 /* What the kernel tables of the table set have in common. */
-#ifndef WRITE_KERNELS_H
-#define WRITE_KERNELS_H
+#ifndef WRITE_ASCEND_KERNELS_H
+#define WRITE_ASCEND_KERNELS_H
 
 #include "model/model.h"
 

@@ -1,7 +1,7 @@
 /* Writing two files at a time. The kernel takes one writer for each file, so a single file leaves
  * cores idle whenever its bytes are formatted faster than they are stored. */
-#ifndef WRITE_SIDE_BY_SIDE_H
-#define WRITE_SIDE_BY_SIDE_H
+#ifndef WRITE_ASCEND_SIDE_BY_SIDE_H
+#define WRITE_ASCEND_SIDE_BY_SIDE_H
 
 #include "base/progress.h"
 

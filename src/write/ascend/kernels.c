@@ -1,5 +1,5 @@
 /* kernel_details.csv, op_summary.csv and task_time.csv, from the model's tasks. */
-#include "write/kernels.h"
+#include "write/ascend/kernels.h"
 #include "model/counters.h"
 
 #include "codec/csv.h"

@@ -2,8 +2,8 @@
 #include "codec/number.h"
 #include "model/cann_codes.h"
 #include "model/counters.h"
-#include "write/database/main.h"
-#include "write/kernels.h"
+#include "write/ascend/database/main.h"
+#include "write/ascend/kernels.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #include "analyse/analyse.h"
 #include "codec/number.h"
 #include "model/cann_codes.h"
-#include "write/database/main.h"
+#include "write/ascend/database/main.h"
 #include "write/rendered.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "analyse/analyse.h"
 #include "codec/csv.h"
 #include "codec/number.h"
-#include "write/kernels.h"
+#include "write/ascend/kernels.h"
 #include "write/text_file.h"
 #include "write/write.h"
 

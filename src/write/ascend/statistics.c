@@ -1,7 +1,7 @@
 /* op_statistic.csv, api_statistic.csv and step_trace_time.csv. */
 #include "codec/csv.h"
 #include "codec/number.h"
-#include "write/kernels.h"
+#include "write/ascend/kernels.h"
 #include "write/text_file.h"
 #include "write/write.h"
 

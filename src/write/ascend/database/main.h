@@ -1,6 +1,6 @@
 /* What the parts of ascend_pytorch_profiler.db share. */
-#ifndef WRITE_DATABASE_MAIN_H
-#define WRITE_DATABASE_MAIN_H
+#ifndef WRITE_ASCEND_DATABASE_MAIN_H
+#define WRITE_ASCEND_DATABASE_MAIN_H
 
 #include "codec/inserter.h"
 #include "model/model.h"
