@@ -1,4 +1,7 @@
-"""Checks that includes point one way: down the table in docs/architecture.md, and in no circle."""
+"""Checks that includes point one way: down the table in docs/architecture.md, and in no circle.
+
+Also checks that only readers, collectors and Ascend's export ask which vendor made a profile.
+"""
 
 import graphlib
 import re
@@ -26,6 +29,16 @@ MAY_USE = {
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^">]+)', re.MULTILINE)
 
+KNOW_VENDORS = ("src/read/", "src/device/", "src/write/ascend/")
+CANN_CODES = Path("src/read/cann_codes.h")  # all of those may use it
+COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
+VENDOR_QUESTION = re.compile(
+    r"""\b(text_(is|equals|starts|ends|has)\w*|str\w*cmp|strstr)\([^;{]*?
+            (platform|"(cuda|rocm|xpu|mtia|npu)")
+        | model_is_npu | run(\.|->)level | "hcom_ | "AI_CORE" """,
+    re.VERBOSE,
+)
+
 
 def part_of(path: Path) -> str:
     return path.parts[1] if path.parts[0] == "src" else path.parts[0]
@@ -45,6 +58,13 @@ def read_includes(root: Path) -> dict[Path, list[Path]]:
     return includes
 
 
+def find_vendor_questions(root: Path, file: Path) -> Iterator[str]:
+    code = COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), (root / file).read_text())
+    for question in VENDOR_QUESTION.finditer(code):
+        line = code.count("\n", 0, question.start()) + 1
+        yield f"{file}:{line} asks for the vendor; let a reader state a fact, in src/read/facts.c"
+
+
 def find_faults(root: Path) -> Iterator[str]:
     includes = read_includes(root)
     for file, headers in includes.items():
@@ -55,8 +75,11 @@ def find_faults(root: Path) -> Iterator[str]:
         allowed = (
             MAY_USE[part] | {part, "include"} | ({"base"} if file.parts[0] == "src" else set())
         )
+        knows_vendors = file.as_posix().startswith(KNOW_VENDORS)
+        if file.parts[0] == "src" and not knows_vendors:
+            yield from find_vendor_questions(root, file)
         for header in headers:
-            if part_of(header) not in allowed:
+            if part_of(header) not in allowed and not (knows_vendors and header == CANN_CODES):
                 yield f"{file} includes {header}, but {part} may not use {part_of(header)}"
     for graph in (MAY_USE, includes):
         try:

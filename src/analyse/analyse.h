@@ -18,14 +18,13 @@ bool analyse_stacks(struct model *model);
 bool analyse_collectives(struct model *model);
 bool analyse_launches(struct model *model);
 bool analyse_collective_kernels(struct model *model);
+bool analyse_receives(struct model *model);
 bool analyse_task_steps(struct model *model);
 bool analyse_overlaps(struct model *model);
 bool analyse_step_times(struct model *model);
 bool analyse_transfers(struct model *model);
 bool analyse_memory(struct model *model);
 bool analyse_flops(struct model *model);
-/* Makes texts of the types of HCCL's collectives, which the lowest level records only in names. */
-bool analyse_collective_types(struct model *model);
 bool analyse_regions(struct model *model);
 bool analyse_kernel_classes(struct model *model);
 bool analyse_marks(struct model *model);
@@ -72,8 +71,15 @@ struct annotations {
 /* Kineto's gpu_user_annotation. Free the items even if this fails for lack of memory. */
 bool annotations_make(const struct model *model, struct annotations *annotations);
 
-/* The text that tasks are grouped by. Ascend numbers its kernels' names, so it is their type. */
-uint32_t task_group_name(const struct model *model, const struct task *task);
+/* The text that tasks are grouped by. */
+static inline uint32_t task_group_name(const struct model *model, const struct task *task) {
+    uint32_t family = model_detail(model, task)->family;
+    return family ? family : task->name;
+}
+
+/* By range: the time of its tasks on that core, or of all if `core` is NO_ROW. The caller frees it.
+ * NULL if there is no memory. */
+struct range_device_time *launches_time_by_range(const struct model *model, uint32_t core);
 
 /* For a range with RANGE_COLLECTIVE. */
 const struct collective *collectives_find(const struct model *model, uint32_t range);

@@ -6,8 +6,7 @@
 /* A thread's user ranges that have begun form a stack. Each has the one below it as its payload. */
 struct sweep {
     ARRAY(struct sort_key) ranges, launches;
-    uint32_t *first_entries; /* by thread: the same row for all of its twins */
-    uint32_t *tops;          /* by such a row: an index of `ranges`, or NO_ROW */
+    uint32_t *tops; /* by a thread's first twin: an index of `ranges`, or NO_ROW */
 };
 
 static bool prepare(const struct model *model, struct sweep *sweep) {
@@ -24,16 +23,9 @@ static bool prepare(const struct model *model, struct sweep *sweep) {
         if (!ARRAY_PUSH(sweep->launches, (struct sort_key){call->start, row, call->thread}))
             return false;
     }
-    sweep->first_entries = array_new(model->threads.count, sizeof *sweep->first_entries);
-    sweep->tops = array_new(model->threads.count, sizeof *sweep->tops);
-    if (!sweep->first_entries || !sweep->tops)
+    if (!(sweep->tops = array_new(model->threads.count, sizeof *sweep->tops)))
         return false;
-    memset(sweep->first_entries, 0xff, model->threads.count * sizeof *sweep->first_entries);
     memset(sweep->tops, 0xff, model->threads.count * sizeof *sweep->tops);
-    for (uint32_t row = 0; row < model->threads.count; row++)
-        for (uint32_t entry = row; sweep->first_entries[entry] == NO_ROW;
-             entry = model->threads.items[entry].twin)
-            sweep->first_entries[entry] = row;
     return sort_keys(sweep->ranges.items, sweep->ranges.count) &&
            sort_keys(sweep->launches.items, sweep->launches.count);
 }
@@ -44,11 +36,12 @@ static void find_ranges(const struct model *model, struct sweep *sweep, uint32_t
     for (size_t at = 0; at < sweep->launches.count; at++) {
         struct sort_key launch = sweep->launches.items[at];
         for (; begun < sweep->ranges.count && ranges[begun].key <= launch.key; begun++) {
-            uint32_t thread = sweep->first_entries[model->ranges.thread[ranges[begun].row]];
+            uint32_t thread =
+                model->threads.items[model->ranges.thread[ranges[begun].row]].first_twin;
             ranges[begun].payload = sweep->tops[thread];
             sweep->tops[thread] = begun;
         }
-        uint32_t *top = &sweep->tops[sweep->first_entries[launch.payload]];
+        uint32_t *top = &sweep->tops[model->threads.items[launch.payload].first_twin];
         while (*top != NO_ROW && model->ranges.end[ranges[*top].row] <= launch.key)
             *top = ranges[*top].payload;
         by_task[launch.row] = *top == NO_ROW ? NO_ROW : ranges[*top].row;
@@ -78,7 +71,6 @@ uint32_t *annotations_of_tasks(const struct model *model) {
     }
     free(sweep.ranges.items);
     free(sweep.launches.items);
-    free(sweep.first_entries);
     free(sweep.tops);
     return by_task;
 }

@@ -223,7 +223,7 @@ static void place_in_range(const struct model *model, struct api_call *point) {
     point->has_only_range = false;
 }
 
-/* Each launch counts as having no kernel until charge_operators() has seen one. */
+/* Each launch counts as having no kernel until link_tasks() has seen one. */
 static bool find_operators(struct model *model) {
     size_t queued = 0, launches = 0;
     for (size_t row = 0; row < model->api_calls.count; row++) {
@@ -240,8 +240,7 @@ static bool find_operators(struct model *model) {
     return !queued || follow_queues(model, queued);
 }
 
-static void charge_operators(struct model *model) {
-    uint32_t cube = model_find_text(model, text_of("AI_CORE"));
+static void link_tasks(struct model *model) {
     for (size_t row = 0; row < model->tasks.count; row++) {
         struct task *task = &model->tasks.items[row];
         struct api_call *launch =
@@ -254,57 +253,47 @@ static void charge_operators(struct model *model) {
             launch->has_task = true;
             model->health[HEALTH_LAUNCHES_WITHOUT_KERNELS] -= launch->expects_task;
         }
-        if (task->range == NO_ROW)
-            continue;
-        struct range_device_time *time = &model->ranges.device[task->range];
-        bool is_core = model_detail(model, task)->core == cube;
-        int64_t fine = (task->end - task->start) * (1 << SUB_NS_SHIFT) + task->sub_ns_remainder;
-        time->self += fine;
-        time->self_core += is_core ? fine : 0;
-        time->has_terms |= SUM_SELF | SUM_TOTAL | (is_core ? SUM_SELF_CORE | SUM_TOTAL_CORE : 0);
     }
 }
 
-static void round_to_nanoseconds(struct range_device_time *time) {
-    int64_t *const sums[] = {&time->self, &time->total, &time->self_core, &time->total_core};
-    for (size_t at = 0; at < COUNT_OF(sums); at++)
-        *sums[at] = (*sums[at] + (1 << (SUB_NS_SHIFT - 1))) >> SUB_NS_SHIFT;
-}
-
-static inline void add_to_range(struct ranges *ranges, uint32_t row,
-                                const struct range_device_time *time) {
+static inline void add_to_total(struct range_device_time *times, uint32_t row, int64_t time) {
     if (row == NO_ROW)
         return;
-    struct range_device_time *sum = &ranges->device[row];
-    sum->total += time->total;
-    sum->total_core += time->total_core;
-    sum->has_terms |= time->has_terms & (SUM_TOTAL | SUM_TOTAL_CORE);
+    times[row].total += time;
+    times[row].has_total = true;
 }
 
-/* The sums come in the unit of a task's sub_ns_remainder. */
-static void add_up_ranges(struct model *model) {
-    struct ranges *ranges = &model->ranges;
-    for (size_t row = ranges->count; row--;) {
-        struct range_device_time *time = &ranges->device[row];
-        if (!time->has_terms)
+static int64_t round_to_nanoseconds(int64_t time) {
+    return (time + (1 << (SUB_NS_SHIFT - 1))) >> SUB_NS_SHIFT;
+}
+
+/* Until it is complete, a sum is in the unit of a task's sub_ns_remainder. */
+struct range_device_time *launches_time_by_range(const struct model *model, uint32_t core) {
+    struct range_device_time *times = array_new(model->ranges.count, sizeof *times);
+    for (size_t row = 0; times && row < model->tasks.count; row++) {
+        const struct task *task = &model->tasks.items[row];
+        if (task->range == NO_ROW || (core != NO_ROW && model_detail(model, task)->core != core))
             continue;
-        time->total += time->self;
-        time->total_core += time->self_core;
-        add_to_range(ranges, ranges->parent[row], time);
-        add_to_range(ranges, nesting_holder(model, row), time);
-        round_to_nanoseconds(time);
+        times[task->range].self +=
+            (task->end - task->start) * (1 << SUB_NS_SHIFT) + task->sub_ns_remainder;
+        times[task->range].has_self = times[task->range].has_total = true;
     }
+    for (size_t row = times ? model->ranges.count : 0; row--;) {
+        struct range_device_time *time = &times[row];
+        if (!time->has_total)
+            continue;
+        int64_t total = time->total + time->self;
+        add_to_total(times, model->ranges.parent[row], total);
+        add_to_total(times, nesting_holder(model, row), total);
+        time->self = round_to_nanoseconds(time->self);
+        time->total = round_to_nanoseconds(total);
+    }
+    return times;
 }
 
 bool analyse_launches(struct model *model) {
     if (!SORT_BY(model->tasks, start) || !find_launches(model) || !find_operators(model))
         return false;
-    if (model->tasks.count) {
-        model->ranges.device = array_new(model->ranges.count, sizeof *model->ranges.device);
-        if (!model->ranges.device)
-            return false;
-        charge_operators(model);
-        add_up_ranges(model);
-    }
-    return true;
+    link_tasks(model);
+    return !model->tasks.count || (model->ranges.device = launches_time_by_range(model, NO_ROW));
 }

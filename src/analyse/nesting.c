@@ -107,6 +107,7 @@ static bool link_twins(struct model *model) {
     for (uint32_t row = 0; has_memory && row < model->threads.count; row++) {
         uint32_t first = map_get(&firsts, threads[row].pid, threads[row].tid);
         threads[row].twin = first == NO_ROW ? row : threads[first].twin;
+        threads[row].first_twin = first == NO_ROW ? row : first;
         if (first == NO_ROW)
             has_memory = map_put(&firsts, threads[row].pid, threads[row].tid, row);
         else

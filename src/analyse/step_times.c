@@ -9,7 +9,7 @@ struct tally {
     struct step_time time;
     struct overlap_sweep sweep;
     struct interval span;
-    int64_t first_kernel;
+    int64_t first_kernel, received_until;
 };
 
 struct tallies {
@@ -24,7 +24,8 @@ static uint32_t add_tally(struct tallies *tallies, int32_t device, uint32_t step
     struct tally fresh = {.time = {.device = device, .step = step},
                           .sweep.model = tallies->model,
                           .span = NO_INTERVAL,
-                          .first_kernel = INT64_MAX};
+                          .first_kernel = INT64_MAX,
+                          .received_until = INT64_MIN};
     uint32_t row =
         MAP_PUSH(&tallies->by_device_and_step, (uint32_t)device, step, tallies->rows, fresh);
     tallies->failed |= row == NO_ROW;
@@ -51,13 +52,18 @@ static uint32_t tally_at(struct tallies *tallies, int32_t device, int64_t time) 
                                                                 : find_tally(tallies, device, step);
 }
 
+/* Receives that overlap count once. Where steps are windows they are added up. */
+static void add_receive(struct tally *tally, const struct task *task) {
+    tally->time.bubble += task->end - time_between(tally->received_until, task->start, task->end);
+    if (!tally->sweep.model->run.has_step_windows)
+        tally->received_until = time_most(tally->received_until, task->end);
+}
+
 static void add_kernels(struct tallies *tallies, bool only_bubbles) {
     const struct model *model = tallies->model;
     for (size_t row = 0; row < model->tasks.count && !tallies->failed; row++) {
         const struct task *task = &model->tasks.items[row];
-        bool is_receive = task->kind == TASK_COMMUNICATION &&
-                          text_starts_with(model_text(model, task->name), "hcom_receive");
-        if (only_bubbles ? !is_receive : !task_is_kernel(task))
+        if (only_bubbles ? !task->is_receive : !task_is_kernel(task))
             continue;
         int32_t device = model->tracks.items[task->track].device;
         uint32_t at = model->run.has_step_windows ? tally_at(tallies, device, task->start)
@@ -65,7 +71,8 @@ static void add_kernels(struct tallies *tallies, bool only_bubbles) {
         if (at == NO_ROW)
             continue;
         struct tally *tally = &tallies->rows.items[at];
-        tally->time.bubble += is_receive ? task->end - task->start : 0;
+        if (task->is_receive)
+            add_receive(tally, task);
         interval_widen(&tally->span, task->start, task->end);
         tally->sweep.found = add_stretch;
         tally->sweep.context = tally;

@@ -279,6 +279,8 @@ void cluster_merge(struct model *merged, const struct model *own, const struct r
         passes[at](&copying);
     if (!merged->run.platform)
         merged->run.platform = model_intern(merged, model_text(own, own->run.platform));
+    if (own->run.private_use_name)
+        merged->run.private_use_name = own->run.private_use_name;
     merged->run.wants_device |= own->run.wants_device;
     for (size_t at = 0; at < own->warnings.count; at++)
         model_warn_once(merged, model_text(own, own->warnings.items[at]));

@@ -25,22 +25,16 @@ static const char *const type_names[] = {
     [DEVICE_PRIVATE_USE] = "privateuseone",
 };
 
-static struct device_name device_name(struct opscope_device device) {
+struct device_name model_device_name(const struct model *model, struct opscope_device device) {
     struct device_name name;
     size_t type = (size_t)device.type;
-    int length = type < COUNT_OF(type_names) && type_names[type]
-                     ? snprintf(name.text, sizeof name.text, "%s", type_names[type])
-                     : snprintf(name.text, sizeof name.text, "device%d", device.type);
+    const char *known = type < COUNT_OF(type_names) ? type_names[type] : NULL;
+    if (type == DEVICE_PRIVATE_USE && model->run.private_use_name)
+        known = model->run.private_use_name;
+    int length = known ? snprintf(name.text, sizeof name.text, "%s", known)
+                       : snprintf(name.text, sizeof name.text, "device%d", device.type);
     if (device.index >= 0 && device.type != CPU)
         snprintf(name.text + length, sizeof name.text - (size_t)length, ":%d", device.index);
-    return name;
-}
-
-struct device_name model_device_name(const struct model *model, struct opscope_device device) {
-    if (device.type != DEVICE_PRIVATE_USE || !model_is_npu(model))
-        return device_name(device);
-    struct device_name name;
-    snprintf(name.text, sizeof name.text, device.index >= 0 ? "npu:%d" : "npu", device.index);
     return name;
 }
 

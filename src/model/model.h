@@ -29,7 +29,8 @@ struct thread {
     uint32_t framework_thread; /* PyTorch's number for it, or 0 */
     uint32_t name, process_name;
     uint32_t first_range, range_count;
-    uint32_t twin; /* derived: the next entry for the same thread, in a ring */
+    uint32_t twin;       /* derived: the next entry for the same thread, in a ring */
+    uint32_t first_twin; /* derived: the same for all of that ring */
 };
 
 enum range_flag {
@@ -219,8 +220,11 @@ struct run {
     uint32_t decoder;     /* of raw CANN data: "native", "msprof" or "export" */
     uint32_t unconfirmed; /* what it decoded by rules that no real data has confirmed */
     enum level level;
-    unsigned exports;  /* the bits of enum opscope_table_export that it asked for */
-    bool wants_device; /* device activity was asked for */
+    const char *private_use_name;  /* of PyTorch's device type PrivateUse1, or NULL; static */
+    bool omits_transfers;          /* so little was recorded that none are made from its kernels */
+    bool has_numbered_collectives; /* no two of their kernels in a group have the same name */
+    unsigned exports;              /* the bits of enum opscope_table_export that it asked for */
+    bool wants_device;             /* device activity was asked for */
     /* An only child with its parent's name stays an event of its own. */
     bool shows_every_range;
     /* A task belongs to the first step whose window on the device it starts in, as on Ascend, and
@@ -355,10 +359,6 @@ static inline uint32_t model_find_text(const struct model *model, struct text te
 
 static inline struct text model_text(const struct model *model, uint32_t id) {
     return model->texts.texts.items[id];
-}
-
-static inline bool model_is_npu(const struct model *model) {
-    return text_is(model_text(model, model->run.platform), "npu");
 }
 
 static inline uint32_t model_main_pid(const struct model *model) {

@@ -75,6 +75,7 @@ enum kernel_class {
     CLASS_COUNT,
 };
 
+_Static_assert(CLASS_COUNT <= 1 << 4, "a task has four bits for its class");
 extern const char *const kernel_class_names[CLASS_COUNT];
 
 /* What many tasks have in common. Every member is a text, which is empty where it is not known. */
@@ -82,6 +83,7 @@ struct task_detail {
     uint32_t type;   /* the kind of operation, such as MatMulV2 or allreduce */
     uint32_t core;   /* what runs it, such as AI_CORE */
     uint32_t binary; /* the compiled kernel's name, if that is not the task's */
+    uint32_t family; /* what it is counted under, if each kernel has a name of its own */
     uint32_t state, model, context, blocks, mix_blocks, hf32, attributes;
     /* Items are joined by ';' and dimensions by ',', with no quotes. */
     uint32_t input_shapes, input_types, input_formats;
@@ -109,7 +111,8 @@ struct task {
      * much longer than end - start it took, in units of 2^-SUB_NS_SHIFT ns. */
     int16_t sub_ns_remainder;
     uint8_t kind;
-    uint8_t class : 5;    /* derived */
+    uint8_t class : 4;    /* derived */
+    bool is_receive : 1;  /* from one other rank; derived unless it has a family */
     bool is_replayed : 1; /* derived: from a graph */
     /* CANN's rules for tasks that are no kernels: */
     bool is_listed : 1;     /* it only serves a collective, but has a row among the kernels */
@@ -123,16 +126,7 @@ static inline bool task_is_kernel(const struct task *task) {
 /* The time of the tasks that a range launched. Tasks that overlap are added, not merged. */
 struct range_device_time {
     int64_t self, total;
-    int64_t self_core, total_core; /* of the tasks on an AI_CORE */
-    /* Whether each sum has any term, as the bits of enum device_sum. */
-    uint8_t has_terms;
-};
-
-enum device_sum {
-    SUM_SELF = 1 << 0,
-    SUM_TOTAL = 1 << 1,
-    SUM_SELF_CORE = 1 << 2,
-    SUM_TOTAL_CORE = 1 << 3,
+    bool has_self, has_total; /* whether each sum has any term */
 };
 
 enum mark_kind {

@@ -3,6 +3,7 @@
 #ifndef MODEL_TRANSFERS_H
 #define MODEL_TRANSFERS_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -42,10 +43,16 @@ struct link {
     uint32_t name, group; /* of its transfer; in a summary, a name such as allreduce-top1 */
     uint32_t source, destination, transport; /* texts */
     double size, time, bandwidth;
+    uint32_t operation; /* what it is summarised under, such as allreduce */
+    bool is_point_to_point;
     /* In a summary: */
     uint32_t transfer_name; /* empty in a total */
     int64_t step;           /* its number, or -1 */
-    bool is_point_to_point;
 };
+
+/* To four decimals, and 0 where `whole` is. */
+static inline double transfers_ratio(double part, double whole) {
+    return fabs(whole) < 1e-15 ? 0 : nearbyint(part / whole * 1e4) / 1e4;
+}
 
 #endif

@@ -161,8 +161,11 @@ opscope_error *read_source(const struct opscope_source *source,
             reader = &capture_reader;
         }
         size_t first_track = model->tracks.count, first_memory = model->memory.count;
+        size_t first_task = model->tasks.count;
         error = reader ? reader->read(&chosen, options, model)
                        : error_system(ENOENT, "cannot read %s", chosen.path);
+        if (!error && !model->out_of_memory)
+            read_state_facts(model, first_task);
         if (!error)
             error = read_add_origin(&chosen, &model->origin);
         model_check_threads(model);

@@ -37,6 +37,8 @@ opscope_error *read_add_origins_below(const char *path, struct origin *origin);
 opscope_error *read_find_profiles(const char *path, struct paths *found);
 /* What that search passes over: files of no known format, and folders that cannot be read. */
 opscope_error *read_find_unrecognised(const char *path, struct paths *others);
+/* Follows every reader, which has added the tasks from `first_task` on. */
+void read_state_facts(struct model *model, size_t first_task);
 /* The source is one profile, or a folder that holds exactly one. */
 opscope_error *read_source(const struct opscope_source *source,
                            const struct opscope_open_options *options, struct model *model);

@@ -2,6 +2,7 @@
 #include "analyse/memory.h"
 #include "codec/compress.h"
 #include "codec/number.h"
+#include "read/cann_codes.h"
 #include "write/text_file.h"
 #include "write/write.h"
 

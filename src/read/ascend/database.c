@@ -2,7 +2,7 @@
 #include "read/ascend/database.h"
 
 #include "base/progress.h"
-#include "model/cann_codes.h"
+#include "read/cann_codes.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -22,6 +22,12 @@ static void read_run(struct database_reader *reader) {
     if (has_table(reader, "HOST_INFO"))
         FOR_EACH_ROW (row, &reader->database, "SELECT hostName FROM HOST_INFO LIMIT 1")
             model->run.host_name = cell_at(model, row, 0);
+    /* Our own databases are of any platform. */
+    if (has_table(reader, "OPSCOPE_RUN"))
+        FOR_EACH_ROW (row, &reader->database, "SELECT platform FROM OPSCOPE_RUN LIMIT 1") {
+            model->run.platform = cell_at(model, row, 0);
+            model->run.has_step_windows = false;
+        }
     if (!model->metadata.count && has_table(reader, "META_DATA"))
         FOR_EACH_ROW (row, &reader->database,
                       "SELECT name, value FROM META_DATA WHERE name NOT LIKE 'SCHEMA_VERSION%%'")

@@ -1,7 +1,7 @@
 /* The main database's tasks, collectives and hardware counters. */
 #include "codec/number.h"
-#include "model/cann_codes.h"
 #include "read/ascend/database.h"
+#include "read/cann_codes.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* CANN's timeline. Every event is kept as it is, and many also become rows of the model.
  *
  * The names of the lanes may come last, so events are told apart by their arguments. */
-#include "model/cann_codes.h"
 #include "read/ascend/timeline.h"
+#include "read/cann_codes.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* What op_summary.csv, kernel_details.csv and step_trace_time.csv add to the model. */
-#include "model/cann_codes.h"
 #include "read/ascend/ascend.h"
 #include "read/ascend/row.h"
+#include "read/cann_codes.h"
 
 #include <stdlib.h>
 

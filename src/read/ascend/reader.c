@@ -2,6 +2,7 @@
 #include "read/capture/reader.h"
 #include "codec/database.h"
 #include "read/ascend/ascend.h"
+#include "read/cann_codes.h"
 #include "read/read.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The texts in which the framework and CANN describe inputs, stacks and tasks. */
 #include "codec/number.h"
-#include "model/cann_codes.h"
 #include "read/ascend/ascend.h"
+#include "read/cann_codes.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* mstx marks and ranges: on the host, and where they were put on a stream. */
-#include "model/cann_codes.h"
 #include "read/cann/names.h"
 #include "read/cann/stream.h"
+#include "read/cann_codes.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The names of CANN's enumerations. */
 #include "read/cann/names.h"
 #include "codec/number.h"
-#include "model/cann_codes.h"
+#include "read/cann_codes.h"
 
 /* Names of consecutive values, joined by commas. A list ends with an empty stretch. */
 struct stretch {

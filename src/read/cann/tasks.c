@@ -1,7 +1,7 @@
 /* The model's tasks, from the runs that have been joined. */
-#include "model/cann_codes.h"
 #include "read/cann/communication.h"
 #include "read/cann/output.h"
+#include "read/cann_codes.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,7 @@
 /* What goes beside the table set: the log, and the file by which Ascend's tools know a rank. */
 #include "base/file.h"
+#include "write/ascend/ascend.h"
 #include "write/shareable.h"
-#include "write/text_file.h"
-#include "write/write.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,28 +22,23 @@ static char *find_home(const char *folder) {
     return home;
 }
 
-static opscope_error *write_in(const char *folder, struct buffer *name, struct buffer *text) {
-    buffer_add_char(name, 0);
-    char *path = name->failed ? NULL : path_join(folder, name->bytes);
+static void write_in(const char *folder, const char *name, struct buffer *text) {
+    char *path = path_join(folder, name);
     text->failed |= !path;
-    opscope_error *error = text_file_write_buffer(path, text);
+    opscope_error_free(text_file_write_buffer(path, text));
     free(path);
-    buffer_free(name);
-    return error;
 }
 
-static opscope_error *write_log(const struct model *model, const char *home,
-                                const opscope_error *failure) {
+static void write_log(const struct model *model, const char *home, const opscope_error *failure) {
     char moment[32] = {0};
     time_t now = time(NULL);
     strftime(moment, sizeof moment, "%Y%m%d%H%M%S", localtime_r(&now, &(struct tm){0}));
-    struct buffer name = {0}, text = {0};
+    struct buffer text = {0};
     /* A process may analyse twice in a second, and containers share their pids. */
     char file[96];
     snprintf(file, sizeof file, "logs/profiler_%s_%d_opscope.log", moment, getpid());
     for (unsigned number = 2; folder_has(home, file); number++)
         snprintf(file, sizeof file, "logs/profiler_%s_%d_%u_opscope.log", moment, getpid(), number);
-    buffer_add_string(&name, file);
     buffer_printf(
         &text,
         "opscope " OPSCOPE_VERSION
@@ -63,7 +57,7 @@ static opscope_error *write_log(const struct model *model, const char *home,
                           health_descriptions[at].meaning);
     buffer_printf(&text, "%s%s\n", failure ? "failed: " : "done",
                   failure ? opscope_error_message(failure) : "");
-    return write_in(home, &name, &text);
+    write_in(home, file, &text);
 }
 
 static bool has_profiler_info(const char *home) {
@@ -76,10 +70,12 @@ static bool has_profiler_info(const char *home) {
     return has_one;
 }
 
-static opscope_error *write_profiler_info(const struct model *model, const char *home) {
-    struct buffer name = {0}, text = {0};
+static void write_profiler_info(const struct model *model, const char *home) {
+    struct buffer text = {0};
     int64_t rank = model->run.rank;
-    buffer_printf(&name, rank < 0 ? "profiler_info.json" : "profiler_info_%" PRId64 ".json", rank);
+    char name[64];
+    snprintf(name, sizeof name, rank < 0 ? "profiler_info.json" : "profiler_info_%" PRId64 ".json",
+             rank);
     buffer_printf(
         &text,
         "{\"config\": {\"common_config\": {\"activities\": [\"ProfilerActivity.CPU\"%s]}, "
@@ -88,7 +84,7 @@ static opscope_error *write_profiler_info(const struct model *model, const char 
         model->tasks.count ? ", \"ProfilerActivity.NPU\"" : "",
         model->run.level >= LEVEL_0 ? (int)(model->run.level - LEVEL_0) : 1);
     buffer_printf(&text, rank < 0 ? "}\n" : ", \"rank_id\": %" PRId64 "}\n", rank);
-    return write_in(home, &name, &text);
+    write_in(home, name, &text);
 }
 
 void write_capture_notes(const struct model *model, const char *folder,
@@ -96,8 +92,8 @@ void write_capture_notes(const struct model *model, const char *folder,
     char *home = find_home(folder);
     if (!home)
         return;
-    opscope_error_free(write_log(model, home, failure));
+    write_log(model, home, failure);
     if (!failure && text_ends_with(text_of(home), "_ascend_pt") && !has_profiler_info(home))
-        opscope_error_free(write_profiler_info(model, home));
+        write_profiler_info(model, home);
     free(home);
 }

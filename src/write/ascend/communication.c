@@ -1,12 +1,8 @@
 /* communication.json and communication_matrix.json: step, then class, then operation. */
-#include "analyse/transfers.h"
 #include "codec/json.h"
 #include "codec/number.h"
-#include "write/text_file.h"
-#include "write/write.h"
+#include "write/ascend/ascend.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 /* Each member is written after a separator unless it is the first of its object. */
@@ -55,11 +51,11 @@ void communication_add_step_key(struct buffer *out, int64_t step) {
         number_add_integer(out, step);
 }
 
-static void open_step(struct buffer *out, int64_t step) {
-    open_member(out);
-    buffer_add_char(out, '"');
-    communication_add_step_key(out, step);
-    buffer_add_string(out, "\": {");
+/* The transfers of other platforms are named after PyTorch's operations. */
+bool communication_is_point_to_point(const struct model *model, const struct transfer *transfer) {
+    struct text name = model_text(model, transfer->name);
+    return cann_is_point_to_point(name) || text_starts_with(name, "send") ||
+           text_starts_with(name, "recv");
 }
 
 static void add_times(struct buffer *out, const double times[TRANSFER_TIME_COUNT]) {
@@ -158,16 +154,15 @@ static void add_total(const struct model *model, struct buffer *out, struct tota
     buffer_add_char(out, '}');
 }
 
-static void add_class(const struct model *model, struct buffer *out, size_t first, size_t end,
-                      bool of_points) {
+static void add_transfers(const struct model *model, struct buffer *out, size_t first, size_t end,
+                          bool of_points) {
     struct total total = {0};
     bool has_any = false;
-    open_object(out, text_of(of_points ? "p2p" : "collective"));
     for (size_t row = first; row < end; row++) {
         const struct transfer *transfer = &model->transfers.items[row];
         const struct traffic *rows =
             transfer->traffic_count ? &model->traffic.items[transfer->first_traffic] : NULL;
-        if (transfers_is_point_to_point(model_text(model, transfer->name)) != of_points)
+        if (communication_is_point_to_point(model, transfer) != of_points)
             continue;
         has_any = true;
         open_pair(model, out, transfer->name, '@', transfer->group);
@@ -180,49 +175,9 @@ static void add_class(const struct model *model, struct buffer *out, size_t firs
     }
     if (has_any)
         add_total(model, out, &total);
-    buffer_add_char(out, '}');
     out->failed |= total.failed;
     free(total.traffic.items);
     map_free(&total.rows);
-}
-
-static void add_step(const struct model *model, struct buffer *out, int64_t step, size_t first,
-                     size_t end) {
-    open_step(out, step);
-    add_class(model, out, first, end, true);
-    add_class(model, out, first, end, false);
-    buffer_add_char(out, '}');
-}
-
-/* A step with no communication has a key too. `steps` lists them, by number. */
-static void add_steps(const struct model *model, struct buffer *out, const struct sort_key *steps,
-                      size_t step_count) {
-    const struct transfer *transfers = model->transfers.items;
-    for (size_t first = 0, end = 0, at = 0; first < model->transfers.count || at < step_count;
-         first = end) {
-        int64_t step = first < model->transfers.count ? transfers[first].step : INT64_MAX;
-        step = at < step_count && steps[at].key < step ? steps[at].key : step;
-        while (end < model->transfers.count && transfers[end].step == step)
-            end++;
-        while (at < step_count && steps[at].key == step)
-            at++;
-        add_step(model, out, step, first, end);
-    }
-}
-
-opscope_error *write_communication(const struct model *model, const char *path,
-                                   const struct opscope_export_options *options) {
-    size_t count = model->step_windows.count;
-    struct sort_key *steps = array_new(count, sizeof *steps);
-    for (size_t at = 0; steps && at < count; at++)
-        steps[at].key = model->steps.items[model->step_windows.items[at].row].number;
-    struct buffer out = {.failed = !steps || !sort_keys(steps, count)};
-    buffer_add_char(&out, '{');
-    if (steps)
-        add_steps(model, &out, steps, count);
-    buffer_add_string(&out, "}\n");
-    free(steps);
-    return text_file_write_buffer(path, &out);
 }
 
 static void add_link(const struct model *model, struct buffer *out, const struct link *link) {
@@ -237,8 +192,8 @@ static void add_link(const struct model *model, struct buffer *out, const struct
 }
 
 /* The links of one name and group are gathered under one key, in order of first appearance. */
-static void add_link_class(const struct model *model, struct buffer *out, size_t first, size_t end,
-                           bool of_points) {
+static void add_links(const struct model *model, struct buffer *out, size_t first, size_t end,
+                      bool of_points) {
     const struct link *links = model->link_summaries.items;
     struct sort_key *order = array_new(end - first, sizeof *order);
     struct map firsts = {0};
@@ -251,7 +206,6 @@ static void add_link_class(const struct model *model, struct buffer *out, size_t
         order[count++] = (struct sort_key){known == NO_ROW ? row : known, row, 0};
     }
     out->failed |= !order || !sort_keys(order, count);
-    open_object(out, text_of(of_points ? "p2p" : "collective"));
     for (size_t at = 0; at < count; at++) {
         const struct link *link = &links[order[at].row];
         if (order[at].key == order[at].row)
@@ -260,24 +214,52 @@ static void add_link_class(const struct model *model, struct buffer *out, size_t
         if (at + 1 == count || order[at + 1].key != order[at].key)
             buffer_add_char(out, '}');
     }
-    buffer_add_char(out, '}');
     free(order);
     map_free(&firsts);
 }
 
-opscope_error *write_communication_matrix(const struct model *model, const char *path,
-                                          const struct opscope_export_options *options) {
-    const struct link *links = model->link_summaries.items;
-    struct buffer out = {0};
-    buffer_add_char(&out, '{');
-    for (size_t first = 0, end = 0; first < model->link_summaries.count; first = end) {
-        while (end < model->link_summaries.count && links[end].step == links[first].step)
-            end++;
-        open_step(&out, links[first].step);
-        add_link_class(model, &out, first, end, true);
-        add_link_class(model, &out, first, end, false);
-        buffer_add_char(&out, '}');
+/* `order` has the step of each row. One with NO_ROW has no communication, and gets a key too. */
+static bool add_steps(struct sheet *sheet,
+                      void (*add_class)(const struct model *model, struct buffer *out, size_t first,
+                                        size_t end, bool of_points)) {
+    struct buffer *out = &sheet->text;
+    const struct sort_key *steps = sheet->order.items;
+    if (!sort_keys(sheet->order.items, sheet->order.count))
+        return false;
+    buffer_add_char(out, '{');
+    for (size_t at = 0, first = 0, end = 0; at < sheet->order.count; first = end) {
+        int64_t step = steps[at].key;
+        for (; at < sheet->order.count && steps[at].key == step; at++)
+            end += steps[at].row != NO_ROW;
+        buffer_add_string(out, out->length > 1 ? ", \"" : "\"");
+        communication_add_step_key(out, step);
+        buffer_add_string(out, "\": {");
+        for (int of_points = 1; of_points >= 0; of_points--) {
+            open_object(out, communication_class(of_points));
+            add_class(sheet->model, out, first, end, of_points);
+            buffer_add_char(out, '}');
+        }
+        buffer_add_char(out, '}');
     }
-    buffer_add_string(&out, "}\n");
-    return text_file_write_buffer(path, &out);
+    buffer_add_string(out, "}\n");
+    return true;
+}
+
+static void list_step(struct sheet *sheet, int64_t step, uint32_t row) {
+    sheet->text.failed |= !ARRAY_PUSH(sheet->order, (struct sort_key){step, row, 0});
+}
+
+bool make_communication(struct sheet *sheet) {
+    const struct model *model = sheet->model;
+    for (uint32_t row = 0; row < model->transfers.count; row++)
+        list_step(sheet, model->transfers.items[row].step, row);
+    for (size_t at = 0; at < model->step_windows.count; at++)
+        list_step(sheet, model->steps.items[model->step_windows.items[at].row].number, NO_ROW);
+    return add_steps(sheet, add_transfers);
+}
+
+bool make_communication_matrix(struct sheet *sheet) {
+    for (uint32_t row = 0; row < sheet->model->link_summaries.count; row++)
+        list_step(sheet, sheet->model->link_summaries.items[row].step, row);
+    return add_steps(sheet, add_links);
 }

@@ -3,8 +3,6 @@
 #include "base/put.h"
 #include "codec/json.h"
 #include "codec/json_read.h"
-#include "model/cann_codes.h"
-#include "write/ascend/kernels.h"
 
 #include <stdlib.h>
 
@@ -15,30 +13,64 @@ enum {
 
 struct place {
     uint64_t pid, tid;
+    int32_t device;
+    bool is_on_host;
 };
 
-static struct place place_on_track(const struct model *model, const struct track *track,
-                                   enum view_lane lane) {
-    if (model->run.has_vendor_timeline || (model->run.decoder && track->view_pid))
-        return (struct place){(uint64_t)track->view_pid, (uint64_t)track->view_tid};
-    /* Ascend's collectives are on no stream, so each of their tracks has a line of its own. */
-    uint64_t tid =
-        track->stream >= 0 ? (uint64_t)track->stream : (uint64_t)(track - model->tracks.items);
+/* Further devices are drawn as those of processes that the profile does not have. */
+static struct place place_on_device(const struct device_view *view, uint32_t pid, int32_t device,
+                                    enum view_lane lane, uint64_t tid) {
+    pid = pid ? pid : model_main_pid(view->timeline.model);
+    uint32_t group = (uint32_t)device / 32;
     return (struct place){
-        view_pid(track->pid ? track->pid : model_main_pid(model), lane, track->device), tid};
+        view_pid(group ? map_get(&view->spare_pids, pid, group) : pid, lane, device), tid, device,
+        false};
+}
+
+static struct place place_on_track(const struct device_view *view, uint32_t row,
+                                   enum view_lane lane) {
+    const struct model *model = view->timeline.model;
+    const struct track *track = &model->tracks.items[row];
+    if (model->run.has_vendor_timeline || (model->run.decoder && track->view_pid))
+        return (struct place){(uint64_t)track->view_pid, (uint64_t)track->view_tid, track->device,
+                              false};
+    /* Ascend's collectives are on no stream, so each of their tracks has a line of its own. */
+    return place_on_device(view, track->pid, track->device, lane,
+                           track->stream >= 0 ? (uint64_t)track->stream : row);
+}
+
+/* They count down from where the ids of lanes would pass 31 bits, which viewers may not take. */
+static bool choose_spare_pids(struct device_view *view) {
+    const struct model *model = view->timeline.model;
+    struct map *pids = &view->spare_pids;
+    bool failed = false;
+    for (size_t row = 0; row < model->tracks.count; row++)
+        failed |= !map_put(pids, model->tracks.items[row].pid, 0, 0);
+    uint32_t spare = INT32_MAX >> 10;
+    for (size_t row = 0; row < 2 * model->tracks.count; row++) {
+        const struct track *track = &model->tracks.items[row / 2];
+        /* A device's overlaps are in the main process. */
+        uint32_t pid = track->pid && row % 2 ? track->pid : model_main_pid(model),
+                 group = (uint32_t)track->device / 32;
+        while (spare == model_main_pid(model) || map_get(pids, spare, 0) != NO_ROW)
+            spare--;
+        if (group && map_get(pids, pid, group) == NO_ROW)
+            failed |= !map_put(pids, pid, group, spare--);
+    }
+    return !failed;
 }
 
 static enum view_lane lane_of(const struct task *task) {
     return task->kind == TASK_COMMUNICATION ? LANE_COMMUNICATION : LANE_HARDWARE;
 }
 
-static struct place place_of_task(const struct model *model, const struct task *task) {
-    return place_on_track(model, &model->tracks.items[task->track], lane_of(task));
+static struct place place_of_task(const struct device_view *view, const struct task *task) {
+    return place_on_track(view, task->track, lane_of(task));
 }
 
 static struct place place_on_host(const struct model *model, uint32_t thread, enum view_lane lane) {
     return (struct place){view_pid(model->threads.items[thread].pid, lane, HOST_DEVICE),
-                          model->threads.items[thread].tid};
+                          model->threads.items[thread].tid, .is_on_host = true};
 }
 
 PUT_INLINE char *put_place(char *to, struct place place) {
@@ -115,14 +147,13 @@ bool device_view_prepare(struct device_view *view) {
     const struct model *model = view->timeline.model;
     view->threads = array_new(model->threads.count, sizeof *view->threads);
     view->tracks = array_new(model->tracks.count, sizeof *view->tracks);
-    if (!view->threads || !view->tracks)
+    if (!view->threads || !view->tracks || !choose_spare_pids(view))
         return false;
     for (uint32_t row = 0; row < model->threads.count; row++)
         view->threads[row] = write_place(place_on_host(model, row, LANE_API));
-    for (size_t row = 0; row < model->tracks.count; row++) {
-        const struct track *track = &model->tracks.items[row];
-        view->tracks[row][0] = write_place(place_on_track(model, track, LANE_HARDWARE));
-        view->tracks[row][1] = write_place(place_on_track(model, track, LANE_COMMUNICATION));
+    for (uint32_t row = 0; row < model->tracks.count; row++) {
+        view->tracks[row][0] = write_place(place_on_track(view, row, LANE_HARDWARE));
+        view->tracks[row][1] = write_place(place_on_track(view, row, LANE_COMMUNICATION));
     }
     size_t details = model->run.has_vendor_timeline ? 0 : model->task_details.texts.count;
     return rendered_make(&view->details, model, details, NULL, render_detail);
@@ -131,6 +162,7 @@ bool device_view_prepare(struct device_view *view) {
 void device_view_free(struct device_view *view) {
     free(view->threads);
     free(view->tracks);
+    map_free(&view->spare_pids);
     rendered_free(&view->details);
 }
 
@@ -277,8 +309,9 @@ void device_view_add_task(const void *context, size_t row, struct buffer *out) {
     put_finish(out, task->launch != NO_ROW ? put_launch_flow(to, view, row) : to);
 }
 
-static struct place place_of_overlap(const struct model *model, int32_t device, size_t kind) {
-    return (struct place){view_pid(model_main_pid(model), LANE_OVERLAP, device), kind};
+static struct place place_of_overlap(const struct device_view *view,
+                                     const struct overlap *overlap) {
+    return place_on_device(view, 0, overlap->device, LANE_OVERLAP, overlap->kind);
 }
 
 void device_view_add_overlap(const void *context, size_t row, struct buffer *out) {
@@ -288,7 +321,7 @@ void device_view_add_overlap(const void *context, size_t row, struct buffer *out
     if (!to)
         return;
     to = put_quoted(put_string(to, SLICE), text_of(overlap_names[overlap->kind]));
-    to = put_place(to, place_of_overlap(timeline->model, overlap->device, overlap->kind));
+    to = put_place(to, place_of_overlap(context, overlap));
     put_finish(out, put_string(put_span(to, overlap->start, overlap->end), "}}"));
 }
 
@@ -309,7 +342,7 @@ void device_view_add_operator_flow(const void *context, size_t row, struct buffe
 
 /* Naming each lane and line once. */
 struct naming {
-    const struct timeline *timeline;
+    const struct device_view *view;
     struct buffer *out;
     struct map named;
     bool *is_seen; /* by thread, and then twice by track; it spares most rows the map */
@@ -326,16 +359,15 @@ static void name_place(struct naming *naming, struct place place, const char *la
         return;
     struct buffer text = {0};
     if (is_first(naming, ~place.pid, 0)) {
-        buffer_printf(&text, place.pid % 32 == HOST_DEVICE ? "CPU" : "NPU %u",
-                      (unsigned)(place.pid % 32));
-        timeline_describe_process(naming->timeline, naming->out, place.pid, text_of(lane),
+        buffer_printf(&text, place.is_on_host ? "CPU" : "NPU %d", place.device);
+        timeline_describe_process(&naming->view->timeline, naming->out, place.pid, text_of(lane),
                                   buffer_text(&text), place.pid / 32 % 32);
     }
     text.length = 0;
     buffer_add_string(&text, line);
     if (text_ends_with(text_of(line), " "))
         number_add_unsigned(&text, place.tid);
-    timeline_describe_thread(naming->timeline, naming->out, place.pid, (uint32_t)place.tid,
+    timeline_describe_thread(&naming->view->timeline, naming->out, place.pid, (uint32_t)place.tid,
                              buffer_text(&text), (uint32_t)place.tid);
     naming->out->failed |= text.failed;
     buffer_free(&text);
@@ -343,9 +375,9 @@ static void name_place(struct naming *naming, struct place place, const char *la
 
 /* msprof-analyze knows a line of collectives by the last word of its name, and fails without it. */
 static void name_collectives(struct naming *naming, const struct task *task) {
-    const struct model *model = naming->timeline->model;
+    const struct model *model = naming->view->timeline.model;
     const struct track *track = &model->tracks.items[task->track];
-    struct place place = place_of_task(model, task);
+    struct place place = place_of_task(naming->view, task);
     if (map_get(&naming->named, place.pid, (uint32_t)place.tid) != NO_ROW)
         return;
     uint32_t group = model_detail(model, task)->group;
@@ -372,7 +404,7 @@ static bool is_unseen(struct naming *naming, size_t index) {
 }
 
 static void name_api_calls(struct naming *naming) {
-    const struct model *model = naming->timeline->model;
+    const struct model *model = naming->view->timeline.model;
     for (size_t row = 0; row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
         if (api_call_is_to_library(call) && is_unseen(naming, call->thread))
@@ -381,7 +413,7 @@ static void name_api_calls(struct naming *naming) {
 }
 
 static void name_tasks(struct naming *naming) {
-    const struct model *model = naming->timeline->model;
+    const struct model *model = naming->view->timeline.model;
     for (size_t row = 0; row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         bool is_hardware = lane_of(task) == LANE_HARDWARE;
@@ -389,7 +421,7 @@ static void name_tasks(struct naming *naming) {
             continue;
         uint32_t name = model->tracks.items[task->track].name;
         if (is_hardware)
-            name_place(naming, place_of_task(model, task), "Ascend Hardware",
+            name_place(naming, place_of_task(naming->view, task), "Ascend Hardware",
                        name ? model_text(model, name).bytes : "Stream ");
         else
             name_collectives(naming, task);
@@ -397,21 +429,21 @@ static void name_tasks(struct naming *naming) {
 }
 
 static void name_overlaps(struct naming *naming) {
-    const struct model *model = naming->timeline->model;
+    const struct model *model = naming->view->timeline.model;
     const struct overlap *last[OVERLAP_KIND_COUNT] = {0};
     for (size_t row = 0; row < model->overlaps.count; row++) {
         const struct overlap *overlap = &model->overlaps.items[row];
         if (last[overlap->kind] && last[overlap->kind]->device == overlap->device)
             continue;
         last[overlap->kind] = overlap;
-        name_place(naming, place_of_overlap(model, overlap->device, overlap->kind),
-                   "Overlap Analysis", overlap_names[overlap->kind]);
+        name_place(naming, place_of_overlap(naming->view, overlap), "Overlap Analysis",
+                   overlap_names[overlap->kind]);
     }
 }
 
 void device_view_add_lanes(const void *context, size_t unused, struct buffer *out) {
-    struct naming naming = {.timeline = context, .out = out};
-    const struct model *model = naming.timeline->model;
+    struct naming naming = {.view = context, .out = out};
+    const struct model *model = naming.view->timeline.model;
     naming.is_seen = array_new(model->threads.count + 2 * model->tracks.count, sizeof(bool));
     out->failed |= !naming.is_seen;
     if (!naming.is_seen)

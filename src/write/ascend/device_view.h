@@ -3,6 +3,7 @@
 #ifndef WRITE_ASCEND_DEVICE_VIEW_H
 #define WRITE_ASCEND_DEVICE_VIEW_H
 
+#include "write/ascend/ascend.h"
 #include "write/timeline.h"
 
 /* The order of the lanes, which is also packed into their process ids. */
@@ -15,6 +16,7 @@ enum view_lane {
     LANE_OVERLAP = 31,
 };
 
+/* The vendor's ids have room for 32 devices. */
 static inline uint64_t view_pid(uint32_t pid, enum view_lane lane, int32_t device) {
     return (uint64_t)pid << 10 | (uint64_t)lane << 5 | ((uint32_t)device & 31);
 }
@@ -28,6 +30,7 @@ struct written_place {
 struct device_view {
     struct timeline timeline; /* first, for the rows that take a timeline; its times are absolute */
     struct rendered details;  /* members of a task's "args", each after a comma */
+    struct map spare_pids;    /* by process and group of 32 devices, for all groups but the first */
     struct written_place *threads;
     struct written_place (*tracks)[2]; /* the second is for collectives */
 };

@@ -82,34 +82,36 @@ static struct usage_row usage_at(const struct model *model, size_t index) {
     return row;
 }
 
-static bool add_place(struct usage_rows *rows, struct map *latest, size_t index) {
-    struct usage_row row = usage_at(rows->model, index);
+/* An index counts the memory events first, then the supplied rows. The payload is the latest row of
+ * the allocator that is added to this one, or NO_ROW. */
+static bool add_place(struct sheet *sheet, struct map *latest, size_t index) {
+    struct usage_row row = usage_at(sheet->model, index);
     uint32_t other =
         row.component == COMPONENT_PYTORCH ? COMPONENT_GRAPH_ENGINE : COMPONENT_PYTORCH;
     uint16_t device = (uint16_t)row.device.index;
-    return ARRAY_PUSH(rows->places,
-                      (struct usage_place){(uint32_t)index, map_get(latest, device, other)}) &&
+    return ARRAY_PUSH(sheet->order,
+                      (struct sort_key){0, (uint32_t)index, map_get(latest, device, other)}) &&
            map_put(latest, device, row.component, (uint32_t)index);
 }
 
-bool usage_rows_make(struct usage_rows *rows, const struct model *model) {
-    *rows = (struct usage_rows){.model = model};
+bool usage_rows_list(struct sheet *sheet) {
+    const struct model *model = sheet->model;
     const struct usage_row *supplied = model->usage.items;
     size_t events = model->memory.count;
     struct map latest = {0};
     bool has_memory = true;
     for (size_t at = 0; has_memory && at < model->usage.count; at++)
         if (supplied[at].component == COMPONENT_PROCESS)
-            has_memory = add_place(rows, &latest, events + at);
+            has_memory = add_place(sheet, &latest, events + at);
     for (size_t event = 0, at = 0; has_memory && (event < events || at < model->usage.count);) {
         if (at == model->usage.count ||
             (event < events && model->memory.items[event].time <= supplied[at].time)) {
             has_memory =
-                !is_listed(model, &model->memory.items[event]) || add_place(rows, &latest, event);
+                !is_listed(model, &model->memory.items[event]) || add_place(sheet, &latest, event);
             event++;
         } else {
             has_memory = supplied[at].component == COMPONENT_PROCESS ||
-                         add_place(rows, &latest, events + at);
+                         add_place(sheet, &latest, events + at);
             at++;
         }
     }
@@ -117,20 +119,20 @@ bool usage_rows_make(struct usage_rows *rows, const struct model *model) {
     return has_memory;
 }
 
-size_t usage_rows_get(const struct usage_rows *rows, size_t place, struct usage_row found[2]) {
-    struct usage_place at = rows->places.items[place];
+size_t usage_rows_get(const struct sheet *sheet, size_t place, struct usage_row found[2]) {
+    struct sort_key at = sheet->order.items[place];
     struct usage_row *both = &found[1];
-    found[0] = *both = usage_at(rows->model, at.index);
-    if (!model_is_npu(rows->model) ||
+    found[0] = *both = usage_at(sheet->model, at.row);
+    if (!model_is_npu(sheet->model) ||
         (both->component != COMPONENT_PYTORCH && both->component != COMPONENT_GRAPH_ENGINE))
         return 1;
     struct usage_row other =
-        at.other == NO_ROW ? (struct usage_row){0} : usage_at(rows->model, at.other);
+        at.payload == NO_ROW ? (struct usage_row){0} : usage_at(sheet->model, at.payload);
     both->component = COMPONENT_BOTH;
     for (size_t total = 0; total < TOTAL_COUNT; total++)
         both->totals[total] =
             figure_or_zero(both->totals[total]) + figure_or_zero(other.totals[total]);
-    if (!figure_or_zero(both->stream) && at.other != NO_ROW)
+    if (!figure_or_zero(both->stream) && at.payload != NO_ROW)
         both->stream = other.stream;
     return 2;
 }

@@ -2,7 +2,7 @@
 #ifndef WRITE_ASCEND_MEMORY_ROWS_H
 #define WRITE_ASCEND_MEMORY_ROWS_H
 
-#include "model/model.h"
+#include "write/ascend/ascend.h"
 
 static inline size_t block_rows_places(const struct model *model) {
     return model->memory.count + model->blocks.count;
@@ -11,21 +11,11 @@ static inline size_t block_rows_places(const struct model *model) {
 /* False if the place has no row. */
 bool block_rows_get(const struct model *model, size_t place, struct block_row *row);
 
-/* The process's rows, then all others in order of time. */
-struct usage_rows {
-    const struct model *model;
-    /* An index counts the memory events first, then the supplied rows. */
-    ARRAY(struct usage_place {
-        uint32_t index;
-        uint32_t other; /* the latest row of the allocator that is added to this one, or NO_ROW */
-    })
-    places;
-};
-
-/* Free `places.items` even if this fails for lack of memory. */
-bool usage_rows_make(struct usage_rows *rows, const struct model *model);
+/* Fills the sheet's `order` with the places of the process's rows, and then of all others in order
+ * of time. False if there is no memory. */
+bool usage_rows_list(struct sheet *sheet);
 /* Returns how many rows the place has: on Ascend, a row is followed by that of both allocators. */
-size_t usage_rows_get(const struct usage_rows *rows, size_t place, struct usage_row found[2]);
+size_t usage_rows_get(const struct sheet *sheet, size_t place, struct usage_row found[2]);
 
 bool memory_rows_have_blocks(const struct model *model);
 bool memory_rows_have_usage(const struct model *model);

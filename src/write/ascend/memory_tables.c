@@ -1,14 +1,8 @@
 /* operator_memory.csv, with a row for each block, and memory_record.csv, with one for each change.
  */
-#include "codec/csv.h"
 #include "codec/number.h"
 #include "model/device.h"
 #include "write/ascend/memory_rows.h"
-#include "write/rendered.h"
-#include "write/text_file.h"
-#include "write/write.h"
-
-#include <stdlib.h>
 
 enum {
     KB_SHIFT = 10,
@@ -44,26 +38,12 @@ static void end_row(const struct model *model, struct buffer *out, int64_t strea
     buffer_add_string(out, CSV_LINE_END);
 }
 
-struct block_sheet {
-    const struct model *model;
-    struct rendered names;
-};
-
-static void add_block_header(const void *context, size_t row, struct buffer *out) {
-    buffer_add_string(out,
-                      "Name,Size(KB),Allocation Time(us),Release Time(us),Active Release Time(us),"
-                      "Duration(us),Active Duration(us),Allocation Total Allocated(MB),"
-                      "Allocation Total Reserved(MB),Allocation Total Active(MB),"
-                      "Release Total Allocated(MB),Release Total Reserved(MB),"
-                      "Release Total Active(MB),Stream Ptr,Device Type" CSV_LINE_END);
-}
-
 static void add_block(const void *context, size_t place, struct buffer *out) {
-    const struct block_sheet *sheet = context;
+    const struct sheet *sheet = context;
     struct block_row row;
     if (!block_rows_get(sheet->model, place, &row))
         return;
-    buffer_add_text(out, sheet->names.by_id[row.name]);
+    buffer_add_text(out, sheet->texts.by_id[row.name]);
     add_size(out, row.bytes, KB_SHIFT);
     add_moment(out, row.allocated);
     add_moment(out, row.released);
@@ -75,43 +55,33 @@ static void add_block(const void *context, size_t place, struct buffer *out) {
     end_row(sheet->model, out, row.stream, row.device);
 }
 
-opscope_error *write_operator_memory(const struct model *model, const char *path,
-                                     const struct opscope_export_options *options) {
-    struct block_sheet sheet = {.model = model};
-    const struct section sections[] = {{1, add_block_header},
-                                       {block_rows_places(model), add_block}};
-    opscope_error *error =
-        rendered_make(&sheet.names, model, model->texts.texts.count, NULL, render_csv_text)
-            ? text_file_write(path, sections, COUNT_OF(sections), &sheet, &options->progress)
-            : error_no_memory();
-    rendered_free(&sheet.names);
-    return error;
-}
-
-static void add_usage_header(const void *context, size_t row, struct buffer *out) {
-    buffer_add_string(out, "Component,Timestamp(us),Total Allocated(MB),Total Reserved(MB),"
-                           "Total Active(MB),Stream Ptr,Device Type" CSV_LINE_END);
+bool make_operator_memory(struct sheet *sheet) {
+    buffer_add_string(&sheet->text,
+                      "Name,Size(KB),Allocation Time(us),Release Time(us),Active Release Time(us),"
+                      "Duration(us),Active Duration(us),Allocation Total Allocated(MB),"
+                      "Allocation Total Reserved(MB),Allocation Total Active(MB),"
+                      "Release Total Allocated(MB),Release Total Reserved(MB),"
+                      "Release Total Active(MB),Stream Ptr,Device Type" CSV_LINE_END);
+    sheet->rows = (struct section){block_rows_places(sheet->model), add_block};
+    return sheet_render_texts(sheet, render_csv_text);
 }
 
 static void add_usage(const void *context, size_t place, struct buffer *out) {
-    const struct usage_rows *rows = context;
+    const struct sheet *sheet = context;
     struct usage_row found[2];
-    for (size_t at = 0, count = usage_rows_get(rows, place, found); at < count; at++) {
+    for (size_t at = 0, count = usage_rows_get(sheet, place, found); at < count; at++) {
         buffer_add_string(out, memory_component_names[found[at].component]);
         add_moment(out, found[at].time);
         add_totals(out, found[at].totals);
-        end_row(rows->model, out, found[at].stream, found[at].device);
+        end_row(sheet->model, out, found[at].stream, found[at].device);
     }
 }
 
-opscope_error *write_memory_record(const struct model *model, const char *path,
-                                   const struct opscope_export_options *options) {
-    struct usage_rows rows;
-    bool is_ready = usage_rows_make(&rows, model);
-    const struct section sections[] = {{1, add_usage_header}, {rows.places.count, add_usage}};
-    opscope_error *error =
-        is_ready ? text_file_write(path, sections, COUNT_OF(sections), &rows, &options->progress)
-                 : error_no_memory();
-    free(rows.places.items);
-    return error;
+bool make_memory_record(struct sheet *sheet) {
+    buffer_add_string(&sheet->text,
+                      "Component,Timestamp(us),Total Allocated(MB),Total Reserved(MB),"
+                      "Total Active(MB),Stream Ptr,Device Type" CSV_LINE_END);
+    bool has_memory = usage_rows_list(sheet);
+    sheet->rows = (struct section){sheet->order.count, add_usage};
+    return has_memory;
 }

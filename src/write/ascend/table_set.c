@@ -1,29 +1,20 @@
 /* The table set: the files of Ascend's ASCEND_PROFILER_OUTPUT, from any profile. */
 #include "base/hash.h"
 #include "base/out_of_memory.h"
+#include "base/parallel_for.h"
 #include "base/progress.h"
-#include "codec/json.h"
-#include "write/ascend/kernels.h"
+#include "base/workers.h"
 #include "write/ascend/memory_rows.h"
-#include "write/ascend/side_by_side.h"
 #include "write/staging.h"
-#include "write/text_file.h"
 #include "write/write.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define DONE_FILE "analyse.done"
 #define MAIN_DATABASE "ascend_pytorch_profiler"
-
-static bool always(const struct model *model) {
-    return true;
-}
-
-static bool never(const struct model *model) {
-    return false;
-}
 
 /* A capture that has only tables left gets no empty timeline in place of its lost one. */
 static bool has_timeline(const struct model *model) {
@@ -74,106 +65,130 @@ static bool has_links(const struct model *model) {
 static const struct output {
     const char *name;
     bool (*applies)(const struct model *model);
-    model_writer *write;
-    const char *carried; /* the table that is written in its place, if the model has it */
+    sheet_maker *make;
+    const char *passthrough; /* the table that is written in its place, if the model has it */
+    file_writer *write;      /* for a file that is no sheet */
 } text_outputs[] = {
-    {"trace_view.json", has_timeline, write_trace_view, NULL},
-    {"operator_details.csv", has_operators, write_operator_details, "operator_details"},
-    {"kernel_details.csv", wants_kernels, write_kernel_details, NULL},
-    {"op_summary.csv", has_kernels, write_op_summary, NULL},
-    {"step_trace_time.csv", wants_step_times, write_step_trace_time, NULL},
-    {"op_statistic.csv", has_kernels, write_op_statistic, "op_statistic"},
-    {"api_statistic.csv", has_library_calls, write_api_statistic, "api_statistic"},
-    {"task_time.csv", has_tasks, write_task_time, "task_time"},
-    {"operator_memory.csv", memory_rows_have_blocks, write_operator_memory, NULL},
-    {"memory_record.csv", memory_rows_have_usage, write_memory_record, NULL},
-    {"communication.json", has_transfers, write_communication, NULL},
-    {"communication_matrix.json", has_links, write_communication_matrix, NULL},
-#define ONLY_CARRIED(stem)                                                                         \
-    { stem ".csv", never, NULL, stem }
-    ONLY_CARRIED("npu_module_mem"),
-    ONLY_CARRIED("data_preprocess"),
-    ONLY_CARRIED("l2_cache"),
-    ONLY_CARRIED("soc_pmu"),
-    ONLY_CARRIED("nic"),
-    ONLY_CARRIED("roce"),
-    ONLY_CARRIED("pcie"),
-    ONLY_CARRIED("hccs"),
+    {"trace_view.json", has_timeline, .write = write_trace_view},
+    {"operator_details.csv", has_operators, make_operator_details,
+     .passthrough = "operator_details"},
+    {"kernel_details.csv", wants_kernels, .make = make_kernel_details},
+    {"op_summary.csv", has_kernels, .make = make_op_summary},
+    {"step_trace_time.csv", wants_step_times, .make = make_step_trace_time},
+    {"op_statistic.csv", has_kernels, make_op_statistic, .passthrough = "op_statistic"},
+    {"api_statistic.csv", has_library_calls, make_api_statistic, .passthrough = "api_statistic"},
+    {"task_time.csv", has_tasks, make_task_time, .passthrough = "task_time"},
+    {"operator_memory.csv", memory_rows_have_blocks, .make = make_operator_memory},
+    {"memory_record.csv", memory_rows_have_usage, .make = make_memory_record},
+    {"communication.json", has_transfers, .make = make_communication},
+    {"communication_matrix.json", has_links, .make = make_communication_matrix},
+    {"npu_module_mem.csv", .passthrough = "npu_module_mem"},
+    {"data_preprocess.csv", .passthrough = "data_preprocess"},
+    {"l2_cache.csv", .passthrough = "l2_cache"},
+    {"soc_pmu.csv", .passthrough = "soc_pmu"},
+    {"nic.csv", .passthrough = "nic"},
+    {"roce.csv", .passthrough = "roce"},
+    {"pcie.csv", .passthrough = "pcie"},
+    {"hccs.csv", .passthrough = "hccs"},
 };
 
-void health_add_json(struct buffer *out, const struct model *model) {
-    for (size_t at = 0; at < HEALTH_COUNT; at++)
-        buffer_printf(out, "%s\"%s\": %" PRIu64, at ? ", " : "{", health_descriptions[at].name,
-                      model->health[at]);
-    if (model->run.decoder) {
-        buffer_add_string(out, ", \"" HEALTH_DECODER_KEY "\": ");
-        json_add_string(out, model_text(model, model->run.decoder));
-    }
-    if (model->run.unconfirmed) {
-        buffer_add_string(out, ", \"unconfirmed\": ");
-        json_add_string(out, model_text(model, model->run.unconfirmed));
-    }
-    buffer_add_char(out, '}');
+static void add_text(const void *sheet, size_t row, struct buffer *out) {
+    buffer_add_text(out, buffer_text(&((const struct sheet *)sheet)->text));
 }
 
-static opscope_error *write_health(const struct model *model, const char *path,
-                                   const struct opscope_export_options *options) {
-    struct buffer text = {0};
-    health_add_json(&text, model);
-    buffer_add_char(&text, '\n');
-    return text_file_write_buffer(path, &text);
+static opscope_error *write_sheet(struct sheet *sheet, sheet_maker *make, const char *path,
+                                  const struct opscope_progress *progress) {
+    opscope_error *error =
+        make(sheet) && !sheet->text.failed
+            ? text_file_write(path, (struct section[]){{1, add_text}, sheet->rows}, 2, sheet,
+                              progress)
+            : error_no_memory();
+    buffer_free(&sheet->text);
+    free(sheet->order.items);
+    free(sheet->core_times);
+    rendered_free(&sheet->texts);
+    rendered_free(&sheet->details);
+    rendered_free(&sheet->stacks);
+    return error;
 }
 
-static const struct vendor_table *passthrough_table(const struct model *model,
-                                                    const struct output *output) {
-    return output->carried ? model_vendor_table(model, output->carried) : NULL;
-}
-
-/* Leaves `path` alone if the output does not apply. */
-static opscope_error *find_path(struct staging *staging, const struct model *model,
-                                const struct output *output, const char **path) {
-    if (!passthrough_table(model, output) && !output->applies(model))
-        return NULL;
-    return staging_add(staging, output->name, path);
-}
-
-static opscope_error *write_output(const struct model *model, const struct output *output,
-                                   const char *path, const struct opscope_export_options *options) {
-    const struct vendor_table *carried = passthrough_table(model, output);
-    return !path     ? NULL
-           : carried ? write_passthrough_table(carried, path, options)
-                     : output->write(model, path, options);
-}
-
-static opscope_error *stage(struct staging *staging, const struct model *model,
-                            const struct output *output,
-                            const struct opscope_export_options *options) {
-    const char *path = NULL;
-    RETURN_IF_ERROR(find_path(staging, model, output, &path));
-    return write_output(model, output, path, options);
-}
-
-struct staged_texts {
+/* The kernel takes one writer for each file, so a single file leaves cores idle whenever its bytes
+ * are formatted faster than they are stored. Two are written at a time, each on all cores. */
+struct text_files {
     const struct model *model;
-    const char *paths[COUNT_OF(text_outputs)]; /* NULL for those that do not apply */
+    const struct opscope_progress *progress;
+    size_t count, cores;
+    opscope_error *_Atomic failure; /* the first */
+    struct text_file {
+        const struct output *output;
+        const struct vendor_table *source;
+        const char *path;
+        struct opscope_progress progress;
+        _Atomic uint64_t done, total; /* `total` is 0 unless it is being written */
+    } items[COUNT_OF(text_outputs)];
 };
 
-static opscope_error *write_text(const void *context, size_t index,
-                                 const struct opscope_export_options *options) {
-    const struct staged_texts *texts = context;
-    return write_output(texts->model, &text_outputs[index], texts->paths[index], options);
+static bool note_progress(void *context, const char *stage, uint64_t done, uint64_t total) {
+    struct text_file *file = context;
+    file->done = done;
+    file->total = total;
+    return file->progress.report(file->progress.context, stage, done, total);
+}
+
+/* The caller hears of the earliest file that is not finished. A failure stops the other one. */
+static bool report_progress(void *context, const char *stage, uint64_t done, uint64_t total) {
+    struct text_files *files = context;
+    const struct opscope_progress *caller = files->progress;
+    for (struct text_file *file = files->items; file < files->items + files->count; file++)
+        if (caller->report && (total = file->total))
+            return caller->report(caller->context, file->output->name, file->done, total) &&
+                   !files->failure;
+    return !files->failure;
+}
+
+static void write_text(void *context, size_t index, struct opscope_progress progress) {
+    struct text_files *files = context;
+    struct text_file *file = &files->items[index];
+    struct opscope_progress own = {note_progress, file};
+    struct sheet sheet = {.model = files->model, .source = file->source};
+    file->progress = progress;
+    workers_share_cores(files->cores);
+    opscope_error *none = NULL,
+                  *error = file->output->write
+                               ? file->output->write(files->model, file->path, &own)
+                               : write_sheet(&sheet,
+                                             file->source ? make_passthrough : file->output->make,
+                                             file->path, &own);
+    file->total = 0;
+    if (!atomic_compare_exchange_strong(&files->failure, &none, error))
+        opscope_error_free(error);
 }
 
 static opscope_error *stage_texts(struct staging *staging, const struct model *model,
-                                  const struct opscope_export_options *options) {
+                                  const struct opscope_progress *progress) {
     enum {
         MANY_ROWS = 20000
     };
-    struct staged_texts texts = {.model = model};
-    for (size_t at = 0; at < COUNT_OF(text_outputs); at++)
-        RETURN_IF_ERROR(find_path(staging, model, &text_outputs[at], &texts.paths[at]));
-    return write_side_by_side(&(struct file_list){COUNT_OF(text_outputs), write_text, &texts},
-                              options, model->ranges.count + model->tasks.count >= MANY_ROWS);
+    struct text_files files = {.model = model, .progress = progress, .cores = workers_free_cores()};
+    for (const struct output *output = text_outputs; output < text_outputs + COUNT_OF(text_outputs);
+         output++) {
+        struct text_file *file = &files.items[files.count];
+        file->output = output;
+        file->source = output->passthrough ? model_vendor_table(model, output->passthrough) : NULL;
+        if (!file->source && !(output->applies && output->applies(model)))
+            continue;
+        RETURN_IF_ERROR(staging_add(staging, output->name, &file->path));
+        files.count++;
+    }
+    opscope_error *interruption = parallel_for(&(struct jobs){
+        .count = files.count,
+        .most_at_once = model->ranges.count + model->tasks.count >= MANY_ROWS ? 2 : 1,
+        .progress = {report_progress, &files},
+        .run = write_text,
+        .context = &files});
+    if (files.failure)
+        opscope_error_free(interruption);
+    return files.failure ? files.failure : interruption;
 }
 
 /* A capture that asked for text gets the databases too, as it does from current CANN. */
@@ -188,20 +203,29 @@ static unsigned wanted_exports(const struct model *model,
 static opscope_error *stage_all(struct staging *staging, const struct model *model,
                                 const struct opscope_export_options *options) {
     unsigned wanted = wanted_exports(model, options);
+    const struct opscope_progress *progress = &options->progress;
     if (wanted & OPSCOPE_TABLES_TEXT)
-        RETURN_IF_ERROR(stage_texts(staging, model, options));
+        RETURN_IF_ERROR(stage_texts(staging, model, progress));
     char name[64];
     snprintf(name, sizeof name,
              model->run.rank < 0 ? MAIN_DATABASE ".db" : MAIN_DATABASE "_%" PRId64 ".db",
              model->run.rank);
-    const struct output databases[] = {
-        {name, has_timeline, write_main_database, NULL},
-        {"analysis.db", wants_step_times, write_analysis_database, NULL},
-    };
-    for (size_t at = 0; wanted & OPSCOPE_TABLES_DATABASE && at < COUNT_OF(databases); at++)
-        RETURN_IF_ERROR(stage(staging, model, &databases[at], options));
-    return stage(staging, model, &(struct output){HEALTH_FILE, always, write_health, NULL},
-                 options);
+    const char *path;
+    if (wanted & OPSCOPE_TABLES_DATABASE && has_timeline(model)) {
+        RETURN_IF_ERROR(staging_add(staging, name, &path));
+        RETURN_IF_ERROR(write_main_database(model, path, progress));
+    }
+    if (wanted & OPSCOPE_TABLES_DATABASE && wants_step_times(model)) {
+        RETURN_IF_ERROR(staging_add(staging, "analysis.db", &path));
+        RETURN_IF_ERROR(write_analysis_database(model, path));
+    }
+    struct buffer health = {0};
+    RETURN_IF_ERROR(staging_add(staging, HEALTH_FILE, &path));
+    health_add_json(&health, model);
+    buffer_add_char(&health, '\n');
+    RETURN_IF_ERROR(text_file_write_buffer(path, &health));
+    RETURN_IF_ERROR(staging_add(staging, DONE_FILE, &path));
+    return text_file_write_buffer(path, &(struct buffer){0});
 }
 
 static bool is_table(struct text name, unsigned kinds) {
@@ -268,12 +292,6 @@ static opscope_error *note_outdated_tables(struct staging *staging, const struct
     return error;
 }
 
-static opscope_error *stage_done(struct staging *staging) {
-    const char *path;
-    RETURN_IF_ERROR(staging_add(staging, DONE_FILE, &path));
-    return text_file_write_buffer(path, &(struct buffer){0});
-}
-
 opscope_error *write_table_set(const struct model *model, const char *folder,
                                const struct opscope_export_options *options) {
     unsigned mark = out_of_memory_mark();
@@ -282,8 +300,6 @@ opscope_error *write_table_set(const struct model *model, const char *folder,
     opscope_error *error = staging_open(&staging, folder);
     if (!error)
         error = stage_all(&staging, model, options);
-    if (!error)
-        error = stage_done(&staging);
     if (!error)
         error = staging_lock(&staging, &options->progress);
     if (!error)

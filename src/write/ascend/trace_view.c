@@ -1,7 +1,6 @@
 /* trace_view.json: the timeline of the table set, in the shape that torch_npu gives it. */
 #include "codec/json.h"
 #include "write/ascend/device_view.h"
-#include "write/text_file.h"
 #include "write/write.h"
 
 #include <inttypes.h>
@@ -113,7 +112,7 @@ static void add_closing(const void *context, size_t row, struct buffer *out) {
 }
 
 opscope_error *write_trace_view(const struct model *model, const char *path,
-                                const struct opscope_export_options *options) {
+                                const struct opscope_progress *progress) {
     struct device_view view = {.timeline = {.model = model, .quote_times = true}};
     bool draws_device = !model->run.has_vendor_timeline;
     const struct section sections[] = {
@@ -135,7 +134,7 @@ opscope_error *write_trace_view(const struct model *model, const char *path,
     };
     opscope_error *error =
         timeline_prepare(&view.timeline, render_inputs, render_stack) && device_view_prepare(&view)
-            ? text_file_write(path, sections, COUNT_OF(sections), &view, &options->progress)
+            ? text_file_write(path, sections, COUNT_OF(sections), &view, progress)
             : error_no_memory();
     device_view_free(&view);
     timeline_free(&view.timeline);

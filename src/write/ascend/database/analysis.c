@@ -1,8 +1,7 @@
 /* analysis.db: the steps' times and the analysis of collectives. */
 #include "analyse/analyse.h"
-#include "analyse/transfers.h"
 #include "codec/inserter.h"
-#include "write/write.h"
+#include "write/ascend/ascend.h"
 
 #include <stdlib.h>
 
@@ -14,10 +13,6 @@ static struct value step_key(struct buffer *scratch, int64_t step) {
     scratch->length = 0;
     communication_add_step_key(scratch, step);
     return text_value(buffer_text(scratch));
-}
-
-static struct value class_name(bool is_point_to_point) {
-    return text_value(text_of(is_point_to_point ? "p2p" : "collective"));
 }
 
 static void add_step_times(struct database *database, const struct model *model) {
@@ -34,14 +29,13 @@ static void add_step_times(struct database *database, const struct model *model)
     database_check_memory(database, times->count || step_times_of_kernels(model, &derived));
     for (size_t row = 0; row < times->count; row++) {
         const struct step_time *time = &times->items[row];
-        struct value values[2 + STEP_FIGURE_COUNT] = {
+        struct step_figures figures = step_time_figures(time);
+        struct value values[2 + COUNT_OF(figures.ns)] = {
             integer_value(time->device),
             time->step == NO_ROW ? NULL_VALUE
                                  : integer_value(model->steps.items[time->step].number)};
-        int64_t figures[STEP_FIGURE_COUNT];
-        step_time_figures(time, figures);
-        for (size_t at = 0; at < STEP_FIGURE_COUNT; at++)
-            values[2 + at] = real_value((double)figures[at] / 1000);
+        for (size_t at = 0; at < COUNT_OF(figures.ns); at++)
+            values[2 + at] = real_value((double)figures.ns[at] / 1000);
         inserter_add(&rows, values, COUNT_OF(values));
     }
     free(derived.items);
@@ -68,7 +62,7 @@ static void add_transfers(struct database *database, const struct model *model,
         struct value name = text_at(model, transfer->name), group = text_at(model, transfer->group),
                      step = step_key(scratch, transfer->step);
         struct value type =
-            class_name(transfers_is_point_to_point(model_text(model, transfer->name)));
+            text_value(communication_class(communication_is_point_to_point(model, transfer)));
         const double *spent = transfer->times;
         int64_t whole_microseconds = transfer->start / 1000;
         INSERT(&times, name, group,
@@ -104,13 +98,13 @@ static void add_links(struct database *database, const struct model *model,
                text_at(model, link->source), text_at(model, link->destination),
                text_at(model, link->transport), real_value(link->size), real_value(link->time),
                real_value(link->bandwidth), step_key(scratch, link->step),
-               class_name(link->is_point_to_point), text_at(model, link->transfer_name));
+               text_value(communication_class(link->is_point_to_point)),
+               text_at(model, link->transfer_name));
     }
     inserter_finish(&rows, model->transfers.count > 0);
 }
 
-opscope_error *write_analysis_database(const struct model *model, const char *path,
-                                       const struct opscope_export_options *options) {
+opscope_error *write_analysis_database(const struct model *model, const char *path) {
     struct database database = database_create(path, -1);
     struct buffer scratch = {0};
     add_step_times(&database, model);

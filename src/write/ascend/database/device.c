@@ -1,9 +1,7 @@
 /* CANN's tables of tasks, collectives, API calls and marks. A task's global id is its row. */
 #include "codec/number.h"
-#include "model/cann_codes.h"
 #include "model/counters.h"
 #include "write/ascend/database/main.h"
-#include "write/ascend/kernels.h"
 
 #include <stdlib.h>
 
@@ -25,80 +23,68 @@ static struct value connection(int64_t correlation) {
 
 static void add_tasks(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter rows = MAIN_TABLE(output, "TASK",
-                                      "startNs INTEGER, endNs INTEGER, deviceId INTEGER, "
-                                      "connectionId INTEGER, globalTaskId INTEGER, "
-                                      "globalPid INTEGER, taskType INTEGER, contextId INTEGER, "
-                                      "streamId INTEGER, taskId INTEGER, modelId INTEGER");
-    for (uint32_t row = 0; row < model->tasks.count; row++) {
+    struct inserter *rows =
+        main_begin_new(output, "TASK",
+                       "startNs INTEGER, endNs INTEGER, deviceId INTEGER, "
+                       "connectionId INTEGER, globalTaskId INTEGER, "
+                       "globalPid INTEGER, taskType INTEGER, contextId INTEGER, "
+                       "streamId INTEGER, taskId INTEGER, modelId INTEGER");
+    for (uint32_t row = 0; rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         const struct task_detail *detail = model_detail(model, task);
         const struct track *track = &model->tracks.items[task->track];
         uint32_t pid = track->pid ? track->pid : model_main_pid(model);
         if (kernels_is_on_stream(model, task))
-            INSERT(&rows, integer_value(task->start), integer_value(task->end),
+            INSERT(rows, integer_value(task->start), integer_value(task->end),
                    integer_value(track->device), connection(task->correlation), integer_value(row),
                    integer_value(pid), main_string(output, kernels_task_type(model, task)),
                    number_or(output, detail->context, NO_ID), integer_value(track->stream),
                    integer_value(task->number), number_or(output, detail->model, NO_ID));
     }
-    inserter_finish(&rows, false);
 }
 
-static struct value shapes(struct main_database *output, uint32_t text, uint32_t types,
-                           struct buffer *scratch) {
-    if (!text && !types)
-        return known(output, 0);
-    scratch->length = 0;
-    buffer_add_char(scratch, '"');
-    buffer_add_text(scratch, model_text(output->model, text));
-    buffer_add_char(scratch, '"');
-    return main_string(output, buffer_text(scratch));
+static struct value shapes(struct main_database *output, uint32_t text, uint32_t types) {
+    return main_string(output, kernels_shapes(output->model, text, types, &output->scratch));
 }
 
 static void add_kernels(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter rows = MAIN_TABLE(
+    struct inserter *rows = main_begin_new(
         output, "COMPUTE_TASK_INFO",
         "name INTEGER, globalTaskId INTEGER PRIMARY KEY, blockNum INTEGER, mixBlockNum INTEGER, "
         "taskType INTEGER, opType INTEGER, inputFormats INTEGER, inputDataTypes INTEGER, "
         "inputShapes INTEGER, outputFormats INTEGER, "
         "outputDataTypes INTEGER, outputShapes INTEGER, attrInfo INTEGER, opState INTEGER, "
         "hf32Eligible INTEGER");
-    struct buffer scratch = {0};
-    for (uint32_t row = 0; row < model->tasks.count; row++) {
+    for (uint32_t row = 0; rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         const struct task_detail *detail = model_detail(model, task);
         if (task->kind == TASK_COMPUTE)
-            INSERT(&rows, main_text(output, task->name), integer_value(row),
+            INSERT(rows, main_text(output, task->name), integer_value(row),
                    number_or(output, detail->blocks, 0), number_or(output, detail->mix_blocks, 0),
                    known(output, detail->core), known(output, detail->type),
                    known(output, detail->input_formats), known(output, detail->input_types),
-                   shapes(output, detail->input_shapes, detail->input_types, &scratch),
+                   shapes(output, detail->input_shapes, detail->input_types),
                    known(output, detail->output_formats), known(output, detail->output_types),
-                   shapes(output, detail->output_shapes, detail->output_types, &scratch),
+                   shapes(output, detail->output_shapes, detail->output_types),
                    known(output, detail->attributes), known(output, detail->state),
                    known(output, detail->hf32));
     }
-    database_check_memory(&output->database, !scratch.failed);
-    buffer_free(&scratch);
-    inserter_finish(&rows, false);
 }
 
 /* Whoever reads COMPUTE_TASK_INFO takes its rows for computing, so these are kept out of it. */
 static void add_schedule(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter rows =
-        MAIN_TABLE(output, "COMMUNICATION_SCHEDULE_TASK_INFO",
-                   "name INTEGER, globalTaskId INTEGER, taskType INTEGER, opType INTEGER");
-    for (uint32_t row = 0; row < model->tasks.count; row++) {
+    struct inserter *rows =
+        main_begin_new(output, "COMMUNICATION_SCHEDULE_TASK_INFO",
+                       "name INTEGER, globalTaskId INTEGER, taskType INTEGER, opType INTEGER");
+    for (uint32_t row = 0; rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         if (task->is_listed)
-            INSERT(&rows, main_text(output, task->name), integer_value(row),
+            INSERT(rows, main_text(output, task->name), integer_value(row),
                    known(output, model_detail(model, task)->core),
                    known(output, model_detail(model, task)->type));
     }
-    inserter_finish(&rows, false);
 }
 
 struct counter {
@@ -108,8 +94,10 @@ struct counter {
 
 static void add_counters(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter rows =
-        MAIN_TABLE(output, "TASK_PMU_INFO", "globalTaskId INTEGER, name INTEGER, value NUMERIC");
+    struct inserter *rows = main_begin_new(output, "TASK_PMU_INFO",
+                                           "globalTaskId INTEGER, name INTEGER, value NUMERIC");
+    if (!rows)
+        return;
     struct counter *counters = array_new(model->counter_names.count, sizeof *counters);
     database_check_memory(&output->database, counters);
     for (size_t at = 0; counters && at < model->counter_names.count; at++) {
@@ -123,37 +111,34 @@ static void add_counters(struct main_database *output) {
         double value;
         for (size_t at = 0; task->counters != NO_ROW && at < model->counter_names.count; at++)
             if (number_read_real(counter_text(model, task, at, room), &value))
-                INSERT(&rows, integer_value(row), counters[at].name,
+                INSERT(rows, integer_value(row), counters[at].name,
                        real_value(value * counters[at].scale));
     }
     free(counters);
-    inserter_finish(&rows, false);
 }
 
 static void add_codes(struct main_database *output, const char *table,
                       const struct cann_code *codes) {
-    struct inserter rows = MAIN_TABLE(output, table, "id INTEGER, name TEXT");
-    bool is_wanted = !database_has_table(&output->database, table);
-    for (size_t at = 0; is_wanted && codes[at].name; at++)
+    struct inserter *rows = main_begin_new(output, table, "id INTEGER, name TEXT");
+    for (size_t at = 0; rows && codes[at].name; at++)
         if (!at || codes[at].code != codes[at - 1].code)
-            INSERT(&rows, integer_value(codes[at].code), text_value(text_of(codes[at].name)));
-    inserter_finish(&rows, false);
+            INSERT(rows, integer_value(codes[at].code), text_value(text_of(codes[at].name)));
 }
 
 static void add_collectives(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter rows = MAIN_TABLE(
+    struct inserter *rows = main_begin_new(
         output, "COMMUNICATION_OP",
         "opName INTEGER, startNs INTEGER, endNs INTEGER, connectionId INTEGER, groupName INTEGER, "
         "opId INTEGER PRIMARY KEY, relay INTEGER, retry INTEGER, dataType INTEGER, algType "
         "INTEGER, count NUMERIC, opType INTEGER, deviceId INTEGER, rankSize INTEGER");
     int64_t count = 0;
-    for (size_t row = 0; row < model->tasks.count; row++) {
+    for (size_t row = 0; rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         const struct task_detail *detail = model_detail(model, task);
         if (task->kind == TASK_COMMUNICATION)
             INSERT(
-                &rows, main_text(output, task->name), integer_value(task->start),
+                rows, main_text(output, task->name), integer_value(task->start),
                 integer_value(task->end), connection(task->correlation),
                 known(output, detail->group), integer_value(++count), integer_value(0),
                 integer_value(0),
@@ -162,22 +147,22 @@ static void add_collectives(struct main_database *output) {
                 known(output, detail->type), integer_value(model->tracks.items[task->track].device),
                 number_or(output, detail->group_size, 0));
     }
-    inserter_finish(&rows, false);
     if (count)
         add_codes(output, "ENUM_HCCL_DATA_TYPE", cann_data_types);
 }
 
 static void add_api_calls(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter rows = MAIN_TABLE(output, "CANN_API",
-                                      "startNs INTEGER, endNs INTEGER, type INTEGER, globalTid "
-                                      "INTEGER, connectionId INTEGER, name INTEGER");
-    for (size_t row = 0; row < model->api_calls.count; row++) {
+    struct inserter *rows =
+        main_begin_new(output, "CANN_API",
+                       "startNs INTEGER, endNs INTEGER, type INTEGER, globalTid "
+                       "INTEGER, connectionId INTEGER, name INTEGER");
+    for (size_t row = 0; rows && row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
         /* Below Level1, the moment is all that is left of a launch. */
         bool is_bare_launch = call->kind == API_LAUNCH_POINT && call->has_task;
         if (api_call_is_to_library(call) || is_bare_launch)
-            INSERT(&rows, integer_value(call->start), integer_value(call->end),
+            INSERT(rows, integer_value(call->start), integer_value(call->end),
                    integer_value(cann_code_of(cann_api_levels,
                                               is_bare_launch ? text_of("node")
                                                              : kernels_api_level(model, call))),
@@ -185,21 +170,20 @@ static void add_api_calls(struct main_database *output) {
                    is_bare_launch ? main_string(output, text_of("launch"))
                                   : main_text(output, call->name));
     }
-    inserter_finish(&rows, false);
-    if (rows.width)
+    if (rows && rows->width)
         add_codes(output, "ENUM_API_TYPE", cann_api_levels);
 }
 
 static void add_marks(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter rows = MAIN_TABLE(
+    struct inserter *rows = main_begin_new(
         output, "MSTX_EVENTS",
         "startNs INTEGER, endNs INTEGER, eventType INTEGER, rangeId INTEGER, category INTEGER, "
         "message INTEGER, globalTid INTEGER, endGlobalTid INTEGER, domainId INTEGER, connectionId "
         "INTEGER");
-    for (size_t row = 0; row < model->marks.count; row++) {
+    for (size_t row = 0; rows && row < model->marks.count; row++) {
         const struct mark *mark = &model->marks.items[row];
-        INSERT(&rows, integer_value(mark->start), integer_value(mark->end),
+        INSERT(rows, integer_value(mark->start), integer_value(mark->end),
                integer_value(mark->kind), integer_value(NO_ID), integer_value(NO_ID),
                main_text(output, mark->message), main_thread(output, mark->thread),
                main_thread(output, mark->end_thread),
@@ -207,37 +191,27 @@ static void add_marks(struct main_database *output) {
                             : main_string(output, text_of("default")),
                connection(mark->correlation));
     }
-    inserter_finish(&rows, false);
-    if (model->marks.count)
+    if (rows && rows->width)
         add_codes(output, "ENUM_MSTX_EVENT_TYPE", cann_mark_kinds);
 }
 
 static void add_session(struct main_database *output) {
-    struct inserter rows =
-        MAIN_TABLE(output, "SESSION_TIME_INFO", "startTimeNs INTEGER, endTimeNs INTEGER");
-    if (output->model->tasks.count)
-        INSERT(&rows, integer_value(output->model->start), integer_value(output->model->end));
-    inserter_finish(&rows, false);
+    struct inserter *rows =
+        main_begin_new(output, "SESSION_TIME_INFO", "startTimeNs INTEGER, endTimeNs INTEGER");
+    if (rows && output->model->tasks.count)
+        INSERT(rows, integer_value(output->model->start), integer_value(output->model->end));
 }
 
 void main_add_device(struct main_database *output) {
-    static const struct {
-        const char *table;
-        void (*add)(struct main_database *output);
-        bool needs_our_tasks; /* it refers to them by their global ids */
-    } tables[] = {
-        {"TASK", add_tasks, true},
-        {"COMPUTE_TASK_INFO", add_kernels, true},
-        {"COMMUNICATION_SCHEDULE_TASK_INFO", add_schedule, true},
-        {"TASK_PMU_INFO", add_counters, true},
-        {"COMMUNICATION_OP", add_collectives, true},
-        {"CANN_API", add_api_calls, false},
-        {"MSTX_EVENTS", add_marks, false},
-        {"SESSION_TIME_INFO", add_session, false},
-    };
-    bool has_cann_tasks = database_has_table(&output->database, "TASK");
-    for (size_t at = 0; at < COUNT_OF(tables); at++)
-        if (!(tables[at].needs_our_tasks && has_cann_tasks) &&
-            !database_has_table(&output->database, tables[at].table))
-            tables[at].add(output);
+    /* These refer to our tasks by their global ids. */
+    if (!database_has_table(&output->database, "TASK")) {
+        add_tasks(output);
+        add_kernels(output);
+        add_schedule(output);
+        add_counters(output);
+        add_collectives(output);
+    }
+    add_api_calls(output);
+    add_marks(output);
+    add_session(output);
 }

@@ -1,9 +1,7 @@
 /* PYTORCH_API, with its call chains and connections, and GC_RECORD. */
 #include "analyse/analyse.h"
 #include "codec/number.h"
-#include "model/cann_codes.h"
 #include "write/ascend/database/main.h"
-#include "write/rendered.h"
 
 #include <stdlib.h>
 
@@ -12,15 +10,14 @@ struct framework {
     const struct model *model;
     struct inserter api, connections, chains;
     int64_t connection_count;
-    int64_t next_link; /* after all correlation ids of the queue */
-    struct buffer scratch;
+    int64_t next_link;         /* after all correlation ids of the queue */
     struct value (*inputs)[2]; /* by input list: its types and shapes, once they are known */
     bool *has_chain;           /* by stack */
 };
 
 /* The columns of times are of type TEXT, and we format them faster than SQLite would. */
 static void add_api(struct framework *framework, int64_t start, int64_t end, struct value row[11]) {
-    struct buffer *digits = &framework->scratch;
+    struct buffer *digits = &framework->output->scratch;
     digits->length = 0;
     number_add_integer(digits, start);
     size_t middle = digits->length;
@@ -33,13 +30,13 @@ static void add_api(struct framework *framework, int64_t start, int64_t end, str
 static void add_calls(struct framework *framework) {
     struct main_database *output = framework->output;
     const struct model *model = framework->model;
-    struct inserter collections =
-        MAIN_TABLE(output, "GC_RECORD", "startNs INTEGER, endNs INTEGER, globalTid INTEGER");
+    struct inserter *collections =
+        main_begin(output, "GC_RECORD", "startNs INTEGER, endNs INTEGER, globalTid INTEGER");
     for (size_t row = 0; row < model->calls.count; row++) {
         const struct call *call = &model->calls.items[row];
         const struct frame *frame = model_top_frame(model, call->stack);
         if (frame->is_garbage_collection)
-            INSERT(&collections, integer_value(call->start), integer_value(call->end),
+            INSERT(collections, integer_value(call->start), integer_value(call->end),
                    main_thread(output, call->thread));
         else
             add_api(framework, call->start, call->end,
@@ -47,7 +44,6 @@ static void add_calls(struct framework *framework) {
                                        [4] = main_text(output, frame->name),
                                        [10] = integer_value(CALL_TYPE_PYTHON)});
     }
-    inserter_finish(&collections, false);
 }
 
 static void add_queued(struct framework *framework) {
@@ -87,10 +83,10 @@ static const struct value *describe_inputs(struct framework *framework, uint32_t
                                                                            describe_input_shapes};
     struct value *known = framework->inputs[id];
     for (size_t at = known[0].type || !id ? COUNT_OF(describe) : 0; at < COUNT_OF(describe); at++) {
-        framework->scratch.length = 0;
-        describe[at](&framework->scratch, framework->model->input_lists.items[id]);
-        known[at] = framework->scratch.length
-                        ? main_string(framework->output, buffer_text(&framework->scratch))
+        framework->output->scratch.length = 0;
+        describe[at](&framework->output->scratch, framework->model->input_lists.items[id]);
+        known[at] = framework->output->scratch.length
+                        ? main_string(framework->output, buffer_text(&framework->output->scratch))
                         : NULL_VALUE;
     }
     return known;
@@ -228,17 +224,14 @@ void main_add_framework(struct main_database *output) {
         .inputs = array_new(model->input_lists.count, sizeof *framework.inputs),
         .has_chain = array_new(model->stacks.count, sizeof(bool)),
     };
-    bool is_ready = framework.inputs && framework.has_chain;
-    if (is_ready) {
+    if (database_check_memory(&output->database, framework.inputs && framework.has_chain)) {
         add_calls(&framework);
         add_queued(&framework);
         add_ranges(&framework);
     }
-    database_check_memory(&output->database, is_ready && !framework.scratch.failed);
     inserter_finish(&framework.api, false);
     inserter_finish(&framework.connections, false);
     inserter_finish(&framework.chains, false);
-    buffer_free(&framework.scratch);
     free(framework.inputs);
     free(framework.has_chain);
 }

@@ -3,10 +3,8 @@
 #include "write/ascend/database/main.h"
 
 #include "base/file.h"
-#include "model/cann_codes.h"
 #include "write/ascend/memory_rows.h"
 #include "write/shareable.h"
-#include "write/write.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -16,6 +14,23 @@
 enum {
     FIRST_STRING = 1 << 28
 };
+
+static void finish_table(struct main_database *output, bool even_if_empty) {
+    inserter_finish(&output->rows, even_if_empty);
+    output->rows.full_batch = NULL;
+}
+
+struct inserter *main_begin(struct main_database *output, const char *table, const char *columns) {
+    finish_table(output, false);
+    output->rows = (struct inserter)MAIN_TABLE(output, table, columns);
+    return &output->rows;
+}
+
+struct inserter *main_begin_new(struct main_database *output, const char *table,
+                                const char *columns) {
+    struct inserter *rows = main_begin(output, table, columns);
+    return database_has_table(&output->database, table) ? NULL : rows;
+}
 
 struct value main_string(struct main_database *output, struct text text) {
     uint32_t row = pool_intern(&output->strings, text.bytes, text.length);
@@ -53,50 +68,52 @@ static int64_t find_first_string(struct database *database) {
 
 static void add_ranks(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter rows =
-        MAIN_TABLE(output, "RANK_DEVICE_MAP", "rankId INTEGER, deviceId INTEGER");
+    struct inserter *rows =
+        main_begin(output, "RANK_DEVICE_MAP", "rankId INTEGER, deviceId INTEGER");
     struct map devices = {0};
     bool failed = false;
     for (size_t row = 0; row < model->tracks.count; row++) {
         int32_t device = model->tracks.items[row].device;
         if (map_is_new(&devices, (uint32_t)device, 0, &failed))
-            INSERT(&rows, integer_value(model->run.rank), integer_value(device));
+            INSERT(rows, integer_value(model->run.rank), integer_value(device));
     }
     database_check_memory(&output->database, !failed);
     if (!model->tracks.count)
-        INSERT(&rows, integer_value(model->run.rank), integer_value(-1));
+        INSERT(rows, integer_value(model->run.rank), integer_value(-1));
     map_free(&devices);
-    inserter_finish(&rows, true);
 }
 
 /* The vendor makes the id from the network addresses of the machine that analyses. Ours comes from
  * the name of the one that recorded, so that its ranks agree wherever they are analysed. */
 static void add_host(struct main_database *output) {
-    if (database_has_table(&output->database, "HOST_INFO"))
-        return;
     struct text name = model_text(output->model, output->model->run.host_name);
     uint32_t id = 0;
     for (size_t at = 0; at < name.length; at++)
         id = id * 131 + (uint8_t)name.bytes[at];
-    struct inserter rows = MAIN_TABLE(output, "HOST_INFO", "hostUid TEXT, hostName TEXT");
-    INSERT(&rows, integer_value(id), text_value(name));
-    inserter_finish(&rows, true);
+    struct inserter *rows = main_begin_new(output, "HOST_INFO", "hostUid TEXT, hostName TEXT");
+    if (rows)
+        INSERT(rows, integer_value(id), text_value(name));
+}
+
+/* Whoever finds no such table takes the database for Ascend's. */
+static void add_platform(struct main_database *output) {
+    const struct model *model = output->model;
+    struct inserter *rows = main_begin_new(output, "OPSCOPE_RUN", "platform TEXT");
+    if (rows && !model_is_npu(model))
+        INSERT(rows, text_value(model_text(model, model->run.platform)));
 }
 
 static void add_metadata(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter rows = MAIN_TABLE(output, "META_DATA", "name TEXT, value TEXT");
+    struct inserter *rows = main_begin(output, "META_DATA", "name TEXT, value TEXT");
     bool has_earlier = database_has_table(&output->database, "META_DATA");
     for (size_t at = 0; has_earlier && at < model->metadata.count; at++)
         database_execute(&output->database, "DELETE FROM META_DATA WHERE name = %Q",
                          model_text(model, model->metadata.items[at].key).bytes);
-    struct buffer scratch = {0};
     for (size_t at = 0; at < model->metadata.count; at++)
-        INSERT(&rows, text_value(model_text(model, model->metadata.items[at].key)),
-               text_value(shareable_metadata(model, model->metadata.items[at], &scratch)));
-    database_check_memory(&output->database, !scratch.failed);
-    buffer_free(&scratch);
-    inserter_finish(&rows, true);
+        INSERT(rows, text_value(model_text(model, model->metadata.items[at].key)),
+               text_value(shareable_metadata(model, model->metadata.items[at], &output->scratch)));
+    finish_table(output, true);
 }
 
 static void add_api_types(struct main_database *output) {
@@ -122,8 +139,8 @@ static struct value block_name(struct main_database *output, uint32_t name) {
 }
 
 static void add_blocks(struct main_database *output) {
-    struct inserter rows =
-        MAIN_TABLE(output, "OP_MEMORY",
+    struct inserter *rows =
+        main_begin(output, "OP_MEMORY",
                    "name INTEGER, size INTEGER, allocationTime INTEGER, releaseTime INTEGER, "
                    "activeReleaseTime INTEGER, duration INTEGER, "
                    "activeDuration INTEGER, allocationTotalAllocated INTEGER, "
@@ -133,67 +150,64 @@ static void add_blocks(struct main_database *output) {
     struct block_row row;
     for (size_t place = 0; place < block_rows_places(output->model); place++)
         if (block_rows_get(output->model, place, &row))
-            INSERT(&rows, block_name(output, row.name), figure(row.bytes), figure(row.allocated),
+            INSERT(rows, block_name(output, row.name), figure(row.bytes), figure(row.allocated),
                    figure(row.released), figure(row.reusable),
                    figure(figure_since(row.allocated, row.released)),
                    figure(figure_since(row.allocated, row.reusable)), figure(row.at_allocation[0]),
                    figure(row.at_allocation[1]), figure(row.at_allocation[2]),
                    figure(row.at_release[0]), figure(row.at_release[1]), figure(row.at_release[2]),
                    figure(row.stream), integer_value(row.device.index));
-    inserter_finish(&rows, false);
 }
 
 static void add_usage(struct main_database *output) {
-    struct inserter rows =
-        MAIN_TABLE(output, "MEMORY_RECORD",
+    struct inserter *rows =
+        main_begin(output, "MEMORY_RECORD",
                    "component INTEGER, timestamp INTEGER, totalAllocated INTEGER, totalReserved "
                    "INTEGER, totalActive INTEGER, streamPtr INTEGER, deviceId INTEGER");
-    struct usage_rows usage;
-    database_check_memory(&output->database, usage_rows_make(&usage, output->model));
-    for (size_t place = 0; place < usage.places.count; place++) {
+    struct sheet usage = {.model = output->model};
+    database_check_memory(&output->database, usage_rows_list(&usage));
+    for (size_t place = 0; place < usage.order.count; place++) {
         struct usage_row found[2];
         for (const struct usage_row *row = found, *end = row + usage_rows_get(&usage, place, found);
              row < end; row++)
             if (row->component != COMPONENT_PROCESS)
-                INSERT(&rows, main_string(output, text_of(memory_component_names[row->component])),
+                INSERT(rows, main_string(output, text_of(memory_component_names[row->component])),
                        figure(row->time), figure(row->totals[TOTAL_ALLOCATED]),
                        figure(row->totals[TOTAL_RESERVED]),
                        integer_value(figure_or_zero(row->totals[TOTAL_ACTIVE])),
                        figure(row->stream), integer_value(row->device.index));
     }
-    free(usage.places.items);
-    inserter_finish(&rows, false);
+    free(usage.order.items);
 }
 
 static void add_steps(struct main_database *output) {
-    struct inserter rows =
-        MAIN_TABLE(output, "STEP_TIME", "id INTEGER, startNs INTEGER, endNs INTEGER");
+    struct inserter *rows =
+        main_begin(output, "STEP_TIME", "id INTEGER, startNs INTEGER, endNs INTEGER");
     for (size_t row = 0; row < output->model->steps.count; row++) {
         const struct step *step = &output->model->steps.items[row];
-        INSERT(&rows, integer_value(step->number), integer_value(step->start),
+        INSERT(rows, integer_value(step->number), integer_value(step->start),
                integer_value(step->end));
     }
-    inserter_finish(&rows, false);
 }
 
 static void add_strings(struct main_database *output) {
-    struct inserter rows = MAIN_TABLE(output, "STRING_IDS", "id INTEGER PRIMARY KEY, value TEXT");
+    struct inserter *rows = main_begin(output, "STRING_IDS", "id INTEGER PRIMARY KEY, value TEXT");
     for (size_t row = 0; row < output->strings.texts.count; row++)
-        INSERT(&rows, integer_value(output->first_string + (int64_t)row),
+        INSERT(rows, integer_value(output->first_string + (int64_t)row),
                text_value(output->strings.texts.items[row]));
-    inserter_finish(&rows, true);
+    finish_table(output, true);
 }
 
 opscope_error *write_main_database(const struct model *model, const char *path,
-                                   const struct opscope_export_options *options) {
+                                   const struct opscope_progress *progress) {
     static void (*const parts[])(struct main_database *) = {
-        add_ranks,          add_host,   add_metadata, main_add_device, add_api_types,
-        main_add_framework, add_blocks, add_usage,    add_steps,       add_strings,
+        add_ranks,          add_host,   add_platform, add_metadata, main_add_device, add_api_types,
+        main_add_framework, add_blocks, add_usage,    add_steps,    add_strings,
     };
     struct main_database output = {
         .database = database_create(path, model->database),
         .model = model,
-        .progress = &options->progress,
+        .progress = progress,
         .string_of_text = array_new(model->texts.texts.count, sizeof(uint32_t)),
     };
     char original[PATH_MAX] = {0};
@@ -208,6 +222,9 @@ opscope_error *write_main_database(const struct model *model, const char *path,
         if (!output.database.error)
             parts[at](&output);
     }
+    finish_table(&output, false);
+    database_check_memory(&output.database, !output.scratch.failed);
+    buffer_free(&output.scratch);
     pool_free(&output.strings);
     free(output.string_of_text);
     return database_finish(&output.database);

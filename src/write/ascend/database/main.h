@@ -3,12 +3,14 @@
 #define WRITE_ASCEND_DATABASE_MAIN_H
 
 #include "codec/inserter.h"
-#include "model/model.h"
+#include "write/ascend/ascend.h"
 
 struct main_database {
     struct database database;
     const struct model *model;
     const struct opscope_progress *progress;
+    struct inserter rows; /* of the table that main_begin() has begun */
+    struct buffer scratch;
     /* Our rows of STRING_IDS, which are written last. */
     struct pool strings;
     int64_t first_string;
@@ -20,6 +22,12 @@ struct main_database {
         .database = &(output)->database, .progress = (output)->progress, .table = (name),          \
         .columns = (definition)                                                                    \
     }
+
+/* Finishes the table before it. A table is created with its first row. */
+struct inserter *main_begin(struct main_database *output, const char *table, const char *columns);
+/* The same for a table that is not written where the input's database has it: then NULL. */
+struct inserter *main_begin_new(struct main_database *output, const char *table,
+                                const char *columns);
 
 /* The id in STRING_IDS of any text, and of one of the model's. */
 struct value main_string(struct main_database *output, struct text text);

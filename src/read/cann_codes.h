@@ -1,8 +1,15 @@
-/* The codes and names of CANN's database, which its reader and its writer share. */
-#ifndef MODEL_CANN_CODES_H
-#define MODEL_CANN_CODES_H
+/* The codes and names that Ascend's readers and its export share. */
+#ifndef READ_CANN_CODES_H
+#define READ_CANN_CODES_H
 
-#include "base/buffer.h"
+#include "model/model.h"
+
+static inline bool model_is_npu(const struct model *model) {
+    return text_is(model_text(model, model->run.platform), "npu");
+}
+
+/* By the name of a transfer, which has a terminator. */
+bool cann_is_point_to_point(struct text name);
 
 struct cann_code {
     int32_t code;

@@ -1,6 +1,14 @@
-#include "model/cann_codes.h"
+#include "read/cann_codes.h"
 
-#include "model/tasks.h"
+#include <strings.h>
+
+bool cann_is_point_to_point(struct text name) {
+    static const char *const prefixes[] = {"hcom_send", "hcom_receive", "hcom_batchsendrecv"};
+    for (size_t at = 0; at < COUNT_OF(prefixes); at++)
+        if (strncasecmp(name.bytes, prefixes[at], strlen(prefixes[at])) == 0)
+            return true;
+    return false;
+}
 
 const struct cann_code cann_api_levels[] = {
     {5000, "runtime"},   {5500, "communication"}, {5500, "hccl"},

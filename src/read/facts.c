@@ -1,0 +1,75 @@
+/* What follows from a vendor's conventions, stated so that no analysis has to know them. It serves
+ * every reader, as a trace that was exported from Ascend's data has those conventions too. */
+#include "model/build.h"
+#include "read/cann_codes.h"
+#include "read/read.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+/* CANN numbers the names of its kernels, so those of one type make a family. 0 if it has no type.
+ */
+static uint32_t family_by_type(const struct model *model, const struct task *task) {
+    uint32_t type = model_detail(model, task)->type;
+    return text_is(model_text(model, type), "N/A") ? 0 : type;
+}
+
+static uint32_t detail_with_family(struct model *model, const struct task *task, uint32_t family) {
+    struct task_detail detail = *model_detail(model, task);
+    detail.family = family;
+    return model_add_detail(model, &detail);
+}
+
+/* The lowest level records no types, but hcom_allReduce__576_0_1 is an hcom_allReduce_. */
+static void describe_collective(struct model *model, struct task *task) {
+    struct text name = model_text(model, task->name);
+    const char *numbers = text_starts_with(name, "hcom_") ? strstr(name.bytes, "__") : NULL;
+    uint32_t family =
+        numbers ? model_intern(model, (struct text){name.bytes, (size_t)(numbers + 1 - name.bytes)})
+                : family_by_type(model, task);
+    task->detail = detail_with_family(model, task, family ? family : task->name);
+    task->is_receive = text_starts_with(name, "hcom_receive");
+}
+
+static void describe_kernels(struct model *model, size_t first) {
+    uint32_t *described = array_new(model->task_details.texts.count, sizeof *described);
+    model->out_of_memory |= !described;
+    for (size_t row = first; described && row < model->tasks.count; row++) {
+        struct task *task = &model->tasks.items[row];
+        if (task->kind == TASK_COMMUNICATION) {
+            describe_collective(model, task);
+        } else if (task->kind == TASK_COMPUTE) {
+            uint32_t *known = &described[task->detail];
+            task->detail = *known =
+                *known ? *known : detail_with_family(model, task, family_by_type(model, task));
+        }
+    }
+    free(described);
+}
+
+/* Tools that read the matrix expect these names, by which a reduce-scatter is a "reduce". */
+static struct text operation_of(struct text name) {
+    static const char *const words[] = {"send",      "reduce",       "invalid",   "broadcast",
+                                        "allreduce", "receive",      "allgather", "scatter",
+                                        "alltoall",  "batchsendrecv"};
+    for (size_t from = 0; from < name.length; from++)
+        for (size_t at = 0; at < COUNT_OF(words); at++)
+            if (strncasecmp(name.bytes + from, words[at], strlen(words[at])) == 0)
+                return text_of(words[at]);
+    const char *end = strstr(name.bytes, "__");
+    return end ? (struct text){name.bytes, (size_t)(end - name.bytes)} : name;
+}
+
+void read_state_facts(struct model *model, size_t first_task) {
+    struct run *run = &model->run;
+    run->omits_transfers = run->level == LEVEL_NONE || run->level == LEVEL_0;
+    run->has_numbered_collectives = run->has_step_windows;
+    run->private_use_name = model_is_npu(model) ? "npu" : NULL;
+    if (model_is_npu(model))
+        describe_kernels(model, first_task);
+    for (size_t row = 0; row < model->links.count; row++) {
+        struct link *link = &model->links.items[row];
+        link->operation = model_intern(model, operation_of(model_text(model, link->name)));
+        link->is_point_to_point = cann_is_point_to_point(model_text(model, link->name));
+    }
+}
