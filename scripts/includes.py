@@ -30,6 +30,7 @@ MAY_USE = {
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^">]+)', re.MULTILINE)
 
 KNOW_VENDORS = ("src/read/", "src/device/", "src/write/ascend/")
+PLATFORMS = Path("src/model/platform.c")  # it only looks a platform up in the table of their words
 CANN_CODES = Path("src/read/cann_codes.h")  # all of those may use it
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 VENDOR_QUESTION = re.compile(
@@ -76,7 +77,7 @@ def find_faults(root: Path) -> Iterator[str]:
             MAY_USE[part] | {part, "include"} | ({"base"} if file.parts[0] == "src" else set())
         )
         knows_vendors = file.as_posix().startswith(KNOW_VENDORS)
-        if file.parts[0] == "src" and not knows_vendors:
+        if file.parts[0] == "src" and not knows_vendors and file != PLATFORMS:
             yield from find_vendor_questions(root, file)
         for header in headers:
             if part_of(header) not in allowed and not (knows_vendors and header == CANN_CODES):

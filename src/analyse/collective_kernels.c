@@ -47,26 +47,22 @@ static void add_text(struct describer *describer, const char *key, uint32_t text
 }
 
 static void add_arguments_of_range(struct describer *describer, uint32_t range, bool is_block) {
-    static const struct {
-        const char *key;
-        bool is_of_group;
-    } passed_on[] = {
-        {"Process Group Description", true},
-        {"Process Group Ranks", true},
-        {"In split size", false},
-        {"Out split size", false},
-        {"Src Rank", false},
-        {"Dst Rank", false},
-        {"Comms Id", false},
-    };
+    /* The members of a block share only the first two. */
+    static const char *const passed_on[] = {"Process Group Description",
+                                            "Process Group Ranks",
+                                            "In split size",
+                                            "Out split size",
+                                            "Src Rank",
+                                            "Dst Rank",
+                                            "Comms Id"};
     struct buffer *json = &describer->json;
     json->length = 0;
     buffer_add_char(json, '{');
     packed_get(&describer->model->packed, describer->model->ranges.extra[range], json);
     buffer_add_char(json, '}');
     FOR_EACH_MEMBER (member, json_parse(buffer_text(json)))
-        for (size_t at = 0; at < COUNT_OF(passed_on); at++)
-            if (text_is(member.key, passed_on[at].key) && (passed_on[at].is_of_group || !is_block))
+        for (size_t at = 0; at < (is_block ? 2 : COUNT_OF(passed_on)); at++)
+            if (text_is(member.key, passed_on[at]))
                 json_add_member(&describer->members, &member);
 }
 

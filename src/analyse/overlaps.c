@@ -1,12 +1,13 @@
 #include "analyse/overlaps.h"
 
 #include "analyse/analyse.h"
+#include "model/build.h"
 
 #include <stdlib.h>
 
 static void report(struct overlap_sweep *sweep, enum overlap_kind kind) {
     if (sweep->open[kind].end > sweep->open[kind].start)
-        sweep->found(sweep->context, kind, sweep->open[kind].start, sweep->open[kind].end);
+        sweep->found(sweep, kind, sweep->open[kind].start, sweep->open[kind].end);
 }
 
 static void extend(struct overlap_sweep *sweep, enum overlap_kind kind, int64_t start,
@@ -54,20 +55,15 @@ void overlap_sweep_finish(struct overlap_sweep *sweep) {
         report(sweep, kind);
 }
 
-struct device_in_hand {
+struct device_sweep {
+    struct overlap_sweep sweep;
     struct model *model;
     int32_t device;
 };
 
-struct device_sweep {
-    int32_t device;
-    struct overlap_sweep sweep;
-};
-
-static void keep_overlap(void *context, enum overlap_kind kind, int64_t start, int64_t end) {
-    const struct device_in_hand *owner = context;
-    owner->model->out_of_memory |= !ARRAY_PUSH(
-        owner->model->overlaps, (struct overlap){start, end, owner->device, (uint8_t)kind});
+static void keep_overlap(void *sweep, enum overlap_kind kind, int64_t start, int64_t end) {
+    const struct device_sweep *own = sweep;
+    MODEL_PUSH(own->model, overlaps, (struct overlap){start, end, own->device, (uint8_t)kind});
 }
 
 bool analyse_overlaps(struct model *model) {
@@ -75,27 +71,23 @@ bool analyse_overlaps(struct model *model) {
         return true;
     ARRAY(struct device_sweep) sweeps = {0};
     struct map by_device = {0};
-    struct device_in_hand owner = {.model = model};
     for (size_t row = 0; row < model->tasks.count && !model->out_of_memory; row++) {
         const struct task *task = &model->tasks.items[row];
         if (!task_is_kernel(task) && !task->bounds_window)
             continue;
-        owner.device = model->tracks.items[task->track].device;
-        uint32_t at = map_get(&by_device, (uint32_t)owner.device, 0);
+        int32_t device = model->tracks.items[task->track].device;
+        uint32_t at = map_get(&by_device, (uint32_t)device, 0);
         if (UNLIKELY(at == NO_ROW))
             at = MAP_PUSH(
-                &by_device, (uint32_t)owner.device, 0, sweeps,
-                (struct device_sweep){owner.device,
-                                      {.model = model, .found = keep_overlap, .context = &owner}});
+                &by_device, (uint32_t)device, 0, sweeps,
+                (struct device_sweep){{.model = model, .found = keep_overlap}, model, device});
         if (at == NO_ROW)
             model->out_of_memory = true;
         else
             overlap_sweep_add(&sweeps.items[at].sweep, task);
     }
-    for (size_t at = 0; at < sweeps.count; at++) {
-        owner.device = sweeps.items[at].device;
+    for (size_t at = 0; at < sweeps.count; at++)
         overlap_sweep_finish(&sweeps.items[at].sweep);
-    }
     free(sweeps.items);
     map_free(&by_device);
     return !model->out_of_memory;

@@ -5,17 +5,15 @@
 #include "model/model.h"
 
 /* Takes a device's kernels in order of start, and reports the unions that they form. Set the first
- * three members and zero the rest. */
+ * two members and zero the rest. */
 struct overlap_sweep {
     const struct model *model;
-    void (*found)(void *context, enum overlap_kind kind, int64_t start, int64_t end);
-    void *context;
+    /* The sweep may be the first member of what this needs. */
+    void (*found)(void *sweep, enum overlap_kind kind, int64_t start, int64_t end);
     bool has_begun;
     int64_t now;   /* exposed and free time have been reported up to here */
     int64_t reach; /* the latest end of any task */
-    struct {
-        int64_t start, end;
-    } open[OVERLAP_KIND_COUNT];
+    struct interval open[OVERLAP_KIND_COUNT];
 };
 
 /* A task that is no kernel only widens the time that is divided. */

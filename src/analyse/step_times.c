@@ -6,8 +6,8 @@
 
 /* One row in the making. */
 struct tally {
-    struct step_time time;
     struct overlap_sweep sweep;
+    struct step_time time;
     struct interval span;
     int64_t first_kernel, received_until;
 };
@@ -19,10 +19,18 @@ struct tallies {
     bool failed;
 };
 
+static void add_stretch(void *context, enum overlap_kind kind, int64_t start, int64_t end) {
+    struct tally *tally = context;
+    tally->time.spent[kind] += end - start;
+    interval_widen(&tally->span, start, end);
+    if (kind <= OVERLAP_COMMUNICATION && start < tally->first_kernel)
+        tally->first_kernel = start;
+}
+
 /* These return a row, or NO_ROW if there is no memory. */
 static uint32_t add_tally(struct tallies *tallies, int32_t device, uint32_t step) {
     struct tally fresh = {.time = {.device = device, .step = step},
-                          .sweep.model = tallies->model,
+                          .sweep = {.model = tallies->model, .found = add_stretch},
                           .span = NO_INTERVAL,
                           .first_kernel = INT64_MAX,
                           .received_until = INT64_MIN};
@@ -35,14 +43,6 @@ static uint32_t add_tally(struct tallies *tallies, int32_t device, uint32_t step
 static inline uint32_t find_tally(struct tallies *tallies, int32_t device, uint32_t step) {
     uint32_t row = map_get(&tallies->by_device_and_step, (uint32_t)device, step);
     return LIKELY(row < tallies->rows.count) ? row : add_tally(tallies, device, step);
-}
-
-static void add_stretch(void *context, enum overlap_kind kind, int64_t start, int64_t end) {
-    struct tally *tally = context;
-    tally->time.spent[kind] += end - start;
-    interval_widen(&tally->span, start, end);
-    if (kind <= OVERLAP_COMMUNICATION && start < tally->first_kernel)
-        tally->first_kernel = start;
 }
 
 /* Where steps are windows, what lies in none of them is left out. NO_ROW if it is. */
@@ -74,8 +74,6 @@ static void add_kernels(struct tallies *tallies, bool only_bubbles) {
         if (task->is_receive)
             add_receive(tally, task);
         interval_widen(&tally->span, task->start, task->end);
-        tally->sweep.found = add_stretch;
-        tally->sweep.context = tally;
         if (!only_bubbles)
             overlap_sweep_add(&tally->sweep, task);
     }
@@ -116,7 +114,6 @@ static int64_t first_operator_start(const struct model *model) {
 }
 
 static struct step_time finish_tally(const struct model *model, struct tally *tally) {
-    tally->sweep.context = tally;
     overlap_sweep_finish(&tally->sweep);
     struct step_time time = tally->time;
     int64_t origin = time.step != NO_ROW             ? model->steps.items[time.step].start

@@ -2,7 +2,6 @@
 #include "analyse/memory.h"
 #include "codec/compress.h"
 #include "codec/number.h"
-#include "read/cann_codes.h"
 #include "write/text_file.h"
 #include "write/write.h"
 
@@ -45,7 +44,7 @@ static void add_samples(struct buffer *out, struct memory_replay replay) {
 static void add_change(struct buffer *out, const struct model *model, int64_t time, int action,
                        const struct memory_event *allocation) {
     /* torch_npu numbers the actions from 0. */
-    const int64_t numbers[] = {time, action - model_is_npu(model),
+    const int64_t numbers[] = {time, action - !!model->run.private_use_name,
                                action == ACTION_DESTROY ? -allocation->bytes : allocation->bytes,
                                memory_categorise(model, allocation)};
     buffer_add_string(out, out->length > 1 ? "," : "");
@@ -64,7 +63,7 @@ static void add_changes(struct buffer *out, struct memory_replay replay) {
         if (event->releases != NO_ROW)
             add_change(out, model, event->time, ACTION_DESTROY,
                        &model->memory.items[event->releases]);
-        if (event->is_standing && model_is_npu(model))
+        if (event->is_standing && model->run.private_use_name)
             add_change(out, model, -1, ACTION_PREEXISTING, event);
         else if (memory_is_allocation(event))
             add_change(out, model, event->time, ACTION_CREATE, event);

@@ -53,6 +53,9 @@ static inline bool sheet_render_texts(struct sheet *sheet, renderer *render) {
                          render);
 }
 
+bool memory_rows_have_blocks(const struct model *model);
+bool memory_rows_have_usage(const struct model *model);
+
 /* Writes the log of an analysis that went well, or ended in `failure`. It never fails itself. */
 void write_capture_notes(const struct model *model, const char *folder,
                          const opscope_error *failure);

@@ -4,7 +4,7 @@
 #include "base/parallel_for.h"
 #include "base/progress.h"
 #include "base/workers.h"
-#include "write/ascend/memory_rows.h"
+#include "write/ascend/ascend.h"
 #include "write/staging.h"
 #include "write/write.h"
 

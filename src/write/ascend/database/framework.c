@@ -5,12 +5,17 @@
 
 #include <stdlib.h>
 
+struct range_link {
+    int64_t range, connection;
+};
+
 struct framework {
     struct main_database *output;
     const struct model *model;
     struct inserter api, connections, chains;
     int64_t connection_count;
-    int64_t next_link;         /* after all correlation ids of the queue */
+    int64_t next_link; /* after all correlation ids of the queue */
+    ARRAY(struct range_link) links;
     struct value (*inputs)[2]; /* by input list: its types and shapes, once they are known */
     bool *has_chain;           /* by stack */
 };
@@ -113,18 +118,9 @@ static bool is_linked(const struct model *model, const struct api_call *call) {
             text_is(model_text(model, call->level), "node"));
 }
 
-/* Keyed by range. A row is one of `connections`. */
-struct links {
-    ARRAY(struct sort_key) keys;
-    ARRAY(int64_t) connections;
-    bool failed;
-};
-
-static void add_link(struct links *links, uint32_t range, int64_t connection) {
-    links->failed =
-        links->failed ||
-        !ARRAY_PUSH(links->keys, (struct sort_key){range, (uint32_t)links->connections.count, 0}) ||
-        !ARRAY_PUSH(links->connections, connection);
+static void add_link(struct framework *framework, uint32_t range, int64_t connection) {
+    if (!ARRAY_PUSH(framework->links, (struct range_link){range, connection}))
+        database_check(&framework->output->database, SQLITE_NOMEM);
 }
 
 static uint32_t marking_range(const struct model *model, const struct dequeues *dequeues,
@@ -142,56 +138,51 @@ static uint32_t marking_range(const struct model *model, const struct dequeues *
 }
 
 /* A mark on a stream goes through the task queue. Only CANN's database has its connection. */
-static void link_marks(struct main_database *output, struct links *links) {
-    if (!database_has_column(&output->database, "MSTX_EVENTS", "connectionId"))
+static void link_marks(struct framework *framework) {
+    struct database *database = &framework->output->database;
+    if (!database_has_column(database, "MSTX_EVENTS", "connectionId"))
         return;
     struct dequeues dequeues;
-    links->failed |= !dequeues_index(output->model, &dequeues);
+    database_check_memory(database, dequeues_index(framework->model, &dequeues));
     FOR_EACH_ROW (
-        row, &output->database,
+        row, database,
         "SELECT globalTid, startNs, connectionId FROM MSTX_EVENTS WHERE connectionId >= 0") {
-        uint32_t range = links->failed ? NO_ROW
-                                       : marking_range(output->model, &dequeues,
-                                                       (uint32_t)sqlite3_column_int64(row, 0),
-                                                       sqlite3_column_int64(row, 1));
+        uint32_t range =
+            marking_range(framework->model, &dequeues, (uint32_t)sqlite3_column_int64(row, 0),
+                          sqlite3_column_int64(row, 1));
         if (range != NO_ROW)
-            add_link(links, range, sqlite3_column_int64(row, 2));
+            add_link(framework, range, sqlite3_column_int64(row, 2));
     }
     dequeues_free(&dequeues);
 }
 
-static struct links list_links(struct framework *framework) {
+static void list_links(struct framework *framework) {
     const struct model *model = framework->model;
-    struct links links = {0};
     for (uint32_t row = 0; row < model->autograd_links.count; row++) {
         struct autograd_link link = model->autograd_links.items[row];
         int64_t connection = FIRST_CONNECTION + framework->next_link + row;
-        add_link(&links, link_end(model, link.forward), connection);
-        add_link(&links, link_end(model, link.backward), connection);
+        add_link(framework, link_end(model, link.forward), connection);
+        add_link(framework, link_end(model, link.backward), connection);
     }
     for (uint32_t row = 0; row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
         if (is_linked(model, call))
-            add_link(&links, call->range, call->correlation);
+            add_link(framework, call->range, call->correlation);
     }
-    link_marks(framework->output, &links);
-    links.failed = links.failed || !sort_keys(links.keys.items, links.keys.count);
-    return links;
+    link_marks(framework);
+    database_check_memory(&framework->output->database, SORT_BY(framework->links, range));
 }
 
 static void add_ranges(struct framework *framework) {
     struct main_database *output = framework->output;
     const struct ranges *ranges = &framework->model->ranges;
-    struct links links = list_links(framework);
-    const struct sort_key *keys = links.keys.items;
-    database_check_memory(&output->database, !links.failed);
+    const struct range_link *links = framework->links.items;
     for (uint32_t row = 0, next = 0; row < ranges->count && !output->database.error; row++) {
-        struct value id = next < links.keys.count && keys[next].key == row
+        struct value id = next < framework->links.count && links[next].range == row
                               ? integer_value(framework->connection_count++)
                               : NULL_VALUE;
-        for (; next < links.keys.count && keys[next].key == row; next++)
-            INSERT(&framework->connections, id,
-                   integer_value(links.connections.items[keys[next].row]));
+        for (; next < framework->links.count && links[next].range == row; next++)
+            INSERT(&framework->connections, id, integer_value(links[next].connection));
         const struct value *inputs = describe_inputs(framework, ranges->inputs[row]);
         add_api(framework, ranges->start[row], ranges->end[row],
                 (struct value[11]){[2] = main_thread(output, ranges->thread[row]),
@@ -204,8 +195,6 @@ static void add_ranges(struct framework *framework) {
                                    add_chain(framework, ranges->stack[row]),
                                    integer_value(CALL_TYPE_OPERATOR)});
     }
-    free(links.keys.items);
-    free(links.connections.items);
 }
 
 void main_add_framework(struct main_database *output) {
@@ -227,11 +216,13 @@ void main_add_framework(struct main_database *output) {
     if (database_check_memory(&output->database, framework.inputs && framework.has_chain)) {
         add_calls(&framework);
         add_queued(&framework);
+        list_links(&framework);
         add_ranges(&framework);
     }
     inserter_finish(&framework.api, false);
     inserter_finish(&framework.connections, false);
     inserter_finish(&framework.chains, false);
+    free(framework.links.items);
     free(framework.inputs);
     free(framework.has_chain);
 }

@@ -3,7 +3,6 @@
 #include "write/ascend/database/main.h"
 
 #include "base/file.h"
-#include "write/ascend/memory_rows.h"
 #include "write/shareable.h"
 
 #include <limits.h>
@@ -126,60 +125,6 @@ static void add_api_types(struct main_database *output) {
                      CALL_TYPE_PYTHON, CALL_TYPE_MARK);
 }
 
-static struct value figure(int64_t value) {
-    return integer_if(value != NO_FIGURE, value);
-}
-
-/* In the text files, the graph engine's blocks are told apart by a prefix. */
-static struct value block_name(struct main_database *output, uint32_t name) {
-    struct text text = model_text(output->model, name);
-    return text_starts_with(text, GRAPH_ENGINE_PREFIX)
-               ? main_string(output, text_after(text, strlen(GRAPH_ENGINE_PREFIX)))
-               : main_text(output, name);
-}
-
-static void add_blocks(struct main_database *output) {
-    struct inserter *rows =
-        main_begin(output, "OP_MEMORY",
-                   "name INTEGER, size INTEGER, allocationTime INTEGER, releaseTime INTEGER, "
-                   "activeReleaseTime INTEGER, duration INTEGER, "
-                   "activeDuration INTEGER, allocationTotalAllocated INTEGER, "
-                   "allocationTotalReserved INTEGER, allocationTotalActive INTEGER, "
-                   "releaseTotalAllocated INTEGER, releaseTotalReserved INTEGER, "
-                   "releaseTotalActive INTEGER, streamPtr INTEGER, deviceId INTEGER");
-    struct block_row row;
-    for (size_t place = 0; place < block_rows_places(output->model); place++)
-        if (block_rows_get(output->model, place, &row))
-            INSERT(rows, block_name(output, row.name), figure(row.bytes), figure(row.allocated),
-                   figure(row.released), figure(row.reusable),
-                   figure(figure_since(row.allocated, row.released)),
-                   figure(figure_since(row.allocated, row.reusable)), figure(row.at_allocation[0]),
-                   figure(row.at_allocation[1]), figure(row.at_allocation[2]),
-                   figure(row.at_release[0]), figure(row.at_release[1]), figure(row.at_release[2]),
-                   figure(row.stream), integer_value(row.device.index));
-}
-
-static void add_usage(struct main_database *output) {
-    struct inserter *rows =
-        main_begin(output, "MEMORY_RECORD",
-                   "component INTEGER, timestamp INTEGER, totalAllocated INTEGER, totalReserved "
-                   "INTEGER, totalActive INTEGER, streamPtr INTEGER, deviceId INTEGER");
-    struct sheet usage = {.model = output->model};
-    database_check_memory(&output->database, usage_rows_list(&usage));
-    for (size_t place = 0; place < usage.order.count; place++) {
-        struct usage_row found[2];
-        for (const struct usage_row *row = found, *end = row + usage_rows_get(&usage, place, found);
-             row < end; row++)
-            if (row->component != COMPONENT_PROCESS)
-                INSERT(rows, main_string(output, text_of(memory_component_names[row->component])),
-                       figure(row->time), figure(row->totals[TOTAL_ALLOCATED]),
-                       figure(row->totals[TOTAL_RESERVED]),
-                       integer_value(figure_or_zero(row->totals[TOTAL_ACTIVE])),
-                       figure(row->stream), integer_value(row->device.index));
-    }
-    free(usage.order.items);
-}
-
 static void add_steps(struct main_database *output) {
     struct inserter *rows =
         main_begin(output, "STEP_TIME", "id INTEGER, startNs INTEGER, endNs INTEGER");
@@ -201,8 +146,9 @@ static void add_strings(struct main_database *output) {
 opscope_error *write_main_database(const struct model *model, const char *path,
                                    const struct opscope_progress *progress) {
     static void (*const parts[])(struct main_database *) = {
-        add_ranks,          add_host,   add_platform, add_metadata, main_add_device, add_api_types,
-        main_add_framework, add_blocks, add_usage,    add_steps,    add_strings,
+        add_ranks,       add_host,      add_platform,       add_metadata,
+        main_add_device, add_api_types, main_add_framework, main_add_blocks,
+        main_add_usage,  add_steps,     add_strings,
     };
     struct main_database output = {
         .database = database_create(path, model->database),

@@ -40,6 +40,8 @@ static inline struct value main_thread(const struct main_database *output, uint3
 
 /* PYTORCH_API and the tables that it refers to. */
 void main_add_framework(struct main_database *output);
+void main_add_blocks(struct main_database *output);
+void main_add_usage(struct main_database *output);
 /* CANN's tables, where the database does not have them yet. */
 void main_add_device(struct main_database *output);
 
