@@ -4,10 +4,11 @@
 
 #include <inttypes.h>
 
-void health_add_json(struct buffer *out, const struct model *model) {
+void health_add_brief_json(struct buffer *out, const struct model *model, size_t always) {
     for (size_t at = 0; at < HEALTH_COUNT; at++)
-        buffer_printf(out, "%s\"%s\": %" PRIu64, at ? ", " : "{", health_descriptions[at].name,
-                      model->health[at]);
+        if (at < always || model->health[at])
+            buffer_printf(out, "%s\"%s\": %" PRIu64, at ? ", " : "{", health_descriptions[at].name,
+                          model->health[at]);
     if (model->run.decoder) {
         buffer_add_string(out, ", \"" HEALTH_DECODER_KEY "\": ");
         json_add_string(out, model_text(model, model->run.decoder));

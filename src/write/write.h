@@ -14,7 +14,11 @@ model_writer write_memory_timeline;
 model_writer write_memory_picture; /* .svg, or a page with it */
 model_writer write_table_set;      /* `path` is a folder, which gets Ascend's files */
 
-/* The health counters as a JSON object. */
-void health_add_json(struct buffer *out, const struct model *model);
+/* The health counters as a JSON object. After the first `always`, those that are 0 are left out. */
+void health_add_brief_json(struct buffer *out, const struct model *model, size_t always);
+
+static inline void health_add_json(struct buffer *out, const struct model *model) {
+    health_add_brief_json(out, model, HEALTH_COUNT);
+}
 
 #endif

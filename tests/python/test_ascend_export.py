@@ -57,3 +57,10 @@ def test_a_gpu_stays_one_when_the_export_is_read(name):
     summary = json.loads(cli("summary", f"tables/{name}", "--json").stdout)
     assert summary["profile"]["platform"] == "cuda"
     assert "NPU" not in cli("summary", f"tables/{name}").stdout
+
+
+def test_the_timeline_has_later_health_counters_only_if_they_count():
+    cli("analyse", write_trace(JOB), "-o", "tables")
+    stated = read_json("tables/trace_view.json")[0]["args"]
+    assert list(stated)[-1] == "cut_ranges"
+    assert stated.items() < read_json("tables/opscope_health.json").items()

@@ -6,15 +6,16 @@
 #include <stdlib.h>
 
 /* Each member is written after a separator unless it is the first of its object. */
-static void open_member(struct buffer *out) {
+static void open_member(struct buffer *out, struct text key) {
     if (out->length && out->bytes[out->length - 1] != '{')
         buffer_add_string(out, ", ");
+    json_add_string(out, key);
+    buffer_add_string(out, ": ");
 }
 
 static void open_object(struct buffer *out, struct text key) {
-    open_member(out);
-    json_add_string(out, key);
-    buffer_add_string(out, ": {");
+    open_member(out, key);
+    buffer_add_char(out, '{');
 }
 
 static void add_real(struct buffer *out, double value) {
@@ -22,15 +23,13 @@ static void add_real(struct buffer *out, double value) {
 }
 
 static void add_figure(struct buffer *out, const char *key, double value) {
-    open_member(out);
-    buffer_printf(out, "\"%s\": ", key);
+    open_member(out, text_of(key));
     add_real(out, value);
 }
 
 static void add_text(const struct model *model, struct buffer *out, const char *key,
                      uint32_t text) {
-    open_member(out);
-    buffer_printf(out, "\"%s\": ", key);
+    open_member(out, text_of(key));
     json_add_string(out, model_text(model, text));
 }
 
@@ -72,8 +71,7 @@ static void add_times(struct buffer *out, const double times[TRANSFER_TIME_COUNT
 static void add_packets(struct buffer *out, const struct traffic *traffic) {
     if (traffic->packet_count == 0)
         return;
-    open_member(out);
-    buffer_add_char(out, '"');
+    buffer_add_string(out, text_ends_with(buffer_text(out), "{") ? "\"" : ", \"");
     add_real(out, traffic->packet_size);
     buffer_add_string(out,
                       traffic->packet_size == floor(traffic->packet_size) ? ".0\": [" : "\": [");

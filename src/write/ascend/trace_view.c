@@ -86,7 +86,8 @@ static void add_opening(const void *context, size_t row, struct buffer *out) {
     uint32_t pid = model_main_pid(model);
     buffer_printf(out,
                   "[{\"ph\":\"M\",\"name\":\"opscope_health\",\"pid\":%u,\"tid\":0,\"args\":", pid);
-    health_add_json(out, model);
+    /* A new counter does not change the text of the profiles that it does not concern. */
+    health_add_brief_json(out, model, HEALTH_CUT_RANGES + 1);
     buffer_printf(out,
                   "},\n{\"ph\":\"M\",\"name\":\"opscope_run\",\"pid\":%u,\"tid\":0,\"args\":{"
                   "\"rank\":%" PRId64 ",\"step_windows\":%d,\"platform\":%s}}",
