@@ -75,7 +75,7 @@ bool analyse_kernel_classes(struct model *model) {
         uint32_t name = task_group_name(model, task);
         if (!judged[name])
             judged[name] = (uint8_t)(judge_kernel(model_text(model, name)) + 1);
-        task->class = judged[name] - 1;
+        task->class = (judged[name] - 1U) & 15U;
     }
     free(judged);
     roles_free(&roles);

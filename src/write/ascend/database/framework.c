@@ -213,7 +213,9 @@ void main_add_framework(struct main_database *output) {
         .inputs = array_new(model->input_lists.count, sizeof *framework.inputs),
         .has_chain = array_new(model->stacks.count, sizeof(bool)),
     };
-    if (database_check_memory(&output->database, framework.inputs && framework.has_chain)) {
+    bool is_ready = framework.inputs && framework.has_chain;
+    database_check_memory(&output->database, is_ready);
+    if (is_ready) {
         add_calls(&framework);
         add_queued(&framework);
         list_links(&framework);
