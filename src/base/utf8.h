@@ -17,16 +17,4 @@ void utf8_add_code_point(struct buffer *out, uint32_t point);
  * direction of writing. Sets its length; a byte that is no UTF-8 stands for itself. */
 uint32_t utf8_control_at(struct text text, size_t *length);
 
-static inline bool utf16_opens_pair(uint32_t unit) {
-    return unit >> 10 == 0xd800 >> 10;
-}
-
-/* If the two units are a surrogate pair, the first becomes their code point. */
-static inline bool utf16_join_pair(uint32_t *first, uint32_t second) {
-    if (!utf16_opens_pair(*first) || second >> 10 != 0xdc00 >> 10)
-        return false;
-    *first = 0x10000 + ((*first & 0x3ff) << 10 | (second & 0x3ff));
-    return true;
-}
-
 #endif

@@ -1,7 +1,7 @@
 #include "codec/input.h"
 
 #include "base/file.h"
-#include "base/utf8.h"
+#include "base/put.h"
 
 enum {
     FILE_PIECE_BYTES = 256 << 10
@@ -15,67 +15,56 @@ opscope_error *input_open(struct input *input, const char *path) {
 void input_close(struct input *input) {
     input_bytes_close(&input->bytes);
     buffer_free(&input->units);
+    if (input->utf16)
+        iconv_close(input->utf16);
 }
 
-/* Returns the length of the byte-order mark. Without one, UTF-16 shows in the zeros of ASCII. */
-static size_t find_encoding(struct input *input, struct text opening) {
-    const char *at = opening.bytes;
-    bool has_little_mark = text_starts_with(opening, "\xff\xfe");
-    bool has_big_mark = text_starts_with(opening, "\xfe\xff");
-    if (has_little_mark || (opening.length >= 4 && at[0] && !at[1] && at[2] && !at[3]))
-        input->encoding = ENCODING_UTF16_LITTLE;
-    else if (has_big_mark || (opening.length >= 4 && !at[0] && at[1] && !at[2] && at[3]))
-        input->encoding = ENCODING_UTF16_BIG;
-    else
-        input->encoding = ENCODING_UTF8;
-    return has_little_mark || has_big_mark ? 2 : text_starts_with(opening, "\xef\xbb\xbf") ? 3 : 0;
-}
-
-static uint32_t unit_at(const struct input *input, size_t offset) {
-    const uint8_t *bytes = (const uint8_t *)input->units.bytes + offset;
-    bool is_big = input->encoding == ENCODING_UTF16_BIG;
-    return (uint32_t)bytes[!is_big] << 8 | bytes[is_big];
-}
-
-static void convert_units(struct input *input, struct buffer *out) {
+/* A character that is not whole yet stays in `units`. */
+static opscope_error *convert_utf16(struct input *input, struct buffer *out) {
     struct buffer *units = &input->units;
-    size_t at = 0;
-    for (; at + 2 <= units->length; at += 2) {
-        uint32_t point = unit_at(input, at);
-        bool has_next = at + 4 <= units->length;
-        if (utf16_opens_pair(point) && !has_next && !input->bytes.ending)
-            break;
-        if (has_next && utf16_join_pair(&point, unit_at(input, at + 2)))
-            at += 2;
-        utf8_add_code_point(out, point);
-    }
-    units->length -= at;
-    if (units->length)
-        memmove(units->bytes, units->bytes + at, units->length);
+    size_t room = 2 * units->length;
+    char *from = units->bytes, *to = buffer_room(out, room);
+    if (!to || units->failed)
+        return error_no_memory();
+    bool is_invalid = iconv(input->utf16, &from, &units->length, &to, &room) && errno == EILSEQ;
+    put_finish(out, to);
+    memmove(units->bytes, from, units->length);
+    return is_invalid
+               ? error_new(EBADMSG, "cannot read %s: it has invalid UTF-16; save it as UTF-8",
+                           input->bytes.path)
+               : NULL;
 }
 
-static opscope_error *read_opening(struct input *input, size_t wanted, struct buffer *out) {
-    size_t first = out->length;
-    RETURN_IF_ERROR(input_bytes_read(&input->bytes, wanted, out));
-    struct text opening = text_after(buffer_text(out), first);
-    struct text rest = text_after(opening, find_encoding(input, opening));
-    if (input->encoding == ENCODING_UTF8) {
-        memmove(out->bytes + first, rest.bytes, rest.length);
-        out->length = first + rest.length;
-    } else {
-        buffer_add_text(&input->units, rest);
+/* Looks at the byte-order mark of the first bytes, which are those of `out` from `first` on. */
+static opscope_error *choose_encoding(struct input *input, struct buffer *out, size_t first) {
+    struct text text = text_after(buffer_text(out), first);
+    const char *at = text.bytes, *path = input->bytes.path;
+    if (text_starts_with(text, "\xef\xbb\xbf")) {
+        memmove(out->bytes + first, at + 3, text.length - 3);
+        out->length -= 3;
+    } else if (text_starts_with(text, "\xff\xfe") || text_starts_with(text, "\xfe\xff")) {
+        iconv_t utf16 = iconv_open("UTF-8", "UTF-16");
+        if ((intptr_t)utf16 == -1)
+            return error_system(errno, "cannot convert %s from UTF-16 to UTF-8", path);
+        input->utf16 = utf16;
+        buffer_add_text(&input->units, text);
         out->length = first;
+    } else if (text.length >= 4 && !at[0] != !at[1] && !at[0] == !at[2] && !at[1] == !at[3]) {
+        return error_new(
+            EBADMSG,
+            "cannot read %s: it looks like UTF-16 without a byte-order mark; save it as UTF-8",
+            path);
     }
     return NULL;
 }
 
 opscope_error *input_read(struct input *input, size_t wanted, struct buffer *out) {
-    if (input->encoding == ENCODING_UTF8)
-        return input_bytes_read(&input->bytes, wanted, out);
-    RETURN_IF_ERROR(input->encoding ? input_bytes_read(&input->bytes, wanted, &input->units)
-                                    : read_opening(input, wanted, out));
-    convert_units(input, out);
-    return out->failed || input->units.failed ? error_no_memory() : NULL;
+    size_t first = out->length;
+    RETURN_IF_ERROR(input_bytes_read(&input->bytes, wanted, input->utf16 ? &input->units : out));
+    if (!input->has_started)
+        RETURN_IF_ERROR(choose_encoding(input, out, first));
+    input->has_started = true;
+    return input->utf16 ? convert_utf16(input, out) : NULL;
 }
 
 opscope_error *input_read_file(const char *path, struct buffer *out, enum input_ending *ending) {

@@ -1,19 +1,17 @@
 /* The text of a file, in UTF-8 and without a byte-order mark. Its content tells whether it is
- * compressed, and whether it is in UTF-16. The UTF-8 is not checked. */
+ * compressed, and a mark whether it is in UTF-16. The UTF-8 is not checked. */
 #ifndef CODEC_INPUT_H
 #define CODEC_INPUT_H
 
 #include "codec/input_bytes.h"
 
+#include <iconv.h>
+
 struct input {
     struct input_bytes bytes; /* has the progress, and how the file ended */
     /* Private: */
-    enum {
-        ENCODING_UNKNOWN,
-        ENCODING_UTF8,
-        ENCODING_UTF16_LITTLE,
-        ENCODING_UTF16_BIG,
-    } encoding;
+    bool has_started;
+    iconv_t utf16;       /* NULL for UTF-8 */
     struct buffer units; /* UTF-16 that is not yet converted */
 };
 

@@ -5,6 +5,8 @@
 #include "base/utf8.h"
 #include "codec/json_scan.h"
 
+#include <stdlib.h>
+
 struct json_value json_parse(struct text text) {
     if (!text.length)
         return (struct json_value){0};
@@ -71,10 +73,7 @@ struct json_value json_find(const struct json_member *members, size_t count, con
 }
 
 static uint32_t read_unit(const char *digits) {
-    uint32_t unit = 0;
-    for (const char *at = digits; at < digits + 4; at++)
-        unit = unit << 4 | (uint32_t)(is_digit(*at) ? *at - '0' : (*at | ' ') - 'a' + 10);
-    return unit;
+    return (uint32_t)strtoul((char[]){digits[0], digits[1], digits[2], digits[3], 0}, NULL, 16);
 }
 
 /* Returns how many bytes it took. */
@@ -86,9 +85,9 @@ static size_t add_escape(struct buffer *out, struct text rest) {
         return 2;
     }
     uint32_t point = read_unit(rest.bytes + 2);
-    bool is_pair = text_starts_with(text_after(rest, 6), "\\u") &&
-                   utf16_join_pair(&point, read_unit(rest.bytes + 8));
-    utf8_add_code_point(out, point);
+    uint32_t next = text_starts_with(text_after(rest, 6), "\\u") ? read_unit(rest.bytes + 8) : 0;
+    bool is_pair = (point & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00;
+    utf8_add_code_point(out, is_pair ? 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff)) : point);
     return is_pair ? 12 : 6;
 }
 

@@ -39,9 +39,10 @@ static void assert_file_says(const char *path, struct text expected) {
 
 static void encodings_give_the_same_text(void **state) {
     const struct text stored[] = {
-        TEXT("[ \xc3\xa9\xf0\x9f\x98\x80"),         TEXT("\xef\xbb\xbf[ \xc3\xa9\xf0\x9f\x98\x80"),
-        TEXT("\xff\xfe[\0 \0\xe9\0\x3d\xd8\0\xde"), TEXT("[\0 \0\xe9\0\x3d\xd8\0\xde"),
-        TEXT("\xfe\xff\0[\0 \0\xe9\xd8\x3d\xde\0"), TEXT("\0[\0 \0\xe9\xd8\x3d\xde\0"),
+        TEXT("[ \xc3\xa9\xf0\x9f\x98\x80"),
+        TEXT("\xef\xbb\xbf[ \xc3\xa9\xf0\x9f\x98\x80"),
+        TEXT("\xff\xfe[\0 \0\xe9\0\x3d\xd8\0\xde"),
+        TEXT("\xfe\xff\0[\0 \0\xe9\xd8\x3d\xde\0"),
     };
     for (size_t at = 0; at < COUNT_OF(stored); at++) {
         write_whole_file("plain", stored[at]);

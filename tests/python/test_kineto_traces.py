@@ -145,7 +145,7 @@ PLAIN = json.dumps(trace(JOB))
 SAVED_AGAIN = {
     "byte-order mark": PLAIN.encode("utf-8-sig"),
     "UTF-16": json.dumps(trace(JOB), ensure_ascii=False).encode("utf-16"),
-    "UTF-16 without a mark": PLAIN.encode("utf-16-be"),
+    "big-endian UTF-16": ("\ufeff" + PLAIN).encode("utf-16-be"),
     "CRLF and tabs": json.dumps(trace(JOB), indent="\t").replace("\n", "\r\n").encode(),
     "wide indents": json.dumps(trace(JOB), indent=40, separators=(" ,", " : ")).encode(),
     "other key order": json.dumps(trace(JOB), sort_keys=True).encode(),
