@@ -39,10 +39,8 @@ const char *path_of_temporary_files(void) {
 }
 
 bool folder_has(const char *folder, const char *name) {
-    char *path = path_join(folder, name);
-    bool exists = path && access(path, F_OK) == 0;
-    free(path);
-    return exists;
+    AUTO_FREE char *path = path_join(folder, name);
+    return path && access(path, F_OK) == 0;
 }
 
 opscope_error *folder_create(const char *path) {
@@ -93,13 +91,12 @@ static int create_temporary(const char *folder, size_t length, const char *sourc
 
 opscope_error *folder_create_writable(const char *path) {
     RETURN_IF_ERROR(folder_create(path));
-    char *probe;
+    AUTO_FREE char *probe = NULL;
     int fd = create_temporary(path, strlen(path), NULL, &probe);
     if (fd < 0)
         return error_system(errno, "cannot write in the folder %s", path);
     close(fd);
     unlink(probe);
-    free(probe);
     return NULL;
 }
 
@@ -125,14 +122,12 @@ opscope_error *folder_list(const char *folder, struct paths *paths) {
     DIR *listing = opendir(folder);
     if (!listing)
         return error_system(errno, "cannot list the folder %s", folder);
-    size_t first = paths->count;
     opscope_error *error = NULL;
     for (struct dirent *entry; !error && (entry = readdir(listing));)
         if (entry->d_name[0] != '.')
             error = paths_take(paths, path_join(folder, entry->d_name));
     closedir(listing);
-    if (paths->count > first)
-        array_sort(paths->items + first, paths->count - first, sizeof(char *), compare_paths);
+    array_sort(paths->items, paths->count, sizeof(char *), compare_paths);
     return error;
 }
 

@@ -40,7 +40,7 @@ struct paths {
 /* Takes ownership of `path`, which may be NULL after a failed allocation. */
 opscope_error *paths_take(struct paths *paths, char *path);
 void paths_free(struct paths *paths);
-/* Appends the paths of the folder's entries in name order, without those starting with a dot. */
+/* Fills an empty list with the folder's entries by name, without those starting with a dot. */
 opscope_error *folder_list(const char *folder, struct paths *paths);
 
 /* Returns the bytes read, fewer only at the end of the file; or -1, with errno set. */

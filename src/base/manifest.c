@@ -65,7 +65,7 @@ static opscope_error *parse(struct manifest *manifest, struct text text) {
 
 opscope_error *manifest_read(struct manifest *manifest, const char *folder) {
     *manifest = (struct manifest){0};
-    char *path = path_join(folder, MANIFEST_FILE);
+    AUTO_FREE char *path = path_join(folder, MANIFEST_FILE);
     if (!path)
         return error_no_memory();
     struct stat status;
@@ -73,17 +73,13 @@ opscope_error *manifest_read(struct manifest *manifest, const char *folder) {
         lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= MOST_BYTES
             ? (size_t)status.st_size
             : 0;
-    char *bytes = calloc(size + 1, 1);
-    opscope_error *error =
-        bytes ? parse(manifest, (struct text){bytes, file_read_opening(path, bytes, size)})
-              : error_no_memory();
-    free(bytes);
-    free(path);
-    return error;
+    AUTO_FREE char *bytes = array_new(size + 1, 1);
+    return bytes ? parse(manifest, (struct text){bytes, file_read_opening(path, bytes, size)})
+                 : error_no_memory();
 }
 
 opscope_error *manifest_write(const struct manifest *manifest, const char *path) {
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     buffer_add_string(&text, HEADING);
     for (size_t at = 0; at < manifest->entries.count; at++) {
         const struct manifest_entry *entry = &manifest->entries.items[at];
@@ -92,11 +88,8 @@ opscope_error *manifest_write(const struct manifest *manifest, const char *path)
                           entry->name);
     }
     struct output_file file;
-    opscope_error *error = text.failed ? error_no_memory() : output_open(&file, path);
-    if (!error)
-        error = output_close(&file, output_write(&file, text.bytes, text.length));
-    buffer_free(&text);
-    return error;
+    RETURN_IF_ERROR(text.failed ? error_no_memory() : output_open(&file, path));
+    return output_close(&file, output_write(&file, text.bytes, text.length));
 }
 
 void manifest_free(struct manifest *manifest) {

@@ -19,7 +19,7 @@ static void await_change(struct pipeline *pipeline, int *yields) {
     pthread_mutex_lock(&pipeline->lock);
 }
 
-static void *run_filler(void *argument) {
+static void *run_producer(void *argument) {
     struct pipeline *pipeline = argument;
     pipeline->fill(pipeline->context);
     pthread_mutex_lock(&pipeline->lock);
@@ -29,7 +29,7 @@ static void *run_filler(void *argument) {
     return NULL;
 }
 
-static void empty_all(struct pipeline *pipeline) {
+static void consume_all(struct pipeline *pipeline) {
     int yields = 0;
     pthread_mutex_lock(&pipeline->lock);
     while (!pipeline->is_stopped &&
@@ -40,23 +40,23 @@ static void empty_all(struct pipeline *pipeline) {
         }
         yields = 0;
         pthread_mutex_unlock(&pipeline->lock);
-        bool goes_on = pipeline->empty(pipeline->context, pipeline->emptied % PIPELINE_SLOTS);
+        bool continues = pipeline->empty(pipeline->context, pipeline->emptied % PIPELINE_SLOTS);
         pthread_mutex_lock(&pipeline->lock);
         pipeline->emptied++;
-        pipeline->is_stopped = !goes_on;
+        pipeline->is_stopped = !continues;
         pthread_cond_signal(&pipeline->change);
     }
     pthread_mutex_unlock(&pipeline->lock);
 }
 
 void pipeline_run(struct pipeline *pipeline, bool is_worthwhile) {
-    pthread_t filler;
+    pthread_t producer;
     pthread_mutex_init(&pipeline->lock, NULL);
     pthread_cond_init(&pipeline->change, NULL);
     pipeline->has_thread = is_worthwhile && workers_free_cores() > 1;
-    if (pipeline->has_thread && workers_start_thread(&filler, run_filler, pipeline)) {
-        empty_all(pipeline);
-        pthread_join(filler, NULL);
+    if (pipeline->has_thread && workers_start_thread(&producer, run_producer, pipeline)) {
+        consume_all(pipeline);
+        pthread_join(producer, NULL);
     } else {
         pipeline->has_thread = false;
         pipeline->fill(pipeline->context);
@@ -76,7 +76,7 @@ bool pipeline_pass(struct pipeline *pipeline) {
     for (int yields = 0;
          !pipeline->is_stopped && pipeline->filled - pipeline->emptied >= PIPELINE_SLOTS;)
         await_change(pipeline, &yields);
-    bool goes_on = !pipeline->is_stopped;
+    bool continues = !pipeline->is_stopped;
     pthread_mutex_unlock(&pipeline->lock);
-    return goes_on;
+    return continues;
 }

@@ -40,11 +40,10 @@ static void sort_part(struct sort_key *keys, size_t count, struct sort_key *spar
 }
 
 bool sort_keys(struct sort_key *keys, size_t count) {
-    struct sort_key *spare = NULL;
+    AUTO_FREE struct sort_key *spare = NULL;
     if (!array_resize(&spare, count / 2 + 1, sizeof *spare))
         return false;
     sort_part(keys, count, spare);
-    free(spare);
     return true;
 }
 
@@ -77,7 +76,7 @@ static bool apply_in_place(char *items, size_t size, const struct sort_key *keys
     if (!rising)
         return true;
     bool is_upward = rising < falling;
-    char *spare = NULL;
+    AUTO_FREE char *spare = NULL;
     if (!array_resize(&spare, is_upward ? rising : falling, size))
         return false;
     char *next = spare;
@@ -94,14 +93,13 @@ static bool apply_in_place(char *items, size_t size, const struct sort_key *keys
             memcpy(items + at * size, is_set_aside ? next : items + from * size, size);
         next += is_set_aside ? size : 0;
     }
-    free(spare);
     return true;
 }
 
 bool sort_apply(void *items, size_t item_size, const struct sort_key *keys, size_t count) {
     if (item_size != 1 && item_size != 4 && item_size != 8)
         return apply_in_place(items, item_size, keys, count);
-    void *sorted = NULL;
+    AUTO_FREE void *sorted = NULL;
     if (!array_resize(&sorted, count, item_size))
         return false;
 #define GATHER(type)                                                                               \
@@ -112,7 +110,6 @@ bool sort_apply(void *items, size_t item_size, const struct sort_key *keys, size
     GATHER(uint64_t);
     if (count)
         memcpy(items, sorted, count * item_size);
-    free(sorted);
     return true;
 }
 
@@ -129,12 +126,10 @@ bool sort_items(void *items, size_t count, size_t item_size, size_t key_offset) 
         in_order++;
     if (in_order >= count)
         return true;
-    struct sort_key *keys = array_new(count, sizeof *keys);
+    AUTO_FREE struct sort_key *keys = array_new(count, sizeof *keys);
     for (uint32_t row = 0; keys && row < count; row++)
         keys[row] = (struct sort_key){key_at((char *)items + row * item_size + key_offset), row, 0};
-    bool has_memory = keys && sort_keys(keys, count) && sort_apply(items, item_size, keys, count);
-    free(keys);
-    return has_memory;
+    return keys && sort_keys(keys, count) && sort_apply(items, item_size, keys, count);
 }
 
 static int compare_integers(const void *a, const void *b) {

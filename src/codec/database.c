@@ -44,7 +44,7 @@ void database_distrust(struct database *database) {
 
 struct database database_open(const char *path) {
     struct database database = {.path = path};
-    struct buffer address = {0};
+    CLEANUP(buffer_free) struct buffer address = {0};
     add_address(&address, path);
     int flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
     if (access(path, R_OK) != 0)
@@ -54,7 +54,6 @@ struct database database_open(const char *path) {
     else if (database_check(&database,
                             sqlite3_open_v2(address.bytes, &database.handle, flags, NULL)))
         database_distrust(&database);
-    buffer_free(&address);
     return database;
 }
 
@@ -115,6 +114,20 @@ sqlite3_stmt *database_query(struct database *database, const char *format, ...)
     return query;
 }
 
+sqlite3_stmt *database_select(struct database *database, const char *table, const char *format,
+                              ...) {
+    if (!database_has_table(database, table))
+        return NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    char *columns = sqlite3_vmprintf(format, arguments);
+    va_end(arguments);
+    database_check_memory(database, columns);
+    sqlite3_stmt *query = database_query(database, "SELECT %s FROM %s", columns, table);
+    sqlite3_free(columns);
+    return query;
+}
+
 bool database_next(struct database *database, sqlite3_stmt *query) {
     int code = query && !database->error ? sqlite3_step(query) : SQLITE_DONE;
     if (code == SQLITE_ROW)
@@ -124,7 +137,10 @@ bool database_next(struct database *database, sqlite3_stmt *query) {
     return false;
 }
 
-static bool has_row(struct database *database, sqlite3_stmt *query) {
+/* `sql` has a %Q for each name. */
+static bool has_row(struct database *database, const char *sql, const char *table,
+                    const char *column) {
+    sqlite3_stmt *query = database_query(database, sql, table, column);
     if (!database_next(database, query))
         return false;
     sqlite3_finalize(query);
@@ -132,12 +148,9 @@ static bool has_row(struct database *database, sqlite3_stmt *query) {
 }
 
 bool database_has_table(struct database *database, const char *table) {
-    return has_row(
-        database,
-        database_query(
-            database,
-            "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = %Q COLLATE NOCASE",
-            table));
+    const char *sql =
+        "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = %Q COLLATE NOCASE";
+    return has_row(database, sql, table, NULL);
 }
 
 bool database_holds_any(const char *path, const char *const *tables) {
@@ -151,11 +164,13 @@ bool database_holds_any(const char *path, const char *const *tables) {
 }
 
 bool database_has_column(struct database *database, const char *table, const char *column) {
-    return has_row(
-        database,
-        database_query(database,
-                       "SELECT 1 FROM pragma_table_info(%Q) WHERE name = %Q COLLATE NOCASE", table,
-                       column));
+    const char *sql = "SELECT 1 FROM pragma_table_info(%Q) WHERE name = %Q COLLATE NOCASE";
+    return has_row(database, sql, table, column);
+}
+
+const char *database_column_or(struct database *database, const char *table, const char *column,
+                               const char *otherwise) {
+    return database_has_column(database, table, column) ? column : otherwise;
 }
 
 struct text database_text(sqlite3_stmt *row, int column) {

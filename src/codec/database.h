@@ -35,15 +35,25 @@ bool database_has_table(struct database *database, const char *table);
 /* Whether the file is a sound database with any of the tables. The list ends with NULL. */
 bool database_holds_any(const char *path, const char *const *tables);
 bool database_has_column(struct database *database, const char *table, const char *column);
+/* For a query that must work on every schema: `column` if the table has it. */
+const char *database_column_or(struct database *database, const char *table, const char *column,
+                               const char *otherwise);
 
 /* `format` is that of sqlite3_mprintf(). NULL after a failure. */
 sqlite3_stmt *database_query(struct database *database, const char *format, ...);
+/* Queries the columns that `format` gives. A table that is absent has no rows. */
+sqlite3_stmt *database_select(struct database *database, const char *table, const char *format,
+                              ...);
 /* Moves to the next row. At the end it frees the query and returns false; a caller that leaves
  * earlier calls sqlite3_finalize(). */
 bool database_next(struct database *database, sqlite3_stmt *query);
 
 #define FOR_EACH_ROW(row, database, ...)                                                           \
     for (sqlite3_stmt * (row) = database_query(database, __VA_ARGS__);                             \
+         database_next(database, row);)
+
+#define FOR_EACH_ROW_OF(row, database, ...)                                                        \
+    for (sqlite3_stmt * (row) = database_select(database, __VA_ARGS__);                            \
          database_next(database, row);)
 
 /* Empty for NULL, and valid until the next row. */

@@ -68,32 +68,29 @@ opscope_error *input_read(struct input *input, size_t wanted, struct buffer *out
 }
 
 opscope_error *input_read_file(const char *path, struct buffer *out, enum input_ending *ending) {
-    struct input input;
-    opscope_error *error = input_open(&input, path);
-    while (!error && !input.bytes.ending)
-        error = input_read(&input, FILE_PIECE_BYTES, out);
+    CLEANUP(input_close) struct input input = {0};
+    RETURN_IF_ERROR(input_open(&input, path));
+    while (!input.bytes.ending)
+        RETURN_IF_ERROR(input_read(&input, FILE_PIECE_BYTES, out));
     if (ending)
         *ending = input.bytes.ending;
-    else if (!error && input.bytes.ending != INPUT_WHOLE)
-        error = error_new(EBADMSG, "cannot read %s: its compressed data is %s; copy it again", path,
-                          input.bytes.ending == INPUT_CUT_OFF ? "cut off" : "damaged");
-    input_close(&input);
-    return error;
+    else if (input.bytes.ending != INPUT_WHOLE)
+        return error_new(EBADMSG, "cannot read %s: its compressed data is %s; copy it again", path,
+                         input.bytes.ending == INPUT_CUT_OFF ? "cut off" : "damaged");
+    return NULL;
 }
 
 size_t input_peek(const char *path, char *bytes, size_t length) {
     char first;
     if (!file_read_opening(path, &first, 1))
         return 0;
-    struct input input;
-    struct buffer text = {0};
+    CLEANUP(input_close) struct input input = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     opscope_error *error = input_open(&input, path);
     while (!error && !input.bytes.ending && text.length < length)
         error = input_read(&input, length + 4, &text);
     length = text.length < length ? text.length : length;
     memcpy(bytes, buffer_text(&text).bytes, length);
     opscope_error_free(error);
-    buffer_free(&text);
-    input_close(&input);
     return length;
 }

@@ -49,11 +49,9 @@ bool json_next_member(struct json_cursor *cursor, struct json_member *member) {
 static bool key_is(struct text key, struct text wanted) {
     if (key.length <= wanted.length || !memchr(key.bytes, '\\', key.length))
         return text_equals(key, wanted);
-    struct buffer plain = {0};
+    CLEANUP(buffer_free) struct buffer plain = {0};
     json_add_unescaped(&plain, key);
-    bool is_equal = text_equals(buffer_text(&plain), wanted);
-    buffer_free(&plain);
-    return is_equal;
+    return text_equals(buffer_text(&plain), wanted);
 }
 
 struct json_value json_get(struct json_value object, const char *key) {

@@ -57,6 +57,13 @@ static inline size_t json_count_items(struct json_value array) {
     return count;
 }
 
+/* Absent if there is none. */
+static inline struct json_value json_first_item(struct json_value array) {
+    FOR_EACH_ITEM (item, array)
+        return item;
+    return (struct json_value){0};
+}
+
 /* The first member with that key. It takes time in proportion to what precedes it. */
 struct json_value json_get(struct json_value object, const char *key);
 struct json_value json_find(const struct json_member *members, size_t count, const char *key);

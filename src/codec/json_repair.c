@@ -10,7 +10,7 @@ enum {
     MAX_WORD_BYTES = 256,
 };
 
-struct mender {
+struct parser {
     struct json_repair *repair;
     struct json_cursor cursor;
 };
@@ -44,23 +44,23 @@ static bool ends_value(struct json_cursor cursor, char close) {
     return cursor.at > first && take_key(&cursor, &key);
 }
 
-static bool precedes_known_key(const struct mender *mender, const char *after_quote) {
-    struct json_cursor cursor = {after_quote, mender->cursor.end};
+static bool precedes_known_key(const struct parser *parser, const char *after_quote) {
+    struct json_cursor cursor = {after_quote, parser->cursor.end};
     struct text key;
     if (!json_take(&cursor, ',') || !take_key(&cursor, &key))
         return false;
-    for (const char *const *known = mender->repair->keys_after_name; known && *known; known++)
+    for (const char *const *known = parser->repair->keys_after_name; known && *known; known++)
         if (text_is(key, *known))
             return true;
     return false;
 }
 
 /* A name may itself look like JSON, so only a known key ends it; but not one of the next object. */
-static const char *find_name_end(const struct mender *mender) {
-    const char *first = mender->cursor.at + 1, *end = mender->cursor.end;
+static const char *find_name_end(const struct parser *parser) {
+    const char *first = parser->cursor.at + 1, *end = parser->cursor.end;
     int depth = 0;
     for (const char *at = first; at < end && at - first < MAX_NAME_BYTES; at++) {
-        if (*at == '"' && precedes_known_key(mender, at + 1))
+        if (*at == '"' && precedes_known_key(parser, at + 1))
             return at;
         depth += (*at == '{') - (*at == '}');
         struct json_cursor after = {at + 1, end};
@@ -72,9 +72,9 @@ static const char *find_name_end(const struct mender *mender) {
     return NULL;
 }
 
-static const char *find_string_end(const struct mender *mender, char close) {
-    const char *end = mender->cursor.end;
-    for (const char *at = mender->cursor.at + 1; at < end; at++) {
+static const char *find_string_end(const struct parser *parser, char close) {
+    const char *end = parser->cursor.end;
+    for (const char *at = parser->cursor.at + 1; at < end; at++) {
         bool is_escaped = *at == '\\' && at + 1 < end;
         at += is_escaped;
         if (*at != '"' || !ends_value((struct json_cursor){at + 1, end}, close))
@@ -109,18 +109,18 @@ static void add_string(struct json_repair *repair, const char *at, const char *e
     repair->encoding += has_bad_encoding;
 }
 
-static enum json_repair_result mend_string(struct mender *mender, char close, bool is_name) {
-    const char *quote = is_name ? find_name_end(mender) : NULL;
-    if (!quote && !(quote = find_string_end(mender, close)))
+static enum json_repair_result repair_string(struct parser *parser, char close, bool is_name) {
+    const char *quote = is_name ? find_name_end(parser) : NULL;
+    if (!quote && !(quote = find_string_end(parser, close)))
         return JSON_STOPS_EARLY;
-    add_string(mender->repair, mender->cursor.at + 1, quote);
-    mender->cursor.at = quote + 1;
+    add_string(parser->repair, parser->cursor.at + 1, quote);
+    parser->cursor.at = quote + 1;
     return JSON_REPAIRED;
 }
 
 /* A number or a literal stays; another word becomes a string, and none at all becomes null. */
-static enum json_repair_result mend_word(struct mender *mender) {
-    struct json_cursor *cursor = &mender->cursor;
+static enum json_repair_result repair_word(struct parser *parser) {
+    struct json_cursor *cursor = &parser->cursor;
     struct text word = {cursor->at, 0};
     for (; cursor->at < cursor->end && !strchr(",]}\"[{\r\n", *cursor->at); cursor->at++)
         if (!json_is_blank(*cursor->at))
@@ -130,16 +130,16 @@ static enum json_repair_result mend_word(struct mender *mender) {
     if (cursor->at == cursor->end)
         return JSON_STOPS_EARLY;
     bool is_valid = json_parse(word).kind;
-    mender->repair->syntax += !is_valid;
+    parser->repair->syntax += !is_valid;
     if (is_valid || !word.length)
-        buffer_add_text(&mender->repair->out, is_valid ? word : text_of("null"));
+        buffer_add_text(&parser->repair->out, is_valid ? word : text_of("null"));
     else
-        add_string(mender->repair, word.bytes, word.bytes + word.length);
+        add_string(parser->repair, word.bytes, word.bytes + word.length);
     return JSON_REPAIRED;
 }
 
-static enum json_repair_result mend_key(struct mender *mender, bool *is_name) {
-    struct json_cursor *cursor = &mender->cursor;
+static enum json_repair_result repair_key(struct parser *parser, bool *is_name) {
+    struct json_cursor *cursor = &parser->cursor;
     const char *first = cursor->at + 1;
     if (*cursor->at != '"')
         return JSON_BEYOND_REPAIR;
@@ -149,58 +149,59 @@ static enum json_repair_result mend_key(struct mender *mender, bool *is_name) {
         cursor->at = at + 1;
         if (*at == '"' && json_take(cursor, ':')) {
             *is_name = text_is((struct text){first, (size_t)(at - first)}, "name");
-            add_string(mender->repair, first, at);
-            buffer_add_char(&mender->repair->out, ':');
+            add_string(parser->repair, first, at);
+            buffer_add_char(&parser->repair->out, ':');
             return JSON_REPAIRED;
         }
     }
     return JSON_STOPS_EARLY;
 }
 
-static enum json_repair_result mend_value(struct mender *mender, char close, bool is_name,
-                                          int depth);
+static enum json_repair_result repair_value(struct parser *parser, char close, bool is_name,
+                                            int depth);
 
-static enum json_repair_result mend_container(struct mender *mender, int depth) {
-    struct json_cursor *cursor = &mender->cursor;
+static enum json_repair_result repair_container(struct parser *parser, int depth) {
+    struct json_cursor *cursor = &parser->cursor;
     char close = *cursor->at == '[' ? ']' : '}';
     if ((uint64_t)depth >= limit_of(LIMIT_NESTING))
         return JSON_TOO_DEEP;
-    buffer_add_char(&mender->repair->out, *cursor->at++);
+    buffer_add_char(&parser->repair->out, *cursor->at++);
     for (bool is_first = true;; is_first = false) {
         size_t commas = 0;
         while (json_take(cursor, ','))
             commas++;
         bool is_closed = json_take(cursor, close), is_name = false;
-        mender->repair->syntax += commas != (!is_first && !is_closed);
+        parser->repair->syntax += commas != (!is_first && !is_closed);
         if (is_closed)
             break;
         if (cursor->at == cursor->end)
             return JSON_STOPS_EARLY;
         if (strchr("]}", *cursor->at))
             return JSON_BEYOND_REPAIR;
-        buffer_add_string(&mender->repair->out, is_first ? "" : ",");
-        enum json_repair_result result = close == '}' ? mend_key(mender, &is_name) : JSON_REPAIRED;
-        if (result || (result = mend_value(mender, close, is_name && !depth, depth + 1)))
+        buffer_add_string(&parser->repair->out, is_first ? "" : ",");
+        enum json_repair_result result =
+            close == '}' ? repair_key(parser, &is_name) : JSON_REPAIRED;
+        if (result || (result = repair_value(parser, close, is_name && !depth, depth + 1)))
             return result;
     }
-    buffer_add_char(&mender->repair->out, close);
+    buffer_add_char(&parser->repair->out, close);
     return JSON_REPAIRED;
 }
 
-static enum json_repair_result mend_value(struct mender *mender, char close, bool is_name,
-                                          int depth) {
-    char first = json_peek(&mender->cursor);
+static enum json_repair_result repair_value(struct parser *parser, char close, bool is_name,
+                                            int depth) {
+    char first = json_peek(&parser->cursor);
     if (first == '[' || first == '{')
-        return mend_container(mender, depth);
-    return first == '"' ? mend_string(mender, close, is_name) : mend_word(mender);
+        return repair_container(parser, depth);
+    return first == '"' ? repair_string(parser, close, is_name) : repair_word(parser);
 }
 
 enum json_repair_result json_repair(struct json_repair *repair, struct json_cursor *cursor,
                                     bool is_member) {
-    struct mender mender = {repair, *cursor};
+    struct parser parser = {repair, *cursor};
     repair->out.length = repair->quotes = repair->encoding = repair->syntax = 0;
-    enum json_repair_result result = mend_value(&mender, is_member ? '}' : ']', false, 0);
+    enum json_repair_result result = repair_value(&parser, is_member ? '}' : ']', false, 0);
     if (result == JSON_REPAIRED)
-        *cursor = mender.cursor;
+        *cursor = parser.cursor;
     return result;
 }

@@ -12,14 +12,6 @@ void number_add_unsigned(struct buffer *out, uint64_t value) {
         put_finish(out, put_unsigned(to, value));
 }
 
-/* Writes the sign and returns the magnitude. */
-static uint64_t add_sign(struct buffer *out, int64_t value) {
-    if (value >= 0)
-        return (uint64_t)value;
-    buffer_add_char(out, '-');
-    return -(uint64_t)value;
-}
-
 void number_add_integer(struct buffer *out, int64_t value) {
     char *to = buffer_room(out, NUMBER_ROOM);
     if (to)
@@ -39,7 +31,9 @@ void number_add_short_microseconds(struct buffer *out, int64_t ns) {
 }
 
 void number_add_binary_fraction(struct buffer *out, int64_t value, unsigned shift) {
-    uint64_t magnitude = add_sign(out, value), mask = ((uint64_t)1 << shift) - 1;
+    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    uint64_t mask = ((uint64_t)1 << shift) - 1;
+    buffer_add_string(out, value < 0 ? "-" : "");
     number_add_unsigned(out, magnitude >> shift);
     buffer_add_char(out, '.');
     uint64_t rest = magnitude & mask;

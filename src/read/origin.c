@@ -99,43 +99,37 @@ static enum role role_of(const struct walk *walk, const char *path, enum role in
 
 static opscope_error *add_folder(const struct walk *walk, const char *folder, enum role inherited,
                                  int depth) {
-    struct paths entries = {0};
+    CLEANUP(paths_free) struct paths entries = {0};
     opscope_error_free(folder_list(folder, &entries));
     bool has_raw_data = folder_has(folder, "host/data") || folder_has(folder, "data");
     bool has_results = false;
-    opscope_error *error = NULL;
-    for (size_t at = 0; !error && at < entries.count; at++) {
+    for (size_t at = 0; at < entries.count; at++) {
         const char *path = entries.items[at];
         enum role role = role_of(walk, path, inherited);
         if (role == ROLE_DATA && ((has_raw_data && derived_has_name(path_name(path))) ||
                                   text_ends_with(text_of(path), ".complete")))
             role = ROLE_SIDE;
         has_results |= role == ROLE_RESULT && !path_is_folder(path);
-        error = add_entry(walk, path, role, depth);
+        RETURN_IF_ERROR(add_entry(walk, path, role, depth));
     }
-    paths_free(&entries);
-    return error || !has_results ? error
-                                 : paths_take(&walk->origin->result_folders, strdup(folder));
+    return has_results ? paths_take(&walk->origin->result_folders, strdup(folder)) : NULL;
 }
 
 /* Results that were given by name are read with what their capture says of itself. */
 static opscope_error *add_side_files(const struct walk *walk, const char *results) {
-    char *home = path_folder(results);
+    AUTO_FREE char *home = path_folder(results);
     if (!home)
         return error_no_memory();
-    struct paths entries = {0};
+    CLEANUP(paths_free) struct paths entries = {0};
     opscope_error_free(folder_list(home, &entries));
-    opscope_error *error = NULL;
-    for (size_t at = 0; !error && at < entries.count; at++)
+    for (size_t at = 0; at < entries.count; at++)
         if (role_by_name(path_name(entries.items[at])) == ROLE_SIDE)
-            error = add_entry(walk, entries.items[at], ROLE_SIDE, MOST_DEPTH);
-    paths_free(&entries);
-    free(home);
-    return error;
+            RETURN_IF_ERROR(add_entry(walk, entries.items[at], ROLE_SIDE, MOST_DEPTH));
+    return NULL;
 }
 
 opscope_error *read_add_origin(const struct opscope_source *source, struct origin *origin) {
-    char *path = realpath(source->path, NULL);
+    AUTO_FREE char *path = realpath(source->path, NULL);
     if (!path)
         return errno == ENOMEM ? error_no_memory() : NULL;
     const uint64_t words[] = {origin->hash, hash_bytes(path, strlen(path)), source->from,
@@ -143,19 +137,15 @@ opscope_error *read_add_origin(const struct opscope_source *source, struct origi
     origin->hash = hash_bytes((const char *)words, sizeof words);
     bool is_folder = path_is_folder(path);
     struct walk walk = {origin, is_folder && read_choose_reader(source) == &ascend_reader};
-    opscope_error *error =
-        is_folder ? add_folder(&walk, path, ROLE_NONE, 0) : add_entry(&walk, path, ROLE_DATA, 0);
-    if (!error && strcmp(path_name(path), OPSCOPE_TABLE_FOLDER) == 0)
-        error = add_side_files(&walk, path);
-    free(path);
-    return error;
+    RETURN_IF_ERROR(is_folder ? add_folder(&walk, path, ROLE_NONE, 0)
+                              : add_entry(&walk, path, ROLE_DATA, 0));
+    return strcmp(path_name(path), OPSCOPE_TABLE_FOLDER) == 0 ? add_side_files(&walk, path) : NULL;
 }
 
 opscope_error *read_add_origins_below(const char *path, struct origin *origin) {
-    struct paths found = {0};
-    opscope_error *error = read_find_profiles(path, &found);
-    for (size_t at = 0; !error && at < found.count; at++)
-        error = read_add_origin(&(struct opscope_source){.path = found.items[at]}, origin);
-    paths_free(&found);
-    return error;
+    CLEANUP(paths_free) struct paths found = {0};
+    RETURN_IF_ERROR(read_find_profiles(path, &found));
+    for (size_t at = 0; at < found.count; at++)
+        RETURN_IF_ERROR(read_add_origin(&(struct opscope_source){.path = found.items[at]}, origin));
+    return NULL;
 }

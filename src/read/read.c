@@ -25,18 +25,19 @@ static bool is_of_table_set(const char *file) {
     return text_is(name, "trace_view.json") || text_starts_with(name, "ascend_pytorch_profiler");
 }
 
+#define NO_LOCKS                                                                                   \
+    { NO_LOCK, NO_LOCK }
+
 /* Unlock them even if this fails. CANN's folder has a lock of its own, for running msprof. */
 static opscope_error *lock_results(const char *path, const struct opscope_progress *progress,
                                    struct result_locks *locks) {
-    *locks = (struct result_locks){NO_LOCK, NO_LOCK};
     bool is_folder = path_is_folder(path);
     if (is_folder ? ascend_is_cann_folder(path) : !is_of_table_set(path))
         return NULL;
-    char *other = is_folder ? path_join(path, OPSCOPE_TABLE_FOLDER) : path_folder(path);
-    opscope_error *error =
-        other ? folder_lock(other, LOCK_TO_READ, progress, &locks->inner) : error_no_memory();
-    free(other);
-    return error || !is_folder ? error : folder_lock(path, LOCK_TO_READ, progress, &locks->own);
+    AUTO_FREE char *other = is_folder ? path_join(path, OPSCOPE_TABLE_FOLDER) : path_folder(path);
+    RETURN_IF_ERROR(other ? folder_lock(other, LOCK_TO_READ, progress, &locks->inner)
+                          : error_no_memory());
+    return is_folder ? folder_lock(path, LOCK_TO_READ, progress, &locks->own) : NULL;
 }
 
 static void unlock_results(const struct result_locks *locks) {
@@ -48,13 +49,12 @@ static const struct reader *find_reader(const char *path) {
     /* An archive that is not compressed shows the start of its first trace, and is none. */
     if (read_is_archive(path))
         return NULL;
-    struct result_locks locks;
+    CLEANUP(unlock_results) struct result_locks locks = NO_LOCKS;
     opscope_error_free(lock_results(path, NULL, &locks));
-    const struct reader *found = NULL;
-    for (size_t at = 0; !found && at < COUNT_OF(readers); at++)
-        found = readers[at]->recognises(path) ? readers[at] : NULL;
-    unlock_results(&locks);
-    return found;
+    for (size_t at = 0; at < COUNT_OF(readers); at++)
+        if (readers[at]->recognises(path))
+            return readers[at];
+    return NULL;
 }
 
 bool read_is_profile(const char *path) {
@@ -84,15 +84,16 @@ static opscope_error *search(const char *path, int depth, bool takes_derived, st
         return others ? paths_take(others, strdup(path)) : NULL;
     if (depth == MAX_SEARCH_DEPTH)
         return NULL;
-    struct paths entries = {0};
-    opscope_error *error = folder_list(path, &entries);
-    for (size_t at = 0; !error && at < entries.count; at++)
-        error = search(entries.items[at], depth + 1, takes_derived, found, others);
-    paths_free(&entries);
-    return error;
+    CLEANUP(paths_free) struct paths entries = {0};
+    RETURN_IF_ERROR(folder_list(path, &entries));
+    for (size_t at = 0; at < entries.count; at++)
+        RETURN_IF_ERROR(search(entries.items[at], depth + 1, takes_derived, found, others));
+    return NULL;
 }
 
 static opscope_error *find_profiles(const char *path, struct paths *found) {
+    CLEANUP(unlock_results) struct result_locks locks = NO_LOCKS;
+    RETURN_IF_ERROR(lock_results(path, NULL, &locks));
     RETURN_IF_ERROR(limits_read_environment());
     RETURN_IF_ERROR(read_check_seekable(path));
     if (access(path, R_OK) != 0)
@@ -106,18 +107,12 @@ static opscope_error *find_profiles(const char *path, struct paths *found) {
 
 opscope_error *read_find_profiles(const char *path, struct paths *found) {
     unsigned mark = out_of_memory_mark();
-    struct result_locks locks;
-    opscope_error *error = lock_results(path, NULL, &locks);
-    error = error ? error : find_profiles(path, found);
-    unlock_results(&locks);
-    return out_of_memory_check(mark, error, "read", path);
+    return out_of_memory_check(mark, find_profiles(path, found), "read", path);
 }
 
 opscope_error *read_find_unrecognised(const char *path, struct paths *others) {
-    struct paths found = {0};
-    opscope_error *error = search(path, 0, false, &found, others);
-    paths_free(&found);
-    return error;
+    CLEANUP(paths_free) struct paths found = {0};
+    return search(path, 0, false, &found, others);
 }
 
 /* Tracks and memory events number devices differently, so each `kind` has its own count. */
@@ -128,7 +123,7 @@ static void count_device(struct model *model, struct map *seen, uint64_t device,
 }
 
 static void check_devices(struct model *model, size_t first_track, size_t first_memory) {
-    struct map seen = {0};
+    CLEANUP(map_free) struct map seen = {0};
     uint64_t counts[2] = {0};
     for (size_t row = first_track; row < model->tracks.count && !model->out_of_memory; row++)
         count_device(model, &seen, (uint32_t)model->tracks.items[row].device, 0, counts);
@@ -137,45 +132,44 @@ static void check_devices(struct model *model, size_t first_track, size_t first_
         count_device(model, &seen, (uint64_t)(uint16_t)device.type << 16 | (uint16_t)device.index,
                      1, counts);
     }
-    map_free(&seen);
+}
+
+/* `mark` is that of the failed allocations before reading began. */
+static opscope_error *read_only_profile(const struct opscope_source *source,
+                                        const struct opscope_open_options *options,
+                                        struct model *model, unsigned mark) {
+    CLEANUP(paths_free) struct paths found = {0};
+    CLEANUP(unlock_results) struct result_locks given_locks = NO_LOCKS, chosen_locks = NO_LOCKS;
+    RETURN_IF_ERROR(lock_results(source->path, &options->progress, &given_locks));
+    RETURN_IF_ERROR(read_find_profiles(source->path, &found));
+    if (found.count > 1)
+        return error_new(EINVAL, "%s holds %zu captures; choose one, such as %s", source->path,
+                         found.count, found.items[found.count - 1]);
+    struct opscope_source chosen = {found.items[0], source->from, source->to};
+    RETURN_IF_ERROR(lock_results(chosen.path, &options->progress, &chosen_locks));
+    const struct reader *reader = read_choose_reader(&chosen);
+    if (options->latest_bytes && reader != find_reader(chosen.path)) {
+        model_warn(model, "the NPU's files were not read, so this is the host's side alone");
+        reader = &capture_reader;
+    }
+    size_t first_track = model->tracks.count, first_memory = model->memory.count;
+    opscope_error *error = reader ? reader->read(&chosen, options, model)
+                                  : error_system(ENOENT, "cannot read %s", chosen.path);
+    if (!error)
+        error = read_add_origin(&chosen, &model->origin);
+    model_check_threads(model);
+    check_devices(model, first_track, first_memory);
+    if (!model->passed_limit)
+        return error;
+    opscope_error_free(error);
+    out_of_memory_forget(mark);
+    return limit_error(model->passed_limit, chosen.path);
 }
 
 opscope_error *read_source(const struct opscope_source *source,
                            const struct opscope_open_options *options, struct model *model) {
     unsigned mark = out_of_memory_mark();
-    struct paths found = {0};
-    struct result_locks given_locks, chosen_locks = {NO_LOCK, NO_LOCK};
-    opscope_error *error = lock_results(source->path, &options->progress, &given_locks);
-    if (!error)
-        error = read_find_profiles(source->path, &found);
-    if (!error && found.count > 1)
-        error = error_new(EINVAL, "%s holds %zu captures; choose one, such as %s", source->path,
-                          found.count, found.items[found.count - 1]);
-    if (!error && found.count)
-        error = lock_results(found.items[0], &options->progress, &chosen_locks);
-    if (!error && found.count) {
-        struct opscope_source chosen = {found.items[0], source->from, source->to};
-        const struct reader *reader = read_choose_reader(&chosen);
-        if (options->latest_bytes && reader != find_reader(chosen.path)) {
-            model_warn(model, "the NPU's files were not read, so this is the host's side alone");
-            reader = &capture_reader;
-        }
-        size_t first_track = model->tracks.count, first_memory = model->memory.count;
-        error = reader ? reader->read(&chosen, options, model)
-                       : error_system(ENOENT, "cannot read %s", chosen.path);
-        if (!error)
-            error = read_add_origin(&chosen, &model->origin);
-        model_check_threads(model);
-        check_devices(model, first_track, first_memory);
-        if (model->passed_limit) {
-            opscope_error_free(error);
-            out_of_memory_forget(mark);
-            error = limit_error(model->passed_limit, chosen.path);
-        }
-    }
-    unlock_results(&chosen_locks);
-    unlock_results(&given_locks);
-    paths_free(&found);
+    opscope_error *error = read_only_profile(source, options, model, mark);
     if (model->out_of_memory && !model->passed_limit)
         out_of_memory_note();
     return out_of_memory_check(mark, error, "read", source->path);

@@ -40,10 +40,7 @@ static const char *find_packing(const char *path) {
         {0, "PK\x05\x06", false, "a zip archive; extract it with `unzip`"},
         {0, "7z\xbc\xaf\x27\x1c", false, "a 7z archive; extract it with `7z x`"},
         {0, "Rar!\x1a\x07", false, "a RAR archive; extract it with `unrar x`"},
-        {0,
-         "\xfd"
-         "7zXZ",
-         false, "an xz archive; unpack it with `tar -xf` or `xz -d`"},
+        {0, "\3757zXZ", false, "an xz archive; unpack it with `tar -xf` or `xz -d`"},
         {0, "BZh", false, "a bzip2 archive; unpack it with `tar -xf` or `bzip2 -d`"},
         {0, "\x04\x22\x4d\x18", false, "an LZ4 archive; unpack it with `lz4 -d`"},
         {0, "SQLite format 3", true,
@@ -55,22 +52,19 @@ static const char *find_packing(const char *path) {
     char first;
     if (!file_read_opening(path, &first, 1))
         return NULL;
-    struct input_bytes input;
-    struct buffer opening = {0};
+    CLEANUP(input_bytes_close) struct input_bytes input = {0};
+    CLEANUP(buffer_free) struct buffer opening = {0};
     opscope_error *error = input_bytes_open(&input, path);
     opscope_error_free(error ? error : input_bytes_read(&input, OPENING_BYTES, &opening));
-    const char *advice = NULL;
-    for (size_t at = 0; !advice && at < COUNT_OF(kinds); at++) {
+    for (size_t at = 0; at < COUNT_OF(kinds); at++) {
         size_t offset = kinds[at].offset;
         /* A name in a trace may end in those letters, but text has no zero bytes. */
         if (opening.length > offset && (input.compression || !kinds[at].is_inside) &&
             text_starts_with(text_after(buffer_text(&opening), offset), kinds[at].magic) &&
             (!offset || memchr(opening.bytes, 0, offset)))
-            advice = kinds[at].advice;
+            return kinds[at].advice;
     }
-    buffer_free(&opening);
-    input_bytes_close(&input);
-    return advice;
+    return NULL;
 }
 
 bool read_is_archive(const char *path) {
@@ -106,23 +100,20 @@ static opscope_error *explain_part(const char *path) {
     if (!is_table(path) && !is_framework_file && !text_starts_with(name, "profiler_info") &&
         !text_is(name, "profiler_metadata.json"))
         return NULL;
-    char *folder = path_folder(path);
-    char *profile = folder ? path_join(folder, is_framework_file ? ".." : "") : NULL;
-    opscope_error *error =
-        !profile ? error_no_memory()
-        : read_is_profile(profile)
-            ? error_new(EBADMSG, "%s is only a part of a profile; give its folder, %s", path,
-                        profile)
-        : is_table(path)
-            ? error_new(EBADMSG,
-                        "%s is a lone table; give the folder that it came from. If only a table of "
-                        "kernels is left, put it in a folder as kernel_details.csv, or as "
-                        "op_summary_0.csv if it has CANN's headers, and give that folder",
-                        path)
-            : NULL;
-    free(profile);
-    free(folder);
-    return error;
+    AUTO_FREE char *folder = path_folder(path);
+    AUTO_FREE char *profile = folder ? path_join(folder, is_framework_file ? ".." : "") : NULL;
+    if (!profile)
+        return error_no_memory();
+    if (read_is_profile(profile))
+        return error_new(EBADMSG, "%s is only a part of a profile; give its folder, %s", path,
+                         profile);
+    if (!is_table(path))
+        return NULL;
+    return error_new(EBADMSG,
+                     "%s is a lone table; give the folder that it came from. If only a table of "
+                     "kernels is left, put it in a folder as kernel_details.csv, or as "
+                     "op_summary_0.csv if it has CANN's headers, and give that folder",
+                     path);
 }
 
 /* NULL if it is no report of Nsight Systems, whose format is not public. */
@@ -140,20 +131,17 @@ static opscope_error *explain_report(const char *path) {
 }
 
 static opscope_error *explain_folder(const char *path, int depth) {
-    struct paths entries = {0};
-    opscope_error *error = folder_list(path, &entries);
-    for (size_t at = 0; !error && at < entries.count; at++)
-        error = explain_report(entries.items[at]);
-    for (size_t at = 0; !error && at < entries.count; at++)
-        error = explain_archive(entries.items[at]);
-    paths_free(&entries);
-    return error ? error
-                 : error_new(
-                       ENOENT,
-                       "no capture in %s: looked %d folders deep for .opscope files, FRAMEWORK, "
-                       "PROF_*, trace_view.json, ascend_pytorch_profiler*.db, and Kineto, nvprof "
-                       "and Nsight files; give the folder that was recorded into",
-                       path, depth);
+    CLEANUP(paths_free) struct paths entries = {0};
+    RETURN_IF_ERROR(folder_list(path, &entries));
+    for (size_t at = 0; at < entries.count; at++)
+        RETURN_IF_ERROR(explain_report(entries.items[at]));
+    for (size_t at = 0; at < entries.count; at++)
+        RETURN_IF_ERROR(explain_archive(entries.items[at]));
+    return error_new(ENOENT,
+                     "no capture in %s: looked %d folders deep for .opscope files, FRAMEWORK, "
+                     "PROF_*, trace_view.json, ascend_pytorch_profiler*.db, and Kineto, nvprof "
+                     "and Nsight files; give the folder that was recorded into",
+                     path, depth);
 }
 
 static opscope_error *explain_database(const char *path) {
@@ -167,10 +155,10 @@ static opscope_error *explain_database(const char *path) {
 }
 
 static opscope_error *explain_text(const char *path) {
-    struct input input;
-    struct buffer text = {0};
-    opscope_error *error = input_open(&input, path);
-    error = error ? error : input_read(&input, 4096, &text);
+    CLEANUP(input_close) struct input input = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
+    RETURN_IF_ERROR(input_open(&input, path));
+    RETURN_IF_ERROR(input_read(&input, 4096, &text));
     struct text opening = buffer_text(&text);
     struct json_cursor cursor = {opening.bytes, opening.bytes + opening.length};
     char first = json_peek(&cursor);
@@ -186,9 +174,7 @@ static opscope_error *explain_text(const char *path) {
             ? "only points to a file in Git LFS; fetch it with `git lfs pull`"
             : "is not a profile; opscope reads its own captures, Ascend's profiles, PyTorch's "
               "Chrome traces, and the SQLite files of nvprof and Nsight Systems";
-    buffer_free(&text);
-    input_close(&input);
-    return error ? error : error_new(EBADMSG, "%s %s", path, cause);
+    return error_new(EBADMSG, "%s %s", path, cause);
 }
 
 opscope_error *read_explain_unknown(const char *path, int depth_searched) {

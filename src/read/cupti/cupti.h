@@ -38,22 +38,24 @@ void cupti_open(struct cupti_file *file, const struct cupti_dialect *dialect, co
 /* `base_ns` is the Unix time of the file's 0. */
 opscope_error *cupti_close(struct cupti_file *file, int64_t base_ns, const char *remedy_if_empty);
 
-/* A query of a table that may be absent, and then has no rows. */
-sqlite3_stmt *cupti_select(struct cupti_file *file, const char *table, const char *format, ...);
 /* As database_next(), but it also stops when the caller cancels or memory runs out. */
 bool cupti_next(struct cupti_file *file, sqlite3_stmt *query);
 #define FOR_EACH_RECORD(row, file, table, ...)                                                     \
-    for (sqlite3_stmt * (row) = cupti_select(file, table, __VA_ARGS__); cupti_next(file, row);)
+    for (sqlite3_stmt * (row) = database_select(&(file)->database, table, __VA_ARGS__);            \
+         cupti_next(file, row);)
 
 /* `column` if the table has it, else "NULL". */
-const char *cupti_optional(struct cupti_file *file, const char *table, const char *column);
+static inline const char *cupti_optional(struct cupti_file *file, const char *table,
+                                         const char *column) {
+    return database_column_or(&file->database, table, column, "NULL");
+}
 /* The text, demangled, whose id is in that column. Empty for NULL. */
 uint32_t cupti_string(struct cupti_file *file, sqlite3_stmt *row, int column);
 
 /* Kernels, copies, fills and whole graphs. */
 void cupti_read_tasks(struct cupti_file *file);
-/* The query gives a GPU's id, name, memory, multiprocessors and the two parts of its version. */
-void cupti_read_devices(struct cupti_file *file, sqlite3_stmt *query);
+/* The columns are a GPU's id, name, memory, multiprocessors and the two parts of its version. */
+void cupti_read_devices(struct cupti_file *file, const char *table, const char *columns);
 
 struct nvtx_range {
     int64_t start, end; /* the end is INT64_MAX if there was none */

@@ -50,19 +50,6 @@ opscope_error *cupti_close(struct cupti_file *file, int64_t base_ns, const char 
     return error;
 }
 
-sqlite3_stmt *cupti_select(struct cupti_file *file, const char *table, const char *format, ...) {
-    if (!database_has_table(&file->database, table))
-        return NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    char *columns = sqlite3_vmprintf(format, arguments);
-    va_end(arguments);
-    database_check_memory(&file->database, columns);
-    sqlite3_stmt *query = database_query(&file->database, "SELECT %s FROM %s", columns, table);
-    sqlite3_free(columns);
-    return query;
-}
-
 bool cupti_next(struct cupti_file *file, sqlite3_stmt *query) {
     struct database *database = &file->database;
     if (file->model->out_of_memory)
@@ -72,10 +59,6 @@ bool cupti_next(struct cupti_file *file, sqlite3_stmt *query) {
     if (++file->rows_read % ROWS_PER_REPORT == 0)
         database->error = progress_report(&file->options->progress, "reading", 0, 0);
     return true;
-}
-
-const char *cupti_optional(struct cupti_file *file, const char *table, const char *column) {
-    return database_has_column(&file->database, table, column) ? column : "NULL";
 }
 
 /* Strings are looked up as they are needed, since most of an export's are symbols and logs. */

@@ -20,6 +20,11 @@ static int64_t own_number(sqlite3_stmt *row, int index) {
     return sqlite3_column_int64(row, FIRST_OWN + index);
 }
 
+/* As a text, which is empty for a number below `least`. */
+static uint32_t text_from(struct cupti_file *file, int64_t number, int64_t least) {
+    return number < least ? 0 : model_intern_number(file->model, (uint64_t)number);
+}
+
 static void add_argument(struct cupti_file *file, const char *opening, int64_t number) {
     buffer_add_string(&file->members, opening);
     number_add_integer(&file->members, number);
@@ -34,7 +39,7 @@ static void add_task(struct cupti_file *file, sqlite3_stmt *row, uint8_t kind, u
     uint32_t device = map_get(&file->devices, pid, own_device);
     int64_t context = sqlite3_column_int64(row, CONTEXT);
     add_argument(file, "\"context\":", context);
-    detail.context = context < 0 ? 0 : model_intern_number(model, (uint64_t)context);
+    detail.context = text_from(file, context, 0);
     struct task task = BLANK_TASK;
     task.start = sqlite3_column_int64(row, START);
     task.end = sqlite3_column_int64(row, END);
@@ -60,10 +65,8 @@ static void read_kernels(struct cupti_file *file, const char *table) {
             add_argument(file, launch_openings[at], own_number(row, (int)at));
         buffer_add_char(&file->members, ',');
         int64_t blocks = own_number(row, 0) * own_number(row, 1) * own_number(row, 2);
-        add_task(
-            file, row, TASK_COMPUTE, name,
-            (struct task_detail){
-                .blocks = blocks > 0 ? model_intern_number(file->model, (uint64_t)blocks) : 0});
+        add_task(file, row, TASK_COMPUTE, name,
+                 (struct task_detail){.blocks = text_from(file, blocks, 1)});
     }
 }
 
@@ -80,10 +83,7 @@ static void add_transfer(struct cupti_file *file, sqlite3_stmt *row, uint8_t kin
     add_argument(file, "\"bytes\":", own_number(row, 0));
     buffer_add_char(&file->members, ',');
     add_task(file, row, kind, model_intern(file->model, buffer_text(&file->name)),
-             (struct task_detail){
-                 .bytes = own_number(row, 0) < 0
-                              ? 0
-                              : model_intern_number(file->model, (uint64_t)own_number(row, 0))});
+             (struct task_detail){.bytes = text_from(file, own_number(row, 0), 0)});
 }
 
 static void read_copies(struct cupti_file *file, const char *table) {
@@ -139,19 +139,18 @@ void cupti_read_tasks(struct cupti_file *file) {
     read_graphs(file, CUPTI_TABLE("GRAPH_TRACE"));
 }
 
-void cupti_read_devices(struct cupti_file *file, sqlite3_stmt *query) {
+void cupti_read_devices(struct cupti_file *file, const char *table, const char *columns) {
     static const char *const openings[] = {
         ",\"totalGlobalMem\":", ",\"numSms\":", ",\"computeMajor\":", ",\"computeMinor\":"};
     struct buffer *json = &file->members;
     json->length = 0;
-    while (cupti_next(file, query)) {
-        add_argument(file,
-                     json->length ? ",{\"id\":" : "[{\"id\":", sqlite3_column_int64(query, 0));
+    FOR_EACH_RECORD (row, file, table, "%s", columns) {
+        add_argument(file, json->length ? ",{\"id\":" : "[{\"id\":", sqlite3_column_int64(row, 0));
         buffer_add_string(json, ",\"name\":");
-        json_add_string(
-            json, model_text(file->model, model_intern(file->model, database_text(query, 1))));
+        json_add_string(json,
+                        model_text(file->model, model_intern(file->model, database_text(row, 1))));
         for (size_t at = 0; at < COUNT_OF(openings); at++)
-            add_argument(file, openings[at], sqlite3_column_int64(query, 2 + (int)at));
+            add_argument(file, openings[at], sqlite3_column_int64(row, 2 + (int)at));
         buffer_add_char(json, '}');
     }
     if (!json->length)

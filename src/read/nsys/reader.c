@@ -40,7 +40,7 @@ static uint32_t thread_in(struct cupti_file *file, sqlite3_stmt *row, int column
 /* Each process numbers the devices that it can see from 0. Where that gives one number to different
  * GPUs, the machine's numbers are used. */
 static void number_devices(struct cupti_file *file) {
-    struct map first_seen = {0};
+    CLEANUP(map_free) struct map first_seen = {0};
     bool is_ambiguous = false;
     FOR_EACH_RECORD (row, file, "TARGET_INFO_CUDA_DEVICE", "pid, cudaId, gpuId") {
         uint32_t own = (uint32_t)sqlite3_column_int(row, 1);
@@ -51,7 +51,6 @@ static void number_devices(struct cupti_file *file) {
             !map_put(&first_seen, own, 0, gpu) ||
             !map_put(&file->devices, (uint32_t)sqlite3_column_int(row, 0), own, gpu);
     }
-    map_free(&first_seen);
     if (!is_ambiguous)
         map_free(&file->devices);
 }
@@ -96,7 +95,7 @@ static void read_nvtx(struct cupti_file *file) {
         DOMAIN_ID,
     };
     struct model *model = file->model;
-    struct map domains = {0};
+    CLEANUP(map_free) struct map domains = {0};
     FOR_EACH_RECORD (row, file, table, "eventType, start, end, globalTid, %s, text, %s, %s",
                      cupti_optional(file, table, "endGlobalTid"),
                      cupti_optional(file, table, "textId"),
@@ -130,7 +129,6 @@ static void read_nvtx(struct cupti_file *file) {
         else if (!model->out_of_memory)
             model->threads.items[range.thread].name = range.message;
     }
-    map_free(&domains);
 }
 
 static void name_threads(struct cupti_file *file) {
@@ -141,7 +139,7 @@ static void name_threads(struct cupti_file *file) {
         if (thread != NO_ROW && !model->threads.items[thread].name)
             model->threads.items[thread].name = cupti_string(file, row, 1);
     }
-    struct map names = {0};
+    CLEANUP(map_free) struct map names = {0};
     FOR_EACH_RECORD (row, file, "PROCESSES", "pid, name")
         model->out_of_memory |= !map_put(&names, (uint32_t)sqlite3_column_int(row, 0), 0,
                                          model_intern(model, database_text(row, 1)));
@@ -149,15 +147,13 @@ static void name_threads(struct cupti_file *file) {
         uint32_t name = map_get(&names, model->threads.items[row].pid, 0);
         model->threads.items[row].process_name = name == NO_ROW ? 0 : name;
     }
-    map_free(&names);
 }
 
 static void describe_machine(struct cupti_file *file) {
     static const char gpus[] = "TARGET_INFO_GPU", system[] = "TARGET_INFO_SYSTEM_ENV";
     if (database_has_column(&file->database, gpus, "computeMajor"))
-        cupti_read_devices(file, cupti_select(file, gpus,
-                                              "id, name, totalMemory, smCount, computeMajor, "
-                                              "computeMinor"));
+        cupti_read_devices(file, gpus,
+                           "id, name, totalMemory, smCount, computeMajor, computeMinor");
     FOR_EACH_RECORD (row, file, system, "%s, %s", cupti_optional(file, system, "name"),
                      cupti_optional(file, system, "value"))
         if (text_is(database_text(row, 0), "Hostname"))

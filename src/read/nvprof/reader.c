@@ -22,7 +22,7 @@ static const struct cupti_dialect dialect = {
 };
 
 static void read_calls(struct cupti_file *file, const char *table, uint8_t kind) {
-    struct map names = {0};
+    CLEANUP(map_free) struct map names = {0};
     FOR_EACH_RECORD (row, file, table, "start, end, correlationId, processId, threadId, cbid") {
         int64_t number = sqlite3_column_int64(row, 5);
         uint32_t name = map_get(&names, (uint64_t)number, 0);
@@ -43,7 +43,6 @@ static void read_calls(struct cupti_file *file, const char *table, uint8_t kind)
                                            .name = name,
                                            .kind = kind});
     }
-    map_free(&names);
 }
 
 /* The column holds the bytes of a process id and of a thread id. */
@@ -65,8 +64,8 @@ static uint32_t string_in(struct cupti_file *file, sqlite3_stmt *row, int column
 static void read_markers(struct cupti_file *file) {
     static const char table[] = CUPTI_TABLE("MARKER");
     struct model *model = file->model;
-    ARRAY(struct nvtx_range) ranges = {0};
-    struct map rows = {0};
+    AUTO_FREE ARRAY(struct nvtx_range) ranges = {0};
+    CLEANUP(map_free) struct map rows = {0};
     FOR_EACH_RECORD (row, file, table, "flags, timestamp, id, objectId, name, %s",
                      cupti_optional(file, table, "domain")) {
         int64_t flags = sqlite3_column_int64(row, 0), time = sqlite3_column_int64(row, 1);
@@ -92,8 +91,6 @@ static void read_markers(struct cupti_file *file) {
     }
     for (size_t at = 0; !model->out_of_memory && at < ranges.count; at++)
         nvtx_add_range(file, &ranges.items[at]);
-    free(ranges.items);
-    map_free(&rows);
 }
 
 static opscope_error *read_file(const struct opscope_source *source,
@@ -109,11 +106,10 @@ static opscope_error *read_file(const struct opscope_source *source,
     read_calls(&file, CUPTI_TABLE("DRIVER"), API_DRIVER);
     read_markers(&file);
     if (database_has_column(&file.database, CUPTI_TABLE("DEVICE"), "numMultiprocessors"))
-        cupti_read_devices(
-            &file, cupti_select(&file, CUPTI_TABLE("DEVICE"),
-                                "id, (SELECT value FROM StringTable AS s WHERE s._id_ = name), "
-                                "globalMemorySize, numMultiprocessors, computeCapabilityMajor, "
-                                "computeCapabilityMinor"));
+        cupti_read_devices(&file, CUPTI_TABLE("DEVICE"),
+                           "id, (SELECT value FROM StringTable AS s WHERE s._id_ = name), "
+                           "globalMemorySize, numMultiprocessors, computeCapabilityMajor, "
+                           "computeCapabilityMinor");
     return cupti_close(&file, 0,
                        "with --profile-from-start off, the program must call "
                        "torch.cuda.profiler.start()");
