@@ -77,4 +77,9 @@ static inline bool is_digit(char byte) {
     return (unsigned)(byte - '0') < 10;
 }
 
+/* One or more. A terminator, or another byte that is no digit, comes somewhere after them. */
+static inline bool text_is_digits(struct text text) {
+    return text.length && strspn(text.bytes, "0123456789") >= text.length;
+}
+
 #endif

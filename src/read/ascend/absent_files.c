@@ -78,12 +78,10 @@ void ascend_name_absent_files(struct ascend *capture) {
         model_warn(model, "%s has no FRAMEWORK/torch.*; operators and steps are missing",
                    capture->home);
     if (capture->has_export) {
-        char *tables = ascend_find_first(capture->cann, CANN_EXPORT_FOLDER, ""),
-             *analysis = ascend_find_first(capture->cann, "analyze", "");
+        AUTO_FREE char *tables = ascend_find_first(capture->cann, CANN_EXPORT_FOLDER, "");
+        AUTO_FREE char *analysis = ascend_find_first(capture->cann, "analyze", "");
         name_memory_table(capture, tables, SIDE_DEVICE);
         name_communication_file(capture, analysis, false);
-        free(tables);
-        free(analysis);
     } else if (capture->has_device_results) {
         name_communication_file(capture, capture->results, true);
         if (!capture->kernel_file && !capture->database && ascend_has_task(capture, TASK_COMPUTE))

@@ -2,7 +2,7 @@
  *
  * A capture has two sides, and may hold each twice: the host's in FRAMEWORK, the device's in PROF_*
  * (raw, or as CANN's "export"), and both in the "results" of an earlier analysis. reader.c takes
- * each side from the rawest source, and stand_ins.c makes up for what that has lost. */
+ * each side from the rawest source, and fallbacks.c makes up for what that has lost. */
 #ifndef READ_ASCEND_ASCEND_H
 #define READ_ASCEND_ASCEND_H
 
@@ -138,7 +138,6 @@ opscope_error *ascend_read_memory(struct ascend *capture, const char *path);
 opscope_error *ascend_read_parameters(struct ascend *capture, const char *path);
 opscope_error *ascend_read_collections(struct ascend *capture, const char *path);
 opscope_error *ascend_read_calls(struct ascend *capture, const char *path);
-opscope_error *ascend_read_old_calls(struct ascend *capture, const char *path);
 
 /* timeline.c */
 
@@ -209,7 +208,7 @@ bool ascend_results_have(const struct ascend *capture, const char *name);
 /* For sides that came from a rawer source: takes what that has lost since the results were made. */
 opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sides);
 
-/* stand_ins.c and absent_files.c */
+/* fallbacks.c and absent_files.c */
 
 /* The timeline, or the database if only that is whole. Either may be absent. */
 opscope_error *ascend_read_events(struct ascend *capture, const struct paths *timeline,

@@ -21,12 +21,21 @@ enum {
 #define RELATIVE_SLACK 1e-9
 #define TRANSFER_SLACK 1e-3 /* relative, as they are sums of many durations */
 
+/* Of one name: in our model, and in theirs. */
+struct tally {
+    int64_t count[2], total[2];
+};
+
+struct tallies {
+    struct pool names;
+    ARRAY(struct tally) rows;
+};
+
 struct check {
     struct model *report;
     const struct model *ours, *theirs;
-    struct pool kinds; /* of the differences */
-    ARRAY(uint64_t) counts;
-    struct buffer subject; /* what is being compared */
+    struct tallies differences; /* by kind, in the first count */
+    struct buffer subject;      /* what is being compared */
     struct buffer values[2];
 };
 
@@ -35,23 +44,31 @@ static struct buffer *fresh(struct buffer *buffer) {
     return buffer;
 }
 
-static void differ(struct check *check, const char *kind, struct text ours, struct text theirs) {
-    uint32_t id = pool_intern(&check->kinds, kind, strlen(kind));
-    if (id == NO_ROW || (id == check->counts.count && !ARRAY_PUSH(check->counts, 0))) {
+/* Returns the count so far. */
+static int64_t tally(struct check *check, struct tallies *tallies, struct text name, size_t side,
+                     int64_t duration) {
+    uint32_t id = pool_intern(&tallies->names, name.bytes, name.length);
+    if (id == NO_ROW ||
+        (id == tallies->rows.count && !ARRAY_PUSH(tallies->rows, (struct tally){0}))) {
         check->report->out_of_memory = true;
-        return;
+        return 0;
     }
+    tallies->rows.items[id].total[side] += duration;
+    return ++tallies->rows.items[id].count[side];
+}
+
+static void tallies_free(struct tallies *tallies) {
+    pool_free(&tallies->names);
+    free(tallies->rows.items);
+}
+
+static void differ(struct check *check, const char *kind, struct text ours, struct text theirs) {
     struct text subject = buffer_text(&check->subject);
     check->report->health[HEALTH_DECODER_DIFFERENCES]++;
-    if (check->counts.items[id]++ < EXAMPLES)
+    if (tally(check, &check->differences, text_of(kind), 0, 0) <= EXAMPLES)
         model_warn(check->report, "%.*s: %s is '%.*s' natively, and '%.*s' by msprof",
                    (int)subject.length, subject.bytes, kind, (int)ours.length, ours.bytes,
                    (int)theirs.length, theirs.bytes);
-}
-
-static void differ_in_presence(struct check *check, const char *kind, bool is_ours) {
-    differ(check, kind, text_of(is_ours ? "there" : "missing"),
-           text_of(is_ours ? "missing" : "there"));
 }
 
 static void compare_texts(struct check *check, const char *kind, struct text ours,
@@ -79,7 +96,7 @@ static void compare_reals(struct check *check, const char *kind, double ours, do
 }
 
 /* Older releases write FORMAT_ND for ND, and HCCL for COMMUNICATION. */
-static struct text as_of_today(struct text text, struct buffer *out) {
+static struct text normalise_spelling(struct text text, struct buffer *out) {
     fresh(out);
     for (struct text rest = text_is(text, "HCCL") ? text_of("COMMUNICATION") : text; rest.bytes;) {
         struct text item = text_take_item(&rest, ';');
@@ -100,7 +117,7 @@ static void compare_details(struct check *check, const struct task *ours,
         if (given.length && !text_is(given, "-1"))
             compare_texts(check, detail_keys[key].name,
                           model_text(check->ours, *detail_member(&mine, key)),
-                          as_of_today(given, &check->values[1]));
+                          normalise_spelling(given, &check->values[1]));
     }
 }
 
@@ -203,8 +220,8 @@ static bool has_several_devices(const struct model *model) {
 
 static void compare_tasks(struct check *check) {
     bool has_devices = has_several_devices(check->ours);
-    struct entry *ours = list_tasks(check->ours, has_devices);
-    struct entry *theirs = list_tasks(check->theirs, has_devices);
+    AUTO_FREE struct entry *ours = list_tasks(check->ours, has_devices);
+    AUTO_FREE struct entry *theirs = list_tasks(check->theirs, has_devices);
     size_t our_count = check->ours->tasks.count, their_count = check->theirs->tasks.count;
     check->report->out_of_memory |= !ours || !theirs;
     for (size_t mine = 0, other = 0; ours && theirs && (mine < our_count || other < their_count);) {
@@ -216,37 +233,14 @@ static void compare_tasks(struct check *check) {
         const struct entry *entry = order > 0 ? &theirs[other] : &ours[mine];
         name_task(check, order > 0 ? check->theirs : check->ours, entry);
         if (order)
-            differ_in_presence(check, task_is_kernel(entry->task) ? "the kernel" : "the task",
-                               order < 0);
+            differ(check, task_is_kernel(entry->task) ? "the kernel" : "the task",
+                   text_of(order < 0 ? "there" : "missing"),
+                   text_of(order < 0 ? "missing" : "there"));
         else
             compare_task(check, ours[mine].task, theirs[other].task);
         mine += order <= 0;
         other += order >= 0;
     }
-    free(ours);
-    free(theirs);
-}
-
-/* The calls of one name. */
-struct tally {
-    int64_t count[2], total[2];
-};
-
-struct tallies {
-    struct pool names;
-    ARRAY(struct tally) rows;
-};
-
-static void tally(struct check *check, struct tallies *tallies, struct text name, size_t side,
-                  int64_t count, int64_t total) {
-    uint32_t id = pool_intern(&tallies->names, name.bytes, name.length);
-    if (id == NO_ROW ||
-        (id == tallies->rows.count && !ARRAY_PUSH(tallies->rows, (struct tally){0}))) {
-        check->report->out_of_memory = true;
-        return;
-    }
-    tallies->rows.items[id].count[side] += count;
-    tallies->rows.items[id].total[side] += total;
 }
 
 static void tally_rows(struct check *check, struct tallies *tallies, const struct model *model,
@@ -254,16 +248,16 @@ static void tally_rows(struct check *check, struct tallies *tallies, const struc
     for (size_t row = 0; has_calls && row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
         if (call->kind == API_RUNTIME)
-            tally(check, tallies, model_text(model, call->name), side, 1, call->end - call->start);
+            tally(check, tallies, model_text(model, call->name), side, call->end - call->start);
     }
     for (size_t row = 0; row < model->marks.count; row++) {
         const struct mark *mark = &model->marks.items[row];
-        tally(check, tallies, model_text(model, mark->message), side, 1, mark->end - mark->start);
+        tally(check, tallies, model_text(model, mark->message), side, mark->end - mark->start);
     }
 }
 
 static void compare_host(struct check *check) {
-    struct tallies tallies = {0};
+    CLEANUP(tallies_free) struct tallies tallies = {0};
     bool has_calls = false; /* an export of Level0 leaves them out */
     for (size_t row = 0; row < check->theirs->api_calls.count; row++)
         has_calls |= check->theirs->api_calls.items[row].kind == API_RUNTIME;
@@ -277,8 +271,6 @@ static void compare_host(struct check *check) {
             compare_times(check, "the total time (us)", row->total[0], row->total[1],
                           DURATION_SLACK_NS * row->count[0]);
     }
-    pool_free(&tallies.names);
-    free(tallies.rows.items);
 }
 
 static struct traffic traffic_over(const struct model *model, const struct transfer *transfer,
@@ -308,7 +300,7 @@ static void compare_transfer(struct check *check, const struct transfer *ours,
 
 /* A collective that one side lacks has been reported among the tasks. */
 static void compare_transfers(struct check *check) {
-    struct map rows = {0};
+    CLEANUP(map_free) struct map rows = {0};
     const struct model *ours = check->ours, *theirs = check->theirs;
     for (uint32_t row = 0; row < ours->transfers.count; row++)
         check->report->out_of_memory |=
@@ -322,7 +314,6 @@ static void compare_transfers(struct check *check) {
         if (row != NO_ROW)
             compare_transfer(check, &ours->transfers.items[row], other);
     }
-    map_free(&rows);
 }
 
 static void compare(struct model *report, const struct model *ours, const struct model *theirs) {
@@ -334,13 +325,14 @@ static void compare(struct model *report, const struct model *ours, const struct
         model_warn(report, "msprof exported no counters, so those were not compared");
     if (ours->transfers.count && !theirs->transfers.count)
         model_warn(report, "msprof analysed no communication, so its traffic was not compared");
-    for (size_t id = 0; id < check.counts.count; id++)
-        if (check.counts.items[id] > EXAMPLES)
-            model_warn(report, "%s differs in %" PRIu64 " more case(s)",
-                       check.kinds.texts.items[id].bytes, check.counts.items[id] - EXAMPLES);
+    const struct tallies *kinds = &check.differences;
+    for (size_t id = 0; id < kinds->rows.count; id++)
+        if (kinds->rows.items[id].count[0] > EXAMPLES)
+            model_warn(report, "%s differs in %" PRId64 " more case(s)",
+                       kinds->names.texts.items[id].bytes,
+                       kinds->rows.items[id].count[0] - EXAMPLES);
     report->out_of_memory |= check.subject.failed;
-    pool_free(&check.kinds);
-    free(check.counts.items);
+    tallies_free(&check.differences);
     buffer_free(&check.subject);
     buffer_free(&check.values[0]);
     buffer_free(&check.values[1]);
@@ -370,17 +362,11 @@ static opscope_error *read_theirs(const struct ascend *capture, const char *expo
 }
 
 opscope_error *check_against_export(struct ascend *capture, const char *exported) {
-    struct model ours = {.database = -1}, theirs = {.database = -1};
-    opscope_error *error = model_init(&ours);
-    if (!error)
-        error = model_init(&theirs);
-    if (!error)
-        error = cann_decode(capture->cann, capture->options, &ours);
-    if (!error)
-        error = read_theirs(capture, exported, &theirs);
-    if (!error)
-        compare(capture->model, &ours, &theirs);
-    model_free(&ours);
-    model_free(&theirs);
-    return error;
+    CLEANUP(model_free) struct model ours = {.database = -1}, theirs = {.database = -1};
+    RETURN_IF_ERROR(model_init(&ours));
+    RETURN_IF_ERROR(model_init(&theirs));
+    RETURN_IF_ERROR(cann_decode(capture->cann, capture->options, &ours));
+    RETURN_IF_ERROR(read_theirs(capture, exported, &theirs));
+    compare(capture->model, &ours, &theirs);
+    return NULL;
 }

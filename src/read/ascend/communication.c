@@ -31,6 +31,10 @@ static double real_at(struct json_value object, const char *key) {
     return value;
 }
 
+static uint32_t text_at(struct ascend *capture, struct json_value object, const char *key) {
+    return model_intern(capture->model, json_text(json_get(object, key), &capture->scratch[0]));
+}
+
 static struct text unescaped(struct ascend *capture, struct text key) {
     capture->scratch[0].length = 0;
     json_add_unescaped(&capture->scratch[0], key);
@@ -94,15 +98,12 @@ static void keep_link(struct model *model, struct heading heading, struct link l
 static void add_links(struct ascend *capture, struct heading heading, struct json_member entry) {
     FOR_EACH_MEMBER (ranks, entry.value) {
         struct link link = {
-            .transport =
-                model_intern(capture->model, json_text(json_get(ranks.value, "Transport Type"),
-                                                       &capture->scratch[0])),
+            .transport = text_at(capture, ranks.value, "Transport Type"),
             .size = real_at(ranks.value, "Transit Size(MB)"),
             .time = real_at(ranks.value, "Transit Time(ms)"),
             .bandwidth = real_at(ranks.value, "Bandwidth(GB/s)"),
         };
-        link.transfer_name = model_intern(
-            capture->model, json_text(json_get(ranks.value, "Op Name"), &capture->scratch[0]));
+        link.transfer_name = text_at(capture, ranks.value, "Op Name");
         split_key(capture, entry.key, '@', &link.name, &link.group);
         split_key(capture, ranks.key, '-', &link.source, &link.destination);
         keep_link(capture->model, heading, link);
@@ -164,10 +165,9 @@ static void query_transfers(struct model *model, struct database *database, cons
                 fabs(start) < 9e15 ? (int64_t)whole * 1000 + llround((start - whole) * 1000) : 0};
         for (int at = 0; at < TRANSFER_TIME_COUNT; at++)
             transfer.times[at] = sqlite3_column_double(row, 5 + at);
-        if (is_total(database_text(row, 0)))
-            continue;
-        model->out_of_memory |=
-            MAP_PUSH(rows, transfer.name, transfer.group, model->transfers, transfer) == NO_ROW;
+        if (!is_total(database_text(row, 0)))
+            model->out_of_memory |=
+                MAP_PUSH(rows, transfer.name, transfer.group, model->transfers, transfer) == NO_ROW;
     }
 }
 
@@ -197,9 +197,7 @@ static void query_links(struct model *model, struct database *database, const ch
     FOR_EACH_ROW (row, database,
                   "%s src_rank, dst_rank, transport_type, transit_size, transit_time, bandwidth, "
                   "%s FROM CommAnalyzerMatrix",
-                  opening,
-                  database_has_column(database, "CommAnalyzerMatrix", "op_name") ? "op_name"
-                                                                                 : "''") {
+                  opening, database_column_or(database, "CommAnalyzerMatrix", "op_name", "''")) {
         struct link link = {.name = cell_at(model, row, 0),
                             .group = cell_at(model, row, 1),
                             .source = cell_at(model, row, 4),
@@ -219,14 +217,13 @@ static opscope_error *read_database(struct ascend *capture, const char *path, bo
     const char *opening = is_result ? "SELECT hccl_op_name, group_name, step, type,"
                                     : "SELECT hccl_op_name, group_name, '', '',";
     struct database database = database_open(path);
-    struct map rows = {0};
+    CLEANUP(map_free) struct map rows = {0};
     if (!ascend_has_transfers(capture) && database_has_table(&database, "CommAnalyzerTime"))
         query_transfers(model, &database, opening, is_result, &rows);
     if (rows.count && database_has_table(&database, "CommAnalyzerBandwidth"))
         query_traffic(model, &database, &rows);
     if (!ascend_has_links(capture) && database_has_table(&database, "CommAnalyzerMatrix"))
         query_links(model, &database, opening, is_result);
-    map_free(&rows);
     return database_close(&database);
 }
 
@@ -240,14 +237,14 @@ static const struct part {
 /* `cut` gets the text of a file that is not whole. */
 static opscope_error *read_json(struct ascend *capture, const char *folder, bool is_result,
                                 const struct part *part, struct buffer *cut) {
-    char *path = part->is_read(capture) ? NULL : ascend_find_first(folder, part->name, "");
+    AUTO_FREE char *path =
+        part->is_read(capture) ? NULL : ascend_find_first(folder, part->name, "");
     struct json_value whole = {0};
     opscope_error *error = path ? ascend_read_object(path, cut, &whole) : NULL;
     if (!error) {
         read_all_entries(capture, whole, is_result, part->add);
         buffer_free(cut);
     }
-    free(path);
     return ascend_tolerate(capture, error,
                            "its later collectives are missing, unless other files give them");
 }
@@ -258,12 +255,11 @@ opscope_error *ascend_read_communication(struct ascend *capture, const char *fol
     opscope_error *error = NULL;
     for (size_t at = 0; !error && at < COUNT_OF(parts); at++)
         error = read_json(capture, folder, is_result, &parts[at], &cut[at]);
-    char *path =
+    AUTO_FREE char *path =
         ascend_find_first(folder, is_result ? "analysis.db" : "communication_analyzer.db", "");
     if (!error && path && !(ascend_has_transfers(capture) && ascend_has_links(capture)))
         error = ascend_tolerate(capture, read_database(capture, path, is_result),
                                 "its analysis of communication is missing");
-    free(path);
     bool has_other = !is_result && ascend_results_have(capture, "communication_matrix.json");
     for (size_t at = 0; at < COUNT_OF(parts); at++) {
         if (!error && cut[at].length && !has_other && !parts[at].is_read(capture)) {

@@ -69,7 +69,7 @@ static struct text plain_number(struct sheet *sheet, struct text text) {
 }
 
 /* False if the cell should be a number and is not. */
-static bool settle(struct sheet *sheet, size_t column, struct text *text) {
+static bool normalise_number(struct sheet *sheet, size_t column, struct text *text) {
     double number;
     if (sheet->kinds[column] == COLUMN_TEXT || !text->length || text_starts_with(*text, "N/A") ||
         text_is(*text, "\t") || number_read_real(*text, &number))
@@ -108,7 +108,7 @@ static size_t read_row(struct sheet *sheet, size_t width) {
             continue;
         if (!sheet->width)
             sheet->kinds[count] = (uint8_t)kind_of(sheet->table, text);
-        else if (!settle(sheet, count, &text))
+        else if (!normalise_number(sheet, count, &text))
             has_keys &= sheet->kinds[count] != COLUMN_KEY;
         else if (sheet->kinds[count] == COLUMN_TIME && may_be_moment(text))
             rounding_weigh(&sheet->roundings[count], text, sheet->table->row_ends.count);
@@ -208,7 +208,7 @@ static opscope_error *refuse_if_rounded(struct sheet *sheet, size_t first_row, c
 
 opscope_error *ascend_read_csv(struct ascend *capture, const char *path,
                                struct vendor_table *table) {
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     opscope_error *error = input_read_file(path, &text, NULL);
     struct sheet sheet = {.reader = csv_read_start(buffer_text(&text)),
                           .table = table,
@@ -221,7 +221,6 @@ opscope_error *ascend_read_csv(struct ascend *capture, const char *path,
             refuse_if_rounded(&sheet, first_row, path, read_rows(&sheet, path, buffer_text(&text)));
     model_is_within(capture->model, LIMIT_STRING, sheet.longest_cell);
     capture->model->out_of_memory |= table->cells.failed || capture->scratch[0].failed;
-    buffer_free(&text);
     return ascend_tolerate(capture, error,
                            "figures of that table are missing, unless other files give them");
 }

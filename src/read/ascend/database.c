@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-static void read_strings(struct database_reader *reader) {
+void database_read_strings(struct database_reader *reader) {
     FOR_EACH_ROW (row, &reader->database, "SELECT id, value FROM STRING_IDS")
         reader->model->out_of_memory |=
             !map_put(&reader->strings, (uint64_t)sqlite3_column_int64(row, 0), 0,
@@ -44,8 +44,8 @@ static void read_chains(struct database_reader *reader, struct map *stacks) {
 
 /* Releases of early 2025 put the types and the shapes in each other's columns. */
 static uint32_t inputs_at(struct database_reader *reader, sqlite3_stmt *row, int column) {
-    struct text types = model_text(reader->model, string_at(reader, row, column)),
-                shapes = model_text(reader->model, string_at(reader, row, column + 1));
+    struct text types = string_text(reader, row, column);
+    struct text shapes = string_text(reader, row, column + 1);
     return shapes.bytes[strspn(shapes.bytes, "0123456789-,; \r\n")]
                ? ascend_inputs(reader->capture, shapes, types)
                : ascend_inputs(reader->capture, types, shapes);
@@ -70,7 +70,7 @@ static void add_range(struct database_reader *reader, sqlite3_stmt *row, const s
 
 static void read_operators(struct database_reader *reader) {
     struct builder *builder = &reader->capture->builder;
-    struct map stacks = {0};
+    CLEANUP(map_free) struct map stacks = {0};
     read_chains(reader, &stacks);
     FOR_EACH_ROW (row, &reader->database,
                   "SELECT startNs, endNs, globalTid, name, type, sequenceNumber, fwdThreadId, "
@@ -85,7 +85,6 @@ static void read_operators(struct database_reader *reader) {
                 builder_frame(builder, (struct frame){.name = string_at(reader, row, 3)}),
                 sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), NO_ROW);
     }
-    map_free(&stacks);
 }
 
 static void read_queue(struct database_reader *reader) {
@@ -120,18 +119,17 @@ static void read_levels(struct database_reader *reader, struct map *levels) {
         model->out_of_memory |=
             !map_put(levels, (uint64_t)level->code, 0,
                      model_intern(model, cann_name_of(cann_api_levels, level->code)));
-    if (has_table(reader, "ENUM_API_TYPE"))
-        FOR_EACH_ROW (row, &reader->database, "SELECT id, name FROM ENUM_API_TYPE")
-            model->out_of_memory |=
-                !map_put(levels, (uint64_t)sqlite3_column_int64(row, 0), 0, cell_at(model, row, 1));
+    FOR_EACH_ROW_OF (row, &reader->database, "ENUM_API_TYPE", "id, name")
+        model->out_of_memory |=
+            !map_put(levels, (uint64_t)sqlite3_column_int64(row, 0), 0, cell_at(model, row, 1));
 }
 
 static void read_api_calls(struct database_reader *reader) {
     struct model *model = reader->model;
-    struct map levels = {0};
+    CLEANUP(map_free) struct map levels = {0};
     read_levels(reader, &levels);
-    FOR_EACH_ROW (row, &reader->database,
-                  "SELECT startNs, endNs, globalTid, name, connectionId, type FROM CANN_API") {
+    FOR_EACH_ROW_OF (row, &reader->database, "CANN_API",
+                     "startNs, endNs, globalTid, name, connectionId, type") {
         uint32_t level = map_get(&levels, (uint64_t)sqlite3_column_int64(row, 5), 0);
         MODEL_PUSH(model, api_calls,
                    (struct api_call){.start = sqlite3_column_int64(row, 0),
@@ -141,7 +139,6 @@ static void read_api_calls(struct database_reader *reader) {
                                      .name = string_at(reader, row, 3),
                                      .level = level == NO_ROW ? 0 : level});
     }
-    map_free(&levels);
 }
 
 static void read_marks(struct database_reader *reader) {
@@ -179,15 +176,15 @@ opscope_error *ascend_keep_database(struct ascend *capture, const char *path) {
                            "CANN's own tables are not carried into the new database");
 }
 
-static struct database_reader open_reader(struct ascend *capture, const char *path,
-                                          unsigned sides) {
+struct database_reader database_reader_open(struct ascend *capture, const char *path,
+                                            unsigned sides) {
     return (struct database_reader){.capture = capture,
                                     .model = capture->model,
                                     .database = database_open(path),
                                     .sides = sides};
 }
 
-static opscope_error *close_reader(struct database_reader *reader, const char *lost) {
+opscope_error *database_reader_close(struct database_reader *reader, const char *lost) {
     map_free(&reader->strings);
     return ascend_tolerate(reader->capture, database_close(&reader->database), lost);
 }
@@ -198,7 +195,7 @@ opscope_error *ascend_read_database(struct ascend *capture, const char *path, un
         const char *table;
         void (*read)(struct database_reader *reader);
     } parts[] = {
-        {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", read_strings},
+        {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", database_read_strings},
         {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", read_run},
         {SIDE_HOST, "PYTORCH_API", read_operators},
         {SIDE_HOST, "CONNECTION_IDS", read_queue},
@@ -208,7 +205,7 @@ opscope_error *ascend_read_database(struct ascend *capture, const char *path, un
         {SIDE_DEVICE, "STRING_IDS", database_read_tasks},
         {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", database_read_memory},
     };
-    struct database_reader reader = open_reader(capture, path, sides);
+    struct database_reader reader = database_reader_open(capture, path, sides);
     opscope_error *error = NULL;
     /* A damaged table does not keep the others from being read. */
     bool is_readable = has_table(&reader, "STRING_IDS");
@@ -224,41 +221,8 @@ opscope_error *ascend_read_database(struct ascend *capture, const char *path, un
             error =
                 progress_report(&capture->options->progress, path_name(path), at, COUNT_OF(parts));
     }
-    map_free(&reader.strings);
-    opscope_error *unreadable = database_close(&reader.database);
-    return error        ? error
-           : unreadable ? ascend_tolerate(capture, unreadable, "its events are missing")
-                        : ascend_keep_database(capture, path);
-}
-
-opscope_error *ascend_read_database_memory(struct ascend *capture, const char *path,
-                                           unsigned sides) {
-    struct database_reader reader = open_reader(capture, path, sides);
-    if (has_table(&reader, "OP_MEMORY") || has_table(&reader, "MEMORY_RECORD") ||
-        has_table(&reader, "NPU_OP_MEM") || has_table(&reader, "NPU_MEM") ||
-        has_table(&reader, "NPU_MODULE_MEM")) {
-        read_strings(&reader);
-        database_read_memory(&reader);
-    }
-    return close_reader(&reader, "its memory tables are missing");
-}
-
-opscope_error *ascend_read_cann_memory(struct ascend *capture, unsigned parts) {
-    struct database_reader reader = open_reader(capture, capture->database, SIDE_DEVICE);
-    if ((parts & MEMORY_OF_ENGINE && has_table(&reader, "NPU_OP_MEM")) ||
-        (parts & MEMORY_OF_PROCESS && has_table(&reader, "NPU_MEM")))
-        read_strings(&reader);
-    database_read_cann_memory(&reader, parts);
-    return close_reader(&reader, "its memory tables are missing");
-}
-
-opscope_error *ascend_describe_from_database(struct ascend *capture) {
-    struct database_reader reader = open_reader(capture, capture->database, SIDE_DEVICE);
-    if (has_table(&reader, "COMPUTE_TASK_INFO") && has_table(&reader, "TASK")) {
-        read_strings(&reader);
-        database_describe_tasks(&reader);
-    }
-    return close_reader(&reader, "kernels' shapes and counters are missing");
+    opscope_error *unreadable = database_reader_close(&reader, "its events are missing");
+    return error ? error : is_readable ? ascend_keep_database(capture, path) : unreadable;
 }
 
 bool ascend_is_database(const char *path) {

@@ -29,6 +29,11 @@ static inline bool has_table(struct database_reader *reader, const char *table) 
     return database_has_table(&reader->database, table);
 }
 
+static inline struct text string_text(const struct database_reader *reader, sqlite3_stmt *row,
+                                      int column) {
+    return model_text(reader->model, string_at(reader, row, column));
+}
+
 /* The column's own value, as a text of the model. */
 static inline uint32_t cell_at(struct model *model, sqlite3_stmt *row, int column) {
     return model_intern(model, database_text(row, column));
@@ -40,11 +45,13 @@ static inline void copy_query_row(struct vendor_table *table, sqlite3_stmt *row)
     vendor_table_end_row(table);
 }
 
+struct database_reader database_reader_open(struct ascend *capture, const char *path,
+                                            unsigned sides);
+/* A failure becomes a warning that says what was `lost`. */
+opscope_error *database_reader_close(struct database_reader *reader, const char *lost);
+
+void database_read_strings(struct database_reader *reader);
 void database_read_tasks(struct database_reader *reader);
-/* For tasks that a timeline has given. */
-void database_describe_tasks(struct database_reader *reader);
 void database_read_memory(struct database_reader *reader);
-/* `parts` are bits of enum cann_memory. */
-void database_read_cann_memory(struct database_reader *reader, unsigned parts);
 
 #endif

@@ -15,12 +15,6 @@ static const char *folder_in_use(const struct ascend *capture, const struct raw_
     return copy->folder ? copy->folder : capture->cann;
 }
 
-static opscope_error *run_in_place(struct ascend *capture, bool *has_run) {
-    opscope_error *error = msprof_run(capture, capture->cann, has_run);
-    opscope_error_free(derived_claim(capture->cann)); /* without that, they are only kept */
-    return error;
-}
-
 /* It leaves its files in the folder, where the vendor's tools expect them. A folder that cannot or
  * must not take them is copied first. The caller frees `copy`, even after an error. */
 static opscope_error *run_msprof(struct ascend *capture, bool may_write, struct raw_copy *copy,
@@ -30,7 +24,9 @@ static opscope_error *run_msprof(struct ascend *capture, bool may_write, struct 
         return NULL;
     if (may_write && access(capture->cann, W_OK) == 0 &&
         !derived_has_foreign_files(capture->cann)) {
-        RETURN_IF_ERROR(run_in_place(capture, has_run));
+        opscope_error *error = msprof_run(capture, capture->cann, has_run);
+        opscope_error_free(derived_claim(capture->cann)); /* without that, they are only kept */
+        RETURN_IF_ERROR(error);
     } else {
         RETURN_IF_ERROR(raw_copy_make(copy, capture->cann, &capture->options->progress));
         RETURN_IF_ERROR(msprof_run(capture, copy->folder, has_run));
@@ -58,32 +54,27 @@ static opscope_error *decode_natively(struct ascend *capture) {
 }
 
 static opscope_error *decode_with_msprof(struct ascend *capture) {
-    struct raw_copy copy = {0};
+    CLEANUP(raw_copy_free) struct raw_copy copy = {0};
     bool has_run;
-    opscope_error *error = run_msprof(capture, !export_exists(capture->cann), &copy, &has_run);
-    if (!error)
-        error = has_run ? export_read(capture, folder_in_use(capture, &copy)) : no_msprof(capture);
-    raw_copy_free(&copy);
+    RETURN_IF_ERROR(run_msprof(capture, !export_exists(capture->cann), &copy, &has_run));
+    RETURN_IF_ERROR(has_run ? export_read(capture, folder_in_use(capture, &copy))
+                            : no_msprof(capture));
     name_decoder(capture, "msprof");
-    return error;
+    return NULL;
 }
 
 /* The result is the vendor's. With no msprof here, an earlier export speaks for it. */
 static opscope_error *decode_and_check(struct ascend *capture) {
-    struct raw_copy copy = {0};
+    CLEANUP(raw_copy_free) struct raw_copy copy = {0};
     bool has_run;
     capture->model->run.exports |= capture->model->run.exports ? OPSCOPE_TABLES_TEXT : 0;
-    opscope_error *error = run_msprof(capture, false, &copy, &has_run);
+    RETURN_IF_ERROR(run_msprof(capture, false, &copy, &has_run));
     const char *exported = has_run ? copy.folder : capture->cann;
-    if (!error && !export_exists(exported))
-        error = no_msprof(capture);
-    if (!error)
-        error = check_against_export(capture, exported);
-    if (!error)
-        error = export_read(capture, exported);
-    raw_copy_free(&copy);
+    RETURN_IF_ERROR(export_exists(exported) ? check_against_export(capture, exported)
+                                            : no_msprof(capture));
+    RETURN_IF_ERROR(export_read(capture, exported));
     name_decoder(capture, has_run ? "msprof" : "export");
-    return error;
+    return NULL;
 }
 
 /* Results that came from an export outlive it, and hold more than the native decoder reads. */
@@ -97,14 +88,11 @@ static bool has_exported_results(const struct ascend *capture) {
 
 /* With the device's side, as the table of kernels shows. */
 static bool has_whole_view(const struct ascend *capture) {
-    char *view = ascend_find_first(capture->results, "trace_view.json", "");
-    bool has_one =
-        view && ascend_results_have(capture, "kernel_details.csv") && !ascend_is_cut_off(view);
-    free(view);
-    return has_one;
+    AUTO_FREE char *view = ascend_find_first(capture->results, "trace_view.json", "");
+    return view && ascend_results_have(capture, "kernel_details.csv") && !ascend_is_cut_off(view);
 }
 
-static opscope_error *decode_somehow(struct ascend *capture, bool *has_read) {
+static opscope_error *decode_automatically(struct ascend *capture, bool *has_read) {
     if (export_exists(capture->cann)) {
         name_decoder(capture, "export");
         opscope_error *lack = has_whole_view(capture) ? export_check_events(capture->cann) : NULL;
@@ -112,17 +100,14 @@ static opscope_error *decode_somehow(struct ascend *capture, bool *has_read) {
         return lack ? ascend_tolerate(capture, lack, "the earlier results are read instead")
                     : export_read(capture, capture->cann);
     }
-    struct raw_copy copy = {0};
+    CLEANUP(raw_copy_free) struct raw_copy copy = {0};
     bool has_run;
     opscope_error *error = run_msprof(capture, true, &copy, &has_run);
     *has_read = has_run && !error;
     if (*has_read) {
         name_decoder(capture, "msprof");
-        error = export_read(capture, folder_in_use(capture, &copy));
+        return export_read(capture, folder_in_use(capture, &copy));
     }
-    raw_copy_free(&copy);
-    if (*has_read)
-        return error;
     bool has_results = has_exported_results(capture), has_raw = cann_has_raw_data(capture->cann);
     RETURN_IF_ERROR(ascend_tolerate(capture, error,
                                     has_results ? "the earlier results are read instead"
@@ -144,7 +129,7 @@ static opscope_error *decode(struct ascend *capture, bool *has_read) {
         RETURN_IF_ERROR(opscope_cann_from_name(preset && *preset ? preset : "auto", &choice));
     *has_read = true;
     if (choice == OPSCOPE_CANN_AUTO)
-        return decode_somehow(capture, has_read);
+        return decode_automatically(capture, has_read);
     if (choice > OPSCOPE_CANN_CHECK)
         return error_new(EINVAL, "the option cann is %u, which is no opscope_cann", choice);
     if (!cann_has_raw_data(capture->cann))

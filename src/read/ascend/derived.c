@@ -33,22 +33,20 @@ static bool is_side(const char *name) {
 /* `folders`, unless NULL, gets the derived folders, each after those inside it. */
 static opscope_error *list(const char *folder, int depth, bool is_derived, struct paths *files,
                            struct paths *folders) {
-    struct paths entries = {0};
+    CLEANUP(paths_free) struct paths entries = {0};
     opscope_error_free(folder_list(folder, &entries));
-    opscope_error *error = NULL;
-    for (size_t at = 0; !error && at < entries.count; at++) {
+    for (size_t at = 0; at < entries.count; at++) {
         const char *path = entries.items[at], *name = path_name(path);
         bool counts = is_derived || derived_has_name(name);
         struct stat status;
         if ((!counts && (depth || !is_side(name))) || lstat(path, &status) != 0)
             continue;
         if (S_ISDIR(status.st_mode) && depth < MOST_DEPTH)
-            error = list(path, depth + 1, counts, files, folders);
+            RETURN_IF_ERROR(list(path, depth + 1, counts, files, folders));
         else if (counts)
-            error = paths_take(files, strdup(path));
+            RETURN_IF_ERROR(paths_take(files, strdup(path)));
     }
-    paths_free(&entries);
-    return error || !is_derived || !folders ? error : paths_take(folders, strdup(folder));
+    return is_derived && folders ? paths_take(folders, strdup(folder)) : NULL;
 }
 
 static const char *below(const char *folder, const char *path) {
@@ -57,8 +55,8 @@ static const char *below(const char *folder, const char *path) {
 }
 
 bool derived_has_foreign_files(const char *cann) {
-    struct paths files = {0};
-    struct manifest manifest;
+    CLEANUP(paths_free) struct paths files = {0};
+    CLEANUP(manifest_free) struct manifest manifest = {0};
     opscope_error *error = manifest_read(&manifest, cann);
     error = error ? error : list(cann, 0, false, &files, NULL);
     bool has_one = error != NULL;
@@ -66,60 +64,50 @@ bool derived_has_foreign_files(const char *cann) {
         has_one = !manifest_is_unchanged(manifest_find(&manifest, below(cann, files.items[at])),
                                          files.items[at]);
     opscope_error_free(error);
-    manifest_free(&manifest);
-    paths_free(&files);
     return has_one;
 }
 
 /* A file of that name that is no manifest stays, and then nothing is claimed. */
 static opscope_error *save(const struct manifest *manifest, const char *cann) {
-    char *path = path_join(cann, MANIFEST_FILE);
-    opscope_error *error = path ? NULL : error_no_memory();
+    AUTO_FREE char *path = path_join(cann, MANIFEST_FILE);
     struct stat status;
-    if (path && manifest->entries.count && (manifest->exists || lstat(path, &status) != 0))
-        error = manifest_write(manifest, path);
-    else if (path && manifest->exists)
+    if (!path)
+        return error_no_memory();
+    if (manifest->entries.count && (manifest->exists || lstat(path, &status) != 0))
+        return manifest_write(manifest, path);
+    if (manifest->exists)
         unlink(path);
-    free(path);
-    return error;
+    return NULL;
 }
 
 opscope_error *derived_claim(const char *cann) {
-    struct manifest manifest;
-    struct paths files = {0};
-    opscope_error *error = manifest_read(&manifest, cann);
-    if (!error)
-        error = list(cann, 0, false, &files, NULL);
-    for (size_t at = 0; !error && at < files.count; at++)
-        error = manifest_add(&manifest, below(cann, files.items[at]), files.items[at], 0);
-    if (!error)
-        error = save(&manifest, cann);
-    paths_free(&files);
-    manifest_free(&manifest);
-    return error;
+    CLEANUP(manifest_free) struct manifest manifest = {0};
+    CLEANUP(paths_free) struct paths files = {0};
+    RETURN_IF_ERROR(manifest_read(&manifest, cann));
+    RETURN_IF_ERROR(list(cann, 0, false, &files, NULL));
+    for (size_t at = 0; at < files.count; at++)
+        RETURN_IF_ERROR(manifest_add(&manifest, below(cann, files.items[at]), files.items[at], 0));
+    return save(&manifest, cann);
 }
 
 /* On the host's side and on every device's. Without it, an export is the only copy. */
 static bool has_all_raw_data(const char *cann) {
-    struct paths sides = {0};
+    CLEANUP(paths_free) struct paths sides = {0};
     opscope_error_free(ascend_find(cann, "device_", "", &sides));
     bool has_all = sides.count > 0;
     opscope_error_free(paths_take(&sides, path_join(cann, "host")));
     for (size_t at = 0; has_all && at < sides.count; at++) {
-        char *data = path_join(sides.items[at], "data");
+        AUTO_FREE char *data = path_join(sides.items[at], "data");
         has_all = ascend_has_entry(data, "", "");
-        free(data);
     }
-    paths_free(&sides);
     return has_all;
 }
 
 static opscope_error *remove_claimed(const char *cann, bool keeps_database) {
-    struct manifest manifest;
-    struct paths files = {0}, folders = {0};
-    opscope_error *error = manifest_read(&manifest, cann);
-    if (!error && manifest.exists)
-        error = list(cann, 0, false, &files, &folders);
+    CLEANUP(manifest_free) struct manifest manifest = {0};
+    CLEANUP(paths_free) struct paths files = {0}, folders = {0};
+    RETURN_IF_ERROR(manifest_read(&manifest, cann));
+    opscope_error *error = manifest.exists ? list(cann, 0, false, &files, &folders) : NULL;
     for (size_t at = 0; !error && at < files.count; at++) {
         const char *path = files.items[at], *name = below(cann, path);
         if (keeps_database && fnmatch("msprof_*.db", name, FNM_PATHNAME) == 0)
@@ -131,21 +119,16 @@ static opscope_error *remove_claimed(const char *cann, bool keeps_database) {
     }
     for (size_t at = 0; at < folders.count; at++)
         rmdir(folders.items[at]);
-    if (!error)
-        error = save(&manifest, cann);
-    paths_free(&files);
-    paths_free(&folders);
-    manifest_free(&manifest);
-    return error;
+    return error ? error : save(&manifest, cann);
 }
 
 opscope_error *derived_remove(const char *capture, const struct opscope_progress *progress) {
-    char *results = path_join(capture, OPSCOPE_TABLE_FOLDER);
+    AUTO_FREE char *results = path_join(capture, OPSCOPE_TABLE_FOLDER);
     if (!results)
         return error_no_memory();
     /* The results' database has all of CANN's, which would be taken for a whole export. */
     bool has_database = ascend_has_entry(results, "ascend_pytorch_profiler", ".db");
-    struct paths folders = {0};
+    CLEANUP(paths_free) struct paths folders = {0};
     opscope_error *error =
         folder_has(results, "analyse.done") ? ascend_find(capture, "PROF_", "", &folders) : NULL;
     for (size_t at = 0; !error && at < folders.count; at++) {
@@ -159,7 +142,5 @@ opscope_error *derived_remove(const char *capture, const struct opscope_progress
             error = remove_claimed(cann, !has_database);
         folder_unlock(lock);
     }
-    paths_free(&folders);
-    free(results);
     return error;
 }

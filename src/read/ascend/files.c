@@ -15,42 +15,36 @@ static int compare_numbered(const void *a, const void *b) {
 
 opscope_error *ascend_find(const char *folder, const char *prefix, const char *suffix,
                            struct paths *found) {
-    struct paths entries = {0};
-    opscope_error *error = folder && path_is_folder(folder) ? folder_list(folder, &entries) : NULL;
+    CLEANUP(paths_free) struct paths entries = {0};
+    RETURN_IF_ERROR(folder && path_is_folder(folder) ? folder_list(folder, &entries) : NULL);
     array_sort(entries.items, entries.count, sizeof(char *), compare_numbered);
-    for (size_t at = 0; !error && at < entries.count; at++) {
+    for (size_t at = 0; at < entries.count; at++) {
         struct text name = text_of(path_name(entries.items[at]));
         if (text_starts_with(name, prefix) && text_ends_with(name, suffix))
-            error = paths_take(found, strdup(entries.items[at]));
+            RETURN_IF_ERROR(paths_take(found, strdup(entries.items[at])));
     }
-    paths_free(&entries);
-    return error;
+    return NULL;
 }
 
 char *ascend_find_first(const char *folder, const char *prefix, const char *suffix) {
-    struct paths found = {0};
+    CLEANUP(paths_free) struct paths found = {0};
     opscope_error_free(ascend_find(folder, prefix, suffix, &found));
-    char *first = NULL;
-    if (found.count) {
-        first = found.items[0];
+    char *first = found.count ? found.items[0] : NULL;
+    if (first)
         found.items[0] = NULL;
-    }
-    paths_free(&found);
     return first;
 }
 
 bool ascend_has_entry(const char *folder, const char *prefix, const char *suffix) {
-    char *first = ascend_find_first(folder, prefix, suffix);
-    bool has_one = first != NULL;
-    free(first);
-    return has_one;
+    CLEANUP(paths_free) struct paths found = {0};
+    opscope_error_free(ascend_find(folder, prefix, suffix, &found));
+    return found.count;
 }
 
 /* stem_<time>.csv, or stem_slice_<number>_<time>.csv */
 static bool is_exported_as(const char *path, const char *stem) {
     const char *rest = path_name(path) + strlen(stem);
-    return rest[0] == '_' &&
-           ((rest[1] >= '0' && rest[1] <= '9') || strncmp(rest, "_slice_", strlen("_slice_")) == 0);
+    return rest[0] == '_' && (is_digit(rest[1]) || text_starts_with(text_of(rest), "_slice_"));
 }
 
 /* Whether the names differ only in the time of the export, which is the 14 digits at their end. */
@@ -64,14 +58,13 @@ static bool is_same_slice(const char *path, const char *other, const char *suffi
 
 opscope_error *ascend_find_exported(const char *folder, const char *stem, const char *suffix,
                                     struct paths *found) {
-    struct paths all = {0};
-    opscope_error *error = ascend_find(folder, stem, suffix, &all);
-    for (size_t at = 0; !error && at < all.count; at++)
+    CLEANUP(paths_free) struct paths all = {0};
+    RETURN_IF_ERROR(ascend_find(folder, stem, suffix, &all));
+    for (size_t at = 0; at < all.count; at++)
         if (is_exported_as(all.items[at], stem) &&
             !(at + 1 < all.count && is_same_slice(all.items[at], all.items[at + 1], suffix)))
-            error = paths_take(found, strdup(all.items[at]));
-    paths_free(&all);
-    return error;
+            RETURN_IF_ERROR(paths_take(found, strdup(all.items[at])));
+    return NULL;
 }
 
 opscope_error *ascend_check_slices(struct ascend *capture, const struct paths *slices,
@@ -102,10 +95,9 @@ static struct text read_ending(const char *path, char *bytes, size_t length) {
 
 /* Every writer of these files ends its last row. */
 bool ascend_has_whole_table(const char *folder, const char *name) {
-    char last, *path = path_join(folder, name);
-    bool has_end = text_is(read_ending(path, &last, 1), "\n");
-    free(path);
-    return has_end;
+    AUTO_FREE char *path = path_join(folder, name);
+    char last;
+    return text_is(read_ending(path, &last, 1), "\n");
 }
 
 static struct text without_blank_end(struct text text, char also) {

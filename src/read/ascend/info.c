@@ -73,7 +73,7 @@ void ascend_take_rank(struct model *model, const char *path) {
 }
 
 static opscope_error *read_profiler_info(struct ascend *capture, struct buffer *text) {
-    char *path = ascend_find_first(capture->home, "profiler_info", ".json");
+    AUTO_FREE char *path = ascend_find_first(capture->home, "profiler_info", ".json");
     if (!path && capture->home && folder_has(capture->home, "FRAMEWORK/torch.op_range"))
         return error_new(ENOENT, "%s has no profiler_info.json", capture->home);
     if (!path)
@@ -84,15 +84,13 @@ static opscope_error *read_profiler_info(struct ascend *capture, struct buffer *
     take_clock(&capture->clock, info);
     json_integer(json_get(info, "rank_id"), &capture->model->run.rank);
     ascend_take_rank(capture->model, path);
-    free(path);
     return error;
 }
 
 static opscope_error *read_metadata(struct ascend *capture, struct buffer *text) {
-    char *path = ascend_find_first(capture->home, "profiler_metadata.json", "");
+    AUTO_FREE char *path = ascend_find_first(capture->home, "profiler_metadata.json", "");
     struct json_value metadata = {0};
     opscope_error *error = path ? ascend_read_object(path, text, &metadata) : NULL;
-    free(path);
     struct buffer *key = &capture->scratch[0], *value = &capture->scratch[1];
     FOR_EACH_MEMBER (member, metadata) {
         key->length = value->length = 0;
@@ -106,22 +104,20 @@ static opscope_error *read_metadata(struct ascend *capture, struct buffer *text)
 }
 
 /* CANN's files are better sources where they can be read, and the fallback stands where not. */
-static struct json_value read_if_sound(const char *folder, const char *prefix,
+static struct json_value read_if_valid(const char *folder, const char *prefix,
                                        struct buffer *text) {
-    char *path = ascend_find_first(folder, prefix, "");
+    AUTO_FREE char *path = ascend_find_first(folder, prefix, "");
     struct json_value object = {0};
     if (path)
         opscope_error_free(ascend_read_object(path, text, &object));
-    free(path);
     return object;
 }
 
 static void read_counter_start(struct ascend_clock *clock, const char *host, struct buffer *text) {
-    char *path = path_join(host, "host_start.log");
+    AUTO_FREE char *path = path_join(host, "host_start.log");
     text->length = 0;
     if (path)
         opscope_error_free(input_read_file(path, text, NULL));
-    free(path);
     int64_t tick, ns;
     if (lines_find_number(buffer_text(text), "cntvct", &tick) &&
         lines_find_number(buffer_text(text), "clock_monotonic_raw", &ns) && tick >= 0 && ns >= 0) {
@@ -132,13 +128,12 @@ static void read_counter_start(struct ascend_clock *clock, const char *host, str
 
 static void read_cann_clock(struct ascend *capture, struct buffer *text) {
     struct ascend_clock *clock = &capture->clock;
-    char *host = ascend_find_first(capture->cann, "host", ""),
-         *device = ascend_find_first(capture->cann, "device_", "");
-    struct json_value info = read_if_sound(host, "info.json", text), first_cpu = {0};
-    struct json_cursor cpus = json_items(json_get(info, "CPU"));
+    AUTO_FREE char *host = ascend_find_first(capture->cann, "host", "");
+    AUTO_FREE char *device = ascend_find_first(capture->cann, "device_", "");
+    struct json_value info = read_if_valid(host, "info.json", text);
+    struct json_value cpu = json_first_item(json_get(info, "CPU"));
     double megahertz = 0;
-    bool has_frequency = json_next_item(&cpus, &first_cpu) &&
-                         json_real(json_get(first_cpu, "Frequency"), &megahertz) && megahertz > 0;
+    bool has_frequency = json_real(json_get(cpu, "Frequency"), &megahertz) && megahertz > 0;
     if (has_frequency)
         clock->ns_per_tick = 1000.0 / megahertz;
     capture->model->run.host_name =
@@ -146,26 +141,23 @@ static void read_cann_clock(struct ascend *capture, struct buffer *text) {
     if (host)
         read_counter_start(clock, host, text);
     clock->has_cann_counter = has_frequency && clock->first_tick > 0;
-    struct json_value start = read_if_sound(host, "start_info", text);
+    struct json_value start = read_if_valid(host, "start_info", text);
     if (!start.kind)
-        start = read_if_sound(device, "start_info", text);
+        start = read_if_valid(device, "start_info", text);
     int64_t offset = json_integer_or(json_get(start, "collectionTimeBegin"), 0) * 1000 -
                      json_integer_or(json_get(start, "clockMonotonicRaw"), 0);
     if (offset)
         clock->unix_offset = offset;
-    free(host);
-    free(device);
 }
 
 opscope_error *ascend_read_info(struct ascend *capture) {
-    struct buffer text = {0};
-    opscope_error *error =
+    CLEANUP(buffer_free) struct buffer text = {0};
+    RETURN_IF_ERROR(
         ascend_tolerate(capture, read_profiler_info(capture, &text),
-                        "the level is not known, and the operators' times may be wrong");
-    if (!error)
-        error = ascend_tolerate(capture, read_metadata(capture, &text), "the metadata is missing");
-    if (!error && capture->cann)
+                        "the level is not known, and the operators' times may be wrong"));
+    RETURN_IF_ERROR(
+        ascend_tolerate(capture, read_metadata(capture, &text), "the metadata is missing"));
+    if (capture->cann)
         read_cann_clock(capture, &text);
-    buffer_free(&text);
-    return error;
+    return NULL;
 }

@@ -239,6 +239,7 @@ static bool is_lost(const struct join *join) {
 
 static void join_rows(struct join *join) {
     struct model *model = join->capture->model;
+    CLEANUP(vendor_table_free)
     struct vendor_table copy = {.name = join->row.table->name,
                                 .is_partial = join->row.table->is_partial};
     bool has_tasks = join->kernel_count > 0, needs_copy = false;
@@ -256,7 +257,6 @@ static void join_rows(struct join *join) {
     }
     if (needs_copy)
         model_take_vendor_table(model, &copy);
-    vendor_table_free(&copy);
 }
 
 void ascend_join_kernels(struct ascend *capture) {

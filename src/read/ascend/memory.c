@@ -61,12 +61,11 @@ static void add_event(struct ascend *capture, const struct record *record,
 
 /* The records number the devices that the process sees, and CANN those of the machine. */
 static int16_t find_only_device(const struct ascend *capture) {
-    struct paths devices = {0};
+    CLEANUP(paths_free) struct paths devices = {0};
     int64_t number = -1;
     opscope_error_free(ascend_find(capture->cann, "device_", "", &devices));
     if (devices.count == 1)
         number_read_integer(text_of(path_name(devices.items[0]) + strlen("device_")), &number);
-    paths_free(&devices);
     return (int16_t)number;
 }
 
@@ -86,7 +85,7 @@ opscope_error *ascend_read_memory(struct ascend *capture, const char *path) {
 }
 
 /* Tensors that were there before the capture enter it as blocks that are allocated at its start. */
-struct standing {
+struct preallocated {
     struct model *model;
     struct map taken; /* true for an address that starts with an allocation, or has its block */
     struct memory_event blank;
@@ -94,7 +93,7 @@ struct standing {
 };
 
 /* object;storage;type;element size;sizes;strides;device type;device index */
-static void add_tensor(struct standing *standing, struct text descriptor,
+static void add_tensor(struct preallocated *preallocated, struct text descriptor,
                        enum memory_category category) {
     struct text items[8];
     for (size_t at = 0; at < COUNT_OF(items); at++)
@@ -108,30 +107,30 @@ static void add_tensor(struct standing *standing, struct text descriptor,
     while (items[4].length && number_read_integer(text_take_item(&items[4], ','), &size))
         bytes *= size;
     memcpy(address, items[1].bytes, items[1].length);
-    struct memory_event event = standing->blank;
+    struct memory_event event = preallocated->blank;
     event.address = strtoull(address, NULL, 16);
     event.bytes = bytes;
     event.device =
-        device_of(type, type && standing->only_device >= 0 ? standing->only_device : index);
+        device_of(type, type && preallocated->only_device >= 0 ? preallocated->only_device : index);
     event.standing_category = (uint8_t)category;
-    if (bytes <= 0 || map_get(&standing->taken, event.address, 0) == true)
+    if (bytes <= 0 || map_get(&preallocated->taken, event.address, 0) == true)
         return;
-    standing->model->out_of_memory |= !map_put(&standing->taken, event.address, 0, true);
-    MODEL_PUSH(standing->model, memory, event);
+    preallocated->model->out_of_memory |= !map_put(&preallocated->taken, event.address, 0, true);
+    MODEL_PUSH(preallocated->model, memory, event);
 }
 
 /* A module's is name)parameter)gradient, and an optimizer's
  * parameter)gradient)name>state]name>state] */
-static void add_entries(struct standing *standing, struct text entries, bool of_module) {
+static void add_entries(struct preallocated *preallocated, struct text entries, bool of_module) {
     while (entries.length) {
         struct text entry = text_take_item(&entries, '}');
         if (of_module)
             text_take_item(&entry, ')');
-        add_tensor(standing, text_take_item(&entry, ')'), MEMORY_PARAMETER);
-        add_tensor(standing, text_take_item(&entry, ')'), MEMORY_GRADIENT);
+        add_tensor(preallocated, text_take_item(&entry, ')'), MEMORY_PARAMETER);
+        add_tensor(preallocated, text_take_item(&entry, ')'), MEMORY_GRADIENT);
         while (entry.length) {
             text_take_item(&entry, '>');
-            add_tensor(standing, text_take_item(&entry, ']'), MEMORY_OPTIMIZER_STATE);
+            add_tensor(preallocated, text_take_item(&entry, ']'), MEMORY_OPTIMIZER_STATE);
         }
     }
 }
@@ -143,22 +142,22 @@ opscope_error *ascend_read_parameters(struct ascend *capture, const char *path) 
     if (!SORT_BY(model->memory, time))
         return error_no_memory();
     const struct memory_event *first = model->memory.items;
-    struct standing standing = {
+    struct preallocated preallocated = {
         .model = model,
         .blank = {.time = first->time - 1, .thread = first->thread, .is_standing = true},
         .only_device = find_only_device(capture)};
     for (size_t row = model->memory.count; row--;)
         if (first[row].bytes)
             model->out_of_memory |=
-                !map_put(&standing.taken, first[row].address, 0, first[row].bytes > 0);
+                !map_put(&preallocated.taken, first[row].address, 0, first[row].bytes > 0);
     struct records records = records_open(capture, path, 0);
     for (struct record record; records_next(&records, sizeof(uint64_t), &record);) {
         struct text fields[FIELD_TAGS];
         record_fields(&records, &record, sizeof(uint64_t), fields);
         size_t module_tag = record.type == 1 ? 2 : 1;
-        add_entries(&standing, fields[module_tag], true);
-        add_entries(&standing, fields[module_tag + 1], false);
+        add_entries(&preallocated, fields[module_tag], true);
+        add_entries(&preallocated, fields[module_tag + 1], false);
     }
-    map_free(&standing.taken);
+    map_free(&preallocated.taken);
     return records_close(&records);
 }

@@ -98,21 +98,19 @@ static void take_process_usage(struct model *model, const struct vendor_table *t
 }
 
 static void convert_module_memory(struct ascend *capture, const struct vendor_table *table) {
-    static const char *const headers[] = {"Device_id", "Component", "Timestamp(us)",
-                                          "Total Reserved(MB)", "Device"};
     struct vendor_table converted = {.name = table->name};
     struct buffer *size = &capture->scratch[0];
-    for (size_t at = 0; at < COUNT_OF(headers); at++)
-        vendor_table_add_cell(&converted, text_of(headers[at]));
-    vendor_table_end_row(&converted);
+    vendor_table_add_headers(&converted, MODULE_MEMORY_HEADERS);
     for (struct row row = {.table = table}; row_next(&row); vendor_table_end_row(&converted)) {
         int64_t bytes = row_rounded(&row, "Total Reserved(KB)", KB);
         size->length = 0;
         if (bytes != NO_FIGURE)
             number_add_binary_fraction(size, bytes, 20);
-        for (size_t at = 0; at < COUNT_OF(headers); at++)
-            vendor_table_add_cell(&converted,
-                                  at == 3 ? buffer_text(size) : row_text(&row, headers[at]));
+        vendor_table_add_cell(&converted, row_text(&row, "Device_id"));
+        vendor_table_add_cell(&converted, row_text(&row, "Component"));
+        vendor_table_add_cell(&converted, row_text(&row, "Timestamp(us)"));
+        vendor_table_add_cell(&converted, buffer_text(size));
+        vendor_table_add_cell(&converted, row_text(&row, "Device"));
     }
     model_take_vendor_table(capture->model, &converted);
 }

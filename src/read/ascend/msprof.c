@@ -117,22 +117,17 @@ bool msprof_is_on_path(void) {
 }
 
 opscope_error *msprof_run(struct ascend *capture, const char *cann, bool *has_run) {
-    struct buffer said = {0};
+    CLEANUP(buffer_free) struct buffer said = {0};
     opscope_error *error = run(capture, (char *[]){"msprof", "--help", NULL}, &said);
     int code = error ? opscope_error_code(error) : 0;
     *has_run = code == 0 || code == EIO;
-    if (code != ECANCELED) {
-        opscope_error_free(error);
-        error = NULL;
-    }
-    char *folder = *has_run ? realpath(cann, NULL) : NULL, *output = NULL;
-    if (*has_run && (!folder || asprintf(&output, "--output=%s", folder) < 0)) {
-        error = error_system(errno, "cannot read %s", cann);
-    } else if (*has_run) {
-        error = export_and_analyse(capture, output, &said);
-        free(output);
-    }
-    free(folder);
-    buffer_free(&said);
-    return error;
+    if (code == ECANCELED)
+        return error;
+    opscope_error_free(error);
+    if (!*has_run)
+        return NULL;
+    char output[sizeof "--output=" + PATH_MAX] = "--output=";
+    if (!realpath(cann, output + strlen(output)))
+        return error_system(errno, "cannot read %s", cann);
+    return export_and_analyse(capture, output, &said);
 }

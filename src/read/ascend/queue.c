@@ -86,7 +86,7 @@ static opscope_error *pair_all(struct ascend *capture, const char *path, bool so
     struct model *model = capture->model;
     struct pairing pairing = {.model = model};
     struct records records = records_open(capture, path, 0);
-    ARRAY(struct queue_mark) marks = {0};
+    AUTO_FREE ARRAY(struct queue_mark) marks = {0};
     for (struct queue_mark mark; !pairing.is_out_of_order && next_mark(&records, &mark);) {
         if (sorts)
             model->out_of_memory |= !ARRAY_PUSH(marks, mark);
@@ -97,7 +97,6 @@ static opscope_error *pair_all(struct ascend *capture, const char *path, bool so
     for (size_t at = 0; at < marks.count && !model->out_of_memory; at++)
         pair(&pairing, &marks.items[at]);
     *is_out_of_order = pairing.is_out_of_order;
-    free(marks.items);
     free(pairing.slots.items);
     map_free(&pairing.rows);
     return records_close(&records);
@@ -121,13 +120,13 @@ static uint32_t shown_name(struct ascend *capture, struct map *known, uint8_t ki
 static void name_calls(struct ascend *capture, size_t first) {
     struct model *model = capture->model;
     struct api_call *calls = model->api_calls.items;
-    ARRAY(struct sort_key) dequeues = {0};
+    AUTO_FREE ARRAY(struct sort_key) dequeues = {0};
     for (size_t row = first; row < model->api_calls.count; row++)
         if (calls[row].kind == API_DEQUEUE)
             model->out_of_memory |= !ARRAY_PUSH(
                 dequeues, (struct sort_key){calls[row].correlation, 0, calls[row].name});
     model->out_of_memory |= !sort_keys(dequeues.items, dequeues.count);
-    struct map known = {0};
+    CLEANUP(map_free) struct map known = {0};
     for (size_t row = first, found = 0; row < model->api_calls.count && !model->out_of_memory;
          row++) {
         struct api_call *call = &calls[row];
@@ -141,8 +140,6 @@ static void name_calls(struct ascend *capture, size_t first) {
         }
         call->name = shown_name(capture, &known, call->kind, call->name);
     }
-    map_free(&known);
-    free(dequeues.items);
 }
 
 opscope_error *ascend_read_queue(struct ascend *capture, const char *path) {

@@ -49,22 +49,19 @@ static opscope_error *copy_folder(const char *from, const char *to, int depth,
                                   const struct opscope_progress *progress) {
     if (mkdir(to, S_IRWXU) != 0)
         return error_system(errno, "cannot create %s", to);
-    struct paths entries = {0};
-    opscope_error *error = folder_list(from, &entries);
-    for (size_t at = 0; !error && at < entries.count; at++) {
+    CLEANUP(paths_free) struct paths entries = {0};
+    RETURN_IF_ERROR(folder_list(from, &entries));
+    for (size_t at = 0; at < entries.count; at++) {
         const char *entry = entries.items[at];
         if (!is_input(entry, depth))
             continue;
-        char *target = path_join(to, path_name(entry));
-        error = !target                 ? error_no_memory()
-                : path_is_folder(entry) ? copy_folder(entry, target, depth + 1, progress)
-                                        : copy_file(entry, target);
-        free(target);
-        if (!error)
-            error = progress_report(progress, "copying", at, entries.count);
+        AUTO_FREE char *target = path_join(to, path_name(entry));
+        RETURN_IF_ERROR(!target                 ? error_no_memory()
+                        : path_is_folder(entry) ? copy_folder(entry, target, depth + 1, progress)
+                                                : copy_file(entry, target));
+        RETURN_IF_ERROR(progress_report(progress, "copying", at, entries.count));
     }
-    paths_free(&entries);
-    return error;
+    return NULL;
 }
 
 opscope_error *raw_copy_make(struct raw_copy *copy, const char *cann,

@@ -41,10 +41,8 @@ static bool is_results(const char *folder) {
 }
 
 static bool has_vendor_results(const char *folder) {
-    char *results = path_join(folder, OPSCOPE_TABLE_FOLDER);
-    bool has_them = results && is_results(results) && !folder_has(results, HEALTH_FILE);
-    free(results);
-    return has_them;
+    AUTO_FREE char *results = path_join(folder, OPSCOPE_TABLE_FOLDER);
+    return results && is_results(results) && !folder_has(results, HEALTH_FILE);
 }
 
 static bool is_home(const char *folder) {
@@ -115,17 +113,17 @@ static opscope_error *read_framework_files(struct ascend *capture, const char *f
         {"torch.param_tensor_info", ascend_read_parameters,
          "parameters are missing from the memory timeline"},
         {"torch.python_tracer_func", ascend_read_calls, "Python calls or their names are missing"},
-        {"torch.python_func_call", ascend_read_old_calls, "Python calls are missing"},
+        {"torch.python_func_call", ascend_read_calls, "Python calls are missing"},
         {"torch.gc_record", ascend_read_collections, "garbage collections are missing"},
     };
     /* Our own capture has them, which for a nested profile is an earlier source. */
     bool has_operators = *has_read || capture->builder.first_range;
     for (size_t at = 0; at < COUNT_OF(files); at++) {
-        char *path = ascend_find_first(folder, files[at].name, "");
-        opscope_error *error = path ? files[at].read(capture, path) : NULL;
+        AUTO_FREE char *path = ascend_find_first(folder, files[at].name, "");
         *has_read |= path != NULL;
-        free(path);
-        RETURN_IF_ERROR(ascend_tolerate(capture, error, files[at].lost));
+        if (path)
+            RETURN_IF_ERROR(
+                ascend_tolerate(capture, files[at].read(capture, path), files[at].lost));
     }
     if (*has_read && !has_operators && !ascend_has_entry(folder, files[0].name, ""))
         return ascend_tolerate(capture, error_new(ENOENT, "%s has no %s", folder, files[0].name),
@@ -171,7 +169,7 @@ static bool lacks_queue(struct model *model) {
     for (size_t row = 0; row < model->api_calls.count; row++)
         if (model->api_calls.items[row].kind == API_DEQUEUE)
             return false;
-    struct map tids = {0};
+    CLEANUP(map_free) struct map tids = {0};
     for (size_t row = 0; row < model->ranges.count; row++)
         if (!row || model->ranges.thread[row] != model->ranges.thread[row - 1])
             model->out_of_memory |=
@@ -183,7 +181,6 @@ static bool lacks_queue(struct model *model) {
         has_launches = true;
         is_linked = map_get(&tids, model->threads.items[call->thread].tid, 0) != NO_ROW;
     }
-    map_free(&tids);
     return model->ranges.count && has_launches && !is_linked;
 }
 
@@ -224,23 +221,20 @@ static opscope_error *read_folder(struct ascend *capture, const struct opscope_s
     bool has_earlier_source = model->threads.count > 0;
     RETURN_IF_ERROR(find_parts(capture, path));
     capture->earlier = health_read_stated(capture->results);
-    char *framework =
+    AUTO_FREE char *framework =
         capture->skips_framework ? NULL : ascend_find_first(capture->home, "FRAMEWORK", "");
     const char *own = find_own_capture(capture, framework);
     bool is_own = own != NULL, has_host = is_own;
     size_t first_call = model->api_calls.count;
-    opscope_error *error = ascend_read_info(capture);
+    RETURN_IF_ERROR(ascend_read_info(capture));
     undo_clock_step(capture, source);
-    if (!error && is_own)
-        error = read_own_capture(capture, own, source);
+    if (is_own)
+        RETURN_IF_ERROR(read_own_capture(capture, own, source));
     /* A native collector may have the calls, and have lost every task. */
     bool has_device = is_own && (model->tasks.count > capture->first_task ||
                                  (!capture->cann && model->api_calls.count > first_call));
     /* Beside our own capture, torch_npu's collector leaves its task queue and its allocators. */
-    if (!error)
-        error = read_framework_files(capture, framework, &has_host);
-    free(framework);
-    RETURN_IF_ERROR(error);
+    RETURN_IF_ERROR(read_framework_files(capture, framework, &has_host));
 
     if (capture->cann && !has_device) {
         model->run.wants_device = true;

@@ -69,14 +69,14 @@ void ascend_keep_losses(struct ascend *capture) {
 
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
     struct model *model = capture->model;
-    char *database = find_database(capture);
-    char *view = ascend_find_first(capture->results, "trace_view.json", "");
+    AUTO_FREE char *database = find_database(capture);
+    AUTO_FREE char *view = ascend_find_first(capture->results, "trace_view.json", "");
     capture->has_device_results = sides & SIDE_DEVICE;
     ascend_take_health(capture, &capture->earlier, sides);
-    opscope_error *error =
-        ascend_read_events(capture, &(struct paths){&view, view != NULL, 1}, database, sides);
-    if (!error && view)
-        error = read_stored_memory(capture, database, sides & sides_without_memory(model));
+    RETURN_IF_ERROR(
+        ascend_read_events(capture, &(struct paths){&view, view != NULL, 1}, database, sides));
+    if (view)
+        RETURN_IF_ERROR(read_stored_memory(capture, database, sides & sides_without_memory(model)));
     model->run.has_only_tables = !model->ranges.count && !model->tasks.count &&
                                  !model->api_calls.count && !model->calls.count &&
                                  !model->marks.count;
@@ -91,9 +91,6 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
                                      : "kernels belong to no operator");
     if (database)
         ascend_take_rank(model, database);
-    free(database);
-    free(view);
-    RETURN_IF_ERROR(error);
     RETURN_IF_ERROR(ascend_read_result_tables(capture, sides));
     return sides & SIDE_DEVICE ? ascend_read_communication(capture, capture->results, true) : NULL;
 }
@@ -107,17 +104,16 @@ opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sid
     struct model *model = capture->model;
     if (!sides || health_shows_damage(capture->earlier.counts))
         return NULL;
-    char *database = find_database(capture);
+    AUTO_FREE char *database = find_database(capture);
     unsigned lacking = sides & sides_without_memory(model);
-    opscope_error *error = read_stored_memory(capture, database, lacking);
+    RETURN_IF_ERROR(read_stored_memory(capture, database, lacking));
     /* torch_npu moves CANN's database from the export into its results. */
-    if (!error && database && sides & SIDE_DEVICE && model->run.has_vendor_timeline)
-        error = ascend_keep_database(capture, database);
-    free(database);
-    if (!error && lacking)
-        error = ascend_read_result_memory(capture, lacking);
-    if (error || !(sides & SIDE_DEVICE))
-        return error;
+    if (database && sides & SIDE_DEVICE && model->run.has_vendor_timeline)
+        RETURN_IF_ERROR(ascend_keep_database(capture, database));
+    if (lacking)
+        RETURN_IF_ERROR(ascend_read_result_memory(capture, lacking));
+    if (!(sides & SIDE_DEVICE))
+        return NULL;
     RETURN_IF_ERROR(ascend_read_system_tables(capture));
     /* Without a matrix, theirs is no more than what the kernels tell. */
     bool has_analysis = folder_has(capture->results, "communication_matrix.json") ||

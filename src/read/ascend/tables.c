@@ -4,24 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static opscope_error *read_files(struct ascend *capture, struct paths *files, opscope_error *error,
-                                 struct vendor_table *table) {
-    for (size_t at = 0; !error && at < files->count; at++)
-        error = ascend_read_csv(capture, files->items[at], table);
-    if (files->count &&
-        (strcmp(table->name, "op_summary") == 0 || strcmp(table->name, "kernel_details") == 0)) {
+static opscope_error *read_file(struct ascend *capture, const char *path,
+                                struct vendor_table *table) {
+    if (strcmp(table->name, "op_summary") == 0 || strcmp(table->name, "kernel_details") == 0) {
         free(capture->kernel_file);
-        capture->kernel_file = files->items[--files->count];
+        capture->model->out_of_memory |= !(capture->kernel_file = strdup(path));
     }
-    paths_free(files);
-    return error;
-}
-
-static void keep_if_filled(struct model *model, struct vendor_table *table) {
-    if (table->row_ends.count > 1)
-        model_take_vendor_table(model, table);
-    else
-        vendor_table_free(table);
+    return ascend_read_csv(capture, path, table);
 }
 
 /* These have the same name and content in CANN's export and in the results. The first few can also
@@ -35,17 +24,16 @@ enum {
 
 static opscope_error *carry_exported(struct ascend *capture, const char *folder, const char *stem,
                                      const char *name) {
-    struct paths files = {0};
-    struct vendor_table table = {.name = name};
-    opscope_error *error = ascend_find_exported(folder, stem, ".csv", &files);
-    if (!error)
-        error = ascend_check_slices(capture, &files, &table.is_partial);
-    error = read_files(capture, &files, error, &table);
-    if (table.is_partial && model_vendor_table(capture->model, name))
-        vendor_table_free(&table); /* the database has given it */
-    else
-        keep_if_filled(capture->model, &table);
-    return error;
+    CLEANUP(paths_free) struct paths files = {0};
+    CLEANUP(vendor_table_free) struct vendor_table table = {.name = name};
+    RETURN_IF_ERROR(ascend_find_exported(folder, stem, ".csv", &files));
+    RETURN_IF_ERROR(ascend_check_slices(capture, &files, &table.is_partial));
+    for (size_t at = 0; at < files.count; at++)
+        RETURN_IF_ERROR(read_file(capture, files.items[at], &table));
+    /* A partial one does not replace what the database has given. */
+    if (table.row_ends.count > 1 && !(table.is_partial && model_vendor_table(capture->model, name)))
+        model_take_vendor_table(capture->model, &table);
+    return NULL;
 }
 
 opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *folder) {
@@ -64,25 +52,23 @@ opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *f
 static opscope_error *read_result(struct ascend *capture, struct vendor_table *table) {
     char name[64];
     snprintf(name, sizeof name, "%s.csv", table->name);
-    struct paths files = {0};
-    return read_files(capture, &files,
-                      folder_has(capture->results, name)
-                          ? paths_take(&files, path_join(capture->results, name))
-                          : NULL,
-                      table);
+    AUTO_FREE char *path = path_join(capture->results, name);
+    if (!path)
+        return error_no_memory();
+    return folder_has(capture->results, name) ? read_file(capture, path, table) : NULL;
 }
 
 opscope_error *ascend_carry_result(struct ascend *capture, const char *name) {
-    struct vendor_table table = {.name = name};
-    opscope_error *error =
-        model_vendor_table(capture->model, name) ? NULL : read_result(capture, &table);
-    keep_if_filled(capture->model, &table);
-    return error;
+    CLEANUP(vendor_table_free) struct vendor_table table = {.name = name};
+    RETURN_IF_ERROR(model_vendor_table(capture->model, name) ? NULL : read_result(capture, &table));
+    if (table.row_ends.count > 1)
+        model_take_vendor_table(capture->model, &table);
+    return NULL;
 }
 
 /* With the headers of step_trace_time.csv. */
 static opscope_error *query_step_times(struct ascend *capture, struct vendor_table *table) {
-    char *path = ascend_find_first(capture->results, "analysis.db", "");
+    AUTO_FREE char *path = ascend_find_first(capture->results, "analysis.db", "");
     if (!path)
         return NULL;
     struct database database = database_open(path);
@@ -93,41 +79,34 @@ static opscope_error *query_step_times(struct ascend *capture, struct vendor_tab
             "Overlapped)', 'Free', 'Stage', 'Bubble', 'Preparing' UNION ALL "
             "SELECT %s, step, computing, communication, communication_not_overlapped, free, stage, "
             "bubble, preparing FROM StepTraceTime",
-            database_has_column(&database, "StepTraceTime", "deviceId") ? "deviceId" : "0")
+            database_column_or(&database, "StepTraceTime", "deviceId", "0"))
             copy_query_row(table, row);
-    opscope_error *error = database_close(&database);
-    free(path);
-    return ascend_tolerate(capture, error, "its step times are missing");
+    return ascend_tolerate(capture, database_close(&database), "its step times are missing");
 }
 
 /* The two files define the times a little differently, and each stands in for the other. */
 static opscope_error *carry_step_times(struct ascend *capture) {
+    struct model *model = capture->model;
+    CLEANUP(vendor_table_free)
     struct vendor_table text = {.name = "step_trace_time"}, stored = text;
-    opscope_error *error = read_result(capture, &text);
-    if (!error)
-        error = query_step_times(capture, &stored);
-    capture->model->out_of_memory |= stored.cells.failed;
-    if (!error && !capture->model->out_of_memory) {
-        ascend_take_step_times(capture, text.row_ends.count > 1 ? &text : &stored,
-                               &capture->model->step_times);
-        ascend_take_step_times(capture, stored.row_ends.count > 1 ? &stored : &text,
-                               &capture->model->kernel_step_times);
-    }
-    vendor_table_free(&text);
-    vendor_table_free(&stored);
-    return error;
+    RETURN_IF_ERROR(read_result(capture, &text));
+    RETURN_IF_ERROR(query_step_times(capture, &stored));
+    if (stored.cells.failed || model->out_of_memory)
+        return error_no_memory();
+    ascend_take_step_times(capture, text.row_ends.count > 1 ? &text : &stored, &model->step_times);
+    ascend_take_step_times(capture, stored.row_ends.count > 1 ? &stored : &text,
+                           &model->kernel_step_times);
+    return NULL;
 }
 
 opscope_error *ascend_read_result_memory(struct ascend *capture, unsigned sides) {
-    struct vendor_table blocks = {.name = "operator_memory"}, usage = {.name = "memory_record"};
-    opscope_error *error = read_result(capture, &blocks);
-    if (!error)
-        error = read_result(capture, &usage);
-    if (!error && !capture->model->out_of_memory)
+    CLEANUP(vendor_table_free) struct vendor_table blocks = {.name = "operator_memory"};
+    CLEANUP(vendor_table_free) struct vendor_table usage = {.name = "memory_record"};
+    RETURN_IF_ERROR(read_result(capture, &blocks));
+    RETURN_IF_ERROR(read_result(capture, &usage));
+    if (!capture->model->out_of_memory)
         ascend_take_result_memory(capture, &blocks, &usage, sides);
-    vendor_table_free(&blocks);
-    vendor_table_free(&usage);
-    return error;
+    return NULL;
 }
 
 opscope_error *ascend_read_system_tables(struct ascend *capture) {

@@ -84,7 +84,7 @@ static void replay_event(struct tracer *tracer, struct replay *replay, const str
 static void replay_and_free(struct tracer *tracer) {
     struct model *model = tracer->capture->model;
     size_t thread_count = model->threads.count;
-    struct replay *threads = array_new(thread_count, sizeof *threads);
+    AUTO_FREE struct replay *threads = array_new(thread_count, sizeof *threads);
     model->out_of_memory |= !threads || !SORT_BY(tracer->events, time);
     for (size_t at = 0; threads && at < tracer->events.count && !model->out_of_memory; at++)
         replay_event(tracer, &threads[tracer->events.items[at].thread], &tracer->events.items[at]);
@@ -93,7 +93,6 @@ static void replay_and_free(struct tracer *tracer) {
             model->calls.items[threads[thread].open.items[depth]].end = threads[thread].latest;
         free(threads[thread].open.items);
     }
-    free(threads);
     free(tracer->events.items);
     map_free(&tracer->names);
     map_free(&tracer->module_names);
@@ -165,7 +164,8 @@ static uint32_t name_of_old_call(struct tracer *tracer, struct records *records,
                                            record_first_field(records, record, OLD_FIXED_SIZE));
 }
 
-static opscope_error *read_calls(struct ascend *capture, const char *path, bool is_old) {
+opscope_error *ascend_read_calls(struct ascend *capture, const char *path) {
+    bool is_old = text_starts_with(text_of(path_name(path)), "torch.python_func_call");
     struct tracer tracer = {.capture = capture};
     opscope_error *error = read_names(&tracer, path, is_old);
     if (!error) {
@@ -182,12 +182,4 @@ static opscope_error *read_calls(struct ascend *capture, const char *path, bool 
                           path, tracer.nameless);
     replay_and_free(&tracer);
     return error;
-}
-
-opscope_error *ascend_read_calls(struct ascend *capture, const char *path) {
-    return read_calls(capture, path, false);
-}
-
-opscope_error *ascend_read_old_calls(struct ascend *capture, const char *path) {
-    return read_calls(capture, path, true);
 }

@@ -43,17 +43,15 @@ static struct opscope_input parse_input(struct model *model, struct text type, s
 }
 
 static uint32_t parse_inputs(struct model *model, struct text types, struct text shapes) {
-    ARRAY(struct opscope_input) inputs = {0};
-    int64_t *sizes = array_new(shapes.length, sizeof *sizes), *next = sizes;
+    AUTO_FREE ARRAY(struct opscope_input) inputs = {0};
+    AUTO_FREE int64_t *sizes = array_new(shapes.length, sizeof *sizes);
+    int64_t *next = sizes;
     model->out_of_memory |= !sizes;
     while (sizes && (types.bytes || shapes.bytes)) {
         struct text type = take_listed(&types), shape = take_listed(&shapes);
         model->out_of_memory |= !ARRAY_PUSH(inputs, parse_input(model, type, shape, &next));
     }
-    uint32_t id = model_add_inputs(model, inputs.items, inputs.count);
-    free(inputs.items);
-    free(sizes);
-    return id;
+    return model_add_inputs(model, inputs.items, inputs.count);
 }
 
 uint32_t ascend_inputs(struct ascend *capture, struct text types, struct text shapes) {

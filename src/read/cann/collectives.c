@@ -6,10 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-struct executions {
-    struct execution *items;
-    size_t count, capacity;
-};
+typedef ARRAY(struct execution) execution_array;
 
 struct hccl_step *communication_add_step(struct cann *cann, const struct lane *lane,
                                          const struct task_run *run, uint32_t issued,
@@ -37,7 +34,7 @@ struct hccl_step *communication_add_step(struct cann *cann, const struct lane *l
 /* The n-th run of a task belongs to the n-th execution of its collective. */
 static void add_host_steps(struct cann *cann, const struct lane *lane) {
     const struct communication *all = cann->communication;
-    struct map repeats = {0};
+    CLEANUP(map_free) struct map repeats = {0};
     for (size_t at = 0; at < lane->runs.count; at++) {
         const struct task_run *run = &lane->runs.items[at];
         if (run->member == NO_ROW || run->is_left_out ||
@@ -46,7 +43,6 @@ static void add_host_steps(struct cann *cann, const struct lane *lane) {
         uint32_t repeat = cann_count_up(cann, &repeats, run->member, run->task);
         communication_add_step(cann, lane, run, all->members.items[run->member].issued, repeat);
     }
-    map_free(&repeats);
 }
 
 static int compare_steps(const void *a, const void *b) {
@@ -71,7 +67,7 @@ static void take_step(struct execution *execution, const struct hccl_step *step)
 }
 
 /* In the order in which they were issued. */
-static void gather(struct cann *cann, struct executions *executions) {
+static void gather(struct cann *cann, execution_array *executions) {
     struct communication *all = cann->communication;
     struct hccl_step *steps = all->steps.items;
     array_sort(steps, all->steps.count, sizeof *steps, compare_steps);
@@ -116,9 +112,9 @@ static uint32_t make_name(struct cann *cann, const struct execution *execution) 
 }
 
 /* Names them, and keeps those that have a span and start after the warm-up. */
-static void name_all(struct cann *cann, const struct part *part, struct executions *executions) {
-    struct map rows = {0};
-    ARRAY(struct tally) tallies = {0};
+static void name_all(struct cann *cann, const struct part *part, execution_array *executions) {
+    CLEANUP(map_free) struct map rows = {0};
+    AUTO_FREE ARRAY(struct tally) tallies = {0};
     size_t kept = 0;
     for (size_t at = 0; at < executions->count; at++) {
         struct execution execution = executions->items[at];
@@ -141,8 +137,6 @@ static void name_all(struct cann *cann, const struct part *part, struct executio
         executions->items[kept++] = execution;
     }
     executions->count = kept;
-    map_free(&rows);
-    free(tallies.items);
 }
 
 uint32_t communication_group_id(struct cann *cann, const struct execution *execution) {
@@ -210,7 +204,7 @@ static void add_table_rows(struct cann *cann, const struct part *part,
 
 void communication_add_collectives(struct cann *cann, struct part *part) {
     struct communication *all = cann->communication;
-    struct executions executions = {0};
+    AUTO_FREE execution_array executions = {0};
     if (all->members.count)
         FOR_EACH_LANE (lane, cann, part)
             add_host_steps(cann, lane);
@@ -225,6 +219,5 @@ void communication_add_collectives(struct cann *cann, struct part *part) {
         add_table_rows(cann, part, &executions.items[at]);
         planes_draw(cann, &executions.items[at]);
     }
-    free(executions.items);
     all->steps.count = all->notes.count = 0;
 }

@@ -65,8 +65,7 @@ struct counter_reader {
     bool has_two_sides;
     ARRAY(struct block_sum) sums; /* one for each lane */
     struct stream stream;         /* that is being read */
-    uint64_t unknown, unmatched, blocks;
-    uint32_t last_unknown;
+    uint64_t unmatched, blocks;
 };
 
 static const struct task *task_of(const struct counter_reader *reader,
@@ -124,8 +123,8 @@ static struct reading *next_reading(const struct counter_reader *reader) {
     return &reader->batch->items[reader->batch->count].reading;
 }
 
-static void hand_over(struct counter_reader *reader, const struct counted_run *run,
-                      enum core_side side, double core_time) {
+static void emit_reading(struct counter_reader *reader, const struct counted_run *run,
+                         enum core_side side, double core_time) {
     struct matched_reading *item = &reader->batch->items[reader->batch->count++];
     item->core_time = core_time;
     item->row = run->row;
@@ -143,7 +142,7 @@ static inline void take_counts(struct counter_reader *reader, uint64_t cycles,
 static void finish_sum(struct counter_reader *reader, struct block_sum *sum) {
     if (sum->run) {
         *next_reading(reader) = sum->reading;
-        hand_over(
+        emit_reading(
             reader, sum->run, sum->side,
             core_time(reader, sum->side, sum->reading.cycles, sum->run->mix_blocks, sum->end));
     }
@@ -174,8 +173,7 @@ static void read_stars_record(struct counter_reader *reader, const uint8_t *reco
     bool is_cube = kind == FFTS_PLUS ? subtask == 0 || subtask == LED_BY_CUBE : kind == 0;
     enum core_side side = is_950 ? record[20] & 1 : reader->has_two_sides && !is_cube;
     if (function != ONE_BLOCK && function != (is_950 ? TASK_TOTALS_950 : TASK_TOTALS)) {
-        reader->unknown++;
-        reader->last_unknown = function;
+        stream_count_unknown(&reader->stream, function);
         return;
     }
     bool follows = is_mix && reader->has_two_sides && (record[20] & 1) != side;
@@ -195,11 +193,11 @@ static void read_stars_record(struct counter_reader *reader, const uint8_t *reco
     } else if (run && is_950) {
         take_counts(reader, u64_at(record + 8), record + 32, MAX_EVENTS);
         int64_t start = clock_time(&part->device_clock, u64_at(record + 112));
-        hand_over(reader, run, side, (double)(end - start) / 1000);
+        emit_reading(reader, run, side, (double)(end - start) / 1000);
     } else if (run) {
         take_counts(reader, u64_at(record + 32), record + 48, 8);
-        hand_over(reader, run, side,
-                  core_time(reader, side, u64_at(record + 32), run->blocks, end));
+        emit_reading(reader, run, side,
+                     core_time(reader, side, u64_at(record + 32), run->blocks, end));
     }
 }
 
@@ -215,7 +213,6 @@ static void read_stars_records(struct counter_reader *reader, const char *name) 
         read_stars_record(reader, record);
     for (size_t at = 0; at < reader->sums.count; at++)
         finish_sum(reader, &reader->sums.items[at]);
-    stream_report_unknown(cann, reader->part, name, reader->unknown, reader->last_unknown);
     stream_report_undecoded(cann, reader->part, name, reader->blocks, "single blocks");
     stream_report_unmatched(cann, reader->part, name, reader->unmatched);
 }
@@ -233,8 +230,8 @@ static void read_untimed_records(struct counter_reader *reader, const char *name
         const struct counted_run *run = run_finder_next(&finder, record);
         take_counts(reader, u64_at(record + 16), record + 32, 8);
         if (run)
-            hand_over(reader, run, SIDE_CUBE,
-                      core_time(reader, SIDE_CUBE, u64_at(record + 16), run->blocks, 0));
+            emit_reading(reader, run, SIDE_CUBE,
+                         core_time(reader, SIDE_CUBE, u64_at(record + 16), run->blocks, 0));
     }
     stream_report_unmatched(cann, reader->part, name, finder.unmatched);
     run_finder_free(&finder);
@@ -306,16 +303,12 @@ static bool adopt_names(struct counters *counters) {
 
 static void check_settings(const struct counters *counters) {
     const struct part *part = counters->part;
-    struct model *model = counters->cann->model;
     bool has_cores =
         part->cores[SIDE_CUBE] > 0 && part->cores[counters->metrics.side_count - 1] > 0;
-    if (has_cores && part->megahertz > 0)
-        return;
-    model->health[HEALTH_DAMAGED_PARTS]++;
-    model_warn(model,
-               "%s/info.json.%d lacks the frequency or the number of the cores, so the counters' "
-               "times and bandwidths may be 0; copy the capture again",
-               part->path, part->device);
+    CANN_REPORT(counters->cann, HEALTH_DAMAGED_PARTS, !(has_cores && part->megahertz > 0),
+                "%s/info.json.%d lacks the frequency or the number of the cores, so the counters' "
+                "times and bandwidths may be 0; copy the capture again",
+                part->path, part->device);
 }
 
 static size_t counted_runs(const struct cann *cann, const struct part *part) {
@@ -377,7 +370,7 @@ void cann_read_counters(struct cann *cann, struct part *part) {
                        stream_exists(part, "aiVectorCore.data");
     if (has_records && part->counts_tasks)
         add_counters(&counters);
-    metrics_free(&counters.metrics);
+    free(counters.metrics.names.items);
     free(counters.frequencies.changes.items);
     free(counters.batches);
 }

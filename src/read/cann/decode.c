@@ -19,7 +19,7 @@ static int32_t device_number(const char *path) {
 }
 
 bool cann_has_raw_data(const char *folder) {
-    struct paths entries = {0};
+    CLEANUP(paths_free) struct paths entries = {0};
     opscope_error_free(folder_list(folder, &entries));
     bool has_data = false;
     for (size_t at = 0; at < entries.count && !has_data; at++) {
@@ -31,7 +31,6 @@ bool cann_has_raw_data(const char *folder) {
         has_data = part.slices.count;
         part_free(&part);
     }
-    paths_free(&entries);
     return has_data;
 }
 
@@ -45,19 +44,18 @@ static bool tolerate(struct cann *cann, opscope_error *error, const char *conseq
         cann->error = error;
         return false;
     }
-    cann->model->health[HEALTH_DAMAGED_PARTS]++;
-    model_warn(cann->model, "%s: %s", consequence, opscope_error_message(error));
+    CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, 1, "%s: %s", consequence, opscope_error_message(error));
     opscope_error_free(error);
     return false;
 }
 
 static void finish_opening(struct cann *cann, struct part *part) {
-    const struct part *stand_in =
+    const struct part *fallback =
         part->device < 0 && cann->devices.count ? cann->devices.items : NULL;
-    if (stand_in)
-        memcpy(part->level, stand_in->level, sizeof part->level);
+    if (fallback)
+        memcpy(part->level, fallback->level, sizeof part->level);
     tolerate(cann, part_read_settings(part),
-             stand_in && stand_in->level[0] ? "the level is taken from the device's files"
+             fallback && fallback->level[0] ? "the level is taken from the device's files"
                                             : "the level and the counters are not known");
     tolerate(cann, stream_list_slices(part), "records are left out");
     stream_report_missing_ends(cann, part);
@@ -66,7 +64,7 @@ static void finish_opening(struct cann *cann, struct part *part) {
 }
 
 static void open_devices(struct cann *cann) {
-    struct paths entries = {0};
+    CLEANUP(paths_free) struct paths entries = {0};
     cann->error = folder_list(cann->folder, &entries);
     for (size_t at = 0; at < entries.count && !cann_has_stopped(cann); at++) {
         struct part part = {.device = device_number(entries.items[at]),
@@ -81,7 +79,6 @@ static void open_devices(struct cann *cann) {
         else
             part_free(&part);
     }
-    paths_free(&entries);
 }
 
 /* A device's folder describes the host's clock too, which serves if the host's own is damaged. */
@@ -162,7 +159,6 @@ static void free_rest(struct cann *cann) {
     map_free(&cann->logical_streams);
     pool_free(&cann->works);
     pool_free(&cann->tensor_lists);
-    tables_free(cann->tables);
     buffer_free(&cann->scratch);
 }
 
@@ -179,7 +175,7 @@ static void describe_run(struct cann *cann) {
 opscope_error *cann_decode(const char *folder, const struct opscope_open_options *options,
                            struct model *model) {
     struct communication communication = {0};
-    struct cann_tables tables = {0};
+    CLEANUP(tables_free) struct cann_tables tables = {0};
     struct cann cann = {.model = model,
                         .builder = builder_start(model),
                         .folder = folder,

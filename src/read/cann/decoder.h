@@ -74,10 +74,7 @@ struct wrap {
     bool is_destruction;
 };
 
-struct wraps {
-    struct wrap *items;
-    size_t count, capacity;
-};
+typedef ARRAY(struct wrap) wrap_array;
 
 /* A block count that the device chose itself. */
 struct tiling {
@@ -99,7 +96,7 @@ struct lane {
     bool launches_collectives;
     ARRAY(struct submission) submissions;
     ARRAY(struct task_run) runs;
-    struct wraps host_wraps, device_wraps;
+    wrap_array host_wraps, device_wraps;
     ARRAY(struct tiling) tilings;
     ARRAY(struct counted_run) counted;
     size_t cursor; /* where the last search of `counted` ended */
@@ -180,11 +177,21 @@ static inline bool cann_allocated(struct cann *cann, bool succeeded) {
          ? (uint32_t)(array).count - 1                                                             \
          : NO_ROW)
 
+static inline void cann_put(struct cann *cann, struct map *map, uint64_t key, uint32_t subkey,
+                            uint32_t value) {
+    cann_allocated(cann, map_put(map, key, subkey, value));
+}
+
+/* Adds to a health counter and warns, unless the count is 0. */
+#define CANN_REPORT(cann, counter, count, ...)                                                     \
+    ((count) ? ((cann)->model->health[counter] += (count), model_warn((cann)->model, __VA_ARGS__)) \
+             : (void)0)
+
 /* Adds one to the count under that key, and returns it. */
 static inline uint32_t cann_count_up(struct cann *cann, struct map *counts, uint64_t key,
                                      uint32_t subkey) {
     uint32_t before = map_get(counts, key, subkey), count = before == NO_ROW ? 1 : before + 1;
-    cann_allocated(cann, map_put(counts, key, subkey, count));
+    cann_put(cann, counts, key, subkey, count);
     return count;
 }
 

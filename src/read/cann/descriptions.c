@@ -33,11 +33,10 @@ static struct work describe(struct cann *cann, const struct basics *basics) {
 
 static void read_basics(struct host *host) {
     struct cann *cann = host->cann;
-    struct pool seen = {0};
-    ARRAY(uint32_t) operators = {0};
+    CLEANUP(pool_free) struct pool seen = {0};
+    AUTO_FREE ARRAY(uint32_t) operators = {0};
     const struct part *part = &cann->host;
-    struct stream stream =
-        stream_open(cann, &cann->host, "compact.node_basic_info", TIMED_COMPACT_RECORDS);
+    struct stream stream = stream_open_timed(cann, "compact.node_basic_info");
     FOR_EACH_RECORD (record, stream) {
         struct basics basics = {u64_at(record + 24), u64_at(record + 36), u32_at(record + 32),
                                 u32_at(record + 44), u32_at(record + 48), stream.is_static};
@@ -52,14 +51,11 @@ static void read_basics(struct host *host) {
         else if (clock_time(&part->host_clock, record_tick(record)) >= part->begin)
             cann->operators_without_calls++;
     }
-    pool_free(&seen);
-    free(operators.items);
 }
 
 static void read_attributes(struct host *host) {
     struct cann *cann = host->cann;
-    struct stream stream =
-        stream_open(cann, &cann->host, "compact.node_attr_info", TIMED_COMPACT_RECORDS);
+    struct stream stream = stream_open_timed(cann, "compact.node_attr_info");
     FOR_EACH_RECORD (record, stream) {
         uint32_t span = host_outer_span(host, record, LAYER_NODE);
         if (span != NO_ROW)
@@ -67,11 +63,12 @@ static void read_attributes(struct host *host) {
     }
 }
 
-void host_note_tensors(struct cann *cann, struct host *host) {
+void host_note_tensors(struct cann *cann, void *context) {
+    struct host *host = context;
     __typeof__(host->tensor_notes) notes = {0}; /* the other thread uses the host's cache lines */
     cann_intern(cann, &cann->tensor_lists, "", 0);
-    struct stream stream =
-        stream_open(cann, &host->cann->host, "additional.tensor_info", TIMED_ADDITIONAL_RECORDS);
+    struct layout layout = {.size = 256, .magic = HOST_MAGIC, .time_offset = 16};
+    struct stream stream = stream_open(cann, &host->cann->host, "additional.tensor_info", layout);
     FOR_EACH_RECORD (record, stream) {
         uint32_t list = tensors_read(cann, record + 36, at_most(u32_at(record + 32), MAX_TENSORS));
         CANN_PUSH(cann, notes,
@@ -106,8 +103,7 @@ static void add_context_range(struct buffer *list, uint32_t first, uint32_t last
 static void read_contexts(struct host *host) {
     struct cann *cann = host->cann;
     struct buffer *list = &cann->scratch;
-    struct stream stream =
-        stream_open(cann, &cann->host, "additional.context_id_info", TIMED_ADDITIONAL_RECORDS);
+    struct stream stream = stream_open_timed(cann, "additional.context_id_info");
     FOR_EACH_RECORD (record, stream) {
         bool is_range = record_level(record) == API_LEVEL_HCCL;
         uint32_t span = host_outer_span(host, record, is_range ? LAYER_HCCL : LAYER_NODE);
@@ -158,9 +154,8 @@ static void add_captured(struct host *host, const uint8_t *record, size_t size) 
     uint32_t device = u32_at(record + 28), task = u32_at(record + 36);
     uint64_t key = task_key((struct task_id){
         u32_at(record + 32), cann->host.chip->family == FAMILY_950 ? task : task & 0xFFFF});
-    cann_allocated(cann,
-                   map_put(&host->captured_operators, key, graph_key(device, work.model), id) &&
-                       map_put(&host->captured_operators, key, graph_key(device, NO_MODEL), id));
+    cann_put(cann, &host->captured_operators, key, graph_key(device, work.model), id);
+    cann_put(cann, &host->captured_operators, key, graph_key(device, NO_MODEL), id);
 }
 
 uint32_t host_captured_operator(const struct host *host, uint32_t device, struct task_id id,
@@ -172,11 +167,10 @@ uint32_t host_captured_operator(const struct host *host, uint32_t device, struct
 static void read_captured(struct host *host) {
     static const char variable[] = "variable.capture_op_info";
     struct cann *cann = host->cann;
-    struct stream stream =
-        stream_open(cann, &cann->host, "additional.capture_op_info", ADDITIONAL_RECORDS);
+    struct stream stream = stream_open_host(cann, "additional.capture_op_info");
     FOR_EACH_RECORD (record, stream)
         add_captured(host, record, stream.layout.size);
-    struct buffer all = {0};
+    CLEANUP(buffer_free) struct buffer all = {0};
     stream_read_all(cann, &cann->host, variable, &all);
     struct text rest = buffer_text(&all);
     while (rest.length >= CAPTURED_TENSORS) {
@@ -187,18 +181,14 @@ static void read_captured(struct host *host) {
         add_captured(host, record, size);
         rest = text_after(rest, size);
     }
-    if (rest.length) {
-        cann->model->health[HEALTH_DAMAGED_PARTS]++;
-        model_warn(cann->model, "%s/data/unaging.%s is damaged; its last %zu bytes are left out",
-                   cann->host.path, variable, rest.length);
-    }
-    buffer_free(&all);
+    CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, rest.length > 0,
+                "%s/data/unaging.%s is damaged; its last %zu bytes are left out", cann->host.path,
+                variable, rest.length);
 }
 
 static void read_graph_streams(struct host *host) {
     struct cann *cann = host->cann;
-    struct stream stream =
-        stream_open(cann, &cann->host, "compact.capture_stream_info", TIMED_COMPACT_RECORDS);
+    struct stream stream = stream_open_timed(cann, "compact.capture_stream_info");
     FOR_EACH_RECORD (record, stream) {
         bool is_created = u16_at(record + 24) == 0;
         if (is_created)
@@ -210,8 +200,7 @@ static void read_graph_streams(struct host *host) {
     for (uint32_t row = 0; row < host->graph_streams.count; row++) {
         struct graph_stream *owner = &host->graph_streams.items[row];
         owner->earlier = map_get(&host->newest_graph_streams, owner->stream, owner->device);
-        cann_allocated(cann,
-                       map_put(&host->newest_graph_streams, owner->stream, owner->device, row));
+        cann_put(cann, &host->newest_graph_streams, owner->stream, owner->device, row);
     }
 }
 
@@ -225,8 +214,7 @@ uint32_t host_graph_model(const struct host *host, uint32_t device, uint32_t str
 
 static void read_copies(struct host *host) {
     struct cann *cann = host->cann;
-    struct stream stream =
-        stream_open(cann, &cann->host, "compact.memcpy_info", TIMED_COMPACT_RECORDS);
+    struct stream stream = stream_open_timed(cann, "compact.memcpy_info");
     FOR_EACH_RECORD (record, stream) {
         struct copy copy = {u64_at(record + 24), u64_at(record + 32), u16_at(record + 40)};
         cann_note(cann, UNCONFIRMED_COPIES);

@@ -1,10 +1,10 @@
 /* The two dictionaries that a capture carries: hashes of strings, and names of types. */
-#include "base/put.h"
 #include "read/cann/lines.h"
 #include "read/cann/names.h"
 #include "read/cann/stream.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 uint32_t cann_text(struct cann *cann, const char *text) {
     return model_intern(cann->model, text_of(text));
@@ -48,15 +48,11 @@ uint32_t cann_type_text(struct cann *cann, uint32_t level, uint32_t type) {
     return usual.length ? model_intern(cann->model, usual) : cann_number_text(cann, type);
 }
 
+/* A separator follows the text. */
 static bool read_key(struct text text, uint64_t *key) {
-    *key = 0;
-    for (size_t at = 0; at < text.length; at++) {
-        unsigned digit = (unsigned)(text.bytes[at] - '0');
-        if (digit > 9 || __builtin_mul_overflow(*key, 10, key) ||
-            __builtin_add_overflow(*key, digit, key))
-            return false;
-    }
-    return text.length;
+    errno = 0;
+    *key = text_is_digits(text) ? strtoull(text.bytes, NULL, 10) : 0;
+    return text_is_digits(text) && !errno;
 }
 
 /* A line is <hash>:<text> or <level>_<type>:<name>. */
@@ -66,13 +62,13 @@ static bool read_entry(struct cann *cann, struct map *map, struct text line) {
     if (!line.bytes || (map == &cann->type_names && !read_key(text_take_item(&key, '_'), &level)) ||
         !read_key(key, &number))
         return false;
-    cann_allocated(cann, map_put(map, number, (uint32_t)level, model_intern(cann->model, line)));
+    cann_put(cann, map, number, (uint32_t)level, model_intern(cann->model, line));
     return true;
 }
 
 static void read_dictionary(struct cann *cann, const char *name, struct map *map) {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    struct buffer all = {0};
+    CLEANUP(buffer_free) struct buffer all = {0};
     stream_read_all(cann, &cann->host, name, &all);
     struct text rest = buffer_text(&all);
     if (text_starts_with(rest, byte_order_mark))
@@ -82,14 +78,9 @@ static void read_dictionary(struct cann *cann, const char *name, struct map *map
         struct text line = lines_take(&rest);
         damaged += line.length && !read_entry(cann, map, line);
     }
-    if (damaged) {
-        cann->model->health[HEALTH_DAMAGED_PARTS] += damaged;
-        model_warn(cann->model,
-                   "%s/data/unaging.%s has %" PRIu64
-                   " damaged line(s), so some names may be numbers",
-                   cann->host.path, name, damaged);
-    }
-    buffer_free(&all);
+    CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, damaged,
+                "%s/data/unaging.%s has %" PRIu64 " damaged line(s), so some names may be numbers",
+                cann->host.path, name, damaged);
 }
 
 void cann_read_dictionaries(struct cann *cann) {

@@ -10,6 +10,16 @@ uint32_t engine_block_name(struct model *model, struct text operator_name, struc
     return model_intern(model, buffer_text(scratch));
 }
 
+void process_add_usage(struct model *model, int64_t time, int64_t bytes,
+                       struct opscope_device device) {
+    MODEL_PUSH(model, usage,
+               (struct usage_row){.time = time,
+                                  .stream = NO_FIGURE,
+                                  .totals = {NO_FIGURE, bytes, NO_FIGURE},
+                                  .device = device,
+                                  .component = COMPONENT_PROCESS});
+}
+
 void engine_add_event(struct model *model, struct map *latest, const struct engine_event *event) {
     struct usage_row usage = {.time = event->time,
                               .stream = NO_FIGURE,

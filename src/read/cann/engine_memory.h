@@ -1,8 +1,10 @@
-/* The graph engine's allocations and releases, from raw records or from CANN's database. */
+/* The memory of the graph engine and of the process, from raw records or from CANN's database. */
 #ifndef READ_CANN_ENGINE_MEMORY_H
 #define READ_CANN_ENGINE_MEMORY_H
 
 #include "model/model.h"
+
+#define MODULE_MEMORY_HEADERS "Device_id,Component,Timestamp(us),Total Reserved(MB),Device"
 
 struct engine_event {
     int64_t time, bytes;
@@ -17,5 +19,7 @@ uint32_t engine_block_name(struct model *model, struct text operator_name, struc
 /* Adds a row of usage, and opens a block or closes the operator's latest at that address. `latest`
  * starts empty, and is kept from one event to the next. */
 void engine_add_event(struct model *model, struct map *latest, const struct engine_event *event);
+void process_add_usage(struct model *model, int64_t time, int64_t bytes,
+                       struct opscope_device device);
 
 #endif

@@ -189,7 +189,7 @@ static int32_t plane_of(struct expansion *expansion, const struct window *window
         stream == window->master_stream ? 0 : map_get(&expansion->planes, window->group, stream);
     if (plane == NO_ROW) {
         plane = cann_count_up(expansion->cann, &expansion->highest, window->group, 0);
-        cann_allocated(expansion->cann, map_put(&expansion->planes, window->group, stream, plane));
+        cann_put(expansion->cann, &expansion->planes, window->group, stream, plane);
     }
     return (int32_t)plane + !window->is_fused; /* the host's own tasks have plane 0 */
 }
@@ -236,7 +236,7 @@ void expansion_add_steps(struct cann *cann, const struct part *part) {
     struct expansion expansion = {.cann = cann, .part = part};
     for (size_t at = 0; at < all->notes.count; at++)
         if (all->notes.items[at].kind == NOTE_DESCRIPTION)
-            cann_allocated(cann, map_put(&expansion.describing, all->notes.items[at].stream, 0, 0));
+            cann_put(cann, &expansion.describing, all->notes.items[at].stream, 0, 0);
     FOR_EACH_LANE (lane, cann, part)
         find_launchers(&expansion, lane);
     cann_allocated(cann, SORT_BY(expansion.windows, start));

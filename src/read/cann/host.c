@@ -5,8 +5,7 @@
 #include <stdlib.h>
 
 static void read_stream_mode(struct cann *cann) {
-    struct stream stream =
-        stream_open(cann, &cann->host, "compact.expand_stream_spec", COMPACT_RECORDS);
+    struct stream stream = stream_open_host(cann, "compact.expand_stream_spec");
     size_t seen = 0;
     FOR_EACH_RECORD (record, stream)
         cann->has_wide_streams |= !seen++ && record[24] == 1;
@@ -19,15 +18,13 @@ static void read_logical_streams(struct cann *cann) {
     enum {
         MAX_STREAMS = 56
     };
-    struct stream stream =
-        stream_open(cann, &cann->host, "additional.logic_stream_info", ADDITIONAL_RECORDS);
+    struct stream stream = stream_open_host(cann, "additional.logic_stream_info");
     FOR_EACH_RECORD (record, stream) {
         uint32_t logical = u32_at(record + 24), count = u32_at(record + 28);
         bool is_sound = count <= MAX_STREAMS && logical != NO_ROW;
         stream.bad_records += !is_sound;
         for (size_t at = 0; is_sound && at < count; at++)
-            cann_allocated(
-                cann, map_put(&cann->logical_streams, u32_at(record + 32 + 4 * at), 0, logical));
+            cann_put(cann, &cann->logical_streams, u32_at(record + 32 + 4 * at), 0, logical);
     }
 }
 
@@ -46,14 +43,10 @@ static void free_host(struct host *host) {
     map_free(&host->copy_rows);
 }
 
-static void note_tensors(struct cann *cann, void *host) {
-    host_note_tensors(cann, host);
-}
-
 static void read_operators(struct host *host) {
     struct cann *cann = host->cann;
     struct decode_worker worker;
-    decode_worker_start(&worker, cann, note_tensors, host);
+    decode_worker_start(&worker, cann, host_note_tensors, host);
     host_read_spans(host);
     if (!cann_has_stopped(cann))
         host_read_operators(host);

@@ -111,7 +111,7 @@ static inline struct work host_operator(const struct host *host, uint32_t id) {
 /* These read all that describes operators, graphs and copies. The second may run beside the first,
  * with a decoder of its own, and the third needs both. */
 void host_read_operators(struct host *host);
-void host_note_tensors(struct cann *cann, struct host *host);
+void host_note_tensors(struct cann *cann, void *host);
 void host_read_descriptions(struct host *host);
 void host_read_submissions(struct host *host);
 /* The graph that the stream belonged to at that tick, or NO_MODEL. */

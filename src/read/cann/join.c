@@ -19,7 +19,7 @@ enum {
 
 /* Counts the batches of one side, from its wrap records and from the ids themselves. */
 struct batcher {
-    const struct wraps *wraps;
+    const wrap_array *wraps;
     size_t next_wrap;
     uint32_t batch, last_task;
     bool awaits_record; /* the ids have wrapped, and no record has said so yet */
@@ -60,7 +60,7 @@ static bool is_wrap_due(const struct batcher *batcher, int64_t time) {
 }
 
 #define DEFINE_BATCHING(name, type, time_member)                                                   \
-    static struct batcher name(__typeof__(type) *items, size_t count, const struct wraps *wraps) { \
+    static struct batcher name(__typeof__(type) *items, size_t count, const wrap_array *wraps) {   \
         struct batcher batcher = {.wraps = wraps, .last_task = LOW_IDS};                           \
         for (size_t at = 0; at <= count; at++) {                                                   \
             while (is_wrap_due(&batcher, at < count ? items[at].time_member : INT64_MAX)) {        \
@@ -95,12 +95,10 @@ static bool assign_batches(struct cann *cann, const struct part *part, struct la
     uint32_t lost = host.lost_records + device.lost_records;
     if (!lost && !agree)
         lost = host.batch > device.batch ? host.batch - device.batch : device.batch - host.batch;
-    cann->model->health[HEALTH_LOST_WRAPS] += lost;
-    if (lost)
-        model_warn(cann->model,
-                   "%s: %" PRIu32 " record(s) of a wrap of task ids on stream %" PRIu32
-                   " are lost, so its tasks were matched to the host's by time",
-                   part->path, lost, lane->stream);
+    CANN_REPORT(cann, HEALTH_LOST_WRAPS, lost,
+                "%s: %" PRIu32 " record(s) of a wrap of task ids on stream %" PRIu32
+                " are lost, so its tasks were matched to the host's by time",
+                part->path, lost, lane->stream);
     return agree && !lost && !cann->has_lost_tasks;
 }
 

@@ -9,14 +9,10 @@ static void add_to_list(struct buffer *list, const char *item) {
 
 /* These feed no file of the table set. */
 static bool is_needless(const char *stream) {
-    static const char *const needless[] = {
-        "additional.fusion_op_info", "additional.graph_id_map", "additional.static_op_mem",
-        "additional.Multi_Thread",   "additional.model_exeom",
-    };
-    for (size_t at = 0; at < COUNT_OF(needless); at++)
-        if (strcmp(stream, needless[at]) == 0)
-            return true;
-    return false;
+    return text_is_one_of(
+        text_of(stream),
+        "additional.fusion_op_info additional.graph_id_map additional.static_op_mem "
+        "additional.Multi_Thread additional.model_exeom");
 }
 
 static void report_unread(struct cann *cann, const struct part *part) {
@@ -46,19 +42,16 @@ static bool has_task_log(const struct part *part) {
 static void report_missing_logs(struct cann *cann) {
     for (size_t at = 0; at < cann->devices.count; at++) {
         const struct part *part = &cann->devices.items[at];
-        if (has_task_log(part) || part_level(part) == LEVEL_NONE)
-            continue;
-        cann->model->health[HEALTH_DAMAGED_PARTS]++;
-        model_warn(cann->model, "%s/data has no task log, so the device's work is missing",
-                   part->path);
+        CANN_REPORT(cann, HEALTH_DAMAGED_PARTS,
+                    !has_task_log(part) && part_level(part) != LEVEL_NONE,
+                    "%s/data has no task log, so the device's work is missing", part->path);
     }
     for (size_t row = 0; row < cann->lanes.count; row++) {
         if (!cann->lanes.items[row].submissions.count)
             continue;
-        cann->model->health[HEALTH_DAMAGED_PARTS]++;
-        model_warn(cann->model,
-                   "%s has no usable folder device_%d, so that device's work is missing",
-                   cann->folder, cann->lanes.items[row].device);
+        CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, 1,
+                    "%s has no usable folder device_%d, so that device's work is missing",
+                    cann->folder, cann->lanes.items[row].device);
         return;
     }
 }
@@ -66,10 +59,8 @@ static void report_missing_logs(struct cann *cann) {
 /* A stream that has lost all of its slices shows only in the others that should come with it. */
 static void require(struct cann *cann, const struct part *part, const char *stream, bool is_due,
                     const char *consequence) {
-    if (!is_due || stream_exists(part, stream))
-        return;
-    cann->model->health[HEALTH_DAMAGED_PARTS]++;
-    model_warn(cann->model, "%s/data/*%s is missing, so %s", part->path, stream, consequence);
+    CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, is_due && !stream_exists(part, stream),
+                "%s/data/*%s is missing, so %s", part->path, stream, consequence);
 }
 
 static bool report_lacking(struct cann *cann, const char *stream, uint64_t count,
@@ -150,24 +141,19 @@ static void report_unconfirmed(struct cann *cann) {
     for (size_t kind = 0; kind < UNCONFIRMED_COUNT; kind++)
         if (cann->unconfirmed & 1U << kind)
             add_to_list(list, kinds[kind]);
-    cann->model->health[HEALTH_UNCONFIRMED_KINDS] +=
-        (uint64_t)__builtin_popcount(cann->unconfirmed) + !chip->is_confirmed;
+    uint64_t count = (uint64_t)__builtin_popcount(cann->unconfirmed) + !chip->is_confirmed;
     cann->model->run.unconfirmed = cann_scratch_text(cann);
-    if (list->length)
-        model_warn(cann->model,
-                   "%s: the native decoder has not been confirmed on real raw data for %.*s; "
-                   "--cann=check compares it with msprof on a machine with CANN",
-                   cann->folder, (int)list->length, list->bytes);
+    CANN_REPORT(cann, HEALTH_UNCONFIRMED_KINDS, count,
+                "%s: the native decoder has not been confirmed on real raw data for %.*s; "
+                "--cann=check compares it with msprof on a machine with CANN",
+                cann->folder, (int)list->length, list->bytes);
 }
 
 void cann_report_limits(struct cann *cann) {
-    if (!cann->host.has_ended) {
-        cann->model->health[HEALTH_UNFINISHED_CAPTURES]++;
-        model_warn(cann->model,
-                   "%s/end_info is missing or damaged: the capture was aborted, and what CANN had "
-                   "not yet written is lost",
-                   cann->host.path);
-    }
+    CANN_REPORT(cann, HEALTH_UNFINISHED_CAPTURES, !cann->host.has_ended,
+                "%s/end_info is missing or damaged: the capture was aborted, and what CANN had "
+                "not yet written is lost",
+                cann->host.path);
     report_missing_logs(cann);
     report_missing_streams(cann);
     report_unread(cann, &cann->host);

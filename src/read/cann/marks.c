@@ -72,15 +72,14 @@ static void add_mark(struct cann *cann, const struct segment *segments, size_t c
     mark.message = cann_scratch_text(cann);
     cann_note(cann, UNCONFIRMED_MARKERS);
     if (segments->can_continue)
-        cann_allocated(cann, map_put(&cann->mark_messages, mark.id, 0, mark.message));
+        cann_put(cann, &cann->mark_messages, mark.id, 0, mark.message);
     if (mark.start >= cann->host.begin)
         MODEL_PUSH(cann->model, marks, mark);
 }
 
 void cann_read_host_marks(struct cann *cann) {
-    ARRAY(struct segment) all = {0};
-    struct stream stream =
-        stream_open(cann, &cann->host, "additional.msproftx", ADDITIONAL_RECORDS);
+    AUTO_FREE ARRAY(struct segment) all = {0};
+    struct stream stream = stream_open_host(cann, "additional.msproftx");
     FOR_EACH_RECORD (record, stream)
         if (stream_believes(&stream, u64_at(record + 64)) &&
             stream_believes(&stream, u64_at(record + 72)))
@@ -92,7 +91,6 @@ void cann_read_host_marks(struct cann *cann) {
             end++;
         add_mark(cann, all.items + first, end - first);
     }
-    free(all.items);
 }
 
 void cann_add_trace_point(struct cann *cann, const struct part *part, const uint8_t *record) {

@@ -33,8 +33,7 @@ void communication_describe(struct cann *cann, struct issued *issued, const uint
 
 static void read_collectives(struct host *host) {
     struct cann *cann = host->cann;
-    struct stream stream =
-        stream_open(cann, &cann->host, "compact.hccl_op_info", TIMED_COMPACT_RECORDS);
+    struct stream stream = stream_open_timed(cann, "compact.hccl_op_info");
     FOR_EACH_RECORD (record, stream) {
         uint32_t span = host_outer_span(host, record, LAYER_NODE);
         struct issued *issued = span == NO_ROW ? NULL : find_issued(host, span);
@@ -46,8 +45,7 @@ static void read_collectives(struct host *host) {
 static void read_members(struct host *host) {
     struct cann *cann = host->cann;
     struct communication *all = cann->communication;
-    struct stream stream =
-        stream_open(cann, &cann->host, "additional.hccl_info", TIMED_ADDITIONAL_RECORDS);
+    struct stream stream = stream_open_timed(cann, "additional.hccl_info");
     FOR_EACH_RECORD (record, stream) {
         uint32_t span = host_outer_span(host, record, LAYER_HCCL);
         if (span == NO_ROW)
@@ -78,8 +76,7 @@ static void read_fed_streams(struct cann *cann) {
         MAX_STREAMS = 8
     };
     struct communication *all = cann->communication;
-    struct stream stream =
-        stream_open(cann, &cann->host, "additional.mc2_comm_info", ADDITIONAL_RECORDS);
+    struct stream stream = stream_open_host(cann, "additional.mc2_comm_info");
     FOR_EACH_RECORD (record, stream) {
         uint64_t group = u64_at(record + 24);
         CANN_PUSH(cann, all->fed_streams, (struct fed_stream){group, u32_at(record + 44), true});

@@ -36,12 +36,7 @@ static void add_sample(struct cann *cann, const struct part *part, const uint8_t
     TABLES_ADD(cann, TABLE_NPU_MEM, cann_text(cann, is_device ? "device" : "app"), ddr, hbm, time,
                part->device);
     if (!is_device)
-        MODEL_PUSH(cann->model, usage,
-                   (struct usage_row){.time = time,
-                                      .stream = NO_FIGURE,
-                                      .totals = {NO_FIGURE, ddr + hbm, NO_FIGURE},
-                                      .device = npu(part->device),
-                                      .component = COMPONENT_PROCESS});
+        process_add_usage(cann->model, time, ddr + hbm, npu(part->device));
 }
 
 static void read_samples(struct cann *cann, struct part *part) {
@@ -70,7 +65,7 @@ static void add_module_row(struct cann *cann, const struct part *part,
                            struct module_sample sample) {
     struct vendor_table *table = &cann->module_memory;
     struct text name = cann_name(NAMES_MODULE, (uint32_t)sample.module);
-    vendor_table_add_headers(table, "Device_id,Component,Timestamp(us),Total Reserved(MB),Device");
+    vendor_table_add_headers(table, MODULE_MEMORY_HEADERS);
     cells_add_integer(cann, table, part->device);
     vendor_table_add_cell(table, name.length ? name : text_of("UNKNOWN"));
     cells_add_time(cann, table, sample.time, true);
@@ -84,7 +79,7 @@ static void add_module_row(struct cann *cann, const struct part *part,
 }
 
 static void read_modules(struct cann *cann, struct part *part) {
-    ARRAY(struct module_sample) samples = {0};
+    AUTO_FREE ARRAY(struct module_sample) samples = {0};
     struct stream stream = stream_open(cann, part, "npu_module_mem.data",
                                        (struct layout){.size = 24, .time_offset = 8});
     stream.clock = &part->host_clock;
@@ -98,7 +93,6 @@ static void read_modules(struct cann *cann, struct part *part) {
     cann_allocated(cann, SORT_BY(samples, time) && SORT_BY(samples, module));
     for (size_t at = 0; at < samples.count; at++)
         add_module_row(cann, part, samples.items[at]);
-    free(samples.items);
 }
 
 void cann_read_device_memory(struct cann *cann, struct part *part) {
@@ -132,10 +126,8 @@ static void add_memory_event(struct cann *cann, const uint8_t *record, struct ma
 }
 
 void cann_read_operator_memory(struct cann *cann) {
-    struct map blocks = {0};
-    struct stream stream =
-        stream_open(cann, &cann->host, "additional.task_memory_info", TIMED_ADDITIONAL_RECORDS);
+    CLEANUP(map_free) struct map blocks = {0};
+    struct stream stream = stream_open_timed(cann, "additional.task_memory_info");
     FOR_EACH_RECORD (record, stream)
         add_memory_event(cann, record, &blocks);
-    map_free(&blocks);
 }

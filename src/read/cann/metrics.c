@@ -8,10 +8,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-void metrics_free(struct metrics *metrics) {
-    free(metrics->names.items);
-}
-
 /* Rounds the exact product, with a tie going to the even one, as CANN's tables have it. Only a
  * product that looks like a tie needs the long double, which holds it without error. */
 static inline int64_t scaled(double value, int scale) {

@@ -52,9 +52,8 @@ struct reading {
     uint64_t cycles, counters[MAX_EVENTS + 1];
 };
 
-/* Chooses the columns for the part's chip and settings. Free them even if memory runs out. */
+/* Chooses the columns for the part's chip and settings. Free `names` even if memory runs out. */
 void metrics_prepare(struct metrics *metrics);
-void metrics_free(struct metrics *metrics);
 /* Fills in the cells of one side. Times are in microseconds. */
 void metrics_fill(struct metrics *metrics, enum core_side side, const struct reading *reading,
                   double core_time, double task_time, uint32_t *cells);

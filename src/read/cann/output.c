@@ -3,6 +3,8 @@
 #include "codec/number.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 void draw_scratch(struct cann *cann, int64_t start, int64_t duration) {
     if (!cann_allocated(cann, !cann->scratch.failed))
@@ -12,36 +14,34 @@ void draw_scratch(struct cann *cann, int64_t start, int64_t duration) {
                (struct other_event){.start = start, .duration = duration, .members = members});
 }
 
-static struct buffer *open_metadata(struct cann *cann, int64_t pid, int64_t tid, const char *name) {
+/* `arguments` is the format of their members. */
+__attribute__((format(printf, 5, 6))) static void draw_metadata(struct cann *cann, int64_t pid,
+                                                                int64_t tid, const char *name,
+                                                                const char *arguments, ...) {
+    char members[64];
+    va_list values;
+    va_start(values, arguments);
+    vsnprintf(members, sizeof members, arguments, values);
+    va_end(values);
     buffer_printf(cann_fresh_scratch(cann),
-                  "\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":%" PRId64 ",\"args\":",
-                  name, pid, tid);
-    return &cann->scratch;
-}
-
-static void draw_metadata(struct cann *cann) {
+                  "\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":%" PRId64
+                  ",\"args\":{%s}",
+                  name, pid, tid, members);
     draw_scratch(cann, INT64_MIN, INT64_MIN);
 }
 
 void draw_process_name(struct cann *cann, const struct part *part, enum timeline_lane lane,
                        const char *name) {
     int64_t pid = timeline_pid(part, lane);
-    buffer_printf(open_metadata(cann, pid, 0, "process_name"), "{\"name\":\"%s\"}", name);
-    draw_metadata(cann);
-    buffer_printf(open_metadata(cann, pid, 0, "process_labels"), "{\"labels\":\"NPU %d\"}",
-                  part->device);
-    draw_metadata(cann);
-    buffer_printf(open_metadata(cann, pid, 0, "process_sort_index"), "{\"sort_index\":%d}", lane);
-    draw_metadata(cann);
+    draw_metadata(cann, pid, 0, "process_name", "\"name\":\"%s\"", name);
+    draw_metadata(cann, pid, 0, "process_labels", "\"labels\":\"NPU %d\"", part->device);
+    draw_metadata(cann, pid, 0, "process_sort_index", "\"sort_index\":%d", lane);
 }
 
 void draw_plane_name(struct cann *cann, const struct part *part, int64_t tid, int32_t plane) {
     int64_t pid = timeline_pid(part, TIMELINE_COMMUNICATION);
-    buffer_printf(open_metadata(cann, pid, tid, "thread_name"), "{\"name\":\"Plane %d\"}", plane);
-    draw_metadata(cann);
-    buffer_printf(open_metadata(cann, pid, tid, "thread_sort_index"),
-                  "{\"sort_index\":%" PRId64 "}", tid);
-    draw_metadata(cann);
+    draw_metadata(cann, pid, tid, "thread_name", "\"name\":\"Plane %d\"", plane);
+    draw_metadata(cann, pid, tid, "thread_sort_index", "\"sort_index\":%" PRId64 "", tid);
 }
 
 void draw_counter(struct cann *cann, const struct part *part, enum timeline_lane lane,

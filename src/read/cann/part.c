@@ -43,12 +43,6 @@ static struct json_value member_of(const struct file *file, const char *key) {
     return json_get(json_parse(buffer_text(&file->text)), key);
 }
 
-static struct json_value first_item(struct json_value array) {
-    struct json_cursor cursor = json_items(array);
-    struct json_value item;
-    return json_next_item(&cursor, &item) ? item : (struct json_value){0};
-}
-
 static void copy_text(struct file *file, const char *key, char *to, size_t size) {
     struct text text = json_text(member_of(file, key), &file->scratch);
     snprintf(to, size, "%.*s", (int)(text.length < size ? text.length : size), text.bytes);
@@ -98,12 +92,12 @@ static opscope_error *read_info(struct part *part, struct file *file) {
     copy_text(file, "hostUid", part->host_uid, sizeof part->host_uid);
 
     /* With no counter, the host's stamps are monotonic nanoseconds. */
-    if (!read_frequency(json_get(first_item(member_of(file, "CPU")), "Frequency"),
+    if (!read_frequency(json_get(json_first_item(member_of(file, "CPU")), "Frequency"),
                         &part->host_clock))
         part->host_clock = (struct clock){.hertz = NS_PER_SECOND, .tick_length = 1};
     if (part->device < 0)
         return NULL;
-    struct json_value device = first_item(member_of(file, "DeviceInfo"));
+    struct json_value device = json_first_item(member_of(file, "DeviceInfo"));
     json_real(json_get(device, "aic_frequency"), &part->megahertz);
     part->cores[SIDE_CUBE] = json_integer_or(json_get(device, "ai_core_num"), 0);
     part->cores[SIDE_VECTOR] = json_integer_or(json_get(device, "aiv_num"), 0);

@@ -34,13 +34,12 @@ void planes_lay_out(struct cann *cann, const struct part *part, struct execution
                     size_t count) {
     struct model *model = cann->model;
     size_t first_track = model->tracks.count;
-    struct map tracks = {0};
+    CLEANUP(map_free) struct map tracks = {0};
     for (struct execution *each = executions; count && each < executions + count; each++) {
         each->track = map_get(&tracks, each->group, each->issued->is_fused);
         if (each->track == NO_ROW) {
             each->track = add_track(cann, part, each);
-            cann_allocated(cann,
-                           map_put(&tracks, each->group, each->issued->is_fused, each->track));
+            cann_put(cann, &tracks, each->group, each->issued->is_fused, each->track);
         }
         if (cann_has_stopped(cann))
             break;
@@ -50,7 +49,6 @@ void planes_lay_out(struct cann *cann, const struct part *part, struct execution
             if (is_drawn(&each->steps[at]) && each->steps[at].plane >= *planes)
                 *planes = each->steps[at].plane + 1;
     }
-    map_free(&tracks);
     int64_t tid = 0;
     for (size_t row = first_track; row < model->tracks.count; row++) {
         int64_t planes = model->tracks.items[row].view_tid;

@@ -78,7 +78,7 @@ const struct counted_run *run_finder_next(struct run_finder *finder, const uint8
     }
     struct run_link link = finder->links.items[row];
     finder->links.items[link.next].records = link.records - 1;
-    cann_allocated(finder->cann, map_put(&finder->firsts, id.task, id.stream, link.next));
+    cann_put(finder->cann, &finder->firsts, id.task, id.stream, link.next);
     return link.run->row != NO_ROW ? link.run : NULL;
 }
 

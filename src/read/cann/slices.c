@@ -10,16 +10,12 @@
 
 #define DONE ".done"
 
-static bool is_number(struct text text) {
-    return text.length && strspn(text.bytes, "0123456789") >= text.length;
-}
-
 /* Names are <aging|unaging>.<stream>.slice_<k> on the host, <stream>.<device>.slice_<k> elsewhere.
  */
 static bool parse_name(const char *name, struct slice *slice) {
     static const char infix[] = ".slice_";
     const char *found = strstr(name, infix);
-    if (!found || !is_number(text_of(found + strlen(infix))) ||
+    if (!found || !text_is_digits(text_of(found + strlen(infix))) ||
         !number_read_integer(text_of(found + strlen(infix)), &slice->number))
         return false;
     struct text stream = {name, (size_t)(found - name)}, rest = stream;
@@ -28,7 +24,7 @@ static bool parse_name(const char *name, struct slice *slice) {
     const char *dot = memrchr(stream.bytes, '.', stream.length);
     if (rest.bytes && (text_is(opening, "aging") || !slice->is_aging))
         stream = rest;
-    else if (dot && is_number((struct text){dot + 1, (size_t)(found - dot) - 1}))
+    else if (dot && text_is_digits((struct text){dot + 1, (size_t)(found - dot) - 1}))
         stream.length = (size_t)(dot - name);
     if (stream.length >= sizeof slice->stream)
         return false;
@@ -46,10 +42,10 @@ static int compare_slices(const void *a, const void *b) {
 }
 
 opscope_error *stream_list_slices(struct part *part) {
-    char *folder = path_join(part->path, "data");
+    AUTO_FREE char *folder = path_join(part->path, "data");
     if (!folder)
         return error_no_memory();
-    struct paths entries = {0};
+    CLEANUP(paths_free) struct paths entries = {0};
     opscope_error *error = path_is_folder(folder) ? folder_list(folder, &entries) : NULL;
     for (size_t at = 0; !error && at < entries.count; at++) {
         struct slice slice = {.path = entries.items[at]};
@@ -64,8 +60,6 @@ opscope_error *stream_list_slices(struct part *part) {
             error = error_no_memory();
     }
     array_sort(part->slices.items, part->slices.count, sizeof(struct slice), compare_slices);
-    paths_free(&entries);
-    free(folder);
     return error;
 }
 
@@ -81,22 +75,21 @@ static bool are_of_one_series(const struct slice *a, const struct slice *b) {
     return a->is_aging == b->is_aging && strcmp(a->stream, b->stream) == 0;
 }
 
+/* A slice matches itself, and any later one of its series. */
+static int compare_with_later(const void *slice, const void *other) {
+    int order = compare_slices(slice, other);
+    return order < 0 && are_of_one_series(slice, other) ? 0 : order;
+}
+
 static bool is_past_end(const struct part *part, const struct slice *slice) {
-    size_t below = 0;
-    for (size_t count = part->slices.count; below < count;) {
-        size_t middle = below + (count - below) / 2;
-        if (compare_slices(&part->slices.items[middle], slice) < 0)
-            below = middle + 1;
-        else
-            count = middle;
-    }
-    return below == part->slices.count || !are_of_one_series(&part->slices.items[below], slice);
+    return !part->slices.count || !bsearch(slice, part->slices.items, part->slices.count,
+                                           sizeof *slice, compare_with_later);
 }
 
 void stream_report_missing_ends(struct cann *cann, struct part *part) {
-    char *folder = path_join(part->path, "data");
-    struct paths entries = {0};
-    ARRAY(struct slice) missing = {0};
+    AUTO_FREE char *folder = path_join(part->path, "data");
+    CLEANUP(paths_free) struct paths entries = {0};
+    AUTO_FREE ARRAY(struct slice) missing = {0};
     /* Listing the slices has reported a folder that cannot be read. */
     if (cann_allocated(cann, folder))
         opscope_error_free(folder_list(folder, &entries));
@@ -110,19 +103,15 @@ void stream_report_missing_ends(struct cann *cann, struct part *part) {
             CANN_PUSH(cann, missing, slice);
     }
     array_sort(missing.items, missing.count, sizeof(struct slice), compare_slices);
-    cann->model->health[HEALTH_DAMAGED_PARTS] += missing.count;
     part->lacks_last_slices = missing.count;
     for (size_t first = 0, end = 0; first < missing.count; first = end) {
         while (end < missing.count && are_of_one_series(&missing.items[first], &missing.items[end]))
             end++;
-        model_warn(cann->model,
-                   "%zu slice(s) from %s on are missing, and their records are left out; copy the "
-                   "capture again",
-                   end - first, missing.items[first].path);
+        CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, end - first,
+                    "%zu slice(s) from %s on are missing, and their records are left out; copy the "
+                    "capture again",
+                    end - first, missing.items[first].path);
     }
-    free(missing.items);
-    paths_free(&entries);
-    free(folder);
 }
 
 uint64_t stream_size(const struct part *part, const char *name) {

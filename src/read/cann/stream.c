@@ -106,29 +106,23 @@ static void report_unreadable(struct stream *stream, int code) {
 }
 
 static void report_records(struct stream *stream) {
-    struct model *model = stream->cann->model;
+    struct cann *cann = stream->cann;
     const char *path = stream->slice->path;
-    model->health[HEALTH_DAMAGED_PARTS] += stream->bad_records;
-    model->health[HEALTH_IMPOSSIBLE_TIMES] += stream->bad_times;
-    model->health[HEALTH_LOST_DEVICE_RECORDS] += stream->lost_records;
-    stream->cann->has_lost_tasks |=
+    cann->has_lost_tasks |=
         stream->layout.holds_tasks && (stream->bad_records || stream->bad_times);
     if (stream->bad_records || stream->bad_times || stream->gaps)
         stream->holes |= HOLE_WITHIN;
-    if (stream->bad_records)
-        model_warn(model, "%s has %" PRIu64 " damaged record(s), which are left out", path,
-                   stream->bad_records);
-    if (stream->bad_times)
-        model_warn(model,
-                   "%s has %" PRIu64 " record(s) whose time is before the machine started or after "
-                   "the capture ended, which are left out",
-                   path, stream->bad_times);
-    if (stream->gaps)
-        model_warn(model,
-                   "%s has %" PRIu64
-                   " gap(s) in its sequence numbers: the device lost at least %" PRIu64
-                   " record(s); profile fewer steps or fewer counters",
-                   path, stream->gaps, stream->lost_records);
+    CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, stream->bad_records,
+                "%s has %" PRIu64 " damaged record(s), which are left out", path,
+                stream->bad_records);
+    CANN_REPORT(cann, HEALTH_IMPOSSIBLE_TIMES, stream->bad_times,
+                "%s has %" PRIu64 " record(s) whose time is before the machine started or after "
+                "the capture ended, which are left out",
+                path, stream->bad_times);
+    CANN_REPORT(cann, HEALTH_LOST_DEVICE_RECORDS, stream->lost_records,
+                "%s has %" PRIu64 " gap(s) in its sequence numbers: the device lost at least "
+                "%" PRIu64 " record(s); profile fewer steps or fewer counters",
+                path, stream->gaps, stream->lost_records);
     stream->bad_records = stream->bad_times = stream->gaps = stream->lost_records = 0;
 }
 
@@ -197,6 +191,8 @@ bool stream_refill(struct stream *stream) {
         close_slice(stream);
     else if (stream->bytes)
         drop_partial_record(stream, stream->last - 1, stream->is_cut);
+    stream_report_unknown(stream->cann, stream->part, stream->name, stream->unknown_records,
+                          stream->last_unknown_type);
     free(stream->bytes);
     stream->next = stream->end = stream->bytes = NULL;
     return false;
@@ -206,6 +202,8 @@ struct stream stream_open(struct cann *cann, struct part *part, const char *name
                           struct layout layout) {
     struct stream stream = {.layout = layout,
                             .cann = cann,
+                            .part = part,
+                            .name = name,
                             .fd = -1,
                             .clock = part->device < 0 ? &part->host_clock : &part->device_clock,
                             .allows_no_time = part->device < 0,
@@ -225,6 +223,17 @@ struct stream stream_open(struct cann *cann, struct part *part, const char *name
     return stream;
 }
 
+struct stream stream_open_host(struct cann *cann, const char *name) {
+    size_t size = text_starts_with(text_of(name), "compact.") ? 64 : 256;
+    return stream_open(cann, &cann->host, name, (struct layout){.size = size, .magic = HOST_MAGIC});
+}
+
+struct stream stream_open_timed(struct cann *cann, const char *name) {
+    struct stream stream = stream_open_host(cann, name);
+    stream.layout.time_offset = 16;
+    return stream;
+}
+
 void stream_read_all(struct cann *cann, struct part *part, const char *name, struct buffer *out) {
     struct stream stream = stream_open(cann, part, name, (struct layout){.size = 1});
     for (; stream_refill(&stream); stream.next = stream.end)
@@ -234,34 +243,24 @@ void stream_read_all(struct cann *cann, struct part *part, const char *name, str
 
 void stream_report_unknown(struct cann *cann, const struct part *part, const char *name,
                            uint64_t count, uint32_t last_type) {
-    if (!count)
-        return;
-    cann->model->health[HEALTH_UNKNOWN_RECORDS] += count;
-    model_warn(cann->model,
-               "%s/data/%s has %" PRIu64 " record(s) of an unknown type, such as %" PRIu32
-               "; they are left out, and --cann=msprof may read them",
-               part->path, name, count, last_type);
+    CANN_REPORT(cann, HEALTH_UNKNOWN_RECORDS, count,
+                "%s/data/%s has %" PRIu64 " record(s) of an unknown type, such as %" PRIu32
+                "; they are left out, and --cann=msprof may read them",
+                part->path, name, count, last_type);
 }
 
 void stream_report_undecoded(struct cann *cann, const struct part *part, const char *name,
                              uint64_t count, const char *kind) {
-    if (!count)
-        return;
-    cann->model->health[HEALTH_UNDECODED_STREAMS]++;
-    model_warn(cann->model,
-               "%s/data/%s has %" PRIu64
-               " record(s) of %s, which the native decoder does not read; "
-               "--cann=msprof reads them on a machine with CANN",
-               part->path, name, count, kind);
+    CANN_REPORT(cann, HEALTH_UNDECODED_STREAMS, count > 0,
+                "%s/data/%s has %" PRIu64 " record(s) of %s, which the native decoder does not "
+                "read; --cann=msprof reads them on a machine with CANN",
+                part->path, name, count, kind);
 }
 
 void stream_report_unmatched(struct cann *cann, const struct part *part, const char *name,
                              uint64_t count) {
-    cann->model->health[HEALTH_UNMATCHED_COUNTERS] += count;
-    if (count)
-        model_warn(
-            cann->model,
-            "%s/data/%s has %" PRIu64
-            " record(s) of counters that match no task in the device's log, and are left out",
-            part->path, name, count);
+    CANN_REPORT(cann, HEALTH_UNMATCHED_COUNTERS, count,
+                "%s/data/%s has %" PRIu64 " record(s) of counters that match no task in the "
+                "device's log, and are left out",
+                part->path, name, count);
 }

@@ -16,11 +16,6 @@ struct layout {
 
 #define HOST_MAGIC 0x5A5A
 #define DEVICE_MAGIC 0x6BD3
-#define COMPACT_RECORDS ((struct layout){.size = 64, .magic = HOST_MAGIC})
-#define ADDITIONAL_RECORDS ((struct layout){.size = 256, .magic = HOST_MAGIC})
-#define TIMED_COMPACT_RECORDS ((struct layout){.size = 64, .magic = HOST_MAGIC, .time_offset = 16})
-#define TIMED_ADDITIONAL_RECORDS                                                                   \
-    ((struct layout){.size = 256, .magic = HOST_MAGIC, .time_offset = 16})
 
 enum {
     STARS_SEQUENCE = 6,
@@ -34,6 +29,8 @@ struct stream {
     bool is_static; /* the record is from a slice that never ages */
 
     struct cann *cann;
+    const struct part *part;
+    const char *name;
     const struct slice *first, *slice, *last;
     int fd;
     bool is_cut;               /* the slice has been reported as incomplete */
@@ -42,6 +39,8 @@ struct stream {
     unsigned next_sequence, holes;
     uint64_t offset;
     uint64_t bad_records, bad_times, gaps, lost_records; /* of the slice */
+    uint64_t unknown_records;
+    uint32_t last_unknown_type;
     uint8_t *bytes;
 };
 
@@ -60,6 +59,10 @@ static inline bool stream_exists(const struct part *part, const char *name) {
 /* A stream that does not exist is empty. It closes itself at its end, so read all of it. */
 struct stream stream_open(struct cann *cann, struct part *part, const char *name,
                           struct layout layout);
+/* Of the host's "compact.*" or "additional.*" records. The second leaves out those with a wrong
+ * tick. */
+struct stream stream_open_host(struct cann *cann, const char *name);
+struct stream stream_open_timed(struct cann *cann, const char *name);
 /* Appends all the bytes of a stream whose records vary in length. */
 void stream_read_all(struct cann *cann, struct part *part, const char *name, struct buffer *out);
 /* Reports the records that were of no known type. */
@@ -100,6 +103,12 @@ static inline bool stream_believes(struct stream *stream, uint64_t tick) {
         return true;
     stream->bad_times++;
     return false;
+}
+
+/* For a record of no known type. They are reported at the stream's end. */
+static inline void stream_count_unknown(struct stream *stream, uint32_t type) {
+    stream->unknown_records++;
+    stream->last_unknown_type = type;
 }
 
 static inline void stream_follow_sequence(struct stream *stream, const uint8_t *record) {

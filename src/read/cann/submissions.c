@@ -151,8 +151,7 @@ static void submit_kernel(struct tracker *tracker, uint32_t node, uint32_t hccl)
         return;
     uint32_t outer = host_outer_span(host, tracker->record, LAYER_NODE);
     if (outer != node)
-        cann_allocated(host->cann,
-                       map_put(&host->cann->communication->outer_nodes, node, 0, outer));
+        cann_put(host->cann, &host->cann->communication->outer_nodes, node, 0, outer);
 }
 
 static struct work describe_copy(const struct tracker *tracker) {
@@ -241,8 +240,8 @@ static void track(struct tracker *tracker, const uint8_t *record, bool is_static
     if (!tracker->type || !tracker->lane)
         return;
     if (has_long_ids)
-        cann_allocated(cann, map_put(&cann->task_lanes, tracker->task, device,
-                                     (uint32_t)(tracker->lane - cann->lanes.items)));
+        cann_put(cann, &cann->task_lanes, tracker->task, device,
+                 (uint32_t)(tracker->lane - cann->lanes.items));
     if (number != TYPE_FLIP)
         add_task(tracker, is_static);
     else if (!has_long_ids)
@@ -257,9 +256,8 @@ void host_read_submissions(struct host *host) {
                               .graph_core = cann_text(cann, "FFTS_PLUS"),
                               .communication_core = cann_text(cann, "COMMUNICATION"),
                               .is_level_0 = part_level(&cann->host) == LEVEL_0};
-    struct layout layout = TIMED_COMPACT_RECORDS;
-    layout.holds_tasks = true;
-    struct stream stream = stream_open(cann, &cann->host, "compact.task_track", layout);
+    struct stream stream = stream_open_timed(cann, "compact.task_track");
+    stream.layout.holds_tasks = true;
     FOR_EACH_RECORD (record, stream)
         track(&tracker, record, stream.is_static);
     map_free(&tracker.type_rows);

@@ -179,12 +179,11 @@ static opscope_error *write_tables(struct table_writer *writer, const char *path
         if (tables->cells[table].count)
             write_table(writer, schemas[table], tables->cells[table].items,
                         tables->cells[table].count);
-    ARRAY(int64_t) strings = {0};
+    AUTO_FREE ARRAY(int64_t) strings = {0};
     for (int64_t id = 0; id < (int64_t)writer->model->texts.texts.count; id++)
         if (writer->is_named[id] && CANN_PUSH(writer->cann, strings, id))
             CANN_PUSH(writer->cann, strings, id);
     write_table(writer, "STRING_IDS,*id,=value", strings.items, strings.count);
-    free(strings.items);
     return database_finish(&writer->database);
 }
 
@@ -207,7 +206,7 @@ static opscope_error *make_database(struct table_writer *writer) {
     return error;
 }
 
-static void write_aside(struct cann *cann, void *context) {
+static void write_on_worker(struct cann *cann, void *context) {
     struct table_writer *writer = context;
     writer->cann = cann;
     opscope_error *error = make_database(writer);
@@ -230,7 +229,7 @@ void tables_finish(struct cann *cann) {
         return;
     }
     add_constant_rows(cann);
-    struct sort_key *order = order_tasks(model);
+    AUTO_FREE struct sort_key *order = order_tasks(model);
     struct table_writer writer = {.tables = cann->tables,
                                   .model = model,
                                   .order = order,
@@ -238,12 +237,11 @@ void tables_finish(struct cann *cann) {
                                   .fd = -1};
     if (cann_allocated(cann, order && writer.is_named) && !cann_has_stopped(cann)) {
         struct decode_worker worker;
-        decode_worker_start(&worker, cann, write_aside, &writer);
+        decode_worker_start(&worker, cann, write_on_worker, &writer);
         cann_allocated(
             cann, sort_apply(model->tasks.items, sizeof(struct task), order, model->tasks.count));
         decode_worker_close(&worker, cann);
     }
     model->database = writer.fd;
-    free(order);
     free(writer.is_named);
 }

@@ -34,43 +34,29 @@ struct log_entry {
     uint8_t type;
 };
 
-struct entries {
-    struct log_entry *items;
-    size_t count, capacity;
-};
+typedef ARRAY(struct log_entry) entry_array;
 
 struct task_log {
     struct cann *cann;
     struct part *part;
-    ARRAY(struct entries) lanes; /* beside the decoder's */
+    ARRAY(entry_array) lanes; /* beside the decoder's */
     bool is_known_type[UINT8_MAX + 1];
     struct stream stream; /* that is being read */
-    uint64_t unknown, unpaired, fused, samples, blocks;
-    uint32_t last_unknown;
+    uint64_t unpaired, fused, samples, blocks;
 };
-
-static void count_unknown(struct task_log *log, uint32_t type) {
-    log->unknown++;
-    log->last_unknown = type;
-}
-
-static void report_unknown(struct task_log *log, const char *name) {
-    stream_report_unknown(log->cann, log->part, name, log->unknown, log->last_unknown);
-    log->unknown = 0;
-}
 
 static void add_entry(struct task_log *log, struct task_id id, uint64_t tick, bool is_end,
                       uint8_t type, uint16_t context) {
     struct cann *cann = log->cann;
     if (!log->is_known_type[type]) {
-        count_unknown(log, type & ~(uint32_t)IS_SUBTASK);
+        stream_count_unknown(&log->stream, type & ~(uint32_t)IS_SUBTASK);
         return;
     }
     if (!stream_believes(&log->stream, tick))
         return;
     struct lane *lane = cann_lane(cann, log->part->device, id.stream);
     while (lane && log->lanes.count < cann->lanes.count)
-        if (!CANN_PUSH(cann, log->lanes, (struct entries){0}))
+        if (!CANN_PUSH(cann, log->lanes, (entry_array){0}))
             return;
     int64_t time = clock_time(&log->part->device_clock, tick);
     if (lane)
@@ -102,7 +88,7 @@ static void add_stars_record(struct task_log *log, const uint8_t *record) {
     } else if (function >= FIRST_SAMPLE && function <= LAST_SAMPLE) {
         log->samples++;
     } else {
-        count_unknown(log, function);
+        stream_count_unknown(&log->stream, function);
     }
 }
 
@@ -122,7 +108,6 @@ static void read_log(struct task_log *log, const char *name) {
                       u64_at(record + 8), record[0] & 1, record[1] & (IS_SUBTASK - 1), 0);
     }
     log->part->log_holes |= log->stream.holes;
-    report_unknown(log, name);
     stream_report_undecoded(log->cann, log->part, name, log->fused, "the parts of fused tasks");
     stream_report_undecoded(log->cann, log->part, name, log->blocks, "single blocks");
     stream_report_undecoded(log->cann, log->part, name, log->samples, "samples of the whole chip");
@@ -165,7 +150,7 @@ static void add_scheduler_record(struct task_log *log, const uint8_t *record) {
         if (lane)
             CANN_PUSH(cann, lane->tilings, (struct tiling){time, id.task, u32_at(record + 20)});
     } else if (record[1] > LAST_TAG) {
-        count_unknown(log, record[1]);
+        stream_count_unknown(&log->stream, record[1]);
     }
 }
 
@@ -174,13 +159,12 @@ static void read_scheduler(struct task_log *log, const char *name) {
         stream_open(log->cann, log->part, name, (struct layout){.size = 40, .holds_tasks = true});
     FOR_EACH_RECORD (record, log->stream)
         add_scheduler_record(log, record);
-    report_unknown(log, name);
 }
 
 /* An end belongs to the latest start of its task and context. */
-static void pair_entries(struct task_log *log, struct lane *lane, struct entries *entries) {
+static void pair_entries(struct task_log *log, struct lane *lane, entry_array *entries) {
     struct cann *cann = log->cann;
-    struct task_map latest = {0};
+    CLEANUP(task_map_free) struct task_map latest = {0};
     cann_allocated(cann, SORT_BY(*entries, order));
     for (size_t at = 0; at < entries->count && !cann_has_stopped(cann); at++) {
         const struct log_entry *entry = &entries->items[at];
@@ -205,7 +189,6 @@ static void pair_entries(struct task_log *log, struct lane *lane, struct entries
         else
             log->unpaired++;
     }
-    task_map_free(&latest);
     size_t kept = 0;
     for (size_t row = 0; row < lane->runs.count; row++)
         if (lane->runs.items[row].end != INT64_MIN)
@@ -235,12 +218,10 @@ void cann_read_task_log(struct cann *cann, struct part *part) {
         free(log.lanes.items[row].items);
     }
     free(log.lanes.items);
-    cann->model->health[HEALTH_HALF_LOGGED_TASKS] += log.unpaired;
-    if (log.unpaired)
-        model_warn(cann->model,
-                   "%s logged only the start or only the end of %" PRIu64
-                   " task(s), which are left out",
-                   part->path, log.unpaired);
+    CANN_REPORT(cann, HEALTH_HALF_LOGGED_TASKS, log.unpaired,
+                "%s logged only the start or only the end of %" PRIu64
+                " task(s), which are left out",
+                part->path, log.unpaired);
 }
 
 void cann_take_task_log(struct cann *cann, struct cann *reader) {

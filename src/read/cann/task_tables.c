@@ -113,9 +113,9 @@ void cann_read_ai_cpu(struct cann *cann, struct part *part) {
         KERNEL = 0,
         LAST_IGNORED = 5 /* data loading, and the rounds of fused kernels */
     };
-    uint64_t unknown = 0, ignored = 0;
-    uint32_t last_unknown = 0;
-    struct stream stream = stream_open(cann, part, "aicpu.data", ADDITIONAL_RECORDS);
+    uint64_t ignored = 0;
+    struct stream stream =
+        stream_open(cann, part, "aicpu.data", (struct layout){.size = 256, .magic = HOST_MAGIC});
     FOR_EACH_RECORD (record, stream) {
         uint32_t type = u32_at(record + 4);
         if (type == KERNEL) {
@@ -124,11 +124,9 @@ void cann_read_ai_cpu(struct cann *cann, struct part *part) {
         } else if (type <= LAST_IGNORED) {
             ignored++;
         } else if (!expansion_read_record(&stream, part, record)) {
-            unknown++;
-            last_unknown = type;
+            stream_count_unknown(&stream, type);
         }
     }
-    stream_report_unknown(cann, part, "aicpu.data", unknown, last_unknown);
     stream_report_undecoded(cann, part, "aicpu.data", ignored,
                             "data loading or the rounds of fused kernels");
     expansion_mark_lanes(cann, part);

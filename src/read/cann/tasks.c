@@ -51,8 +51,7 @@ static void classify(const struct model *model, const struct work *work, const s
     bool is_on_core = text_starts_with(type, "KERNEL_") && !text_is(type, "KERNEL_AICPU");
     /* A type that the dictionary lacks is named by its number. */
     bool is_unnamed = look->uses_core && !work->name && !key->is_member;
-    look->has_unknown_type =
-        is_unnamed && type.length && strspn(type.bytes, "0123456789") >= type.length;
+    look->has_unknown_type = is_unnamed && text_is_digits(type);
     look->lacks_name = (look->uses_core && !key->work) || (is_unnamed && is_on_core);
     look->bounds_window =
         !is_on_core && !text_is(type, "FFTS_PLUS") && !text_starts_with(type, "PROFILING_");
@@ -111,8 +110,8 @@ static uint32_t tiled_blocks(struct task_maker *maker, const struct task_run *ru
            lane->tilings.items[maker->next_tiling].time <= run->end;
          maker->next_tiling++) {
         const struct tiling *tiling = &lane->tilings.items[maker->next_tiling];
-        cann_allocated(maker->cann, map_put(&maker->tilings, tiling->task, run->batch,
-                                            tiling->blocks & ~(1U << 31)));
+        cann_put(maker->cann, &maker->tilings, tiling->task, run->batch,
+                 tiling->blocks & ~(1U << 31));
     }
     uint32_t blocks = map_get(&maker->tilings, run->task, run->batch);
     return blocks == NO_ROW ? 0 : blocks;

@@ -48,19 +48,11 @@ static bool is_named(const struct analysis *analysis, const struct hccl_step *st
 }
 
 static enum transport transport_of(uint32_t link) {
-    switch (link) {
-    case LINK_ON_CHIP:
-        return OVER_COUNT;
-    case LINK_HCCS:
-    case LINK_HCCS_SWITCHED:
-        return OVER_HCCS;
-    case LINK_PCIE:
-        return OVER_PCIE;
-    case LINK_SIO:
-        return OVER_SIO;
-    default:
-        return OVER_SDMA;
-    }
+    return link == LINK_ON_CHIP                              ? OVER_COUNT
+           : link == LINK_HCCS || link == LINK_HCCS_SWITCHED ? OVER_HCCS
+           : link == LINK_PCIE                               ? OVER_PCIE
+           : link == LINK_SIO                                ? OVER_SIO
+                                                             : OVER_SDMA;
 }
 
 /* Payloads in a row are one packet, which is under way until the last closing step ends. Returns
@@ -191,7 +183,7 @@ static void add_links(struct analysis *analysis) {
     struct cann *cann = analysis->cann;
     struct model *model = cann->model;
     size_t first = model->links.count;
-    struct map rows = {0};
+    CLEANUP(map_free) struct map rows = {0};
     for (size_t at = 0; at < analysis->packets.count; at++) {
         const struct packet *packet = &analysis->packets.items[at];
         uint32_t source = packet->step->member->local_rank, to = packet->step->member->remote_rank;
@@ -212,7 +204,6 @@ static void add_links(struct analysis *analysis) {
         model->links.items[row].size += (double)packet->bytes;
         model->links.items[row].time += (double)packet->duration;
     }
-    map_free(&rows);
     for (size_t row = first; row < model->links.count; row++) {
         struct link *link = &model->links.items[row];
         link->bandwidth = ratio(link->size, link->time);
