@@ -1,5 +1,7 @@
 #include "base/drafts.h"
 
+#include "base/cleanup.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
@@ -43,12 +45,9 @@ static void remove_file_if_abandoned(int parent, const char *name) {
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(status.st_mode) ||
         status.st_uid != geteuid() || time(NULL) - status.st_mtime < ABANDONED_AFTER_SECONDS)
         return;
-    int fd = openat(parent, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    if (draft_lock(fd))
+    AUTO_CLOSE int fd = openat(parent, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd >= 0 && draft_lock(fd))
         unlinkat(parent, name, 0);
-    close(fd);
 }
 
 void drafts_remove_abandoned(const char *folder) {

@@ -147,12 +147,10 @@ ssize_t file_read_at(int fd, void *bytes, size_t length, uint64_t offset) {
 
 size_t file_read_opening(const char *path, void *bytes, size_t length) {
     struct stat status;
-    int fd =
-        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (fd < 0)
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return 0;
-    ssize_t count = file_read_at(fd, bytes, length, 0);
-    close(fd);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : file_read_at(fd, bytes, length, 0);
     return count < 0 ? 0 : (size_t)count;
 }
 
@@ -197,20 +195,15 @@ bool files_have_same_bytes(const char *path, const char *other) {
     if (lstat(path, &first) != 0 || lstat(other, &second) != 0 || !S_ISREG(first.st_mode) ||
         !S_ISREG(second.st_mode) || first.st_size != second.st_size)
         return false;
-    const int fds[] = {open(path, O_RDONLY | O_CLOEXEC), open(other, O_RDONLY | O_CLOEXEC)};
-    bool are_same = fds[0] >= 0 && fds[1] >= 0 && have_same_bytes(fds[0], fds[1]);
-    for (size_t at = 0; at < COUNT_OF(fds); at++)
-        if (fds[at] >= 0)
-            close(fds[at]);
-    return are_same;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int other_fd = open(other, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && other_fd >= 0 && have_same_bytes(fd, other_fd);
 }
 
 void path_copy_mode(const char *draft, const char *path) {
-    int fd = open(draft, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-    if (fd < 0)
-        return;
-    copy_mode(fd, path);
-    close(fd);
+    AUTO_CLOSE int fd = open(draft, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (fd >= 0)
+        copy_mode(fd, path);
 }
 
 opscope_error *path_to_replace(const char *path, char **target) {
@@ -242,19 +235,19 @@ static int open_unnamed(const char *folder) {
 }
 
 /* Many files in one folder must not cost a listing each. */
-static void tidy_once(const char *folder) {
+static void remove_old_drafts_once(const char *folder) {
     static _Atomic uint64_t last_inode;
     struct stat status;
     if (stat(folder, &status) == 0 && atomic_exchange(&last_inode, status.st_ino) != status.st_ino)
         drafts_remove_abandoned(folder);
 }
 
-static opscope_error *open_beside(struct output_file *file) {
+static opscope_error *open_draft(struct output_file *file) {
     char *folder = path_folder(file->path);
     if (!folder)
         return error_no_memory();
     opscope_error *error = folder_create(folder);
-    tidy_once(folder);
+    remove_old_drafts_once(folder);
     if (!error && (file->fd = open_unnamed(folder)) < 0 &&
         (file->fd = create_temporary(folder, strlen(folder), NULL, &file->temporary)) < 0)
         error = error_system(errno, "cannot write %s", file->path);
@@ -278,7 +271,7 @@ opscope_error *output_open(struct output_file *file, const char *path) {
         return error_no_memory();
     opscope_error *error = NULL;
     if (!is_special)
-        error = open_beside(file);
+        error = open_draft(file);
     else if ((file->fd = open(path, O_WRONLY | O_CLOEXEC)) < 0)
         error = error_system(errno, "cannot write %s", path);
     if (error)

@@ -29,7 +29,7 @@ static uint64_t stamp_of(const char *path) {
     uint64_t stamp = hash_word((uint64_t)status.st_size);
     stamp = hash_word(stamp ^ (uint64_t)status.st_mtim.tv_sec);
     stamp = hash_word(stamp ^ (uint64_t)status.st_mtim.tv_nsec);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return 0;
     char piece[PIECE_BYTES];
@@ -37,7 +37,6 @@ static uint64_t stamp_of(const char *path) {
     for (uint64_t offset = 0; count == PIECE_BYTES && offset < HASHED_BYTES; offset += PIECE_BYTES)
         if ((count = file_read_at(fd, piece, PIECE_BYTES, offset)) > 0)
             stamp = hash_word(stamp ^ hash_bytes(piece, (size_t)count));
-    close(fd);
     return stamp;
 }
 

@@ -1,7 +1,5 @@
 #include "base/pool.h"
 
-#include "base/pool_search.h"
-
 #include <stdlib.h>
 
 static bool grow(struct pool *pool) {
@@ -21,10 +19,6 @@ static bool grow(struct pool *pool) {
     pool->slots = slots;
     pool->slot_count = count;
     return true;
-}
-
-uint32_t pool_find(const struct pool *pool, const void *bytes, size_t length) {
-    return pool_find_inline(pool, bytes, length);
 }
 
 uint32_t pool_intern(struct pool *pool, const void *bytes, size_t length) {

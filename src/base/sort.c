@@ -1,6 +1,5 @@
 #include "base/sort.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum {

@@ -49,7 +49,7 @@ enum summary_state cluster_read_summary(const char *path, struct fingerprint fin
     struct stat status;
     if (lstat(path, &status) != 0)
         return SUMMARY_OUTDATED;
-    opscope_error *error = input_read_file(path, text, NULL);
+    opscope_error *error = input_read_file(path, text);
     enum summary_state state =
         error                                                                   ? SUMMARY_FOREIGN
         : rank_file_is_current(buffer_text(text), fingerprint)                  ? SUMMARY_CURRENT

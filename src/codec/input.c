@@ -67,14 +67,12 @@ opscope_error *input_read(struct input *input, size_t wanted, struct buffer *out
     return input->utf16 ? convert_utf16(input, out) : NULL;
 }
 
-opscope_error *input_read_file(const char *path, struct buffer *out, enum input_ending *ending) {
+opscope_error *input_read_file(const char *path, struct buffer *out) {
     CLEANUP(input_close) struct input input = {0};
     RETURN_IF_ERROR(input_open(&input, path));
     while (!input.bytes.ending)
         RETURN_IF_ERROR(input_read(&input, FILE_PIECE_BYTES, out));
-    if (ending)
-        *ending = input.bytes.ending;
-    else if (input.bytes.ending != INPUT_WHOLE)
+    if (input.bytes.ending != INPUT_WHOLE)
         return error_new(EBADMSG, "cannot read %s: its compressed data is %s; copy it again", path,
                          input.bytes.ending == INPUT_CUT_OFF ? "cut off" : "damaged");
     return NULL;

@@ -21,8 +21,8 @@ opscope_error *input_open(struct input *input, const char *path);
 opscope_error *input_read(struct input *input, size_t wanted, struct buffer *out);
 void input_close(struct input *input);
 
-/* Appends the whole text. With no `ending`, a stream that is cut off or corrupt is an error. */
-opscope_error *input_read_file(const char *path, struct buffer *out, enum input_ending *ending);
+/* Appends the whole text. A compressed stream that is cut off or corrupt is an error. */
+opscope_error *input_read_file(const char *path, struct buffer *out);
 /* Gives the start of the text, and its length: 0 for a folder, and after any failure. */
 size_t input_peek(const char *path, char *bytes, size_t length);
 

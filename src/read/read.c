@@ -4,7 +4,6 @@
 #include "base/out_of_memory.h"
 #include "read/unknown.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 enum {

@@ -7,7 +7,6 @@
 #include "codec/json_scan.h"
 #include "read/read.h"
 
-#include <stdlib.h>
 #include <sys/stat.h>
 
 opscope_error *read_check_seekable(const char *path) {

@@ -38,6 +38,10 @@ static void assert_file_says(const char *path, struct text expected) {
 }
 
 static void encodings_give_the_same_text(void **state) {
+    iconv_t utf16 = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)utf16 == -1) /* a cross compiler's libc has no converters */
+        skip();
+    iconv_close(utf16);
     const struct text stored[] = {
         TEXT("[ \xc3\xa9\xf0\x9f\x98\x80"),
         TEXT("\xef\xbb\xbf[ \xc3\xa9\xf0\x9f\x98\x80"),
@@ -67,18 +71,15 @@ static void gzip_members_and_their_damage(void **state) {
     assert_file_says("members", buffer_text(&text));
 
     struct buffer stored = read_whole_file("members");
-    enum input_ending ending;
     write_whole_file("cut", (struct text){stored.bytes, stored.length * 5 / 8});
-    assert_ok(input_read_file("cut", &read, &ending));
-    assert_int_equal(ending, INPUT_CUT_OFF);
+    assert_fails(input_read_file("cut", &read), EBADMSG, "cut off");
     assert_in_range(read.length, text.length * 6 / 10, text.length * 7 / 10);
     assert_memory_equal(read.bytes, text.bytes, read.length);
-    assert_fails(input_read_file("cut", &read, NULL), EBADMSG, "cut off");
 
     stored.bytes[stored.length - 6] ^= 1;
     write_whole_file("wrong", buffer_text(&stored));
-    assert_fails(input_read_file("wrong", &read, NULL), EBADMSG, "damaged");
-    assert_fails(input_read_file("missing", &read, NULL), ENOENT, "missing");
+    assert_fails(input_read_file("wrong", &read), EBADMSG, "damaged");
+    assert_fails(input_read_file("missing", &read), ENOENT, "missing");
     buffer_free(&text);
     buffer_free(&read);
     buffer_free(&stored);

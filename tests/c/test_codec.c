@@ -120,7 +120,7 @@ static void gzip_leaves_the_vector_registers_clear(void **state) {
     compress_closing(COMPRESSION_GZIP, digest, &packed);
     compressor_free(&compressor);
     write_whole_file("rows.gz", buffer_text(&packed));
-    assert_ok(input_read_file("rows.gz", &found, NULL));
+    assert_ok(input_read_file("rows.gz", &found));
     assert_true(upper_halves_are_clear());
     assert_int_equal(found.length, text.length);
     buffer_free(&text);

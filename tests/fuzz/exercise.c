@@ -64,7 +64,7 @@ static void check_json_files(void) {
     for (size_t at = 0; at < files.count; at++) {
         struct buffer text = {0};
         if (text_ends_with(text_of(files.items[at]), ".json")) {
-            must_succeed(input_read_file(files.items[at], &text, NULL));
+            must_succeed(input_read_file(files.items[at], &text));
             require(json_is_valid(buffer_text(&text)), "not JSON", files.items[at]);
         }
         buffer_free(&text);

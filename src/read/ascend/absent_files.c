@@ -2,8 +2,6 @@
  * the options, or in the files that belong with it. */
 #include "read/ascend/ascend.h"
 
-#include <stdlib.h>
-
 /* A file that is there, if under a longer name, has had its own warning. */
 static void name_if_absent(struct model *model, const char *folder, const char *stem,
                            const char *suffix, const char *lost) {

@@ -74,6 +74,7 @@ struct ascend {
 enum ascend_side {
     SIDE_HOST = 1,
     SIDE_DEVICE = 2,
+    BOTH_SIDES = SIDE_HOST | SIDE_DEVICE,
 };
 
 /* reader.c */

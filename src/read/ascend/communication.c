@@ -4,7 +4,6 @@
 #include "read/ascend/database.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <strings.h>
 
 /* Where in a result an entry stands. */
@@ -13,9 +12,8 @@ struct heading {
     int64_t step;
 };
 
-static struct heading heading_of(struct text step, struct text class) {
-    struct heading heading = {
-        .is_result = true, .is_point_to_point = text_is(class, "p2p"), .step = -1};
+static struct heading heading_of(struct text step, struct text class, bool is_result) {
+    struct heading heading = {is_result, .is_point_to_point = text_is(class, "p2p"), .step = -1};
     if (text_starts_with(step, "step"))
         number_read_integer(text_after(step, strlen("step")), &heading.step);
     return heading;
@@ -126,7 +124,7 @@ static void read_all_entries(struct ascend *capture, struct json_value whole, bo
     else
         FOR_EACH_MEMBER (step, whole)
             FOR_EACH_MEMBER (class, step.value)
-                read_entries(capture, heading_of(step.key, class.key), class.value, add);
+                read_entries(capture, heading_of(step.key, class.key, true), class.value, add);
 }
 
 /* Ends a cut-off text after its last whole entry, which has `depth` objects around it. */
@@ -144,9 +142,7 @@ static void close_after_last_entry(struct buffer *text, size_t depth) {
 
 /* Every query opens with the operation, its group, the step and the class. */
 static struct heading heading_at(sqlite3_stmt *row, bool is_result) {
-    struct heading heading = heading_of(database_text(row, 2), database_text(row, 3));
-    heading.is_result = is_result;
-    return heading;
+    return heading_of(database_text(row, 2), database_text(row, 3), is_result);
 }
 
 static void query_transfers(struct model *model, struct database *database, const char *opening,

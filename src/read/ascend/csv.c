@@ -209,7 +209,7 @@ static opscope_error *refuse_if_rounded(struct sheet *sheet, size_t first_row, c
 opscope_error *ascend_read_csv(struct ascend *capture, const char *path,
                                struct vendor_table *table) {
     CLEANUP(buffer_free) struct buffer text = {0};
-    opscope_error *error = input_read_file(path, &text, NULL);
+    opscope_error *error = input_read_file(path, &text);
     struct sheet sheet = {.reader = csv_read_start(buffer_text(&text)),
                           .table = table,
                           .cell = &capture->scratch[0],

@@ -195,15 +195,15 @@ opscope_error *ascend_read_database(struct ascend *capture, const char *path, un
         const char *table;
         void (*read)(struct database_reader *reader);
     } parts[] = {
-        {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", database_read_strings},
-        {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", read_run},
+        {BOTH_SIDES, "STRING_IDS", database_read_strings},
+        {BOTH_SIDES, "STRING_IDS", read_run},
         {SIDE_HOST, "PYTORCH_API", read_operators},
         {SIDE_HOST, "CONNECTION_IDS", read_queue},
         {SIDE_HOST, "GC_RECORD", read_collections},
         {SIDE_DEVICE, "CANN_API", read_api_calls},
         {SIDE_DEVICE, "MSTX_EVENTS", read_marks},
         {SIDE_DEVICE, "STRING_IDS", database_read_tasks},
-        {SIDE_HOST | SIDE_DEVICE, "STRING_IDS", database_read_memory},
+        {BOTH_SIDES, "STRING_IDS", database_read_memory},
     };
     struct database_reader reader = database_reader_open(capture, path, sides);
     opscope_error *error = NULL;

@@ -3,8 +3,6 @@
 #include "read/ascend/database.h"
 #include "read/cann/engine_memory.h"
 
-#include <stdlib.h>
-
 static int64_t figure_at(sqlite3_stmt *row, int column) {
     return database_integer_or(row, column, NO_FIGURE);
 }
@@ -114,8 +112,7 @@ static void read_cann_memory(struct database_reader *reader, unsigned parts) {
 }
 
 void database_read_memory(struct database_reader *reader) {
-    unsigned sides =
-        reader->sides & (has_table(reader, "NPU_OP_MEM") ? SIDE_HOST : SIDE_HOST | SIDE_DEVICE);
+    unsigned sides = reader->sides & (has_table(reader, "NPU_OP_MEM") ? SIDE_HOST : BOTH_SIDES);
     read_blocks(reader, sides);
     read_usage(reader, sides);
     unsigned modules = model_vendor_table(reader->model, "npu_module_mem") ? 0 : MEMORY_OF_MODULES;

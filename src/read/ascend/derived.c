@@ -5,7 +5,6 @@
 #include "read/ascend/ascend.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -84,12 +84,11 @@ opscope_error *ascend_check_slices(struct ascend *capture, const struct paths *s
 
 /* Empty after any failure. */
 static struct text read_ending(const char *path, char *bytes, size_t length) {
-    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (fd < 0)
         return text_of("");
     off_t from = lseek(fd, 0, SEEK_END) - (off_t)length;
     ssize_t got = file_read_at(fd, bytes, length, from > 0 ? (uint64_t)from : 0);
-    close(fd);
     return (struct text){bytes, got > 0 ? (size_t)got : 0};
 }
 

@@ -5,13 +5,11 @@
 #include "read/ascend/ascend.h"
 #include "read/cann/lines.h"
 
-#include <stdlib.h>
-
 opscope_error *ascend_read_object(const char *path, struct buffer *text,
                                   struct json_value *object) {
     text->length = 0;
     *object = (struct json_value){0};
-    RETURN_IF_ERROR(input_read_file(path, text, NULL));
+    RETURN_IF_ERROR(input_read_file(path, text));
     *object = json_parse(buffer_text(text));
     if (!object->kind)
         RETURN_IF_ERROR(json_check_nesting(buffer_text(text), path));
@@ -117,7 +115,7 @@ static void read_counter_start(struct ascend_clock *clock, const char *host, str
     AUTO_FREE char *path = path_join(host, "host_start.log");
     text->length = 0;
     if (path)
-        opscope_error_free(input_read_file(path, text, NULL));
+        opscope_error_free(input_read_file(path, text));
     int64_t tick, ns;
     if (lines_find_number(buffer_text(text), "cntvct", &tick) &&
         lines_find_number(buffer_text(text), "clock_monotonic_raw", &ns) && tick >= 0 && ns >= 0) {

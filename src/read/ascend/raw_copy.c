@@ -16,19 +16,16 @@ enum {
 };
 
 static opscope_error *copy_file(const char *from, const char *to) {
-    int source = open(from, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int source = open(from, O_RDONLY | O_CLOEXEC);
     if (source < 0)
         return error_system(errno, "cannot read %s", from);
-    int target = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    AUTO_CLOSE int target = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     ssize_t sent = target < 0 ? -1 : 1;
     while (sent > 0 || (target >= 0 && sent < 0 && errno == EINTR))
         sent = sendfile(target, source, NULL, COPY_BYTES);
-    opscope_error *error =
-        sent < 0 ? error_system(errno, "cannot copy %s to %s, which TMPDIR chose", from, to) : NULL;
-    if (target >= 0)
-        close(target);
-    close(source);
-    return error;
+    if (sent < 0)
+        return error_system(errno, "cannot copy %s to %s, which TMPDIR chose", from, to);
+    return NULL;
 }
 
 /* Of the folders, only the parts and their data/ are input. A .complete file would make msprof skip

@@ -273,9 +273,9 @@ static opscope_error *read_folder(struct ascend *capture, const struct opscope_s
 
 static opscope_error *read_file(struct ascend *capture, const char *path) {
     if (database_has_magic(path))
-        return ascend_read_database(capture, path, SIDE_HOST | SIDE_DEVICE);
+        return ascend_read_database(capture, path, BOTH_SIDES);
     return ascend_read_timeline(capture, &(struct paths){(char *[]){(char *)path}, 1, 1},
-                                SIDE_HOST | SIDE_DEVICE);
+                                BOTH_SIDES);
 }
 
 static void free_parsed(struct parsed_texts *parsed) {

@@ -1,8 +1,6 @@
 /* Earlier results, as a source of whole sides and of the parts that a rawer source has lost. */
 #include "read/ascend/ascend.h"
 
-#include <stdlib.h>
-
 static char *find_database(const struct ascend *capture) {
     return ascend_find_first(capture->results, "ascend_pytorch_profiler", ".db");
 }
@@ -12,7 +10,7 @@ static unsigned sides_without_memory(const struct model *model) {
     if (model_vendor_table(model, "operator_memory") ||
         model_vendor_table(model, "memory_record") || model_vendor_table(model, "npu_mem"))
         found |= SIDE_DEVICE;
-    return ~found & (SIDE_HOST | SIDE_DEVICE);
+    return ~found & BOTH_SIDES;
 }
 
 /* The timeline has no memory, so where a table of it is lost, the database has the only copy. */
@@ -38,9 +36,9 @@ void ascend_take_health(struct ascend *capture, const struct stated_health *stat
         [HEALTH_DROPPED_EVENTS] = SIDE_HOST,
         [HEALTH_MISSING_STACKS] = SIDE_HOST,
         [HEALTH_SUSPENDED_RANGES] = SIDE_HOST,
-        [HEALTH_DAMAGED_PARTS] = SIDE_HOST | SIDE_DEVICE,
-        [HEALTH_UNFINISHED_CAPTURES] = SIDE_HOST | SIDE_DEVICE,
-        [HEALTH_CUT_OFF_FILES] = SIDE_HOST | SIDE_DEVICE,
+        [HEALTH_DAMAGED_PARTS] = BOTH_SIDES,
+        [HEALTH_UNFINISHED_CAPTURES] = BOTH_SIDES,
+        [HEALTH_CUT_OFF_FILES] = BOTH_SIDES,
         [HEALTH_LAUNCHES_WITHOUT_KERNELS] = SIDE_DEVICE,
         [HEALTH_UNDESCRIBED_KERNELS] = SIDE_DEVICE,
         [HEALTH_HALF_LOGGED_TASKS] = SIDE_DEVICE,

@@ -3,8 +3,6 @@
 #include "model/cann_codes.h"
 #include "read/ascend/ascend.h"
 
-#include <stdlib.h>
-
 static struct text take_listed(struct text *rest) {
     if (!rest->bytes)
         return text_of("");

@@ -9,7 +9,6 @@
 #ifndef READ_CANN_DECODER_H
 #define READ_CANN_DECODER_H
 
-#include "base/pool_search.h"
 #include "model/build.h"
 #include "read/cann/part.h"
 
@@ -217,7 +216,7 @@ static inline const struct work *cann_work(const struct cann *cann, uint32_t id)
 /* 0 if there is no memory. */
 static inline __attribute__((always_inline)) uint32_t
 cann_intern(struct cann *cann, struct pool *pool, const void *bytes, size_t length) {
-    uint32_t id = pool_find_inline(pool, bytes, length);
+    uint32_t id = pool_find(pool, bytes, length);
     if (UNLIKELY(id == NO_ROW) &&
         !cann_allocated(cann, (id = pool_intern(pool, bytes, length)) != NO_ROW))
         return 0;

@@ -3,8 +3,6 @@
 #include "read/cann/names.h"
 #include "read/cann/stream.h"
 
-#include <stdlib.h>
-
 #define FIRST_MARK_CONNECTION 4000000000
 
 enum {

@@ -6,8 +6,6 @@
 #include "read/cann/output.h"
 #include "read/cann/stream.h"
 
-#include <stdlib.h>
-
 enum {
     KB_SHIFT = 10,
     MB_SHIFT = 20,

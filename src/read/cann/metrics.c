@@ -6,7 +6,6 @@
 #include "read/cann/names.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* Rounds the exact product, with a tie going to the even one, as CANN's tables have it. Only a
  * product that looks like a tie needs the long double, which holds it without error. */

@@ -1,6 +1,5 @@
 #include "read/cann/part.h"
 
-#include "base/file.h"
 #include "codec/input.h"
 #include "codec/json.h"
 #include "codec/json_read.h"
@@ -162,18 +161,15 @@ static opscope_error *read_end(struct part *part, struct file *file) {
     return NULL;
 }
 
-static bool logged_number(const struct file *file, const char *key, int64_t *number) {
-    return lines_find_number(buffer_text(&file->text), key, number);
-}
-
 static opscope_error *read_host_anchor(struct part *part, struct file *file) {
+    struct text log = buffer_text(&file->text);
     int64_t monotonic, tick = 0, delay = 0;
     bool has_counter = part->host_clock.hertz != NS_PER_SECOND;
-    if (!logged_number(file, "clock_monotonic_raw", &monotonic))
+    if (!lines_find_number(log, "clock_monotonic_raw", &monotonic))
         return damaged(file, "clock_monotonic_raw");
-    if (has_counter && !logged_number(file, "cntvct", &tick))
+    if (has_counter && !lines_find_number(log, "cntvct", &tick))
         return damaged(file, "cntvct");
-    logged_number(file, "cntvct_diff", &delay);
+    lines_find_number(log, "cntvct_diff", &delay);
     part->reading_delay = clock_time(&part->host_clock, (uint64_t)delay);
     part->device_clock.anchor = part->boot + monotonic + part->reading_delay;
     part->host_clock.anchor = has_counter ? part->device_clock.anchor : part->boot;
@@ -183,7 +179,7 @@ static opscope_error *read_host_anchor(struct part *part, struct file *file) {
 
 static opscope_error *read_device_anchor(struct part *part, struct file *file) {
     int64_t tick;
-    if (!logged_number(file, "cntvct", &tick))
+    if (!lines_find_number(buffer_text(&file->text), "cntvct", &tick))
         return damaged(file, "cntvct");
     part->device_clock.anchor_tick = (uint64_t)tick;
     return NULL;
@@ -196,7 +192,7 @@ static opscope_error *read_file(struct part *part, const char *name, file_reader
     if (asprintf(&file.path, is_numbered ? "%s/%s.%d" : "%s/%s", part->path, name, part->device) <
         0)
         return error_no_memory();
-    opscope_error *error = input_read_file(file.path, &file.text, NULL);
+    opscope_error *error = input_read_file(file.path, &file.text);
     if (!error)
         error = json_check_nesting(buffer_text(&file.text), file.path);
     if (!error)

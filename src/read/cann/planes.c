@@ -5,7 +5,6 @@
 #include "read/cann/output.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     MAX_PLANES = 1024

@@ -3,8 +3,6 @@
 #include "read/nvprof/call_names.h"
 #include "read/read.h"
 
-#include <stdlib.h>
-
 /* The bits of CUpti_ActivityFlag for markers. */
 enum {
     IS_INSTANT = 1 << 0,
