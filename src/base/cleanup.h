@@ -5,22 +5,14 @@
 #define BASE_CLEANUP_H
 
 #include <stdlib.h>
-#include <unistd.h>
 
 /* `release` gets the variable's address. */
 #define CLEANUP(release) __attribute__((cleanup(release)))
 /* For a pointer, or an ARRAY. */
 #define AUTO_FREE CLEANUP(free_pointer_at)
-/* For a descriptor, or -1. */
-#define AUTO_CLOSE CLEANUP(close_descriptor_at)
 
 static inline void free_pointer_at(const void *variable) {
     free(*(void *const *)variable);
-}
-
-static inline void close_descriptor_at(const int *fd) {
-    if (*fd >= 0)
-        close(*fd);
 }
 
 #endif

@@ -1,9 +1,19 @@
-/* Keeping our descriptors away from those of the job that we run in. */
+/* Closing our descriptors, and keeping them away from those of the job that we run in. */
 #ifndef BASE_DESCRIPTOR_H
 #define BASE_DESCRIPTOR_H
 
+#include "base/cleanup.h"
+
 #include <fcntl.h>
 #include <unistd.h>
+
+/* For a local variable that holds a descriptor, or -1. */
+#define AUTO_CLOSE CLEANUP(descriptor_close)
+
+static inline void descriptor_close(const int *fd) {
+    if (*fd >= 0)
+        close(*fd);
+}
 
 /* Another thread of the job may close all descriptors at any moment. The kernel hands out the
  * lowest free number, so one this high does not become another file's while we still use it. */

@@ -1,13 +1,11 @@
 #include "base/drafts.h"
 
-#include "base/cleanup.h"
+#include "base/descriptor.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 
 /* Python's drafts have no lock, and another host's lock may not reach this one. */
 enum {

@@ -1,17 +1,16 @@
 #include "base/file.h"
 
+#include "base/descriptor.h"
 #include "base/drafts.h"
 #include "base/out_of_memory.h"
 #include "base/signals.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 char *path_join(const char *folder, const char *name) {
     size_t length = strlen(folder);

@@ -2,14 +2,13 @@
 #include "base/manifest.h"
 
 #include "base/buffer.h"
+#include "base/descriptor.h"
 #include "base/hash.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define HEADING "opscope manifest 1\n"
 

@@ -134,7 +134,7 @@ static opscope_error *read_file(struct input_bytes *input, char *bytes, size_t w
 }
 
 /* Keeps enough at hand for a member's header, which ISA-L cannot take in pieces. */
-static opscope_error *top_up(struct input_bytes *input) {
+static opscope_error *refill(struct input_bytes *input) {
     struct text *unread = &input->unread;
     if (unread->length >= (input->is_inside_member ? 1 : STORED_BYTES / 2))
         return NULL;
@@ -145,7 +145,7 @@ static opscope_error *top_up(struct input_bytes *input) {
 
 static opscope_error *decompress(struct input_bytes *input, size_t end, struct buffer *out) {
     while (out->length < end && !input->ending) {
-        RETURN_IF_ERROR(top_up(input));
+        RETURN_IF_ERROR(refill(input));
         /* Like gzip, ignore padding after the last member. */
         if (!input->is_inside_member && compression_of(input->unread) != input->compression) {
             input->ending = INPUT_WHOLE;

@@ -50,7 +50,7 @@ struct ascend {
     size_t first_task, first_block, first_usage, first_transfer, first_link;
 
     /* What the capture says of itself: */
-    bool asked_for_host, asked_for_memory, asked_for_calls;
+    bool expects_host, expects_memory, expects_calls;
     struct stated_health earlier; /* of the results, if they are ours */
     struct ascend_clock clock;
 
@@ -63,8 +63,8 @@ struct ascend {
     char *last_slice;                    /* of the timeline, if it is in slices */
     struct map step_rows;                /* by number, of the steps that tables name */
     opscope_error *first_damage;
-    uint64_t least_losses[HEALTH_COUNT]; /* that the results which were read had counted */
-    uint64_t other_losses[HEALTH_COUNT]; /* of the captures that the model had before this one */
+    uint64_t stated_losses[HEALTH_COUNT];  /* that the results which were read had counted */
+    uint64_t earlier_losses[HEALTH_COUNT]; /* of the captures that the model had before this one */
 
     struct buffer scratch[2];
     struct parsed_texts inputs, stacks;
@@ -177,7 +177,7 @@ struct rounding {
 };
 
 /* Takes a long number of microseconds that goes into that row of the table. */
-void rounding_weigh(struct rounding *column, struct text cell, size_t row);
+void rounding_observe(struct rounding *column, struct text cell, size_t row);
 /* Fails if the rows from `first_row` on, which came from `path`, have rounded moments. */
 opscope_error *rounding_check(const struct rounding *columns, const struct vendor_table *table,
                               size_t first_row, const char *path);
@@ -192,7 +192,7 @@ opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *f
 opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides);
 opscope_error *ascend_read_result_memory(struct ascend *capture, unsigned sides);
 /* One table of the results, if the model lacks it. */
-opscope_error *ascend_carry_result(struct ascend *capture, const char *name);
+opscope_error *ascend_load_table(struct ascend *capture, const char *name);
 /* The results' tables that no events give, if the model lacks them. */
 opscope_error *ascend_read_system_tables(struct ascend *capture);
 
@@ -209,18 +209,18 @@ bool ascend_results_have(const struct ascend *capture, const char *name);
 /* For sides that came from a rawer source: takes what that has lost since the results were made. */
 opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sides);
 
-/* fallbacks.c and absent_files.c */
+/* fallbacks.c and missing_files.c */
 
 /* The timeline, or the database if only that is whole. Either may be absent. */
 opscope_error *ascend_read_events(struct ascend *capture, const struct paths *timeline,
                                   const char *database, unsigned sides);
-/* Takes the carried tables into the model's rows. One that is partial gives way to the database,
- * or to what the events tell. */
-opscope_error *ascend_settle_tables(struct ascend *capture);
-/* Drops the carried tables that events can give, which speak of one source alone. */
+/* Takes the passthrough tables into the model's rows. One that is partial gives way to the
+ * database, or to what the events tell. */
+opscope_error *ascend_reconcile_tables(struct ascend *capture);
+/* Drops the passthrough tables that events can give, which speak of one source alone. */
 void ascend_drop_derivable_tables(struct model *model);
 /* Warns of the files that the rest of the capture shows to be missing. */
-void ascend_name_absent_files(struct ascend *capture);
+void ascend_warn_of_missing_files(struct ascend *capture);
 
 /* kernels.c */
 
@@ -240,7 +240,7 @@ void ascend_take_step_times(struct ascend *capture, const struct vendor_table *t
 
 /* memory_tables.c */
 
-/* Turns CANN's carried memory tables, or those of earlier results, into the model's rows. */
+/* Turns CANN's memory tables, or those of earlier results, into the model's rows. */
 void ascend_take_cann_memory(struct ascend *capture);
 void ascend_take_result_memory(struct ascend *capture, const struct vendor_table *blocks,
                                const struct vendor_table *usage, unsigned sides);

@@ -111,7 +111,7 @@ static size_t read_row(struct sheet *sheet, size_t width) {
         else if (!normalise_number(sheet, count, &text))
             has_keys &= sheet->kinds[count] != COLUMN_KEY;
         else if (sheet->kinds[count] == COLUMN_TIME && may_be_moment(text))
-            rounding_weigh(&sheet->roundings[count], text, sheet->table->row_ends.count);
+            rounding_observe(&sheet->roundings[count], text, sheet->table->row_ends.count);
         vendor_table_add_cell(sheet->table, text);
     }
     return has_text && has_keys ? count : 0;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static void name_decoder(struct ascend *capture, const char *name) {
+static void set_decoder_name(struct ascend *capture, const char *name) {
     capture->model->run.decoder = model_intern(capture->model, text_of(name));
 }
 
@@ -25,7 +25,7 @@ static opscope_error *run_msprof(struct ascend *capture, bool may_write, struct 
     if (may_write && access(capture->cann, W_OK) == 0 &&
         !derived_has_foreign_files(capture->cann)) {
         opscope_error *error = msprof_run(capture, capture->cann, has_run);
-        opscope_error_free(derived_claim(capture->cann)); /* without that, they are only kept */
+        opscope_error_free(derived_register(capture->cann)); /* without that, they are only kept */
         RETURN_IF_ERROR(error);
     } else {
         RETURN_IF_ERROR(raw_copy_make(copy, capture->cann, &capture->options->progress));
@@ -49,7 +49,7 @@ static opscope_error *decode_natively(struct ascend *capture) {
     opscope_error *error = cann_decode(capture->cann, capture->options, capture->model);
     capture->builder = builder_start(capture->model);
     if (!error)
-        name_decoder(capture, "native");
+        set_decoder_name(capture, "native");
     return error;
 }
 
@@ -59,7 +59,7 @@ static opscope_error *decode_with_msprof(struct ascend *capture) {
     RETURN_IF_ERROR(run_msprof(capture, !export_exists(capture->cann), &copy, &has_run));
     RETURN_IF_ERROR(has_run ? export_read(capture, folder_in_use(capture, &copy))
                             : no_msprof(capture));
-    name_decoder(capture, "msprof");
+    set_decoder_name(capture, "msprof");
     return NULL;
 }
 
@@ -73,7 +73,7 @@ static opscope_error *decode_and_check(struct ascend *capture) {
     RETURN_IF_ERROR(export_exists(exported) ? check_against_export(capture, exported)
                                             : no_msprof(capture));
     RETURN_IF_ERROR(export_read(capture, exported));
-    name_decoder(capture, has_run ? "msprof" : "export");
+    set_decoder_name(capture, has_run ? "msprof" : "export");
     return NULL;
 }
 
@@ -94,7 +94,7 @@ static bool has_whole_view(const struct ascend *capture) {
 
 static opscope_error *decode_automatically(struct ascend *capture, bool *has_read) {
     if (export_exists(capture->cann)) {
-        name_decoder(capture, "export");
+        set_decoder_name(capture, "export");
         opscope_error *lack = has_whole_view(capture) ? export_check_events(capture->cann) : NULL;
         *has_read = !lack;
         return lack ? ascend_tolerate(capture, lack, "the earlier results are read instead")
@@ -105,7 +105,7 @@ static opscope_error *decode_automatically(struct ascend *capture, bool *has_rea
     opscope_error *error = run_msprof(capture, true, &copy, &has_run);
     *has_read = has_run && !error;
     if (*has_read) {
-        name_decoder(capture, "msprof");
+        set_decoder_name(capture, "msprof");
         return export_read(capture, folder_in_use(capture, &copy));
     }
     bool has_results = has_exported_results(capture), has_raw = cann_has_raw_data(capture->cann);
@@ -114,7 +114,7 @@ static opscope_error *decode_automatically(struct ascend *capture, bool *has_rea
                                     : has_raw   ? "the native decoder is used instead"
                                                 : "the device's data is missing"));
     if (has_results)
-        name_decoder(capture, "export");
+        set_decoder_name(capture, "export");
     if (has_results || !has_raw)
         return NULL;
     error = decode_natively(capture);

@@ -66,7 +66,7 @@ bool derived_has_foreign_files(const char *cann) {
     return has_one;
 }
 
-/* A file of that name that is no manifest stays, and then nothing is claimed. */
+/* A file of that name that is no manifest stays, and then nothing is registered. */
 static opscope_error *save(const struct manifest *manifest, const char *cann) {
     AUTO_FREE char *path = path_join(cann, MANIFEST_FILE);
     struct stat status;
@@ -79,7 +79,7 @@ static opscope_error *save(const struct manifest *manifest, const char *cann) {
     return NULL;
 }
 
-opscope_error *derived_claim(const char *cann) {
+opscope_error *derived_register(const char *cann) {
     CLEANUP(manifest_free) struct manifest manifest = {0};
     CLEANUP(paths_free) struct paths files = {0};
     RETURN_IF_ERROR(manifest_read(&manifest, cann));
@@ -102,7 +102,7 @@ static bool has_all_raw_data(const char *cann) {
     return has_all;
 }
 
-static opscope_error *remove_claimed(const char *cann, bool keeps_database) {
+static opscope_error *remove_registered(const char *cann, bool keeps_database) {
     CLEANUP(manifest_free) struct manifest manifest = {0};
     CLEANUP(paths_free) struct paths files = {0}, folders = {0};
     RETURN_IF_ERROR(manifest_read(&manifest, cann));
@@ -138,7 +138,7 @@ opscope_error *derived_remove(const char *capture, const struct opscope_progress
             continue;
         error = folder_lock(cann, LOCK_TO_WRITE, progress, &lock);
         if (!error)
-            error = remove_claimed(cann, !has_database);
+            error = remove_registered(cann, !has_database);
         folder_unlock(lock);
     }
     return error;

@@ -12,10 +12,10 @@ opscope_error *ascend_read_events(struct ascend *capture, const struct paths *ti
     const char *cut = whole < timeline->count ? timeline->items[whole] : NULL;
     if (timeline->count && database && sides & SIDE_DEVICE)
         RETURN_IF_ERROR(ascend_keep_database(capture, database));
-    bool can_stand_in = (is_partial || cut) && database &&
+    bool has_fallback = (is_partial || cut) && database &&
                         (capture->database || !(sides & SIDE_DEVICE)) &&
                         ascend_is_database(database);
-    if (timeline->count && !can_stand_in) {
+    if (timeline->count && !has_fallback) {
         const char *last = timeline->items[timeline->count - 1];
         capture->has_partial_timeline |= is_partial || cut;
         if (!is_partial && !cut && strstr(path_name(last), "_slice_") &&
@@ -73,7 +73,7 @@ static opscope_error *compare_ends(struct ascend *capture, const char *name, siz
                            "their shapes and counters are missing, unless other files give them");
 }
 
-static opscope_error *settle_kernels(struct ascend *capture) {
+static opscope_error *reconcile_kernels(struct ascend *capture) {
     static const char *const names[] = {"op_summary", "kernel_details"};
     struct model *model = capture->model;
     size_t kernels = count_kernels(capture);
@@ -82,7 +82,7 @@ static opscope_error *settle_kernels(struct ascend *capture) {
     if (!has_details && !is_whole(model, names[0]) && !capture->database &&
         (capture->has_export || model_vendor_table(model, names[0])) &&
         ascend_results_have(capture, "kernel_details.csv"))
-        RETURN_IF_ERROR(ascend_carry_result(capture, names[1]));
+        RETURN_IF_ERROR(ascend_load_table(capture, names[1]));
     bool has_whole = is_whole(model, names[0]) || is_whole(model, names[1]);
     bool uses_database = !has_whole && kernels && capture->database;
     for (size_t at = 0; at < COUNT_OF(names); at++)
@@ -105,7 +105,7 @@ static bool has_usage(const struct ascend *capture, unsigned component) {
     return false;
 }
 
-static opscope_error *settle_memory(struct ascend *capture) {
+static opscope_error *reconcile_memory(struct ascend *capture) {
     struct model *model = capture->model;
     unsigned lacking = is_whole(model, "npu_module_mem") ? 0 : MEMORY_OF_MODULES;
     if (!has_usage(capture, COMPONENT_GRAPH_ENGINE) &&
@@ -133,7 +133,7 @@ void ascend_drop_derivable_tables(struct model *model) {
         model_drop_vendor_table(model, names[at]);
 }
 
-opscope_error *ascend_settle_tables(struct ascend *capture) {
+opscope_error *ascend_reconcile_tables(struct ascend *capture) {
     struct model *model = capture->model;
     const struct {
         const char *name;
@@ -147,8 +147,8 @@ opscope_error *ascend_settle_tables(struct ascend *capture) {
     const struct vendor_table *operators = model_vendor_table(model, "operator_details");
     if (operators && operators->row_ends.count - 1 <= model->ranges.count)
         model_drop_vendor_table(model, "operator_details");
-    RETURN_IF_ERROR(settle_kernels(capture));
+    RETURN_IF_ERROR(reconcile_kernels(capture));
     if (capture->first_task)
         ascend_drop_derivable_tables(model);
-    return settle_memory(capture);
+    return reconcile_memory(capture);
 }

@@ -1,9 +1,8 @@
 /* Finding a capture's files by their names, and telling whether they are whole. */
+#include "base/descriptor.h"
 #include "read/ascend/ascend.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum {
     TIME_DIGITS = 14

@@ -41,9 +41,9 @@ static void take_options(struct ascend *capture, struct json_value config) {
     model->run.exports = (mentions(exports, "text") ? OPSCOPE_TABLES_TEXT : 0) |
                          (mentions(exports, "db") ? OPSCOPE_TABLES_DATABASE : 0);
     model->run.wants_device = mentions(json_get(common, "activities"), "NPU");
-    capture->asked_for_host = mentions(json_get(common, "activities"), "CPU");
-    capture->asked_for_memory = is_true(json_get(common, "profile_memory"));
-    capture->asked_for_calls =
+    capture->expects_host = mentions(json_get(common, "activities"), "CPU");
+    capture->expects_memory = is_true(json_get(common, "profile_memory"));
+    capture->expects_calls =
         is_true(json_get(common, "with_stack")) || is_true(json_get(common, "with_modules"));
 }
 

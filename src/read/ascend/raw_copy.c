@@ -1,14 +1,13 @@
 /* A copy of raw data for msprof, which writes beside its input and follows no links. */
+#include "base/descriptor.h"
 #include "base/progress.h"
 #include "read/ascend/decoder.h"
 
-#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     OPEN_FOLDERS = 8,

@@ -252,7 +252,7 @@ static opscope_error *read_folder(struct ascend *capture, const struct opscope_s
     capture->has_framework = has_host;
     /* Our own recorder has the host's side, here or as an earlier source. */
     if (is_own || has_earlier_source)
-        capture->asked_for_host = capture->asked_for_memory = capture->asked_for_calls = false;
+        capture->expects_host = capture->expects_memory = capture->expects_calls = false;
     if (has_host && !is_own && lacks_queue(model))
         RETURN_IF_ERROR(ascend_tolerate(
             capture, error_new(ENOENT, "%s has no queue events in FRAMEWORK/torch.op_mark", path),
@@ -316,7 +316,7 @@ static opscope_error *read_ascend(const struct opscope_source *source,
                              .first_usage = model->usage.count,
                              .first_transfer = model->transfers.count,
                              .first_link = model->links.count + model->link_summaries.count};
-    memcpy(capture.other_losses, model->health, sizeof model->health);
+    memcpy(capture.earlier_losses, model->health, sizeof model->health);
     ascend_drop_derivable_tables(model);
     model->run.platform = model_intern(model, text_of("npu"));
     model->run.has_step_windows = true;
@@ -325,10 +325,10 @@ static opscope_error *read_ascend(const struct opscope_source *source,
     if (!error && !model->out_of_memory) {
         model->run.has_vendor_ranges = model->ranges.count > capture.builder.first_range;
         builder_number_threads(&capture.builder);
-        error = ascend_settle_tables(&capture);
+        error = ascend_reconcile_tables(&capture);
     }
     if (!error && !model->out_of_memory && !is_empty(model))
-        ascend_name_absent_files(&capture);
+        ascend_warn_of_missing_files(&capture);
     ascend_keep_losses(&capture);
     if (!error && is_empty(model)) {
         error = capture.first_damage

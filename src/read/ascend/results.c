@@ -50,8 +50,8 @@ void ascend_take_health(struct ascend *capture, const struct stated_health *stat
         [HEALTH_LOST_DEVICE_RECORDS] = SIDE_DEVICE,
     };
     for (size_t at = 0; at < HEALTH_COUNT; at++)
-        if (owners[at] && !(owners[at] & ~sides) && stated->counts[at] > capture->least_losses[at])
-            capture->least_losses[at] = stated->counts[at];
+        if (owners[at] && !(owners[at] & ~sides) && stated->counts[at] > capture->stated_losses[at])
+            capture->stated_losses[at] = stated->counts[at];
     if (sides & SIDE_DEVICE && strcmp(stated->decoder, "native") == 0) {
         model->run.decoder = model_intern(model, text_of(stated->decoder));
         model->run.unconfirmed = model_intern(model, text_of(stated->unconfirmed));
@@ -61,8 +61,8 @@ void ascend_take_health(struct ascend *capture, const struct stated_health *stat
 void ascend_keep_losses(struct ascend *capture) {
     struct model *model = capture->model;
     for (size_t at = 0; at < HEALTH_COUNT; at++)
-        if (capture->least_losses[at] > model->health[at] - capture->other_losses[at])
-            model->health[at] = capture->other_losses[at] + capture->least_losses[at];
+        if (capture->stated_losses[at] > model->health[at] - capture->earlier_losses[at])
+            model->health[at] = capture->earlier_losses[at] + capture->stated_losses[at];
 }
 
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {

@@ -8,7 +8,7 @@
 
 enum {
     LAST_KEPT_NS = 10000, /* the worth of the fifteenth digit */
-    TELLING_ROWS = 8,     /* fewer may all end in 0 by chance */
+    SIGNIFICANT_ROWS = 8, /* fewer may all end in 0 by chance */
     SHOWN_DIGITS = 11,    /* a longer number is shown with an exponent */
 };
 
@@ -24,7 +24,7 @@ static long last_place(struct text cell) {
     return power > 0 ? power : 0;
 }
 
-void rounding_weigh(struct rounding *column, struct text cell, size_t row) {
+void rounding_observe(struct rounding *column, struct text cell, size_t row) {
     char copy[64];
     int64_t time;
     if (cell.length >= sizeof copy || cell.bytes[cell.length - 1] == '\t')
@@ -82,7 +82,7 @@ static bool has_lost_digits(const struct vendor_table *table, size_t first_row, 
         last = time, last_gap = gap, last_length = length, last_lane = lane;
         count++;
     }
-    return count >= TELLING_ROWS && is_uneven && is_finer;
+    return count >= SIGNIFICANT_ROWS && is_uneven && is_finer;
 }
 
 opscope_error *rounding_check(const struct rounding *columns, const struct vendor_table *table,

@@ -1,4 +1,4 @@
-/* Taking a carried table's cells by their headers. */
+/* Taking a passthrough table's cells by their headers. */
 #ifndef READ_ASCEND_ROW_H
 #define READ_ASCEND_ROW_H
 

@@ -15,15 +15,15 @@ static opscope_error *read_file(struct ascend *capture, const char *path,
 
 /* These have the same name and content in CANN's export and in the results. The first few can also
  * be derived from events. */
-static const char *const copied_tables[] = {
+static const char *const passthrough_tables[] = {
     "op_summary", "op_statistic", "api_statistic", "task_time", "l2_cache",      "soc_pmu",
     "nic",        "roce",         "pcie",          "hccs",      "npu_module_mem"};
 enum {
     DERIVABLE_TABLES = 4
 };
 
-static opscope_error *carry_exported(struct ascend *capture, const char *folder, const char *stem,
-                                     const char *name) {
+static opscope_error *load_exported(struct ascend *capture, const char *folder, const char *stem,
+                                    const char *name) {
     CLEANUP(paths_free) struct paths files = {0};
     CLEANUP(vendor_table_free) struct vendor_table table = {.name = name};
     RETURN_IF_ERROR(ascend_find_exported(folder, stem, ".csv", &files));
@@ -42,10 +42,11 @@ opscope_error *ascend_read_exported_tables(struct ascend *capture, const char *f
     } others[] = {{"aicpu", "data_preprocess"},           {"npu_mem", "npu_mem"},
                   {"operator_memory", "operator_memory"}, {"ge_operator_memory", "operator_memory"},
                   {"memory_record", "memory_record"},     {"ge_memory_record", "memory_record"}};
-    for (size_t at = 0; at < COUNT_OF(copied_tables); at++)
-        RETURN_IF_ERROR(carry_exported(capture, folder, copied_tables[at], copied_tables[at]));
+    for (size_t at = 0; at < COUNT_OF(passthrough_tables); at++)
+        RETURN_IF_ERROR(
+            load_exported(capture, folder, passthrough_tables[at], passthrough_tables[at]));
     for (size_t at = 0; at < COUNT_OF(others); at++)
-        RETURN_IF_ERROR(carry_exported(capture, folder, others[at].stem, others[at].name));
+        RETURN_IF_ERROR(load_exported(capture, folder, others[at].stem, others[at].name));
     return NULL;
 }
 
@@ -58,7 +59,7 @@ static opscope_error *read_result(struct ascend *capture, struct vendor_table *t
     return folder_has(capture->results, name) ? read_file(capture, path, table) : NULL;
 }
 
-opscope_error *ascend_carry_result(struct ascend *capture, const char *name) {
+opscope_error *ascend_load_table(struct ascend *capture, const char *name) {
     CLEANUP(vendor_table_free) struct vendor_table table = {.name = name};
     RETURN_IF_ERROR(model_vendor_table(capture->model, name) ? NULL : read_result(capture, &table));
     if (table.row_ends.count > 1)
@@ -85,7 +86,7 @@ static opscope_error *query_step_times(struct ascend *capture, struct vendor_tab
 }
 
 /* The two files define the times a little differently, and each stands in for the other. */
-static opscope_error *carry_step_times(struct ascend *capture) {
+static opscope_error *read_step_times(struct ascend *capture) {
     struct model *model = capture->model;
     CLEANUP(vendor_table_free)
     struct vendor_table text = {.name = "step_trace_time"}, stored = text;
@@ -110,23 +111,23 @@ opscope_error *ascend_read_result_memory(struct ascend *capture, unsigned sides)
 }
 
 opscope_error *ascend_read_system_tables(struct ascend *capture) {
-    for (size_t at = DERIVABLE_TABLES; at < COUNT_OF(copied_tables); at++)
-        RETURN_IF_ERROR(ascend_carry_result(capture, copied_tables[at]));
-    return ascend_carry_result(capture, "data_preprocess");
+    for (size_t at = DERIVABLE_TABLES; at < COUNT_OF(passthrough_tables); at++)
+        RETURN_IF_ERROR(ascend_load_table(capture, passthrough_tables[at]));
+    return ascend_load_table(capture, "data_preprocess");
 }
 
 opscope_error *ascend_read_result_tables(struct ascend *capture, unsigned sides) {
     for (size_t at = 0; sides & SIDE_DEVICE && at < DERIVABLE_TABLES; at++)
-        RETURN_IF_ERROR(ascend_carry_result(capture, copied_tables[at]));
+        RETURN_IF_ERROR(ascend_load_table(capture, passthrough_tables[at]));
     if (sides & SIDE_DEVICE)
         RETURN_IF_ERROR(ascend_read_system_tables(capture));
     const struct vendor_table *summary = model_vendor_table(capture->model, "op_summary");
     if (sides & SIDE_DEVICE &&
         (!summary || summary->is_partial || capture->model->run.has_only_tables))
-        RETURN_IF_ERROR(ascend_carry_result(capture, "kernel_details"));
+        RETURN_IF_ERROR(ascend_load_table(capture, "kernel_details"));
     if (!capture->model->ranges.count || (sides & SIDE_HOST && capture->has_partial_timeline))
-        RETURN_IF_ERROR(ascend_carry_result(capture, "operator_details"));
+        RETURN_IF_ERROR(ascend_load_table(capture, "operator_details"));
     if (capture->model->run.has_only_tables)
-        RETURN_IF_ERROR(carry_step_times(capture));
+        RETURN_IF_ERROR(read_step_times(capture));
     return ascend_read_result_memory(capture, sides);
 }

@@ -71,7 +71,7 @@ static void gather(struct cann *cann, execution_array *executions) {
     struct hccl_step *steps = all->steps.items;
     array_sort(steps, all->steps.count, sizeof *steps, compare_steps);
     for (size_t first = 0, at = 0; first < all->steps.count; first = at) {
-        const struct issued *issued = &all->issued.items[steps[first].issued];
+        const struct hccl_op *issued = &all->issued.items[steps[first].issued];
         struct execution execution = {.issued = issued,
                                       .issue_time = issued->time,
                                       .steps = steps + first,
@@ -89,7 +89,7 @@ static void gather(struct cann *cann, execution_array *executions) {
 /* What the collectives of one group have come to. */
 struct tally {
     int64_t index;
-    const struct issued *last;
+    const struct hccl_op *last;
 };
 
 static bool reaches(const struct execution *execution, int64_t time) {
@@ -147,7 +147,7 @@ uint32_t communication_group_name(struct cann *cann, const struct execution *exe
 }
 
 static void add_task(struct cann *cann, const struct execution *execution) {
-    const struct issued *issued = execution->issued;
+    const struct hccl_op *issued = execution->issued;
     struct task_detail detail = {
         .type = issued->type,
         .core = cann_text(cann, "COMMUNICATION"),
@@ -179,7 +179,7 @@ static int64_t code_of(const struct member *member, uint32_t value) {
 
 static void add_table_rows(struct cann *cann, const struct part *part,
                            const struct execution *execution) {
-    const struct issued *issued = execution->issued;
+    const struct hccl_op *issued = execution->issued;
     uint32_t group = communication_group_name(cann, execution);
     int64_t id = cann->tables->collective_count++;
     TABLES_ADD(cann, TABLE_COMMUNICATION_OP, execution->name, execution->start, execution->end,

@@ -16,7 +16,7 @@ enum {
 };
 
 /* A collective as it was issued. A graph's is executed many times. */
-struct issued {
+struct hccl_op {
     int64_t time;
     uint64_t group, elements; /* the group is a hash */
     uint32_t span, model;
@@ -56,7 +56,7 @@ struct hccl_step {
 
 /* One execution of a collective. Its steps are by plane, and then in order of start. */
 struct execution {
-    const struct issued *issued;
+    const struct hccl_op *issued;
     struct hccl_step *steps;
     size_t step_count;
     int64_t issue_time, start, end;
@@ -66,7 +66,7 @@ struct execution {
 };
 
 /* Streams that an AI CPU feeds for a group, and the one that its own kernel runs on. */
-struct fed_stream {
+struct ai_cpu_stream {
     uint64_t group;
     uint32_t stream;
     bool is_launcher;
@@ -82,16 +82,16 @@ struct expansion_note {
         NOTE_DESCRIPTION,
     } kind;
     struct task_id member;
-    struct issued description;
+    struct hccl_op description;
 };
 
 struct communication {
-    ARRAY(struct issued) issued;
+    ARRAY(struct hccl_op) issued;
     ARRAY(struct member) members;
     struct map issued_rows; /* by span */
     struct map member_rows; /* by (span, context) */
     struct map outer_nodes; /* by span, for the nodes that are inside another */
-    ARRAY(struct fed_stream) fed_streams;
+    ARRAY(struct ai_cpu_stream) ai_cpu_streams;
     /* Of the device that is being decoded: */
     ARRAY(struct expansion_note) notes;
     ARRAY(struct hccl_step) steps;
@@ -102,7 +102,7 @@ void communication_read_host(struct host *host);
 uint32_t communication_add_member(struct host *host, uint32_t node, uint32_t hccl, uint32_t context,
                                   uint32_t model);
 /* From the 26 bytes that the host's and the AI CPU's records share. */
-void communication_describe(struct cann *cann, struct issued *issued, const uint8_t *payload);
+void communication_describe(struct cann *cann, struct hccl_op *issued, const uint8_t *payload);
 /* NULL if there is no memory. */
 struct hccl_step *communication_add_step(struct cann *cann, const struct lane *lane,
                                          const struct task_run *run, uint32_t issued,

@@ -111,8 +111,7 @@ static double core_time(const struct counter_reader *reader, enum core_side side
 static void pass_batch(struct counter_reader *reader) {
     struct counters *counters = reader->counters;
     reader->batch->bytes_read = reader->cann->bytes_read;
-    reader->cann->is_called_off =
-        reader->cann->is_called_off || !pipeline_pass(&counters->pipeline);
+    reader->cann->is_cancelled = reader->cann->is_cancelled || !pipeline_pass(&counters->pipeline);
     /* Once the work has been ended, the other thread uses no slot. */
     reader->batch = &counters->batches[pipeline_slot(&counters->pipeline)];
     reader->batch->count = 0;
@@ -179,8 +178,8 @@ static void read_stars_record(struct counter_reader *reader, const uint8_t *reco
     bool follows = is_mix && reader->has_two_sides && (record[20] & 1) != side;
     reader->blocks += function == ONE_BLOCK && is_950;
     if ((function == ONE_BLOCK && !follows) ||
-        !stream_believes(&reader->stream, u64_at(record + 120)) ||
-        (is_950 && !stream_believes(&reader->stream, u64_at(record + 112))))
+        !stream_check_tick(&reader->stream, u64_at(record + 120)) ||
+        (is_950 && !stream_check_tick(&reader->stream, u64_at(record + 112))))
         return;
     struct task_id id = cann_task_id(reader->cann, part, record + 4);
     struct lane *lane = cann_find_lane(reader->cann, part->device, id.stream);

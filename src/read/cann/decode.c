@@ -190,10 +190,10 @@ opscope_error *cann_decode(const char *folder, const struct opscope_open_options
         cann_report_limits(&cann);
     cann_free_lanes(&cann);
     communication_free(&communication);
-    struct vendor_table *carried[] = {&cann.module_memory, &cann.cache, &cann.preprocessing};
-    for (size_t at = 0; at < COUNT_OF(carried); at++)
-        if (carried[at]->row_ends.count || carried[at]->cells.failed)
-            model_take_vendor_table(model, carried[at]);
+    struct vendor_table *passthrough[] = {&cann.module_memory, &cann.cache, &cann.preprocessing};
+    for (size_t at = 0; at < COUNT_OF(passthrough); at++)
+        if (passthrough[at]->row_ends.count || passthrough[at]->cells.failed)
+            model_take_vendor_table(model, passthrough[at]);
     if (!cann_has_stopped(&cann)) {
         describe_run(&cann);
         tables_finish(&cann);

@@ -126,7 +126,7 @@ struct cann {
     const struct opscope_progress *progress;
     uint64_t bytes_read, bytes_in_all;
     opscope_error *error;
-    bool is_called_off; /* of a worker, whose caller has stopped */
+    bool is_cancelled; /* of a worker, whose caller has stopped */
 
     struct part host;
     ARRAY(struct part) devices;
@@ -158,7 +158,7 @@ struct cann {
 };
 
 static inline bool cann_has_stopped(const struct cann *cann) {
-    return cann->error || cann->is_called_off || cann->model->out_of_memory;
+    return cann->error || cann->is_cancelled || cann->model->out_of_memory;
 }
 
 /* Passes on whether an allocation succeeded, and remembers if it did not. */

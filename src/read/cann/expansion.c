@@ -35,7 +35,7 @@ static void add_member(struct stream *stream, const struct part *part, const uin
         .rdma = entry[104],
         .issued = NO_ROW,
     };
-    bool is_usable = member.group && stream_believes(stream, u64_at(entry + 48));
+    bool is_usable = member.group && stream_check_tick(stream, u64_at(entry + 48));
     struct lane *lane = is_usable ? cann_lane(cann, part->device, id.stream) : NULL;
     if (!lane)
         return;
@@ -71,7 +71,7 @@ bool expansion_read_record(struct stream *stream, const struct part *part, const
     default:
         return u32_at(record + 4) == AI_CPU_FLIP; /* members are matched by time */
     }
-    if (stream_believes(stream, record_tick(record)))
+    if (stream_check_tick(stream, record_tick(record)))
         CANN_PUSH(cann, cann->communication->notes, note);
     return true;
 }
@@ -116,7 +116,7 @@ static void apply_boundary(const struct expansion *expansion, const struct expan
 
 /* The host's collective around the launcher, or else a new one. */
 static uint32_t find_issued(struct expansion *expansion, const struct task_run *launcher,
-                            const struct window *window, const struct issued *description) {
+                            const struct window *window, const struct hccl_op *description) {
     struct cann *cann = expansion->cann;
     struct communication *all = cann->communication;
     uint32_t outer = window->is_fused ? NO_ROW : map_get(&all->outer_nodes, launcher->span, 0);
@@ -129,7 +129,7 @@ static uint32_t find_issued(struct expansion *expansion, const struct task_run *
     if (row != NO_ROW)
         return row;
     const struct work *work = cann_work(cann, launcher->work);
-    struct issued issued = description ? *description : (struct issued){.group = window->group};
+    struct hccl_op issued = description ? *description : (struct hccl_op){.group = window->group};
     issued.time = launcher->start;
     issued.span = span;
     issued.model = work->model;
@@ -148,7 +148,7 @@ static void add_window(struct expansion *expansion, const struct lane *lane,
                             .group = group,
                             .master_stream = NO_ROW,
                             .is_fused = map_get(&expansion->describing, lane->stream, 0) == NO_ROW};
-    const struct issued *description = NULL;
+    const struct hccl_op *description = NULL;
     for (; expansion->next_note < all->notes.count; expansion->next_note++) {
         const struct expansion_note *note = &all->notes.items[expansion->next_note];
         if (note->time > launcher->end)
@@ -169,8 +169,8 @@ static void add_window(struct expansion *expansion, const struct lane *lane,
 static void find_launchers(struct expansion *expansion, const struct lane *lane) {
     struct cann *cann = expansion->cann;
     uint64_t group = 0;
-    for (size_t at = 0; at < cann->communication->fed_streams.count; at++) {
-        const struct fed_stream *fed = &cann->communication->fed_streams.items[at];
+    for (size_t at = 0; at < cann->communication->ai_cpu_streams.count; at++) {
+        const struct ai_cpu_stream *fed = &cann->communication->ai_cpu_streams.items[at];
         group = fed->is_launcher && fed->stream == lane->stream ? fed->group : group;
     }
     expansion->next_note = 0;
@@ -222,16 +222,17 @@ static void add_members(struct expansion *expansion, struct window *window,
 
 void expansion_mark_lanes(struct cann *cann, struct part *part) {
     const struct communication *all = cann->communication;
-    for (size_t at = 0; at < all->fed_streams.count; at++) {
-        struct lane *lane = cann_find_lane(cann, part->device, all->fed_streams.items[at].stream);
-        if (lane && all->fed_streams.items[at].is_launcher)
+    for (size_t at = 0; at < all->ai_cpu_streams.count; at++) {
+        struct lane *lane =
+            cann_find_lane(cann, part->device, all->ai_cpu_streams.items[at].stream);
+        if (lane && all->ai_cpu_streams.items[at].is_launcher)
             lane->launches_collectives = true;
     }
 }
 
 void expansion_add_steps(struct cann *cann, const struct part *part) {
     struct communication *all = cann->communication;
-    if (!all->fed_streams.count || !cann_allocated(cann, SORT_BY(all->notes, time)))
+    if (!all->ai_cpu_streams.count || !cann_allocated(cann, SORT_BY(all->notes, time)))
         return;
     struct expansion expansion = {.cann = cann, .part = part};
     for (size_t at = 0; at < all->notes.count; at++)
@@ -241,8 +242,8 @@ void expansion_add_steps(struct cann *cann, const struct part *part) {
         find_launchers(&expansion, lane);
     cann_allocated(cann, SORT_BY(expansion.windows, start));
     for (size_t row = 0; row < expansion.windows.count && !cann_has_stopped(cann); row++) {
-        for (size_t at = 0; at < all->fed_streams.count; at++) {
-            const struct fed_stream *fed = &all->fed_streams.items[at];
+        for (size_t at = 0; at < all->ai_cpu_streams.count; at++) {
+            const struct ai_cpu_stream *fed = &all->ai_cpu_streams.items[at];
             const struct lane *lane = cann_find_lane(cann, part->device, fed->stream);
             if (lane && !fed->is_launcher && fed->group == expansion.windows.items[row].group)
                 add_members(&expansion, &expansion.windows.items[row], lane);

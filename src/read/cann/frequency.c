@@ -18,7 +18,8 @@ static void read_changes(struct cann *cann, struct part *part, const char *name,
             struct sort_key change = {clock_time(&part->device_clock, u64_at(entry)), 0,
                                       u32_at(entry + 8)};
             /* Entries from long ago give the rate at the start. */
-            if (u64_at(entry) < stream.clock->first_tick || stream_believes(&stream, u64_at(entry)))
+            if (u64_at(entry) < stream.clock->first_tick ||
+                stream_check_tick(&stream, u64_at(entry)))
                 CANN_PUSH(cann, frequencies->changes, change);
         }
     }

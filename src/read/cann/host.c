@@ -21,9 +21,9 @@ static void read_logical_streams(struct cann *cann) {
     struct stream stream = stream_open_host(cann, "additional.logic_stream_info");
     FOR_EACH_RECORD (record, stream) {
         uint32_t logical = u32_at(record + 24), count = u32_at(record + 28);
-        bool is_sound = count <= MAX_STREAMS && logical != NO_ROW;
-        stream.bad_records += !is_sound;
-        for (size_t at = 0; is_sound && at < count; at++)
+        bool is_valid = count <= MAX_STREAMS && logical != NO_ROW;
+        stream.bad_records += !is_valid;
+        for (size_t at = 0; is_valid && at < count; at++)
             cann_put(cann, &cann->logical_streams, u32_at(record + 32 + 4 * at), 0, logical);
     }
 }

@@ -8,7 +8,7 @@ static void add_to_list(struct buffer *list, const char *item) {
 }
 
 /* These feed no file of the table set. */
-static bool is_needless(const char *stream) {
+static bool is_ignored(const char *stream) {
     return text_is_one_of(
         text_of(stream),
         "additional.fusion_op_info additional.graph_id_map additional.static_op_mem "
@@ -20,7 +20,7 @@ static void report_unread(struct cann *cann, const struct part *part) {
     const char *last = "";
     for (size_t at = 0; at < part->slices.count; at++) {
         const struct slice *slice = &part->slices.items[at];
-        if (slice->is_asked_for || !slice->size || is_needless(slice->stream) ||
+        if (slice->is_requested || !slice->size || is_ignored(slice->stream) ||
             strcmp(slice->stream, last) == 0)
             continue;
         add_to_list(list, last = slice->stream);

@@ -79,8 +79,8 @@ void cann_read_host_marks(struct cann *cann) {
     AUTO_FREE ARRAY(struct segment) all = {0};
     struct stream stream = stream_open_host(cann, "additional.msproftx");
     FOR_EACH_RECORD (record, stream)
-        if (stream_believes(&stream, u64_at(record + 64)) &&
-            stream_believes(&stream, u64_at(record + 72)))
+        if (stream_check_tick(&stream, u64_at(record + 64)) &&
+            stream_check_tick(&stream, u64_at(record + 72)))
             CANN_PUSH(cann, all, read_segment(cann, record, all.count));
     array_sort(all.items, all.count, sizeof *all.items, compare_segments);
     for (size_t first = 0, end; first < all.count; first = end) {

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 
 /* The collective that the operator's span stands for. NULL if there is no memory. */
-static struct issued *find_issued(struct host *host, uint32_t span) {
+static struct hccl_op *find_issued(struct host *host, uint32_t span) {
     struct cann *cann = host->cann;
     struct communication *all = cann->communication;
     uint32_t row = map_get(&all->issued_rows, span, 0);
     if (row != NO_ROW)
         return &all->issued.items[row];
-    struct issued issued = {
+    struct hccl_op issued = {
         .time = clock_time(&cann->host.host_clock, (uint64_t)host_span(host, span)->start),
         .span = span,
         .model = NO_MODEL,
@@ -21,7 +21,7 @@ static struct issued *find_issued(struct host *host, uint32_t span) {
     return row == NO_ROW ? NULL : &all->issued.items[row];
 }
 
-void communication_describe(struct cann *cann, struct issued *issued, const uint8_t *payload) {
+void communication_describe(struct cann *cann, struct hccl_op *issued, const uint8_t *payload) {
     issued->is_described = true;
     issued->is_relayed = payload[0] & 1;
     issued->is_retried = payload[0] & 2;
@@ -36,7 +36,7 @@ static void read_collectives(struct host *host) {
     struct stream stream = stream_open_timed(cann, "compact.hccl_op_info");
     FOR_EACH_RECORD (record, stream) {
         uint32_t span = host_outer_span(host, record, LAYER_NODE);
-        struct issued *issued = span == NO_ROW ? NULL : find_issued(host, span);
+        struct hccl_op *issued = span == NO_ROW ? NULL : find_issued(host, span);
         if (issued && !issued->is_described)
             communication_describe(cann, issued, record + 24);
     }
@@ -71,7 +71,7 @@ static void read_members(struct host *host) {
     }
 }
 
-static void read_fed_streams(struct cann *cann) {
+static void read_ai_cpu_streams(struct cann *cann) {
     enum {
         MAX_STREAMS = 8
     };
@@ -79,23 +79,24 @@ static void read_fed_streams(struct cann *cann) {
     struct stream stream = stream_open_host(cann, "additional.mc2_comm_info");
     FOR_EACH_RECORD (record, stream) {
         uint64_t group = u64_at(record + 24);
-        CANN_PUSH(cann, all->fed_streams, (struct fed_stream){group, u32_at(record + 44), true});
+        CANN_PUSH(cann, all->ai_cpu_streams,
+                  (struct ai_cpu_stream){group, u32_at(record + 44), true});
         for (size_t at = 0; at < u32_at(record + 48) && at < MAX_STREAMS; at++)
-            CANN_PUSH(cann, all->fed_streams,
-                      (struct fed_stream){group, u32_at(record + 52 + 4 * at), false});
+            CANN_PUSH(cann, all->ai_cpu_streams,
+                      (struct ai_cpu_stream){group, u32_at(record + 52 + 4 * at), false});
     }
 }
 
 void communication_read_host(struct host *host) {
     read_collectives(host);
     read_members(host);
-    read_fed_streams(host->cann);
+    read_ai_cpu_streams(host->cann);
 }
 
 uint32_t communication_add_member(struct host *host, uint32_t node, uint32_t hccl, uint32_t context,
                                   uint32_t model) {
     struct communication *all = host->cann->communication;
-    struct issued *issued = find_issued(host, node);
+    struct hccl_op *issued = find_issued(host, node);
     uint32_t row = map_get(&all->member_rows, hccl, context);
     if (row == NO_ROW) {
         row = (uint32_t)all->members.count;
@@ -112,7 +113,7 @@ uint32_t communication_add_member(struct host *host, uint32_t node, uint32_t hcc
 void communication_free(struct communication *all) {
     free(all->issued.items);
     free(all->members.items);
-    free(all->fed_streams.items);
+    free(all->ai_cpu_streams.items);
     free(all->notes.items);
     free(all->steps.items);
     map_free(&all->issued_rows);

@@ -46,7 +46,7 @@ static void read_samples(struct cann *cann, struct part *part) {
         struct stream stream = stream_open(cann, part, names[at], (struct layout){.size = 32});
         stream.clock = &since_anchor;
         FOR_EACH_RECORD (record, stream)
-            if (stream_believes(&stream, sample_microseconds(part, record)))
+            if (stream_check_tick(&stream, sample_microseconds(part, record)))
                 add_sample(cann, part, record);
     }
     if (cann->model->other_events.count > drawn) {

@@ -3,18 +3,18 @@
 #include "codec/number.h"
 #include "model/cann_codes.h"
 
-/* Names of consecutive values, joined by commas. A list ends with an empty stretch. */
-struct stretch {
+/* Names of consecutive values, joined by commas. A list ends with an empty range. */
+struct name_range {
     uint32_t first;
     const char *names;
 };
 
 // clang-format off
-static const struct stretch *const enumerations[] = {
-    [NAMES_CORE] = (const struct stretch[]){
+static const struct name_range *const enumerations[] = {
+    [NAMES_CORE] = (const struct name_range[]){
         {0, "AI_CORE,AI_CPU,AI_VECTOR_CORE,WRITE_BACK,MIX_AIC,MIX_AIV,FFTS_PLUS,DSA_SQE"},
         {8, "DVPP,COMMUNICATION,FUSION,INVALID"}, {0}},
-    [NAMES_DATA_TYPE] = (const struct stretch[]){
+    [NAMES_DATA_TYPE] = (const struct name_range[]){
         {0, "FLOAT,FLOAT16,INT8,INT32,UINT8"},
         {6, "INT16,UINT16,UINT32,INT64,UINT64,DOUBLE,BOOL,STRING,DUAL_SUB_INT8"},
         {15, "DUAL_SUB_UINT8,COMPLEX64,COMPLEX128,QINT8,QINT16,QINT32,QUINT8,QUINT16"},
@@ -24,7 +24,7 @@ static const struct stretch *const enumerations[] = {
         {42, "DT_MAX"},
         {229, "NUMBER_TYPE_BEGIN_,BOOL_,INT_,INT8_,INT16_,INT32_,INT64_,UINT_,UINT8_,UINT16_"},
         {239, "UINT32_,UINT64_,FLOAT_,FLOAT16_,FLOAT32_,FLOAT64_,COMPLEX_,NUMBER_TYPE_END_"}, {0}},
-    [NAMES_FORMAT] = (const struct stretch[]){
+    [NAMES_FORMAT] = (const struct name_range[]){
         {0, "NCHW,NHWC,ND,NC1HWC0,FRACTAL_Z,NC1C0HWPAD,NHWC1C0,FSR_NCHW,FRACTAL_DECONV"},
         {9, "C1HWNC0,FRACTAL_DECONV_TRANSPOSE,FRACTAL_DECONV_SP_STRIDE_TRANS,NC1HWC0_C04"},
         {13, "FRACTAL_Z_C04,CHWN,FRACTAL_DECONV_SP_STRIDE8_TRANS,HWCN,NC1KHKWHWC0,BN_WEIGHT"},
@@ -39,19 +39,19 @@ static const struct stretch *const enumerations[] = {
         {209, "C1HWNCOC0_,FRAC_NZ_,NC1HWC0_C04_,FRACTAL_Z_C04_,NDHWC_,FRACTAL_ZN_LSTM_"},
         {215, "FRACTAL_ZN_RNN_,ND_RNN_BIAS_,NDC1HWC0_,NCDHW_,FRACTAL_Z_3D_,DHWNC_,DHWCN_"},
         {255, "MAX"}, {0}},
-    [NAMES_ACL_MODE] = (const struct stretch[]){
+    [NAMES_ACL_MODE] = (const struct name_range[]){
         {1, "ACL_OP,ACL_MODEL,ACL_RTS,ACL_OTHERS,ACL_NN,ACL_ASCENDC,HOST_HCCL"},
         {9, "ACL_DVPP,ACL_GRAPH,ACL_ATB"}, {0}},
-    [NAMES_HOST_TASK] = (const struct stretch[]){
+    [NAMES_HOST_TASK] = (const struct name_range[]){
         {0, "KERNEL_AICORE,KERNEL_AICPU,EVENT_RECORD,EVENT_WAIT"}, {5, "MEMCPY_ASYNC,MAINTENANCE"},
         {12, "MODEL_MAINTAINCE,MODEL_EXECUTE,NOTIFY_WAIT,NOTIFY_RECORD,RDMA_SEND"},
         {24, "EVENT_RESET"}, {26, "PROFILER_TRACE_EX"}, {50, "STARS_COMMON"}, {52, "FFTS_PLUS"},
         {64, "PROFILING_ENABLE,PROFILING_DISABLE,KERNEL_AIVEC"}, {83, "DEVICE_RINGBUFFER_CONTROL"},
         {98, "FLIP_TASK"}, {108, "KERNEL_MIX_AIC,KERNEL_MIX_AIV"}, {0}},
-    [NAMES_DIRECTION] = (const struct stretch[]){
+    [NAMES_DIRECTION] = (const struct name_range[]){
         {0, "host to host,host to device,device to host,device to device,managed memory"},
         {5, "addr device to device,host to device ex,device to host ex"}, {65535, "other"}, {0}},
-    [NAMES_MODULE] = (const struct stretch[]){
+    [NAMES_MODULE] = (const struct name_range[]){
         {0, "SLOG,IDEDD,SCC,HCCL,FMK,CCU,DVPP,RUNTIME,CCE,HDC,DRV,NET"},
         {22, "DEVMM,KERNEL,LIBMEDIA,CCECPU"},
         {27, "ROS,HCCP,ROCE,TEFUSION,PROFILING,DP,APP,TS,TSDUMP,AICPU,LP,TDT,FE,MD,MB,ME"},
@@ -59,22 +59,22 @@ static const struct stretch *const enumerations[] = {
         {47, "CAMERA,ASCENDCL,TEEOS,ISP,SIS,HSM,DSS,PROCMGR,BBOX,AIVECTOR,TBE,FV"},
         {60, "TUNE,HSS,FFTS,OP,UDF,HICAID,TSYNC,AUDIO,TPRT,ASCENDCKERNEL,ASYS,ATRACE,RTC"},
         {73, "SYSMONITOR,AMP,ADETECT,MBUFF,CUSTOM"}, {0}},
-    [NAMES_HCCL_LINK] = (const struct stretch[]){
+    [NAMES_HCCL_LINK] = (const struct name_range[]){
         {0, "ON_CHIP,HCCS,PCIE,ROCE,SIO,HCCS_SW,STANDARD_ROCE,UB,UBoE"}, {255, "RESERVED"}, {0}},
-    [NAMES_HCCL_TRANSPORT] = (const struct stretch[]){
+    [NAMES_HCCL_TRANSPORT] = (const struct name_range[]){
         {0, "SDMA,RDMA,LOCAL,UB,ROCE"}, {255, "RESERVED"}, {0}},
-    [NAMES_HCCL_RDMA] = (const struct stretch[]){
+    [NAMES_HCCL_RDMA] = (const struct name_range[]){
         {0, "RDMA_SEND_NOTIFY,RDMA_SEND_PAYLOAD"}, {255, "RESERVED"}, {0}},
-    [NAMES_QUEUE_ENTRY] = (const struct stretch[]){
+    [NAMES_QUEUE_ENTRY] = (const struct name_range[]){
         {0, "AI_CORE,AI_CPU,AIV_SQE,PLACE_HOLDER_SQE,EVENT_RECORD_SQE,EVENT_WAIT_SQE"},
         {6, "NOTIFY_RECORD_SQE,NOTIFY_WAIT_SQE,WRITE_VALUE_SQE,VQ6_SQE,TOF_SQE,SDMA_SQE"},
         {12, "VPC_SQE,JPEGE_SQE,JPEGD_SQE,DSA_SQE,ROCCE_SQE,PCIE_DMA_SQE,HOST_CPU_SQE"},
         {19, "CDQM_SQE,C_CORE_SQE"}, {0}},
-    [NAMES_QUEUE_ENTRY_950] = (const struct stretch[]){
+    [NAMES_QUEUE_ENTRY_950] = (const struct name_range[]){
         {0, "AI_CORE,AIV_SQE,FUSION,PLACE_HOLDER_SQE,AICPU_H,AICPU_D,NOTIFY_RECORD_SQE"},
         {7, "NOTIFY_WAIT_SQE,WRITE_VALUE_SQE,UBDMA,ASYNCDMA,SDMA_SQE,VPC_SQE,JPEGE_SQE"},
         {14, "JPEGD_SQE,CMO_SQE,CCU_SQE"}, {20, "CONDITION_SQE,END_SQE"}, {0}},
-    [NAMES_SUBTASK] = (const struct stretch[]){
+    [NAMES_SUBTASK] = (const struct name_range[]){
         {0, "AIC,AIV"},
         {3, "Notify Wait,Notify Record,Write Value,MIX_AIC,MIX_AIV,SDMA,Data Context"},
         {10, "Invalidate Data Context,Writeback Data Context,AI_CPU,Load Context"}, {15, "DSA"},
@@ -88,8 +88,8 @@ struct text cann_name(enum enumeration names, uint32_t value) {
     /* The database's reader and writer need these two lists as well. */
     if (names == NAMES_API_LEVEL || names == NAMES_HCCL_DATA_TYPE)
         return cann_name_of(names == NAMES_API_LEVEL ? cann_api_levels : cann_data_types, value);
-    const struct stretch *found = NULL;
-    for (const struct stretch *next = enumerations[names]; next->names && next->first <= value;)
+    const struct name_range *found = NULL;
+    for (const struct name_range *next = enumerations[names]; next->names && next->first <= value;)
         found = next++;
     struct text rest = found ? text_of(found->names) : (struct text){0};
     for (uint32_t at = found ? found->first : 0; rest.bytes; at++) {

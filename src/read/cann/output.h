@@ -64,7 +64,7 @@ void tables_add(struct cann *cann, enum cann_table table, const int64_t *row, si
 void tables_finish(struct cann *cann);
 void tables_free(struct cann_tables *tables);
 
-/* Adding to a table that is carried as text. */
+/* Adding to a passthrough table, whose cells are text. */
 void cells_add_integer(struct cann *cann, struct vendor_table *table, int64_t value);
 /* In microseconds. A moment has a tab after it, which keeps a spreadsheet from rounding it. */
 void cells_add_time(struct cann *cann, struct vendor_table *table, int64_t time, bool is_moment);

@@ -67,7 +67,7 @@ struct slice {
     char stream[64]; /* such as compact.task_track or stars_soc.data */
     int64_t number;
     uint64_t size;
-    bool is_aging, is_asked_for;
+    bool is_aging, is_requested;
 };
 
 struct part {
@@ -120,7 +120,7 @@ static inline bool part_has_stars_log(const struct part *part) {
     return part->chip->family >= FAMILY_310B;
 }
 
-static inline bool clock_can_show(const struct clock *clock, uint64_t tick) {
+static inline bool clock_in_range(const struct clock *clock, uint64_t tick) {
     return tick >= clock->first_tick && tick <= clock->last_tick;
 }
 

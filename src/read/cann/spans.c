@@ -150,7 +150,7 @@ void host_read_spans(struct host *host) {
         if (u64_at(record + 24) == OPEN_END)
             add_half(&reader, record);
         /* A call with no start began before profiling was on. */
-        else if (record_tick(record) && stream_believes(&stream, u64_at(record + 24)))
+        else if (record_tick(record) && stream_check_tick(&stream, u64_at(record + 24)))
             add_span(&reader, record, record_tick(record), u64_at(record + 24));
     }
     for (size_t at = 0; at < host->indexes.count && !cann_has_stopped(cann); at++)

@@ -54,33 +54,34 @@ static bool check_slice(struct stream *stream) {
     return missing <= 0;
 }
 
-static size_t count_fits(const struct layout *layout, const uint8_t *bytes, size_t length,
-                         size_t offset) {
+static size_t count_matches(const struct layout *layout, const uint8_t *bytes, size_t length,
+                            size_t offset) {
     size_t fits = 0;
     for (; offset + layout->size <= length; offset += layout->size)
-        fits += layout_fits(layout, bytes + offset);
+        fits += layout_matches(layout, bytes + offset);
     return fits;
 }
 
 /* Records may straddle slices. After a loss, this finds where the slice's first whole one starts:
  * by the magic numbers if there are any, and else from the end of the unbroken slices. */
-static size_t first_record_offset(const struct stream *stream, size_t expected, bool carries_on) {
+static size_t first_record_offset(const struct stream *stream, size_t expected,
+                                  bool is_contiguous) {
     const struct layout *layout = &stream->layout;
     if (!layout->magic) {
         uint64_t size = stream->slice->size;
         for (const struct slice *slice = stream->slice + 1;
              slice < stream->last && !missing_before(stream, slice); slice++)
             size += slice->size;
-        return carries_on ? expected : size % layout->size;
+        return is_contiguous ? expected : size % layout->size;
     }
     uint8_t opening[(PROBED_RECORDS + 1) * MAX_RECORD];
     ssize_t got = file_read_at(stream->fd, opening, (PROBED_RECORDS + 1) * layout->size - 1, 0);
     size_t length = got > 0 ? (size_t)got : 0;
-    size_t best = expected, most = count_fits(layout, opening, length, expected);
-    if (carries_on && most == (length > expected ? (length - expected) / layout->size : 0))
+    size_t best = expected, most = count_matches(layout, opening, length, expected);
+    if (is_contiguous && most == (length > expected ? (length - expected) / layout->size : 0))
         return expected;
     for (size_t offset = 0; offset < layout->size; offset++) {
-        size_t fits = count_fits(layout, opening, length, offset);
+        size_t fits = count_matches(layout, opening, length, offset);
         if (fits > most) {
             most = fits;
             best = offset;
@@ -136,7 +137,7 @@ static void close_slice(struct stream *stream) {
 
 static void open_slice(struct stream *stream) {
     bool follows_cut = stream->is_cut;
-    bool carries_on = check_slice(stream) && !follows_cut;
+    bool is_contiguous = check_slice(stream) && !follows_cut;
     stream->is_static = !stream->slice->is_aging;
     stream->offset = 0;
     stream->fd = open(stream->slice->path, O_RDONLY | O_CLOEXEC);
@@ -147,11 +148,11 @@ static void open_slice(struct stream *stream) {
     }
     size_t size = stream->layout.size;
     size_t expected = (size - (size_t)(stream->end - stream->next)) % size;
-    size_t offset = first_record_offset(stream, expected, carries_on);
-    if (carries_on && offset == expected)
+    size_t offset = first_record_offset(stream, expected, is_contiguous);
+    if (is_contiguous && offset == expected)
         return;
     if (stream->slice > stream->first)
-        drop_partial_record(stream, stream->slice - 1, !carries_on);
+        drop_partial_record(stream, stream->slice - 1, !is_contiguous);
     stream->offset = offset;
     stream->next_sequence = ANY_SEQUENCE;
 }
@@ -212,7 +213,7 @@ struct stream stream_open(struct cann *cann, struct part *part, const char *name
         struct slice *slice = &part->slices.items[at];
         if (strcmp(slice->stream, name) != 0)
             continue;
-        slice->is_asked_for = true;
+        slice->is_requested = true;
         stream.slice = stream.first = stream.first ? stream.first : slice;
         stream.last = slice + 1;
     }

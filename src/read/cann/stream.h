@@ -93,13 +93,13 @@ DEFINE_FIELD_READER(u32_at, uint32_t)
 DEFINE_FIELD_READER(u64_at, uint64_t)
 DEFINE_FIELD_READER(real_at, double)
 
-static inline bool layout_fits(const struct layout *layout, const uint8_t *record) {
+static inline bool layout_matches(const struct layout *layout, const uint8_t *record) {
     return !layout->magic || u16_at(record + layout->magic_offset) == layout->magic;
 }
 
 /* Whether the tick can be right. If not, it is counted, and the caller leaves its record out. */
-static inline bool stream_believes(struct stream *stream, uint64_t tick) {
-    if (LIKELY(clock_can_show(stream->clock, tick)) || (!tick && stream->allows_no_time))
+static inline bool stream_check_tick(struct stream *stream, uint64_t tick) {
+    if (LIKELY(clock_in_range(stream->clock, tick)) || (!tick && stream->allows_no_time))
         return true;
     stream->bad_times++;
     return false;
@@ -126,7 +126,7 @@ static inline const uint8_t *stream_next(struct stream *stream) {
            stream_refill(stream)) {
         const uint8_t *record = stream->next;
         stream->next += stream->layout.size;
-        if (UNLIKELY(!layout_fits(&stream->layout, record))) {
+        if (UNLIKELY(!layout_matches(&stream->layout, record))) {
             stream->bad_records++;
             stream->next_sequence = ANY_SEQUENCE;
             continue;
@@ -134,7 +134,7 @@ static inline const uint8_t *stream_next(struct stream *stream) {
         if (stream->layout.sequence_shift)
             stream_follow_sequence(stream, record);
         if (!stream->layout.time_offset ||
-            stream_believes(stream, u64_at(record + stream->layout.time_offset)))
+            stream_check_tick(stream, u64_at(record + stream->layout.time_offset)))
             return record;
     }
     return NULL;

@@ -28,7 +28,7 @@ struct tracker {
     const struct task_type *type;
     struct lane *lane;
     uint32_t task;
-    struct work bare;
+    struct work base;
 };
 
 static struct task_type classify(struct cann *cann, uint32_t number) {
@@ -79,10 +79,10 @@ static void submit(struct tracker *tracker, const struct work *work, uint32_t co
 /* Adds what the task's own record knows to an operator. */
 static struct work complete(const struct tracker *tracker, struct work work) {
     const uint8_t *record = tracker->record;
-    work.host_type = tracker->bare.host_type;
-    work.binary = tracker->bare.binary;
-    work.model = tracker->bare.model;
-    work.is_graph_task = tracker->bare.is_graph_task;
+    work.host_type = tracker->base.host_type;
+    work.binary = tracker->base.binary;
+    work.model = tracker->base.model;
+    work.is_graph_task = tracker->base.is_graph_task;
     if (u32_at(record + 12) != LENGTH_WITH_BLOCKS)
         return work;
     work.blocks = u16_at(record + 48);
@@ -104,10 +104,10 @@ static struct work describe_kernel(struct tracker *tracker, uint32_t span, uint3
         host->cann->kernels_without_operators +=
             clock_time(&part->host_clock, record_tick(tracker->record)) >= part->begin;
     if (tracker->is_level_0 || !node->described)
-        return tracker->type->is_graph && !node->contexts ? tracker->bare : complete(tracker, work);
+        return tracker->type->is_graph && !node->contexts ? tracker->base : complete(tracker, work);
     work = host_operator(host, node->described);
     if (work.core == tracker->graph_core)
-        return tracker->bare;
+        return tracker->base;
     work.tensors = node->tensors;
     work.attributes = node->attributes;
     if (hccl != NO_ROW) {
@@ -128,7 +128,7 @@ static void submit_contexts(struct tracker *tracker, const struct work *work, ui
     struct text list = host->context_lists.texts.items[contexts];
     struct context_range range = {NO_CONTEXT, NO_CONTEXT};
     if (list.length)
-        submit(tracker, &tracker->bare, NO_CONTEXT, node, NO_ROW);
+        submit(tracker, &tracker->base, NO_CONTEXT, node, NO_ROW);
     do {
         if (list.length) {
             memcpy(&range, list.bytes, sizeof range);
@@ -156,7 +156,7 @@ static void submit_kernel(struct tracker *tracker, uint32_t node, uint32_t hccl)
 
 static struct work describe_copy(const struct tracker *tracker) {
     struct host *host = tracker->host;
-    struct work work = tracker->bare;
+    struct work work = tracker->base;
     uint32_t row =
         map_get(&host->copy_rows, record_tick(tracker->record), record_thread(tracker->record));
     if (row == NO_ROW)
@@ -171,10 +171,10 @@ static struct work describe_copy(const struct tracker *tracker) {
 
 /* A kernel that was launched with no operator around it. */
 static struct work describe_lone_kernel(const struct tracker *tracker) {
-    const struct work *bare = &tracker->bare;
+    const struct work *base = &tracker->base;
     uint32_t captured =
         host_captured_operator(tracker->host, (uint32_t)tracker->lane->device,
-                               (struct task_id){tracker->lane->stream, tracker->task}, bare->model);
+                               (struct task_id){tracker->lane->stream, tracker->task}, base->model);
     if (captured) {
         struct work described = host_operator(tracker->host, captured);
         struct work work = complete(tracker, described);
@@ -182,12 +182,12 @@ static struct work describe_lone_kernel(const struct tracker *tracker) {
         work.is_graph_task = true;
         return work;
     }
-    struct work work = {.name = bare->binary};
+    struct work work = {.name = base->binary};
     if (!tracker->is_level_0) {
-        work.type = bare->binary;
+        work.type = base->binary;
         work.core = tracker->type->core;
     }
-    return bare->binary ? complete(tracker, work) : *bare;
+    return base->binary ? complete(tracker, work) : *base;
 }
 
 static uint32_t inner_of(const struct host *host, uint32_t outer, uint32_t inner) {
@@ -206,7 +206,7 @@ static void add_task(struct tracker *tracker, bool is_static) {
     uint32_t model = graph != NO_ROW ? host_span_kind(host, graph)->model
                                      : host_graph_model(host, (uint32_t)tracker->lane->device,
                                                         tracker->lane->stream, record_tick(record));
-    tracker->bare =
+    tracker->base =
         (struct work){.host_type = type->name,
                       .binary = cann_optional_text(host->cann, u64_at(record + 40)),
                       .model = model,
@@ -215,11 +215,11 @@ static void add_task(struct tracker *tracker, bool is_static) {
         (type->is_kernel || (type->is_graph && hccl == NO_ROW))) {
         submit_kernel(tracker, node, hccl);
     } else if (hccl != NO_ROW) {
-        submit_contexts(tracker, &tracker->bare, host->nodes[hccl].contexts, node, hccl);
+        submit_contexts(tracker, &tracker->base, host->nodes[hccl].contexts, node, hccl);
     } else {
         struct work work = type->core      ? describe_lone_kernel(tracker)
                            : type->is_copy ? describe_copy(tracker)
-                                           : tracker->bare;
+                                           : tracker->base;
         uint32_t call = host_outer_span(host, record, LAYER_ACL);
         submit(tracker, &work, type->is_mix ? 0 : NO_CONTEXT,
                inner_of(host, inner_of(host, call, graph), node), NO_ROW);

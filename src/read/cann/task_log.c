@@ -52,7 +52,7 @@ static void add_entry(struct task_log *log, struct task_id id, uint64_t tick, bo
         stream_count_unknown(&log->stream, type & ~(uint32_t)IS_SUBTASK);
         return;
     }
-    if (!stream_believes(&log->stream, tick))
+    if (!stream_check_tick(&log->stream, tick))
         return;
     struct lane *lane = cann_lane(cann, log->part->device, id.stream);
     while (lane && log->lanes.count < cann->lanes.count)
@@ -132,7 +132,7 @@ static void add_scheduler_record(struct task_log *log, const uint8_t *record) {
     int64_t time = clock_time(&part->device_clock, u64_at(record + 8));
     bool uses_time =
         record[1] == TAG_TRACE_POINT || record[1] == TAG_FLIP || record[1] == TAG_BLOCKS;
-    if (uses_time && !stream_believes(&log->stream, u64_at(record + 8)))
+    if (uses_time && !stream_check_tick(&log->stream, u64_at(record + 8)))
         return;
     if (record[1] == TAG_TRACE_POINT) {
         cann_add_trace_point(cann, part, record);

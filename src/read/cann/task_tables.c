@@ -100,10 +100,10 @@ static void keep_kernel(struct cann *cann, const struct part *part, const uint8_
 }
 
 /* The ticks of stages that the kernel did not reach are 0. */
-static bool has_sound_times(struct stream *stream, const uint8_t *fields) {
+static bool has_valid_times(struct stream *stream, const uint8_t *fields) {
     static const size_t ticks[] = {16, 56, 72, 96};
     for (size_t at = 0; at < COUNT_OF(ticks); at++)
-        if (u64_at(fields + ticks[at]) && !stream_believes(stream, u64_at(fields + ticks[at])))
+        if (u64_at(fields + ticks[at]) && !stream_check_tick(stream, u64_at(fields + ticks[at])))
             return false;
     return true;
 }
@@ -119,7 +119,7 @@ void cann_read_ai_cpu(struct cann *cann, struct part *part) {
     FOR_EACH_RECORD (record, stream) {
         uint32_t type = u32_at(record + 4);
         if (type == KERNEL) {
-            if (has_sound_times(&stream, record + 24))
+            if (has_valid_times(&stream, record + 24))
                 keep_kernel(cann, part, record + 24);
         } else if (type <= LAST_IGNORED) {
             ignored++;

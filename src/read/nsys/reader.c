@@ -168,7 +168,7 @@ static bool has_process(const struct cupti_file *file, uint32_t pid) {
 }
 
 /* It says so of idle helper processes too, which have no thread in the model. */
-static void pass_on_losses(struct cupti_file *file) {
+static void report_losses(struct cupti_file *file) {
     static const char table[] = "DIAGNOSTIC_EVENT";
     FOR_EACH_RECORD (row, file, table, "%s, " PROCESS_OF("%s"), cupti_optional(file, table, "text"),
                      cupti_optional(file, table, "globalPid")) {
@@ -196,7 +196,7 @@ static opscope_error *read_file(const struct opscope_source *source,
     read_nvtx(&file);
     name_threads(&file);
     describe_machine(&file);
-    pass_on_losses(&file);
+    report_losses(&file);
     return cupti_close(&file, base_ns, "record with --trace=cuda,nvtx");
 }
 

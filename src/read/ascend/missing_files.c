@@ -3,22 +3,22 @@
 #include "read/ascend/ascend.h"
 
 /* A file that is there, if under a longer name, has had its own warning. */
-static void name_if_absent(struct model *model, const char *folder, const char *stem,
-                           const char *suffix, const char *lost) {
+static void warn_if_missing(struct model *model, const char *folder, const char *stem,
+                            const char *suffix, const char *lost) {
     if (folder && !ascend_has_entry(folder, stem, suffix))
         model_warn(model, "%s has no %s%s; %s", folder, stem, suffix, lost);
 }
 
 /* Collections are mostly too short to be recorded at all. */
-static void name_framework_files(struct ascend *capture) {
+static void check_framework_files(struct ascend *capture) {
     struct model *model = capture->model;
-    if (capture->asked_for_memory && !(ascend_sides_with_memory_rows(model) & SIDE_HOST) &&
+    if (capture->expects_memory && !(ascend_sides_with_memory_rows(model) & SIDE_HOST) &&
         !folder_has(capture->home, "FRAMEWORK/torch.memory_usage"))
         model_warn(model,
                    "%s has no FRAMEWORK/torch.memory_usage, though profile_memory was on; the "
                    "operators' memory events are missing",
                    capture->home);
-    if (capture->asked_for_calls &&
+    if (capture->expects_calls &&
         !folder_has(capture->home, "FRAMEWORK/torch.python_tracer_func") &&
         !folder_has(capture->home, "FRAMEWORK/torch.python_func_call"))
         model_warn(model,
@@ -28,7 +28,7 @@ static void name_framework_files(struct ascend *capture) {
 }
 
 /* An allocator's events give both tables. */
-static void name_memory_table(struct ascend *capture, const char *folder, enum ascend_side side) {
+static void check_memory_tables(struct ascend *capture, const char *folder, enum ascend_side side) {
     struct model *model = capture->model;
     bool has_blocks = false, has_usage = false;
     for (size_t row = capture->first_block; !has_blocks && row < model->blocks.count; row++)
@@ -37,53 +37,53 @@ static void name_memory_table(struct ascend *capture, const char *folder, enum a
         has_usage = model->usage.items[row].component != COMPONENT_PROCESS &&
                     ascend_side_of(model->usage.items[row].component) == side;
     bool is_expected = has_blocks || has_usage ||
-                       (side == SIDE_HOST && capture->asked_for_memory && !capture->database &&
+                       (side == SIDE_HOST && capture->expects_memory && !capture->database &&
                         model->run.exports != OPSCOPE_TABLES_DATABASE);
     if (is_expected && !has_blocks)
-        name_if_absent(model, folder, "operator_memory", ".csv", "blocks of memory are missing");
+        warn_if_missing(model, folder, "operator_memory", ".csv", "blocks of memory are missing");
     if (is_expected && !has_usage)
-        name_if_absent(model, folder, "memory_record", ".csv", "totals of memory are missing");
+        warn_if_missing(model, folder, "memory_record", ".csv", "totals of memory are missing");
 }
 
 /* CANN analyses collectives only if it is told to, as torch_npu does from Level1 on. */
-static void name_communication_file(struct ascend *capture, const char *folder, bool is_result) {
+static void check_communication_files(struct ascend *capture, const char *folder, bool is_result) {
     struct model *model = capture->model;
     bool is_analysed = model->run.level == LEVEL_1 || model->run.level == LEVEL_2;
     bool has_transfers = ascend_has_transfers(capture), has_links = ascend_has_links(capture);
     bool is_expected = is_result && is_analysed && ascend_has_task(capture, TASK_COMMUNICATION);
     if (is_result && model->run.exports == OPSCOPE_TABLES_DATABASE) {
         if (!has_transfers && is_expected)
-            name_if_absent(model, folder, "analysis.db", "",
-                           "collectives' waits, sizes and links are missing");
+            warn_if_missing(model, folder, "analysis.db", "",
+                            "collectives' waits, sizes and links are missing");
         return;
     }
     if (!has_transfers && (has_links || is_expected))
-        name_if_absent(model, folder, "communication.json", "",
-                       "no database stands in, so collectives' waits and sizes are missing");
+        warn_if_missing(model, folder, "communication.json", "",
+                        "no database stands in, so collectives' waits and sizes are missing");
     if (!has_links && has_transfers &&
         model->traffic.count > model->transfers.items[capture->first_transfer].first_traffic)
-        name_if_absent(model, folder, "communication_matrix.json", "",
-                       "no database stands in, so the links between ranks are missing");
+        warn_if_missing(model, folder, "communication_matrix.json", "",
+                        "no database stands in, so the links between ranks are missing");
 }
 
-void ascend_name_absent_files(struct ascend *capture) {
+void ascend_warn_of_missing_files(struct ascend *capture) {
     struct model *model = capture->model;
     if (capture->has_framework)
-        name_framework_files(capture);
+        check_framework_files(capture);
     else if (capture->results)
-        name_memory_table(capture, capture->results, SIDE_HOST);
-    else if (capture->asked_for_host)
+        check_memory_tables(capture, capture->results, SIDE_HOST);
+    else if (capture->expects_host)
         model_warn(model, "%s has no FRAMEWORK/torch.*; operators and steps are missing",
                    capture->home);
     if (capture->has_export) {
         AUTO_FREE char *tables = ascend_find_first(capture->cann, CANN_EXPORT_FOLDER, "");
         AUTO_FREE char *analysis = ascend_find_first(capture->cann, "analyze", "");
-        name_memory_table(capture, tables, SIDE_DEVICE);
-        name_communication_file(capture, analysis, false);
+        check_memory_tables(capture, tables, SIDE_DEVICE);
+        check_communication_files(capture, analysis, false);
     } else if (capture->has_device_results) {
-        name_communication_file(capture, capture->results, true);
+        check_communication_files(capture, capture->results, true);
         if (!capture->kernel_file && !capture->database && ascend_has_task(capture, TASK_COMPUTE))
-            name_if_absent(model, capture->results, "kernel_details", ".csv",
-                           "kernels' shapes and counters are missing");
+            warn_if_missing(model, capture->results, "kernel_details", ".csv",
+                            "kernels' shapes and counters are missing");
     }
 }
