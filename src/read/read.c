@@ -140,7 +140,9 @@ static opscope_error *read_only_profile(const struct opscope_source *source,
     CLEANUP(paths_free) struct paths found = {0};
     CLEANUP(unlock_results) struct result_locks given_locks = NO_LOCKS, chosen_locks = NO_LOCKS;
     RETURN_IF_ERROR(lock_results(source->path, &options->progress, &given_locks));
-    RETURN_IF_ERROR(read_find_profiles(source->path, &found));
+    opscope_error *error = read_find_profiles(source->path, &found);
+    if (error || !found.count)
+        return error;
     if (found.count > 1)
         return error_new(EINVAL, "%s holds %zu captures; choose one, such as %s", source->path,
                          found.count, found.items[found.count - 1]);
@@ -152,8 +154,8 @@ static opscope_error *read_only_profile(const struct opscope_source *source,
         reader = &capture_reader;
     }
     size_t first_track = model->tracks.count, first_memory = model->memory.count;
-    opscope_error *error = reader ? reader->read(&chosen, options, model)
-                                  : error_system(ENOENT, "cannot read %s", chosen.path);
+    error = reader ? reader->read(&chosen, options, model)
+                   : error_system(ENOENT, "cannot read %s", chosen.path);
     if (!error)
         error = read_add_origin(&chosen, &model->origin);
     model_check_threads(model);

@@ -4,15 +4,15 @@
 #include <stdlib.h>
 
 struct export_files {
-    char *folder; /* of the text files */
+    char *subfolder;
+    const char *folder; /* of the text files: the subfolder, if there is one */
     char *database;
     struct paths timeline, summary;
 };
 
 static opscope_error *find_export(const char *cann, struct export_files *found) {
-    *found = (struct export_files){.folder = ascend_find_first(cann, CANN_EXPORT_FOLDER, "")};
-    if (!found->folder && !(found->folder = strdup(cann)))
-        return error_no_memory();
+    found->subfolder = ascend_find_first(cann, CANN_EXPORT_FOLDER, "");
+    found->folder = found->subfolder ? found->subfolder : cann;
     found->database = ascend_find_first(cann, "msprof_", ".db");
     if (!found->database)
         found->database = ascend_find_first(found->folder, "msprof_", ".db");
@@ -21,7 +21,7 @@ static opscope_error *find_export(const char *cann, struct export_files *found) 
 }
 
 static void free_export(struct export_files *found) {
-    free(found->folder);
+    free(found->subfolder);
     free(found->database);
     paths_free(&found->timeline);
     paths_free(&found->summary);
