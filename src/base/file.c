@@ -1,17 +1,16 @@
 #include "base/file.h"
 
+#include "base/descriptor.h"
 #include "base/drafts.h"
 #include "base/out_of_memory.h"
 #include "base/signals.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 char *path_join(const char *folder, const char *name) {
     size_t length = strlen(folder);
@@ -39,10 +38,8 @@ const char *path_of_temporary_files(void) {
 }
 
 bool folder_has(const char *folder, const char *name) {
-    char *path = path_join(folder, name);
-    bool exists = path && access(path, F_OK) == 0;
-    free(path);
-    return exists;
+    AUTO_FREE char *path = path_join(folder, name);
+    return path && access(path, F_OK) == 0;
 }
 
 opscope_error *folder_create(const char *path) {
@@ -93,13 +90,12 @@ static int create_temporary(const char *folder, size_t length, const char *sourc
 
 opscope_error *folder_create_writable(const char *path) {
     RETURN_IF_ERROR(folder_create(path));
-    char *probe;
+    AUTO_FREE char *probe = NULL;
     int fd = create_temporary(path, strlen(path), NULL, &probe);
     if (fd < 0)
         return error_system(errno, "cannot write in the folder %s", path);
     close(fd);
     unlink(probe);
-    free(probe);
     return NULL;
 }
 
@@ -125,14 +121,12 @@ opscope_error *folder_list(const char *folder, struct paths *paths) {
     DIR *listing = opendir(folder);
     if (!listing)
         return error_system(errno, "cannot list the folder %s", folder);
-    size_t first = paths->count;
     opscope_error *error = NULL;
     for (struct dirent *entry; !error && (entry = readdir(listing));)
         if (entry->d_name[0] != '.')
             error = paths_take(paths, path_join(folder, entry->d_name));
     closedir(listing);
-    if (paths->count > first)
-        array_sort(paths->items + first, paths->count - first, sizeof(char *), compare_paths);
+    array_sort(paths->items, paths->count, sizeof(char *), compare_paths);
     return error;
 }
 
@@ -152,12 +146,10 @@ ssize_t file_read_at(int fd, void *bytes, size_t length, uint64_t offset) {
 
 size_t file_read_opening(const char *path, void *bytes, size_t length) {
     struct stat status;
-    int fd =
-        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (fd < 0)
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return 0;
-    ssize_t count = file_read_at(fd, bytes, length, 0);
-    close(fd);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : file_read_at(fd, bytes, length, 0);
     return count < 0 ? 0 : (size_t)count;
 }
 
@@ -202,20 +194,15 @@ bool files_have_same_bytes(const char *path, const char *other) {
     if (lstat(path, &first) != 0 || lstat(other, &second) != 0 || !S_ISREG(first.st_mode) ||
         !S_ISREG(second.st_mode) || first.st_size != second.st_size)
         return false;
-    const int fds[] = {open(path, O_RDONLY | O_CLOEXEC), open(other, O_RDONLY | O_CLOEXEC)};
-    bool are_same = fds[0] >= 0 && fds[1] >= 0 && have_same_bytes(fds[0], fds[1]);
-    for (size_t at = 0; at < COUNT_OF(fds); at++)
-        if (fds[at] >= 0)
-            close(fds[at]);
-    return are_same;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int other_fd = open(other, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && other_fd >= 0 && have_same_bytes(fd, other_fd);
 }
 
 void path_copy_mode(const char *draft, const char *path) {
-    int fd = open(draft, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-    if (fd < 0)
-        return;
-    copy_mode(fd, path);
-    close(fd);
+    AUTO_CLOSE int fd = open(draft, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (fd >= 0)
+        copy_mode(fd, path);
 }
 
 opscope_error *path_to_replace(const char *path, char **target) {
@@ -247,19 +234,19 @@ static int open_unnamed(const char *folder) {
 }
 
 /* Many files in one folder must not cost a listing each. */
-static void tidy_once(const char *folder) {
+static void remove_old_drafts_once(const char *folder) {
     static _Atomic uint64_t last_inode;
     struct stat status;
     if (stat(folder, &status) == 0 && atomic_exchange(&last_inode, status.st_ino) != status.st_ino)
         drafts_remove_abandoned(folder);
 }
 
-static opscope_error *open_beside(struct output_file *file) {
+static opscope_error *open_draft(struct output_file *file) {
     char *folder = path_folder(file->path);
     if (!folder)
         return error_no_memory();
     opscope_error *error = folder_create(folder);
-    tidy_once(folder);
+    remove_old_drafts_once(folder);
     if (!error && (file->fd = open_unnamed(folder)) < 0 &&
         (file->fd = create_temporary(folder, strlen(folder), NULL, &file->temporary)) < 0)
         error = error_system(errno, "cannot write %s", file->path);
@@ -283,7 +270,7 @@ opscope_error *output_open(struct output_file *file, const char *path) {
         return error_no_memory();
     opscope_error *error = NULL;
     if (!is_special)
-        error = open_beside(file);
+        error = open_draft(file);
     else if ((file->fd = open(path, O_WRONLY | O_CLOEXEC)) < 0)
         error = error_system(errno, "cannot write %s", path);
     if (error)

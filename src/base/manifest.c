@@ -2,14 +2,13 @@
 #include "base/manifest.h"
 
 #include "base/buffer.h"
+#include "base/descriptor.h"
 #include "base/hash.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define HEADING "opscope manifest 1\n"
 
@@ -29,7 +28,7 @@ static uint64_t stamp_of(const char *path) {
     uint64_t stamp = hash_word((uint64_t)status.st_size);
     stamp = hash_word(stamp ^ (uint64_t)status.st_mtim.tv_sec);
     stamp = hash_word(stamp ^ (uint64_t)status.st_mtim.tv_nsec);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return 0;
     char piece[PIECE_BYTES];
@@ -37,7 +36,6 @@ static uint64_t stamp_of(const char *path) {
     for (uint64_t offset = 0; count == PIECE_BYTES && offset < HASHED_BYTES; offset += PIECE_BYTES)
         if ((count = file_read_at(fd, piece, PIECE_BYTES, offset)) > 0)
             stamp = hash_word(stamp ^ hash_bytes(piece, (size_t)count));
-    close(fd);
     return stamp;
 }
 
@@ -65,7 +63,7 @@ static opscope_error *parse(struct manifest *manifest, struct text text) {
 
 opscope_error *manifest_read(struct manifest *manifest, const char *folder) {
     *manifest = (struct manifest){0};
-    char *path = path_join(folder, MANIFEST_FILE);
+    AUTO_FREE char *path = path_join(folder, MANIFEST_FILE);
     if (!path)
         return error_no_memory();
     struct stat status;
@@ -73,17 +71,13 @@ opscope_error *manifest_read(struct manifest *manifest, const char *folder) {
         lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= MOST_BYTES
             ? (size_t)status.st_size
             : 0;
-    char *bytes = calloc(size + 1, 1);
-    opscope_error *error =
-        bytes ? parse(manifest, (struct text){bytes, file_read_opening(path, bytes, size)})
-              : error_no_memory();
-    free(bytes);
-    free(path);
-    return error;
+    AUTO_FREE char *bytes = array_new(size + 1, 1);
+    return bytes ? parse(manifest, (struct text){bytes, file_read_opening(path, bytes, size)})
+                 : error_no_memory();
 }
 
 opscope_error *manifest_write(const struct manifest *manifest, const char *path) {
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     buffer_add_string(&text, HEADING);
     for (size_t at = 0; at < manifest->entries.count; at++) {
         const struct manifest_entry *entry = &manifest->entries.items[at];
@@ -92,11 +86,8 @@ opscope_error *manifest_write(const struct manifest *manifest, const char *path)
                           entry->name);
     }
     struct output_file file;
-    opscope_error *error = text.failed ? error_no_memory() : output_open(&file, path);
-    if (!error)
-        error = output_close(&file, output_write(&file, text.bytes, text.length));
-    buffer_free(&text);
-    return error;
+    RETURN_IF_ERROR(text.failed ? error_no_memory() : output_open(&file, path));
+    return output_close(&file, output_write(&file, text.bytes, text.length));
 }
 
 void manifest_free(struct manifest *manifest) {

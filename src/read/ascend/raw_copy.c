@@ -1,14 +1,13 @@
 /* A copy of raw data for msprof, which writes beside its input and follows no links. */
+#include "base/descriptor.h"
 #include "base/progress.h"
 #include "read/ascend/decoder.h"
 
-#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     OPEN_FOLDERS = 8,
@@ -16,19 +15,16 @@ enum {
 };
 
 static opscope_error *copy_file(const char *from, const char *to) {
-    int source = open(from, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int source = open(from, O_RDONLY | O_CLOEXEC);
     if (source < 0)
         return error_system(errno, "cannot read %s", from);
-    int target = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    AUTO_CLOSE int target = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     ssize_t sent = target < 0 ? -1 : 1;
     while (sent > 0 || (target >= 0 && sent < 0 && errno == EINTR))
         sent = sendfile(target, source, NULL, COPY_BYTES);
-    opscope_error *error =
-        sent < 0 ? error_system(errno, "cannot copy %s to %s, which TMPDIR chose", from, to) : NULL;
-    if (target >= 0)
-        close(target);
-    close(source);
-    return error;
+    if (sent < 0)
+        return error_system(errno, "cannot copy %s to %s, which TMPDIR chose", from, to);
+    return NULL;
 }
 
 /* Of the folders, only the parts and their data/ are input. A .complete file would make msprof skip
@@ -49,22 +45,19 @@ static opscope_error *copy_folder(const char *from, const char *to, int depth,
                                   const struct opscope_progress *progress) {
     if (mkdir(to, S_IRWXU) != 0)
         return error_system(errno, "cannot create %s", to);
-    struct paths entries = {0};
-    opscope_error *error = folder_list(from, &entries);
-    for (size_t at = 0; !error && at < entries.count; at++) {
+    CLEANUP(paths_free) struct paths entries = {0};
+    RETURN_IF_ERROR(folder_list(from, &entries));
+    for (size_t at = 0; at < entries.count; at++) {
         const char *entry = entries.items[at];
         if (!is_input(entry, depth))
             continue;
-        char *target = path_join(to, path_name(entry));
-        error = !target                 ? error_no_memory()
-                : path_is_folder(entry) ? copy_folder(entry, target, depth + 1, progress)
-                                        : copy_file(entry, target);
-        free(target);
-        if (!error)
-            error = progress_report(progress, "copying", at, entries.count);
+        AUTO_FREE char *target = path_join(to, path_name(entry));
+        RETURN_IF_ERROR(!target                 ? error_no_memory()
+                        : path_is_folder(entry) ? copy_folder(entry, target, depth + 1, progress)
+                                                : copy_file(entry, target));
+        RETURN_IF_ERROR(progress_report(progress, "copying", at, entries.count));
     }
-    paths_free(&entries);
-    return error;
+    return NULL;
 }
 
 opscope_error *raw_copy_make(struct raw_copy *copy, const char *cann,

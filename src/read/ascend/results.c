@@ -1,8 +1,6 @@
 /* Earlier results, as a source of whole sides and of the parts that a rawer source has lost. */
 #include "read/ascend/ascend.h"
 
-#include <stdlib.h>
-
 static char *find_database(const struct ascend *capture) {
     return ascend_find_first(capture->results, "ascend_pytorch_profiler", ".db");
 }
@@ -12,7 +10,7 @@ static unsigned sides_without_memory(const struct model *model) {
     if (model_vendor_table(model, "operator_memory") ||
         model_vendor_table(model, "memory_record") || model_vendor_table(model, "npu_mem"))
         found |= SIDE_DEVICE;
-    return ~found & (SIDE_HOST | SIDE_DEVICE);
+    return ~found & BOTH_SIDES;
 }
 
 /* The timeline has no memory, so where a table of it is lost, the database has the only copy. */
@@ -38,9 +36,9 @@ void ascend_take_health(struct ascend *capture, const struct stated_health *stat
         [HEALTH_DROPPED_EVENTS] = SIDE_HOST,
         [HEALTH_MISSING_STACKS] = SIDE_HOST,
         [HEALTH_SUSPENDED_RANGES] = SIDE_HOST,
-        [HEALTH_DAMAGED_PARTS] = SIDE_HOST | SIDE_DEVICE,
-        [HEALTH_UNFINISHED_CAPTURES] = SIDE_HOST | SIDE_DEVICE,
-        [HEALTH_CUT_OFF_FILES] = SIDE_HOST | SIDE_DEVICE,
+        [HEALTH_DAMAGED_PARTS] = BOTH_SIDES,
+        [HEALTH_UNFINISHED_CAPTURES] = BOTH_SIDES,
+        [HEALTH_CUT_OFF_FILES] = BOTH_SIDES,
         [HEALTH_LAUNCHES_WITHOUT_KERNELS] = SIDE_DEVICE,
         [HEALTH_UNDESCRIBED_KERNELS] = SIDE_DEVICE,
         [HEALTH_HALF_LOGGED_TASKS] = SIDE_DEVICE,
@@ -52,8 +50,8 @@ void ascend_take_health(struct ascend *capture, const struct stated_health *stat
         [HEALTH_LOST_DEVICE_RECORDS] = SIDE_DEVICE,
     };
     for (size_t at = 0; at < HEALTH_COUNT; at++)
-        if (owners[at] && !(owners[at] & ~sides) && stated->counts[at] > capture->least_losses[at])
-            capture->least_losses[at] = stated->counts[at];
+        if (owners[at] && !(owners[at] & ~sides) && stated->counts[at] > capture->stated_losses[at])
+            capture->stated_losses[at] = stated->counts[at];
     if (sides & SIDE_DEVICE && strcmp(stated->decoder, "native") == 0) {
         model->run.decoder = model_intern(model, text_of(stated->decoder));
         model->run.unconfirmed = model_intern(model, text_of(stated->unconfirmed));
@@ -63,20 +61,20 @@ void ascend_take_health(struct ascend *capture, const struct stated_health *stat
 void ascend_keep_losses(struct ascend *capture) {
     struct model *model = capture->model;
     for (size_t at = 0; at < HEALTH_COUNT; at++)
-        if (capture->least_losses[at] > model->health[at] - capture->other_losses[at])
-            model->health[at] = capture->other_losses[at] + capture->least_losses[at];
+        if (capture->stated_losses[at] > model->health[at] - capture->earlier_losses[at])
+            model->health[at] = capture->earlier_losses[at] + capture->stated_losses[at];
 }
 
 opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
     struct model *model = capture->model;
-    char *database = find_database(capture);
-    char *view = ascend_find_first(capture->results, "trace_view.json", "");
+    AUTO_FREE char *database = find_database(capture);
+    AUTO_FREE char *view = ascend_find_first(capture->results, "trace_view.json", "");
     capture->has_device_results = sides & SIDE_DEVICE;
     ascend_take_health(capture, &capture->earlier, sides);
-    opscope_error *error =
-        ascend_read_events(capture, &(struct paths){&view, view != NULL, 1}, database, sides);
-    if (!error && view)
-        error = read_stored_memory(capture, database, sides & sides_without_memory(model));
+    RETURN_IF_ERROR(
+        ascend_read_events(capture, &(struct paths){&view, view != NULL, 1}, database, sides));
+    if (view)
+        RETURN_IF_ERROR(read_stored_memory(capture, database, sides & sides_without_memory(model)));
     model->run.has_only_tables = !model->ranges.count && !model->tasks.count &&
                                  !model->api_calls.count && !model->calls.count &&
                                  !model->marks.count;
@@ -91,9 +89,6 @@ opscope_error *ascend_read_results(struct ascend *capture, unsigned sides) {
                                      : "kernels belong to no operator");
     if (database)
         ascend_take_rank(model, database);
-    free(database);
-    free(view);
-    RETURN_IF_ERROR(error);
     RETURN_IF_ERROR(ascend_read_result_tables(capture, sides));
     return sides & SIDE_DEVICE ? ascend_read_communication(capture, capture->results, true) : NULL;
 }
@@ -107,17 +102,16 @@ opscope_error *ascend_complete_from_results(struct ascend *capture, unsigned sid
     struct model *model = capture->model;
     if (!sides || health_shows_damage(capture->earlier.counts))
         return NULL;
-    char *database = find_database(capture);
+    AUTO_FREE char *database = find_database(capture);
     unsigned lacking = sides & sides_without_memory(model);
-    opscope_error *error = read_stored_memory(capture, database, lacking);
+    RETURN_IF_ERROR(read_stored_memory(capture, database, lacking));
     /* torch_npu moves CANN's database from the export into its results. */
-    if (!error && database && sides & SIDE_DEVICE && model->run.has_vendor_timeline)
-        error = ascend_keep_database(capture, database);
-    free(database);
-    if (!error && lacking)
-        error = ascend_read_result_memory(capture, lacking);
-    if (error || !(sides & SIDE_DEVICE))
-        return error;
+    if (database && sides & SIDE_DEVICE && model->run.has_vendor_timeline)
+        RETURN_IF_ERROR(ascend_keep_database(capture, database));
+    if (lacking)
+        RETURN_IF_ERROR(ascend_read_result_memory(capture, lacking));
+    if (!(sides & SIDE_DEVICE))
+        return NULL;
     RETURN_IF_ERROR(ascend_read_system_tables(capture));
     /* Without a matrix, theirs is no more than what the kernels tell. */
     bool has_analysis = folder_has(capture->results, "communication_matrix.json") ||

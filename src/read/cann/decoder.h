@@ -9,7 +9,6 @@
 #ifndef READ_CANN_DECODER_H
 #define READ_CANN_DECODER_H
 
-#include "base/pool_search.h"
 #include "model/build.h"
 #include "read/cann/part.h"
 
@@ -74,10 +73,7 @@ struct wrap {
     bool is_destruction;
 };
 
-struct wraps {
-    struct wrap *items;
-    size_t count, capacity;
-};
+typedef ARRAY(struct wrap) wrap_array;
 
 /* A block count that the device chose itself. */
 struct tiling {
@@ -99,7 +95,7 @@ struct lane {
     bool launches_collectives;
     ARRAY(struct submission) submissions;
     ARRAY(struct task_run) runs;
-    struct wraps host_wraps, device_wraps;
+    wrap_array host_wraps, device_wraps;
     ARRAY(struct tiling) tilings;
     ARRAY(struct counted_run) counted;
     size_t cursor; /* where the last search of `counted` ended */
@@ -130,7 +126,7 @@ struct cann {
     const struct opscope_progress *progress;
     uint64_t bytes_read, bytes_in_all;
     opscope_error *error;
-    bool is_called_off; /* of a worker, whose caller has stopped */
+    bool is_cancelled; /* of a worker, whose caller has stopped */
 
     struct part host;
     ARRAY(struct part) devices;
@@ -162,7 +158,7 @@ struct cann {
 };
 
 static inline bool cann_has_stopped(const struct cann *cann) {
-    return cann->error || cann->is_called_off || cann->model->out_of_memory;
+    return cann->error || cann->is_cancelled || cann->model->out_of_memory;
 }
 
 /* Passes on whether an allocation succeeded, and remembers if it did not. */
@@ -180,11 +176,21 @@ static inline bool cann_allocated(struct cann *cann, bool succeeded) {
          ? (uint32_t)(array).count - 1                                                             \
          : NO_ROW)
 
+static inline void cann_put(struct cann *cann, struct map *map, uint64_t key, uint32_t subkey,
+                            uint32_t value) {
+    cann_allocated(cann, map_put(map, key, subkey, value));
+}
+
+/* Adds to a health counter and warns, unless the count is 0. */
+#define CANN_REPORT(cann, counter, count, ...)                                                     \
+    ((count) ? ((cann)->model->health[counter] += (count), model_warn((cann)->model, __VA_ARGS__)) \
+             : (void)0)
+
 /* Adds one to the count under that key, and returns it. */
 static inline uint32_t cann_count_up(struct cann *cann, struct map *counts, uint64_t key,
                                      uint32_t subkey) {
     uint32_t before = map_get(counts, key, subkey), count = before == NO_ROW ? 1 : before + 1;
-    cann_allocated(cann, map_put(counts, key, subkey, count));
+    cann_put(cann, counts, key, subkey, count);
     return count;
 }
 
@@ -210,7 +216,7 @@ static inline const struct work *cann_work(const struct cann *cann, uint32_t id)
 /* 0 if there is no memory. */
 static inline __attribute__((always_inline)) uint32_t
 cann_intern(struct cann *cann, struct pool *pool, const void *bytes, size_t length) {
-    uint32_t id = pool_find_inline(pool, bytes, length);
+    uint32_t id = pool_find(pool, bytes, length);
     if (UNLIKELY(id == NO_ROW) &&
         !cann_allocated(cann, (id = pool_intern(pool, bytes, length)) != NO_ROW))
         return 0;

@@ -3,8 +3,6 @@
 #include "read/cann/stream.h"
 #include "read/cann_codes.h"
 
-#include <stdlib.h>
-
 #define FIRST_MARK_CONNECTION 4000000000
 
 enum {
@@ -72,18 +70,17 @@ static void add_mark(struct cann *cann, const struct segment *segments, size_t c
     mark.message = cann_scratch_text(cann);
     cann_note(cann, UNCONFIRMED_MARKERS);
     if (segments->can_continue)
-        cann_allocated(cann, map_put(&cann->mark_messages, mark.id, 0, mark.message));
+        cann_put(cann, &cann->mark_messages, mark.id, 0, mark.message);
     if (mark.start >= cann->host.begin)
         MODEL_PUSH(cann->model, marks, mark);
 }
 
 void cann_read_host_marks(struct cann *cann) {
-    ARRAY(struct segment) all = {0};
-    struct stream stream =
-        stream_open(cann, &cann->host, "additional.msproftx", ADDITIONAL_RECORDS);
+    AUTO_FREE ARRAY(struct segment) all = {0};
+    struct stream stream = stream_open_host(cann, "additional.msproftx");
     FOR_EACH_RECORD (record, stream)
-        if (stream_believes(&stream, u64_at(record + 64)) &&
-            stream_believes(&stream, u64_at(record + 72)))
+        if (stream_check_tick(&stream, u64_at(record + 64)) &&
+            stream_check_tick(&stream, u64_at(record + 72)))
             CANN_PUSH(cann, all, read_segment(cann, record, all.count));
     array_sort(all.items, all.count, sizeof *all.items, compare_segments);
     for (size_t first = 0, end; first < all.count; first = end) {
@@ -92,7 +89,6 @@ void cann_read_host_marks(struct cann *cann) {
             end++;
         add_mark(cann, all.items + first, end - first);
     }
-    free(all.items);
 }
 
 void cann_add_trace_point(struct cann *cann, const struct part *part, const uint8_t *record) {

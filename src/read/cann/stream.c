@@ -54,33 +54,34 @@ static bool check_slice(struct stream *stream) {
     return missing <= 0;
 }
 
-static size_t count_fits(const struct layout *layout, const uint8_t *bytes, size_t length,
-                         size_t offset) {
+static size_t count_matches(const struct layout *layout, const uint8_t *bytes, size_t length,
+                            size_t offset) {
     size_t fits = 0;
     for (; offset + layout->size <= length; offset += layout->size)
-        fits += layout_fits(layout, bytes + offset);
+        fits += layout_matches(layout, bytes + offset);
     return fits;
 }
 
 /* Records may straddle slices. After a loss, this finds where the slice's first whole one starts:
  * by the magic numbers if there are any, and else from the end of the unbroken slices. */
-static size_t first_record_offset(const struct stream *stream, size_t expected, bool carries_on) {
+static size_t first_record_offset(const struct stream *stream, size_t expected,
+                                  bool is_contiguous) {
     const struct layout *layout = &stream->layout;
     if (!layout->magic) {
         uint64_t size = stream->slice->size;
         for (const struct slice *slice = stream->slice + 1;
              slice < stream->last && !missing_before(stream, slice); slice++)
             size += slice->size;
-        return carries_on ? expected : size % layout->size;
+        return is_contiguous ? expected : size % layout->size;
     }
     uint8_t opening[(PROBED_RECORDS + 1) * MAX_RECORD];
     ssize_t got = file_read_at(stream->fd, opening, (PROBED_RECORDS + 1) * layout->size - 1, 0);
     size_t length = got > 0 ? (size_t)got : 0;
-    size_t best = expected, most = count_fits(layout, opening, length, expected);
-    if (carries_on && most == (length > expected ? (length - expected) / layout->size : 0))
+    size_t best = expected, most = count_matches(layout, opening, length, expected);
+    if (is_contiguous && most == (length > expected ? (length - expected) / layout->size : 0))
         return expected;
     for (size_t offset = 0; offset < layout->size; offset++) {
-        size_t fits = count_fits(layout, opening, length, offset);
+        size_t fits = count_matches(layout, opening, length, offset);
         if (fits > most) {
             most = fits;
             best = offset;
@@ -106,29 +107,23 @@ static void report_unreadable(struct stream *stream, int code) {
 }
 
 static void report_records(struct stream *stream) {
-    struct model *model = stream->cann->model;
+    struct cann *cann = stream->cann;
     const char *path = stream->slice->path;
-    model->health[HEALTH_DAMAGED_PARTS] += stream->bad_records;
-    model->health[HEALTH_IMPOSSIBLE_TIMES] += stream->bad_times;
-    model->health[HEALTH_LOST_DEVICE_RECORDS] += stream->lost_records;
-    stream->cann->has_lost_tasks |=
+    cann->has_lost_tasks |=
         stream->layout.holds_tasks && (stream->bad_records || stream->bad_times);
     if (stream->bad_records || stream->bad_times || stream->gaps)
         stream->holes |= HOLE_WITHIN;
-    if (stream->bad_records)
-        model_warn(model, "%s has %" PRIu64 " damaged record(s), which are left out", path,
-                   stream->bad_records);
-    if (stream->bad_times)
-        model_warn(model,
-                   "%s has %" PRIu64 " record(s) whose time is before the machine started or after "
-                   "the capture ended, which are left out",
-                   path, stream->bad_times);
-    if (stream->gaps)
-        model_warn(model,
-                   "%s has %" PRIu64
-                   " gap(s) in its sequence numbers: the device lost at least %" PRIu64
-                   " record(s); profile fewer steps or fewer counters",
-                   path, stream->gaps, stream->lost_records);
+    CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, stream->bad_records,
+                "%s has %" PRIu64 " damaged record(s), which are left out", path,
+                stream->bad_records);
+    CANN_REPORT(cann, HEALTH_IMPOSSIBLE_TIMES, stream->bad_times,
+                "%s has %" PRIu64 " record(s) whose time is before the machine started or after "
+                "the capture ended, which are left out",
+                path, stream->bad_times);
+    CANN_REPORT(cann, HEALTH_LOST_DEVICE_RECORDS, stream->lost_records,
+                "%s has %" PRIu64 " gap(s) in its sequence numbers: the device lost at least "
+                "%" PRIu64 " record(s); profile fewer steps or fewer counters",
+                path, stream->gaps, stream->lost_records);
     stream->bad_records = stream->bad_times = stream->gaps = stream->lost_records = 0;
 }
 
@@ -142,7 +137,7 @@ static void close_slice(struct stream *stream) {
 
 static void open_slice(struct stream *stream) {
     bool follows_cut = stream->is_cut;
-    bool carries_on = check_slice(stream) && !follows_cut;
+    bool is_contiguous = check_slice(stream) && !follows_cut;
     stream->is_static = !stream->slice->is_aging;
     stream->offset = 0;
     stream->fd = open(stream->slice->path, O_RDONLY | O_CLOEXEC);
@@ -153,11 +148,11 @@ static void open_slice(struct stream *stream) {
     }
     size_t size = stream->layout.size;
     size_t expected = (size - (size_t)(stream->end - stream->next)) % size;
-    size_t offset = first_record_offset(stream, expected, carries_on);
-    if (carries_on && offset == expected)
+    size_t offset = first_record_offset(stream, expected, is_contiguous);
+    if (is_contiguous && offset == expected)
         return;
     if (stream->slice > stream->first)
-        drop_partial_record(stream, stream->slice - 1, !carries_on);
+        drop_partial_record(stream, stream->slice - 1, !is_contiguous);
     stream->offset = offset;
     stream->next_sequence = ANY_SEQUENCE;
 }
@@ -197,6 +192,8 @@ bool stream_refill(struct stream *stream) {
         close_slice(stream);
     else if (stream->bytes)
         drop_partial_record(stream, stream->last - 1, stream->is_cut);
+    stream_report_unknown(stream->cann, stream->part, stream->name, stream->unknown_records,
+                          stream->last_unknown_type);
     free(stream->bytes);
     stream->next = stream->end = stream->bytes = NULL;
     return false;
@@ -206,6 +203,8 @@ struct stream stream_open(struct cann *cann, struct part *part, const char *name
                           struct layout layout) {
     struct stream stream = {.layout = layout,
                             .cann = cann,
+                            .part = part,
+                            .name = name,
                             .fd = -1,
                             .clock = part->device < 0 ? &part->host_clock : &part->device_clock,
                             .allows_no_time = part->device < 0,
@@ -214,7 +213,7 @@ struct stream stream_open(struct cann *cann, struct part *part, const char *name
         struct slice *slice = &part->slices.items[at];
         if (strcmp(slice->stream, name) != 0)
             continue;
-        slice->is_asked_for = true;
+        slice->is_requested = true;
         stream.slice = stream.first = stream.first ? stream.first : slice;
         stream.last = slice + 1;
     }
@@ -222,6 +221,17 @@ struct stream stream_open(struct cann *cann, struct part *part, const char *name
         stream.next = stream.end = stream.bytes = malloc(CHUNK + MAX_RECORD);
         cann_allocated(cann, stream.bytes);
     }
+    return stream;
+}
+
+struct stream stream_open_host(struct cann *cann, const char *name) {
+    size_t size = text_starts_with(text_of(name), "compact.") ? 64 : 256;
+    return stream_open(cann, &cann->host, name, (struct layout){.size = size, .magic = HOST_MAGIC});
+}
+
+struct stream stream_open_timed(struct cann *cann, const char *name) {
+    struct stream stream = stream_open_host(cann, name);
+    stream.layout.time_offset = 16;
     return stream;
 }
 
@@ -234,34 +244,24 @@ void stream_read_all(struct cann *cann, struct part *part, const char *name, str
 
 void stream_report_unknown(struct cann *cann, const struct part *part, const char *name,
                            uint64_t count, uint32_t last_type) {
-    if (!count)
-        return;
-    cann->model->health[HEALTH_UNKNOWN_RECORDS] += count;
-    model_warn(cann->model,
-               "%s/data/%s has %" PRIu64 " record(s) of an unknown type, such as %" PRIu32
-               "; they are left out, and --cann=msprof may read them",
-               part->path, name, count, last_type);
+    CANN_REPORT(cann, HEALTH_UNKNOWN_RECORDS, count,
+                "%s/data/%s has %" PRIu64 " record(s) of an unknown type, such as %" PRIu32
+                "; they are left out, and --cann=msprof may read them",
+                part->path, name, count, last_type);
 }
 
 void stream_report_undecoded(struct cann *cann, const struct part *part, const char *name,
                              uint64_t count, const char *kind) {
-    if (!count)
-        return;
-    cann->model->health[HEALTH_UNDECODED_STREAMS]++;
-    model_warn(cann->model,
-               "%s/data/%s has %" PRIu64
-               " record(s) of %s, which the native decoder does not read; "
-               "--cann=msprof reads them on a machine with CANN",
-               part->path, name, count, kind);
+    CANN_REPORT(cann, HEALTH_UNDECODED_STREAMS, count > 0,
+                "%s/data/%s has %" PRIu64 " record(s) of %s, which the native decoder does not "
+                "read; --cann=msprof reads them on a machine with CANN",
+                part->path, name, count, kind);
 }
 
 void stream_report_unmatched(struct cann *cann, const struct part *part, const char *name,
                              uint64_t count) {
-    cann->model->health[HEALTH_UNMATCHED_COUNTERS] += count;
-    if (count)
-        model_warn(
-            cann->model,
-            "%s/data/%s has %" PRIu64
-            " record(s) of counters that match no task in the device's log, and are left out",
-            part->path, name, count);
+    CANN_REPORT(cann, HEALTH_UNMATCHED_COUNTERS, count,
+                "%s/data/%s has %" PRIu64 " record(s) of counters that match no task in the "
+                "device's log, and are left out",
+                part->path, name, count);
 }
