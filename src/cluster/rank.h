@@ -5,6 +5,7 @@
 #define CLUSTER_RANK_H
 
 #include "analyse/answers/summary.h"
+#include "analyse/collective_rows.h"
 
 /* These keep a rank under 1 MB, however long its profile is. The earliest rows are kept. */
 enum {
@@ -100,24 +101,17 @@ static inline int64_t step_host_time(const struct rank_step *step) {
 struct reduction {
     struct model *model;
     const struct summary *summary;
-    const struct device_breakdown *device; /* NULL for the host alone */
-    const bool *disturbed;                 /* by step */
-    bool is_one_of_several;                /* in its profile */
+    const struct device_breakdown *device;     /* NULL for the host alone */
+    const struct collective_rows *collectives; /* of the whole profile */
+    const bool *disturbed;                     /* by step */
+    bool is_one_of_several;                    /* in its profile */
     struct rank rank;
 };
 
-/* These set the model's `out_of_memory`. The second needs the first, with none left out. */
-void reduce_collectives(struct reduction *reduction);
+/* It needs all of the rank's collectives, and may set the model's `out_of_memory`. */
 void reduce_host_steps(struct reduction *reduction);
 /* Whether a range is an operator that does work of its own. */
 bool range_computes(const struct model *model, size_t row);
-
-/* One of allreduce, allgather, reducescatter, alltoall, barrier, broadcast, reduce, gather,
- * scatter, sendrecv, send and recv; or NULL. */
-const char *operation_named(struct text name);
-bool operation_is_point_to_point(struct text operation);
-/* Whether no member can finish it before all have begun. */
-bool operation_synchronises(struct text operation);
 
 /* What a profile's files were like when it was summarised, and how they were read. */
 struct fingerprint {

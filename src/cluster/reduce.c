@@ -117,6 +117,38 @@ static void reduce_operators(struct reduction *reduction) {
     ranking_free(&ranking);
 }
 
+static void keep_collectives(struct reduction *reduction, enum collective_source source) {
+    struct model *model = reduction->model;
+    for (size_t at = 0; at < reduction->collectives->count; at++) {
+        const struct collective_row *row = &reduction->collectives->items[at];
+        if (row->source != source ||
+            (source == FROM_KERNEL &&
+             model->tracks.items[model->tasks.items[row->task].track].device !=
+                 reduction->device->device))
+            continue;
+        struct rank_collective kept = {
+            row->group,    model_intern(model, row->operation),
+            row->sequence, row->step,
+            row->start,    row->end,
+            row->bytes,    source == FROM_TRANSFER ? 0 : row->group_size};
+        model->out_of_memory |= !ARRAY_PUSH(reduction->rank.collectives, kept);
+    }
+}
+
+/* Those on the device or else those on the host, where they are all that the rank has. */
+static void reduce_collectives(struct reduction *reduction) {
+    struct rank *rank = &reduction->rank;
+    bool uses_device = reduction->collectives->uses_device;
+    keep_collectives(reduction, FROM_TRANSFER);
+    if (reduction->device)
+        keep_collectives(reduction, FROM_KERNEL);
+    if (rank->collectives.count)
+        return;
+    rank->facts.misses_waiting = !reduction->device && uses_device;
+    if (!uses_device || !reduction->model->collectives.count)
+        keep_collectives(reduction, FROM_HOST);
+}
+
 static int64_t millionths(double value) {
     return fabs(value) < 1e12 ? llround(value * 1e6) : 0;
 }
@@ -248,18 +280,23 @@ static opscope_error *summarise(struct model *model, const char *path, struct bu
         return error_no_memory();
     struct summary summary;
     opscope_error *error = summary_make_times(&summary, model);
+    struct collective_rows collectives = {0};
+    if (!error && !collective_rows_make(model, &collectives))
+        error = error_no_memory();
     bool is_several = !error && holds_several_ranks(&summary);
     for (size_t at = 0; !error && at < (is_several ? summary.devices.count : 1); at++) {
         struct reduction reduction = {
             .model = model,
             .summary = &summary,
             .device = is_several ? &summary.devices.items[at] : summary.busiest,
+            .collectives = &collectives,
             .disturbed = disturbed,
             .is_one_of_several = is_several,
         };
         reduce(&reduction, source, out);
     }
     summary_free(&summary);
+    free(collectives.items);
     free(disturbed);
     return error;
 }

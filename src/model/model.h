@@ -183,6 +183,18 @@ struct process_rank {
     int64_t rank;
 };
 
+struct finding_row {
+    uint32_t pid; /* of the process that it is about; 0 if the profile has only one */
+    int64_t saving;
+    double share;
+    const char *rule, *title, *evidence, *remedy;
+};
+
+struct finding_rows {
+    struct finding_row *items;
+    size_t count, capacity;
+};
+
 struct autograd_link {
     uint32_t forward, backward;
 };
@@ -260,6 +272,9 @@ struct model {
     struct map metadata_rows; /* by key */
     struct run run;
     ARRAY(struct process_rank) process_ranks; /* by pid; empty unless it holds several ranks */
+    struct finding_rows rank_findings;        /* of a merged profile, as each rank has them alone */
+    bool is_merged;
+    const struct model *whole; /* the profile that this one was cut from, or NULL */
     struct origin origin;
 
     ARRAY(struct api_call) api_calls;
@@ -271,6 +286,7 @@ struct model {
     ARRAY(struct mark) marks;
     ARRAY(struct overlap) overlaps;   /* derived, unless a reader supplies them */
     ARRAY(struct transfer) transfers; /* the same */
+    ARRAY(struct collective_name) collective_names;
     ARRAY(struct traffic) traffic;
     ARRAY(struct link) links;
     ARRAY(struct link) link_summaries; /* derived from `links`, unless a reader supplies them */
@@ -367,6 +383,12 @@ static inline uint32_t model_main_pid(const struct model *model) {
 
 static inline bool model_has_device_steps(const struct model *model) {
     return model->run.has_step_windows ? model->step_windows.count : model->steps.count;
+}
+
+/* The others are made from kernels, and tell no more than those. */
+static inline bool transfer_is_of_vendor(const struct model *model,
+                                         const struct transfer *transfer) {
+    return model->run.has_step_windows || transfer->pid;
 }
 
 static inline uint64_t model_event_count(const struct model *model) {

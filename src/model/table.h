@@ -41,7 +41,11 @@ struct column {
     bool is_text_id;  /* the empty text is NULL; a column of integers reads the text as one */
     bool is_optional; /* a negative number is NULL */
     bool is_derived;  /* a pass makes its array, so readers neither grow nor sort that */
+    bool is_packed;   /* it holds ids of the model's packed JSON */
     enum time_role time;
+
+    const char *title;  /* its heading in the report; NULL if that does not show it */
+    bool is_for_report; /* no other JSON has it */
 
     struct value (*compute)(struct view *view, size_t row);
     const char *const *names; /* the texts for the numbers that are stored or computed */

@@ -26,6 +26,13 @@ struct transfer {
     uint32_t first_traffic, traffic_count;
     int64_t step; /* its number, or -1; derived unless `has_step` */
     bool has_step;
+    uint32_t pid; /* of its process in a merged profile; else 0 */
+};
+
+/* What a library's name for a collective says of it. */
+struct collective_name {
+    uint32_t name, group;
+    int64_t sequence;
 };
 
 /* What a transfer moved over one transport in packets of one size. The rows of one transport are
@@ -35,6 +42,7 @@ struct traffic {
     uint32_t transport;
     double size, time, bandwidth, large_packet_ratio;
     double packet_size, packet_count, packet_time;
+    bool is_sum; /* of other transports */
 };
 
 /* What went between two ranks. */

@@ -133,7 +133,7 @@ static void add_work(struct adder *adder, struct total *total, size_t row, enum 
         moved->read = moved->read == 0 ? -1 : moved->read;
     }
     if (moved->read > 0) {
-        total->bytes.amount += moved->read + (role == ROLE_MAPS ? moved->largest : 0);
+        total->bytes.amount += bytes_of_role(*moved, role);
         total->bytes.time += time;
     }
 }

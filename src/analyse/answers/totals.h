@@ -31,4 +31,8 @@ struct moved_bytes {
 
 struct moved_bytes bytes_of_inputs(struct input_list inputs);
 
+static inline double bytes_of_role(struct moved_bytes moved, enum role role) {
+    return moved.read + (role == ROLE_MAPS ? moved.largest : 0);
+}
+
 #endif

@@ -82,6 +82,8 @@ const struct table *const model_tables[] = {
     PLAIN(counter_names),
     PLAIN(counter_values),
     PLAIN(transfers),
+    PLAIN(collective_names),
+    PLAIN(rank_findings),
     PLAIN(traffic),
     PLAIN(links),
     PLAIN(link_summaries),
