@@ -4,7 +4,6 @@
 #include "codec/number.h"
 #include "model/element_size.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 struct lister {
@@ -64,6 +63,8 @@ static void take_description(const struct model *model, struct collective_row *c
         collective->group_size = described->group_size;
     if (collective->sequence < 0 && described->has_sequence)
         collective->sequence = (int64_t)described->sequence;
+    if (!collective->ordinal)
+        collective->ordinal = (int64_t)described->sequence;
 }
 
 static void take_name(const struct lister *lister, struct collective_row *collective,
@@ -129,10 +130,6 @@ static void add_kernel(struct lister *lister, uint32_t kernel) {
     keep(lister, collective);
 }
 
-static int64_t millionths(double value) {
-    return value > 0 && value < 1e12 ? llround(value * 1e6) : 0;
-}
-
 static int64_t bytes_sent(const struct model *model, const struct transfer *transfer) {
     double megabytes = 0;
     for (size_t at = 0; at < transfer->traffic_count; at++) {
@@ -140,7 +137,7 @@ static int64_t bytes_sent(const struct model *model, const struct transfer *tran
         if ((!at || traffic[-1].transport != traffic->transport) && !traffic->is_sum)
             megabytes += traffic->size;
     }
-    return millionths(megabytes);
+    return transfer_millionths(megabytes);
 }
 
 /* Unlike the kernels, the analysis names whole groups, and outlasts a lost timeline. */
@@ -158,14 +155,10 @@ static void add_transfers(struct lister *lister) {
         if (!transfer_is_of_vendor(model, transfer))
             continue;
         struct collective_row collective = {
-            UNKNOWN_COLLECTIVE,
-            .operation = operation_of(model, transfer->name),
-            .start = transfer->start,
-            .end = transfer->start + millionths(transfer->times[TRANSFER_ELAPSED]),
-            .step = transfer->step,
-            .group = transfer->group,
-            .pid = transfer->pid,
-            .source = FROM_TRANSFER,
+            UNKNOWN_COLLECTIVE,       .operation = operation_of(model, transfer->name),
+            .start = transfer->start, .end = transfer->start + transfer_duration(transfer),
+            .step = transfer->step,   .group = transfer->group,
+            .pid = transfer->pid,     .source = FROM_TRANSFER,
         };
         uint32_t rank = rank_of(model, transfer->pid);
         uint32_t kernel = map_get(&kernels, transfer->name, rank);

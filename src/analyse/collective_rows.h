@@ -15,6 +15,7 @@ struct collective_row {
     struct text operation;
     int64_t start, end;
     int64_t step, sequence;    /* numbers, or -1 */
+    int64_t ordinal;           /* in its group, for a `sequence` that its backend did not give */
     int64_t bytes, group_size; /* 0 if not known */
     uint32_t group, pid;
     uint32_t task, range; /* its kernel and its operator, or NO_ROW */

@@ -6,12 +6,14 @@
 static void *derive(const struct model *model) {
     struct collective_rows rows = {0};
     bool is_made = collective_rows_make(model, &rows);
-    return rows_hand_over((struct rows){rows.items, rows.count}, is_made);
+    return rows_hand_over((struct rows){.items = rows.items, .count = rows.count}, is_made);
 }
 
 OF_ITEM(rank, integer_value(model_rank_of(view->model, item->pid, view->rank)))
 OF_ITEM(operation, text_unless_empty(item->operation))
 OF_ITEM(group_size, integer_if(item->group_size > 0, item->group_size))
+OF_ITEM(sequence, item->sequence < 0 ? integer_if(item->ordinal, item->ordinal)
+                                     : integer_value(item->sequence))
 OF_ITEM(bytes, integer_if(item->bytes > 0, item->bytes))
 OF_ITEM(duration, integer_if(item->source != FROM_CALL, item->end - item->start))
 
@@ -29,8 +31,9 @@ static const struct column columns[] = {
      "device was not recorded.",
      AS_NS, .compute = duration},
     {"step", "The step that it belongs to.", AS_INTEGER, FIELD(step), .is_optional = true},
-    {"sequence", "Its number within its group, which is the same on all ranks.", AS_INTEGER,
-     FIELD(sequence), .is_optional = true},
+    {"sequence",
+     "Its number within its group: the backend's, or else counted from the profile's start.",
+     AS_INTEGER, .compute = sequence},
     {"kernel_id", "The kernel that carried it out.", AS_ROW_OF(kernels_table), FIELD(task)},
     {"operator_id", "The operator that asked for it, or else the backend's range.",
      AS_ROW_OF(operators_table), FIELD(range)},

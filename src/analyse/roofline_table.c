@@ -21,7 +21,7 @@ struct roofline_row {
 #define ROW struct roofline_row
 
 static void describe_inputs(const void *model, uint32_t id, struct buffer *out) {
-    struct view view = {model};
+    struct view view = {.model = model};
     FOR_EACH_COLUMN (column, &input_lists_table) {
         struct value text = column->compute(&view, id);
         if (text.type)
@@ -77,7 +77,7 @@ static void *derive(const struct model *model) {
             continue;
         is_counted[row] = true;
         uint32_t at = pool_intern(&keys, &work, sizeof work);
-        has_memory = at < rows.count || (at != NO_ROW && ARRAY_PUSH(rows, (ROW){work}));
+        has_memory = at < rows.count || (at != NO_ROW && ARRAY_PUSH(rows, (ROW){.work = work}));
         if (has_memory) {
             rows.items[at].count++;
             rows.items[at].host += ranges->end[row] - ranges->start[row];
@@ -88,7 +88,7 @@ static void *derive(const struct model *model) {
     free(is_counted);
     roles_free(&roles);
     pool_free(&keys);
-    return rows_hand_over((struct rows){rows.items, rows.count}, has_memory);
+    return rows_hand_over((struct rows){.items = rows.items, .count = rows.count}, has_memory);
 }
 
 OF_ITEM(rank, integer_value(item->work.rank < 0 ? view->rank : item->work.rank))

@@ -1,7 +1,9 @@
 /* Copying several ranks' events into one model, whose ids and processes differ from theirs. */
-#include "analyse/analyse.h"
+#include "analyse/tables.h"
 #include "cluster/cluster.h"
 #include "model/build.h"
+#include "model/counters.h"
+#include "model/row_map.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,25 +13,21 @@ enum {
     RANK_SHIFT = 40,        /* in the ids of task queues */
 };
 
-/* Each array gives the merged model's id for one of the rank's. */
 struct copying {
     struct model *to;
     const struct model *from;
     const struct rank *rank;
     struct builder builder;
-    uint32_t *texts, *frames, *stacks, *inputs, *details, *threads, *tracks, *api_calls;
-    struct map pids;
+    uint32_t *texts, *frames; /* the merged model's id for each of the rank's */
+    struct row_maps maps;
+    struct map pids, devices;
+    uint32_t only_pid;  /* in a profile of several ranks, that of the rank's device; else 0 */
+    uint32_t first_pid; /* of the rank in the merged model */
     struct buffer scratch;
 };
 
-static int64_t aligned(const struct copying *copying, int64_t time) {
-    return time - copying->rank->offset;
-}
-
-static uint32_t copy_extra(struct copying *copying, uint32_t extra) {
-    copying->scratch.length = 0;
-    packed_get(&copying->from->packed, extra, &copying->scratch);
-    return model_pack(copying->to, buffer_text(&copying->scratch));
+static uint32_t *new_rows(struct copying *copying, const struct table *table) {
+    return row_maps_find(&copying->maps, table)->new_rows;
 }
 
 static const char *lasting(struct model *model, struct text text) {
@@ -53,6 +51,7 @@ static uint32_t copy_inputs(struct model *model, struct input_list list) {
 static void copy_shared_values(struct copying *copying) {
     const struct model *from = copying->from;
     struct model *to = copying->to;
+    uint32_t *stacks = new_rows(copying, &stacks_table);
     for (uint32_t id = 1; id < from->texts.texts.count; id++)
         copying->texts[id] = model_intern(to, model_text(from, id));
     for (size_t id = 1; id < from->frames.count; id++) {
@@ -62,10 +61,10 @@ static void copy_shared_values(struct copying *copying) {
         copying->frames[id] = builder_frame(&copying->builder, frame);
     }
     for (size_t id = 1; id < from->stacks.count; id++)
-        copying->stacks[id] = model_push_frame(to, copying->stacks[from->stacks.items[id].caller],
-                                               copying->frames[from->stacks.items[id].frame]);
+        stacks[id] = model_push_frame(to, stacks[from->stacks.items[id].caller],
+                                      copying->frames[from->stacks.items[id].frame]);
     for (size_t id = 1; id < from->input_lists.count; id++)
-        copying->inputs[id] = copy_inputs(to, from->input_lists.items[id]);
+        new_rows(copying, &input_lists_table)[id] = copy_inputs(to, from->input_lists.items[id]);
     for (size_t id = 1; id < from->task_details.texts.count; id++) {
         uint32_t texts[sizeof(struct task_detail) / sizeof(uint32_t)];
         struct task_detail detail;
@@ -73,26 +72,39 @@ static void copy_shared_values(struct copying *copying) {
         for (size_t at = 0; at < COUNT_OF(texts); at++)
             texts[at] = copying->texts[texts[at]];
         memcpy(&detail, texts, sizeof detail);
-        copying->details[id] = model_add_detail(to, &detail);
+        new_rows(copying, &details_table)[id] = model_add_detail(to, &detail);
     }
-}
-
-static bool is_pid_taken(const struct model *model, uint32_t pid) {
-    for (size_t row = 0; row < model->threads.count; row++)
-        if (model->threads.items[row].pid == pid)
-            return true;
-    return false;
 }
 
 /* Processes on different hosts, or in containers, can have the same id. */
 static uint32_t place_process(struct copying *copying, uint32_t own) {
+    struct model *to = copying->to;
     uint32_t pid = map_get(&copying->pids, own, 0);
     if (pid != NO_ROW)
         return pid;
-    for (pid = own & INT32_MAX; !pid || is_pid_taken(copying->to, pid);)
+    for (pid = own & INT32_MAX; !pid || model_rank_of(to, pid, -1) >= 0;)
         pid++;
-    copying->to->out_of_memory |= !map_put(&copying->pids, own, 0, pid);
+    to->out_of_memory |= !map_put(&copying->pids, own, 0, pid);
+    model_set_rank(to, pid, copying->rank->facts.number);
+    copying->first_pid = copying->first_pid ? copying->first_pid : pid;
     return pid;
+}
+
+static bool is_device_taken(const struct model *model, int32_t device) {
+    for (size_t row = 0; row < model->tracks.count; row++)
+        if (model->tracks.items[row].device == device)
+            return true;
+    return false;
+}
+
+static int32_t place_device(struct copying *copying, int32_t own, int64_t wanted) {
+    uint32_t device = map_get(&copying->devices, (uint32_t)own, 0);
+    if (device != NO_ROW)
+        return (int32_t)device;
+    for (device = (uint32_t)wanted & INT32_MAX; is_device_taken(copying->to, (int32_t)device);)
+        device++;
+    copying->to->out_of_memory |= !map_put(&copying->devices, (uint32_t)own, 0, device);
+    return (int32_t)device;
 }
 
 /* "rank 3", and what `format` adds. */
@@ -102,179 +114,203 @@ static uint32_t place_process(struct copying *copying, uint32_t own) {
                    __VA_ARGS__),                                                                   \
      model_intern((copying)->to, buffer_text(&(copying)->scratch)))
 
-/* In a profile of several ranks, that of the rank's device; else 0. */
-static uint32_t only_process(const struct copying *copying) {
-    for (size_t row = 0; row < copying->from->tracks.count; row++)
-        if (copying->from->tracks.items[row].device == copying->rank->facts.device)
-            return copying->from->tracks.items[row].pid;
-    return 0;
+static bool is_of_other_rank(const struct copying *copying, uint32_t pid) {
+    return copying->only_pid && pid != copying->only_pid;
 }
 
-/* Threads and tracks of other ranks in the same profile become NO_ROW. */
-static void copy_places(struct copying *copying) {
+static void copy_threads(struct copying *copying) {
     const struct model *from = copying->from;
-    uint32_t only = copying->rank->facts.device < 0 ? 0 : only_process(copying), first_pid = 0;
-    for (size_t row = 0; row < from->threads.count && !copying->to->out_of_memory; row++) {
+    uint32_t *threads = new_rows(copying, &threads_table);
+    for (size_t row = 0; row < from->threads.count; row++) {
         const struct thread *own = &from->threads.items[row];
-        copying->threads[row] = NO_ROW;
-        if (only && own->pid != only)
+        threads[row] = NO_ROW;
+        if (is_of_other_rank(copying, own->pid))
             continue;
-        uint32_t pid = place_process(copying, own->pid);
-        uint32_t name = RANK_NAME(copying, "%s%s", own->process_name ? ": " : "",
-                                  model_text(from, own->process_name).bytes);
-        first_pid = first_pid ? first_pid : pid;
-        copying->threads[row] = builder_thread(&copying->builder, pid, own->tid);
+        threads[row] =
+            builder_thread(&copying->builder, place_process(copying, own->pid), own->tid);
         if (copying->to->out_of_memory)
             return;
-        struct thread *thread = &copying->to->threads.items[copying->threads[row]];
+        struct thread *thread = &copying->to->threads.items[threads[row]];
         thread->name = own->name ? copying->texts[own->name] : thread->name;
         thread->framework_thread =
             own->framework_thread ? own->framework_thread : thread->framework_thread;
-        thread->process_name = name;
+        thread->process_name = RANK_NAME(copying, "%s%s", own->process_name ? ": " : "",
+                                         model_text(from, own->process_name).bytes);
     }
+    if (!copying->first_pid)
+        place_process(copying, 0);
+}
+
+static void copy_tracks(struct copying *copying) {
+    const struct model *from = copying->from;
+    uint32_t *tracks = new_rows(copying, &streams_table);
+    int64_t number = copying->rank->facts.number;
     bool has_several = false;
-    for (size_t row = 0; !only && row < from->tracks.count; row++)
+    for (size_t row = 0; !copying->only_pid && row < from->tracks.count; row++)
         has_several |= from->tracks.items[row].device != from->tracks.items[0].device;
     for (size_t row = 0; row < from->tracks.count; row++) {
         const struct track *own = &from->tracks.items[row];
-        int64_t number = copying->rank->facts.number;
+        tracks[row] =
+            is_of_other_rank(copying, own->pid) ? NO_ROW : (uint32_t)copying->to->tracks.count;
+        if (tracks[row] == NO_ROW)
+            continue;
         struct track track = {
-            .pid = first_pid,
+            .pid = copying->first_pid,
             .device =
-                (int32_t)(has_several ? (number + 1) * DEVICES_PER_RANK + own->device : number),
+                place_device(copying, own->device,
+                             has_several ? (number + 1) * DEVICES_PER_RANK + own->device : number),
+            .device_on_rank = own->device,
             .stream = own->stream,
             .name = own->name ? RANK_NAME(copying, ": %s", model_text(from, own->name).bytes)
                               : RANK_NAME(copying, ": stream %" PRId64, own->stream)};
-        copying->tracks[row] =
-            only && own->pid != only ? NO_ROW : (uint32_t)copying->to->tracks.count;
-        if (copying->tracks[row] != NO_ROW)
-            MODEL_PUSH(copying->to, tracks, track);
+        MODEL_PUSH(copying->to, tracks, track);
     }
 }
 
-static void copy_collective(struct copying *copying, uint32_t own_row, uint32_t row) {
-    struct collective collective = *collectives_find(copying->from, own_row);
-    uint32_t *const texts[] = {&collective.operation, &collective.group, &collective.type};
-    for (size_t at = 0; at < COUNT_OF(texts); at++)
-        *texts[at] = copying->texts[*texts[at]];
-    collective.range = row;
-    MODEL_PUSH(copying->to, collectives, collective);
+/* Each of these makes a copied row as a reader would have added it. */
+static void mend_range(struct copying *copying, size_t row) {
+    copying->to->ranges.flags[row] &= RANGE_OPEN | RANGE_ASYNC | RANGE_SUSPENDED;
 }
 
-static void copy_ranges(struct copying *copying) {
-    const struct ranges *own = &copying->from->ranges;
-    for (uint32_t row = 0; row < own->count && !copying->to->out_of_memory; row++) {
-        if (copying->threads[own->thread[row]] == NO_ROW)
-            continue;
-        struct new_range range = {
-            .start = aligned(copying, own->start[row]),
-            .end = aligned(copying, own->end[row]),
-            .sequence = own->sequence[row],
-            .thread = copying->threads[own->thread[row]],
-            .forward_thread = own->forward_thread[row],
-            .name = copying->texts[own->name[row]],
-            .overload = copying->texts[own->overload[row]],
-            .inputs = copying->inputs[own->inputs[row]],
-            .stack = copying->stacks[own->stack[row]],
-            .extra = copy_extra(copying, own->extra[row]),
-            .scope = own->scope[row],
-            .flags = own->flags[row] & (RANGE_OPEN | RANGE_ASYNC | RANGE_SUSPENDED),
-        };
-        uint32_t copy = builder_add_range(&copying->builder, &range);
-        if (own->flags[row] & RANGE_COLLECTIVE && copy != NO_ROW)
-            copy_collective(copying, row, copy);
-        uint32_t holder = nesting_holder(copying->from, row);
-        if (holder != NO_ROW && copy != NO_ROW) /* all of a thread's rows are copied, in order */
-            MODEL_PUSH(copying->to, holds, (struct hold){copy, copy - (row - holder)});
-    }
+static void mend_call(struct copying *copying, size_t row) {
+    struct call *call = &copying->to->calls.items[row];
+    call->stack = copying->to->stacks.items[call->stack].frame;
+    call->number = NO_ROW;
 }
 
-static void copy_host_events(struct copying *copying) {
+static void mend_mark(struct copying *copying, size_t row) {
+    copying->to->marks.items[row].correlation = -1;
+}
+
+static void mend_api_call(struct copying *copying, size_t row) {
+    struct api_call *call = &copying->to->api_calls.items[row];
+    if (api_call_is_queued(call))
+        call->correlation += copying->rank->facts.number * ((int64_t)1 << RANK_SHIFT);
+    call->has_task = false;
+}
+
+/* The first rank that has counters decides on their names. Returns where the values now start. */
+static uint32_t copy_counters(struct copying *copying, const uint32_t *values) {
     const struct model *from = copying->from;
-    for (size_t row = 0; row < from->calls.count; row++) {
-        const struct call *call = &from->calls.items[row];
-        if (copying->threads[call->thread] == NO_ROW)
-            continue;
-        builder_add_call(&copying->builder, copying->threads[call->thread],
-                         copying->frames[from->stacks.items[call->stack].frame],
-                         aligned(copying, call->start), aligned(copying, call->end), NO_ROW);
-        if (!copying->to->out_of_memory)
-            copying->to->calls.items[copying->to->calls.count - 1].extra =
-                copy_extra(copying, call->extra);
+    struct model *to = copying->to;
+    for (size_t at = 0; !to->counter_values.count && at < from->counter_names.count; at++)
+        MODEL_PUSH(to, counter_names, copying->texts[from->counter_names.items[at]]);
+    for (size_t at = 0; at < to->counter_names.count; at++) {
+        bool is_same = at < from->counter_names.count &&
+                       to->counter_names.items[at] == copying->texts[from->counter_names.items[at]];
+        uint32_t value = is_same ? values[at] : 0;
+        MODEL_PUSH(to, counter_values, value & COUNTER_IS_NUMBER ? value : copying->texts[value]);
     }
-    for (size_t row = 0; row < from->memory.count; row++) {
-        struct memory_event event = from->memory.items[row];
-        event.time = aligned(copying, event.time);
-        event.thread = copying->threads[event.thread];
-        event.extra = copy_extra(copying, event.extra);
-        if (event.thread != NO_ROW)
-            MODEL_PUSH(copying->to, memory, event);
-    }
-    for (size_t row = 0; row < from->marks.count; row++) {
-        struct mark mark = from->marks.items[row];
-        mark.start = aligned(copying, mark.start);
-        mark.end = aligned(copying, mark.end);
-        mark.correlation = -1;
-        mark.thread = copying->threads[mark.thread];
-        mark.end_thread = copying->threads[mark.end_thread];
-        mark.message = copying->texts[mark.message];
-        mark.domain = copying->texts[mark.domain];
-        if (mark.thread != NO_ROW && mark.end_thread != NO_ROW)
-            MODEL_PUSH(copying->to, marks, mark);
-    }
+    return (uint32_t)(to->counter_values.count - to->counter_names.count);
 }
 
 /* Tasks keep the launches that their own profile found, so none is linked again by its id. */
-static void copy_device_events(struct copying *copying) {
-    const struct model *from = copying->from;
-    for (size_t row = 0; row < from->api_calls.count; row++) {
-        struct api_call call = from->api_calls.items[row];
-        call.start = aligned(copying, call.start);
-        call.end = aligned(copying, call.end);
-        if (api_call_is_queued(&call))
-            call.correlation += copying->rank->facts.number * ((int64_t)1 << RANK_SHIFT);
-        call.thread = copying->threads[call.thread];
-        call.name = copying->texts[call.name];
-        call.level = copying->texts[call.level];
-        call.extra = copy_extra(copying, call.extra);
-        call.has_task = false;
-        copying->api_calls[row] =
-            call.thread == NO_ROW ? NO_ROW : (uint32_t)copying->to->api_calls.count;
-        if (call.thread != NO_ROW)
-            MODEL_PUSH(copying->to, api_calls, call);
-    }
-    for (size_t row = 0; row < from->tasks.count; row++) {
-        struct task task = from->tasks.items[row];
-        task.start = aligned(copying, task.start);
-        task.end = aligned(copying, task.end);
-        task.track = copying->tracks[task.track];
-        task.name = copying->texts[task.name];
-        task.detail = copying->details[task.detail];
-        task.extra = copy_extra(copying, task.extra);
-        task.counters = NO_ROW;
-        task.launch = task.launch == NO_ROW ? NO_ROW : copying->api_calls[task.launch];
-        task.correlation = task.launch == NO_ROW ? -1 : task.correlation;
-        if (task.track != NO_ROW)
-            MODEL_PUSH(copying->to, tasks, task);
+static void mend_task(struct copying *copying, size_t row) {
+    struct task *task = &copying->to->tasks.items[row];
+    task->correlation = task->launch == NO_ROW ? -1 : task->correlation;
+    if (task->counters != NO_ROW)
+        task->counters =
+            copy_counters(copying, copying->from->counter_values.items + task->counters);
+}
+
+static void mend_transfer(struct copying *copying, size_t row) {
+    struct transfer *transfer = &copying->to->transfers.items[row];
+    transfer->first_traffic += (uint32_t)row_maps_find(&copying->maps, &traffic_table)->first;
+    transfer->pid = copying->first_pid;
+    transfer->has_step = true;
+}
+
+/* The tables whose rows are copied one for one, each after those that it refers to. */
+static const struct {
+    const struct table *table;
+    void (*mend)(struct copying *copying, size_t row);
+} copied[] = {
+    {&operators_table, mend_range},
+    {&collective_calls_table, NULL},
+    {&holds_table, NULL},
+    {&python_calls_table, mend_call},
+    {&allocations_table, NULL},
+    {&marks_table, mend_mark},
+    {&runtime_calls_table, mend_api_call},
+    {&kernels_table, mend_task},
+    {&collective_names_table, NULL},
+    {&traffic_table, NULL},
+    {&transfers_table, mend_transfer},
+};
+
+static void translate(struct copying *copying, const struct row_map *map,
+                      const struct column *column) {
+    bool is_foreign = column->size && (column->time || column->is_text_id || column->is_packed);
+    for (size_t row = map->first; is_foreign && row < map->end; row++) {
+        uint32_t *id = column_cell(column, copying->to, row);
+        if (column->time) {
+            *(int64_t *)(void *)id -= copying->rank->offset;
+        } else if (column->is_text_id) {
+            *id = copying->texts[*id];
+        } else if (*id) {
+            copying->scratch.length = 0;
+            packed_get(&copying->from->packed, *id, &copying->scratch);
+            *id = model_pack(copying->to, buffer_text(&copying->scratch));
+        }
     }
 }
 
+static void copy_rows(struct copying *copying) {
+    struct model *to = copying->to;
+    for (size_t at = 0; at < COUNT_OF(copied); at++) {
+        struct row_map *map = row_maps_find(&copying->maps, copied[at].table);
+        row_map_drop_orphans(&copying->maps, map, copying->from);
+        row_map_number(map, table_count_rows(map->table, &(struct view){.model = to}));
+        if (map->first == map->end)
+            continue;
+        struct array_place arrays[TABLE_MOST_ARRAYS];
+        for (size_t array = table_arrays(map->table, false, arrays); array--;)
+            to->out_of_memory |=
+                map->end >= NO_ROW ||
+                !array_resize(array_in(to, arrays[array]), map->end, arrays[array].item_size);
+        if (to->out_of_memory)
+            return;
+        row_map_copy(&copying->maps, map, copying->from, to);
+        FOR_EACH_COLUMN (column, map->table)
+            if (!column->is_derived)
+                translate(copying, map, column);
+        for (size_t row = map->first; copied[at].mend && row < map->end; row++)
+            copied[at].mend(copying, row);
+    }
+}
+
+static void copy_findings(struct copying *copying) {
+    struct finding_rows *rows = &copying->to->rank_findings;
+    size_t kept = rows->count;
+    copying->to->out_of_memory |= !finding_rows_add(copying->from, &copying->to->arena, rows);
+    if (kept < rows->count && is_of_other_rank(copying, rows->items[kept].pid))
+        rows->count = kept;
+    for (; kept < rows->count; kept++)
+        rows->items[kept].pid = copying->first_pid;
+}
+
 void cluster_merge(struct model *merged, const struct model *own, const struct rank *rank) {
-    struct copying copying = {
-        .to = merged, .from = own, .rank = rank, .builder = builder_start(merged)};
-    const struct {
-        uint32_t **ids;
-        size_t count;
-    } maps[] = {
-        {&copying.texts, own->texts.texts.count}, {&copying.frames, own->frames.count},
-        {&copying.stacks, own->stacks.count},     {&copying.inputs, own->input_lists.count},
-        {&copying.threads, own->threads.count},   {&copying.details, own->task_details.texts.count},
-        {&copying.tracks, own->tracks.count},     {&copying.api_calls, own->api_calls.count},
-    };
-    for (size_t at = 0; at < COUNT_OF(maps); at++)
-        merged->out_of_memory |= !(*maps[at].ids = array_new(maps[at].count, sizeof(uint32_t)));
-    void (*const passes[])(struct copying *) = {copy_shared_values, copy_places, copy_ranges,
-                                                copy_host_events, copy_device_events};
+    static const struct table *const shared[] = {&threads_table, &streams_table, &stacks_table,
+                                                 &input_lists_table, &details_table};
+    static void (*const passes[])(struct copying *) = {copy_shared_values, copy_threads,
+                                                       copy_tracks, copy_rows, copy_findings};
+    struct copying copying = {.to = merged,
+                              .from = own,
+                              .rank = rank,
+                              .builder = builder_start(merged),
+                              .texts = array_new(own->texts.texts.count, sizeof(uint32_t)),
+                              .frames = array_new(own->frames.count, sizeof(uint32_t))};
+    merged->is_merged = true;
+    merged->out_of_memory |= !copying.texts || !copying.frames;
+    for (size_t at = 0; at < COUNT_OF(shared); at++)
+        merged->out_of_memory |= !row_maps_add(&copying.maps, shared[at], own);
+    for (size_t at = 0; at < COUNT_OF(copied); at++)
+        merged->out_of_memory |= !row_maps_add(&copying.maps, copied[at].table, own);
+    if (!own->run.has_step_windows) /* they are made from the kernels again */
+        row_maps_find(&copying.maps, &transfers_table)->old_count = 0;
+    for (size_t row = own->tracks.count; rank->facts.device >= 0 && row--;)
+        if (own->tracks.items[row].device == rank->facts.device)
+            copying.only_pid = own->tracks.items[row].pid;
     for (size_t at = 0; at < COUNT_OF(passes) && !merged->out_of_memory; at++)
         passes[at](&copying);
     if (!merged->run.platform)
@@ -288,8 +324,10 @@ void cluster_merge(struct model *merged, const struct model *own, const struct r
             merged->health[at] += own->health[at];
     merged->out_of_memory |= copying.scratch.failed;
     builder_finish(&copying.builder);
-    for (size_t at = 0; at < COUNT_OF(maps); at++)
-        free(*maps[at].ids);
+    row_maps_free(&copying.maps);
+    free(copying.texts);
+    free(copying.frames);
     map_free(&copying.pids);
+    map_free(&copying.devices);
     buffer_free(&copying.scratch);
 }

@@ -4,7 +4,6 @@
 #include "model/build.h"
 #include "read/read.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -126,11 +125,11 @@ static void keep_collectives(struct reduction *reduction, enum collective_source
              model->tracks.items[model->tasks.items[row->task].track].device !=
                  reduction->device->device))
             continue;
-        struct rank_collective kept = {
-            row->group,    model_intern(model, row->operation),
-            row->sequence, row->step,
-            row->start,    row->end,
-            row->bytes,    source == FROM_TRANSFER ? 0 : row->group_size};
+        struct rank_collective kept = {row->group,    model_intern(model, row->operation),
+                                       row->sequence, row->step,
+                                       row->start,    row->end,
+                                       row->bytes,    source == FROM_TRANSFER ? 0 : row->group_size,
+                                       .match = 0};
         model->out_of_memory |= !ARRAY_PUSH(reduction->rank.collectives, kept);
     }
 }
@@ -149,10 +148,6 @@ static void reduce_collectives(struct reduction *reduction) {
         keep_collectives(reduction, FROM_HOST);
 }
 
-static int64_t millionths(double value) {
-    return fabs(value) < 1e12 ? llround(value * 1e6) : 0;
-}
-
 static void reduce_links(struct reduction *reduction) {
     struct model *model = reduction->model;
     struct pool keys = {0};
@@ -168,8 +163,8 @@ static void reduce_links(struct reduction *reduction) {
             model->out_of_memory |= !ARRAY_PUSH(reduction->rank.links, key);
         model->out_of_memory |= row == NO_ROW;
         if (row < reduction->rank.links.count) {
-            reduction->rank.links.items[row].bytes += millionths(link->size);
-            reduction->rank.links.items[row].time += millionths(link->time);
+            reduction->rank.links.items[row].bytes += transfer_millionths(link->size);
+            reduction->rank.links.items[row].time += transfer_millionths(link->time);
         }
     }
     pool_free(&keys);

@@ -74,6 +74,12 @@ int64_t model_rank_of(const struct model *model, uint32_t pid, int64_t otherwise
     return found ? found->rank : otherwise;
 }
 
+void model_set_rank(struct model *model, uint32_t pid, int64_t rank) {
+    model->out_of_memory |= !ARRAY_PUSH(model->process_ranks, (struct process_rank){pid, rank});
+    array_sort(model->process_ranks.items, model->process_ranks.count, sizeof(struct process_rank),
+               compare_pids);
+}
+
 bool model_is_within(struct model *model, enum limit limit, uint64_t amount) {
     if (LIKELY(amount <= limit_of(limit)))
         return true;

@@ -337,6 +337,8 @@ bool model_is_within(struct model *model, enum limit limit, uint64_t amount);
 void model_check_threads(struct model *model);
 /* `otherwise` if the model does not tell the ranks of its processes apart. */
 int64_t model_rank_of(const struct model *model, uint32_t pid, int64_t otherwise);
+/* For a process that has none yet. */
+void model_set_rank(struct model *model, uint32_t pid, int64_t rank);
 bool model_grow_ranges(struct model *model);
 /* Adds the ranges from `first` on, which are in order, to their threads. */
 void model_count_thread_ranges(struct model *model, size_t first);

@@ -46,6 +46,7 @@ struct column {
 
     const char *title;  /* its heading in the report; NULL if that does not show it */
     bool is_for_report; /* no other JSON has it */
+    bool is_json;       /* an answer's JSON has its text as a value, and not as a string */
 
     struct value (*compute)(struct view *view, size_t row);
     const char *const *names; /* the texts for the numbers that are stored or computed */

@@ -46,6 +46,7 @@ static inline bool api_call_is_to_library(const struct api_call *call) {
 struct track {
     uint32_t pid; /* of the process that owns it; 0 if the profile has only one */
     int32_t device;
+    int32_t device_on_rank; /* in a merged profile, where `device` tells the ranks' devices apart */
     int64_t stream;
     uint32_t name;              /* empty for the usual one */
     int64_t view_pid, view_tid; /* where the vendor's timeline draws it, if the model has one */

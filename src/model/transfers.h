@@ -3,6 +3,7 @@
 #ifndef MODEL_TRANSFERS_H
 #define MODEL_TRANSFERS_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -28,6 +29,15 @@ struct transfer {
     bool has_step;
     uint32_t pid; /* of its process in a merged profile; else 0 */
 };
+
+/* Nanoseconds from milliseconds, or bytes from MB; 0 for a figure that makes no sense. */
+static inline int64_t transfer_millionths(double value) {
+    return value > 0 && value < 1e12 ? llround(value * 1e6) : 0;
+}
+
+static inline int64_t transfer_duration(const struct transfer *transfer) {
+    return transfer_millionths(transfer->times[TRANSFER_ELAPSED]);
+}
 
 /* What a library's name for a collective says of it. */
 struct collective_name {

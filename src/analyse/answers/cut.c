@@ -1,89 +1,153 @@
 #include "analyse/answers/cut.h"
 
+#include "model/row_map.h"
 #include "model/tables/tables.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-static bool is_in_window(const struct selection *selection, int64_t start, int64_t end) {
-    return start < selection->window.end &&
-           (end > selection->window.start || start >= selection->window.start);
-}
-
-static bool is_selected(const struct selection *selection, int64_t start, int64_t end) {
-    return is_in_window(selection, start, end) && end - start >= selection->least_duration;
-}
-
-static void clip(struct interval window, int64_t *start, int64_t *end) {
-    *start = time_most(*start, window.start);
-    *end = time_least(*end, window.end);
-    *end = time_most(*end, *start);
-}
-
-static bool is_task_in_window(const struct model *model, const struct selection *selection,
-                              const struct task *task) {
-    if (!selection->follows_steps || task->step == NO_ROW)
-        return is_in_window(selection, task->start, task->end);
-    int64_t number = model->steps.items[task->step].number;
-    return number >= selection->first_step && number <= selection->last_step;
-}
-
-static int64_t lifetime(const struct model *model, const struct memory_event *event) {
-    if (event->failed)
-        return INT64_MAX;
-    const struct memory_event *events = model->memory.items;
-    if (event->bytes > 0)
-        return (event->released_by == NO_ROW ? model->end : events[event->released_by].time) -
-               event->time;
-    return event->releases == NO_ROW ? 0 : event->time - events[event->releases].time;
-}
-
-/* These name the lanes of the others. */
-static bool is_untimed(const struct other_event *event) {
-    return event->start == INT64_MIN;
-}
-
-static int64_t other_end(const struct other_event *event) {
-    return event->start + (event->duration == INT64_MIN ? 0 : event->duration);
-}
-
-void cut_count_durations(const struct model *model, const struct selection *selection,
-                         struct durations *durations) {
-#define COUNT_ROWS(count, start, end)                                                              \
-    for (size_t row = 0; row < (count); row++)                                                     \
-        if (is_in_window(selection, start, end))                                                   \
-    durations_add(durations, (end) - (start))
-#define COUNT_ITEMS(array)                                                                         \
-    COUNT_ROWS((array).count, (array).items[row].start, (array).items[row].end)
-    COUNT_ROWS(model->ranges.count, model->ranges.start[row], model->ranges.end[row]);
-    COUNT_ITEMS(model->calls);
-    COUNT_ITEMS(model->api_calls);
-    COUNT_ITEMS(model->marks);
-    for (size_t row = 0; row < model->tasks.count; row++) {
-        const struct task *task = &model->tasks.items[row];
-        if (is_task_in_window(model, selection, task))
-            durations_add(durations, task->end - task->start);
-    }
-    for (size_t row = 0; row < model->memory.count; row++) {
-        const struct memory_event *event = &model->memory.items[row];
-        if (is_in_window(selection, event->time, event->time))
-            durations_add(durations, lifetime(model, event));
-    }
-}
-
-/* The rows of one table that stay. */
-struct kept {
-    uint32_t *new_rows; /* by old row; NO_ROW for those that go */
-    size_t old_count, count;
-};
-
 struct cutter {
     struct cut *cut;
     const struct model *whole;
     const struct selection *selection;
-    struct kept ranges, calls, api_calls, tasks, memory;
+    struct row_maps maps;
     bool failed;
 };
+
+/* A row stays if its duration is at least the selection's. These two stand in for durations. */
+#define OUTSIDE (-1)
+#define ALWAYS INT64_MAX
+
+/* The table that is being gone through. A row of one moment has `start` as its `end` too. */
+struct scan {
+    const struct model *model;
+    const struct selection *selection;
+    const struct column *start, *end;
+    const uint32_t *is_needed; /* by row: a task that stays refers to it; NULL while counting */
+};
+
+static struct scan scan_of(const struct table *table, const struct model *model,
+                           const struct selection *selection) {
+    struct scan scan = {.model = model, .selection = selection};
+    FOR_EACH_COLUMN (column, table) {
+        scan.start = column->time == TIME_START ? column : scan.start;
+        scan.end = column->time == TIME_END ? column : scan.end;
+    }
+    scan.end = scan.end ? scan.end : scan.start;
+    return scan;
+}
+
+static int64_t time_in_window(struct interval window, int64_t start, int64_t end) {
+    return start < window.end && (end > window.start || start >= window.start) ? end - start
+                                                                               : OUTSIDE;
+}
+
+static int64_t by_time(const struct scan *scan, size_t row) {
+    return time_in_window(scan->selection->window,
+                          *(const int64_t *)column_cell(scan->start, scan->model, row),
+                          *(const int64_t *)column_cell(scan->end, scan->model, row));
+}
+
+static int64_t always_if(bool stays) {
+    return stays ? ALWAYS : OUTSIDE;
+}
+
+static int64_t of_range(const struct scan *scan, size_t row) {
+    int64_t time = by_time(scan, row);
+    return scan->model->ranges.flags[row] & RANGE_STEP ? always_if(time >= 0) : time;
+}
+
+static bool has_step(const struct selection *selection, int64_t number) {
+    return number >= selection->first_step && number <= selection->last_step;
+}
+
+static int64_t of_task(const struct scan *scan, size_t row) {
+    const struct task *task = &scan->model->tasks.items[row];
+    if (!scan->selection->follows_steps || task->step == NO_ROW)
+        return by_time(scan, row);
+    return has_step(scan->selection, scan->model->steps.items[task->step].number)
+               ? task->end - task->start
+               : OUTSIDE;
+}
+
+static int64_t of_transfer(const struct scan *scan, size_t row) {
+    const struct transfer *transfer = &scan->model->transfers.items[row];
+    int64_t time = transfer_duration(transfer);
+    if (!scan->selection->follows_steps || transfer->step < 0)
+        return time_in_window(scan->selection->window, transfer->start, transfer->start + time);
+    return has_step(scan->selection, transfer->step) ? time : OUTSIDE;
+}
+
+static int64_t of_api_call(const struct scan *scan, size_t row) {
+    int64_t time = by_time(scan, row);
+    return scan->is_needed && scan->is_needed[row]
+               ? always_if(scan->selection->follows_steps || time >= 0)
+               : time;
+}
+
+static int64_t of_step(const struct scan *scan, size_t row) {
+    bool is_chosen = scan->selection->follows_steps
+                         ? has_step(scan->selection, scan->model->steps.items[row].number)
+                         : by_time(scan, row) >= 0;
+    return always_if(is_chosen || scan->is_needed[row]);
+}
+
+static int64_t of_memory_event(const struct scan *scan, size_t row) {
+    const struct memory_event *events = scan->model->memory.items, *event = &events[row];
+    if (by_time(scan, row) < 0 || event->failed)
+        return always_if(by_time(scan, row) >= 0);
+    if (event->bytes > 0)
+        return (event->released_by == NO_ROW ? scan->model->end : events[event->released_by].time) -
+               event->time;
+    return event->releases == NO_ROW ? 0 : event->time - events[event->releases].time;
+}
+
+/* Those without a time name the lanes of the others. */
+static int64_t of_other_event(const struct scan *scan, size_t row) {
+    const struct other_event *event = &scan->model->other_events.items[row];
+    return event->start == INT64_MIN
+               ? ALWAYS
+               : time_in_window(scan->selection->window, event->start,
+                                event->start +
+                                    (event->duration == INT64_MIN ? 0 : event->duration));
+}
+
+/* The tables that are cut, each after those that decide on its rows. */
+static const struct {
+    const struct table *table;
+    int64_t (*duration)(const struct scan *scan, size_t row); /* NULL: it goes by its references */
+    bool holds_events;
+} rules[] = {
+    {&operators_table, of_range, true},
+    {&python_calls_table, by_time, true},
+    {&kernels_table, of_task, true},
+    {&runtime_calls_table, of_api_call, true},
+    {&allocations_table, of_memory_event, true},
+    {&marks_table, by_time, true},
+    {&steps_table, of_step, false},
+    {&transfers_table, of_transfer, false},
+    {&overlaps_table, by_time, false},
+    {&usage_table, by_time, false},
+    {&other_events_table, of_other_event, false},
+    {&threads_table, NULL, false},
+    {&process_steps_table, NULL, false},
+    {&holds_table, NULL, false},
+    {&autograd_links_table, NULL, false},
+    {&collective_calls_table, NULL, false},
+};
+
+void cut_count_durations(const struct model *model, const struct selection *selection,
+                         struct durations *durations) {
+    for (size_t at = 0; rules[at].holds_events; at++) {
+        struct scan scan = scan_of(rules[at].table, model, selection);
+        for (size_t row = table_count_rows(rules[at].table, &(struct view){.model = model});
+             row--;) {
+            int64_t duration = rules[at].duration(&scan, row);
+            if (duration >= 0)
+                durations_add(durations, duration);
+        }
+    }
+}
 
 /* Zeroed, and freed with the cut. */
 static void *allocate(struct cutter *cutter, size_t count, size_t size) {
@@ -95,225 +159,122 @@ static void *allocate(struct cutter *cutter, size_t count, size_t size) {
     return NULL;
 }
 
-/* Evaluates `condition` for each `row`. */
-#define CHOOSE(cutter, chosen, rows, condition)                                                    \
-    do {                                                                                           \
-        (chosen) = (struct kept){allocate(cutter, rows, sizeof(uint32_t)), rows, 0};               \
-        for (size_t row = 0; (chosen).new_rows && row < (rows); row++)                             \
-            (chosen).new_rows[row] = (condition) ? (uint32_t)(chosen).count++ : NO_ROW;            \
-    } while (0)
-
-static void *gather(struct cutter *cutter, const struct kept *kept, const void *items,
-                    size_t size) {
-    char *gathered = items ? allocate(cutter, kept->count, size) : NULL;
-    for (size_t row = 0; gathered && row < kept->old_count; row++)
-        if (kept->new_rows[row] != NO_ROW)
-            memcpy(gathered + kept->new_rows[row] * size, (const char *)items + row * size, size);
-    return gathered;
+/* Until a table's turn comes, its `new_rows` mark the rows that tasks need. */
+static void mark_needs(struct cutter *cutter, const struct row_map *tasks) {
+    const struct model *whole = cutter->whole;
+    uint32_t *calls = row_maps_find(&cutter->maps, &runtime_calls_table)->new_rows;
+    uint32_t *steps = row_maps_find(&cutter->maps, &steps_table)->new_rows;
+    for (size_t row = 0; row < tasks->old_count; row++) {
+        const struct task *task = &whole->tasks.items[row];
+        if (tasks->new_rows[row] == NO_ROW)
+            continue;
+        if (task->step != NO_ROW)
+            steps[task->step] = true;
+        if (task->launch != NO_ROW)
+            calls[task->launch] = true;
+        if (task->launch != NO_ROW && whole->api_calls.items[task->launch].enqueue != NO_ROW)
+            calls[whole->api_calls.items[task->launch].enqueue] = true;
+    }
 }
 
-#define GATHER(cutter, kept, array)                                                                \
-    ((array).items = gather(cutter, &(kept), (array).items, sizeof *(array).items),                \
-     (array).count = (array).capacity = (cutter)->failed ? 0 : (kept).count)
-
-static uint32_t new_row(const struct kept *kept, uint32_t row) {
-    return row == NO_ROW ? NO_ROW : kept->new_rows[row];
+static void choose_rows(struct cutter *cutter) {
+    for (size_t at = 0; at < COUNT_OF(rules); at++) {
+        struct row_map *map = &cutter->maps.items[at];
+        struct scan scan = scan_of(map->table, cutter->whole, cutter->selection);
+        scan.is_needed = map->new_rows;
+        for (size_t row = 0; rules[at].duration && row < map->old_count; row++)
+            map->new_rows[row] =
+                rules[at].duration(&scan, row) >= cutter->selection->least_duration ? 0 : NO_ROW;
+        if (!rules[at].duration)
+            row_map_drop_orphans(&cutter->maps, map, cutter->whole);
+        row_map_number(map, 0);
+        if (map->table == &kernels_table)
+            mark_needs(cutter, map);
+    }
 }
 
-/* The innermost range that stays, from `row` outwards. */
-static uint32_t new_range(const struct cutter *cutter, uint32_t row) {
-    while (row != NO_ROW && cutter->ranges.new_rows[row] == NO_ROW)
-        row = cutter->whole->ranges.parent[row];
-    return new_row(&cutter->ranges, row);
+/* What refers to a range that goes then refers to the innermost one around it that stays. */
+static void redirect_ranges(struct cutter *cutter) {
+    struct row_map *map = row_maps_find(&cutter->maps, &operators_table);
+    cutter->failed |= !(map->targets = array_new(map->old_count, sizeof *map->targets));
+    for (size_t row = 0; map->targets && row < map->old_count; row++) {
+        uint32_t parent = cutter->whole->ranges.parent[row];
+        map->targets[row] = map->new_rows[row] != NO_ROW || parent == NO_ROW ? map->new_rows[row]
+                                                                             : map->targets[parent];
+    }
 }
 
-static void cut_threads(struct cutter *cutter) {
+static void clip(struct interval window, int64_t *start, int64_t *end) {
+    *start = time_most(*start, window.start);
+    *end = time_most(time_least(*end, window.end), *start);
+}
+
+/* A row outside the window, and a task that goes by its step, keep their times. */
+static void clip_rows(struct cutter *cutter, const struct row_map *map) {
     struct model *model = &cutter->cut->model;
-    struct kept all;
-    CHOOSE(cutter, all, model->threads.count, true);
-    GATHER(cutter, all, model->threads);
-    for (size_t row = 0; row < model->threads.count; row++)
-        model->threads.items[row].range_count = model->threads.items[row].first_range = 0;
-    if (!cutter->failed)
-        model_count_thread_ranges(model, 0);
+    struct scan scan = scan_of(map->table, model, cutter->selection);
+    if (scan.start == scan.end || (map->table == &kernels_table && scan.selection->follows_steps))
+        return;
+    for (size_t row = 0; row < map->end; row++)
+        if (by_time(&scan, row) >= 0)
+            clip(scan.selection->window, column_cell(scan.start, model, row),
+                 column_cell(scan.end, model, row));
+}
+
+static void copy_rows(struct cutter *cutter) {
+    struct model *model = &cutter->cut->model;
+    for (const struct row_map *map = cutter->maps.items; map < cutter->maps.items + COUNT_OF(rules);
+         map++) {
+        struct array_place arrays[TABLE_MOST_ARRAYS];
+        for (size_t at = table_arrays(map->table, true, arrays); at--;)
+            if (*array_in(model, arrays[at]))
+                *array_in(model, arrays[at]) = allocate(cutter, map->end, arrays[at].item_size);
+        if (cutter->failed)
+            return;
+        row_map_copy(&cutter->maps, map, cutter->whole, model);
+        clip_rows(cutter, map);
+    }
 }
 
 /* The time of the ranges that go becomes their parents' own. */
-static void relink_ranges(struct cutter *cutter) {
+static void mend_ranges(struct cutter *cutter) {
     struct model *model = &cutter->cut->model;
     struct ranges *ranges = &model->ranges;
-    for (uint32_t old = 0; old < cutter->ranges.old_count; old++) {
-        uint32_t row = cutter->ranges.new_rows[old];
+    const struct row_map *map = row_maps_find(&cutter->maps, &operators_table);
+    for (uint32_t old = 0; old < map->old_count; old++) {
+        uint32_t row = map->new_rows[old];
         if (row == NO_ROW)
             continue;
-        clip(cutter->selection->window, &ranges->start[row], &ranges->end[row]);
-        ranges->flags[row] &= (uint16_t)~RANGE_ABSORBS;
+        ranges->flags[row] &= (uint16_t) ~(RANGE_ABSORBS | RANGE_HELD);
         if (ranges->flags[row] & RANGE_DETACHED) {
             cutter->failed |=
                 !map_put(&model->range_lanes, row, 0, map_get(&cutter->whole->range_lanes, old, 0));
             continue;
         }
-        uint32_t parent = ranges->parent[row] = new_range(cutter, ranges->parent[row]);
+        uint32_t parent = ranges->parent[row];
         ranges->self[row] = ranges->end[row] - ranges->start[row];
         if (parent == NO_ROW)
             continue;
         ranges->self[parent] -= ranges->self[row];
         ranges->flags[parent] |= ranges->flags[row] & RANGE_MERGED ? RANGE_ABSORBS : 0;
     }
+    for (size_t row = 0; row < model->holds.count; row++)
+        ranges->flags[model->holds.items[row].range] |= RANGE_HELD;
+    for (size_t row = 0; row < model->threads.count; row++)
+        model->threads.items[row].range_count = model->threads.items[row].first_range = 0;
+    model_count_thread_ranges(model, 0);
 }
 
-static void cut_holds(struct cutter *cutter) {
+static void mend_launches(struct cutter *cutter) {
     struct model *model = &cutter->cut->model;
-    const struct kept *ranges = &cutter->ranges;
-    struct kept kept;
-    CHOOSE(cutter, kept, model->holds.count,
-           new_row(ranges, model->holds.items[row].range) != NO_ROW &&
-               new_row(ranges, model->holds.items[row].holder) != NO_ROW);
-    GATHER(cutter, kept, model->holds);
-    for (size_t row = 0; row < model->ranges.count; row++)
-        model->ranges.flags[row] &= (uint16_t)~RANGE_HELD;
-    for (size_t row = 0; row < model->holds.count; row++) {
-        struct hold *hold = &model->holds.items[row];
-        *hold = (struct hold){new_row(ranges, hold->range), new_row(ranges, hold->holder)};
-        model->ranges.flags[hold->range] |= RANGE_HELD;
-    }
-}
-
-static void cut_ranges(struct cutter *cutter) {
-    struct ranges *ranges = &cutter->cut->model.ranges;
-    const struct selection *selection = cutter->selection;
-    CHOOSE(cutter, cutter->ranges, ranges->count,
-           ranges->flags[row] & RANGE_STEP
-               ? is_in_window(selection, ranges->start[row], ranges->end[row])
-               : is_selected(selection, ranges->start[row], ranges->end[row]));
-    struct array_place arrays[TABLE_MOST_ARRAYS];
-    for (size_t at = table_arrays(&operators_table, true, arrays); at--;) {
-        void **items = array_in(&cutter->cut->model, arrays[at]);
-        *items = gather(cutter, &cutter->ranges, *items, arrays[at].item_size);
-    }
-    ranges->count = ranges->capacity = cutter->ranges.count;
-    if (!cutter->failed)
-        relink_ranges(cutter);
-}
-
-static void cut_links(struct cutter *cutter) {
-    struct model *model = &cutter->cut->model;
-    const struct kept *ranges = &cutter->ranges;
-    struct kept kept;
-    CHOOSE(cutter, kept, model->autograd_links.count,
-           new_row(ranges, model->autograd_links.items[row].forward) != NO_ROW &&
-               new_row(ranges, model->autograd_links.items[row].backward) != NO_ROW);
-    GATHER(cutter, kept, model->autograd_links);
-    for (size_t row = 0; row < model->autograd_links.count; row++) {
-        struct autograd_link *link = &model->autograd_links.items[row];
-        *link =
-            (struct autograd_link){new_row(ranges, link->forward), new_row(ranges, link->backward)};
-    }
-    CHOOSE(cutter, kept, model->collectives.count,
-           new_row(ranges, model->collectives.items[row].range) != NO_ROW);
-    GATHER(cutter, kept, model->collectives);
-    for (size_t row = 0; row < model->collectives.count; row++)
-        model->collectives.items[row].range = new_row(ranges, model->collectives.items[row].range);
-}
-
-static void cut_calls(struct cutter *cutter) {
-    struct model *model = &cutter->cut->model;
-    CHOOSE(
-        cutter, cutter->calls, model->calls.count,
-        is_selected(cutter->selection, model->calls.items[row].start, model->calls.items[row].end));
-    GATHER(cutter, cutter->calls, model->calls);
-    for (size_t row = 0; row < model->calls.count; row++) {
-        struct call *call = &model->calls.items[row];
-        clip(cutter->selection->window, &call->start, &call->end);
-        call->parent = new_row(&cutter->calls, call->parent);
-    }
-}
-
-static void cut_tasks(struct cutter *cutter) {
-    struct model *model = &cutter->cut->model;
-    const struct task *tasks = model->tasks.items;
-    CHOOSE(cutter, cutter->tasks, model->tasks.count,
-           is_task_in_window(model, cutter->selection, &tasks[row]) &&
-               tasks[row].end - tasks[row].start >= cutter->selection->least_duration);
-    GATHER(cutter, cutter->tasks, model->tasks);
+    for (size_t row = 0; row < model->api_calls.count; row++)
+        model->api_calls.items[row].has_task = false;
     for (size_t row = 0; row < model->tasks.count; row++) {
-        struct task *task = &model->tasks.items[row];
-        if (!cutter->selection->follows_steps)
-            clip(cutter->selection->window, &task->start, &task->end);
+        const struct task *task = &model->tasks.items[row];
         model->end = time_most(model->end, task->end);
-        task->range = new_range(cutter, task->range);
+        if (task->launch != NO_ROW)
+            model->api_calls.items[task->launch].has_task = true;
     }
-}
-
-static void cut_api_calls(struct cutter *cutter) {
-    struct model *model = &cutter->cut->model;
-    const struct api_call *calls = model->api_calls.items;
-    const struct selection *selection = cutter->selection;
-    bool *launches = allocate(cutter, model->api_calls.count, sizeof *launches);
-    for (size_t row = 0; launches && row < model->tasks.count; row++) {
-        uint32_t launch = model->tasks.items[row].launch;
-        if (launch != NO_ROW)
-            launches[launch] = true;
-        if (launch != NO_ROW && calls[launch].enqueue != NO_ROW)
-            launches[calls[launch].enqueue] = true;
-    }
-    CHOOSE(cutter, cutter->api_calls, model->api_calls.count,
-           launches[row] ? selection->follows_steps ||
-                               is_in_window(selection, calls[row].start, calls[row].end)
-                         : is_selected(selection, calls[row].start, calls[row].end));
-    for (size_t row = 0; !cutter->failed && row < model->tasks.count; row++)
-        model->tasks.items[row].launch =
-            new_row(&cutter->api_calls, model->tasks.items[row].launch);
-    GATHER(cutter, cutter->api_calls, model->api_calls);
-    for (size_t row = 0; !cutter->failed && row < cutter->api_calls.old_count; row++) {
-        if (cutter->api_calls.new_rows[row] == NO_ROW)
-            continue;
-        struct api_call *call = &model->api_calls.items[cutter->api_calls.new_rows[row]];
-        if (is_in_window(selection, call->start, call->end))
-            clip(selection->window, &call->start, &call->end);
-        call->range = new_range(cutter, call->range);
-        call->enqueue = new_row(&cutter->api_calls, call->enqueue);
-        call->has_task = launches[row];
-    }
-}
-
-static void cut_memory(struct cutter *cutter) {
-    struct model *model = &cutter->cut->model;
-    const struct memory_event *events = model->memory.items;
-    CHOOSE(cutter, cutter->memory, model->memory.count,
-           is_in_window(cutter->selection, events[row].time, events[row].time) &&
-               lifetime(cutter->whole, &events[row]) >= cutter->selection->least_duration);
-    GATHER(cutter, cutter->memory, model->memory);
-    for (size_t row = 0; row < model->memory.count; row++) {
-        struct memory_event *event = &model->memory.items[row];
-        event->owner = new_range(cutter, event->owner);
-        event->releases = new_row(&cutter->memory, event->releases);
-        event->released_by = new_row(&cutter->memory, event->released_by);
-        event->reusable_by = NO_ROW;
-    }
-}
-
-/* The rows that nothing refers to. */
-static void cut_loose_rows(struct cutter *cutter) {
-    struct model *model = &cutter->cut->model;
-    const struct selection *selection = cutter->selection;
-    struct kept kept;
-#define CUT_SPANS(array)                                                                           \
-    CHOOSE(cutter, kept, (array).count,                                                            \
-           is_selected(selection, (array).items[row].start, (array).items[row].end));              \
-    GATHER(cutter, kept, array);                                                                   \
-    for (size_t row = 0; row < (array).count; row++)                                               \
-    clip(selection->window, &(array).items[row].start, &(array).items[row].end)
-    CUT_SPANS(model->marks);
-    CUT_SPANS(model->overlaps);
-    CHOOSE(cutter, kept, model->usage.count,
-           is_selected(selection, model->usage.items[row].time, model->usage.items[row].time));
-    GATHER(cutter, kept, model->usage);
-    const struct other_event *others = model->other_events.items;
-    CHOOSE(cutter, kept, model->other_events.count,
-           is_untimed(&others[row]) ||
-               is_selected(selection, others[row].start, other_end(&others[row])));
-    GATHER(cutter, kept, model->other_events);
 }
 
 /* Says in the metadata what was left out. The pool of texts is shared, so only its list grows. */
@@ -348,15 +309,20 @@ static void add_note(struct cutter *cutter) {
 
 bool cut_make(struct cut *cut, const struct model *whole, const struct selection *selection) {
     static void (*const passes[])(struct cutter *) = {
-        cut_ranges, cut_holds,     cut_threads, cut_links,      cut_calls,
-        cut_tasks,  cut_api_calls, cut_memory,  cut_loose_rows, add_note,
+        choose_rows, redirect_ranges, copy_rows, mend_ranges, mend_launches, add_note,
     };
     *cut = (struct cut){.model = *whole};
-    cut->model.range_lanes = cut->model.run_starts = cut->model.far_ancestors = (struct map){0};
-    clip(selection->window, &cut->model.start, &cut->model.end);
+    struct model *model = &cut->model;
+    model->whole = whole;
+    model->range_lanes = model->run_starts = model->far_ancestors = (struct map){0};
+    model->step_times.count = model->kernel_step_times.count = model->step_windows.count = 0;
+    clip(selection->window, &model->start, &model->end);
     struct cutter cutter = {.cut = cut, .whole = whole, .selection = selection};
+    for (size_t at = 0; at < COUNT_OF(rules); at++)
+        cutter.failed |= !row_maps_add(&cutter.maps, rules[at].table, whole);
     for (size_t at = 0; !cutter.failed && at < COUNT_OF(passes); at++)
         passes[at](&cutter);
+    row_maps_free(&cutter.maps);
     return !cutter.failed;
 }
 

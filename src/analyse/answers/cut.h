@@ -1,4 +1,4 @@
-/* A part of an analysed model, as a model that any timeline's writer takes. */
+/* A part of an analysed model, as a model for the timelines' writers and the tables. */
 #ifndef ANALYSE_ANSWERS_CUT_H
 #define ANALYSE_ANSWERS_CUT_H
 
@@ -15,7 +15,7 @@ struct selection {
 
 struct cut {
     /* It shares texts, stacks and all else that it does not cut with the whole model, which must
-     * outlive it. Its statistics of steps and memory are those of the whole. */
+     * outlive it. It has no statistics of steps, and its heaps are those of the whole. */
     struct model model;
     ARRAY(void *) owned;
     struct buffer note;

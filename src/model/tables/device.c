@@ -36,10 +36,11 @@ static const struct column call_columns[] = {
      MEMBER(api_calls.items, correlation), .is_optional = true},
     {"end", AS_END, MEMBER(api_calls.items, end)},
     {"thread", AS_ROW_OF(threads_table), MEMBER(api_calls.items, thread)},
+    {"level", AS_TEXT_ID, MEMBER(api_calls.items, level)},
     {"range", AS_ROW_OF(operators_table), MEMBER(api_calls.items, range)},
     {"enqueue", AS_ROW_OF(runtime_calls_table), MEMBER(api_calls.items, enqueue)},
     {"step_row", AS_ROW_OF(steps_table), .compute = call_step},
-    {"extra", MEMBER(api_calls.items, extra)},
+    {"extra", MEMBER(api_calls.items, extra), .is_packed = true},
 };
 const struct table runtime_calls_table = {"runtime_calls",
                                           "A call into the device's runtime or driver.",
@@ -47,10 +48,15 @@ const struct table runtime_calls_table = {"runtime_calls",
 
 COMPUTED(track_rank, integer_value(model_rank_of(model, model->tracks.items[row].pid, view->rank)))
 
+static struct value track_device(struct view *view, size_t row) {
+    const struct track *track = &view->model->tracks.items[row];
+    int32_t device = view->model->is_merged ? track->device_on_rank : track->device;
+    return integer_if(device >= 0, device);
+}
+
 static const struct column stream_columns[] = {
     RANK_COLUMN(AS_INTEGER, .compute = track_rank),
-    {"device", "The device's number.", AS_INTEGER, MEMBER(tracks.items, device),
-     .is_optional = true},
+    {"device", "The device's number.", AS_INTEGER, .compute = track_device},
     {"stream", "The stream's number.", AS_INTEGER, MEMBER(tracks.items, stream),
      .is_optional = true},
 };
@@ -68,7 +74,8 @@ static const struct column detail_columns[] = {
     {"core", "What ran it where the vendor tells, such as `AI_CORE`.", AS_TEXT, DETAIL(core)},
     {"bytes", "The size of a copy or a fill.", AS_BYTES, DETAIL(bytes)},
 };
-static const struct table details_table = {"details", COLUMNS(detail_columns)};
+const struct table details_table = {"details", .count = offsetof(OWNER, task_details.texts.count),
+                                    COLUMNS(detail_columns)};
 
 static const char *const task_kinds[] = {[TASK_COMPUTE] = "compute",
                                          [TASK_COMMUNICATION] = "communication",
@@ -125,7 +132,7 @@ static const struct column kernel_columns[] = {
     {"launch", AS_ROW_OF(runtime_calls_table), MEMBER(tasks.items, launch)},
     {"range", AS_ROW_OF(operators_table), MEMBER(tasks.items, range)},
     {"step_row", AS_ROW_OF(steps_table), MEMBER(tasks.items, step)},
-    {"extra", MEMBER(tasks.items, extra)},
+    {"extra", MEMBER(tasks.items, extra), .is_packed = true},
 };
 const struct table kernels_table = {"kernels", "A kernel, a copy or a fill on a device.",
                                     ROWS(tasks), COLUMNS(kernel_columns), .shows = is_work};
@@ -168,3 +175,22 @@ static const struct column overlap_columns[] = {
     {"end", AS_END, MEMBER(overlaps.items, end)},
 };
 const struct table overlaps_table = {"overlaps", ROWS(overlaps), COLUMNS(overlap_columns)};
+
+static const struct column transfer_columns[] = {
+    {"name", AS_TEXT_ID, MEMBER(transfers.items, name)},
+    {"group", AS_TEXT_ID, MEMBER(transfers.items, group)},
+    {"start", AS_START, MEMBER(transfers.items, start)},
+};
+const struct table transfers_table = {"transfers", ROWS(transfers), COLUMNS(transfer_columns)};
+
+static const struct column name_columns[] = {
+    {"name", AS_TEXT_ID, MEMBER(collective_names.items, name)},
+    {"group", AS_TEXT_ID, MEMBER(collective_names.items, group)},
+};
+const struct table collective_names_table = {"collective_names", ROWS(collective_names),
+                                             COLUMNS(name_columns)};
+
+static const struct column traffic_columns[] = {
+    {"transport", AS_TEXT_ID, MEMBER(traffic.items, transport)},
+};
+const struct table traffic_table = {"traffic", ROWS(traffic), COLUMNS(traffic_columns)};

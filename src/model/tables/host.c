@@ -118,7 +118,7 @@ static const struct column operator_columns[] = {
     {"step_row", AS_ROW_OF(steps_table), .compute = range_step},
     {"forward_thread", OWN_ARRAY(ranges.forward_thread)},
     {"overload", AS_TEXT_ID, OWN_ARRAY(ranges.overload)},
-    {"extra", OWN_ARRAY(ranges.extra)},
+    {"extra", OWN_ARRAY(ranges.extra), .is_packed = true},
     {"scope", OWN_ARRAY(ranges.scope)},
     {"flags", OWN_ARRAY(ranges.flags)},
     {"parent", AS_ROW_OF(operators_table), OWN_ARRAY(ranges.parent), .is_derived = true},
@@ -149,6 +149,9 @@ const struct table autograd_links_table = {"autograd_links",
 
 static const struct column collective_call_columns[] = {
     {"range", AS_ROW_OF(operators_table), MEMBER(collectives.items, range)},
+    {"operation", AS_TEXT_ID, MEMBER(collectives.items, operation)},
+    {"group", AS_TEXT_ID, MEMBER(collectives.items, group)},
+    {"type", AS_TEXT_ID, MEMBER(collectives.items, type)},
 };
 const struct table collective_calls_table = {"collective_calls", ROWS(collectives),
                                              COLUMNS(collective_call_columns)};
@@ -171,7 +174,7 @@ static const struct column call_columns[] = {
     {"thread", AS_ROW_OF(threads_table), MEMBER(calls.items, thread)},
     {"stack", AS_ROW_OF(stacks_table), MEMBER(calls.items, stack)},
     {"step_row", AS_ROW_OF(steps_table), .compute = call_step},
-    {"extra", MEMBER(calls.items, extra)},
+    {"extra", MEMBER(calls.items, extra), .is_packed = true},
 };
 const struct table python_calls_table = {
     "python_calls", "A call of a Python function, with `with_stack`, or a garbage collection.",
@@ -224,7 +227,7 @@ static const struct column allocation_columns[] = {
     {"releases", AS_ROW_OF(allocations_table), MEMBER(memory.items, releases)},
     {"released_by", AS_ROW_OF(allocations_table), MEMBER(memory.items, released_by)},
     {"reusable_by", AS_ROW_OF(allocations_table), MEMBER(memory.items, reusable_by)},
-    {"extra", MEMBER(memory.items, extra)},
+    {"extra", MEMBER(memory.items, extra), .is_packed = true},
 };
 const struct table allocations_table = {"allocations", "A block of memory, with `profile_memory`.",
                                         ROWS(memory), COLUMNS(allocation_columns),

@@ -49,6 +49,14 @@ static const struct column metadata_columns[] = {
 };
 const struct table metadata_table = {"metadata", ROWS(metadata), COLUMNS(metadata_columns)};
 
+static const struct column part_columns[] = {
+    {"start", AS_START, MEMBER(process_steps.items, start)},
+    {"end", AS_END, MEMBER(process_steps.items, end)},
+    {"step_row", AS_ROW_OF(steps_table), MEMBER(process_steps.items, step)},
+};
+const struct table process_steps_table = {"process_steps", ROWS(process_steps),
+                                          COLUMNS(part_columns)};
+
 static const struct column usage_columns[] = {{"time", AS_START, MEMBER(usage.items, time)}};
 const struct table usage_table = {"usage", ROWS(usage), COLUMNS(usage_columns)};
 const struct table other_events_table = {"other_events", ROWS(other_events)};
@@ -74,6 +82,10 @@ const struct table *const model_tables[] = {
     &streams_table,
     &kernels_table,
     &overlaps_table,
+    &transfers_table,
+    &collective_names_table,
+    &traffic_table,
+    &process_steps_table,
     &usage_table,
     &other_events_table,
     &steps_table,
@@ -81,16 +93,12 @@ const struct table *const model_tables[] = {
     PLAIN(frames),
     PLAIN(counter_names),
     PLAIN(counter_values),
-    PLAIN(transfers),
-    PLAIN(collective_names),
     PLAIN(rank_findings),
-    PLAIN(traffic),
     PLAIN(links),
     PLAIN(link_summaries),
     PLAIN(blocks),
     PLAIN(vendor_tables),
     PLAIN(warnings),
-    PLAIN(process_steps),
     PLAIN(step_times),
     PLAIN(kernel_step_times),
     PLAIN(step_windows),

@@ -1,0 +1,78 @@
+#include "model/row_map.h"
+
+#include <stdlib.h>
+
+bool row_maps_add(struct row_maps *maps, const struct table *table, const struct model *from) {
+    size_t count = table_count_rows(table, &(struct view){.model = from});
+    struct row_map *map = &maps->items[maps->count++];
+    *map = (struct row_map){table, array_new(count, sizeof(uint32_t)), .old_count = count};
+    return map->new_rows != NULL;
+}
+
+struct row_map *row_maps_find(struct row_maps *maps, const struct table *table) {
+    for (size_t at = 0; at < maps->count; at++)
+        if (maps->items[at].table == table)
+            return &maps->items[at];
+    return NULL;
+}
+
+void row_maps_free(struct row_maps *maps) {
+    for (size_t at = 0; at < maps->count; at++) {
+        free(maps->items[at].new_rows);
+        free(maps->items[at].targets);
+    }
+}
+
+/* NULL unless the model stores the column, and it refers to a table that has a map. */
+static const struct row_map *map_of_targets(struct row_maps *maps, const struct column *column,
+                                            const struct model *model) {
+    return column->size && *array_in(model, column->array) ? row_maps_find(maps, column->refers)
+                                                           : NULL;
+}
+
+void row_map_drop_orphans(struct row_maps *maps, struct row_map *map, const struct model *from) {
+    FOR_EACH_COLUMN (column, map->table) {
+        const struct row_map *other = map_of_targets(maps, column, from);
+        for (size_t row = 0; other && other != map && row < map->old_count; row++) {
+            uint32_t target = *(const uint32_t *)column_cell(column, from, row);
+            if (target != NO_ROW && other->new_rows[target] == NO_ROW)
+                map->new_rows[row] = NO_ROW;
+        }
+    }
+}
+
+void row_map_number(struct row_map *map, size_t first) {
+    map->first = map->end = first;
+    for (size_t row = 0; row < map->old_count; row++)
+        if (map->new_rows[row] != NO_ROW)
+            map->new_rows[row] = (uint32_t)map->end++;
+}
+
+/* Neighbours that stay are copied together. */
+static void copy_array(const struct row_map *map, const char *from, char *to, size_t size) {
+    for (size_t first = 0, end; first < map->old_count; first = end + 1) {
+        for (end = first; end < map->old_count && map->new_rows[end] != NO_ROW;)
+            end++;
+        if (end > first)
+            memcpy(to + map->new_rows[first] * size, from + first * size, (end - first) * size);
+    }
+}
+
+void row_map_copy(struct row_maps *maps, const struct row_map *map, const struct model *from,
+                  struct model *to) {
+    struct array_place arrays[TABLE_MOST_ARRAYS];
+    for (size_t at = table_arrays(map->table, true, arrays); at--;)
+        if (*array_in(to, arrays[at]))
+            copy_array(map, *array_in(from, arrays[at]), *array_in(to, arrays[at]),
+                       arrays[at].item_size);
+    size_t *count = (size_t *)((char *)to + map->table->count), *capacity = count + 1;
+    *count = *capacity = map->end;
+    FOR_EACH_COLUMN (column, map->table) {
+        const struct row_map *other = map_of_targets(maps, column, to);
+        for (size_t row = map->first; other && row < map->end; row++) {
+            uint32_t *target = column_cell(column, to, row);
+            if (*target != NO_ROW)
+                *target = (other->targets ? other->targets : other->new_rows)[*target];
+        }
+    }
+}
