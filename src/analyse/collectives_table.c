@@ -37,10 +37,8 @@ static const struct column columns[] = {
     {"kernel_id", "The kernel that carried it out.", AS_ROW_OF(kernels_table), FIELD(task)},
     {"operator_id", "The operator that asked for it, or else the backend's range.",
      AS_ROW_OF(operators_table), FIELD(range)},
-    {"algorithm_bytes_per_s", "Its size over its time, which is not yet filled.", AS_REAL,
-     .unit = "bytes/s"},
-    {"bus_bytes_per_s", "The rate that it asks of each link, which is not yet filled.", AS_REAL,
-     .unit = "bytes/s"},
+    {"algorithm_bytes_per_s", "Its size over its time, which is not yet filled.", AS_RATE},
+    {"bus_bytes_per_s", "The rate that it asks of each link, which is not yet filled.", AS_RATE},
 };
 const struct table collectives_table = {"collectives",
                                         "A collective, a send or a receive, on one rank.",

@@ -11,8 +11,9 @@ extern const struct table collectives_table, findings_table, roofline_table;
 struct rows {
     void *items;
     size_t count;
-    const void *context; /* for computed columns */
-    struct arena arena;  /* for texts that the rows own */
+    const struct model *model; /* that has their texts, for an answer's view of them */
+    const void *context;       /* for computed columns */
+    struct arena arena;        /* for texts that the rows own */
 };
 
 /* Takes the items and the arena over. If `is_made` is false, or memory is lacking, it frees them
@@ -21,6 +22,16 @@ void *rows_hand_over(struct rows rows, bool is_made);
 void rows_release(void *rows);
 #define DERIVED_BY(function)                                                                       \
     .count = offsetof(struct rows, count), .derive = (function), .release = rows_release
+
+/* A table as an answer lists it. */
+struct listing {
+    const char *key, *title; /* the report shows it only if it has a title */
+    const struct table *table;
+    const char *omitted; /* the names of columns, separated by blanks */
+};
+
+#define AS_REAL_NS AS_REAL, .unit = "ns"
+#define AS_RATE AS_REAL, .unit = "bytes/s"
 
 /* For these, the declaring file defines ROW as the type of the items. */
 #define FIELD(member)                                                                              \

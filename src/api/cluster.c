@@ -135,6 +135,7 @@ opscope_error *opscope_cluster_report(const opscope_cluster *cluster,
     opscope_error *error = reply_begin(&reply, options);
     reply.options.as_json = false;
     reply.style.rows = 0;
+    reply.style.is_shared = true;
     reply.style.steps = PAGE_STEPS / cluster->ranks.count + LEAST_PAGE_STEPS;
     if (!error) {
         page_open(&reply.out, reply.style.names[AFTER]);

@@ -106,7 +106,7 @@ static void reduce_operators(struct reduction *reduction) {
             ranking_add(&ranking, model->ranges.name[row], 0, model->ranges.self[row]);
     model->out_of_memory |= !ranking_finish(&ranking);
     for (size_t at = 0; at < ranking.rows.count && at < RANK_MOST_OPERATORS; at++) {
-        const struct ranked *row = &ranking.rows.items[at];
+        const struct total *row = &ranking.rows.items[at];
         struct text name = model_text(model, row->name);
         while (name.length > MOST_NAME_BYTES || (name.bytes[name.length] & 0xc0) == 0x80)
             name.length--;

@@ -150,7 +150,8 @@ static bool add_measure(struct diff *diff, struct label label, struct sample bef
     bool leads = diff->measures.count <= diff->is_per_step;
     return (!leads && before.mean == 0 && after.mean == 0) ||
            ARRAY_PUSH(diff->measures,
-                      (struct changed_measure){label, change_between(before, after)});
+                      (struct changed_row){text_of(label.key), .title = label.title,
+                                           .change = change_between(before, after)});
 }
 
 static bool add_measures(struct diff *diff, double *values) {

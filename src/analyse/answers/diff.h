@@ -2,7 +2,7 @@
 #ifndef ANALYSE_ANSWERS_DIFF_H
 #define ANALYSE_ANSWERS_DIFF_H
 
-#include "analyse/answers/summary.h"
+#include "analyse/answers/totals.h"
 
 enum side {
     BEFORE,
@@ -29,15 +29,12 @@ struct change {
     enum verdict verdict;
 };
 
+/* A row of a table, or a measure of whole steps. */
 struct changed_row {
     struct text name, shapes;
+    const char *title;    /* of a measure */
     struct change change; /* of self time on the host; in the tables of tasks, of device time */
     double count[SIDE_COUNT], device[SIDE_COUNT];
-};
-
-struct changed_measure {
-    struct label label;
-    struct change change;
 };
 
 /* These lead the measures. */
@@ -51,7 +48,7 @@ struct diff {
     const struct device_breakdown *devices[SIDE_COUNT]; /* those compared; NULL without kernels */
     bool is_per_step; /* both have steps, and what lies outside them is left out */
     bool has_nothing_in_common;
-    ARRAY(struct changed_measure) measures;
+    ARRAY(struct changed_row) measures;
     ARRAY(struct changed_row) tables[TOTALS_COUNT]; /* the largest change first */
     struct pool names;
 };

@@ -1,82 +1,8 @@
 /* Matching the operators, shapes, modules and kernels of two profiles by their texts. */
-#include "analyse/analyse.h"
 #include "analyse/answers/diff.h"
-#include "analyse/answers/totals.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-/* What a row took on one side. Events come period by period, so each is closed when the next
- * begins; the periods without any count as 0. */
-struct series {
-    uint64_t count;
-    double sum, squares, device;
-    uint32_t period;
-    int64_t open;
-};
-
-struct pair {
-    uint32_t name, shapes; /* in the diff's names */
-    struct series sides[SIDE_COUNT];
-};
-
-struct matcher {
-    struct diff *diff;
-    enum totals_table table;
-    enum side side;
-    ARRAY(struct pair) pairs;
-    struct map by_text;
-    struct map by_key; /* of the side in hand */
-    struct buffer shapes;
-    bool failed;
-};
-
-static void close_period(struct series *series) {
-    series->sum += (double)series->open;
-    series->squares += (double)series->open * (double)series->open;
-    series->open = 0;
-}
-
-static uint32_t add_pair(struct matcher *matcher, struct total_key key) {
-    const struct model *model = matcher->diff->sides[matcher->side]->model;
-    struct text name =
-        total_name(model, matcher->table, &(struct total){.name = key.name, .detail = key.detail});
-    matcher->shapes.length = 0;
-    if (matcher->table == TOTALS_SHAPES)
-        describe_shapes(&matcher->shapes, model->input_lists.items[key.detail]);
-    struct pair pair = {
-        .name = pool_intern(&matcher->diff->names, name.bytes, name.length),
-        .shapes = pool_intern(&matcher->diff->names, buffer_text(&matcher->shapes).bytes,
-                              matcher->shapes.length),
-    };
-    if (pair.name == NO_ROW || pair.shapes == NO_ROW || matcher->shapes.failed)
-        return NO_ROW;
-    uint32_t row = map_get(&matcher->by_text, pair.name, pair.shapes);
-    if (row == NO_ROW)
-        row = MAP_PUSH(&matcher->by_text, pair.name, pair.shapes, matcher->pairs, pair);
-    return row != NO_ROW && map_put(&matcher->by_key, key.name, key.detail, row) ? row : NO_ROW;
-}
-
-struct event_cost {
-    bool counts;
-    int64_t time, device;
-};
-
-static void charge(struct matcher *matcher, struct total_key key, uint32_t period,
-                   struct event_cost cost) {
-    uint32_t row = map_get(&matcher->by_key, key.name, key.detail);
-    if (UNLIKELY(row == NO_ROW) && (row = add_pair(matcher, key)) == NO_ROW) {
-        matcher->failed = true;
-        return;
-    }
-    struct series *series = &matcher->pairs.items[row].sides[matcher->side];
-    if (series->period != period)
-        close_period(series);
-    series->period = period;
-    series->count += cost.counts;
-    series->open += cost.time;
-    series->device += (double)cost.device;
-}
 
 /* Rows from `first` up to `end` that start in one period. */
 struct batch {
@@ -125,25 +51,86 @@ static bool batch_tasks(const struct diff *diff, enum side side, struct batches 
     return SORT_BY(*batches, period);
 }
 
-static void charge_range(struct matcher *matcher, uint32_t period, uint32_t row) {
-    const struct summary *summary = matcher->diff->sides[matcher->side];
-    const struct ranges *ranges = &summary->model->ranges;
-    struct total_key key = total_key_of_range(&summary->roles, matcher->table, row);
-    if (matcher->table == TOTALS_OPERATORS ||
-        (matcher->table == TOTALS_SHAPES ? key.detail : key.name))
-        charge(matcher, key, period,
-               (struct event_cost){!(ranges->flags[row] & RANGE_MERGED), ranges->self[row],
-                                   ranges->device ? ranges->device[row].self : 0});
+/* Events come period by period, so each is closed when the next begins; the periods without any
+ * count as 0. */
+static void charge(struct total *total, uint32_t period, bool counts, int64_t time,
+                   int64_t device) {
+    if (!total)
+        return;
+    if (total->period != period) {
+        total->squares += (double)total->in_period * (double)total->in_period;
+        total->in_period = 0;
+        total->period = period;
+    }
+    total->count += counts;
+    total->amount += time;
+    total->in_period += time;
+    total->device += device;
 }
 
-static void charge_task(struct matcher *matcher, uint32_t period, uint32_t row) {
-    const struct summary *summary = matcher->diff->sides[matcher->side];
-    const struct task *task = &summary->model->tasks.items[row];
-    int64_t time = task->end - task->start;
-    /* The table of kernels adds up to the measure of them; copies are in their class. */
-    if (matcher->table == TOTALS_KERNELS ? task_is_kernel(task) : task->kind != TASK_OTHER)
-        charge(matcher, total_key_of_task(&summary->roles, matcher->table, task), period,
-               (struct event_cost){true, time, time});
+static void group_batch(struct ranking *totals, enum totals_table table,
+                        const struct summary *summary, struct batch batch,
+                        const uint32_t *same_shapes) {
+    const struct ranges *ranges = &summary->model->ranges;
+    for (uint32_t row = batch.first; table < TOTALS_KERNELS && row < batch.end; row++)
+        charge(total_of_range(totals, table, summary->model, row, same_shapes),
+               (uint32_t)batch.period, !(ranges->flags[row] & RANGE_MERGED), ranges->self[row],
+               ranges->device ? ranges->device[row].self : 0);
+    for (uint32_t row = batch.first; table >= TOTALS_KERNELS && row < batch.end; row++) {
+        struct task task = summary->model->tasks.items[row];
+        /* The table of kernels goes by name alone, and adds up to the measure of them; copies are
+         * in their class. */
+        task.class = table == TOTALS_KERNELS ? CLASS_OTHER : task.class;
+        if (table == TOTALS_KERNELS ? task_is_kernel(&task) : task.kind != TASK_OTHER)
+            charge(total_of_task(totals, table, &summary->roles, &task), (uint32_t)batch.period,
+                   true, task.end - task.start, task.end - task.start);
+    }
+}
+
+/* The groups of both sides that have the same texts. */
+struct pair {
+    uint32_t name, shapes; /* in the diff's names */
+    struct total sides[SIDE_COUNT];
+};
+
+struct pairs {
+    ARRAY(struct pair) rows;
+    struct map by_text;
+    struct buffer shapes; /* scratch */
+};
+
+static bool add_to_pair(struct diff *diff, struct pairs *pairs, enum totals_table table,
+                        enum side side, const struct total *total) {
+    const struct model *model = diff->sides[side]->model;
+    struct text name = total_name(model, table, total);
+    pairs->shapes.length = 0;
+    if (table == TOTALS_SHAPES)
+        describe_shapes(&pairs->shapes, model->input_lists.items[total->detail]);
+    struct pair pair = {
+        .name = pool_intern(&diff->names, name.bytes, name.length),
+        .shapes =
+            pool_intern(&diff->names, buffer_text(&pairs->shapes).bytes, pairs->shapes.length),
+    };
+    uint32_t row = map_get(&pairs->by_text, pair.name, pair.shapes);
+    if (row == NO_ROW)
+        row = MAP_PUSH(&pairs->by_text, pair.name, pair.shapes, pairs->rows, pair);
+    if (row != NO_ROW)
+        pairs->rows.items[row].sides[side] = *total;
+    return row != NO_ROW && pair.name != NO_ROW && pair.shapes != NO_ROW && !pairs->shapes.failed;
+}
+
+static bool add_side(struct diff *diff, struct pairs *pairs, enum totals_table table,
+                     enum side side, const struct batches *batches) {
+    struct ranking totals = {0};
+    uint32_t *same = table == TOTALS_SHAPES ? find_same_shapes(diff->sides[side]->model) : NULL;
+    totals.failed = table == TOTALS_SHAPES && !same;
+    for (size_t at = 0; !totals.failed && at < batches->count; at++)
+        group_batch(&totals, table, diff->sides[side], batches->items[at], same);
+    for (size_t at = 0; !totals.failed && at < totals.rows.count; at++)
+        totals.failed = !add_to_pair(diff, pairs, table, side, &totals.rows.items[at]);
+    free(same);
+    ranking_free(&totals);
+    return !totals.failed;
 }
 
 static struct changed_row compare_pair(const struct diff *diff, enum totals_table table,
@@ -152,18 +139,18 @@ static struct changed_row compare_pair(const struct diff *diff, enum totals_tabl
                               .shapes = diff->names.texts.items[pair->shapes]};
     struct sample samples[SIDE_COUNT];
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
-        struct series *series = &pair->sides[side];
+        struct total *total = &pair->sides[side];
         const struct summary *summary = diff->sides[side];
         size_t periods = !diff->is_per_step       ? 1
                          : table < TOTALS_KERNELS ? summary->full_periods
                                                   : summary->periods.count;
-        close_period(series);
-        double mean = series->sum / (double)periods;
-        double squares = fmax(0, series->squares - mean * series->sum);
+        charge(total, NO_ROW, false, 0, 0);
+        double mean = (double)total->amount / (double)periods;
+        double squares = fmax(0, total->squares - mean * (double)total->amount);
         samples[side] =
             (struct sample){mean, periods > 1 ? squares / (double)(periods - 1) : 0, periods};
-        row.count[side] = (double)series->count / (double)periods;
-        row.device[side] = series->device / (double)periods;
+        row.count[side] = (double)total->count / (double)periods;
+        row.device[side] = (double)total->device / (double)periods;
     }
     row.change = change_between(samples[BEFORE], samples[AFTER]);
     if (!pair->sides[BEFORE].count != !pair->sides[AFTER].count)
@@ -181,27 +168,18 @@ static int compare_changes(const void *a, const void *b) {
 
 static bool add_table(struct diff *diff, enum totals_table table,
                       const struct batches batches[SIDE_COUNT]) {
-    struct matcher matcher = {.diff = diff, .table = table};
-    for (matcher.side = BEFORE; matcher.side < SIDE_COUNT; matcher.side++) {
-        for (size_t at = 0; !matcher.failed && at < batches[matcher.side].count; at++) {
-            const struct batch *batch = &batches[matcher.side].items[at];
-            for (uint32_t row = batch->first; row < batch->end; row++)
-                (table < TOTALS_KERNELS ? charge_range : charge_task)(&matcher,
-                                                                      (uint32_t)batch->period, row);
-        }
-        map_free(&matcher.by_key);
-    }
-    for (size_t at = 0; !matcher.failed && at < matcher.pairs.count; at++) {
-        struct changed_row row = compare_pair(diff, table, &matcher.pairs.items[at]);
-        if (table != TOTALS_SHAPES || row.shapes.length)
-            matcher.failed = !ARRAY_PUSH(diff->tables[table], row);
-    }
+    struct pairs pairs = {0};
+    bool has_memory = add_side(diff, &pairs, table, BEFORE, &batches[BEFORE]) &&
+                      add_side(diff, &pairs, table, AFTER, &batches[AFTER]);
+    for (size_t at = 0; has_memory && at < pairs.rows.count; at++)
+        has_memory =
+            ARRAY_PUSH(diff->tables[table], compare_pair(diff, table, &pairs.rows.items[at]));
     array_sort(diff->tables[table].items, diff->tables[table].count, sizeof(struct changed_row),
                compare_changes);
-    free(matcher.pairs.items);
-    map_free(&matcher.by_text);
-    buffer_free(&matcher.shapes);
-    return !matcher.failed;
+    free(pairs.rows.items);
+    map_free(&pairs.by_text);
+    buffer_free(&pairs.shapes);
+    return has_memory;
 }
 
 /* What only one side recorded would look as if it had all been added or removed. */

@@ -1,6 +1,8 @@
 /* Findings about what the busiest device ran. */
 #include "analyse/answers/rules.h"
+#include "codec/number.h"
 #include "model/counters.h"
+#include "model/platform.h"
 
 #include <stdlib.h>
 
@@ -105,7 +107,8 @@ static double waste_on_core(const struct summary *summary, const struct task *ta
 }
 
 bool detect_ai_cpu(const struct summary *summary, struct finding *finding) {
-    uint32_t core = model_find_text(summary->model, text_of("AI_CPU"));
+    const char *name = model_platform(summary->model).fallback_core;
+    uint32_t core = name ? model_find_text(summary->model, text_of(name)) : NO_ROW;
     uint64_t count = core == NO_ROW ? 0 : add_waste(summary, finding, waste_on_core, core);
     buffer_printf(&finding->evidence, "%s ran on the AI CPU, for %s.",
                   say_many(count, "kernel").text, say_time_per_step(summary, finding->saving).text);
@@ -124,40 +127,23 @@ bool detect_format_conversion(const struct summary *summary, struct finding *fin
     return count > 0;
 }
 
-/* Counters are decimal texts, and strtod() would follow the host's locale. */
-static double read_percentage(struct text text) {
-    double value = 0, scale = 0;
-    for (size_t at = 0; at < text.length; at++) {
-        if (text.bytes[at] == '.' && scale == 0) {
-            scale = 1;
-        } else if (is_digit(text.bytes[at])) {
-            value = value * 10 + (text.bytes[at] - '0');
-            scale *= 10;
-        } else {
-            return 0;
-        }
-    }
-    return scale > 0 ? value / scale : value;
-}
-
 #define LOW_CUBE_USE 50.0
 #define GOOD_CUBE_USE 80.0
 
 /* Kernels that do not use the cube at all have 0. */
 static double waste_of_cube(const struct summary *summary, const struct task *task,
                             uint32_t column) {
-    const struct model *model = summary->model;
-    if (task->counters == NO_ROW)
-        return 0;
-    double use = read_percentage(counter_text(model, task, column, (char[COUNTER_ROOM]){0}));
+    double use = 0;
+    number_read_real(counter_text(summary->model, task, column, (char[COUNTER_ROOM]){0}), &use);
     return use > 0 && use < LOW_CUBE_USE ? 1 - use / GOOD_CUBE_USE : 0;
 }
 
 bool detect_low_cube_use(const struct summary *summary, struct finding *finding) {
     const struct model *model = summary->model;
+    const char *name = model_platform(model).matrix_use_counter;
     uint64_t count = 0;
-    for (uint32_t column = 0; !count && column < model->counter_names.count; column++)
-        if (text_is(model_text(model, model->counter_names.items[column]), "cube_utilization(%)"))
+    for (uint32_t column = 0; name && !count && column < model->counter_names.count; column++)
+        if (text_is(model_text(model, model->counter_names.items[column]), name))
             count = add_waste(summary, finding, waste_of_cube, column);
     buffer_printf(&finding->evidence,
                   "%s kept the cube cores under %d%% busy. At %d%% they would take %s "

@@ -2,28 +2,31 @@
 
 #include <stdlib.h>
 
-void ranking_add(struct ranking *ranking, uint32_t name, uint32_t detail, int64_t amount) {
+struct total *ranking_row(struct ranking *ranking, uint32_t name, uint32_t detail) {
     uint32_t row = map_get(&ranking->by_name, name, detail);
-    if (row == NO_ROW)
+    if (UNLIKELY(row == NO_ROW))
         row = MAP_PUSH(&ranking->by_name, name, detail, ranking->rows,
-                       (struct ranked){.name = name, .detail = detail});
-    if (row == NO_ROW) {
-        ranking->failed = true;
-        return;
+                       (struct total){name, detail, .tiebreak = (uint64_t)name << 32 | detail});
+    ranking->failed |= row == NO_ROW;
+    return row == NO_ROW ? NULL : &ranking->rows.items[row];
+}
+
+void ranking_add(struct ranking *ranking, uint32_t name, uint32_t detail, int64_t amount) {
+    struct total *total = ranking_row(ranking, name, detail);
+    if (total) {
+        total->count++;
+        total->amount += amount;
     }
-    ranking->rows.items[row].count++;
-    ranking->rows.items[row].amount += amount;
 }
 
 static int compare_amounts(const void *a, const void *b) {
-    const struct ranked *left = a, *right = b;
+    const struct total *left = a, *right = b;
     return left->amount != right->amount ? COMPARE(right->amount, left->amount)
-           : left->name != right->name   ? COMPARE(left->name, right->name)
-                                         : COMPARE(left->detail, right->detail);
+                                         : COMPARE(left->tiebreak, right->tiebreak);
 }
 
 bool ranking_finish(struct ranking *ranking) {
-    array_sort(ranking->rows.items, ranking->rows.count, sizeof(struct ranked), compare_amounts);
+    array_sort(ranking->rows.items, ranking->rows.count, sizeof(struct total), compare_amounts);
     return !ranking->failed;
 }
 

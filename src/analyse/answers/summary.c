@@ -1,8 +1,6 @@
 /* The periods and the profiler's own cost; and running the other passes. */
 #include "analyse/answers/summary.h"
 
-#include "analyse/answers/totals.h"
-
 #include <math.h>
 #include <stdlib.h>
 
@@ -185,7 +183,8 @@ void summary_free(struct summary *summary) {
         buffer_free(&summary->findings.items[at].evidence);
         ranking_free(&summary->findings.items[at].places);
     }
-    totals_free(summary->totals);
+    for (size_t table = 0; table < TOTALS_COUNT; table++)
+        ranking_free(&summary->totals[table]);
     ranking_free(&summary->path.contributors);
     ranking_free(&summary->memory.owners);
     ranking_free(&summary->memory.categories);

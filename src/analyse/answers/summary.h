@@ -85,26 +85,6 @@ enum totals_table {
     TOTALS_COUNT,
 };
 
-extern const struct label totals_labels[TOTALS_COUNT];
-
-/* Work, and the time of the events for which it is known. */
-struct throughput {
-    double amount;
-    int64_t time;
-};
-
-struct total {
-    uint32_t name, detail;
-    uint64_t count;
-    int64_t self, total, device, device_total;
-    struct throughput flops, bytes;
-};
-
-struct totals {
-    ARRAY(struct total) rows; /* in order of first appearance */
-    struct map by_name;
-};
-
 /* How far a task can be traced back. */
 enum attribution {
     ATTRIBUTED_TO_OPERATOR,
@@ -175,7 +155,7 @@ struct summary {
     struct stalls stalls, main_stalls;
     ARRAY(struct device_breakdown) devices;
     const struct device_breakdown *busiest; /* NULL without kernels */
-    struct totals totals[TOTALS_COUNT];
+    struct ranking totals[TOTALS_COUNT];
     struct attributed {
         uint64_t count;
         int64_t time;
@@ -231,6 +211,12 @@ bool stalls_select(const struct summary *summary, const bool *is_chosen, struct 
 bool stalls_flatten(struct stalls *stalls);
 
 enum attribution attribute_task(const struct roles *roles, const struct task *task);
+
+/* Whether a table of totals is ranked by device time, and not by self time on the host. */
+static inline bool is_ranked_by_device(const struct summary *summary, enum totals_table table) {
+    return table >= TOTALS_KERNELS ||
+           (table != TOTALS_OPERATORS && summary->attributed[ATTRIBUTED_TO_OPERATOR].count);
+}
 
 int64_t period_outside_operators(const struct period *period);
 int64_t device_time_busy(const struct device_time *time);

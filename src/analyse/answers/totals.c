@@ -3,16 +3,6 @@
 
 #include <stdlib.h>
 
-const struct label totals_labels[TOTALS_COUNT] = {
-    [TOTALS_OPERATORS] = {"operators", "Operators"},
-    [TOTALS_SHAPES] = {"shapes", "Operators by shape"},
-    [TOTALS_MODULES] = {"modules", "Modules"},
-    [TOTALS_SOURCE_LINES] = {"source_lines", "Source lines"},
-    [TOTALS_KERNELS] = {"kernels", "Kernels"},
-    [TOTALS_CLASSES] = {"kernel_classes", "Kernel classes"},
-    [TOTALS_LAUNCHERS] = {"device_operators", "Operators on the device"},
-};
-
 const struct label attribution_labels[ATTRIBUTION_COUNT] = {
     [ATTRIBUTED_TO_OPERATOR] = {"operator", "(in an operator)"},
     [ATTRIBUTED_TO_GRAPH] = {"graph_replay", "(replayed from a graph)"},
@@ -31,33 +21,34 @@ enum attribution attribute_task(const struct roles *roles, const struct task *ta
                : ATTRIBUTED_TO_OPERATOR;
 }
 
-static struct total_key key_of_stack(const struct roles *roles, enum totals_table table,
-                                     size_t stack) {
-    return (struct total_key){table == TOTALS_MODULES ? roles->model->stacks.items[stack].module
-                                                      : roles->model->stacks.items[stack].source,
-                              0};
+static struct total *total_of_stack(struct ranking *totals, enum totals_table table,
+                                    const struct stack *stack) {
+    uint32_t name = table == TOTALS_MODULES ? stack->module : stack->source;
+    return name ? ranking_row(totals, name, 0) : NULL;
 }
 
-struct total_key total_key_of_range(const struct roles *roles, enum totals_table table,
-                                    size_t row) {
-    const struct ranges *ranges = &roles->model->ranges;
-    if (table == TOTALS_OPERATORS || table == TOTALS_SHAPES)
-        return (struct total_key){ranges->name[row],
-                                  table == TOTALS_SHAPES ? ranges->inputs[row] : 0};
-    return key_of_stack(roles, table, ranges->stack[row]);
+struct total *total_of_range(struct ranking *totals, enum totals_table table,
+                             const struct model *model, size_t row, const uint32_t *same_shapes) {
+    const struct ranges *ranges = &model->ranges;
+    if (table > TOTALS_SHAPES)
+        return total_of_stack(totals, table, &model->stacks.items[ranges->stack[row]]);
+    uint32_t shapes = table == TOTALS_SHAPES ? same_shapes[ranges->inputs[row]] : 0;
+    return shapes || table == TOTALS_OPERATORS ? ranking_row(totals, ranges->name[row], shapes)
+                                               : NULL;
 }
 
-struct total_key total_key_of_task(const struct roles *roles, enum totals_table table,
-                                   const struct task *task) {
+struct total *total_of_task(struct ranking *totals, enum totals_table table,
+                            const struct roles *roles, const struct task *task) {
     const struct model *model = roles->model;
     if (table != TOTALS_LAUNCHERS)
-        return (struct total_key){table == TOTALS_KERNELS ? task_group_name(model, task) : 0,
-                                  task->class};
+        return ranking_row(totals, table == TOTALS_KERNELS ? task_group_name(model, task) : 0,
+                           task->class);
     enum attribution attribution = attribute_task(roles, task);
-    return (struct total_key){attribution == ATTRIBUTED_TO_OPERATOR
-                                  ? model->ranges.name[outermost_operator(model, task->range)]
-                                  : 0,
-                              attribution};
+    return ranking_row(totals,
+                       attribution == ATTRIBUTED_TO_OPERATOR
+                           ? model->ranges.name[outermost_operator(model, task->range)]
+                           : 0,
+                       attribution);
 }
 
 struct text total_name(const struct model *model, enum totals_table table,
@@ -67,15 +58,6 @@ struct text total_name(const struct model *model, enum totals_table table,
     if (table == TOTALS_LAUNCHERS && row->detail != ATTRIBUTED_TO_OPERATOR)
         return text_of(attribution_labels[row->detail].title);
     return model_text(model, row->name);
-}
-
-/* NULL if there is no memory. */
-static struct total *find_total(struct totals *totals, struct total_key key) {
-    uint32_t row = map_get(&totals->by_name, key.name, key.detail);
-    if (row == NO_ROW)
-        row = MAP_PUSH(&totals->by_name, key.name, key.detail, totals->rows,
-                       (struct total){.name = key.name, .detail = key.detail});
-    return row == NO_ROW ? NULL : &totals->rows.items[row];
 }
 
 /* Ranges are many, so they are added up through arrays, and only the sums go into maps. */
@@ -150,13 +132,13 @@ static inline void add_range_and_work(struct adder *adder, struct total *total, 
 
 static bool add_operators(struct adder *adder) {
     const struct ranges *ranges = &adder->summary->model->ranges;
-    struct totals *totals = &adder->summary->totals[TOTALS_OPERATORS];
+    struct ranking *totals = &adder->summary->totals[TOTALS_OPERATORS];
     for (size_t row = 0; row < ranges->count; row++) {
         if (UNLIKELY(ranges->flags[row] & RANGE_STEP))
             continue;
         uint32_t *slot = &adder->operator_rows[ranges->name[row]];
         if (UNLIKELY(!*slot)) {
-            if (!ARRAY_PUSH(totals->rows, (struct total){.name = ranges->name[row]}))
+            if (!ranking_row(totals, ranges->name[row], 0))
                 return false;
             *slot = (uint32_t)totals->rows.count;
         }
@@ -169,26 +151,27 @@ static void describe_list(const void *model, uint32_t id, struct buffer *out) {
     describe_shapes(out, ((const struct model *)model)->input_lists.items[id]);
 }
 
+/* Input lists also differ in strides and values. */
+uint32_t *find_same_shapes(const struct model *model) {
+    return find_canonical_ids(model->input_lists.count, describe_list, model);
+}
+
 static bool add_shapes(struct adder *adder) {
     const struct model *model = adder->summary->model;
-    const struct ranges *ranges = &model->ranges;
-    /* Input lists also differ in strides and values, so each stands for the first with its shapes.
-     */
-    uint32_t *same = find_canonical_ids(model->input_lists.count, describe_list, model);
-    bool has_memory = same != NULL;
-    for (size_t row = 0; has_memory && row < ranges->count; row++) {
-        struct total_key key = {ranges->name[row], same[ranges->inputs[row]]};
-        if (!key.detail)
-            continue;
-        struct total *total = find_total(&adder->summary->totals[TOTALS_SHAPES], key);
-        if ((has_memory = total != NULL))
+    uint32_t *same = find_same_shapes(model);
+    if (!same)
+        return false;
+    for (size_t row = 0; row < model->ranges.count; row++) {
+        struct total *total =
+            total_of_range(&adder->summary->totals[TOTALS_SHAPES], TOTALS_SHAPES, model, row, same);
+        if (total)
             add_range_and_work(adder, total, row);
     }
     free(same);
-    return has_memory;
+    return true;
 }
 
-static bool add_stacks(struct adder *adder) {
+static void add_stacks(struct adder *adder) {
     const struct model *model = adder->summary->model;
     const struct ranges *ranges = &model->ranges;
     for (size_t row = 0; model->stacks.count > 1 && row < ranges->count; row++) {
@@ -202,21 +185,20 @@ static bool add_stacks(struct adder *adder) {
     for (enum totals_table table = TOTALS_MODULES; table <= TOTALS_SOURCE_LINES; table++) {
         for (size_t stack = 1; stack < model->stacks.count; stack++) {
             const struct stack_sum *sum = &adder->by_stack[stack];
-            struct total_key key = key_of_stack(&adder->summary->roles, table, stack);
-            if (!key.name || !(sum->count || sum->self))
-                continue;
-            struct total *total = find_total(&adder->summary->totals[table], key);
+            struct total *total = sum->count || sum->self
+                                      ? total_of_stack(&adder->summary->totals[table], table,
+                                                       &model->stacks.items[stack])
+                                      : NULL;
             if (!total)
-                return false;
+                continue;
             total->count += sum->count;
             total->self += sum->self;
             total->device += sum->device;
         }
     }
-    return true;
 }
 
-static bool add_task(struct summary *summary, const struct task *task) {
+static void add_task(struct summary *summary, const struct task *task) {
     const struct model *model = summary->model;
     int64_t time = task->end - task->start;
     long long bytes =
@@ -224,10 +206,9 @@ static bool add_task(struct summary *summary, const struct task *task) {
             ? 0
             : strtoll(model_text(model, model_detail(model, task)->bytes).bytes, NULL, 10);
     for (enum totals_table table = TOTALS_KERNELS; table <= TOTALS_LAUNCHERS; table++) {
-        struct total_key key = total_key_of_task(&summary->roles, table, task);
-        struct total *total = find_total(&summary->totals[table], key);
+        struct total *total = total_of_task(&summary->totals[table], table, &summary->roles, task);
         if (!total)
-            return false;
+            return;
         total->count++;
         total->device += time;
         if (table == TOTALS_KERNELS && bytes > 0) {
@@ -235,11 +216,21 @@ static bool add_task(struct summary *summary, const struct task *task) {
             total->bytes.time += time;
         }
         if (table == TOTALS_LAUNCHERS && task_is_kernel(task)) {
-            summary->attributed[key.detail].count++;
-            summary->attributed[key.detail].time += time;
+            summary->attributed[total->detail].count++;
+            summary->attributed[total->detail].time += time;
         }
     }
-    return true;
+}
+
+/* Of equal rows, the one that appeared first leads. */
+static bool rank_table(struct summary *summary, enum totals_table table) {
+    struct ranking *totals = &summary->totals[table];
+    for (size_t at = 0; at < totals->rows.count; at++) {
+        struct total *total = &totals->rows.items[at];
+        total->amount = is_ranked_by_device(summary, table) ? total->device : total->self;
+        total->tiebreak = at;
+    }
+    return ranking_finish(totals);
 }
 
 bool summarise_totals(struct summary *summary) {
@@ -248,32 +239,16 @@ bool summarise_totals(struct summary *summary) {
                           array_new(model->input_lists.count, sizeof *adder.moved),
                           array_new(model->stacks.count, sizeof *adder.by_stack)};
     bool has_memory = adder.operator_rows && adder.moved && adder.by_stack &&
-                      add_operators(&adder) && add_stacks(&adder) &&
-                      (!summary->has_shapes || add_shapes(&adder));
+                      add_operators(&adder) && (!summary->has_shapes || add_shapes(&adder));
+    if (has_memory)
+        add_stacks(&adder);
     for (size_t row = 0; has_memory && row < model->tasks.count; row++)
-        has_memory = model->tasks.items[row].kind == TASK_OTHER ||
-                     add_task(summary, &model->tasks.items[row]);
+        if (model->tasks.items[row].kind != TASK_OTHER)
+            add_task(summary, &model->tasks.items[row]);
+    for (enum totals_table table = 0; table < TOTALS_COUNT; table++)
+        has_memory &= rank_table(summary, table);
     free(adder.operator_rows);
     free(adder.moved);
     free(adder.by_stack);
     return has_memory;
-}
-
-struct sort_key *totals_rank(const struct totals *totals, bool by_device) {
-    struct sort_key *keys = array_new(totals->rows.count, sizeof *keys);
-    for (uint32_t row = 0; keys && row < totals->rows.count; row++) {
-        const struct total *total = &totals->rows.items[row];
-        keys[row] = (struct sort_key){-(by_device ? total->device : total->self), row, 0};
-    }
-    if (keys && sort_keys(keys, totals->rows.count))
-        return keys;
-    free(keys);
-    return NULL;
-}
-
-void totals_free(struct totals totals[TOTALS_COUNT]) {
-    for (size_t table = 0; table < TOTALS_COUNT; table++) {
-        free(totals[table].rows.items);
-        map_free(&totals[table].by_name);
-    }
 }

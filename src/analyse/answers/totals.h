@@ -3,26 +3,27 @@
 #define ANALYSE_ANSWERS_TOTALS_H
 
 #include "analyse/answers/summary.h"
+#include "analyse/tables.h"
 
-void totals_free(struct totals totals[TOTALS_COUNT]);
-
-/* The rows of a table, with the most device time first if `by_device`, else the most self time. The
- * caller frees them. NULL if there is no memory. */
-struct sort_key *totals_rank(const struct totals *totals, bool by_device);
+/* Their rows' `context` is the enum totals_table. */
+extern const struct listing totals_listings[TOTALS_COUNT];
+/* Of the other rankings: a name, with a source line or a part of the critical path. */
+extern const struct table places_table;
 
 /* The name of a row, which for some tables is not a text of the model. */
 struct text total_name(const struct model *model, enum totals_table table, const struct total *row);
 /* The sizes of an operator's tensors: "[2,3], [3]". */
 void describe_shapes(struct buffer *out, struct input_list inputs);
 
-/* The row that an event counts in. Modules and source lines have none where `name` is 0. */
-struct total_key {
-    uint32_t name, detail;
-};
+/* By input list: the first that has the same shapes. The caller frees it. NULL if there is no
+ * memory. */
+uint32_t *find_same_shapes(const struct model *model);
 
-struct total_key total_key_of_range(const struct roles *roles, enum totals_table table, size_t row);
-struct total_key total_key_of_task(const struct roles *roles, enum totals_table table,
-                                   const struct task *task);
+/* These give the group that an event counts in; NULL if it has none, or if there is no memory. */
+struct total *total_of_range(struct ranking *totals, enum totals_table table,
+                             const struct model *model, size_t row, const uint32_t *same_shapes);
+struct total *total_of_task(struct ranking *totals, enum totals_table table,
+                            const struct roles *roles, const struct task *task);
 
 /* The bytes that an operator of ROLE_MAPS or ROLE_READS moves at least; 0 if they are not known. */
 struct moved_bytes {

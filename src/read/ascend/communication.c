@@ -187,7 +187,8 @@ static void query_traffic(struct model *model, struct database *database, const 
                    (struct traffic){cell_at(model, row, 2), sqlite3_column_double(row, 3),
                                     sqlite3_column_double(row, 4), sqlite3_column_double(row, 5),
                                     sqlite3_column_double(row, 6), sqlite3_column_double(row, 7),
-                                    sqlite3_column_double(row, 8), sqlite3_column_double(row, 9)});
+                                    sqlite3_column_double(row, 8), sqlite3_column_double(row, 9),
+                                    false});
         transfer->traffic_count++;
     }
 }

@@ -3,6 +3,7 @@
 #define WRITE_ANSWERS_ANSWERS_H
 
 #include "analyse/answers/diff.h"
+#include "model/platform.h"
 
 struct answer_style {
     const char *names[SIDE_COUNT]; /* valid UTF-8. A summary is of the side AFTER */
@@ -20,15 +21,5 @@ void summary_add_json(struct buffer *out, const struct summary *summary,
                       const struct answer_style *style);
 void diff_add_text(struct buffer *out, const struct diff *diff, const struct answer_style *style);
 void diff_add_json(struct buffer *out, const struct diff *diff, const struct answer_style *style);
-
-/* Whether a summary's table is ranked by device time, and not by self time on the host. */
-static inline bool is_ranked_by_device(const struct summary *summary, enum totals_table table) {
-    return table >= TOTALS_KERNELS ||
-           (table != TOTALS_OPERATORS && summary->attributed[ATTRIBUTED_TO_OPERATOR].count);
-}
-
-static inline const char *platform_name(const struct model *model) {
-    return model->run.platform ? model_text(model, model->run.platform).bytes : "cpu";
-}
 
 #endif

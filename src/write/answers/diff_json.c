@@ -1,6 +1,5 @@
 /* The schema "opscope.diff", as docs/answers.md describes it. */
-#include "write/answers/answers.h"
-#include "write/answers/members.h"
+#include "write/answers/listing.h"
 
 enum {
     SCHEMA_VERSION = 1
@@ -11,7 +10,7 @@ static void add_side(struct buffer *out, const char *key, const struct diff *dif
     const struct summary *summary = diff->sides[side];
     member_open(out, key, '{');
     member_name(out, "name", text_of(name), SIZE_MAX);
-    member_string(out, "platform", platform_name(summary->model));
+    member_string(out, "platform", model_platform(summary->model).name);
     member_integer(out, "steps", summary->has_steps ? (int64_t)summary->periods.count : 0);
     if (diff->devices[side])
         member_integer(out, "device", diff->devices[side]->device);
@@ -24,31 +23,61 @@ static void add_side(struct buffer *out, const char *key, const struct diff *dif
     member_close(out, '}');
 }
 
-static void add_change(struct buffer *out, const struct change *change) {
-    member_real_time(out, "before", change->time[BEFORE]);
-    member_real_time(out, "after", change->time[AFTER]);
-    member_real_time(out, "change", change_size(change));
-    if (change->noise >= 0)
-        member_real_time(out, "noise", change->noise);
-    else
-        member_null(out, "noise_us");
-    member_string(out, "verdict", verdict_names[change->verdict]);
-}
+#define ROW struct changed_row
 
-static void add_row(struct buffer *out, enum totals_table table, const struct changed_row *row,
-                    const struct answer_style *style) {
-    member_open(out, NULL, '{');
-    member_clipped(out, "name", row->name, style->longest_name);
-    if (table == TOTALS_SHAPES)
-        member_clipped(out, "shapes", row->shapes, style->longest_name);
-    add_change(out, &row->change);
-    member_real(out, "before_count", row->count[BEFORE]);
-    member_real(out, "after_count", row->count[AFTER]);
-    if (table < TOTALS_KERNELS) {
-        member_real_time(out, "before_device", row->device[BEFORE]);
-        member_real_time(out, "after_device", row->device[AFTER]);
+OF_ITEM(name, text_value(item->name))
+OF_ITEM(title, string_value(item->title))
+OF_ITEM(shapes, text_value(item->shapes))
+OF_ITEM(change, real_value(change_size(&item->change)))
+OF_ITEM(share, item->change.time[BEFORE] > 0
+                   ? real_value(change_size(&item->change) / item->change.time[BEFORE])
+                   : NULL_VALUE)
+OF_ITEM(noise, item->change.noise >= 0 ? real_value(item->change.noise) : NULL_VALUE)
+OF_ITEM(device_change, real_value(item->device[AFTER] - item->device[BEFORE]))
+
+static const struct column columns[] = {
+    {"name", "What is compared.", AS_TEXT, .compute = name, .title = "Name"},
+    {"title", "What is compared.", AS_TEXT, .compute = title, .title = "Measure"},
+    {"shapes", "The sizes of its input tensors.", AS_TEXT, .compute = shapes, .title = "Shapes"},
+    {"before_ns", "Its time in the earlier profile.", AS_REAL_NS, FIELD(change.time[BEFORE]),
+     .title = "Before"},
+    {"after_ns", "Its time in the later profile.", AS_REAL_NS, FIELD(change.time[AFTER]),
+     .title = "After"},
+    {"change_ns", "The later time less the earlier.", AS_REAL_NS, .compute = change,
+     .title = "Change"},
+    {"share", "The change as a part of the earlier time.", AS_REAL, .compute = share, .title = "%",
+     .is_for_report = true},
+    {"noise_ns", "Half the width of the change's 95% interval.", AS_REAL_NS, .compute = noise,
+     .title = "Noise"},
+    {"verdict", "Whether the change is more than the noise.", AS_TEXT, FIELD(change.verdict),
+     .names = verdict_names, .title = "Verdict"},
+    {"device_change_ns", "The change in the time of the kernels that it launched.", AS_REAL_NS,
+     .compute = device_change, .title = "On device", .is_for_report = true},
+    {"before_count", "How often it ran in the earlier profile.", AS_REAL, FIELD(count[BEFORE])},
+    {"after_count", "How often it ran.", AS_REAL, FIELD(count[AFTER]), .title = "Count"},
+    {"before_device_ns", "The time of its kernels before.", AS_REAL_NS, FIELD(device[BEFORE])},
+    {"after_device_ns", "The time of its kernels after.", AS_REAL_NS, FIELD(device[AFTER])},
+};
+static const struct table changes_table = {"changes", COLUMNS(columns)};
+
+#define OF_RANGES "device_change_ns before_device_ns after_device_ns"
+
+static void add_tables(struct buffer *out, const struct diff *diff,
+                       const struct answer_style *style) {
+    struct listing measures = {"measures", diff->is_per_step ? "Per step" : "In all",
+                               &changes_table, "shapes before_count after_count " OF_RANGES};
+    listing_add_json(out, &measures, ROWS_OF(diff->measures), SIZE_MAX, style);
+    size_t counts[TOTALS_COUNT];
+    for (enum totals_table table = 0; table < TOTALS_COUNT; table++) {
+        struct listing listing = {totals_listings[table].key, totals_listings[table].title,
+                                  &changes_table,
+                                  table == TOTALS_SHAPES   ? "title"
+                                  : table < TOTALS_KERNELS ? "title shapes"
+                                                           : "title shapes " OF_RANGES};
+        listing_add_json(out, &listing, ROWS_OF(diff->tables[table]), style->rows, style);
+        counts[table] = diff->tables[table].count;
     }
-    member_close(out, '}');
+    listing_add_left_out(out, counts, style->rows);
 }
 
 void diff_add_json(struct buffer *out, const struct diff *diff, const struct answer_style *style) {
@@ -60,26 +89,6 @@ void diff_add_json(struct buffer *out, const struct diff *diff, const struct ans
     member_boolean(out, "per_step", diff->is_per_step);
     member_boolean(out, "nothing_in_common", diff->has_nothing_in_common);
     member_real(out, "slowdown_percent", 100 * diff_slowdown(diff));
-    member_open(out, "measures", '[');
-    for (size_t at = 0; at < diff->measures.count; at++) {
-        member_open(out, NULL, '{');
-        member_string(out, "name", diff->measures.items[at].label.key);
-        member_string(out, "title", diff->measures.items[at].label.title);
-        add_change(out, &diff->measures.items[at].change);
-        member_close(out, '}');
-    }
-    member_close(out, ']');
-    for (enum totals_table table = 0; table < TOTALS_COUNT; table++) {
-        member_open(out, totals_labels[table].key, '[');
-        for (size_t at = 0; at < diff->tables[table].count && at < style->rows; at++)
-            add_row(out, table, &diff->tables[table].items[at], style);
-        member_close(out, ']');
-    }
-    member_open(out, "rows_left_out", '{');
-    for (enum totals_table table = 0; table < TOTALS_COUNT; table++)
-        if (diff->tables[table].count > style->rows)
-            member_integer(out, totals_labels[table].key,
-                           (int64_t)(diff->tables[table].count - style->rows));
-    member_close(out, '}');
+    add_tables(out, diff, style);
     member_close(out, '}');
 }

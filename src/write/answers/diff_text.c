@@ -34,7 +34,7 @@ static void add_side(struct screen *screen, const char *title, const struct diff
                      enum side side, const char *name) {
     const struct summary *summary = diff->sides[side];
     buffer_printf(&screen->line, "%s %s%s%s, %s step%s", title, name, *name ? ": " : "",
-                  platform_name(summary->model),
+                  model_platform(summary->model).name,
                   summary->has_steps ? say_count(summary->periods.count).text : "no",
                   summary->has_steps && summary->periods.count == 1 ? "" : "s");
     if (summary->devices.count > 1) {
@@ -113,7 +113,7 @@ static void add_table(struct screen *screen, const struct diff *diff, enum total
     size_t count = diff->tables[table].count;
     if (!count)
         return;
-    add_header(screen, totals_labels[table].title,
+    add_header(screen, totals_listings[table].title,
                table < TOTALS_KERNELS ? ", host self time" : "");
     for (size_t at = 0; at < count; at++) {
         const struct changed_row *row = &diff->tables[table].items[at];
@@ -144,7 +144,7 @@ void diff_add_text(struct buffer *out, const struct diff *diff, const struct ans
     add_findings(&screen, diff, AFTER);
     add_header(&screen, diff->is_per_step ? "Per step" : "In all", "");
     for (size_t at = 0; at < diff->measures.count; at++) {
-        buffer_add_string(&screen.line, diff->measures.items[at].label.title);
+        buffer_add_string(&screen.line, diff->measures.items[at].title);
         add_change(&screen, &diff->measures.items[at].change);
     }
     for (enum totals_table table = 0; table < TOTALS_COUNT; table++)

@@ -1,13 +1,8 @@
 /* The schema "opscope.summary", as docs/answers.md describes it. */
-
 #include "analyse/answers/figures.h"
-#include "analyse/answers/totals.h"
 #include "analyse/memory.h"
-#include "write/answers/answers.h"
-#include "write/answers/members.h"
+#include "write/answers/listing.h"
 #include "write/shareable.h"
-
-#include <stdlib.h>
 
 enum {
     SCHEMA_VERSION = 1,
@@ -22,11 +17,6 @@ struct document {
     const struct answer_style *style;
 };
 
-static void add_name(const struct document *document, const char *key, uint32_t text) {
-    member_name(document->out, key, model_text(document->model, text),
-                document->style->longest_name);
-}
-
 static void add_step_number(const struct document *document, const struct period *period) {
     if (document->summary->has_steps)
         member_integer(document->out, "step", period->number);
@@ -39,8 +29,9 @@ static void add_profile(const struct document *document) {
     const struct model *model = document->model;
     member_open(out, "profile", '{');
     member_name(out, "name", text_of(document->style->names[AFTER]), SIZE_MAX);
-    member_string(out, "platform", platform_name(model));
-    add_name(document, "host", model->run.host_name);
+    member_string(out, "platform", model_platform(model).name);
+    member_name(out, "host", model_text(model, model->run.host_name),
+                document->style->longest_name);
     member_if_known(out, "rank", model->run.rank);
     member_time(out, "duration", model->end - model->start);
     member_integer(out, "events", (int64_t)model_event_count(model));
@@ -180,22 +171,11 @@ static void add_attribution(const struct document *document) {
     member_close(document->out, '}');
 }
 
-static void add_places(const struct document *document, const char *key,
-                       const struct ranking *places, size_t most, bool counts_bytes) {
-    struct buffer *out = document->out;
-    member_open(out, key, '[');
-    for (size_t at = 0; at < places->rows.count && at < most; at++) {
-        const struct ranked *place = &places->rows.items[at];
-        member_open(out, NULL, '{');
-        add_name(document, "name", place->name);
-        add_name(document, "source", place->detail);
-        if (counts_bytes)
-            member_integer(out, "bytes", place->amount);
-        else
-            member_time(out, "time", place->amount);
-        member_close(out, '}');
-    }
-    member_close(out, ']');
+static void add_places(const struct document *document, struct listing listing,
+                       const struct ranking *places, size_t most) {
+    listing.table = &places_table;
+    listing_add_json(document->out, &listing, ROWS_OF(places->rows, .model = document->model), most,
+                     document->style);
 }
 
 static void add_finding(const struct document *document, const struct finding *finding) {
@@ -206,69 +186,25 @@ static void add_finding(const struct document *document, const struct finding *f
     member_time(out, "saving", finding->saving);
     member_real(out, "share", share_of((double)finding->saving, (double)finding->of));
     member_text(out, "evidence", buffer_text(&finding->evidence));
-    add_places(document, "places", &finding->places, MOST_PLACES, finding->rule->counts_bytes);
+    add_places(document,
+               (struct listing){"places", .omitted = finding->rule->counts_bytes ? "kind time_ns"
+                                                                                 : "kind bytes"},
+               &finding->places, MOST_PLACES);
     member_string(out, "remedy", finding->rule->remedy);
     member_close(out, '}');
 }
 
-static void add_rate(struct buffer *out, const char *key, struct throughput throughput) {
-    if (throughput.time > 0)
-        member_real(out, key, throughput.amount * 1e9 / (double)throughput.time);
-    else
-        member_null(out, key);
-}
-
-static void add_total(const struct document *document, enum totals_table table,
-                      const struct total *row, struct buffer *scratch) {
-    struct buffer *out = document->out;
-    member_open(out, NULL, '{');
-    member_clipped(out, "name", total_name(document->model, table, row),
-                   document->style->longest_name);
-    if (table == TOTALS_SHAPES) {
-        scratch->length = 0;
-        describe_shapes(scratch, document->model->input_lists.items[row->detail]);
-        member_clipped(out, "shapes", buffer_text(scratch), document->style->longest_name);
-    }
-    if (table == TOTALS_KERNELS)
-        member_string(out, "class", kernel_class_names[row->detail]);
-    member_integer(out, "count", (int64_t)row->count);
-    if (table < TOTALS_KERNELS)
-        member_time(out, "self", row->self);
-    member_time(out, "device", row->device);
-    if (table <= TOTALS_SHAPES) {
-        member_time(out, "total", row->total);
-        member_time(out, "device_total", row->device_total);
-        add_rate(out, "flops_per_s", row->flops);
-    }
-    if (table <= TOTALS_SHAPES || table == TOTALS_KERNELS)
-        add_rate(out, "bytes_per_s", row->bytes);
-    member_close(out, '}');
-}
-
 static void add_tables(const struct document *document) {
-    struct buffer *out = document->out, scratch = {0};
-    const struct totals *totals = document->summary->totals;
+    size_t counts[TOTALS_COUNT];
     for (enum totals_table table = 0; table < TOTALS_COUNT; table++) {
-        if (table == TOTALS_SHAPES && !document->summary->has_shapes)
-            continue;
-        struct sort_key *order =
-            totals_rank(&totals[table], is_ranked_by_device(document->summary, table));
-        out->failed |= !order;
-        member_open(out, totals_labels[table].key, '[');
-        for (size_t at = 0; order && at < totals[table].rows.count && at < document->style->rows;
-             at++)
-            add_total(document, table, &totals[table].rows.items[order[at].row], &scratch);
-        member_close(out, ']');
-        free(order);
+        struct rows rows = ROWS_OF(document->summary->totals[table].rows, .model = document->model,
+                                   .context = &table);
+        counts[table] = rows.count;
+        if (table != TOTALS_SHAPES || document->summary->has_shapes)
+            listing_add_json(document->out, &totals_listings[table], rows, document->style->rows,
+                             document->style);
     }
-    member_open(out, "rows_left_out", '{');
-    for (enum totals_table table = 0; table < TOTALS_COUNT; table++)
-        if (totals[table].rows.count > document->style->rows)
-            member_integer(out, totals_labels[table].key,
-                           (int64_t)(totals[table].rows.count - document->style->rows));
-    member_close(out, '}');
-    out->failed |= scratch.failed;
-    buffer_free(&scratch);
+    listing_add_left_out(document->out, counts, document->style->rows);
 }
 
 static void add_memory(const struct document *document) {
@@ -284,7 +220,8 @@ static void add_memory(const struct document *document) {
     member_integer(out, "reserved_bytes", memory->reserved);
     member_integer(out, "owned_bytes", memory->owned);
     member_time(out, "time", memory->peak_time - document->model->start);
-    add_places(document, "owners", &memory->owners, document->style->rows, true);
+    add_places(document, (struct listing){"owners", "Owners", .omitted = "kind time_ns"},
+               &memory->owners, document->style->rows);
     member_open(out, "categories", '[');
     for (size_t at = 0; at < memory->categories.rows.count; at++) {
         member_open(out, NULL, '{');
@@ -342,16 +279,8 @@ static void add_critical_path(const struct document *document) {
     member_time(out, "duration", critical_path_duration(path));
     for (size_t kind = 0; kind < PATH_KIND_COUNT; kind++)
         member_time(out, path_labels[kind].key, path->spent[kind]);
-    member_open(out, "contributors", '[');
-    for (size_t at = 0; at < path->contributors.rows.count && at < document->style->rows; at++) {
-        const struct ranked *row = &path->contributors.rows.items[at];
-        member_open(out, NULL, '{');
-        add_name(document, "name", row->name);
-        member_string(out, "kind", path_labels[row->detail].key);
-        member_time(out, "time", row->amount);
-        member_close(out, '}');
-    }
-    member_close(out, ']');
+    add_places(document, (struct listing){"contributors", .omitted = "source bytes"},
+               &path->contributors, document->style->rows);
     add_stretches(document);
     member_close(out, '}');
 }

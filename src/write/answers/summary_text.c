@@ -7,7 +7,6 @@
 #include "write/answers/screen.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum {
     MOST_PLACES = 3,
@@ -28,7 +27,8 @@ static void add_gap(struct page *page) {
 static void add_heading(struct page *page) {
     const struct model *model = page->model;
     const char *name = page->style->names[AFTER];
-    buffer_printf(&page->screen.line, "%s%s%s", name, *name ? ": " : "", platform_name(model));
+    buffer_printf(&page->screen.line, "%s%s%s", name, *name ? ": " : "",
+                  model_platform(model).name);
     if (model->run.rank >= 0)
         buffer_printf(&page->screen.line, ", rank %" PRId64, model->run.rank);
     SCREEN_SAY(&page->screen, 0, ", %s events in %s", say_count(model_event_count(model)).text,
@@ -179,7 +179,7 @@ static void add_operator_name(struct page *page, uint32_t name) {
 static void add_places(struct page *page, const struct ranking *places, size_t most, size_t indent,
                        bool counts_bytes) {
     for (size_t at = 0; at < places->rows.count && at < most; at++) {
-        const struct ranked *place = &places->rows.items[at];
+        const struct total *place = &places->rows.items[at];
         add_operator_name(page, place->name);
         if (place->detail) {
             buffer_add_string(&page->screen.line, " in ");
@@ -221,58 +221,49 @@ static struct figure say_throughput(const struct total *row) {
                : (struct figure){""};
 }
 
-static void add_table(struct page *page, enum totals_table table, bool by_device) {
-    const struct totals *totals = &page->summary->totals[table];
-    struct sort_key *order = totals_rank(totals, by_device);
-    if (!order) {
-        page->screen.out->failed = true;
-        return;
-    }
+static double whole_of(const struct ranking *totals) {
     double whole = 0;
+    for (size_t at = 0; at < totals->rows.count; at++)
+        whole += (double)totals->rows.items[at].amount;
+    return whole;
+}
+
+static void add_table(struct page *page, enum totals_table table) {
+    const struct ranking *totals = &page->summary->totals[table];
+    const struct total *rows = totals->rows.items;
+    size_t count = totals->rows.count < page->style->rows ? totals->rows.count : page->style->rows;
+    double whole = whole_of(totals);
+    if (whole <= 0)
+        return;
     bool has_rates = false;
-    for (size_t at = 0; at < totals->rows.count; at++) {
-        whole -= (double)order[at].key;
-        has_rates |=
-            at < page->style->rows && *say_throughput(&totals->rows.items[order[at].row]).text;
-    }
-    for (size_t at = 0; whole > 0 && at < totals->rows.count && at < page->style->rows; at++) {
-        const struct total *row = &totals->rows.items[order[at].row];
-        if (!at) {
-            add_gap(page);
-            buffer_add_string(&page->screen.line, totals_labels[table].title);
-            buffer_add_string(&page->screen.line,
-                              page->summary->periods.count > 1 ? ", in all" : "");
-            SCREEN_ROW(&page->screen, 0, has_rates ? "Achieved" : "",
-                       table == TOTALS_LAUNCHERS ? "Tasks" : "Count",
-                       by_device ? "Device" : "Host self", "Share");
-        }
+    for (size_t at = 0; at < count; at++)
+        has_rates |= *say_throughput(&rows[at]).text != '\0';
+    add_gap(page);
+    buffer_printf(&page->screen.line, "%s%s", totals_listings[table].title,
+                  page->summary->periods.count > 1 ? ", in all" : "");
+    SCREEN_ROW(&page->screen, 0, has_rates ? "Achieved" : "",
+               table == TOTALS_LAUNCHERS ? "Tasks" : "Count",
+               is_ranked_by_device(page->summary, table) ? "Device" : "Host self", "Share");
+    for (const struct total *row = rows; row < rows + count; row++) {
         (table == TOTALS_SOURCE_LINES ? screen_add_source : screen_add_name)(
             &page->screen, total_name(page->model, table, row));
         SCREEN_ROW(&page->screen, 2, say_throughput(row).text, say_count(row->count).text,
-                   say_time(-(double)order[at].key).text,
-                   say_share(-(double)order[at].key, whole).text);
+                   say_time((double)row->amount).text, say_share((double)row->amount, whole).text);
     }
-    free(order);
 }
 
 static void add_classes(struct page *page) {
-    const struct totals *totals = &page->summary->totals[TOTALS_CLASSES];
-    struct sort_key *order = totals_rank(totals, true);
-    if (!order) {
-        page->screen.out->failed = true;
-        return;
+    const struct ranking *totals = &page->summary->totals[TOTALS_CLASSES];
+    double whole = whole_of(totals);
+    for (size_t at = 0; at < totals->rows.count; at++) {
+        const struct total *row = &totals->rows.items[at];
+        if (share_of((double)row->amount, whole) >= 0.005)
+            buffer_printf(&page->screen.line, "%s%s %s",
+                          at ? ", " : "By class: ", kernel_class_names[row->detail],
+                          say_share((double)row->amount, whole).text);
     }
-    double whole = 0;
-    for (size_t at = 0; at < totals->rows.count; at++)
-        whole -= (double)order[at].key;
-    for (size_t at = 0; whole > 0 && at < totals->rows.count; at++)
-        if (share_of(-(double)order[at].key, whole) >= 0.005)
-            buffer_printf(&page->screen.line, "%s%s %s", at ? ", " : "By class: ",
-                          kernel_class_names[totals->rows.items[order[at].row].detail],
-                          say_share(-(double)order[at].key, whole).text);
     if (page->screen.line.length)
         SCREEN_SAY(&page->screen, 2, ".");
-    free(order);
 }
 
 static void add_attribution(struct page *page) {
@@ -294,15 +285,14 @@ static void add_attribution(struct page *page) {
 }
 
 static void add_tables(struct page *page) {
-    const struct summary *summary = page->summary;
-    add_table(page, TOTALS_OPERATORS, false);
-    if (summary->attributed[ATTRIBUTED_TO_OPERATOR].count)
-        add_table(page, TOTALS_LAUNCHERS, true);
-    add_table(page, TOTALS_KERNELS, true);
+    add_table(page, TOTALS_OPERATORS);
+    if (page->summary->attributed[ATTRIBUTED_TO_OPERATOR].count)
+        add_table(page, TOTALS_LAUNCHERS);
+    add_table(page, TOTALS_KERNELS);
     add_classes(page);
     add_attribution(page);
-    add_table(page, TOTALS_MODULES, is_ranked_by_device(summary, TOTALS_MODULES));
-    add_table(page, TOTALS_SOURCE_LINES, is_ranked_by_device(summary, TOTALS_SOURCE_LINES));
+    add_table(page, TOTALS_MODULES);
+    add_table(page, TOTALS_SOURCE_LINES);
 }
 
 static void add_memory(struct page *page) {
@@ -344,7 +334,7 @@ static void add_critical_path(struct page *page) {
     }
     screen_paragraph(&page->screen, 0, 2);
     for (size_t at = 0; at < path->contributors.rows.count && at < page->style->rows; at++) {
-        const struct ranked *row = &path->contributors.rows.items[at];
+        const struct total *row = &path->contributors.rows.items[at];
         add_operator_name(page, row->name);
         SCREEN_ROW(&page->screen, 2, row->detail == PATH_HOST ? "host" : "device",
                    say_time((double)row->amount).text, say_share((double)row->amount, whole).text);

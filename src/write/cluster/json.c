@@ -1,8 +1,9 @@
 /* The document that docs/cluster.md describes. */
 #include "analyse/answers/figures.h"
 #include "base/utf8.h"
-#include "write/answers/members.h"
+#include "write/answers/listing.h"
 #include "write/cluster/cluster.h"
+#include "write/cluster/columns.h"
 
 enum {
     MOST_MISSING = 1 << 20 /* a damaged file can name any world size */
@@ -33,12 +34,9 @@ static void add_path(struct buffer *out, const char *key, const char *path) {
     buffer_free(&valid);
 }
 
-static void add_numbers(const struct document *document, const uint32_t *rows, size_t count) {
-    member_open(document->out, "ranks", '[');
-    for (size_t at = 0; at < count; at++)
-        member_integer(document->out, NULL, cluster_number(document->cluster, rows[at]));
-    member_close(document->out, ']');
-}
+#define ADD_LISTING(document, listing, array, most)                                                \
+    listing_add_json((document)->out, listing, ROWS_OF(array, .context = (document)->cluster),     \
+                     most, (document)->style)
 
 static void add_inputs(const struct document *document) {
     const opscope_cluster *cluster = document->cluster;
@@ -90,76 +88,16 @@ static void add_stragglers(const struct document *document) {
     }
 }
 
-static void add_times(struct buffer *out, const struct rank_step *step) {
-    member_time(out, "duration", step->duration);
-    member_time(out, "computing", step->computing);
-    member_time(out, "exposed_communication", step->exposed);
-    member_time(out, "data_loading", step->data_loading);
-    member_time(out, "garbage_collection", step->garbage_collection);
-    member_time(out, "host", step_host_time(step));
-    member_time(out, "communication", step->communication);
-    member_time(out, "overlapped", step->communication - step->exposed);
-    member_time(out, "waiting", step->waiting);
-    member_time(out, "transfer", step->transfer);
-    member_time(out, "free", step->free);
-    member_time(out, "stage", step->stage);
-    member_time(out, "bubble", step->bubble);
-}
-
-static size_t least_of(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 static void add_rank(const struct document *document, const struct rank *rank) {
-    static const char *const sources[STEP_SOURCE_COUNT] = {"none", "marked", "optimizer",
-                                                           "data_loader"};
     struct buffer *out = document->out;
-    member_integer(out, "rank", rank->facts.number);
-    add_name(document, "host", rank->facts.host);
-    member_text(out, "platform",
-                rank->facts.platform ? cluster_text(document->cluster, rank->facts.platform)
-                                     : text_of("cpu"));
-    add_path(out, "path", rank->path);
-    member_open(out, "health", '{');
-    for (size_t at = 0; at < HEALTH_COUNT; at++)
-        if (rank_health(document->cluster, rank, at))
-            member_integer(out, health_descriptions[at].name,
-                           rank_health(document->cluster, rank, at));
-    member_close(out, '}');
-    if (rank->uncertainty < 0) {
-        member_null(out, "clock_offset_us");
-        member_null(out, "clock_uncertainty_us");
-    } else {
-        member_time(out, "clock_offset", rank->offset);
-        member_time(out, "clock_uncertainty", rank->uncertainty);
-    }
-    member_string(out, "step_source", sources[rank->facts.step_source]);
-    member_integer(out, "step_count", rank->facts.all_steps);
+    listing_add_row(out, &ranks_listing,
+                    (struct rows){(void *)rank, 1, .context = document->cluster}, document->style);
     member_open(out, "total", '{');
-    add_times(out, &rank->whole);
+    listing_add_row(out, &total_listing, (struct rows){.items = (void *)&rank->whole, .count = 1},
+                    document->style);
     member_close(out, '}');
-    struct rank shown = *rank;
-    shown.steps.count = least_of(rank->steps.count, document->style->steps);
-    shown.operators.count = least_of(rank->operators.count, document->style->rows);
-    FOR_EACH_OBJECT (out, "steps", step, shown.steps) {
-        member_if_known(out, "step", step->number);
-        add_times(out, step);
-    }
-    FOR_EACH_OBJECT (out, "operators", row, shown.operators) {
-        add_name(document, "name", row->name);
-        member_integer(out, "count", row->count);
-        member_time(out, "time", row->time);
-    }
-}
-
-static void add_traffic(struct buffer *out, const char *key, int64_t bytes, int64_t time,
-                        int64_t sized_time) {
-    member_integer(out, "bytes", bytes);
-    member_time(out, key, time);
-    if (bytes > 0 && sized_time > 0)
-        member_real(out, "bytes_per_s", bytes_per_second(bytes, sized_time));
-    else
-        member_null(out, "bytes_per_s");
+    ADD_LISTING(document, &steps_listing, rank->steps, document->style->steps);
+    ADD_LISTING(document, &operators_listing, rank->operators, document->style->rows);
 }
 
 static void add_waits(const struct document *document) {
@@ -188,25 +126,9 @@ static void add_communication(const struct document *document) {
     struct buffer *out = document->out;
     member_integer(out, "matched_collectives", (int64_t)cluster->matched);
     member_integer(out, "unmatched_collectives", (int64_t)cluster->unmatched);
-    FOR_EACH_OBJECT (out, "groups", group, cluster->groups) {
-        add_name(document, "name", group->name);
-        add_numbers(document, group->members.items, group->members.count);
-        member_integer(out, "count", group->count);
-        member_time(out, "waiting", group->waiting);
-        add_traffic(out, "transfer", group->bytes, group->transfer, group->sized_transfer);
-    }
-    FOR_EACH_OBJECT (out, "message_sizes", class, cluster->sizes) {
-        add_name(document, "operation", class->operation);
-        member_integer(out, "up_to_bytes", class->most_bytes);
-        member_integer(out, "count", class->count);
-        add_traffic(out, "transfer", class->bytes, class->transfer, class->transfer);
-    }
-    FOR_EACH_OBJECT (out, "links", link, cluster->links) {
-        member_integer(out, "source", cluster_number(document->cluster, link->source));
-        member_integer(out, "destination", cluster_number(document->cluster, link->destination));
-        add_name(document, "transport", link->transport);
-        add_traffic(out, "time", link->bytes, link->time, link->time);
-    }
+    ADD_LISTING(document, &groups_listing, cluster->groups, SIZE_MAX);
+    ADD_LISTING(document, &sizes_listing, cluster->sizes, SIZE_MAX);
+    ADD_LISTING(document, &links_listing, cluster->links, SIZE_MAX);
     add_waits(document);
 }
 
@@ -222,12 +144,15 @@ void cluster_add_json(struct buffer *out, const opscope_cluster *cluster,
     add_inputs(&document);
     FOR_EACH_OBJECT (out, "clocks", clock, cluster->clocks) {
         add_name(&document, "host", clock->host);
-        add_numbers(&document, clock->members.items, clock->members.count);
+        member_begin(out, "ranks");
+        cluster_add_numbers(out, cluster, clock->members.items, clock->members.count);
         member_time(out, "offset", clock->offset);
         member_time(out, "uncertainty", clock->uncertainty);
     }
     add_communication(&document);
     FOR_EACH_OBJECT (out, "ranks", rank, cluster->ranks)
         add_rank(&document, rank);
+    listing_add_columns(out, &ranks_listing, style);
+    listing_add_columns(out, &total_listing, style);
     member_close(out, '}');
 }

@@ -88,7 +88,7 @@ function searchBox(search) {
 
 const FIRST_ROWS = 15;
 
-// A column is {title, key or value(row), say(value, row), kind, tone(row), weighed}. Its kind is
+// A column is {title, meaning, key or value(row), say(value, row), kind, tone(row), weighed}. Its kind is
 // "name" or "word" for text. A column of numbers that is empty in every row is left out.
 function table(allColumns, rows) {
   const valueOf = (column, row) => (column.value ? column.value(row) : row[column.key]);
@@ -136,7 +136,7 @@ function table(allColumns, rows) {
       heads[at].setAttribute("aria-sort", state.isRising ? "ascending" : "descending");
       fill();
     };
-    return make("th", { className: column.kind ?? "" }, make("button", { onclick }, column.title));
+    return make("th", { className: column.kind ?? "" }, make("button", { onclick, title: column.meaning }, column.title));
   });
   fill();
   const element = make(".stack", make(".scroller", make("table", make("thead", make("tr", heads)), body)), footing);

@@ -101,7 +101,8 @@ addSection("slow-ranks", "Slow ranks", "cluster", (cluster) => {
   ];
 });
 
-addSection("rank-steps", "Ranks by step", "cluster", ({ ranks }) => {
+addSection("rank-steps", "Ranks by step", "cluster", (cluster) => {
+  const { ranks } = cluster;
   const numbers = [...new Set(ranks.flatMap(({ steps }) => steps.map(({ step }) => step)))].sort((a, b) => a - b);
   const byNumber = ranks.map(({ steps }) => new Map(steps.map((step) => [step.step, step])));
   const stepTitle = (number) => (number === null ? "whole" : `${number}`);
@@ -117,32 +118,19 @@ addSection("rank-steps", "Ranks by step", "cluster", ({ ranks }) => {
       remark: `${remark} A column is a step${isCut ? "; only the first ones are shown" : ""}.`,
     }),
   });
-  const part = (title, key, remark) => view(title, (step) => step[key], remark);
-  const mean = (title, key) => ({ title, value: (rank) => rank.total[key] / (rank.step_count || 1), say: sayUs });
-  const columns = [
-    { title: "Rank", value: ({ rank }) => `${rank}`.padStart(6), kind: "word" },
-    { title: "Host", key: "host", kind: "word" },
-    mean("Mean step", "duration_us"),
-    { ...mean("Computing", "computing_us"), weighed: true },
-    mean("Data loading", "data_loading_us"),
-    mean("GC", "garbage_collection_us"),
-    mean("Host", "host_us"),
-    mean("Exposed communication", "exposed_communication_us"),
-    { ...mean("Waiting", "waiting_us"), weighed: true },
-    { title: "Clock ahead by", key: "clock_offset_us", say: (us, rank) => `${withSign(sayUs)(us)} ± ${sayUs(rank.clock_uncertainty_us)}` },
-    { title: "Health", value: ({ health }) => Object.keys(health).join(", "), kind: "word" },
-  ];
+  const times = declared(cluster, "total", { computing_us: WEIGHED, waiting_us: WEIGHED }).columns;
+  const means = times.map((column) => ({ ...column, value: (rank) => rank.total[column.key] / (rank.step_count || 1) }));
+  const each = declared(cluster, "ranks", {
+    rank: { value: ({ rank }) => `${rank}`.padStart(6), kind: "word", say: String },
+    health: { value: ({ health }) => Object.keys(health).join(", ") },
+    clock_offset_us: { say: (us, rank) => `${withSign(sayUs)(us)} ± ${sayUs(rank.clock_uncertainty_us)}` },
+  });
   return [
     heatMaps("heat-map", [
       view("Own time", ownTime, "The step, less the time in which the rank only communicates. A slow rank stands out."),
-      part("Waiting", "waiting_us", "Time in collectives before the last rank came. A slow rank waits least."),
-      part("Computing", "computing_us", "Time in kernels, or without a device, in operators."),
-      part("Data loading", "data_loading_us", "Time lost to the DataLoader."),
-      part("GC", "garbage_collection_us", "Time lost to Python's garbage collector."),
-      part("Host", "host_us", "Time with nothing else to show for it."),
-      part("Step", "duration_us", "The whole step."),
+      ...times.map(({ title, key, meaning }) => view(title, (step) => step[key], meaning)),
     ]),
-    tabbedTables([{ title: "Each rank's mean step", columns, rows: ranks }]),
+    tabbedTables([{ ...each, columns: each.columns.toSpliced(2, 0, ...means) }]),
   ];
 });
 
@@ -181,31 +169,10 @@ addSection("communication", "Communication", "cluster", (cluster) => {
     }),
   };
   const measured = [links("Bandwidth", ({ bytes, us }) => shareOf(bytes * 1e6, us), sayBandwidth), links("Bytes", ({ bytes }) => bytes, sayBytes)];
-  const [count, bytes] = [{ title: "Count", key: "count", say: sayCount }, { title: "Bytes", key: "bytes", say: sayBytes }];
-  const transfer = { title: "Transfer", key: "transfer_us", say: sayUs, weighed: true };
-  const bandwidth = { title: "Bandwidth", key: "bytes_per_s", say: sayBandwidth };
-  const word = (title, value) => ({ title, value, kind: "word" });
+  const looks = { ranks: { value: ({ ranks }) => sayRanks(ranks) }, transfer_us: WEIGHED, time_us: WEIGHED };
+  const [groups, ...others] = ["groups", "message_sizes", "links"].map((key) => declared(cluster, key, looks));
   return [
     heatMaps("matrix", cluster.links.length ? [...measured, waits] : [waits]),
-    tabbedTables([
-      {
-        title: "Groups",
-        columns: [word("Ranks", ({ ranks }) => sayRanks(ranks)), word("Group", ({ name }) => name), count, bytes, transfer,
-          { title: "Waiting, for each rank", value: (group) => group.waiting_us / group.ranks.length, say: sayUs }, bandwidth],
-        rows: cluster.groups.filter((group) => group.count),
-        remark: "Transfer is a collective's time on the rank that came last. Bandwidth is the message's size over that time.",
-      },
-      {
-        title: "Message sizes",
-        columns: [word("Operation", ({ operation }) => operation), { title: "Up to", key: "up_to_bytes", say: sayBytes }, count, transfer, bandwidth],
-        rows: cluster.message_sizes,
-      },
-      {
-        title: "Links",
-        columns: [word("Link", (link) => `${link.source} → ${link.destination}`), word("Transport", (link) => link.transport), bytes,
-          { title: "Time", key: "time_us", say: sayUs, weighed: true }, bandwidth],
-        rows: cluster.links,
-      },
-    ]),
+    tabbedTables([{ ...groups, rows: groups.rows.filter((group) => group.count) }, ...others]),
   ];
 });

@@ -3,19 +3,16 @@
 const toneOfChange = ({ verdict, change_us: change }) =>
   verdict === "noise" || verdict === "same" ? "muted" : change > 0 ? "bad" : "good";
 
-const CHANGE_COLUMNS = [
-  { title: "Before", key: "before_us", say: sayUs },
-  { title: "After", key: "after_us", say: sayUs },
-  { title: "Change", key: "change_us", say: withSign(sayUs), tone: toneOfChange, weighed: true },
-  {
-    title: "%",
-    value: (row) => (row.before_us > 0 ? row.change_us / row.before_us : null),
-    say: withSign(sayShare),
-    tone: toneOfChange,
-  },
-  { title: "Noise", key: "noise_us", say: (us) => `±${sayUs(us)}`, tone: () => "muted" },
-  { title: "Verdict", value: (row) => (row.verdict === "untested" ? "" : row.verdict), kind: "word", tone: toneOfChange },
-];
+const CHANGE_LOOKS = {
+  change_us: { say: withSign(sayUs), tone: toneOfChange, weighed: true },
+  share: { say: withSign(sayShare), tone: toneOfChange },
+  noise_us: { say: (us) => `±${sayUs(us)}`, tone: () => "muted" },
+  verdict: { value: (row) => (row.verdict === "untested" ? "" : row.verdict), tone: toneOfChange },
+  device_change_us: { say: withSign(sayUs) },
+  after_count: { say: (count, row) => (count === row.before_count ? "" : `${sayCount(row.before_count)} → `) + sayCount(count) },
+  // A measure goes by its title.
+  name: { ...NAME_LOOK, value: (row) => (row.title ? null : row.name) },
+};
 
 function conclusion(diff) {
   const [time] = diff.measures;
@@ -37,12 +34,6 @@ addSection("changes", "Changes", "diff", (diff) => {
     const rules = side.findings.filter((rule) => !other.findings.includes(rule));
     return rules.length > 0 && make("p", `${title}: ${rules.join(", ").replaceAll("_", " ")}.`);
   };
-  const counts = { title: "Count", key: "after_count", say: (count, row) =>
-    count === row.before_count ? sayCount(count) : `${sayCount(row.before_count)} → ${sayCount(count)}` };
-  const device = { title: "On device", say: withSign(sayUs),
-    value: (row) => ("after_device_us" in row ? row.after_device_us - row.before_device_us : null) };
-  const measures = { title: diff.per_step ? "Per step" : "In all", rows: diff.measures,
-    columns: [{ title: "Measure", key: "title", kind: "word" }, ...CHANGE_COLUMNS] };
   return [
     make(
       ".card.health",
@@ -55,9 +46,9 @@ addSection("changes", "Changes", "diff", (diff) => {
       onlyIn(before, after, "No longer found"),
       onlyIn(after, before, "Newly found"),
       note(`Before: ${before.name ?? "the earlier profile"} (${before.platform}, ${sayMany(before.steps, "step")}). `,
-        data.summary.devices.length > 1 && `The device is ${deviceTitle(data.summary, after)}. `,
+        data.summary.devices.length > 1 && `The device is ${deviceTitle(after)}. `,
         "Operators and modules are compared by self time on the host, kernels by time on the device."),
     ),
-    tabbedTables([measures, ...totalsTables(diff, () => [...CHANGE_COLUMNS, device, counts])]),
+    tabbedTables(declaredTables(diff, CHANGE_LOOKS)),
   ];
 });

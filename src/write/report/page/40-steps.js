@@ -94,13 +94,13 @@ addSection("steps", "Steps", "summary", (summary) => {
   const devices = summary.devices.toSorted((a, b) => b.is_busiest - a.is_busiest);
   const cards = [
     ...devices.map((device) =>
-      card(deviceTitle(summary, device), deviceParts(device), deviceRemarks(device, perStep),
+      card(deviceTitle(device), deviceParts(device), deviceRemarks(device, perStep),
         `, over the ${sayUs(deviceWhole(device))} in which it was in use`)),
     ...(host ? [card("Main thread", hostParts(host))] : []),
   ];
   if (!cards.length) return null;
   const views = [
-    ...devices.map((device) => ({ title: deviceTitle(summary, device), steps: device.steps, parts: deviceParts })),
+    ...devices.map((device) => ({ title: deviceTitle(device), steps: device.steps, parts: deviceParts })),
     ...(host ? [{ title: "Main thread", steps: summary.steps, parts: hostParts }] : []),
   ];
   return [

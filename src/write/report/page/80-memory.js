@@ -54,11 +54,8 @@ addSection("memory", "Memory", "memory", ({ curves, left_out: leftOut }) => {
   const categories = peak.categories.map(({ name, bytes }, at) =>
     ({ title: name.toLowerCase().replaceAll("_", " "), amount: bytes, colour: colours[at] }));
   const older = peak.peak_bytes - peak.owned_bytes;
-  const columns = [
-    { title: "Allocated by", value: (row) => row.name ?? "(outside operators)", kind: "name", say: shortName },
-    { title: "Source line", key: "source", kind: "name", say: shortName },
-    { title: "Size", key: "bytes", say: sayBytes, weighed: true },
-  ];
+  const name = { ...NAME_LOOK, value: (row) => row.name ?? "(outside operators)" };
+  const { columns } = declared(peak, "owners", { name, source: NAME_LOOK, bytes: WEIGHED });
   const peakFirst = curves.toSorted((a, b) => (b.device === peak.device) - (a.device === peak.device));
   return [
     memoryChart(peakFirst, Math.max(profile.duration_us * 1000, ...curves.map(({ points }) => points.at(-3) ?? 1))),
