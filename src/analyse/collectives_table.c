@@ -6,7 +6,8 @@
 static void *derive(const struct model *model) {
     struct collective_rows rows = {0};
     bool is_made = collective_rows_make(model, &rows);
-    return rows_hand_over((struct rows){.items = rows.items, .count = rows.count}, is_made);
+    return item_list_hand_over((struct item_list){.items = rows.items, .count = rows.count},
+                               is_made);
 }
 
 OF_ITEM(rank, integer_value(model_rank_of(view->model, item->pid, view->rank)))

@@ -41,8 +41,8 @@ static void *derive(const struct model *model) {
     bool is_made = model->is_merged || finding_rows_add(model, &arena, &rows);
     for (size_t at = 0; is_made && at < model->rank_findings.count; at++)
         is_made = ARRAY_PUSH(rows, model->rank_findings.items[at]);
-    return rows_hand_over((struct rows){.items = rows.items, .count = rows.count, .arena = arena},
-                          is_made);
+    return item_list_hand_over(
+        (struct item_list){.items = rows.items, .count = rows.count, .arena = arena}, is_made);
 }
 
 OF_ITEM(rank, integer_value(model_rank_of(view->model, item->pid, view->rank)))

@@ -88,7 +88,8 @@ static void *derive(const struct model *model) {
     free(is_counted);
     roles_free(&roles);
     pool_free(&keys);
-    return rows_hand_over((struct rows){.items = rows.items, .count = rows.count}, has_memory);
+    return item_list_hand_over((struct item_list){.items = rows.items, .count = rows.count},
+                               has_memory);
 }
 
 OF_ITEM(rank, integer_value(item->work.rank < 0 ? view->rank : item->work.rank))

@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-static void free_rows(struct rows *rows) {
+static void free_rows(struct item_list *rows) {
     free(rows->items);
     arena_free(&rows->arena);
 }
 
-void *rows_hand_over(struct rows rows, bool is_made) {
-    struct rows *kept = is_made ? malloc(sizeof *kept) : NULL;
+void *item_list_hand_over(struct item_list rows, bool is_made) {
+    struct item_list *kept = is_made ? malloc(sizeof *kept) : NULL;
     if (kept)
         *kept = rows;
     else
@@ -16,7 +16,7 @@ void *rows_hand_over(struct rows rows, bool is_made) {
     return kept;
 }
 
-void rows_release(void *rows) {
+void item_list_release(void *rows) {
     if (rows)
         free_rows(rows);
     free(rows);

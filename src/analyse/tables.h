@@ -8,7 +8,7 @@
 extern const struct table collectives_table, findings_table, roofline_table;
 
 /* What the view of such a table has as `derived`. */
-struct rows {
+struct item_list {
     void *items;
     size_t count;
     const struct model *model; /* that has their texts, for an answer's view of them */
@@ -18,10 +18,10 @@ struct rows {
 
 /* Takes the items and the arena over. If `is_made` is false, or memory is lacking, it frees them
  * and gives NULL. */
-void *rows_hand_over(struct rows rows, bool is_made);
-void rows_release(void *rows);
+void *item_list_hand_over(struct item_list rows, bool is_made);
+void item_list_release(void *rows);
 #define DERIVED_BY(function)                                                                       \
-    .count = offsetof(struct rows, count), .derive = (function), .release = rows_release
+    .count = offsetof(struct item_list, count), .derive = (function), .release = item_list_release
 
 /* A table as an answer lists it. */
 struct listing {
@@ -35,17 +35,17 @@ struct listing {
 
 /* For these, the declaring file defines ROW as the type of the items. */
 #define FIELD(member)                                                                              \
-    .array = {offsetof(struct rows, items), sizeof(ROW)}, .offset = offsetof(ROW, member),         \
+    .array = {offsetof(struct item_list, items), sizeof(ROW)}, .offset = offsetof(ROW, member),    \
     SIZED_AS(((ROW *)0)->member)
 /* Defines a function for a computed column that is one expression of `item` and `view`. */
 #define OF_ITEM(name, ...)                                                                         \
     static struct value name(struct view *view, size_t row) {                                      \
-        const ROW *item = (const ROW *)((const struct rows *)view->derived)->items + row;          \
+        const ROW *item = (const ROW *)((const struct item_list *)view->derived)->items + row;     \
         return __VA_ARGS__;                                                                        \
     }
 
 static inline const void *view_context(const struct view *view) {
-    return ((const struct rows *)view->derived)->context;
+    return ((const struct item_list *)view->derived)->context;
 }
 
 static inline struct value string_value(const char *terminated) {

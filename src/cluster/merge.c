@@ -10,7 +10,6 @@
 
 enum {
     DEVICES_PER_RANK = 100, /* in the numbers of a rank that has several */
-    RANK_SHIFT = 40,        /* in the ids of task queues */
 };
 
 struct copying {
@@ -185,7 +184,7 @@ static void mend_mark(struct copying *copying, size_t row) {
 static void mend_api_call(struct copying *copying, size_t row) {
     struct api_call *call = &copying->to->api_calls.items[row];
     if (api_call_is_queued(call))
-        call->correlation += copying->rank->facts.number * ((int64_t)1 << RANK_SHIFT);
+        call->correlation += copying->rank->facts.number * QUEUE_IDS_PER_RANK;
     call->has_task = false;
 }
 

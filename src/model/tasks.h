@@ -34,6 +34,9 @@ struct api_call {
     bool has_only_range;
 };
 
+/* A merged profile adds this, times the rank, to the correlation ids of a task queue. */
+#define QUEUE_IDS_PER_RANK ((int64_t)1 << 40)
+
 static inline bool api_call_is_queued(const struct api_call *call) {
     return call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
 }

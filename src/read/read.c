@@ -165,6 +165,8 @@ opscope_error *read_source(const struct opscope_source *source,
                        : error_system(ENOENT, "cannot read %s", chosen.path);
         if (!error)
             error = read_add_origin(&chosen, &model->origin);
+        if (!error && !model->out_of_memory && model->run.has_step_windows)
+            read_collective_names(model);
         model_check_threads(model);
         check_devices(model, first_track, first_memory);
         if (model->passed_limit) {

@@ -41,4 +41,7 @@ opscope_error *read_find_unrecognised(const char *path, struct paths *others);
 opscope_error *read_source(const struct opscope_source *source,
                            const struct opscope_open_options *options, struct model *model);
 
+/* Fills the model's `collective_names` from HCCL's names, and marks the traffic that is a sum. */
+void read_collective_names(struct model *model);
+
 #endif

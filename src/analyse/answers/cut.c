@@ -124,13 +124,14 @@ static const struct {
     {&runtime_calls_table, of_api_call, true},
     {&allocations_table, of_memory_event, true},
     {&marks_table, by_time, true},
-    {&steps_table, of_step, false},
+    {&job_steps_table, of_step, false},
     {&transfers_table, of_transfer, false},
     {&overlaps_table, by_time, false},
     {&usage_table, by_time, false},
     {&other_events_table, of_other_event, false},
     {&threads_table, NULL, false},
     {&process_steps_table, NULL, false},
+    {&step_times_table, NULL, false},
     {&holds_table, NULL, false},
     {&autograd_links_table, NULL, false},
     {&collective_calls_table, NULL, false},
@@ -163,7 +164,7 @@ static void *allocate(struct cutter *cutter, size_t count, size_t size) {
 static void mark_needs(struct cutter *cutter, const struct row_map *tasks) {
     const struct model *whole = cutter->whole;
     uint32_t *calls = row_maps_find(&cutter->maps, &runtime_calls_table)->new_rows;
-    uint32_t *steps = row_maps_find(&cutter->maps, &steps_table)->new_rows;
+    uint32_t *steps = row_maps_find(&cutter->maps, &job_steps_table)->new_rows;
     for (size_t row = 0; row < tasks->old_count; row++) {
         const struct task *task = &whole->tasks.items[row];
         if (tasks->new_rows[row] == NO_ROW)
@@ -315,7 +316,7 @@ bool cut_make(struct cut *cut, const struct model *whole, const struct selection
     struct model *model = &cut->model;
     model->whole = whole;
     model->range_lanes = model->run_starts = model->far_ancestors = (struct map){0};
-    model->step_times.count = model->kernel_step_times.count = model->step_windows.count = 0;
+    model->kernel_step_times.count = model->step_windows.count = 0;
     clip(selection->window, &model->start, &model->end);
     struct cutter cutter = {.cut = cut, .whole = whole, .selection = selection};
     for (size_t at = 0; at < COUNT_OF(rules); at++)

@@ -15,7 +15,7 @@ struct selection {
 
 struct cut {
     /* It shares texts, stacks and all else that it does not cut with the whole model, which must
-     * outlive it. It has no statistics of steps, and its heaps are those of the whole. */
+     * outlive it. Its heaps, and the devices' times in its steps, are those of the whole. */
     struct model model;
     ARRAY(void *) owned;
     struct buffer note;

@@ -107,7 +107,7 @@ static double waste_on_core(const struct summary *summary, const struct task *ta
 }
 
 bool detect_ai_cpu(const struct summary *summary, struct finding *finding) {
-    const char *name = model_platform(summary->model).fallback_core;
+    const char *name = model_platform(summary->model)->fallback_core;
     uint32_t core = name ? model_find_text(summary->model, text_of(name)) : NO_ROW;
     uint64_t count = core == NO_ROW ? 0 : add_waste(summary, finding, waste_on_core, core);
     buffer_printf(&finding->evidence, "%s ran on the AI CPU, for %s.",
@@ -140,7 +140,7 @@ static double waste_of_cube(const struct summary *summary, const struct task *ta
 
 bool detect_low_cube_use(const struct summary *summary, struct finding *finding) {
     const struct model *model = summary->model;
-    const char *name = model_platform(model).matrix_use_counter;
+    const char *name = model_platform(model)->matrix_use_counter;
     uint64_t count = 0;
     for (uint32_t column = 0; name && !count && column < model->counter_names.count; column++)
         if (text_is(model_text(model, model->counter_names.items[column]), name))

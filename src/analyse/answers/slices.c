@@ -172,7 +172,7 @@ void describe_group(struct buffer *out, const struct model *model,
 }
 
 void describe_device(struct buffer *out, const struct model *model, int32_t device) {
-    buffer_printf(out, "%s %d", model_platform(model).device_title, device);
+    buffer_printf(out, "%s %d", model_platform(model)->device_kind, device);
 }
 
 struct slice_id slices_link_source(const struct model *model, const struct task *task) {

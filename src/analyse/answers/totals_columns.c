@@ -4,7 +4,7 @@
 #define ROW struct total
 
 static struct value shapes(struct view *view, size_t row) {
-    const struct total *totals = ((const struct rows *)view->derived)->items;
+    const struct total *totals = ((const struct item_list *)view->derived)->items;
     view->scratch.length = 0;
     describe_shapes(&view->scratch, view->model->input_lists.items[totals[row].detail]);
     return text_value(buffer_text(&view->scratch));

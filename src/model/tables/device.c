@@ -16,6 +16,15 @@ static bool is_call(struct view *view, size_t row) {
     return view->model->api_calls.items[row].kind != API_LAUNCH_POINT;
 }
 
+static struct value call_correlation(struct view *view, size_t row) {
+    const struct model *model = view->model;
+    const struct api_call *call = &model->api_calls.items[row];
+    int64_t id = call->correlation;
+    if (model->is_merged && api_call_is_queued(call))
+        id -= model_rank_of(model, model->threads.items[call->thread].pid, 0) * QUEUE_IDS_PER_RANK;
+    return integer_if(id >= 0, id);
+}
+
 COMPUTED(call_duration, DURATION_OF(api_calls))
 COMPUTED(call_step, row_value(steps_row_of_call(model, &model->api_calls.items[row])))
 
@@ -33,13 +42,13 @@ static const struct column call_columns[] = {
     {"operator", "That operator's name.", .path = "range.operator.name"},
     {"source", "", .path = "range.source"},
     {"correlation", "The vendor's number for it, which its kernels share.", AS_INTEGER,
-     MEMBER(api_calls.items, correlation), .is_optional = true},
+     .compute = call_correlation},
     {"end", AS_END, MEMBER(api_calls.items, end)},
     {"thread", AS_ROW_OF(threads_table), MEMBER(api_calls.items, thread)},
     {"level", AS_TEXT_ID, MEMBER(api_calls.items, level)},
     {"range", AS_ROW_OF(operators_table), MEMBER(api_calls.items, range)},
     {"enqueue", AS_ROW_OF(runtime_calls_table), MEMBER(api_calls.items, enqueue)},
-    {"step_row", AS_ROW_OF(steps_table), .compute = call_step},
+    {"step_row", AS_ROW_OF(job_steps_table), .compute = call_step},
     {"extra", MEMBER(api_calls.items, extra), .is_packed = true},
 };
 const struct table runtime_calls_table = {"runtime_calls",
@@ -131,7 +140,7 @@ static const struct column kernel_columns[] = {
     {"detail", AS_ROW_OF(details_table), MEMBER(tasks.items, detail)},
     {"launch", AS_ROW_OF(runtime_calls_table), MEMBER(tasks.items, launch)},
     {"range", AS_ROW_OF(operators_table), MEMBER(tasks.items, range)},
-    {"step_row", AS_ROW_OF(steps_table), MEMBER(tasks.items, step)},
+    {"step_row", AS_ROW_OF(job_steps_table), MEMBER(tasks.items, step)},
     {"extra", MEMBER(tasks.items, extra), .is_packed = true},
 };
 const struct table kernels_table = {"kernels", "A kernel, a copy or a fill on a device.",

@@ -3,6 +3,16 @@
 
 #define OWNER struct model
 
+static const struct column job_step_columns[] = {
+    {"step", "Its number.", AS_INTEGER, MEMBER(steps.items, number)},
+    {"start", AS_START, MEMBER(steps.items, start)},
+    {"end", AS_END, MEMBER(steps.items, end)},
+    {"has_launches", MEMBER(steps.items, has_launches)},
+    {"device_start", MEMBER(steps.items, device_start)},
+    {"device_end", MEMBER(steps.items, device_end)},
+};
+const struct table job_steps_table = {"job_steps", ROWS(steps), COLUMNS(job_step_columns)};
+
 COMPUTED(step_duration, DURATION_OF(steps))
 
 static const struct column step_columns[] = {
@@ -52,7 +62,7 @@ const struct table metadata_table = {"metadata", ROWS(metadata), COLUMNS(metadat
 static const struct column part_columns[] = {
     {"start", AS_START, MEMBER(process_steps.items, start)},
     {"end", AS_END, MEMBER(process_steps.items, end)},
-    {"step_row", AS_ROW_OF(steps_table), MEMBER(process_steps.items, step)},
+    {"step_row", AS_ROW_OF(job_steps_table), MEMBER(process_steps.items, step)},
 };
 const struct table process_steps_table = {"process_steps", ROWS(process_steps),
                                           COLUMNS(part_columns)};
@@ -60,6 +70,11 @@ const struct table process_steps_table = {"process_steps", ROWS(process_steps),
 static const struct column usage_columns[] = {{"time", AS_START, MEMBER(usage.items, time)}};
 const struct table usage_table = {"usage", ROWS(usage), COLUMNS(usage_columns)};
 const struct table other_events_table = {"other_events", ROWS(other_events)};
+
+static const struct column step_time_columns[] = {
+    {"step", AS_ROW_OF(job_steps_table), MEMBER(step_times.items, step)},
+};
+const struct table step_times_table = {"step_times", ROWS(step_times), COLUMNS(step_time_columns)};
 
 /* One with no columns that generic code needs to know. */
 #define PLAIN(array)                                                                               \
@@ -88,7 +103,7 @@ const struct table *const model_tables[] = {
     &process_steps_table,
     &usage_table,
     &other_events_table,
-    &steps_table,
+    &job_steps_table,
     &metadata_table,
     PLAIN(frames),
     PLAIN(counter_names),
@@ -99,7 +114,7 @@ const struct table *const model_tables[] = {
     PLAIN(blocks),
     PLAIN(vendor_tables),
     PLAIN(warnings),
-    PLAIN(step_times),
+    &step_times_table,
     PLAIN(kernel_step_times),
     PLAIN(step_windows),
     PLAIN(gaps),

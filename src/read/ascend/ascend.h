@@ -217,8 +217,6 @@ opscope_error *ascend_read_events(struct ascend *capture, const struct paths *ti
 /* Takes the carried tables into the model's rows. One that is partial gives way to the database,
  * or to what the events tell. */
 opscope_error *ascend_settle_tables(struct ascend *capture);
-/* Fills `collective_names`, and marks the traffic that is a sum. */
-void ascend_read_collective_names(struct model *model);
 /* Drops the carried tables that events can give, which speak of one source alone. */
 void ascend_drop_derivable_tables(struct model *model);
 /* Warns of the files that the rest of the capture shows to be missing. */

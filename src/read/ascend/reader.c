@@ -332,7 +332,6 @@ static opscope_error *read_ascend(const struct opscope_source *source,
         model->run.has_vendor_ranges = model->ranges.count > capture.builder.first_range;
         builder_number_threads(&capture.builder);
         error = ascend_settle_tables(&capture);
-        ascend_read_collective_names(model);
     }
     if (!error && !model->out_of_memory && !is_empty(model))
         ascend_name_absent_files(&capture);

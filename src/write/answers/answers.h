@@ -3,7 +3,6 @@
 #define WRITE_ANSWERS_ANSWERS_H
 
 #include "analyse/answers/diff.h"
-#include "model/platform.h"
 
 struct answer_style {
     const char *names[SIDE_COUNT]; /* valid UTF-8. A summary is of the side AFTER */
@@ -21,5 +20,9 @@ void summary_add_json(struct buffer *out, const struct summary *summary,
                       const struct answer_style *style);
 void diff_add_text(struct buffer *out, const struct diff *diff, const struct answer_style *style);
 void diff_add_json(struct buffer *out, const struct diff *diff, const struct answer_style *style);
+
+static inline const char *platform_name(const struct model *model) {
+    return model->run.platform ? model_text(model, model->run.platform).bytes : "cpu";
+}
 
 #endif

@@ -10,7 +10,7 @@ static void add_side(struct buffer *out, const char *key, const struct diff *dif
     const struct summary *summary = diff->sides[side];
     member_open(out, key, '{');
     member_name(out, "name", text_of(name), SIZE_MAX);
-    member_string(out, "platform", model_platform(summary->model).name);
+    member_string(out, "platform", platform_name(summary->model));
     member_integer(out, "steps", summary->has_steps ? (int64_t)summary->periods.count : 0);
     if (diff->devices[side])
         member_integer(out, "device", diff->devices[side]->device);
@@ -66,7 +66,7 @@ static void add_tables(struct buffer *out, const struct diff *diff,
                        const struct answer_style *style) {
     struct listing measures = {"measures", diff->is_per_step ? "Per step" : "In all",
                                &changes_table, "shapes before_count after_count " OF_RANGES};
-    listing_add_json(out, &measures, ROWS_OF(diff->measures), SIZE_MAX, style);
+    listing_add_json(out, &measures, ITEMS_OF(diff->measures), SIZE_MAX, style);
     size_t counts[TOTALS_COUNT];
     for (enum totals_table table = 0; table < TOTALS_COUNT; table++) {
         struct listing listing = {totals_listings[table].key, totals_listings[table].title,
@@ -74,7 +74,7 @@ static void add_tables(struct buffer *out, const struct diff *diff,
                                   table == TOTALS_SHAPES   ? "title"
                                   : table < TOTALS_KERNELS ? "title shapes"
                                                            : "title shapes " OF_RANGES};
-        listing_add_json(out, &listing, ROWS_OF(diff->tables[table]), style->rows, style);
+        listing_add_json(out, &listing, ITEMS_OF(diff->tables[table]), style->rows, style);
         counts[table] = diff->tables[table].count;
     }
     listing_add_left_out(out, counts, style->rows);

@@ -34,7 +34,7 @@ static void add_side(struct screen *screen, const char *title, const struct diff
                      enum side side, const char *name) {
     const struct summary *summary = diff->sides[side];
     buffer_printf(&screen->line, "%s %s%s%s, %s step%s", title, name, *name ? ": " : "",
-                  model_platform(summary->model).name,
+                  platform_name(summary->model),
                   summary->has_steps ? say_count(summary->periods.count).text : "no",
                   summary->has_steps && summary->periods.count == 1 ? "" : "s");
     if (summary->devices.count > 1) {

@@ -46,7 +46,7 @@ static void add_value(struct buffer *out, const struct cell *cell, struct value 
         (cell->is_time ? member_time : member_integer)(out, NULL, value.as.integer);
 }
 
-static void add_rows(struct buffer *out, const struct listing *listing, struct rows rows,
+static void add_rows(struct buffer *out, const struct listing *listing, struct item_list rows,
                      bool as_objects, const struct answer_style *style) {
     struct view view = {.model = rows.model, .derived = &rows};
     ARRAY(struct cell) cells = {0};
@@ -70,7 +70,7 @@ static void add_rows(struct buffer *out, const struct listing *listing, struct r
     free(cells.items);
 }
 
-void listing_add_row(struct buffer *out, const struct listing *listing, struct rows row,
+void listing_add_row(struct buffer *out, const struct listing *listing, struct item_list row,
                      const struct answer_style *style) {
     add_rows(out, listing, row, false, style);
 }
@@ -101,7 +101,7 @@ void listing_add_columns(struct buffer *out, const struct listing *listing,
     member_close(out, '}');
 }
 
-void listing_add_json(struct buffer *out, const struct listing *listing, struct rows rows,
+void listing_add_json(struct buffer *out, const struct listing *listing, struct item_list rows,
                       size_t most, const struct answer_style *style) {
     rows.count = rows.count < most ? rows.count : most;
     member_open(out, listing->key, '[');

@@ -29,7 +29,7 @@ static void add_profile(const struct document *document) {
     const struct model *model = document->model;
     member_open(out, "profile", '{');
     member_name(out, "name", text_of(document->style->names[AFTER]), SIZE_MAX);
-    member_string(out, "platform", model_platform(model).name);
+    member_string(out, "platform", platform_name(model));
     member_name(out, "host", model_text(model, model->run.host_name),
                 document->style->longest_name);
     member_if_known(out, "rank", model->run.rank);
@@ -174,8 +174,8 @@ static void add_attribution(const struct document *document) {
 static void add_places(const struct document *document, struct listing listing,
                        const struct ranking *places, size_t most) {
     listing.table = &places_table;
-    listing_add_json(document->out, &listing, ROWS_OF(places->rows, .model = document->model), most,
-                     document->style);
+    listing_add_json(document->out, &listing, ITEMS_OF(places->rows, .model = document->model),
+                     most, document->style);
 }
 
 static void add_finding(const struct document *document, const struct finding *finding) {
@@ -197,8 +197,8 @@ static void add_finding(const struct document *document, const struct finding *f
 static void add_tables(const struct document *document) {
     size_t counts[TOTALS_COUNT];
     for (enum totals_table table = 0; table < TOTALS_COUNT; table++) {
-        struct rows rows = ROWS_OF(document->summary->totals[table].rows, .model = document->model,
-                                   .context = &table);
+        struct item_list rows = ITEMS_OF(document->summary->totals[table].rows,
+                                         .model = document->model, .context = &table);
         counts[table] = rows.count;
         if (table != TOTALS_SHAPES || document->summary->has_shapes)
             listing_add_json(document->out, &totals_listings[table], rows, document->style->rows,

@@ -27,8 +27,7 @@ static void add_gap(struct page *page) {
 static void add_heading(struct page *page) {
     const struct model *model = page->model;
     const char *name = page->style->names[AFTER];
-    buffer_printf(&page->screen.line, "%s%s%s", name, *name ? ": " : "",
-                  model_platform(model).name);
+    buffer_printf(&page->screen.line, "%s%s%s", name, *name ? ": " : "", platform_name(model));
     if (model->run.rank >= 0)
         buffer_printf(&page->screen.line, ", rank %" PRId64, model->run.rank);
     SCREEN_SAY(&page->screen, 0, ", %s events in %s", say_count(model_event_count(model)).text,

@@ -35,7 +35,7 @@ static void add_path(struct buffer *out, const char *key, const char *path) {
 }
 
 #define ADD_LISTING(document, listing, array, most)                                                \
-    listing_add_json((document)->out, listing, ROWS_OF(array, .context = (document)->cluster),     \
+    listing_add_json((document)->out, listing, ITEMS_OF(array, .context = (document)->cluster),    \
                      most, (document)->style)
 
 static void add_inputs(const struct document *document) {
@@ -91,10 +91,11 @@ static void add_stragglers(const struct document *document) {
 static void add_rank(const struct document *document, const struct rank *rank) {
     struct buffer *out = document->out;
     listing_add_row(out, &ranks_listing,
-                    (struct rows){(void *)rank, 1, .context = document->cluster}, document->style);
-    member_open(out, "total", '{');
-    listing_add_row(out, &total_listing, (struct rows){.items = (void *)&rank->whole, .count = 1},
+                    (struct item_list){(void *)rank, 1, .context = document->cluster},
                     document->style);
+    member_open(out, "total", '{');
+    listing_add_row(out, &total_listing,
+                    (struct item_list){.items = (void *)&rank->whole, .count = 1}, document->style);
     member_close(out, '}');
     ADD_LISTING(document, &steps_listing, rank->steps, document->style->steps);
     ADD_LISTING(document, &operators_listing, rank->operators, document->style->rows);

@@ -1,5 +1,6 @@
 #include "write/report/report.h"
 
+#include "model/platform.h"
 #include "write/answers/members.h"
 #include "write/report/page.h"
 
@@ -20,7 +21,7 @@ static void add_page(struct buffer *out, const struct summary *summary, const st
     style.longest_name = REPORT_LONGEST_NAME;
     style.is_shared = true;
     page_open(out, style.names[AFTER]);
-    member_string(out, "device_title", model_platform(summary->model).device_title);
+    member_string(out, "device_title", model_platform(summary->model)->device_kind);
     member_begin(out, "summary");
     summary_add_json(out, summary, &style);
     if (diff) {

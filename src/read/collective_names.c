@@ -1,6 +1,7 @@
 /* What HCCL's names say of its collectives. */
 #include "codec/number.h"
-#include "read/ascend/ascend.h"
+#include "model/build.h"
+#include "read/read.h"
 
 /* hcom_allReduce__<the end of the group's number>_<sequence>_<repeat> */
 static void read_name(struct model *model, uint32_t id) {
@@ -19,7 +20,7 @@ static void read_name(struct model *model, uint32_t id) {
                                         (int64_t)((uint64_t)sequence + ((uint64_t)repeat << 32))});
 }
 
-void ascend_read_collective_names(struct model *model) {
+void read_collective_names(struct model *model) {
     model->collective_names.count = 0;
     for (size_t row = 0; row < model->transfers.count; row++)
         read_name(model, model->transfers.items[row].name);
