@@ -46,6 +46,21 @@ def drawn_slices(timeline):
             )
 
 
+def test_the_page_describes_the_columns_of_its_tables():
+    profile = Run().steps(training).load()
+    data = data_of(profile.report(before=profile).html)
+    for document in (data["summary"], data["diff"], data["summary"]["memory"]):
+        tables = [key for key in document if f"{key}_table" in document and document[key]]
+        assert tables
+        for key in tables:
+            for column in document[f"{key}_table"]["columns"]:
+                assert column["key"] in document[key][0]
+                assert column["title"] and column["meaning"].endswith(".")
+    assert data["summary"]["kernels"][0]["mean_us"] > 0
+    plain = json.loads(cli("summary", Run().steps(training).save(), "--json").stdout)
+    assert "kernels_table" not in plain and "mean_us" not in plain["kernels"][0]
+
+
 def test_the_page_holds_every_event_of_a_small_profile():
     run = Run().steps(training)
     path = run.save()
@@ -201,6 +216,8 @@ def test_tables_sort_and_search(show):
     tables = show(Run().steps(training).load().report()).locator("#tables")
     names = tables.locator("tbody td:first-child")
     assert names.first.inner_text() == "aten::item"
+    heading = tables.get_by_role("button", name="Host self")
+    assert "without their children" in heading.get_attribute("title")
     tables.get_by_role("button", name="Count").click()
     assert names.first.inner_text() == "aten::mm"
     tables.get_by_role("button", name="Name").click()

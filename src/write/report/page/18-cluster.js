@@ -10,6 +10,8 @@ const SLOWNESS_TITLES = {
 };
 const ownTime = (time) => time.duration_us - time.exposed_communication_us;
 const sayBandwidth = sayRate("B/s");
+// As text, so that it can be searched and 0 is not empty; padded, so that it sorts.
+const rankLook = (key) => ({ value: (row) => `${row[key]}`.padStart(6), kind: "word", say: String });
 const rankTitle = ({ rank, host }) => `Rank ${rank}${host ? ` on ${host}` : ""}`;
 
 function sayRanks(ranks) {
@@ -121,7 +123,7 @@ addSection("rank-steps", "Ranks by step", "cluster", (cluster) => {
   const times = declared(cluster, "total", { computing_us: WEIGHED, waiting_us: WEIGHED }).columns;
   const means = times.map((column) => ({ ...column, value: (rank) => rank.total[column.key] / (rank.step_count || 1) }));
   const each = declared(cluster, "ranks", {
-    rank: { value: ({ rank }) => `${rank}`.padStart(6), kind: "word", say: String },
+    rank: rankLook("rank"),
     health: { value: ({ health }) => Object.keys(health).join(", ") },
     clock_offset_us: { say: (us, rank) => `${withSign(sayUs)(us)} ± ${sayUs(rank.clock_uncertainty_us)}` },
   });
@@ -169,7 +171,8 @@ addSection("communication", "Communication", "cluster", (cluster) => {
     }),
   };
   const measured = [links("Bandwidth", ({ bytes, us }) => shareOf(bytes * 1e6, us), sayBandwidth), links("Bytes", ({ bytes }) => bytes, sayBytes)];
-  const looks = { ranks: { value: ({ ranks }) => sayRanks(ranks) }, transfer_us: WEIGHED, time_us: WEIGHED };
+  const ranks = { value: (group) => sayRanks(group.ranks) };
+  const looks = { ranks, source: rankLook("source"), destination: rankLook("destination"), transfer_us: WEIGHED, time_us: WEIGHED };
   const [groups, ...others] = ["groups", "message_sizes", "links"].map((key) => declared(cluster, key, looks));
   return [
     heatMaps("matrix", cluster.links.length ? [...measured, waits] : [waits]),
