@@ -238,6 +238,8 @@ static void add_host_collectives(struct lister *lister) {
     const struct model *model = lister->model;
     bool has_device_rows = lister->rows->count, *uses_device = &lister->rows->uses_device;
     for (uint32_t row = 0; row < model->ranges.count; row++) {
+        if (LIKELY(text_starts_with(model_text(model, model->ranges.name[row]), "aten")))
+            continue;
         if (is_backend_range(model, row, "gloo:") || is_backend_range(model, row, "mpi:"))
             lister->failed |=
                 !ARRAY_PUSH(lister->work, (struct sort_key){model->ranges.start[row], row, false});

@@ -42,29 +42,35 @@ void row_map_drop_orphans(struct row_maps *maps, struct row_map *map, const stru
 }
 
 void row_map_number(struct row_map *map, size_t first) {
-    map->first = map->end = first;
-    for (size_t row = 0; row < map->old_count; row++)
-        if (map->new_rows[row] != NO_ROW)
-            map->new_rows[row] = (uint32_t)map->end++;
+    size_t next = map->first = first;
+    for (uint32_t *row = map->new_rows; row < map->new_rows + map->old_count; row++)
+        if (*row != NO_ROW)
+            *row = (uint32_t)next++;
+    map->end = next;
 }
 
 /* Neighbours that stay are copied together. */
-static void copy_array(const struct row_map *map, const char *from, char *to, size_t size) {
+static void copy_arrays(const struct row_map *map, const struct model *from, struct model *to) {
+    struct array_place arrays[TABLE_MOST_ARRAYS];
+    size_t count = table_arrays(map->table, true, arrays);
     for (size_t first = 0, end; first < map->old_count; first = end + 1) {
         for (end = first; end < map->old_count && map->new_rows[end] != NO_ROW;)
             end++;
-        if (end > first)
-            memcpy(to + map->new_rows[first] * size, from + first * size, (end - first) * size);
+        for (size_t at = 0; end > first && at < count; at++) {
+            char *items = *array_in(to, arrays[at]);
+            size_t size = arrays[at].item_size;
+            if (items)
+                memcpy(items + map->new_rows[first] * size,
+                       (const char *)*array_in(from, arrays[at]) + first * size,
+                       (end - first) * size);
+        }
     }
 }
 
 void row_map_copy(struct row_maps *maps, const struct row_map *map, const struct model *from,
                   struct model *to) {
-    struct array_place arrays[TABLE_MOST_ARRAYS];
-    for (size_t at = table_arrays(map->table, true, arrays); at--;)
-        if (*array_in(to, arrays[at]))
-            copy_array(map, *array_in(from, arrays[at]), *array_in(to, arrays[at]),
-                       arrays[at].item_size);
+    copy_arrays(map, from, to);
+    /* In every array of the model, the capacity follows the count. */
     size_t *count = (size_t *)((char *)to + map->table->count), *capacity = count + 1;
     *count = *capacity = map->end;
     FOR_EACH_COLUMN (column, map->table) {

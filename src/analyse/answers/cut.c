@@ -18,22 +18,32 @@ struct cutter {
 #define OUTSIDE (-1)
 #define ALWAYS INT64_MAX
 
+/* A column of times, wherever it is kept. */
+struct times {
+    char *first;
+    size_t stride;
+};
+
+static int64_t *time_at(struct times times, size_t row) {
+    return (int64_t *)(times.first + row * times.stride);
+}
+
 /* The table that is being gone through. A row of one moment has `start` as its `end` too. */
 struct scan {
     const struct model *model;
     const struct selection *selection;
-    const struct column *start, *end;
+    struct times start, end;
     const uint32_t *is_needed; /* by row: a task that stays refers to it; NULL while counting */
 };
 
 static struct scan scan_of(const struct table *table, const struct model *model,
                            const struct selection *selection) {
     struct scan scan = {.model = model, .selection = selection};
-    FOR_EACH_COLUMN (column, table) {
-        scan.start = column->time == TIME_START ? column : scan.start;
-        scan.end = column->time == TIME_END ? column : scan.end;
-    }
-    scan.end = scan.end ? scan.end : scan.start;
+    FOR_EACH_COLUMN (column, table)
+        if (column->time && *array_in(model, column->array))
+            *(column->time == TIME_START ? &scan.start : &scan.end) =
+                (struct times){column_cell(column, model, 0), column->array.item_size};
+    scan.end = scan.end.first ? scan.end : scan.start;
     return scan;
 }
 
@@ -42,10 +52,9 @@ static int64_t time_in_window(struct interval window, int64_t start, int64_t end
                                                                                : OUTSIDE;
 }
 
-static int64_t by_time(const struct scan *scan, size_t row) {
-    return time_in_window(scan->selection->window,
-                          *(const int64_t *)column_cell(scan->start, scan->model, row),
-                          *(const int64_t *)column_cell(scan->end, scan->model, row));
+static inline int64_t by_time(const struct scan *scan, size_t row) {
+    return time_in_window(scan->selection->window, *time_at(scan->start, row),
+                          *time_at(scan->end, row));
 }
 
 static int64_t always_if(bool stays) {
@@ -214,12 +223,12 @@ static void clip(struct interval window, int64_t *start, int64_t *end) {
 static void clip_rows(struct cutter *cutter, const struct row_map *map) {
     struct model *model = &cutter->cut->model;
     struct scan scan = scan_of(map->table, model, cutter->selection);
-    if (scan.start == scan.end || (map->table == &kernels_table && scan.selection->follows_steps))
+    if (scan.start.first == scan.end.first ||
+        (map->table == &kernels_table && scan.selection->follows_steps))
         return;
     for (size_t row = 0; row < map->end; row++)
         if (by_time(&scan, row) >= 0)
-            clip(scan.selection->window, column_cell(scan.start, model, row),
-                 column_cell(scan.end, model, row));
+            clip(scan.selection->window, time_at(scan.start, row), time_at(scan.end, row));
 }
 
 static void copy_rows(struct cutter *cutter) {
