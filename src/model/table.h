@@ -37,16 +37,15 @@ struct column {
     uint16_t offset;
     uint8_t size;
     bool is_signed;
-    bool is_indirect; /* the item starts with a pointer, and `offset` counts from there */
-    bool is_text_id;  /* the empty text is NULL; a column of integers reads the text as one */
-    bool is_optional; /* a negative number is NULL */
-    bool is_derived;  /* a pass makes its array, so readers neither grow nor sort that */
-    bool is_packed;   /* it holds ids of the model's packed JSON */
-    enum time_role time;
-
-    const char *title;  /* its heading in the report; NULL if that does not show it */
-    bool is_for_report; /* no other JSON has it */
+    bool is_indirect;   /* the item starts with a pointer, and `offset` counts from there */
+    bool is_text_id;    /* the empty text is NULL; a column of integers reads the text as one */
+    bool is_optional;   /* a negative number is NULL */
+    bool is_derived;    /* a pass makes its array, so readers neither grow nor sort that */
+    bool is_packed;     /* it holds ids of the model's packed JSON */
+    bool is_for_report; /* no JSON but the report's has it */
     bool is_json;       /* an answer's JSON has its text as a value, and not as a string */
+    enum time_role time;
+    const char *title; /* its heading in the report; NULL if that does not show it */
 
     struct value (*compute)(struct view *view, size_t row);
     const char *const *names; /* the texts for the numbers that are stored or computed */
