@@ -184,6 +184,18 @@ struct process_rank {
     int64_t rank;
 };
 
+struct finding_row {
+    uint32_t pid; /* of the process that it is about; 0 if the profile has only one */
+    int64_t saving;
+    double share;
+    const char *rule, *title, *evidence, *remedy;
+};
+
+struct finding_rows {
+    struct finding_row *items;
+    size_t count, capacity;
+};
+
 struct autograd_link {
     uint32_t forward, backward;
 };
@@ -264,6 +276,9 @@ struct model {
     struct map metadata_rows; /* by key */
     struct run run;
     ARRAY(struct process_rank) process_ranks; /* by pid; empty unless it holds several ranks */
+    struct finding_rows rank_findings;        /* of a merged profile, as each rank has them alone */
+    bool is_merged;
+    const struct model *whole; /* the profile that this one was cut from, or NULL */
     struct origin origin;
 
     ARRAY(struct api_call) api_calls;
@@ -275,6 +290,7 @@ struct model {
     ARRAY(struct mark) marks;
     ARRAY(struct overlap) overlaps;   /* derived, unless a reader supplies them */
     ARRAY(struct transfer) transfers; /* the same */
+    ARRAY(struct collective_name) collective_names;
     ARRAY(struct traffic) traffic;
     ARRAY(struct link) links;
     ARRAY(struct link) link_summaries; /* derived from `links`, unless a reader supplies them */
@@ -325,6 +341,8 @@ bool model_is_within(struct model *model, enum limit limit, uint64_t amount);
 void model_check_threads(struct model *model);
 /* `otherwise` if the model does not tell the ranks of its processes apart. */
 int64_t model_rank_of(const struct model *model, uint32_t pid, int64_t otherwise);
+/* For a process that has none yet. */
+void model_set_rank(struct model *model, uint32_t pid, int64_t rank);
 bool model_grow_ranges(struct model *model);
 /* Adds the ranges from `first` on, which are in order, to their threads. */
 void model_count_thread_ranges(struct model *model, size_t first);
@@ -367,6 +385,12 @@ static inline uint32_t model_main_pid(const struct model *model) {
 
 static inline bool model_has_device_steps(const struct model *model) {
     return model->run.has_step_windows ? model->step_windows.count : model->steps.count;
+}
+
+/* The others are made from kernels, and tell no more than those. */
+static inline bool transfer_is_of_vendor(const struct model *model,
+                                         const struct transfer *transfer) {
+    return model->run.has_step_windows || transfer->pid;
 }
 
 static inline uint64_t model_event_count(const struct model *model) {

@@ -34,6 +34,9 @@ struct api_call {
     bool has_only_range;
 };
 
+/* A merged profile adds this, times the rank, to the correlation ids of a task queue. */
+#define QUEUE_IDS_PER_RANK ((int64_t)1 << 40)
+
 static inline bool api_call_is_queued(const struct api_call *call) {
     return call->kind == API_ENQUEUE || call->kind == API_DEQUEUE;
 }
@@ -46,6 +49,7 @@ static inline bool api_call_is_to_library(const struct api_call *call) {
 struct track {
     uint32_t pid; /* of the process that owns it; 0 if the profile has only one */
     int32_t device;
+    int32_t device_on_rank; /* in a merged profile, where `device` tells the ranks' devices apart */
     int64_t stream;
     uint32_t name;              /* empty for the usual one */
     int64_t view_pid, view_tid; /* where the vendor's timeline draws it, if the model has one */

@@ -27,6 +27,22 @@ struct transfer {
     uint32_t first_traffic, traffic_count;
     int64_t step; /* its number, or -1; derived unless `has_step` */
     bool has_step;
+    uint32_t pid; /* of its process in a merged profile; else 0 */
+};
+
+/* Nanoseconds from milliseconds, or bytes from MB; 0 for a figure that makes no sense. */
+static inline int64_t transfer_millionths(double value) {
+    return value > 0 && value < 1e12 ? llround(value * 1e6) : 0;
+}
+
+static inline int64_t transfer_duration(const struct transfer *transfer) {
+    return transfer_millionths(transfer->times[TRANSFER_ELAPSED]);
+}
+
+/* What a library's name for a collective says of it. */
+struct collective_name {
+    uint32_t name, group;
+    int64_t sequence;
 };
 
 /* What a transfer moved over one transport in packets of one size. The rows of one transport are
@@ -36,6 +52,7 @@ struct traffic {
     uint32_t transport;
     double size, time, bandwidth, large_packet_ratio;
     double packet_size, packet_count, packet_time;
+    bool is_sum; /* of other transports */
 };
 
 /* What went between two ranks. */

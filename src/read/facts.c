@@ -67,6 +67,8 @@ void read_state_facts(struct model *model, size_t first_task) {
     run->private_use_name = model_is_npu(model) ? "npu" : NULL;
     if (model_is_npu(model))
         describe_kernels(model, first_task);
+    if (run->has_numbered_collectives && !model->out_of_memory)
+        read_collective_names(model);
     for (size_t row = 0; row < model->links.count; row++) {
         struct link *link = &model->links.items[row];
         link->operation = model_intern(model, operation_of(model_text(model, link->name)));

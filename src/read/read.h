@@ -43,4 +43,7 @@ void read_state_facts(struct model *model, size_t first_task);
 opscope_error *read_source(const struct opscope_source *source,
                            const struct opscope_open_options *options, struct model *model);
 
+/* Fills the model's `collective_names` from HCCL's names, and marks the traffic that is a sum. */
+void read_collective_names(struct model *model);
+
 #endif

@@ -3,6 +3,16 @@
 
 #define OWNER struct model
 
+static const struct column job_step_columns[] = {
+    {"step", "Its number.", AS_INTEGER, MEMBER(steps.items, number)},
+    {"start", AS_START, MEMBER(steps.items, start)},
+    {"end", AS_END, MEMBER(steps.items, end)},
+    {"has_launches", MEMBER(steps.items, has_launches)},
+    {"device_start", MEMBER(steps.items, device_start)},
+    {"device_end", MEMBER(steps.items, device_end)},
+};
+const struct table job_steps_table = {"job_steps", ROWS(steps), COLUMNS(job_step_columns)};
+
 COMPUTED(step_duration, DURATION_OF(steps))
 
 static const struct column step_columns[] = {
@@ -49,9 +59,22 @@ static const struct column metadata_columns[] = {
 };
 const struct table metadata_table = {"metadata", ROWS(metadata), COLUMNS(metadata_columns)};
 
+static const struct column part_columns[] = {
+    {"start", AS_START, MEMBER(process_steps.items, start)},
+    {"end", AS_END, MEMBER(process_steps.items, end)},
+    {"step_row", AS_ROW_OF(job_steps_table), MEMBER(process_steps.items, step)},
+};
+const struct table process_steps_table = {"process_steps", ROWS(process_steps),
+                                          COLUMNS(part_columns)};
+
 static const struct column usage_columns[] = {{"time", AS_START, MEMBER(usage.items, time)}};
 const struct table usage_table = {"usage", ROWS(usage), COLUMNS(usage_columns)};
 const struct table other_events_table = {"other_events", ROWS(other_events)};
+
+static const struct column step_time_columns[] = {
+    {"step", AS_ROW_OF(job_steps_table), MEMBER(step_times.items, step)},
+};
+const struct table step_times_table = {"step_times", ROWS(step_times), COLUMNS(step_time_columns)};
 
 /* One with no columns that generic code needs to know. */
 #define PLAIN(array)                                                                               \
@@ -74,22 +97,24 @@ const struct table *const model_tables[] = {
     &streams_table,
     &kernels_table,
     &overlaps_table,
+    &transfers_table,
+    &collective_names_table,
+    &traffic_table,
+    &process_steps_table,
     &usage_table,
     &other_events_table,
-    &steps_table,
+    &job_steps_table,
     &metadata_table,
     PLAIN(frames),
     PLAIN(counter_names),
     PLAIN(counter_values),
-    PLAIN(transfers),
-    PLAIN(traffic),
+    PLAIN(rank_findings),
     PLAIN(links),
     PLAIN(link_summaries),
     PLAIN(blocks),
     PLAIN(vendor_tables),
     PLAIN(warnings),
-    PLAIN(process_steps),
-    PLAIN(step_times),
+    &step_times_table,
     PLAIN(kernel_step_times),
     PLAIN(step_windows),
     PLAIN(gaps),
