@@ -33,7 +33,8 @@ struct database database_begin(const char *path) {
     struct database database = {.path = path};
     /* Some builds of SQLite take a name that starts with "file:" for a URI. */
     char *plain = sqlite3_mprintf("%s%s", *path == '/' ? "" : "./", path);
-    /* No one else has the file yet, and SQLite's locks would meet that of a draft. */
+    /* No one else has the file yet, and SQLite's locks would meet that of a draft. With none, a
+     * copy in WAL mode opens only as exclusive. */
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
     database_check(&database, plain ? sqlite3_open_v2(plain, &database.handle, flags, "unix-none")
                                     : SQLITE_NOMEM);
@@ -42,6 +43,7 @@ struct database database_begin(const char *path) {
         database_distrust(&database);
     database_execute(
         &database,
+        "PRAGMA locking_mode = EXCLUSIVE; "
         "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN");
     return database;
 }
