@@ -27,12 +27,13 @@ uint32_t builder_thread(struct builder *builder, uint32_t pid, uint32_t tid) {
 }
 
 uint32_t builder_track(struct builder *builder, uint32_t pid, int32_t device, int64_t stream) {
-    /* Process ids have 22 bits. */
-    uint32_t owner = pid << 10 ^ ((uint32_t)device & 1023);
-    uint32_t row = map_get(&builder->tracks, (uint64_t)stream, owner);
-    if (LIKELY(row != NO_ROW))
-        return row;
     struct model *model = builder->model;
+    const struct track *tracks = model->tracks.items;
+    /* The key has no room for both numbers, so owners that collide take the next free one. */
+    uint32_t owner = pid << 10 ^ (uint32_t)device, row;
+    for (; (row = map_get(&builder->tracks, (uint64_t)stream, owner)) != NO_ROW; owner++)
+        if (LIKELY(tracks[row].pid == pid && tracks[row].device == device))
+            return row;
     row = MAP_PUSH(&builder->tracks, (uint64_t)stream, owner, model->tracks,
                    (struct track){.pid = pid, .device = device, .stream = stream});
     model_check_threads(model);

@@ -82,6 +82,14 @@ void packed_get(const struct packed *store, uint32_t id, struct buffer *out) {
     buffer_add_text(out, rest);
 }
 
+struct text packed_object(const struct packed *store, uint32_t id, struct buffer *out) {
+    size_t first = out->length;
+    buffer_add_char(out, '{');
+    packed_get(store, id, out);
+    buffer_add_char(out, '}');
+    return text_after(buffer_text(out), first);
+}
+
 void packed_free(struct packed *store) {
     pool_free(&store->patterns);
     buffer_free(&store->entries);

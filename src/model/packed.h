@@ -18,6 +18,8 @@ struct packed {
 uint32_t packed_add(struct packed *store, struct text json);
 /* Appends the text as it was added. */
 void packed_get(const struct packed *store, uint32_t id, struct buffer *out);
+/* Appends packed members between braces, and returns that object. */
+struct text packed_object(const struct packed *store, uint32_t id, struct buffer *out);
 void packed_free(struct packed *store);
 
 #endif

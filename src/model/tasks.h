@@ -49,6 +49,7 @@ struct track {
     int64_t stream;
     uint32_t name;              /* empty for the usual one */
     int64_t view_pid, view_tid; /* where the vendor's timeline draws it, if the model has one */
+    bool keeps_view;            /* other events refer to that place, so every timeline uses it */
 };
 
 enum task_kind {

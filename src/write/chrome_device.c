@@ -28,10 +28,8 @@ static int64_t given_id(const struct model *model, struct buffer *out, uint32_t 
     if (LIKELY(!model->ranges.extra[range]))
         return -1;
     size_t first = out->length;
-    buffer_add_char(out, '{');
-    packed_get(&model->packed, model->ranges.extra[range], out);
-    buffer_add_char(out, '}');
-    struct json_value given = json_parse(text_after(buffer_text(out), first));
+    struct json_value given =
+        json_parse(packed_object(&model->packed, model->ranges.extra[range], out));
     int64_t id = json_integer_or(json_get(given, "External id"), -1);
     out->length = first;
     return id;
@@ -76,8 +74,8 @@ void chrome_device_add_api_call(const void *context, size_t row, struct buffer *
     const struct chrome_trace *trace = context;
     const struct timeline *timeline = &trace->timeline;
     const struct api_call *call = &timeline->model->api_calls.items[row];
-    const char *const categories[] = {[API_RUNTIME] = trace->runtime_category,
-                                      [API_DRIVER] = trace->driver_category,
+    const char *const categories[] = {[API_RUNTIME] = trace->platform->runtime_category,
+                                      [API_DRIVER] = trace->platform->driver_category,
                                       [API_ENQUEUE] = "enqueue",
                                       [API_DEQUEUE] = "dequeue"};
     struct text track = timeline->tracks.by_id[call->thread];
@@ -131,16 +129,15 @@ static void add_detail(const struct timeline *timeline, struct buffer *out, size
         chrome_add_text(timeline, out, "Collective name", detail.type);
 }
 
-static const char *task_category(const struct model *model, const struct task *task) {
+static const char *task_category(const struct chrome_trace *trace, const struct task *task) {
     static const char *const by_kind[] = {
         [TASK_COMPUTE] = "kernel",  [TASK_COMMUNICATION] = "kernel", [TASK_COPY] = "gpu_memcpy",
         [TASK_FILL] = "gpu_memset", [TASK_OTHER] = "device_task",
     };
-    bool is_mtia = text_is(model_text(model, model->run.platform), "mtia");
-    return is_mtia &&
-                   (task_is_kernel(task) || text_starts_with(model_text(model, task->name), "dma_"))
-               ? "mtia_ccp_events"
-               : by_kind[task->kind];
+    const char *only = trace->platform->work_category;
+    struct text name = model_text(trace->timeline.model, task->name);
+    return only && (task_is_kernel(task) || text_starts_with(name, "dma_")) ? only
+                                                                            : by_kind[task->kind];
 }
 
 static void add_task_arguments(const struct chrome_trace *trace, struct buffer *out,
@@ -168,7 +165,7 @@ void chrome_device_add_task(const void *context, size_t row, struct buffer *out)
                      : trace->renumbers_calls ? -1
                                               : task->correlation;
     buffer_add_string(out, ",\n{\"ph\":\"X\",\"cat\":\"");
-    buffer_add_string(out, task_category(timeline->model, task));
+    buffer_add_string(out, task_category(trace, task));
     buffer_add_string(out, "\",\"name\":");
     buffer_add_text(out, timeline->texts.by_id[task->name]);
     chrome_device_add_place(trace, out, task->track, trace->lanes[row]);

@@ -2,6 +2,7 @@
 #ifndef WRITE_CHROME_DEVICE_H
 #define WRITE_CHROME_DEVICE_H
 
+#include "model/platform.h"
 #include "write/timeline.h"
 
 struct stream_view {
@@ -17,7 +18,7 @@ struct chrome_trace {
     uint8_t *annotation_lanes;
     /* The model's correlation ids do not link all tasks, or repeat between processes. */
     bool renumbers_calls;
-    const char *runtime_category, *driver_category;
+    const struct platform *platform;
 };
 
 /* Free the trace even if this fails. */

@@ -3,7 +3,6 @@
 
 #include "analyse/answers/slices.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -16,34 +15,54 @@ static int64_t lane_tid(size_t track, uint32_t lane) {
     return (int64_t)(FIRST_LANE_TID + track * MAX_LANES + lane);
 }
 
-/* As in Kineto, a device's index is its pid and a stream's number its tid, where they are free. */
+struct places {
+    struct map owners; /* by pid: the first track that is drawn there, or HOST */
+    struct map moved;  /* by device_key(): the pid of a device whose own was taken */
+    uint32_t next_pid;
+    bool failed;
+};
+
+#define HOST (NO_ROW - 1)
+
+/* As in Kineto, a device's number is its pid, unless a process or another device has that. */
+static int64_t place_device(const struct model *model, struct places *places, uint32_t row) {
+    const struct track *track = &model->tracks.items[row];
+    uint64_t key = device_key(model, track);
+    int64_t pid = track->keeps_view ? track->view_pid : track->device;
+    uint32_t owner = pid < 0 ? HOST : map_get(&places->owners, (uint64_t)pid, 0);
+    if (owner == HOST || (owner != NO_ROW && device_key(model, &model->tracks.items[owner]) != key))
+        pid = map_get(&places->moved, key, 0);
+    if (pid == NO_ROW) {
+        while (map_get(&places->owners, places->next_pid, 0) != NO_ROW)
+            places->next_pid++;
+        pid = places->next_pid;
+        places->failed |= !map_put(&places->moved, key, 0, places->next_pid);
+    }
+    places->failed |= !map_put(&places->owners, (uint64_t)pid, 0, row);
+    return pid;
+}
+
+/* A stream's number is its tid, where that is free. */
 static bool place_streams(struct chrome_trace *trace) {
     const struct model *model = trace->timeline.model;
-    struct map hosts = {0}, taken = {0};
-    bool has_memory = true;
-    for (size_t row = 0; has_memory && row < model->threads.count; row++)
-        if (model->threads.items[row].pid)
-            has_memory = map_put(&hosts, model->threads.items[row].pid, 0, 0);
-    for (size_t row = 0; has_memory && row < model->tracks.count; row++) {
+    struct places places = {.next_pid = FIRST_DEVICE_PID};
+    struct map taken = {0};
+    for (size_t row = 0; row < model->threads.count; row++)
+        if (model->threads.items[row].pid || model->threads.items[row].range_count)
+            places.failed |= !map_put(&places.owners, model->threads.items[row].pid, 0, HOST);
+    for (uint32_t row = 0; !places.failed && row < model->tracks.count; row++) {
         const struct track *track = &model->tracks.items[row];
         struct stream_view *view = &trace->streams[row];
-        *view = (struct stream_view){track->view_pid, track->view_tid, 0};
-        bool is_of_cann =
-            model->run.has_vendor_timeline || (model->run.decoder && track->stream >= 0);
-        if (is_of_cann || !(view->pid || view->tid)) {
-            bool is_free =
-                track->device >= 0 && map_get(&hosts, (uint32_t)track->device, 0) == NO_ROW;
-            *view = (struct stream_view){track->device + (is_free ? 0 : FIRST_DEVICE_PID),
-                                         track->stream, 0};
-        }
+        view->pid = place_device(model, &places, row);
+        view->tid = track->keeps_view ? track->view_tid : track->stream;
         if (view->tid < 0 || view->tid > UINT32_MAX ||
-            map_get(&taken, (uint64_t)view->pid, (uint32_t)view->tid) != NO_ROW)
+            !map_is_new(&taken, (uint64_t)view->pid, (uint32_t)view->tid, &places.failed))
             view->tid = lane_tid(row, 0);
-        has_memory = map_put(&taken, (uint64_t)view->pid, (uint32_t)view->tid, 0);
     }
-    map_free(&hosts);
+    map_free(&places.owners);
+    map_free(&places.moved);
     map_free(&taken);
-    return has_memory;
+    return !places.failed;
 }
 
 static bool assign_lanes(struct chrome_trace *trace) {
@@ -115,19 +134,8 @@ static bool needs_new_numbers(const struct model *model) {
 }
 
 bool chrome_device_prepare(struct chrome_trace *trace) {
-    /* Kineto itself files ROCm's calls under CUDA, the only name that most tools know. */
-    static const char *const categories[][3] = {
-        {"", "cuda_runtime", "cuda_driver"},
-        {"xpu", "xpu_runtime", "xpu_driver"},
-        {"mtia", "mtia_runtime", "cuda_driver"},
-        {"privateuse1", "privateuse1_runtime", "privateuse1_driver"},
-    };
     const struct model *model = trace->timeline.model;
-    size_t own = COUNT_OF(categories) - 1;
-    while (own && !text_is(model_text(model, model->run.platform), categories[own][0]))
-        own--;
-    trace->runtime_category = categories[own][1];
-    trace->driver_category = categories[own][2];
+    trace->platform = model_platform(model);
     trace->renumbers_calls = needs_new_numbers(model);
     trace->streams = array_new(model->tracks.count, sizeof *trace->streams);
     trace->lanes = array_new(model->tasks.count, sizeof *trace->lanes);
@@ -148,32 +156,14 @@ void chrome_device_add_place(const struct chrome_trace *trace, struct buffer *ou
     chrome_add_integer(out, "tid", lane ? lane_tid(track, lane) : trace->streams[track].tid);
 }
 
-static void describe_process(const struct chrome_trace *trace, struct buffer *out, size_t row,
-                             struct buffer *label) {
-    const struct model *model = trace->timeline.model;
-    struct text platform = model_text(model, model->run.platform);
-    int32_t device = model->tracks.items[row].device;
-    label->length = 0;
-    buffer_printf(label, "%s %d",
-                  text_is(platform, "npu")    ? "NPU"
-                  : text_is(platform, "mtia") ? "MTIA"
-                                              : "GPU",
-                  device);
-    timeline_describe_process(&trace->timeline, out, (uint64_t)trace->streams[row].pid,
-                              buffer_text(label), buffer_text(label),
-                              FIRST_DEVICE_PID + (uint32_t)device);
-}
-
 static void describe_lane(const struct chrome_trace *trace, struct buffer *out, size_t row,
                           uint32_t lane, struct buffer *name) {
     const struct model *model = trace->timeline.model;
     const struct track *track = &model->tracks.items[row];
     const struct stream_view *view = &trace->streams[row];
     name->length = 0;
-    if (track->name)
-        buffer_add_text(name, model_text(model, track->name));
-    else
-        buffer_printf(name, "stream %" PRId64, track->stream);
+    describe_group(name, model,
+                   &(struct slice_group){.kind = GROUP_STREAM, .owner = (uint32_t)row});
     if (!track->name && track->pid && trace->renumbers_calls)
         buffer_printf(name, " of process %u", track->pid);
     buffer_add_string(name, lane ? ", overlapping" : "");
@@ -183,12 +173,19 @@ static void describe_lane(const struct chrome_trace *trace, struct buffer *out, 
 }
 
 void chrome_device_describe_streams(const struct chrome_trace *trace, struct buffer *out) {
+    const struct model *model = trace->timeline.model;
     struct buffer text = {0};
     struct map described = {0};
-    for (size_t row = 0; row < trace->timeline.model->tracks.count; row++) {
+    for (size_t row = 0; row < model->tracks.count; row++) {
+        const struct track *track = &model->tracks.items[row];
         const struct stream_view *view = &trace->streams[row];
-        if (view->lane_count && map_is_new(&described, (uint64_t)view->pid, 0, &out->failed))
-            describe_process(trace, out, row, &text);
+        if (view->lane_count && map_is_new(&described, (uint64_t)view->pid, 0, &out->failed)) {
+            text.length = 0;
+            describe_device_of(&text, model, track);
+            timeline_describe_process(&trace->timeline, out, (uint64_t)view->pid,
+                                      buffer_text(&text), buffer_text(&text),
+                                      FIRST_DEVICE_PID + (uint32_t)track->device);
+        }
         for (uint32_t lane = 0; lane < view->lane_count; lane++)
             describe_lane(trace, out, row, lane, &text);
     }

@@ -12,32 +12,18 @@
 
 static void add_value(struct buffer *out, const struct opscope_input *input) {
     size_t first = out->length;
-    switch (input->kind) {
-    case OPSCOPE_INPUT_INTEGER:
-        number_add_integer(out, input->as.integer);
-        break;
-    case OPSCOPE_INPUT_BOOLEAN:
-        buffer_add_string(out, input->as.integer ? "True" : "False");
-        break;
-    case OPSCOPE_INPUT_REAL:
-        number_add_real(out, input->as.real);
+    describe_scalar(out, input);
+    if (input->kind == OPSCOPE_INPUT_REAL) {
         while (first < out->length && strchr("-0123456789", out->bytes[first]))
             first++;
         buffer_add_string(out, first == out->length ? "." : "");
-        break;
-    case OPSCOPE_INPUT_TEXT:
-        buffer_add(out, input->as.text, input->count);
-        break;
-    case OPSCOPE_INPUT_SCALAR_LIST:
+    } else if (input->kind == OPSCOPE_INPUT_SCALAR_LIST) {
         buffer_add_char(out, '[');
         for (uint32_t at = 0; at < input->count; at++) {
             buffer_add_string(out, at ? ", " : "");
             add_value(out, input + 1 + at);
         }
         buffer_add_char(out, ']');
-        break;
-    default:
-        break;
     }
 }
 
@@ -93,15 +79,6 @@ static bool has_python_calls(const struct model *model) {
     return false;
 }
 
-static bool is_our_key(struct text key) {
-    static const char *const ours[] = {"schemaVersion", "displayTimeUnit", "baseTimeNanoseconds",
-                                       "opscope", "traceEvents"};
-    for (size_t at = 0; at < COUNT_OF(ours); at++)
-        if (strcmp(key.bytes, ours[at]) == 0)
-            return true;
-    return false;
-}
-
 static void add_metadata(const struct timeline *timeline, struct buffer *out) {
     const struct model *model = timeline->model;
     bool has_devices = false, has_rank = false;
@@ -110,7 +87,8 @@ static void add_metadata(const struct timeline *timeline, struct buffer *out) {
         struct metadata entry = model->metadata.items[at];
         struct text key = model_text(model, entry.key),
                     json = shareable_metadata(model, entry, &scratch);
-        if (is_our_key(key))
+        if (text_is_one_of(key,
+                           "schemaVersion displayTimeUnit baseTimeNanoseconds opscope traceEvents"))
             continue;
         has_devices |= text_is(key, "deviceProperties");
         has_rank |= text_is(key, "distributedInfo");

@@ -2,13 +2,15 @@
 #include "analyse/memory.h"
 #include "codec/compress.h"
 #include "codec/number.h"
+#include "model/platform.h"
 #include "write/text_file.h"
 #include "write/write.h"
 
+/* They count from the platform's first. */
 enum {
-    ACTION_PREEXISTING = 1,
-    ACTION_CREATE = 2,
-    ACTION_DESTROY = 4,
+    ACTION_PREEXISTING = 0,
+    ACTION_CREATE = 1,
+    ACTION_DESTROY = 3,
 };
 
 static void add_sample(struct buffer *times, struct buffer *sizes, int64_t microseconds,
@@ -43,8 +45,7 @@ static void add_samples(struct buffer *out, struct memory_replay replay) {
 
 static void add_change(struct buffer *out, const struct model *model, int64_t time, int action,
                        const struct memory_event *allocation) {
-    /* torch_npu numbers the actions from 0. */
-    const int64_t numbers[] = {time, action - model_is_npu(model),
+    const int64_t numbers[] = {time, model_platform(model)->first_memory_action + action,
                                action == ACTION_DESTROY ? -allocation->bytes : allocation->bytes,
                                memory_categorise(model, allocation)};
     buffer_add_string(out, out->length > 1 ? "," : "");
@@ -63,7 +64,7 @@ static void add_changes(struct buffer *out, struct memory_replay replay) {
         if (event->releases != NO_ROW)
             add_change(out, model, event->time, ACTION_DESTROY,
                        &model->memory.items[event->releases]);
-        if (event->is_standing && model_is_npu(model))
+        if (event->is_standing)
             add_change(out, model, -1, ACTION_PREEXISTING, event);
         else if (memory_is_allocation(event))
             add_change(out, model, event->time, ACTION_CREATE, event);

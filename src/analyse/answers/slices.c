@@ -1,5 +1,7 @@
 #include "analyse/answers/slices.h"
 
+#include "model/platform.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -170,11 +172,7 @@ void describe_group(struct buffer *out, const struct model *model,
 }
 
 void describe_device(struct buffer *out, const struct model *model, int32_t device) {
-    struct text platform = model_text(model, model->run.platform);
-    const char *kind = text_is(platform, "cuda") || text_is(platform, "rocm") ? "GPU"
-                       : text_is(platform, "npu")                             ? "NPU"
-                                                                              : "Device";
-    buffer_printf(out, "%s %d", kind, device);
+    buffer_printf(out, "%s %d", model_platform(model)->device_kind, device);
 }
 
 struct slice_id slices_link_source(const struct model *model, const struct task *task) {

@@ -75,12 +75,6 @@ static void add_slice(struct timeline_reader *reader, const struct chrome_event 
     }
 }
 
-static bool is_one_of(struct text text, const char *const *names, size_t count) {
-    while (count && !text_is(text, names[count - 1]))
-        count--;
-    return count > 0;
-}
-
 /* Our own timelines are of any platform, and say which. */
 static void take_own_note(struct timeline_reader *reader, const struct chrome_event *event) {
     struct model *model = reader->capture->model;
@@ -97,15 +91,14 @@ static void take_own_note(struct timeline_reader *reader, const struct chrome_ev
 }
 
 static opscope_error *visit(void *context, const struct chrome_event *event) {
-    static const char *const slices[] = {"cpu_op", "enqueue", "dequeue", "python_function", "GC"};
-    static const char *const flows[] = {"async_task_queue", "async_npu", "fwdbwd"};
     struct timeline_reader *reader = context;
     if (event->phase == 'M' && text_starts_with(event->name, "opscope_")) {
         take_own_note(reader, event);
-    } else if (is_one_of(event->category, slices, COUNT_OF(slices))) {
+    } else if (text_is_one_of(event->category, "cpu_op enqueue dequeue python_function GC")) {
         if (reader->sides & SIDE_HOST && event->phase == 'X' && event->start != CHROME_NO_TIME)
             add_slice(reader, event);
-    } else if (reader->sides & SIDE_DEVICE && !is_one_of(event->category, flows, COUNT_OF(flows))) {
+    } else if (reader->sides & SIDE_DEVICE &&
+               !text_is_one_of(event->category, "async_task_queue async_npu fwdbwd")) {
         device_events_add(reader, event);
     }
     return NULL;

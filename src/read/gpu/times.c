@@ -1,5 +1,6 @@
 /* Putting a source's times on the Unix clock, and replacing those that cannot be true. CUPTI gives
  * 0 for a time that it could not measure, and a wrapped counter gives any value. */
+#include "model/tables/tables.h"
 #include "read/gpu/source.h"
 
 #define DAY_NS ((int64_t)86400 * 1000000000)
@@ -7,64 +8,48 @@
 #define EARLIEST_UNIX_NS (365 * DAY_NS * 30) /* about the year 2000 */
 
 enum {
-    SAMPLES_PER_COLUMN = 101
+    SAMPLES_PER_TABLE = 101,
+    TABLE_COUNT = 6,
 };
 
-/* The times of the rows that a source has added to one array. */
-struct column {
+/* The times of the rows that a source has added to one table. */
+struct spans {
     char *start, *end;
     size_t stride, count;
-};
-
-enum {
-    RANGES,
-    CALLS,
-    API_CALLS,
-    MARKS,
-    MEMORY,
-    TASKS, /* last, as they are placed by their launches */
-    COLUMN_COUNT,
+    bool are_tasks;
 };
 
 struct clock {
     struct gpu_source *source;
-    struct column columns[COLUMN_COUNT];
+    struct spans tables[TABLE_COUNT]; /* tasks come last, as they are placed by their launches */
     int64_t middle, earliest;
     struct map launches; /* by correlation id; made when a task first needs it */
 };
 
-static int64_t *time_at(const struct column *column, char *times, size_t row) {
-    return (int64_t *)(times + row * column->stride);
+static int64_t *time_at(const struct spans *table, char *times, size_t row) {
+    return (int64_t *)(times + row * table->stride);
 }
 
-static void find_columns(struct clock *clock) {
-    const struct gpu_source *source = clock->source;
-    struct model *model = source->model;
-#define SET_COLUMN(index, array, first, start_member, end_member)                                  \
-    if (model->array.count > (first))                                                              \
-    clock->columns[index] =                                                                        \
-        (struct column){(char *)&model->array.items[first].start_member,                           \
-                        (char *)&model->array.items[first].end_member, sizeof *model->array.items, \
-                        model->array.count - (first)}
-    SET_COLUMN(CALLS, calls, source->builder.first_call, start, end);
-    SET_COLUMN(API_CALLS, api_calls, source->first_api_call, start, end);
-    SET_COLUMN(MARKS, marks, source->first_mark, start, end);
-    SET_COLUMN(MEMORY, memory, source->first_memory, time, time);
-    SET_COLUMN(TASKS, tasks, source->first_task, start, end);
-    size_t first = source->builder.first_range;
-    if (model->ranges.count > first)
-        clock->columns[RANGES] = (struct column){(char *)(model->ranges.start + first),
-                                                 (char *)(model->ranges.end + first),
-                                                 sizeof(int64_t), model->ranges.count - first};
+static struct spans spans_of(const struct model *model, const struct table *table, size_t first) {
+    struct spans spans = {.count = table_count_rows(table, &(struct view){.model = model}) - first,
+                          .are_tasks = table == &kernels_table};
+    FOR_EACH_COLUMN (column, table) {
+        if (!column->time || !spans.count)
+            continue;
+        *(column->time == TIME_START ? &spans.start : &spans.end) =
+            column_cell(column, model, first);
+        spans.stride = column->array.item_size;
+    }
+    spans.end = spans.end ? spans.end : spans.start;
+    return spans;
 }
 
 static int64_t find_middle(const struct clock *clock) {
-    int64_t samples[COLUMN_COUNT * SAMPLES_PER_COLUMN];
+    int64_t samples[TABLE_COUNT * SAMPLES_PER_TABLE];
     size_t count = 0;
-    for (const struct column *column = clock->columns; column < clock->columns + COLUMN_COUNT;
-         column++) {
-        for (size_t row = 0; row < column->count; row += column->count / SAMPLES_PER_COLUMN + 1) {
-            samples[count] = *time_at(column, column->start, row);
+    for (const struct spans *table = clock->tables; table < clock->tables + TABLE_COUNT; table++) {
+        for (size_t row = 0; row < table->count; row += table->count / SAMPLES_PER_TABLE + 1) {
+            samples[count] = *time_at(table, table->start, row);
             count += samples[count] && samples[count] != GPU_LOST_TIME;
         }
     }
@@ -78,10 +63,9 @@ static bool is_possible(const struct clock *clock, int64_t time) {
 
 static int64_t find_earliest(const struct clock *clock) {
     int64_t earliest = clock->middle;
-    for (const struct column *column = clock->columns; column < clock->columns + COLUMN_COUNT;
-         column++) {
-        for (size_t row = 0; row < column->count; row++) {
-            int64_t start = *time_at(column, column->start, row);
+    for (const struct spans *table = clock->tables; table < clock->tables + TABLE_COUNT; table++) {
+        for (size_t row = 0; row < table->count; row++) {
+            int64_t start = *time_at(table, table->start, row);
             earliest = start < earliest && is_possible(clock, start) ? start : earliest;
         }
     }
@@ -102,12 +86,11 @@ static int64_t place_task(struct clock *clock, size_t row) {
     return launch == NO_ROW ? clock->earliest : calls[launch].end;
 }
 
-static void repair_column(struct clock *clock, size_t index) {
-    const struct column *column = &clock->columns[index];
-    int64_t longest = index == TASKS ? DAY_NS : FARTHEST_NS;
-    for (size_t row = 0; row < column->count; row++) {
-        int64_t *start = time_at(column, column->start, row);
-        int64_t *end = time_at(column, column->end, row), duration = *end - *start;
+static void repair(struct clock *clock, const struct spans *table) {
+    int64_t longest = table->are_tasks ? DAY_NS : FARTHEST_NS;
+    for (size_t row = 0; row < table->count; row++) {
+        int64_t *start = time_at(table, table->start, row);
+        int64_t *end = time_at(table, table->end, row), duration = *end - *start;
         bool has_start = is_possible(clock, *start);
         bool has_duration = duration >= 0 && duration <= longest;
         if (LIKELY(has_start && has_duration))
@@ -115,20 +98,19 @@ static void repair_column(struct clock *clock, size_t index) {
         clock->source->model->health[HEALTH_IMPOSSIBLE_TIMES] += *start != GPU_LOST_TIME;
         bool has_only_end = !has_start && is_possible(clock, *end);
         if (!has_start)
-            *start = has_only_end     ? *end
-                     : index == TASKS ? place_task(clock, row)
-                                      : clock->earliest;
+            *start = has_only_end       ? *end
+                     : table->are_tasks ? place_task(clock, row)
+                                        : clock->earliest;
         *end = *start + (has_duration && !has_only_end ? duration : 0);
     }
 }
 
 static void shift(struct clock *clock, int64_t base_ns) {
-    for (const struct column *column = clock->columns; column < clock->columns + COLUMN_COUNT;
-         column++) {
-        for (size_t row = 0; row < column->count; row++) {
-            int64_t end = *time_at(column, column->end, row) + base_ns;
-            *time_at(column, column->start, row) += base_ns;
-            *time_at(column, column->end, row) = end;
+    for (const struct spans *table = clock->tables; table < clock->tables + TABLE_COUNT; table++) {
+        for (size_t row = 0; row < table->count; row++) {
+            int64_t end = *time_at(table, table->end, row) + base_ns;
+            *time_at(table, table->start, row) += base_ns;
+            *time_at(table, table->end, row) = end;
         }
     }
     struct model *model = clock->source->model;
@@ -138,12 +120,20 @@ static void shift(struct clock *clock, int64_t base_ns) {
 }
 
 int64_t gpu_settle_times(struct gpu_source *source, int64_t base_ns) {
-    struct clock clock = {.source = source};
-    find_columns(&clock);
+    const struct model *model = source->model;
+    struct clock clock = {.source = source,
+                          .tables = {
+                              spans_of(model, &operators_table, source->builder.first_range),
+                              spans_of(model, &python_calls_table, source->builder.first_call),
+                              spans_of(model, &runtime_calls_table, source->first_api_call),
+                              spans_of(model, &marks_table, source->first_mark),
+                              spans_of(model, &allocations_table, source->first_memory),
+                              spans_of(model, &kernels_table, source->first_task),
+                          }};
     clock.middle = find_middle(&clock);
     clock.earliest = find_earliest(&clock);
-    for (size_t index = 0; index < COLUMN_COUNT; index++)
-        repair_column(&clock, index);
+    for (size_t at = 0; at < TABLE_COUNT; at++)
+        repair(&clock, &clock.tables[at]);
     map_free(&clock.launches);
     if (base_ns <= 0 || base_ns > INT64_MAX / 2 || clock.middle >= EARLIEST_UNIX_NS)
         return 0;

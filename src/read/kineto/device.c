@@ -71,6 +71,7 @@ static uint32_t find_track(struct kineto *kineto, const struct chrome_event *eve
         struct track *track = &model->tracks.items[known];
         track->view_pid = json_integer_or(event->pid, track->device);
         track->view_tid = json_integer_or(event->tid, track->stream);
+        track->keeps_view = true;
     }
     return row;
 }

@@ -15,13 +15,10 @@ struct linker {
 
 /* 0 if there is none. */
 static int64_t external_id(struct kineto *kineto, uint32_t extra) {
-    struct buffer *json = &kineto->scratch;
-    json->length = 0;
-    buffer_add_char(json, '{');
-    packed_get(&kineto->model->packed, extra, json);
-    buffer_add_char(json, '}');
-    kineto->model->out_of_memory |= json->failed;
-    FOR_EACH_MEMBER (member, json_parse(buffer_text(json)))
+    kineto->scratch.length = 0;
+    struct text json = packed_object(&kineto->model->packed, extra, &kineto->scratch);
+    kineto->model->out_of_memory |= kineto->scratch.failed;
+    FOR_EACH_MEMBER (member, json_parse(json))
         if (text_is(member.key, "External id") || text_is(member.key, "external id"))
             return json_integer_or(member.value, 0);
     return 0;

@@ -54,16 +54,7 @@ void arguments_free(struct arguments *arguments) {
 
 /* "float[2,3], [1, 1], 0.5" */
 static void describe_input(struct buffer *out, const struct opscope_input *input) {
-
-    if (input->kind == OPSCOPE_INPUT_INTEGER) {
-        number_add_integer(out, input->as.integer);
-    } else if (input->kind == OPSCOPE_INPUT_REAL) {
-        number_add_real(out, input->as.real);
-    } else if (input->kind == OPSCOPE_INPUT_BOOLEAN) {
-        buffer_add_string(out, input->as.integer ? "True" : "False");
-    } else if (input->kind == OPSCOPE_INPUT_TEXT) {
-        buffer_add(out, input->as.text, input->count);
-    } else if (input->kind == OPSCOPE_INPUT_TENSOR) {
+    if (input->kind == OPSCOPE_INPUT_TENSOR) {
         buffer_printf(out, "%s[", input->as.tensor.type);
         input_add_dimensions(out, input->as.tensor.sizes, input->count);
         buffer_add_char(out, ']');
@@ -73,7 +64,7 @@ static void describe_input(struct buffer *out, const struct opscope_input *input
             describe_input(out, input + 1 + at);
         }
         buffer_add_char(out, ']');
-    } else {
+    } else if (!describe_scalar(out, input)) {
         buffer_add_string(out, input_type_name(input, "None"));
     }
 }
@@ -172,11 +163,7 @@ static void add_range_arguments(struct target to, uint32_t row) {
 static void describe_launch(struct arguments *arguments, uint32_t extra) {
     struct buffer *json = &arguments->json, *out = &arguments->scratch;
     json->length = out->length = 0;
-    buffer_add_char(json, '{');
-    packed_get(&arguments->model->packed, extra, json);
-    buffer_add_char(json, '}');
-    out->failed |= json->failed;
-    FOR_EACH_MEMBER (member, json_parse(buffer_text(json))) {
+    FOR_EACH_MEMBER (member, json_parse(packed_object(&arguments->model->packed, extra, json))) {
         if (text_ends_with(member.key, "xternal id") || text_is(member.key, "queued"))
             continue;
         buffer_add_string(out, out->length ? "; " : "");
@@ -184,6 +171,7 @@ static void describe_launch(struct arguments *arguments, uint32_t extra) {
         buffer_add_string(out, ": ");
         buffer_add_text(out, json_bare(member.value));
     }
+    out->failed |= json->failed;
 }
 
 static void add_task_arguments(struct target to, uint32_t row) {

@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "codec/compress.h"
 #include "write/perfetto/arguments.h"
+#include "write/rendered.h"
 #include "write/shareable.h"
 #include "write/write.h"
 
@@ -18,7 +19,7 @@ enum {
 
 /* Tracks with events are numbered from 1, as are their sequences. These are for their parents. */
 #define PROCESS_UUID(pid) ((uint64_t)1 << 32 | (pid))
-#define DEVICE_UUID(device) ((uint64_t)2 << 32 | (uint32_t)(device))
+#define DEVICE_UUID(key) (((uint64_t)2 << 32) + (key))
 
 struct trace {
     const struct model *model;
@@ -63,8 +64,9 @@ static uint64_t describe_parent(struct trace *trace, const struct slice_group *g
     struct track_description parent = {0};
     trace->name.length = 0;
     if (group->kind == GROUP_STREAM) {
-        parent.uuid = DEVICE_UUID(model->tracks.items[group->owner].device);
-        describe_device(&trace->name, model, model->tracks.items[group->owner].device);
+        parent.uuid = DEVICE_UUID(device_key(model, &model->tracks.items[group->owner]));
+        if (map_get(&trace->parents, parent.uuid, 0) == NO_ROW)
+            describe_device_of(&trace->name, model, &model->tracks.items[group->owner]);
         parent.name = buffer_text(&trace->name);
     } else {
         const struct thread *thread = &model->threads.items[group->owner];
@@ -140,42 +142,44 @@ static bool add_slice(struct trace *trace, struct group_writer *writer, const st
     return placer_enter(&writer->placer, place, slice->end);
 }
 
-static void finish_group(struct trace *trace, struct group_writer *writer) {
-    for (size_t lane = 0; lane < writer->sequences.count; lane++) {
-        end_slices(trace, &writer->sequences.items[lane], &writer->placer.lanes.items[lane], 0);
-        sequence_free(&writer->sequences.items[lane]);
-    }
-    free(writer->sequences.items);
-    placer_free(&writer->placer);
+static struct slice slice_at(const struct trace *trace, const struct group_writer *writer,
+                             size_t at) {
+    if (!writer->is_of_annotations)
+        return slices_at(&trace->slices, at);
+    const struct annotation *each = &trace->annotations.items[at];
+    return (struct slice){{SLICE_TASK, each->first_task},
+                          each->start,
+                          each->end,
+                          trace->model->ranges.name[each->range]};
 }
 
-static opscope_error *add_group(struct trace *trace, const struct slice_group *group) {
-    struct group_writer writer = {.group = group};
+static opscope_error *add_group(struct trace *trace, const struct slice_group *group,
+                                bool is_of_annotations) {
+    struct group_writer writer = {.group = group, .is_of_annotations = is_of_annotations};
     opscope_error *error = NULL;
-    for (size_t at = 0; !error && at < group->count; at++, trace->done++) {
-        struct slice slice = slices_at(&trace->slices, group->first + at);
+    for (size_t at = 0; !error && at < group->count; at++, trace->done += !is_of_annotations) {
+        struct slice slice = slice_at(trace, &writer, group->first + at);
         error = add_slice(trace, &writer, &slice) ? flush_if_full(trace) : error_no_memory();
     }
-    finish_group(trace, &writer);
+    for (size_t lane = 0; lane < writer.sequences.count; lane++) {
+        end_slices(trace, &writer.sequences.items[lane], &writer.placer.lanes.items[lane], 0);
+        sequence_free(&writer.sequences.items[lane]);
+    }
+    free(writer.sequences.items);
+    placer_free(&writer.placer);
     return error;
 }
 
-/* Those of one stream, from `*next` on. They have a track beside the stream's own. */
-static opscope_error *add_annotations(struct trace *trace, size_t *next) {
+/* A stream's annotations have a track beside its own. */
+static opscope_error *add_annotations(struct trace *trace) {
     const struct annotations *all = &trace->annotations;
-    struct slice_group stream = {.kind = GROUP_STREAM, .owner = all->items[*next].track};
-    struct group_writer writer = {.group = &stream, .is_of_annotations = true};
-    opscope_error *error = NULL;
-    for (; !error && *next < all->count && all->items[*next].track == stream.owner; ++*next) {
-        const struct annotation *each = &all->items[*next];
-        struct slice slice = {{SLICE_TASK, each->first_task},
-                              each->start,
-                              each->end,
-                              trace->model->ranges.name[each->range]};
-        error = add_slice(trace, &writer, &slice) ? flush_if_full(trace) : error_no_memory();
+    for (size_t next = 0; next < all->count;) {
+        struct slice_group stream = {GROUP_STREAM, all->items[next].track, next, 0};
+        for (; next < all->count && all->items[next].track == stream.owner; next++)
+            stream.count++;
+        RETURN_IF_ERROR(add_group(trace, &stream, true));
     }
-    finish_group(trace, &writer);
-    return error;
+    return NULL;
 }
 
 static opscope_error *add_counter(struct trace *trace, struct memory_curve curve,
@@ -241,9 +245,8 @@ static opscope_error *write_trace(struct trace *trace) {
     compress_opening(trace->compressor.kind, &trace->packed);
     add_notes(trace);
     for (size_t at = 0; at < trace->slices.groups.count; at++)
-        RETURN_IF_ERROR(add_group(trace, &trace->slices.groups.items[at]));
-    for (size_t next = 0; next < trace->annotations.count;)
-        RETURN_IF_ERROR(add_annotations(trace, &next));
+        RETURN_IF_ERROR(add_group(trace, &trace->slices.groups.items[at], false));
+    RETURN_IF_ERROR(add_annotations(trace));
     struct memory_curve curve;
     for (size_t index = 0; memory_curve_start(&curve, trace->model, index); index++) {
         RETURN_IF_ERROR(add_counter(trace, curve, false));
