@@ -75,15 +75,16 @@ bool analyse_steps(struct model *model) {
         if (parse_step_number(model_text(model, ranges->name[row])) < 0)
             continue;
         ranges->flags[row] |= RANGE_STEP;
+        uint32_t pid = model->threads.items[ranges->thread[row]].pid;
         struct process_step part = {ranges->start[row], ranges->end[row],
-                                    model->threads.items[ranges->thread[row]].pid, row};
+                                    (uint32_t)model_rank_of(model, pid, pid), row};
         if (!ARRAY_PUSH(model->process_steps, part))
             return false;
     }
     size_t before = model->steps.count;
     if (!join_parts(model))
         return false;
-    if (model->steps.count - before == model->process_steps.count)
+    if (model->steps.count - before == model->process_steps.count && !model->process_ranks.count)
         model->process_steps.count = 0;
     array_sort(model->process_steps.items, model->process_steps.count, sizeof(struct process_step),
                steps_compare_parts);

@@ -19,7 +19,9 @@ static void assign_by_launch(struct model *model) {
         struct task *task = &model->tasks.items[row];
         bool is_linked = task->launch != NO_ROW;
         task->step = is_linked ? steps_row_of_call(model, &model->api_calls.items[task->launch])
-                               : steps_row_at(model, task->start);
+                     : model->process_ranks.count
+                         ? steps_row_in(model, model->tracks.items[task->track].pid, task->start)
+                         : steps_row_at(model, task->start);
         if (task->step == NO_ROW || !is_linked)
             continue;
         struct step *step = &steps[task->step];

@@ -175,7 +175,8 @@ struct step {
 /* One process's part in a step that several take together. */
 struct process_step {
     int64_t start, end;
-    uint32_t pid, step;
+    uint32_t owner; /* its rank if the model has several, and else its pid */
+    uint32_t step;
 };
 
 struct process_rank {
@@ -291,7 +292,7 @@ struct model {
 
     /* Derived: */
     ARRAY(struct step) steps;                 /* in order of start */
-    ARRAY(struct process_step) process_steps; /* by process, then start; empty if none is shared */
+    ARRAY(struct process_step) process_steps; /* by owner, then start; one rank may need none */
     /* By device, then step. It is added up from the overlaps where steps are windows. */
     struct step_times step_times;
     struct step_times kernel_step_times; /* as its analysis.db has them, if it `has_only_tables` */

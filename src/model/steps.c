@@ -2,13 +2,13 @@
 
 int steps_compare_parts(const void *a, const void *b) {
     const struct process_step *left = a, *right = b;
-    return left->pid != right->pid ? COMPARE(left->pid, right->pid)
-                                   : COMPARE(left->start, right->start);
+    return left->owner != right->owner ? COMPARE(left->owner, right->owner)
+                                       : COMPARE(left->start, right->start);
 }
 
-uint32_t steps_row_on(const struct model *model, uint32_t thread, int64_t time) {
+uint32_t steps_row_in(const struct model *model, uint32_t pid, int64_t time) {
     const struct process_step *parts = model->process_steps.items;
-    struct process_step wanted = {.start = time, .pid = model->threads.items[thread].pid};
+    struct process_step wanted = {.start = time, .owner = (uint32_t)model_rank_of(model, pid, pid)};
     size_t begun = 0;
     for (size_t later = model->process_steps.count; begun < later;) {
         size_t middle = begun + (later - begun) / 2;
@@ -17,8 +17,8 @@ uint32_t steps_row_on(const struct model *model, uint32_t thread, int64_t time) 
         else
             later = middle;
     }
-    if (!begun || parts[begun - 1].pid != wanted.pid)
-        return steps_row_at(model, wanted.start);
+    if (!begun || parts[begun - 1].owner != wanted.owner)
+        return model->process_ranks.count ? NO_ROW : steps_row_at(model, wanted.start);
     return wanted.start <= parts[begun - 1].end ? parts[begun - 1].step : NO_ROW;
 }
 

@@ -1,6 +1,8 @@
 #include "write/chrome_device.h"
 
+#include "codec/json.h"
 #include "codec/json_read.h"
+#include "model/counters.h"
 #include "model/detail_keys.h"
 
 size_t chrome_add_extra(const struct model *model, struct buffer *out, uint32_t extra) {
@@ -90,6 +92,10 @@ void chrome_device_add_api_call(const void *context, size_t row, struct buffer *
     int64_t number = call_number(trace, row);
     if (number >= 0)
         chrome_add_integer(out, "correlation", number);
+    if (trace->renumbers_calls && !api_call_is_queued(call))
+        chrome_add_integer(out, "Source correlation", call->correlation);
+    if (call->expects_task && !call->has_task)
+        buffer_add_string(out, ",\"Lacks kernel\":true");
     if (call->level)
         chrome_add_text(timeline, out, "Level", call->level);
     buffer_add_string(out, "}}");
@@ -113,8 +119,11 @@ static void add_detail(const struct timeline *timeline, struct buffer *out, size
                        const struct task *task) {
     struct task_detail detail = *model_detail(timeline->model, task);
     /* The arguments that a GPU's task came with give the rest again. */
-    if (task->extra && !detail.core)
+    if (task->extra && !detail.core && !timeline->model->run.has_step_windows)
         return;
+    /* Or the reader would take a type from the name. */
+    if (!detail.type && task_is_kernel(task) && !chrome_has_key(out, first, "OP Type"))
+        chrome_add_text(timeline, out, "OP Type", 0);
     for (size_t key = 0; key < DETAIL_KEY_COUNT; key++) {
         uint32_t id = *detail_member(&detail, key);
         if (!id || (task->extra && chrome_has_key(out, first, detail_keys[key].name)))
@@ -127,6 +136,20 @@ static void add_detail(const struct timeline *timeline, struct buffer *out, size
     }
     if (task->kind == TASK_COMMUNICATION && !chrome_has_key(out, first, "Collective name"))
         chrome_add_text(timeline, out, "Collective name", detail.type);
+}
+
+static void add_counters(const struct timeline *timeline, struct buffer *out,
+                         const struct task *task) {
+    const struct model *model = timeline->model;
+    buffer_add_string(out, ",\"Counters\":{");
+    for (size_t at = 0; at < model->counter_names.count; at++) {
+        char room[COUNTER_ROOM];
+        buffer_add_string(out, at ? "," : "");
+        buffer_add_text(out, timeline->texts.by_id[model->counter_names.items[at]]);
+        buffer_add_char(out, ':');
+        json_add_string(out, counter_text(model, task, at, room));
+    }
+    buffer_add_char(out, '}');
 }
 
 static const char *task_category(const struct chrome_trace *trace, const struct task *task) {
@@ -151,6 +174,12 @@ static void add_task_arguments(const struct chrome_trace *trace, struct buffer *
     chrome_add_integer(out, "stream", track->stream);
     if (number >= 0)
         chrome_add_integer(out, "correlation", number);
+    else if (task->correlation >= 0)
+        chrome_add_integer(out, "Source correlation", task->correlation);
+    if (task->sub_ns_remainder)
+        chrome_add_integer(out, "Remainder (ns/1024)", task->sub_ns_remainder);
+    if (task->counters != NO_ROW)
+        add_counters(&trace->timeline, out, task);
     if (task->number != NO_ROW)
         chrome_add_integer(out, "Task ID", task->number);
     if (track->pid && trace->renumbers_calls)

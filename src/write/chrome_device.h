@@ -35,6 +35,12 @@ void chrome_device_add_task(const void *trace, size_t row, struct buffer *out);
 void chrome_device_add_annotation(const void *trace, size_t row, struct buffer *out);
 void chrome_device_add_mark(const void *trace, size_t row, struct buffer *out);
 
+/* The value of the trace's member "opscope". */
+void chrome_add_facts(const struct timeline *timeline, struct buffer *out);
+/* A section of the rows that are drawn as no event. */
+size_t chrome_count_row_events(const struct model *model);
+void chrome_add_row_event(const void *timeline, size_t index, struct buffer *out);
+
 /* The members that a reader kept. Returns where they start in `out`. */
 size_t chrome_add_extra(const struct model *model, struct buffer *out, uint32_t extra);
 /* Whether the members from `first` on have the key. */

@@ -122,6 +122,9 @@ static bool prepare_annotations(struct chrome_trace *trace) {
 }
 
 static bool needs_new_numbers(const struct model *model) {
+    /* There, a task may have the id of a call that did not launch it. */
+    if (model->run.has_vendor_timeline || model->run.has_step_windows)
+        return true;
     for (size_t row = 0; row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         if (model->tracks.items[task->track].pid != model->tracks.items[0].pid ||

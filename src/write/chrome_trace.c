@@ -1,5 +1,6 @@
 /* The Chrome trace, in the shape that Kineto gives it. */
 #include "codec/json.h"
+#include "model/exported.h"
 #include "write/chrome_device.h"
 #include "write/shareable.h"
 #include "write/text_file.h"
@@ -108,34 +109,15 @@ static void add_metadata(const struct timeline *timeline, struct buffer *out) {
     buffer_add_string(out, "},\n");
 }
 
-/* The count of the device's problems does not tell from when its activity is missing, or why.
- * Light mode has no count at all. */
-static void add_warnings(const struct timeline *timeline, struct buffer *out) {
-    const struct model *model = timeline->model;
-    if (!model->health[HEALTH_DEVICE_PROBLEMS] &&
-        !model_has_metadata(model, text_of(LIGHT_MODE_KEY)))
-        return;
-    buffer_add_string(out, ", \"warnings\": [");
-    for (size_t at = 0; at < model->warnings.count; at++) {
-        buffer_add_string(out, at ? ", " : "");
-        json_add_string(out, shareable_warning(model, at));
-    }
-    buffer_add_char(out, ']');
-}
-
 static void add_opening(const void *context, size_t row, struct buffer *out) {
     const struct timeline *timeline = context;
     const struct model *model = timeline->model;
     /* Ours comes first, as the metadata can be longer than a reader looks for the format. */
     buffer_printf(out,
-                  "{\n\"schemaVersion\": 1,\n\"baseTimeNanoseconds\": %" PRId64
-                  ",\n\"opscope\": {\"version\": \"" OPSCOPE_VERSION
-                  "\", \"wants_device\": %s, \"platform\": %s, \"health\": ",
-                  timeline->base_ns, model->run.wants_device ? "true" : "false",
-                  timeline->texts.by_id[model->run.platform].bytes);
-    health_add_json(out, model);
-    add_warnings(timeline, out);
-    buffer_add_string(out, "},\n");
+                  "{\n\"schemaVersion\": 1,\n\"baseTimeNanoseconds\": %" PRId64 ",\n\"opscope\": ",
+                  timeline->base_ns);
+    chrome_add_facts(timeline, out);
+    buffer_add_string(out, ",\n");
     add_metadata(timeline, out);
     buffer_add_string(out,
                       "\"displayTimeUnit\": \"ms\",\n\"traceEvents\": [\n{\"ph\":\"X\",\"cat\":"
@@ -191,6 +173,10 @@ static void add_call(const void *context, size_t row, struct buffer *out) {
         chrome_add_integer(out, "Cut before (ns)", drawn.start - call->start);
     if (drawn.end != call->end)
         chrome_add_integer(out, "Cut after (ns)", call->end - drawn.end);
+    const struct frame *frame = model_top_frame(timeline->model, call->stack);
+    if (!text_equals(module_named_by(model_text(timeline->model, frame->name)),
+                     model_text(timeline->model, frame->module)))
+        chrome_add_text(timeline, out, "Module Hierarchy", frame->module);
     chrome_add_extra(timeline->model, out, call->extra);
     buffer_add_string(out, "}}");
 }
@@ -209,6 +195,10 @@ static void add_memory_event(const void *context, size_t row, struct buffer *out
     chrome_add_integer(out, "Addr", (int64_t)event->address);
     chrome_add_integer(out, "Device Id", event->device.index);
     chrome_add_integer(out, "Device Type", event->device.type);
+    if (event->is_standing)
+        chrome_add_integer(out, "Standing category", event->standing_category);
+    buffer_add_string(out, event->is_workspace ? ",\"Workspace\":true" : "");
+    buffer_add_string(out, event->is_reusable ? ",\"Reusable\":true" : "");
     chrome_add_extra(timeline->model, out, event->extra);
     buffer_add_string(out, "}}");
 }
@@ -227,9 +217,11 @@ opscope_error *write_chrome_trace(const struct model *model, const char *path,
                                   const struct opscope_export_options *options) {
     struct chrome_trace trace = {
         .timeline = {.model = model, .base_ns = model->start / DAY_NS * DAY_NS}};
-    bool has_memory = chrome_device_prepare(&trace) &&
-                      timeline_prepare(&trace.timeline, render_inputs,
-                                       has_python_calls(model) ? render_module : render_stack);
+    bool has_memory =
+        chrome_device_prepare(&trace) &&
+        timeline_prepare(&trace.timeline, render_inputs,
+                         has_python_calls(model) && !model->run.has_vendor_ranges ? render_module
+                                                                                  : render_stack);
     const struct section sections[] = {
         {1, add_opening},
         {model->ranges.count, add_range},
@@ -241,6 +233,7 @@ opscope_error *write_chrome_trace(const struct model *model, const char *path,
         {trace.annotations.count, chrome_device_add_annotation},
         {model->tasks.count, chrome_device_add_task},
         {model->other_events.count, add_other_event},
+        {chrome_count_row_events(model), chrome_add_row_event},
         {1, add_closing},
     };
     opscope_error *error =

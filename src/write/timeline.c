@@ -159,8 +159,8 @@ void timeline_add_autograd_flow(const void *context, size_t row, struct buffer *
     add_flow_end(timeline, out, ",\n{\"ph\":\"f\",\"bp\":\"e\"", row + 1, link.backward);
 }
 
-static void open_metadata(const struct timeline *timeline, struct buffer *out, const char *name,
-                          uint64_t pid, uint32_t tid) {
+void timeline_open_metadata(const struct timeline *timeline, struct buffer *out, const char *name,
+                            uint64_t pid, uint32_t tid) {
     buffer_printf(out, ",\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRIu64 ",\"tid\":%u", name, pid,
                   tid);
     if (!timeline->quote_times)
@@ -176,21 +176,21 @@ static void add_name(struct buffer *out, struct text name) {
 
 void timeline_describe_process(const struct timeline *timeline, struct buffer *out, uint64_t pid,
                                struct text name, struct text label, uint64_t order) {
-    open_metadata(timeline, out, "process_name", pid, 0);
+    timeline_open_metadata(timeline, out, "process_name", pid, 0);
     add_name(out, name);
-    open_metadata(timeline, out, "process_labels", pid, 0);
+    timeline_open_metadata(timeline, out, "process_labels", pid, 0);
     buffer_add_string(out, "\"labels\":");
     json_add_string(out, label);
     buffer_add_string(out, "}}");
-    open_metadata(timeline, out, "process_sort_index", pid, 0);
+    timeline_open_metadata(timeline, out, "process_sort_index", pid, 0);
     buffer_printf(out, "\"sort_index\":%" PRIu64 "}}", order);
 }
 
 void timeline_describe_thread(const struct timeline *timeline, struct buffer *out, uint64_t pid,
                               uint32_t tid, struct text name, uint32_t order) {
-    open_metadata(timeline, out, "thread_name", pid, tid);
+    timeline_open_metadata(timeline, out, "thread_name", pid, tid);
     add_name(out, name);
-    open_metadata(timeline, out, "thread_sort_index", pid, tid);
+    timeline_open_metadata(timeline, out, "thread_sort_index", pid, tid);
     buffer_printf(out, "\"sort_index\":%u}}", order);
 }
 

@@ -109,6 +109,9 @@ void timeline_add_call(const void *timeline, size_t row, struct buffer *out);
 void timeline_add_other_event(const void *timeline, size_t row, struct buffer *out);
 void timeline_add_autograd_flow(const void *timeline, size_t row, struct buffer *out);
 
+/* Leaves the event open inside its "args". */
+void timeline_open_metadata(const struct timeline *timeline, struct buffer *out, const char *name,
+                            uint64_t pid, uint32_t tid);
 /* Names, labels and orders a process. */
 void timeline_describe_process(const struct timeline *timeline, struct buffer *out, uint64_t pid,
                                struct text name, struct text label, uint64_t order);

@@ -195,6 +195,14 @@ static bool add_stacks(struct adder *adder) {
         if (ranges->flags[row] & RANGE_STEP)
             continue;
         struct stack_sum *sum = &adder->by_stack[ranges->stack[row]];
+        /* Ties keep the order of first use, as the ids of stacks differ between formats. */
+        for (enum totals_table table = TOTALS_MODULES;
+             UNLIKELY(!sum->count) && table <= TOTALS_SOURCE_LINES; table++) {
+            struct total_key key = key_of_stack(&adder->summary->roles, table, ranges->stack[row]);
+            if (key.name && !(ranges->flags[row] & RANGE_MERGED) &&
+                !find_total(&adder->summary->totals[table], key))
+                return false;
+        }
         sum->count += !(ranges->flags[row] & RANGE_MERGED);
         sum->self += ranges->self[row];
         sum->device += ranges->device ? ranges->device[row].self : 0;

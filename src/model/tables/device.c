@@ -38,7 +38,7 @@ static const struct column call_columns[] = {
     {"thread", AS_ROW_OF(threads_table), MEMBER(api_calls.items, thread)},
     {"range", AS_ROW_OF(operators_table), MEMBER(api_calls.items, range)},
     {"enqueue", AS_ROW_OF(runtime_calls_table), MEMBER(api_calls.items, enqueue)},
-    {"step_row", AS_ROW_OF(steps_table), .compute = call_step},
+    {"step_row", AS_ROW_OF(job_steps_table), .compute = call_step},
     {"extra", MEMBER(api_calls.items, extra)},
 };
 const struct table runtime_calls_table = {"runtime_calls",
@@ -124,7 +124,7 @@ static const struct column kernel_columns[] = {
     {"detail", AS_ROW_OF(details_table), MEMBER(tasks.items, detail)},
     {"launch", AS_ROW_OF(runtime_calls_table), MEMBER(tasks.items, launch)},
     {"range", AS_ROW_OF(operators_table), MEMBER(tasks.items, range)},
-    {"step_row", AS_ROW_OF(steps_table), MEMBER(tasks.items, step)},
+    {"step_row", AS_ROW_OF(job_steps_table), MEMBER(tasks.items, step)},
     {"extra", MEMBER(tasks.items, extra)},
 };
 const struct table kernels_table = {"kernels", "A kernel, a copy or a fill on a device.",
@@ -166,5 +166,7 @@ const struct table counters_table = {"counters", "One hardware counter of one ke
 static const struct column overlap_columns[] = {
     {"start", AS_START, MEMBER(overlaps.items, start)},
     {"end", AS_END, MEMBER(overlaps.items, end)},
+    {"device", MEMBER(overlaps.items, device)},
+    {"kind", MEMBER(overlaps.items, kind)},
 };
 const struct table overlaps_table = {"overlaps", ROWS(overlaps), COLUMNS(overlap_columns)};

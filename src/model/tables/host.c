@@ -115,7 +115,7 @@ static const struct column operator_columns[] = {
     {"thread", AS_ROW_OF(threads_table), OWN_ARRAY(ranges.thread)},
     {"stack", AS_ROW_OF(stacks_table), OWN_ARRAY(ranges.stack)},
     {"inputs", AS_ROW_OF(input_lists_table), OWN_ARRAY(ranges.inputs)},
-    {"step_row", AS_ROW_OF(steps_table), .compute = range_step},
+    {"step_row", AS_ROW_OF(job_steps_table), .compute = range_step},
     {"forward_thread", OWN_ARRAY(ranges.forward_thread)},
     {"overload", AS_TEXT_ID, OWN_ARRAY(ranges.overload)},
     {"extra", OWN_ARRAY(ranges.extra)},
@@ -170,7 +170,7 @@ static const struct column call_columns[] = {
     {"end", AS_END, MEMBER(calls.items, end)},
     {"thread", AS_ROW_OF(threads_table), MEMBER(calls.items, thread)},
     {"stack", AS_ROW_OF(stacks_table), MEMBER(calls.items, stack)},
-    {"step_row", AS_ROW_OF(steps_table), .compute = call_step},
+    {"step_row", AS_ROW_OF(job_steps_table), .compute = call_step},
     {"extra", MEMBER(calls.items, extra)},
 };
 const struct table python_calls_table = {
@@ -220,7 +220,7 @@ static const struct column allocation_columns[] = {
      MEMBER(memory.items, total_reserved), .is_optional = true},
     {"failed", "1 if there was no memory for it.", AS_INTEGER, .compute = memory_failed},
     {"thread", AS_ROW_OF(threads_table), MEMBER(memory.items, thread)},
-    {"step_row", AS_ROW_OF(steps_table), .compute = memory_step},
+    {"step_row", AS_ROW_OF(job_steps_table), .compute = memory_step},
     {"releases", AS_ROW_OF(allocations_table), MEMBER(memory.items, releases)},
     {"released_by", AS_ROW_OF(allocations_table), MEMBER(memory.items, released_by)},
     {"reusable_by", AS_ROW_OF(allocations_table), MEMBER(memory.items, reusable_by)},

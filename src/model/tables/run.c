@@ -3,20 +3,53 @@
 
 #define OWNER struct model
 
-COMPUTED(step_duration, DURATION_OF(steps))
+static const struct column job_step_columns[] = {
+    {"step", "Its number.", AS_INTEGER, MEMBER(steps.items, number)},
+    {"start", AS_START, MEMBER(steps.items, start)},
+    {"end", AS_END, MEMBER(steps.items, end)},
+    {"has_launches", MEMBER(steps.items, has_launches)},
+    {"device_start", MEMBER(steps.items, device_start)},
+    {"device_end", MEMBER(steps.items, device_end)},
+};
+const struct table job_steps_table = {"job_steps", ROWS(steps), COLUMNS(job_step_columns)};
+
+/* Users see each rank's own part of a step. */
+static size_t count_steps(const struct view *view) {
+    const struct model *model = view->model;
+    return model->process_ranks.count ? model->process_steps.count : model->steps.count;
+}
+
+static struct process_step step_part(const struct model *model, size_t row) {
+    if (model->process_ranks.count)
+        return model->process_steps.items[row];
+    const struct step *step = &model->steps.items[row];
+    return (struct process_step){step->start, step->end, .step = (uint32_t)row};
+}
+
+/* Several processes or threads of a rank may mark the same step. */
+static bool is_first_part(struct view *view, size_t row) {
+    struct process_step part = step_part(view->model, row),
+                        before = step_part(view->model, row - !!row);
+    return !row || part.owner != before.owner || part.step != before.step;
+}
+
+COMPUTED(step_rank,
+         integer_value(model->process_ranks.count ? step_part(model, row).owner : view->rank))
+COMPUTED(step_number, integer_value(model->steps.items[step_part(model, row).step].number))
+COMPUTED(step_start, integer_value(step_part(model, row).start))
+COMPUTED(step_duration, integer_value(step_part(model, row).end - step_part(model, row).start))
 
 static const struct column step_columns[] = {
-    PROFILE_RANK_COLUMN,
-    {"step", "Its number.", AS_INTEGER, MEMBER(steps.items, number)},
+    RANK_COLUMN(AS_INTEGER, .compute = step_rank),
+    {"step", "Its number.", AS_INTEGER, .compute = step_number},
     {"kind", "`train`, `prefill`, `decode` or `mixed`. It is not yet filled.", AS_TEXT},
     {"batch_size", "The samples or requests in it. It is not yet filled.", AS_INTEGER},
     {"tokens", "The tokens in it. It is not yet filled.", AS_INTEGER},
-    {"start_ns", "When it began on the host, as Unix time.", AS_START, MEMBER(steps.items, start)},
+    {"start_ns", "When it began on the host, as Unix time.", AS_NS, .compute = step_start},
     {"duration_ns", "Its time on the host.", AS_NS, .compute = step_duration},
-    {"end", AS_END, MEMBER(steps.items, end)},
 };
-const struct table steps_table = {"steps", "A step of the job.", ROWS(steps),
-                                  COLUMNS(step_columns)};
+const struct table steps_table = {"steps", "A step of one rank.", COLUMNS(step_columns),
+                                  .count_rows = count_steps, .shows = is_first_part};
 
 static size_t count_health(const struct view *view) {
     return HEALTH_COUNT;
@@ -49,8 +82,49 @@ static const struct column metadata_columns[] = {
 };
 const struct table metadata_table = {"metadata", ROWS(metadata), COLUMNS(metadata_columns)};
 
-static const struct column usage_columns[] = {{"time", AS_START, MEMBER(usage.items, time)}};
+static const struct column usage_columns[] = {
+    {"time", AS_START, MEMBER(usage.items, time)},
+    {"component", MEMBER(usage.items, component)},
+    {"device_type", MEMBER(usage.items, device.type)},
+    {"device", MEMBER(usage.items, device.index)},
+    {"stream", MEMBER(usage.items, stream)},
+    {"allocated", MEMBER(usage.items, totals[TOTAL_ALLOCATED])},
+    {"reserved", MEMBER(usage.items, totals[TOTAL_RESERVED])},
+    {"active", MEMBER(usage.items, totals[TOTAL_ACTIVE])},
+};
 const struct table usage_table = {"usage", ROWS(usage), COLUMNS(usage_columns)};
+
+static const struct column block_columns[] = {
+    {"name", AS_TEXT_ID, MEMBER(blocks.items, name)},
+    {"device_type", MEMBER(blocks.items, device.type)},
+    {"device", MEMBER(blocks.items, device.index)},
+    {"stream", MEMBER(blocks.items, stream)},
+    {"bytes", MEMBER(blocks.items, bytes)},
+    {"allocated", MEMBER(blocks.items, allocated)},
+    {"released", MEMBER(blocks.items, released)},
+    {"reusable", MEMBER(blocks.items, reusable)},
+    {"allocated_at_allocation", MEMBER(blocks.items, at_allocation[TOTAL_ALLOCATED])},
+    {"reserved_at_allocation", MEMBER(blocks.items, at_allocation[TOTAL_RESERVED])},
+    {"active_at_allocation", MEMBER(blocks.items, at_allocation[TOTAL_ACTIVE])},
+    {"allocated_at_release", MEMBER(blocks.items, at_release[TOTAL_ALLOCATED])},
+    {"reserved_at_release", MEMBER(blocks.items, at_release[TOTAL_RESERVED])},
+    {"active_at_release", MEMBER(blocks.items, at_release[TOTAL_ACTIVE])},
+};
+const struct table blocks_table = {"blocks", ROWS(blocks), COLUMNS(block_columns)};
+
+static const struct column step_time_columns[] = {
+    {"device", MEMBER(step_times.items, device)},
+    {"step", AS_ROW_OF(job_steps_table), MEMBER(step_times.items, step)},
+    {"computing", MEMBER(step_times.items, spent[OVERLAP_COMPUTING])},
+    {"communication", MEMBER(step_times.items, spent[OVERLAP_COMMUNICATION])},
+    {"exposed", MEMBER(step_times.items, spent[OVERLAP_EXPOSED])},
+    {"free", MEMBER(step_times.items, spent[OVERLAP_FREE])},
+    {"bubble", MEMBER(step_times.items, bubble)},
+    {"stage", MEMBER(step_times.items, stage)},
+    {"preparing", MEMBER(step_times.items, preparing)},
+};
+const struct table step_times_table = {"step_times", ROWS(step_times), COLUMNS(step_time_columns)};
+
 const struct table other_events_table = {"other_events", ROWS(other_events)};
 
 /* One with no columns that generic code needs to know. */
@@ -76,7 +150,7 @@ const struct table *const model_tables[] = {
     &overlaps_table,
     &usage_table,
     &other_events_table,
-    &steps_table,
+    &job_steps_table,
     &metadata_table,
     PLAIN(frames),
     PLAIN(counter_names),
@@ -85,11 +159,11 @@ const struct table *const model_tables[] = {
     PLAIN(traffic),
     PLAIN(links),
     PLAIN(link_summaries),
-    PLAIN(blocks),
+    &blocks_table,
     PLAIN(vendor_tables),
     PLAIN(warnings),
     PLAIN(process_steps),
-    PLAIN(step_times),
+    &step_times_table,
     PLAIN(kernel_step_times),
     PLAIN(step_windows),
     PLAIN(gaps),

@@ -10,6 +10,7 @@ extern const struct table collective_calls_table, allocations_table, marks_table
 extern const struct table runtime_calls_table, streams_table, kernels_table, counters_table;
 extern const struct table overlaps_table, usage_table, other_events_table;
 extern const struct table steps_table, health_table, metadata_table;
+extern const struct table job_steps_table, step_times_table, blocks_table;
 
 /* All whose arrays the model owns. It ends with NULL. */
 extern const struct table *const model_tables[];

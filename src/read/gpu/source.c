@@ -134,7 +134,8 @@ int64_t gpu_source_finish(struct gpu_source *source, int64_t base_ns) {
         model->tasks.count > source->first_task || model->api_calls.count > source->first_api_call;
     if (!model->out_of_memory) {
         base_ns = gpu_settle_times(source, base_ns);
-        gpu_settle_launches(model, source->first_api_call);
+        if (!source->is_exact)
+            gpu_settle_launches(model, source->first_api_call);
         builder_number_threads(&source->builder);
     }
     if (has_device && !model->run.platform)
@@ -147,7 +148,8 @@ int64_t gpu_source_finish(struct gpu_source *source, int64_t base_ns) {
 
 void gpu_warn_if_empty(const struct gpu_source *source, const char *remedy) {
     struct model *model = source->model;
-    if (!model_event_count(model))
+    if (!model_event_count(model) && !model->steps.count &&
+        !(source->is_exact && model->warnings.count))
         model_warn(model, "%s is empty: it has no operators, runtime calls or kernels; %s",
                    source->path, remedy);
 }

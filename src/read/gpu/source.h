@@ -19,6 +19,7 @@ struct gpu_source {
     const char *path;
     size_t first_api_call, first_task, first_track, first_memory, first_mark, first_other_event;
     ARRAY(struct name_facts) facts; /* by text */
+    bool is_exact; /* our own export, which states what would else be guessed or repaired */
 };
 
 struct gpu_source gpu_source_start(struct model *model, const char *path);

@@ -57,6 +57,8 @@ static int64_t find_middle(const struct clock *clock) {
 }
 
 static bool is_possible(const struct clock *clock, int64_t time) {
+    if (clock->source->is_exact)
+        return time != GPU_LOST_TIME;
     return (uint64_t)(time - clock->middle + FARTHEST_NS) <= 2 * FARTHEST_NS &&
            (time || clock->middle < DAY_NS);
 }
@@ -87,7 +89,7 @@ static int64_t place_task(struct clock *clock, size_t row) {
 }
 
 static void repair(struct clock *clock, const struct spans *table) {
-    int64_t longest = table->are_tasks ? DAY_NS : FARTHEST_NS;
+    int64_t longest = clock->source->is_exact ? INT64_MAX : table->are_tasks ? DAY_NS : FARTHEST_NS;
     for (size_t row = 0; row < table->count; row++) {
         int64_t *start = time_at(table, table->start, row);
         int64_t *end = time_at(table, table->end, row), duration = *end - *start;

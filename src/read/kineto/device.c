@@ -8,7 +8,7 @@ static uint64_t dangling_ids(const struct kineto *kineto) {
     size_t first_range = kineto->source.builder.first_range;
     return first_range && kineto->model->ranges.count == first_range
                ? ARG_BIT(EXTERNAL_ID) | ARG_BIT(OLD_EXTERNAL_ID)
-               : 0;
+               : kineto_invented_ids(kineto);
 }
 
 static void compare_ids(struct kineto *kineto, int64_t correlation) {
@@ -28,13 +28,28 @@ bool kineto_add_api_call(struct kineto *kineto, const struct chrome_event *event
         .level = kineto_text(kineto, kineto_arg(kineto, ARG_LEVEL)),
         .extra = kineto_pack_rest(kineto, event,
                                   ARG_BIT(CORRELATION) | ARG_BIT(LEVEL) | ARG_BIT(OWN_THREAD) |
+                                      ARG_BIT(SOURCE_CORRELATION) | ARG_BIT(LACKS_KERNEL) |
                                       dangling_ids(kineto)),
         .kind = kind,
     };
     if (!kineto->platform && text_starts_with(event->name, "hip"))
         kineto->platform = "rocm";
     compare_ids(kineto, call.correlation);
-    gpu_add_api_call(&kineto->source, call);
+    struct model *model = kineto->model;
+    if (kineto_has(kineto, ARG_SOURCE_CORRELATION)) {
+        model->out_of_memory |= !map_put(&kineto->renumbered, (uint64_t)call.correlation, 0,
+                                         (uint32_t)model->api_calls.count);
+        call.correlation = kineto_number(kineto, ARG_SOURCE_CORRELATION, call.correlation);
+    }
+    if (!kineto->source.is_exact) {
+        gpu_add_api_call(&kineto->source, call);
+        return true;
+    }
+    /* The analysis counts it again. */
+    call.expects_task = kineto_has(kineto, ARG_LACKS_KERNEL);
+    uint64_t *lost = &model->health[HEALTH_LAUNCHES_WITHOUT_KERNELS];
+    *lost -= call.expects_task && *lost;
+    MODEL_PUSH(model, api_calls, call);
     return true;
 }
 
@@ -76,6 +91,26 @@ static uint32_t find_track(struct kineto *kineto, const struct chrome_event *eve
     return row;
 }
 
+/* The first task that has any names them. */
+static uint32_t read_counters(struct kineto *kineto) {
+    struct model *model = kineto->model;
+    struct json_value counters = kineto_arg(kineto, ARG_COUNTERS);
+    if (!model->counter_names.count)
+        FOR_EACH_MEMBER (member, counters) {
+            kineto->scratch.length = 0;
+            json_add_unescaped(&kineto->scratch, member.key);
+            uint32_t name = kineto_intern(kineto, buffer_text(&kineto->scratch));
+            MODEL_PUSH(model, counter_names, name);
+        }
+    size_t first = model->counter_values.count;
+    FOR_EACH_MEMBER (member, counters) {
+        uint32_t value = kineto_text(kineto, member.value);
+        MODEL_PUSH(model, counter_values, value);
+    }
+    return model->counter_values.count - first == model->counter_names.count ? (uint32_t)first
+                                                                             : NO_ROW;
+}
+
 bool kineto_add_task(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
     struct task task = BLANK_TASK;
     task.start = kineto_start(event);
@@ -84,14 +119,29 @@ bool kineto_add_task(struct kineto *kineto, const struct chrome_event *event, ui
     task.track = find_track(kineto, event);
     task.name = kineto_intern(kineto, event->name);
     task.number = (uint32_t)kineto_number(kineto, ARG_TASK_NUMBER, NO_ROW);
-    task.extra =
-        kineto_pack_rest(kineto, event,
-                         ARG_BIT(CORRELATION) | ARG_BIT(DEVICE) | ARG_BIT(STREAM) |
-                             ARG_BIT(PROCESS) | ARG_BIT(TASK_NUMBER) | dangling_ids(kineto));
+    task.sub_ns_remainder =
+        (int16_t)(kineto_number(kineto, ARG_REMAINDER, 0) % (1 << SUB_NS_SHIFT));
+    if (kineto->source.is_exact && kineto_has(kineto, ARG_COUNTERS))
+        task.counters = read_counters(kineto);
+    task.extra = kineto_pack_rest(kineto, event,
+                                  ARG_BIT(CORRELATION) | ARG_BIT(DEVICE) | ARG_BIT(STREAM) |
+                                      ARG_BIT(PROCESS) | ARG_BIT(TASK_NUMBER) | ARG_BIT(REMAINDER) |
+                                      (task.counters == NO_ROW ? 0 : ARG_BIT(COUNTERS)) |
+                                      dangling_ids(kineto));
     task.kind =
         kind == TASK_COMPUTE && kineto_arg(kineto, ARG_COLLECTIVE).kind ? TASK_COMMUNICATION : kind;
     compare_ids(kineto, task.correlation);
-    gpu_add_task(&kineto->source, task, read_detail(kineto, event));
+    struct model *model = kineto->model;
+    task.launch = map_get(&kineto->renumbered, (uint64_t)task.correlation, 0);
+    if (task.launch != NO_ROW)
+        task.correlation = model->api_calls.items[task.launch].correlation;
+    struct task_detail detail = read_detail(kineto, event);
+    if (!kineto_has(kineto, ARG_KERNEL_TYPE)) {
+        gpu_add_task(&kineto->source, task, detail);
+        return true;
+    }
+    task.detail = model_add_detail(model, &detail);
+    MODEL_PUSH(model, tasks, task);
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* Operators, annotations, collectives, Python calls and marks. */
 #include "model/element_size.h"
+#include "model/exported.h"
 #include "read/kineto/kineto.h"
 
 #define SUSPENSION_ARGUMENTS (ARG_BIT(SUSPENDED) | ARG_BIT(HOLDER))
@@ -73,8 +74,7 @@ static uint32_t read_inputs(struct kineto *kineto) {
 }
 
 static bool has_word(const struct kineto *kineto, enum argument argument, const char *word) {
-    return kineto->arguments.present >> argument & 1 &&
-           text_is(json_bare(kineto_arg(kineto, argument)), word);
+    return kineto_has(kineto, argument) && text_is(json_bare(kineto_arg(kineto, argument)), word);
 }
 
 /* Our export has a suspended range before its children. */
@@ -104,7 +104,8 @@ bool kineto_add_range(struct kineto *kineto, const struct chrome_event *event, u
         .inputs = read_inputs(kineto),
         .stack = kineto_stated_stack(kineto),
         .extra = kineto_pack_rest(kineto, event,
-                                  RANGE_ARGUMENTS | (communicates ? COLLECTIVE_ARGUMENTS : 0)),
+                                  RANGE_ARGUMENTS | kineto_invented_ids(kineto) |
+                                      (communicates ? COLLECTIVE_ARGUMENTS : 0)),
         .scope = scope,
         .flags =
             (is_open ? RANGE_OPEN : 0) | (has_word(kineto, ARG_ASYNC, "true") ? RANGE_ASYNC : 0),
@@ -122,12 +123,13 @@ bool kineto_add_range(struct kineto *kineto, const struct chrome_event *event, u
 }
 
 bool kineto_add_python_call(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
-    static const char module_prefix[] = "nn.Module: ";
     struct model *model = kineto->model;
     struct frame frame = {.name = kineto_intern(kineto, event->name),
                           .is_garbage_collection = text_is(event->name, "Python GC")};
-    if (text_starts_with(event->name, module_prefix))
-        frame.module = kineto_intern(kineto, text_after(event->name, sizeof module_prefix - 1));
+    if (kineto_has(kineto, ARG_MODULE))
+        frame.module = kineto_text(kineto, kineto_arg(kineto, ARG_MODULE));
+    else if (module_named_by(event->name).length)
+        frame.module = kineto_intern(kineto, module_named_by(event->name));
     struct builder *builder = &kineto->source.builder;
     builder_add_call(builder, kineto_thread(kineto, event), builder_frame(builder, frame),
                      kineto_start(event) - kineto_number(kineto, ARG_CUT_BEFORE, 0),
@@ -136,7 +138,7 @@ bool kineto_add_python_call(struct kineto *kineto, const struct chrome_event *ev
     uint32_t extra =
         kineto_pack_rest(kineto, event,
                          ARG_BIT(PYTHON_ID) | ARG_BIT(PYTHON_PARENT) | ARG_BIT(PYTHON_MODULE) |
-                             ARG_BIT(CUT_BEFORE) | ARG_BIT(CUT_AFTER));
+                             ARG_BIT(MODULE) | ARG_BIT(CUT_BEFORE) | ARG_BIT(CUT_AFTER));
     if (!model->out_of_memory)
         model->calls.items[model->calls.count - 1].extra = extra;
     return true;

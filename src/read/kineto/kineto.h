@@ -56,7 +56,15 @@
     X(CUT_AFTER, "Cut after (ns)")                                                                 \
     X(PROCESS, "Process id")                                                                       \
     X(TASK_NUMBER, "Task ID")                                                                      \
-    X(LEVEL, "Level")
+    X(LEVEL, "Level")                                                                              \
+    X(SOURCE_CORRELATION, "Source correlation")                                                    \
+    X(LACKS_KERNEL, "Lacks kernel")                                                                \
+    X(KERNEL_TYPE, "OP Type")                                                                      \
+    X(REMAINDER, "Remainder (ns/1024)")                                                            \
+    X(COUNTERS, "Counters")                                                                        \
+    X(STANDING, "Standing category")                                                               \
+    X(WORKSPACE, "Workspace")                                                                      \
+    X(REUSABLE, "Reusable")
 
 enum argument {
 #define NAME_ARGUMENT(name, key) ARG_##name,
@@ -105,7 +113,9 @@ struct kineto {
     ARRAY(uint32_t) stacks; /* by the number of their text */
     ARRAY(struct label) labels;
     ARRAY(struct group_layout) layouts;
-    struct map suspended; /* from a "Suspended id" to its row */
+    struct map suspended;  /* from a "Suspended id" to its row */
+    struct map renumbered; /* from a "correlation" of our export to its call */
+    size_t stated_threads;
     struct buffer scratch, members;
     int64_t base_ns, span_start, span_end;
     /* How many more calls and tasks have an "External id" that differs from their correlation id
@@ -121,16 +131,26 @@ void kineto_take_arguments(struct kineto *kineto, const struct chrome_event *eve
 /* Packs the event's arguments, but for those whose bits are in `taken`. */
 uint32_t kineto_pack_rest(struct kineto *kineto, const struct chrome_event *event, uint64_t taken);
 
+static inline bool kineto_has(const struct kineto *kineto, enum argument argument) {
+    return kineto->arguments.present >> argument & 1;
+}
+
 static inline struct json_value kineto_arg(const struct kineto *kineto, enum argument argument) {
-    return kineto->arguments.present >> argument & 1 ? *kineto->arguments.values[argument]
-                                                     : (struct json_value){0};
+    return kineto_has(kineto, argument) ? *kineto->arguments.values[argument]
+                                        : (struct json_value){0};
 }
 
 static inline int64_t kineto_number(const struct kineto *kineto, enum argument argument,
                                     int64_t otherwise) {
-    return kineto->arguments.present >> argument & 1
+    return kineto_has(kineto, argument)
                ? json_integer_or(*kineto->arguments.values[argument], otherwise)
                : otherwise;
+}
+
+/* Our export numbers the operators of a source that has no ids, and does so afresh each time. */
+static inline uint64_t kineto_invented_ids(const struct kineto *kineto) {
+    return kineto->source.is_exact && kineto->model->run.has_step_windows ? ARG_BIT(EXTERNAL_ID)
+                                                                          : 0;
 }
 
 /* For a text that is known to be valid UTF-8. */
@@ -165,6 +185,10 @@ typedef bool kineto_adder(struct kineto *kineto, const struct chrome_event *even
 kineto_adder kineto_add_range, kineto_add_python_call, kineto_add_memory, kineto_add_mark;
 kineto_adder kineto_add_api_call, kineto_add_task, kineto_add_mtia_event;
 kineto_adder kineto_add_device_annotation;
+
+/* The member "opscope" of our export, and its metadata events of rows. */
+void kineto_take_facts(struct kineto *kineto, struct json_value facts);
+void kineto_take_rows(struct kineto *kineto, const struct chrome_event *event);
 
 void kineto_add_label(struct kineto *kineto, const struct chrome_event *event);
 void kineto_apply_labels(struct kineto *kineto);

@@ -29,21 +29,6 @@ static struct text own_name(struct text name) {
     return (struct text){open + 1, (size_t)(name.bytes + name.length - open) - 2};
 }
 
-/* Our export calls a thread's lane "thread 12 (python), overlapping". It has no label for the
- * thread itself if all of the thread's ranges are on lanes. */
-static void take_thread_of_lane(struct kineto *kineto, struct label *label, struct text name) {
-    static const char opening[] = "thread ", ending[] = ", overlapping";
-    if (!text_starts_with(name, opening) || !text_ends_with(name, ending))
-        return;
-    name.length -= strlen(ending);
-    struct text rest = text_after(name, name.length < strlen(opening) ? 0 : strlen(opening));
-    int64_t tid;
-    if (number_read_integer(text_take_item(&rest, ' '), &tid)) {
-        label->tid = (uint32_t)tid;
-        label->text = kineto_intern(kineto, own_name(name));
-    }
-}
-
 void kineto_add_label(struct kineto *kineto, const struct chrome_event *event) {
     struct model *model = kineto->model;
     bool is_of_thread = text_starts_with(event->name, "thread_");
@@ -57,8 +42,6 @@ void kineto_add_label(struct kineto *kineto, const struct chrome_event *event) {
     label.tid = kineto_id(kineto, event->tid);
     /* Our export draws further lanes, and names them afresh each time. */
     label.is_of_lane = label.tid >= FIRST_LANE_ID && label.tid < FIRST_WORD_ID;
-    if (label.is_of_lane && is_of_thread)
-        take_thread_of_lane(kineto, &label, model_text(model, label.text));
     model->out_of_memory |= !ARRAY_PUSH(kineto->labels, label);
 }
 

@@ -3,7 +3,8 @@
 
 #define MEMORY_ARGUMENTS                                                                           \
     (ARG_BIT(ALLOCATED_BYTES) | ARG_BIT(ADDRESS) | ARG_BIT(TOTAL_ALLOCATED) |                      \
-     ARG_BIT(TOTAL_RESERVED) | ARG_BIT(DEVICE_TYPE) | ARG_BIT(DEVICE_INDEX))
+     ARG_BIT(TOTAL_RESERVED) | ARG_BIT(DEVICE_TYPE) | ARG_BIT(DEVICE_INDEX) | ARG_BIT(STANDING) |  \
+     ARG_BIT(WORKSPACE) | ARG_BIT(REUSABLE))
 
 bool kineto_add_memory(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
     bool failed = text_is(event->name, "[OutOfMemory]");
@@ -20,6 +21,11 @@ bool kineto_add_memory(struct kineto *kineto, const struct chrome_event *event, 
                    (int16_t)kineto_number(kineto, ARG_DEVICE_INDEX, -1)},
         .extra = kineto_pack_rest(kineto, event, MEMORY_ARGUMENTS),
         .failed = failed,
+        .is_workspace = kineto_has(kineto, ARG_WORKSPACE),
+        .is_reusable = kineto_has(kineto, ARG_REUSABLE),
+        .is_standing = kineto_has(kineto, ARG_STANDING),
+        .standing_category =
+            (uint64_t)kineto_number(kineto, ARG_STANDING, 0) % MEMORY_CATEGORY_COUNT,
     };
     /* Intel's device addresses have the top bit set, which only some versions print as a sign. */
     if (!memory.address && kineto_arg(kineto, ARG_ADDRESS).kind) {

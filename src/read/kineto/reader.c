@@ -1,4 +1,5 @@
 /* Kineto's Chrome traces: which event is what, and the members around the events. */
+#include "model/exported.h"
 #include "read/kineto/kineto.h"
 #include "read/read.h"
 
@@ -103,6 +104,10 @@ static opscope_error *visit_event(void *context, const struct chrome_event *even
         if (category->add(kineto, event, category->kind))
             return NULL;
     }
+    if (event->phase == 'M' && text_is(event->name, EXPORTED_ROWS)) {
+        kineto_take_rows(kineto, event);
+        return NULL;
+    }
     if (event->phase == 'M')
         kineto_add_label(kineto, event);
     chrome_keep_event(kineto->model, event, false, &kineto->members);
@@ -113,29 +118,6 @@ static opscope_error *visit_event(void *context, const struct chrome_event *even
 static void offer_metadata(struct model *model, struct text key, struct text json) {
     if (!model_has_metadata(model, key))
         model_set_metadata(model, key, json);
-}
-
-/* What was lost before an export stays lost. The other counters are found again. */
-static void read_own_member(struct kineto *kineto, struct json_value value) {
-    struct model *model = kineto->model;
-    struct json_value health = json_get(value, "health");
-    for (size_t at = 0; at < HEALTH_COUNT; at++) {
-        int64_t count = json_integer_or(json_get(health, health_descriptions[at].name), 0);
-        if (count > 0 && at != HEALTH_OPEN_RANGES && at != HEALTH_UNLINKED_KERNELS &&
-            at != HEALTH_LAUNCHES_WITHOUT_KERNELS)
-            model->health[at] += (uint64_t)count;
-    }
-    FOR_EACH_ITEM (sentence, json_get(value, "warnings")) {
-        uint32_t warning = json_is_string(sentence) ? kineto_text(kineto, sentence) : 0;
-        if (!warning)
-            continue;
-        MODEL_PUSH(model, warnings, warning);
-        /* What Kineto's log says is among them already. */
-        kineto->has_lost_activity |= model->health[HEALTH_DEVICE_PROBLEMS] > 0;
-    }
-    if (!model->run.platform)
-        model->run.platform = kineto_text(kineto, json_get(value, "platform"));
-    model->run.wants_device |= text_is(json_bare(json_get(value, "wants_device")), "true");
 }
 
 static void read_job(struct kineto *kineto, const struct json_member *member) {
@@ -173,7 +155,7 @@ static opscope_error *visit_member(void *context, const struct json_member *memb
     if (text_is(member->key, "baseTimeNanoseconds")) {
         json_integer(member->value, &kineto->base_ns);
     } else if (text_is(member->key, "opscope")) {
-        read_own_member(kineto, member->value);
+        kineto_take_facts(kineto, member->value);
     } else if (!text_is(member->key, "schemaVersion") && !text_is(member->key, "displayTimeUnit")) {
         read_job(kineto, member);
         if (text_is(member->key, "INFO") || text_is(member->key, "WARNING"))
@@ -188,15 +170,15 @@ static opscope_error *visit_member(void *context, const struct json_member *memb
 
 /* The time in which the profiler was on, if it is anywhere near the events. */
 static void widen_to_span(struct kineto *kineto, int64_t base_ns) {
-    const uint64_t hour_ns = (uint64_t)3600 * 1000000000;
+    const uint64_t farthest = kineto->source.is_exact ? INT64_MAX : (uint64_t)3600 * 1000000000;
     struct model *model = kineto->model;
     int64_t start = kineto->span_start + base_ns, end = kineto->span_end + base_ns;
     if (kineto->span_start <= 0)
         return;
     bool is_empty = model->start > model->end;
-    if (is_empty || (uint64_t)(model->start - start) < hour_ns)
+    if (is_empty || (uint64_t)(model->start - start) < farthest)
         model->start = start;
-    if (is_empty || (uint64_t)(end - model->end) < hour_ns)
+    if (is_empty || (uint64_t)(end - model->end) < farthest)
         model->end = end;
 }
 
@@ -229,7 +211,8 @@ static void finish(struct kineto *kineto) {
     if (kineto->has_lost_activity && !model->health[HEALTH_DEVICE_PROBLEMS])
         model->health[HEALTH_DEVICE_PROBLEMS] = 1;
     kineto_rank_collectives(kineto);
-    kineto_find_stacks(kineto);
+    if (!model->run.has_vendor_ranges || !kineto->source.is_exact)
+        kineto_find_stacks(kineto);
     kineto_link_by_operator_ids(kineto);
     kineto_apply_labels(kineto);
     if (kineto->source.builder.first_thread)
@@ -260,6 +243,7 @@ static opscope_error *read_trace(const struct opscope_source *source,
     free(kineto.labels.items);
     free(kineto.layouts.items);
     map_free(&kineto.suspended);
+    map_free(&kineto.renumbered);
     buffer_free(&kineto.scratch);
     buffer_free(&kineto.members);
     return error;
