@@ -61,7 +61,7 @@ void model_count_thread_ranges(struct model *model, size_t first) {
     }
 }
 
-static int compare_pids(const void *a, const void *b) {
+int model_compare_pids(const void *a, const void *b) {
     return COMPARE(((const struct process_rank *)a)->pid, ((const struct process_rank *)b)->pid);
 }
 
@@ -70,7 +70,7 @@ int64_t model_rank_of(const struct model *model, uint32_t pid, int64_t otherwise
         !model->process_ranks.count
             ? NULL
             : bsearch(&(struct process_rank){.pid = pid}, model->process_ranks.items,
-                      model->process_ranks.count, sizeof *found, compare_pids);
+                      model->process_ranks.count, sizeof *found, model_compare_pids);
     return found ? found->rank : otherwise;
 }
 

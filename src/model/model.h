@@ -320,6 +320,8 @@ bool model_warn_once(struct model *model, struct text sentence);
 /* Both stop the reading as a lack of memory does, if the amount is past its limit. */
 bool model_is_within(struct model *model, enum limit limit, uint64_t amount);
 void model_check_threads(struct model *model);
+/* The order of `process_ranks`. */
+int model_compare_pids(const void *a, const void *b);
 /* `otherwise` if the model does not tell the ranks of its processes apart. */
 int64_t model_rank_of(const struct model *model, uint32_t pid, int64_t otherwise);
 bool model_grow_ranges(struct model *model);

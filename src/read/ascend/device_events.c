@@ -26,9 +26,16 @@ static uint32_t known_arg(struct timeline_reader *reader, const struct chrome_ev
 static uint32_t thread_of(struct timeline_reader *reader, const struct chrome_event *event) {
     uint32_t tid = (uint32_t)json_integer_or(event->tid, 0),
              known = map_get(&reader->threads, tid, 0);
-    return known != NO_ROW ? known
-                           : builder_thread(&reader->capture->builder,
-                                            (uint32_t)(pid_of(event) >> PROCESS_SHIFT), tid);
+    if (known != NO_ROW)
+        return known;
+    struct model *model = reader->capture->model;
+    size_t count = model->threads.count;
+    uint32_t row =
+        builder_thread(&reader->capture->builder, (uint32_t)(pid_of(event) >> PROCESS_SHIFT), tid);
+    if (model->threads.count > count)
+        model->out_of_memory |= MAP_PUSH(&reader->thread_lanes, row, 0, reader->lanes,
+                                         (struct lane_note){pid_of(event), row}) == NO_ROW;
+    return row;
 }
 
 static uint32_t track_of(struct timeline_reader *reader, const struct chrome_event *event) {
@@ -37,8 +44,7 @@ static uint32_t track_of(struct timeline_reader *reader, const struct chrome_eve
     uint32_t row = map_get(&reader->tracks, (uint64_t)pid, (uint32_t)tid);
     if (row != NO_ROW)
         return row;
-    struct track track = {
-        .device = (int32_t)(pid & DEVICE_MASK), .stream = tid, .view_pid = pid, .view_tid = tid};
+    struct track track = {.stream = tid, .view_pid = pid, .view_tid = tid};
     return model_id_or_empty(
         model, MAP_PUSH(&reader->tracks, (uint64_t)pid, (uint32_t)tid, model->tracks, track));
 }
@@ -152,27 +158,24 @@ static bool add_slice(struct timeline_reader *reader, const struct chrome_event 
 
 static void add_flow_end(struct timeline_reader *reader, const struct chrome_event *event) {
     struct text id = json_text(event->id, &reader->capture->scratch[0]);
-    uint32_t row = pool_intern(&reader->flow_ids, id.bytes, id.length);
-    if (row == NO_ROW ||
-        (row >= reader->flows.count &&
-         !ARRAY_PUSH(reader->flows, (struct launch_flow){CHROME_NO_TIME, CHROME_NO_TIME, 0, 0}))) {
-        reader->capture->model->out_of_memory = true;
+    struct model *model = reader->capture->model;
+    if (event->phase != 's' && event->phase != 'f')
         return;
-    }
-    struct launch_flow *flow = &reader->flows.items[row];
-    if (event->phase == 's' && flow->launched == CHROME_NO_TIME) {
-        flow->launched = event->start;
-        flow->thread = thread_of(reader, event);
-    } else if (event->phase == 'f' && flow->started == CHROME_NO_TIME) {
-        flow->started = event->start;
-        flow->track = track_of(reader, event);
-    }
+    struct flow_end end = {
+        event->start, pid_of(event),
+        model_id_or_empty(model, pool_intern(&reader->flow_ids, id.bytes, id.length)),
+        event->phase == 's' ? thread_of(reader, event) : track_of(reader, event),
+        event->phase == 's'};
+    model->out_of_memory |= !ARRAY_PUSH(reader->flows, end);
 }
 
 static void add_lane_note(struct timeline_reader *reader, const struct chrome_event *event) {
     struct model *model = reader->capture->model;
     struct text label = json_bare(chrome_arg(event, "labels"));
     int64_t device;
+    if (text_is(event->name, "process_name"))
+        rank_labels_add(&reader->labels, model, (uint64_t)pid_of(event),
+                        json_bare(chrome_arg(event, "name")));
     if (text_starts_with(label, "NPU ") &&
         number_read_integer(text_after(label, strlen("NPU ")), &device) && device >= 0 &&
         device < INT32_MAX)
@@ -210,22 +213,86 @@ void device_events_add(struct timeline_reader *reader, const struct chrome_event
 
 /* The API call that the flow starts with, or else a new point in its place. */
 static uint32_t find_launch(struct model *model, const struct map *calls,
-                            const struct launch_flow *flow, const struct task *task) {
-    uint32_t row = map_get(calls, (uint64_t)flow->launched, flow->thread);
+                            const struct flow_end *flow, const struct task *task) {
+    uint32_t row = map_get(calls, (uint64_t)flow->time, flow->place);
     if (row != NO_ROW)
         return row;
     MODEL_PUSH(model, api_calls,
-               (struct api_call){.start = flow->launched,
-                                 .end = flow->launched,
+               (struct api_call){.start = flow->time,
+                                 .end = flow->time,
                                  .correlation = task->correlation,
-                                 .thread = flow->thread,
+                                 .thread = flow->place,
                                  .kind = API_LAUNCH_POINT});
     return (uint32_t)model->api_calls.count - 1;
 }
 
-static void link_tasks(struct timeline_reader *reader) {
+/* The pid that a lane had before its rank's digits were put after it. */
+static int64_t unmerged_pid(const struct timeline_reader *reader, int64_t lane) {
+    uint32_t rank = map_get(&reader->labels.by_pid, (uint64_t)lane, 0);
+    return rank != NO_ROW && (uint64_t)lane % rank_suffix_scale(rank) == rank
+               ? lane / (int64_t)rank_suffix_scale(rank)
+               : lane;
+}
+
+/* It is the same for all lanes of one rank. */
+static uint64_t owner_of(const struct timeline_reader *reader, int64_t lane) {
+    uint32_t rank = map_get(&reader->labels.by_pid, (uint64_t)lane, 0);
+    return rank != NO_ROW ? ~(uint64_t)rank : (uint64_t)lane >> PROCESS_SHIFT;
+}
+
+/* Launches come from one lane in each rank. */
+static bool is_merged(const struct timeline_reader *reader) {
+    const struct flow_end *first = NULL;
+    for (size_t at = 0; !reader->first_task && at < reader->flows.count; at++) {
+        const struct flow_end *end = &reader->flows.items[at];
+        first = first || !end->is_start ? first : end;
+        if (end->is_start && end->lane != first->lane &&
+            owner_of(reader, end->lane) != owner_of(reader, first->lane))
+            return true;
+    }
+    return false;
+}
+
+/* Gives CANN's threads and tracks the pid of their rank's framework: the one with that label or
+ * that pid, or else the one that has a thread of the same number. */
+static void split_ranks(struct timeline_reader *reader) {
     struct model *model = reader->capture->model;
-    struct map tasks = {0}, calls = {0};
+    struct thread *threads = model->threads.items;
+    struct map pids = {0}, by_tid = {0}; /* the first by owner */
+    for (uint32_t row = 0; row < model->threads.count; row++) {
+        uint32_t rank = map_get(&reader->labels.by_pid, threads[row].pid, 0);
+        if (map_get(&reader->thread_lanes, row, 0) == NO_ROW)
+            model->out_of_memory |=
+                !map_put(&pids, rank == NO_ROW ? threads[row].pid : ~(uint64_t)rank, 0, row) ||
+                !map_put(&by_tid, threads[row].tid, 0, row);
+    }
+    for (int is_last_turn = 0; is_last_turn < 2; is_last_turn++) {
+        for (size_t at = 0; at < reader->lanes.count; at++) {
+            uint32_t row = (uint32_t)reader->lanes.items[at].row;
+            uint64_t owner = owner_of(reader, reader->lanes.items[at].pid);
+            uint32_t known = map_get(&pids, owner, 0);
+            if (known == NO_ROW)
+                known = is_last_turn ? row : map_get(&by_tid, threads[row].tid, 0);
+            if (known == NO_ROW)
+                continue;
+            model->out_of_memory |= !map_put(&pids, owner, 0, known);
+            threads[row].pid = known == row && owner >> 63 ? (uint32_t)reader->lanes.items[at].pid
+                                                           : threads[known].pid;
+        }
+    }
+    for (size_t row = reader->first_track; row < model->tracks.count; row++) {
+        struct track *track = &model->tracks.items[row];
+        uint32_t known = map_get(&pids, owner_of(reader, track->view_pid), 0);
+        track->pid = known == NO_ROW ? 0 : threads[known].pid;
+    }
+    map_free(&pids);
+    map_free(&by_tid);
+}
+
+/* The first start and the first end of each flow count. Their ids repeat between ranks. */
+static void link_tasks(struct timeline_reader *reader, bool by_rank) {
+    struct model *model = reader->capture->model;
+    struct map tasks = {0}, calls = {0}, starts = {0}, ends = {0};
     for (size_t row = reader->first_task; row < model->tasks.count; row++)
         model->out_of_memory |= !map_put(&tasks, (uint64_t)model->tasks.items[row].start,
                                          model->tasks.items[row].track, (uint32_t)row);
@@ -234,15 +301,23 @@ static void link_tasks(struct timeline_reader *reader) {
         model->out_of_memory |= call->kind == API_RUNTIME && !map_put(&calls, (uint64_t)call->start,
                                                                       call->thread, (uint32_t)row);
     }
+    const struct flow_end *flows = reader->flows.items;
+    for (size_t at = reader->flows.count; at--;)
+        model->out_of_memory |=
+            flows[at].is_start && !map_put(&starts, by_rank ? owner_of(reader, flows[at].lane) : 0,
+                                           flows[at].id, (uint32_t)at);
     for (size_t at = 0; at < reader->flows.count && !model->out_of_memory; at++) {
-        const struct launch_flow *flow = &reader->flows.items[at];
-        uint32_t row = flow->launched == CHROME_NO_TIME
-                           ? NO_ROW
-                           : map_get(&tasks, (uint64_t)flow->started, flow->track);
-        if (row != NO_ROW)
+        uint64_t owner = by_rank ? owner_of(reader, flows[at].lane) : 0;
+        if (flows[at].is_start || !map_is_new(&ends, owner, flows[at].id, &model->out_of_memory))
+            continue;
+        uint32_t start = map_get(&starts, owner, flows[at].id);
+        uint32_t row = map_get(&tasks, (uint64_t)flows[at].time, flows[at].place);
+        if (start != NO_ROW && row != NO_ROW)
             model->tasks.items[row].launch =
-                find_launch(model, &calls, flow, &model->tasks.items[row]);
+                find_launch(model, &calls, &flows[start], &model->tasks.items[row]);
     }
+    map_free(&starts);
+    map_free(&ends);
     map_free(&tasks);
     map_free(&calls);
 }
@@ -250,9 +325,11 @@ static void link_tasks(struct timeline_reader *reader) {
 static void apply_labels(struct timeline_reader *reader) {
     struct model *model = reader->capture->model;
     for (size_t row = reader->first_track; row < model->tracks.count; row++) {
-        uint32_t device = map_get(&reader->devices, (uint64_t)model->tracks.items[row].view_pid, 0);
-        if (device != NO_ROW)
-            model->tracks.items[row].device = (int32_t)device;
+        struct track *track = &model->tracks.items[row];
+        uint32_t device = map_get(&reader->devices, (uint64_t)track->view_pid, 0);
+        track->device =
+            (int32_t)(device != NO_ROW ? device
+                                       : unmerged_pid(reader, track->view_pid) & DEVICE_MASK);
     }
     for (size_t row = reader->first_overlap; row < model->overlaps.count; row++)
         model->overlaps.items[row].device =
@@ -286,8 +363,13 @@ static void drop_framework_notes(struct timeline_reader *reader) {
 void device_events_finish(struct timeline_reader *reader) {
     struct model *model = reader->capture->model;
     if (!model->out_of_memory) {
-        link_tasks(reader);
+        bool has_ranks = is_merged(reader);
+        link_tasks(reader, has_ranks);
         apply_labels(reader);
+        if (has_ranks) {
+            split_ranks(reader);
+            ranks_find(model, &reader->labels);
+        }
         drop_framework_notes(reader);
     }
     model->run.has_vendor_timeline |= model->tasks.count > reader->first_task ||
@@ -299,4 +381,7 @@ void device_events_finish(struct timeline_reader *reader) {
     pool_free(&reader->flow_ids);
     free(reader->flows.items);
     free(reader->notes.items);
+    free(reader->lanes.items);
+    map_free(&reader->thread_lanes);
+    rank_labels_free(&reader->labels);
 }

@@ -4,14 +4,16 @@
 
 #include "read/ascend/ascend.h"
 #include "read/chrome/chrome.h"
+#include "read/ranks.h"
 
-/* The first start and the first end of a HostToDevice flow. Absent times are CHROME_NO_TIME. */
-struct launch_flow {
-    int64_t launched, started;
-    uint32_t thread, track;
+/* One end of a HostToDevice flow. */
+struct flow_end {
+    int64_t time, lane; /* the pid that it is drawn under */
+    uint32_t id, place; /* a thread at its start, and a track at its end */
+    bool is_start;
 };
 
-/* An event of phase M that was kept. */
+/* A row that is drawn under this pid: an event of phase M that was kept, or a thread. */
 struct lane_note {
     int64_t pid;
     size_t row;
@@ -27,7 +29,10 @@ struct timeline_reader {
     struct map threads; /* by tid */
     struct map devices; /* by pid, as the lanes' labels give them */
     struct pool flow_ids;
-    ARRAY(struct launch_flow) flows;
+    ARRAY(struct flow_end) flows;
+    struct rank_labels labels;
+    ARRAY(struct lane_note) lanes; /* of the threads that only CANN knows, by their rows */
+    struct map thread_lanes;
     ARRAY(struct lane_note) notes;
 };
 

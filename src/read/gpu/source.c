@@ -137,12 +137,15 @@ int64_t gpu_source_finish(struct gpu_source *source, int64_t base_ns) {
         if (!source->is_exact)
             gpu_settle_launches(model, source->first_api_call);
         builder_number_threads(&source->builder);
+        if (!source->builder.first_thread && model->threads.count > source->stated_threads)
+            ranks_find(model, &source->labels);
     }
     if (has_device && !model->run.platform)
         model->run.platform = model_intern(model, text_of("cuda"));
     model->run.wants_device |= has_device;
     builder_finish(&source->builder);
     free(source->facts.items);
+    rank_labels_free(&source->labels);
     return base_ns;
 }
 

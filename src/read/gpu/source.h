@@ -3,6 +3,7 @@
 #define READ_GPU_SOURCE_H
 
 #include "model/build.h"
+#include "read/ranks.h"
 
 /* The start of a row whose time was impossible, and has been counted as such. */
 #define GPU_LOST_TIME (INT64_MIN / 2)
@@ -19,7 +20,9 @@ struct gpu_source {
     const char *path;
     size_t first_api_call, first_task, first_track, first_memory, first_mark, first_other_event;
     ARRAY(struct name_facts) facts; /* by text */
-    bool is_exact; /* our own export, which states what would else be guessed or repaired */
+    struct rank_labels labels;
+    size_t stated_threads; /* their ranks are known */
+    bool is_exact;         /* our own export, which states what would else be guessed or repaired */
 };
 
 struct gpu_source gpu_source_start(struct model *model, const char *path);

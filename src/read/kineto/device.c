@@ -18,7 +18,21 @@ static void compare_ids(struct kineto *kineto, int64_t correlation) {
         kineto->operator_id_votes += id == correlation ? -1 : 1;
 }
 
+/* Kineto writes a kernel just before its launch, so a trace without operators begins with a task.
+ * That is of the run that this call opens, unless the call before has its id too. */
+static void extend_host_run(struct kineto *kineto, int64_t correlation) {
+    const struct model *model = kineto->model;
+    struct host_run *run = &kineto->host_runs.items[kineto->host_runs.count - 1];
+    size_t calls = model->api_calls.count;
+    if (calls && model->api_calls.items[calls - 1].correlation == correlation)
+        return;
+    while (run->first_task > run[-1].first_task &&
+           model->tasks.items[run->first_task - 1].correlation == correlation)
+        run->first_task--;
+}
+
 bool kineto_add_api_call(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
+    size_t runs = kineto->host_runs.count;
     struct api_call call = {
         .start = kineto_start(event),
         .end = kineto_end(event),
@@ -35,6 +49,8 @@ bool kineto_add_api_call(struct kineto *kineto, const struct chrome_event *event
     if (!kineto->platform && text_starts_with(event->name, "hip"))
         kineto->platform = "rocm";
     compare_ids(kineto, call.correlation);
+    if (runs && kineto->host_runs.count > runs)
+        extend_host_run(kineto, call.correlation);
     struct model *model = kineto->model;
     if (kineto_has(kineto, ARG_SOURCE_CORRELATION)) {
         model->out_of_memory |= !map_put(&kineto->renumbered, (uint64_t)call.correlation, 0,
@@ -78,13 +94,16 @@ static uint32_t find_track(struct kineto *kineto, const struct chrome_event *eve
     int64_t device = kineto_number(kineto, ARG_DEVICE, INT64_MIN);
     int64_t stream = kineto_number(kineto, ARG_STREAM, INT64_MIN);
     size_t known = model->tracks.count;
-    uint32_t row =
-        builder_track(&kineto->source.builder, (uint32_t)kineto_number(kineto, ARG_PROCESS, 0),
-                      (int32_t)(device == INT64_MIN ? json_integer_or(event->pid, 0) : device),
-                      stream == INT64_MIN ? json_integer_or(event->tid, 0) : stream);
+    uint32_t view_pid = kineto_pid(kineto, event->pid);
+    uint32_t row = builder_track(
+        &kineto->source.builder, (uint32_t)kineto_number(kineto, ARG_PROCESS, UNCLAIMED | view_pid),
+        (int32_t)(device == INT64_MIN ? json_integer_or(event->pid, 0) : device),
+        stream == INT64_MIN ? json_integer_or(event->tid, 0) : stream);
     if (model->tracks.count > known) {
         struct track *track = &model->tracks.items[known];
-        track->view_pid = json_integer_or(event->pid, track->device);
+        bool is_labelled = map_get(&kineto->source.labels.by_pid, view_pid, 0) != NO_ROW;
+        track->view_pid =
+            json_integer_or(event->pid, is_labelled ? (int64_t)view_pid : track->device);
         track->view_tid = json_integer_or(event->tid, track->stream);
         track->keeps_view = true;
     }

@@ -45,7 +45,7 @@ static void take_processes(struct kineto *kineto, struct json_value facts) {
         thread->framework_thread = number ? number : thread->framework_thread;
         thread->name = name ? name : thread->name;
     }
-    kineto->stated_threads = model->threads.count;
+    kineto->source.stated_threads = model->threads.count;
     FOR_EACH_ITEM (entry, json_get(facts, "ranks")) {
         struct json_cursor cells = json_items(entry);
         uint32_t pid = next_number(&cells);

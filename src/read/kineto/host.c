@@ -56,9 +56,11 @@ void kineto_rank_collectives(struct kineto *kineto) {
     struct model *model = kineto->model;
     for (size_t at = 0; at < kineto->layouts.count; at++) {
         const struct group_layout *layout = &kineto->layouts.items[at];
-        if (layout->stride > 0 && layout->first_rank >= 0 && model->run.rank >= layout->first_rank)
-            model->collectives.items[layout->collective].rank =
-                (uint32_t)((model->run.rank - layout->first_rank) / layout->stride);
+        struct collective *collective = &model->collectives.items[layout->collective];
+        uint32_t pid = model->threads.items[model->ranges.thread[collective->range]].pid;
+        int64_t rank = model_rank_of(model, pid, model->run.rank);
+        if (layout->stride > 0 && layout->first_rank >= 0 && rank >= layout->first_rank)
+            collective->rank = (uint32_t)((rank - layout->first_rank) / layout->stride);
     }
 }
 
@@ -158,7 +160,7 @@ bool kineto_add_mark(struct kineto *kineto, const struct chrome_event *event, ui
         .id = (uint64_t)json_integer_or(chrome_arg(event, "Mark id"), 0),
         .thread = thread,
         .end_thread = end_thread.kind
-                          ? builder_thread(&kineto->source.builder, kineto_id(kineto, event->pid),
+                          ? builder_thread(&kineto->source.builder, kineto_pid(kineto, event->pid),
                                            kineto_id(kineto, end_thread))
                           : thread,
         .message = kineto_intern(kineto, event->name),

@@ -104,6 +104,15 @@ struct group_layout {
     int64_t first_rank, stride;
 };
 
+/* From this task on, the latest event of the host was one of this process. */
+struct host_run {
+    size_t first_task;
+    uint32_t pid;
+};
+
+/* Until its process is known, a track's pid is this bit and the pid that it is drawn under. */
+#define UNCLAIMED 0x80000000U
+
 struct kineto {
     struct model *model;
     struct gpu_source source;
@@ -115,7 +124,9 @@ struct kineto {
     ARRAY(struct group_layout) layouts;
     struct map suspended;  /* from a "Suspended id" to its row */
     struct map renumbered; /* from a "correlation" of our export to its call */
-    size_t stated_threads;
+    ARRAY(struct host_run) host_runs;
+    uint32_t last_pid;
+    struct map word_pids; /* by text, and as a set by pid */
     struct buffer scratch, members;
     int64_t base_ns, span_start, span_end;
     /* How many more calls and tasks have an "External id" that differs from their correlation id
@@ -177,6 +188,7 @@ static inline int64_t kineto_end(const struct chrome_event *event) {
 
 /* The number of a process or a thread. One that is a word gets a number of its own. */
 uint32_t kineto_id(struct kineto *kineto, struct json_value id);
+uint32_t kineto_pid(struct kineto *kineto, struct json_value pid);
 uint32_t kineto_thread(struct kineto *kineto, const struct chrome_event *event);
 
 /* Each adds a row, and returns false if the event is none of the model's after all. `kind` is a
@@ -192,6 +204,8 @@ void kineto_take_rows(struct kineto *kineto, const struct chrome_event *event);
 
 void kineto_add_label(struct kineto *kineto, const struct chrome_event *event);
 void kineto_apply_labels(struct kineto *kineto);
+/* Gives each track, and so each task, its process. */
+void kineto_claim_tasks(struct kineto *kineto);
 void kineto_rank_collectives(struct kineto *kineto);
 void kineto_invent_addresses(struct kineto *kineto);
 /* The stack of the range at hand, as far as its arguments give it. */

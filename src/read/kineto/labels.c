@@ -15,9 +15,35 @@ uint32_t kineto_id(struct kineto *kineto, struct json_value id) {
     return FIRST_WORD_ID + kineto_text(kineto, id);
 }
 
+/* "[TP01] 123" is process 123, unless another rank's label came with that number first. */
+uint32_t kineto_pid(struct kineto *kineto, struct json_value id) {
+    uint32_t word = kineto_id(kineto, id);
+    if (LIKELY(word < FIRST_WORD_ID) || !json_is_string(id))
+        return word;
+    uint32_t pid = map_get(&kineto->word_pids, word, 0);
+    if (pid != NO_ROW || word == NO_ROW)
+        return pid;
+    struct model *model = kineto->model;
+    struct text rest = json_bare(id);
+    int64_t number;
+    text_take_item(&rest, ']');
+    bool is_free = rest.length && number_read_integer(text_trim(rest), &number) && number > 0 &&
+                   number < FIRST_LANE_ID &&
+                   map_is_new(&kineto->word_pids, (uint64_t)number, 1, &model->out_of_memory);
+    pid = is_free ? (uint32_t)number : word;
+    model->out_of_memory |= !map_put(&kineto->word_pids, word, 0, pid);
+    rank_labels_add(&kineto->source.labels, model, pid, json_bare(id));
+    return pid;
+}
+
 uint32_t kineto_thread(struct kineto *kineto, const struct chrome_event *event) {
     struct json_value own = kineto_arg(kineto, ARG_OWN_THREAD);
-    return builder_thread(&kineto->source.builder, kineto_id(kineto, event->pid),
+    uint32_t pid = kineto_pid(kineto, event->pid);
+    if (UNLIKELY(pid != kineto->last_pid))
+        kineto->model->out_of_memory |=
+            !ARRAY_PUSH(kineto->host_runs, (struct host_run){kineto->model->tasks.count, pid});
+    kineto->last_pid = pid;
+    return builder_thread(&kineto->source.builder, pid,
                           kineto_id(kineto, own.kind ? own : event->tid));
 }
 
@@ -38,7 +64,9 @@ void kineto_add_label(struct kineto *kineto, const struct chrome_event *event) {
     struct label label = {.text = kineto_intern(kineto, is_of_thread ? own_name(name) : name),
                           .event = (uint32_t)model->other_events.count,
                           .is_of_thread = is_of_thread};
-    label.pid = kineto_id(kineto, event->pid);
+    label.pid = kineto_pid(kineto, event->pid);
+    if (!is_of_thread)
+        rank_labels_add(&kineto->source.labels, model, label.pid, model_text(model, label.text));
     label.tid = kineto_id(kineto, event->tid);
     /* Our export draws further lanes, and names them afresh each time. */
     label.is_of_lane = label.tid >= FIRST_LANE_ID && label.tid < FIRST_WORD_ID;

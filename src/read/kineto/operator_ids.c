@@ -5,11 +5,13 @@
 #include <stdlib.h>
 
 #define AMBIGUOUS (NO_ROW - 1)
+#define MOST_SHARERS 1024 /* of one correlation id; this keeps the search from being quadratic */
 
 struct linker {
     struct kineto *kineto;
-    struct map operators; /* by id; made when a task first needs it */
+    struct map operators; /* by id and process; made when a task first needs it */
     bool has_operators;
+    bool by_process;   /* the tracks know theirs */
     struct map linked; /* the correlation ids that have a launch point */
 };
 
@@ -24,15 +26,15 @@ static int64_t external_id(struct kineto *kineto, uint32_t extra) {
     return 0;
 }
 
-/* Ids count in each process, so a trace that joins several can repeat them. */
 static void index_operators(struct linker *linker) {
     struct kineto *kineto = linker->kineto;
     struct model *model = kineto->model;
     for (size_t row = kineto->source.builder.first_range; row < model->ranges.count; row++) {
         uint64_t id = (uint64_t)external_id(kineto, model->ranges.extra[row]);
-        bool is_new = map_get(&linker->operators, id, 0) == NO_ROW;
+        uint32_t pid = linker->by_process ? model->threads.items[model->ranges.thread[row]].pid : 0;
+        bool is_new = map_get(&linker->operators, id, pid) == NO_ROW;
         model->out_of_memory |=
-            !map_put(&linker->operators, id, 0, is_new ? (uint32_t)row : AMBIGUOUS);
+            !map_put(&linker->operators, id, pid, is_new ? (uint32_t)row : AMBIGUOUS);
     }
     linker->has_operators = true;
 }
@@ -45,9 +47,10 @@ static void link_task(struct linker *linker, const struct task *task) {
         return;
     if (!linker->has_operators)
         index_operators(linker);
-    uint32_t range = map_get(&linker->operators, (uint64_t)id, 0);
+    uint32_t pid = model->tracks.items[task->track].pid;
+    uint32_t range = map_get(&linker->operators, (uint64_t)id, pid);
     if (range >= AMBIGUOUS ||
-        !map_is_new(&linker->linked, (uint64_t)task->correlation, 0, &model->out_of_memory))
+        !map_is_new(&linker->linked, (uint64_t)task->correlation, pid, &model->out_of_memory))
         return;
     int64_t latest = time_most(model->ranges.start[range],
                                time_least(model->ranges.end[range] - 1, task->start));
@@ -61,8 +64,8 @@ static void link_task(struct linker *linker, const struct task *task) {
                                  .has_only_range = true});
 }
 
-/* The source's tasks that no call has the correlation id of, in order of start. Both sides are
- * nearly in order of id already, so merging them is faster than hashing. */
+/* The source's tasks whose correlation id no call of their process has, in order of start. Both
+ * sides are nearly in order of id already, so merging them is faster than hashing. */
 static struct sort_key *find_orphans(const struct gpu_source *source, size_t *count) {
     const struct model *model = source->model;
     size_t task_count = model->tasks.count - source->first_task, call_count = 0;
@@ -74,14 +77,21 @@ static struct sort_key *find_orphans(const struct gpu_source *source, size_t *co
             (struct sort_key){model->tasks.items[row].correlation, row, 0};
     for (size_t row = source->first_api_call; has_memory && row < model->api_calls.count; row++)
         if (!api_call_is_queued(&model->api_calls.items[row]))
-            calls[call_count++].key = model->api_calls.items[row].correlation;
+            calls[call_count++] =
+                (struct sort_key){model->api_calls.items[row].correlation, 0,
+                                  model->threads.items[model->api_calls.items[row].thread].pid};
     has_memory = has_memory && sort_keys(tasks, task_count) && sort_keys(calls, call_count);
     *count = 0;
     for (size_t at = 0, call = 0; has_memory && at < task_count; at++) {
         struct sort_key task = tasks[at];
         while (call < call_count && calls[call].key < task.key)
             call++;
-        if (task.key >= 0 && (call == call_count || calls[call].key != task.key))
+        uint32_t pid = model->tracks.items[model->tasks.items[task.row].track].pid;
+        size_t own = call;
+        while (pid && own < call_count && calls[own].key == task.key && calls[own].payload != pid &&
+               own - call < MOST_SHARERS)
+            own++;
+        if (task.key >= 0 && (own == call_count || calls[own].key != task.key))
             tasks[(*count)++] = (struct sort_key){model->tasks.items[task.row].start, task.row, 0};
     }
     free(calls);
@@ -95,7 +105,10 @@ void kineto_link_by_operator_ids(struct kineto *kineto) {
     struct model *model = kineto->model;
     if (kineto->operator_id_votes <= 0 || model->ranges.count == kineto->source.builder.first_range)
         return;
-    struct linker linker = {.kineto = kineto};
+    size_t first_track = kineto->source.first_track;
+    struct linker linker = {.kineto = kineto,
+                            .by_process = first_track < model->tracks.count &&
+                                          model->tracks.items[first_track].pid};
     size_t count;
     struct sort_key *orphans = find_orphans(&kineto->source, &count);
     model->out_of_memory |= !orphans;

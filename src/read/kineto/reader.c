@@ -182,27 +182,13 @@ static void widen_to_span(struct kineto *kineto, int64_t base_ns) {
         model->end = end;
 }
 
-/* Correlation ids count in each process, so those of a joined trace are kept to its own. */
-static void claim_tracks(struct kineto *kineto) {
-    struct model *model = kineto->model;
-    const struct api_call *calls = model->api_calls.items;
-    uint32_t pid = 0;
-    for (size_t row = kineto->source.first_api_call; row < model->api_calls.count; row++) {
-        uint32_t own = model->threads.items[calls[row].thread].pid;
-        if (pid && own != pid)
-            return;
-        pid = own;
-    }
-    for (size_t row = kineto->source.first_track; row < model->tracks.count; row++)
-        if (!model->tracks.items[row].pid)
-            model->tracks.items[row].pid = pid;
-}
-
 static void finish(struct kineto *kineto) {
     struct model *model = kineto->model;
     model->out_of_memory |= kineto->scratch.failed || kineto->members.failed;
     if (kineto->platform && !model->run.platform)
         model->run.platform = model_intern(model, text_of(kineto->platform));
+    if (!model->out_of_memory)
+        kineto_claim_tasks(kineto);
     int64_t base_ns = gpu_source_finish(&kineto->source, kineto->base_ns);
     if (model->out_of_memory)
         return;
@@ -215,8 +201,6 @@ static void finish(struct kineto *kineto) {
         kineto_find_stacks(kineto);
     kineto_link_by_operator_ids(kineto);
     kineto_apply_labels(kineto);
-    if (kineto->source.builder.first_thread)
-        claim_tracks(kineto);
     if (kineto->lacks_addresses)
         kineto_invent_addresses(kineto);
     if (model->memory.count > kineto->source.first_memory)
@@ -244,6 +228,8 @@ static opscope_error *read_trace(const struct opscope_source *source,
     free(kineto.layouts.items);
     map_free(&kineto.suspended);
     map_free(&kineto.renumbered);
+    map_free(&kineto.word_pids);
+    free(kineto.host_runs.items);
     buffer_free(&kineto.scratch);
     buffer_free(&kineto.members);
     return error;
