@@ -115,6 +115,7 @@ const struct column *table_find_column(const struct table *table, struct text na
 enum {
     TABLE_MOST_ARRAYS = 32,
     LONGEST_PATH = 5,
+    MOST_SHOWN_COLUMNS = 64,
 };
 
 /* Lists the arrays that hold its rows, each once, and returns how many there are. */
@@ -142,6 +143,8 @@ struct accessor {
 };
 
 struct accessor table_accessor(const struct table *table, const struct column *column);
+/* Its own, or else that of the column that its path leads to. */
+const char *column_meaning(const struct table *table, const struct column *column);
 /* A text is valid until the view's next cell is read. A lack of memory sets `scratch.failed`. */
 struct value accessor_read(const struct accessor *accessor, struct view *view, size_t row);
 
