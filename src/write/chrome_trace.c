@@ -177,6 +177,9 @@ static void add_call(const void *context, size_t row, struct buffer *out) {
     if (!text_equals(module_named_by(model_text(timeline->model, frame->name)),
                      model_text(timeline->model, frame->module)))
         chrome_add_text(timeline, out, "Module Hierarchy", frame->module);
+    if (frame->is_garbage_collection &&
+        !text_is(model_text(timeline->model, frame->name), "Python GC"))
+        buffer_add_string(out, ",\"Garbage collection\":true");
     chrome_add_extra(timeline->model, out, call->extra);
     buffer_add_string(out, "}}");
 }

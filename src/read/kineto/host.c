@@ -127,7 +127,8 @@ bool kineto_add_range(struct kineto *kineto, const struct chrome_event *event, u
 bool kineto_add_python_call(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
     struct model *model = kineto->model;
     struct frame frame = {.name = kineto_intern(kineto, event->name),
-                          .is_garbage_collection = text_is(event->name, "Python GC")};
+                          .is_garbage_collection = text_is(event->name, "Python GC") ||
+                                                   kineto_has(kineto, ARG_COLLECTION)};
     if (kineto_has(kineto, ARG_MODULE))
         frame.module = kineto_text(kineto, kineto_arg(kineto, ARG_MODULE));
     else if (module_named_by(event->name).length)
@@ -137,10 +138,10 @@ bool kineto_add_python_call(struct kineto *kineto, const struct chrome_event *ev
                      kineto_start(event) - kineto_number(kineto, ARG_CUT_BEFORE, 0),
                      kineto_end(event) + kineto_number(kineto, ARG_CUT_AFTER, 0),
                      (uint32_t)kineto_number(kineto, ARG_PYTHON_ID, NO_ROW));
-    uint32_t extra =
-        kineto_pack_rest(kineto, event,
-                         ARG_BIT(PYTHON_ID) | ARG_BIT(PYTHON_PARENT) | ARG_BIT(PYTHON_MODULE) |
-                             ARG_BIT(MODULE) | ARG_BIT(CUT_BEFORE) | ARG_BIT(CUT_AFTER));
+    uint32_t extra = kineto_pack_rest(
+        kineto, event,
+        ARG_BIT(PYTHON_ID) | ARG_BIT(PYTHON_PARENT) | ARG_BIT(PYTHON_MODULE) | ARG_BIT(MODULE) |
+            ARG_BIT(COLLECTION) | ARG_BIT(CUT_BEFORE) | ARG_BIT(CUT_AFTER));
     if (!model->out_of_memory)
         model->calls.items[model->calls.count - 1].extra = extra;
     return true;

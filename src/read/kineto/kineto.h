@@ -63,6 +63,7 @@
     X(REMAINDER, "Remainder (ns/1024)")                                                            \
     X(COUNTERS, "Counters")                                                                        \
     X(STANDING, "Standing category")                                                               \
+    X(COLLECTION, "Garbage collection")                                                            \
     X(WORKSPACE, "Workspace")                                                                      \
     X(REUSABLE, "Reusable")
 

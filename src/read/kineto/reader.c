@@ -13,6 +13,9 @@ static bool skip(struct kineto *kineto, const struct chrome_event *event, uint8_
 static bool note_span(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
     if (!text_starts_with(event->name, "PyTorch Profiler"))
         return false;
+    /* Ours is as long as the source's events lie apart. */
+    kineto->model->health[HEALTH_IMPOSSIBLE_TIMES] -=
+        event->has_impossible_time && kineto->source.is_exact;
     if (kineto->span_start == CHROME_NO_TIME)
         kineto->span_start = kineto_start(event);
     kineto->span_end = kineto_end(event);
