@@ -96,6 +96,7 @@ void chrome_device_add_api_call(const void *context, size_t row, struct buffer *
         chrome_add_integer(out, "Source correlation", call->correlation);
     if (call->expects_task && !call->has_task)
         buffer_add_string(out, ",\"Lacks kernel\":true");
+    chrome_add_entry(timeline->model, out, call->thread);
     if (call->level)
         chrome_add_text(timeline, out, "Level", call->level);
     buffer_add_string(out, "}}");

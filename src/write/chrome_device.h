@@ -41,6 +41,13 @@ void chrome_add_facts(const struct timeline *timeline, struct buffer *out);
 size_t chrome_count_row_events(const struct model *model);
 void chrome_add_row_event(const void *timeline, size_t index, struct buffer *out);
 
+/* A thread that several sources saw has a tree of events for each. */
+static inline void chrome_add_entry(const struct model *model, struct buffer *out,
+                                    uint32_t thread) {
+    if (UNLIKELY(model->threads.items[thread].twin < thread))
+        chrome_add_integer(out, "Thread entry", thread);
+}
+
 /* The members that a reader kept. Returns where they start in `out`. */
 size_t chrome_add_extra(const struct model *model, struct buffer *out, uint32_t extra);
 /* Whether the members from `first` on have the key. */

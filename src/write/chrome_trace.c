@@ -161,6 +161,7 @@ static void add_range(const void *context, size_t row, struct buffer *out) {
     }
     if (UNLIKELY(ranges->flags[row] & (RANGE_DETACHED | RANGE_HELD) || ranges->overload[row]))
         add_unusual_arguments(timeline, out, row);
+    chrome_add_entry(timeline->model, out, ranges->thread[row]);
     timeline_close_range(timeline, out, row);
 }
 
@@ -180,6 +181,7 @@ static void add_call(const void *context, size_t row, struct buffer *out) {
     if (frame->is_garbage_collection &&
         !text_is(model_text(timeline->model, frame->name), "Python GC"))
         buffer_add_string(out, ",\"Garbage collection\":true");
+    chrome_add_entry(timeline->model, out, call->thread);
     chrome_add_extra(timeline->model, out, call->extra);
     buffer_add_string(out, "}}");
 }
@@ -202,6 +204,7 @@ static void add_memory_event(const void *context, size_t row, struct buffer *out
         chrome_add_integer(out, "Standing category", event->standing_category);
     buffer_add_string(out, event->is_workspace ? ",\"Workspace\":true" : "");
     buffer_add_string(out, event->is_reusable ? ",\"Reusable\":true" : "");
+    chrome_add_entry(timeline->model, out, event->thread);
     chrome_add_extra(timeline->model, out, event->extra);
     buffer_add_string(out, "}}");
 }

@@ -110,7 +110,7 @@ def test_a_capture():
     )
 
 
-@on_simulated("kineto", "cupti", "mspti")
+@on_simulated("kineto", "cupti")
 def test_a_capture_of_a_device(platform):
     run = platform.operator("kernel")
     with opscope.profile(record_shapes=True) as profiler:

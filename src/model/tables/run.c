@@ -48,7 +48,7 @@ static const struct column step_columns[] = {
     {"start_ns", "When it began on the host, as Unix time.", AS_NS, .compute = step_start},
     {"duration_ns", "Its time on the host.", AS_NS, .compute = step_duration},
 };
-const struct table steps_table = {"steps", "A step of one rank.", COLUMNS(step_columns),
+const struct table steps_table = {"steps", "A step of the job.", COLUMNS(step_columns),
                                   .count_rows = count_steps, .shows = is_first_part};
 
 static size_t count_health(const struct view *view) {

@@ -62,6 +62,7 @@ void kineto_take_arguments(struct kineto *kineto, const struct chrome_event *eve
 uint32_t kineto_pack_rest(struct kineto *kineto, const struct chrome_event *event, uint64_t taken) {
     const struct arguments *arguments = &kineto->arguments;
     kineto->members.length = 0;
+    taken |= ARG_BIT(THREAD_ENTRY);
     for (size_t at = 0; at < arguments->meanings.count; at++)
         if (!(taken >> arguments->meanings.items[at].argument & 1))
             json_add_member(&kineto->members, &event->args[at]);

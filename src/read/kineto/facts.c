@@ -36,14 +36,15 @@ static void take_processes(struct kineto *kineto, struct json_value facts) {
     struct model *model = kineto->model;
     FOR_EACH_ITEM (entry, json_get(facts, "threads")) {
         struct json_cursor cells = json_items(entry);
-        uint32_t pid = next_number(&cells), tid = next_number(&cells), number = next_number(&cells);
-        uint32_t row = builder_thread(&kineto->source.builder, pid, tid);
-        uint32_t name = kineto_text(kineto, next_item(&cells));
-        if (model->out_of_memory)
-            return;
-        struct thread *thread = &model->threads.items[row];
-        thread->framework_thread = number ? number : thread->framework_thread;
-        thread->name = name ? name : thread->name;
+        struct thread thread = {.pid = next_number(&cells)};
+        thread.tid = next_number(&cells);
+        thread.framework_thread = next_number(&cells);
+        thread.name = kineto_text(kineto, next_item(&cells));
+        size_t row = model->threads.count;
+        if (builder_thread(&kineto->source.builder, thread.pid, thread.tid) < row)
+            MODEL_PUSH(model, threads, thread);
+        else if (!model->out_of_memory)
+            model->threads.items[row] = thread;
     }
     kineto->source.stated_threads = model->threads.count;
     FOR_EACH_ITEM (entry, json_get(facts, "ranks")) {

@@ -48,6 +48,7 @@
     X(SIZE, "size")                                                                                \
     /* Only in our export: */                                                                      \
     X(OWN_THREAD, "Thread id")                                                                     \
+    X(THREAD_ENTRY, "Thread entry")                                                                \
     X(ASYNC, "Async")                                                                              \
     X(SUSPENDED, "Suspended id")                                                                   \
     X(HOLDER, "Suspended parent id")                                                               \

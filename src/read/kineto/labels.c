@@ -43,8 +43,13 @@ uint32_t kineto_thread(struct kineto *kineto, const struct chrome_event *event) 
         kineto->model->out_of_memory |=
             !ARRAY_PUSH(kineto->host_runs, (struct host_run){kineto->model->tasks.count, pid});
     kineto->last_pid = pid;
-    return builder_thread(&kineto->source.builder, pid,
-                          kineto_id(kineto, own.kind ? own : event->tid));
+    uint32_t tid = kineto_id(kineto, own.kind ? own : event->tid);
+    uint64_t entry = (uint64_t)kineto_number(kineto, ARG_THREAD_ENTRY, -1);
+    const struct thread *threads = kineto->model->threads.items;
+    if (UNLIKELY(entry < kineto->source.stated_threads) && threads[entry].pid == pid &&
+        threads[entry].tid == tid)
+        return (uint32_t)entry;
+    return builder_thread(&kineto->source.builder, pid, tid);
 }
 
 /* Kineto calls a thread "thread 12 (python)". */
