@@ -1,5 +1,7 @@
 """Files that hold several ranks, and traces of many devices."""
 
+import collections
+import gzip
 import json
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 import ascend_jobs
 from ascend_files import PID
 from kineto_events import MEMORY, event, write_trace
-from support import cli, load_quietly, only, read_json, slices
+from support import cli, load_quietly, only, read_json, real_profiles, slices
 from test_export import as_perfetto
 
 
@@ -238,3 +240,19 @@ def test_a_device_has_its_own_kind_in_its_name(category, title):
     perfetto = as_perfetto(load_quietly(write_trace(events)))
     parent = only({each.track.parent_uuid for each in perfetto.slices if each.name == "kernel0"})
     assert perfetto.tracks[parent].name == title
+
+
+@pytest.mark.parametrize("order", [list, by_time])
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_eight_real_ranks(order, has_labels):
+    paths = sorted(real_profiles("kineto/eight-ranks").iterdir())
+    events = []
+    for rank, path in enumerate(paths):
+        own = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
+        events += labelled(own, f"[TP0{rank}] {{}}") if has_labels else own
+    Path("merged.json").write_text(json.dumps({"traceEvents": order(events)}))
+    merged = load_quietly("merged.json")
+    for rank, path in enumerate(paths):
+        sql = "select name, operator, step, device, stream, duration_ns from kernels"
+        own = collections.Counter(rows(load_quietly(path), sql))
+        assert collections.Counter(rows(merged, f"{sql} where rank = {rank}")) == own

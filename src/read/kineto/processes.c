@@ -9,16 +9,28 @@ enum {
     MOST_PAIRS = 1 << 22, /* of a device and a process */
 };
 
+struct process {
+    uint32_t pid;
+    bool launches, has_device;
+};
+
+/* The tracks of one number that are drawn under one pid. */
+struct device {
+    int64_t view_pid;
+    uint32_t track, samples;
+    struct process *owner;
+};
+
 struct claims {
     struct kineto *kineto;
     struct model *model;
-    ARRAY(struct sort_key) processes; /* those with calls or labels; `payload` if they launch */
-    struct map process_rows;
-    size_t launchers, switches;     /* how often the process changes from one call to the next */
-    ARRAY(struct sort_key) devices; /* a track of each; `payload` counts its samples */
-    struct map device_rows;         /* by the pid that it is drawn under, and its number */
-    ARRAY(struct sort_key) calls;   /* by id, then start: the first of each process */
-    struct map copies;              /* of tracks that several processes share */
+    ARRAY(struct process) processes; /* those with calls or labels */
+    ARRAY(struct device) devices;    /* in order of pid */
+    struct map process_rows, device_rows;
+    size_t launchers, switches; /* how often the process changes from one call to the next */
+    /* By id, then start: the first of each process. `payload` counts the tasks with that id. */
+    ARRAY(struct sort_key) calls;
+    struct map copies; /* of tracks that several processes share */
 };
 
 static uint32_t pid_of_call(const struct model *model, size_t row) {
@@ -29,10 +41,12 @@ static void add_process(struct claims *claims, uint32_t pid, bool launches) {
     uint32_t row = map_get(&claims->process_rows, pid, 0);
     if (row == NO_ROW)
         row = MAP_PUSH(&claims->process_rows, pid, 0, claims->processes,
-                       (struct sort_key){pid, 0, 0});
+                       (struct process){.pid = pid});
     claims->model->out_of_memory |= row == NO_ROW;
-    if (row < claims->processes.count && launches && !claims->processes.items[row].payload++)
-        claims->launchers++;
+    if (row < claims->processes.count && launches) {
+        claims->launchers += !claims->processes.items[row].launches;
+        claims->processes.items[row].launches = true;
+    }
 }
 
 static uint32_t label_of(const struct claims *claims, int64_t pid) {
@@ -86,7 +100,7 @@ static bool claim_by_order(struct claims *claims) {
             continue;
         is_in_order = row != NO_ROW;
         if (is_in_order && map_is_new(&with_tasks, row, 0, &claims->model->out_of_memory))
-            launchers += claims->processes.items[row].payload > 0;
+            launchers += claims->processes.items[row].launches;
     }
     is_in_order &= with_tasks.count > 1 && launchers == claims->launchers;
     for (size_t run = 0; is_in_order && run < kineto->host_runs.count; run++)
@@ -128,7 +142,7 @@ static struct sort_key *find_call(const struct claims *claims, const struct task
 /* Where processes share a device, the tasks that have one id ran in the order of their launches. */
 static void claim_by_launch(struct claims *claims) {
     struct model *model = claims->model;
-    uint32_t pid = (uint32_t)claims->processes.items[0].key;
+    uint32_t pid = claims->processes.items[0].pid;
     for (size_t row = claims->kineto->source.first_task; row < model->tasks.count; row++) {
         struct task *task = &model->tasks.items[row];
         struct sort_key *first = find_call(claims, task, 0);
@@ -140,7 +154,7 @@ static void claim_by_launch(struct claims *claims) {
 }
 
 static uint32_t device_of(const struct claims *claims, const struct track *track) {
-    return map_get(&claims->device_rows, (uint64_t)track->view_pid, (uint32_t)track->device);
+    return map_get(&claims->device_rows, track->pid, (uint32_t)track->device);
 }
 
 /* By device and process: how many of its tasks that process may have launched. */
@@ -150,7 +164,7 @@ static void count_matches(struct claims *claims, uint32_t *matches) {
         const struct task *task = &model->tasks.items[row];
         size_t device = device_of(claims, &model->tracks.items[task->track]);
         const struct sort_key *call = find_call(claims, task, 0);
-        if (!call || claims->devices.items[device].payload++ >= SAMPLES_PER_DEVICE)
+        if (!call || claims->devices.items[device].samples++ >= SAMPLES_PER_DEVICE)
             continue;
         for (size_t nth = 1; call && model->api_calls.items[call->row].start <= task->start;
              call = find_call(claims, task, nth++))
@@ -159,68 +173,77 @@ static void count_matches(struct claims *claims, uint32_t *matches) {
     }
 }
 
-/* By its label, then its matches, then being free, and then the lowest pid. `row` of a process is
- * set once it has a device. */
-static struct sort_key *choose_process(const struct claims *claims, uint32_t label,
-                                       const uint32_t *matches, bool *is_tied) {
-    struct sort_key *best = NULL;
+/* By its label, then its matches, then being free, and then the lowest pid. NULL if the last would
+ * decide, unless it `must_choose`. */
+static struct process *choose_process(const struct claims *claims, uint32_t label,
+                                      const uint32_t *matches, bool must_choose) {
+    struct process *best = claims->processes.items;
     uint64_t best_score = 0;
+    bool is_tied = false;
     for (size_t at = 0; at < claims->processes.count; at++) {
-        struct sort_key *each = &claims->processes.items[at];
-        bool is_named = label != NO_ROW && label == label_of(claims, each->key);
-        uint64_t score = 1 + ((uint64_t)is_named << 33 | (uint64_t)matches[at] << 1 | !each->row);
-        *is_tied = score == best_score || (score < best_score && *is_tied);
-        if (score > best_score || (score == best_score && each->key < best->key))
-            best = each;
-        best_score = score > best_score ? score : best_score;
+        struct process *each = &claims->processes.items[at];
+        bool is_named = label != NO_ROW && label == label_of(claims, each->pid);
+        uint64_t score =
+            1 + ((uint64_t)is_named << 33 | (uint64_t)matches[at] << 1 | !each->has_device);
+        if (score < best_score)
+            continue;
+        is_tied = score == best_score;
+        best = is_tied && best->pid < each->pid ? best : each;
+        best_score = score;
     }
-    return best;
+    return is_tied && !must_choose ? NULL : best;
 }
 
-/* Each device is one process's. Those without doubt choose first; `key` becomes the pid. */
+/* Each device is one process's. Those without doubt choose in a first round. */
 static void claim_by_device(struct claims *claims) {
     struct model *model = claims->model;
-    struct sort_key *devices = claims->devices.items;
-    uint32_t *matches = array_new(claims->devices.count * claims->processes.count, sizeof *matches);
-    struct sort_key *order = array_new(claims->devices.count, sizeof *order);
-    for (uint32_t at = 0; order && at < claims->devices.count; at++)
-        order[at] = (struct sort_key){model->tracks.items[devices[at].row].view_pid, at, 0};
-    model->out_of_memory |= !matches || !order || !sort_keys(order, claims->devices.count);
-    if (!model->out_of_memory)
+    size_t count = claims->devices.count;
+    uint32_t *matches = array_new(count * claims->processes.count, sizeof *matches);
+    if ((model->out_of_memory |= !matches))
+        count = 0;
+    else
         count_matches(claims, matches);
-    for (size_t turn = 0; !model->out_of_memory && turn < 2 * claims->devices.count; turn++) {
-        const struct sort_key *next = &order[turn % claims->devices.count];
-        bool is_tied = false;
-        struct sort_key *process =
-            choose_process(claims, label_of(claims, next->key),
-                           matches + next->row * claims->processes.count, &is_tied);
-        if (process && devices[next->row].key < 0 && (!is_tied || turn >= claims->devices.count)) {
-            devices[next->row].key = process->key;
-            process->row = true;
-        }
+    for (size_t turn = 0; turn < 2 * count; turn++) {
+        struct device *device = &claims->devices.items[turn % count];
+        if (!device->owner)
+            device->owner =
+                choose_process(claims, label_of(claims, device->view_pid),
+                               matches + turn % count * claims->processes.count, turn >= count);
+        if (device->owner)
+            device->owner->has_device = true;
     }
-    for (size_t row = claims->kineto->source.first_track;
-         row < model->tracks.count && !model->out_of_memory; row++)
+    for (size_t row = claims->kineto->source.first_track; count && row < model->tracks.count; row++)
         model->tracks.items[row].pid =
-            (uint32_t)devices[device_of(claims, &model->tracks.items[row])].key;
+            claims->devices.items[device_of(claims, &model->tracks.items[row])].owner->pid;
     free(matches);
-    free(order);
 }
 
-static void split(struct claims *claims) {
+/* Returns whether they all have labels. */
+static bool list_devices(struct claims *claims) {
     struct model *model = claims->model;
     bool has_labels = true;
     for (uint32_t row = (uint32_t)claims->kineto->source.first_track; row < model->tracks.count;
          row++) {
         const struct track *track = &model->tracks.items[row];
         has_labels &= label_of(claims, track->view_pid) != NO_ROW;
-        model->out_of_memory |=
-            device_of(claims, track) == NO_ROW &&
-            MAP_PUSH(&claims->device_rows, (uint64_t)track->view_pid, (uint32_t)track->device,
-                     claims->devices, (struct sort_key){-1, row, 0}) == NO_ROW;
+        if (map_is_new(&claims->device_rows, track->pid, (uint32_t)track->device,
+                       &model->out_of_memory))
+            model->out_of_memory |=
+                !ARRAY_PUSH(claims->devices, (struct device){track->view_pid, row, 0, NULL});
     }
+    model->out_of_memory |= !SORT_BY(claims->devices, view_pid);
+    for (uint32_t at = 0; at < claims->devices.count; at++) {
+        const struct track *track = &model->tracks.items[claims->devices.items[at].track];
+        model->out_of_memory |=
+            !map_put(&claims->device_rows, track->pid, (uint32_t)track->device, at);
+    }
+    return has_labels && claims->devices.count > 1;
+}
+
+static void split(struct claims *claims) {
+    struct model *model = claims->model;
+    bool has_labels = list_devices(claims);
     size_t devices = claims->devices.count;
-    has_labels &= devices > 1;
     if (model->out_of_memory || (!has_labels && claim_by_order(claims)))
         return;
     index_calls(claims);
@@ -239,12 +262,13 @@ void kineto_claim_tasks(struct kineto *kineto) {
         has_unclaimed |= model->tracks.items[row].pid & UNCLAIMED;
     if (has_unclaimed && (kineto->source.builder.first_thread || kineto->host_runs.count > 1))
         list_processes(&claims);
-    if (claims.processes.count > 1 && !model->out_of_memory)
+    bool splits = claims.processes.count > 1 && !model->out_of_memory;
+    if (splits)
         split(&claims);
-    uint32_t only = claims.processes.count == 1 ? (uint32_t)claims.processes.items[0].key : 0;
-    for (size_t row = kineto->source.first_track; row < model->tracks.count; row++)
+    for (size_t row = kineto->source.first_track; !splits && row < model->tracks.count; row++)
         if (model->tracks.items[row].pid & UNCLAIMED)
-            model->tracks.items[row].pid = only;
+            model->tracks.items[row].pid =
+                claims.processes.count ? claims.processes.items[0].pid : 0;
     free(claims.processes.items);
     free(claims.devices.items);
     free(claims.calls.items);
