@@ -47,8 +47,11 @@ static bool place_streams(struct chrome_trace *trace) {
     const struct model *model = trace->timeline.model;
     struct places places = {.next_pid = FIRST_DEVICE_PID};
     struct map taken = {0};
+    /* A trace with operators may have some calls under a device's pid, which is still no host's. */
+    bool calls_count =
+        !(model->ranges.count && model->tracks.count && model->tracks.items[0].keeps_view);
     for (size_t row = 0; row < model->threads.count; row++)
-        if (model->threads.items[row].pid || model->threads.items[row].range_count)
+        if (model->threads.items[row].range_count || (calls_count && model->threads.items[row].pid))
             places.failed |= !map_put(&places.owners, model->threads.items[row].pid, 0, HOST);
     for (uint32_t row = 0; !places.failed && row < model->tracks.count; row++) {
         const struct track *track = &model->tracks.items[row];
