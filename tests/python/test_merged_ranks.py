@@ -256,3 +256,15 @@ def test_eight_real_ranks(order, has_labels):
         sql = "select name, operator, step, device, stream, duration_ns from kernels"
         own = collections.Counter(rows(load_quietly(path), sql))
         assert collections.Counter(rows(merged, f"{sql} where rank = {rank}")) == own
+
+
+@pytest.mark.parametrize("keeps_members", [False, True])
+def test_our_own_exports_joined_by_hand(keeps_members):
+    traces = []
+    for rank in range(2):
+        cli("export", write_trace(events_of(rank, 0)), "-o", "own.json")
+        traces.append(json.loads(Path("own.json").read_text()))
+    members = traces[0] if keeps_members else {}
+    events = traces[0]["traceEvents"] + traces[1]["traceEvents"]
+    Path("merged.json").write_text(json.dumps(members | {"traceEvents": events}))
+    assert_split("merged.json", range(2))
