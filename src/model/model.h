@@ -176,7 +176,8 @@ struct step {
 /* One process's part in a step that several take together. */
 struct process_step {
     int64_t start, end;
-    uint32_t pid, step;
+    uint32_t owner; /* its rank if the model has several, and else its pid */
+    uint32_t step;
 };
 
 struct process_rank {
@@ -311,7 +312,7 @@ struct model {
 
     /* Derived: */
     ARRAY(struct step) steps;                 /* in order of start */
-    ARRAY(struct process_step) process_steps; /* by process, then start; empty if none is shared */
+    ARRAY(struct process_step) process_steps; /* by owner, then start; one rank may need none */
     /* By device, then step. It is added up from the overlaps where steps are windows. */
     struct step_times step_times;
     struct step_times kernel_step_times; /* as its analysis.db has them, if it `has_only_tables` */
@@ -339,6 +340,8 @@ bool model_warn_once(struct model *model, struct text sentence);
 /* Both stop the reading as a lack of memory does, if the amount is past its limit. */
 bool model_is_within(struct model *model, enum limit limit, uint64_t amount);
 void model_check_threads(struct model *model);
+/* The order of `process_ranks`. */
+int model_compare_pids(const void *a, const void *b);
 /* `otherwise` if the model does not tell the ranks of its processes apart. */
 int64_t model_rank_of(const struct model *model, uint32_t pid, int64_t otherwise);
 /* For a process that has none yet. */

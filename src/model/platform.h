@@ -1,4 +1,4 @@
-/* What answers need to know of each kind of accelerator. A reader chooses by `run.platform`. */
+/* What differs between accelerators. A reader chooses among them by `run.platform`. */
 #ifndef MODEL_PLATFORM_H
 #define MODEL_PLATFORM_H
 
@@ -6,6 +6,9 @@
 
 struct platform {
     const char *name, *device_kind;
+    const char *runtime_category, *driver_category;
+    const char *work_category; /* the only one for kernels and DMA copies, or NULL */
+    int first_memory_action;   /* the number of the raw memory timeline's first action */
     /* NULL where it has no such thing: */
     const char *fallback_core;      /* runs the kernels that the fast cores cannot */
     const char *matrix_use_counter; /* how busy the matrix units were, in percent */

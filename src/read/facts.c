@@ -62,11 +62,16 @@ static struct text operation_of(struct text name) {
 
 void read_state_facts(struct model *model, size_t first_task) {
     struct run *run = &model->run;
-    run->omits_transfers = run->level == LEVEL_NONE || run->level == LEVEL_0;
+    run->omits_transfers |= run->level == LEVEL_NONE || run->level == LEVEL_0;
     run->has_numbered_collectives = run->has_step_windows;
     run->private_use_name = model_is_npu(model) ? "npu" : NULL;
     if (model_is_npu(model))
         describe_kernels(model, first_task);
+    for (size_t row = 0; row < model->transfers.count; row++) { /* a trace can say anything */
+        struct transfer *transfer = &model->transfers.items[row];
+        if ((size_t)transfer->first_traffic + transfer->traffic_count > model->traffic.count)
+            transfer->first_traffic = transfer->traffic_count = 0;
+    }
     if (run->has_numbered_collectives && !model->out_of_memory)
         read_collective_names(model);
     for (size_t row = 0; row < model->links.count; row++) {

@@ -1,6 +1,8 @@
 #include "write/chrome_device.h"
 
+#include "codec/json.h"
 #include "codec/json_read.h"
+#include "model/counters.h"
 #include "model/detail_keys.h"
 
 size_t chrome_add_extra(const struct model *model, struct buffer *out, uint32_t extra) {
@@ -28,10 +30,8 @@ static int64_t given_id(const struct model *model, struct buffer *out, uint32_t 
     if (LIKELY(!model->ranges.extra[range]))
         return -1;
     size_t first = out->length;
-    buffer_add_char(out, '{');
-    packed_get(&model->packed, model->ranges.extra[range], out);
-    buffer_add_char(out, '}');
-    struct json_value given = json_parse(text_after(buffer_text(out), first));
+    struct json_value given =
+        json_parse(packed_object(&model->packed, model->ranges.extra[range], out));
     int64_t id = json_integer_or(json_get(given, "External id"), -1);
     out->length = first;
     return id;
@@ -76,8 +76,8 @@ void chrome_device_add_api_call(const void *context, size_t row, struct buffer *
     const struct chrome_trace *trace = context;
     const struct timeline *timeline = &trace->timeline;
     const struct api_call *call = &timeline->model->api_calls.items[row];
-    const char *const categories[] = {[API_RUNTIME] = trace->runtime_category,
-                                      [API_DRIVER] = trace->driver_category,
+    const char *const categories[] = {[API_RUNTIME] = trace->platform->runtime_category,
+                                      [API_DRIVER] = trace->platform->driver_category,
                                       [API_ENQUEUE] = "enqueue",
                                       [API_DEQUEUE] = "dequeue"};
     struct text track = timeline->tracks.by_id[call->thread];
@@ -92,6 +92,11 @@ void chrome_device_add_api_call(const void *context, size_t row, struct buffer *
     int64_t number = call_number(trace, row);
     if (number >= 0)
         chrome_add_integer(out, "correlation", number);
+    if (trace->renumbers_calls && !api_call_is_queued(call))
+        chrome_add_integer(out, "Source correlation", call->correlation);
+    if (call->expects_task && !call->has_task)
+        buffer_add_string(out, ",\"Lacks kernel\":true");
+    chrome_add_entry(timeline->model, out, call->thread);
     if (call->level)
         chrome_add_text(timeline, out, "Level", call->level);
     buffer_add_string(out, "}}");
@@ -115,8 +120,11 @@ static void add_detail(const struct timeline *timeline, struct buffer *out, size
                        const struct task *task) {
     struct task_detail detail = *model_detail(timeline->model, task);
     /* The arguments that a GPU's task came with give the rest again. */
-    if (task->extra && !detail.core)
+    if (task->extra && !detail.core && !timeline->model->run.has_step_windows)
         return;
+    /* Or the reader would take a type from the name. */
+    if (!detail.type && task_is_kernel(task) && !chrome_has_key(out, first, "OP Type"))
+        chrome_add_text(timeline, out, "OP Type", 0);
     for (size_t key = 0; key < DETAIL_KEY_COUNT; key++) {
         uint32_t id = *detail_member(&detail, key);
         if (!id || (task->extra && chrome_has_key(out, first, detail_keys[key].name)))
@@ -131,16 +139,29 @@ static void add_detail(const struct timeline *timeline, struct buffer *out, size
         chrome_add_text(timeline, out, "Collective name", detail.type);
 }
 
-static const char *task_category(const struct model *model, const struct task *task) {
+static void add_counters(const struct timeline *timeline, struct buffer *out,
+                         const struct task *task) {
+    const struct model *model = timeline->model;
+    buffer_add_string(out, ",\"Counters\":{");
+    for (size_t at = 0; at < model->counter_names.count; at++) {
+        char room[COUNTER_ROOM];
+        buffer_add_string(out, at ? "," : "");
+        buffer_add_text(out, timeline->texts.by_id[model->counter_names.items[at]]);
+        buffer_add_char(out, ':');
+        json_add_string(out, counter_text(model, task, at, room));
+    }
+    buffer_add_char(out, '}');
+}
+
+static const char *task_category(const struct chrome_trace *trace, const struct task *task) {
     static const char *const by_kind[] = {
         [TASK_COMPUTE] = "kernel",  [TASK_COMMUNICATION] = "kernel", [TASK_COPY] = "gpu_memcpy",
         [TASK_FILL] = "gpu_memset", [TASK_OTHER] = "device_task",
     };
-    bool is_mtia = text_is(model_text(model, model->run.platform), "mtia");
-    return is_mtia &&
-                   (task_is_kernel(task) || text_starts_with(model_text(model, task->name), "dma_"))
-               ? "mtia_ccp_events"
-               : by_kind[task->kind];
+    const char *only = trace->platform->work_category;
+    struct text name = model_text(trace->timeline.model, task->name);
+    return only && (task_is_kernel(task) || text_starts_with(name, "dma_")) ? only
+                                                                            : by_kind[task->kind];
 }
 
 static void add_task_arguments(const struct chrome_trace *trace, struct buffer *out,
@@ -154,6 +175,12 @@ static void add_task_arguments(const struct chrome_trace *trace, struct buffer *
     chrome_add_integer(out, "stream", track->stream);
     if (number >= 0)
         chrome_add_integer(out, "correlation", number);
+    else if (task->correlation >= 0)
+        chrome_add_integer(out, "Source correlation", task->correlation);
+    if (task->sub_ns_remainder)
+        chrome_add_integer(out, "Remainder (ns/1024)", task->sub_ns_remainder);
+    if (task->counters != NO_ROW)
+        add_counters(&trace->timeline, out, task);
     if (task->number != NO_ROW)
         chrome_add_integer(out, "Task ID", task->number);
     if (track->pid && trace->renumbers_calls)
@@ -168,7 +195,7 @@ void chrome_device_add_task(const void *context, size_t row, struct buffer *out)
                      : trace->renumbers_calls ? -1
                                               : task->correlation;
     buffer_add_string(out, ",\n{\"ph\":\"X\",\"cat\":\"");
-    buffer_add_string(out, task_category(timeline->model, task));
+    buffer_add_string(out, task_category(trace, task));
     buffer_add_string(out, "\",\"name\":");
     buffer_add_text(out, timeline->texts.by_id[task->name]);
     chrome_device_add_place(trace, out, task->track, trace->lanes[row]);

@@ -2,6 +2,7 @@
 #ifndef WRITE_CHROME_DEVICE_H
 #define WRITE_CHROME_DEVICE_H
 
+#include "model/platform.h"
 #include "write/timeline.h"
 
 struct stream_view {
@@ -17,7 +18,7 @@ struct chrome_trace {
     uint8_t *annotation_lanes;
     /* The model's correlation ids do not link all tasks, or repeat between processes. */
     bool renumbers_calls;
-    const char *runtime_category, *driver_category;
+    const struct platform *platform;
 };
 
 /* Free the trace even if this fails. */
@@ -33,6 +34,19 @@ void chrome_device_add_api_call(const void *trace, size_t row, struct buffer *ou
 void chrome_device_add_task(const void *trace, size_t row, struct buffer *out);
 void chrome_device_add_annotation(const void *trace, size_t row, struct buffer *out);
 void chrome_device_add_mark(const void *trace, size_t row, struct buffer *out);
+
+/* The value of the trace's member "opscope". */
+void chrome_add_facts(const struct timeline *timeline, struct buffer *out);
+/* A section of the rows that are drawn as no event. */
+size_t chrome_count_row_events(const struct model *model);
+void chrome_add_row_event(const void *timeline, size_t index, struct buffer *out);
+
+/* A thread that several sources saw has a tree of events for each. */
+static inline void chrome_add_entry(const struct model *model, struct buffer *out,
+                                    uint32_t thread) {
+    if (UNLIKELY(model->threads.items[thread].twin < thread))
+        chrome_add_integer(out, "Thread entry", thread);
+}
 
 /* The members that a reader kept. Returns where they start in `out`. */
 size_t chrome_add_extra(const struct model *model, struct buffer *out, uint32_t extra);

@@ -178,6 +178,12 @@ static void add_stacks(struct adder *adder) {
         if (ranges->flags[row] & RANGE_STEP)
             continue;
         struct stack_sum *sum = &adder->by_stack[ranges->stack[row]];
+        /* Ties keep the order of first use, as the ids of stacks differ between formats. */
+        for (enum totals_table table = TOTALS_MODULES;
+             UNLIKELY(!sum->count) && table <= TOTALS_SOURCE_LINES; table++)
+            if (!(ranges->flags[row] & RANGE_MERGED))
+                total_of_stack(&adder->summary->totals[table], table,
+                               &model->stacks.items[ranges->stack[row]]);
         sum->count += !(ranges->flags[row] & RANGE_MERGED);
         sum->self += ranges->self[row];
         sum->device += ranges->device ? ranges->device[row].self : 0;

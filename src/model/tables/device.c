@@ -182,6 +182,8 @@ const struct table counters_table = {"counters", "One hardware counter of one ke
 static const struct column overlap_columns[] = {
     {"start", AS_START, MEMBER(overlaps.items, start)},
     {"end", AS_END, MEMBER(overlaps.items, end)},
+    {"device", MEMBER(overlaps.items, device)},
+    {"kind", MEMBER(overlaps.items, kind)},
 };
 const struct table overlaps_table = {"overlaps", ROWS(overlaps), COLUMNS(overlap_columns)};
 
@@ -189,6 +191,16 @@ static const struct column transfer_columns[] = {
     {"name", AS_TEXT_ID, MEMBER(transfers.items, name)},
     {"group", AS_TEXT_ID, MEMBER(transfers.items, group)},
     {"start", AS_START, MEMBER(transfers.items, start)},
+    {"elapsed", AS_REAL, MEMBER(transfers.items, times[TRANSFER_ELAPSED])},
+    {"transit", AS_REAL, MEMBER(transfers.items, times[TRANSFER_TRANSIT])},
+    {"wait", AS_REAL, MEMBER(transfers.items, times[TRANSFER_WAIT])},
+    {"synchronisation", AS_REAL, MEMBER(transfers.items, times[TRANSFER_SYNCHRONISATION])},
+    {"idle", AS_REAL, MEMBER(transfers.items, times[TRANSFER_IDLE])},
+    {"first_traffic", MEMBER(transfers.items, first_traffic)},
+    {"traffic_count", MEMBER(transfers.items, traffic_count)},
+    {"step", MEMBER(transfers.items, step)},
+    {"has_step", MEMBER(transfers.items, has_step)},
+    {"pid", MEMBER(transfers.items, pid)},
 };
 const struct table transfers_table = {"transfers", ROWS(transfers), COLUMNS(transfer_columns)};
 
@@ -201,5 +213,12 @@ const struct table collective_names_table = {"collective_names", ROWS(collective
 
 static const struct column traffic_columns[] = {
     {"transport", AS_TEXT_ID, MEMBER(traffic.items, transport)},
+    {"size", AS_REAL, MEMBER(traffic.items, size)},
+    {"time", AS_REAL, MEMBER(traffic.items, time)},
+    {"bandwidth", AS_REAL, MEMBER(traffic.items, bandwidth)},
+    {"large_packet_ratio", AS_REAL, MEMBER(traffic.items, large_packet_ratio)},
+    {"packet_size", AS_REAL, MEMBER(traffic.items, packet_size)},
+    {"packet_count", AS_REAL, MEMBER(traffic.items, packet_count)},
+    {"packet_time", AS_REAL, MEMBER(traffic.items, packet_time)},
 };
 const struct table traffic_table = {"traffic", ROWS(traffic), COLUMNS(traffic_columns)};

@@ -48,6 +48,7 @@
     X(SIZE, "size")                                                                                \
     /* Only in our export: */                                                                      \
     X(OWN_THREAD, "Thread id")                                                                     \
+    X(THREAD_ENTRY, "Thread entry")                                                                \
     X(ASYNC, "Async")                                                                              \
     X(SUSPENDED, "Suspended id")                                                                   \
     X(HOLDER, "Suspended parent id")                                                               \
@@ -56,7 +57,16 @@
     X(CUT_AFTER, "Cut after (ns)")                                                                 \
     X(PROCESS, "Process id")                                                                       \
     X(TASK_NUMBER, "Task ID")                                                                      \
-    X(LEVEL, "Level")
+    X(LEVEL, "Level")                                                                              \
+    X(SOURCE_CORRELATION, "Source correlation")                                                    \
+    X(LACKS_KERNEL, "Lacks kernel")                                                                \
+    X(KERNEL_TYPE, "OP Type")                                                                      \
+    X(REMAINDER, "Remainder (ns/1024)")                                                            \
+    X(COUNTERS, "Counters")                                                                        \
+    X(STANDING, "Standing category")                                                               \
+    X(COLLECTION, "Garbage collection")                                                            \
+    X(WORKSPACE, "Workspace")                                                                      \
+    X(REUSABLE, "Reusable")
 
 enum argument {
 #define NAME_ARGUMENT(name, key) ARG_##name,
@@ -96,6 +106,15 @@ struct group_layout {
     int64_t first_rank, stride;
 };
 
+/* From this task on, the latest event of the host was one of this process. */
+struct host_run {
+    size_t first_task;
+    uint32_t pid;
+};
+
+/* Until its process is known, a track's pid is this bit and the pid that it is drawn under. */
+#define UNCLAIMED 0x80000000U
+
 struct kineto {
     struct model *model;
     struct gpu_source source;
@@ -105,7 +124,11 @@ struct kineto {
     ARRAY(uint32_t) stacks; /* by the number of their text */
     ARRAY(struct label) labels;
     ARRAY(struct group_layout) layouts;
-    struct map suspended; /* from a "Suspended id" to its row */
+    struct map suspended;  /* from a "Suspended id" to its row */
+    struct map renumbered; /* from a "correlation" of our export to its call */
+    ARRAY(struct host_run) host_runs;
+    uint32_t last_pid;
+    struct map word_pids; /* by text, and as a set by pid */
     struct buffer scratch, members;
     int64_t base_ns, span_start, span_end;
     /* How many more calls and tasks have an "External id" that differs from their correlation id
@@ -121,16 +144,26 @@ void kineto_take_arguments(struct kineto *kineto, const struct chrome_event *eve
 /* Packs the event's arguments, but for those whose bits are in `taken`. */
 uint32_t kineto_pack_rest(struct kineto *kineto, const struct chrome_event *event, uint64_t taken);
 
+static inline bool kineto_has(const struct kineto *kineto, enum argument argument) {
+    return kineto->arguments.present >> argument & 1;
+}
+
 static inline struct json_value kineto_arg(const struct kineto *kineto, enum argument argument) {
-    return kineto->arguments.present >> argument & 1 ? *kineto->arguments.values[argument]
-                                                     : (struct json_value){0};
+    return kineto_has(kineto, argument) ? *kineto->arguments.values[argument]
+                                        : (struct json_value){0};
 }
 
 static inline int64_t kineto_number(const struct kineto *kineto, enum argument argument,
                                     int64_t otherwise) {
-    return kineto->arguments.present >> argument & 1
+    return kineto_has(kineto, argument)
                ? json_integer_or(*kineto->arguments.values[argument], otherwise)
                : otherwise;
+}
+
+/* Our export numbers the operators of a source that has no ids, and does so afresh each time. */
+static inline uint64_t kineto_invented_ids(const struct kineto *kineto) {
+    return kineto->source.is_exact && kineto->model->run.has_step_windows ? ARG_BIT(EXTERNAL_ID)
+                                                                          : 0;
 }
 
 /* For a text that is known to be valid UTF-8. */
@@ -157,6 +190,7 @@ static inline int64_t kineto_end(const struct chrome_event *event) {
 
 /* The number of a process or a thread. One that is a word gets a number of its own. */
 uint32_t kineto_id(struct kineto *kineto, struct json_value id);
+uint32_t kineto_pid(struct kineto *kineto, struct json_value pid);
 uint32_t kineto_thread(struct kineto *kineto, const struct chrome_event *event);
 
 /* Each adds a row, and returns false if the event is none of the model's after all. `kind` is a
@@ -166,8 +200,14 @@ kineto_adder kineto_add_range, kineto_add_python_call, kineto_add_memory, kineto
 kineto_adder kineto_add_api_call, kineto_add_task, kineto_add_mtia_event;
 kineto_adder kineto_add_device_annotation;
 
+/* The member "opscope" of our export, and its metadata events of rows. */
+void kineto_take_facts(struct kineto *kineto, struct json_value facts);
+void kineto_take_rows(struct kineto *kineto, const struct chrome_event *event);
+
 void kineto_add_label(struct kineto *kineto, const struct chrome_event *event);
 void kineto_apply_labels(struct kineto *kineto);
+/* Gives each track, and so each task, its process. */
+void kineto_claim_tasks(struct kineto *kineto);
 void kineto_rank_collectives(struct kineto *kineto);
 void kineto_invent_addresses(struct kineto *kineto);
 /* The stack of the range at hand, as far as its arguments give it. */

@@ -15,10 +15,41 @@ uint32_t kineto_id(struct kineto *kineto, struct json_value id) {
     return FIRST_WORD_ID + kineto_text(kineto, id);
 }
 
+/* "[TP01] 123" is process 123, unless another rank's label came with that number first. */
+uint32_t kineto_pid(struct kineto *kineto, struct json_value id) {
+    uint32_t word = kineto_id(kineto, id);
+    if (LIKELY(word < FIRST_WORD_ID) || !json_is_string(id))
+        return word;
+    uint32_t pid = map_get(&kineto->word_pids, word, 0);
+    if (pid != NO_ROW || word == NO_ROW)
+        return pid;
+    struct model *model = kineto->model;
+    struct text rest = json_bare(id);
+    int64_t number;
+    text_take_item(&rest, ']');
+    bool is_free = rest.length && number_read_integer(text_trim(rest), &number) && number > 0 &&
+                   number < FIRST_LANE_ID &&
+                   map_is_new(&kineto->word_pids, (uint64_t)number, 1, &model->out_of_memory);
+    pid = is_free ? (uint32_t)number : word;
+    model->out_of_memory |= !map_put(&kineto->word_pids, word, 0, pid);
+    rank_labels_add(&kineto->source.labels, model, pid, json_bare(id));
+    return pid;
+}
+
 uint32_t kineto_thread(struct kineto *kineto, const struct chrome_event *event) {
     struct json_value own = kineto_arg(kineto, ARG_OWN_THREAD);
-    return builder_thread(&kineto->source.builder, kineto_id(kineto, event->pid),
-                          kineto_id(kineto, own.kind ? own : event->tid));
+    uint32_t pid = kineto_pid(kineto, event->pid);
+    if (UNLIKELY(pid != kineto->last_pid))
+        kineto->model->out_of_memory |=
+            !ARRAY_PUSH(kineto->host_runs, (struct host_run){kineto->model->tasks.count, pid});
+    kineto->last_pid = pid;
+    uint32_t tid = kineto_id(kineto, own.kind ? own : event->tid);
+    uint64_t entry = (uint64_t)kineto_number(kineto, ARG_THREAD_ENTRY, -1);
+    const struct thread *threads = kineto->model->threads.items;
+    if (UNLIKELY(entry < kineto->source.stated_threads) && threads[entry].pid == pid &&
+        threads[entry].tid == tid)
+        return (uint32_t)entry;
+    return builder_thread(&kineto->source.builder, pid, tid);
 }
 
 /* Kineto calls a thread "thread 12 (python)". */
@@ -27,21 +58,6 @@ static struct text own_name(struct text name) {
     if (!open || !text_starts_with(name, "thread ") || !text_ends_with(name, ")"))
         return name;
     return (struct text){open + 1, (size_t)(name.bytes + name.length - open) - 2};
-}
-
-/* Our export calls a thread's lane "thread 12 (python), overlapping". It has no label for the
- * thread itself if all of the thread's ranges are on lanes. */
-static void take_thread_of_lane(struct kineto *kineto, struct label *label, struct text name) {
-    static const char opening[] = "thread ", ending[] = ", overlapping";
-    if (!text_starts_with(name, opening) || !text_ends_with(name, ending))
-        return;
-    name.length -= strlen(ending);
-    struct text rest = text_after(name, name.length < strlen(opening) ? 0 : strlen(opening));
-    int64_t tid;
-    if (number_read_integer(text_take_item(&rest, ' '), &tid)) {
-        label->tid = (uint32_t)tid;
-        label->text = kineto_intern(kineto, own_name(name));
-    }
 }
 
 void kineto_add_label(struct kineto *kineto, const struct chrome_event *event) {
@@ -53,12 +69,12 @@ void kineto_add_label(struct kineto *kineto, const struct chrome_event *event) {
     struct label label = {.text = kineto_intern(kineto, is_of_thread ? own_name(name) : name),
                           .event = (uint32_t)model->other_events.count,
                           .is_of_thread = is_of_thread};
-    label.pid = kineto_id(kineto, event->pid);
+    label.pid = kineto_pid(kineto, event->pid);
+    if (!is_of_thread)
+        rank_labels_add(&kineto->source.labels, model, label.pid, model_text(model, label.text));
     label.tid = kineto_id(kineto, event->tid);
     /* Our export draws further lanes, and names them afresh each time. */
     label.is_of_lane = label.tid >= FIRST_LANE_ID && label.tid < FIRST_WORD_ID;
-    if (label.is_of_lane && is_of_thread)
-        take_thread_of_lane(kineto, &label, model_text(model, label.text));
     model->out_of_memory |= !ARRAY_PUSH(kineto->labels, label);
 }
 

@@ -1,4 +1,5 @@
 /* Kineto's Chrome traces: which event is what, and the members around the events. */
+#include "model/exported.h"
 #include "read/kineto/kineto.h"
 #include "read/read.h"
 
@@ -12,6 +13,9 @@ static bool skip(struct kineto *kineto, const struct chrome_event *event, uint8_
 static bool note_span(struct kineto *kineto, const struct chrome_event *event, uint8_t kind) {
     if (!text_starts_with(event->name, "PyTorch Profiler"))
         return false;
+    /* Ours is as long as the source's events lie apart. */
+    kineto->model->health[HEALTH_IMPOSSIBLE_TIMES] -=
+        event->has_impossible_time && kineto->source.is_exact;
     if (kineto->span_start == CHROME_NO_TIME)
         kineto->span_start = kineto_start(event);
     kineto->span_end = kineto_end(event);
@@ -103,6 +107,10 @@ static opscope_error *visit_event(void *context, const struct chrome_event *even
         if (category->add(kineto, event, category->kind))
             return NULL;
     }
+    if (event->phase == 'M' && text_is(event->name, EXPORTED_ROWS)) {
+        kineto_take_rows(kineto, event);
+        return NULL;
+    }
     if (event->phase == 'M')
         kineto_add_label(kineto, event);
     chrome_keep_event(kineto->model, event, false, &kineto->members);
@@ -113,29 +121,6 @@ static opscope_error *visit_event(void *context, const struct chrome_event *even
 static void offer_metadata(struct model *model, struct text key, struct text json) {
     if (!model_has_metadata(model, key))
         model_set_metadata(model, key, json);
-}
-
-/* What was lost before an export stays lost. The other counters are found again. */
-static void read_own_member(struct kineto *kineto, struct json_value value) {
-    struct model *model = kineto->model;
-    struct json_value health = json_get(value, "health");
-    for (size_t at = 0; at < HEALTH_COUNT; at++) {
-        int64_t count = json_integer_or(json_get(health, health_descriptions[at].name), 0);
-        if (count > 0 && at != HEALTH_OPEN_RANGES && at != HEALTH_UNLINKED_KERNELS &&
-            at != HEALTH_LAUNCHES_WITHOUT_KERNELS)
-            model->health[at] += (uint64_t)count;
-    }
-    FOR_EACH_ITEM (sentence, json_get(value, "warnings")) {
-        uint32_t warning = json_is_string(sentence) ? kineto_text(kineto, sentence) : 0;
-        if (!warning)
-            continue;
-        MODEL_PUSH(model, warnings, warning);
-        /* What Kineto's log says is among them already. */
-        kineto->has_lost_activity |= model->health[HEALTH_DEVICE_PROBLEMS] > 0;
-    }
-    if (!model->run.platform)
-        model->run.platform = kineto_text(kineto, json_get(value, "platform"));
-    model->run.wants_device |= text_is(json_bare(json_get(value, "wants_device")), "true");
 }
 
 static void read_job(struct kineto *kineto, const struct json_member *member) {
@@ -173,7 +158,7 @@ static opscope_error *visit_member(void *context, const struct json_member *memb
     if (text_is(member->key, "baseTimeNanoseconds")) {
         json_integer(member->value, &kineto->base_ns);
     } else if (text_is(member->key, "opscope")) {
-        read_own_member(kineto, member->value);
+        kineto_take_facts(kineto, member->value);
     } else if (!text_is(member->key, "schemaVersion") && !text_is(member->key, "displayTimeUnit")) {
         read_job(kineto, member);
         if (text_is(member->key, "INFO") || text_is(member->key, "WARNING"))
@@ -188,32 +173,16 @@ static opscope_error *visit_member(void *context, const struct json_member *memb
 
 /* The time in which the profiler was on, if it is anywhere near the events. */
 static void widen_to_span(struct kineto *kineto, int64_t base_ns) {
-    const uint64_t hour_ns = (uint64_t)3600 * 1000000000;
+    const uint64_t farthest = kineto->source.is_exact ? INT64_MAX : (uint64_t)3600 * 1000000000;
     struct model *model = kineto->model;
     int64_t start = kineto->span_start + base_ns, end = kineto->span_end + base_ns;
     if (kineto->span_start <= 0)
         return;
     bool is_empty = model->start > model->end;
-    if (is_empty || (uint64_t)(model->start - start) < hour_ns)
+    if (is_empty || (uint64_t)(model->start - start) < farthest)
         model->start = start;
-    if (is_empty || (uint64_t)(end - model->end) < hour_ns)
+    if (is_empty || (uint64_t)(end - model->end) < farthest)
         model->end = end;
-}
-
-/* Correlation ids count in each process, so those of a joined trace are kept to its own. */
-static void claim_tracks(struct kineto *kineto) {
-    struct model *model = kineto->model;
-    const struct api_call *calls = model->api_calls.items;
-    uint32_t pid = 0;
-    for (size_t row = kineto->source.first_api_call; row < model->api_calls.count; row++) {
-        uint32_t own = model->threads.items[calls[row].thread].pid;
-        if (pid && own != pid)
-            return;
-        pid = own;
-    }
-    for (size_t row = kineto->source.first_track; row < model->tracks.count; row++)
-        if (!model->tracks.items[row].pid)
-            model->tracks.items[row].pid = pid;
 }
 
 static void finish(struct kineto *kineto) {
@@ -221,6 +190,8 @@ static void finish(struct kineto *kineto) {
     model->out_of_memory |= kineto->scratch.failed || kineto->members.failed;
     if (kineto->platform && !model->run.platform)
         model->run.platform = model_intern(model, text_of(kineto->platform));
+    if (!model->out_of_memory)
+        kineto_claim_tasks(kineto);
     int64_t base_ns = gpu_source_finish(&kineto->source, kineto->base_ns);
     if (model->out_of_memory)
         return;
@@ -229,11 +200,10 @@ static void finish(struct kineto *kineto) {
     if (kineto->has_lost_activity && !model->health[HEALTH_DEVICE_PROBLEMS])
         model->health[HEALTH_DEVICE_PROBLEMS] = 1;
     kineto_rank_collectives(kineto);
-    kineto_find_stacks(kineto);
+    if (!model->run.has_vendor_ranges || !kineto->source.is_exact)
+        kineto_find_stacks(kineto);
     kineto_link_by_operator_ids(kineto);
     kineto_apply_labels(kineto);
-    if (kineto->source.builder.first_thread)
-        claim_tracks(kineto);
     if (kineto->lacks_addresses)
         kineto_invent_addresses(kineto);
     if (model->memory.count > kineto->source.first_memory)
@@ -260,6 +230,9 @@ static opscope_error *read_trace(const struct opscope_source *source,
     free(kineto.labels.items);
     free(kineto.layouts.items);
     map_free(&kineto.suspended);
+    map_free(&kineto.renumbered);
+    map_free(&kineto.word_pids);
+    free(kineto.host_runs.items);
     buffer_free(&kineto.scratch);
     buffer_free(&kineto.members);
     return error;
