@@ -20,8 +20,8 @@ struct opscope_record_options {
     /* Write through buffers and not a shared mapping, as is always done on network file systems.
      * A crash then loses each thread's last buffer. */
     bool buffered;
-    /* If not 0, the file is a ring of this size, from 1 MiB, and max_bytes does not apply. A ring
-     * of OPSCOPE_DEFAULT_RING_BYTES shrinks to a tenth of what the default limits leave. */
+    /* If not 0, the file is a ring of this size, from 1 MiB. While max_bytes is 0, a ring of
+     * OPSCOPE_DEFAULT_RING_BYTES shrinks to a tenth of what the default limits leave. */
     uint64_t ring_bytes;
 };
 
@@ -189,12 +189,14 @@ OPSCOPE_API void opscope_call_abandon_all(void);
  * the innermost fiber that runs at its begin, and is a parent only while that fiber runs. */
 
 /* Names the fibers that this thread runs from now on, outermost first. A thread starts with the
- * fiber 0 alone. Only the innermost 256 count. False if it could not be stored. */
+ * fiber 0 alone. Only the innermost 256 count. False if it could not be stored. The switch may have
+ * come at any time since the thread's last begin, end or memory event. */
 OPSCOPE_API bool opscope_fibers_switch(const uint64_t *fibers, size_t count);
 
 /* Called on a range's thread just before the range begins, to bring the thread's calls and fibers
  * up to date. `recording` differs for each recording. If it returns false, the range is counted as
- * one whose stack is missing. */
+ * one whose stack is missing. It is also called, for the fibers alone and with NULL for `info`,
+ * before a user range ends and before a memory event. */
 typedef bool opscope_range_hook(const struct opscope_range_info *info, uint64_t recording);
 /* The process has one hook, which opscope's Python package takes. NULL removes it. */
 OPSCOPE_API void opscope_range_set_hook(opscope_range_hook *hook);

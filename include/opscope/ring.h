@@ -17,6 +17,8 @@ struct opscope_save_options {
     uint64_t until;
     /* If set, one more entry of metadata. */
     const char *key, *json;
+    /* If not 0, the copy is the window from that moment on, of a capture that need be no ring. */
+    uint64_t from;
 };
 
 /* Copies the ring in the file `ring` to the new capture file `path`, which appears whole or not at

@@ -5,7 +5,7 @@ import functools
 import logging
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 _OURS = "opscope", "contextlib"
@@ -44,12 +44,12 @@ def warn(message: str) -> None:
 
 
 @contextlib.contextmanager
-def warning_of(what: str) -> Iterator[None]:
+def warning_of(what: str, tell: Callable[[str], None] = warn) -> Iterator[None]:
     """For trouble that must not reach the job."""
     try:
         yield
     except Exception as error:
-        warn(f"{what}: {error}")
+        tell(f"{what}: {error}")
 
 
 warn_once = functools.cache(warn)

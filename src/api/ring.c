@@ -1,10 +1,10 @@
-/* Saving a ring as a finished capture. */
+/* Saving a ring, or a window of any capture, as a finished capture. */
 #include "base/descriptor.h"
 #include "base/file.h"
 #include "base/sized.h"
 #include "capture/compose.h"
 #include "codec/json.h"
-#include "read/capture/file.h"
+#include "read/capture/skip.h"
 
 #include <opscope/ring.h>
 
@@ -64,7 +64,7 @@ static void leave_out_later_chunks(struct capture_file *ring, uint64_t until) {
 static opscope_error *write_copy(const struct capture_file *ring, uint64_t until,
                                  struct output_file *out) {
     struct capture_header header = ring->header;
-    header.flags = CAPTURE_IS_EXCERPT;
+    header.flags = CAPTURE_IS_EXCERPT | (header.flags & CAPTURE_IS_WINDOW);
     header.first_chunk = CAPTURE_ALIGNMENT;
     header.until = until;
     header.final_size = CAPTURE_ALIGNMENT;
@@ -82,9 +82,9 @@ static opscope_error *write_copy(const struct capture_file *ring, uint64_t until
 
 static opscope_error *save(struct capture_file *ring, const char *path,
                            const struct opscope_save_options *options) {
-    if (!(ring->header.flags & CAPTURE_IS_RING))
+    if (!options->from && !(ring->header.flags & CAPTURE_IS_RING))
         return error_new(EINVAL, "%s is not a ring; copy it as it is", ring->path);
-    RETURN_IF_ERROR(capture_file_hold(ring));
+    RETURN_IF_ERROR(options->from ? skip_to_window(ring, options->from) : capture_file_hold(ring));
     if (options->until && options->until <= ring->header.horizon)
         return error_new(ENODATA, "%s was overwritten before it could be saved; make it larger",
                          ring->path);

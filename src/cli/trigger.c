@@ -77,6 +77,8 @@ static bool print_answer(const char *path, const struct request *request) {
     FILE *out = is_accepted ? stdout : stderr;
     if (!is_accepted)
         fputs(answer.kind ? "opscope: the job refuses: " : "opscope: cannot read the answer", out);
+    else if (json_get(answer, "waits").kind)
+        printf("Another profiler is recording; the capture waits for its stop, and goes into ");
     else if (request->steps == 1)
         printf("Step %" PRId64 " will be recorded into ", first);
     else

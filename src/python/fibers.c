@@ -3,8 +3,11 @@
 enum {
     MAX_FIBERS = 64,
     FRAMELESS_GREENLET = 1, /* it runs a built-in function */
+    UNSEEN_GREENLET = 2,
     RESUMABLE = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR,
 };
+
+_Atomic bool fibers_may_be_greenlets;
 
 /* Filled from the end, so that the outermost comes first. */
 struct fibers {
@@ -95,9 +98,14 @@ bool fibers_record(struct fiber_watch *watch, const PyThreadState *state, uint64
     else if (watch->exception_state == exception_state && watch->context_version == version &&
              watch->generator == generator)
         return false;
+    /* Others may have run meanwhile and launched kernels, even if the same fibers run again. */
+    uint64_t unseen = fibers_may_be_greenlets ? UNSEEN_GREENLET : 0;
+    if (watch->recording == recording && watch->context_version != version &&
+        watch->digest != unseen && opscope_fibers_switch(&unseen, 1))
+        watch->digest = unseen;
     struct fibers fibers;
     find_fibers(&fibers, watch, state, is_native);
-    uint64_t digest = 0; /* stays so for the fiber 0 alone */
+    uint64_t digest = 0; /* of a lone fiber, it is the id */
     for (size_t at = fibers.first; at < MAX_FIBERS; at++)
         digest = digest * 0x9e3779b97f4a7c15U + fibers.ids[at] + (at - fibers.first);
     if (digest != watch->digest &&

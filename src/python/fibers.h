@@ -19,6 +19,9 @@ struct fiber_watch {
     const python_frame *first_root;
 };
 
+/* Whether greenlet has been imported. A switch may then leave the thread's first fiber too. */
+extern _Atomic bool fibers_may_be_greenlets;
+
 static inline uint64_t fiber_of(python_frame *frame) {
     return frame ? (uintptr_t)frame ^ (uint64_t)(uintptr_t)frame_code(frame) << 20 : 0;
 }
@@ -26,12 +29,12 @@ static inline uint64_t fiber_of(python_frame *frame) {
 /* If this is false, call fibers_record(). A new generator may have the address of one that has
  * ended, which matters only to a range that it could hold. */
 static inline bool fibers_are_known(const struct fiber_watch *watch, const PyThreadState *state,
-                                    const struct opscope_range_info *info, uint64_t recording) {
+                                    bool is_user_range, uint64_t recording) {
     if (!state)
         return watch->recording == recording && !watch->exception_state;
     return watch->recording == recording && watch->exception_state == state->exc_info &&
            watch->context_version == state->context_ver &&
-           (state->exc_info == &state->exc_state || info->scope != OPSCOPE_SCOPE_USER ||
+           (state->exc_info == &state->exc_state || !is_user_range ||
             fiber_of(frame_innermost(state)) == watch->generator);
 }
 

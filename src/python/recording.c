@@ -30,10 +30,11 @@ static PyObject *ring_close_tap(PyObject *module, PyObject *unused) {
 
 static PyObject *ring_save(PyObject *module, PyObject *arguments) {
     const char *path;
-    unsigned long long until;
+    unsigned long long from, until;
     struct opscope_save_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "yKss", &path, &until, &options.key, &options.json))
+    if (!PyArg_ParseTuple(arguments, "yKK|ss", &path, &from, &until, &options.key, &options.json))
         return NULL;
+    options.from = from;
     options.until = until;
     WITHOUT_GIL(opscope_error *error = opscope_ring_save_own(path, &options));
     return extension_result(error);

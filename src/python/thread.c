@@ -59,32 +59,52 @@ static void skip_hook_outside_python(struct python_thread *thread, const PyThrea
     thread->skips_hook_in = wanted;
 }
 
-__attribute__((noinline)) static bool catch_up(const struct opscope_range_info *info,
-                                               uint64_t recording) {
-    struct python_thread *thread = thread_get();
-    if (!thread)
-        return tracer_detail() == TRACER_OFF;
-    PyThreadState *state = thread_state(thread);
+static void follow_fibers(struct python_thread *thread, const PyThreadState *state,
+                          bool is_user_range, uint64_t recording) {
     bool is_native = !thread->lasting_state;
-    bool has_switched = !fibers_are_known(&thread->fibers, state, info, recording) &&
+    bool has_switched = !fibers_are_known(&thread->fibers, state, is_user_range, recording) &&
                         fibers_record(&thread->fibers, state, recording, is_native);
     if (is_native)
         skip_hook_outside_python(thread, state, recording);
     else if (has_switched)
         skip_hook_until_switch(state);
+}
+
+__attribute__((noinline)) static bool catch_up(bool is_user_range, uint64_t recording) {
+    struct python_thread *thread = thread_get();
+    if (!thread)
+        return tracer_detail() == TRACER_OFF;
+    PyThreadState *state = thread_state(thread);
+    follow_fibers(thread, state, is_user_range, recording);
     return tracer_detail() == TRACER_OFF ||
            (hooks_keep(state) && tracer_confirm(&thread->stack, frame_current(state)));
 }
 
+/* A thread may still free tensors after Python has deleted its state, so this asks for that. */
+__attribute__((noinline)) static bool before_other_event(uint64_t recording) {
+    const PyThreadState *state = python_thread ? PyGILState_GetThisThreadState() : NULL;
+    if (state && !fibers_are_known(&python_thread->fibers, state, false, recording))
+        follow_fibers(python_thread, state, false, recording);
+    return true;
+}
+
 /* The usual cases call nothing. */
 static bool before_range(const struct opscope_range_info *info, uint64_t recording) {
+    if (!info)
+        return before_other_event(recording);
     const struct python_thread *thread = python_thread;
     const PyThreadState *state = thread ? thread->lasting_state : NULL;
-    return LIKELY(state && fibers_are_known(&thread->fibers, state, info, recording) &&
+    bool is_user_range = info->scope == OPSCOPE_SCOPE_USER;
+    return LIKELY(state && fibers_are_known(&thread->fibers, state, is_user_range, recording) &&
                   (tracer_detail() == TRACER_OFF ||
                    (hooks_are_ours(state) &&
                     tracer_ends_in(&thread->stack, frame_innermost(state))))) ||
-           catch_up(info, recording);
+           catch_up(is_user_range, recording);
+}
+
+static PyObject *expect_greenlets(PyObject *module, PyObject *unused) {
+    fibers_may_be_greenlets = true;
+    Py_RETURN_NONE;
 }
 
 static PyObject *current_fiber(PyObject *module, PyObject *unused) {
@@ -100,6 +120,7 @@ static void remove_range_hook(void) {
 
 int thread_register(PyObject *module) {
     static PyMethodDef functions[] = {
+        {"expect_greenlets", expect_greenlets, METH_NOARGS, NULL},
         {"current_fiber", current_fiber, METH_NOARGS, NULL},
         {0},
     };

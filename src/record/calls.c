@@ -140,13 +140,15 @@ bool opscope_fibers_switch(const uint64_t *fibers, size_t count) {
         fibers += count - CAPTURE_MAX_FIBERS;
         count = CAPTURE_MAX_FIBERS;
     }
-    size_t most = (1 + count) * VARINT_MAX;
+    size_t most = (2 + count) * VARINT_MAX;
     uint8_t *out = writer ? writer_reserve(writer, most) : NULL;
     if (!out)
         return false;
     out = varint_put(out, count);
     for (size_t at = 0; at < count; at++)
         out = varint_put(out, fibers[at]);
+    uint64_t ticks = clock_ticks();
+    out = varint_put(out, ticks > writer->last_ticks ? ticks - writer->last_ticks : 0);
     writer_commit(writer, RECORD_FIBERS, most, out);
     return true;
 }

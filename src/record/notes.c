@@ -12,6 +12,7 @@ void opscope_record_memory(const struct opscope_memory_info *info) {
         sized_copy_in(&widened, sizeof widened, info);
         info = &widened;
     }
+    writer_call_hook(writer, NULL);
     uint8_t *out = writer_reserve(writer, 8 * VARINT_MAX);
     if (UNLIKELY(!out)) {
         storage_count_dropped(1, 0);

@@ -8,7 +8,16 @@ enum {
     END_MOST = 3 * VARINT_MAX,
 };
 
+/* Set in the `stream` of a user range's handle, which keeps its end off the short path. */
+#define OF_USER ((uint64_t)1 << 63)
+
 static opscope_range_hook *_Atomic range_hook;
+
+bool writer_call_hook(const struct writer *writer, const struct opscope_range_info *info) {
+    /* Relaxed: as in has_value(). */
+    opscope_range_hook *hook = atomic_load_explicit(&range_hook, memory_order_relaxed);
+    return !hook || hook(info, writer->recording);
+}
 
 void opscope_range_set_hook(opscope_range_hook *hook) {
     range_hook = hook;
@@ -124,9 +133,7 @@ static inline uint8_t *put_begin(struct writer *writer, uint8_t *out,
 }
 
 static inline bool write_begin(struct writer *writer, const struct opscope_range_info *info) {
-    /* Relaxed: as in has_value(). */
-    opscope_range_hook *hook = atomic_load_explicit(&range_hook, memory_order_relaxed);
-    unsigned flags = !hook || LIKELY(hook(info, writer->recording)) ? 0 : BEGIN_LACKS_STACK;
+    unsigned flags = LIKELY(writer_call_hook(writer, info)) ? 0 : BEGIN_LACKS_STACK;
     if (UNLIKELY(info->thread && !writer->framework_thread))
         write_framework_thread(writer, info->thread);
     calls_publish(writer);
@@ -163,7 +170,8 @@ __attribute__((noinline)) static opscope_range begin_any(const struct opscope_ra
         info = &widened;
     }
     if (LIKELY(write_begin(writer, info)))
-        return (opscope_range){writer->range_count++, writer->stream};
+        return (opscope_range){writer->range_count++,
+                               writer->stream | (info->scope == OPSCOPE_SCOPE_USER ? OF_USER : 0)};
     storage_count_dropped(1, 0);
     return (opscope_range){0};
 }
@@ -207,6 +215,9 @@ __attribute__((noinline)) static void end_any(opscope_range range) {
     struct writer *writer = range.stream ? writer_behind(&running_recording) : NULL;
     if (!writer)
         return;
+    if (range.stream & OF_USER && !may_skip_hook(writer))
+        writer_call_hook(writer, NULL);
+    range.stream &= ~OF_USER;
     uint64_t ticks = clock_ticks();
     uint32_t stream = 0;
     bool is_own = range.stream == writer->stream;

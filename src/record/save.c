@@ -1,4 +1,4 @@
-/* Saving this process's own ring, within the default limits. */
+/* Saving this process's own ring, or a window of its capture, within the default limits. */
 #include "base/file.h"
 #include "base/sized.h"
 #include "record/quota.h"
@@ -16,7 +16,7 @@ enum {
 };
 
 /* The ring's own quota has room for one save. Takes `refusal`, and returns it if that is in use. */
-static opscope_error *save_in_reserve(const struct ring_source *ring, const char *path,
+static opscope_error *save_in_reserve(const struct save_source *ring, const char *path,
                                       const struct opscope_save_options *options,
                                       opscope_error *refusal) {
     static char *_Atomic occupant;
@@ -32,18 +32,18 @@ static opscope_error *save_in_reserve(const struct ring_source *ring, const char
     return error;
 }
 
-static opscope_error *save_within_quota(const struct ring_source *ring, const char *path,
+static opscope_error *save_within_quota(const struct save_source *ring, const char *path,
                                         const struct opscope_save_options *options) {
-    if (!ring->has_default_size)
+    if (!ring->has_default_limits)
         return opscope_ring_save(ring->path, path, options);
     char *folder = path_folder(path);
     if (!folder)
         return error_no_memory();
     struct quota quota = {0};
-    opscope_error *error = quota_open(&quota, folder, 0, ring->bytes + METADATA_BYTES);
+    opscope_error *error = quota_open(&quota, folder, 0, ring->ring_bytes + METADATA_BYTES);
     free(folder);
     if (error)
-        return save_in_reserve(ring, path, options, error);
+        return ring->ring_bytes ? save_in_reserve(ring, path, options, error) : error;
     error = opscope_ring_save(ring->path, path, options);
     struct stat status = {0};
     char *saved = !error && stat(path, &status) == 0 ? realpath(path, NULL) : NULL;
@@ -60,8 +60,8 @@ opscope_error *opscope_ring_save_own(const char *path, const struct opscope_save
     uint64_t since = 0;
     /* The second attempt is for a ring that is lost during the first. */
     for (int attempt = 0; attempt < 2 && (!attempt || error); attempt++) {
-        struct ring_source ring = {0};
-        opscope_error *failure = session_flush_ring(&ring);
+        struct save_source ring = {0};
+        opscope_error *failure = session_flush_for_save(options.from != 0, &ring);
         if (failure || !attempt || ring.since != since) {
             opscope_error_free(error);
             options.until = options.until > ring.since ? options.until : 0;

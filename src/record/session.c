@@ -291,15 +291,15 @@ void opscope_record_flush(void) {
     pthread_mutex_unlock(&lock);
 }
 
-opscope_error *session_flush_ring(struct ring_source *source) {
+opscope_error *session_flush_for_save(bool is_of_window, struct save_source *source) {
     pthread_mutex_lock(&lock);
-    bool has_ring = running_recording && storage_ring_bytes();
-    if (has_ring) {
+    bool has_file = running_recording && (is_of_window || storage_ring_bytes());
+    if (has_file) {
         flush(true);
-        *source = storage_describe_ring();
+        *source = is_of_window && tap_is_open() ? tap_describe_source() : storage_describe_source();
     }
     pthread_mutex_unlock(&lock);
-    if (!has_ring)
+    if (!has_file)
         return error_new(EINVAL, "this process is not recording into a ring");
     return source->path ? NULL : error_no_memory();
 }

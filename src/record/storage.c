@@ -47,7 +47,6 @@ static struct {
     size_t page_bytes;
     struct quota quota;
     _Atomic uint64_t ring_bytes;
-    bool has_default_ring;
     bool may_map;
     atomic_bool is_mapped;
     struct capture_header start;
@@ -185,9 +184,8 @@ static opscope_error *create_file(const char *folder, const struct capture_heade
 static opscope_error *take_quota(const struct opscope_record_options *options,
                                  uint64_t *ring_bytes) {
     struct quota *quota = &storage.quota;
-    storage.has_default_ring = options->ring_bytes == OPSCOPE_DEFAULT_RING_BYTES;
     *ring_bytes = options->ring_bytes;
-    if (!storage.has_default_ring)
+    if (*ring_bytes != OPSCOPE_DEFAULT_RING_BYTES || options->max_bytes)
         return quota_open(quota, options->folder, *ring_bytes ? *ring_bytes : options->max_bytes,
                           storage.page_bytes);
     uint64_t least = LEAST_RING_PAGES * storage.page_bytes;
@@ -325,9 +323,9 @@ bool storage_replace_ring(void) {
     return is_replaced;
 }
 
-struct ring_source storage_describe_ring(void) {
-    return (struct ring_source){strdup(storage.file.path), storage.ring_bytes, storage.file_ticks,
-                                storage.has_default_ring};
+struct save_source storage_describe_source(void) {
+    return (struct save_source){strdup(storage.file.path), storage.ring_bytes, storage.file_ticks,
+                                storage.quota.charge != NULL};
 }
 
 opscope_error *storage_close(uint64_t ranges) {

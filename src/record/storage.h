@@ -52,14 +52,15 @@ int64_t storage_unix_offset_ns(void);
 /* 0 unless the file is a ring. */
 uint64_t storage_ring_bytes(void);
 
-struct ring_source {
+/* A file that is being written, as a save needs to know it. */
+struct save_source {
     char *path; /* the caller frees it */
-    uint64_t bytes;
+    uint64_t ring_bytes;
     uint64_t since; /* the moment at which the file was replaced, or 0 */
-    bool has_default_size;
+    bool has_default_limits;
 };
 
-struct ring_source storage_describe_ring(void);
+struct save_source storage_describe_source(void);
 opscope_error *storage_open_tap(const struct opscope_record_options *options);
 
 /* Sees to it that this thread survives a truncation. It makes system calls. */

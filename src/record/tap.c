@@ -110,6 +110,10 @@ bool tap_is_open(void) {
     return tap.is_open;
 }
 
+struct save_source tap_describe_source(void) {
+    return (struct save_source){strdup(tap.file.path), 0, 0, tap.quota.charge != NULL};
+}
+
 bool tap_set_aside(uint64_t bytes) {
     pthread_mutex_lock(&tap.lock);
     tap.quota.set_aside = bytes;

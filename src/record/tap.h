@@ -14,6 +14,7 @@ opscope_error *tap_close(void);
 /* In a forked child: lets go of the parent's file without touching it. */
 void tap_abandon(void);
 bool tap_is_open(void);
+struct save_source tap_describe_source(void);
 
 /* Brings the copy of the chunk up to its first `committed` bytes of records. */
 void tap_copy(struct chunk *chunk, uint32_t committed, bool seals);

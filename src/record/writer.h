@@ -39,25 +39,26 @@ struct recent_name {
 };
 
 struct writer {
+    /* What an operator uses fills the first two cache lines. */
     uint64_t recording; /* the number of the recording that the members below belong to */
     uint64_t stream;    /* unique in the process, over all recordings */
     uint8_t *cursor;
     ptrdiff_t room; /* bytes after the cursor, less the reserve */
     uint64_t last_ticks;
     uint64_t range_count;
+    size_t reader_depth; /* of the calls, with frames that have been left since */
     uint32_t framework_thread;
     struct opscope_watched_word watched[3]; /* the first has no address if there are none */
+    ARRAY(struct open_call) calls;
+
+    size_t calls_written; /* how many of them, from the outermost, a reader knows */
+    size_t calls_lost;    /* entered while there was no memory to remember them */
+    uint64_t call_epoch;
 
     /* The names defined lately. The first has the id `first_name`. */
     struct pool names;
     size_t name_bytes;
     uint64_t first_name;
-
-    ARRAY(struct open_call) calls;
-    size_t calls_written; /* how many of them, from the outermost, a reader knows */
-    size_t reader_depth;  /* a reader's depth, with frames that have been left since */
-    size_t calls_lost;    /* entered while there was no memory to remember them */
-    uint64_t call_epoch;
 
     bool is_dropping;
     bool is_shared; /* the devices' stream, whose records have several names */
@@ -106,8 +107,8 @@ bool session_end_elsewhere(opscope_range range, uint32_t *number);
 struct writer *session_shared_writer(void);
 struct writer *session_permanent_writer(void);
 
-/* Flushes the ring, gives it a new file if it needs one, and says where that is. */
-opscope_error *session_flush_ring(struct ring_source *source);
+/* Flushes the capture, gives a ring a new file if it needs one, and says which file to copy. */
+opscope_error *session_flush_for_save(bool is_of_window, struct save_source *source);
 
 /* The calling thread's writer, or NULL if `gate` is closed. */
 static inline struct writer *writer_behind(_Atomic uint64_t *gate) {
@@ -128,6 +129,8 @@ void writer_finish_chunk(struct writer *writer);
 /* As storage_guard_thread(), while the recording runs. */
 void writer_guard_thread(struct writer *writer);
 bool writer_next_chunk(struct writer *writer, size_t bytes);
+/* Calls the hook of ranges, if there is one, and returns whether the stack is known. */
+bool writer_call_hook(const struct writer *writer, const struct opscope_range_info *info);
 
 static inline size_t record_prefix(size_t most_payload) {
     return most_payload < RECORD_LONG ? RECORD_SHORT_PREFIX : RECORD_LONG_PREFIX;

@@ -11,6 +11,7 @@ from hypothesis import settings
 from torch.autograd.profiler_util import MemRecordsAcc
 
 import opscope
+from opscope._steps import flight
 from simulated import libraries
 from workloads import WORKLOADS
 
@@ -82,3 +83,22 @@ def exact_bounds(monkeypatch):
 
     if "start_us" in inspect.signature(in_interval).parameters:
         monkeypatch.setattr(MemRecordsAcc, "in_interval", exactly)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Makes each step of a flight recorder take what the test says, whatever the machine does."""
+
+    class Clock:
+        now = 0.0
+        monotonic = perf_counter = staticmethod(lambda: Clock.now)
+
+        @staticmethod
+        def run(recorder, *lengths):
+            for seconds in lengths:
+                Clock.now += seconds
+                recorder.step()
+                recorder.wait_for_saves()
+
+    monkeypatch.setattr(flight, "time", Clock)
+    return Clock

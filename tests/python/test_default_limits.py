@@ -29,9 +29,9 @@ def fill(events):
 """
 
 
-def on_small_disk(source):
+def on_small_disk(source, megabytes=MEGABYTES):
     """Returns the numbers that the script prints."""
-    mount = f"mount -t tmpfs -o size={MEGABYTES}m tmpfs disk"
+    mount = f"mount -t tmpfs -o size={megabytes}m tmpfs disk"
     Path("disk").mkdir()
     if os.system(f"unshare -rm {mount} 2>/dev/null"):
         pytest.skip("this user may not mount a small file system")
@@ -142,3 +142,16 @@ def test_the_device_is_told_the_default_limit(platform):
     with opscope.profile():
         pass
     assert 0 < limits[0] <= 1 << 30
+
+
+def test_a_ring_that_was_asked_for_keeps_its_size_whatever_that_is():
+    default, asked = on_small_disk(
+        """
+        import opscope
+        for options in {}, {"ring_bytes": 16 << 20}:
+            with opscope.flight_recorder("disk", **options) as recorder:
+                print(next(recorder.ring_path.glob("*.opscope")).stat().st_size)
+        """,
+        megabytes=20,
+    )
+    assert default < asked == 16 << 20

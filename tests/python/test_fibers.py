@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import ctypes
+import itertools
 import random
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from greenlet import getcurrent, greenlet
 
 import opscope
 from kineto_events import event, kernel, launch, step, write_trace
+from simulation import on_simulated
 from support import (
     assert_strict_nesting,
     cli,
@@ -358,6 +360,112 @@ def test_a_suspended_range_has_its_own_memory_only():
     kept = []
     profiler = record(work, profile_memory=True)
     assert [only(named(profiler, name)).cpu_memory_usage for name in "AB"] == [1024, 4096]
+
+
+def wait_in_a_task(work):
+    async def wait():
+        await asyncio.sleep(0)
+
+    async def request(make_range):
+        with make_range("waiting"):
+            await wait()
+
+    async def other():
+        work()
+
+    async def main(make_range):
+        await asyncio.gather(request(make_range), other())
+
+    return lambda make_range: asyncio.run(main(make_range))
+
+
+def wait_in_the_main_greenlet(work):
+    def request(make_range):
+        with make_range("waiting"):
+            greenlet(work).switch()
+
+    return request
+
+
+def wait_in_another_greenlet(work):
+    return lambda make_range: greenlet(wait_in_the_main_greenlet(work)).switch(make_range)
+
+
+def wait_in_a_generator(work):
+    def request(make_range):
+        with make_range("waiting"):
+            yield
+
+    return lambda make_range: [work() for _ in request(make_range)]
+
+
+WAITS = [wait_in_a_task, wait_in_the_main_greenlet, wait_in_another_greenlet]
+
+
+@pytest.mark.parametrize("make_range", RANGES)
+@pytest.mark.parametrize("wait", [*WAITS, wait_in_a_generator])
+def test_memory_of_a_fiber_that_runs_no_operator(wait, make_range):
+    kept = []
+    request = wait(lambda: kept.append(torch.UntypedStorage(4096)))
+    profiler = record(lambda: request(make_range), profile_memory=True)
+    assert profiler.memory_peak().bytes >= 4096
+    for profile in (profiler, exported(profiler)):
+        assert only(named(profile, "waiting")).cpu_memory_usage == 0
+        assert losses(profile) == {"suspended_ranges": 1}
+
+
+@pytest.mark.parametrize("with_stack", [False, True])
+@on_simulated("cupti", "kineto")
+def test_a_kernel_of_a_fiber_that_runs_no_operator(platform, with_stack):
+    async def own():
+        with opscope.record_function("own"):
+            ONE.neg()
+            platform.launch("own")
+            ONE.neg()
+            await asyncio.sleep(0)
+
+    for wait, make_range in itertools.product(WAITS, RANGES):
+        schedule = opscope.schedule(wait=0, warmup=0, active=1)
+        with opscope.profile(schedule=schedule, with_stack=with_stack) as profiler:
+            wait(lambda: platform.launch("other"))(make_range)
+            asyncio.run(own())
+        for profile in (profiler, exported(profiler)):
+            kernels = {
+                each.trace_name: [kernel.name for kernel in each.kernels]
+                for each in profile.events()
+                if each.kernels
+            }
+            assert kernels == {"ProfilerStep#0": ["other"], "own": ["own"]}
+            assert losses(profile) == {"suspended_ranges": 1}
+
+
+@pytest.mark.parametrize("make_range", RANGES)
+@pytest.mark.parametrize("kind", ["task", "greenlet"])
+@pytest.mark.parametrize("ended_by", ["nobody", "the caller"])
+def test_a_range_that_outlives_its_fiber_adopts_no_later_one(ended_by, kind, make_range):
+    """A later fiber with the same code is likely to have the same address."""
+    left_open = make_range("left open")
+
+    def work(number):
+        if number == 0:
+            left_open.__enter__()
+        ONE.neg()
+
+    async def request(number):
+        work(number)
+
+    with opscope.profile() as profiler, contextlib.closing(asyncio.new_event_loop()) as loop:
+        for number in range(9):
+            if kind == "task":
+                loop.run_until_complete(request(number))
+            else:
+                greenlet(work).switch(number)
+        if ended_by == "the caller":
+            left_open.__exit__(None, None, None)
+    if ended_by == "nobody":
+        left_open.__exit__(None, None, None)
+    assert found(profiler) == [["left open"]] + [[]] * 8
+    assert profiler.health["suspended_ranges"] == 1
 
 
 def test_a_task_pops_its_own_mstx_range():

@@ -1,5 +1,6 @@
 """opscope.npu, which has the interface of torch_npu.profiler, on the CPU."""
 
+import contextlib
 import gc
 import json
 import multiprocessing
@@ -16,8 +17,8 @@ import opscope
 from forked import run_forked
 from opscope import npu
 from opscope.npu import ProfilerAction, _ExperimentalConfig
-from simulation import in_fork
-from support import cli, counts, negate, on_thread, only, read_json, real_profiles, slices
+from simulation import in_fork, on_simulated, tensor_on
+from support import cli, counts, named, negate, on_thread, only, read_json, real_profiles, slices
 from tables import OUTPUT, table
 
 pytestmark = pytest.mark.filterwarnings("error::opscope.OpscopeWarning")
@@ -308,3 +309,38 @@ def test_a_job_that_never_stops_its_profiler():
     for folder in ("ended", "killed"):
         rows = table(only(captures(folder)) / OUTPUT, "operator_details")
         assert "aten::neg" in [row["Name"] for row in rows]
+
+
+@pytest.mark.parametrize("is_in_ring", [False, True])
+def test_a_profile_inside_another_has_its_own_host_events_on_disk(is_in_ring):
+    handler = npu.tensorboard_trace_handler("out", analyse_flag=False)
+    ring = opscope.flight_recorder("ring") if is_in_ring else contextlib.nullcontext()
+    with ring, opscope.profile() as outer:
+        outer.add_metadata("of the outer one", "a secret")
+        for text in ["another secret"] + ["x" * 1000] * 600:
+            with opscope.record_function("before", text):
+                pass
+        with npu.profile(on_trace_ready=handler, with_stack=True) as inner:
+            negate(3)
+        negate(4)
+    folder = inner.capture_path
+    saved = opscope.load(folder)
+    assert counts(saved) == counts(inner)
+    assert counts(saved)["aten::neg"] == 3
+    assert any("negate" in frame for frame in named(saved, "aten::neg")[0].stack)
+    assert not any(saved.health.values())
+    assert not any(b"secret" in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
+@on_simulated("acl")
+def test_a_profile_with_raw_data_inside_another_has_each_operator_once(platform):
+    tensor = tensor_on(platform)
+    with opscope.profile(activities=["CPU"]):
+        tensor.neg()
+        with npu.profile() as inner:
+            tensor.neg()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the simulated CANN's kernels are not of this run
+        for results in (inner, opscope.load(inner.capture_path)):
+            assert counts(results)["aten::neg"] == 1
+            assert any(event.device_type.name != "CPU" for event in results.events())

@@ -133,17 +133,16 @@ def test_start_and_set_state(look):
     assert steps_in(only(captures())) == [100, 101]
 
 
-def test_a_capture_inside_a_profile_is_refused(look):
-    save(start_step=-1)
-    look()
+@pytest.mark.parametrize("start_step", [-1, 2, None])
+def test_a_capture_that_is_due_inside_a_profile_follows_it(look, start_step):
+    save(start_step=start_step or 0, active=2)
     with opscope.profile() as outer:
-        assert "another profiler is recording" in only(said(lambda: step(3)))
+        ask_for_it = look if start_step else dynamic_profile.start
+        assert "waits for" in only(said(lambda: (ask_for_it(), step(3))))
     assert counts(outer)["aten::neg"] == 3
     assert not captures()
-    save(start_step=-1)
-    look()
-    step(2)
-    assert steps_in(only(captures())) == [4]
+    said(lambda: step(5))
+    assert steps_in(only(captures())) == [4, 5]
 
 
 @pytest.mark.parametrize("is_step_first", [False, True])
@@ -244,8 +243,6 @@ def test_a_flight_recorder_answers_triggers(monkeypatch):
     with opscope.flight_recorder("out", light=True, slow_floor=600) as recorder:
         recorder.step()
         assert "it is at step 1, and step 2 is the next" in ask("--start", "0", status=1)
-        with opscope.profile():
-            assert "another profiler is recording" in ask(status=1)
         answer = ask("--start", "3", "--shapes")
         assert answer == f"Steps 3 to 4 will be recorded into {recorder.dir}\n"
         assert {stat.S_IMODE(path.stat().st_mode) for path in Path("out").glob("*.json")} == {0o600}
@@ -259,6 +256,21 @@ def test_a_flight_recorder_answers_triggers(monkeypatch):
     assert [event.input_shapes for event in named(opscope.load(capture), "aten::neg")] == [
         [[2]]
     ] * 2
+
+
+@pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
+def test_a_trigger_during_a_profile_is_served_after_it(monkeypatch):
+    monkeypatch.setattr(watcher, "POLL_SECONDS", 0.01)
+    with opscope.flight_recorder("out", slow_floor=600) as recorder:
+        recorder.step()
+        with opscope.profile():
+            assert "Another profiler is recording" in ask("--start", "2")
+            recorder.wait_for_saves()
+            for _ in range(3):
+                recorder.step()
+        for _ in range(4):
+            recorder.step()
+    assert steps_in(only(captures("out"))) == [5, 6]
 
 
 @on_simulated("cupti", "torch_npu", "mspti")

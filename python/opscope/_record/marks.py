@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 from .. import _core
-from .._problems import warn_once
+from .._problems import warn_once, warning_of
 from .session import session
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class Kind(enum.IntEnum):
 class Tool(NamedTuple):
     """The first two take a message, a stream and a domain, and the third an id and a domain."""
 
-    mark: Callable[[str, Any, str], object]
+    mark: Callable[[str, Any, str], Any]
     start: Callable[[str, Any, str], int]
     end: Callable[[int, str], object]
     comes_back: bool = True  # its copy of a mark may be read together with our capture
@@ -113,6 +113,7 @@ _NVTX = Tool(
 )
 _collectors_tool: Tool | None = None
 _ids = itertools.count(1)
+_UNHEARD = "marks do not reach the vendor's tool"
 
 
 def use_tool(tool: Tool | None) -> None:
@@ -135,23 +136,17 @@ def is_heard() -> bool:
     return _listener(True) is not None
 
 
-def _give_up(error: Exception) -> None:
-    warn_once(f"marks do not reach the vendor's tool: {error}")
-
-
 class OpenRange(NamedTuple):
     id: int
     domain: str
     is_recorded: bool
     tool: Tool | None
-    tools_id: int
+    tools_id: int | None  # None if the tool failed
 
     def end(self) -> None:
-        try:
-            if self.tool:
+        if self.tool and self.tools_id is not None:
+            with warning_of(_UNHEARD, warn_once):
                 self.tool.end(self.tools_id, self.domain)
-        except Exception as error:
-            _give_up(error)
         if self.is_recorded:
             _core.record_mark(Kind.END, self.id, "", "", False)
 
@@ -164,16 +159,12 @@ def emit(
     tool = _listener(is_recorded)
     if not (is_recorded or tool):
         return None
-    number, tools_id = 0 if kind is Kind.INSTANT else next(_ids), 0
+    number, tools_id = 0 if kind is Kind.INSTANT else next(_ids), None
     if is_recorded:
         is_copied = tool is not None and tool.comes_back
         _core.record_mark(kind, number, message, domain, is_copied)
-    try:
-        if tool and kind is Kind.INSTANT:
-            tool.mark(message, stream, domain)
-        elif tool:
-            tools_id = tool.start(message, stream, domain) or 0
-    except Exception as error:
-        tool = None
-        _give_up(error)
+    if tool:
+        with warning_of(_UNHEARD, warn_once):
+            tell = tool.mark if kind is Kind.INSTANT else tool.start
+            tools_id = tell(message, stream, domain) or 0
     return OpenRange(number, domain, is_recorded, tool, tools_id) if number else None

@@ -6,7 +6,8 @@ A patch is applied once, however often it is asked for, and `undo` takes it back
 import functools
 import importlib.util
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -74,14 +75,13 @@ def wrap(purpose: str, owner: Any, name: str, around: Callable[..., Any]) -> boo
     return True
 
 
+@dataclass(eq=False)
 class _ImportWatcher:
-    def __init__(self, name: str, action: Action) -> None:
-        self._name, self._action = name, action
-        self._is_searching = False
+    _name: str
+    _action: Action
+    _is_searching: bool = False
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != self._name or self._is_searching:
             return None
         self._is_searching = True

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from .children import ChildConfig
 from .collectors.device_recording import DeviceRecording, NpuRecording
 from .collectors.worker import finish_handed_over
 from .options import Options
+from .removal import remove_capture
 from .session import Capture, Window, session
 from .side_files import AscendDescription
 from .transitions import Action, State, complete
@@ -69,18 +69,17 @@ class Recording:
     ) -> None:
         """The stop takes what is in `ascend_entries` by then, for profiler_metadata.json."""
         self._children = children
-        self._releases.append(lambda: self._write_ascend_metadata(ascend_entries))
         if self.device:
             self.device.start(self._description.note_start)  # first, as it is slow
-        if not self._description.start_info:
-            self._description.note_start()
-        self._releases.append(self._description.write_info)
+        if self.options.ascend:
+            self._releases.append(lambda: self._write_ascend_metadata(ascend_entries))
+            self.acquire(self._description.note_start, self._description.write_info)
         self.acquire(lambda: session.open(self.window), self._close_window)
         if self.window.failure:
             self.failure = f"nothing was recorded: {self.window.failure}"
             warn(self.failure)
         else:
-            self._releases += self._stop_device, self.describe_job
+            self._releases += self._copy_host_events, self._stop_device, self.describe_job
             # The profile ends with the second call, and the job may have its rank by then.
             self.acquire(self._record_run, self._record_run)
         if self.device and not self.failure:
@@ -118,6 +117,14 @@ class Recording:
             session.change(self.window, self.window.config, is_paused=True)
             self.device.stop()
 
+    def _copy_host_events(self) -> None:
+        """An Ascend folder is analysed later, and so needs its part of another's capture."""
+        is_apart = self._own.is_ascend and not self.has_own_capture
+        if is_apart and self.state is State.ACTIVE and not self._children:
+            self._own.records.mkdir(exist_ok=True)
+            path = os.fsencode(self._own.records / f"{os.getpid()}.opscope")
+            _core.ring_save(path, self.window.opened, _core.record_moment())
+
     def _close_window(self) -> None:
         session.close(self.window)
         if not self.has_own_capture:
@@ -125,7 +132,7 @@ class Recording:
 
     def _remove_if_unused(self) -> None:
         if self.state is not State.ACTIVE and not session.is_writing(self._own):
-            shutil.rmtree(self._own.folder, ignore_errors=True)
+            remove_capture(self._own.folder)
 
     def _announce(self, is_on: bool) -> None:
         if self._children:
@@ -196,10 +203,11 @@ class Recording:
         own = os.fsencode(self._own.folder)
         # CANN's raw data cannot be read while it is being written.
         is_complete = self.options.ascend is not None and is_done
-        if is_complete and self.has_own_capture:
+        has_raw_data = is_complete and any(self._own.folder.glob("PROF_*"))
+        has_copy = has_raw_data and any(self._own.records.glob("*.opscope"))
+        if is_complete and (self.has_own_capture or has_copy):
             return [(own, *moments)]
         host = os.fsencode(window.capture.records), *moments
-        has_raw_data = is_complete and any(self._own.folder.glob("PROF_*"))
         return [host, (own, 0, 0)] if has_raw_data else [host]
 
     def read(self, earlier: Sequence["Recording"] = (), notes: Sequence[str] = ()) -> Profile:

@@ -8,11 +8,8 @@ the ring, so that they lose nothing when it wraps. Child processes may join the 
 """
 
 import atexit
-import contextlib
 import functools
 import os
-import re
-import shutil
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,29 +17,17 @@ from pathlib import Path
 
 from .. import _core
 from .._problems import warn
-from . import bridge, tracing
+from . import bridge, patches, tracing
 from .bridge import Feature
 from .options import RecordConfig
+from .removal import remove_capture
 from .tracing import Detail
 from .transitions import Transitions
 
-_OWN_FOLDER = re.compile(r"FRAMEWORK|PROF_\w+")
-_OWN_FILE = re.compile(
-    r"[\d-]+\.(opscope|kineto\.json)|profiler_(info\w*|metadata)\.json|\.recorder|\.opscope-\w+"
-)
-
 
 def _remove_capture(folder: Path, owner: int) -> None:
-    """What the user has saved in the folder stays."""
-    if os.getpid() != owner:
-        return
-    with contextlib.suppress(OSError):
-        for entry in list(folder.iterdir()):
-            if _OWN_FOLDER.fullmatch(entry.name):
-                shutil.rmtree(entry, ignore_errors=True)
-            elif _OWN_FILE.fullmatch(entry.name):
-                entry.unlink()
-        folder.rmdir()
+    if os.getpid() == owner:  # and not in a forked child
+        remove_capture(folder)
 
 
 @dataclass(eq=False)
@@ -138,6 +123,7 @@ class _Session:
                     capture.records, capture.max_bytes, is_buffered, capture.ring_bytes
                 )
                 tracing.watch_collections()
+                patches.after_import("fibers", "greenlet", _core.expect_greenlets)
             elif not profiler:
                 _core.ring_open_tap(capture.records, capture.max_bytes)
         except (OSError, MemoryError) as error:
@@ -158,7 +144,7 @@ class _Session:
             tracing.ignore_collections()
             self._finish(_core.record_stop, self._ring or window.capture)
             if self._ring:
-                _remove_capture(self._ring.folder, os.getpid())
+                remove_capture(self._ring.folder)
         self._windows.remove(window)
         count, reason = _core.record_dropped()
         if count:

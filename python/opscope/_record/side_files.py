@@ -32,12 +32,13 @@ class AscendDescription:
 
     def __init__(self, folder: Path, options: Options) -> None:
         self._folder, self._options = folder, options
-        self.start_info: dict[str, Any] = {}
+        self._start_info: dict[str, Any] = {}
         self._entries: dict[str, Any] = {}
+        self._info_paths: set[Path] = set()
 
     def note_start(self, vendors_clocks: dict[str, Any] | None = None) -> None:
         plain = {"syscnt_enable": False, "freq": 100, "start_cnt": 0, "start_monotonic": _raw_ns()}
-        self.start_info = vendors_clocks or plain
+        self._start_info = vendors_clocks or self._start_info or plain
         self.write_info()  # for the reader of a job that dies
 
     @warning_of("profiler_info.json is incomplete")
@@ -54,7 +55,7 @@ class AscendDescription:
         }
         info = {
             "config": {"common_config": common, "experimental_config": vars(options.ascend)},
-            "start_info": self.start_info,
+            "start_info": self._start_info,
             # Readers take the difference as the offset of the records' clock, which is the raw one.
             "end_info": {"collectionTimeEnd": time.time_ns(), "MonotonicTimeEnd": _raw_ns()},
             "torch_npu_version": accelerators.torch_npu_version(),
@@ -62,9 +63,10 @@ class AscendDescription:
         }
         path = folder / ("profiler_info.json" if rank is None else f"profiler_info_{rank}.json")
         ranked = info if rank is None else info | {"rank_id": rank}
+        self._info_paths.add(path)
         write_file(path, json.dumps(ranked, indent=4, default=str).encode())
-        for earlier in set(folder.glob("profiler_info*.json")) - {path}:
-            earlier.unlink()
+        for earlier in self._info_paths - {path}:
+            earlier.unlink(missing_ok=True)
 
     @warning_of("profiler_metadata.json is incomplete")
     def write_metadata(self, captures: dict[str, str], entries: dict[str, Any]) -> None:

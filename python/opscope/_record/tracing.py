@@ -23,15 +23,10 @@ class Detail(enum.IntEnum):
 if sys.version_info >= (3, 12):
     _EVENTS = sys.monitoring.events
     _CALLBACKS = {
-        _EVENTS.PY_START: _core.on_enter,
-        _EVENTS.PY_RESUME: _core.on_enter,
-        _EVENTS.PY_THROW: _core.on_enter,
-        _EVENTS.PY_RETURN: _core.on_leave,
-        _EVENTS.PY_YIELD: _core.on_leave,
-        _EVENTS.PY_UNWIND: _core.on_leave,
+        **dict.fromkeys((_EVENTS.PY_START, _EVENTS.PY_RESUME, _EVENTS.PY_THROW), _core.on_enter),
+        **dict.fromkeys((_EVENTS.PY_RETURN, _EVENTS.PY_YIELD, _EVENTS.PY_UNWIND), _core.on_leave),
+        **dict.fromkeys((_EVENTS.C_RETURN, _EVENTS.C_RAISE), _core.on_builtin_return),
         _EVENTS.CALL: _core.on_call,
-        _EVENTS.C_RETURN: _core.on_builtin_return,
-        _EVENTS.C_RAISE: _core.on_builtin_return,
     }
     _OF_BUILTINS = _EVENTS.CALL | _EVENTS.C_RETURN | _EVENTS.C_RAISE
     # cProfile and torch.profiler need id 2. These are the ids that nobody is assigned.

@@ -40,10 +40,10 @@ class Transitions:
 
     Another thread's call waits. One that arrives on the thread of a running transition, from a
     handler of the user's or of a signal, is deferred until that transition has ended. So is one
-    that arrives during a transition of `inner`, as the thread that it would wait for may need that.
+    that arrives during a transition of an `inner`, as the thread that it waits for may need that.
     """
 
-    def __init__(self, inner: "Transitions | None" = None) -> None:
+    def __init__(self, *inner: "Transitions") -> None:
         self._inner = inner
         self.reset()
 
@@ -55,8 +55,8 @@ class Transitions:
 
     def run(self, action: Action, recover: Action | None = None) -> None:
         """As `complete`."""
-        for running in (self, self._inner):
-            if running and running._is_owned():
+        for running in (self, *self._inner):
+            if running._is_owned():
                 running._deferred.calls.append((self, action, recover))
                 return
         deferred = self._deferred.calls

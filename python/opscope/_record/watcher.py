@@ -4,7 +4,7 @@ import contextlib
 import queue
 import threading
 
-from .._problems import warn_once
+from .._problems import warn_once, warning_of
 from .transitions import Action
 
 POLL_SECONDS = 1.0  # a look costs a busy job up to a quarter of a millisecond
@@ -20,10 +20,8 @@ class Watcher:
 
     def start(self) -> None:
         """For one that the job can do without. Else start its thread."""
-        try:
-            self.thread.start()
-        except RuntimeError as error:  # at the limit of threads, or as the interpreter ends
-            warn_once(f"requests for captures go unanswered: {error}")
+        with warning_of("requests for captures go unanswered", warn_once):
+            self.thread.start()  # which fails at the limit of threads, or as the interpreter ends
 
     def submit(self, task: Action) -> None:
         if self.thread.is_alive():
@@ -45,10 +43,8 @@ class Watcher:
             self.thread.join()
 
     def _run(self, task: Action) -> None:
-        try:
+        with warning_of(f"a task of the thread {self.thread.name!r} failed", warn_once):
             task()
-        except Exception as error:
-            warn_once(f"a task of the thread {self.thread.name!r} failed: {error}")
 
     def _work(self) -> None:
         while True:

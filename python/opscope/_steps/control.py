@@ -207,6 +207,7 @@ class Request:
     options: dict[str, Any]  # for the profiler
     is_from_trigger: bool = False
     may_be_late: bool = False
+    has_waited: bool = False  # for another profiler
 
     @property
     def end_step(self) -> int:

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
@@ -21,11 +22,17 @@ from .._record.options import RecordConfig, check_stack, host_config
 from .._record.session import Capture, Window, session
 from .._record.transitions import Transitions, complete
 from . import flight_leftovers
-from .flight_saves import Pace, RateLimit, Saves
+from .flight_saves import RateLimit, Saves
 from .on_demand import OnDemand
 
+
+class _DefaultSize(int):
+    """Unlike a size that was asked for, it shrinks on a small disk."""
+
+
 _Self = TypeVar("_Self", bound="flight_recorder")
-DEFAULT_RING_BYTES = 16 << 20
+DEFAULT_RING_BYTES = _DefaultSize(16 << 20)
+_MOST_STEPS, _LEAST_STEPS = 101, 5  # whose median a step is compared with
 _NUMBERS: dict[str, tuple[type[float], int]] = {  # the type of each argument, and its least value
     "ring_bytes": (int, 1 << 20),
     "slow_factor": (float, 1),
@@ -107,7 +114,8 @@ class flight_recorder:
         if self._operators_every > 1:  # so that no other thread's range falls between two steps
             self._full = replace(self._full, features=self._full.features | Feature.USER_RANGES)
         self._saves = Saves(self.dir, self.max_saves)
-        self._transitions = Transitions(session.transitions)
+        self._saving = Transitions()  # a stop waits for the thread, which may wait for this
+        self._transitions = Transitions(session.transitions, self._saving)
         self._window: Window | None = None
         self._range: record_function | None = None
         self._began: float | None = None  # the present step, if it is whole
@@ -163,7 +171,7 @@ class flight_recorder:
         if _running:
             _running.stop()
         self._seen_failures = self._failed_allocations()
-        self._light_pace, self._full_pace = Pace(), Pace()
+        self._lengths = {is_light: deque[float](maxlen=_MOST_STEPS) for is_light in (False, True)}
         self._on_demand = OnDemand(self.dir, False, self._look)
         self._on_demand.step_number, self._watcher = self.step_num, self._on_demand.watcher
         self._wants_ring = True
@@ -203,10 +211,10 @@ class flight_recorder:
         seconds = None if self._began is None else time.perf_counter() - self._began
         self._end_step()
         if seconds is not None and self._profilers_before == session.profilers_opened:
-            pace = self._light_pace if self._is_light_step else self._full_pace
-            median = pace.add(seconds)
-            if seconds > self.slow_factor * median and seconds > self.slow_floor:
-                self._save_slow_step(seconds, median)
+            lengths = self._lengths[self._is_light_step]
+            if seconds > self.slow_floor and len(lengths) >= _LEAST_STEPS:
+                self._save_if_slow(seconds, sorted(lengths)[len(lengths) // 2])
+            lengths.append(seconds)
         self.step_num += 1
         self._on_demand.step()
         self._begin_step()
@@ -223,7 +231,7 @@ class flight_recorder:
 
     def wait_for_saves(self) -> None:
         if _running is self:
-            self._watcher.catch_up()
+            Transitions(self._saving).run(self._watcher.catch_up, recover=lambda: None)
 
     # Steps
 
@@ -238,7 +246,8 @@ class flight_recorder:
             return
         self._remove_leftovers()
         folder, size = self._new_ring_folder(), min(self.ring_bytes, 1 << 62)
-        window = self._window = Window(Capture(folder, False, ring_bytes=size), config)
+        limit = 0 if isinstance(self.ring_bytes, _DefaultSize) else size
+        window = self._window = Window(Capture(folder, False, limit, ring_bytes=size), config)
         with contextlib.suppress(OSError):  # the recorder gives the cause
             folder.mkdir(0o700, parents=True, exist_ok=True)
         session.open(window)
@@ -259,7 +268,7 @@ class flight_recorder:
     def _close_ring(self) -> None:
         if self._window:
             session.close(self._window)
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # it is empty if the ring never opened
                 self._window.capture.folder.rmdir()
             self._window = None
 
@@ -316,19 +325,25 @@ class flight_recorder:
         """The result saves the ring up to the present moment, on any thread."""
         ring, until, step = self.ring_path, _core.record_moment(), self.step_num
 
-        def save() -> Path | None:
+        saved: list[Path] = []
+
+        def save() -> None:
             if ring is None:
                 warn("the flight recorder has no ring, so nothing is saved")
-                return None
-            folder = self._saves.save(ring, until, facts | {"step": step})
-            if folder and what:
-                warn(f"step {step} {what}; run `opscope summary {folder}`")
-            return folder
+            elif folder := self._saves.save(ring, until, facts | {"step": step}):
+                saved.append(folder)
+                if what:
+                    warn(f"step {step} {what}; run `opscope summary {folder}`")
 
-        return save
+        def save_in_turn() -> Path | None:
+            self._saving.run(save, recover=lambda: None)
+            return saved[0] if saved else None
 
-    def _save_slow_step(self, seconds: float, median: float) -> None:
-        if self._limits["slow"].allows(time.monotonic(), seconds):
+        return save_in_turn
+
+    def _save_if_slow(self, seconds: float, median: float) -> None:
+        is_slow = seconds > self.slow_factor * median
+        if is_slow and self._limits["slow"].allows(time.monotonic(), seconds):
             facts = {"reason": "slow", "seconds": seconds, "median_seconds": median}
             what = f"took {seconds * 1e3:.1f} ms, against a median of {median * 1e3:.1f} ms"
             self._watcher.submit(self._plan_save(facts, what))
@@ -354,6 +369,7 @@ def _after_fork() -> None:
     global _running
     if _running:
         _running._transitions.reset()
+        _running._saving.reset()
         _running._window = _running._range = _running._began = None
         _running._saves = Saves(_running.dir, _running._saves.most)
         _running = None

@@ -8,16 +8,15 @@ import contextlib
 import fcntl
 import os
 import re
-import shutil
 import socket
-import struct
 import sys
 import time
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from .._record import distributed
+from .._record.removal import has_only_own_files, remove_capture
 from . import control
 
 LABEL = ".recorder"
@@ -25,17 +24,12 @@ _NAME = re.compile(
     r".+?(?:_rank(?P<rank>\d+))?_\d+_"
     r"(?:ring|(?:slow|exception|out_of_memory|dump)_step\d+)_(?P<time>\d{14,})_opscope"
 )
-_OWN_CONTENT = re.compile(
-    rf"{re.escape(LABEL)}|[\d-]+\.opscope|ASCEND_PROFILER_OUTPUT|logs|opscope-report\.html"
-)
 # Locks may not reach across hosts, but a ring on a network file system is flushed each second.
 _SILENCE_OF_THE_DEAD = 120
 _SAFE_FROM_OTHER_JOBS = 3600  # seconds from a recorder's end
-_FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length and pid
 
 
-@dataclass(frozen=True)
-class _Leftover:
+class _Leftover(NamedTuple):
     folder: Path
     ring: str  # its name stands for the recorder
     job: int
@@ -58,40 +52,22 @@ def note_end(saves: list[Path]) -> None:
             os.utime(folder / LABEL)
 
 
-def _has_only_own_content(folder: Path) -> bool:
-    """Tables count if their manifest lists them, and they are no newer than it."""
-    manifest = folder / "ASCEND_PROFILER_OUTPUT/.opscope_manifest"
-    return (
-        all(map(_OWN_CONTENT.fullmatch, os.listdir(folder)))
-        and all(log.name.endswith("_opscope.log") for log in folder.glob("logs/*"))
-        and all(
-            table.name in manifest.read_text(errors="replace").split()
-            and table.lstat().st_mtime_ns <= manifest.stat().st_mtime_ns
-            for table in manifest.parent.glob("[!.]*")
-        )
-    )
-
-
 def remove(folder: Path) -> None:
-    """Unless somebody has put a file in it."""
-    with contextlib.suppress(OSError):
-        if _has_only_own_content(folder):
-            shutil.rmtree(folder, ignore_errors=True)
+    """A file that somebody has put in it keeps all of it."""
+    if has_only_own_files(folder):
+        remove_capture(folder)
 
 
 def _is_locked(path: Path) -> bool:
     """Its writer holds the first byte. A file that cannot be asked counts as locked."""
-    query = _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, 0, 1, 0)
-    try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            kind: int = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_GETLK, query))[0]
-    except OSError:
-        return True
-    return kind != fcntl.F_UNLCK
+    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as file:
+        fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, 1)
+        return False
+    return True
 
 
 def _as_leftover(folder: Path, made: str) -> _Leftover | None:
-    if folder.lstat().st_uid != os.geteuid() or not _has_only_own_content(folder):
+    if folder.lstat().st_uid != os.geteuid() or not has_only_own_files(folder):
         return None
     match control.read(folder / LABEL).members:
         case {

@@ -89,26 +89,25 @@ class OnDemand:
 
     def start(self, request: Request) -> None:
         folder = request.handler.folder
-        with self._lock:
+        with self._lock, warning_of("the capture is not started"):
             if self.profiler:
                 warn("a capture is running, so no other is started")
                 return
             if session.has_profiler:  # its events would go into that one's folder
-                warn("another profiler is recording, so no capture is started; ask again after it")
+                if not request.has_waited:
+                    warn("the capture waits for the stop of another profiler, which is recording")
+                request.start_step, request.has_waited = AT_ONCE, True
+                self._queue.append(request)
                 return
-            try:
-                profiler = _PrivateProfiler(
-                    schedule=Schedule(0, request.active, request.warmup, repeat=1),
-                    on_trace_ready=request.handler,
-                    **request.options,
-                )
-                profiler._step_num_offset = self.step_number
-                profiler._step_mark_prefix = "step " if self._config else None  # as torch_npu's
-                profiler._ascend_metadata |= request.metadata
-                profiler.start()  # if an interrupt then loses it, its finaliser stops it
-            except Exception as error:
-                warn(f"the capture is not started: {error}")
-                return
+            profiler = _PrivateProfiler(
+                schedule=Schedule(0, request.active, request.warmup, repeat=1),
+                on_trace_ready=request.handler,
+                **request.options,
+            )
+            profiler._step_num_offset = self.step_number
+            profiler._step_mark_prefix = "step " if self._config else None  # as torch_npu's
+            profiler._ascend_metadata |= request.metadata
+            profiler.start()  # if an interrupt then loses it, its finaliser stops it
             self.profiler, self._steps_left = profiler, request.warmup + request.active
             _log.info("a capture into %s starts at step %d", folder, self.step_number)
 
@@ -190,7 +189,9 @@ class OnDemand:
             control.create(answer, {"refusal": str(error)})
             return
         # The first rank to answer chooses the steps for all.
-        if not control.create(answer, {"start_step": start, "folder": str(request.handler.folder)}):
+        choice = {"start_step": start, "folder": str(request.handler.folder)}
+        waits = {"waits": True} if session.has_profiler and not self.profiler else {}
+        if not control.create(answer, choice | waits):
             start = control.read(answer).members.get("start_step", AT_ONCE - 1)
         if type(start) is int and start >= 0:
             request.may_be_late, request.is_from_trigger = request.start_step == AT_ONCE, True
@@ -205,8 +206,6 @@ class OnDemand:
 
     def _choose_start(self, request: Request) -> int:
         with self._lock:
-            if request.start_step == AT_ONCE and session.has_profiler and not self.profiler:
-                raise ControlError("another profiler is recording; ask again after it")
             now = self.step_number
             taken = [(each.start_step, each.end_step) for each in self._queue]
             taken.append((0, now + (self._steps_left if self.profiler else 1)))

@@ -11,12 +11,15 @@ struct stream;
 struct fiber_switch {
     uint32_t thread, row;
     size_t first, count;
+    int64_t after, until; /* the switch came between these times */
+    int64_t work;         /* the first time at which these fibers may have done any, or NOT_ENDED */
 };
 
 /* Of one file. It stays empty for threads that have only the fiber 0. */
 struct fiber_log {
-    ARRAY(struct fiber_switch) switches; /* by thread, then row */
+    ARRAY(struct fiber_switch) switches; /* by thread, then row and time */
     ARRAY(uint64_t) fibers;
+    size_t first_api_call, first_memory_event; /* the file's, in the model */
 };
 
 void fibers_decode(struct stream *stream, struct payload *payload);
@@ -24,8 +27,9 @@ void fibers_decode(struct stream *stream, struct payload *payload);
 void fibers_note_cut_range(struct stream *stream, uint64_t fiber);
 /* Call it once the cut ranges have their rows. */
 void fibers_reach_window(struct stream *stream);
-/* All ranges must have their ends. */
-void fibers_link_ranges(const struct fiber_log *log, struct model *model);
+void fibers_end_stream(struct stream *stream);
+/* All ranges must have their ends, and all API calls their threads. */
+void fibers_link_ranges(struct fiber_log *log, struct model *model);
 void fibers_free(struct fiber_log *log);
 
 #endif

@@ -97,6 +97,7 @@ static opscope_error *read_stream(struct file_reader *reader, size_t first, size
         stream_reach_window(&stream);
     size_t row_count = stream.has_reached_window ? model->ranges.count - stream.first_row : 0;
     struct stream_rows rows = {stream.first_row, row_count, stream.skipped_ranges};
+    fibers_end_stream(&stream);
     stream_free(&stream);
     /* The streams of collectors and of a ring's notes belong to no thread. */
     if ((stream.is_permanent || (stream.device_time && !stream.time)) &&
@@ -230,7 +231,6 @@ static opscope_error *read_streams(struct file_reader *reader,
     if (file->is_finished && state->notes.device_runs > 1)
         stop = state->last_time;
     end_what_is_open(model, first_range, first_call, stop);
-    fibers_link_ranges(&state->fibers, model);
     device_link_calls(state, first_api_call);
     marks_join(&state->marks, &state->builder, state->pid, stop);
     gaps_add(state, first_api_call, stop);
@@ -255,7 +255,6 @@ static void finish_state(struct capture_state *state) {
     free(state->collector_states.items);
     free(state->marks.items);
     free(state->foreign_ends.items);
-    fibers_free(&state->fibers);
     free(state->timebase.segments.items);
 }
 
@@ -275,9 +274,12 @@ static opscope_error *read_file(const char *path, const struct opscope_source *s
                                 const struct opscope_open_options *options,
                                 const struct vendor_clock *clock, int64_t latest_from_ns,
                                 struct model *model) {
-    struct file_reader reader = {
-        .state = {.model = model, .builder = builder_start(model), .gpu.model = model},
-        .progress = &options->progress};
+    struct file_reader reader = {.state = {.model = model,
+                                           .builder = builder_start(model),
+                                           .gpu.model = model,
+                                           .fibers = {.first_api_call = model->api_calls.count,
+                                                      .first_memory_event = model->memory.count}},
+                                 .progress = &options->progress};
     opscope_error *error = capture_file_open(&reader.file, path, options->salvage);
     struct opscope_source window = *source;
     reader.state.keeps_earlier_notes = latest_from_ns != 0;
@@ -306,6 +308,9 @@ static opscope_error *read_file(const char *path, const struct opscope_source *s
     finish_state(&reader.state);
     if (!error && !model->out_of_memory)
         error = notes_read_companions(&reader.state.notes, path, options, model);
+    if (!error)
+        fibers_link_ranges(&reader.state.fibers, model);
+    fibers_free(&reader.state.fibers);
     notes_free(&reader.state.notes);
     return error;
 }

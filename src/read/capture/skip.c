@@ -73,6 +73,11 @@ static void keep_note(void *notes, uint8_t kind, struct payload *payload) {
     compose_end(notes, record);
 }
 
+static void keep_frame(void *notes, uint8_t kind, struct payload *payload) {
+    if (kind == RECORD_FRAME)
+        keep_note(notes, kind, payload);
+}
+
 static uint64_t ticks_at(const struct capture_file *file, int64_t ns) {
     struct clock_snapshot before = file->header.calibration, after = file->header.start;
     if (ns <= after.ns)
@@ -167,7 +172,9 @@ static opscope_error *add_openings(struct capture_file *file, struct capture_fil
 
 /* They are read first, so that later metadata replaces theirs. Takes the buffer. */
 static opscope_error *add_notes(struct capture_file *file, struct buffer notes) {
-    struct chunk_place place = {.header.stream = STREAM_OF_RING, .records = notes};
+    struct chunk_place place = {
+        .header = {.magic = CHUNK_MAGIC, .stream = STREAM_OF_RING, .opened = file->header.start},
+        .records = notes};
     if (notes.failed || !ARRAY_PUSH(file->chunks, place)) {
         buffer_free(&notes);
         return error_no_memory();
@@ -179,7 +186,9 @@ static opscope_error *add_notes(struct capture_file *file, struct buffer notes) 
 
 static opscope_error *follow_earlier(struct capture_file *file, struct capture_file *earlier) {
     struct buffer notes = {0};
-    struct tracker tracker = {.on_note = keep_note, .context = &notes};
+    struct tracker tracker = {.on_note =
+                                  file->header.flags & CAPTURE_IS_WINDOW ? keep_frame : keep_note,
+                              .context = &notes};
     opscope_error *error = tracker_update(&tracker, earlier);
     if (!error)
         error = add_openings(file, earlier, &tracker);
@@ -190,8 +199,7 @@ static opscope_error *follow_earlier(struct capture_file *file, struct capture_f
     return error;
 }
 
-opscope_error *skip_until(struct capture_file *file, int64_t from_ns) {
-    uint64_t horizon = ticks_at(file, from_ns);
+static opscope_error *skip(struct capture_file *file, uint64_t horizon) {
     struct capture_file earlier, later;
     opscope_error *error = split(file, horizon, &earlier, &later) ? NULL : error_no_memory();
     free(file->chunks.items);
@@ -205,4 +213,13 @@ opscope_error *skip_until(struct capture_file *file, int64_t from_ns) {
     if (horizon > file->header.horizon)
         file->header.horizon = horizon;
     return error;
+}
+
+opscope_error *skip_until(struct capture_file *file, int64_t from_ns) {
+    return skip(file, ticks_at(file, from_ns));
+}
+
+opscope_error *skip_to_window(struct capture_file *file, uint64_t from) {
+    file->header.flags |= CAPTURE_IS_WINDOW;
+    return skip(file, from);
 }

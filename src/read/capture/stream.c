@@ -82,6 +82,7 @@ static uint32_t take_frame(struct stream *stream, struct payload *payload) {
 static void decode_begin(struct stream *stream, struct payload *payload) {
     struct model *model = stream->capture->model;
     bool is_wanted = take_time(stream, payload);
+    stream->fibers_seen = stream->time;
     uint32_t name = stream_take_name(stream, payload);
     uint64_t flags = payload_number(payload);
     int64_t sequence = flags & BEGIN_SEQUENCE ? (int64_t)payload_number(payload) : -1;
@@ -114,6 +115,7 @@ static void decode_begin(struct stream *stream, struct payload *payload) {
 
 static void decode_end(struct stream *stream, struct payload *payload) {
     bool is_wanted = take_time(stream, payload);
+    stream->fibers_seen = stream->time;
     uint64_t ordinal = stream->range_count - payload_number(payload);
     uint64_t index = ordinal - stream->skipped_ranges;
     if (UNLIKELY(ordinal < stream->skipped_ranges) && is_wanted && stream->cut_ranges)
@@ -195,6 +197,7 @@ static void decode_stack(struct stream *stream, struct payload *payload) {
 
 static void decode_memory(struct stream *stream, struct payload *payload) {
     bool is_wanted = take_time(stream, payload);
+    stream->fibers_seen = stream->time;
     struct memory_event event = {.time = stream->time, .thread = stream->thread};
     event.failed = payload_number(payload) & MEMORY_FAILED;
     event.address = payload_number(payload);
