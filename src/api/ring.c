@@ -49,18 +49,6 @@ static opscope_error *add_metadata(struct capture_file *ring, const char *key, c
     return error_no_memory();
 }
 
-static void leave_out_later_chunks(struct capture_file *ring, uint64_t until) {
-    size_t kept = 0;
-    for (size_t at = 0; at < ring->chunks.count; at++) {
-        struct chunk_place *place = &ring->chunks.items[at];
-        if (place->header.opened.ticks > until)
-            buffer_free(&place->records);
-        else
-            ring->chunks.items[kept++] = *place;
-    }
-    ring->chunks.count = kept;
-}
-
 static opscope_error *write_copy(const struct capture_file *ring, uint64_t until,
                                  struct output_file *out) {
     struct capture_header header = ring->header;
@@ -88,8 +76,10 @@ static opscope_error *save(struct capture_file *ring, const char *path,
     if (options->until && options->until <= ring->header.horizon)
         return error_new(ENODATA, "%s was overwritten before it could be saved; make it larger",
                          ring->path);
-    if (options->until)
-        leave_out_later_chunks(ring, options->until);
+    for (size_t at = 0; options->until && at < ring->chunks.count; at++)
+        if (ring->chunks.items[at].header.opened.ticks > options->until)
+            buffer_free(&ring->chunks.items[at].records);
+    capture_file_forget_emptied(ring);
     if (options->key)
         RETURN_IF_ERROR(add_metadata(ring, options->key, options->json));
     struct output_file out;

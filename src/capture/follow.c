@@ -33,15 +33,15 @@ static inline void follow_begin(struct follower *follower, struct payload *paylo
     PUSH(follower, open, range);
 }
 
-static int compare_ordinals(const void *ordinal, const void *range) {
-    return COMPARE(*(const uint64_t *)ordinal, ((const struct followed_range *)range)->ordinal);
+int follow_compare_ordinals(const void *a, const void *b) {
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 void follow_end(struct follower *follower, uint64_t ordinal, uint64_t ticks) {
     if (!follower->open.count)
         return;
     struct followed_range *range = bsearch(&ordinal, follower->open.items, follower->open.count,
-                                           sizeof *range, compare_ordinals);
+                                           sizeof *range, follow_compare_ordinals);
     if (!range)
         return;
     range->end_ticks = ticks;

@@ -51,6 +51,8 @@ struct follower {
 
 /* VARINT_MAX readable bytes follow the records. False if one is malformed, or memory ran out. */
 bool follow_records(struct follower *follower, struct text records);
+/* Of followed ranges, which start with theirs, or of plain ordinals. */
+int follow_compare_ordinals(const void *a, const void *b);
 /* For a range that another thread has ended. */
 void follow_end(struct follower *follower, uint64_t ordinal, uint64_t ticks);
 /* Appends the records with which the stream's next chunk opens. */

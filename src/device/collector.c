@@ -38,14 +38,8 @@ static void after_fork_in_child(void) {
     mstx_set_collecting(false);
 }
 
-static void follow_forks(void) {
+__attribute__((constructor)) static void follow_forks(void) {
     pthread_atfork(NULL, NULL, after_fork_in_child);
-}
-
-static void take_lock(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, follow_forks);
-    pthread_mutex_lock(&collector.lock);
 }
 
 static opscope_error *unlock(opscope_error *error) {
@@ -120,7 +114,7 @@ static opscope_error *check(const struct driver *driver) {
 opscope_error *opscope_collector_check(const char *name) {
     const struct driver *driver;
     RETURN_IF_ERROR(find_driver(name, &driver));
-    take_lock();
+    pthread_mutex_lock(&collector.lock);
     return unlock(check(driver));
 }
 
@@ -195,7 +189,7 @@ opscope_error *opscope_collector_prepare(const struct opscope_collector_options 
     const struct driver *driver;
     RETURN_IF_ERROR(sized_read_options(&options, sizeof options, given));
     RETURN_IF_ERROR(find_driver(options.name, &driver));
-    take_lock();
+    pthread_mutex_lock(&collector.lock);
     return unlock(prepare(driver, &options));
 }
 
@@ -214,12 +208,12 @@ static opscope_error *start(void) {
 }
 
 opscope_error *opscope_collector_start(void) {
-    take_lock();
+    pthread_mutex_lock(&collector.lock);
     return unlock(start());
 }
 
 opscope_error *opscope_collector_pause(bool paused) {
-    take_lock();
+    pthread_mutex_lock(&collector.lock);
     if (!collector.is_started || (!collector.driver->pause && !paused))
         return unlock(NULL);
     if (!collector.driver->pause)
@@ -229,12 +223,12 @@ opscope_error *opscope_collector_pause(bool paused) {
 }
 
 opscope_error *opscope_collector_flush(void) {
-    take_lock();
+    pthread_mutex_lock(&collector.lock);
     return unlock(collector.is_started ? flush_thread_call(flush_driver, collector.timeout_ms)
                                        : NULL);
 }
 
 opscope_error *opscope_collector_stop(void) {
-    take_lock();
+    pthread_mutex_lock(&collector.lock);
     return unlock(collector.driver ? release() : NULL);
 }

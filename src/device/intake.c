@@ -1,6 +1,7 @@
 #include "device/intake.h"
 
 #include "base/array.h"
+#include "record/sigbus.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -47,12 +48,6 @@ void intake_after_fork(void) {
     state = INTAKE_CLOSED;
 }
 
-static uint8_t *new_buffer(void) {
-    void *memory =
-        mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return memory == MAP_FAILED ? NULL : memory;
-}
-
 /* Returns how many are full, with the one that this thread had. */
 static size_t note_request(uint64_t thread) {
     size_t full_count = 0;
@@ -72,7 +67,8 @@ static void lend(uint8_t **buffer, size_t *size, size_t *record_limit, bool may_
     bool is_surplus = note_request(thread) >= MOST_FULL || buffers.loans.count >= MOST_LOANS ||
                       state == INTAKE_CLOSED;
     if (!(is_surplus && may_refuse) && ARRAY_RESERVE(buffers.loans, buffers.loans.count + 1))
-        *buffer = buffers.spare_count ? buffers.spares[--buffers.spare_count] : new_buffer();
+        *buffer = buffers.spare_count ? buffers.spares[--buffers.spare_count]
+                                      : map_blank_pages(BUFFER_BYTES);
     if (*buffer)
         buffers.loans.items[buffers.loans.count++] = (struct loan){*buffer, thread, is_surplus};
     pthread_mutex_unlock(&buffers.lock);

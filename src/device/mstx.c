@@ -61,7 +61,7 @@ static void after_fork_in_child(void) {
     known = (struct known){.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static void follow_forks(void) {
+__attribute__((constructor)) static void follow_forks(void) {
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
@@ -96,8 +96,6 @@ static void *find_domain(const char *name) {
 
 /* NULL without the library. The functions never change once they are known. */
 static const struct mstx *reach(const char *name, void **domain) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, follow_forks);
     pthread_mutex_lock(&known.lock);
     bool is_loaded = load();
     *domain = is_loaded ? find_domain(name) : NULL;

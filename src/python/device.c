@@ -153,24 +153,21 @@ static PyObject *mstx_range_end(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
-int device_register(PyObject *module) {
-    static PyMethodDef functions[] = {
-        {"collector_check", collector_check, METH_VARARGS, NULL},
-        {"collector_prepare", METHOD(collector_prepare), METH_VARARGS | METH_KEYWORDS, NULL},
-        {"collector_start", collector_start, METH_NOARGS, NULL},
-        {"collector_pause", collector_pause, METH_O, NULL},
-        {"collector_flush", collector_flush, METH_NOARGS, NULL},
-        {"collector_stop", collector_stop, METH_NOARGS, NULL},
-        {"record_collector_state", record_collector_state, METH_VARARGS, NULL},
-        {"record_proxy", record_proxy, METH_VARARGS, NULL},
-        {"record_set_aside", record_set_aside, METH_VARARGS, NULL},
-        {"record_range_count", record_range_count, METH_NOARGS, NULL},
-        {"record_mark", record_mark, METH_VARARGS, NULL},
-        {"mstx_is_heard", mstx_is_heard, METH_NOARGS, NULL},
-        {"mstx_mark", mstx_mark, METH_VARARGS, NULL},
-        {"mstx_range_start", mstx_range_start, METH_VARARGS, NULL},
-        {"mstx_range_end", mstx_range_end, METH_VARARGS, NULL},
-        {0},
-    };
-    return PyModule_AddFunctions(module, functions);
-}
+PyMethodDef device_functions[] = {
+    {"collector_check", collector_check, METH_VARARGS, NULL},
+    {"collector_prepare", METHOD(collector_prepare), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"collector_start", collector_start, METH_NOARGS, NULL},
+    {"collector_pause", collector_pause, METH_O, NULL},
+    {"collector_flush", collector_flush, METH_NOARGS, NULL},
+    {"collector_stop", collector_stop, METH_NOARGS, NULL},
+    {"record_collector_state", record_collector_state, METH_VARARGS, NULL},
+    {"record_proxy", record_proxy, METH_VARARGS, NULL},
+    {"record_set_aside", record_set_aside, METH_VARARGS, NULL},
+    {"record_range_count", record_range_count, METH_NOARGS, NULL},
+    {"record_mark", record_mark, METH_VARARGS, NULL},
+    {"mstx_is_heard", mstx_is_heard, METH_NOARGS, NULL},
+    {"mstx_mark", mstx_mark, METH_VARARGS, NULL},
+    {"mstx_range_start", mstx_range_start, METH_VARARGS, NULL},
+    {"mstx_range_end", mstx_range_end, METH_VARARGS, NULL},
+    {0},
+};

@@ -64,10 +64,7 @@ static PyObject *await_results_at_exit(PyObject *module, PyObject *name) {
     Py_RETURN_NONE;
 }
 
-int exit_wait_register(PyObject *module) {
-    static PyMethodDef functions[] = {
-        {"await_results_at_exit", await_results_at_exit, METH_O, NULL},
-        {0},
-    };
-    return PyModule_AddFunctions(module, functions);
-}
+PyMethodDef exit_wait_functions[] = {
+    {"await_results_at_exit", await_results_at_exit, METH_O, NULL},
+    {0},
+};

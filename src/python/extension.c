@@ -85,12 +85,13 @@ PyMODINIT_FUNC PyInit__core(void) {
                                               PyExc_ValueError, NULL);
     if (!module || PyModule_AddObjectRef(module, "CaptureError", capture_error) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", opscope_version()) < 0 ||
-        recording_register(module) < 0 || device_register(module) < 0 ||
-        range_register(module) < 0 || fast_range_register(module) < 0 ||
-        hooks_register(module) < 0 || analyse_register(module) < 0 ||
-        profile_register(module) < 0 || answers_register(module) < 0 ||
-        exit_wait_register(module) < 0 || text_table_register(module) < 0 ||
-        thread_register(module) < 0 || file_lock_register(module) < 0)
+        PyModule_AddFunctions(module, recording_functions) < 0 ||
+        PyModule_AddFunctions(module, device_functions) < 0 || range_register(module) < 0 ||
+        PyModule_AddFunctions(module, fast_range_functions) < 0 || hooks_register(module) < 0 ||
+        analyse_register(module) < 0 || profile_register(module) < 0 ||
+        answers_register(module) < 0 || PyModule_AddFunctions(module, exit_wait_functions) < 0 ||
+        text_table_register(module) < 0 || thread_register(module) < 0 ||
+        PyModule_AddFunctions(module, file_lock_functions) < 0)
         Py_CLEAR(module);
     return module;
 }

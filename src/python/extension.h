@@ -45,18 +45,16 @@ int profile_convert(PyObject *object, void *profile);
 /* A list of strings. It is empty if `profile` is NULL. */
 PyObject *profile_list_warnings(const opscope_profile *profile);
 
-/* Each part adds its functions and types to the module. Negative on failure. */
+extern PyMethodDef recording_functions[], device_functions[], file_lock_functions[],
+    fast_range_functions[], exit_wait_functions[];
+
+/* Each other part adds its functions and types to the module. Negative on failure. */
 int analyse_register(PyObject *module);
-int recording_register(PyObject *module);
-int file_lock_register(PyObject *module);
-int device_register(PyObject *module);
 int range_register(PyObject *module);
-int fast_range_register(PyObject *module);
 int hooks_register(PyObject *module);
 int thread_register(PyObject *module);
 int answers_register(PyObject *module);
 int profile_register(PyObject *module);
-int exit_wait_register(PyObject *module);
 int text_table_register(PyObject *module);
 
 #endif

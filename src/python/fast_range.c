@@ -42,10 +42,7 @@ static PyObject *tolerate_unmatched_exit(PyObject *module, PyObject *arguments) 
     Py_RETURN_TRUE;
 }
 
-int fast_range_register(PyObject *module) {
-    static PyMethodDef functions[] = {
-        {"tolerate_unmatched_exit", tolerate_unmatched_exit, METH_VARARGS, NULL},
-        {0},
-    };
-    return PyModule_AddFunctions(module, functions);
-}
+PyMethodDef fast_range_functions[] = {
+    {"tolerate_unmatched_exit", tolerate_unmatched_exit, METH_VARARGS, NULL},
+    {0},
+};

@@ -40,7 +40,4 @@ static PyObject *lock_file(PyObject *module, PyObject *given) {
     return capsule;
 }
 
-int file_lock_register(PyObject *module) {
-    static PyMethodDef functions[] = {{"lock_file", lock_file, METH_O, NULL}, {0}};
-    return PyModule_AddFunctions(module, functions);
-}
+PyMethodDef file_lock_functions[] = {{"lock_file", lock_file, METH_O, NULL}, {0}};

@@ -50,5 +50,6 @@ int hooks_register(PyObject *module) {
         {0},
     };
     setprofile_find();
-    return hooks_add_callbacks(module) < 0 ? -1 : PyModule_AddFunctions(module, functions);
+    return PyModule_AddFunctions(module, hooks_callbacks) |
+           PyModule_AddFunctions(module, functions);
 }

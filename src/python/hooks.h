@@ -5,7 +5,7 @@
 
 #include "python/thread.h"
 
-int hooks_add_callbacks(PyObject *module);
+extern PyMethodDef hooks_callbacks[];
 /* After the tracer was turned on or off. */
 void hooks_update(void);
 /* Whether the calling thread still reports to the tracer; if not, it does again once it can. It

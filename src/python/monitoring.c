@@ -75,15 +75,12 @@ bool hooks_keep(PyThreadState *state) {
 
 void hooks_update(void) {}
 
-int hooks_add_callbacks(PyObject *module) {
-    static PyMethodDef functions[] = {
-        {"on_enter", METHOD(on_enter), METH_FASTCALL, NULL},
-        {"on_leave", METHOD(on_leave), METH_FASTCALL, NULL},
-        {"on_call", METHOD(on_call), METH_FASTCALL, NULL},
-        {"on_builtin_return", METHOD(on_builtin_return), METH_FASTCALL, NULL},
-        {0},
-    };
-    return PyModule_AddFunctions(module, functions);
-}
+PyMethodDef hooks_callbacks[] = {
+    {"on_enter", METHOD(on_enter), METH_FASTCALL, NULL},
+    {"on_leave", METHOD(on_leave), METH_FASTCALL, NULL},
+    {"on_call", METHOD(on_call), METH_FASTCALL, NULL},
+    {"on_builtin_return", METHOD(on_builtin_return), METH_FASTCALL, NULL},
+    {0},
+};
 
 #endif

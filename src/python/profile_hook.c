@@ -94,12 +94,9 @@ void hooks_update(void) {
             hook_thread(state);
 }
 
-int hooks_add_callbacks(PyObject *module) {
-    static PyMethodDef functions[] = {
-        {"adopt_thread", adopt_thread, METH_VARARGS, NULL},
-        {0},
-    };
-    return PyModule_AddFunctions(module, functions);
-}
+PyMethodDef hooks_callbacks[] = {
+    {"adopt_thread", adopt_thread, METH_VARARGS, NULL},
+    {0},
+};
 
 #endif

@@ -109,23 +109,20 @@ static PyObject *record_companion(PyObject *module, PyObject *name) {
     return record_text(opscope_record_companion, name);
 }
 
-int recording_register(PyObject *module) {
-    static PyMethodDef functions[] = {
-        {"record_start", record_start, METH_VARARGS, NULL},
-        {"ring_open_tap", ring_open_tap, METH_VARARGS, NULL},
-        {"ring_close_tap", ring_close_tap, METH_NOARGS, NULL},
-        {"ring_save", ring_save, METH_VARARGS, NULL},
-        {"record_stop", record_stop, METH_NOARGS, NULL},
-        {"record_flush", record_flush, METH_NOARGS, NULL},
-        {"record_pause", record_pause, METH_O, NULL},
-        {"record_moment", record_moment, METH_NOARGS, NULL},
-        {"record_dropped", record_dropped, METH_NOARGS, NULL},
-        {"record_size_limit", record_size_limit, METH_NOARGS, NULL},
-        {"record_metadata", record_metadata, METH_VARARGS, NULL},
-        {"record_run", record_run, METH_VARARGS, NULL},
-        {"record_problem", record_problem, METH_O, NULL},
-        {"record_companion", record_companion, METH_O, NULL},
-        {0},
-    };
-    return PyModule_AddFunctions(module, functions);
-}
+PyMethodDef recording_functions[] = {
+    {"record_start", record_start, METH_VARARGS, NULL},
+    {"ring_open_tap", ring_open_tap, METH_VARARGS, NULL},
+    {"ring_close_tap", ring_close_tap, METH_NOARGS, NULL},
+    {"ring_save", ring_save, METH_VARARGS, NULL},
+    {"record_stop", record_stop, METH_NOARGS, NULL},
+    {"record_flush", record_flush, METH_NOARGS, NULL},
+    {"record_pause", record_pause, METH_O, NULL},
+    {"record_moment", record_moment, METH_NOARGS, NULL},
+    {"record_dropped", record_dropped, METH_NOARGS, NULL},
+    {"record_size_limit", record_size_limit, METH_NOARGS, NULL},
+    {"record_metadata", record_metadata, METH_VARARGS, NULL},
+    {"record_run", record_run, METH_VARARGS, NULL},
+    {"record_problem", record_problem, METH_O, NULL},
+    {"record_companion", record_companion, METH_O, NULL},
+    {0},
+};

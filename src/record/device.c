@@ -45,18 +45,12 @@ static void after_fork_in_child(void) {
     shared = (struct device_stream){.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static void follow_forks(void) {
+__attribute__((constructor)) static void follow_forks(void) {
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
-static void take_lock(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, follow_forks);
-    pthread_mutex_lock(&shared.lock);
-}
-
 struct device_stream *device_stream_lock(void) {
-    take_lock();
+    pthread_mutex_lock(&shared.lock);
     shared.writer = session_shared_writer();
     if (!shared.writer) {
         pthread_mutex_unlock(&shared.lock);
@@ -83,13 +77,13 @@ void device_stream_unlock(struct device_stream *stream) {
 }
 
 void device_stream_trim(void) {
-    take_lock();
+    pthread_mutex_lock(&shared.lock);
     forget_kernel_names(&shared);
     pthread_mutex_unlock(&shared.lock);
 }
 
 void device_clock_start(bool is_steady) {
-    take_lock();
+    pthread_mutex_lock(&shared.lock);
     /* It never changes, as a vendor may keep its readings from one collection to the next. */
     if (is_steady && !steady_offset)
         steady_offset = clock_unix_offset_ns();
@@ -99,14 +93,14 @@ void device_clock_start(bool is_steady) {
 }
 
 void device_clock_look(void) {
-    take_lock();
+    pthread_mutex_lock(&shared.lock);
     wall_clock_look(&shared.clock);
     pthread_mutex_unlock(&shared.lock);
 }
 
 void device_stream_look_at_clock(struct device_stream *stream) {
     wall_clock_look(&stream->clock);
-    wall_clock_aim(&stream->clock, storage_unix_offset_ns());
+    wall_clock_aim(&stream->clock, storage_start()->unix_offset_ns);
 }
 
 uint64_t device_clock_steady_ns(void) {

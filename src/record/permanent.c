@@ -44,13 +44,11 @@ static void after_fork_in_child(void) {
     permanent = (struct permanent){.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static void follow_forks(void) {
+__attribute__((constructor)) static void follow_forks(void) {
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 static void take_lock(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, follow_forks);
     pthread_mutex_lock(&permanent.lock);
     uint64_t recording = atomic_load(&first_recording);
     if (permanent.recording != recording) {

@@ -117,6 +117,27 @@ int record_file_write(struct record_file *file, const void *bytes, size_t length
     return failure;
 }
 
+/* The records go first, so that the header never promises more than the file has. */
+int record_file_write_chunk(struct record_file *file, uint64_t offset,
+                            const struct chunk_header *chunk, uint32_t written, uint32_t committed,
+                            bool seals) {
+    struct chunk_header header = {.committed = committed};
+    memcpy(&header, chunk, offsetof(struct chunk_header, committed));
+    if (header.magic != CHUNK_MAGIC)
+        return CAPTURE_TRUNCATED; /* the file that it was mapped from */
+    const uint8_t *records = (const uint8_t *)(chunk + 1);
+    header.seal = seals ? chunk_seal(&header, records, committed) : 0;
+    int failure = record_file_lock(file);
+    if (failure)
+        return failure;
+    failure = record_file_write(file, records + written, committed - written,
+                                offset + sizeof header + written);
+    if (!failure)
+        failure = record_file_write(file, &header, sizeof header, offset);
+    record_file_unlock(file, 0);
+    return failure == EFAULT ? CAPTURE_TRUNCATED : failure;
+}
+
 int record_file_check(struct record_file *file) {
     if (!record_file_lock(file))
         record_file_unlock(file, 0);

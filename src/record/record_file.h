@@ -49,6 +49,10 @@ int record_file_write(struct record_file *file, const void *bytes, size_t length
 /* Keeps the first loss. */
 void record_file_lose(struct record_file *file, int loss);
 
+/* Writes the chunk's bytes of records from `written` to `committed`, and its header. */
+int record_file_write_chunk(struct record_file *file, uint64_t offset,
+                            const struct chunk_header *chunk, uint32_t written, uint32_t committed,
+                            bool seals);
 /* Looks for a loss, and returns it. */
 int record_file_check(struct record_file *file);
 bool record_file_is_at_path(const struct record_file *file);

@@ -4,7 +4,6 @@
 #ifndef RECORD_RING_H
 #define RECORD_RING_H
 
-#include "record/record_file.h"
 #include "record/storage.h"
 
 /* The file has `bytes`, and opens with `header`. `mapped` is where that is mapped, or NULL if the

@@ -73,7 +73,7 @@ static void begin_stream(struct writer *writer, uint64_t recording) {
     }
     writer->recording = recording;
     writer->stream = ++stream_count;
-    writer->last_ticks = storage_start_ticks();
+    writer->last_ticks = storage_start()->start.ticks;
 }
 
 static struct writer *join(struct writer **owner, uint64_t recording) {
@@ -310,7 +310,7 @@ opscope_error *opscope_ring_open_tap(const struct opscope_record_options *given)
     if (!options.folder || !*options.folder)
         return error_new(EINVAL, "a tap needs a folder; set it in the options");
     pthread_mutex_lock(&lock);
-    opscope_error *error = storage_open_tap(&options);
+    opscope_error *error = tap_open(&options);
     if (!error)
         flush(true); /* so that it has the frames, even if the process dies */
     pthread_mutex_unlock(&lock);

@@ -31,6 +31,11 @@ bool replace_pages(void *address, size_t size, int fd) {
            -1;
 }
 
+void *map_blank_pages(size_t size) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
 struct sigbus_watch *sigbus_watch(void *memory, size_t size, uint64_t tag) {
     struct sigbus_watch *watch = watches;
     while (watch && (watch->is_taken || atomic_exchange(&watch->is_taken, true)))

@@ -29,5 +29,7 @@ void sigbus_abandon(void);
 /* Swaps the pages at `address` in one step: for the file's first pages, or for blank ones if `fd`
  * is -1. A thread that is writing there lands in the old pages or the new, and never faults. */
 bool replace_pages(void *address, size_t size, int fd);
+/* NULL if there is no memory. */
+void *map_blank_pages(size_t size);
 
 #endif

@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "record/clock.h"
 #include "record/quota.h"
-#include "record/record_file.h"
 #include "record/ring.h"
 #include "record/sigbus.h"
 #include "record/tap.h"
@@ -17,21 +16,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <unistd.h>
-
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
-#endif
-
-/* Chunks grow from one page, so that a quiet thread costs little disk, up to this size, which
- * bounds what a busy one keeps resident. */
-enum {
-    FULL_CHUNK_BYTES = 256 << 10
-};
 
 enum {
     RINGS_IN_DEFAULT_LIMIT = 10, /* the ring and its saves */
@@ -87,11 +74,6 @@ static bool is_safe_to_map(int fd) {
         if ((uint32_t)system.f_type == unsafe[at])
             return false;
     return true;
-}
-
-static void *map_private(size_t size) {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return memory == MAP_FAILED ? NULL : memory;
 }
 
 static struct capture_header new_header(struct clock_snapshot calibration, bool is_ring) {
@@ -203,7 +185,7 @@ opscope_error *storage_open(const struct opscope_record_options *options) {
     struct clock_snapshot calibration = clock_prepare();
     storage.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     if (storage.header == NULL)
-        storage.header = map_private(storage.page_bytes);
+        storage.header = map_blank_pages(storage.page_bytes);
     if (storage.header == NULL)
         return error_no_memory();
     struct stat folder = {.st_mode = 0777};
@@ -354,17 +336,8 @@ uint64_t storage_ring_bytes(void) {
     return atomic_load_explicit(&storage.ring_bytes, memory_order_relaxed);
 }
 
-opscope_error *storage_open_tap(const struct opscope_record_options *options) {
-    return storage.ring_bytes ? tap_open(options, &storage.start)
-                              : error_new(EINVAL, "this process is not recording into a ring");
-}
-
-uint64_t storage_start_ticks(void) {
-    return storage.start.start.ticks;
-}
-
-int64_t storage_unix_offset_ns(void) {
-    return storage.start.unix_offset_ns;
+const struct capture_header *storage_start(void) {
+    return &storage.start;
 }
 
 /* The counters order nothing else, so all of their accesses are relaxed. */
@@ -408,7 +381,7 @@ uint64_t opscope_record_size_limit(void) {
     return storage.ring_bytes ? tap_size_limit() : quota_limit(&storage.quota);
 }
 
-static bool stop_growing(int cause) {
+bool storage_stop_growing(int cause) {
     int none = 0;
     atomic_compare_exchange_strong(&storage.growth_error, &none, cause);
     return false;
@@ -443,7 +416,7 @@ static bool place_at_end(struct chunk *chunk, size_t least) {
 static bool reserve_and_map(struct chunk *chunk) {
     int failure = record_file_lock(&storage.file);
     if (failure)
-        return storage.ring_bytes ? false : stop_growing(failure);
+        return storage.ring_bytes ? false : storage_stop_growing(failure);
     failure = storage.ring_bytes ? 0 : allocate(chunk->offset, chunk->size);
     void *memory = chunk->is_mapped && !failure
                        ? mmap(NULL, chunk->size, PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -451,7 +424,7 @@ static bool reserve_and_map(struct chunk *chunk) {
                        : MAP_FAILED;
     record_file_unlock(&storage.file, failure ? 0 : chunk->offset + chunk->size);
     chunk->header = memory == MAP_FAILED ? NULL : memory;
-    return !failure || cannot_allocate(failure) || stop_growing(failure);
+    return !failure || cannot_allocate(failure) || storage_stop_growing(failure);
 }
 
 static bool place_in_file(struct chunk *chunk, size_t least, bool may_map) {
@@ -469,7 +442,9 @@ static bool place_in_file(struct chunk *chunk, size_t least, bool may_map) {
 
 /* While a ring has no file, its threads go on in memory. So they keep track of what is open, and
  * a tap misses nothing. */
-static bool place(struct chunk *chunk, size_t least, bool may_map) {
+bool storage_place(struct chunk *chunk, size_t least, bool may_map) {
+    least = (least + storage.page_bytes - 1) & ~(storage.page_bytes - 1);
+    chunk->size = least > chunk->size ? least : chunk->size;
     struct chunk unplaced = *chunk;
     if (!known_loss() && !storage.growth_error && place_in_file(chunk, least, may_map))
         return true;
@@ -479,157 +454,25 @@ static bool place(struct chunk *chunk, size_t least, bool may_map) {
     return storage.ring_bytes && storage.file.loss;
 }
 
-static struct chunk_header *prepare_memory(struct chunk *chunk) {
-    chunk->is_mapped = chunk->header != NULL;
-    if (!chunk->is_mapped)
-        return chunk->header = map_private(chunk->size);
-    chunk->watch = sigbus_watch(chunk->header, chunk->size, chunk->file);
-    if (!chunk->watch) {
-        chunk_free(chunk);
-        return NULL;
-    }
-    /* One call here is cheaper than a fault at each page, and stalls no operator. */
-    madvise(chunk->header, chunk->size, MADV_POPULATE_WRITE);
-    return chunk->header;
-}
-
 void storage_guard_thread(void) {
     if (storage.is_mapped)
         sigbus_install();
 }
 
-bool chunk_open(struct chunk *chunk, uint32_t stream, uint32_t index, size_t record_bytes,
-                enum chunk_use use) {
-    size_t page_mask = storage.page_bytes - 1;
-    size_t least = (sizeof(struct chunk_header) + record_bytes + page_mask) & ~page_mask;
-    size_t usual = index < 3 ? (size_t)CAPTURE_ALIGNMENT << 2 * index : FULL_CHUNK_BYTES;
-    *chunk = (struct chunk){.size = least > usual ? least : usual,
-                            .is_of_devices = use == CHUNK_OF_DEVICES};
-    if (!place(chunk, least, use != CHUNK_PERMANENT))
-        return false;
-    struct chunk_header *header = prepare_memory(chunk);
-    if (!header)
-        return stop_growing(ENOMEM);
-    if (!chunk->is_borrowed)
-        madvise(header, chunk->size, MADV_DONTFORK);
-    memset(header, 0, sizeof *header); /* in a ring, an older chunk was here */
-    capture_fence();
-    header->size = (uint32_t)chunk->size;
-    header->stream = stream;
-    header->index = index;
-    header->opened = clock_take_snapshot();
-    header->tid = (uint32_t)syscall(SYS_gettid);
-    prctl(PR_GET_NAME, header->thread_name);
-    /* Release: a reader of the file that sees the magic sees the rest of the header. */
-    __atomic_store_n(&header->magic, CHUNK_MAGIC, __ATOMIC_RELEASE);
-    return true;
-}
-
-static bool is_in_file(const struct chunk *chunk) {
+bool storage_holds(const struct chunk *chunk) {
     return !known_loss() && chunk->file == storage.file_number;
 }
 
-/* The records go first, so that the header never promises more than the file has. */
-static int write_buffered(struct chunk *chunk, uint32_t committed, uint64_t seal) {
-    struct chunk_header header = {.committed = committed, .seal = seal};
-    memcpy(&header, chunk->header, offsetof(struct chunk_header, committed));
-    const uint8_t *records = (const uint8_t *)(chunk->header + 1);
-    struct record_file *file = &storage.file;
-    int failure = record_file_lock(file);
-    if (failure)
-        return failure;
-    failure = record_file_write(file, records + chunk->flushed, committed - chunk->flushed,
-                                chunk->offset + sizeof header + chunk->flushed);
-    if (!failure && !(failure = record_file_write(file, &header, sizeof header, chunk->offset)))
-        chunk->flushed = committed;
-    record_file_unlock(file, 0);
-    return failure;
+bool storage_place_again(struct chunk *chunk) {
+    bool is_placed = ring_place(chunk, chunk->size);
+    chunk->file = is_placed ? storage.file_number : chunk->file;
+    return is_placed;
 }
 
-/* Acquire: pairs with the release in writer_commit(). */
-static uint32_t committed_bytes(const struct chunk *chunk) {
-    uint32_t committed = __atomic_load_n(&chunk->header->committed, __ATOMIC_ACQUIRE);
-    /* Whoever overwrites the file can put any number there. */
-    return committed <= chunk->size - sizeof *chunk->header ? committed : 0;
+struct record_file *storage_file(void) {
+    return &storage.file;
 }
 
-void chunk_write_through(struct chunk *chunk) {
-    if (storage.is_mapped && chunk->header && !chunk->is_sealed && is_in_file(chunk) &&
-        chunk->flushed != committed_bytes(chunk))
-        write_buffered(chunk, committed_bytes(chunk), 0);
-}
-
-void chunk_carry_over(struct chunk *chunk) {
-    if (chunk->header && !chunk->is_sealed && !is_in_file(chunk) &&
-        ring_place(chunk, chunk->size)) {
-        chunk->file = storage.file_number;
-        chunk->flushed = 0;
-        write_buffered(chunk, committed_bytes(chunk), 0);
-    }
-}
-
-void chunk_detach(struct chunk *chunk) {
-    if (chunk->is_mapped && !chunk->is_sealed && storage.file.loss == CAPTURE_TRUNCATED) {
-        replace_pages(chunk->header, chunk->size, -1);
-        chunk->is_mapped = false;
-        chunk->file = 0;
-    }
-}
-
-void chunk_flush(struct chunk *chunk) {
-    if (!chunk->header || chunk->is_sealed)
-        return;
-    if (!chunk->is_mapped && is_in_file(chunk))
-        write_buffered(chunk, committed_bytes(chunk), 0);
-    tap_copy(chunk, committed_bytes(chunk), false);
-}
-
-void chunk_seal_in_tap(struct chunk *chunk) {
-    if (chunk->header && !chunk->is_sealed)
-        tap_copy(chunk, committed_bytes(chunk), true);
-}
-
-static void seal_in_file(struct chunk *chunk, uint32_t committed) {
-    const uint8_t *records = (const uint8_t *)(chunk->header + 1);
-    uint64_t seal = chunk_seal(chunk->header, records, committed);
-    if (chunk->is_mapped) {
-        /* Release: a reader of the file that sees the seal sees the records. */
-        __atomic_store_n(&chunk->header->seal, seal, __ATOMIC_RELEASE);
-        return;
-    }
-    int failure = write_buffered(chunk, committed, seal);
-    if (failure && !storage.file.loss) {
-        stop_growing(failure);
-        storage_count_dropped(
-            count_recorded_events(records + chunk->flushed, records + committed, false), 0);
-    }
-}
-
-void chunk_finish(struct chunk *chunk, bool is_still_written) {
-    if (!chunk->header || chunk->is_sealed)
-        return;
-    chunk->is_sealed = true;
-    uint32_t committed = committed_bytes(chunk);
-    bool has_place = is_in_file(chunk);
-    if (has_place)
-        seal_in_file(chunk, committed);
-    if (storage.ring_bytes)
-        tap_copy(chunk, committed, true);
-    /* The thread may be in the middle of a record, or idle for good. It keeps blank pages, so that
-     * it neither changes the file nor keeps it on disk. */
-    if (is_still_written)
-        replace_pages(chunk->header, chunk->size, -1);
-    sigbus_unwatch(chunk->watch);
-    chunk->watch = NULL;
-    if (storage.ring_bytes && has_place && !is_still_written)
-        ring_release(chunk);
-    else
-        chunk->is_borrowed = false;
-}
-
-void chunk_free(struct chunk *chunk) {
-    sigbus_unwatch(chunk->watch);
-    if (chunk->header && !chunk->is_borrowed)
-        munmap(chunk->header, chunk->size);
-    *chunk = (struct chunk){0};
+bool storage_is_mapped(void) {
+    return storage.is_mapped;
 }

@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "record/clock.h"
 #include "record/quota.h"
-#include "record/record_file.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -35,8 +34,10 @@ static struct capture_header describe_start(const struct capture_header *ring) {
     return header;
 }
 
-opscope_error *tap_open(const struct opscope_record_options *options,
-                        const struct capture_header *ring) {
+opscope_error *tap_open(const struct opscope_record_options *options) {
+    const struct capture_header *ring = storage_start();
+    if (!storage_ring_bytes())
+        return error_new(EINVAL, "this process is not recording into a ring");
     if (tap.is_open)
         return error_new(EBUSY, "the ring already has a tap; close that one first");
     RETURN_IF_ERROR(folder_create(options->folder));
@@ -140,22 +141,12 @@ static bool find_room(struct chunk *chunk, uint64_t bytes) {
 }
 
 static int write_copy(struct chunk *chunk, uint32_t committed, bool seals) {
-    struct chunk_header header = {.committed = committed};
-    memcpy(&header, chunk->header, offsetof(struct chunk_header, committed));
-    if (header.magic != CHUNK_MAGIC)
-        return CAPTURE_TRUNCATED; /* the ring's file was */
-    if (!find_room(chunk, sizeof header + committed))
+    if (chunk->header->magic != CHUNK_MAGIC)
+        return CAPTURE_TRUNCATED; /* the ring's file was, so the chunk is to take no room */
+    if (!find_room(chunk, sizeof *chunk->header + committed))
         return EFBIG;
-    header.seal = seals ? chunk_seal(&header, chunk->header + 1, committed) : 0;
-    int failure = record_file_lock(&tap.file);
-    if (failure)
-        return failure;
-    failure = record_file_write(&tap.file, chunk->header + 1, committed,
-                                chunk->tap_offset + sizeof header);
-    if (!failure)
-        failure = record_file_write(&tap.file, &header, sizeof header, chunk->tap_offset);
-    record_file_unlock(&tap.file, 0);
-    return failure == EFAULT ? CAPTURE_TRUNCATED : failure;
+    return record_file_write_chunk(&tap.file, chunk->tap_offset, chunk->header, 0, committed,
+                                   seals);
 }
 
 void tap_copy(struct chunk *chunk, uint32_t committed, bool seals) {

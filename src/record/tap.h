@@ -6,9 +6,8 @@
 
 #include "record/storage.h"
 
-/* `ring` is the ring's header. Fails with EBUSY if there is a tap. */
-opscope_error *tap_open(const struct opscope_record_options *options,
-                        const struct capture_header *ring);
+/* As opscope_ring_open_tap(). */
+opscope_error *tap_open(const struct opscope_record_options *options);
 /* Does nothing if there is none. */
 opscope_error *tap_close(void);
 /* In a forked child: lets go of the parent's file without touching it. */

@@ -172,7 +172,7 @@ class flight_recorder:
             _running.stop()
         self._seen_failures = self._failed_allocations()
         self._lengths = {is_light: deque[float](maxlen=_MOST_STEPS) for is_light in (False, True)}
-        self._on_demand = OnDemand(self.dir, False, self._look)
+        self._on_demand = OnDemand(self.dir, False, lambda: self._saves.flush(self.ring_path))
         self._on_demand.step_number, self._watcher = self.step_num, self._on_demand.watcher
         self._wants_ring = True
         _running = self
@@ -360,9 +360,6 @@ class flight_recorder:
         is_main = threading.current_thread() is threading.main_thread()
         if is_main or self._limits["error"].allows(time.monotonic()):
             self._plan_save(facts, f"raised {type(error).__name__}")()
-
-    def _look(self) -> None:
-        self._saves.flush(self.ring_path)
 
 
 def _after_fork() -> None:

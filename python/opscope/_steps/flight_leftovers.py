@@ -9,6 +9,7 @@ import fcntl
 import os
 import re
 import socket
+import struct
 import sys
 import time
 import zlib
@@ -27,6 +28,7 @@ _NAME = re.compile(
 # Locks may not reach across hosts, but a ring on a network file system is flushed each second.
 _SILENCE_OF_THE_DEAD = 120
 _SAFE_FROM_OTHER_JOBS = 3600  # seconds from a recorder's end
+_FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length and pid
 
 
 class _Leftover(NamedTuple):
@@ -60,9 +62,9 @@ def remove(folder: Path) -> None:
 
 def _is_locked(path: Path) -> bool:
     """Its writer holds the first byte. A file that cannot be asked counts as locked."""
+    query = _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, 0, 1, 0)
     with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as file:
-        fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, 1)
-        return False
+        return bool(_FLOCK.unpack(fcntl.fcntl(file, fcntl.F_GETLK, query))[0] != fcntl.F_UNLCK)
     return True
 
 

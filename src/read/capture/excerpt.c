@@ -75,11 +75,6 @@ static void add_cut_range(struct stream *stream, const struct follower *follower
     model->health[HEALTH_CUT_RANGES]++;
 }
 
-static int compare_ordinals(const void *a, const void *b) {
-    return COMPARE(((const struct followed_range *)a)->ordinal,
-                   ((const struct followed_range *)b)->ordinal);
-}
-
 void excerpt_add_cut_ranges(struct stream *stream) {
     struct follower *follower = stream->follower;
     for (size_t at = 0; at < follower->open.count; at++) {
@@ -88,7 +83,7 @@ void excerpt_add_cut_ranges(struct stream *stream) {
             stream->capture->model->out_of_memory |= !ARRAY_PUSH(follower->crossing, *range);
     }
     array_sort(follower->crossing.items, follower->crossing.count, sizeof(struct followed_range),
-               compare_ordinals);
+               follow_compare_ordinals);
     for (size_t at = 0; at < follower->crossing.count; at++)
         if (follower->crossing.items[at].ordinal < stream->range_count)
             add_cut_range(stream, follower, &follower->crossing.items[at]);
@@ -96,8 +91,8 @@ void excerpt_add_cut_ranges(struct stream *stream) {
 
 void excerpt_end_cut_range(struct stream *stream, uint64_t ordinal) {
     const struct followed_range *cut = stream->follower->crossing.items;
-    const struct followed_range *range = bsearch(&(struct followed_range){.ordinal = ordinal}, cut,
-                                                 stream->cut_ranges, sizeof *cut, compare_ordinals);
+    const struct followed_range *range =
+        bsearch(&ordinal, cut, stream->cut_ranges, sizeof *cut, follow_compare_ordinals);
     if (!range || stream->capture->start_ticks + range->end_ticks != stream->ticks)
         return;
     size_t row = stream->first_row - stream->cut_ranges + (size_t)(range - cut);

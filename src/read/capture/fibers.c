@@ -24,13 +24,14 @@ void fibers_decode(struct stream *stream, struct payload *payload) {
     stream->fibers.count = 0;
     for (uint64_t count = payload_below(payload, CAPTURE_MAX_FIBERS + 1); count--;)
         model->out_of_memory |= !ARRAY_PUSH(stream->fibers, payload_number(payload));
-    if (!payload_left(payload)) /* a chunk's opening repeats what is known */
-        return;
     size_t segment = stream->time_segment;
-    uint64_t ticks = stream->ticks + payload_below(payload, UINT64_MAX - stream->ticks);
+    uint64_t later = payload_left(payload) ? payload_below(payload, UINT64_MAX - stream->ticks) : 0;
+    int64_t seen = timebase_ns(&stream->capture->timebase, &segment, stream->ticks + later);
+    /* It follows the last record, and the last switch, which a chunk's opening repeats. */
+    stream->last_switch = time_most(stream->last_switch, time_most(seen, stream->time + 1));
     if (stream->has_reached_window && !payload->is_bad)
         add_switch(stream, model->ranges.count, stream->fibers.items, stream->fibers.count,
-                   timebase_ns(&stream->capture->timebase, &segment, ticks));
+                   stream->last_switch);
 }
 
 /* What ran around it at its begin is not known. If its fiber runs at the horizon, those outside

@@ -199,22 +199,23 @@ opscope_error *capture_file_load(struct capture_file *file, const struct chunk_p
     return NULL;
 }
 
-opscope_error *capture_file_hold(struct capture_file *file) {
+void capture_file_forget_emptied(struct capture_file *file) {
     size_t kept = 0;
-    for (size_t at = 0; at < file->chunks.count; at++) {
-        struct chunk_place place = file->chunks.items[at];
-        bool is_whole;
-        opscope_error *error = capture_file_load(file, &place, &place.records, &is_whole);
-        if (is_whole && place.records.length)
-            file->chunks.items[kept++] = place;
-        else
-            buffer_free(&place.records);
-        if (error) {
-            file->chunks.count = kept;
-            return error;
-        }
-    }
+    for (size_t at = 0; at < file->chunks.count; at++)
+        if (file->chunks.items[at].records.bytes)
+            file->chunks.items[kept++] = file->chunks.items[at];
     file->chunks.count = kept;
+}
+
+opscope_error *capture_file_hold(struct capture_file *file) {
+    for (size_t at = 0; at < file->chunks.count; at++) {
+        struct chunk_place *place = &file->chunks.items[at];
+        bool is_whole;
+        RETURN_IF_ERROR(capture_file_load(file, place, &place->records, &is_whole));
+        if (!is_whole || !place->records.length)
+            buffer_free(&place->records);
+    }
+    capture_file_forget_emptied(file);
     file->is_held = true;
     struct capture_header now;
     capture_fence();

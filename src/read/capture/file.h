@@ -35,6 +35,8 @@ size_t capture_file_stream_end(const struct capture_file *file, size_t first);
 /* Copies a ring's chunks to memory, leaves out those that were overwritten meanwhile, and moves the
  * horizon past them. */
 opscope_error *capture_file_hold(struct capture_file *file);
+/* Takes the chunks whose records were freed out of a held file. */
+void capture_file_forget_emptied(struct capture_file *file);
 /* Whether the process that writes it is alive. True if the file system cannot tell. */
 bool capture_file_is_written(const struct capture_file *file);
 

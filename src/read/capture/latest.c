@@ -100,26 +100,21 @@ static int compare_starts(const void *a, const void *b) {
 }
 
 /* The process that began first is the job's own. */
-static opscope_error *sort_by_start(const struct paths *files, struct process **processes) {
-    if (!(*processes = array_new(files->count + 1, sizeof **processes)))
+static opscope_error *choose_files(struct paths *files, uint64_t bytes, struct model *model) {
+    size_t count = files->count;
+    struct process *processes = array_new(count + 1, sizeof *processes);
+    if (!processes)
         return error_no_memory();
-    for (size_t at = 0; at < files->count; at++) {
+    for (size_t at = 0; at < count; at++) {
         struct capture_header header = {0};
         struct stat status = {0};
         file_read_opening(files->items[at], &header, sizeof header);
         stat(files->items[at], &status);
-        (*processes)[at] =
+        processes[at] =
             (struct process){files->items[at], header.start.ns > 0 ? header.start.ns : INT64_MAX,
                              (uint64_t)status.st_size};
     }
-    array_sort(*processes, files->count, sizeof **processes, compare_starts);
-    return NULL;
-}
-
-static opscope_error *choose_files(struct paths *files, uint64_t bytes, struct model *model) {
-    struct process *processes;
-    RETURN_IF_ERROR(sort_by_start(files, &processes));
-    size_t count = files->count;
+    array_sort(processes, count, sizeof *processes, compare_starts);
     uint64_t sum = 0;
     files->count = 0;
     for (size_t at = 0; at < count; at++) {

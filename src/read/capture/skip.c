@@ -90,31 +90,22 @@ static uint64_t ticks_at(const struct capture_file *file, int64_t ns) {
     return ticks > 0 && ticks < (double)INT64_MAX ? before.ticks + (uint64_t)ticks : 0;
 }
 
-/* The chunk in which the stream passes the horizon. */
-static size_t first_kept(const struct capture_file *file, size_t first, size_t end,
-                         uint64_t horizon) {
-    const struct chunk_place *chunks = file->chunks.items;
-    while (chunks[first].header.stream < STREAM_OF_SAVE && first + 1 < end &&
-           chunks[first + 1].header.opened.ticks < horizon)
-        first++;
-    return first;
-}
-
-/* A view of the file with the chunks before the horizon, and one with the rest. */
-static bool split(const struct capture_file *file, uint64_t horizon, struct capture_file *earlier,
-                  struct capture_file *later) {
-    *earlier = *later = *file;
+/* Moves the chunks before the horizon to another view of the file. */
+static bool split(struct capture_file *file, uint64_t horizon, struct capture_file *earlier) {
+    *earlier = *file;
     memset(&earlier->chunks, 0, sizeof earlier->chunks);
-    memset(&later->chunks, 0, sizeof later->chunks);
-    for (size_t first = 0, end; first < file->chunks.count; first = end) {
-        end = capture_file_stream_end(file, first);
-        size_t kept = first_kept(file, first, end, horizon);
-        for (size_t at = first; at < end; at++) {
-            struct capture_file *side = at < kept ? earlier : later;
-            if (!ARRAY_PUSH(side->chunks, file->chunks.items[at]))
-                return false;
-        }
+    size_t later = 0;
+    for (size_t at = 0; at < file->chunks.count; at++) {
+        const struct chunk_place *place = &file->chunks.items[at];
+        bool is_passed = at + 1 < file->chunks.count && place->header.stream < STREAM_OF_SAVE &&
+                         place[1].header.stream == place->header.stream &&
+                         place[1].header.opened.ticks < horizon;
+        if (!is_passed)
+            file->chunks.items[later++] = *place;
+        else if (!ARRAY_PUSH(earlier->chunks, *place))
+            return false;
     }
+    file->chunks.count = later;
     return true;
 }
 
@@ -145,29 +136,25 @@ static bool is_followed(const struct tracker *tracker, const struct chunk_header
 static opscope_error *add_openings(struct capture_file *file, struct capture_file *earlier,
                                    const struct tracker *tracker) {
     struct chunk_place *chunks = file->chunks.items;
-    size_t kept = 0, passed = 0;
-    opscope_error *error = NULL;
+    size_t passed = 0;
     for (size_t first = 0, end; first < file->chunks.count; first = end) {
         end = capture_file_stream_end(file, first);
         const struct chunk_header *header = &chunks[first].header;
-        bool is_readable = !header->index || is_followed(tracker, header);
-        if (!error && !is_readable) {
-            error = capture_file_damage(file, chunks[first].offset, "an earlier chunk is damaged");
-        } else if (!error && header->index) {
+        if (header->index && !is_followed(tracker, header)) {
+            RETURN_IF_ERROR(
+                capture_file_damage(file, chunks[first].offset, "an earlier chunk is damaged"));
+            for (size_t at = first; at < end; at++)
+                buffer_free(&chunks[at].records);
+        } else if (header->index) {
             while (earlier->chunks.items[passed].header.stream != header->stream)
                 passed++;
             if (!add_opening(earlier, passed, capture_file_stream_end(earlier, passed),
                              tracker_find(tracker, header->stream), &chunks[first]))
-                error = error_no_memory();
+                return error_no_memory();
         }
-        for (size_t at = first; at < end; at++)
-            if (is_readable)
-                chunks[kept++] = chunks[at];
-            else
-                buffer_free(&chunks[at].records);
     }
-    file->chunks.count = kept;
-    return error;
+    capture_file_forget_emptied(file);
+    return NULL;
 }
 
 /* They are read first, so that later metadata replaces theirs. Takes the buffer. */
@@ -200,12 +187,9 @@ static opscope_error *follow_earlier(struct capture_file *file, struct capture_f
 }
 
 static opscope_error *skip(struct capture_file *file, uint64_t horizon) {
-    struct capture_file earlier, later;
-    opscope_error *error = split(file, horizon, &earlier, &later) ? NULL : error_no_memory();
-    free(file->chunks.items);
-    *file = later;
-    if (!error)
-        error = capture_file_hold(file);
+    struct capture_file earlier;
+    opscope_error *error =
+        split(file, horizon, &earlier) ? capture_file_hold(file) : error_no_memory();
     if (!error && !capture_is_excerpt(&file->header))
         error = follow_earlier(file, &earlier);
     free(earlier.chunks.items);

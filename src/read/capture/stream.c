@@ -220,95 +220,57 @@ static void decode_metadata(struct stream *stream, struct payload *payload) {
         model_set_metadata(stream->capture->model, key, json);
 }
 
-static void decode_definition(struct stream *stream, struct payload *payload, uint8_t kind) {
-    struct model *model = stream->capture->model;
+static void decode_name(struct stream *stream, struct payload *payload) {
     uint32_t text = take_text(stream, payload);
-    model->out_of_memory |= kind == RECORD_NAME
-                                ? !ARRAY_PUSH(stream->names, text)
-                                : !ARRAY_PUSH(stream->inputs.types, model_text(model, text).bytes);
+    stream->capture->model->out_of_memory |= !ARRAY_PUSH(stream->names, text);
 }
 
+static void decode_type(struct stream *stream, struct payload *payload) {
+    struct model *model = stream->capture->model;
+    uint32_t text = take_text(stream, payload);
+    model->out_of_memory |= !ARRAY_PUSH(stream->inputs.types, model_text(model, text).bytes);
+}
+
+static void (*const decoders[UINT8_MAX + 1])(struct stream *, struct payload *) = {
+    [RECORD_NAME] = decode_name,
+    [RECORD_TYPE] = decode_type,
+    [RECORD_FOREIGN_END] = decode_foreign_end,
+    [RECORD_FRAME] = decode_frame,
+    [RECORD_CALL] = decode_call,
+    [RECORD_RETURN] = decode_return,
+    [RECORD_STACK] = decode_stack,
+    [RECORD_FIBERS] = fibers_decode,
+    [RECORD_MEMORY] = decode_memory,
+    [RECORD_COLLECTIVE] = collective_decode,
+    [RECORD_METADATA] = decode_metadata,
+    [RECORD_MARK] = marks_decode_own,
+    [RECORD_VENDOR_MARK] = marks_decode_vendors,
+    [RECORD_API_CALL] = device_decode_call,
+    [RECORD_TASK] = device_decode_task,
+    [RECORD_ACTIVITY] = activities_decode,
+    [RECORD_COLLECTOR_STATE] = gaps_decode_state,
+    [RECORD_RESUME] = excerpt_decode_resume,
+};
+
+/* A kind that is not known is passed over. */
 static inline void decode_record(struct stream *stream, uint8_t kind, struct payload *payload) {
-    switch (kind) {
-    case RECORD_NAME:
-    case RECORD_TYPE:
-        decode_definition(stream, payload, kind);
-        break;
-    case RECORD_THREAD:
-        stream_thread(stream)->framework_thread = payload_u32(payload);
-        break;
-    case RECORD_BEGIN:
+    if (kind == RECORD_BEGIN)
         decode_begin(stream, payload);
-        break;
-    case RECORD_END:
+    else if (kind == RECORD_END)
         decode_end(stream, payload);
-        break;
-    case RECORD_FOREIGN_END:
-        decode_foreign_end(stream, payload);
-        break;
-    case RECORD_FRAME:
-        decode_frame(stream, payload);
-        break;
-    case RECORD_CALL:
-        decode_call(stream, payload);
-        break;
-    case RECORD_RETURN:
-        decode_return(stream, payload);
-        break;
-    case RECORD_STACK:
-        decode_stack(stream, payload);
-        break;
-    case RECORD_FIBERS:
-        fibers_decode(stream, payload);
-        break;
-    case RECORD_MEMORY:
-        decode_memory(stream, payload);
-        break;
-    case RECORD_COLLECTIVE:
-        collective_decode(stream, payload);
-        break;
-    case RECORD_METADATA:
-        decode_metadata(stream, payload);
-        break;
-    case RECORD_HANDLE:
-    case RECORD_RUN:
-    case RECORD_PROBLEM:
-    case RECORD_COMPANION:
+    else if (decoders[kind])
+        decoders[kind](stream, payload);
+    else if (kind == RECORD_HANDLE || kind == RECORD_RUN || kind == RECORD_PROBLEM ||
+             kind == RECORD_COMPANION)
         notes_decode(stream, kind, payload);
-        break;
-    case RECORD_MARK:
-        marks_decode_own(stream, payload);
-        break;
-    case RECORD_VENDOR_MARK:
-        marks_decode_vendors(stream, payload);
-        break;
-    case RECORD_API_CALL:
-        device_decode_call(stream, payload);
-        break;
-    case RECORD_TASK:
-        device_decode_task(stream, payload);
-        break;
-    case RECORD_ACTIVITY:
-        activities_decode(stream, payload);
-        break;
-    case RECORD_COLLECTOR_STATE:
-        gaps_decode_state(stream, payload);
-        break;
-    case RECORD_DEVICE_LOSS:
+    else if (kind == RECORD_THREAD)
+        stream_thread(stream)->framework_thread = payload_u32(payload);
+    else if (kind == RECORD_DEVICE_LOSS)
         stream->capture->model->health[HEALTH_LOST_DEVICE_RECORDS] += payload_number(payload);
-        break;
-    case RECORD_FORGET_NAMES:
+    else if (kind == RECORD_FORGET_NAMES)
         stream->names.count = 0;
-        break;
-    case RECORD_RESUME:
-        excerpt_decode_resume(stream, payload);
-        break;
-    case 0:
+    else if (!kind)
         payload_reject(payload);
-        break;
-    default:
-        break;
-    }
 }
 
 size_t stream_decode(struct stream *stream, struct text records) {

@@ -76,6 +76,7 @@ struct stream {
     ARRAY(struct stack_entry) stack;
     ARRAY(uint64_t) fibers; /* those that run; empty if it has named none */
     bool has_switched;      /* it has an entry in the log of fibers */
+    int64_t last_switch;    /* when it was seen */
     int64_t fibers_seen;    /* the time of the last record before which a switch is looked for */
     struct input_decoder inputs;
 };
