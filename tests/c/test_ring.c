@@ -228,7 +228,8 @@ static void a_killed_process_leaves_its_ring(void **state) {
 static void a_copy_ends_at_its_moment(void **state) {
     start_ring("ring", false);
     opscope_range_end(opscope_range_begin("before"));
-    struct opscope_save_options options = {sizeof options, opscope_record_moment(), "why", "1"};
+    struct opscope_save_options options = {sizeof options, opscope_record_moment(), .key = "why",
+                                           .json = "1"};
     opscope_range_end(opscope_range_begin("after"));
     assert_ok(opscope_ring_save(file_in("ring"), "copy.opscope", &options));
     wrap(2);

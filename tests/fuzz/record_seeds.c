@@ -97,7 +97,8 @@ int main(void) {
         record_every_kind(round % 4 + 1);
     char ring[64];
     snprintf(ring, sizeof ring, "ring/%d" CAPTURE_SUFFIX, getpid());
-    struct opscope_save_options save = {sizeof save, opscope_record_moment(), "reason", "1"};
+    struct opscope_save_options save = {sizeof save, opscope_record_moment(), .key = "reason",
+                                        .json = "1"};
     check(opscope_ring_save(ring, "saved/1" CAPTURE_SUFFIX, &save));
     _exit(0); /* like a job that dies */
 }

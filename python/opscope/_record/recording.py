@@ -89,7 +89,8 @@ class Recording:
             self.add_metadata("collector", json.dumps({"name": self.options.collector} | versions))
         for key, value in metadata.items():
             self.add_metadata(key, value)
-        self.acquire(lambda: self._announce(True), lambda: self._announce(False))
+        if children:
+            self.acquire(lambda: self._announce(True), lambda: self._announce(False))
         self.state = State.ACTIVE
 
     def stop(self) -> None:
@@ -100,7 +101,8 @@ class Recording:
                 self.device.synchronize()
             self._release()
 
-        complete(wait_and_release, self._release)
+        if self.state is not State.DONE:
+            complete(wait_and_release, self._release)
 
     def _release(self) -> None:
         while self._releases:

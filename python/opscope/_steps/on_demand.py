@@ -189,7 +189,7 @@ class OnDemand:
             control.create(answer, {"refusal": str(error)})
             return
         # The first rank to answer chooses the steps for all.
-        choice = {"start_step": start, "folder": str(request.handler.folder)}
+        choice: dict[str, object] = {"start_step": start, "folder": str(request.handler.folder)}
         waits = {"waits": True} if session.has_profiler and not self.profiler else {}
         if not control.create(answer, choice | waits):
             start = control.read(answer).members.get("start_step", AT_ONCE - 1)
