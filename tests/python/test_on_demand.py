@@ -264,13 +264,14 @@ def test_a_trigger_during_a_profile_is_served_after_it(monkeypatch):
     with opscope.flight_recorder("out", slow_floor=600) as recorder:
         recorder.step()
         with opscope.profile():
-            assert "Another profiler is recording" in ask("--start", "2")
-            recorder.wait_for_saves()
-            for _ in range(3):
+            for start in "24":
+                assert "Another profiler is recording" in ask("--start", start)
+                recorder.wait_for_saves()
+            for _ in range(4):
                 recorder.step()
-        for _ in range(4):
+        for _ in range(6):
             recorder.step()
-    assert steps_in(only(captures("out"))) == [5, 6]
+    assert [steps_in(capture) for capture in captures("out")] == [[6, 7], [8, 9]]
 
 
 @on_simulated("cupti", "torch_npu", "mspti")

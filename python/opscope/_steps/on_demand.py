@@ -85,6 +85,7 @@ class OnDemand:
                 )
             if request.may_be_late or not is_late:
                 self.start(request)
+            if self.profiler:
                 return
 
     def start(self, request: Request) -> None:
