@@ -1,10 +1,10 @@
-/* Saving a ring as a finished capture. */
+/* Saving a ring, or a window of any capture, as a finished capture. */
 #include "base/descriptor.h"
 #include "base/file.h"
 #include "base/sized.h"
 #include "capture/compose.h"
 #include "codec/json.h"
-#include "read/capture/file.h"
+#include "read/capture/skip.h"
 
 #include <opscope/ring.h>
 
@@ -49,39 +49,37 @@ static opscope_error *add_metadata(struct capture_file *ring, const char *key, c
     return error_no_memory();
 }
 
-static bool is_kept(const struct chunk_place *place, uint64_t until) {
-    return !until || place->header.stream == STREAM_OF_SAVE || place->header.opened.ticks <= until;
-}
-
 static opscope_error *write_copy(const struct capture_file *ring, uint64_t until,
                                  struct output_file *out) {
     struct capture_header header = ring->header;
-    header.flags = CAPTURE_IS_EXCERPT;
+    header.flags = CAPTURE_IS_EXCERPT | (header.flags & CAPTURE_IS_WINDOW);
     header.first_chunk = CAPTURE_ALIGNMENT;
     header.until = until;
     header.final_size = CAPTURE_ALIGNMENT;
     for (size_t at = 0; at < ring->chunks.count; at++)
-        if (is_kept(&ring->chunks.items[at], until))
-            header.final_size += chunk_bytes(ring->chunks.items[at].records.length);
+        header.final_size += chunk_bytes(ring->chunks.items[at].records.length);
     capture_sign_start(&header);
     capture_sign_stop(&header);
     if (fchmod(out->fd, CAPTURE_FILE_MODE) != 0 && errno != EPERM && errno != EOPNOTSUPP)
         return error_system(errno, "cannot write %s", out->path);
     RETURN_IF_ERROR(write_padded(out, &header, sizeof header, text_of(""), CAPTURE_ALIGNMENT));
     for (size_t at = 0; at < ring->chunks.count; at++)
-        if (is_kept(&ring->chunks.items[at], until))
-            RETURN_IF_ERROR(write_chunk(out, &ring->chunks.items[at]));
+        RETURN_IF_ERROR(write_chunk(out, &ring->chunks.items[at]));
     return NULL;
 }
 
 static opscope_error *save(struct capture_file *ring, const char *path,
                            const struct opscope_save_options *options) {
-    if (!(ring->header.flags & CAPTURE_IS_RING))
+    if (!options->from && !(ring->header.flags & CAPTURE_IS_RING))
         return error_new(EINVAL, "%s is not a ring; copy it as it is", ring->path);
-    RETURN_IF_ERROR(capture_file_hold(ring));
+    RETURN_IF_ERROR(options->from ? skip_to_window(ring, options->from) : capture_file_hold(ring));
     if (options->until && options->until <= ring->header.horizon)
         return error_new(ENODATA, "%s was overwritten before it could be saved; make it larger",
                          ring->path);
+    for (size_t at = 0; options->until && at < ring->chunks.count; at++)
+        if (ring->chunks.items[at].header.opened.ticks > options->until)
+            buffer_free(&ring->chunks.items[at].records);
+    capture_file_forget_emptied(ring);
     if (options->key)
         RETURN_IF_ERROR(add_metadata(ring, options->key, options->json));
     struct output_file out;

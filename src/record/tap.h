@@ -6,14 +6,14 @@
 
 #include "record/storage.h"
 
-/* `ring` is the ring's header. Fails with EBUSY if there is a tap. */
-opscope_error *tap_open(const struct opscope_record_options *options,
-                        const struct capture_header *ring);
+/* As opscope_ring_open_tap(). */
+opscope_error *tap_open(const struct opscope_record_options *options);
 /* Does nothing if there is none. */
 opscope_error *tap_close(void);
 /* In a forked child: lets go of the parent's file without touching it. */
 void tap_abandon(void);
 bool tap_is_open(void);
+struct save_source tap_describe_source(void);
 
 /* Brings the copy of the chunk up to its first `committed` bytes of records. */
 void tap_copy(struct chunk *chunk, uint32_t committed, bool seals);
