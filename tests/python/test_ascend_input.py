@@ -541,6 +541,9 @@ def test_tables_that_were_saved_again_are_read_as_the_originals(how):
         ("0;1;2\u00a0214,72;7", "2214.72", ""),
         ("0,1,5,7\nTotal,,5,7", "5.0", "such as 'Total' in row 3, column 1"),
         ("0,1,#DIV/0!,7", "0", "such as '#DIV/0!' in row 2, column 3"),
+        ("0,1,,7", "0", "such as '' in row 2, column 3"),
+        ("0,1,5", "5.0", "such as '' in row 2, column 4"),
+        ("0,,5,7", "5.0", ""),
     ],
 )
 def test_numbers_as_a_spreadsheet_shows_them_are_read_or_named(row, computing, said):
@@ -550,6 +553,18 @@ def test_numbers_as_a_spreadsheet_shows_them_are_read_or_named(row, computing, s
     warnings = cli("analyse", "results", "-o", OURS).stderr
     assert said in warnings and ("no numbers" in warnings) == bool(said)
     assert only(read_table(OURS / "step_trace_time.csv"))["Computing"] == computing
+
+
+@pytest.mark.parametrize(("cells", "column"), [(",5", 4), ("\t,5", 4), ("1736408883704100,", 5)])
+def test_a_kernel_without_a_time_counts_as_damage(cells, column):
+    os.mkdir("results")
+    Path("results/kernel_details.csv").write_text(
+        "Step Id,Name,Accelerator Core,Start Time(us),Duration(us),aic_mac_time(us)\n"
+        f",a,AI_CORE,1736408883704000,5,\n,b,AI_CORE,{cells},\n"
+    )
+    warnings = cli("analyse", "results", "-o", OURS).stderr
+    assert f"1 cell(s) that are no numbers, such as '' in row 3, column {column}" in warnings
+    assert json.loads((OURS / "opscope_health.json").read_text())["damaged_parts"] == 1
 
 
 @pytest.mark.parametrize(("first", "is_named"), [(-9 * 10**15, True), (0, False)])

@@ -15,6 +15,7 @@ struct sheet {
     struct vendor_table *table;
     struct buffer *cell, *digits;
     uint8_t kinds[VENDOR_TABLE_MAX_COLUMNS];
+    bool needs_number[VENDOR_TABLE_MAX_COLUMNS];
     struct rounding roundings[VENDOR_TABLE_MAX_COLUMNS];
     size_t longest_cell;
     size_t width, row; /* the header is row 1 */
@@ -43,6 +44,28 @@ static enum column_kind kind_of(const struct vendor_table *table, struct text he
         if (text_ends_with(header, units[at]))
             return COLUMN_FIGURE;
     return strcmp(table->name, "step_trace_time") == 0 ? COLUMN_FIGURE : COLUMN_TEXT;
+}
+
+/* The vendor leaves other cells empty, such as the release of a block that is still held. */
+static bool needs_number(const struct vendor_table *table, struct text header) {
+    static const char *const headers[] = {"Start Time(us)",    "Task Start Time(us)",
+                                          "Task Duration(us)", "Timestamp(us)",
+                                          "timestamp(us)",     "Size(KB)"};
+    for (size_t at = 0; at < COUNT_OF(headers); at++)
+        if (text_is(header, headers[at]))
+            return true;
+    if (strcmp(table->name, "step_trace_time") == 0)
+        return header.length && !text_is(header, "Step");
+    return text_is(header, "Duration(us)") && strcmp(table->name, "kernel_details") == 0;
+}
+
+static void count_bad_cell(struct sheet *sheet, size_t column, struct text text) {
+    if (sheet->bad_count++)
+        return;
+    sheet->bad_row = sheet->row;
+    sheet->bad_column = column + 1;
+    memcpy(sheet->bad_text, text.bytes,
+           text.length < sizeof sheet->bad_text ? text.length : sizeof sheet->bad_text - 1);
 }
 
 /* Takes out what separates thousands, and a closing '%'. A comma is the decimal point only where
@@ -79,12 +102,7 @@ static bool normalise_number(struct sheet *sheet, size_t column, struct text *te
         *text = plain;
         return true;
     }
-    if (!sheet->bad_count++) {
-        sheet->bad_row = sheet->row;
-        sheet->bad_column = column + 1;
-        memcpy(sheet->bad_text, text->bytes,
-               text->length < sizeof sheet->bad_text ? text->length : sizeof sheet->bad_text - 1);
-    }
+    count_bad_cell(sheet, column, *text);
     return false;
 }
 
@@ -97,7 +115,7 @@ static bool may_be_moment(struct text cell) {
 /* Adds up to `width` cells, and returns how many the row has: none if it is to be left out. */
 static size_t read_row(struct sheet *sheet, size_t width) {
     size_t count = 0;
-    bool has_text = false, has_keys = true;
+    bool has_text = false, has_keys = true, is_filled[VENDOR_TABLE_MAX_COLUMNS] = {0};
     sheet->row++;
     for (bool has_more = true; has_more; count++) {
         has_more = csv_read_cell(&sheet->reader, sheet->cell);
@@ -106,14 +124,20 @@ static size_t read_row(struct sheet *sheet, size_t width) {
         sheet->longest_cell = text.length > sheet->longest_cell ? text.length : sheet->longest_cell;
         if (count >= width)
             continue;
-        if (!sheet->width)
+        is_filled[count] = text.length && !text_is(text, "\t");
+        if (!sheet->width) {
             sheet->kinds[count] = (uint8_t)kind_of(sheet->table, text);
-        else if (!normalise_number(sheet, count, &text))
+            sheet->needs_number[count] = needs_number(sheet->table, text);
+        } else if (!normalise_number(sheet, count, &text)) {
             has_keys &= sheet->kinds[count] != COLUMN_KEY;
-        else if (sheet->kinds[count] == COLUMN_TIME && may_be_moment(text))
+        } else if (sheet->kinds[count] == COLUMN_TIME && may_be_moment(text)) {
             rounding_observe(&sheet->roundings[count], text, sheet->table->row_ends.count);
+        }
         vendor_table_add_cell(sheet->table, text);
     }
+    for (size_t column = 0; has_text && has_keys && column < sheet->width; column++)
+        if (sheet->needs_number[column] && !is_filled[column])
+            count_bad_cell(sheet, column, text_of(""));
     return has_text && has_keys ? count : 0;
 }
 
