@@ -282,6 +282,7 @@ struct model {
     /* Carried from the input to the outputs: */
     struct packed packed;
     ARRAY(struct other_event) other_events;
+    uint32_t spare_pid_count; /* that the decoder's lanes have taken; see model/lanes.h */
     ARRAY(struct block_row) blocks;
     ARRAY(struct usage_row) usage; /* in order of time, once analysed */
     ARRAY(struct vendor_table) vendor_tables;

@@ -374,6 +374,26 @@ def test_several_devices():
     assert identify(rows) == truth(jobs[0].kernels + jobs[1].kernels)
 
 
+def test_devices_that_are_32_apart_have_lanes_of_their_own():
+    jobs = [Job(Setup(device=device)) for device in (1, 33, 65)]
+    for job in jobs:
+        stream = Stream(job, 2)
+        stream.compute(ADD)
+        job.change_frequency(stream.idle + 200, 800)
+        stream.sample_memory(3 << 20)
+    os.mkdir("others")
+    for job in jobs[1:]:
+        shutil.move(write(job) / f"device_{job.setup.device}", "others")
+    shutil.copytree("others", folder := write(jobs[0]), dirs_exist_ok=True)
+    events = Decoded(folder).json("trace_view")
+    names = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
+    labels = {e["pid"]: e["args"]["labels"] for e in events if e["name"] == "process_labels"}
+    lanes = {(names[pid], label): pid for pid, label in labels.items()}
+    for name in "Ascend Hardware", "AI Core Freq", "NPU MEM":
+        assert all(lanes[name, f"NPU {device}"] < 2**31 for device in (1, 33, 65))
+    assert lanes["NPU MEM", "NPU 1"] == jobs[0].setup.pid << 10 | 17 << 5 | 1
+
+
 def test_memory_the_cache_and_the_ai_cpu():
     job = Job(Setup())
     stream = Stream(job, 2)

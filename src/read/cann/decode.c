@@ -81,6 +81,11 @@ static void open_devices(struct cann *cann) {
     }
 }
 
+static uint32_t take_spare_pid(struct cann *cann) {
+    uint32_t pid = FIRST_SPARE_PID - cann->model->spare_pid_count++;
+    return pid != cann->host.pid ? pid : FIRST_SPARE_PID - cann->model->spare_pid_count++;
+}
+
 /* A device's folder describes the host's clock too, which serves if the host's own is damaged. */
 static void open_host(struct cann *cann) {
     struct part *host = &cann->host;
@@ -105,6 +110,8 @@ static void open_host(struct cann *cann) {
     for (size_t at = 0; at < cann->devices.count; at++) {
         part_align_clocks(host, &cann->devices.items[at], at == 0);
         cann->devices.items[at].pid = host->pid;
+        cann->devices.items[at].lane_owner =
+            cann->devices.items[at].device < LANE_DEVICES ? host->pid : take_spare_pid(cann);
         part_bound_clocks(&cann->devices.items[at]);
     }
     part_bound_clocks(host);

@@ -31,7 +31,7 @@ static void draw_rate(struct cann *cann, const struct part *part,
     if (rate != frequencies->nominal)
         cann_note(cann, UNCONFIRMED_FREQUENCY);
     int64_t megahertz = rate > 0 && rate < UINT32_MAX ? (int64_t)rate : 0;
-    draw_counter(cann, part, TIMELINE_FREQUENCY, "AI Core Freq", "MHz", time, megahertz, 0);
+    draw_counter(cann, part, LANE_FREQUENCY, "AI Core Freq", "MHz", time, megahertz, 0);
     TABLES_ADD(cann, TABLE_AICORE_FREQ, part->device, time, megahertz, -1);
 }
 
@@ -42,7 +42,7 @@ void frequencies_read(struct cann *cann, struct part *part, struct frequencies *
     size_t count = frequencies->changes.count;
     if (!count || !cann_allocated(cann, sort_keys(frequencies->changes.items, count)))
         return;
-    draw_process_name(cann, part, TIMELINE_FREQUENCY, "AI Core Freq");
+    draw_process_name(cann, part, LANE_FREQUENCY, "AI Core Freq");
     draw_rate(cann, part, frequencies, part->begin);
     bool is_usable = part->chip->family == FAMILY_910B;
     for (size_t at = 0; at < count; at++) {

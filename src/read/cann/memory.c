@@ -29,7 +29,7 @@ static void add_sample(struct cann *cann, const struct part *part, const uint8_t
         return;
     const int64_t values[] = {ddr, hbm, ddr + hbm};
     for (size_t at = 0; at < COUNT_OF(values); at++)
-        draw_counter(cann, part, TIMELINE_MEMORY, counters[is_device][at], "KB", time, values[at],
+        draw_counter(cann, part, LANE_MEMORY, counters[is_device][at], "KB", time, values[at],
                      KB_SHIFT);
     TABLES_ADD(cann, TABLE_NPU_MEM, cann_text(cann, is_device ? "device" : "app"), ddr, hbm, time,
                part->device);
@@ -51,7 +51,7 @@ static void read_samples(struct cann *cann, struct part *part) {
     }
     if (cann->model->other_events.count > drawn) {
         cann_note(cann, UNCONFIRMED_MEMORY);
-        draw_process_name(cann, part, TIMELINE_MEMORY, "NPU MEM");
+        draw_process_name(cann, part, LANE_MEMORY, "NPU MEM");
     }
 }
 

@@ -30,7 +30,7 @@ __attribute__((format(printf, 5, 6))) static void draw_metadata(struct cann *can
     draw_scratch(cann, INT64_MIN, INT64_MIN);
 }
 
-void draw_process_name(struct cann *cann, const struct part *part, enum timeline_lane lane,
+void draw_process_name(struct cann *cann, const struct part *part, enum view_lane lane,
                        const char *name) {
     int64_t pid = timeline_pid(part, lane);
     draw_metadata(cann, pid, 0, "process_name", "\"name\":\"%s\"", name);
@@ -39,13 +39,13 @@ void draw_process_name(struct cann *cann, const struct part *part, enum timeline
 }
 
 void draw_plane_name(struct cann *cann, const struct part *part, int64_t tid, int32_t plane) {
-    int64_t pid = timeline_pid(part, TIMELINE_COMMUNICATION);
+    int64_t pid = timeline_pid(part, LANE_COMMUNICATION);
     draw_metadata(cann, pid, tid, "thread_name", "\"name\":\"Plane %d\"", plane);
     draw_metadata(cann, pid, tid, "thread_sort_index", "\"sort_index\":%" PRId64 "", tid);
 }
 
-void draw_counter(struct cann *cann, const struct part *part, enum timeline_lane lane,
-                  const char *name, const char *unit, int64_t time, int64_t value, unsigned shift) {
+void draw_counter(struct cann *cann, const struct part *part, enum view_lane lane, const char *name,
+                  const char *unit, int64_t time, int64_t value, unsigned shift) {
     struct buffer *out = cann_fresh_scratch(cann);
     buffer_printf(
         out, "\"ph\":\"C\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":0,\"args\":{\"%s\":", name,
@@ -64,7 +64,7 @@ void cann_draw_logical_streams(struct cann *cann, struct part *part) {
         uint32_t logical = map_get(&cann->logical_streams, (uint64_t)track->stream, 0);
         if (logical == NO_ROW || track->device != part->device || track->pid != part->pid)
             continue;
-        track->view_pid = timeline_pid(part, TIMELINE_HARDWARE);
+        track->view_pid = timeline_pid(part, LANE_HARDWARE);
         track->view_tid = logical;
         cann_note(cann, UNCONFIRMED_LOGICAL_STREAMS);
     }

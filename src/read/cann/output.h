@@ -3,28 +3,21 @@
 #ifndef READ_CANN_OUTPUT_H
 #define READ_CANN_OUTPUT_H
 
+#include "model/lanes.h"
 #include "read/cann/decoder.h"
 
-/* CANN packs these into the process ids of its timeline. */
-enum timeline_lane {
-    TIMELINE_HARDWARE = 14,
-    TIMELINE_FREQUENCY = 15,
-    TIMELINE_COMMUNICATION = 16,
-    TIMELINE_MEMORY = 17,
-};
-
-static inline int64_t timeline_pid(const struct part *part, enum timeline_lane lane) {
-    return (int64_t)part->pid << 10 | lane << 5 | (part->device & 31);
+static inline int64_t timeline_pid(const struct part *part, enum view_lane lane) {
+    return (int64_t)view_pid(part->lane_owner, lane, part->device);
 }
 
 /* Keeps the event whose members are in the decoder's `scratch`. */
 void draw_scratch(struct cann *cann, int64_t start, int64_t duration);
-void draw_process_name(struct cann *cann, const struct part *part, enum timeline_lane lane,
+void draw_process_name(struct cann *cann, const struct part *part, enum view_lane lane,
                        const char *name);
 void draw_plane_name(struct cann *cann, const struct part *part, int64_t tid, int32_t plane);
 /* `value` is scaled by 2^shift. */
-void draw_counter(struct cann *cann, const struct part *part, enum timeline_lane lane,
-                  const char *name, const char *unit, int64_t time, int64_t value, unsigned shift);
+void draw_counter(struct cann *cann, const struct part *part, enum view_lane lane, const char *name,
+                  const char *unit, int64_t time, int64_t value, unsigned shift);
 
 enum cann_table {
     TABLE_COMMUNICATION_OP,

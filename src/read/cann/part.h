@@ -75,6 +75,7 @@ struct part {
     int32_t device; /* -1 for the host */
     const struct chip *chip;
     uint32_t pid;
+    uint32_t lane_owner; /* the pid that a device's lanes are drawn under */
     char host_name[256], host_uid[32];
     int64_t driver;
     int release; /* CANN's, as 100 * major + minor; 0 before it was recorded */

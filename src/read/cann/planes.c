@@ -24,7 +24,7 @@ static uint32_t add_track(struct cann *cann, const struct part *part,
                           .device = part->device,
                           .stream = -1 - (int64_t)model->tracks.count,
                           .name = cann_scratch_text(cann),
-                          .view_pid = timeline_pid(part, TIMELINE_COMMUNICATION)};
+                          .view_pid = timeline_pid(part, LANE_COMMUNICATION)};
     MODEL_PUSH(model, tracks, track);
     return (uint32_t)model->tracks.count - 1;
 }

@@ -3,6 +3,7 @@
  * lanes by their names, so these are Ascend's on every platform. */
 #include "codec/json.h"
 #include "codec/json_read.h"
+#include "model/lanes.h"
 #include "write/ascend/ascend.h"
 #include "write/timeline.h"
 #include "write/write.h"
@@ -15,21 +16,6 @@ enum {
     HOST_DEVICE = 31,
     ROW_ROOM = 1024, /* for all of a row but the model's texts */
 };
-
-/* The order of the lanes, which is also packed into their process ids. */
-enum view_lane {
-    LANE_COLLECTOR = 1,
-    LANE_MARKS = 6,
-    LANE_API = 7,
-    LANE_HARDWARE = 14,
-    LANE_COMMUNICATION = 16,
-    LANE_OVERLAP = 31,
-};
-
-/* The vendor's ids have room for 32 devices. */
-static inline uint64_t view_pid(uint32_t pid, enum view_lane lane, int32_t device) {
-    return (uint64_t)pid << 10 | (uint64_t)lane << 5 | ((uint32_t)device & 31);
-}
 
 /* The members "pid" and "tid", each after a comma. */
 struct written_place {
@@ -152,11 +138,10 @@ struct place {
     bool is_on_host;
 };
 
-/* Further devices are drawn as those of processes that the profile does not have. */
 static struct place place_on_device(const struct device_view *view, uint32_t pid, int32_t device,
                                     enum view_lane lane, uint64_t tid) {
     pid = pid ? pid : model_main_pid(view->timeline.model);
-    uint32_t group = (uint32_t)device / 32;
+    uint32_t group = (uint32_t)device / LANE_DEVICES;
     return (struct place){
         view_pid(group ? map_get(&view->spare_pids, pid, group) : pid, lane, device), tid, device,
         false};
@@ -174,19 +159,18 @@ static struct place place_on_track(const struct device_view *view, uint32_t row,
                            track->stream >= 0 ? (uint64_t)track->stream : row);
 }
 
-/* They count down from where the ids of lanes would pass 31 bits, which viewers may not take. */
 static bool choose_spare_pids(struct device_view *view) {
     const struct model *model = view->timeline.model;
     struct map *pids = &view->spare_pids;
     bool failed = false;
     for (size_t row = 0; row < model->tracks.count; row++)
         failed |= !map_put(pids, model->tracks.items[row].pid, 0, 0);
-    uint32_t spare = INT32_MAX >> 10;
+    uint32_t spare = FIRST_SPARE_PID - model->spare_pid_count;
     for (size_t row = 0; row < 2 * model->tracks.count; row++) {
         const struct track *track = &model->tracks.items[row / 2];
         /* A device's overlaps are in the main process. */
         uint32_t pid = track->pid && row % 2 ? track->pid : model_main_pid(model),
-                 group = (uint32_t)track->device / 32;
+                 group = (uint32_t)track->device / LANE_DEVICES;
         while (spare == model_main_pid(model) || map_get(pids, spare, 0) != NO_ROW)
             spare--;
         if (group && map_get(pids, pid, group) == NO_ROW)
