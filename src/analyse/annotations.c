@@ -109,15 +109,13 @@ bool annotations_make(const struct model *model, struct annotations *annotations
     *annotations = (struct annotations){0};
     if (!model->tasks.count)
         return true;
-    uint32_t *by_task = annotations_of_tasks(model);
-    struct map rows = {0};
+    AUTO_FREE uint32_t *by_task = annotations_of_tasks(model);
+    CLEANUP(map_free) struct map rows = {0};
     bool has_memory = by_task != NULL;
     for (uint32_t row = 0; has_memory && row < model->tasks.count; row++)
         if (by_task[row] != NO_ROW)
             has_memory = extend(annotations, &rows, &model->tasks.items[row], row, by_task[row]);
     array_sort(annotations->items, annotations->count, sizeof *annotations->items,
                compare_annotations);
-    map_free(&rows);
-    free(by_task);
     return has_memory;
 }

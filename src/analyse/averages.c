@@ -135,7 +135,7 @@ static bool add_the_rest(struct grouping *grouping, const struct event_index *in
 /* A call's self time is what its own calls leave; operators are not taken off. */
 static bool add_calls(struct grouping *grouping) {
     const struct model *model = grouping->model;
-    int64_t *in_children = array_new(model->calls.count, sizeof *in_children);
+    AUTO_FREE int64_t *in_children = array_new(model->calls.count, sizeof *in_children);
     bool has_memory = in_children != NULL;
     for (size_t row = model->calls.count; has_memory && row--;) {
         struct opscope_event event = events_from_call(model, row);
@@ -144,7 +144,6 @@ static bool add_calls(struct grouping *grouping) {
             in_children[model->calls.items[row].parent] += event.cost.total_ns;
         has_memory = add_event(grouping, &event);
     }
-    free(in_children);
     return has_memory;
 }
 
@@ -168,12 +167,11 @@ opscope_error *events_average(const struct model *model, const struct event_inde
                       add_ranges(&grouping, index) && add_the_rest(&grouping, index) &&
                       (!options->include_calls || add_calls(&grouping));
 
-    struct group *groups = grouping.groups.items;
+    AUTO_FREE struct group *groups = grouping.groups.items;
     array_sort(groups, grouping.groups.count, sizeof *groups, compare_first_starts);
     for (size_t at = 0; has_memory && at < grouping.groups.count; at++)
         if (!visit(context, &groups[at].first, groups[at].count, &groups[at].sum))
             break;
-    free(groups);
     free(grouping.shape_numbers);
     free(grouping.stack_numbers);
     pool_free(&grouping.keys);

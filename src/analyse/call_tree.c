@@ -52,13 +52,11 @@ static bool add_tasks(struct call_tree *tree, const uint32_t *of_range) {
 
 bool call_tree_make(struct call_tree *tree, const struct model *model, bool by_device_time) {
     *tree = (struct call_tree){.model = model, .by_device_time = by_device_time};
-    uint32_t *of_stack = array_new(model->stacks.count, sizeof *of_stack);
-    uint32_t *of_range = array_new(model->ranges.count, sizeof *of_range);
+    AUTO_FREE uint32_t *of_stack = array_new(model->stacks.count, sizeof *of_stack);
+    AUTO_FREE uint32_t *of_range = array_new(model->ranges.count, sizeof *of_range);
     bool has_memory = of_stack && of_range && ARRAY_PUSH(tree->nodes, (struct call_node){0}) &&
                       add_nodes(tree, of_stack, of_range) &&
                       (!by_device_time || add_tasks(tree, of_range));
-    free(of_stack);
-    free(of_range);
     return has_memory;
 }
 

@@ -8,9 +8,9 @@ uint32_t *find_canonical_ids(size_t count,
                              void (*describe)(const void *context, uint32_t id, struct buffer *out),
                              const void *context) {
     uint32_t *alike = array_new(count, sizeof *alike);
-    uint32_t *firsts = array_new(count, sizeof *firsts); /* by description */
-    struct pool descriptions = {0};
-    struct buffer text = {0};
+    AUTO_FREE uint32_t *firsts = array_new(count, sizeof *firsts); /* by description */
+    CLEANUP(pool_free) struct pool descriptions = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     bool has_memory = alike && firsts;
     for (uint32_t id = 0; has_memory && id < count; id++) {
         text.length = 0;
@@ -22,9 +22,6 @@ uint32_t *find_canonical_ids(size_t count,
             firsts[description] = id;
         alike[id] = has_memory ? firsts[description] : 0;
     }
-    free(firsts);
-    pool_free(&descriptions);
-    buffer_free(&text);
     if (has_memory)
         return alike;
     free(alike);

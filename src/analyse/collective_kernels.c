@@ -177,7 +177,7 @@ static void find_blocks(struct describer *describer) {
 
 static void describe_blocks(struct describer *describer) {
     struct model *model = describer->model;
-    uint32_t *annotations = annotations_of_tasks(model);
+    AUTO_FREE uint32_t *annotations = annotations_of_tasks(model);
     model->out_of_memory |= !annotations;
     for (size_t row = 0; annotations && row < model->tasks.count && !model->out_of_memory; row++) {
         struct task *task = &model->tasks.items[row];
@@ -187,7 +187,6 @@ static void describe_blocks(struct describer *describer) {
         if (block != NO_ROW)
             describe(describer, task, &describer->blocks.items[block].sum, true);
     }
-    free(annotations);
 }
 
 bool analyse_collective_kernels(struct model *model) {

@@ -51,7 +51,7 @@ static bool number_in_order(struct model *model) {
     struct collective *collectives = model->collectives.items;
     size_t count = model->collectives.count;
     qsort_r(collectives, count, sizeof *collectives, compare_starts, &model->ranges);
-    struct map counts = {0};
+    CLEANUP(map_free) struct map counts = {0};
     bool has_memory = true;
     for (struct collective *each = collectives; has_memory && each < collectives + count; each++) {
         if (each->has_sequence || each->is_repeat)
@@ -64,7 +64,6 @@ static bool number_in_order(struct model *model) {
         has_memory = map_put(&counts, key, each->group, number);
         each->sequence = number;
     }
-    map_free(&counts);
     array_sort(collectives, count, sizeof *collectives, compare_rows);
     return has_memory;
 }

@@ -56,7 +56,7 @@ bool events_nest_calls(const struct model *model, struct event_index *index) {
     if (!model->api_calls.count)
         return true;
     struct sort_key *keys = sort_calls(model, &index->api_order_count);
-    uint32_t *latest_plus_one = array_new(model->threads.count, sizeof *latest_plus_one);
+    AUTO_FREE uint32_t *latest_plus_one = array_new(model->threads.count, sizeof *latest_plus_one);
     index->in_api_calls = array_new(model->ranges.count, sizeof *index->in_api_calls);
     index->api_calls = array_new(model->api_calls.count, sizeof *index->api_calls);
     index->api_order = array_new(index->api_order_count, sizeof *index->api_order);
@@ -71,7 +71,6 @@ bool events_nest_calls(const struct model *model, struct event_index *index) {
         nest_call(model, index, row, *latest - 1);
         *latest = row + 1;
     }
-    free(latest_plus_one);
     return has_memory;
 }
 

@@ -162,12 +162,10 @@ bool analyse_flops(struct model *model) {
     struct ranges *ranges = &model->ranges;
     if (model->input_lists.count == 1)
         return true;
-    uint8_t *formula_of_name = array_new(model->texts.texts.count, 1); /* its index plus one */
+    AUTO_FREE uint8_t *formula_of_name = array_new(model->texts.texts.count, 1); /* index + 1 */
     int64_t *flops = ranges->flops = array_new(ranges->count, sizeof *flops);
-    if (!formula_of_name || !flops) {
-        free(formula_of_name);
+    if (!formula_of_name || !flops)
         return false;
-    }
     for (size_t at = 0; at < COUNT_OF(formulas); at++) {
         uint32_t name = model_find_text(model, text_of(formulas[at].name));
         if (name != NO_ROW)
@@ -189,6 +187,5 @@ bool analyse_flops(struct model *model) {
             flops[parent] == OPSCOPE_FLOPS_UNKNOWN)
             flops[parent] = OPSCOPE_FLOPS_ELSEWHERE;
     }
-    free(formula_of_name);
     return true;
 }

@@ -62,7 +62,8 @@ bool analyse_kernel_classes(struct model *model) {
     if (!model->tasks.count)
         return true;
     struct roles roles;
-    uint8_t *judged = array_new(model->texts.texts.count, 1); /* by name: its class plus one */
+    AUTO_FREE uint8_t *judged =
+        array_new(model->texts.texts.count, 1); /* by name: its class plus one */
     bool has_memory = roles_init(&roles, model) && judged;
     for (size_t row = 0; has_memory && row < model->tasks.count; row++) {
         struct task *task = &model->tasks.items[row];
@@ -77,7 +78,6 @@ bool analyse_kernel_classes(struct model *model) {
             judged[name] = (uint8_t)(judge_kernel(model_text(model, name)) + 1);
         task->class = (judged[name] - 1U) & CLASS_MASK;
     }
-    free(judged);
     roles_free(&roles);
     return has_memory;
 }

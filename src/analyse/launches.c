@@ -86,7 +86,7 @@ static struct call_finder finder_of(const struct model *model, struct sort_key *
 
 /* Both sides are nearly in order of id already, so merging them is faster than hashing. */
 static bool find_launches(struct model *model) {
-    ARRAY(struct sort_key) tasks = {0}, calls = {0};
+    AUTO_FREE ARRAY(struct sort_key) tasks = {0}, calls = {0};
     bool has_memory = true;
     for (uint32_t row = 0; has_memory && row < model->tasks.count; row++)
         if (needs_launch(model, &model->tasks.items[row]))
@@ -105,8 +105,6 @@ static bool find_launches(struct model *model) {
         struct task *task = &model->tasks.items[tasks.items[at].row];
         task->launch = find_call(&finder, task->correlation, model->tracks.items[task->track].pid);
     }
-    free(tasks.items);
-    free(calls.items);
     return has_memory;
 }
 
@@ -129,15 +127,13 @@ static struct sort_key *sort_queued(const struct model *model, enum api_kind kin
 
 static bool match_dequeues(struct model *model) {
     size_t in_count, out_count;
-    struct sort_key *in = sort_queued(model, API_ENQUEUE, &in_count);
-    struct sort_key *out = sort_queued(model, API_DEQUEUE, &out_count);
+    AUTO_FREE struct sort_key *in = sort_queued(model, API_ENQUEUE, &in_count);
+    AUTO_FREE struct sort_key *out = sort_queued(model, API_DEQUEUE, &out_count);
     bool has_memory = in && out;
     struct call_finder finder = finder_of(model, in, in ? in_count : 0);
     for (size_t at = 0; has_memory && at < out_count; at++)
         model->api_calls.items[out[at].row].enqueue =
             find_call(&finder, out[at].key, out[at].payload);
-    free(in);
-    free(out);
     return has_memory;
 }
 
@@ -185,7 +181,7 @@ void dequeues_free(struct dequeues *dequeues) {
 /* What happens inside a dequeue belongs to the operator that made its enqueue. */
 static bool follow_queues(struct model *model, size_t queued) {
     struct api_call *calls = model->api_calls.items, *end = calls + model->api_calls.count;
-    struct dequeues dequeues = {0};
+    CLEANUP(dequeues_free) struct dequeues dequeues = {0};
     bool has_others = queued < model->api_calls.count;
     bool has_memory = match_dequeues(model) && (!has_others || dequeues_index(model, &dequeues));
     for (struct api_call *call = calls; has_memory && call < end; call++) {
@@ -197,7 +193,6 @@ static bool follow_queues(struct model *model, size_t queued) {
         if (call->enqueue != NO_ROW)
             call->range = calls[call->enqueue].range;
     }
-    dequeues_free(&dequeues);
     return has_memory;
 }
 

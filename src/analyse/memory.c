@@ -97,8 +97,8 @@ bool analyse_memory(struct model *model) {
     model->ranges.memory = array_new(model->ranges.count, sizeof(struct range_memory));
     if (!model->ranges.memory)
         return false;
-    struct map heap_ids = {0}, latest = {0};
-    struct dequeues dequeues;
+    CLEANUP(map_free) struct map heap_ids = {0}, latest = {0};
+    CLEANUP(dequeues_free) struct dequeues dequeues = {0};
     bool has_memory = dequeues_index(model, &dequeues);
     for (uint32_t row = 0; has_memory && row < model->memory.count; row++) {
         struct memory_event *event = &model->memory.items[row];
@@ -106,9 +106,6 @@ bool analyse_memory(struct model *model) {
         event->heap = find_heap(model, &heap_ids, event);
         has_memory = event->heap != NO_ROW && match_event(model, &latest, row);
     }
-    map_free(&heap_ids);
-    map_free(&latest);
-    dequeues_free(&dequeues);
     add_up_ranges(model);
     return has_memory;
 }

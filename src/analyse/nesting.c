@@ -43,24 +43,22 @@ static void note_child(struct ranges *ranges, uint32_t parent, uint32_t child, u
     }
 }
 
-/* The open ranges whose depth is a multiple of LEVELS_PER_LEAP. */
-struct skip_pointers {
-    ARRAY(uint32_t) rows;
-};
+/* The rows of the open ranges whose depth is a multiple of LEVELS_PER_LEAP. */
+typedef ARRAY(uint32_t) skip_list;
 
 /* The nth leads to the one whose number is n without its lowest bit. */
-static bool add_skip_pointer(struct model *model, struct skip_pointers *skip_pointers, uint32_t row,
+static bool add_skip_pointer(struct model *model, skip_list *skip_pointers, uint32_t row,
                              size_t number) {
-    skip_pointers->rows.count = number;
-    return ARRAY_PUSH(skip_pointers->rows, row) &&
-           (!number || map_put(&model->far_ancestors, row, 0,
-                               skip_pointers->rows.items[number & (number - 1)]));
+    skip_pointers->count = number;
+    return ARRAY_PUSH(*skip_pointers, row) &&
+           (!number ||
+            map_put(&model->far_ancestors, row, 0, skip_pointers->items[number & (number - 1)]));
 }
 
 static bool nest_thread(struct model *model, const struct thread *thread) {
     struct ranges *ranges = &model->ranges;
     struct lanes lanes = {.first = model->lane_threads.count};
-    struct skip_pointers skip_pointers = {0};
+    AUTO_FREE skip_list skip_pointers = {0};
     uint32_t last = NO_ROW; /* the latest range in the tree */
     uint32_t parent = NO_ROW, sibling = NO_ROW;
     size_t depth = 0; /* of the ranges that are open: `parent` and its ancestors */
@@ -95,14 +93,13 @@ static bool nest_thread(struct model *model, const struct thread *thread) {
         sibling = NO_ROW;
         depth++;
     }
-    free(skip_pointers.rows.items);
     free(lanes.ends.items);
     return has_memory;
 }
 
 static bool link_twins(struct model *model) {
     struct thread *threads = model->threads.items;
-    struct map firsts = {0};
+    CLEANUP(map_free) struct map firsts = {0};
     bool has_memory = true;
     for (uint32_t row = 0; has_memory && row < model->threads.count; row++) {
         uint32_t first = map_get(&firsts, threads[row].pid, threads[row].tid);
@@ -113,7 +110,6 @@ static bool link_twins(struct model *model) {
         else
             threads[first].twin = row;
     }
-    map_free(&firsts);
     return has_memory;
 }
 

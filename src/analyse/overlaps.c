@@ -69,8 +69,8 @@ static void keep_overlap(void *sweep, enum overlap_kind kind, int64_t start, int
 bool analyse_overlaps(struct model *model) {
     if (model->overlaps.count)
         return true;
-    ARRAY(struct device_sweep) sweeps = {0};
-    struct map by_device = {0};
+    AUTO_FREE ARRAY(struct device_sweep) sweeps = {0};
+    CLEANUP(map_free) struct map by_device = {0};
     for (size_t row = 0; row < model->tasks.count && !model->out_of_memory; row++) {
         const struct task *task = &model->tasks.items[row];
         if (!task_is_kernel(task) && !task->bounds_window)
@@ -88,7 +88,5 @@ bool analyse_overlaps(struct model *model) {
     }
     for (size_t at = 0; at < sweeps.count; at++)
         overlap_sweep_finish(&sweeps.items[at].sweep);
-    free(sweeps.items);
-    map_free(&by_device);
     return !model->out_of_memory;
 }

@@ -12,7 +12,7 @@ static bool is_users_frame(const struct model *model, const struct frame *frame)
 }
 
 bool analyse_stacks(struct model *model) {
-    bool *is_users = array_new(model->frames.count, sizeof *is_users);
+    AUTO_FREE bool *is_users = array_new(model->frames.count, sizeof *is_users);
     if (!is_users)
         return false;
     for (size_t id = 1; id < model->frames.count; id++)
@@ -24,7 +24,6 @@ bool analyse_stacks(struct model *model) {
         stack->module = frame->module ? frame->module : caller->module;
         stack->source = is_users[stack->frame] ? frame->name : caller->source;
     }
-    free(is_users);
     return true;
 }
 
@@ -49,7 +48,8 @@ static bool find_innermost(struct model *model) {
 
 bool analyse_regions(struct model *model) {
     struct ranges *ranges = &model->ranges;
-    uint8_t *judged = array_new(model->texts.texts.count, 1); /* by name: the answer plus one */
+    AUTO_FREE uint8_t *judged =
+        array_new(model->texts.texts.count, 1); /* by name: the answer plus one */
     if (!judged)
         return false;
     for (size_t row = 0; row < ranges->count; row++) {
@@ -60,6 +60,5 @@ bool analyse_regions(struct model *model) {
             ranges->flags[row] & RANGE_STEP)
             ranges->flags[row] |= RANGE_REGION;
     }
-    free(judged);
     return !model->api_calls.count || find_innermost(model);
 }

@@ -65,7 +65,7 @@ struct events {
 };
 
 static bool list_requests(const struct model *model, struct events *events) {
-    uint8_t *judged = array_new(model->texts.texts.count, 1); /* by name */
+    AUTO_FREE uint8_t *judged = array_new(model->texts.texts.count, 1); /* by name */
     bool has_memory = judged != NULL;
     for (uint32_t row = 0; has_memory && row < model->ranges.count; row++) {
         uint32_t name = model->ranges.name[row];
@@ -75,7 +75,6 @@ static bool list_requests(const struct model *model, struct events *events) {
             has_memory =
                 ARRAY_PUSH(*events, (struct sort_key){model->ranges.start[row], row, judged[name]});
     }
-    free(judged);
     return has_memory;
 }
 
@@ -96,8 +95,8 @@ static bool list_events(struct model *model, struct events *events) {
 }
 
 bool analyse_receives(struct model *model) {
-    struct events events = {0};
-    struct batch *batches = array_new(model->threads.count, sizeof *batches);
+    AUTO_FREE struct events events = {0};
+    AUTO_FREE struct batch *batches = array_new(model->threads.count, sizeof *batches);
     bool has_memory = batches && list_events(model, &events);
     for (size_t at = 0; has_memory && at < events.count; at++) {
         struct sort_key event = events.items[at];
@@ -105,7 +104,5 @@ bool analyse_receives(struct model *model) {
                                                   : model->ranges.thread[event.row];
         follow(model, &batches[model->threads.items[thread].first_twin], event);
     }
-    free(events.items);
-    free(batches);
     return has_memory;
 }

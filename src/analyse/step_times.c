@@ -92,7 +92,7 @@ static void add_overlaps(struct tallies *tallies) {
 /* A step in which a device did nothing has a row too. */
 static void add_idle_steps(struct tallies *tallies, bool only_windows) {
     const struct model *model = tallies->model;
-    struct map devices = {0};
+    CLEANUP(map_free) struct map devices = {0};
     for (size_t row = 0, count = tallies->rows.count; row < count && !tallies->failed; row++) {
         int32_t device = tallies->rows.items[row].time.device;
         if (!map_is_new(&devices, (uint32_t)device, 0, &tallies->failed))
@@ -101,7 +101,6 @@ static void add_idle_steps(struct tallies *tallies, bool only_windows) {
             if (!only_windows || model->steps.items[step].has_launches)
                 find_tally(tallies, device, step);
     }
-    map_free(&devices);
 }
 
 static int64_t first_operator_start(const struct model *model) {

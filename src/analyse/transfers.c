@@ -22,8 +22,8 @@ static uint32_t name_kernel(struct model *model, const struct task *task, struct
 /* A kernel alone does not show how much of its time went in waiting, so all of it counts as idle.
  */
 static void derive_from_kernels(struct model *model, const struct map *known) {
-    struct map counts = {0};
-    struct buffer name = {0};
+    CLEANUP(map_free) struct map counts = {0};
+    CLEANUP(buffer_free) struct buffer name = {0};
     for (size_t row = 0; row < model->tasks.count && !model->out_of_memory; row++) {
         const struct task *task = &model->tasks.items[row];
         if (task->kind != TASK_COMMUNICATION || map_get(known, task->name, 0) != NO_ROW)
@@ -40,14 +40,12 @@ static void derive_from_kernels(struct model *model, const struct map *known) {
         MODEL_PUSH(model, transfers, transfer);
     }
     model->out_of_memory |= name.failed;
-    map_free(&counts);
-    buffer_free(&name);
 }
 
 /* An analysis that is cut off lacks the later collectives. They can be told from the others only
  * where it calls them as the kernels do. */
 static void derive_the_lacking(struct model *model) {
-    struct map known = {0};
+    CLEANUP(map_free) struct map known = {0};
     size_t alike = 0;
     for (size_t row = 0; row < model->transfers.count; row++)
         model->out_of_memory |= !map_put(&known, model->transfers.items[row].name, 0, 0);
@@ -56,7 +54,6 @@ static void derive_the_lacking(struct model *model) {
                  map_get(&known, model->tasks.items[row].name, 0) != NO_ROW;
     if (alike >= model->transfers.count)
         derive_from_kernels(model, &known);
-    map_free(&known);
 }
 
 static void assign_steps(struct model *model) {
@@ -94,13 +91,12 @@ static int compare_links(const void *a, const void *b, void *links) {
 }
 
 static void add_summary(struct model *model, const char *suffix, struct link link) {
-    struct buffer name = {0};
+    CLEANUP(buffer_free) struct buffer name = {0};
     buffer_printf(&name, "%s-%s", model_text(model, link.operation).bytes, suffix);
     link.transfer_name = link.name;
     link.name = model_intern(model, buffer_text(&name));
     MODEL_PUSH(model, link_summaries, link);
     model->out_of_memory |= name.failed;
-    buffer_free(&name);
 }
 
 static void summarise(struct model *model, const struct sort_key *best_first, size_t count) {
@@ -125,8 +121,8 @@ static void summarise(struct model *model, const struct sort_key *best_first, si
 #define ANY_GROUP NO_ROW
 
 static bool group_links(struct model *model, struct sort_key *order) {
-    struct pool keys = {0};
-    struct map transfers = {0};
+    CLEANUP(pool_free) struct pool keys = {0};
+    CLEANUP(map_free) struct map transfers = {0};
     bool has_memory = true;
     for (uint32_t row = 0; has_memory && row < model->transfers.count; row++)
         has_memory = map_put(&transfers, model->transfers.items[row].name,
@@ -143,14 +139,12 @@ static bool group_links(struct model *model, struct sort_key *order) {
         order[row] = (struct sort_key){pool_intern(&keys, &key, sizeof key), row, 0};
         has_memory = order[row].key != NO_ROW;
     }
-    map_free(&transfers);
-    pool_free(&keys);
     return has_memory;
 }
 
 static bool summarise_links(struct model *model) {
     size_t count = model->links.count;
-    struct sort_key *order = array_new(count, sizeof *order);
+    AUTO_FREE struct sort_key *order = array_new(count, sizeof *order);
     bool has_memory = order && group_links(model, order);
     if (has_memory)
         qsort_r(order, count, sizeof *order, compare_links, model->links.items);
@@ -159,7 +153,6 @@ static bool summarise_links(struct model *model) {
             end++;
         summarise(model, order + first, end - first);
     }
-    free(order);
     return has_memory;
 }
 

@@ -37,12 +37,11 @@ static bool is_cann_folder(const char *capture) {
 
 /* The tables of a file that lies in an Ascend capture must not pass for that capture's. */
 static bool is_beside_other_profile(const char *file) {
-    char *folder = path_folder(file), real[PATH_MAX];
-    bool is_beside = folder && realpath(folder, real) && ascend_is_home(real);
+    AUTO_FREE char *folder = path_folder(file);
+    char real[PATH_MAX];
     if (!folder)
         out_of_memory_note();
-    free(folder);
-    return is_beside;
+    return folder && realpath(folder, real) && ascend_is_home(real);
 }
 
 /* The caller frees it. NULL if there is no memory. */
@@ -95,7 +94,7 @@ static void analyse_one(void *context, size_t index, struct opscope_progress pro
     open.size = sizeof open;
     open.progress = progress;
     unsigned mark = out_of_memory_mark();
-    char *folder = find_folder(batch, capture);
+    AUTO_FREE char *folder = find_folder(batch, capture);
     opscope_profile *profile = NULL;
     opscope_error *error =
         out_of_memory_check(mark, folder ? NULL : error_no_memory(), "read", capture);
@@ -112,7 +111,6 @@ static void analyse_one(void *context, size_t index, struct opscope_progress pro
     pthread_mutex_unlock(&batch->reporting);
     opscope_error_free(error);
     opscope_profile_close(profile);
-    free(folder);
 }
 
 /* With a last part that names it, which "." and a closing slash do not. The caller frees it. */
@@ -131,7 +129,7 @@ opscope_error *opscope_analyse(const char *path, const struct opscope_analyse_op
     struct batch batch = {.reporting = PTHREAD_MUTEX_INITIALIZER};
     RETURN_IF_ERROR(sized_read_options(&batch.options, sizeof batch.options, given));
     RETURN_IF_ERROR(sized_read_options(&batch.open, sizeof batch.open, batch.options.open));
-    char *named = named_path(path);
+    AUTO_FREE char *named = named_path(path);
     if (!named)
         return error_system(errno, "cannot read %s", path);
     batch.path = named;
@@ -146,7 +144,6 @@ opscope_error *opscope_analyse(const char *path, const struct opscope_analyse_op
             .context = &batch,
         });
     paths_free(&batch.captures);
-    free(named);
     return error;
 }
 

@@ -6,6 +6,7 @@
 #include "base/signals.h"
 
 #include <dirent.h>
+#include <ftw.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,6 +98,26 @@ opscope_error *folder_create_writable(const char *path) {
     close(fd);
     unlink(probe);
     return NULL;
+}
+
+opscope_error *temporary_folder_create(const char *name, char **path) {
+    if ((*path = path_join(path_of_temporary_files(), name)) && mkdtemp(*path))
+        return NULL;
+    int code = *path ? errno : ENOMEM;
+    free(*path);
+    *path = NULL;
+    return error_system(code, "cannot create a folder in %s", path_of_temporary_files());
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    remove(path);
+    return 0;
+}
+
+void temporary_folder_remove(char **path) {
+    if (*path)
+        nftw(*path, remove_entry, 8 /* open folders */, FTW_DEPTH | FTW_PHYS);
+    free(*path);
 }
 
 opscope_error *paths_take(struct paths *paths, char *path) {
@@ -242,7 +263,7 @@ static void remove_old_drafts_once(const char *folder) {
 }
 
 static opscope_error *open_draft(struct output_file *file) {
-    char *folder = path_folder(file->path);
+    AUTO_FREE char *folder = path_folder(file->path);
     if (!folder)
         return error_no_memory();
     opscope_error *error = folder_create(folder);
@@ -254,7 +275,6 @@ static opscope_error *open_draft(struct output_file *file) {
         draft_lock(file->fd);
     if (!error)
         copy_mode(file->fd, file->path);
-    free(folder);
     return error;
 }
 

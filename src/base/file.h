@@ -32,6 +32,11 @@ opscope_error *folder_create(const char *path);
 /* Also checks that files can be made in it. */
 opscope_error *folder_create_writable(const char *path);
 
+/* Creates a folder among the temporary files. `name` ends in XXXXXX. */
+opscope_error *temporary_folder_create(const char *name, char **path);
+/* Deletes it with all that it holds, and frees the path, which may be NULL. */
+void temporary_folder_remove(char **path);
+
 struct paths {
     char **items;
     size_t count, capacity;

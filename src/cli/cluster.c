@@ -7,7 +7,6 @@
 #include "write/staging.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #define PAGE_FILE "cluster.html"
 
@@ -37,40 +36,29 @@ static opscope_error *stage_files(struct staging *staging, const opscope_cluster
 
 /* Stands for the profiles of the chosen run. */
 static opscope_error *find_input(const opscope_cluster *cluster, uint64_t *input) {
-    struct origin origin = {0};
+    CLEANUP(origin_free) struct origin origin = {0};
     struct opscope_rank rank = {.size = sizeof rank};
-    opscope_error *error = NULL;
-    for (size_t at = 0; !error && opscope_cluster_rank(cluster, at, &rank); at++)
-        error = read_add_origin(&(struct opscope_source){.path = rank.path}, &origin);
+    for (size_t at = 0; opscope_cluster_rank(cluster, at, &rank); at++)
+        RETURN_IF_ERROR(read_add_origin(&(struct opscope_source){.path = rank.path}, &origin));
     *input = origin_id(&origin, output);
-    origin_free(&origin);
-    return error;
+    return NULL;
 }
 
 static opscope_error *write_files(const opscope_cluster *cluster, const char *path) {
-    char *page = path_join(output, PAGE_FILE);
-    if (!page)
-        return error_no_memory();
-    struct staging staging;
-    opscope_error *error = staging_open(&staging, output);
-    if (!error)
-        error = stage_files(&staging, cluster, path);
+    AUTO_FREE char *page = path_join(output, PAGE_FILE);
+    CLEANUP(staging_close) struct staging staging = STAGING_CLOSED;
     uint64_t input = 0;
-    if (!error)
-        error = find_input(cluster, &input);
-    if (!error)
-        error = staging_lock(&staging, &request.open->progress);
-    if (!error)
-        error = progress_report(&request.open->progress, PAGE_FILE, 0, 0);
-    if (!error)
-        error = staging_publish(&staging, input);
-    if (!error && staging.notice)
+    RETURN_IF_ERROR(page ? staging_open(&staging, output) : error_no_memory());
+    RETURN_IF_ERROR(stage_files(&staging, cluster, path));
+    RETURN_IF_ERROR(find_input(cluster, &input));
+    RETURN_IF_ERROR(staging_lock(&staging, &request.open->progress));
+    RETURN_IF_ERROR(progress_report(&request.open->progress, PAGE_FILE, 0, 0));
+    RETURN_IF_ERROR(staging_publish(&staging, input));
+    if (staging.notice)
         terminal_warn(staging.notice);
-    staging_close(&staging);
-    if (!error && !cli_answer.as_json)
+    if (!cli_answer.as_json)
         terminal_print_line("\nReport: ", page);
-    free(page);
-    return error;
+    return NULL;
 }
 
 static opscope_error *answer(const char *path) {
@@ -90,29 +78,16 @@ static opscope_error *answer(const char *path) {
     return error;
 }
 
-static void remove_scratch(const char *folder) {
-    struct paths files = {0};
-    opscope_error_free(folder_list(folder, &files));
-    for (size_t at = 0; at < files.count; at++)
-        unlink(files.items[at]);
-    paths_free(&files);
-    rmdir(folder);
-}
-
 /* Ray's results come back through a folder, even if they are not to be kept. */
 static opscope_error *answer_with_folder(const char *path) {
-    if (!output && !ray_address)
-        return answer(path);
-    char *folder = output ? path_join(output, "summaries")
-                          : path_join(path_of_temporary_files(), "opscope-XXXXXX");
-    if (!(request.summaries = folder))
+    CLEANUP(temporary_folder_remove) char *scratch = NULL;
+    AUTO_FREE char *kept = output ? path_join(output, "summaries") : NULL;
+    if (output && !kept)
         return error_no_memory();
-    if (!output && !mkdtemp(folder))
-        return error_system(errno, "cannot create %s", folder);
-    opscope_error *error = answer(path);
-    if (!output)
-        remove_scratch(folder);
-    return error;
+    if (!output && ray_address)
+        RETURN_IF_ERROR(temporary_folder_create("opscope-XXXXXX", &scratch));
+    request.summaries = output ? kept : scratch;
+    return answer(path);
 }
 
 static int run(int count, char **operands) {

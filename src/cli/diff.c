@@ -24,22 +24,15 @@ static opscope_error *apply_gate(const struct opscope_verdict *verdict) {
 }
 
 static opscope_error *compare(const struct opscope_answer_options *options) {
-    opscope_profile *before = NULL, *after = NULL;
+    CLEANUP(cli_close) opscope_profile *before = NULL, *after = NULL;
     struct opscope_verdict verdict = {.size = sizeof verdict};
-    char *text = NULL;
-    opscope_error *error = cli_open(options->before_name, &before);
-    if (!error)
-        error = cli_open(options->name, &after);
-    if (!error)
-        error = opscope_profile_diff(before, after, options, &text, &verdict);
-    if (!error) {
-        fputs(text, stdout);
-        fflush(stdout); /* before the gate's message */
-    }
-    free(text);
-    opscope_profile_close(before);
-    opscope_profile_close(after);
-    return error ? error : apply_gate(&verdict);
+    AUTO_FREE char *text = NULL;
+    RETURN_IF_ERROR(cli_open(options->before_name, &before));
+    RETURN_IF_ERROR(cli_open(options->name, &after));
+    RETURN_IF_ERROR(opscope_profile_diff(before, after, options, &text, &verdict));
+    fputs(text, stdout);
+    fflush(stdout); /* before the gate's message */
+    return apply_gate(&verdict);
 }
 
 static void parse_limit(void) {

@@ -20,7 +20,7 @@ static void print_line(const char *label, const char *text) {
 
 /* A process's file is named after it, in the capture's folder or in its FRAMEWORK. */
 static bool is_in_use(const char *folder, int depth) {
-    struct paths entries = {0};
+    CLEANUP(paths_free) struct paths entries = {0};
     opscope_error_free(folder_list(folder, &entries));
     bool is_used = false;
     for (size_t at = 0; at < entries.count && !is_used; at++) {
@@ -31,12 +31,11 @@ static bool is_in_use(const char *folder, int depth) {
                       ? access(process, F_OK) == 0
                       : !depth && strcmp(name, "FRAMEWORK") == 0 && is_in_use(entries.items[at], 1);
     }
-    paths_free(&entries);
     return is_used;
 }
 
 static size_t list_leftovers(const char *folder) {
-    struct paths entries = {0};
+    CLEANUP(paths_free) struct paths entries = {0};
     size_t count = 0;
     opscope_error_free(folder_list(folder, &entries));
     for (size_t at = 0; at < entries.count; at++) {
@@ -45,7 +44,6 @@ static size_t list_leftovers(const char *folder) {
             !is_in_use(path.bytes, 0))
             print_line(count++ ? "" : "Left behind", path.bytes);
     }
-    paths_free(&entries);
     return count;
 }
 

@@ -50,7 +50,7 @@ opscope_error *launch_job(const struct launch *launch) {
     char startup[PATH_MAX];
     RETURN_IF_ERROR(find_startup(startup));
     RETURN_IF_ERROR(set_environment(launch, startup));
-    ARRAY(const char *) command = {0};
+    AUTO_FREE ARRAY(const char *) command = {0};
     bool has_memory = ARRAY_PUSH(command, child_find_python());
     if (launch->module)
         has_memory &= ARRAY_PUSH(command, "-m") && ARRAY_PUSH(command, launch->module);
@@ -61,8 +61,5 @@ opscope_error *launch_job(const struct launch *launch) {
     has_memory &= ARRAY_PUSH(command, NULL);
     if (has_memory)
         execvp(command.items[0], (char **)command.items);
-    opscope_error *error =
-        has_memory ? child_start_error(errno, command.items[0]) : error_no_memory();
-    free(command.items);
-    return error;
+    return has_memory ? child_start_error(errno, command.items[0]) : error_no_memory();
 }

@@ -7,6 +7,10 @@
 
 #include <opscope/tables.h>
 
+static inline void cli_close(opscope_profile **profile) {
+    opscope_profile_close(*profile);
+}
+
 /* `cli_reading`, with a progress bar. */
 const struct opscope_open_options *cli_open_options(void);
 /* What --json and --rows have asked for. */

@@ -39,15 +39,13 @@ static opscope_error *run_tasks(const char *address, const char *list,
 
 opscope_error *ray_summarise(const char *address, const char *path,
                              const struct opscope_cluster_options *options) {
-    struct buffer work = {0};
+    CLEANUP(buffer_free) struct buffer work = {0};
     char list[PATH_MAX + 1]; /* one that is cut off is still too long */
     snprintf(list, sizeof list, "%s/.work-%d", options->summaries, getpid());
-    opscope_error *error = opscope_cluster_list_work(path, options, add_work, &work);
-    if (error || !(work.length || work.failed)) {
-        buffer_free(&work);
-        return error;
-    }
-    error = text_file_write_buffer(list, &work);
+    RETURN_IF_ERROR(opscope_cluster_list_work(path, options, add_work, &work));
+    if (!work.length && !work.failed)
+        return NULL;
+    opscope_error *error = text_file_write_buffer(list, &work);
     error = error ? error : run_tasks(address, list, options);
     unlink(list);
     return error;

@@ -20,21 +20,15 @@ static bool holds_several_profiles(const char *path) {
 static opscope_error *write_report_of_one(const char *path) {
     struct opscope_answer_options options = {
         .size = sizeof options, .name = path, .before_name = earlier};
-    opscope_profile *before = NULL, *profile = NULL;
-    char *page = NULL;
-    opscope_error *error = cli_open(path, &profile);
-    if (!error && earlier)
-        error = cli_open(earlier, &before);
-    if (!error)
-        error = opscope_profile_report(profile, before, &options, &page);
-    opscope_profile_close(before);
-    opscope_profile_close(profile);
-    if (!error && signals_have_interrupted())
-        error = error_new(ECANCELED, "interrupted");
-    if (!error)
+    CLEANUP(cli_close) opscope_profile *before = NULL, *profile = NULL;
+    char *page;
+    RETURN_IF_ERROR(cli_open(path, &profile));
+    RETURN_IF_ERROR(earlier ? cli_open(earlier, &before) : NULL);
+    RETURN_IF_ERROR(opscope_profile_report(profile, before, &options, &page));
+    if (!signals_have_interrupted())
         return cli_write_text(output, page);
     free(page);
-    return error;
+    return error_new(ECANCELED, "interrupted");
 }
 
 /* Its path if the chosen run is one process, as when a script was profiled several times. */
@@ -66,11 +60,18 @@ static opscope_error *write_report_of_folder(const char *path) {
 static opscope_error *check_output(const char *path) {
     if (!path || access(output, F_OK) != 0)
         return NULL;
-    struct origin origin = {0};
-    opscope_error *error = read_add_origins_below(path, &origin);
-    error = error ? error : origin_check_output(&origin, output);
-    origin_free(&origin);
-    return error;
+    CLEANUP(origin_free) struct origin origin = {0};
+    RETURN_IF_ERROR(read_add_origins_below(path, &origin));
+    return origin_check_output(&origin, output);
+}
+
+static opscope_error *write_report(const char *path) {
+    RETURN_IF_ERROR(check_output(path));
+    RETURN_IF_ERROR(check_output(earlier));
+    RETURN_IF_ERROR(!earlier && holds_several_profiles(path) ? write_report_of_folder(path)
+                                                             : write_report_of_one(path));
+    terminal_print_line("", output);
+    return NULL;
 }
 
 static int run(int count, char **operands) {
@@ -79,16 +80,7 @@ static int run(int count, char **operands) {
     /* This also keeps a slip from replacing a trace with the page. */
     if (!text_ends_with(text_of(output), ".html") && !text_ends_with(text_of(output), ".htm"))
         usage_fail("the name of the report must end in .html");
-    const char *path = operands[0];
-    opscope_error *error = check_output(path);
-    if (!error)
-        error = check_output(earlier);
-    if (!error)
-        error = !earlier && holds_several_profiles(path) ? write_report_of_folder(path)
-                                                         : write_report_of_one(path);
-    if (!error)
-        terminal_print_line("", output);
-    return terminal_report(error);
+    return terminal_report(write_report(operands[0]));
 }
 
 static const struct verb_option options[] = {

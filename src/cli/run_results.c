@@ -89,31 +89,28 @@ static bool has_room(const char *folder, uint64_t bytes) {
 
 static opscope_error *write_report(const opscope_profile *profile, const char *capture) {
     struct opscope_answer_options options = {.size = sizeof options, .name = capture};
-    char *page, *path = path_join(capture, RUN_REPORT);
-    opscope_error *error =
-        path ? opscope_profile_report(profile, NULL, &options, &page) : error_no_memory();
-    if (error) {
-        free(path);
-        return error;
-    }
+    AUTO_FREE char *path = path_join(capture, RUN_REPORT);
+    char *page;
+    if (!path)
+        return error_no_memory();
+    RETURN_IF_ERROR(opscope_profile_report(profile, NULL, &options, &page));
     struct stat status;
     const char *obstacle = lstat(path, &status) == 0          ? "another file has its name"
                            : !has_room(capture, strlen(page)) ? "the disk is nearly full"
                                                               : NULL;
     if (obstacle) {
-        error = error_new(EIO, "%s was not written, as %s", path, obstacle);
         free(page);
-    } else if (!(error = cli_write_text(path, page))) {
-        terminal_print_line("Report:   ", path);
+        return error_new(EIO, "%s was not written, as %s", path, obstacle);
     }
-    free(path);
-    return error;
+    RETURN_IF_ERROR(cli_write_text(path, page));
+    terminal_print_line("Report:   ", path);
+    return NULL;
 }
 
 static opscope_error *write_tables(const opscope_profile *profile, const char *capture) {
     struct opscope_export_options options = {.size = sizeof options,
                                              .progress = terminal_progress()};
-    char *tables = path_join(capture, OPSCOPE_TABLE_FOLDER);
+    AUTO_FREE char *tables = path_join(capture, OPSCOPE_TABLE_FOLDER);
     opscope_error *error =
         tables ? opscope_profile_write_tables(profile, tables, &options) : error_no_memory();
     terminal_clear_progress();
@@ -121,7 +118,6 @@ static opscope_error *write_tables(const opscope_profile *profile, const char *c
         terminal_print_line("Tables:   ", tables);
         puts("Timeline: trace_view.json, beside the tables; open it at https://ui.perfetto.dev");
     }
-    free(tables);
     return error;
 }
 
@@ -133,13 +129,12 @@ static bool has_one_output(void) {
 
 static opscope_error *print_summary(const opscope_profile *profile, const struct attempt *attempt) {
     cli_answer.rows = SUMMARY_ROWS;
-    char *text;
+    AUTO_FREE char *text = NULL;
     RETURN_IF_ERROR(opscope_profile_summary(profile, cli_answer_options(attempt->capture), &text));
     terminal_clear_progress();
     if (!has_one_output()) /* else the summary's own first lines are enough */
         terminal_warn_of_health(profile, attempt->capture);
     printf("\n%s\n", text);
-    free(text);
     terminal_print_line("Capture:  ", attempt->capture);
     return NULL;
 }

@@ -7,16 +7,13 @@
 
 /* The summary opens with the profile's health, so that is not repeated as warnings. */
 static opscope_error *summarise(const char *path, bool is_first) {
-    opscope_profile *profile;
+    CLEANUP(cli_close) opscope_profile *profile = NULL;
+    AUTO_FREE char *text = NULL;
     RETURN_IF_ERROR(opscope_profile_open(path, cli_open_options(), &profile));
-    char *text;
-    opscope_error *error = opscope_profile_summary(profile, cli_answer_options(path), &text);
+    RETURN_IF_ERROR(opscope_profile_summary(profile, cli_answer_options(path), &text));
     terminal_clear_progress();
-    if (!error)
-        printf("%s%s", is_first || cli_answer.as_json ? "" : "\n\n", text);
-    free(text);
-    opscope_profile_close(profile);
-    return error;
+    printf("%s%s", is_first || cli_answer.as_json ? "" : "\n\n", text);
+    return NULL;
 }
 
 static int run(int count, char **operands) {

@@ -52,7 +52,7 @@ static void draw(struct text screen) {
 
 static opscope_error *refresh(struct live_folder *folder, const char *path) {
     RETURN_IF_ERROR(live_update(folder, path));
-    char *screen = NULL;
+    AUTO_FREE char *screen = NULL;
     size_t length = 0, shown;
     FILE *out = open_memstream(&screen, &length);
     if (!out)
@@ -66,7 +66,6 @@ static opscope_error *refresh(struct live_folder *folder, const char *path) {
         draw((struct text){screen, length});
     else if (!error)
         printf("%s\n", screen);
-    free(screen);
     fflush(stdout);
     return error;
 }
@@ -91,11 +90,9 @@ static int run(int count, char **operands) {
         return terminal_report(refusal ? refusal : read_explain_unknown(path, 0));
     if (access(path, R_OK) != 0)
         return terminal_report(error_system(errno, "cannot read %s", path));
-    struct live_folder folder = {0};
-    opscope_error *error =
-        is_once ? show_once(&folder, path) : show_until_interrupted(&folder, path);
-    live_free(&folder);
-    return terminal_report(error);
+    CLEANUP(live_free) struct live_folder folder = {0};
+    return terminal_report(is_once ? show_once(&folder, path)
+                                   : show_until_interrupted(&folder, path));
 }
 
 static const struct verb_option options[] = {

@@ -126,7 +126,7 @@ static bool print_group(FILE *out, struct job job, const struct live_collective 
     fputs("Collectives of group ", out);
     print_text(out, group->group);
     fprintf(out, ", of %" PRIu32 " ranks\n", group->group_size);
-    struct rank_list ranks = {0};
+    AUTO_FREE struct rank_list ranks = {0};
     if (!ARRAY_RESERVE(ranks, count))
         return false;
     for (size_t first = 0; first < count; first += ranks.count) {
@@ -141,12 +141,11 @@ static bool print_group(FILE *out, struct job job, const struct live_collective 
         }
         print_standing(out, &ranks, earliest, group, first == 0);
     }
-    free(ranks.items);
     return print_absent(out, job, group, count);
 }
 
 static bool print_collectives(FILE *out, struct job job) {
-    struct live_collectives list = {0};
+    AUTO_FREE struct live_collectives list = {0};
     bool has_memory = true;
     for (size_t at = 0; has_memory && at < job.count; at++)
         if (job.processes[at]->is_shown && job.processes[at]->rank >= 0)
@@ -159,7 +158,6 @@ static bool print_collectives(FILE *out, struct job job) {
     }
     if (list.count)
         fputc('\n', out);
-    free(list.items);
     return has_memory;
 }
 
@@ -195,7 +193,7 @@ static void print_items(FILE *out, const struct live_process *process,
 static bool print_thread(FILE *out, const struct live_process *process,
                          const struct tracked_stream *stream, size_t *idle) {
     const struct follower *follower = &stream->follower;
-    struct open_item *items =
+    AUTO_FREE struct open_item *items =
         array_new(follower->open.count + follower->stack.count, sizeof *items);
     if (!items)
         return false;
@@ -225,7 +223,6 @@ static bool print_thread(FILE *out, const struct live_process *process,
     } else {
         ++*idle;
     }
-    free(items);
     return true;
 }
 

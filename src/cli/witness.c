@@ -28,14 +28,13 @@ struct watch {
 
 /* A pipe or a lock that the job closes must not stay open here. */
 static void keep_only_output(void) {
-    struct paths open_files = {0};
+    CLEANUP(paths_free) struct paths open_files = {0};
     opscope_error_free(folder_list("/proc/self/fd", &open_files));
     for (size_t at = 0; at < open_files.count; at++) {
         int fd = (int)strtol(path_name(open_files.items[at]), NULL, 10);
         if (fd != STDOUT_FILENO && fd != STDERR_FILENO)
             close(fd);
     }
-    paths_free(&open_files);
     int filler;
     do
         filler = open("/dev/null", O_RDWR);

@@ -32,11 +32,10 @@ static struct converter *new_converter(PyObject *owner) {
         return NULL;
     }
     made->owner = Py_NewRef(owner);
-    PyObject *module = PyImport_ImportModule("opscope._results.events");
+    AUTO_DECREF PyObject *module = PyImport_ImportModule("opscope._results.events");
     if (module && profile_convert(owner, &made->profile) && (made->shared = PyDict_New()))
         made->terms =
             PyObject_CallMethod(module, "_terms", "s", opscope_profile_platform(made->profile));
-    Py_XDECREF(module);
     if (made->terms &&
         PyArg_ParseTuple(made->terms, "OOOOOOOOO", &made->event, &made->average, &made->interval,
                          &made->kernel, &made->collective, &made->unknown_flops, &made->host_type,
@@ -245,11 +244,10 @@ static PyObject *make_from_id(const struct converter *converter, enum form form,
 }
 
 static PyObject *shared_object(const struct converter *converter, enum form form, uint32_t id) {
-    PyObject *key = PyLong_FromUnsignedLongLong((uint64_t)id * (STACK + 1) + form);
+    AUTO_DECREF PyObject *key = PyLong_FromUnsignedLongLong((uint64_t)id * (STACK + 1) + form);
     PyObject *found = key ? Py_XNewRef(PyDict_GetItem(converter->shared, key)) : NULL;
     if (key && !found && (found = make_from_id(converter, form, id)))
         Py_SETREF(found, Py_XNewRef(PyDict_SetDefault(converter->shared, key, found)));
-    Py_XDECREF(key);
     return found;
 }
 
@@ -400,9 +398,8 @@ static PyObject *make_attribute(const struct event_object *self,
 
 /* Consumes `value`. Returns what the dict then holds, as another thread may have been first. */
 static PyObject *keep(struct event_object *self, PyObject *name, PyObject *value) {
-    PyObject *dict = value ? PyObject_GenericGetDict((PyObject *)self, NULL) : NULL;
+    AUTO_DECREF PyObject *dict = value ? PyObject_GenericGetDict((PyObject *)self, NULL) : NULL;
     PyObject *kept = dict ? Py_XNewRef(PyDict_SetDefault(dict, name, value)) : NULL;
-    Py_XDECREF(dict);
     Py_XDECREF(value);
     return kept;
 }
@@ -584,10 +581,9 @@ static bool add_average(void *context, const struct opscope_event *first, uint64
                            ? PyObject_CallFunction(visit->converter->average, "L", (long long)count)
                            : NULL;
     for (size_t at = 0; object && at < COUNT_OF(attributes); at++) {
-        PyObject *value = make_average_value(visit, &common, &attributes[at]);
+        AUTO_DECREF PyObject *value = make_average_value(visit, &common, &attributes[at]);
         if (value ? PyObject_SetAttr(object, attribute_names[at], value) < 0 : !!PyErr_Occurred())
             Py_CLEAR(object);
-        Py_XDECREF(value);
     }
     return extension_append(&visit->results, object);
 }

@@ -10,6 +10,13 @@
 /* For a function whose signature is not PyCFunction's. */
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
+/* For a local that owns a reference, or is NULL. */
+#define AUTO_DECREF __attribute__((cleanup(decref_at)))
+
+static inline void decref_at(PyObject **variable) {
+    Py_XDECREF(*variable);
+}
+
 /* Raises and frees `error` and returns NULL; with no error, returns None. */
 PyObject *extension_result(opscope_error *error);
 /* A new bytes object with the UTF-8 of a string, lone surrogates included. */

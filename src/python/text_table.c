@@ -80,64 +80,58 @@ struct table {
 
 /* A list with the attribute of each event. */
 static PyObject *values_of(const struct table *table, const char *attribute) {
-    PyObject *name = PyUnicode_InternFromString(attribute);
+    AUTO_DECREF PyObject *name = PyUnicode_InternFromString(attribute);
     PyObject *values = name ? PyList_New(0) : NULL;
     for (Py_ssize_t at = 0; values && at < PyTuple_GET_SIZE(table->events); at++)
         extension_append(&values, PyObject_GetAttr(PyTuple_GET_ITEM(table->events, at), name));
-    Py_XDECREF(name);
     return values;
 }
 
 /* The first event's value that is true, or else None. */
 static PyObject *first_value(const struct table *table, const char *attribute) {
-    PyObject *name = PyUnicode_InternFromString(attribute), *value = NULL;
+    AUTO_DECREF PyObject *name = PyUnicode_InternFromString(attribute);
+    PyObject *value = NULL;
     int is_true = name ? 0 : -1;
     for (Py_ssize_t at = 0; !is_true && at < PyTuple_GET_SIZE(table->events); at++) {
         Py_XSETREF(value, PyObject_GetAttr(PyTuple_GET_ITEM(table->events, at), name));
         is_true = value ? PyObject_IsTrue(value) : -1;
     }
-    Py_XDECREF(name);
     if (is_true != 1)
         Py_XSETREF(value, is_true ? NULL : Py_NewRef(Py_None));
     return value;
 }
 
 static bool name_device(struct table *table) {
-    PyObject *name = first_value(table, "use_device");
+    AUTO_DECREF PyObject *name = first_value(table, "use_device");
     table->device = name == Py_None ? PyUnicode_FromString("DEVICE")
                     : name ? PyObject_CallMethod((PyObject *)&PyUnicode_Type, "upper", "(O)", name)
                            : NULL;
-    Py_XDECREF(name);
     return table->device != NULL;
 }
 
 /* Python calls span the same time as what runs inside them, and are left out. */
 static bool sum_cpu_time(struct table *table) {
-    PyObject *times = values_of(table, "self_cpu_time_total");
-    PyObject *are_calls = times ? values_of(table, "is_python_function") : NULL;
+    AUTO_DECREF PyObject *times = values_of(table, "self_cpu_time_total");
+    AUTO_DECREF PyObject *are_calls = times ? values_of(table, "is_python_function") : NULL;
     for (Py_ssize_t at = 0; are_calls && !PyErr_Occurred() && at < PyList_GET_SIZE(times); at++) {
         if (PyObject_IsTrue(PyList_GET_ITEM(are_calls, at)) == 0)
             table->cpu_time += PyFloat_AsDouble(PyList_GET_ITEM(times, at));
     }
-    Py_XDECREF(times);
-    Py_XDECREF(are_calls);
     return !PyErr_Occurred();
 }
 
 /* It may be PyTorch's DeviceType or ours. After a failure, an exception is set. */
 static bool is_cpu(PyObject *device_type) {
-    PyObject *name = PyObject_GetAttrString(device_type, "name");
-    bool is_equal = name && PyUnicode_Check(name) && !PyUnicode_CompareWithASCIIString(name, "CPU");
-    Py_XDECREF(name);
-    return is_equal;
+    AUTO_DECREF PyObject *name = PyObject_GetAttrString(device_type, "name");
+    return name && PyUnicode_Check(name) && !PyUnicode_CompareWithASCIIString(name, "CPU");
 }
 
 /* That of the work on devices, whose annotations are left out as Python calls are. A list with no
  * such work has the time in its operators. */
 static bool sum_device_time(struct table *table) {
-    PyObject *times = values_of(table, "self_device_time_total");
-    PyObject *types = times ? values_of(table, "device_type") : NULL;
-    PyObject *are_annotations = types ? values_of(table, "is_user_annotation") : NULL;
+    AUTO_DECREF PyObject *times = values_of(table, "self_device_time_total");
+    AUTO_DECREF PyObject *types = times ? values_of(table, "device_type") : NULL;
+    AUTO_DECREF PyObject *are_annotations = types ? values_of(table, "is_user_annotation") : NULL;
     double of_all = 0, of_work = 0;
     PyObject *host_type = NULL; /* once it is found, as asking for the name is slow */
     bool has_work = false;
@@ -154,9 +148,6 @@ static bool sum_device_time(struct table *table) {
         has_work |= is_work;
     }
     table->device_time = has_work ? of_work : of_all;
-    Py_XDECREF(times);
-    Py_XDECREF(types);
-    Py_XDECREF(are_annotations);
     return !PyErr_Occurred();
 }
 
@@ -164,26 +155,23 @@ static bool sum_device_time(struct table *table) {
 
 /* Raises `longest` to the length of the longest text. With `is_nested`, each value is a list. */
 static bool measure_texts(PyObject *values, bool is_nested, Py_ssize_t *longest) {
-    PyObject *items = PySequence_Tuple(values);
+    AUTO_DECREF PyObject *items = PySequence_Tuple(values);
     bool is_sound = items != NULL;
     for (Py_ssize_t at = 0; is_sound && at < PyTuple_GET_SIZE(items); at++) {
         PyObject *item = PyTuple_GET_ITEM(items, at);
-        PyObject *text = is_nested ? NULL : PyObject_Str(item);
+        AUTO_DECREF PyObject *text = is_nested ? NULL : PyObject_Str(item);
         is_sound = is_nested ? measure_texts(item, false, longest) : text != NULL;
         if (text)
             *longest = Py_MAX(*longest, PyUnicode_GET_LENGTH(text));
-        Py_XDECREF(text);
     }
-    Py_XDECREF(items);
     return is_sound;
 }
 
 static bool fit_width(const struct table *table, struct shown_column *shown) {
     enum format format = shown->column->format;
-    PyObject *values = values_of(table, shown->column->attribute);
+    AUTO_DECREF PyObject *values = values_of(table, shown->column->attribute);
     Py_ssize_t longest = 0;
     bool is_sound = values && measure_texts(values, format == FORMAT_STACK, &longest);
-    Py_XDECREF(values);
     Py_ssize_t limit = format == FORMAT_NAME     ? table->name_limit
                        : format == FORMAT_SHAPES ? table->shapes_limit
                                                  : table->source_limit;
@@ -199,14 +187,13 @@ static const struct {
 
 /* The unit is the largest in which the smallest count is 1 or more. */
 static bool choose_flops_unit(struct table *table) {
-    PyObject *values = values_of(table, "flops");
+    AUTO_DECREF PyObject *values = values_of(table, "flops");
     double smallest = 0;
     for (Py_ssize_t at = 0; !PyErr_Occurred() && values && at < PyList_GET_SIZE(values); at++) {
         double flops = PyFloat_AsDouble(PyList_GET_ITEM(values, at));
         if (flops > 0 && (!smallest || flops < smallest))
             smallest = flops;
     }
-    Py_XDECREF(values);
     for (size_t at = 0; at < COUNT_OF(flops_units) && smallest >= flops_units[at].scale; at++)
         table->flops_unit = at;
     return !PyErr_Occurred();
@@ -236,10 +223,9 @@ static bool choose_columns(struct table *table) {
         if ((column->format == FORMAT_MEMORY && !table->has_memory) ||
             (column->format == FORMAT_FLOPS && !table->has_flops))
             continue;
-        PyObject *value = column->needs ? first_value(table, column->needs) : Py_NewRef(Py_True);
-        bool is_sound = value && (value == Py_None || add_column(table, column));
-        Py_XDECREF(value);
-        if (!is_sound)
+        AUTO_DECREF PyObject *value =
+            column->needs ? first_value(table, column->needs) : Py_NewRef(Py_True);
+        if (!value || (value != Py_None && !add_column(table, column)))
             return false;
     }
     return true;
@@ -281,10 +267,8 @@ static PyObject *format_memory(double bytes) {
 static PyObject *format_flops(const struct table *table, PyObject *event, double flops) {
     if (flops)
         return format_decimal(flops / flops_units[table->flops_unit].scale, 3, "");
-    PyObject *is_known = PyObject_GetAttrString(event, "flops_known");
-    PyObject *text = is_known ? PyUnicode_FromString(is_known == Py_True ? "--" : "unknown") : NULL;
-    Py_XDECREF(is_known);
-    return text;
+    AUTO_DECREF PyObject *is_known = PyObject_GetAttrString(event, "flops_known");
+    return is_known ? PyUnicode_FromString(is_known == Py_True ? "--" : "unknown") : NULL;
 }
 
 /* Paths of modules and of files keep their end, and other texts their start. */
@@ -375,7 +359,7 @@ static bool add_stack(struct table *table, const struct shown_column *shown, PyO
     Py_ssize_t indent = 0;
     for (const struct shown_column *before = table->columns; before < shown; before++)
         indent += before->width + 2;
-    PyObject *frames = PySequence_Tuple(stack);
+    AUTO_DECREF PyObject *frames = PySequence_Tuple(stack);
     bool is_added = frames != NULL;
     Py_ssize_t count = frames ? PyTuple_GET_SIZE(frames) : 0;
     for (Py_ssize_t at = 0; is_added && at <= Py_MAX(count, 1); at++) {
@@ -384,7 +368,6 @@ static bool add_stack(struct table *table, const struct shown_column *shown, PyO
                             at < count ? format_text(shown, PyTuple_GET_ITEM(frames, at))
                                        : PyUnicode_FromString(""));
     }
-    Py_XDECREF(frames);
     return is_added;
 }
 
@@ -402,25 +385,20 @@ static bool add_event(struct table *table, PyObject *event) {
     bool is_added = true;
     for (size_t at = 0; is_added && at < table->column_count; at++) {
         const struct shown_column *shown = &table->columns[at];
-        PyObject *value = PyObject_GetAttrString(event, shown->column->attribute);
+        AUTO_DECREF PyObject *value = PyObject_GetAttrString(event, shown->column->attribute);
         is_added = value && add_value(table, shown, event, value);
-        Py_XDECREF(value);
     }
     return is_added && end_line(table);
 }
 
 static bool add_totals(struct table *table) {
-    PyObject *cpu = format_time(table->cpu_time, table->time_unit);
-    PyObject *device = cpu ? format_time(table->device_time, table->time_unit) : NULL;
-    bool is_added =
-        device &&
-        extension_append(&table->lines, PyUnicode_FromFormat("Self CPU time total: %U", cpu)) &&
-        (!table->has_device_time ||
-         extension_append(&table->lines,
-                          PyUnicode_FromFormat("Self %U time total: %U", table->device, device)));
-    Py_XDECREF(cpu);
-    Py_XDECREF(device);
-    return is_added;
+    AUTO_DECREF PyObject *cpu = format_time(table->cpu_time, table->time_unit);
+    AUTO_DECREF PyObject *device = cpu ? format_time(table->device_time, table->time_unit) : NULL;
+    return device &&
+           extension_append(&table->lines, PyUnicode_FromFormat("Self CPU time total: %U", cpu)) &&
+           (!table->has_device_time ||
+            extension_append(&table->lines, PyUnicode_FromFormat("Self %U time total: %U",
+                                                                 table->device, device)));
 }
 
 /* None is no limit. */

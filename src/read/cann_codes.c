@@ -55,6 +55,28 @@ enum cann_role cann_role_of(struct text name, struct text core, bool is_member, 
     return is_launcher || text_ends_with(name, "AicpuKernel") ? ROLE_SERVES : ROLE_COMPUTES;
 }
 
+struct text cann_kernel_header(struct text header, bool for_details) {
+    static const char *const pairs[][2] = {
+        {"Op Name", "Name"},
+        {"OP Type", "Type"},
+        {"Task Type", "Accelerator Core"},
+        {"Task Start Time(us)", "Start Time(us)"},
+        {"Task Duration(us)", "Duration(us)"},
+        {"Task Wait Time(us)", "Wait Time(us)"},
+    };
+    for (size_t at = 0; at < COUNT_OF(pairs); at++)
+        if (text_is(header, pairs[at][!for_details]))
+            return text_of(pairs[at][for_details]);
+    return header;
+}
+
+uint32_t cann_kernel_column(const struct vendor_table *table, const char *header) {
+    uint32_t column = vendor_table_column(table, header);
+    return column != NO_ROW
+               ? column
+               : vendor_table_column(table, cann_kernel_header(text_of(header), true).bytes);
+}
+
 static const char *const core_times[][2] = {{"aicore_time(us)", "aic_total_time"},
                                             {"aiv_time(us)", "aiv_total_time"}};
 

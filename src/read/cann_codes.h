@@ -50,6 +50,11 @@ enum cann_role {
 /* `is_member` of a collective; `is_launcher` if its stream is one that submits collectives. */
 enum cann_role cann_role_of(struct text name, struct text core, bool is_member, bool is_launcher);
 
+/* What kernel_details.csv, or else op_summary.csv, calls the column of either file. */
+struct text cann_kernel_header(struct text header, bool for_details);
+/* The column that has this header of op_summary.csv, or its twin of kernel_details.csv. */
+uint32_t cann_kernel_column(const struct vendor_table *table, const char *header);
+
 /* The name in TASK_PMU_INFO of a column of op_summary.csv, and the reverse. Times are nanoseconds
  * in the first, and microseconds in the second. */
 struct text cann_counter_name(struct text header);

@@ -121,15 +121,12 @@ static void work(void *context, bool is_caller) {
 }
 
 static opscope_error *write_framing(struct job *job, bool is_opening) {
-    struct buffer bytes = {0};
+    CLEANUP(buffer_free) struct buffer bytes = {0};
     if (is_opening)
         compress_opening(job->compression, &bytes);
     else
         compress_closing(job->compression, job->digest, &bytes);
-    opscope_error *error =
-        bytes.failed ? error_no_memory() : output_write(&job->file, bytes.bytes, bytes.length);
-    buffer_free(&bytes);
-    return error;
+    return bytes.failed ? error_no_memory() : output_write(&job->file, bytes.bytes, bytes.length);
 }
 
 opscope_error *text_file_write(const char *path, const struct section *sections, size_t count,

@@ -10,15 +10,15 @@ enum {
     DESCRIBED_CORE = 1,
 };
 
-/* The headers in CANN's export, then in the results and in older releases. */
+/* The headers in CANN's export, then in older releases. */
 static const struct {
     const char *headers[2];
     size_t member;
 } descriptions[] = {
 #define DESCRIBED(member, ...)                                                                     \
     { {__VA_ARGS__}, offsetof(struct task_detail, member) }
-    DESCRIBED(type, "OP Type", "Type"),
-    [DESCRIBED_CORE] = DESCRIBED(core, "Task Type", "Accelerator Core"),
+    DESCRIBED(type, "OP Type"),
+    [DESCRIBED_CORE] = DESCRIBED(core, "Task Type"),
     DESCRIBED(state, "OP State"),
     DESCRIBED(model, "Model ID"),
     DESCRIBED(context, "Context ID"),
@@ -42,22 +42,18 @@ struct join {
     size_t kernel_count;
 };
 
-static uint32_t either_column(const struct vendor_table *table, const char *first,
-                              const char *second) {
-    uint32_t column = vendor_table_column(table, first);
-    return column == NO_ROW && second ? vendor_table_column(table, second) : column;
-}
-
 /* Counters are the columns that start in lower case. */
 static void find_columns(struct join *join) {
     const struct vendor_table *table = join->row.table;
     struct model *model = join->capture->model;
-    join->name = either_column(table, "Op Name", "Name");
-    join->start = either_column(table, "Task Start Time(us)", "Start Time(us)");
-    join->duration = either_column(table, "Task Duration(us)", "Duration(us)");
-    for (size_t at = 0; at < COUNT_OF(descriptions); at++)
-        join->described[at] =
-            either_column(table, descriptions[at].headers[0], descriptions[at].headers[1]);
+    join->name = cann_kernel_column(table, "Op Name");
+    join->start = cann_kernel_column(table, "Task Start Time(us)");
+    join->duration = cann_kernel_column(table, "Task Duration(us)");
+    for (size_t at = 0; at < COUNT_OF(descriptions); at++) {
+        join->described[at] = cann_kernel_column(table, descriptions[at].headers[0]);
+        if (join->described[at] == NO_ROW && descriptions[at].headers[1])
+            join->described[at] = vendor_table_column(table, descriptions[at].headers[1]);
+    }
     for (size_t at = 0; at < model->counter_names.count; at++) {
         const char *header = model_text(model, model->counter_names.items[at]).bytes;
         model->out_of_memory |= !ARRAY_PUSH(join->counters, vendor_table_column(table, header));
@@ -144,7 +140,7 @@ size_t ascend_count_kernels_after(const struct ascend *capture, const struct ven
     if (!row_next(&last))
         return 0;
     last.count = vendor_table_row(table, table->row_ends.count - 1, last.cells);
-    uint32_t column = either_column(table, "Task Start Time(us)", "Start Time(us)");
+    uint32_t column = cann_kernel_column(table, "Task Start Time(us)");
     if (!number_read_microseconds(row_cell(&last, column), &start))
         return 0;
     int64_t device = row_scaled(&last, "Device_id", 0);

@@ -3,14 +3,11 @@
 #include "base/progress.h"
 #include "read/ascend/decoder.h"
 
-#include <ftw.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
 enum {
-    OPEN_FOLDERS = 8,
     COPY_BYTES = 1 << 30,
 };
 
@@ -62,27 +59,13 @@ static opscope_error *copy_folder(const char *from, const char *to, int depth,
 
 opscope_error *raw_copy_make(struct raw_copy *copy, const char *cann,
                              const struct opscope_progress *progress) {
-    char *parent = path_join(path_of_temporary_files(), "opscope-msprof-XXXXXX");
-    if (!parent)
-        return error_no_memory();
-    if (!mkdtemp(parent)) {
-        free(parent);
-        return error_system(errno, "cannot create a folder in %s", path_of_temporary_files());
-    }
+    RETURN_IF_ERROR(temporary_folder_create("opscope-msprof-XXXXXX", &copy->parent));
     bool has_usual_name = text_starts_with(text_of(path_name(cann)), "PROF_");
-    *copy =
-        (struct raw_copy){parent, path_join(parent, has_usual_name ? path_name(cann) : "PROF_0")};
+    copy->folder = path_join(copy->parent, has_usual_name ? path_name(cann) : "PROF_0");
     return copy->folder ? copy_folder(cann, copy->folder, 0, progress) : error_no_memory();
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    remove(path);
-    return 0;
-}
-
 void raw_copy_free(struct raw_copy *copy) {
-    if (copy->parent)
-        nftw(copy->parent, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
-    free(copy->parent);
+    temporary_folder_remove(&copy->parent);
     free(copy->folder);
 }

@@ -67,7 +67,6 @@ void write_capture_notes(const struct model *model, const char *folder,
 #define SHAPE_HEADERS                                                                              \
     "Input Shapes,Input Data Types,Input Formats,Output Shapes,Output Data Types,Output Formats"
 
-struct text kernels_header(struct text header, enum kernel_naming naming);
 /* What runs the task. Where the source does not say, that is named after the task's kind. */
 struct text kernels_core(const struct model *model, const struct task *task);
 /* The same among tasks of all kinds, where a kernel must be told from the rest. */

@@ -23,10 +23,9 @@ static char *find_home(const char *folder) {
 }
 
 static void write_in(const char *folder, const char *name, struct buffer *text) {
-    char *path = path_join(folder, name);
+    AUTO_FREE char *path = path_join(folder, name);
     text->failed |= !path;
     opscope_error_free(text_file_write_buffer(path, text));
-    free(path);
 }
 
 static void write_log(const struct model *model, const char *home, const opscope_error *failure) {
@@ -61,13 +60,12 @@ static void write_log(const struct model *model, const char *home, const opscope
 }
 
 static bool has_profiler_info(const char *home) {
-    struct paths entries = {0};
+    CLEANUP(paths_free) struct paths entries = {0};
     opscope_error_free(folder_list(home, &entries));
-    bool has_one = false;
     for (size_t at = 0; at < entries.count; at++)
-        has_one |= text_starts_with(text_of(path_name(entries.items[at])), "profiler_info");
-    paths_free(&entries);
-    return has_one;
+        if (text_starts_with(text_of(path_name(entries.items[at])), "profiler_info"))
+            return true;
+    return false;
 }
 
 static void write_profiler_info(const struct model *model, const char *home) {
@@ -89,11 +87,10 @@ static void write_profiler_info(const struct model *model, const char *home) {
 
 void write_capture_notes(const struct model *model, const char *folder,
                          const opscope_error *failure) {
-    char *home = find_home(folder);
+    AUTO_FREE char *home = find_home(folder);
     if (!home)
         return;
     write_log(model, home, failure);
     if (!failure && text_ends_with(text_of(home), "_ascend_pt") && !has_profiler_info(home))
         write_profiler_info(model, home);
-    free(home);
 }

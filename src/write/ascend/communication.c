@@ -35,13 +35,12 @@ static void add_text(const struct model *model, struct buffer *out, const char *
 
 static void open_pair(const struct model *model, struct buffer *out, uint32_t first, char between,
                       uint32_t second) {
-    struct buffer key = {0};
+    CLEANUP(buffer_free) struct buffer key = {0};
     buffer_add_text(&key, model_text(model, first));
     buffer_add_char(&key, between);
     buffer_add_text(&key, model_text(model, second));
     open_object(out, buffer_text(&key));
     out->failed |= key.failed;
-    buffer_free(&key);
 }
 
 void communication_add_step_key(struct buffer *out, int64_t step) {
@@ -193,8 +192,8 @@ static void add_link(const struct model *model, struct buffer *out, const struct
 static void add_links(const struct model *model, struct buffer *out, size_t first, size_t end,
                       bool of_points) {
     const struct link *links = model->link_summaries.items;
-    struct sort_key *order = array_new(end - first, sizeof *order);
-    struct map firsts = {0};
+    AUTO_FREE struct sort_key *order = array_new(end - first, sizeof *order);
+    CLEANUP(map_free) struct map firsts = {0};
     size_t count = 0;
     for (uint32_t row = (uint32_t)first; order && row < end; row++) {
         if (links[row].is_point_to_point != of_points)
@@ -212,8 +211,6 @@ static void add_links(const struct model *model, struct buffer *out, size_t firs
         if (at + 1 == count || order[at + 1].key != order[at].key)
             buffer_add_char(out, '}');
     }
-    free(order);
-    map_free(&firsts);
 }
 
 /* `order` has the step of each row. One with NO_ROW has no communication, and gets a key too. */

@@ -17,22 +17,6 @@ struct text kernels_task_type(const struct model *model, const struct task *task
     return task->kind == TASK_COMPUTE && text_is(core, NOT_AVAILABLE) ? text_of("KERNEL") : core;
 }
 
-struct text kernels_header(struct text header, enum kernel_naming naming) {
-    bool for_details = naming == AS_KERNEL_DETAILS;
-    static const char *const pairs[][2] = {
-        {"Op Name", "Name"},
-        {"OP Type", "Type"},
-        {"Task Type", "Accelerator Core"},
-        {"Task Start Time(us)", "Start Time(us)"},
-        {"Task Duration(us)", "Duration(us)"},
-        {"Task Wait Time(us)", "Wait Time(us)"},
-    };
-    for (size_t at = 0; at < COUNT_OF(pairs); at++)
-        if (text_is(header, pairs[at][!for_details]))
-            return text_of(pairs[at][for_details]);
-    return header;
-}
-
 enum {
     ROW_ROOM = 16 * NUMBER_ROOM /* for all of a row but its texts and counters */
 };
@@ -40,7 +24,8 @@ enum {
 static void add_headers(struct sheet *sheet, const char *list) {
     for (struct text rest = text_of(list); rest.bytes;) {
         buffer_add_string(&sheet->text, sheet->text.length ? "," : "");
-        buffer_add_text(&sheet->text, kernels_header(text_take_item(&rest, ','), sheet->naming));
+        buffer_add_text(&sheet->text, cann_kernel_header(text_take_item(&rest, ','),
+                                                         sheet->naming == AS_KERNEL_DETAILS));
     }
 }
 

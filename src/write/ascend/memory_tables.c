@@ -109,7 +109,7 @@ static bool list_usage(struct sheet *sheet) {
     const struct model *model = sheet->model;
     const struct usage_row *supplied = model->usage.items;
     size_t events = model->memory.count;
-    struct map latest = {0};
+    CLEANUP(map_free) struct map latest = {0};
     bool has_memory = true;
     for (size_t at = 0; has_memory && at < model->usage.count; at++)
         if (supplied[at].component == COMPONENT_PROCESS)
@@ -126,7 +126,6 @@ static bool list_usage(struct sheet *sheet) {
             at++;
         }
     }
-    map_free(&latest);
     return has_memory;
 }
 

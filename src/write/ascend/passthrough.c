@@ -23,7 +23,9 @@ static void add_row(const void *context, size_t row, struct buffer *out) {
         uint32_t column = sheet->order.items[at].row;
         struct text cell = column < given ? cells[column] : text_of("");
         buffer_add_string(out, at || sheet->has_steps ? "," : "");
-        csv_add_cell(out, !row && sheet->naming ? kernels_header(cell, sheet->naming) : cell);
+        csv_add_cell(out, !row && sheet->naming
+                              ? cann_kernel_header(cell, sheet->naming == AS_KERNEL_DETAILS)
+                              : cell);
     }
     buffer_add_string(out, CSV_LINE_END);
 }
@@ -55,9 +57,7 @@ bool make_passthrough(struct sheet *sheet) {
              step = vendor_table_column(sheet->source, "Step Id");
     if (sheet->naming != AS_KERNEL_DETAILS)
         return choose_all_but(sheet, sheet->naming ? step : NO_ROW);
-    sheet->start_column = summary_start != NO_ROW
-                              ? summary_start
-                              : vendor_table_column(sheet->source, "Start Time(us)");
+    sheet->start_column = cann_kernel_column(sheet->source, "Task Start Time(us)");
     /* Without operators there is nothing to tell the steps from, but the table's own column. */
     bool keeps_step = step != NO_ROW && !model->ranges.count;
     sheet->has_steps =

@@ -274,9 +274,9 @@ static opscope_error *note_outdated_tables(struct staging *staging, const struct
                                            unsigned wanted, uint64_t input) {
     bool were_read = origin_has_results_in(&model->origin, staging->folder);
     bool is_other_set = !were_read && has_unlisted_set(staging);
-    struct paths entries = {0};
-    opscope_error *error = folder_list(staging->folder, &entries);
-    for (size_t at = 0; !error && at < entries.count; at++) {
+    CLEANUP(paths_free) struct paths entries = {0};
+    RETURN_IF_ERROR(folder_list(staging->folder, &entries));
+    for (size_t at = 0; at < entries.count; at++) {
         struct text name = text_of(path_name(entries.items[at]));
         if (!is_table(name, OPSCOPE_TABLES_TEXT | OPSCOPE_TABLES_DATABASE))
             continue;
@@ -286,10 +286,9 @@ static opscope_error *note_outdated_tables(struct staging *staging, const struct
                                        : is_table(name, wanted) || entry->input != input ||
                                              !has_usual_name(staging->folder);
         if (is_outdated)
-            error = staging_note_absent(staging, name.bytes);
+            RETURN_IF_ERROR(staging_note_absent(staging, name.bytes));
     }
-    paths_free(&entries);
-    return error;
+    return NULL;
 }
 
 opscope_error *write_table_set(const struct model *model, const char *folder,

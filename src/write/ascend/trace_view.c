@@ -304,7 +304,7 @@ static void add_foreign_arguments(const struct model *model, struct buffer *out,
     struct text all = text_after(buffer_text(out), first);
     const char *found = memmem(all.bytes, all.length, graph, strlen(graph));
     bool is_replayed = found && found[strlen(graph)] != '0';
-    struct buffer json = {0};
+    CLEANUP(buffer_free) struct buffer json = {0};
     if (is_replayed || task->kind == TASK_COMMUNICATION) {
         buffer_add_char(&json, '{');
         buffer_add_text(&json, all);
@@ -316,7 +316,6 @@ static void add_foreign_arguments(const struct model *model, struct buffer *out,
             if (text_is(member.key, keys[at]))
                 json_add_member(out, &member);
     out->failed |= json.failed;
-    buffer_free(&json);
 }
 
 static bool draws_api_calls(const struct model *model) {

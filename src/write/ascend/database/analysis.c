@@ -23,7 +23,7 @@ static void add_step_times(struct database *database, const struct model *model)
                    "NUMERIC, overlapped NUMERIC, communication NUMERIC, "
                    "free NUMERIC, stage NUMERIC, bubble NUMERIC, "
                    "communication_not_overlapped_and_exclude_receive NUMERIC, preparing NUMERIC"};
-    struct step_times derived = {0};
+    AUTO_FREE struct step_times derived = {0};
     const struct step_times *times =
         model->kernel_step_times.count ? &model->kernel_step_times : &derived;
     database_check_memory(database, times->count || step_times_of_kernels(model, &derived));
@@ -38,7 +38,6 @@ static void add_step_times(struct database *database, const struct model *model)
             values[2 + at] = real_value((double)figures.ns[at] / 1000);
         inserter_add(&rows, values, COUNT_OF(values));
     }
-    free(derived.items);
     inserter_finish(&rows, true);
 }
 
@@ -106,11 +105,10 @@ static void add_links(struct database *database, const struct model *model,
 
 opscope_error *write_analysis_database(const struct model *model, const char *path) {
     struct database database = database_create(path, -1);
-    struct buffer scratch = {0};
+    CLEANUP(buffer_free) struct buffer scratch = {0};
     add_step_times(&database, model);
     add_transfers(&database, model, &scratch);
     add_links(&database, model, &scratch);
     database_check_memory(&database, !scratch.failed);
-    buffer_free(&scratch);
     return database_finish(&database);
 }

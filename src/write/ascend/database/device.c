@@ -98,7 +98,7 @@ static void add_counters(struct main_database *output) {
                                            "globalTaskId INTEGER, name INTEGER, value NUMERIC");
     if (!rows)
         return;
-    struct counter *counters = array_new(model->counter_names.count, sizeof *counters);
+    AUTO_FREE struct counter *counters = array_new(model->counter_names.count, sizeof *counters);
     database_check_memory(&output->database, counters);
     for (size_t at = 0; counters && at < model->counter_names.count; at++) {
         struct text header = model_text(model, model->counter_names.items[at]);
@@ -114,7 +114,6 @@ static void add_counters(struct main_database *output) {
                 INSERT(rows, integer_value(row), counters[at].name,
                        real_value(value * counters[at].scale));
     }
-    free(counters);
 }
 
 static void add_codes(struct main_database *output, const char *table,

@@ -142,7 +142,7 @@ static void link_marks(struct framework *framework) {
     struct database *database = &framework->output->database;
     if (!database_has_column(database, "MSTX_EVENTS", "connectionId"))
         return;
-    struct dequeues dequeues;
+    CLEANUP(dequeues_free) struct dequeues dequeues = {0};
     database_check_memory(database, dequeues_index(framework->model, &dequeues));
     FOR_EACH_ROW (
         row, database,
@@ -153,7 +153,6 @@ static void link_marks(struct framework *framework) {
         if (range != NO_ROW)
             add_link(framework, range, sqlite3_column_int64(row, 2));
     }
-    dequeues_free(&dequeues);
 }
 
 static void list_links(struct framework *framework) {

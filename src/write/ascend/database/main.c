@@ -69,7 +69,7 @@ static void add_ranks(struct main_database *output) {
     const struct model *model = output->model;
     struct inserter *rows =
         main_begin(output, "RANK_DEVICE_MAP", "rankId INTEGER, deviceId INTEGER");
-    struct map devices = {0};
+    CLEANUP(map_free) struct map devices = {0};
     bool failed = false;
     for (size_t row = 0; row < model->tracks.count; row++) {
         int32_t device = model->tracks.items[row].device;
@@ -79,7 +79,6 @@ static void add_ranks(struct main_database *output) {
     database_check_memory(&output->database, !failed);
     if (!model->tracks.count)
         INSERT(rows, integer_value(model->run.rank), integer_value(-1));
-    map_free(&devices);
 }
 
 /* The vendor makes the id from the network addresses of the machine that analyses. Ours comes from
