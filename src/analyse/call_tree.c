@@ -54,10 +54,8 @@ bool call_tree_make(struct call_tree *tree, const struct model *model, bool by_d
     *tree = (struct call_tree){.model = model, .by_device_time = by_device_time};
     AUTO_FREE uint32_t *of_stack = array_new(model->stacks.count, sizeof *of_stack);
     AUTO_FREE uint32_t *of_range = array_new(model->ranges.count, sizeof *of_range);
-    bool has_memory = of_stack && of_range && ARRAY_PUSH(tree->nodes, (struct call_node){0}) &&
-                      add_nodes(tree, of_stack, of_range) &&
-                      (!by_device_time || add_tasks(tree, of_range));
-    return has_memory;
+    return of_stack && of_range && ARRAY_PUSH(tree->nodes, (struct call_node){0}) &&
+           add_nodes(tree, of_stack, of_range) && (!by_device_time || add_tasks(tree, of_range));
 }
 
 void call_tree_free(struct call_tree *tree) {

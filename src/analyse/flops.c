@@ -1,8 +1,6 @@
 /* Floating-point operations, from the shapes of an operator's inputs. A multiply-add counts 2. */
 #include "analyse/analyse.h"
 
-#include <stdlib.h>
-
 enum {
     MAX_ARGUMENTS = 16
 };

@@ -1,8 +1,6 @@
 /* What each kernel does, judged by its name, and whether it was replayed from a graph. */
 #include "analyse/answers/roles.h"
 
-#include <stdlib.h>
-
 /* The first row that matches counts: a convolution's name often has "gemm" in it. */
 static const struct {
     enum kernel_class class;
@@ -61,9 +59,8 @@ static enum kernel_class judge_kernel(struct text name) {
 bool analyse_kernel_classes(struct model *model) {
     if (!model->tasks.count)
         return true;
-    struct roles roles;
-    AUTO_FREE uint8_t *judged =
-        array_new(model->texts.texts.count, 1); /* by name: its class plus one */
+    CLEANUP(roles_free) struct roles roles = {0};
+    AUTO_FREE uint8_t *judged = array_new(model->texts.texts.count, 1); /* by name: class + 1 */
     bool has_memory = roles_init(&roles, model) && judged;
     for (size_t row = 0; has_memory && row < model->tasks.count; row++) {
         struct task *task = &model->tasks.items[row];
@@ -78,6 +75,5 @@ bool analyse_kernel_classes(struct model *model) {
             judged[name] = (uint8_t)(judge_kernel(model_text(model, name)) + 1);
         task->class = (judged[name] - 1U) & CLASS_MASK;
     }
-    roles_free(&roles);
     return has_memory;
 }

@@ -87,25 +87,24 @@ static struct call_finder finder_of(const struct model *model, struct sort_key *
 /* Both sides are nearly in order of id already, so merging them is faster than hashing. */
 static bool find_launches(struct model *model) {
     AUTO_FREE ARRAY(struct sort_key) tasks = {0}, calls = {0};
-    bool has_memory = true;
-    for (uint32_t row = 0; has_memory && row < model->tasks.count; row++)
-        if (needs_launch(model, &model->tasks.items[row]))
-            has_memory =
-                ARRAY_PUSH(tasks, (struct sort_key){model->tasks.items[row].correlation, row, 0});
-    for (uint32_t row = 0; has_memory && tasks.count && row < model->api_calls.count; row++) {
+    for (uint32_t row = 0; row < model->tasks.count; row++)
+        if (needs_launch(model, &model->tasks.items[row]) &&
+            !ARRAY_PUSH(tasks, (struct sort_key){model->tasks.items[row].correlation, row, 0}))
+            return false;
+    for (uint32_t row = 0; tasks.count && row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
-        if (!api_call_is_queued(call) && call->correlation >= 0)
-            has_memory =
-                ARRAY_PUSH(calls, (struct sort_key){call->correlation, row, pid_of(model, call)});
+        if (!api_call_is_queued(call) && call->correlation >= 0 &&
+            !ARRAY_PUSH(calls, (struct sort_key){call->correlation, row, pid_of(model, call)}))
+            return false;
     }
-    has_memory =
-        has_memory && sort_keys(tasks.items, tasks.count) && sort_keys(calls.items, calls.count);
+    if (!sort_keys(tasks.items, tasks.count) || !sort_keys(calls.items, calls.count))
+        return false;
     struct call_finder finder = finder_of(model, calls.items, calls.count);
-    for (size_t at = 0; has_memory && at < tasks.count; at++) {
+    for (size_t at = 0; at < tasks.count; at++) {
         struct task *task = &model->tasks.items[tasks.items[at].row];
         task->launch = find_call(&finder, task->correlation, model->tracks.items[task->track].pid);
     }
-    return has_memory;
+    return true;
 }
 
 /* The rows of one side of the queues, by correlation id, which mostly is their order already. */

@@ -3,8 +3,6 @@
 #include "analyse/analyse.h"
 #include "model/build.h"
 
-#include <stdlib.h>
-
 static void report(struct overlap_sweep *sweep, enum overlap_kind kind) {
     if (sweep->open[kind].end > sweep->open[kind].start)
         sweep->found(sweep, kind, sweep->open[kind].start, sweep->open[kind].end);

@@ -1,8 +1,6 @@
 /* Where in the user's program a thing happened: its module, source line, region and operator. */
 #include "analyse/analyse.h"
 
-#include <stdlib.h>
-
 static bool is_users_frame(const struct model *model, const struct frame *frame) {
     struct text name = model_text(model, frame->name);
     return !frame->is_garbage_collection && !text_starts_with(name, "<built-in") &&

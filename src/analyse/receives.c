@@ -2,8 +2,6 @@
  * where no backend describes it, only the ranges that led up to its launch can tell. */
 #include "analyse/analyse.h"
 
-#include <stdlib.h>
-
 enum request {
     NOT_JUDGED,
     NO_REQUEST,

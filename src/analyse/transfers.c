@@ -145,15 +145,15 @@ static bool group_links(struct model *model, struct sort_key *order) {
 static bool summarise_links(struct model *model) {
     size_t count = model->links.count;
     AUTO_FREE struct sort_key *order = array_new(count, sizeof *order);
-    bool has_memory = order && group_links(model, order);
-    if (has_memory)
-        qsort_r(order, count, sizeof *order, compare_links, model->links.items);
-    for (size_t first = 0, end = 0; has_memory && first < count; first = end) {
+    if (!order || !group_links(model, order))
+        return false;
+    qsort_r(order, count, sizeof *order, compare_links, model->links.items);
+    for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && order[end].key == order[first].key)
             end++;
         summarise(model, order + first, end - first);
     }
-    return has_memory;
+    return true;
 }
 
 bool analyse_transfers(struct model *model) {

@@ -69,13 +69,14 @@ static const char *remedy(int code) {
 opscope_error *error_system(int code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    AUTO_FREE char *what = format_message(format, arguments);
+    char *what = format_message(format, arguments);
     va_end(arguments);
     if (!what)
         return error_no_memory();
     const char *cause = code == ENOMEM ? out_of_memory.message : strerror(code);
     opscope_error *error = error_new(code == EINVAL || code == ERANGE ? EIO : code, "%s: %s%s",
                                      what, cause, remedy(code));
+    free(what);
     return error;
 }
 

@@ -4,8 +4,6 @@
 #include "cli/profiles.h"
 #include "codec/number.h"
 
-#include <stdlib.h>
-
 static double fail_above = -1; /* in percent; negative for no gate */
 
 /* A gate that cannot judge must not pass. */

@@ -5,7 +5,6 @@
 #include "write/text_file.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 static void add_work(void *list, const char *profile, const char *summary, uint64_t memory) {

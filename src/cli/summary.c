@@ -3,8 +3,6 @@
 #include "cli/options.h"
 #include "cli/profiles.h"
 
-#include <stdlib.h>
-
 /* The summary opens with the profile's health, so that is not repeated as warnings. */
 static opscope_error *summarise(const char *path, bool is_first) {
     CLEANUP(cli_close) opscope_profile *profile = NULL;

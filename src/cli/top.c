@@ -3,7 +3,6 @@
 #include "cli/top_screen.h"
 #include "read/unknown.h"
 
-#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 

@@ -63,9 +63,23 @@ void database_execute(struct database *database, const char *format, ...) {
     sqlite3_free(sql);
 }
 
+struct text inserter_take_column(struct text *columns, struct text *type) {
+    *type = text_trim(text_take_item(columns, ','));
+    return text_take_item(type, ' ');
+}
+
 static void create_table(const struct inserter *inserter) {
+    CLEANUP(buffer_free) struct buffer typed = {0};
+    for (struct text rest = text_of(inserter->columns), type; rest.bytes;) {
+        buffer_add_text(&typed, inserter_take_column(&rest, &type));
+        buffer_add_char(&typed, ' ');
+        buffer_add_text(&typed, type.length ? type : text_of("INTEGER"));
+        buffer_add_string(&typed, rest.bytes ? ", " : "");
+    }
+    buffer_add_char(&typed, 0);
+    database_check_memory(inserter->database, !typed.failed);
     database_execute(inserter->database, "CREATE TABLE IF NOT EXISTS %s (%s)", inserter->table,
-                     inserter->columns);
+                     typed.bytes);
 }
 
 /* The columns are named, because a table that was there already may have more. OR FAIL spares
@@ -73,10 +87,8 @@ static void create_table(const struct inserter *inserter) {
 static sqlite3_stmt *prepare(const struct inserter *inserter, size_t rows) {
     struct buffer sql = {0};
     buffer_printf(&sql, "INSERT OR FAIL INTO %s (", inserter->table);
-    for (struct text rest = text_of(inserter->columns); rest.bytes;) {
-        struct text column = text_take_item(&rest, ',');
-        column = text_after(column, column.bytes[0] == ' ');
-        buffer_add_text(&sql, text_take_item(&column, ' '));
+    for (struct text rest = text_of(inserter->columns), type; rest.bytes;) {
+        buffer_add_text(&sql, inserter_take_column(&rest, &type));
         buffer_add_string(&sql, rest.bytes ? "," : ") VALUES ");
     }
     for (size_t at = 0; at < rows * inserter->width; at++)

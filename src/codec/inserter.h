@@ -26,7 +26,7 @@ struct inserter {
     struct database *database;
     const struct opscope_progress *progress;
     const char *table;
-    const char *columns; /* such as "id INTEGER, name TEXT" */
+    const char *columns; /* such as "id, name TEXT"; one without a type is an INTEGER */
     sqlite3_stmt *full_batch;
     size_t width, count;
     uint64_t batches;
@@ -34,6 +34,8 @@ struct inserter {
     struct value values[INSERTER_MOST_VALUES], bound[INSERTER_MOST_VALUES];
 };
 
+/* Takes a column off a list of them. Returns its name, and an empty `type` if it has none. */
+struct text inserter_take_column(struct text *columns, struct text *type);
 /* Texts are copied. */
 void inserter_add(struct inserter *inserter, const struct value *row, size_t width);
 /* With `even_if_empty`, the table is created all the same. */

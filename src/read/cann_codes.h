@@ -37,6 +37,17 @@ enum {
     FIRST_CONNECTION = 5 << 28
 };
 
+/* The tables that the decoder fills, and otherwise the export: a name, and then its columns. */
+#define COMMUNICATION_OP_SCHEMA                                                                    \
+    "COMMUNICATION_OP",                                                                            \
+        "opName, startNs, endNs, connectionId, groupName, opId INTEGER PRIMARY KEY, "              \
+        "relay, retry, dataType, algType, count NUMERIC, opType, deviceId, rankSize"
+#define SCHEDULE_SCHEMA "COMMUNICATION_SCHEDULE_TASK_INFO", "name, globalTaskId, taskType, opType"
+#define HOST_INFO_SCHEMA "HOST_INFO", "hostUid TEXT, hostName TEXT"
+#define SESSION_TIME_SCHEMA "SESSION_TIME_INFO", "startTimeNs, endTimeNs"
+#define META_DATA_SCHEMA "META_DATA", "name TEXT, value TEXT"
+#define STRING_IDS_SCHEMA "STRING_IDS", "id INTEGER PRIMARY KEY, value TEXT"
+
 /* The type of a task that is a marker on a stream. */
 #define CANN_MARKER_TYPE "MsTx"
 

@@ -5,47 +5,41 @@
 #include "read/cann/decode_worker.h"
 #include "read/cann/names.h"
 #include "read/cann/output.h"
+#include "read/cann_codes.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A column is an INTEGER unless a sign before its name says otherwise. */
-enum column_sign {
-    STRING_ID = '$',
-    TASK_ID = '#',
-    PLAIN_TEXT = '=',
-    NUMERIC = '~',
-    PRIMARY_KEY = '*',
-};
+#define ENUM_COLUMNS "id INTEGER PRIMARY KEY, name TEXT"
 
-static const char *const schemas[CANN_TABLE_COUNT] = {
-    [TABLE_COMMUNICATION_OP] =
-        ("COMMUNICATION_OP,$opName,startNs,endNs,connectionId,$groupName,"
-         "*opId,relay,retry,dataType,$algType,~count,$opType,deviceId,rankSize"),
+static const struct schema {
+    const char *table, *columns;
+} schemas[CANN_TABLE_COUNT] = {
+    [TABLE_COMMUNICATION_OP] = {COMMUNICATION_OP_SCHEMA},
     [TABLE_COMMUNICATION_TASK_INFO] =
-        ("COMMUNICATION_TASK_INFO,$name,#globalTaskId,$taskType,planeId,$groupName,notifyId,"
-         "rdmaType,"
-         "srcRank,dstRank,transportType,size,dataType,linkType,opId,isMaster,~bandwidth"),
-    [TABLE_COMMUNICATION_SCHEDULE] =
-        "COMMUNICATION_SCHEDULE_TASK_INFO,$name,#globalTaskId,$taskType,$opType",
-    [TABLE_MEMCPY_INFO] = "MEMCPY_INFO,#globalTaskId,~size,~memcpyOperation",
-    [TABLE_AICORE_FREQ] = "AICORE_FREQ,deviceId,~timestampNs,freq,~dieId",
-    [TABLE_NPU_MEM] = "NPU_MEM,$type,~ddr,~hbm,timestampNs,deviceId",
-    [TABLE_NPU_MODULE_MEM] = "NPU_MODULE_MEM,moduleId,timestampNs,~totalReserved,deviceId",
-    [TABLE_NPU_OP_MEM] = ("NPU_OP_MEM,$operatorName,addr,$type,size,timestampNs,globalTid,"
-                          "~totalAllocate,~totalReserve,$component,deviceId"),
-    [TABLE_NPU_INFO] = "NPU_INFO,id,=name",
-    [TABLE_HOST_INFO] = "HOST_INFO,=hostUid,=hostName",
-    [TABLE_SESSION_TIME_INFO] = "SESSION_TIME_INFO,startTimeNs,endTimeNs",
-    [TABLE_META_DATA] = "META_DATA,=name,=value",
-    [TABLE_ENUM_MODULE] = "ENUM_MODULE,*id,=name",
-    [TABLE_ENUM_HCCL_DATA_TYPE] = "ENUM_HCCL_DATA_TYPE,*id,=name",
-    [TABLE_ENUM_HCCL_LINK_TYPE] = "ENUM_HCCL_LINK_TYPE,*id,=name",
-    [TABLE_ENUM_HCCL_TRANSPORT_TYPE] = "ENUM_HCCL_TRANSPORT_TYPE,*id,=name",
-    [TABLE_ENUM_HCCL_RDMA_TYPE] = "ENUM_HCCL_RDMA_TYPE,*id,=name",
-    [TABLE_ENUM_MEMCPY_OPERATION] = "ENUM_MEMCPY_OPERATION,*id,=name",
+        {"COMMUNICATION_TASK_INFO",
+         "name, globalTaskId, taskType, planeId, groupName, notifyId, rdmaType, srcRank, dstRank, "
+         "transportType, size, dataType, linkType, opId, isMaster, bandwidth NUMERIC"},
+    [TABLE_COMMUNICATION_SCHEDULE] = {SCHEDULE_SCHEMA},
+    [TABLE_MEMCPY_INFO] = {"MEMCPY_INFO", "globalTaskId, size NUMERIC, memcpyOperation NUMERIC"},
+    [TABLE_AICORE_FREQ] = {"AICORE_FREQ", "deviceId, timestampNs NUMERIC, freq, dieId NUMERIC"},
+    [TABLE_NPU_MEM] = {"NPU_MEM", "type, ddr NUMERIC, hbm NUMERIC, timestampNs, deviceId"},
+    [TABLE_NPU_MODULE_MEM] = {"NPU_MODULE_MEM",
+                              "moduleId, timestampNs, totalReserved NUMERIC, deviceId"},
+    [TABLE_NPU_OP_MEM] = {"NPU_OP_MEM",
+                          "operatorName, addr, type, size, timestampNs, globalTid, totalAllocate "
+                          "NUMERIC, totalReserve NUMERIC, component, deviceId"},
+    [TABLE_NPU_INFO] = {"NPU_INFO", "id, name TEXT"},
+    [TABLE_HOST_INFO] = {HOST_INFO_SCHEMA},
+    [TABLE_SESSION_TIME_INFO] = {SESSION_TIME_SCHEMA},
+    [TABLE_META_DATA] = {META_DATA_SCHEMA},
+    [TABLE_ENUM_MODULE] = {"ENUM_MODULE", ENUM_COLUMNS},
+    [TABLE_ENUM_HCCL_DATA_TYPE] = {"ENUM_HCCL_DATA_TYPE", ENUM_COLUMNS},
+    [TABLE_ENUM_HCCL_LINK_TYPE] = {"ENUM_HCCL_LINK_TYPE", ENUM_COLUMNS},
+    [TABLE_ENUM_HCCL_TRANSPORT_TYPE] = {"ENUM_HCCL_TRANSPORT_TYPE", ENUM_COLUMNS},
+    [TABLE_ENUM_HCCL_RDMA_TYPE] = {"ENUM_HCCL_RDMA_TYPE", ENUM_COLUMNS},
+    [TABLE_ENUM_MEMCPY_OPERATION] = {"ENUM_MEMCPY_OPERATION", ENUM_COLUMNS},
 };
 
 enum {
@@ -124,49 +118,47 @@ struct table_writer {
     int fd;         /* of the result, or -1 */
 };
 
-/* Appends the table's name and its columns as SQL, each with a terminator. Returns its width. */
-static size_t describe_table(struct buffer *out, const char *schema, char signs[MAX_COLUMNS]) {
-    struct text rest = text_of(schema);
-    size_t width = 0;
-    buffer_add_text(out, text_take_item(&rest, ','));
-    buffer_add_char(out, 0);
-    for (; rest.bytes && width < MAX_COLUMNS; width++) {
-        struct text column = text_take_item(&rest, ',');
-        char sign = signs[width] = column.bytes[0];
-        column = text_after(column, sign < 'a' || sign > 'z');
-        buffer_printf(out, "%s%.*s %s", width ? ", " : "", (int)column.length, column.bytes,
-                      sign == PLAIN_TEXT    ? "TEXT"
-                      : sign == NUMERIC     ? "NUMERIC"
-                      : sign == PRIMARY_KEY ? "INTEGER PRIMARY KEY"
-                                            : "INTEGER");
-    }
-    buffer_add_char(out, 0);
-    return width;
+enum cell_kind {
+    NUMBER,
+    PLAIN_TEXT,
+    STRING_ID,
+    TASK_ID,
+};
+
+/* A name means the same in all of these tables. */
+static enum cell_kind kind_of(struct text column, struct text type) {
+    static const char *const strings[] = {"name",         "opName",    "groupName",
+                                          "operatorName", "component", "type",
+                                          "opType",       "algType",   "taskType"};
+    if (text_is(type, "TEXT"))
+        return PLAIN_TEXT;
+    for (size_t at = 0; at < COUNT_OF(strings); at++)
+        if (text_is(column, strings[at]))
+            return STRING_ID;
+    return text_is(column, "globalTaskId") ? TASK_ID : NUMBER;
 }
 
-static struct value cell_value(struct table_writer *writer, char sign, int64_t cell) {
-    if (sign == PLAIN_TEXT)
+static struct value cell_value(struct table_writer *writer, enum cell_kind kind, int64_t cell) {
+    if (kind == PLAIN_TEXT)
         return text_value(model_text(writer->model, (uint32_t)cell));
-    if (sign == STRING_ID)
+    if (kind == STRING_ID)
         writer->is_named[cell] = true;
-    return integer_value(sign == TASK_ID ? writer->order[cell].payload : cell);
+    return integer_value(kind == TASK_ID ? writer->order[cell].payload : cell);
 }
 
-static void write_table(struct table_writer *writer, const char *schema, const int64_t *cells,
+static void write_table(struct table_writer *writer, struct schema schema, const int64_t *cells,
                         size_t count) {
-    struct buffer *sql = &writer->cann->scratch;
-    char signs[MAX_COLUMNS];
-    sql->length = 0;
-    size_t width = describe_table(sql, schema, signs);
-    if (!database_check_memory(&writer->database, !sql->failed))
-        return;
-    struct inserter rows = {.database = &writer->database,
-                            .table = sql->bytes,
-                            .columns = sql->bytes + strlen(sql->bytes) + 1};
+    enum cell_kind kinds[MAX_COLUMNS];
+    size_t width = 0;
+    for (struct text rest = text_of(schema.columns), type; rest.bytes && width < MAX_COLUMNS;) {
+        struct text column = inserter_take_column(&rest, &type);
+        kinds[width++] = kind_of(column, type);
+    }
+    struct inserter rows = {&writer->database, .table = schema.table, .columns = schema.columns};
     for (size_t first = 0; width && first + width <= count; first += width) {
         struct value row[MAX_COLUMNS];
         for (size_t at = 0; at < width; at++)
-            row[at] = cell_value(writer, signs[at], cells[first + at]);
+            row[at] = cell_value(writer, kinds[at], cells[first + at]);
         inserter_add(&rows, row, width);
     }
     inserter_finish(&rows, true);
@@ -183,15 +175,15 @@ static opscope_error *write_tables(struct table_writer *writer, const char *path
     for (int64_t id = 0; id < (int64_t)writer->model->texts.texts.count; id++)
         if (writer->is_named[id] && CANN_PUSH(writer->cann, strings, id))
             CANN_PUSH(writer->cann, strings, id);
-    write_table(writer, "STRING_IDS,*id,=value", strings.items, strings.count);
+    write_table(writer, (struct schema){STRING_IDS_SCHEMA}, strings.items, strings.count);
     return database_finish(&writer->database);
 }
 
 /* The file has no name once it is written, so nothing is left behind. */
 static opscope_error *make_database(struct table_writer *writer) {
     const char *folder = path_of_temporary_files();
-    char *path;
-    if (asprintf(&path, "%s/opscope-cann-XXXXXX", folder) < 0)
+    AUTO_FREE char *path = path_join(folder, "opscope-cann-XXXXXX");
+    if (!path)
         return error_no_memory();
     int fd = mkostemp(path, O_CLOEXEC);
     opscope_error *error = fd < 0 ? error_system(errno, "cannot create a file in %s", folder)
@@ -202,7 +194,6 @@ static opscope_error *make_database(struct table_writer *writer) {
         writer->fd = fd;
     else if (fd >= 0)
         close(fd);
-    free(path);
     return error;
 }
 

@@ -258,14 +258,11 @@ static struct value block_name(struct main_database *output, uint32_t name) {
 }
 
 void main_add_blocks(struct main_database *output) {
-    struct inserter *rows =
-        main_begin(output, "OP_MEMORY",
-                   "name INTEGER, size INTEGER, allocationTime INTEGER, releaseTime INTEGER, "
-                   "activeReleaseTime INTEGER, duration INTEGER, "
-                   "activeDuration INTEGER, allocationTotalAllocated INTEGER, "
-                   "allocationTotalReserved INTEGER, allocationTotalActive INTEGER, "
-                   "releaseTotalAllocated INTEGER, releaseTotalReserved INTEGER, "
-                   "releaseTotalActive INTEGER, streamPtr INTEGER, deviceId INTEGER");
+    struct inserter *rows = main_begin(
+        output, "OP_MEMORY",
+        "name, size, allocationTime, releaseTime, activeReleaseTime, duration, activeDuration, "
+        "allocationTotalAllocated, allocationTotalReserved, allocationTotalActive, "
+        "releaseTotalAllocated, releaseTotalReserved, releaseTotalActive, streamPtr, deviceId");
     struct block_row row;
     for (size_t place = 0; place < block_places(output->model); place++)
         if (block_at(output->model, place, &row))
@@ -279,10 +276,9 @@ void main_add_blocks(struct main_database *output) {
 }
 
 void main_add_usage(struct main_database *output) {
-    struct inserter *rows =
-        main_begin(output, "MEMORY_RECORD",
-                   "component INTEGER, timestamp INTEGER, totalAllocated INTEGER, totalReserved "
-                   "INTEGER, totalActive INTEGER, streamPtr INTEGER, deviceId INTEGER");
+    struct inserter *rows = main_begin(
+        output, "MEMORY_RECORD",
+        "component, timestamp, totalAllocated, totalReserved, totalActive, streamPtr, deviceId");
     struct sheet usage = {.model = output->model};
     database_check_memory(&output->database, list_usage(&usage));
     for (size_t place = 0; place < usage.order.count; place++) {

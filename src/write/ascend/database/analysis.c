@@ -3,8 +3,6 @@
 #include "codec/inserter.h"
 #include "write/ascend/ascend.h"
 
-#include <stdlib.h>
-
 static struct value text_at(const struct model *model, uint32_t text) {
     return text_value(model_text(model, text));
 }
@@ -19,10 +17,10 @@ static void add_step_times(struct database *database, const struct model *model)
     struct inserter rows = {
         .database = database,
         .table = "StepTraceTime",
-        .columns = "deviceId INTEGER, step TEXT, computing NUMERIC, communication_not_overlapped "
-                   "NUMERIC, overlapped NUMERIC, communication NUMERIC, "
-                   "free NUMERIC, stage NUMERIC, bubble NUMERIC, "
-                   "communication_not_overlapped_and_exclude_receive NUMERIC, preparing NUMERIC"};
+        .columns =
+            "deviceId, step TEXT, computing NUMERIC, communication_not_overlapped NUMERIC, "
+            "overlapped NUMERIC, communication NUMERIC, free NUMERIC, stage NUMERIC, bubble "
+            "NUMERIC, communication_not_overlapped_and_exclude_receive NUMERIC, preparing NUMERIC"};
     AUTO_FREE struct step_times derived = {0};
     const struct step_times *times =
         model->kernel_step_times.count ? &model->kernel_step_times : &derived;

@@ -3,8 +3,6 @@
 #include "model/counters.h"
 #include "write/ascend/database/main.h"
 
-#include <stdlib.h>
-
 /* CANN's value for an id that does not apply. */
 #define NO_ID UINT32_MAX
 
@@ -25,10 +23,8 @@ static void add_tasks(struct main_database *output) {
     const struct model *model = output->model;
     struct inserter *rows =
         main_begin_new(output, "TASK",
-                       "startNs INTEGER, endNs INTEGER, deviceId INTEGER, "
-                       "connectionId INTEGER, globalTaskId INTEGER, "
-                       "globalPid INTEGER, taskType INTEGER, contextId INTEGER, "
-                       "streamId INTEGER, taskId INTEGER, modelId INTEGER");
+                       "startNs, endNs, deviceId, connectionId, globalTaskId, globalPid, taskType, "
+                       "contextId, streamId, taskId, modelId");
     for (uint32_t row = 0; rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         const struct task_detail *detail = model_detail(model, task);
@@ -49,13 +45,11 @@ static struct value shapes(struct main_database *output, uint32_t text, uint32_t
 
 static void add_kernels(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter *rows = main_begin_new(
-        output, "COMPUTE_TASK_INFO",
-        "name INTEGER, globalTaskId INTEGER PRIMARY KEY, blockNum INTEGER, mixBlockNum INTEGER, "
-        "taskType INTEGER, opType INTEGER, inputFormats INTEGER, inputDataTypes INTEGER, "
-        "inputShapes INTEGER, outputFormats INTEGER, "
-        "outputDataTypes INTEGER, outputShapes INTEGER, attrInfo INTEGER, opState INTEGER, "
-        "hf32Eligible INTEGER");
+    struct inserter *rows =
+        main_begin_new(output, "COMPUTE_TASK_INFO",
+                       "name, globalTaskId INTEGER PRIMARY KEY, blockNum, mixBlockNum, taskType, "
+                       "opType, inputFormats, inputDataTypes, inputShapes, outputFormats, "
+                       "outputDataTypes, outputShapes, attrInfo, opState, hf32Eligible");
     for (uint32_t row = 0; rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         const struct task_detail *detail = model_detail(model, task);
@@ -75,9 +69,7 @@ static void add_kernels(struct main_database *output) {
 /* Whoever reads COMPUTE_TASK_INFO takes its rows for computing, so these are kept out of it. */
 static void add_schedule(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter *rows =
-        main_begin_new(output, "COMMUNICATION_SCHEDULE_TASK_INFO",
-                       "name INTEGER, globalTaskId INTEGER, taskType INTEGER, opType INTEGER");
+    struct inserter *rows = main_begin_new(output, SCHEDULE_SCHEMA);
     for (uint32_t row = 0; rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
         if (task->is_listed)
@@ -94,8 +86,8 @@ struct counter {
 
 static void add_counters(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter *rows = main_begin_new(output, "TASK_PMU_INFO",
-                                           "globalTaskId INTEGER, name INTEGER, value NUMERIC");
+    struct inserter *rows =
+        main_begin_new(output, "TASK_PMU_INFO", "globalTaskId, name, value NUMERIC");
     if (!rows)
         return;
     AUTO_FREE struct counter *counters = array_new(model->counter_names.count, sizeof *counters);
@@ -118,7 +110,7 @@ static void add_counters(struct main_database *output) {
 
 static void add_codes(struct main_database *output, const char *table,
                       const struct cann_code *codes) {
-    struct inserter *rows = main_begin_new(output, table, "id INTEGER, name TEXT");
+    struct inserter *rows = main_begin_new(output, table, "id, name TEXT");
     for (size_t at = 0; rows && codes[at].name; at++)
         if (!at || codes[at].code != codes[at - 1].code)
             INSERT(rows, integer_value(codes[at].code), text_value(text_of(codes[at].name)));
@@ -126,11 +118,7 @@ static void add_codes(struct main_database *output, const char *table,
 
 static void add_collectives(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter *rows = main_begin_new(
-        output, "COMMUNICATION_OP",
-        "opName INTEGER, startNs INTEGER, endNs INTEGER, connectionId INTEGER, groupName INTEGER, "
-        "opId INTEGER PRIMARY KEY, relay INTEGER, retry INTEGER, dataType INTEGER, algType "
-        "INTEGER, count NUMERIC, opType INTEGER, deviceId INTEGER, rankSize INTEGER");
+    struct inserter *rows = main_begin_new(output, COMMUNICATION_OP_SCHEMA);
     int64_t count = 0;
     for (size_t row = 0; rows && row < model->tasks.count; row++) {
         const struct task *task = &model->tasks.items[row];
@@ -153,9 +141,7 @@ static void add_collectives(struct main_database *output) {
 static void add_api_calls(struct main_database *output) {
     const struct model *model = output->model;
     struct inserter *rows =
-        main_begin_new(output, "CANN_API",
-                       "startNs INTEGER, endNs INTEGER, type INTEGER, globalTid "
-                       "INTEGER, connectionId INTEGER, name INTEGER");
+        main_begin_new(output, "CANN_API", "startNs, endNs, type, globalTid, connectionId, name");
     for (size_t row = 0; rows && row < model->api_calls.count; row++) {
         const struct api_call *call = &model->api_calls.items[row];
         /* Below Level1, the moment is all that is left of a launch. */
@@ -175,11 +161,9 @@ static void add_api_calls(struct main_database *output) {
 
 static void add_marks(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter *rows = main_begin_new(
-        output, "MSTX_EVENTS",
-        "startNs INTEGER, endNs INTEGER, eventType INTEGER, rangeId INTEGER, category INTEGER, "
-        "message INTEGER, globalTid INTEGER, endGlobalTid INTEGER, domainId INTEGER, connectionId "
-        "INTEGER");
+    struct inserter *rows = main_begin_new(output, "MSTX_EVENTS",
+                                           "startNs, endNs, eventType, rangeId, category, message, "
+                                           "globalTid, endGlobalTid, domainId, connectionId");
     for (size_t row = 0; rows && row < model->marks.count; row++) {
         const struct mark *mark = &model->marks.items[row];
         INSERT(rows, integer_value(mark->start), integer_value(mark->end),
@@ -195,8 +179,7 @@ static void add_marks(struct main_database *output) {
 }
 
 static void add_session(struct main_database *output) {
-    struct inserter *rows =
-        main_begin_new(output, "SESSION_TIME_INFO", "startTimeNs INTEGER, endTimeNs INTEGER");
+    struct inserter *rows = main_begin_new(output, SESSION_TIME_SCHEMA);
     if (rows && output->model->tasks.count)
         INSERT(rows, integer_value(output->model->start), integer_value(output->model->end));
 }

@@ -35,8 +35,7 @@ static void add_api(struct framework *framework, int64_t start, int64_t end, str
 static void add_calls(struct framework *framework) {
     struct main_database *output = framework->output;
     const struct model *model = framework->model;
-    struct inserter *collections =
-        main_begin(output, "GC_RECORD", "startNs INTEGER, endNs INTEGER, globalTid INTEGER");
+    struct inserter *collections = main_begin(output, "GC_RECORD", "startNs, endNs, globalTid");
     for (size_t row = 0; row < model->calls.count; row++) {
         const struct call *call = &model->calls.items[row];
         const struct frame *frame = model_top_frame(model, call->stack);
@@ -201,14 +200,12 @@ void main_add_framework(struct main_database *output) {
     struct framework framework = {
         .output = output,
         .model = model,
-        .api = MAIN_TABLE(
-            output, "PYTORCH_API",
-            "startNs TEXT, endNs TEXT, globalTid INTEGER, connectionId INTEGER, name INTEGER, "
-            "sequenceNumber INTEGER, fwdThreadId INTEGER, inputDtypes INTEGER, inputShapes "
-            "INTEGER, callchainId INTEGER, type INTEGER"),
-        .connections = MAIN_TABLE(output, "CONNECTION_IDS", "id INTEGER, connectionId INTEGER"),
-        .chains = MAIN_TABLE(output, "PYTORCH_CALLCHAINS",
-                             "id INTEGER, stack INTEGER, stackDepth INTEGER"),
+        .api =
+            MAIN_TABLE(output, "PYTORCH_API",
+                       "startNs TEXT, endNs TEXT, globalTid, connectionId, name, sequenceNumber, "
+                       "fwdThreadId, inputDtypes, inputShapes, callchainId, type"),
+        .connections = MAIN_TABLE(output, "CONNECTION_IDS", "id, connectionId"),
+        .chains = MAIN_TABLE(output, "PYTORCH_CALLCHAINS", "id, stack, stackDepth"),
         .inputs = array_new(model->input_lists.count, sizeof *framework.inputs),
         .has_chain = array_new(model->stacks.count, sizeof(bool)),
     };

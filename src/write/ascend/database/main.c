@@ -67,8 +67,7 @@ static int64_t find_first_string(struct database *database) {
 
 static void add_ranks(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter *rows =
-        main_begin(output, "RANK_DEVICE_MAP", "rankId INTEGER, deviceId INTEGER");
+    struct inserter *rows = main_begin(output, "RANK_DEVICE_MAP", "rankId, deviceId");
     CLEANUP(map_free) struct map devices = {0};
     bool failed = false;
     for (size_t row = 0; row < model->tracks.count; row++) {
@@ -88,7 +87,7 @@ static void add_host(struct main_database *output) {
     uint32_t id = 0;
     for (size_t at = 0; at < name.length; at++)
         id = id * 131 + (uint8_t)name.bytes[at];
-    struct inserter *rows = main_begin_new(output, "HOST_INFO", "hostUid TEXT, hostName TEXT");
+    struct inserter *rows = main_begin_new(output, HOST_INFO_SCHEMA);
     if (rows)
         INSERT(rows, integer_value(id), text_value(name));
 }
@@ -103,7 +102,7 @@ static void add_platform(struct main_database *output) {
 
 static void add_metadata(struct main_database *output) {
     const struct model *model = output->model;
-    struct inserter *rows = main_begin(output, "META_DATA", "name TEXT, value TEXT");
+    struct inserter *rows = main_begin(output, META_DATA_SCHEMA);
     bool has_earlier = database_has_table(&output->database, "META_DATA");
     for (size_t at = 0; has_earlier && at < model->metadata.count; at++)
         database_execute(&output->database, "DELETE FROM META_DATA WHERE name = %Q",
@@ -125,8 +124,7 @@ static void add_api_types(struct main_database *output) {
 }
 
 static void add_steps(struct main_database *output) {
-    struct inserter *rows =
-        main_begin(output, "STEP_TIME", "id INTEGER, startNs INTEGER, endNs INTEGER");
+    struct inserter *rows = main_begin(output, "STEP_TIME", "id, startNs, endNs");
     for (size_t row = 0; row < output->model->steps.count; row++) {
         const struct step *step = &output->model->steps.items[row];
         INSERT(rows, integer_value(step->number), integer_value(step->start),
@@ -135,7 +133,7 @@ static void add_steps(struct main_database *output) {
 }
 
 static void add_strings(struct main_database *output) {
-    struct inserter *rows = main_begin(output, "STRING_IDS", "id INTEGER PRIMARY KEY, value TEXT");
+    struct inserter *rows = main_begin(output, STRING_IDS_SCHEMA);
     for (size_t row = 0; row < output->strings.texts.count; row++)
         INSERT(rows, integer_value(output->first_string + (int64_t)row),
                text_value(output->strings.texts.items[row]));
