@@ -37,6 +37,17 @@ enum {
     FIRST_CONNECTION = 5 << 28
 };
 
+/* The tables that the decoder fills, and otherwise the export: a name, and then its columns. */
+#define COMMUNICATION_OP_SCHEMA                                                                    \
+    "COMMUNICATION_OP",                                                                            \
+        "opName, startNs, endNs, connectionId, groupName, opId INTEGER PRIMARY KEY, "              \
+        "relay, retry, dataType, algType, count NUMERIC, opType, deviceId, rankSize"
+#define SCHEDULE_SCHEMA "COMMUNICATION_SCHEDULE_TASK_INFO", "name, globalTaskId, taskType, opType"
+#define HOST_INFO_SCHEMA "HOST_INFO", "hostUid TEXT, hostName TEXT"
+#define SESSION_TIME_SCHEMA "SESSION_TIME_INFO", "startTimeNs, endTimeNs"
+#define META_DATA_SCHEMA "META_DATA", "name TEXT, value TEXT"
+#define STRING_IDS_SCHEMA "STRING_IDS", "id INTEGER PRIMARY KEY, value TEXT"
+
 /* The type of a task that is a marker on a stream. */
 #define CANN_MARKER_TYPE "MsTx"
 
@@ -49,6 +60,11 @@ enum cann_role {
 
 /* `is_member` of a collective; `is_launcher` if its stream is one that submits collectives. */
 enum cann_role cann_role_of(struct text name, struct text core, bool is_member, bool is_launcher);
+
+/* What kernel_details.csv, or else op_summary.csv, calls the column of either file. */
+struct text cann_kernel_header(struct text header, bool for_details);
+/* The column that has this header of op_summary.csv, or its twin of kernel_details.csv. */
+uint32_t cann_kernel_column(const struct vendor_table *table, const char *header);
 
 /* The name in TASK_PMU_INFO of a column of op_summary.csv, and the reverse. Times are nanoseconds
  * in the first, and microseconds in the second. */

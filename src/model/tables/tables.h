@@ -12,7 +12,7 @@ extern const struct table overlaps_table, usage_table, other_events_table;
 extern const struct table details_table, transfers_table, collective_names_table, traffic_table;
 extern const struct table job_steps_table, process_steps_table, step_times_table;
 extern const struct table steps_table, health_table, metadata_table;
-extern const struct table job_steps_table, step_times_table, blocks_table;
+extern const struct table blocks_table;
 
 /* All whose arrays the model owns. It ends with NULL. */
 extern const struct table *const model_tables[];
