@@ -45,14 +45,17 @@ static void *derive(const struct model *model) {
         (struct item_list){.items = rows.items, .count = rows.count, .arena = arena}, is_made);
 }
 
-OF_ITEM(rank, integer_value(model_rank_of(view->model, item->pid, view->rank)))
+OF_ITEM(rank, view->model->is_merged
+                  ? integer_value(model_rank_of(view->model, item->pid, view->rank))
+                  : table_profile_rank(view, 0))
 OF_ITEM(rule, string_value(item->rule))
 OF_ITEM(title, string_value(item->title))
 OF_ITEM(evidence, string_value(item->evidence))
 OF_ITEM(remedy, string_value(item->remedy))
 
 static const struct column columns[] = {
-    RANK_COLUMN(AS_INTEGER, .compute = rank),
+    {"rank", "The rank; NULL if one file holds several, and the row is about all of them.",
+     AS_INTEGER, .compute = rank},
     {"rule", "Such as `data_loading`.", AS_TEXT, .compute = rule},
     {"title", "The rule's name for people.", AS_TEXT, .compute = title},
     {"saving_ns", "The most time that could be won, summed over the steps.", AS_NS, FIELD(saving)},

@@ -184,6 +184,7 @@ opscope_error *opscope_cluster_merge(const opscope_cluster *cluster, const int64
     for (size_t at = 0; !error && at < cluster->profiles.count; at++)
         error = read_add_origin(&(struct opscope_source){.path = cluster->profiles.items[at]},
                                 &profile->model.origin);
+    profile->model.run.rank = count == 1 ? ranks[0] : -1;
     for (size_t at = 0; at < count; at++)
         profile->model.origin.hash = hash_word(profile->model.origin.hash + (uint64_t)ranks[at]);
     FOR_EACH_RANK (rank, cluster) {

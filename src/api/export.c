@@ -11,7 +11,7 @@ static opscope_error *write_sqlite(const struct model *model, const char *path,
     if (compression_strip_suffix(path).length != strlen(path))
         return error_new(EINVAL, "cannot compress the database %s; end its name with .sqlite",
                          path);
-    struct rank_model only = {model, model->run.rank < 0 ? 0 : model->run.rank};
+    struct rank_model only = {model, .rank = model->run.rank < 0 ? 0 : model->run.rank};
     struct catalogue catalogue = {&only, 1, .progress = &options->progress};
     opscope_error *error = catalogue_export(&catalogue, path);
     catalogue_free(&catalogue);

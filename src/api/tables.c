@@ -3,6 +3,7 @@
 
 #include "analyse/answers/figures.h"
 #include "api/profile.h"
+#include "base/cleanup.h"
 #include "base/sized.h"
 #include "cluster/rank.h"
 #include "query/sql.h"
@@ -17,6 +18,7 @@
 struct opscope_tables {
     ARRAY(struct rank_model) models;
     ARRAY(opscope_profile *) owned;
+    ARRAY(int64_t) chosen;
     struct paths warnings;
 };
 
@@ -29,9 +31,9 @@ struct opening {
 
 static opscope_error *add_model(opscope_tables *tables, const struct model *model, int64_t rank) {
     rank = rank < 0 ? model->run.rank : rank;
-    return ARRAY_PUSH(tables->models, (struct rank_model){model, rank < 0 ? 0 : rank})
-               ? NULL
-               : error_no_memory();
+    struct rank_model added = {model, rank < 0 ? 0 : rank, tables->chosen.items,
+                               model->process_ranks.count ? tables->chosen.count : 0};
+    return ARRAY_PUSH(tables->models, added) ? NULL : error_no_memory();
 }
 
 static opscope_error *hand_over(opscope_tables *tables, opscope_error *error,
@@ -73,13 +75,26 @@ static opscope_error *check_memory(const struct opening *opening) {
                      say_bytes((double)most).text);
 }
 
+/* Several files may each number their processes from 0. */
+static void start_ranks_at(struct model *model, int64_t first) {
+    bool starts_at_zero = false;
+    for (size_t at = 0; at < model->process_ranks.count; at++)
+        starts_at_zero |= !model->process_ranks.items[at].rank;
+    for (size_t at = 0; starts_at_zero && at < model->process_ranks.count; at++)
+        model->process_ranks.items[at].rank += first;
+    for (size_t at = 0; starts_at_zero && at < model->process_steps.count; at++)
+        model->process_steps.items[at].owner += (uint32_t)first;
+}
+
 static opscope_error *load(opscope_tables *tables, const struct opening *opening,
                            struct opscope_rank rank) {
     if (!ARRAY_RESERVE(tables->owned, tables->owned.count + 1))
         return error_no_memory();
     RETURN_IF_ERROR(profile_open_for_tables(rank.path, &opening->open,
                                             &tables->owned.items[tables->owned.count]));
-    const struct model *model = &tables->owned.items[tables->owned.count++]->model;
+    struct model *model = &tables->owned.items[tables->owned.count++]->model;
+    if (rank.rank >= 0)
+        start_ranks_at(model, rank.rank);
     for (size_t at = 0; at < model->warnings.count; at++)
         RETURN_IF_ERROR(paths_take(&tables->warnings,
                                    strdup(model_text(model, model->warnings.items[at]).bytes)));
@@ -95,32 +110,41 @@ static opscope_error *load(opscope_tables *tables, const struct opening *opening
     return add_model(tables, model, rank.rank);
 }
 
-/* The cluster knows which files are ranks of one run, and which are other forms of the same. */
-static opscope_error *choose_ranks(opscope_tables *tables, struct opening *opening,
-                                   const opscope_cluster *cluster, const int64_t *wanted,
-                                   size_t count) {
+/* The cluster knows which files are ranks of one run, and which are other forms of the same. A file
+ * with several ranks is listed once, under the first. */
+static opscope_error *choose_files(opscope_tables *tables, struct opening *opening,
+                                   const opscope_cluster *cluster) {
+    CLEANUP(map_free) struct map firsts = {0}, listed = {0}; /* by the address of a path */
     struct opscope_rank rank = {.size = sizeof rank};
+    bool failed = false;
     opening->ranks.count = 0;
-    for (size_t at = 0; opscope_cluster_rank(cluster, at, &rank); at++) {
-        bool is_wanted = !count;
-        for (size_t other = 0; other < count; other++)
-            is_wanted |= wanted[other] == rank.rank;
-        if (is_wanted && !ARRAY_PUSH(opening->ranks, rank))
-            return error_no_memory();
+    for (uint32_t at = 0; !failed && opscope_cluster_rank(cluster, at, &rank); at++) {
+        uintptr_t file = (uintptr_t)rank.path;
+        failed = map_get(&firsts, file, 0) == NO_ROW && !map_put(&firsts, file, 0, at);
+        if (!failed && rank_is_chosen(tables->chosen.items, tables->chosen.count, rank.rank) &&
+            map_is_new(&listed, file, 0, &failed))
+            failed = !opscope_cluster_rank(cluster, map_get(&firsts, file, 0), &rank) ||
+                     !ARRAY_PUSH(opening->ranks, rank);
     }
-    for (size_t at = 0; at < count; at++) {
-        bool is_there = false;
-        for (size_t other = 0; other < opening->ranks.count; other++)
-            is_there |= opening->ranks.items[other].rank == wanted[at];
-        if (!is_there)
-            return error_new(ERANGE,
-                             "%s has no rank %" PRId64 "; `opscope cluster` lists its ranks",
-                             opening->path, wanted[at]);
-    }
+    if (failed)
+        return error_no_memory();
     for (size_t at = 0; opscope_cluster_warning(cluster, at); at++)
         RETURN_IF_ERROR(
             paths_take(&tables->warnings, strdup(opscope_cluster_warning(cluster, at))));
     return check_memory(opening);
+}
+
+static opscope_error *check_chosen(const opscope_tables *tables, const char *path, int64_t rank) {
+    for (size_t at = 0; at < tables->models.count; at++) {
+        const struct model *model = tables->models.items[at].model;
+        if (!model->process_ranks.count && tables->models.items[at].rank == rank)
+            return NULL;
+        for (size_t row = 0; row < model->process_ranks.count; row++)
+            if (model->process_ranks.items[row].rank == rank)
+                return NULL;
+    }
+    return error_new(ERANGE, "%s has no rank %" PRId64 "; leave out --ranks to get all", path,
+                     rank);
 }
 
 opscope_error *opscope_tables_open(const char *path, const struct opscope_cluster_options *given,
@@ -137,14 +161,18 @@ opscope_error *opscope_tables_open(const char *path, const struct opscope_cluste
     for (size_t at = 0; !error && at < found.count; at++)
         if (!ARRAY_PUSH(opening.ranks, (struct opscope_rank){.rank = -1, .path = found.items[at]}))
             error = error_no_memory();
+    for (size_t at = 0; !error && at < count; at++)
+        error = ARRAY_PUSH(tables->chosen, wanted[at]) ? NULL : error_no_memory();
     if (!error && !count && !opening.cluster.run)
         error = check_memory(&opening);
-    if (!error && (found.count > 1 || count))
+    if (!error && (found.count > 1 || opening.cluster.run))
         error = opscope_cluster_open(path, given, &cluster);
     if (cluster)
-        error = choose_ranks(tables, &opening, cluster, wanted, count);
+        error = choose_files(tables, &opening, cluster);
     for (size_t at = 0; !error && at < opening.ranks.count; at++)
         error = load(tables, &opening, opening.ranks.items[at]);
+    for (size_t at = 0; !error && at < count; at++)
+        error = check_chosen(tables, path, wanted[at]);
     opscope_cluster_close(cluster);
     paths_free(&found);
     free(opening.ranks.items);
@@ -158,6 +186,7 @@ void opscope_tables_close(opscope_tables *tables) {
         opscope_profile_close(tables->owned.items[at]);
     free(tables->owned.items);
     free(tables->models.items);
+    free(tables->chosen.items);
     paths_free(&tables->warnings);
     free(tables);
 }

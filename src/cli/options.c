@@ -146,11 +146,18 @@ int options_run_verb(const struct verb *verb, int argc, char **argv) {
         if (options[at].letter)
             end = stpcpy(end, (char[]){options[at].letter, has_value ? ':' : 0, 0});
     }
+    for (int at = 1; verb->opens_profiles && at < argc; at++) /* SQL may start with comments */
+        while (strncmp(argv[at], "--", 2) == 0 &&
+               strcspn(argv[at], " \n") < strcspn(argv[at], "=") && strchr(argv[at], '\n'))
+            argv[at] = strchr(argv[at], '\n') + 1;
     for (int found; (found = getopt_long(argc, argv, letters, names, NULL)) != -1;) {
         const struct verb_option *option = find_option(options, found, argv);
         take_value(option);
         if (option->letter && option->letter == verb->last_option)
             break;
     }
-    return verb->run(argc - optind, argv + optind);
+    int status = verb->run(argc - optind, argv + optind);
+    for (const struct verb_option *own = verb->options; own && own->help; own++)
+        free(own->ranks ? own->ranks->items : NULL);
+    return status;
 }

@@ -228,7 +228,7 @@ static const struct {
     {&collective_calls_table, NULL},
     {&holds_table, NULL},
     {&python_calls_table, mend_call},
-    {&allocations_table, NULL},
+    {&memory_events_table, NULL},
     {&marks_table, mend_mark},
     {&runtime_calls_table, mend_api_call},
     {&kernels_table, mend_task},

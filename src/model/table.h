@@ -104,7 +104,11 @@ struct table {
 #define RANK_COLUMN(...)                                                                           \
     { "rank", "The rank of the process; 0 if the profile names none.", __VA_ARGS__ }
 /* For the rows that belong to no one process. */
-#define PROFILE_RANK_COLUMN RANK_COLUMN(AS_INTEGER, .compute = table_profile_rank)
+#define PROFILE_RANK_COLUMN                                                                        \
+    {                                                                                              \
+        "rank", "The rank; NULL if one file holds several, and the row is about all of them.",     \
+            AS_INTEGER, .compute = table_profile_rank                                              \
+    }
 
 struct value table_own_row(struct view *view, size_t row);
 struct value table_profile_rank(struct view *view, size_t row);

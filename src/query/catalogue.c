@@ -85,6 +85,13 @@ static void enter_model(struct scan *scan, size_t model) {
     }
 }
 
+bool rank_is_chosen(const int64_t *chosen, size_t count, int64_t rank) {
+    bool is_chosen = !count;
+    for (size_t at = 0; at < count; at++)
+        is_chosen |= chosen[at] == rank;
+    return is_chosen;
+}
+
 bool scan_seek(struct scan *scan, size_t id) {
     const size_t *firsts = scan->table.firsts;
     if (id >= scan_id_count(scan))
@@ -95,7 +102,14 @@ bool scan_seek(struct scan *scan, size_t id) {
             count_values_up_to(firsts, sizeof *firsts, scan->catalogue->count, (int64_t)id) - 1);
     scan->id = id;
     const struct table *table = scan->table.table;
-    return !table->shows || table->shows(&scan->columns[0].view, id - firsts[scan->model]);
+    const struct rank_model *own = &scan->catalogue->models[scan->model];
+    struct view *view = &scan->columns[0].view;
+    size_t row = id - firsts[scan->model];
+    if (table->shows && !table->shows(view, row))
+        return false;
+    struct value rank =
+        UNLIKELY(own->chosen_count) ? accessor_read(&scan->rank, view, row) : NULL_VALUE;
+    return !rank.type || rank_is_chosen(own->chosen, own->chosen_count, rank.as.integer);
 }
 
 struct value scan_read(struct scan *scan, size_t at) {
@@ -156,6 +170,7 @@ struct scan *scan_open(struct catalogue *catalogue, const struct table *table,
     scan->rows = (struct rows){0, array_new(most, sizeof(struct field)),
                                array_new(most, sizeof(struct value)), next_row, close_scan};
     scan->catalogue = catalogue;
+    scan->rank = table_accessor(table, table_find_column(table, text_of("rank")));
     scan->columns = array_new(most, sizeof *scan->columns);
     bool has_memory = scan->rows.fields && scan->rows.cells && scan->columns &&
                       open_table(catalogue, table, &scan->table);

@@ -13,7 +13,12 @@ extern const struct table arguments_table;
 struct rank_model {
     const struct model *model;
     int64_t rank;
+    /* If there are any, the rows of other ranks are not shown. */
+    const int64_t *chosen;
+    size_t chosen_count;
 };
+
+bool rank_is_chosen(const int64_t *chosen, size_t count, int64_t rank);
 
 /* Serves one thread, and keeps what the tables derive. Set the first three members, and zero the
  * rest. A table's rows are those of each model in turn, and a row's id is its place among them. */
@@ -43,6 +48,7 @@ struct scan {
         const size_t *firsts; /* of the table that it refers to */
         struct view view;
     } * columns;
+    struct accessor rank;
     size_t id, next_id, model;
     opscope_error *error;
 };

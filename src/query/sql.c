@@ -153,10 +153,11 @@ static int connect_to(struct query *query, struct catalogue *catalogue) {
 /* An object and a data frame need names that differ, so a second `name` is `name:1`. */
 static char *unique_name(const struct rows *rows, const char *name) {
     char *unique = name ? sqlite3_mprintf("%s", name) : NULL;
-    for (size_t at = 0, repeats = 0; unique && at < rows->width; at++)
-        if (strcmp(unique, rows->fields[at].name) == 0) {
+    for (size_t at = 0, repeats = 0; unique && at < rows->width;)
+        if (strcmp(unique, rows->fields[at++].name) == 0) {
             sqlite3_free(unique);
             unique = sqlite3_mprintf("%s:%d", name, (int)++repeats);
+            at = 0;
         }
     return unique;
 }

@@ -97,11 +97,15 @@ static int choose_plan(sqlite3_vtab *base, sqlite3_index_info *plan) {
         for (int at = 0; at < plan->nConstraint && !(plan->idxNum >> column & 1); at++) {
             const struct sqlite3_index_constraint *constraint = &plan->aConstraint[at];
             const struct column *leaf = own->columns[column].leaf;
+            bool is_is = constraint->op == SQLITE_INDEX_CONSTRAINT_IS;
             if (constraint->iColumn != column || !constraint->usable ||
-                constraint->op != SQLITE_INDEX_CONSTRAINT_EQ || leaf->type == VALUE_REAL ||
+                (constraint->op != SQLITE_INDEX_CONSTRAINT_EQ && !is_is) ||
+                leaf->type == VALUE_REAL ||
                 sqlite3_stricmp(sqlite3_vtab_collation(plan, at), "BINARY") != 0)
                 continue;
             plan->idxNum |= 1 << column;
+            if (is_is && !(own->id_mask >> column & 1))
+                plan->idxStr = "IS"; /* so NULL may be found */
             plan->aConstraintUsage[at].argvIndex = ++values;
             rows /= own->id_mask >> column & 1 ? 1e6 : leaf->refers ? 1e6 / 4 : 2;
         }
@@ -194,11 +198,12 @@ static struct value searched_value(sqlite3_value *given, enum value_type type) {
     }
     /* A fraction or a text is cut to some integer, whose rows SQLite then rejects. Only a number
      * in a text, such as '1e3', may equal another. */
-    return integer_if(type == VALUE_INTEGER && sqlite3_value_type(given) != SQLITE_TEXT,
+    return integer_if(type == VALUE_INTEGER && sqlite3_value_type(given) != SQLITE_TEXT &&
+                          sqlite3_value_type(given) != SQLITE_NULL,
                       sqlite3_value_int64(given));
 }
 
-static int search(sqlite3_vtab_cursor *base, int columns, const char *unused, int count,
+static int search(sqlite3_vtab_cursor *base, int columns, const char *finds_null, int count,
                   sqlite3_value **values) {
     struct cursor *cursor = (struct cursor *)base;
     struct virtual_table *own = (struct virtual_table *)base->pVtab;
@@ -207,7 +212,7 @@ static int search(sqlite3_vtab_cursor *base, int columns, const char *unused, in
     bool can_use_index = columns && ids < NO_ROW;
     uint64_t hash = 0;
     for (int rest = columns; rest; rest &= rest - 1, values++) {
-        if (sqlite3_value_type(*values) == SQLITE_NULL) {
+        if (sqlite3_value_type(*values) == SQLITE_NULL && !finds_null) {
             cursor->end = 0;
             return SQLITE_OK;
         }

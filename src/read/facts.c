@@ -60,6 +60,14 @@ static struct text operation_of(struct text name) {
     return end ? (struct text){name.bytes, (size_t)(end - name.bytes)} : name;
 }
 
+/* opscope gives any device's timeline Ascend's lanes, which belong in Ascend's folder alone. */
+static void drop_borrowed_lanes(struct model *model) {
+    model->run.has_vendor_timeline = false;
+    model->other_events.count = 0;
+    for (size_t row = 0; row < model->tracks.count; row++)
+        model->tracks.items[row].keeps_view = false;
+}
+
 void read_state_facts(struct model *model, size_t first_task) {
     struct run *run = &model->run;
     run->omits_transfers |= run->level == LEVEL_NONE || run->level == LEVEL_0;
@@ -67,6 +75,8 @@ void read_state_facts(struct model *model, size_t first_task) {
     run->private_use_name = model_is_npu(model) ? "npu" : NULL;
     if (model_is_npu(model))
         describe_kernels(model, first_task);
+    else if (run->has_vendor_timeline && run->platform)
+        drop_borrowed_lanes(model);
     for (size_t row = 0; row < model->transfers.count; row++) { /* a trace can say anything */
         struct transfer *transfer = &model->transfers.items[row];
         if ((size_t)transfer->first_traffic + transfer->traffic_count > model->traffic.count)

@@ -145,8 +145,13 @@ static opscope_error *explain_folder(const char *path, int depth) {
 
 static opscope_error *explain_database(const char *path) {
     struct database database = database_open(path);
-    database_has_table(&database, "any");
+    bool is_export = database_has_table(&database, "autograd_links");
     RETURN_IF_ERROR(database_close(&database));
+    if (is_export)
+        return error_new(EBADMSG,
+                         "%s holds only the exported tables; ask it with `opscope query`, or give "
+                         "the profile that it was made from",
+                         path);
     return error_new(EBADMSG,
                      "%s is an SQLite file but not a profile: it has none of the tables of nvprof, "
                      "Nsight Systems or Ascend",

@@ -243,8 +243,9 @@ VALUES = [
 ]
 VALUES += [f"k.{name}" for name in ("operator_id", "operator", "rank", "id", "step", "phase")]
 CONDITIONS = st.builds(
-    "o.{} = {}".format,
+    "o.{} {} {}".format,
     st.sampled_from(["id", "parent_id", "name", "rank", "step"]),
+    st.sampled_from(["=", "is"]),
     st.sampled_from(VALUES),
 )
 
@@ -273,11 +274,12 @@ def test_joins_are_not_quadratic():
         "runtime_calls c where exists (select 1 from kernels k where k.runtime_call_id = c.id)",
         "kernels k, runtime_calls c, operators o where k.kind = 'compute' and o.name = 'op' "
         "and c.id = k.runtime_call_id and c.operator_id = o.id",
+        "kernels k left join operators o on o.id is k.operator_id",
         "operators o cross join kernels k on k.start_ns = o.start_ns",
     ]
     sql = "select " + ", ".join(f"(select count(*) from {join})" for join in joins)
     assert cli("query", "trace.json", sql, "--csv", timeout=60).stdout.splitlines()[-1] == ",".join(
-        ["60000"] * 5
+        ["60000"] * 6
     )
 
 
@@ -292,6 +294,54 @@ def test_a_folder_holds_all_ranks_and_no_link_crosses():
         found = json.loads(cli("query", path, sql, "--json").stdout)
         assert [tuple(row.values()) for row in found] == expected[:count]
     assert "has no rank 7" in cli("query", "ranks", sql, "--ranks", "7", status=1).stderr
+
+
+def test_a_file_with_several_ranks_counts_once():
+    counts = "select rank, count(*) from kernels group by 1"
+    cli("export", write_ranks(), "--ranks", "1,2", "-o", "both.json")
+    cli("export", "ranks", "--ranks", "2", "-o", "one.json")
+    assert rows(opscope.load_ranks("both.json"), counts) == [(1, 2), (2, 3)]
+    assert rows(opscope.load("both.json"), "select distinct rank from health") == [(None,)]
+    for path in ("both.json", "one.json"):
+        chosen = opscope.load_ranks(path, ranks=[2])
+        assert rows(chosen, counts) == [(2, 3)] and len(chosen.arrow("kernels")) == 3
+    assert rows(opscope.load("one.json"), "select distinct rank from health") == [(2,)]
+
+
+@pytest.mark.filterwarnings("ignore::opscope.OpscopeWarning")
+def test_real_folders():
+    kernels = "select count(*), count(distinct rank) from kernels where kind like 'com%'"
+    folder = real_profiles("nsys/two-gpus")
+    ((count, ranks),) = rows(opscope.load_ranks(folder), kernels)
+    assert count in (3587, 4010) and ranks == 2
+    assert sum(rows(opscope.load_ranks(folder, ranks=[r]), kernels)[0][0] for r in (0, 1)) == count
+    ranks = opscope.load_ranks(real_profiles("ascend/four-ranks"))
+    assert rows(ranks, "select distinct rank from steps where start_ns is null") == [(1,), (3,)]
+    assert rows(ranks, "select * from steps where duration_ns = 0") == []
+
+
+def test_a_gpus_table_set_keeps_its_blocks_and_its_devices_name(job):
+    job.export_tables("tables")
+    again = load_quietly("tables")
+    sql = "select device, bytes, operator from allocations"
+    assert [row[1:] for row in again.query(sql)] == [(512, "aten::mm")]
+    again.export("again.json")
+    assert not re.search("Ascend|CANN|NPU", Path("again.json").read_text())
+    links = "select name, operator from kernels"
+    assert rows(load_quietly("again.json"), links) == rows(job, links)
+
+
+def test_a_changed_list_of_events_keeps_the_links_through_a_task_queue():
+    MAKERS["worker_1_ascend_pt"](Path("capture_ascend_pt"))
+    profile = load_quietly("capture_ascend_pt")
+    sql = "select name, operator from kernels where operator is not null order by 1, 2"
+    events = profile.events()
+    events.sort(key=lambda each: each.name)
+    events.export_chrome_trace("sorted.json")
+    events.remove(next(each for each in events if each.activity_type.endswith("runtime")))
+    events.export_chrome_trace("fewer.json")
+    for path in ("sorted.json", "fewer.json"):
+        assert rows(load_quietly(path), sql) == rows(profile, sql) != []
 
 
 def test_a_folder_that_is_too_large_is_refused_unread():
@@ -348,7 +398,7 @@ def test_sql_can_only_read(job, sql):
         ("selec 1", 'near "selec": syntax error'),
         ("select group from collectives", 'write it as "group"'),
         ("select 1; select 2", "give one statement"),
-        ("-- nothing", "give one statement"),
+        ("/* nothing */", "give one statement"),
         ("select abs(-9223372036854775807 - 1)", "integer overflow"),
     ],
 )
@@ -422,6 +472,8 @@ def test_each_form_of_output(job):
         "é,-5,,0.1",
     ]
     assert cli("query", "trace.json", "select 1 where 0", "--json").stdout == "[]\n"
+    commented = "-- first\n--second\nselect 1 'a:1', 2 a, 3 a"
+    assert cli("query", "trace.json", commented).stdout.split()[:3] == ["a:1", "a", "a:2"]
     counting = ENDLESS.replace("count(*)", "i") + " limit 2500"
     assert cli("query", "trace.json", counting).stdout.split() == ["i", *map(str, range(1, 2501))]
 
@@ -432,6 +484,7 @@ def test_the_database_replaces_its_file_and_never_the_input():
     Path("out.sqlite").chmod(0o600)
     load_quietly("report.sqlite").export("out.sqlite")
     assert Path("out.sqlite").stat().st_mode & 0o777 == 0o600
+    assert "opscope query" in cli("summary", "out.sqlite", status=1).stderr
     before = fingerprint(Path())
     assert (
         "report.sqlite" in cli("export", "report.sqlite", "-o", "./report.sqlite", status=1).stderr

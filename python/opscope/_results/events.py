@@ -254,6 +254,9 @@ def _trace_event(event: FunctionEvent) -> dict[str, Any]:
         args["correlation"] = event.correlation_id
     if not is_host:
         args |= {"device": event.device_index, "stream": event.device_resource_id}
+    if operator and not is_host and event.device_type.name != "CUDA":
+        # Behind a task queue its call lies in no operator, so it is linked by "External id" alone.
+        args |= {"correlation": (1 << 40) + event.id, "Source correlation": event.correlation_id}
     if event.collective:
         args |= zip(_COLLECTIVE_KEYS, astuple(event.collective), strict=True)
     return {
@@ -391,7 +394,7 @@ class EventList(list[_Item]):
         return write_file(path, "".join(lines).encode(errors="replace"), self._style.inputs)
 
     def export_chrome_trace(self, path: StrPath) -> None:
-        if origin := self._unchanged_origin():
-            return origin.export_chrome_trace(path)
+        if self._origin and set(map(id, self)) == set(map(id, self._origin._events)):
+            return self._origin.export_chrome_trace(path)
         slices = [_trace_event(event) for event in self if isinstance(event, FunctionEvent)]
         return write_file(path, json.dumps({"traceEvents": slices}).encode(), self._style.inputs)

@@ -131,7 +131,7 @@ static const struct {
     {&python_calls_table, by_time, true},
     {&kernels_table, of_task, true},
     {&runtime_calls_table, of_api_call, true},
-    {&allocations_table, of_memory_event, true},
+    {&memory_events_table, of_memory_event, true},
     {&marks_table, by_time, true},
     {&job_steps_table, of_step, false},
     {&transfers_table, of_transfer, false},

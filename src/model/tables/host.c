@@ -1,6 +1,5 @@
 /* The tables of what happens on the host's threads. */
 #include "codec/json.h"
-#include "model/device.h"
 #include "model/nesting.h"
 #include "model/steps.h"
 #include "model/tables/tables.h"
@@ -180,58 +179,17 @@ const struct table python_calls_table = {
     "python_calls", "A call of a Python function, with `with_stack`, or a garbage collection.",
     ROWS(calls), COLUMNS(call_columns)};
 
-static struct value memory_device(struct view *view, size_t row) {
-    struct device_name name = model_device_name(view->model, view->model->memory.items[row].device);
-    view->scratch.length = 0;
-    buffer_add_string(&view->scratch, name.text);
-    return text_value(buffer_text(&view->scratch));
-}
-
-static struct value memory_lifetime(struct view *view, size_t row) {
-    const struct memory_event *events = view->model->memory.items;
-    uint32_t release = events[row].released_by;
-    return release == NO_ROW ? NULL_VALUE : integer_value(events[release].time - events[row].time);
-}
-
-static bool is_allocation(struct view *view, size_t row) {
-    return view->model->memory.items[row].bytes > 0;
-}
-
-COMPUTED(memory_failed, integer_value(model->memory.items[row].failed))
-COMPUTED(memory_step, row_value(steps_row_on(model, model->memory.items[row].thread,
-                                             model->memory.items[row].time)))
-
-static const struct column allocation_columns[] = {
-    RANK_COLUMN(.path = "thread.rank"),
-    ID_COLUMN(allocations_table),
-    {"device", "Such as `cpu` or `cuda:0`.", AS_TEXT, .compute = memory_device},
-    {"bytes", "The size of the block.", AS_BYTES, MEMBER(memory.items, bytes)},
-    {"address", "Where it lies.", AS_INTEGER, MEMBER(memory.items, address)},
-    THREAD_COLUMNS,
-    {"start_ns", "When it was allocated, as Unix time.", AS_START, MEMBER(memory.items, time)},
-    {"duration_ns", "How long it lived; NULL if it outlived the profile.", AS_NS,
-     .compute = memory_lifetime},
-    {"step", "The step in which it was allocated.", .path = "step_row.step"},
-    {"operator_id", "The innermost operator or range around the allocation.",
-     AS_ROW_OF(operators_table), MEMBER(memory.items, owner)},
-    {"operator", "Its name.", .path = "operator_id.name"},
-    {"module", "", .path = "operator_id.module"},
-    {"source", "", .path = "operator_id.source"},
-    {"total_allocated", "All that the allocator had handed out after it.", AS_BYTES,
-     MEMBER(memory.items, total_allocated), .is_optional = true},
-    {"total_reserved", "All that the allocator had reserved then.", AS_BYTES,
-     MEMBER(memory.items, total_reserved), .is_optional = true},
-    {"failed", "1 if there was no memory for it.", AS_INTEGER, .compute = memory_failed},
+static const struct column memory_columns[] = {
+    {"time", AS_START, MEMBER(memory.items, time)},
+    {"address", AS_INTEGER, MEMBER(memory.items, address)},
+    {"owner", AS_ROW_OF(operators_table), MEMBER(memory.items, owner)},
     {"thread", AS_ROW_OF(threads_table), MEMBER(memory.items, thread)},
-    {"step_row", AS_ROW_OF(job_steps_table), .compute = memory_step},
-    {"releases", AS_ROW_OF(allocations_table), MEMBER(memory.items, releases)},
-    {"released_by", AS_ROW_OF(allocations_table), MEMBER(memory.items, released_by)},
-    {"reusable_by", AS_ROW_OF(allocations_table), MEMBER(memory.items, reusable_by)},
+    {"releases", AS_ROW_OF(memory_events_table), MEMBER(memory.items, releases)},
+    {"released_by", AS_ROW_OF(memory_events_table), MEMBER(memory.items, released_by)},
+    {"reusable_by", AS_ROW_OF(memory_events_table), MEMBER(memory.items, reusable_by)},
     {"extra", MEMBER(memory.items, extra), .is_packed = true},
 };
-const struct table allocations_table = {"allocations", "A block of memory, with `profile_memory`.",
-                                        ROWS(memory), COLUMNS(allocation_columns),
-                                        .shows = is_allocation};
+const struct table memory_events_table = {"memory_events", ROWS(memory), COLUMNS(memory_columns)};
 
 COMPUTED(mark_duration, DURATION_OF(marks))
 

@@ -36,8 +36,10 @@ static bool is_first_part(struct view *view, size_t row) {
 COMPUTED(step_rank,
          integer_value(model->process_ranks.count ? step_part(model, row).owner : view->rank))
 COMPUTED(step_number, integer_value(model->steps.items[step_part(model, row).step].number))
-COMPUTED(step_start, integer_value(step_part(model, row).start))
-COMPUTED(step_duration, integer_value(step_part(model, row).end - step_part(model, row).start))
+/* A reader that has only the steps' figures leaves their times 0. */
+COMPUTED(step_start, integer_if(step_part(model, row).end, step_part(model, row).start))
+COMPUTED(step_duration, integer_if(step_part(model, row).end,
+                                   step_part(model, row).end - step_part(model, row).start))
 
 static const struct column step_columns[] = {
     RANK_COLUMN(AS_INTEGER, .compute = step_rank),
@@ -46,7 +48,8 @@ static const struct column step_columns[] = {
     {"batch_size", "The samples or requests in it. It is not yet filled.", AS_INTEGER},
     {"tokens", "The tokens in it. It is not yet filled.", AS_INTEGER},
     {"start_ns", "When it began on the host, as Unix time.", AS_NS, .compute = step_start},
-    {"duration_ns", "Its time on the host.", AS_NS, .compute = step_duration},
+    {"duration_ns", "Its time on the host, or on the device if the profile has only that.", AS_NS,
+     .compute = step_duration},
 };
 const struct table steps_table = {"steps", "A step of the job.", COLUMNS(step_columns),
                                   .count_rows = count_steps, .shows = is_first_part};
@@ -150,7 +153,7 @@ const struct table *const model_tables[] = {
     &holds_table,
     &autograd_links_table,
     &collective_calls_table,
-    &allocations_table,
+    &memory_events_table,
     &marks_table,
     &runtime_calls_table,
     &streams_table,

@@ -129,7 +129,7 @@ int64_t gpu_settle_times(struct gpu_source *source, int64_t base_ns) {
                               spans_of(model, &python_calls_table, source->builder.first_call),
                               spans_of(model, &runtime_calls_table, source->first_api_call),
                               spans_of(model, &marks_table, source->first_mark),
-                              spans_of(model, &allocations_table, source->first_memory),
+                              spans_of(model, &memory_events_table, source->first_memory),
                               spans_of(model, &kernels_table, source->first_task),
                           }};
     clock.middle = find_middle(&clock);
