@@ -93,7 +93,7 @@ def test_a_column_takes_the_widest_type_of_its_values(job, values):
 def test_rows_are_tuples_with_names(job):
     rows = job.query("select step, count(*) as count from kernels group by 1")
     assert (len(rows), rows.columns, rows[-1], rows[:1]) == (2, ["step", "count"], (2, 3), [(1, 2)])
-    assert (rows[0]["count"], rows[0].count, dict(rows[0])) == (2, 2, {"step": 1, "count": 2})
+    assert (rows[0]["count"], dict(rows[0])) == (2, {"step": 1, "count": 2})
     assert repr(rows) == "('step', 'count')\n(1, 2)\n(2, 3)"
     with pytest.raises(IndexError):
         rows[2]

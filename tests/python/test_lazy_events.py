@@ -108,7 +108,7 @@ def test_sorting_slicing_and_exporting_keep_the_details():
     events.sort(key=lambda each: each.name, reverse=True)
     assert all(details(each) == expected[each.id] for each in events[::2])
 
-    events.remove(named(events, "Memset (Device)"))  # so it is no longer the whole profile
+    events.remove(named(events, "aten::linear"))  # so it is no longer the whole profile
     events.export_chrome_trace("sorted.json")
     again = opscope.load("sorted.json").events()
     # The list has no Python calls and no allocations, and its trace numbers the operators.

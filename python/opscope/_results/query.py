@@ -14,7 +14,7 @@ _SHOWN_ROWS = 10
 
 
 class Row(tuple[Any, ...]):
-    """A tuple whose cells can also be had by name: `row["name"]`, `row.name` or `dict(row)`."""
+    """A tuple whose cells can also be had by name: `row["name"]` or `dict(row)`."""
 
     _places: dict[str, int]
 
@@ -23,11 +23,6 @@ class Row(tuple[Any, ...]):
 
     def __getitem__(self, key: Any) -> Any:
         return super().__getitem__(self._places[key] if isinstance(key, str) else key)
-
-    def __getattribute__(self, name: str) -> Any:
-        """A column comes before a method of tuple, as `count` is a usual name for one."""
-        place = None if name.startswith("_") or name == "keys" else self._places.get(name)
-        return super().__getattribute__(name) if place is None else self[place]
 
 
 class Rows:

@@ -153,14 +153,14 @@ class KinetoCollector(Collector):
                 for key, value in json.loads(self._bridge.describe() or "{}").items():
                     if key != "trace_id":
                         _core.record_metadata(key, json.dumps(value))
-        self._bridge.discard()
+        self._bridge.call("discard")
         return written
 
     def _release(self) -> None:
         try:
             self._stop()
         finally:
-            self._bridge.discard()
+            self._bridge.call("discard")
 
     # On the caller's
 

@@ -26,6 +26,7 @@ class KinetoBridge:
         self._library = library = load_library(build("kineto", sources, [folder / "describe.cpp"]))
         for name in ("claim", "tap", "start", "stop", "write", "describe"):
             getattr(library, f"opscope_kineto_{name}").restype = ctypes.c_char_p
+        library.opscope_kineto_discard.restype = None
         library.opscope_kineto_held.restype = ctypes.c_int64
 
     def call(self, name: str, *arguments: object) -> None:
@@ -39,9 +40,6 @@ class KinetoBridge:
 
     def describe(self) -> str:
         return str(self._library.opscope_kineto_describe().decode(errors="replace"))
-
-    def discard(self) -> None:
-        self._library.opscope_kineto_discard()
 
     def held(self) -> int | None:
         kernels: int = self._library.opscope_kineto_held()
