@@ -325,6 +325,9 @@ def test_a_gpus_table_set_keeps_its_blocks_and_its_devices_name(job):
     again = load_quietly("tables")
     sql = "select device, bytes, operator from allocations"
     assert [row[1:] for row in again.query(sql)] == [(512, "aten::mm")]
+    for number, count in ((1, 1), (2, 0)):
+        again.export("part.sqlite", steps=number)
+        assert len(json.loads(cli("query", "part.sqlite", sql, "--json").stdout)) == count
     again.export("again.json")
     assert not re.search("Ascend|CANN|NPU", Path("again.json").read_text())
     links = "select name, operator from kernels"

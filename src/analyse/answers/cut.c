@@ -111,6 +111,14 @@ static int64_t of_memory_event(const struct scan *scan, size_t row) {
     return event->releases == NO_ROW ? 0 : event->time - events[event->releases].time;
 }
 
+static int64_t of_block(const struct scan *scan, size_t row) {
+    const struct block_row *block = &scan->model->blocks.items[row];
+    int64_t start = figure_or(block->allocated, scan->model->start);
+    return time_in_window(scan->selection->window, start, start) < 0
+               ? OUTSIDE
+               : figure_or(block->released, scan->model->end) - start;
+}
+
 /* Those without a time name the lanes of the others. */
 static int64_t of_other_event(const struct scan *scan, size_t row) {
     const struct other_event *event = &scan->model->other_events.items[row];
@@ -137,6 +145,7 @@ static const struct {
     {&transfers_table, of_transfer, false},
     {&overlaps_table, by_time, false},
     {&usage_table, by_time, false},
+    {&blocks_table, of_block, false},
     {&other_events_table, of_other_event, false},
     {&threads_table, NULL, false},
     {&process_steps_table, NULL, false},

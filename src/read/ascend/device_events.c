@@ -301,16 +301,19 @@ static void link_tasks(struct timeline_reader *reader, bool by_rank) {
         model->out_of_memory |= call->kind == API_RUNTIME && !map_put(&calls, (uint64_t)call->start,
                                                                       call->thread, (uint32_t)row);
     }
+    /* The order of the flows is that of the launches in the database. */
+    model->out_of_memory |= !SORT_BY(reader->flows, id);
     const struct flow_end *flows = reader->flows.items;
     for (size_t at = reader->flows.count; at--;)
         model->out_of_memory |=
             flows[at].is_start && !map_put(&starts, by_rank ? owner_of(reader, flows[at].lane) : 0,
-                                           flows[at].id, (uint32_t)at);
+                                           (uint32_t)flows[at].id, (uint32_t)at);
     for (size_t at = 0; at < reader->flows.count && !model->out_of_memory; at++) {
         uint64_t owner = by_rank ? owner_of(reader, flows[at].lane) : 0;
-        if (flows[at].is_start || !map_is_new(&ends, owner, flows[at].id, &model->out_of_memory))
+        if (flows[at].is_start ||
+            !map_is_new(&ends, owner, (uint32_t)flows[at].id, &model->out_of_memory))
             continue;
-        uint32_t start = map_get(&starts, owner, flows[at].id);
+        uint32_t start = map_get(&starts, owner, (uint32_t)flows[at].id);
         uint32_t row = map_get(&tasks, (uint64_t)flows[at].time, flows[at].place);
         if (start != NO_ROW && row != NO_ROW)
             model->tasks.items[row].launch =

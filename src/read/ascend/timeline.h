@@ -9,7 +9,8 @@
 /* One end of a HostToDevice flow. */
 struct flow_end {
     int64_t time, lane; /* the pid that it is drawn under */
-    uint32_t id, place; /* a thread at its start, and a track at its end */
+    int64_t id;         /* ids count in the order in which they first appear */
+    uint32_t place;     /* a thread at its start, and a track at its end */
     bool is_start;
 };
 
