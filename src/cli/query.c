@@ -48,8 +48,9 @@ static opscope_error *list_columns(printer *print) {
                              {.name = "each_row"}};
     struct value cells[COUNT_OF(fields)];
     size_t width = COUNT_OF(fields) - (print == sink_text);
-    return print(&(struct listing){.rows = {width, fields, cells, next_column, close_listing}}.rows,
-                 stdout);
+    return print(
+        &(struct listing){.rows = {width, fields, cells, next_column, .close = close_listing}}.rows,
+        stdout);
 }
 
 static opscope_error *answer(const opscope_tables *tables, const char *sql, printer *print) {

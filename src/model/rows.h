@@ -18,6 +18,7 @@ struct rows {
     bool (*next)(struct rows *rows);
     /* Frees all of it. Returns `error`, or if that is NULL what has failed. */
     opscope_error *(*close)(struct rows *rows, opscope_error *error);
+    size_t most; /* there are no more rows than this; 0 if that is not known */
 };
 
 #endif

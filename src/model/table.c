@@ -60,6 +60,8 @@ struct accessor table_accessor(const struct table *table, const struct column *c
             accessor.leaf = table_find_column(table, text_take_item(&rest, '.'));
         }
     }
+    if (!accessor.leaf->size && !accessor.leaf->compute) /* it is NULL wherever the path leads */
+        accessor.hop_count = 0;
     return accessor;
 }
 

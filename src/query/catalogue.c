@@ -167,8 +167,9 @@ struct scan *scan_open(struct catalogue *catalogue, const struct table *table,
     if (!scan)
         return NULL;
     size_t most = table->column_count;
-    scan->rows = (struct rows){0, array_new(most, sizeof(struct field)),
-                               array_new(most, sizeof(struct value)), next_row, close_scan};
+    scan->rows =
+        (struct rows){0, array_new(most, sizeof(struct field)),
+                      array_new(most, sizeof(struct value)), next_row, .close = close_scan};
     scan->catalogue = catalogue;
     scan->rank = table_accessor(table, table_find_column(table, text_of("rank")));
     scan->columns = array_new(most, sizeof *scan->columns);
@@ -181,6 +182,7 @@ struct scan *scan_open(struct catalogue *catalogue, const struct table *table,
         close_scan(&scan->rows, NULL);
         return NULL;
     }
+    scan->rows.most = scan_id_count(scan);
     enter_model(scan, 0);
     return scan;
 }

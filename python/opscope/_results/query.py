@@ -49,14 +49,14 @@ class Rows:
         return _core.result_stream(self._result)
 
     def to_pandas(self) -> Any:
-        """A column of integers that has NULLs stays exact, as pandas's `Int64`."""
+        """A column of integers that has NULLs stays one of integers, so that times are exact."""
         pandas = importlib.import_module("pandas")
         try:
             pyarrow = importlib.import_module("pyarrow")
         except ImportError:
             cells = {name: [row[name] for row in self] for name in self.columns}
             return pandas.DataFrame({name: pandas.array(each) for name, each in cells.items()})
-        exact = {pyarrow.int64(): pandas.Int64Dtype()}.get
+        exact = {pyarrow.int64(): pandas.ArrowDtype(pyarrow.int64())}.get
         table = pyarrow.table(self)
         columns = (
             each.to_pandas(types_mapper=exact if each.null_count else None) for each in table

@@ -36,20 +36,27 @@ static void widen(struct result_column *column, enum value_type type, size_t cou
     column->type = type;
 }
 
+/* The first arrays are zeroed, which stands for the NULLs so far and touches no memory. */
 static bool grow(struct result_column *column, size_t capacity) {
     column->capacity = capacity;
-    return array_resize(&column->words, capacity + 1, sizeof *column->words) &&
-           array_resize(&column->validity, capacity / 8 + 1, 1);
+    if (column->words)
+        return array_resize(&column->words, capacity + 1, sizeof *column->words) &&
+               array_resize(&column->validity, capacity / 8 + 1, 1);
+    column->words = array_new(capacity + 1, sizeof *column->words);
+    column->validity = array_new(capacity / 8 + 1, 1);
+    return column->words && column->validity;
 }
 
-static inline bool add_cell(struct result_column *column, struct value cell) {
-    if (UNLIKELY(column->count == column->capacity) && !grow(column, column->capacity * 4))
-        return false;
+static inline bool add_cell(struct result_column *column, struct value cell, size_t most) {
     size_t row = column->count++;
-    bool is_known = cell.type != VALUE_NULL;
-    if (UNLIKELY(cell.type > column->type || (is_known && column->null_count == row)))
-        widen(column, cell.type, column->null_count == row ? 0 : row);
+    bool is_known = cell.type != VALUE_NULL, is_first = !column->words;
     column->null_count += !is_known;
+    if (is_first && !is_known)
+        return true;
+    if (UNLIKELY(is_first || row == column->capacity) && !grow(column, most ? most : row * 4 + 64))
+        return false;
+    if (UNLIKELY(is_first || cell.type > column->type))
+        widen(column, cell.type, is_first ? 0 : row);
     column->validity[row / 8] =
         (uint8_t)((row % 8 ? column->validity[row / 8] : 0) | is_known << row % 8);
     column->words[row] = make_word(column, column->type, cell);
@@ -62,13 +69,14 @@ static opscope_error *fill(struct result_column *columns, struct rows *rows) {
     size_t width = rows->width;
     for (size_t at = 0; has_memory && at < width; at++) {
         columns[at].type = rows->fields[at].type;
-        has_memory = (columns[at].name = strdup(rows->fields[at].name)) && grow(&columns[at], 64);
+        has_memory = (columns[at].name = strdup(rows->fields[at].name)) != NULL;
     }
     while (has_memory && rows->next(rows))
         for (size_t at = 0; has_memory && at < width; at++)
-            has_memory = add_cell(&columns[at], rows->cells[at]);
+            has_memory = add_cell(&columns[at], rows->cells[at], rows->most);
     for (size_t at = 0; has_memory && at < width; at++)
-        columns[at].words[columns[at].count] = (int64_t)columns[at].texts.length;
+        if ((has_memory = columns[at].words || grow(&columns[at], columns[at].count)))
+            columns[at].words[columns[at].count] = (int64_t)columns[at].texts.length;
     return rows->close(rows, has_memory ? NULL : error_no_memory());
 }
 
