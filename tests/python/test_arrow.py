@@ -57,6 +57,12 @@ def test_pandas_takes_them_itself_and_needs_no_pyarrow(job, monkeypatch):
         assert of_frame(kernels.to_pandas()) == list(kernels)
 
 
+def test_a_frame_can_be_changed(job):
+    frame = job.arrow("kernels").to_pandas()
+    frame.loc[0, "duration_ns"] = 1
+    assert frame.groupby("step")["duration_ns"].sum().to_dict() == {1: 50_001, 2: 16_000}
+
+
 def test_an_empty_column_keeps_its_type(job):
     for rows in (job.arrow("kernels"), job.query("select * from kernels where 0")):
         schema = pyarrow.table(rows).schema

@@ -49,7 +49,7 @@ class Rows:
         return _core.result_stream(self._result)
 
     def to_pandas(self) -> Any:
-        """A column of integers that has NULLs stays one of integers, so that times are exact."""
+        """Integers get a type that can be NULL, as floats would round the times."""
         pandas = importlib.import_module("pandas")
         try:
             pyarrow = importlib.import_module("pyarrow")
@@ -57,11 +57,7 @@ class Rows:
             cells = {name: [row[name] for row in self] for name in self.columns}
             return pandas.DataFrame({name: pandas.array(each) for name, each in cells.items()})
         exact = {pyarrow.int64(): pandas.ArrowDtype(pyarrow.int64())}.get
-        table = pyarrow.table(self)
-        columns = (
-            each.to_pandas(types_mapper=exact if each.null_count else None) for each in table
-        )
-        return pandas.DataFrame(dict(zip(self.columns, columns, strict=True)), copy=False)
+        return pyarrow.table(self).to_pandas(types_mapper=exact)
 
     def __repr__(self) -> str:
         more = [f"and {self._count - _SHOWN_ROWS} more rows"] * (self._count > _SHOWN_ROWS)
