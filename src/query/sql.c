@@ -46,8 +46,11 @@ static int report_progress(void *context) {
 
 /* The columns of the tables that the statement names come first. */
 static void add_nearest_columns(struct buffer *out, const char *wanted, const char *sql) {
-    const char *dot = strrchr(wanted, '.');
-    struct nearest nearest = {.wanted = text_of(dot ? dot + 1 : wanted)};
+    /* Newer versions of SQLite quote the name, and go on with a hint. */
+    wanted += *wanted == '"';
+    struct text name = {wanted, strcspn(wanted, "\"")};
+    const char *dot = memrchr(name.bytes, '.', name.length);
+    struct nearest nearest = {.wanted = text_after(name, dot ? (size_t)(dot + 1 - wanted) : 0)};
     for (int pass = 0; pass < 2 && !nearest.count; pass++)
         for (const struct table *const *table = shown_tables; *table; table++)
             FOR_EACH_COLUMN (column, *table)

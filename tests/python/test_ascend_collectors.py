@@ -173,8 +173,8 @@ os.kill(os.getpid(), 9)
     on_disk = len(re.findall(r'"neg_kernel".*}}', timeline))
     assert on_disk > 980
     assert len(table(capture / OUTPUT, "kernel_details")) == on_disk
-    assert re.search(rf"neg_kernel +{on_disk} ", result.stdout)
-    assert re.search(rf"neg_kernel +{on_disk} ", cli("summary", capture).stdout)
+    assert re.search(rf"neg_kernel +{on_disk:,} ", result.stdout)
+    assert re.search(rf"neg_kernel +{on_disk:,} ", cli("summary", capture).stdout)
     assert kernels_of(load_quietly(capture)).count(NEGATION) > 800
 
 

@@ -396,7 +396,7 @@ def test_sql_can_only_read(job, sql):
             'select k."opertor" from kernels k',
             "no such column: k.opertor; the nearest are operator,",
         ),
-        ('select "nme" from kernels', "no such column: nme; the nearest are name,"),
+        ('select "nme" from kernels', "; the nearest are name,"),
         ("select * from ops", "no such table: ops; the nearest are operators"),
         ("selec 1", 'near "selec": syntax error'),
         ("select group from collectives", 'write it as "group"'),
