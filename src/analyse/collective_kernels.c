@@ -57,10 +57,9 @@ static void add_arguments_of_range(struct describer *describer, uint32_t range, 
                                             "Comms Id"};
     struct buffer *json = &describer->json;
     json->length = 0;
-    buffer_add_char(json, '{');
-    packed_get(&describer->model->packed, describer->model->ranges.extra[range], json);
-    buffer_add_char(json, '}');
-    FOR_EACH_MEMBER (member, json_parse(buffer_text(json)))
+    const struct model *model = describer->model;
+    FOR_EACH_MEMBER (member,
+                     json_parse(packed_object(&model->packed, model->ranges.extra[range], json)))
         for (size_t at = 0; at < (is_block ? 2 : COUNT_OF(passed_on)); at++)
             if (text_is(member.key, passed_on[at]))
                 json_add_member(&describer->members, &member);

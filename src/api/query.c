@@ -77,9 +77,8 @@ int64_t opscope_profile_rank(const opscope_profile *profile) {
 
 char *opscope_profile_arguments(const opscope_profile *profile, uint32_t event) {
     struct buffer json = {0};
-    buffer_add_char(&json, '{');
-    packed_get(&profile->model.packed, events_extra(&profile->model, event), &json);
-    buffer_add(&json, "}", sizeof "}");
+    packed_object(&profile->model.packed, events_extra(&profile->model, event), &json);
+    buffer_add_char(&json, '\0');
     if (json.failed)
         buffer_free(&json);
     return json.bytes;

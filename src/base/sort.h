@@ -36,6 +36,21 @@ static inline size_t count_values_up_to(const void *values, size_t stride, size_
     return below;
 }
 
+/* The same for items that are in the order of `compare`. */
+static inline size_t count_items_up_to(const void *items, size_t count, size_t item_size,
+                                       const void *most,
+                                       int (*compare)(const void *, const void *)) {
+    size_t below = 0;
+    while (below < count) {
+        size_t middle = below + (count - below) / 2;
+        if (compare((const char *)items + middle * item_size, most) <= 0)
+            below = middle + 1;
+        else
+            count = middle;
+    }
+    return below;
+}
+
 /* The same for an array that is sorted by one of its members. */
 #define COUNT_UP_TO(array, member, most)                                                           \
     ((array).count                                                                                 \

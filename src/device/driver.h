@@ -30,10 +30,7 @@ extern const struct driver acl_driver, mspti_driver, cupti_driver;
 
 /* For work that goes on after a failure. */
 static inline void keep_first_error(opscope_error **first, opscope_error *next) {
-    if (*first)
-        opscope_error_free(next);
-    else
-        *first = next;
+    *first = error_first(*first, next);
 }
 
 /* Tells opscope_mstx_is_heard() that a collector takes marks. */

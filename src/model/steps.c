@@ -9,14 +9,8 @@ int steps_compare_parts(const void *a, const void *b) {
 uint32_t steps_row_in(const struct model *model, uint32_t pid, int64_t time) {
     const struct process_step *parts = model->process_steps.items;
     struct process_step wanted = {.start = time, .owner = (uint32_t)model_rank_of(model, pid, pid)};
-    size_t begun = 0;
-    for (size_t later = model->process_steps.count; begun < later;) {
-        size_t middle = begun + (later - begun) / 2;
-        if (steps_compare_parts(&parts[middle], &wanted) <= 0)
-            begun = middle + 1;
-        else
-            later = middle;
-    }
+    size_t begun = count_items_up_to(parts, model->process_steps.count, sizeof *parts, &wanted,
+                                     steps_compare_parts);
     if (!begun || parts[begun - 1].owner != wanted.owner)
         return model->process_ranks.count ? NO_ROW : steps_row_at(model, wanted.start);
     return wanted.start <= parts[begun - 1].end ? parts[begun - 1].step : NO_ROW;

@@ -29,10 +29,7 @@ static void add_members(struct arguments *all, const struct model *model, uint32
     if (!packed)
         return;
     all->json.length = 0;
-    buffer_add_char(&all->json, '{');
-    packed_get(&model->packed, packed, &all->json);
-    buffer_add_char(&all->json, '}');
-    FOR_EACH_MEMBER (member, json_parse(buffer_text(&all->json))) {
+    FOR_EACH_MEMBER (member, json_parse(packed_object(&model->packed, packed, &all->json))) {
         all->scratch.length = 0;
         json_add_unescaped(&all->scratch, member.key);
         row.name = keep(all, buffer_text(&all->scratch));

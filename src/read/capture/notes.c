@@ -90,14 +90,8 @@ void notes_index_handles(struct notes *notes) {
 uint32_t notes_thread_of_handle(const struct notes *notes, uint32_t handle, int64_t time) {
     const struct thread_handle *entries = notes->handles.items;
     struct thread_handle wanted = {.since = time, .handle = without_sign(handle)};
-    size_t taken = 0;
-    for (size_t later = notes->handles.count; taken < later;) {
-        size_t middle = taken + (later - taken) / 2;
-        if (compare_handles(&entries[middle], &wanted) <= 0)
-            taken = middle + 1;
-        else
-            later = middle;
-    }
+    size_t taken =
+        count_items_up_to(entries, notes->handles.count, sizeof *entries, &wanted, compare_handles);
     size_t at = taken - (taken && entries[taken - 1].handle == wanted.handle);
     return at < notes->handles.count && entries[at].handle == wanted.handle ? entries[at].thread
                                                                             : NO_ROW;
