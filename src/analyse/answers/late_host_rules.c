@@ -1,44 +1,22 @@
 /* Findings about a device that waited for the host's next launch. */
 #include "analyse/answers/rules.h"
 
-enum {
-    /* Even under a profiler, and on Ascend, one operator takes less than this to launch. */
-    LONG_WAIT_NS = 2000000
-};
-
-/* The shortest call that covers over half of a wait. */
-struct witness {
-    int64_t duration;
-    uint32_t text;
-};
-
-struct blamed_wait {
-    int64_t start, end;
-    int64_t unexplained; /* by any operator */
-    struct witness api_call, python_call;
-};
-
-struct blamed_waits {
-    struct blamed_wait *items; /* in order, without overlaps */
-    size_t count, capacity;
-};
-
 /* A long wait is worth mending even where dropping a blocking call would hide it. */
 static struct interval chosen_part(const struct late_wait *wait, bool wants_long) {
-    bool is_long = wait->end - wait->start > LONG_WAIT_NS;
+    bool is_long = wait->end - wait->start > LONG_PAUSE_NS;
     return (struct interval){is_long != wants_long ? wait->end
                              : is_long             ? wait->start
                                                    : wait->start + wait->hidden,
                              wait->end};
 }
 
-static int64_t shared_time(const struct blamed_wait *wait, int64_t start, int64_t end) {
+static int64_t shared_time(const struct pause *wait, int64_t start, int64_t end) {
     return time_least(wait->end, end) - time_most(wait->start, start);
 }
 
 /* Charges the waits to the outermost operators of a thread. */
 static void blame_operators(const struct summary *summary, const struct thread *thread,
-                            struct blamed_waits *waits, struct finding *finding) {
+                            struct pause_list *waits, struct finding *finding) {
     const struct ranges *ranges = &summary->model->ranges;
     int64_t reach = INT64_MIN;
     FOR_EACH_RANGE_OF (row, thread) {
@@ -48,7 +26,7 @@ static void blame_operators(const struct summary *summary, const struct thread *
         int64_t blamed = 0;
         for (size_t at = next; at < waits->count && waits->items[at].start < reach; at++) {
             int64_t shared = shared_time(&waits->items[at], ranges->start[row], reach);
-            waits->items[at].unexplained -= shared;
+            waits->items[at].in_operators += shared;
             blamed += shared;
         }
         if (blamed > 0)
@@ -56,22 +34,22 @@ static void blame_operators(const struct summary *summary, const struct thread *
     }
 }
 
-static void keep_wait(struct blamed_waits *waits, int64_t start, int64_t end, bool *failed) {
-    struct blamed_wait wait = {.start = start, .end = end, .unexplained = end - start};
+static void keep_wait(struct pause_list *waits, int64_t start, int64_t end, bool *failed) {
+    struct pause wait = {.start = start, .end = end, .thread = NO_ROW};
     *failed |= end > start && !ARRAY_PUSH(*waits, wait);
 }
 
 /* While a task queue's thread works, the device waits for the operator that it works for, whatever
  * the other threads do. That time leaves the waits. */
-static void blame_queue(const struct summary *summary, size_t thread, struct blamed_waits *waits,
+static void blame_queue(const struct summary *summary, size_t thread, struct pause_list *waits,
                         struct finding *finding) {
     const struct model *model = summary->model;
     const struct sort_key *next = summary->dequeues.keys + summary->dequeues.firsts[thread],
                           *end = summary->dequeues.keys + summary->dequeues.firsts[thread + 1];
     if (next == end || !summary_counts_thread(summary, summary->graph.leaders[thread]))
         return;
-    AUTO_FREE struct blamed_waits all = *waits;
-    *waits = (struct blamed_waits){0};
+    AUTO_FREE struct pause_list all = *waits;
+    *waits = (struct pause_list){0};
     FOR_EACH_MUTABLE (wait, all) {
         for (; next < end && next->key < wait->end; next++) {
             const struct api_call *call = &model->api_calls.items[next->row];
@@ -88,41 +66,46 @@ static void blame_queue(const struct summary *summary, size_t thread, struct bla
     }
 }
 
-static void offer_witness(struct blamed_waits *waits, struct interval call, uint32_t text,
-                          bool is_python) {
+static bool feeds_busiest(const struct summary *summary, uint32_t entry) {
+    return summary_counts_thread(summary, graph_thread(summary->model, entry));
+}
+
+static void offer_witness(const struct summary *summary, struct pause_list *pauses,
+                          struct interval call, uint32_t entry, uint32_t text, bool is_python) {
     int64_t duration = call.end - call.start;
-    for (size_t at = COUNT_UP_TO(*waits, end, call.start);
-         at < waits->count && waits->items[at].start < call.end; at++) {
-        struct blamed_wait *wait = &waits->items[at];
-        struct witness *witness = is_python ? &wait->python_call : &wait->api_call;
-        if (shared_time(wait, call.start, call.end) > (wait->end - wait->start) / 2 &&
+    for (size_t at = COUNT_UP_TO(*pauses, end, call.start);
+         at < pauses->count && pauses->items[at].start < call.end; at++) {
+        struct pause *pause = &pauses->items[at];
+        struct witness *witness = is_python ? &pause->python_call : &pause->api_call;
+        bool is_on_thread = pause->thread == NO_ROW
+                                ? feeds_busiest(summary, entry)
+                                : pause->thread == graph_thread(summary->model, entry);
+        if (is_on_thread && TIME_SHARED(*pause, call) > (pause->end - pause->start) / 2 &&
             (!witness->text || duration < witness->duration))
             *witness = (struct witness){duration, text};
     }
 }
 
-static bool feeds_busiest(const struct summary *summary, uint32_t entry) {
-    return summary_counts_thread(summary, graph_thread(summary->model, entry));
-}
-
-static void find_witnesses(const struct summary *summary, struct blamed_waits *waits) {
+void rules_find_witnesses(const struct summary *summary, struct pause_list *pauses) {
     const struct model *model = summary->model;
-    FOR_EACH (call, model->calls) {
-        uint32_t source = summary->model->stacks.items[call->stack].source;
-        if (call->end - call->start > LONG_WAIT_NS / 2 && feeds_busiest(summary, call->thread) &&
-            source)
-            offer_witness(waits, (struct interval){call->start, call->end}, source, true);
-    }
+    if (!pauses->count)
+        return;
+    FOR_EACH (call, model->calls)
+        if (UNLIKELY(call->end - call->start > LONG_PAUSE_NS / 2) &&
+            model->stacks.items[call->stack].source)
+            offer_witness(summary, pauses, (struct interval){call->start, call->end}, call->thread,
+                          model->stacks.items[call->stack].source, true);
     FOR_EACH (call, model->api_calls)
-        if (call->end - call->start > LONG_WAIT_NS / 2 && feeds_busiest(summary, call->thread) &&
+        if (call->end - call->start > LONG_PAUSE_NS / 2 &&
             (call->range == NO_ROW || range_is_region(model, call->range)))
-            offer_witness(waits, (struct interval){call->start, call->end}, call->name, false);
+            offer_witness(summary, pauses, (struct interval){call->start, call->end}, call->thread,
+                          call->name, false);
 }
 
 static void blame_host(const struct summary *summary, struct finding *finding, bool wants_long) {
     const struct model *model = summary->model;
     const struct device_breakdown *device = summary->busiest;
-    AUTO_FREE struct blamed_waits waits = {0};
+    AUTO_FREE struct pause_list waits = {0};
     for (size_t at = 0; !finding->places.failed && at < device->late.count; at++) {
         struct interval late = chosen_part(&device->late.items[at], wants_long);
         keep_wait(&waits, late.start, late.end, &finding->places.failed);
@@ -133,12 +116,12 @@ static void blame_host(const struct summary *summary, struct finding *finding, b
         if (feeds_busiest(summary, (uint32_t)row))
             blame_operators(summary, &model->threads.items[row], &waits, finding);
     if (wants_long)
-        find_witnesses(summary, &waits);
+        rules_find_witnesses(summary, &waits);
     FOR_EACH (wait, waits) {
         bool has_place = model->ranges.count || wait->api_call.text || wait->python_call.text;
-        if (wait->unexplained > 0 && has_place)
-            ranking_add(&finding->places, wait->api_call.text, wait->python_call.text,
-                        wait->unexplained);
+        int64_t unexplained = wait->end - wait->start - wait->in_operators;
+        if (unexplained > 0 && has_place)
+            ranking_add(&finding->places, wait->api_call.text, wait->python_call.text, unexplained);
     }
 }
 
@@ -208,7 +191,7 @@ static struct witness find_slow_function(const struct summary *summary, struct f
     const struct device_breakdown *device = summary->busiest;
     CLEANUP(ranking_free) struct ranking times = {0};
     FOR_EACH (call, model->api_calls) {
-        if (call->end - call->start <= LONG_WAIT_NS / 2 || !api_call_is_to_library(call) ||
+        if (call->end - call->start <= LONG_PAUSE_NS / 2 || !api_call_is_to_library(call) ||
             !feeds_busiest(summary, call->thread))
             continue;
         for (size_t at = COUNT_UP_TO(device->late, end, call->start);

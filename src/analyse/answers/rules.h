@@ -63,6 +63,33 @@ float *factors_of_calls(const struct summary *summary, struct finding *finding);
 struct scaled_calls finding_scale_calls(const struct summary *summary, struct finding *finding,
                                         const float *factors);
 
+enum {
+    /* Even under a profiler, and on Ascend, one operator takes less than this to launch. */
+    LONG_PAUSE_NS = 2000000
+};
+
+/* The shortest call that covers over half of a pause. Its text is 0 if there is none. */
+struct witness {
+    int64_t duration;
+    uint32_t text;
+};
+
+/* A stretch in which the host started no new work. */
+struct pause {
+    int64_t start, end;
+    int64_t in_operators;   /* of any thread that it may have waited for */
+    uint32_t thread;        /* NO_ROW stands for all that feed the busiest device */
+    uint32_t period, place; /* for detect_slow_code() */
+    struct witness api_call, python_call;
+};
+
+struct pause_list {
+    struct pause *items; /* in order */
+    size_t count, capacity;
+};
+
+void rules_find_witnesses(const struct summary *summary, struct pause_list *pauses);
+
 /* "1.20 ms a step", or without steps "1.20 ms". */
 struct figure say_time_per_step(const struct summary *summary, int64_t sum);
 

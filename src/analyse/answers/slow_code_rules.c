@@ -3,19 +3,6 @@
 #include "analyse/answers/totals.h"
 #include "analyse/step_leads.h"
 
-enum {
-    LONG_PAUSE_NS = 2000000
-};
-
-struct pause {
-    int64_t start, end;
-    int64_t shared; /* with operators of other threads, for which it may have waited */
-    uint32_t thread, period;
-    uint32_t place;  /* a row of the places */
-    uint32_t source; /* of the shortest Python call that covers over half of it */
-    int64_t source_time;
-};
-
 /* A pause is known by the next operator, and by how many came before that in its step. One that the
  * system caused falls anywhere. */
 struct place {
@@ -25,7 +12,7 @@ struct place {
 
 struct pauses {
     const struct summary *summary;
-    ARRAY(struct pause) rows;
+    struct pause_list rows;
     ARRAY(struct place) places;
     struct map by_ordinal;
     const uint32_t *leads; /* by step */
@@ -52,8 +39,9 @@ static void keep_pause(struct pauses *pauses, struct interval time, uint32_t aft
     uint32_t row = MAP_FIND_OR_PUSH(&pauses->by_ordinal, ordinal, ranges->name[after],
                                     pauses->places, (struct place){.next_range = after});
     pauses->failed |=
-        row == NO_ROW || !ARRAY_PUSH(pauses->rows, (struct pause){time.start, time.end, 0, thread,
-                                                                  period, row, 0, INT64_MAX});
+        row == NO_ROW ||
+        !ARRAY_PUSH(pauses->rows, (struct pause){time.start, time.end, .thread = thread,
+                                                 .period = period, .place = row});
 }
 
 /* Stalls have findings of their own. */
@@ -99,31 +87,13 @@ static void note_other_work(struct pauses *pauses, const struct thread *thread) 
             struct pause *pause = &pauses->rows.items[at];
             if (pause->thread != thread->first_twin &&
                 model->threads.items[pause->thread].pid == thread->pid)
-                pause->shared += time_most(0, TIME_SHARED(*pause, work));
-        }
-    }
-}
-
-static void find_sources(struct pauses *pauses) {
-    const struct model *model = pauses->summary->model;
-    FOR_EACH (call, model->calls) {
-        int64_t time = call->end - call->start;
-        if (LIKELY(time <= LONG_PAUSE_NS / 2) || !model->stacks.items[call->stack].source)
-            continue;
-        for (size_t at = COUNT_UP_TO(pauses->rows, end, call->start);
-             at < pauses->rows.count && pauses->rows.items[at].start < call->end; at++) {
-            struct pause *pause = &pauses->rows.items[at];
-            if (pause->thread == graph_thread(model, call->thread) && time < pause->source_time &&
-                TIME_SHARED(*pause, *call) > (pause->end - pause->start) / 2) {
-                pause->source = model->stacks.items[call->stack].source;
-                pause->source_time = time;
-            }
+                pause->in_operators += time_most(0, TIME_SHARED(*pause, work));
         }
     }
 }
 
 static bool is_own(const struct pause *pause) {
-    return pause->shared <= (pause->end - pause->start) / 4;
+    return pause->in_operators <= (pause->end - pause->start) / 4;
 }
 
 static bool list_pauses(struct pauses *pauses) {
@@ -141,8 +111,7 @@ static bool list_pauses(struct pauses *pauses) {
             place->last_period = pause->period + 1;
         }
     }
-    if (pauses->rows.count)
-        find_sources(pauses);
+    rules_find_witnesses(pauses->summary, &pauses->rows);
     return true;
 }
 
@@ -160,9 +129,9 @@ static bool remove_pauses(const struct pauses *pauses, struct finding *finding) 
         uint32_t range = nesting_range_in_any_source(
             model, pause->thread, pause->start + (pause->end - pause->start) / 2);
         bool is_named = range != NO_ROW && !range_only_marks_step(model, range);
-        if (is_named || pause->source)
-            ranking_add(&finding->places, is_named ? model->ranges.name[range] : 0, pause->source,
-                        pause->end - pause->start);
+        if (is_named || pause->python_call.text)
+            ranking_add(&finding->places, is_named ? model->ranges.name[range] : 0,
+                        pause->python_call.text, pause->end - pause->start);
         time += pause->end - pause->start;
         longest =
             longest && longest->end - longest->start >= pause->end - pause->start ? longest : pause;
@@ -181,7 +150,7 @@ static bool remove_pauses(const struct pauses *pauses, struct finding *finding) 
                       "Make that code faster, run it less often, or move it to another process.");
     if (model->step_source > STEPS_FROM_ITERATIONS)
         buffer_add_string(&finding->remedy, " If it only waits for requests, nothing is wrong.");
-    if (!longest->source)
+    if (!longest->python_call.text)
         buffer_add_string(&finding->remedy,
                           " To see which function it is, record with with_stack=True or --stack.");
     return true;
