@@ -89,7 +89,7 @@ static bool add_marked(const struct outline *outline) {
         struct text name = model_text(model, ranges->name[row]);
         struct iteration iteration = {ranges->start[row], ranges->end[row], ranges->end[row],
                                       .pid = outline->pid};
-        bool is_whole = text_starts_with(name, "generate[");
+        bool is_whole = ranges->flags[row] & RANGE_GENERATION;
         if (text_starts_with(name, "execute_"))
             read_vllm(name, &iteration);
         else if (is_whole || text_starts_with(name, "step["))

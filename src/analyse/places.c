@@ -85,6 +85,7 @@ bool analyse_stacks(struct model *model) {
 enum naming {
     NAMES_UNJUDGED,
     NAMES_ANYTHING,
+    NAMES_GENERATION,
     NAMES_REGION,  /* not every source scopes PyTorch's own regions as user ranges */
     NAMES_WRAPPER, /* a region that torch.compile puts between the user's range and its work */
 };
@@ -93,6 +94,8 @@ static enum naming judge_name(struct text name) {
     if (text_starts_with(name, "Torch-Compiled") ||
         text_starts_with(name, "## Call CompiledFxGraph"))
         return NAMES_WRAPPER;
+    if (text_starts_with(name, "generate["))
+        return NAMES_GENERATION;
     return text_starts_with(name, "Optimizer.") ||
                    text_starts_with(name, "DistributedDataParallel.")
                ? NAMES_REGION
@@ -135,7 +138,8 @@ bool analyse_regions(struct model *model) {
             namings[name] = (uint8_t)judge_name(model_text(model, name));
         if (namings[name] >= NAMES_REGION || ranges->scope[row] == OPSCOPE_SCOPE_USER ||
             ranges->flags[row] & RANGE_STEP)
-            ranges->flags[row] |= RANGE_REGION;
+            ranges->flags[row] |=
+                RANGE_REGION | (namings[name] == NAMES_GENERATION ? RANGE_GENERATION : 0);
     }
     return !model->api_calls.count || find_innermost(model, namings);
 }

@@ -50,8 +50,9 @@ enum range_flag {
     RANGE_DIFFERENTIATED = 1 << 7, /* its backward node is in the profile */
     RANGE_HELD = 1 << 9,           /* it has a row in `holds` */
     RANGE_REGION = 1 << 10, /* it marks a part of the program, as a step does, and is no operator */
-    RANGE_CAPTURED = 1 << 14, /* what it launched went into a graph, and did not run */
-    RANGE_REPLAYED = 1 << 15, /* see graphs.h */
+    RANGE_GENERATION = 1 << 11, /* the region that opscope puts around a token of generate() */
+    RANGE_CAPTURED = 1 << 14,   /* what it launched went into a graph, and did not run */
+    RANGE_REPLAYED = 1 << 15,   /* see graphs.h */
 };
 
 /* A suspended range is outside its thread's tree, so its children are linked to it this way. They

@@ -21,9 +21,7 @@ uint32_t *find_same_shapes(const struct model *model);
 
 /* opscope's own marks of steps and of generate()'s tokens are no part of the job. */
 static inline bool range_only_marks_step(const struct model *model, size_t row) {
-    unsigned flags = model->ranges.flags[row];
-    return flags & RANGE_STEP ||
-           (flags & RANGE_REGION && text_starts_with(model_range_name(model, row), "generate["));
+    return model->ranges.flags[row] & (RANGE_STEP | RANGE_GENERATION);
 }
 
 /* These give the group that an event counts in; NULL if it has none, or if there is no memory. */
