@@ -38,11 +38,8 @@ struct step_outline {
     uint32_t first, last; /* the names of the ranges in it that began first and last, or 0 */
 };
 
-static struct step_outline outline_step(const struct ranges *ranges, const struct step *step) {
-    size_t row = 0;
-    while (row < ranges->count &&
-           !(ranges->flags[row] & RANGE_STEP && ranges->start[row] == step->start))
-        row++;
+/* The row is the step's range, or the count of ranges if it has none. */
+static struct step_outline outline_step(const struct ranges *ranges, size_t row) {
     struct step_outline outline = {row < ranges->count && ranges->flags[row] & RANGE_OPEN, 0, 0};
     for (size_t at = row + 1; at < ranges->count && ranges->thread[at] == ranges->thread[row] &&
                               ranges->start[at] < ranges->end[row];
@@ -62,20 +59,26 @@ static bool is_last_step_unfinished(const struct model *model) {
     size_t count = model->steps.count;
     if (count < 2 || model_infers_steps(model))
         return false;
-    if (model->health[HEALTH_UNFINISHED_CAPTURES] &&
-        outline_step(&model->ranges, &steps[count - 1]).is_open)
-        return true;
-    if (steps[count - 1].has_launches ||
-        model_has_metadata(model, text_of("steps_are_whole"))) /* from `run --steps` */
-        return false;
+    const struct step *last = &steps[count - 1];
     int64_t shortest = INT64_MAX;
     for (size_t row = 0; row + 1 < count; row++)
         shortest = time_least(shortest, steps[row].end - steps[row].start);
-    if (steps[count - 1].end - steps[count - 1].start >= shortest / 5)
+    bool may_be_extra = !last->has_launches && last->end - last->start < shortest / 5 &&
+                        !model_has_metadata(model, text_of("steps_are_whole")); /* `run --steps` */
+    if (!may_be_extra && !model->health[HEALTH_UNFINISHED_CAPTURES])
         return false;
-    struct step_outline own = outline_step(&model->ranges, &steps[count - 1]),
-                        before = outline_step(&model->ranges, &steps[count - 2]);
-    return own.is_open || !own.first || own.first != before.first || own.last != before.last;
+    const struct ranges *ranges = &model->ranges;
+    size_t own_row = ranges->count, row_before = ranges->count;
+    for (size_t row = ranges->count; row--;) {
+        if (LIKELY(!(ranges->flags[row] & RANGE_STEP)))
+            continue;
+        own_row = ranges->start[row] == last->start ? row : own_row;
+        row_before = ranges->start[row] == last[-1].start ? row : row_before;
+    }
+    struct step_outline own = outline_step(ranges, own_row),
+                        before = outline_step(ranges, row_before);
+    return own.is_open ||
+           (may_be_extra && (!own.first || own.first != before.first || own.last != before.last));
 }
 
 static bool add_period(struct summary *summary, int64_t number, int64_t start, int64_t end,
