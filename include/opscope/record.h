@@ -226,11 +226,20 @@ OPSCOPE_API void opscope_call_abandon_all(void);
  * come at any time since the thread's last begin, end or memory event. */
 OPSCOPE_API bool opscope_fibers_switch(const uint64_t *fibers, size_t count);
 
+enum opscope_doubt {
+    /* The range is counted as one whose stack is missing. */
+    OPSCOPE_DOUBT_STACK = 1 << 0,
+    /* Its fiber may stop and run again unseen, so an API call directly in it suspends it. */
+    OPSCOPE_DOUBT_SWITCHES = 1 << 1,
+    /* A later fiber with the same id may end it, so it is a parent only until its own stops. */
+    OPSCOPE_DOUBT_ENDING_FIBER = 1 << 2,
+};
+
 /* Called on a range's thread just before the range begins, to bring the thread's calls and fibers
- * up to date. `recording` differs for each recording. If it returns false, the range is counted as
- * one whose stack is missing. It is also called, for the fibers alone and with NULL for `info`,
- * before a user range ends and before a memory event. */
-typedef bool opscope_range_hook(const struct opscope_range_info *info, uint64_t recording);
+ * up to date. `recording` differs for each recording. It returns its doubts about the range, or 0.
+ * It is also called, for the fibers alone and with NULL for `info`, before a user range ends and
+ * before a memory event. */
+typedef unsigned opscope_range_hook(const struct opscope_range_info *info, uint64_t recording);
 /* The process has one hook, which opscope's Python package takes. NULL removes it. */
 OPSCOPE_API void opscope_range_set_hook(opscope_range_hook *hook);
 

@@ -250,7 +250,7 @@ enum begin_flag {
     BEGIN_ASYNC = 1 << 4,
     BEGIN_SCOPE_SHIFT = 5, /* of an opscope_scope */
     BEGIN_SCOPE_MASK = 15,
-    BEGIN_LACKS_STACK = 1 << 9,
+    BEGIN_DOUBTS_SHIFT = 9, /* of opscope_doubt flags */
 };
 
 /* Inputs are a count of entries. Each opens with a byte: its opscope_input_kind and these flags.

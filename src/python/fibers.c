@@ -116,6 +116,7 @@ bool fibers_record(struct fiber_watch *watch, const PyThreadState *state, uint64
     watch->digest = digest;
     watch->exception_state = exception_state;
     watch->generator = generator;
+    watch->innermost = fibers.ids[MAX_FIBERS - 1];
     return true;
 }
 

@@ -13,6 +13,7 @@ struct fiber_watch {
     uint64_t recording, context_version, digest;
     const void *exception_state;
     uint64_t generator; /* the innermost, also if it is no fiber */
+    uint64_t innermost; /* of the fibers */
 
     /* A greenlet is known by its outermost frame. The first that is seen is the fiber 0. */
     uint64_t greenlet, greenlet_version;

@@ -1,5 +1,5 @@
 /* The base of opscope.record_function: a range that costs no Python frame. */
-#include "python/extension.h"
+#include "python/thread.h"
 
 #include <dlfcn.h>
 #include <structmember.h>
@@ -92,7 +92,7 @@ static bool begin_range(struct range_object *self) {
     }
     bool is_ready = info.name && (!info.input_count || input.as.text);
     if (is_ready)
-        self->range = opscope_range_begin_with(&info);
+        self->range = thread_begin_range(&info);
     Py_XDECREF(name_copy);
     Py_XDECREF(args_copy);
     return is_ready;

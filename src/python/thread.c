@@ -2,12 +2,14 @@
 #include "python/thread.h"
 
 #include "python/hooks.h"
+#include "python/with_blocks.h"
 
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 FAST_THREAD_LOCAL struct python_thread *python_thread;
+static FAST_THREAD_LOCAL const struct opscope_range_info *our_range; /* while it begins */
 static pthread_key_t exit_key;
 
 static void free_thread(void *argument) {
@@ -70,43 +72,59 @@ static void follow_fibers(struct python_thread *thread, const PyThreadState *sta
         skip_hook_until_switch(state);
 }
 
-__attribute__((noinline)) static bool catch_up(bool is_user_range, uint64_t recording) {
-    struct python_thread *thread = thread_get();
-    if (!thread)
-        return tracer_detail() == TRACER_OFF;
-    PyThreadState *state = thread_state(thread);
-    follow_fibers(thread, state, is_user_range, recording);
-    if (tracer_detail() == TRACER_OFF)
-        return true;
+static bool confirm_stack(struct python_thread *thread, PyThreadState *state) {
     if (!hooks_keep(state) || !tracer_confirm(&thread->stack, frame_current(state)))
         return false;
     tracer_set_line(&thread->stack, frame_current(state));
     return true;
 }
 
+__attribute__((noinline)) static unsigned catch_up(const struct opscope_range_info *info,
+                                                   uint64_t recording) {
+    struct python_thread *thread = thread_get();
+    if (!thread)
+        return tracer_detail() == TRACER_OFF ? 0 : OPSCOPE_DOUBT_STACK;
+    PyThreadState *state = thread_state(thread);
+    bool is_user_range = info->scope == OPSCOPE_SCOPE_USER;
+    follow_fibers(thread, state, is_user_range, recording);
+    unsigned doubts = 0;
+    if (is_user_range && thread->fibers.innermost)
+        doubts = with_blocks_doubt_range(state, thread->fibers.innermost, info == our_range);
+    bool has_stack = tracer_detail() == TRACER_OFF || confirm_stack(thread, state);
+    return doubts | (has_stack ? 0 : OPSCOPE_DOUBT_STACK);
+}
+
 /* A thread may still free tensors after Python has deleted its state, so this asks for that. */
-__attribute__((noinline)) static bool before_other_event(uint64_t recording) {
+__attribute__((noinline)) static unsigned before_other_event(uint64_t recording) {
     const PyThreadState *state = python_thread ? PyGILState_GetThisThreadState() : NULL;
     if (state && !fibers_are_known(&python_thread->fibers, state, false, recording))
         follow_fibers(python_thread, state, false, recording);
-    return true;
+    return 0;
 }
 
 /* Without the tracer, the usual case calls nothing. */
-static bool before_range(const struct opscope_range_info *info, uint64_t recording) {
+static unsigned before_range(const struct opscope_range_info *info, uint64_t recording) {
     if (!info)
         return before_other_event(recording);
     struct python_thread *thread = python_thread;
     const PyThreadState *state = thread ? thread->lasting_state : NULL;
     bool is_user_range = info->scope == OPSCOPE_SCOPE_USER;
-    if (UNLIKELY(!state || !fibers_are_known(&thread->fibers, state, is_user_range, recording)))
-        return catch_up(is_user_range, recording);
+    if (UNLIKELY(!state || !fibers_are_known(&thread->fibers, state, is_user_range, recording) ||
+                 (is_user_range && thread->fibers.innermost)))
+        return catch_up(info, recording);
     if (tracer_detail() == TRACER_OFF)
-        return true;
+        return 0;
     if (UNLIKELY(!hooks_are_ours(state) || !tracer_ends_in(&thread->stack, frame_innermost(state))))
-        return catch_up(is_user_range, recording);
+        return catch_up(info, recording);
     tracer_set_line(&thread->stack, frame_innermost(state));
-    return true;
+    return 0;
+}
+
+opscope_range thread_begin_range(const struct opscope_range_info *info) {
+    our_range = info;
+    opscope_range range = opscope_range_begin_with(info);
+    our_range = NULL;
+    return range;
 }
 
 static PyObject *expect_greenlets(PyObject *module, PyObject *unused) {

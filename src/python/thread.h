@@ -17,6 +17,8 @@ struct python_thread {
 extern FAST_THREAD_LOCAL struct python_thread *python_thread;
 
 struct python_thread *thread_create(void);
+/* For a range that Python code asks for. The caller holds the GIL. */
+opscope_range thread_begin_range(const struct opscope_range_info *info);
 
 /* NULL if there is no memory. */
 static inline struct python_thread *thread_get(void) {

@@ -13,10 +13,10 @@ enum {
 
 static opscope_range_hook *_Atomic range_hook;
 
-bool writer_call_hook(const struct writer *writer, const struct opscope_range_info *info) {
+unsigned writer_call_hook(const struct writer *writer, const struct opscope_range_info *info) {
     /* Relaxed: as in has_value(). */
     opscope_range_hook *hook = atomic_load_explicit(&range_hook, memory_order_relaxed);
-    return !hook || hook(info, writer->recording);
+    return hook ? hook(info, writer->recording) : 0;
 }
 
 void opscope_range_set_hook(opscope_range_hook *hook) {
@@ -136,7 +136,7 @@ static inline uint8_t *put_begin(struct writer *writer, uint8_t *out,
 
 static inline bool write_begin(struct writer *writer, const struct opscope_range_info *info) {
     writer->line = 0;
-    unsigned flags = LIKELY(writer_call_hook(writer, info)) ? 0 : BEGIN_LACKS_STACK;
+    unsigned flags = writer_call_hook(writer, info) << BEGIN_DOUBTS_SHIFT;
     if (UNLIKELY(info->thread && !writer->framework_thread))
         write_framework_thread(writer, info->thread);
     calls_publish(writer);

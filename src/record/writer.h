@@ -133,8 +133,8 @@ void writer_finish_chunk(struct writer *writer);
 /* As storage_guard_thread(), while the recording runs. */
 void writer_guard_thread(struct writer *writer);
 bool writer_next_chunk(struct writer *writer, size_t bytes);
-/* Calls the hook of ranges, if there is one, and returns whether the stack is known. */
-bool writer_call_hook(const struct writer *writer, const struct opscope_range_info *info);
+/* Calls the hook of ranges, if there is one, and returns its doubts. */
+unsigned writer_call_hook(const struct writer *writer, const struct opscope_range_info *info);
 
 static inline size_t record_prefix(size_t most_payload) {
     return most_payload < RECORD_LONG ? RECORD_SHORT_PREFIX : RECORD_LONG_PREFIX;

@@ -47,8 +47,8 @@ static void a_range_has_the_children_of_its_own_fiber(void **state) {
     }
 }
 
-static bool doubt_stack(const struct opscope_range_info *info, uint64_t recording) {
-    return !info || strcmp(info->name, "doubtful") != 0;
+static unsigned doubt_stack(const struct opscope_range_info *info, uint64_t recording) {
+    return info && strcmp(info->name, "doubtful") == 0 ? OPSCOPE_DOUBT_STACK : 0;
 }
 
 static void a_stack_that_the_hook_doubts_is_absent_and_counted(void **state) {

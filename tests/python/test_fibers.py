@@ -439,9 +439,106 @@ def test_a_kernel_of_a_fiber_that_runs_no_operator(platform, with_stack):
             assert losses(profile) == {"suspended_ranges": 1}
 
 
+def generators(make_range, launch):
+    """Each launches in its range, and says whether that range can be open at a yield."""
+
+    @contextlib.contextmanager
+    def region():
+        with make_range("range"):
+            yield
+
+    def called():
+        with make_range("range"):
+            launch()
+
+    def yields_after():
+        for _ in range(2):
+            with make_range("range"), contextlib.suppress(ValueError):
+                launch()
+            with contextlib.nullcontext():
+                yield
+
+    def yields_after_a_call():
+        yield called()
+
+    def yields_after_a_region():
+        with region():
+            launch()
+        yield
+
+    def yields_inside():
+        with make_range("range"):
+            launch()
+            yield
+
+    def yields_in_a_handler():
+        with make_range("range"):
+            try:
+                launch()
+                raise ValueError
+            except ValueError:
+                with contextlib.nullcontext():
+                    yield from [1]
+
+    def yields_in_a_region():
+        with region():
+            launch()
+            yield
+
+    def yields_in_a_stack():
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(make_range("range"))
+            launch()
+            yield
+
+    plain = [yields_after, yields_after_a_call, yields_after_a_region]
+    waiting = [yields_inside, yields_in_a_handler, yields_in_a_region, yields_in_a_stack]
+    return dict.fromkeys(plain, False) | dict.fromkeys(waiting, True)
+
+
+@pytest.mark.parametrize("with_stack", [False, True])
+@on_simulated("cupti", "kineto")
+def test_a_generators_range_has_no_kernel_of_its_caller(platform, with_stack):
+    def kernels_in_range(generator, consume):
+        with opscope.profile(with_stack=with_stack) as profiler, opscope.record_function("all"):
+            for _ in generator():
+                consume()
+        ranges = named(profiler, "range")
+        assert profiler.health["suspended_ranges"] == sum(each.is_async for each in ranges)
+        return {kernel.name for each in ranges for kernel in each.kernels}, ranges[0].is_async
+
+    def in_an_operator():
+        with opscope.record_function("inner"):
+            platform.launch("own")
+
+    for make_range in RANGES:
+        for generator, can_wait in generators(make_range, lambda: platform.launch("own")).items():
+            found = kernels_in_range(generator, lambda: platform.launch("other"))
+            assert found == ((set(), True) if can_wait else ({"own"}, False)), generator
+        for generator in generators(make_range, in_an_operator):
+            assert kernels_in_range(generator, lambda: None) == (set(), False), generator
+
+
+@on_simulated("cupti")
+def test_an_asynchronous_generators_range_has_no_kernel_of_its_caller(platform):
+    async def stream():
+        with opscope.record_function("stream"):
+            yield
+
+    async def request():
+        with opscope.record_function("request"):
+            async for _ in stream():
+                platform.launch("own")
+
+    with opscope.profile() as profiler:
+        asyncio.run(request())
+    assert {each.name for each in profiler.events() if each.kernels} == {"request"}
+    assert losses(profiler) == {"suspended_ranges": 1}
+
+
 @pytest.mark.parametrize("make_range", RANGES)
 @pytest.mark.parametrize("kind", ["task", "greenlet"])
-@pytest.mark.parametrize("ended_by", ["nobody", "the caller"])
+@pytest.mark.parametrize("ended_by", ["nobody", "the caller", "the last"])
 def test_a_range_that_outlives_its_fiber_adopts_no_later_one(ended_by, kind, make_range):
     """A later fiber with the same code is likely to have the same address."""
     left_open = make_range("left open")
@@ -450,6 +547,8 @@ def test_a_range_that_outlives_its_fiber_adopts_no_later_one(ended_by, kind, mak
         if number == 0:
             left_open.__enter__()
         ONE.neg()
+        if number == 8 and ended_by == "the last":
+            left_open.__exit__(None, None, None)
 
     async def request(number):
         work(number)

@@ -67,6 +67,7 @@ static void add_cut_range(struct stream *stream, const struct follower *follower
         return;
     model->threads.items[stream->thread].range_count++;
     fibers_note_cut_range(stream, range->fiber);
+    fibers_note_doubts(stream, range->flags);
     stream->cut_ranges++;
     model->health[HEALTH_CUT_RANGES]++;
 }

@@ -1,7 +1,9 @@
 #include "read/capture/fibers.h"
 
+#include "base/sort.h"
 #include "read/capture/stream.h"
 
+#include <opscope/record.h>
 #include <stdlib.h>
 
 static const uint64_t first_fiber = 0;
@@ -32,6 +34,15 @@ void fibers_decode(struct stream *stream, struct payload *payload) {
     if (stream->has_reached_window && !payload->is_bad)
         add_switch(stream, model->ranges.count, stream->fibers.items, stream->fibers.count,
                    stream->last_switch);
+}
+
+void fibers_note_doubts(struct stream *stream, uint64_t flags) {
+    struct model *model = stream->capture->model;
+    struct doubted_range range = {(uint32_t)model->ranges.count - 1,
+                                  flags >> BEGIN_DOUBTS_SHIFT &
+                                      (OPSCOPE_DOUBT_SWITCHES | OPSCOPE_DOUBT_ENDING_FIBER)};
+    if (range.doubts)
+        model->out_of_memory |= !ARRAY_PUSH(stream->capture->fibers.doubted, range);
 }
 
 /* What ran around it at its begin is not known. If its fiber runs at the horizon, those outside
@@ -94,6 +105,7 @@ struct place {
     uint32_t below;  /* the one before it on its fiber's stack, or NO_ROW */
     uint32_t parent; /* the latest open range of the fibers that ran, or NO_ROW */
     int64_t until;   /* it is no parent from then on */
+    uint32_t doubts;
 };
 
 /* The open ranges of each fiber form a stack. */
@@ -152,7 +164,7 @@ static void switch_to(struct sweep *sweep, const struct fiber_switch *entry, int
     sweep->running_count = entry->count;
 }
 
-/* A later fiber may get the id of one that has ended. So a range that is not seen to end in its own
+/* A later fiber may get the id of one that has ended. So a range that is not sure to end in its own
  * fiber is a parent only until that first stops running. */
 static int64_t parent_until(const struct sweep *sweep, uint64_t fiber, uint32_t row,
                             const struct fiber_switch *next, const struct fiber_switch *end) {
@@ -161,7 +173,8 @@ static int64_t parent_until(const struct sweep *sweep, uint64_t fiber, uint32_t 
     if (fiber == first_fiber || next == end || next->until > time || is_step(sweep, row))
         return time;
     size_t after = find_switch(sweep->log, sweep->thread, time);
-    if (!(ranges->flags[sweep->first + row] & RANGE_OPEN) && after &&
+    if (!(ranges->flags[sweep->first + row] & RANGE_OPEN) &&
+        !(sweep->places[row].doubts & OPSCOPE_DOUBT_ENDING_FIBER) && after &&
         runs(sweep->log, &sweep->log->switches.items[after - 1], fiber))
         return time;
     while (next < end && runs(sweep->log, next, fiber))
@@ -186,6 +199,49 @@ static void enter(struct sweep *sweep, uint32_t row, const struct fiber_switch *
     model->out_of_memory |= !map_put(&sweep->tops, fiber, 0, row + 1);
 }
 
+struct times {
+    ARRAY(struct sort_key) keys;
+};
+
+static bool has_time_in(const struct times *times, int64_t from, int64_t to) {
+    size_t before =
+        count_values_up_to(times->keys.items, sizeof(struct sort_key), times->keys.count, from);
+    return before < times->keys.count && times->keys.items[before].key < to;
+}
+
+/* Whether one of the calls came while no operator or other range inside this one was open. */
+static bool has_own_call(const struct sweep *sweep, uint32_t row, const struct times *calls) {
+    const struct ranges *ranges = &sweep->model->ranges;
+    int64_t from = ranges->start[sweep->first + row], end = ranges->end[sweep->first + row];
+    for (uint32_t inner = row + 1; inner < sweep->model->threads.items[sweep->thread].range_count &&
+                                   ranges->start[sweep->first + inner] < end;
+         inner++) {
+        if (ranges->flags[sweep->first + inner] & RANGE_ASYNC || is_step(sweep, inner))
+            continue;
+        if (has_time_in(calls, from, ranges->start[sweep->first + inner]))
+            return true;
+        from = time_most(from, ranges->end[sweep->first + inner]);
+    }
+    return has_time_in(calls, from, end);
+}
+
+/* Inner ranges come first, since the calls of one that is suspended fall to the range around it. */
+static void suspend_for_unseen_switches(struct sweep *sweep, uint32_t count) {
+    struct model *model = sweep->model;
+    struct times calls = {0};
+    for (size_t at = sweep->log->first_api_call; at < model->api_calls.count; at++)
+        if (model->api_calls.items[at].thread == sweep->thread)
+            model->out_of_memory |=
+                !ARRAY_PUSH(calls.keys, (struct sort_key){.key = model->api_calls.items[at].start});
+    model->out_of_memory |= !SORT_KEYS(calls.keys);
+    for (uint32_t row = calls.keys.count ? count : 0; row--;)
+        if (sweep->places[row].doubts & OPSCOPE_DOUBT_SWITCHES &&
+            !(model->ranges.flags[sweep->first + row] & RANGE_ASYNC) &&
+            has_own_call(sweep, row, &calls))
+            suspend_if_open(sweep, row, model->ranges.start[sweep->first + row]);
+    free(calls.keys.items);
+}
+
 /* A switch counts only if work follows: a range, an API call or a memory event. */
 static void link_thread(const struct fiber_log *log, const struct fiber_switch *next,
                         const struct fiber_switch *end, struct model *model) {
@@ -198,6 +254,10 @@ static void link_thread(const struct fiber_log *log, const struct fiber_switch *
                           .running = &first_fiber,
                           .running_count = 1};
     model->out_of_memory |= !sweep.places;
+    uint32_t doubts = 0;
+    FOR_EACH_WHILE (range, log->doubted, sweep.places)
+        if (range->row - sweep.first < thread->range_count)
+            doubts |= sweep.places[range->row - sweep.first].doubts = range->doubts;
     for (uint32_t row = 0; row <= thread->range_count && !model->out_of_memory; row++) {
         bool has_range = row < thread->range_count;
         for (; next < end && next->row <= sweep.first + row; next++) {
@@ -210,6 +270,8 @@ static void link_thread(const struct fiber_log *log, const struct fiber_switch *
         if (has_range)
             enter(&sweep, row, next, end);
     }
+    if (doubts & OPSCOPE_DOUBT_SWITCHES)
+        suspend_for_unseen_switches(&sweep, thread->range_count);
     for (uint32_t row = 0; row < thread->range_count && !model->out_of_memory; row++) {
         uint32_t parent = sweep.places[row].parent;
         if (parent != NO_ROW && is_suspended(&sweep, parent))
@@ -238,4 +300,5 @@ void fibers_link_ranges(struct fiber_log *log, struct model *model) {
 void fibers_free(struct fiber_log *log) {
     free(log->switches.items);
     free(log->fibers.items);
+    free(log->doubted.items);
 }

@@ -15,14 +15,22 @@ struct fiber_switch {
     int64_t work;         /* the first time at which these fibers may have done any, or NOT_ENDED */
 };
 
+struct doubted_range {
+    uint32_t row;
+    uint32_t doubts; /* opscope_doubt flags */
+};
+
 /* Of one file. It stays empty for threads that have only the fiber 0. */
 struct fiber_log {
     ARRAY(struct fiber_switch) switches; /* by thread, then row and time */
     ARRAY(uint64_t) fibers;
+    ARRAY(struct doubted_range) doubted;       /* by row */
     size_t first_api_call, first_memory_event; /* the file's, in the model */
 };
 
 void fibers_decode(struct stream *stream, struct payload *payload);
+/* For the latest row, whose begin had those flags. */
+void fibers_note_doubts(struct stream *stream, uint64_t flags);
 /* For the latest row, which is a range that a ring's horizon has cut. */
 void fibers_note_cut_range(struct stream *stream, uint64_t fiber);
 /* Call it once the cut ranges have their rows. */

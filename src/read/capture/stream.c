@@ -7,6 +7,7 @@
 #include "read/capture/python.h"
 #include "read/graph_notes.h"
 
+#include <opscope/record.h>
 #include <stdlib.h>
 
 static struct thread *stream_thread(const struct stream *stream) {
@@ -116,9 +117,12 @@ static void decode_begin(struct stream *stream, struct payload *payload) {
         ranges->stack[row] = model_stack_at_line(model, ranges->stack[row], payload_u32(payload));
     ranges->scope[row] = flags >> BEGIN_SCOPE_SHIFT & BEGIN_SCOPE_MASK;
     ranges->flags[row] = flags & BEGIN_ASYNC ? RANGE_ASYNC : 0;
-    if (UNLIKELY(flags & BEGIN_LACKS_STACK)) {
-        ranges->stack[row] = 0;
-        model->health[HEALTH_MISSING_STACKS]++;
+    if (UNLIKELY(flags >> BEGIN_DOUBTS_SHIFT)) {
+        fibers_note_doubts(stream, flags);
+        if (flags >> BEGIN_DOUBTS_SHIFT & OPSCOPE_DOUBT_STACK) {
+            ranges->stack[row] = 0;
+            model->health[HEALTH_MISSING_STACKS]++;
+        }
     }
 }
 
