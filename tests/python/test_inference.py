@@ -113,6 +113,24 @@ def test_a_device_that_waits_between_iterations():
     assert "between_iterations" not in savings(quick)
 
 
+def test_idle_time_between_iterations_is_not_also_host_bound():
+    run = Run()
+    for number in range(10):
+        if number:
+            run.spend(8000, "aten::sort", "cpu_op")
+        with run.region("step[DECODE bs=4]"):
+            run.spend(3000, "aten::index", "cpu_op")
+            run.operator("aten::linear", device=10)
+            run.spend(1000, "aten::index", "cpu_op")
+    found = {finding["rule"]: finding for finding in run.load().summary()["findings"]}
+    between, within = found["between_iterations"], found["host_bound"]
+    assert between["saving_us"] == pytest.approx(9 * 8000, rel=0.01)
+    assert within["saving_us"] == pytest.approx(10 * 3000 + 9 * 1000, rel=0.01)
+    assert "in 9 gaps" in between["evidence"]
+    assert only(between["places"])["name"] == "aten::sort"
+    assert "aten::sort" not in [place["name"] for place in within["places"]]
+
+
 def test_prefill_that_stalls_decoding():
     def with_prompt(batch_after):
         after = [decode(batch_after, 1000)] * 5

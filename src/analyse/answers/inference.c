@@ -55,15 +55,17 @@ static bool time_iterations(struct summary *summary) {
         int64_t start = time_most(finished, iteration->start);
         finished = time_most(start, time_most(iteration->end, works[at].end));
         bool is_followed = at + 1 < starts.count && starts.items[at + 1].key == iteration->end;
+        if (!iteration->kind ||
+            summary_period(summary, steps_row_in(model, pid, iteration->start)) == NO_ROW)
+            continue;
+        struct interval gap =
+            is_followed ? (struct interval){end_of_model(summary, iteration), iteration->end}
+                        : NO_INTERVAL;
         struct timed_iteration timed = {
             iteration, finished - start,
-            is_followed ? (struct interval){end_of_model(summary, iteration), iteration->end}
-                        : NO_INTERVAL,
-            .device = works[at].time};
-        timed.gap_work = is_followed ? time_without_waits(summary, timed.gap) : 0;
-        if (iteration->kind &&
-            summary_period(summary, steps_row_in(model, pid, iteration->start)) != NO_ROW &&
-            !ARRAY_PUSH(inference->iterations, timed))
+            gap.start <= gap.end ? time_without_waits(summary, gap) : -1, works[at].time};
+        if (!ARRAY_PUSH(inference->iterations, timed) ||
+            (gap.start < gap.end && !ARRAY_PUSH(inference->gaps, gap)))
             return false;
     }
     return true;
@@ -91,7 +93,7 @@ static bool add_group(struct inference *inference, const struct sort_key *member
         group.device += timed->device;
         group.tokens += timed->iteration->tokens;
         has_tokens &= timed->iteration->tokens > 0;
-        if (timed->gap.start <= timed->gap.end)
+        if (timed->gap_work >= 0)
             gaps[gap_count++].key = timed->gap_work;
     }
     if (!sort_keys(durations, count) || !sort_keys(gaps, gap_count))
@@ -133,6 +135,7 @@ bool summarise_inference(struct summary *summary) {
 void inference_free(struct inference *inference) {
     free(inference->iterations.items);
     free(inference->groups.items);
+    free(inference->gaps.items);
 }
 
 #define ROW struct iteration_group

@@ -11,9 +11,8 @@ struct timed_iteration {
     /* From when both it had begun and the one before it was finished, to when it was finished, on
      * the host and on the device. */
     int64_t duration;
-    struct interval gap; /* the host's, from its model to the next; empty if none follows at once */
-    int64_t gap_work;    /* that, less its waits for the device */
-    int64_t device;      /* the summed time of its tasks */
+    int64_t gap_work; /* the time of the gap after it, less its waits for the device; or -1 */
+    int64_t device;   /* the summed time of its tasks */
 };
 
 struct iteration_group {
@@ -28,6 +27,8 @@ struct iteration_group {
 struct inference {
     ARRAY(struct timed_iteration) iterations; /* of one process, in the steps that count */
     ARRAY(struct iteration_group) groups;     /* each kind's total, and then its batch sizes */
+    /* The host's, from the end of an iteration's model to an iteration that follows at once. */
+    struct intervals gaps;
 };
 
 extern const struct listing inference_listing;

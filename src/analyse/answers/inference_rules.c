@@ -3,59 +3,6 @@
 
 #include <stdlib.h>
 
-/* Charges the main thread's outermost operators with their parts of a wait. */
-static void blame_stretch(const struct summary *summary, struct finding *finding,
-                          struct interval wait, int64_t gap_start, uint32_t *row) {
-    const struct model *model = summary->model;
-    const struct ranges *ranges = &model->ranges;
-    const struct thread *thread = &model->threads.items[summary->main_thread];
-    int64_t rest = wait.end - wait.start, reach = INT64_MIN;
-    *row = *row == NO_ROW ? nesting_first_after(model, thread, gap_start - 1) : *row;
-    for (uint32_t at = *row;
-         at < thread->first_range + thread->range_count && ranges->start[at] < wait.end; at++) {
-        if (!enter_outermost_operator(model, at, &reach))
-            continue;
-        int64_t shared = time_least(reach, wait.end) - time_most(ranges->start[at], wait.start);
-        *row = at;
-        if (shared <= 0)
-            continue;
-        ranking_add(&finding->places, ranges->name[at], source_of_range(&summary->roles, at),
-                    shared);
-        rest -= shared;
-    }
-    if (rest > 0)
-        ranking_add(&finding->places, 0, 0, rest);
-}
-
-bool detect_idle_between_iterations(const struct summary *summary, struct finding *finding) {
-    const struct device_breakdown *device = summary->busiest;
-    int64_t idle = 0;
-    uint64_t gaps = 0;
-    for (size_t at = 0;
-         device && summary->main_thread != NO_ROW && at < summary->inference.iterations.count;
-         at++) {
-        struct interval gap = summary->inference.iterations.items[at].gap;
-        uint32_t row = NO_ROW;
-        int64_t before = idle;
-        for (size_t next = COUNT_UP_TO(device->late, end, gap.start);
-             next < device->late.count && device->late.items[next].start < gap.end; next++) {
-            const struct late_wait *wait = &device->late.items[next];
-            struct interval part = {time_most(wait->start, gap.start),
-                                    time_least(wait->end, gap.end)};
-            finding_scale_host(summary, finding, summary->graph.leaders[wait->last_thread], part,
-                               0);
-            blame_stretch(summary, finding, part, gap.start, &row);
-            idle += part.end - part.start;
-        }
-        gaps += idle > before;
-    }
-    buffer_printf(&finding->evidence,
-                  "The device was idle for %s while the host sampled and scheduled, in %s between "
-                  "calls of the model.",
-                  say_time_per_step(summary, idle).text, say_many(gaps, "gap").text);
-    return idle > 0;
-}
-
 /* A busy server may have a prompt in every iteration. Decoding alone then takes no longer than the
  * mixed iterations of the quickest batch size. */
 static int64_t usual_decode(const struct inference *inference) {

@@ -1,14 +1,38 @@
 /* Findings about a device that waited for the host's next launch. */
 #include "analyse/answers/rules.h"
 
-/* A long wait is worth mending even where dropping a blocking call would hide it. */
-static struct interval chosen_part(const struct late_wait *wait, bool wants_long) {
+enum part_kind {
+    SHORT_WAITS,
+    LONG_WAITS, /* without their time between iterations */
+    BETWEEN_ITERATIONS,
+};
+
+/* The first part of a wait that is of this kind, and not before `from`. It is empty if there is
+ * none. A long wait is worth mending even where dropping a blocking call would hide it. */
+static struct interval next_part(const struct summary *summary, const struct late_wait *wait,
+                                 enum part_kind kind, int64_t from) {
+    const struct intervals *gaps = &summary->inference.gaps;
+    const struct interval none = {wait->end, wait->end};
     bool is_long = wait->end - wait->start > LONG_PAUSE_NS;
-    return (struct interval){is_long != wants_long ? wait->end
-                             : is_long             ? wait->start
-                                                   : wait->start + wait->hidden,
-                             wait->end};
+    if (kind == SHORT_WAITS)
+        return is_long ? none
+                       : (struct interval){time_most(from, wait->start + wait->hidden), wait->end};
+    size_t at = COUNT_UP_TO(*gaps, end, from);
+    if (kind == BETWEEN_ITERATIONS)
+        return at == gaps->count ? none
+                                 : (struct interval){time_most(from, gaps->items[at].start),
+                                                     time_least(wait->end, gaps->items[at].end)};
+    for (; at < gaps->count && gaps->items[at].start <= from; at++)
+        from = gaps->items[at].end;
+    return !is_long ? none
+                    : (struct interval){from, at < gaps->count
+                                                  ? time_least(wait->end, gaps->items[at].start)
+                                                  : wait->end};
 }
+
+#define FOR_EACH_PART(part, summary, wait, kind)                                                   \
+    for (struct interval part = next_part(summary, wait, kind, (wait)->start);                     \
+         (part).start < (part).end; (part) = next_part(summary, wait, kind, (part).end))
 
 static int64_t shared_time(const struct pause *wait, int64_t start, int64_t end) {
     return time_least(wait->end, end) - time_most(wait->start, start);
@@ -102,20 +126,20 @@ void rules_find_witnesses(const struct summary *summary, struct pause_list *paus
                           call->name, false);
 }
 
-static void blame_host(const struct summary *summary, struct finding *finding, bool wants_long) {
+static void blame_host(const struct summary *summary, struct finding *finding,
+                       enum part_kind kind) {
     const struct model *model = summary->model;
     const struct device_breakdown *device = summary->busiest;
     AUTO_FREE struct pause_list waits = {0};
-    for (size_t at = 0; !finding->places.failed && at < device->late.count; at++) {
-        struct interval late = chosen_part(&device->late.items[at], wants_long);
-        keep_wait(&waits, late.start, late.end, &finding->places.failed);
-    }
+    FOR_EACH (wait, device->late)
+        FOR_EACH_PART (part, summary, wait, kind)
+            keep_wait(&waits, part.start, part.end, &finding->places.failed);
     for (size_t row = 0; waits.count && row < model->threads.count; row++)
         blame_queue(summary, row, &waits, finding);
     for (size_t row = 0; row < model->threads.count; row++)
         if (feeds_busiest(summary, (uint32_t)row))
             blame_operators(summary, &model->threads.items[row], &waits, finding);
-    if (wants_long)
+    if (kind != SHORT_WAITS)
         rules_find_witnesses(summary, &waits);
     FOR_EACH (wait, waits) {
         bool has_place = model->ranges.count || wait->api_call.text || wait->python_call.text;
@@ -131,32 +155,33 @@ struct wait_tally {
 
 /* The time may have gone to several threads, which hand the work on. */
 static struct wait_tally remove_waits(const struct summary *summary, struct finding *finding,
-                                      bool wants_long) {
+                                      enum part_kind kind) {
     struct wait_tally tally = {0};
     FOR_EACH (device, summary->devices) {
         FOR_EACH (wait, device->late) {
-            struct interval part = chosen_part(wait, wants_long);
             uint32_t leader = summary->graph.leaders[wait->last_thread];
-            finding_scale_host(summary, finding, leader, part, 0);
-            if (wait->first_thread != leader)
-                finding_scale_host(summary, finding, wait->first_thread, part, 0);
-            if (wait->last_thread != leader && wait->last_thread != wait->first_thread)
-                finding_scale_host(summary, finding, wait->last_thread, part, 0);
-            if (device == summary->busiest && part.end > part.start) {
-                tally.time += part.end - part.start;
-                tally.longest = time_most(tally.longest, part.end - part.start);
+            FOR_EACH_PART (part, summary, wait, kind) {
+                finding_scale_host(summary, finding, leader, part, 0);
+                if (wait->first_thread != leader)
+                    finding_scale_host(summary, finding, wait->first_thread, part, 0);
+                if (wait->last_thread != leader && wait->last_thread != wait->first_thread)
+                    finding_scale_host(summary, finding, wait->last_thread, part, 0);
+                if (device == summary->busiest) {
+                    tally.time += part.end - part.start;
+                    tally.longest = time_most(tally.longest, part.end - part.start);
+                }
             }
         }
     }
     if (!tally.time || !rules_may_be_worth_saying(finding))
         return (struct wait_tally){0};
-    blame_host(summary, finding, wants_long);
+    blame_host(summary, finding, kind);
     return tally;
 }
 
 bool detect_launch_bound(const struct summary *summary, struct finding *finding) {
     const struct model *model = summary->model;
-    struct wait_tally tally = remove_waits(summary, finding, false);
+    struct wait_tally tally = remove_waits(summary, finding, SHORT_WAITS);
     uint64_t count = 0, replayed = 0;
     int64_t time = 0;
     FOR_EACH_WHILE (task, model->tasks, tally.time) {
@@ -196,8 +221,8 @@ static struct witness find_slow_function(const struct summary *summary, struct f
             continue;
         for (size_t at = COUNT_UP_TO(device->late, end, call->start);
              at < device->late.count && device->late.items[at].start < call->end; at++) {
-            struct interval part = chosen_part(&device->late.items[at], true);
-            ranking_add(&times, call->name, 0, time_most(0, TIME_SHARED(part, *call)));
+            FOR_EACH_PART (part, summary, &device->late.items[at], LONG_WAITS)
+                ranking_add(&times, call->name, 0, time_most(0, TIME_SHARED(part, *call)));
         }
     }
     finding->places.failed |= !ranking_finish(&times);
@@ -206,7 +231,7 @@ static struct witness find_slow_function(const struct summary *summary, struct f
 }
 
 bool detect_host_bound(const struct summary *summary, struct finding *finding) {
-    struct wait_tally tally = remove_waits(summary, finding, true);
+    struct wait_tally tally = remove_waits(summary, finding, LONG_WAITS);
     buffer_printf(&finding->evidence,
                   "The device was idle for %s in long waits for the next launch; the longest took "
                   "%s.",
@@ -232,5 +257,22 @@ bool detect_host_bound(const struct summary *summary, struct finding *finding) {
         buffer_add_string(
             &finding->remedy,
             " To see which Python code it is, record with with_stack=True or --stack.");
+    return tally.time > 0;
+}
+
+bool detect_idle_between_iterations(const struct summary *summary, struct finding *finding) {
+    if (!summary->inference.gaps.count)
+        return false;
+    struct wait_tally tally = remove_waits(summary, finding, BETWEEN_ITERATIONS);
+    const struct device_breakdown *device = summary->busiest;
+    uint64_t gaps = 0;
+    FOR_EACH_WHILE (gap, summary->inference.gaps, tally.time) {
+        size_t next = COUNT_UP_TO(device->late, end, gap->start);
+        gaps += next < device->late.count && device->late.items[next].start < gap->end;
+    }
+    buffer_printf(&finding->evidence,
+                  "The device was idle for %s while the host sampled and scheduled, in %s between "
+                  "calls of the model.",
+                  say_time_per_step(summary, tally.time).text, say_many(gaps, "gap").text);
     return tally.time > 0;
 }
