@@ -86,13 +86,17 @@ static opscope_error *answer_with_folder(const char *path) {
         return error_no_memory();
     if (!output && ray_address)
         RETURN_IF_ERROR(temporary_folder_create("opscope-XXXXXX", &scratch));
-    request.summaries = output ? kept : scratch;
+    /* A kept summary covers all steps. */
+    request.summaries = cli_answer.has_steps ? NULL : output ? kept : scratch;
     return answer(path);
 }
 
 static int run(int count, char **operands) {
     if (count != 1)
         usage_fail("give one DIR");
+    if (cli_answer.has_steps && (ray_address || is_one_rank))
+        usage_fail("the summaries of --ray and --rank-summary cover all steps; to choose steps, "
+                   "leave that option out");
     request.open = cli_open_options();
     char *text;
     return terminal_report(
@@ -108,6 +112,7 @@ static const struct verb_option options[] = {
      .text = &output},
     {0, "json", NULL, "print JSON", .flag = &cli_answer.as_json},
     {0, "rows", "N", "the most rows of each table (default: 16)", .count = &cli_answer.rows},
+    STEPS_OPTION,
     {0, "run", "N", "which of several jobs or cycles in DIR to take", .count = &request.run},
     {'j', "jobs", "N", "read at most N ranks at once (default: one for each core)",
      .count = &request.jobs},
@@ -124,7 +129,7 @@ static const struct verb_option options[] = {
 
 const struct verb cluster_verb = {
     .name = "cluster",
-    .arguments = "DIR [-o DIR] [--json] [OPTIONS]",
+    .arguments = "DIR [-o DIR] [--json] [--steps A-B] [OPTIONS]",
     .summary = "find the slow rank of a job, and say why it is slow",
     .details = "Reads the profiles of all ranks in DIR, in any mix of formats. Prints the slow\n"
                "ranks with their causes, each rank's steps, bandwidths and clock offsets.\n",

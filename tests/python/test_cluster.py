@@ -56,6 +56,16 @@ def test_an_even_job_accuses_nobody(ranks, steps, noise, seed):
     assert verdict(cluster(job.write())) == []
 
 
+def test_chosen_steps_neither_use_nor_replace_the_kept_summaries():
+    job = Job(steps=range(1, 13), delays={(2, "host"): 1500}, delayed_steps=range(7, 13)).write()
+    whole = cluster(job, "-o", "out")
+    assert verdict(cluster(job, "--steps", "1-6", "-o", "out")) == []
+    slow = only(cluster(job, "--steps", "8-", "-o", "out")["slow_ranks"])
+    assert (slow["rank"], slow["late_steps"], slow["steps"]) == (2, 5, 5)
+    assert cluster(job, "-o", "out")["ranks"] == whole["ranks"]
+    assert "cover all steps" in cli("cluster", job, "--steps=3", "--ray=local", status=2).stderr
+
+
 def test_the_worst_comes_first():
     delays = {(1, "host"): 900, (6, "garbage_collection"): 2000}
     assert verdict(cluster(Job(8, delays=delays).write())) == [
