@@ -28,49 +28,9 @@ static opscope_error *apply_gate(const struct opscope_verdict *verdict) {
                : NULL;
 }
 
-static void close_cluster(opscope_cluster **cluster) {
-    opscope_cluster_close(*cluster);
-}
-
-/* It stays NULL for one profile, and for several runs of one process. */
-static opscope_error *open_ranks(const char *path, opscope_cluster **cluster) {
-    if (!cli_holds_several_profiles(path))
-        return NULL;
-    RETURN_IF_ERROR(cli_open_cluster(path, (struct opscope_cluster_options){0}, cluster));
-    if (cli_find_lone_profile(*cluster)) {
-        close_cluster(cluster);
-        *cluster = NULL;
-    }
-    return NULL;
-}
-
-/* Collectives make the step equally long on all ranks, and the slow one shows why it changed. */
-static opscope_error *choose_rank(const opscope_cluster *before, const opscope_cluster *after,
-                                  struct opscope_answer_options *options) {
-    struct opscope_rank chosen = {.size = sizeof chosen}, same = chosen;
-    opscope_cluster_rank(before, cluster_leading_rank(before), &chosen);
-    cli_warn_of_cluster(before);
-    cli_warn_of_cluster(after);
-    for (size_t at = 0; opscope_cluster_rank(after, at, &same); at++) {
-        if (same.rank != chosen.rank)
-            continue;
-        options->before_name = chosen.path;
-        options->name = same.path;
-        fprintf(options->as_json ? stderr : stdout,
-                "This compares rank %" PRId64 " of both jobs%s.\n", chosen.rank,
-                cluster_waits_for_a_rank(before) ? ", as the earlier job waited for that rank"
-                                                 : "");
-        return NULL;
-    }
-    return error_new(ENOENT, "%s has no rank %" PRId64 "; name one rank's profile of each job",
-                     options->name, chosen.rank);
-}
-
 static opscope_error *compare(struct opscope_answer_options *options) {
-    CLEANUP(close_cluster) opscope_cluster *earlier_job = NULL, *later_job = NULL;
-    RETURN_IF_ERROR(open_ranks(options->before_name, &earlier_job));
-    RETURN_IF_ERROR(earlier_job ? open_ranks(options->name, &later_job) : NULL);
-    RETURN_IF_ERROR(later_job ? choose_rank(earlier_job, later_job, options) : NULL);
+    CLEANUP(cli_close_jobs) struct job_pair jobs = {0};
+    RETURN_IF_ERROR(cli_choose_same_rank(options, &jobs));
     CLEANUP(cli_close) opscope_profile *before = NULL, *after = NULL;
     struct opscope_verdict verdict = {.size = sizeof verdict};
     AUTO_FREE char *text = NULL;
@@ -79,7 +39,7 @@ static opscope_error *compare(struct opscope_answer_options *options) {
     RETURN_IF_ERROR(opscope_profile_diff(before, after, options, &text, &verdict));
     fputs(text, stdout);
     fflush(stdout); /* before the gate's message */
-    if (later_job && !verdict.incomplete && cluster_is_incomplete(later_job))
+    if (jobs.after && !verdict.incomplete && cluster_is_incomplete(jobs.after))
         verdict.incomplete = "one of its ranks is missing, died or lost events";
     return apply_gate(&verdict);
 }

@@ -5,6 +5,8 @@
 #include "cli/options.h"
 #include "write/text_file.h"
 
+#include <inttypes.h>
+
 const struct opscope_open_options *cli_open_options(void) {
     cli_reading.progress = terminal_progress();
     return &cli_reading;
@@ -101,6 +103,46 @@ void cli_warn_of_cluster(const opscope_cluster *cluster) {
     const char *warning;
     for (size_t at = 0; (warning = opscope_cluster_warning(cluster, at)); at++)
         terminal_warn(warning);
+}
+
+/* It stays NULL for one profile, and for several runs of one process. */
+static opscope_error *open_ranks(const char *path, opscope_cluster **cluster) {
+    if (!cli_holds_several_profiles(path))
+        return NULL;
+    RETURN_IF_ERROR(cli_open_cluster(path, (struct opscope_cluster_options){0}, cluster));
+    if (cli_find_lone_profile(*cluster)) {
+        opscope_cluster_close(*cluster);
+        *cluster = NULL;
+    }
+    return NULL;
+}
+
+/* Collectives make the step equally long on all ranks, and the slow one shows why it changed. */
+static opscope_error *choose_rank(const opscope_cluster *before, const opscope_cluster *after,
+                                  struct opscope_answer_options *options) {
+    struct opscope_rank chosen = {.size = sizeof chosen}, same = chosen;
+    opscope_cluster_rank(before, cluster_leading_rank(before), &chosen);
+    cli_warn_of_cluster(before);
+    cli_warn_of_cluster(after);
+    for (size_t at = 0; opscope_cluster_rank(after, at, &same); at++) {
+        if (same.rank != chosen.rank)
+            continue;
+        options->before_name = chosen.path;
+        options->name = same.path;
+        fprintf(options->as_json ? stderr : stdout,
+                "This compares rank %" PRId64 " of both jobs%s.\n", chosen.rank,
+                cluster_waits_for_a_rank(before) ? ", as the earlier job waited for that rank"
+                                                 : "");
+        return NULL;
+    }
+    return error_new(ENOENT, "%s has no rank %" PRId64 "; name one rank's profile of each job",
+                     options->name, chosen.rank);
+}
+
+opscope_error *cli_choose_same_rank(struct opscope_answer_options *options, struct job_pair *jobs) {
+    RETURN_IF_ERROR(open_ranks(options->before_name, &jobs->before));
+    RETURN_IF_ERROR(jobs->before ? open_ranks(options->name, &jobs->after) : NULL);
+    return jobs->after ? choose_rank(jobs->before, jobs->after, options) : NULL;
 }
 
 opscope_error *cli_write_cluster_report(const opscope_cluster *cluster, const char *name,

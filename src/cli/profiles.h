@@ -45,6 +45,19 @@ opscope_error *cli_write_cluster_report(const opscope_cluster *cluster, const ch
 /* Frees the text. */
 opscope_error *cli_write_text(const char *path, char *text);
 
+struct job_pair {
+    opscope_cluster *before, *after;
+};
+
+static inline void cli_close_jobs(struct job_pair *jobs) {
+    opscope_cluster_close(jobs->before);
+    opscope_cluster_close(jobs->after);
+}
+
+/* If both names of the options are folders of ranks, they become the paths of one rank, which the
+ * jobs own, and it prints which. Otherwise `jobs->after` stays NULL. */
+opscope_error *cli_choose_same_rank(struct opscope_answer_options *options, struct job_pair *jobs);
+
 /* Has Ray's tasks write the summaries that are not yet in the options' folder. Where a task fails,
  * its summary stays missing. */
 opscope_error *ray_summarise(const char *address, const char *path,

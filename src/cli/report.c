@@ -10,12 +10,15 @@
 static const char *output, *earlier;
 
 static opscope_error *write_report_of_one(const char *path) {
-    cli_answer.before_name = earlier;
+    struct opscope_answer_options options = *cli_answer_options(path);
+    options.before_name = earlier;
+    CLEANUP(cli_close_jobs) struct job_pair jobs = {0};
+    RETURN_IF_ERROR(earlier ? cli_choose_same_rank(&options, &jobs) : NULL);
     CLEANUP(cli_close) opscope_profile *before = NULL, *profile = NULL;
     char *page;
-    RETURN_IF_ERROR(cli_open(path, &profile));
-    RETURN_IF_ERROR(earlier ? cli_open(earlier, &before) : NULL);
-    RETURN_IF_ERROR(opscope_profile_report(profile, before, cli_answer_options(path), &page));
+    RETURN_IF_ERROR(cli_open(options.name, &profile));
+    RETURN_IF_ERROR(earlier ? cli_open(options.before_name, &before) : NULL);
+    RETURN_IF_ERROR(opscope_profile_report(profile, before, &options, &page));
     if (!signals_have_interrupted())
         return cli_write_text(output, page);
     free(page);
@@ -78,8 +81,10 @@ const struct verb report_verb = {
     .name = "report",
     .arguments = "PATH -o FILE.html [--before PATH] [--steps A-B] [--salvage]",
     .summary = "write one HTML page with the summary, a timeline and tables",
-    .details = "Writes a page that needs no network: health, findings, steps, a timeline, a flame\n"
-               "graph, tables and memory. A folder of ranks gets the page of opscope cluster.\n",
+    .details =
+        "Writes a page that needs no network: health, findings, steps, a timeline, a flame\n"
+        "graph, tables and memory. A folder of ranks gets the page of opscope cluster.\n"
+        "With --before, two such folders get the page of the rank that opscope diff takes.\n",
     .options = options,
     .opens_profiles = true,
     .run = run,

@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 import torch
@@ -192,6 +193,14 @@ def test_options_that_only_one_side_has_are_named():
     assert stacks.diff(shapes)["unlike_options"].startswith(
         "Only the earlier profile was recorded with Python stacks, and only the later one"
     )
+
+
+def test_the_report_compares_the_same_rank_of_two_folders():
+    slow, fast = Job(delays={(2, "data_loading"): 3000}).write("slow"), Job().write("fast")
+    said = cli("report", fast, "--before", slow, "-o", "jobs.html").stdout
+    assert said.startswith("This compares rank 2 of both jobs")
+    cli("report", "fast/rank2.json", "--before", "slow/rank2.json", "-o", "ranks.html")
+    assert Path("jobs.html").read_text() == Path("ranks.html").read_text()
 
 
 def test_folders_of_ranks_are_compared_by_the_rank_that_was_slow():
