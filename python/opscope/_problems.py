@@ -47,6 +47,10 @@ def users_frame() -> tuple[FrameType | None, int]:
     return frame, depth
 
 
+def say_many(count: int, one: str, many: str) -> str:
+    return f"{count} {one if count == 1 else many}"
+
+
 def warn(message: str) -> None:
     """Warns at the user's line. A filter that makes warnings errors must not end the job."""
     try:

@@ -116,6 +116,6 @@ void profile_warn_of_graphs(struct model *model) {
         counts[model->tasks.items[row].join]++;
     for (size_t join = JOIN_NO_CAPTURE + 1; join < FIRST_JOINED; join++)
         if (counts[join])
-            model_warn(model, "%" PRIu64 " replayed kernel(s) have no operator: %s", counts[join],
-                       join_reasons[join]);
+            model_warn(model, "%" PRIu64 " replayed %s no operator: %s", counts[join],
+                       plural(counts[join], "kernel has", "kernels have"), join_reasons[join]);
 }

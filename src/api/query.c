@@ -19,7 +19,7 @@ bool opscope_profile_health(const opscope_profile *profile, size_t index,
     if (index >= HEALTH_COUNT)
         return false;
     struct opscope_health health = {.name = health_descriptions[index].name,
-                                    .meaning = health_descriptions[index].meaning,
+                                    .meaning = health_meaning(index, profile->model.health[index]),
                                     .count = profile->model.health[index]};
     sized_copy_out(given, &health, sizeof health);
     return true;

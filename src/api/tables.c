@@ -110,7 +110,7 @@ static opscope_error *load(opscope_tables *tables, const struct opening *opening
         if (model->health[at])
             RETURN_IF_ERROR(paths_take(
                 &tables->warnings, string_printf("%s: %" PRIu64 " %s", rank.path, model->health[at],
-                                                 health_descriptions[at].meaning)));
+                                                 health_meaning(at, model->health[at]))));
     return add_model(tables, model, rank.rank);
 }
 

@@ -3,6 +3,7 @@
 #define BASE_TEXT_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 struct text {
@@ -89,6 +90,11 @@ static inline struct text text_trim(struct text text) {
     while (text_ends_with(text, " ") || text_ends_with(text, "\t"))
         text.length--;
     return text;
+}
+
+/* The words that go with a count: plural(count, "file was", "files were"). */
+static inline const char *plural(uint64_t count, const char *one, const char *many) {
+    return count == 1 ? one : many;
 }
 
 /* Unlike isdigit(), it takes any char and asks no locale. */

@@ -345,7 +345,7 @@ static bool print_process(FILE *out, const struct live_process *process) {
         if (is_thread(stream) && !print_thread(out, process, stream, &idle))
             return false;
     if (idle)
-        fprintf(out, "  %zu other thread(s) in no range\n", idle);
+        fprintf(out, "  %s in no range\n", say_many(idle, "other thread").text);
     print_stacks(out, process, step);
     return true;
 }

@@ -172,10 +172,9 @@ opscope_error *cluster_gather(opscope_cluster *cluster) {
     }
     free(gathering.outcomes);
     if (gathering.moved)
-        CLUSTER_WARN(
-            cluster,
-            "%zu file(s) were moved to %s, as they are not the summaries that opscope wrote",
-            gathering.moved, gathering.earlier);
+        CLUSTER_WARN(cluster, "%zu %s moved to %s, as opscope did not write %s", gathering.moved,
+                     plural(gathering.moved, "file was", "files were"), gathering.earlier,
+                     plural(gathering.moved, "it as a summary", "them as summaries"));
     if (gathering.write_error)
         CLUSTER_WARN(cluster, "not all summaries were kept: %s",
                      opscope_error_message(gathering.write_error));

@@ -66,8 +66,9 @@ void cluster_join_links(opscope_cluster *cluster) {
     }
     ARRAY_SORT(cluster->links, compare_ends);
     if (unplaced)
-        CLUSTER_WARN(cluster, "%zu link(s) lead to ranks that are not here, and were left out",
-                     unplaced);
+        CLUSTER_WARN(cluster, "%zu %s left out", unplaced,
+                     plural(unplaced, "link leads to a rank that is not here, and was",
+                            "links lead to ranks that are not here, and were"));
 }
 
 /* A link, or a group's collectives of one kind and size, among others of its `kind`. */

@@ -144,9 +144,9 @@ static void settle_transfers(opscope_cluster *cluster) {
     }
     if (doubtful)
         CLUSTER_WARN(cluster,
-                     "%zu collective(s) may lack a member; waiting for it counts as transfer, so "
+                     "%zu %s may lack a member; waiting for it counts as transfer, so "
                      "bandwidth may be too low",
-                     doubtful);
+                     doubtful, plural(doubtful, "collective", "collectives"));
     if (unsized)
         CLUSTER_WARN(cluster,
                      "the profiles do not say how many ranks there are; if any are missing, "

@@ -67,9 +67,11 @@ static bool keeps_moves(const opscope_cluster *cluster, const struct rank *rank)
 static void warn_of_omissions(opscope_cluster *cluster) {
     if (cluster->omitted.count) {
         uint32_t text = cluster_say(cluster,
-                                    "device records were moved or are missing, so %zu step(s) are "
+                                    "device records were moved or are missing, so %zu %s "
                                     "left out on all ranks, the first being %" PRId64,
-                                    cluster->omitted.count, cluster->omitted.items[0].step);
+                                    cluster->omitted.count,
+                                    plural(cluster->omitted.count, "step is", "steps are"),
+                                    cluster->omitted.items[0].step);
         cluster_warn_of_ranks(cluster, is_disturbed, cluster_text(cluster, text).bytes);
     }
     if (cluster->last_counted_step < INT64_MAX)

@@ -401,12 +401,15 @@ static void find_missing(opscope_cluster *cluster, bool has_numbers) {
     if (world_size > next)
         CLUSTER_PUSH(cluster, missing, (struct interval){next, world_size - 1});
     CLEANUP(buffer_free) struct buffer list = {0};
+    uint64_t absent = 0;
     for (size_t at = 0; at < cluster->missing.count && at < MOST_NAMED; at++) {
         struct interval span = cluster->missing.items[at];
+        absent += (uint64_t)(span.end - span.start) + 1;
         buffer_printf(&list, "%s%s", at ? ", " : "", say_span(span.start, span.end).text);
     }
     if (list.length)
-        CLUSTER_WARN(cluster, "missing rank(s): %.*s%s", (int)list.length, list.bytes,
+        CLUSTER_WARN(cluster, "missing %s: %.*s%s", plural(absent, "rank", "ranks"),
+                     (int)list.length, list.bytes,
                      cluster->missing.count > MOST_NAMED ? ", ..." : "");
 }
 

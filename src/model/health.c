@@ -6,60 +6,73 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define COUNTER(name, one, many, rest)                                                             \
+    { name, many " " rest, one " " rest }
+
 const struct health_description health_descriptions[HEALTH_COUNT] = {
     [HEALTH_DROPPED_EVENTS] =
-        {"dropped_events",
-         "event(s) were dropped at the size limit, on a full disk, or with a capture's file"},
-    [HEALTH_DAMAGED_PARTS] = {"damaged_parts",
-                              "part(s) of the input are damaged or missing, and were left out"},
-    [HEALTH_UNFINISHED_CAPTURES] = {"unfinished_captures",
-                                    "process(es) died or are still recording"},
-    [HEALTH_OPEN_RANGES] = {"open_ranges", "range(s) were still open, and end with the capture"},
-    [HEALTH_REPAIRED_TEXTS] = {"repaired_texts",
-                               "name(s) were not valid UTF-8, and have U+FFFD for the bad bytes"},
+        COUNTER("dropped_events", "event was", "events were",
+                "dropped at the size limit, on a full disk, or with a capture's file"),
+    [HEALTH_DAMAGED_PARTS] =
+        COUNTER("damaged_parts", "part of the input is damaged or missing, and was",
+                "parts of the input are damaged or missing, and were", "left out"),
+    [HEALTH_UNFINISHED_CAPTURES] = COUNTER("unfinished_captures", "process died or is",
+                                           "processes died or are", "still recording"),
+    [HEALTH_OPEN_RANGES] = COUNTER("open_ranges", "range was still open, and ends",
+                                   "ranges were still open, and end", "with the capture"),
+    [HEALTH_REPAIRED_TEXTS] =
+        COUNTER("repaired_texts", "name was not valid UTF-8, and has",
+                "names were not valid UTF-8, and have", "U+FFFD for the bad bytes"),
     [HEALTH_REPAIRED_QUOTES] =
-        {"repaired_quotes",
-         "text(s) had quotes, backslashes or control characters that were not escaped"},
+        COUNTER("repaired_quotes", "text", "texts",
+                "had quotes, backslashes or control characters that were not escaped"),
     [HEALTH_REPAIRED_SYNTAX] =
-        {"repaired_syntax",
-         "stray or missing comma(s), or value(s) that are not JSON, were repaired"},
-    [HEALTH_CUT_OFF_FILES] = {"cut_off_files", "file(s) are cut off, and were read up to the cut"},
+        COUNTER("repaired_syntax", "stray or missing comma, or value that is not JSON, was",
+                "stray or missing commas, or values that are not JSON, were", "repaired"),
+    [HEALTH_CUT_OFF_FILES] = COUNTER("cut_off_files", "file is cut off, and was",
+                                     "files are cut off, and were", "read up to the cut"),
     [HEALTH_IMPOSSIBLE_TIMES] =
-        {"impossible_times",
-         "event(s) had an impossible start or duration, and were mended or left out"},
+        COUNTER("impossible_times", "event had an impossible start or duration, and was",
+                "events had an impossible start or duration, and were", "mended or left out"),
     [HEALTH_UNLINKED_KERNELS] =
-        {"unlinked_kernels", "kernel(s) have no launch in the profile, and belong to no operator"},
-    [HEALTH_LAUNCHES_WITHOUT_KERNELS] = {"launches_without_kernels",
-                                         "launch(es) have no kernel in the profile"},
+        COUNTER("unlinked_kernels", "kernel has no launch in the profile, and belongs",
+                "kernels have no launch in the profile, and belong", "to no operator"),
+    [HEALTH_LAUNCHES_WITHOUT_KERNELS] = COUNTER("launches_without_kernels", "launch has",
+                                                "launches have", "no kernel in the profile"),
     [HEALTH_UNDESCRIBED_KERNELS] =
-        {"undescribed_kernels",
-         "kernel(s) ran with no record on the host, and are in no kernel table"},
-    [HEALTH_HALF_LOGGED_TASKS] = {"half_logged_tasks",
-                                  "task(s) have only a start or only an end, and were left out"},
-    [HEALTH_LOST_WRAPS] = {"lost_wraps", "record(s) of a wrap of task ids are lost"},
+        COUNTER("undescribed_kernels", "kernel ran with no record on the host, and is",
+                "kernels ran with no record on the host, and are", "in no kernel table"),
+    [HEALTH_HALF_LOGGED_TASKS] =
+        COUNTER("half_logged_tasks", "task has only a start or only an end, and was",
+                "tasks have only a start or only an end, and were", "left out"),
+    [HEALTH_LOST_WRAPS] = COUNTER("lost_wraps", "record of a wrap of task ids is",
+                                  "records of a wrap of task ids are", "lost"),
     [HEALTH_UNMATCHED_COUNTERS] =
-        {"unmatched_counters", "record(s) of hardware counters match no task, and were left out"},
-    [HEALTH_UNKNOWN_RECORDS] = {"unknown_records",
-                                "record(s) are of an unknown type, and were left out"},
-    [HEALTH_UNDECODED_STREAMS] = {"undecoded_streams",
-                                  "kind(s) of raw CANN data are read only by msprof"},
+        COUNTER("unmatched_counters", "record of hardware counters matches no task, and was",
+                "records of hardware counters match no task, and were", "left out"),
+    [HEALTH_UNKNOWN_RECORDS] = COUNTER("unknown_records", "record is of an unknown type, and was",
+                                       "records are of an unknown type, and were", "left out"),
+    [HEALTH_UNDECODED_STREAMS] = COUNTER("undecoded_streams", "kind of raw CANN data is",
+                                         "kinds of raw CANN data are", "read only by msprof"),
     [HEALTH_UNCONFIRMED_KINDS] =
-        {"unconfirmed_kinds",
-         "chip(s) or kind(s) of record were decoded by rules not yet confirmed on real data"},
+        COUNTER("unconfirmed_kinds", "chip or kind of record was", "chips or kinds of record were",
+                "decoded by rules not yet confirmed on real data"),
     [HEALTH_DECODER_DIFFERENCES] =
-        {"decoder_differences", "difference(s) were found between the native decoder and msprof"},
-    [HEALTH_LOST_DEVICE_RECORDS] = {"lost_device_records",
-                                    "record(s) were lost in the device vendor's library"},
-    [HEALTH_DEVICE_PROBLEMS] = {"device_problems",
-                                "problem(s) kept some or all of the device's activity out"},
-    [HEALTH_CUT_RANGES] = {"cut_ranges",
-                           "range(s) began before the oldest event here, and start with it"},
-    [HEALTH_MISSING_STACKS] = {"missing_stacks",
-                               "range(s) have no stack or module, as Python's calls could not be "
-                               "followed (as under another profiler)"},
-    [HEALTH_SUSPENDED_RANGES] =
-        {"suspended_ranges",
-         "range(s) were open while another task, greenlet or generator ran, and have no self time"},
+        COUNTER("decoder_differences", "difference was", "differences were",
+                "found between the native decoder and msprof"),
+    [HEALTH_LOST_DEVICE_RECORDS] = COUNTER("lost_device_records", "record was", "records were",
+                                           "lost in the device vendor's library"),
+    [HEALTH_DEVICE_PROBLEMS] = COUNTER("device_problems", "problem", "problems",
+                                       "kept some or all of the device's activity out"),
+    [HEALTH_CUT_RANGES] =
+        COUNTER("cut_ranges", "range began before the oldest event here, and starts",
+                "ranges began before the oldest event here, and start", "with it"),
+    [HEALTH_MISSING_STACKS] = COUNTER(
+        "missing_stacks", "range has", "ranges have",
+        "no stack or module, as Python's calls could not be followed (as under another profiler)"),
+    [HEALTH_SUSPENDED_RANGES] = COUNTER(
+        "suspended_ranges", "range was open while another task, greenlet or generator ran, and has",
+        "ranges were open while another task, greenlet or generator ran, and have", "no self time"),
 };
 
 static void copy_text(struct text text, char *to, size_t size) {

@@ -38,10 +38,15 @@ enum health_counter {
 
 struct health_description {
     const char *name;
-    const char *meaning; /* follows the count */
+    const char *meaning, *meaning_of_one; /* they follow the count */
 };
 
 extern const struct health_description health_descriptions[HEALTH_COUNT];
+
+static inline const char *health_meaning(size_t counter, uint64_t count) {
+    return plural(count, health_descriptions[counter].meaning_of_one,
+                  health_descriptions[counter].meaning);
+}
 
 /* What a table set of ours says of the input that it was made from. */
 struct stated_health {

@@ -209,10 +209,11 @@ static opscope_error *make_room_to_keep(struct staging *staging, struct plan *pl
     if (!example)
         return NULL;
     RETURN_IF_ERROR(earlier_folder_create(staging->folder, plan->earlier));
-    staging->notice = string_printf(
-        "%zu file(s), such as %s, were moved to %s, as they are not what opscope wrote "
-        "from this input",
-        count, example, plan->earlier);
+    staging->notice = string_printf("%zu %s %s, %s moved to %s, as %s not what opscope wrote "
+                                    "from this input",
+                                    count, plural(count, "file,", "files, such as"), example,
+                                    plural(count, "was", "were"), plan->earlier,
+                                    plural(count, "it is", "they are"));
     if (staging->notice)
         return NULL;
     rmdir(plan->earlier);

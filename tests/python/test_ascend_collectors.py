@@ -174,7 +174,7 @@ os.kill(os.getpid(), 9)
     on_disk = len(re.findall(r'"neg_kernel".*}}', timeline))
     assert on_disk > 980
     assert len(table(capture / OUTPUT, "kernel_details")) == on_disk
-    assert "aten::neg" in result.stdout and "Warning: 1 process(es) died" in result.stdout
+    assert "aten::neg" in result.stdout and "Warning: 1 process died" in result.stdout
     assert re.search(rf"neg_kernel +{on_disk:,} ", cli("summary", capture, "--full").stdout)
     assert kernels_of(load_quietly(capture)).count(NEGATION) > 800
 

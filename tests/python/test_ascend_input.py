@@ -268,7 +268,7 @@ def test_analysing_again_loses_nothing_that_only_the_results_have(gone):
     capture = analysed_job()
     before = row_counts(capture / OUTPUT)
     remove(capture, *gone)
-    assert all("were moved to" in line for line in cli("analyse", capture).stderr.splitlines())
+    assert all("moved to" in line for line in cli("analyse", capture).stderr.splitlines())
     assert row_counts(capture / OUTPUT) == before
 
 
@@ -550,10 +550,10 @@ def test_tables_that_were_saved_again_are_read_as_the_originals(how):
         ('0,1,"2,214.72",7', "2214.72", ""),
         ("0;1;2.214,72;7", "2214.72", ""),
         ("0;1;2\u00a0214,72;7", "2214.72", ""),
-        ("0,1,5,7\nTotal,,5,7", "5.0", "such as 'Total' in row 3, column 1"),
-        ("0,1,#DIV/0!,7", "0", "such as '#DIV/0!' in row 2, column 3"),
-        ("0,1,,7", "0", "such as '' in row 2, column 3"),
-        ("0,1,5", "5.0", "such as '' in row 2, column 4"),
+        ("0,1,5,7\nTotal,,5,7", "5.0", "no number: 'Total' in row 3, column 1"),
+        ("0,1,#DIV/0!,7", "0", "no number: '#DIV/0!' in row 2, column 3"),
+        ("0,1,,7", "0", "no number: '' in row 2, column 3"),
+        ("0,1,5", "5.0", "no number: '' in row 2, column 4"),
         ("0,,5,7", "5.0", ""),
     ],
 )
@@ -562,7 +562,7 @@ def test_numbers_as_a_spreadsheet_shows_them_are_read_or_named(row, computing, s
     os.mkdir("results")
     Path("results/step_trace_time.csv").write_text(f"{header}\n{row}\n", encoding="utf-8")
     warnings = cli("analyse", "results", "-o", OURS).stderr
-    assert said in warnings and ("no numbers" in warnings) == bool(said)
+    assert said in warnings and ("no number" in warnings) == bool(said)
     assert only(read_table(OURS / "step_trace_time.csv"))["Computing"] == computing
 
 
@@ -574,7 +574,7 @@ def test_a_kernel_without_a_time_counts_as_damage(cells, column):
         f",a,AI_CORE,1736408883704000,5,\n,b,AI_CORE,{cells},\n"
     )
     warnings = cli("analyse", "results", "-o", OURS).stderr
-    assert f"1 cell(s) that are no numbers, such as '' in row 3, column {column}" in warnings
+    assert f"1 cell that is no number: '' in row 3, column {column}" in warnings
     assert json.loads((OURS / "opscope_health.json").read_text())["damaged_parts"] == 1
 
 

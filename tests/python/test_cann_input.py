@@ -26,7 +26,7 @@ from support import cli, fingerprint, only, read_csv, read_json, remove
 
 
 @pytest.mark.parametrize(
-    ("number", "cause"), [(0, "aged out under the storage limit"), (2, "are missing")]
+    ("number", "cause"), [(0, "aged out under the storage limit"), (2, "is missing")]
 )
 def test_a_slice_of_the_log_is_lost(number, cause):
     job = adding_job(60)
@@ -64,7 +64,10 @@ def test_only_the_done_files_of_the_last_slices_are_left(pattern, first):
     stream = "host/data/aging.additional.tensor_info"
     remove(folder, f"{stream}.{pattern}")
     decoded = Decoded(folder)
-    assert f"{4 - first} slice(s) from {folder}/{stream}.slice_{first} on" in decoded.messages
+    assert (
+        f"{4 - first} slice{'s' * (first < 3)} from {folder}/{stream}.slice_{first} on"
+        in decoded.messages
+    )
     assert decoded.losses == {"damaged_parts": 4 - len(list(folder.glob(f"{stream}.slice_?")))}
 
 
@@ -78,7 +81,7 @@ def test_only_the_done_files_of_the_last_slices_are_left(pattern, first):
             {"unlinked_kernels": 5},
         ),
         ("aging.compact.node_basic_info", 15 * 64, "records of 5 kernel", {"damaged_parts": 1}),
-        ("ffts_profile.data", 15 * 128, "counters of 5 kernel(s)", {"lost_device_records": 5}),
+        ("ffts_profile.data", 15 * 128, "counters of 5 kernels", {"lost_device_records": 5}),
     ],
 )
 def test_the_end_of_a_stream_is_lost_without_a_trace(stream, kept, cause, losses):
@@ -121,8 +124,8 @@ def test_the_device_drops_records_of_its_log(platform, log):
         "launches_without_kernels": 4,
         "unmatched_counters": 4,
     }
-    assert f"{log}.data.0.slice_0 has 2 gap(s) in its sequence numbers" in decoded.messages
-    assert "has 4 record(s) of counters that match no task" in decoded.messages
+    assert f"{log}.data.0.slice_0 has 2 gaps in its sequence numbers" in decoded.messages
+    assert "has 4 records of counters that match no task" in decoded.messages
 
 
 @pytest.mark.parametrize(("platform", "name"), [(5, "ffts_profile"), (4, "aicore")])
@@ -133,7 +136,7 @@ def test_the_device_drops_counters_between_two_slices(platform, name):
     counted = [row["aicore_time(us)"] != "N/A" for row in decoded.kernels]
     assert counted == [True] * 10 + [False] * 3 + [True] * 7
     assert decoded.losses == {"lost_device_records": 3}
-    assert f"{name}.data.0.slice_1 has 1 gap(s)" in decoded.messages
+    assert f"{name}.data.0.slice_1 has 1 gap in" in decoded.messages
 
 
 @pytest.mark.parametrize(
@@ -205,7 +208,7 @@ def test_an_impossible_time_is_not_believed(name, offset, tick):
     struct.pack_into("<Q", job.records.streams[name], offset, tick)
     decoded = Decoded(write(job))
     assert decoded.losses["impossible_times"] == 1
-    assert re.search(rf"{name}[.0]*.slice_0 has 1 record\(s\) whose time is", decoded.messages)
+    assert re.search(rf"{name}[.0]*.slice_0 has 1 record whose time is", decoded.messages)
     assert "Sort" in [row["Op Name"] for row in decoded.kernels]
     for event in decoded.json("trace_view"):
         if event["ph"] != "M":
@@ -222,7 +225,7 @@ def test_an_impossible_time_in_a_collective_that_an_ai_cpu_expands(kind, offset)
     struct.pack_into("<Q", records, records[4::256].index(kind) * 256 + offset, 1 << 45)
     decoded = Decoded(write(job))
     assert decoded.losses == {"impossible_times": 1}
-    assert "aicpu.data.0.slice_0 has 1 record(s) whose time is" in decoded.messages
+    assert "aicpu.data.0.slice_0 has 1 record whose time is" in decoded.messages
 
 
 def test_a_marker_that_ends_before_it_starts():
@@ -254,11 +257,11 @@ def test_records_that_only_msprof_uses_are_counted_and_named():
     assert identify(decoded.kernels) == truth(job.kernels)
     assert decoded.losses == {"undecoded_streams": 5}
     for part in (
-        "stars_soc.data has 2 record(s) of the parts of fused tasks",
-        "stars_soc.data has 3 record(s) of single blocks",
-        "stars_soc.data has 1 record(s) of samples",
-        "ffts_profile.data has 1 record(s) of single blocks",
-        "aicpu.data has 1 record(s) of data loading or the rounds",
+        "stars_soc.data has 2 records of the parts of fused tasks",
+        "stars_soc.data has 3 records of single blocks",
+        "stars_soc.data has 1 record of samples",
+        "ffts_profile.data has 1 record of single blocks",
+        "aicpu.data has 1 record of data loading or the rounds",
     ):
         assert part in decoded.messages
 
@@ -309,7 +312,7 @@ def test_a_kernel_of_an_unknown_type_on_the_host():
     decoded = Decoded(write(job))
     assert identify(decoded.kernels) == truth(job.kernels[1:])
     assert decoded.losses == {"unknown_records": 1}
-    assert "task_track has 1 record(s) of an unknown type, such as 777" in decoded.messages
+    assert "task_track has 1 record of the unknown type 777" in decoded.messages
 
 
 def test_a_kernel_with_neither_a_call_nor_the_name_of_a_binary():
@@ -331,7 +334,7 @@ def test_records_of_unknown_types_and_streams():
     decoded = Decoded(write(job))
     assert identify(decoded.kernels) == truth(job.kernels)
     assert decoded.losses == {"unknown_records": 3, "undecoded_streams": 1, "damaged_parts": 1}
-    for part in "stars_soc.data has 2 record(s) of an unknown type", "such as 99", "read: hbm.data":
+    for part in "stars_soc.data has 2 records of an unknown type", "type 99", "read: hbm.data":
         assert part in decoded.messages
 
 

@@ -121,7 +121,7 @@ def test_a_rank_that_began_recording_a_step_late_is_still_matched(described):
     result = cluster("job")
     assert [rank["clock_offset_us"] for rank in result["ranks"]] == [0] * 4
     assert result["matched_collectives"] == 23
-    assert "1 collective(s) may lack a member" in only(result["warnings"])
+    assert "1 collective may lack a member" in only(result["warnings"])
 
 
 @settings(max_examples=15)
@@ -200,7 +200,7 @@ def test_damaged_missing_and_duplicated_ranks_are_named():
         *("rank1.json", "rank3.json", "rank5_copy.json")
     }
     assert result["ranks"][1]["health"]["cut_off_files"] == 1
-    for said in ("missing rank(s): 1, 3-4, 6", "duplicate of rank 5", "rank 2: damaged, cut off"):
+    for said in ("missing ranks: 1, 3-4, 6", "duplicate of rank 5", "rank 2: damaged, cut off"):
         assert said in done.stderr
         assert said in cli("cluster", "job").stdout
 
@@ -304,7 +304,7 @@ def test_a_damaged_file_in_a_subfolder_is_named(name):
 
 def test_bandwidth_without_the_slow_rank_is_warned_about():
     result = cluster(Job(delays={(2, "computing"): 3000}).write(only=[0, 1, 3]))
-    assert "6 collective(s) may lack a member" in result["warnings"][1]
+    assert "6 collectives may lack a member" in result["warnings"][1]
 
 
 def test_links_show_that_ranks_are_missing():

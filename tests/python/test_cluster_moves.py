@@ -58,7 +58,7 @@ def test_a_step_that_one_rank_leaves_out_counts_on_none(described):
         assert rank["total"]["duration_us"] == pytest.approx(7 * STEP_US, rel=0.01)
         assert rank["total"]["computing_us"] == pytest.approx(7 * COMPUTE_US)
     assert result["warnings"] == [
-        "ranks 0, 2: device records were moved or are missing, so 3 step(s) are left out on all "
+        "ranks 0, 2: device records were moved or are missing, so 3 steps are left out on all "
         "ranks, the first being 3"
     ]
     assert (result["runs"][0]["last_step"], result["unmatched_collectives"]) == (9, 0)

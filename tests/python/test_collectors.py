@@ -138,11 +138,11 @@ def test_kernel_names_are_demangled(platform):
 def test_launches_without_kernels_are_reported_with_versions(platform):
     platform.device.set(lose_every=4)
     profiler = negate_on(platform, 20)
-    with pytest.warns(match=rf"5 launch\(es\) have no kernel.*torch {torch.__version__[:3]}"):
+    with pytest.warns(match=rf"5 launches have no kernel.*torch {torch.__version__[:3]}"):
         assert kernels_of(profiler) == [NEGATION] * 15
     assert profiler.health["launches_without_kernels"] == 5
     assert profiler.health["lost_device_records"] == (5 if platform.collector == "cupti" else 0)
-    assert "5 launch(es) have no kernel" in profiler.key_averages().table()
+    assert "5 launches have no kernel" in profiler.key_averages().table()
 
 
 @on_simulated("mspti")
@@ -153,7 +153,7 @@ def test_launches_without_kernels_count_once_beside_earlier_results(platform):
         tensor.neg()
     capture = only(Path("out").iterdir())
     for _ in range(2):
-        assert "1 launch(es) have no kernel" in cli("analyse", capture).stderr
+        assert "1 launch has no kernel" in cli("analyse", capture).stderr
 
 
 @on_simulated(*STREAMING)

@@ -77,7 +77,7 @@ def test_moves_lose_nothing_and_their_steps_are_left_out(platform):
         assert summary["step_time"]["omitted_steps"] == [3, 6, 9]
         assert [step["step"] for step in summary["steps"]] == [0, 1, 2, 4, 5, 7, 8]
         assert only(summary["devices"])["computing_us"] == pytest.approx(7 * 400, rel=0.01)
-    assert "3 step(s) are left out, the first being 3" in str(profiler.summary())
+    assert "3 steps are left out, the first being 3" in str(profiler.summary())
 
 
 @pytest.mark.parametrize("launches", [False, True])

@@ -162,7 +162,7 @@ def test_a_capture_ends_with_the_job(look):
     save(start_step=-1, active=5)
     look()
     step(2)
-    assert "3 step(s) early" in only(said(dynamic_profile._close))
+    assert "3 steps early" in only(said(dynamic_profile._close))
     assert steps_in(only(captures())) == [1, 2]
 
 

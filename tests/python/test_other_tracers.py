@@ -15,7 +15,7 @@ import opscope
 from opscope._record import tracing
 from support import losses, named, on_thread, only, record, slices, trace_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*range\\(s\\) have no stack")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(range has|ranges have) no stack")
 SHARES_HOOK = sys.version_info < (3, 12)
 ONE = torch.ones(1)
 

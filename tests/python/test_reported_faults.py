@@ -161,7 +161,7 @@ def test_death_inside_the_window(death, status):
     )
     result = cli("analyse", "scratch", "-o", "tables")
     assert "died" in result.stderr
-    assert "1 range(s) were still open" in result.stderr
+    assert "1 range was still open" in result.stderr
     events = slices(read_json("tables/trace_view.json"), "cpu_op")
     assert sum(event["name"] == "aten::empty" for event in events) == 20000
     assert [event["name"] for event in events if "finished" in event["args"]] == ["doomed"]

@@ -75,7 +75,7 @@ def test_every_output_counts_the_drops():
     dropped = profiler.health["dropped_events"]
     assert dropped > 10000
     assert only(profiler.capture_path.iterdir()).stat().st_size <= 1 << 16
-    assert f"{dropped} event(s) were dropped" in profiler.key_averages().table()
+    assert f"{dropped} events were dropped" in profiler.key_averages().table()
     assert trace_of(profiler)["opscope"]["health"]["dropped_events"] == dropped
     assert str(dropped) in cli("analyse", profiler.capture_path, "-o", "tables").stderr
     assert read_json("tables/opscope_health.json")["dropped_events"] == dropped

@@ -10,7 +10,7 @@ import torch
 
 from .. import _core
 from .._compat.profiler import profile
-from .._problems import OpscopeWarning
+from .._problems import OpscopeWarning, say_many
 from .._record import accelerators, bridge, collectors
 from .._record.accelerators import Accelerator
 from .._record.bridge import BuildError
@@ -58,7 +58,7 @@ def _trial(accelerator: Accelerator) -> Iterator[_Line]:
 
 def _accelerator_lines(accelerator: Accelerator) -> Iterator[_Line]:
     count = getattr(accelerator.module, "device_count", lambda: 1)()
-    yield "Accelerator", f"{accelerator.platform}, {count} device(s)"
+    yield "Accelerator", f"{accelerator.platform}, {say_many(count, 'device', 'devices')}"
     yield "Versions", accelerator.describe_versions()
     name, reason = collectors.choose("auto", accelerator, has_ascend_config=False)
     yield "Collector", f"{name}: {reason}"

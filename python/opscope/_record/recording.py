@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import _core
 from .._paths import move_folder
-from .._problems import warn, warn_once, warning_of
+from .._problems import say_many, warn, warn_once, warning_of
 from .._results.profile import Profile
 from . import distributed, graphs, vendor_npu
 from .ascend_config import table_bits
@@ -266,7 +266,8 @@ class Recording:
             count = results.health["launches_without_kernels"]
             if accelerator and count and not results.health["device_problems"]:  # which say why
                 warn_once(
-                    f"{count} launch(es) have no kernel: the {self.options.collector} collector "
-                    f"lost them ({accelerator.describe_versions()}); run `opscope doctor`"
+                    f"{say_many(count, 'launch has', 'launches have')} no kernel: the "
+                    f"{self.options.collector} collector lost records "
+                    f"({accelerator.describe_versions()}); run `opscope doctor`"
                 )
         return results

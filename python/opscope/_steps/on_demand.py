@@ -19,7 +19,7 @@ import zlib
 from pathlib import Path
 
 from .. import _paths
-from .._problems import warn, warn_once, warning_of
+from .._problems import say_many, warn, warn_once, warning_of
 from .._record import distributed, watcher
 from .._record.session import Capture, session
 from .._record.transitions import Action
@@ -158,7 +158,8 @@ class OnDemand:
             if (profiler := self.profiler) is None:
                 return
             if self._steps_left > 1:
-                warn(f"the capture ends {self._steps_left - 1} step(s) early, as the job does")
+                early = say_many(self._steps_left - 1, "step", "steps")
+                warn(f"the capture ends {early} early, as the job does")
             with warning_of("the capture's stop failed"):
                 profiler.stop()
             self.profiler = None

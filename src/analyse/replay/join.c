@@ -437,10 +437,11 @@ void replay_join(struct joiner *joiner) {
             apply(&chooser, at);
     if (chooser.unchecked)
         model_warn(model,
-                   "%zu replayed kernel(s) match their capture, but no marks or grids show that it "
-                   "has the same sizes; if it has not, their shapes and FLOPs are wrong. `opscope "
+                   "%zu replayed %s capture, but no marks or grids show that it "
+                   "has the same sizes; if it has not, the shapes and FLOPs are wrong. `opscope "
                    "run` notes the job's own graphs",
-                   chooser.unchecked);
+                   chooser.unchecked,
+                   plural(chooser.unchecked, "kernel matches its", "kernels match their"));
     void *arrays[] = {chooser.facts,          chooser.choices,          chooser.capture_ends.items,
                       chooser.patterns.items, chooser.candidates.items, chooser.owners.items,
                       chooser.keys.items};

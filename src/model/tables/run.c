@@ -72,8 +72,8 @@ static struct value health_name(struct view *view, size_t row) {
     return text_value(text_of(health_descriptions[row].name));
 }
 
-static struct value health_meaning(struct view *view, size_t row) {
-    return text_value(text_of(health_descriptions[row].meaning));
+static struct value meaning_of_count(struct view *view, size_t row) {
+    return text_value(text_of(health_meaning(row, view->model->health[row])));
 }
 
 COMPUTED(health_count, integer_value((int64_t)model->health[row]))
@@ -83,7 +83,7 @@ static const struct column health_columns[] = {
     {"name", "Such as `dropped_events`.", AS_TEXT, .compute = health_name},
     {"count", "How often it happened.", AS_INTEGER, .compute = health_count},
     {"meaning", "It completes a sentence that starts with the count.", AS_TEXT,
-     .compute = health_meaning},
+     .compute = meaning_of_count},
 };
 const struct table health_table = {"health", "A counter of what was lost or odd.",
                                    COLUMNS(health_columns), .count_rows = count_health};

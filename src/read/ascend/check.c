@@ -321,9 +321,10 @@ static void compare(struct model *report, const struct model *ours, const struct
     const struct tallies *kinds = &check.differences;
     for (size_t id = 0; id < kinds->rows.count; id++)
         if (kinds->rows.items[id].count[0] > EXAMPLES)
-            model_warn(report, "%s differs in %" PRId64 " more case(s)",
-                       kinds->names.texts.items[id].bytes,
-                       kinds->rows.items[id].count[0] - EXAMPLES);
+            model_warn(
+                report, "%s differs in %" PRId64 " more %s", kinds->names.texts.items[id].bytes,
+                kinds->rows.items[id].count[0] - EXAMPLES,
+                plural((uint64_t)kinds->rows.items[id].count[0] - EXAMPLES, "case", "cases"));
     report->out_of_memory |= check.subject.failed;
     tallies_free(&check.differences);
     buffer_free(&check.subject);

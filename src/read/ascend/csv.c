@@ -208,10 +208,11 @@ static opscope_error *read_rows(struct sheet *sheet, const char *path, struct te
     }
     return !sheet->bad_count
                ? NULL
-               : error_new(
-                     EBADMSG,
-                     "%s has %zu cell(s) that are no numbers, such as '%s' in row %zu, column %zu",
-                     path, sheet->bad_count, sheet->bad_text, sheet->bad_row, sheet->bad_column);
+               : error_new(EBADMSG, "%s has %zu %s '%s' in row %zu, column %zu", path,
+                           sheet->bad_count,
+                           plural(sheet->bad_count,
+                                  "cell that is no number:", "cells that are no numbers, such as"),
+                           sheet->bad_text, sheet->bad_row, sheet->bad_column);
 }
 
 /* No row of a file with rounded times is kept, whatever else is wrong with it. */

@@ -67,9 +67,10 @@ static opscope_error *compare_ends(struct ascend *capture, const char *name, siz
     table->is_partial = true;
     return ascend_tolerate(capture,
                            error_new(EBADMSG,
-                                     "%s is cut off, or a later slice is missing: %zu kernel(s) "
-                                     "come after its last row",
-                                     capture->kernel_file, later),
+                                     "%s is cut off, or a later slice is missing: %zu %s "
+                                     "after its last row",
+                                     capture->kernel_file, later,
+                                     plural(later, "kernel comes", "kernels come")),
                            "their shapes and counters are missing, unless other files give them");
 }
 

@@ -66,8 +66,8 @@ opscope_error *records_close(struct records *records) {
         return error_new(EBADMSG, "%s is cut off or damaged at byte %" PRIu64 " of %" PRIu64,
                          records->path, used, records->size);
     if (records->malformed)
-        return error_new(EBADMSG, "%s has %" PRIu64 " malformed record(s)", records->path,
-                         records->malformed);
+        return error_new(EBADMSG, "%s has %" PRIu64 " malformed %s", records->path,
+                         records->malformed, plural(records->malformed, "record", "records"));
     return NULL;
 }
 

@@ -335,8 +335,8 @@ static void report_uncounted(const struct counters *counters, bool is_explained)
     }
     model->health[HEALTH_LOST_DEVICE_RECORDS] += is_explained ? 0 : count;
     if (count)
-        model_warn(model, "%s/data lacks the counters of %" PRIu64 " kernel(s), which have N/A",
-                   counters->part->path, count);
+        model_warn(model, "%s/data lacks the counters of %" PRIu64 " %s N/A", counters->part->path,
+                   count, plural(count, "kernel, which has", "kernels, which have"));
 }
 
 static void add_counters(struct counters *counters) {

@@ -79,8 +79,8 @@ static void read_dictionary(struct cann *cann, const char *name, struct map *map
         damaged += line.length && !read_entry(cann, map, line);
     }
     CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, damaged,
-                "%s/data/unaging.%s has %" PRIu64 " damaged line(s), so some names may be numbers",
-                cann->host.path, name, damaged);
+                "%s/data/unaging.%s has %" PRIu64 " damaged %s, so some names may be numbers",
+                cann->host.path, name, damaged, plural(damaged, "line", "lines"));
 }
 
 void cann_read_dictionaries(struct cann *cann) {

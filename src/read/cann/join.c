@@ -96,9 +96,10 @@ static bool assign_batches(struct cann *cann, const struct part *part, struct la
     if (!lost && !agree)
         lost = host.batch > device.batch ? host.batch - device.batch : device.batch - host.batch;
     CANN_REPORT(cann, HEALTH_LOST_WRAPS, lost,
-                "%s: %" PRIu32 " record(s) of a wrap of task ids on stream %" PRIu32
-                " are lost, so its tasks were matched to the host's by time",
-                part->path, lost, lane->stream);
+                "%s: %" PRIu32 " %s of a wrap of task ids on stream %" PRIu32
+                " %s lost, so its tasks were matched to the host's by time",
+                part->path, lost, plural(lost, "record", "records"), lane->stream,
+                plural(lost, "is", "are"));
     return agree && !lost && !cann->has_lost_tasks;
 }
 

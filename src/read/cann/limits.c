@@ -60,12 +60,12 @@ static void require(struct cann *cann, const struct part *part, const char *stre
                 "%s/data/*%s is missing, so %s", part->path, stream, consequence);
 }
 
-static bool report_lacking(struct cann *cann, const char *stream, uint64_t count,
-                           const char *consequence) {
+static bool report_lacking(struct cann *cann, const char *stream, uint64_t count, const char *one,
+                           const char *many) {
     if (!count || !stream_exists(&cann->host, stream))
         return false;
     model_warn(cann->model, "%s/data/*%s lacks the records of %" PRIu64 " %s", cann->host.path,
-               stream, count, consequence);
+               stream, count, plural(count, one, many));
     return true;
 }
 
@@ -99,11 +99,12 @@ static void report_missing_streams(struct cann *cann) {
     /* A loss that has been counted may be the cause. Kernels with no call count as unlinked. */
     uint64_t *damaged = &cann->model->health[HEALTH_DAMAGED_PARTS];
     if (report_lacking(cann, "compact.node_basic_info", cann->kernels_without_operators,
-                       "kernel(s), which have only their names") &&
+                       "kernel, which has only its name", "kernels, which have only their names") &&
         !*damaged)
         *damaged = 1;
     report_lacking(cann, "api_event.data", cann->operators_without_calls,
-                   "operator(s), whose kernels have no shapes and are named after their binaries");
+                   "operator, whose kernels have no shapes and are named after their binaries",
+                   "operators, whose kernels have no shapes and are named after their binaries");
     FOR_EACH (part, cann->devices)
         require(cann, part, part_has_stars_log(part) ? "ffts_profile.data" : "aicore.data",
                 part->has_run_kernels && part->counts_tasks, "kernels have no counters");

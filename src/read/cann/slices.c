@@ -108,9 +108,10 @@ void stream_report_missing_ends(struct cann *cann, struct part *part) {
         while (end < missing.count && are_of_one_series(&missing.items[first], &missing.items[end]))
             end++;
         CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, end - first,
-                    "%zu slice(s) from %s on are missing, and their records are left out; copy the "
+                    "%zu %s from %s on %s records are left out; copy the "
                     "capture again",
-                    end - first, missing.items[first].path);
+                    end - first, plural(end - first, "slice", "slices"), missing.items[first].path,
+                    plural(end - first, "is missing, and its", "are missing, and their"));
     }
 }
 

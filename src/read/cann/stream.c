@@ -36,12 +36,12 @@ static bool check_slice(struct stream *stream) {
     int64_t missing = missing_before(stream, slice);
     if (missing > 0) {
         count_loss(stream, (uint64_t)missing, slice == stream->first ? HOLE_AT_FRONT : HOLE_WITHIN);
-        model_warn(stream->cann->model,
-                   "%" PRId64 " slice(s) before %s %s, and their records are left out", missing,
-                   slice->path,
+        model_warn(stream->cann->model, "%" PRId64 " %s before %s %s%s records are left out",
+                   missing, plural((uint64_t)missing, "slice", "slices"), slice->path,
                    missing == slice->number && slice->is_aging
-                       ? "aged out under the storage limit or are missing"
-                       : "are missing");
+                       ? "aged out under the storage limit or "
+                       : "",
+                   plural((uint64_t)missing, "is missing, and its", "are missing, and their"));
     }
     uint64_t size = stream_recorded_size(slice->path);
     stream->is_cut = size > slice->size;
@@ -114,16 +114,18 @@ static void report_records(struct stream *stream) {
     if (stream->bad_records || stream->bad_times || stream->gaps)
         stream->holes |= HOLE_WITHIN;
     CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, stream->bad_records,
-                "%s has %" PRIu64 " damaged record(s), which are left out", path,
-                stream->bad_records);
+                "%s has %" PRIu64 " damaged %s left out", path, stream->bad_records,
+                plural(stream->bad_records, "record, which is", "records, which are"));
     CANN_REPORT(cann, HEALTH_IMPOSSIBLE_TIMES, stream->bad_times,
-                "%s has %" PRIu64 " record(s) whose time is before the machine started or after "
-                "the capture ended, which are left out",
-                path, stream->bad_times);
+                "%s has %" PRIu64 " %s whose time is before the machine started or after "
+                "the capture ended, which %s left out",
+                path, stream->bad_times, plural(stream->bad_times, "record", "records"),
+                plural(stream->bad_times, "is", "are"));
     CANN_REPORT(cann, HEALTH_LOST_DEVICE_RECORDS, stream->lost_records,
-                "%s has %" PRIu64 " gap(s) in its sequence numbers: the device lost at least "
-                "%" PRIu64 " record(s); profile fewer steps or fewer counters",
-                path, stream->gaps, stream->lost_records);
+                "%s has %" PRIu64 " %s in its sequence numbers: the device lost at least "
+                "%" PRIu64 " %s; profile fewer steps or fewer counters",
+                path, stream->gaps, plural(stream->gaps, "gap", "gaps"), stream->lost_records,
+                plural(stream->lost_records, "record", "records"));
     stream->bad_records = stream->bad_times = stream->gaps = stream->lost_records = 0;
 }
 
@@ -246,23 +248,27 @@ void stream_read_all(struct cann *cann, struct part *part, const char *name, str
 void stream_report_unknown(struct cann *cann, const struct part *part, const char *name,
                            uint64_t count, uint32_t last_type) {
     CANN_REPORT(cann, HEALTH_UNKNOWN_RECORDS, count,
-                "%s/data/%s has %" PRIu64 " record(s) of an unknown type, such as %" PRIu32
-                "; they are left out, and --cann=msprof may read them",
-                part->path, name, count, last_type);
+                "%s/data/%s has %" PRIu64 " %s %" PRIu32 "; %s", part->path, name, count,
+                plural(count, "record of the unknown type", "records of an unknown type, such as"),
+                last_type,
+                plural(count, "it is left out, and --cann=msprof may read it",
+                       "they are left out, and --cann=msprof may read them"));
 }
 
 void stream_report_undecoded(struct cann *cann, const struct part *part, const char *name,
                              uint64_t count, const char *kind) {
     CANN_REPORT(cann, HEALTH_UNDECODED_STREAMS, count > 0,
-                "%s/data/%s has %" PRIu64 " record(s) of %s, which the native decoder does not "
-                "read; --cann=msprof reads them on a machine with CANN",
-                part->path, name, count, kind);
+                "%s/data/%s has %" PRIu64 " %s of %s, which the native decoder does not "
+                "read; --cann=msprof reads such records on a machine with CANN",
+                part->path, name, count, plural(count, "record", "records"), kind);
 }
 
 void stream_report_unmatched(struct cann *cann, const struct part *part, const char *name,
                              uint64_t count) {
     CANN_REPORT(cann, HEALTH_UNMATCHED_COUNTERS, count,
-                "%s/data/%s has %" PRIu64 " record(s) of counters that match no task in the "
-                "device's log, and are left out",
-                part->path, name, count);
+                "%s/data/%s has %" PRIu64 " %s no task in the "
+                "device's log, and %s left out",
+                part->path, name, count,
+                plural(count, "record of counters that matches", "records of counters that match"),
+                plural(count, "is", "are"));
 }

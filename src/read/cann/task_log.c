@@ -215,9 +215,8 @@ void cann_read_task_log(struct cann *cann, struct part *part) {
     }
     free(log.lanes.items);
     CANN_REPORT(cann, HEALTH_HALF_LOGGED_TASKS, log.unpaired,
-                "%s logged only the start or only the end of %" PRIu64
-                " task(s), which are left out",
-                part->path, log.unpaired);
+                "%s logged only the start or only the end of %" PRIu64 " %s left out", part->path,
+                log.unpaired, plural(log.unpaired, "task, which is", "tasks, which are"));
 }
 
 void cann_take_task_log(struct cann *cann, struct cann *reader) {

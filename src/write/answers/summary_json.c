@@ -44,7 +44,7 @@ void warnings_add_json(struct buffer *out, const struct model *model,
     for (size_t counter = 0; counter < HEALTH_COUNT; counter++) {
         sentence.length = 0;
         buffer_printf(&sentence, "%s %s", say_count(model->health[counter]).text,
-                      health_descriptions[counter].meaning);
+                      health_meaning(counter, model->health[counter]));
         if (model->health[counter])
             member_text(out, NULL, buffer_text(&sentence));
     }

@@ -34,7 +34,7 @@ bool page_add_warnings(struct page *page, size_t indent) {
         if (model->health[counter])
             SCREEN_SAY(&page->screen, indent, "Warning: %s %s.",
                        say_count(model->health[counter]).text,
-                       health_descriptions[counter].meaning);
+                       health_meaning(counter, model->health[counter]));
     }
     for (size_t at = 0; at < model->warnings.count; at++)
         SCREEN_SAY(&page->screen, indent, "Warning: %s",
@@ -103,9 +103,12 @@ void page_add_steps(struct page *page, size_t most_outliers) {
                summary->omits_last_step ? " (an unfinished last step is left out)" : "");
     if (summary->disturbed_steps.count)
         SCREEN_SAY(&page->screen, 0,
-                   "%zu step(s) are left out, the first being %" PRId64
-                   ": device records were moved before them, or are missing.",
-                   summary->disturbed_steps.count, summary->disturbed_steps.items[0]);
+                   "%zu %s left out, the first being %" PRId64
+                   ": device records were moved before %s, or are missing.",
+                   summary->disturbed_steps.count,
+                   plural(summary->disturbed_steps.count, "step is", "steps are"),
+                   summary->disturbed_steps.items[0],
+                   plural(summary->disturbed_steps.count, "it", "them"));
     steady_state_add_text(&page->screen, summary, most_outliers);
 }
 

@@ -332,7 +332,7 @@ static void add_health(struct page *page) {
             NAME(page, "On rank%s ", rows.count > 1 ? "s" : "");
             cluster_list_ranks(cluster, rows.items, rows.count, &page->screen.line);
             SCREEN_SAY(&page->screen, 2, ": %s %s.", say_count((uint64_t)sum).text,
-                       health_descriptions[counter].meaning);
+                       health_meaning(counter, (uint64_t)sum));
         }
         free(rows.items);
     }

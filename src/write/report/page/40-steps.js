@@ -115,8 +115,8 @@ addSection("steps", data.summary?.step_time ? "Steps" : "Time", "summary", (summ
     time && stepRemarks(time),
     time?.omits_unfinished_step && note("An unfinished last step is left out."),
     time?.omitted_steps.length > 0 &&
-      note(`${time.omitted_steps.length} step(s) are left out, the first being ${time.omitted_steps[0]}: ` +
-        "device records were moved before them, or are missing."),
+      note(`The figures leave out ${sayMany(time.omitted_steps.length, "step")}, the first being ${time.omitted_steps[0]}: ` +
+        "device records were moved just before, or are missing."),
     !time && note("No steps are marked, so these times are totals. To mark steps, give the profiler a schedule, and call its step() after each one."),
     !devices.length && summary.profile.platform !== "cpu" && note("No kernel was recorded on any device."),
   ];
