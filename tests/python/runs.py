@@ -10,6 +10,7 @@ from support import load_quietly
 START = 1_700_000_000_000_000
 LAUNCH, LATENCY = 4, 2
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
+UPLOAD, DOWNLOAD = "Memcpy HtoD (Pageable -> Device)", "Memcpy DtoH (Device -> Pageable)"
 # Kernels' symbols, and their short names.
 MANGLED = {
     "_ZN7ck_tile6kentryILi2ENS_4FmhaIDF16bEEEEvDpT1_": "ck_tile::kentry<...>",
@@ -65,6 +66,26 @@ class Run:
         with self.range(name), self.range("cudaStreamSynchronize", "cuda_runtime"):
             self.now = max(self.now + 1, *self.free_at.values())
 
+    def blocking_copy(self, name, time, size=1 << 20):
+        with self.range("aten::copy_"):
+            start, link = self.now, {"correlation": next(self._ids)}
+            begun = max(start + LAUNCH, self.free_at.get(7, 0))
+            self.free_at[7] = begun + time
+            self.add(
+                "gpu_memcpy",
+                name,
+                begun,
+                begun + time,
+                0,
+                7,
+                device=0,
+                stream=7,
+                bytes=size,
+                **link,
+            )
+            self.now = begun + time + 1
+            self.add("cuda_runtime", "cudaMemcpyAsync", start, self.now, **link)
+
     def allocate(self, size, address):
         """A negative size frees."""
         self.allocated += size
@@ -88,6 +109,9 @@ class Run:
 
     def load(self):
         return load_quietly(self.save())
+
+    def step_time(self):
+        return self.load().summary()["step_time"]["mean_us"]
 
 
 def healthy(run, number=0, device=1000):

@@ -8,7 +8,7 @@ import torch
 
 import opscope
 from kineto_events import event, write_trace
-from runs import LOADER, Run, ascend_kernels, healthy
+from runs import DOWNLOAD, LOADER, START, UPLOAD, Run, ascend_kernels, healthy
 from support import CPU, cli, load_quietly, only, real_profiles
 
 STEPS = 6
@@ -361,3 +361,91 @@ def test_other_pauses_are_no_slow_code(cause):
             run.spend(8000, LOADER if cause == "a loader" else None)
 
     assert "slow_code" not in generated(work)
+
+
+def test_pageable_uploads_and_blocking_downloads():
+    def job(name):
+        def work(run, number):
+            run.blocking_copy(name, 4000, 40_000_000)
+            run.operator(device=6000)
+
+        return generated(work)
+
+    uploads, downloads = job(UPLOAD), job(DOWNLOAD)
+    assert "blocking_downloads" not in uploads and "10.0 GB/s" in uploads["copy_bound"]["evidence"]
+    savings = uploads["copy_bound"], uploads["pageable_memory"], downloads["blocking_downloads"]
+    assert [each["saving_us"] / STEPS for each in savings] == pytest.approx(
+        [4000, 2000, 4000], abs=30
+    )
+    assert f"{STEPS} pageable transfers took" in uploads["pageable_memory"]["evidence"]
+    assert "Upload" in uploads["copy_bound"]["remedy"]
+    assert "Download" in downloads["copy_bound"]["remedy"]
+
+
+def test_only_a_convolution_gets_advice_on_convolutions():
+    def remedy(operator):
+        def work(run, number):
+            run.operator("aten::contiguous", "nchwToNhwcKernel", 900)
+            run.operator(operator, device=5000)
+
+        return generated(work)["format_conversion"]["remedy"]
+
+    assert "channels_last" in remedy("aten::cudnn_convolution")
+    assert "channels_last" not in remedy("aten::mm")
+
+
+def test_a_collective_that_is_slower_than_a_larger_one_has_waited():
+    def job(operation):
+        def work(run, number):
+            for size, device in (1000, 5000), (1_000_000, 500):
+                run.operator(f"nccl:{operation}", "ncclKernel_Generic", device, shapes=[[size]])
+            run.synchronise()
+
+        return generated(work)
+
+    assert job("all_reduce")["waiting_for_peers"]["saving_us"] == pytest.approx(STEPS * 4500, abs=5)
+    assert "waiting_for_peers" not in job("all_to_all")  # the other ranks may have had more
+
+
+def test_a_remedy_fits_the_calls_of_the_runtime_that_took_the_time():
+    def job(wait):
+        def work(run, number):
+            run.operator(device=3000)
+            with run.range("aten::conv2d"):
+                wait(run)
+            run.spend(1000)
+
+        return generated(work)
+
+    loading = job(lambda run: run.spend(20_000, "cuModuleLoadData", "cuda_driver"))["host_bound"]
+    assert "17.0 ms a step of that time inside cuModuleLoadData" in loading["evidence"]
+    assert "first use" in loading["remedy"]
+    assert "first use" not in job(lambda run: run.spend(20_000))["host_bound"]["remedy"]
+    freeing = job(lambda run: run.spend(3010, "cudaFree", "cuda_runtime"))["synchronisation"]
+    assert "empty_cache()" in freeing["remedy"]
+    assert "empty_cache()" not in job(Run.synchronise)["synchronisation"]["remedy"]
+
+
+def test_a_wait_for_work_from_before_the_steps_is_called_that():
+    run = Run()
+    run.free_at[7] = START + 50_000
+    run.add("kernel", "gemm", START, START + 50_000, 0, 7, device=0, stream=7, correlation=0)
+    run.steps(lambda run, _: (run.synchronise(), run.spend(900), run.operator()), 1)
+    evidence = findings(run.load())["synchronisation"]["evidence"]
+    assert "50.0 ms was for work from before the steps" in evidence
+
+
+def test_ascends_waits_are_told_from_transit():
+    found = findings(load_quietly(real_profiles("ascend/text-level1/rank0_ascend_pt")))
+    assert "102 ms of that was waiting" in found["waiting_for_peers"]["evidence"]
+    assert "exposed_communication" not in found
+
+
+def test_a_blocking_operator_is_a_synchronisation_without_its_call():
+    def advice(name):
+        summary = load_quietly(real_profiles(f"ascend/{name}/rank0_ascend_pt")).summary()
+        return only(f for f in summary["findings"] if f["rule"] == "synchronisation")
+
+    without, with_calls = advice("text-level0"), advice("text-level1")
+    assert without["saving_us"] == pytest.approx(with_calls["saving_us"], rel=0.05)
+    assert [place["name"] for place in without["places"]] == ["aten::to", "aten::item"]

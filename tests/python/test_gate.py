@@ -114,3 +114,11 @@ def test_a_candidate_that_died_or_lost_events_fails(limit, ending, cause):
             {ending}
         """)
     assert cause in gate(handled("whole"), "candidate", 1)
+
+
+def test_the_gate_fails_few_steps_that_are_all_much_slower():
+    paths = [
+        Run().steps(lambda run, at, times=times: run.spend(times[at], "work", "cpu_op"), 2).save()
+        for times in ((10_000, 14_000), (30_000, 34_000))
+    ]
+    cli("diff", *paths, "--fail-above", "10", status=1)

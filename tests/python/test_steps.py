@@ -15,8 +15,8 @@ from torch.utils.data import DataLoader
 
 import opscope
 from cluster_jobs import Job, verdict
-from runs import LOADER, Run
-from support import cli, load_quietly, only
+from runs import LOADER, START, Run
+from support import cli, load_quietly, only, real_profiles
 from test_report import data_of
 
 
@@ -451,3 +451,75 @@ def test_a_fast_last_step_is_finished_if_it_does_the_work_of_the_one_before(last
 
     time = Run().steps(work, 2).load().summary()["step_time"]
     assert (time["count"], time["omits_unfinished_step"]) == (count, count == 1)
+
+
+def test_a_long_download_beside_the_steps_ends_none_of_them():
+    def work(run, number):
+        if number == 1:
+            run.launch("Memcpy DtoH", 25_000, 9, "cudaMemcpyAsync", "gpu_memcpy")
+        run.operator(device=10_000)
+        run.spend(10_100)
+
+    summary = Run().steps(work, 5).load().summary()
+    assert summary["step_time"]["max_us"] < 10_200
+
+
+def test_the_device_work_of_the_last_step_is_not_after_the_steps():
+    run = Run()
+    for _ in range(8):
+        run.operator(device=1000)
+        run.spend(100, "Optimizer.step#SGD.step")
+    assert run.load().summary()["step_time"]["after_steps_us"] == 0
+
+
+@pytest.mark.parametrize(("interval", "count"), [(3000, 8), (700, None)])
+def test_requests_that_share_the_device_are_no_steps(interval, count):
+    run = Run()
+    for number in range(8):
+        first, run.now = len(run.events), START + number * interval
+        with run.region("serve"):
+            run.operator(device=600)
+            run.spend(2500)
+        for event in run.events[first:]:
+            event["tid"] += number * (event["cat"] != "kernel")
+    steps = run.load().summary()["step_time"]
+    assert (steps and steps["count"]) == count
+
+
+@pytest.mark.parametrize(("name", "count"), [("predict", 8), ("computing attention scores", None)])
+def test_a_range_around_a_part_of_the_model_is_no_step(name, count):
+    run = Run()
+    for _ in range(8):
+        with run.region(name):
+            run.launch("gemm", 600)
+            run.spend(1000)
+    steps = run.load().summary()["step_time"]
+    assert (steps and steps["count"]) == count
+
+
+def test_real_ascend_steps_with_few_calls_or_a_slow_first_copy():
+    level0 = load_quietly(real_profiles("ascend/text-level0/rank1_ascend_pt")).summary()
+    assert level0["critical_path"]["communication_us"] > 60_000
+    step = only(load_quietly(real_profiles("ascend/db-level1/rank1_ascend_pt")).summary()["steps"])
+    assert step["duration_us"] == step["host_duration_us"]
+
+
+def test_real_steps_as_the_device_saw_them():
+    summary = load_quietly(real_profiles("kineto/host-ahead/trace.json.gz")).summary()
+    device = only(summary["devices"])
+    figures = [summary["step_time"]["mean_us"], device["computing_us"] / 3]
+    assert figures == pytest.approx([19_000, 6400], rel=0.01)
+    assert device["exposed_communication_us"] / 3 == pytest.approx(11_800, rel=0.01)
+    path = load_quietly(real_profiles("kineto/h100/facebook/trace.json.gz")).summary()[
+        "critical_path"
+    ]
+    assert path["computing_us"] == pytest.approx(152_000, rel=0.01)
+
+
+def test_steps_with_most_of_the_work_are_no_warm_up():
+    summary = load_quietly(real_profiles("nsys/manual-nvtx/result.sqlite")).summary()
+    backward = only(row for row in summary["operators"] if row["name"] == "Backward")
+    assert summary["step_time"]["count"] == 15
+    assert backward["device_total_us"] == pytest.approx(761_000, rel=0.01)
+    phase = only(row for row in summary["phases"] if row["name"] == "backward")
+    assert phase["device_us"] == pytest.approx(761_000, rel=0.01)
