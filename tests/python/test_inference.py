@@ -113,19 +113,20 @@ def test_a_device_that_waits_between_iterations():
     assert "between_iterations" not in savings(quick)
 
 
-def test_idle_time_between_iterations_is_not_also_host_bound():
+@pytest.mark.parametrize(("rule", "unit"), [("host_bound", 1000), ("launch_bound", 100)])
+def test_idle_time_between_iterations_counts_once(rule, unit):
     run = Run()
     for number in range(10):
         if number:
-            run.spend(8000, "aten::sort", "cpu_op")
+            run.spend(8 * unit, "aten::sort", "cpu_op")
         with run.region("step[DECODE bs=4]"):
-            run.spend(3000, "aten::index", "cpu_op")
+            run.spend(3 * unit, "aten::index", "cpu_op")
             run.operator("aten::linear", device=10)
-            run.spend(1000, "aten::index", "cpu_op")
+            run.spend(unit, "aten::index", "cpu_op")
     found = {finding["rule"]: finding for finding in run.load().summary()["findings"]}
-    between, within = found["between_iterations"], found["host_bound"]
-    assert between["saving_us"] == pytest.approx(9 * 8000, rel=0.01)
-    assert within["saving_us"] == pytest.approx(10 * 3000 + 9 * 1000, rel=0.01)
+    between, within = found["between_iterations"], found[rule]
+    assert between["saving_us"] == pytest.approx(9 * 8 * unit, abs=400)
+    assert within["saving_us"] == pytest.approx((10 * 3 + 9) * unit, abs=400)
     assert "in 9 gaps" in between["evidence"]
     assert only(between["places"])["name"] == "aten::sort"
     assert "aten::sort" not in [place["name"] for place in within["places"]]

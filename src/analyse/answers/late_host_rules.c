@@ -1,9 +1,10 @@
 /* Findings about a device that waited for the host's next launch. */
 #include "analyse/answers/rules.h"
 
+/* The first two leave out the time between iterations. */
 enum part_kind {
     SHORT_WAITS,
-    LONG_WAITS, /* without their time between iterations */
+    LONG_WAITS,
     BETWEEN_ITERATIONS,
 };
 
@@ -14,9 +15,10 @@ static struct interval next_part(const struct summary *summary, const struct lat
     const struct intervals *gaps = &summary->inference.gaps;
     const struct interval none = {wait->end, wait->end};
     bool is_long = wait->end - wait->start > LONG_PAUSE_NS;
+    if (kind != BETWEEN_ITERATIONS && is_long != (kind == LONG_WAITS))
+        return none;
     if (kind == SHORT_WAITS)
-        return is_long ? none
-                       : (struct interval){time_most(from, wait->start + wait->hidden), wait->end};
+        from = time_most(from, wait->start + wait->hidden);
     size_t at = COUNT_UP_TO(*gaps, end, from);
     if (kind == BETWEEN_ITERATIONS)
         return at == gaps->count ? none
@@ -24,10 +26,8 @@ static struct interval next_part(const struct summary *summary, const struct lat
                                                      time_least(wait->end, gaps->items[at].end)};
     for (; at < gaps->count && gaps->items[at].start <= from; at++)
         from = gaps->items[at].end;
-    return !is_long ? none
-                    : (struct interval){from, at < gaps->count
-                                                  ? time_least(wait->end, gaps->items[at].start)
-                                                  : wait->end};
+    return (struct interval){from, at < gaps->count ? time_least(wait->end, gaps->items[at].start)
+                                                    : wait->end};
 }
 
 #define FOR_EACH_PART(part, summary, wait, kind)                                                   \

@@ -66,8 +66,9 @@ static void warn(struct capture_state *capture, struct losses losses, const char
                  int64_t stop) {
     char until[80] = "its end";
     if (losses.first.end < stop)
-        snprintf(until, sizeof until, losses.count > 1 ? "%.3f s, and %zu more time(s)" : "%.3f s",
-                 (double)(losses.first.end - capture->from) / 1e9, losses.count - 1);
+        snprintf(until, sizeof until, losses.count > 1 ? "%.3f s, and %zu more %s" : "%.3f s",
+                 (double)(losses.first.end - capture->from) / 1e9, losses.count - 1,
+                 plural(losses.count - 1, "time", "times"));
     model_warn(capture->model,
                "device activity is missing from %.3f s into the profile until %s, as %s",
                (double)(losses.first.start - capture->from) / 1e9, until, cause);
@@ -104,10 +105,11 @@ static void warn_of_other_threads(struct capture_state *capture, size_t first_ap
     if (!count)
         return;
     model_warn(model,
-               "the device activity of %zu operator(s) is missing, the first at %.3f s into the "
+               "the device activity of %zu %s is missing, the first at %.3f s into the "
                "profile, as other threads ran them while the collector's records were moved to the "
                "capture; record less, or on CUDA set OPSCOPE_COLLECTOR=native",
-               count, (double)(first - capture->from) / 1e9);
+               count, plural(count, "operator", "operators"),
+               (double)(first - capture->from) / 1e9);
     model->health[HEALTH_DEVICE_PROBLEMS]++;
 }
 
