@@ -26,6 +26,7 @@ from cann_support import (
     capture_with_framework,
     identify,
     nanoseconds,
+    sample_network,
     span_of,
     truth,
     write,
@@ -413,6 +414,27 @@ def test_memory_the_cache_and_the_ai_cpu():
     assert cells("operator_memory", "Name", "Size(KB)") == [["cann::block", "2.0"]]
     assert only(decoded.table("operator_memory"))["Release Time(us)"]
     assert ["APP", "3.0"] in cells("memory_record", "Component", "Total Reserved(MB)")
+
+
+def test_the_counters_of_the_network_become_increases_and_rates():
+    names = ["macTxPfcPkt", "macRxPfcPkt", "macTxByte", "macRxByte", "macTxBadByte", "macRxBadByte"]
+    names += [f"roce{side}{kind}Pkt" for kind in ("", "Err", "Cnp") for side in ("Tx", "Rx")]
+    names += ["roceNewPktRty", "nicTxByte", "nicRxByte"]
+    rates = [f"{layer}{side}Bandwidth" for layer in ("mac", "nic") for side in ("Tx", "Rx")]
+    job = adding_job(device=3)
+    sample_network(job, -40, [0] * 15)
+    sample_network(job, -10, [100] * 15)  # before the capture, so it only opens an interval
+    after_reset = sample_network(job, 30, [50] * 15)
+    first = sample_network(job, 10, range(101, 116))
+    sample_network(job, 10, range(101, 116))
+    decoded = Decoded(write(job, slice_bytes=128), export="db")
+    sql = f"SELECT deviceId, timestampNs, {', '.join(names + rates)} FROM NETDEV_STATS"
+    expected = [(3, first, *range(1, 16), 150, 200, 700, 750), (3, after_reset, *[0] * 19)]
+    assert decoded.query(sql) == expected
+    assert not decoded.losses
+    assert "counters of the network" in decoded.json("opscope_health")["unconfirmed"]
+    database = shutil.copy(only(decoded.folder.glob("ascend*.db")), ".")
+    assert Decoded(database, "--cann=auto", export="db").query(sql) == expected
 
 
 def test_a_release_closes_the_block_of_its_own_operator_and_address():

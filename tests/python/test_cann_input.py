@@ -18,6 +18,7 @@ from cann_support import (
     adding_job,
     identify,
     nanoseconds,
+    sample_network,
     span_of,
     truth,
     write,
@@ -322,6 +323,21 @@ def test_a_kernel_with_neither_a_call_nor_the_name_of_a_binary():
     decoded = Decoded(write(job))
     assert identify(decoded.kernels) == truth(job.kernels[:-1])
     assert decoded.losses == {"undescribed_kernels": 1}
+
+
+def test_damaged_samples_of_the_network_are_left_out():
+    job = adding_job()
+    sample_network(job, 0, [0] * 15)
+    for totals in [1] * 14, [1] * 16, [-1] * 15, ["x"] * 15, [1 << 64] * 15:
+        sample_network(job, 1, totals)
+    sample_network(job, 10**9, [1] * 15)
+    sample_network(job, 2, [8] * 15)
+    sample_network(job, 3, [99] * 15)
+    del job.records.streams["netdev_stats.data"][-2:]
+    decoded = Decoded(write(job), export="db")
+    assert decoded.query("SELECT nicRxByte, nicRxBandwidth FROM NETDEV_STATS") == [(8, 4000)]
+    assert decoded.losses == {"damaged_parts": 7}
+    assert "netdev_stats.data has 7 damaged line(s)" in decoded.messages
 
 
 def test_records_of_unknown_types_and_streams():

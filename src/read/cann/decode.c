@@ -145,6 +145,7 @@ static void run_stages(struct cann *cann) {
         cann_add_tasks,     cann_add_ai_cpu_kernels, communication_add_collectives,
         free_runs,          cann_add_device_marks,   cann_read_counters,
         cann_read_cache,    cann_read_device_memory, cann_draw_logical_streams,
+        cann_read_network,
     };
     for (size_t at = 0; at < COUNT_OF(host_stages) && !cann_has_stopped(cann); at++)
         host_stages[at](cann);

@@ -31,6 +31,7 @@ enum unconfirmed {
     UNCONFIRMED_CACHE,
     UNCONFIRMED_AI_CPU,
     UNCONFIRMED_FREQUENCY,
+    UNCONFIRMED_NETWORK,
     UNCONFIRMED_LEVEL_0,
     UNCONFIRMED_COUNT,
 };
@@ -273,6 +274,7 @@ void cann_add_ai_cpu_kernels(struct cann *cann, struct part *part);
 void cann_read_cache(struct cann *cann, struct part *part);
 void cann_read_counters(struct cann *cann, struct part *part);
 void cann_read_device_memory(struct cann *cann, struct part *part);
+void cann_read_network(struct cann *cann, struct part *part);
 void cann_draw_logical_streams(struct cann *cann, struct part *part);
 
 /* The last stage. */

@@ -126,6 +126,7 @@ static void report_unconfirmed(struct cann *cann) {
         [UNCONFIRMED_CACHE] = "L2 cache records",
         [UNCONFIRMED_AI_CPU] = "AI CPU records",
         [UNCONFIRMED_FREQUENCY] = "changes of frequency",
+        [UNCONFIRMED_NETWORK] = "counters of the network",
         [UNCONFIRMED_LEVEL_0] = "Level0",
     };
     if (part_level(&cann->host) == LEVEL_0)

@@ -26,6 +26,12 @@ static const struct schema {
     [TABLE_NPU_OP_MEM] = {"NPU_OP_MEM",
                           "operatorName, addr, type, size, timestampNs, globalTid, totalAllocate "
                           "NUMERIC, totalReserve NUMERIC, component, deviceId"},
+    [TABLE_NETDEV_STATS] =
+        {"NETDEV_STATS",
+         "deviceId, timestampNs, macTxPfcPkt, macRxPfcPkt, macTxByte, macTxBandwidth NUMERIC, "
+         "macRxByte, macRxBandwidth NUMERIC, macTxBadByte, macRxBadByte, roceTxPkt, roceRxPkt, "
+         "roceTxErrPkt, roceRxErrPkt, roceTxCnpPkt, roceRxCnpPkt, roceNewPktRty, nicTxByte, "
+         "nicTxBandwidth NUMERIC, nicRxByte, nicRxBandwidth NUMERIC"},
     [TABLE_NPU_INFO] = {NPU_INFO_SCHEMA},
     [TABLE_HOST_INFO] = {HOST_INFO_SCHEMA},
     [TABLE_SESSION_TIME_INFO] = {SESSION_TIME_SCHEMA},
@@ -39,7 +45,7 @@ static const struct schema {
 };
 
 enum {
-    MAX_COLUMNS = 16
+    MAX_COLUMNS = 21
 };
 
 void tables_add(struct cann *cann, enum cann_table table, const int64_t *row, size_t width) {
