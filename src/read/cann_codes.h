@@ -41,6 +41,9 @@ enum {
     FIRST_CONNECTION = 5 << 28
 };
 
+/* Of a mark that has no id. The connections of the others follow it. */
+#define NO_MARK_CONNECTION 4000000000
+
 /* The tables that the decoder fills, and otherwise the export: a name, and then its columns. */
 #define COMMUNICATION_OP_SCHEMA                                                                    \
     "COMMUNICATION_OP",                                                                            \

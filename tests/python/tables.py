@@ -46,12 +46,12 @@ def query_results(folder, sql):
 
 
 def marks_in(folder):
-    """(message, domain, type, connection id), in order."""
+    """(message, domain, type, connection id or None), in order."""
     if not query_results(folder, "SELECT 1 FROM sqlite_master WHERE name = 'MSTX_EVENTS'"):
         return []
     return query_results(
         folder,
-        """SELECT m.value, d.value, t.name, connectionId FROM MSTX_EVENTS
+        """SELECT m.value, d.value, t.name, nullif(connectionId, 4000000000) FROM MSTX_EVENTS
            JOIN STRING_IDS m ON m.id = message JOIN STRING_IDS d ON d.id = domainId
            JOIN ENUM_MSTX_EVENT_TYPE t ON t.id = eventType ORDER BY startNs""",
     )

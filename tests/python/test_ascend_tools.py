@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import kineto_events
 import opscope
 from support import cli, load_quietly, only, real_profiles
 from tables import OUTPUT, query, query_results, table, table_names
@@ -262,6 +263,44 @@ def test_the_database_has_the_samples_of_links_and_of_the_host():
     assert json.loads(query_results("out", f"SELECT {text('args')} FROM CCU")[0][0]) == instruction
 
 
+def gpu_database(*events):
+    cli("analyse", kineto_events.write_trace(list(events)), "-o", "out", "--export", "db")
+    return only(Path("out").glob("ascend*.db"))
+
+
+@pytest.mark.parametrize("correlation", [1, None])
+def test_a_mark_on_the_host_hides_no_task_from_insight(correlation):
+    mark = kineto_events.event("mark", "here", 1, 0, Domain="default") | {"ph": "i"}
+    database = gpu_database(mark, kineto_events.kernel("add", 10, 5, correlation))
+    marks = "SELECT connectionId FROM MSTX_EVENTS"
+    assert len(query(database, marks)) == 1
+    assert len(query(database, f"SELECT * FROM TASK WHERE connectionId NOT IN ({marks})")) == 1
+
+
+def test_each_call_has_a_connection_of_its_own_that_is_its_rowid():
+    large = (1 << 33) + 1
+    database = gpu_database(
+        kineto_events.launch(4, 7),
+        kineto_events.launch(5, 7, "cuLaunchKernel", "cuda_driver"),
+        kineto_events.launch(7, None, "cudaMalloc"),
+        kineto_events.launch(10, large, "cudaFree"),
+        kineto_events.kernel("add", 20, 5, 7),
+    )
+    named = "SELECT value, connectionId FROM CANN_API c JOIN STRING_IDS ON id = name"
+    calls = dict(query(database, f"{named} WHERE c.rowid = connectionId"))
+    assert len(calls) == 4
+    assert (calls["cudaLaunchKernel"], calls["cudaFree"]) == (7, large)
+
+
+@pytest.mark.parametrize("kernels", [[], [kineto_events.kernel("add", 20, 5, 7)]])
+def test_the_tables_that_insight_takes_for_granted_are_there(kernels):
+    database = gpu_database(kineto_events.launch(4, 7), *kernels)
+    for name in "MEMCPY_OPERATION", "HCCL_LINK_TYPE", "HCCL_TRANSPORT_TYPE", "MSTX_EVENT_TYPE":
+        assert query(database, f"SELECT id, name FROM ENUM_{name}")
+    start, _ = only(query(database, "SELECT startTimeNs, endTimeNs FROM SESSION_TIME_INFO"))
+    assert start == kineto_events.BASE_NS + 4000
+
+
 def test_a_database_from_real_text_has_the_tables_of_the_vendors_for_that_job():
     cli(
         "analyse",
@@ -274,11 +313,8 @@ def test_a_database_from_real_text_has_the_tables_of_the_vendors_for_that_job():
     ours = only(Path("out").glob("ascend*.db"))
     theirs = only(real_profiles("ascend/db-level1/rank0_ascend_pt").glob("*/ascend*.db"))
     of_insight = {"OVERLAP_ANALYSIS", "connectionCats", "status_info", "sqlite_sequence"}
-    # The job made no marks, and the text has the graph engine's memory only as blocks.
-    assert table_names(theirs) - table_names(ours) - of_insight == {
-        "ENUM_MSTX_EVENT_TYPE",
-        "NPU_OP_MEM",
-    }
+    # The text lacks the addresses of the graph engine's blocks. Insight reads them in OP_MEMORY.
+    assert table_names(theirs) - table_names(ours) - of_insight == {"NPU_OP_MEM"}
     for name in ("COMPUTE_TASK_INFO", "COMMUNICATION_TASK_INFO"):
         sql = f"SELECT value, count(*) FROM {name} JOIN STRING_IDS ON id = taskType GROUP BY 1"
         assert query(ours, sql) == query(theirs, sql)

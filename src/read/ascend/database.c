@@ -168,6 +168,8 @@ static void read_marks(struct database_reader *reader) {
                             .kind = kind == MARK_PUSH_POP || kind == MARK_START_END ? (uint8_t)kind
                                                                                     : MARK_INSTANT};
         mark.end_thread = thread_at(reader, row, 3);
+        if (mark.correlation == NO_MARK_CONNECTION)
+            mark.correlation = -1;
         MODEL_PUSH(reader->model, marks, mark);
     }
 }

@@ -3,8 +3,6 @@
 #include "read/cann/stream.h"
 #include "read/cann_codes.h"
 
-#define FIRST_MARK_CONNECTION 4000000000
-
 enum {
     MESSAGE_BYTES = 156,
     INSTANT_POINT = 11,
@@ -47,7 +45,7 @@ static struct segment read_segment(struct cann *cann, const uint8_t *record, siz
         uint32_t domain = map_get(&cann->hashes, u64_at(record + 88), 0);
         segment.number = u16_at(record + 26);
         segment.mark.id = u64_at(record + 80);
-        segment.mark.correlation = (int64_t)(FIRST_MARK_CONNECTION + 1 + segment.mark.id);
+        segment.mark.correlation = (int64_t)(NO_MARK_CONNECTION + 1 + segment.mark.id);
         segment.mark.domain = domain == NO_ROW ? cann_text(cann, "invalid") : domain;
     }
     memcpy(segment.message, record + 100, MESSAGE_BYTES);
@@ -120,7 +118,7 @@ static void add_device_mark(struct cann *cann, const struct part *part,
     struct task task = BLANK_TASK;
     task.start = first->time;
     task.end = last->time;
-    task.correlation = (int64_t)(FIRST_MARK_CONNECTION + 1 + first->mark);
+    task.correlation = (int64_t)(NO_MARK_CONNECTION + 1 + first->mark);
     task.track = builder_track(&cann->builder, cann->host.pid, part->device, first->stream);
     task.name = message == NO_ROW ? detail.core : message;
     task.detail = model_add_detail(cann->model, &detail);

@@ -87,8 +87,8 @@ static void add_operations(struct collectives *found, struct inserter *rows) {
                                 (struct sort_key){task->start, (uint32_t)found->all.count, 0});
         has_memory &= ARRAY_PUSH(found->all, (struct operation){row, group});
         INSERT(rows, main_text(output, task->name), integer_value(task->start),
-               integer_value(task->end), main_connection(task->correlation), group,
-               integer_value((int64_t)found->all.count), integer_value(0), integer_value(0),
+               integer_value(task->end), integer_if(task->correlation >= 0, task->correlation),
+               group, integer_value((int64_t)found->all.count), integer_value(0), integer_value(0),
                integer_value(cann_code_of(cann_data_types, model_text(model, detail->data_type))),
                main_known(output, detail->algorithm), main_number_or(output, detail->elements, 0),
                type_of(output, task), integer_value(track->device),
@@ -186,10 +186,6 @@ void main_add_collectives(struct main_database *output) {
         rows = main_begin_new(output, COMMUNICATION_TASK_SCHEMA);
         if (rows && found.lanes.count)
             add_steps(&found, rows);
-        main_add_codes(output, "ENUM_HCCL_DATA_TYPE", cann_data_types);
-        main_add_codes(output, "ENUM_HCCL_LINK_TYPE", cann_links);
-        main_add_codes(output, "ENUM_HCCL_TRANSPORT_TYPE", cann_transports);
-        main_add_codes(output, "ENUM_HCCL_RDMA_TYPE", cann_rdma_types);
     }
     FOR_EACH (lane, found.lanes)
         free(lane->collectives.items);

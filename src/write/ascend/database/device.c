@@ -52,7 +52,7 @@ static void add_tasks(struct main_database *output) {
         uint32_t pid = track->pid ? track->pid : model_main_pid(model);
         if (kernels_is_on_stream(model, task))
             INSERT(rows, integer_value(task->start), integer_value(task->end),
-                   integer_value(track->device), main_connection(task->correlation),
+                   integer_value(track->device), integer_value(task->correlation),
                    integer_value(row), integer_value(pid),
                    main_string(output, type_of(model, task)),
                    main_number_or(output, detail->context, NO_ID), integer_value(track->stream),
@@ -177,8 +177,6 @@ static void add_copies(struct main_database *output) {
         INSERT(rows, integer_value(row),
                main_number_or(output, model_detail(model, task)->bytes, 0), directions[row]);
     }
-    if (directions)
-        main_add_codes(output, "ENUM_MEMCPY_OPERATION", cann_directions);
 }
 
 /* MindStudio Insight draws overlap and communication only for the devices that are listed here. */
@@ -194,32 +192,56 @@ static void add_devices(struct main_database *output) {
     database_check_memory(&output->database, !failed);
 }
 
+/* Below Level1, the moment is all that is left of a launch. */
+static bool is_bare_launch(const struct api_call *call) {
+    return call->kind == API_LAUNCH_POINT && call->has_task;
+}
+
+static int64_t next_unused(const struct sort_key *keys, size_t count, int64_t id) {
+    do
+        id++;
+    while (sort_count_up_to(keys, count, id) > sort_count_up_to(keys, count, id - 1));
+    return id;
+}
+
+/* MindStudio Insight finds a call by its connection in some queries and by its rowid in others, so
+ * the two are one. A call with no correlation id of its own gets a connection that leads nowhere.
+ */
 static void add_api_calls(struct main_database *output) {
     const struct model *model = output->model;
     struct inserter *rows =
-        main_begin_new(output, "CANN_API", "startNs, endNs, type, globalTid, connectionId, name");
-    CLEANUP(map_free) struct map called = {0}; /* the connections that have a call */
-    FOR_EACH_WHILE (call, model->api_calls, rows && model->run.has_vendor_timeline)
-        if (api_call_is_to_library(call) && call->correlation >= 0)
-            database_check_memory(&output->database,
-                                  map_put(&called, (uint64_t)call->correlation, 0, 0));
-    FOR_EACH_WHILE (call, model->api_calls, rows) {
-        /* Below Level1, the moment is all that is left of a launch. */
-        bool is_bare_launch = call->kind == API_LAUNCH_POINT && call->has_task &&
-                              map_get(&called, (uint64_t)call->correlation, 0) == NO_ROW;
-        if (api_call_is_to_library(call) || is_bare_launch)
-            INSERT(rows, integer_value(call->start), integer_value(call->end),
-                   integer_value(cann_code_of(cann_api_levels,
-                                              is_bare_launch ? text_of("node")
-                                                             : kernels_api_level(model, call))),
-                   main_thread(output, call->thread), main_connection(call->correlation),
-                   is_bare_launch ? main_string(output, text_of("launch"))
-                                  : main_text(output, call->name));
+        main_begin_new(output, "CANN_API",
+                       "startNs, endNs, type, globalTid, connectionId INTEGER PRIMARY KEY, name");
+    /* Of the calls with one id, the earliest keeps it, and a bare launch comes last. */
+    bool (*const kinds[])(const struct api_call *) = {api_call_is_to_library, is_bare_launch};
+    AUTO_FREE ARRAY(struct sort_key) order = {0};
+    bool has_memory = true;
+    for (size_t kind = 0; rows && kind < COUNT_OF(kinds); kind++)
+        for (uint32_t row = 0; row < model->api_calls.count; row++)
+            if (kinds[kind](&model->api_calls.items[row]))
+                has_memory &= ARRAY_PUSH(
+                    order, (struct sort_key){model->api_calls.items[row].correlation, row, 0});
+    database_check_memory(&output->database, has_memory && SORT_KEYS(order));
+    int64_t unused = (int64_t)1 << 33; /* above those of the framework and of marks */
+    FOR_EACH_WHILE (key, order, !output->database.error) {
+        const struct api_call *call = &model->api_calls.items[key->row];
+        bool is_bare = is_bare_launch(call),
+             has_id = key->key >= 0 && (key == order.items || key[-1].key != key->key);
+        if (!has_id && is_bare)
+            continue;
+        unused = has_id ? unused : next_unused(order.items, order.count, unused);
+        struct text level = is_bare ? text_of("node") : kernels_api_level(model, call);
+        INSERT(rows, integer_value(call->start), integer_value(call->end),
+               integer_value(cann_code_of(cann_api_levels, level)),
+               main_thread(output, call->thread), integer_value(has_id ? key->key : unused),
+               is_bare ? main_string(output, text_of("launch")) : main_text(output, call->name));
     }
-    if (rows && rows->width)
+    if (order.count)
         main_add_codes(output, "ENUM_API_TYPE", cann_api_levels);
 }
 
+/* MindStudio Insight draws the tasks whose connection is NOT IN those of the marks. A NULL in a
+ * task would hide that task, and a NULL in a mark would hide all tasks. */
 static void add_marks(struct main_database *output) {
     const struct model *model = output->model;
     struct inserter *rows = main_begin_new(output, "MSTX_EVENTS",
@@ -232,15 +254,27 @@ static void add_marks(struct main_database *output) {
                main_thread(output, mark->end_thread),
                mark->domain ? main_text(output, mark->domain)
                             : main_string(output, text_of("default")),
-               main_connection(mark->correlation));
-    if (rows && rows->width)
-        main_add_codes(output, "ENUM_MSTX_EVENT_TYPE", cann_mark_kinds);
+               integer_value(mark->correlation < 0 ? NO_MARK_CONNECTION : mark->correlation));
+}
+
+static bool has_device_side(struct main_database *output) {
+    return output->model->tasks.count || database_has_table(&output->database, "CANN_API");
 }
 
 static void add_session(struct main_database *output) {
     struct inserter *rows = main_begin_new(output, SESSION_TIME_SCHEMA);
-    if (rows && output->model->tasks.count)
+    if (rows && has_device_side(output))
         INSERT(rows, integer_value(output->model->start), integer_value(output->model->end));
+}
+
+/* MindStudio Insight joins some of these even where no row refers to them. */
+static void add_enumerations(struct main_database *output) {
+    main_add_codes(output, "ENUM_HCCL_DATA_TYPE", cann_data_types);
+    main_add_codes(output, "ENUM_HCCL_LINK_TYPE", cann_links);
+    main_add_codes(output, "ENUM_HCCL_TRANSPORT_TYPE", cann_transports);
+    main_add_codes(output, "ENUM_HCCL_RDMA_TYPE", cann_rdma_types);
+    main_add_codes(output, "ENUM_MEMCPY_OPERATION", cann_directions);
+    main_add_codes(output, "ENUM_MSTX_EVENT_TYPE", cann_mark_kinds);
 }
 
 void main_add_device(struct main_database *output) {
@@ -258,4 +292,6 @@ void main_add_device(struct main_database *output) {
     add_api_calls(output);
     add_marks(output);
     add_session(output);
+    if (output->model->marks.count || has_device_side(output))
+        add_enumerations(output);
 }

@@ -146,7 +146,7 @@ static void link_marks(struct framework *framework) {
         uint32_t range =
             marking_range(framework->model, &dequeues, (uint32_t)sqlite3_column_int64(row, 0),
                           sqlite3_column_int64(row, 1));
-        if (range != NO_ROW)
+        if (range != NO_ROW && sqlite3_column_int64(row, 2) != NO_MARK_CONNECTION)
             add_link(framework, range, sqlite3_column_int64(row, 2));
     }
 }

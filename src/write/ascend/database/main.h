@@ -56,10 +56,6 @@ struct task_span {
 };
 struct task_span main_tasks_near(const struct model *model, int64_t time);
 
-static inline struct value main_connection(int64_t correlation) {
-    return integer_if(correlation >= 0, correlation);
-}
-
 static inline struct value main_thread(const struct main_database *output, uint32_t row) {
     const struct thread *thread = &output->model->threads.items[row];
     return integer_value((int64_t)((uint64_t)thread->pid << 32 | thread->tid));
