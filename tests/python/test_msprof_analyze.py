@@ -2,6 +2,7 @@
 
 import collections
 import json
+import re
 import shutil
 import subprocess
 import zipfile
@@ -109,7 +110,9 @@ def test_the_advisor_says_the_same_after_our_analysis():
         )
         subprocess.run(command, env=environment, capture_output=True, timeout=200, check=True)
         with zipfile.ZipFile(only(Path(folder).glob("log/*.xlsx"))) as sheet:
-            return sheet.read("xl/sharedStrings.xml").decode()
+            text = sheet.read("xl/sharedStrings.xml").decode()
+        # Of kernels that tie, the advisor names any one, by its address in memory.
+        return re.sub(r"\w+ Op shape: \S+ dtype: \S+", "", text)
 
     source = real_profiles("ascend/text-level1/rank0_ascend_pt")
     shutil.copytree(source, "job_ascend_pt", copy_function=shutil.copyfile)
