@@ -337,7 +337,7 @@ def test_damaged_samples_of_the_network_are_left_out():
     decoded = Decoded(write(job), export="db")
     assert decoded.query("SELECT nicRxByte, nicRxBandwidth FROM NETDEV_STATS") == [(8, 4000)]
     assert decoded.losses == {"damaged_parts": 7}
-    assert "netdev_stats.data has 7 damaged line(s)" in decoded.messages
+    assert "netdev_stats.data has 7 damaged lines" in decoded.messages
 
 
 def test_records_of_unknown_types_and_streams():

@@ -63,8 +63,8 @@ void cann_read_network(struct cann *cann, struct part *part) {
             damaged += line.length > 0;
     }
     CANN_REPORT(cann, HEALTH_DAMAGED_PARTS, damaged,
-                "%s/data/" STREAM " has %" PRIu64 " damaged line(s), which are left out",
-                part->path, damaged);
+                "%s/data/" STREAM " has %" PRIu64 " damaged %s left out", part->path, damaged,
+                plural(damaged, "line, which is", "lines, which are"));
     if (!cann_allocated(cann, SORT_BY(readings, time)))
         return;
     for (size_t from = 0, to = 1; to < readings.count; to++) {

@@ -53,7 +53,7 @@ static void write_log(const struct model *model, const char *home, const opscope
     for (size_t at = 0; at < HEALTH_COUNT; at++)
         if (model->health[at])
             buffer_printf(&text, "warning: %" PRIu64 " %s\n", model->health[at],
-                          health_descriptions[at].meaning);
+                          health_meaning(at, model->health[at]));
     buffer_printf(&text, "%s%s\n", failure ? "failed: " : "done",
                   failure ? opscope_error_message(failure) : "");
     write_in(home, file, &text);
