@@ -28,7 +28,7 @@ import graph_traces  # noqa: E402
 import kineto_events  # noqa: E402
 import traces  # noqa: E402
 from ascend_files import LAYOUTS  # noqa: E402
-from cann_plays import CHIPS, play  # noqa: E402
+from cann_plays import CHIPS, play, sample_network  # noqa: E402
 from cann_records import Setup  # noqa: E402
 
 PROGRAM, RECORD_SEEDS, OUTPUT = (Path(each).resolve() for each in sys.argv[1:])
@@ -217,6 +217,8 @@ def cann_jobs():
     stream.sample_memory(3 << 20)
     stream.copy(5000, 2048)
     stream.allocate("block", 4096, -2048, 0)
+    for milliseconds in range(3):
+        sample_network(job, milliseconds, [1000 * milliseconds] * 15)
     yield "memory", job
     for is_fused in False, True:
         job = cann_job.Job(Setup())

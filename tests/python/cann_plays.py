@@ -57,3 +57,11 @@ def play(setup, seed, actions, letter="é"):
         for _ in range(chance.randint(1, 6)):
             stream.compute(chance.choice(operators))
     return job
+
+
+def sample_network(job, milliseconds, totals):
+    """Gives the Unix time of the sample."""
+    since = milliseconds * 10**6
+    line = " ".join(map(str, [job.records.UPTIME + since, *totals]))
+    job.records.streams["netdev_stats.data"] += f"{line}\n".encode()
+    return job.setup.begin + since

@@ -66,14 +66,6 @@ def adding_job(count=20, **setup):
     return job
 
 
-def sample_network(job, milliseconds, totals):
-    """Gives the Unix time of the sample."""
-    since = milliseconds * 10**6
-    line = " ".join(map(str, [job.records.UPTIME + since, *totals]))
-    job.records.streams["netdev_stats.data"] += f"{line}\n".encode()
-    return job.setup.begin + since
-
-
 def nanoseconds(microseconds):
     return round(Decimal(microseconds) * 1000)
 

@@ -17,7 +17,7 @@ import cann
 import opscope
 from ascend_files import write_info
 from cann_job import Collective, Job, Operator, Stream, enclosed, random_operator, ring_steps
-from cann_plays import ACTIONS, CHIPS, play, wrap
+from cann_plays import ACTIONS, CHIPS, play, sample_network, wrap
 from cann_records import CUBE, EVENTS, NONE, VECTOR, Setup
 from cann_support import (
     ADD,
@@ -26,7 +26,6 @@ from cann_support import (
     capture_with_framework,
     identify,
     nanoseconds,
-    sample_network,
     span_of,
     truth,
     write,

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from cann_job import Collective, Job, Operator, Stream, enclosed, ring_steps
+from cann_plays import sample_network
 from cann_records import RUNTIME, Setup
 from cann_support import (
     ADD,
@@ -18,7 +19,6 @@ from cann_support import (
     adding_job,
     identify,
     nanoseconds,
-    sample_network,
     span_of,
     truth,
     write,
