@@ -20,16 +20,18 @@ static bool is_awaitable(python_frame *frame) {
            frame_is_named(frame, "__await__");
 }
 
-/* A chain of awaits is one fiber. A generator expression has no statement to hold a range in. */
-static bool is_fiber(python_frame *frame, python_frame *caller) {
-    if (!is_awaitable(frame))
-        return !frame_is_named(frame, "<genexpr>");
-    return !caller || !(is_awaitable(caller) || frame_code(caller)->co_flags & CO_ASYNC_GENERATOR);
+static bool is_context_method(python_frame *frame) {
+    return (frame_is_named(frame, "__enter__") || frame_is_named(frame, "__exit__") ||
+            frame_is_named(frame, "__aenter__") || frame_is_named(frame, "__aexit__")) &&
+           frame_path_has(frame, "contextlib");
 }
 
-static bool is_context_method(python_frame *frame) {
-    return frame_is_named(frame, "__enter__") || frame_is_named(frame, "__exit__") ||
-           frame_is_named(frame, "__aenter__") || frame_is_named(frame, "__aexit__");
+/* A chain of awaits is one fiber. A generator expression has no statement to hold a range in. A
+ * generator that serves as a context manager yields to the block that its ranges are meant for. */
+static bool is_fiber(python_frame *frame, python_frame *caller) {
+    if (!is_awaitable(frame))
+        return !frame_is_named(frame, "<genexpr>") && !(caller && is_context_method(caller));
+    return !caller || !(is_awaitable(caller) || frame_code(caller)->co_flags & CO_ASYNC_GENERATOR);
 }
 
 /* The id of the innermost generator or coroutine, or 0. */
@@ -41,25 +43,16 @@ static uint64_t innermost_generator(const PyThreadState *state) {
     return fiber_of(frame);
 }
 
-/* A generator that serves as a context manager yields to the block that its ranges are meant for,
- * so it is no fiber. */
 static void add_generators(struct fibers *fibers, const PyThreadState *state) {
     ptrdiff_t unseen = 0;
     for (const _PyErr_StackItem *item = state->exc_info; item->previous_item;
          item = item->previous_item)
         unseen++;
-    size_t before_run = fibers->first; /* of generators that call each other directly */
-    for (python_frame *frame = unseen ? frame_current(state) : NULL, *caller; frame;
+    for (python_frame *frame = unseen ? frame_current(state) : NULL, *caller; frame && unseen > 0;
          frame = caller) {
         caller = frame_caller(frame);
-        if (fibers->first != before_run && is_context_method(frame))
-            fibers->first = before_run;
-        if (!(frame_code(frame)->co_flags & RESUMABLE)) {
-            before_run = fibers->first;
-            if (unseen <= 0)
-                break;
+        if (!(frame_code(frame)->co_flags & RESUMABLE))
             continue;
-        }
         unseen--;
         if (fibers->first > 1 && is_fiber(frame, caller))
             fibers->ids[--fibers->first] = fiber_of(frame);

@@ -88,6 +88,16 @@ static inline bool frame_is_named(python_frame *frame, const char *name) {
            memcmp(PyUnicode_DATA(own), name, strlen(name)) == 0;
 }
 
+static inline bool frame_path_has(python_frame *frame, const char *part) {
+    PyObject *path = frame_code(frame)->co_filename;
+    Py_ssize_t length = (Py_ssize_t)strlen(part), equal = 0;
+    for (Py_ssize_t at = PyUnicode_GET_LENGTH(path) - length; at >= 0 && equal < length; at--)
+        for (equal = 0;
+             equal < length && PyUnicode_READ_CHAR(path, at + equal) == (Py_UCS4)part[equal];)
+            equal++;
+    return equal == length;
+}
+
 /* The first argument, borrowed, or NULL. */
 static inline PyObject *frame_self(python_frame *frame) {
     if (!frame_code(frame)->co_argcount)

@@ -3,6 +3,9 @@
 #include "python/fibers.h"
 
 #include <opcode.h>
+#define Py_BUILD_CORE
+#include <internal/pycore_context.h>
+#undef Py_BUILD_CORE
 
 struct instruction {
     uint8_t opcode, argument;
@@ -122,8 +125,11 @@ static enum statement statement_begun_by(struct instruction instruction) {
     return is_with ? WITH : is_async ? ASYNC_WITH : NO_WITH;
 }
 
-static bool is_generator(python_frame *frame) {
-    return frame_code(frame)->co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR);
+/* Event loops enter a context for each turn of a task, and that shows. Other yields do not. */
+static bool may_yield_unseen(const PyThreadState *state, python_frame *frame) {
+    bool is_in_task = state->context && ((const PyContext *)state->context)->ctx_entered;
+    return frame_code(frame)->co_flags &
+           (CO_GENERATOR | CO_ASYNC_GENERATOR | (is_in_task ? 0 : CO_COROUTINE));
 }
 
 enum block {
@@ -133,7 +139,7 @@ enum block {
 };
 
 /* An asynchronous generator's awaits count as yields, since their bytecode is the same. */
-static enum block block_entered_by(python_frame *frame) {
+static enum block block_entered_by(python_frame *frame, bool may_yield) {
     struct bytecode bytecode = bytecode_of(frame_code(frame));
     int entry = frame_offset(frame) / 2;
     while (entry < bytecode.count && bytecode.items[entry].opcode == EXTENDED_ARG)
@@ -144,7 +150,7 @@ static enum block block_entered_by(python_frame *frame) {
     while (start > 0 && leads_to_block(bytecode.items[start].opcode))
         start--;
     enum statement statement = statement_begun_by(bytecode.items[start]);
-    if (statement == NO_WITH || !is_generator(frame))
+    if (statement == NO_WITH || !may_yield)
         return statement == NO_WITH ? NO_BLOCK : PLAIN_BLOCK;
     for (int at = 0; at < bytecode.count; at++)
         if (yields(bytecode.items[at].opcode) &&
@@ -156,15 +162,9 @@ static enum block block_entered_by(python_frame *frame) {
 /* PyTorch's record_function has only just let go of the GIL, and holds no lock. The ranges that C++
  * begins may hold one, but they end before Python runs on. */
 static bool is_torchs_range(python_frame *frame) {
-    static const char file[] = "torch/autograd/profiler.py";
     while (frame && !frame_is_named(frame, "__enter__"))
         frame = frame_caller(frame);
-    PyObject *name = frame ? frame_code(frame)->co_filename : NULL;
-    Py_ssize_t length = sizeof file - 1, first = name ? PyUnicode_GET_LENGTH(name) - length : -1;
-    while (first >= 0 && length &&
-           PyUnicode_READ_CHAR(name, first + length - 1) == (Py_UCS4)file[length - 1])
-        length--;
-    return !length;
+    return frame && frame_path_has(frame, "torch/autograd/profiler.py");
 }
 
 /* The range lasts for the innermost block that is being entered. A context manager's own block
@@ -175,14 +175,16 @@ unsigned with_blocks_doubt_range(const PyThreadState *state, uint64_t fiber, boo
         return 0;
     unsigned doubts = OPSCOPE_DOUBT_ENDING_FIBER;
     for (; frame; frame = frame_caller(frame)) {
-        enum block block = block_entered_by(frame);
+        bool may_yield = may_yield_unseen(state, frame);
+        enum block block = block_entered_by(frame, may_yield);
         if (block == PLAIN_BLOCK)
             return 0;
+        if (block == YIELDING_BLOCK && frame_code(frame)->co_flags & CO_COROUTINE)
+            return OPSCOPE_DOUBT_SWITCHES;
         if (frame_is_named(frame, "enter_context") || frame_is_named(frame, "enter_async_context"))
             doubts = 0;
         if (fiber_of(frame) == fiber)
-            return (block == NO_BLOCK ? doubts : 0) |
-                   (is_generator(frame) ? OPSCOPE_DOUBT_SWITCHES : 0);
+            return (block == NO_BLOCK ? doubts : 0) | (may_yield ? OPSCOPE_DOUBT_SWITCHES : 0);
     }
     return doubts;
 }

@@ -198,6 +198,46 @@ def test_a_range_that_nothing_interrupts_is_an_ordinary_one():
     assert not losses(profiler)
 
 
+def stream(make_range):
+    with make_range("stream"):
+        yield ONE.neg()
+        yield ONE.neg()
+
+
+@pytest.mark.parametrize("make_range", RANGES)
+def test_a_generator_that_a_context_manager_starts_keeps_to_itself(make_range):
+    @contextlib.contextmanager
+    def prefetched():
+        next(items := stream(make_range))
+        yield items
+
+    class Prefetched(contextlib.AbstractContextManager):
+        def __enter__(self):
+            next(items := stream(make_range))
+            return items
+
+        def __exit__(self, *exception):
+            pass
+
+    for manager in prefetched, Prefetched:
+        with opscope.profile() as profiler, manager() as items:
+            ONE.neg()
+            list(items)
+        assert found(profiler) == [["stream"], [], ["stream"]]
+        assert losses(profiler) == {"suspended_ranges": 1}
+
+
+@pytest.mark.parametrize("make_range", RANGES)
+def test_a_generator_that_ends_on_another_thread(make_range):
+    with opscope.profile() as profiler:
+        next(items := stream(make_range))
+        ONE.neg()
+        on_thread(lambda: list(items))
+    for profile in (profiler, exported(profiler)):
+        assert found(profile) == [["stream"], [], []]
+        assert losses(profile) == {"suspended_ranges": 1}
+
+
 def test_streams_cancellation_and_steps_inside_tasks():
     async def stream():
         with opscope.record_function("stream"):
@@ -491,8 +531,20 @@ def generators(make_range, launch):
             launch()
             yield
 
+    def awaits_with_no_loop():
+        async def inner():
+            with make_range("range"):
+                launch()
+                await asyncio.sleep(0)
+
+        async def outer():
+            await inner()
+
+        return outer().__await__()
+
     plain = [yields_after, yields_after_a_call, yields_after_a_region]
     waiting = [yields_inside, yields_in_a_handler, yields_in_a_region, yields_in_a_stack]
+    waiting.append(awaits_with_no_loop)
     return dict.fromkeys(plain, False) | dict.fromkeys(waiting, True)
 
 

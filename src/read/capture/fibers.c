@@ -187,7 +187,8 @@ static void enter(struct sweep *sweep, uint32_t row, const struct fiber_switch *
     struct model *model = sweep->model;
     struct place *place = &sweep->places[row];
     place->parent = NO_ROW;
-    if (model->ranges.flags[sweep->first + row] & RANGE_ASYNC)
+    if (model->ranges.flags[sweep->first + row] & RANGE_ASYNC &&
+        !(place->doubts & OPSCOPE_DOUBT_SWITCHES))
         return;
     for (size_t at = 0; at < sweep->running_count; at++) {
         place->below = top_of(sweep, sweep->running[at], model->ranges.start[sweep->first + row]);
@@ -225,7 +226,8 @@ static bool has_own_call(const struct sweep *sweep, uint32_t row, const struct t
     return has_time_in(calls, from, end);
 }
 
-/* Inner ranges come first, since the calls of one that is suspended fall to the range around it. */
+/* Inner ranges come first, since the calls of one that is suspended fall to the range around it.
+ * One that ended on another thread has surely waited. */
 static void suspend_for_unseen_switches(struct sweep *sweep, uint32_t count) {
     struct model *model = sweep->model;
     struct times calls = {0};
@@ -234,10 +236,10 @@ static void suspend_for_unseen_switches(struct sweep *sweep, uint32_t count) {
             model->out_of_memory |=
                 !ARRAY_PUSH(calls.keys, (struct sort_key){.key = model->api_calls.items[at].start});
     model->out_of_memory |= !SORT_KEYS(calls.keys);
-    for (uint32_t row = calls.keys.count ? count : 0; row--;)
+    for (uint32_t row = count; row--;)
         if (sweep->places[row].doubts & OPSCOPE_DOUBT_SWITCHES &&
-            !(model->ranges.flags[sweep->first + row] & RANGE_ASYNC) &&
-            has_own_call(sweep, row, &calls))
+            (model->ranges.flags[sweep->first + row] & RANGE_ASYNC ||
+             (calls.keys.count && has_own_call(sweep, row, &calls))))
             suspend_if_open(sweep, row, model->ranges.start[sweep->first + row]);
     free(calls.keys.items);
 }
