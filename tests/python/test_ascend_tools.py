@@ -168,6 +168,7 @@ def test_the_database_has_what_the_timeline_draws():
         *launching(lane(7), lane(14), lane(31)),
         task("PROFILING_ENABLE", "PLACE_HOLDER_SQE", 0, 0),
         task("MEMCPY_ASYNC", "SDMA_SQE", 1, 5, **{"size(B)": 32, "operation": "device to host"}),
+        task("EVENT_WAIT", "EVENT_WAIT_SQE", 1, 99),
         *(named("process", n, p) for n, p in (("NPU MEM", memory), ("LLC", cache))),
         event("C", "APP/DDR", memory, 0, 3, args={"KB": 1.0}),
         event("C", "APP/HBM", memory, 0, 3, args={"KB": 2.0}),
@@ -197,6 +198,9 @@ def test_the_database_has_what_the_timeline_draws():
     assert rows("value", "META_DATA WHERE name = 'SCHEMA_VERSION_MAJOR'") == [("1",)]
     assert rows("$taskType", "COMPUTE_TASK_INFO") == [("AI_VECTOR_CORE",)]
     assert rows("$taskType", "TASK WHERE taskId = 0") == [("PROFILING_ENABLE",)]
+    assert {("MEMCPY_ASYNC",), ("EVENT_WAIT",)} <= set(rows("$taskType", "TASK"))
+    events = load_quietly("out").events()
+    assert [each.name for each in events if each.activity_type == "gpu_memcpy"] == ["MEMCPY_ASYNC"]
     assert rows("size name", "MEMCPY_INFO JOIN ENUM_MEMCPY_OPERATION ON id = memcpyOperation") == [
         (32, "device to host")
     ]

@@ -31,11 +31,15 @@ static struct value *find_listed_cores(struct main_database *output) {
     return cores;
 }
 
-/* A placeholder's name tells what it is. The tools leave PROFILING_ENABLE out of a job's time. */
+/* Where the text gives the kind of a task's queue entry, the vendor's database has the task's name.
+ * Readers find copies by it, and the tools leave PROFILING_ENABLE out of a job's time. */
 static struct text type_of(const struct model *model, const struct task *task) {
-    struct text type = kernels_task_type(model, task);
-    return task->kind == TASK_OTHER && text_is(type, "PLACE_HOLDER_SQE")
-               ? model_text(model, task->name)
+    struct text type = kernels_task_type(model, task), name = model_text(model, task->name);
+    if (task->kind == TASK_COPY)
+        return text_of("MEMCPY_ASYNC");
+    return task->kind == TASK_OTHER && !task->is_listed && text_ends_with(type, "_SQE") &&
+                   !text_starts_with(name, "hcom_")
+               ? name
                : type;
 }
 
