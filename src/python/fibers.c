@@ -48,8 +48,7 @@ static void add_generators(struct fibers *fibers, const PyThreadState *state) {
     for (const _PyErr_StackItem *item = state->exc_info; item->previous_item;
          item = item->previous_item)
         unseen++;
-    for (python_frame *frame = unseen ? frame_current(state) : NULL, *caller; frame && unseen > 0;
-         frame = caller) {
+    for (python_frame *frame = frame_current(state), *caller; frame && unseen > 0; frame = caller) {
         caller = frame_caller(frame);
         if (!(frame_code(frame)->co_flags & RESUMABLE))
             continue;

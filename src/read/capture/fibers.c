@@ -205,8 +205,7 @@ struct times {
 };
 
 static bool has_time_in(const struct times *times, int64_t from, int64_t to) {
-    size_t before =
-        count_values_up_to(times->keys.items, sizeof(struct sort_key), times->keys.count, from);
+    size_t before = sort_count_up_to(times->keys.items, times->keys.count, from);
     return before < times->keys.count && times->keys.items[before].key < to;
 }
 
